@@ -1,0 +1,128 @@
+"""What ruleroute says about its input, and the two ways in which a command can fail."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+_EXCERPT_WIDTH = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A position in a user's file. Lines and columns count from 1; line 0 is the file as a whole."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    lines: Sequence[str] = field(default=(), compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+    def inside(self, value: str, offset: int) -> "Place":
+        """The place of `value[offset]`, where `value` was read from the text that starts here.
+
+        Quotes, escapes and folding only add characters and change blanks, so the value's visible
+        characters are found again in order.
+        """
+        wanted = [char for char in value[: offset + 1] if not char.isspace()]
+        found, start = 0, self.column - 1
+        for number in range(self.line, len(self.lines) + 1):
+            text = self.lines[number - 1]
+            for index in range(start, len(text)):
+                if found < len(wanted) and text[index] == wanted[found]:
+                    found += 1
+                    if found == len(wanted):
+                        return replace(self, line=number, column=index + 1)
+            start = 0
+        return self
+
+    def excerpt(self) -> list[str]:
+        """The offending line with a caret under the column."""
+        if not 0 < self.line <= len(self.lines):
+            return []
+        text = "".join(c if c.isprintable() else " " for c in self.lines[self.line - 1]).rstrip()
+        caret = self.column - 1
+        if caret > _EXCERPT_WIDTH - 20:
+            text, caret = "..." + text[caret - 40 :], 43
+        if len(text) > _EXCERPT_WIDTH:
+            text = text[:_EXCERPT_WIDTH] + "..."
+        gutter = str(self.line)
+        return [f"  {gutter} | {text}", f"  {' ' * len(gutter)} | {' ' * caret}^"]
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """One thing that is wrong or doubtful, where it is, and what to write instead."""
+
+    message: str
+    place: Place | None = None
+    remedy: str = ""
+    is_error: bool = True
+
+    def __str__(self) -> str:
+        where = f"{self.place}: " if self.place else ""
+        lines = [f"{where}{'error' if self.is_error else 'warning'}: {self.message}"]
+        lines += self.place.excerpt() if self.place else []
+        lines += [f"  {self.remedy}"] if self.remedy else []
+        return "\n".join(lines)
+
+
+class RulerouteError(Exception):
+    """Base class of the errors that ruleroute raises on purpose."""
+
+
+class InputError(RulerouteError):
+    """A rule file, DDL file or argument is wrong. The text lists every problem with its place."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class RunError(RulerouteError):
+    """The run broke (connection, permission, timeout), and the target is as it was."""
+
+
+class Diagnostics:
+    """Collects problems, so that the user gets all of them in one go."""
+
+    def __init__(self) -> None:
+        self._found: dict[Diagnostic, None] = {}
+
+    def add(self, *diagnostics: Diagnostic) -> None:
+        self._found.update(dict.fromkeys(diagnostics))
+
+    def error(self, message: str, place: Place | None = None, remedy: str = "") -> None:
+        self.add(Diagnostic(message, place, remedy))
+
+    def warn(self, message: str, place: Place | None = None, remedy: str = "") -> None:
+        self.add(Diagnostic(message, place, remedy, is_error=False))
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return tuple(_in_file_order(d for d in self._found if not d.is_error))
+
+    def raise_errors(self) -> None:
+        if errors := _in_file_order(d for d in self._found if d.is_error):
+            raise InputError(*errors)
+
+
+def refusal(message: str, place: Place | None = None, remedy: str = "") -> InputError:
+    return InputError(Diagnostic(message, place, remedy))
+
+
+def closest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` is most likely a misspelling of."""
+    by_lower = {candidate.lower(): candidate for candidate in candidates}
+    matches = get_close_matches(word.lower(), by_lower, n=1, cutoff=0.6)
+    return by_lower[matches[0]] if matches else None
+
+
+def _in_file_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return sorted(
+        diagnostics, key=lambda d: (d.place.file, d.place.line, d.place.column) if d.place else ("", 0, 0)
+    )

@@ -1,0 +1,157 @@
+"""What the compiler asks of an engine. Dialects register under the entry point `ruleroute.dialects`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Protocol
+
+from ruleroute.diagnostics import Diagnostics, Place, refusal
+from ruleroute.files import TextFile
+from ruleroute.model.checks import CheckPlan
+from ruleroute.model.conditions import Condition, Unique
+from ruleroute.model.expression import Expression, Node, SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.results import Example, TableResult
+from ruleroute.model.routes import Behaviour
+from ruleroute.model.schema import Schema, Table
+from ruleroute.model.steps import Addition, Phase, Step
+
+# The dialect of a rule file that names none.
+DEFAULT = "postgres"
+
+
+class Language(Protocol):
+    """The SQL that predicates are written in. Every method raises SqlError on text it cannot take."""
+
+    def parse(self, text: str, /) -> Expression: ...
+
+    def parse_name(self, text: str, /) -> tuple[str, ...]:
+        """The parts of a dotted name, folded as the engine folds them."""
+
+    def name_key(self, name: str) -> str:
+        """Equal for two folded names exactly if they name the same thing."""
+
+    def quote(self, name: str) -> str: ...
+
+    def literal(self, text: str, /) -> str:
+        """A constant that takes the type of what it is compared with."""
+
+    def judge(self, tree: Node, schema: Schema, *, boolean: bool) -> Behaviour:
+        """Say what a bound tree depends on. With `boolean`, refuse one that is not a truth value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """One table's outcome, as the database counted it."""
+
+    input: int
+    rejected: int
+    # By the rule's name.
+    findings: Mapping[str, int]
+
+
+class Batch(Protocol):
+    """The evaluated checks of one run, inside its transaction."""
+
+    @property
+    def run_id(self) -> int | None: ...
+
+    def tally(self, table: TableName) -> Tally: ...
+
+    def examples(self, table: TableName) -> Mapping[str, tuple[Example, ...]]:
+        """A few findings of each rule, by the rule's name."""
+
+    def insert_passing(self) -> Mapping[TableName, tuple[int, int]]:
+        """Load the passing rows; give the number inserted and the number that were there already."""
+
+    def record(self, results: Sequence[TableResult]) -> str | None:
+        """Store results and findings and write the counters; give a query for the findings."""
+
+
+class Session(Protocol):
+    """A connection. Whatever goes wrong on it is raised as RunError."""
+
+    def read_schema(self, tables: Collection[TableName]) -> Schema: ...
+
+    def verify(self, table: Table, expressions: Sequence[Expression]) -> list[tuple[Expression, SqlError]]:
+        """Have the server read the expressions without running them; give those that it refuses."""
+
+    def run(self, plan: CheckPlan, command: str, store: str | None) -> AbstractContextManager[Batch]:
+        """Evaluate the plan on one snapshot, and commit when the block ends well.
+
+        `store` names the schema for results; with None, nothing at all is written.
+        """
+
+
+class Dialect(Protocol):
+    """An engine."""
+
+    name: str
+    title: str
+    default_schema: str
+    url_schemes: tuple[str, ...]
+
+    @property
+    def language(self) -> Language: ...
+
+    def restate(
+        self, expression: Expression, table: TableName, written_in: "Dialect", *, boolean: bool
+    ) -> Expression:
+        """The same expression in this engine's SQL, or SqlError where there is no faithful form."""
+
+    def caveat(self, written_in: "Dialect") -> str | None:
+        """What a user should know who runs rules in that dialect on this engine."""
+
+    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema: ...
+
+    def name_fits(self, name: str) -> bool: ...
+
+    def obstacle(
+        self, table: TableName, condition: Condition, where: Expression | None, schema: Schema
+    ) -> str | None:
+        """Why this engine cannot hold the condition as a constraint, if it cannot.
+
+        Raises SqlError if it cannot even check it.
+        """
+
+    def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
+        """Whether a foreign key may point at this unconditional key."""
+
+    def steps(self, addition: Addition, schema: Schema) -> list[Step]:
+        """How to add the constraint and how to take it away again, each phase in running order."""
+
+    def script(self, phase: Phase, steps: Sequence[Step]) -> str: ...
+
+    def checks_script(self, plan: CheckPlan) -> str: ...
+
+    def connect(self, url: str) -> AbstractContextManager[Session]: ...
+
+    def ambient_url(self) -> str | None:
+        """A URL that stands for the connection described by the engine's own environment variables."""
+
+
+@cache
+def installed() -> dict[str, Dialect]:
+    points = sorted(entry_points(group="ruleroute.dialects"), key=lambda point: point.name)
+    return {point.name: point.load()() for point in points}
+
+
+def named(name: str, place: Place | None = None) -> Dialect:
+    if name not in installed():
+        raise refusal(f"unknown dialect {name!r}", place, f"Write {' or '.join(installed())}.")
+    return installed()[name]
+
+
+def for_url(url: str) -> Dialect:
+    # "postgresql+psycopg://" names a driver too. A string of keywords has the scheme "".
+    scheme = url.partition("://")[0].partition("+")[0] if "://" in url else ""
+    for dialect in installed().values():
+        if scheme in dialect.url_schemes and (scheme or "=" in url):
+            return dialect
+    # The URL is not repeated, since it may hold a password.
+    raise refusal(
+        "the database is not given as a URL of a supported engine",
+        remedy="Write --db postgresql://user@host:5432/database.",
+    )

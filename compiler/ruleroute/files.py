@@ -1,0 +1,89 @@
+"""Reads users' text files however they were saved."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ruleroute.diagnostics import Place, refusal
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    name: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def place(self, offset: int) -> Place:
+        line_start = self.text.rfind("\n", 0, offset) + 1
+        return Place(self.name, self.text.count("\n", 0, offset) + 1, offset - line_start + 1, self.lines)
+
+
+def read_text(path: Path, max_bytes: int) -> TextFile:
+    """The file's text with plain line feeds. An encoding that would have to be guessed is refused."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(max_bytes + 1)
+    except OSError as error:
+        raise refusal(f"cannot read the file: {error.strerror}", Place(str(path))) from None
+    if len(data) > max_bytes:
+        raise refusal(
+            f"the file is larger than the limit of {max_bytes >> 20} MB",
+            Place(str(path)),
+            "Split it into several files and name their folder.",
+        )
+    encoding = _encoding(data)
+    try:
+        file = TextFile(str(path), re.sub(r"\r\n?", "\n", data.decode(encoding)).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        before = data[: error.start].decode(encoding, "replace")
+        place = TextFile(str(path), data.decode(encoding, "replace")).place(len(before))
+        raise refusal(
+            f"byte 0x{data[error.start]:02X} is not valid {encoding.upper()}",
+            place,
+            "Save the file as UTF-8 or UTF-16.",
+        ) from None
+    if "\0" in file.text:
+        place = file.place(file.text.index("\0"))
+        raise refusal("the file holds a NUL byte, so it is not text", place, "Save it as plain UTF-8 text.")
+    return file
+
+
+def expand(path: Path, suffixes: Iterable[str]) -> list[Path]:
+    """The file itself, or a folder's files in natural order (V2 before V10), hidden ones left out."""
+    if not path.is_dir():
+        return [path]
+    wanted = tuple(suffixes)
+    found = [
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in wanted
+        and file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise refusal(f"the folder holds no {' or '.join(wanted)} file", Place(str(path)))
+    return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(24), file.as_posix()))
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero half of the first character, which is ASCII here.
+    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"

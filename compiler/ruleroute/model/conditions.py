@@ -1,0 +1,92 @@
+"""What a rule demands. The constraints that a schema already has are described by the same types."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ruleroute.model.expression import Expression, Node, negate
+from ruleroute.model.names import TableName
+
+Deferrable = Literal["immediate", "deferred"]
+
+
+@dataclass(frozen=True, slots=True)
+class NotNull:
+    column: str
+
+
+@dataclass(frozen=True, slots=True)
+class Predicate:
+    """A finding where the expression is `fails_on`. NULL is never a finding, as in a CHECK."""
+
+    expression: Expression
+    fails_on: bool
+
+    @property
+    def violation(self) -> Node:
+        """The tree that is TRUE for a bad row."""
+        return self.expression.tree if self.fails_on else negate(self.expression.tree)
+
+
+@dataclass(frozen=True, slots=True)
+class Unique:
+    keys: tuple[Expression, ...]
+    primary: bool = False
+    nulls_equal: bool = False
+    max_occurrence: int = 1
+    index: bool = False
+    deferrable: Deferrable | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The key's columns, or None if a part of it is an expression."""
+        columns = tuple(key.column for key in self.keys if key.column is not None)
+        return columns if len(columns) == len(self.keys) else None
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    parent: TableName
+    # Empty until routing has looked up the parent's primary key.
+    parent_columns: tuple[str, ...]
+    on_delete: str | None = None
+    on_update: str | None = None
+    deferrable: Deferrable | None = None
+    # Columns in which NULL is a finding too, as under an unguarded NOT EXISTS.
+    flags_null: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Exclusion:
+    keys: tuple[Expression, ...]
+    operators: tuple[str, ...]
+    deferrable: Deferrable | None = None
+
+
+Condition = NotNull | Predicate | Unique | ForeignKey | Exclusion
+
+
+def expressions_of(condition: Condition) -> tuple[Expression, ...]:
+    match condition:
+        case Predicate(expression):
+            return (expression,)
+        case Unique(keys) | Exclusion(keys):
+            return keys
+    return ()
+
+
+def meaning(condition: Condition, where: Expression | None) -> str:
+    """Text that is equal for conditions that flag the same rows by the same test. It is hashed and stored."""
+    parts: list[object]
+    match condition:
+        case NotNull(column):
+            parts = ["not_null", column]
+        case Predicate():
+            parts = ["fails", condition.violation.canonical()]
+        case Unique(keys, primary, nulls_equal, max_occurrence):
+            parts = ["unique", primary, nulls_equal, max_occurrence, *(key.tree.canonical() for key in keys)]
+        case ForeignKey(columns, parent, parent_columns):
+            parts = ["references", *columns, parent, *parent_columns, "null", *condition.flags_null]
+        case Exclusion(keys, operators):
+            parts = ["exclusion", *(key.tree.canonical() for key in keys), *operators]
+    return "\0".join(map(str, [*parts, where.tree.canonical() if where else ""]))

@@ -1,0 +1,29 @@
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class TableName:
+    """A table as the catalog spells it: folded, unquoted, and always with its schema."""
+
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+def digest(text: str, length: int = 16) -> str:
+    """A short hash. Users store these in constraint names, marks and history: never change it."""
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def shortened(name: str, fits: Callable[[str], bool]) -> str:
+    """The name, or as much of it as fits together with a hash of the whole."""
+    if fits(name):
+        return name
+    stem, suffix = name[:200], "_" + digest(name, 8)
+    while not fits(stem + suffix):
+        stem = stem[:-1]
+    return stem.rstrip("_") + suffix

@@ -1,0 +1,91 @@
+"""Rules as the user wrote them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+from ruleroute.diagnostics import Place
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.expression import Expression
+from ruleroute.model.names import TableName
+
+
+class Severity(StrEnum):
+    ERROR = "E"
+    WARNING = "W"
+    INFO = "I"
+
+
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    """A number of rows, or a percentage of the input."""
+
+    amount: Decimal
+    percent: bool
+
+    def __str__(self) -> str:
+        return f"{self.amount:f}{'%' if self.percent else ''}"
+
+    def admits(self, count: int, total: int) -> bool:
+        return count * 100 <= self.amount * total if self.percent else count <= self.amount
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    condition: Condition
+    place: Place
+    # Of the condition and `where` alone, so it survives a rename or a change of severity.
+    fingerprint: str
+    severity: Severity = Severity.ERROR
+    where: Expression | None = None
+    message: str | None = None
+    constraint: str | None = None
+    route: Literal["pipeline", "constraint"] | None = None
+    tolerate: Threshold | None = None
+    # Where a key's value stands ("route"), or a bare column ("column age", "parent code").
+    places: Mapping[str, Place] = field(default_factory=dict, compare=False)
+
+    def place_of(self, part: str) -> Place:
+        return self.places.get(part, self.place)
+
+    @property
+    def description(self) -> str:
+        """What is wrong with a row that breaks the rule: the message, where the user wrote none."""
+        match self.condition:
+            case NotNull(column):
+                return f"{column} is NULL"
+            case Predicate(expression, fails_on):
+                return expression.sql if fails_on else f"expected {expression.sql}"
+            case Unique(keys, primary, max_occurrence=limit):
+                fault = "is NULL or not unique" if primary else "is not unique"
+                fault = f"occurs more than {limit} times" if limit > 1 else fault
+                return f"({', '.join(key.sql for key in keys)}) {fault}"
+            case ForeignKey(columns, parent):
+                return f"({', '.join(columns)}) has no match in {parent}"
+            case Exclusion(keys):
+                return f"({', '.join(key.sql for key in keys)}) conflicts with another row"
+
+
+@dataclass(frozen=True, slots=True)
+class TableRules:
+    name: TableName
+    place: Place
+    rules: tuple[Rule, ...]
+    project: str | None = None
+    source: TableName | None = None
+    key: tuple[str, ...] = ()
+    owner: str | None = None
+    gate_batch: bool = False
+    max_reject_rate: Threshold | None = None
+    places: Mapping[str, Place] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class RuleSet:
+    dialect: str
+    tables: tuple[TableRules, ...]
+    ddl: tuple[Path, ...] = ()

@@ -1,0 +1,57 @@
+"""What a database or its DDL says. A dialect adds its types and functions in a subclass of Schema."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ruleroute.model.conditions import Condition, Unique
+from ruleroute.model.expression import Expression
+from ruleroute.model.names import TableName
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    # The dialect's own name for the type, without modifiers.
+    type: str
+    # The type as SQL, with length or precision; for a domain, that of its base type.
+    storage: str
+    not_null: bool = False
+    collation: str | None = None
+    default: str | None = None
+    generated: str | None = None
+    # Filled from a sequence when no value is given: its value cannot be known before the load.
+    sequenced: bool = False
+    # A composite value, for which IS NULL looks at the fields.
+    composite: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    name: str | None
+    condition: Condition
+    where: Expression | None = None
+    validated: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: TableName
+    columns: Mapping[str, Column]
+    constraints: tuple[Constraint, ...] = ()
+    kind: Literal["table", "partitioned", "parent", "view"] = "table"
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        for constraint in self.constraints:
+            if isinstance(constraint.condition, Unique) and constraint.condition.primary:
+                return constraint.condition.columns or ()
+        return ()
+
+
+@dataclass(frozen=True)
+class Schema:
+    tables: Mapping[TableName, Table] = field(default_factory=dict)
+    # Every table that exists, read in detail or not.
+    names: frozenset[TableName] = frozenset()
+    origin: Literal["none", "ddl", "database"] = "none"

@@ -1,0 +1,1 @@
+"""Reads rule files into rules."""

@@ -1,0 +1,179 @@
+"""Reads each kind of rule into the conditions that it stands for."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ruleroute.diagnostics import Place, refusal
+from ruleroute.model.conditions import (
+    Condition,
+    Deferrable,
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Predicate,
+    Unique,
+)
+from ruleroute.model.expression import Expression, Node, Op
+from ruleroute.model.names import TableName
+from ruleroute.rulefile import fields as read
+from ruleroute.rulefile.document import Value
+from ruleroute.rulefile.fields import Fields, Sql
+
+_DEFERRABLE: dict[str, Deferrable | None] = {
+    "true": "immediate",
+    "false": None,
+    "immediate": "immediate",
+    "deferred": "deferred",
+    "initially immediate": "immediate",
+    "initially deferred": "deferred",
+}
+_ACTIONS = {
+    "no action": None,
+    **{action: action for action in ("restrict", "cascade", "set null", "set default")},
+}
+# A name in either dialect's quotes, or one character of a bare one.
+_NAME_PIECE = r'(?:"[^"]*"|\[[^]]*\]|[^"[(),])'
+
+
+@dataclass(frozen=True)
+class Kind:
+    read: Callable[[Fields, Sql], list[Condition]]
+    # The keys that only this kind of rule takes.
+    keys: tuple[str, ...] = ()
+
+
+def _columns(fields: Fields, sql: Sql, key: str) -> tuple[str, ...]:
+    columns: list[str] = []
+    for column, place in fields.each(key, sql.column):
+        if column in columns:
+            fields.error(f"column {column} is listed twice", place, "Remove one of them.")
+        columns.append(column)
+        fields.places[f"column {column}"] = place
+    return tuple(columns)
+
+
+def _column_expression(column: str, place: Place, sql: Sql) -> Expression:
+    return Expression(sql.language.quote(column), Node(Op.NAME, (column,)), place)
+
+
+def _deferrable(fields: Fields) -> Deferrable | None:
+    return fields.get("deferrable", read.choice("deferrable mode", _DEFERRABLE))
+
+
+def _not_null(fields: Fields, sql: Sql) -> list[Condition]:
+    return [NotNull(column) for column in _columns(fields, sql, "not_null")]
+
+
+def _predicate(key: str, *, fails_on: bool) -> Kind:
+    def read_predicate(fields: Fields, sql: Sql) -> list[Condition]:
+        expression = fields.get(key, sql.expression)
+        return [Predicate(expression, fails_on)] if expression else []
+
+    return Kind(read_predicate)
+
+
+def _accepted_values(fields: Fields, sql: Sql) -> list[Condition]:
+    column = fields.get("accepted_values", sql.column)
+    values = fields.each("values", read.scalar)
+    if "values" not in fields:
+        fields.error("accepted_values needs `values`", fields.mapping.place, "Add `values: [new, paid]`.")
+    elif len(values) == 1 and values[0].place == fields.places["values"] and "," in values[0].text:
+        fields.error("`values` is one text, not a list", values[0].place, f"Write [{values[0].text}].")
+    if not column or not values:
+        return []
+    # NULL passes anyway, and inside IN it would let every other value pass too.
+    literals = dict.fromkeys(sql.language.literal(value.text) for value in values if not value.is_null)
+    name = sql.language.quote(column[0])
+    test = f"{name} IN ({', '.join(literals)})" if literals else f"{name} IS NULL"
+    return [Predicate(sql.parse(test, column[1]), fails_on=False)]
+
+
+def _key(value: Value, sql: Sql) -> Expression:
+    """A column, which needs no quotes here even if it is a keyword, or an expression."""
+    written = read.text(value)
+    if re.fullmatch(r"[^\W\d]\w*", written) and not read.scalar(value).rest.lstrip().startswith("#>"):
+        return _column_expression(*sql.column(value), sql)
+    if re.fullmatch(rf"\(?{_NAME_PIECE}+(,{_NAME_PIECE}+)+\)?", written):
+        remedy = f"Write a list: [{written.strip('()')}]"
+        raise refusal("the parts of a key go in a YAML list", value.place, remedy)
+    return sql.expression(value)
+
+
+def _unique(fields: Fields, sql: Sql) -> list[Condition]:
+    unique = Unique(
+        tuple(fields.each("unique", lambda value: _key(value, sql))),
+        nulls_equal=bool(fields.get("nulls", read.choice("value", {"distinct": False, "equal": True}))),
+        max_occurrence=fields.get("max_occurrence", read.positive_integer) or 1,
+        index=bool(fields.get("index", read.flag)),
+        deferrable=_deferrable(fields),
+    )
+    if len(set(unique.keys)) < len(unique.keys):
+        fields.error("a part of the key is listed twice", fields.places["unique"], "Remove one of them.")
+    if unique.deferrable and (unique.index or "where" in fields or unique.columns is None):
+        fields.error(
+            "this key needs a unique index, and an index cannot be deferred",
+            fields.key_place("deferrable"),
+            "Remove `deferrable`, or make the key plain columns without `where` and `index`.",
+        )
+    return [unique]
+
+
+def _primary_key(fields: Fields, sql: Sql) -> list[Condition]:
+    if "where" in fields:
+        fields.error(
+            "a primary key covers every row", fields.key_place("where"), "Use `unique` with `where`."
+        )
+    columns = _columns(fields, sql, "primary_key")
+    keys = tuple(_column_expression(c, fields.places[f"column {c}"], sql) for c in columns)
+    return [Unique(keys, primary=True, deferrable=_deferrable(fields))]
+
+
+def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
+    def references(value: Value) -> tuple[TableName, tuple[str, ...]]:
+        written = read.text(value)
+        parts = re.fullmatch(rf"({_NAME_PIECE}+)(?:\((.*)\))?", written, re.S)
+        if not parts:
+            raise refusal(f"cannot read {written!r}", value.place, "Write `references: ref.country (code)`.")
+        names = []
+        for piece in re.finditer(f"{_NAME_PIECE}+", parts[2] or ""):
+            place = value.place.inside(written, parts.start(2) + piece.end() - len(piece[0].lstrip()))
+            names.append(sql.name(piece[0], place, 1, "code")[0])
+            fields.places[f"parent {names[-1]}"] = place
+        return sql.table(parts[1], value.place), tuple(names)
+
+    columns = _columns(fields, sql, "foreign_key")
+    parent = fields.get("references", references)
+    on_delete, on_update = (
+        fields.get(k, read.choice("action", _ACTIONS)) for k in ("on_delete", "on_update")
+    )
+    deferrable = _deferrable(fields)
+    if "references" not in fields:
+        remedy = "Add `references: ref.country (code)`."
+        fields.error("foreign_key needs `references`", fields.mapping.place, remedy)
+    return [ForeignKey(columns, *parent, on_delete, on_update, deferrable)] if parent else []
+
+
+def _exclusion(fields: Fields, sql: Sql) -> list[Condition]:
+    def element(value: Value) -> tuple[Expression, str]:
+        parts = re.fullmatch(r"(.*\S)\s+WITH\s*([-+*/<>=~!@#%^&|`?]+)", read.text(value), re.I | re.S)
+        if not parts or "--" in parts[2] or "/*" in parts[2]:
+            remedy = "For example: exclusion: [room WITH =, during WITH &&]"
+            raise refusal("expected `expression WITH operator`", value.place, remedy)
+        return sql.parse(parts[1], value.place), parts[2]
+
+    elements = fields.each("exclusion", element)
+    keys, operators = tuple(key for key, _ in elements), tuple(operator for _, operator in elements)
+    return [Exclusion(keys, operators, _deferrable(fields))]
+
+
+KINDS = {
+    "not_null": Kind(_not_null),
+    "check": _predicate("check", fails_on=False),
+    "fail_when": _predicate("fail_when", fails_on=True),
+    "accepted_values": Kind(_accepted_values, ("values",)),
+    "unique": Kind(_unique, ("nulls", "max_occurrence", "index", "deferrable")),
+    "primary_key": Kind(_primary_key, ("deferrable",)),
+    "foreign_key": Kind(_foreign_key, ("references", "on_delete", "on_update", "deferrable")),
+    "exclusion": Kind(_exclusion, ("deferrable",)),
+}

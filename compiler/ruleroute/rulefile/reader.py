@@ -1,0 +1,120 @@
+"""Reads a rule file, or a folder of them, down to its tables."""
+
+from pathlib import Path
+
+from ruleroute import dialect as dialects
+from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
+from ruleroute.dialect import Dialect
+from ruleroute.files import expand, read_text
+from ruleroute.model.names import TableName
+from ruleroute.model.rules import RuleSet, TableRules, Threshold
+from ruleroute.rulefile import fields as read
+from ruleroute.rulefile.document import MAX_BYTES, Scalar, Value, read_document
+from ruleroute.rulefile.fields import Fields, Sql
+from ruleroute.rulefile.rules import read_rules
+
+VERSION = 1
+FILE_KEYS = ("version", "dialect", "project", "ddl", "tables")
+TABLE_KEYS = ("source", "key", "owner", "gate", "max_reject_rate", "rules")
+_UNSUPPORTED_TABLE_KEYS = ("load", "match", "repeats", "columns")
+_SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
+
+
+def read_rule_set(path: Path, engine: Dialect | None, found: Diagnostics) -> RuleSet:
+    """Everything that could be read. What could not is in `found`.
+
+    `engine` supplies the default schema; without one, the files' own dialect does.
+    """
+    if not path.exists():
+        remedy = "Name a rule file or a folder of them with -r. `ruleroute demo` shows what one looks like."
+        raise refusal("no such rule file", Place(str(path)), remedy)
+    language: Dialect | None = None
+    tables: dict[TableName, TableRules] = {}
+    ddl: list[Path] = []
+    for file in expand(path, (".yml", ".yaml", ".json")):
+        try:
+            fields = _open(file, found)
+            dialect = fields.get("dialect", lambda value: dialects.named(read.text(value), value.place))
+        except InputError as error:
+            found.add(*error.diagnostics)
+            continue
+        if "dialect" in fields and not dialect:
+            continue
+        dialect = dialect or dialects.named(dialects.DEFAULT)
+        language = language or dialect
+        if dialect is not language:
+            message = f"this file is written for {dialect.name}, and an earlier one for {language.name}"
+            found.error(message, fields.mapping.place, "Use one dialect in a folder.")
+            continue
+        for name, place in fields.each("ddl", lambda value: (read.text(value), value.place)):
+            if (file.parent / name).exists():
+                ddl.append(file.parent / name)
+            else:
+                found.error(
+                    f"no such DDL file: {name}", place, "The path is taken from the rule file's folder."
+                )
+        for table in _read_tables(fields, Sql(dialect.language, (engine or dialect).default_schema)):
+            if (first := tables.setdefault(table.name, table)) is not table:
+                remedy = "Keep all the rules of a table in one list."
+                found.error(f"table {table.name} is already described at {first.place}", table.place, remedy)
+    return RuleSet(
+        language.name if language else dialects.DEFAULT, tuple(tables.values()), tuple(dict.fromkeys(ddl))
+    )
+
+
+def _open(path: Path, found: Diagnostics) -> Fields:
+    root = read_document(read_text(path, MAX_BYTES), found)
+    if root is None:
+        raise refusal("the rule file is empty", Place(str(path)), f"The smallest one is: {_SKELETON}")
+    fields = Fields(read.mapping(root, _SKELETON), found)
+    version = fields.get("version", read.text)
+    if version not in (None, str(VERSION)):
+        raise refusal(
+            f"this ruleroute reads rule files of version {VERSION}, not {version}",
+            fields.places["version"],
+            f"Write `version: {VERSION}`, or upgrade ruleroute.",
+        )
+    # Keys that start with "x-" are the user's own, as a home for YAML anchors.
+    fields.allow(
+        [*FILE_KEYS, *(key for key in fields.mapping.entries if key.startswith("x-") or key == "$schema")]
+    )
+    if "tables" not in fields and not fields.failed:
+        found.error("the rule file has no `tables`", root.place, f"The smallest one is: {_SKELETON}")
+    return fields
+
+
+def _read_tables(fields: Fields, sql: Sql) -> list[TableRules]:
+    project = fields.get("project", read.label)
+    listed = fields.get("tables", lambda value: read.mapping(value, "core.customer: {rules: [...]}"))
+    tables = []
+    for name, body in listed.entries.values() if listed else ():
+        with fields.reporting():
+            tables.append(_read_table(name, body, project, sql, fields.found))
+    return tables
+
+
+def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found: Diagnostics) -> TableRules:
+    fields = Fields(read.mapping(body, "rules: [{not_null: customer_id}]"), found)
+    fields.allow(TABLE_KEYS, _UNSUPPORTED_TABLE_KEYS)
+    rules = read_rules(fields.get("rules", read.items) or (), sql, found)
+    source = fields.get("source", lambda value: sql.table(read.text(value), value.place))
+    key = dict(fields.each("key", sql.column))
+    table = sql.table(name.text, name.place)
+    return TableRules(
+        table,
+        name.place,
+        rules,
+        project=project,
+        source=source if source != table else None,
+        key=tuple(key),
+        owner=fields.get("owner", read.label),
+        gate_batch=bool(fields.get("gate", read.choice("gate", {"rows": False, "batch": True}))),
+        max_reject_rate=fields.get("max_reject_rate", _rate),
+        places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
+    )
+
+
+def _rate(value: Value) -> Threshold:
+    if not read.text(value).endswith("%"):
+        raise refusal("a rate is written as a percentage", value.place, "For example: 5%")
+    return read.threshold(value)

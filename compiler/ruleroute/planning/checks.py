@@ -1,0 +1,119 @@
+"""Plans the checks of a run: how each source maps to its target, and which table comes first."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from ruleroute.diagnostics import Diagnostics, closest
+from ruleroute.model.checks import COUNTERS, CheckPlan, TableCheck
+from ruleroute.model.conditions import ForeignKey, NotNull, Unique
+from ruleroute.model.names import TableName
+from ruleroute.model.routes import RoutedRule, RoutedTable
+from ruleroute.model.rules import Severity
+from ruleroute.model.schema import Schema, Table
+
+
+def plan_checks(tables: Sequence[RoutedTable], schema: Schema, found: Diagnostics) -> CheckPlan:
+    checks = {table.name: _table_check(table, schema, found) for table in tables}
+    staged = {name for name, check in checks.items() if check.staged}
+    parents = {name: _parents(check) & staged if check.staged else set() for name, check in checks.items()}
+    return CheckPlan(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)))
+
+
+def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> TableCheck:
+    spec = table.spec
+    target, source = schema.tables.get(table.name), schema.tables.get(table.source)
+    declared = [r for r in table.rules if isinstance(r.condition, Unique) and r.condition.primary]
+    primary = (target.primary_key if target else ()) or next((r.reads.columns for r in declared), ())
+    if target is None or source is None:
+        return TableCheck(table, None, None, spec.key or primary, match=primary)
+    for column in spec.key:
+        if column not in source.columns:
+            guess = closest(column, source.columns)
+            remedy = f"Did you mean {guess}?" if guess else "`key` names the columns that label a row there."
+            found.error(f"{source.name} has no column {column}", spec.places[f"column {column}"], remedy)
+    counters = tuple(name for name in COUNTERS if name in source.columns)
+    if counters and source.kind == "view":
+        found.warn(f"{source.name} is not an ordinary table, so its counters are not written", spec.place)
+        counters = ()
+    loaded = tuple(c.name for c in target.columns.values() if c.name in source.columns and not c.generated)
+    if spec.source:
+        _compare_columns(table, target, source, found)
+    supplied = set(primary) <= set(source.columns)
+    drawn = frozenset(c.name for c in target.columns.values() if c.sequenced and c.name not in source.columns)
+    for rule in table.rules if drawn else ():
+        _refuse_reading(rule, drawn, source, found)
+    return TableCheck(
+        table,
+        target,
+        source,
+        key=spec.key or (primary if supplied else ()),
+        match=primary if supplied else _match(table, target, loaded),
+        loaded=loaded,
+        counters=counters,
+        drawn=drawn,
+    )
+
+
+def _match(table: RoutedTable, target: Table, loaded: tuple[str, ...]) -> tuple[str, ...]:
+    """Where the target numbers its rows itself, the first other key that the source supplies."""
+    keys = [(c.condition, c.where) for c in target.constraints]
+    keys += [(r.condition, r.where) for r in table.rules if r.rule.severity is Severity.ERROR]
+    for key, where in keys:
+        plain = isinstance(key, Unique) and not where and key.max_occurrence == 1 and key.columns
+        if plain and set(plain) <= set(loaded):
+            return plain
+    return ()
+
+
+def _compare_columns(table: RoutedTable, target: Table, source: Table, found: Diagnostics) -> None:
+    place = table.spec.places["source"]
+    absent = [name for name in target.columns if name not in source.columns]
+    extra = [name for name in source.columns if name not in target.columns]
+    if len(absent) == len(target.columns):
+        remedy = "Columns are matched by name. Name a view as the source to rename them."
+        found.error(f"{source.name} has none of the columns of {target.name}", place, remedy)
+    elif extra := [name for name in extra if name not in COUNTERS and name not in table.spec.key]:
+        alike = [f"{name} as {guess}" for name in extra if (guess := closest(name, absent))]
+        found.warn(
+            f"{target.name} has no place for these columns of {source.name}: {', '.join(extra)}",
+            place,
+            f"To load {', '.join(alike)}, rename it or use a view as the source." if alike else "",
+        )
+
+
+def _refuse_reading(routed: RoutedRule, drawn: frozenset[str], source: Table, found: Diagnostics) -> None:
+    """Of a value that is not drawn yet, only NOT NULL and uniqueness can be judged."""
+    match routed.condition:
+        case NotNull(required) if required in drawn:
+            return
+        case Unique() as key if drawn.intersection(key.columns or ()):
+            return
+    if column := next((name for name in routed.reads.columns if name in drawn), None):
+        found.error(
+            f"cannot check {column} before the load: {source.name} lacks it, and the target numbers it",
+            routed.rule.place,
+            f"Add {column} to the source, or leave it out of this rule.",
+        )
+
+
+def _parents(check: TableCheck) -> set[TableName]:
+    constraints = check.target.constraints if check.target else ()
+    return {
+        *(table for rule in check.rules for table in rule.reads.tables),
+        *(c.condition.parent for c in constraints if isinstance(c.condition, ForeignKey)),
+    }
+
+
+def _parents_first(parents: Mapping[TableName, set[TableName]]) -> list[tuple[TableName, ...]]:
+    """A topological order in which the tables of a cycle stand together."""
+    group_of: dict[TableName, tuple[TableName, ...]] = {name: (name,) for name in parents}
+    while True:
+        graph = {
+            group: sorted({group_of[parent] for name in group for parent in parents[name]} - {group})
+            for group in group_of.values()
+        }
+        try:
+            return list(TopologicalSorter(graph).static_order())
+        except CycleError as cycle:
+            merged = tuple(sorted({name for group in cycle.args[1] for name in group}))
+            group_of.update(dict.fromkeys(merged, merged))

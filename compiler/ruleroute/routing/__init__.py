@@ -1,0 +1,1 @@
+"""Classifies each rule and decides where it is enforced."""

@@ -1,0 +1,45 @@
+"""Which columns are keys and which are mandatory, going by the schema and by the E rules together."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ruleroute.model.conditions import Condition, NotNull, Unique
+from ruleroute.model.expression import Expression
+from ruleroute.model.names import TableName
+from ruleroute.model.rules import Rule, Severity
+from ruleroute.model.schema import Schema
+
+
+def may_be_constraint(rule: Rule) -> bool:
+    """Whether the rule's own settings leave the schema open to it."""
+    return rule.severity is Severity.ERROR and rule.tolerate is None and rule.route != "pipeline"
+
+
+class Keys:
+    def __init__(self, schema: Schema) -> None:
+        self._keys: dict[TableName, list[Unique]] = defaultdict(list)
+        self._mandatory: dict[TableName, set[str]] = defaultdict(set)
+        for table in schema.tables.values():
+            self._mandatory[table.name] = {c.name for c in table.columns.values() if c.not_null}
+            for constraint in table.constraints:
+                if constraint.validated:
+                    self.add(table.name, constraint.condition, constraint.where)
+
+    def add(self, table: TableName, condition: Condition, where: Expression | None) -> None:
+        if where is not None:
+            return
+        if isinstance(condition, NotNull):
+            self._mandatory[table].add(condition.column)
+        elif isinstance(condition, Unique) and condition.columns and condition.max_occurrence == 1:
+            self._keys[table].append(condition)
+            self._mandatory[table].update(condition.columns if condition.primary else ())
+
+    def mandatory(self, table: TableName, columns: Iterable[str]) -> bool:
+        return self._mandatory[table].issuperset(columns)
+
+    def on(self, table: TableName, columns: Iterable[str]) -> list[Unique]:
+        wanted = sorted(columns)
+        return [key for key in self._keys[table] if sorted(key.columns or ()) == wanted]
+
+    def primary(self, table: TableName) -> tuple[str, ...]:
+        return next((key.columns or () for key in self._keys[table] if key.primary), ())

@@ -1,0 +1,1 @@
+"""PostgreSQL's expressions: their syntax, their types, and what their results depend on."""

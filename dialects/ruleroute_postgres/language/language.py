@@ -1,0 +1,44 @@
+from functools import lru_cache
+
+from ruleroute.model.expression import Expression, Node, SqlError
+from ruleroute.model.routes import Behaviour
+from ruleroute.model.schema import Schema
+from ruleroute_postgres import text
+from ruleroute_postgres.language import parser
+from ruleroute_postgres.language.bodies import Inspector
+from ruleroute_postgres.language.judge import Judge
+from ruleroute_postgres.language.library import library_of
+
+_inspector = lru_cache(maxsize=4)(Inspector)
+
+
+class PostgresLanguage:
+    def parse(self, sql: str, /) -> Expression:
+        return parser.parse_expression(sql)
+
+    def parse_name(self, sql: str, /) -> tuple[str, ...]:
+        return parser.parse_name(sql)
+
+    def name_key(self, name: str) -> str:
+        return name
+
+    def quote(self, name: str) -> str:
+        return text.quote(name)
+
+    def literal(self, value: str, /) -> str:
+        return text.literal(value)
+
+    def judge(self, tree: Node, schema: Schema, *, boolean: bool) -> Behaviour:
+        library = library_of(schema)
+        judge = Judge(library, _inspector(library))
+        if boolean:
+            judge.truth_value(tree)
+        else:
+            judge.visit(tree)
+        if judge.aggregate and judge.loose:
+            raise SqlError(
+                f"{judge.loose[0].text} is a value of one row, but an aggregate makes one value of all rows",
+                judge.loose[0].start,
+                "To compare each row with the aggregate, write it as a window: avg(price) OVER ().",
+            )
+        return judge.behaviour

@@ -1,0 +1,131 @@
+"""The types, functions, operators and casts that a server has."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from ruleroute.model.schema import Schema
+
+IMMUTABLE = "i"
+CATALOG = "pg_catalog"
+
+
+class Type(NamedTuple):
+    # Bare for PostgreSQL's own, and with the schema otherwise. Arrays are not listed: see Library.type.
+    name: str
+    # As in pg_type: b(ase), c(omposite), d(omain), e(num), p(seudo), r(ange) or m(ultirange).
+    kind: str
+    category: str
+    preferred: bool = False
+    # A domain's base type, or what a range is a range of.
+    inner: str | None = None
+    input_volatility: str = "s"
+    output_volatility: str = "s"
+    # Of a domain: its base type as SQL, with the modifier.
+    base_sql: str | None = None
+
+
+class Routine(NamedTuple):
+    """A function or an operator."""
+
+    schema: str
+    name: str
+    args: Sequence[str]
+    result: str
+    volatility: str
+    # As in pg_proc: f(unction), a(ggregate) or w(indow); and s for one that returns a set.
+    kind: str = "f"
+    variadic: str | None = None
+    defaults: int = 0
+    # The CREATE FUNCTION of a user's function, whose declared volatility is not taken on trust.
+    # Empty where it cannot be read, and None for the functions of PostgreSQL and its extensions.
+    definition: str | None = None
+
+
+class Cast(NamedTuple):
+    source: str
+    target: str
+    # As in pg_cast: i(mplicit), a(ssignment) or e(xplicit).
+    context: str
+    # None where the cast goes through the types' text forms.
+    volatility: str | None
+
+
+@dataclass(eq=False)
+class Library:
+    types: dict[str, Type] = field(default_factory=dict)
+    functions: dict[str, list[Routine]] = field(default_factory=lambda: defaultdict(list))
+    operators: dict[str, list[Routine]] = field(default_factory=lambda: defaultdict(list))
+    casts: dict[tuple[str, str], Cast] = field(default_factory=dict)
+    search_path: tuple[str, ...] = ("public",)
+
+    @classmethod
+    def of(cls, rows: Mapping[str, Iterable[Sequence[Any]]]) -> "Library":
+        """From the rows of the queries in schema/library_queries.py."""
+        library = cls()
+        library.types = {row[0]: Type(*row) for row in rows["types"]}
+        library.casts = {(row[0], row[1]): Cast(*row) for row in rows["casts"]}
+        for key, routines in (("functions", library.functions), ("operators", library.operators)):
+            for row in rows[key]:
+                routines[row[1]].append(Routine(*row))
+        return library
+
+    def type(self, name: str) -> Type | None:
+        if name.endswith("[]"):
+            return Type(name, "b", "A", inner=name[:-2]) if name[:-2] in self.types else None
+        return self.types.get(name)
+
+    def base(self, name: str) -> str:
+        """The type beneath any domains."""
+        while (found := self.types.get(name)) and found.kind == "d" and found.inner:
+            name = found.inner
+        return name
+
+    def is_composite(self, name: str) -> bool:
+        found = self.types.get(self.base(name))
+        return found is not None and found.kind == "c"
+
+    def storage(self, name: str, sql: str) -> str:
+        """The SQL for a type, given as `sql`, once domains are taken away."""
+        while (found := self.types.get(name)) and found.kind == "d" and found.inner and found.base_sql:
+            name, sql = found.inner, found.base_sql
+        return sql
+
+    def type_named(self, name: Sequence[str], search_path: Sequence[str] | None = None) -> str:
+        """The key of a type as it is written. One that is not known is taken to be first on the path."""
+        bare, brackets = name[-1].removesuffix("[]"), "[]" * name[-1].endswith("[]")
+        schemas = [name[-2]] if len(name) > 1 else [CATALOG, *(search_path or self.search_path)]
+        keys = [bare if schema == CATALOG else f"{schema}.{bare}" for schema in schemas]
+        return next((key for key in keys if key in self.types), keys[min(1, len(keys) - 1)]) + brackets
+
+    def visible(self, routines: Mapping[str, list[Routine]], name: Sequence[str]) -> list[Routine]:
+        """The overloads that a name can mean; of two with equal arguments, the first on the path."""
+        found: dict[tuple[str, ...], Routine] = {}
+        for schema in [name[-2]] if len(name) > 1 else [CATALOG, *self.search_path]:
+            for routine in routines.get(name[-1], ()):
+                if routine.schema == schema:
+                    found.setdefault(tuple(routine.args), routine)
+        return list(found.values())
+
+
+def new_library() -> Library:
+    """PostgreSQL's own objects, as scripts/generate_builtins.py took them from real servers."""
+    return Library.of(json.loads((files(__package__) / "builtins.json").read_bytes()))
+
+
+builtin_library = cache(new_library)
+
+
+@dataclass(frozen=True)
+class PostgresSchema(Schema):
+    library: Library = field(default_factory=builtin_library)
+    # The server's major version, where there is a server.
+    version: int | None = None
+
+
+def library_of(schema: Schema) -> Library:
+    return schema.library if isinstance(schema, PostgresSchema) else builtin_library()

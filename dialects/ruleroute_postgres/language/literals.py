@@ -1,0 +1,70 @@
+"""String constants that are read once, by the session that adds the constraint, and then frozen."""
+
+import re
+
+from ruleroute_postgres.language.library import Library
+
+_CLOCK = re.compile(r"\b(now|today|tomorrow|yesterday)\b", re.I)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# A four-digit year in front, or a month in letters, leaves DateStyle nothing to decide.
+_DATE = rf"(?:\d{{4,}}[-/.]\d\d?[-/.]\d\d?|\d{{8}}|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d{{4}})"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
+# Abbreviations such as EST depend on timezone_abbreviations, so they are not among these.
+_OFFSET = r"(?:[+-]\d\d?(?::?\d\d){0,2}|z|utc|gmt)"
+_SPECIAL = r"[+-]?infinity|epoch"
+_LOOKS_LIKE_DATE = re.compile(rf"{_DATE}|\d\d?[-/.]\d\d?[-/.]\d\d", re.I)
+
+_ANY_DATE = rf"{_SPECIAL}|{_DATE}(?:[ t].*|{_OFFSET})?"
+_FIXED = {
+    "date": (_ANY_DATE, "DateStyle; write it as YYYY-MM-DD"),
+    "timestamp": (_ANY_DATE, "DateStyle; write it as YYYY-MM-DD"),
+    "timestamptz": (
+        rf"{_SPECIAL}|{_DATE}(?:[ t]+{_TIME} *| +|(?=[+z]))(?:{_OFFSET}|\w+/[\w/+-]+)(?: bc)?",
+        "time zone; write it with an offset, as in '2020-01-01 00:00+00'",
+    ),
+    "timetz": (rf"{_TIME} *{_OFFSET}", "time zone; write it with an offset"),
+    "money": (r"-?\d+", "lc_monetary"),
+    # Under sql_standard a leading minus applies to every field.
+    "interval": (
+        r"[^-].*|-\s*[\d:.]+\s*[a-z]*|(?:[+-][\d:.-]+\s*[a-z]*\s*)+",
+        "IntervalStyle; sign every field",
+    ),
+}
+_READ_THE_CLOCK = frozenset({"date", "time", "timetz", "timestamp", "timestamptz"})
+
+
+def _scalar(library: Library, name: str) -> str:
+    """The type of the values inside an array or range."""
+    while (found := library.type(name)) and found.inner:
+        name = found.inner
+    return name
+
+
+def reads_clock(library: Library, text: str, type_name: str) -> bool:
+    return _scalar(library, type_name) in _READ_THE_CLOCK and bool(_CLOCK.search(text))
+
+
+def could_be(library: Library, text: str, type_name: str) -> bool:
+    """False where the text rules out a type that was only a guess."""
+    scalar = _scalar(library, type_name)
+    if scalar in ("date", "timestamp", "timestamptz"):
+        return bool(
+            _LOOKS_LIKE_DATE.search(text) or re.fullmatch(rf"{_CLOCK.pattern}[\d: ]*|{_SPECIAL}", text, re.I)
+        )
+    return scalar not in ("time", "interval") or bool(re.match(r"\s*[-+@P]?\d", text))
+
+
+def session_setting(library: Library, text: str, type_name: str) -> str | None:
+    """The setting on which the constant's value depends, if any."""
+    scalar = _scalar(library, type_name)
+    found = library.type(scalar)
+    if scalar.startswith("reg"):
+        return "search_path"
+    if found and found.kind == "c" and (_LOOKS_LIKE_DATE.search(text) or _CLOCK.search(text)):
+        return "DateStyle or time zone"
+    if scalar not in _FIXED:
+        return None
+    pattern, setting = _FIXED[scalar]
+    pieces = [text] if scalar == library.base(type_name) else re.split(r'[][(){},"\\]', text)
+    values = (piece.strip() for piece in pieces if piece.strip().lower() not in ("", "null", "empty"))
+    return None if all(re.fullmatch(pattern, value, re.I | re.S) for value in values) else setting

@@ -1,0 +1,72 @@
+"""Splits a psql script into its SQL statements, as psql does."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ruleroute_postgres.text import QUOTED
+
+_TOKEN = re.compile(rf"{QUOTED}|/\*|[;()\\]|[^\s]", re.S)
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_READS_DATA = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.I | re.S)
+_END_OF_DATA = re.compile(r"^\\\.[ \t]*$", re.M)
+_SENDS_QUERY = re.compile(r"\\(g|gx|gset|gexec)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """SQL without its semicolon, or one of psql's backslash commands."""
+
+    sql: str
+    offset: int
+
+
+def statements(text: str) -> Iterator[Statement]:
+    position, start, brackets, blocks = 0, None, 0, 0
+    words: list[str] = []
+    while token := _TOKEN.search(text, position):
+        position, word = token.end(), token[0]
+        finished = []
+        if word.startswith("--"):
+            continue
+        if word == "/*" and (end := _comment_end(text, position)):
+            position = end
+        elif word == "\\":
+            position = _line_end(text, position)
+            command = Statement(text[token.start() : position], token.start())
+            if start is not None and _SENDS_QUERY.match(command.sql):
+                finished.append(Statement(text[start : token.start()], start))
+                start = None
+            finished.append(command)
+        elif word == ";" and not brackets and not blocks:
+            finished += [Statement(text[start : token.start()], start)] if start is not None else []
+            start = None
+        else:
+            if start is None:
+                start, words = token.start(), []
+            brackets = max(0, brackets + (word == "(") - (word == ")"))
+            words += [word.lower()] if len(words) < 4 else []
+            if words[0] == "create" and ("function" in words or "procedure" in words) and not brackets:
+                # The semicolons of a BEGIN ATOMIC body end nothing.
+                blocks += {"begin": 1, "case": bool(blocks), "end": -bool(blocks)}.get(word.lower(), 0)
+        yield from finished
+        if finished and _READS_DATA.match(finished[-1].sql):
+            data_end = _END_OF_DATA.search(text, position)
+            position = data_end.end() if data_end else len(text)
+    if start is not None:
+        yield Statement(text[start:], start)
+
+
+def _line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end
+
+
+def _comment_end(text: str, position: int) -> int | None:
+    """Block comments nest. None if this one is never closed, which the parser then reports."""
+    depth = 1
+    for edge in _COMMENT_EDGE.finditer(text, position):
+        depth += 1 if edge[0] == "/*" else -1
+        if not depth:
+            return edge.end()
+    return None

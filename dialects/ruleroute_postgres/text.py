@@ -1,0 +1,73 @@
+"""Writes names and constants as SQL, and lays SQL out without touching what is quoted."""
+
+import re
+from collections.abc import Iterable
+
+from pglast import keywords
+
+from ruleroute.model.names import TableName
+
+MAX_NAME_BYTES = 63
+
+BARE_NAME = r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_$\x80-\U0010ffff]*"
+NAME = rf'(?:"(?:[^"]|"")+"|{BARE_NAME})'
+# Text in which nothing is syntax. A bare name is among it because it may hold `$` or end in E.
+QUOTED = (
+    r"[eE]'(?:[^'\\]++|\\.|'')*+'"
+    r"|'[^']*+'"
+    r'|"[^"]*+"'
+    r"|(?P<tag>\$(?:[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_\x80-\U0010ffff]*)?\$).*?(?P=tag)"
+    rf"|{BARE_NAME}"
+    r"|--[^\n]*"
+)
+
+_KEYWORDS = keywords.RESERVED_KEYWORDS | keywords.TYPE_FUNC_NAME_KEYWORDS | keywords.COL_NAME_KEYWORDS
+_LINE_BREAK = re.compile(rf"{QUOTED}|\n", re.S)
+
+
+def quote(name: str) -> str:
+    if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _KEYWORDS:
+        return name
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_all(names: Iterable[str], prefix: str = "") -> str:
+    return ", ".join(prefix + quote(name) for name in names)
+
+
+def qualified(table: TableName) -> str:
+    return f"{quote(table.schema)}.{quote(table.name)}"
+
+
+def literal(text: str) -> str:
+    """A string constant that means the same under either setting of standard_conforming_strings."""
+    quoted = "'" + text.replace("'", "''") + "'"
+    if not re.search(r"[\\\n\r]", text):
+        return quoted
+    return "E" + quoted.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+
+
+def dollar_quoted(body: str) -> str:
+    tag = "$$"
+    while tag in body + "$":
+        tag = f"${tag.strip('$')}q$"
+    return f"{tag}{body}{tag}"
+
+
+def comment(text: str) -> str:
+    return "-- " + "".join(char if char.isprintable() else " " for char in text)
+
+
+def indent(sql: str, levels: int = 1) -> str:
+    """Every line moved right, except those that continue a string constant."""
+    margin = "    " * levels
+    return margin + _LINE_BREAK.sub(lambda found: "\n" + margin if found[0] == "\n" else found[0], sql)
+
+
+def bracketed(query: str) -> str:
+    return f"(\n{indent(query)}\n)"
+
+
+def clip(name: str, size: int = MAX_NAME_BYTES) -> str:
+    """The name as the server cuts it: by bytes, but never inside a character."""
+    return name.encode()[:size].decode(errors="ignore")

@@ -1,0 +1,47 @@
+"""The SQL that a constraint and its check share, so that the two cannot disagree."""
+
+from collections.abc import Callable
+
+from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.expression import Expression, Op
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Table
+from ruleroute_postgres.text import quote
+
+
+def assertion(condition: NotNull | Predicate, where: Expression | None, table: Table | None) -> str:
+    """What a CHECK holds: FALSE exactly for a bad row."""
+    if isinstance(condition, NotNull):
+        # IS NOT NULL asks it of every field of a composite value.
+        composite = table is not None and table.columns[condition.column].composite
+        test = f"{quote(condition.column)} {'IS DISTINCT FROM' if composite else 'IS NOT'} NULL"
+    else:
+        test = f"NOT ({condition.expression.sql})" if condition.fails_on else condition.expression.sql
+    return f"({where.sql}) IS NOT TRUE OR ({test})" if where else test
+
+
+def violation(condition: NotNull | Predicate, where: Expression | None, table: Table | None) -> str:
+    """TRUE exactly for a bad row. The wrapper also keeps the planner from reordering the user's guards."""
+    if isinstance(condition, Predicate) and condition.fails_on and not where:
+        return f"({condition.expression.sql}) IS TRUE"
+    return f"({assertion(condition, where, table)}) IS FALSE"
+
+
+def key_sql(key: Expression) -> str:
+    """A part of a key as an index wants it."""
+    if key.column is not None:
+        return quote(key.column)
+    return (
+        key.sql
+        if key.tree.op is Op.CALL and key.sql.lower().startswith(f"{key.tree.text}(")
+        else f"({key.sql})"
+    )
+
+
+def with_tables(expression: Expression, relation: Callable[[TableName, bool], str]) -> str:
+    """The user's text with each table of its subqueries replaced. `relation` is told if it has an alias."""
+    sql = expression.sql
+    nodes = [node for node in expression.tree.walk() if node.op is Op.TABLE and node.end]
+    for node in sorted(nodes, key=lambda node: -node.start):
+        sql = sql[: node.start] + relation(TableName(*node.name), bool(node.args)) + sql[node.end :]
+    return sql

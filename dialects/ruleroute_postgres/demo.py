@@ -1,0 +1,141 @@
+"""The demo: five rules and seven rows, from the first load through a promotion and back."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from ruleroute.diagnostics import RunError
+from ruleroute_postgres.server import Server, throwaway_server
+
+RULES = """\
+version: 1
+tables:
+  core.customer:
+    source: staging.customer
+    rules:
+      - not_null: [country_code, age]
+      - name: adult
+        fail_when: age < 18
+        severity: W
+      - name: has_email
+        fail_when: email IS NULL
+        severity: W
+      - name: has_phone
+        fail_when: phone IS NULL
+        severity: I
+"""
+
+SETUP = """
+CREATE SCHEMA core;
+CREATE SCHEMA staging;
+CREATE TABLE core.customer (customer_id integer PRIMARY KEY, country_code text, email text, age integer, phone text);
+CREATE TABLE staging.customer (LIKE core.customer, sys_error integer, sys_warning integer, sys_info integer);
+INSERT INTO staging.customer VALUES
+    (1, 'DE', 'one@example.com', 44, '555-0101'),
+    (2, NULL, 'two@example.com', 33, '555-0102'),
+    (3, 'AT', 'three@example.com', 17, '555-0103'),
+    (4, 'CH', 'four@example.com', 52, NULL),
+    (5, NULL, 'five@example.com', NULL, '555-0105'),
+    (6, NULL, 'six@example.com', 16, '555-0106'),
+    (7, NULL, NULL, NULL, NULL);
+"""
+
+_PROMOTED = RULES.replace("age < 18\n        severity: W", "age < 18\n        severity: E")
+_SIXTEEN = "INSERT INTO core.customer (customer_id, country_code, age) VALUES (8, 'FR', 16)"
+
+
+def tell() -> None:
+    with throwaway_server() as server, tempfile.TemporaryDirectory(prefix="ruleroute-demo-") as folder:
+        story = _Story(server, Path(folder), Console(highlight=False, markup=False, soft_wrap=True))
+        story.run([server.bin / "psql", "-X", "-q", "-c", SETUP, server.url()])
+
+        story.say("1. Write each rule once, with a severity: E rejects the row, W and I let it through.")
+        story.write_rules(RULES)
+        story.console.print(RULES)
+        story.ruleroute("explain")
+
+        story.say("2. The E rules become constraints on the target.")
+        story.roll_out("v1")
+        story.psql("-f", "v1/validate.sql")
+        story.psql("-c", "\\d core.customer")
+
+        story.say(
+            "3. Every rule runs on the incoming rows. The good ones load, and the bad ones are counted."
+        )
+        story.ruleroute("load")
+        story.psql("-c", "SELECT * FROM staging.customer ORDER BY 1")
+        story.psql("-c", "SELECT * FROM core.customer ORDER BY 1")
+
+        story.say(
+            "4. Promote the rule adult to `severity: E`. The findings are the same, but row 3 is now rejected."
+        )
+        story.write_rules(_PROMOTED)
+        story.ruleroute("check", expect=1)
+
+        story.say("5. Its CHECK is added without a scan, and refuses a new 16-year-old at once.")
+        story.roll_out("v2")
+        story.psql("-c", _SIXTEEN, expect=1)
+
+        story.say("6. Validation waits until the 17-year-old in the target is dealt with.")
+        story.psql("-f", "v2/validate.sql", expect=3)
+        story.psql("-c", "DELETE FROM core.customer WHERE age < 18")
+        story.psql("-f", "v2/validate.sql")
+        story.psql("-c", "\\d core.customer")
+
+        story.say(
+            "7. Demote it to W again. The rollback removes that CHECK and nothing else, and row 3 loads."
+        )
+        story.write_rules(RULES)
+        story.psql("-f", "v2/rollback.sql")
+        story.psql("-c", "\\d core.customer")
+        story.ruleroute("load")
+    story.say("The throw-away server is gone. To start on your own tables, save step 1 as ruleroute.yml.")
+
+
+@dataclass(frozen=True)
+class _Story:
+    """Runs the real commands, and shows what they print."""
+
+    server: Server
+    folder: Path
+    console: Console
+
+    def say(self, text: str) -> None:
+        self.console.print(f"{text}\n", style="bold")
+
+    def write_rules(self, text: str) -> None:
+        (self.folder / "ruleroute.yml").write_text(text)
+
+    def roll_out(self, name: str) -> None:
+        self.ruleroute("compile", "--out", name)
+        self.psql("-f", f"{name}/constraints.sql")
+
+    def ruleroute(self, *args: str, expect: int = 0) -> None:
+        self.console.print(f"$ ruleroute {' '.join(args)}", style="cyan")
+        self.run([sys.executable, "-m", "ruleroute", *args], expect)
+        self.console.print()
+
+    def psql(self, flag: str, value: str, expect: int = 0) -> None:
+        self.console.print(f'$ psql -c "{value}"' if flag == "-c" else f"$ psql -f {value}", style="cyan")
+        options = ["-X", "-q", "-P", "pager=off", "-P", "null=NULL", "-v", "SHOW_CONTEXT=never"]
+        self.run([self.server.bin / "psql", *options, flag, value, self.server.url()], expect)
+        if not value.startswith(("SELECT", "\\")):
+            self.console.print()
+
+    def run(self, command: list[str | Path], expect: int = 0) -> None:
+        # Nothing in the environment may point the demo at one of the user's databases.
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(("PG", "RULEROUTE_"))
+        }
+        environment["RULEROUTE_DB"] = self.server.url()
+        self.console.file.flush()
+        done = subprocess.run(
+            command, cwd=self.folder, env=environment, stderr=subprocess.STDOUT, check=False
+        )
+        if done.returncode != expect:
+            raise RunError(f"the demo's last command ended with exit code {done.returncode}, not {expect}")

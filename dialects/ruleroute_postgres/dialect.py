@@ -1,0 +1,82 @@
+"""PostgreSQL as the compiler sees it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.dialect import Dialect, Language, Session
+from ruleroute.files import TextFile
+from ruleroute.model.checks import CheckPlan
+from ruleroute.model.conditions import Condition, Unique
+from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Schema
+from ruleroute.model.steps import Addition, Phase, Step
+from ruleroute_postgres.language.language import PostgresLanguage
+from ruleroute_postgres.pipeline.script import checks_script
+from ruleroute_postgres.rollout import limits
+from ruleroute_postgres.rollout.script import script
+from ruleroute_postgres.rollout.steps import steps_for
+from ruleroute_postgres.schema.ddl import read_ddl
+from ruleroute_postgres.text import MAX_NAME_BYTES
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    title = "PostgreSQL"
+    default_schema = "public"
+    url_schemes = ("postgresql", "postgres", "")
+
+    @property
+    def language(self) -> Language:
+        return PostgresLanguage()
+
+    def restate(
+        self, expression: Expression, table: TableName, written_in: Dialect, *, boolean: bool
+    ) -> Expression:
+        if written_in is self or (expression.column is not None and not boolean):
+            return expression
+        raise SqlError(
+            f"this version of ruleroute cannot translate {written_in.title}'s SQL for PostgreSQL",
+            remedy="Write the rule file in `dialect: postgres`, which compiles for both engines.",
+        )
+
+    def caveat(self, written_in: Dialect) -> str | None:
+        if written_in is self:
+            return None
+        return f"PostgreSQL tells capitals and trailing blanks apart in names and values; {written_in.title} may not"
+
+    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
+        return read_ddl(files, default_schema, found)
+
+    def name_fits(self, name: str) -> bool:
+        return len(name.encode()) <= MAX_NAME_BYTES
+
+    def obstacle(
+        self, table: TableName, condition: Condition, where: Expression | None, schema: Schema
+    ) -> str | None:
+        return limits.obstacle(table, condition, schema)
+
+    def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
+        return key.deferrable is None
+
+    def steps(self, addition: Addition, schema: Schema) -> list[Step]:
+        return steps_for(addition, schema)
+
+    def script(self, phase: Phase, steps: Sequence[Step]) -> str:
+        return script(phase, steps)
+
+    def checks_script(self, plan: CheckPlan) -> str:
+        return checks_script(plan)
+
+    def connect(self, url: str) -> AbstractContextManager[Session]:
+        from ruleroute_postgres.session import connect  # offline commands do without the driver
+
+        return connect(url)
+
+    def ambient_url(self) -> str | None:
+        named = any(
+            os.environ.get(name) for name in ("PGHOST", "PGHOSTADDR", "PGDATABASE", "PGSERVICE", "PGPORT")
+        )
+        return "postgresql://" if named else None

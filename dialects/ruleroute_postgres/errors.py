@@ -1,0 +1,38 @@
+"""Turns the driver's errors into ones that say what was being done, and what to do now."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+
+from ruleroute.diagnostics import RunError
+
+# By SQLSTATE, or by its first two characters.
+_ADVICE = {
+    "23": "The target enforces something that no E rule says. Write it as a rule, and such rows are set aside.",
+    "25006": "On a read-only connection, use `check --no-store`.",
+    "40": "Another transaction changed the same rows. Run it again.",
+    "42501": "Grant the right, or connect as another role. `check --no-store` needs only SELECT.",
+    "55P03": "Another session holds a lock. Run it again when that has finished.",
+    "57014": "If a timeout did this, raise statement_timeout for the role or in the URL.",
+}
+
+
+def describe(error: psycopg.Error) -> str:
+    diag = error.diag
+    said = diag.message_primary or " ".join(str(error).split())
+    return f"{said} ({diag.message_detail.rstrip('.')})" if diag.message_detail else said
+
+
+def run_error(action: str, error: psycopg.Error, advice: str = "") -> RunError:
+    state = error.sqlstate or ""
+    advice = _ADVICE.get(state) or advice or _ADVICE.get(state[:2], "")
+    return RunError(f"could not {action}: {describe(error)}" + (f"\n  {advice}" if advice else ""))
+
+
+@contextmanager
+def doing(action: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise run_error(action, error, advice) from error

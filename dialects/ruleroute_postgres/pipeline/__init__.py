@@ -1,0 +1,1 @@
+"""Runs rules as set-based checks, and loads the rows that pass."""

@@ -1,0 +1,50 @@
+"""Writes the checks as one read-only query for psql."""
+
+from ruleroute.model.checks import CheckPlan
+from ruleroute_postgres.pipeline.relations import as_one_query, numbered, rejects, relations
+from ruleroute_postgres.pipeline.rows import RULE
+from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
+from ruleroute_postgres.text import bracketed, literal
+
+_HEADER = """\
+-- checks.sql, written by ruleroute: runs every rule, and changes nothing.
+--   psql -f checks.sql                 counts each rule's findings
+--   psql -f checks.sql -v findings=1   lists them all, with their rows' keys and values
+
+\\set ON_ERROR_STOP on
+\\set QUIET on
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SET jit = off;
+SET row_security = off;
+"""
+
+
+def checks_script(plan: CheckPlan) -> str:
+    scope = Scope(plan, labelled=True)
+    subjects = [subject for subject in scope.subjects.values() if subject.check.rules]
+    if not subjects:
+        return f"{_HEADER}\n-- There are no rules.\n"
+    outcome = Relation("ruleroute_outcome", "\nUNION ALL\n".join(map(_outcome, subjects)), materialized=False)
+    choice = """\
+\\if :{?findings}
+SELECT table_name, rule, severity, row_key, value FROM ruleroute_outcome WHERE found ORDER BY position, number, row_key
+\\else
+SELECT table_name, rule, severity, count(*) FILTER (WHERE found) AS findings FROM ruleroute_outcome
+GROUP BY position, number, table_name, rule, severity ORDER BY position, number
+\\endif
+;"""
+    return f"{_HEADER}\n{as_one_query([*relations(scope, portable=True), outcome], choice)}\n"
+
+
+def _outcome(subject: Subject) -> str:
+    rules = ",\n".join(f"({n}, {literal(r.rule.name)}, '{r.rule.severity}')" for n, r in numbered(subject))
+    tolerated = f"r.severity = 'E' AND {RULE} IS NOT NULL AND NOT {rejects(subject, subject['found'])}"
+    severity = f"CASE WHEN {tolerated} THEN 'W' ELSE r.severity END"
+    return (
+        f"SELECT {subject.number} AS position, {literal(str(subject.check.name))} AS table_name, r.number, r.rule,\n"
+        f"    {severity if any(r.rule.tolerate for r in subject.check.rules) else 'r.severity'} AS severity,\n"
+        f"    {RULE} IS NOT NULL AS found, ruleroute_key AS row_key, ruleroute_value AS value\n"
+        f"FROM {bracketed('VALUES' + chr(10) + rules)} AS r (number, rule, severity)\n"
+        f"LEFT JOIN {subject['found']} ON {RULE} = r.number"
+    )

@@ -1,0 +1,1 @@
+"""Adds constraints to tables that are in use, and removes them."""

@@ -1,0 +1,98 @@
+"""A connection to PostgreSQL."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from ruleroute.diagnostics import RunError, refusal
+from ruleroute.dialect import Batch
+from ruleroute.model.checks import CheckPlan
+from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Schema, Table
+from ruleroute_postgres.conditions import with_tables
+from ruleroute_postgres.errors import describe, doing
+from ruleroute_postgres.pipeline.run import run_plan
+from ruleroute_postgres.schema.catalog import read_catalog
+from ruleroute_postgres.text import literal, qualified
+
+OLDEST_VERSION = 15
+LOCK_TIMEOUT = "30s"
+CONNECT_TIMEOUT = "10"
+
+_ENCODE_IT = "In a password, write @ as %40, / as %2F and % as %25."
+
+
+@contextmanager
+def connect(url: str) -> Iterator["PostgresSession"]:
+    url = re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url)
+    # libpq repeats parts of a URL in its messages, and in a malformed one they may be the password's.
+    secret = re.match(r"\w+://[^:/]*:(.*)@", url)
+    ambiguous = bool(secret and re.search("[@/]", secret[1]))
+    try:
+        options: dict[str, Any] = conninfo_to_dict(url)
+    except psycopg.Error:
+        remedy = f"Write postgresql://user:password@host:5432/database. {_ENCODE_IT}"
+        raise refusal("the database URL cannot be read", remedy=remedy) from None
+    options.setdefault("connect_timeout", os.environ.get("PGCONNECT_TIMEOUT", CONNECT_TIMEOUT))
+    options |= {"client_encoding": "UTF8", "fallback_application_name": "ruleroute"}
+    try:
+        # Nothing is prepared, and every setting is local to a transaction, so a pooler may stand between.
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+    except psycopg.Error as error:
+        said = _ENCODE_IT if ambiguous else describe(error).removeprefix("connection failed: ")
+        raise RunError(f"could not connect to the database: {said}") from None
+    with connection:
+        if (version := connection.info.server_version // 10000) < OLDEST_VERSION:
+            raise RunError(f"this is PostgreSQL {version}; ruleroute needs {OLDEST_VERSION} or later")
+        yield PostgresSession(connection)
+
+
+class PostgresSession:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection = connection
+        with doing("read the session's settings"):
+            (timeout,) = connection.execute("SHOW lock_timeout").fetchall()[0]
+        self.settings = (
+            f"SET LOCAL lock_timeout = {literal(LOCK_TIMEOUT if timeout == '0' else timeout)};"
+            "SET LOCAL standard_conforming_strings = on"
+        )
+
+    @contextmanager
+    def _reading(self, action: str) -> Iterator[None]:
+        with doing(action), self.connection.transaction():
+            self.connection.execute(
+                f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self.settings}"
+            )
+            yield
+
+    def read_schema(self, tables: Collection[TableName]) -> Schema:
+        with self._reading("read the catalog"):
+            return read_catalog(self.connection, tables)
+
+    def verify(self, table: Table, expressions: Sequence[Expression]) -> list[tuple[Expression, SqlError]]:
+        with self._reading(f"verify the rules of {table.name}"):
+            errors = ((e, self._parse(table, e)) for e in expressions if e.column is None)
+            return [(expression, error) for expression, error in errors if error]
+
+    def _parse(self, table: Table, expression: Expression) -> SqlError | None:
+        """Parsing resolves names, types and constants, but runs nothing and needs no right to the table."""
+        head, sql = "PREPARE ruleroute AS SELECT (", with_tables(expression, lambda name, _: qualified(name))
+        try:
+            with self.connection.transaction():
+                self.connection.execute(f"{head}{sql}) FROM {qualified(table.name)}; DEALLOCATE ruleroute")
+        except psycopg.Error as error:
+            if (error.sqlstate or "")[:2] not in ("0A", "22", "3F", "42") or error.sqlstate == "42501":
+                raise
+            offset = int(error.diag.statement_position or 0) - len(head) - 1 if sql == expression.sql else 0
+            remedy = error.diag.message_hint or "PostgreSQL refuses it as it stands."
+            return SqlError(describe(error), max(offset, 0), remedy)
+        return None
+
+    def run(self, plan: CheckPlan, command: str, store: str | None) -> AbstractContextManager[Batch]:
+        return run_plan(self.connection, plan, command, store, self.settings)

@@ -1,0 +1,1 @@
+"""All that ruleroute knows about SQL Server."""

@@ -1,0 +1,90 @@
+"""SQL Server as the compiler sees it: scripts are compiled for it, but nothing connects to it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from ruleroute.diagnostics import Diagnostics, Place, refusal
+from ruleroute.dialect import Dialect, Language, Session
+from ruleroute.files import TextFile
+from ruleroute.model.checks import CheckPlan
+from ruleroute.model.conditions import Condition, Exclusion, Unique
+from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Schema
+from ruleroute.model.steps import Addition, Phase, Step
+from ruleroute_sqlserver import rollout
+from ruleroute_sqlserver.checks import checks_script
+from ruleroute_sqlserver.language import TransactSql
+from ruleroute_sqlserver.text import MAX_NAME_LENGTH
+from ruleroute_sqlserver.translate import Translator
+
+
+class SqlServer(Dialect):
+    name = "sqlserver"
+    title = "SQL Server"
+    default_schema = "dbo"
+    url_schemes = ("mssql",)
+
+    @property
+    def language(self) -> Language:
+        return TransactSql()
+
+    def restate(
+        self, expression: Expression, table: TableName, written_in: Dialect, *, boolean: bool
+    ) -> Expression:
+        if written_in is self:
+            return expression
+        translator = Translator(table.name)
+        return replace(
+            expression, sql=(translator.condition if boolean else translator.value)(expression.tree)
+        )
+
+    def caveat(self, written_in: Dialect) -> str | None:
+        if written_in is self:
+            return None
+        return (
+            "SQL Server compares text by the column's collation, which by default ignores case, "
+            "and it always ignores trailing blanks; comparisons and keys on text can flag other rows there"
+        )
+
+    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
+        raise refusal(
+            "this version of ruleroute reads no T-SQL DDL",
+            Place(files[0].name),
+            "Leave it out. If it is PostgreSQL's, add --ddl-dialect postgres.",
+        )
+
+    def name_fits(self, name: str) -> bool:
+        return len(name.encode("utf-16-le")) <= 2 * MAX_NAME_LENGTH
+
+    def obstacle(
+        self, table: TableName, condition: Condition, where: Expression | None, schema: Schema
+    ) -> str | None:
+        if isinstance(condition, Exclusion):
+            raise SqlError(
+                "SQL Server has no exclusion constraints", remedy="Write the test with NOT EXISTS."
+            )
+        return rollout.obstacle(condition, where)
+
+    def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
+        # Any other key becomes a filtered index.
+        return key.deferrable is None and (mandatory or key.nulls_equal)
+
+    def steps(self, addition: Addition, schema: Schema) -> list[Step]:
+        return rollout.steps_for(addition)
+
+    def script(self, phase: Phase, steps: Sequence[Step]) -> str:
+        return rollout.script(phase, steps)
+
+    def checks_script(self, plan: CheckPlan) -> str:
+        return checks_script(plan)
+
+    def connect(self, url: str) -> AbstractContextManager[Session]:
+        raise refusal(
+            "this version of ruleroute does not connect to SQL Server",
+            remedy="Use `ruleroute compile --dialect sqlserver` without --db, and run the scripts with sqlcmd.",
+        )
+
+    def ambient_url(self) -> str | None:
+        return None

@@ -1,0 +1,141 @@
+"""The commands as functions. docs/python.md describes them."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from ruleroute.diagnostics import Place, refusal
+from ruleroute.gate import run_gate
+from ruleroute.model.results import Compilation, ExplainedRule, Explanation, Run
+from ruleroute.model.steps import Phase
+from ruleroute.planning.checks import plan_checks
+from ruleroute.planning.rollout import plan_rollout
+from ruleroute.project import open_project
+
+StrPath = str | PathLike[str]
+
+_SCRIPTS = {"constraints.sql": Phase.GUARD, "validate.sql": Phase.VALIDATE, "rollback.sql": Phase.DROP}
+
+
+def explain(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    db: str | None = None,
+    ddl: StrPath | Sequence[StrPath] = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+) -> Explanation:
+    """Give each rule's class and route, and the reason. Nothing is written."""
+    with open_project(Path(rules), db, _paths(ddl), dialect, ddl_dialect) as project:
+        explained = tuple(
+            ExplainedRule(
+                table=str(table.name),
+                name=routed.rule.name,
+                severity=routed.rule.severity.value,
+                rule_class=routed.rule_class.value,
+                route=routed.route.value,
+                reason=routed.reason,
+                assumed=routed.assumed,
+                constraint=routed.constraint_name or None,
+                fingerprint=routed.rule.fingerprint,
+            )
+            for table in project.tables
+            for routed in table.rules
+        )
+        return Explanation(rules=explained, warnings=project.warnings)
+
+
+def compile(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    out: StrPath | None = None,
+    db: str | None = None,
+    ddl: StrPath | Sequence[StrPath] = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+) -> Compilation:
+    """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
+    with open_project(Path(rules), db, _paths(ddl), dialect, ddl_dialect) as project:
+        engine, found = project.engine, project.found
+        rollout = plan_rollout(project.tables, project.schema, engine, found)
+        checks = plan_checks(project.tables, project.schema, found)
+        found.raise_errors()
+        files = {name: engine.script(phase, rollout.of(phase)) for name, phase in _SCRIPTS.items()}
+        files["checks.sql"] = engine.checks_script(checks)
+    if out is not None:
+        _write(Path(out), files)
+    return Compilation(
+        dialect=engine.name,
+        files=files,
+        constraints=rollout.constraints,
+        already_enforced=rollout.already_enforced,
+        warnings=project.warnings,
+    )
+
+
+def check(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    db: str,
+    tables: str | Sequence[str] = (),
+    store: bool = True,
+    store_schema: str = "ruleroute",
+) -> Run:
+    """Run the checks. With `store=False` they only count, and nothing is written."""
+    return _run("check", Path(rules), db, tables, store_schema if store else None)
+
+
+def load(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    db: str,
+    tables: str | Sequence[str] = (),
+    store_schema: str = "ruleroute",
+) -> Run:
+    """Run the checks, then insert the rows that have no E finding, all in one transaction."""
+    return _run("load", Path(rules), db, tables, store_schema)
+
+
+def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: str | None) -> Run:
+    with open_project(rules, db) as project:
+        if project.session is None:
+            raise refusal(f"{command} needs a database", remedy="Give its URL as `db`.")
+        tables = project.select([names] if isinstance(names, str) else names)
+        if command == "load":
+            unsourced = [table for table in tables if not table.spec.source]
+            tables = [table for table in tables if table.spec.source]
+            for table in unsourced if names or not tables else ():
+                remedy = "Add `source: staging.table` to say where its rows come from."
+                project.found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
+        project.require_sources(tables)
+        plan = plan_checks(tables, project.schema, project.found)
+        for check in plan.tables if command == "load" else ():
+            if check.target and not check.match:
+                message = (
+                    f"the source gives no key of {check.name}, so loading it twice appends its rows twice"
+                )
+                project.found.warn(message, check.table.spec.place, "Add a primary_key or unique rule.")
+        project.found.raise_errors()
+        return run_gate(project.session, plan, command, store, project.warnings)
+
+
+def _paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    try:
+        for name, text in files.items():
+            # Every script's first line says that ruleroute wrote it.
+            path, signature = folder / name, text.partition("\n")[0].encode()
+            if path.exists() and path.stat().st_size and not path.read_bytes().startswith(signature):
+                remedy = "Move it away, or choose another folder."
+                raise refusal(
+                    "ruleroute did not write this file, and will not replace it", Place(str(path)), remedy
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (folder / name).write_bytes(text.encode())
+    except OSError as error:
+        place = Place(str(error.filename or folder))
+        raise refusal(f"cannot write here: {error.strerror}", place, "Choose another folder.") from None

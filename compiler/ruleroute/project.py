@@ -1,0 +1,144 @@
+"""Opens what every command starts from: the rules, routed against the best schema at hand."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruleroute import dialect as dialects
+from ruleroute.diagnostics import Diagnostics, InputError, RunError, closest, refusal
+from ruleroute.dialect import Dialect, Session
+from ruleroute.files import expand, read_text
+from ruleroute.model.conditions import ForeignKey, expressions_of
+from ruleroute.model.expression import Op, SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.routes import RoutedTable
+from ruleroute.model.rules import RuleSet
+from ruleroute.model.schema import Schema
+from ruleroute.routing.lookup import unknown_table
+from ruleroute.routing.router import route_rules
+from ruleroute.rulefile.reader import read_rule_set
+
+MAX_DDL_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Project:
+    written_in: Dialect
+    engine: Dialect
+    schema: Schema
+    tables: Sequence[RoutedTable]
+    session: Session | None
+    found: Diagnostics
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(str, self.found.warnings))
+
+    def select(self, names: Sequence[str]) -> list[RoutedTable]:
+        """The tables with these names, which may leave out a schema that is not in doubt; or all."""
+        chosen = {self._find(name).name for name in names}
+        return [table for table in self.tables if not names or table.name in chosen]
+
+    def require_sources(self, tables: Sequence[RoutedTable]) -> None:
+        for spec in (table.spec for table in tables):
+            language = self.written_in.language
+            if spec.source and (
+                problem := unknown_table(spec.source, self.schema, spec.places["source"], language)
+            ):
+                self.found.add(problem)
+
+    def _find(self, name: str) -> RoutedTable:
+        try:
+            folded = ".".join(self.written_in.language.parse_name(name))
+        except SqlError:
+            folded = name
+        for spelling in (name, folded):  # the shell may have eaten the quotes
+            matches = [t for t in self.tables if spelling in (str(t.name), t.name.name)]
+            if len(matches) > 1:
+                options = " or ".join(str(table.name) for table in matches)
+                raise refusal(f"several tables are called {name}", remedy=f"Write {options}.")
+            if matches:
+                return matches[0]
+        names = [str(table.name) for table in self.tables]
+        guess = next((str(t.name) for t in self.tables if str(t.source) == folded), closest(name, names))
+        remedy = f"Did you mean {guess}?" if guess else f"They have: {', '.join(names)}."
+        raise refusal(f"the rules have no table {name}", remedy=remedy)
+
+
+@contextmanager
+def open_project(
+    rules: Path,
+    db: str | None,
+    ddl: Sequence[Path] = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+) -> Iterator[Project]:
+    """Raises InputError with every fault of the rules, those that only the schema shows included."""
+    found = Diagnostics()
+    chosen = chosen_engine(db, dialect)
+    rule_set = read_rule_set(rules, chosen, found)
+    written_in = dialects.named(rule_set.dialect)
+    engine = chosen or written_in
+    with ExitStack() as stack:
+        session = None
+        try:
+            if db is not None:
+                session = stack.enter_context(engine.connect(db))
+                schema = session.read_schema(_tables_named(rule_set, engine))
+            else:
+                reader = dialects.named(ddl_dialect) if ddl_dialect else engine
+                schema = _read_ddl(ddl or rule_set.ddl, reader, engine, found)
+        except InputError as error:
+            found.add(*error.diagnostics)
+            found.raise_errors()
+        except RunError:
+            found.raise_errors()  # a faulty rule file is the first thing to fix
+            raise
+        tables = route_rules(rule_set, schema, written_in, engine, found)
+        if session:
+            _verify(tables, schema, session, found)
+        if caveat := engine.caveat(written_in):
+            found.warn(caveat)
+        found.raise_errors()
+        yield Project(written_in, engine, schema, tables, session, found)
+
+
+def chosen_engine(db: str | None, dialect: str | None) -> Dialect | None:
+    connected = dialects.for_url(db) if db is not None else None
+    named = dialects.named(dialect) if dialect else None
+    if connected and named and connected is not named:
+        raise refusal(
+            f"the dialect is {named.name}, but the database is {connected.title}",
+            remedy="Leave out one of --dialect and --db (or RULEROUTE_DB).",
+        )
+    return connected or named
+
+
+def _read_ddl(paths: Sequence[Path], reader: Dialect, engine: Dialect, found: Diagnostics) -> Schema:
+    files = [read_text(file, MAX_DDL_BYTES) for path in paths for file in expand(path, (".sql",))]
+    return reader.read_ddl(files, engine.default_schema, found) if files else Schema()
+
+
+def _tables_named(rule_set: RuleSet, engine: Dialect) -> set[TableName]:
+    names = set()
+    for table in rule_set.tables:
+        names |= {table.name, table.source or table.name}
+        for rule in table.rules:
+            if isinstance(rule.condition, ForeignKey):
+                names.add(rule.condition.parent)
+            for expression in filter(None, [*expressions_of(rule.condition), rule.where]):
+                nodes = (node for node in expression.tree.walk() if node.op is Op.TABLE)
+                names.update(TableName(*(engine.default_schema, *node.name)[-2:]) for node in nodes)
+    return names
+
+
+def _verify(tables: Sequence[RoutedTable], schema: Schema, session: Session, found: Diagnostics) -> None:
+    """The server has the last word on whether the SQL is valid, before any row is read."""
+    for table in tables:
+        if target := schema.tables.get(table.name):
+            parts = [e for rule in table.rules for e in (*expressions_of(rule.condition), rule.where) if e]
+            for expression, error in session.verify(target, parts):
+                found.error(
+                    error.message, expression.place_of(error.offset) or table.spec.place, error.remedy
+                )

@@ -14,7 +14,7 @@ from typing import Any
 
 import psycopg
 
-from ruleroute_postgres.schema.library_queries import QUERIES
+from ruleroute_postgres.schema.library_reader import read_library_rows, read_type_keys
 from ruleroute_postgres.server import throwaway_server
 
 TARGET = Path(__file__).parent.parent / "dialects/ruleroute_postgres/language/builtins.json"
@@ -24,16 +24,16 @@ SHAPES = {"types": (1, (5, 6)), "functions": (3, (4,)), "operators": (3, (4,)), 
 
 
 def main(folders: list[str]) -> None:
-    merged: dict[str, dict[str, list[Any]]] = {name: {} for name in QUERIES}
+    merged: dict[str, dict[str, list[Any]]] = {name: {} for name in SHAPES}
     versions = []
     for folder in folders:
         os.environ["RULEROUTE_PG_BIN"] = folder
         with throwaway_server() as server, psycopg.connect(server.url()) as connection:
             versions.append(connection.info.server_version // 10000)
-            for name, query in QUERIES.items():
+            for name, found in read_library_rows(connection, read_type_keys(connection)).items():
                 width, volatilities = SHAPES[name]
-                for row in connection.execute(query):
-                    kept = merged[name].setdefault(json.dumps(row[:width]), list(row))
+                for row in found:
+                    kept = merged[name].setdefault(json.dumps(row[:width]), row)
                     for column in volatilities:
                         kept[column] = kept[column] and row[column] and max(kept[column], row[column])
     sections = [f'"versions": {json.dumps(sorted(versions))}']

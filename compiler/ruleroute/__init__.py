@@ -14,6 +14,4 @@ def __getattr__(name: str) -> object:
     # Imported on first use, so that `ruleroute --help` does not wait for the parsers.
     if name not in __all__:
         raise AttributeError(f"module 'ruleroute' has no attribute {name!r}")
-    return getattr(
-        import_module("ruleroute.diagnostics" if name.endswith("Error") else "ruleroute.api"), name
-    )
+    return getattr(import_module("ruleroute.diagnostics" if name.endswith("Error") else "ruleroute.api"), name)

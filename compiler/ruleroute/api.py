@@ -86,11 +86,7 @@ def check(
 
 
 def load(
-    rules: StrPath = "ruleroute.yml",
-    *,
-    db: str,
-    tables: str | Sequence[str] = (),
-    store_schema: str = "ruleroute",
+    rules: StrPath = "ruleroute.yml", *, db: str, tables: str | Sequence[str] = (), store_schema: str = "ruleroute"
 ) -> Run:
     """Run the checks, then insert the rows that have no E finding, all in one transaction."""
     return _run("load", Path(rules), db, tables, store_schema)
@@ -111,9 +107,7 @@ def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: 
         plan = plan_checks(tables, project.schema, project.found)
         for check in plan.tables if command == "load" else ():
             if check.target and not check.match:
-                message = (
-                    f"the source gives no key of {check.name}, so loading it twice appends its rows twice"
-                )
+                message = f"the source gives no key of {check.name}, so loading it twice appends its rows twice"
                 project.found.warn(message, check.table.spec.place, "Add a primary_key or unique rule.")
         project.found.raise_errors()
         return run_gate(project.session, plan, command, store, project.warnings)
@@ -130,9 +124,7 @@ def _write(folder: Path, files: dict[str, str]) -> None:
             path, signature = folder / name, text.partition("\n")[0].encode()
             if path.exists() and path.stat().st_size and not path.read_bytes().startswith(signature):
                 remedy = "Move it away, or choose another folder."
-                raise refusal(
-                    "ruleroute did not write this file, and will not replace it", Place(str(path)), remedy
-                )
+                raise refusal("ruleroute did not write this file, and will not replace it", Place(str(path)), remedy)
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
             (folder / name).write_bytes(text.encode())

@@ -35,9 +35,7 @@ class Binder:
             return node.with_args(tuple(self._bind_clause(part, scope, scopes) for part in node.args))
         return node.with_args(tuple(self.bind(arg, scopes) for arg in node.args)) if node.args else node
 
-    def _bind_clause(
-        self, part: Node, scope: dict[str, Columns], scopes: tuple[Mapping[str, Columns], ...]
-    ) -> Node:
+    def _bind_clause(self, part: Node, scope: dict[str, Columns], scopes: tuple[Mapping[str, Columns], ...]) -> Node:
         # These may also name the query's outputs, which are not tracked.
         outputs: dict[str, Columns] = {"": None} if part.text in ("order", "group", "distinct") else {}
         return self.bind(part, ({**scope, **outputs}, *scopes))
@@ -76,9 +74,7 @@ class Binder:
             if None in scope.values() or name in scope:
                 return Node(Op.INNER, ("", name), start=node.start)
         if self.row is not None and name not in self.row:
-            nearby = {
-                c: t for scope in scopes for columns in scope.values() for c, t in (columns or {}).items()
-            }
+            nearby = {c: t for scope in scopes for columns in scope.values() for c, t in (columns or {}).items()}
             return self._found(node, Op.OWN, (name,), {**nearby, **self.row})
         return self._found(node, Op.OWN, (name,), self.row)
 

@@ -45,22 +45,13 @@ def _shared_options(command: Command) -> Command:
     path = click.Path(path_type=Path)
     options = [
         click.option(
-            "-r",
-            "--rules",
-            type=path,
-            default="ruleroute.yml",
-            show_default=True,
-            help="Rule file or folder.",
+            "-r", "--rules", type=path, default="ruleroute.yml", show_default=True, help="Rule file or folder."
         ),
         click.option("--db", envvar="RULEROUTE_DB", metavar="URL", help="The database; or set RULEROUTE_DB."),
-        click.option(
-            "--ddl", type=path, multiple=True, help="DDL file or folder, for use without a database."
-        ),
+        click.option("--ddl", type=path, multiple=True, help="DDL file or folder, for use without a database."),
         click.option("--dialect", metavar="NAME", help="The engine: postgres or sqlserver."),
         click.option("--ddl-dialect", metavar="NAME", help="The DDL's engine, where that is another."),
-        click.option(
-            "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True
-        ),
+        click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True),
     ]
     for option in reversed(options):
         command = option(command)
@@ -113,9 +104,7 @@ def compile_(out: Path, rules: Path, form: str, **schema: Any) -> None:
     from ruleroute import api
     from ruleroute.output.text_format import show_compilation
 
-    _show(
-        api.compile(rules, out=out, **_one_schema(**schema)), form, lambda done: show_compilation(done, out)
-    )
+    _show(api.compile(rules, out=out, **_one_schema(**schema)), form, lambda done: show_compilation(done, out))
 
 
 @cli.command()
@@ -123,9 +112,7 @@ def compile_(out: Path, rules: Path, form: str, **schema: Any) -> None:
 @_shared_options
 @click.option("--no-store", is_flag=True, help="Only count. Works on a read-only connection.")
 @_store_schema
-def check(
-    tables: tuple[str, ...], rules: Path, form: str, no_store: bool, store_schema: str, **schema: Any
-) -> None:
+def check(tables: tuple[str, ...], rules: Path, form: str, no_store: bool, store_schema: str, **schema: Any) -> None:
     """Run the checks and store the findings."""
     from ruleroute import api
 
@@ -146,10 +133,7 @@ def load(tables: tuple[str, ...], rules: Path, form: str, store_schema: str, **s
 
 def _one_schema(db: str | None, ddl: tuple[Path, ...], **dialects: str | None) -> dict[str, Any]:
     """--ddl on the command line outranks a database that only the environment names."""
-    if (
-        ddl
-        and click.get_current_context().get_parameter_source("db") is click.core.ParameterSource.ENVIRONMENT
-    ):
+    if ddl and click.get_current_context().get_parameter_source("db") is click.core.ParameterSource.ENVIRONMENT:
         db = None
     if db and ddl:
         click.echo("warning: --ddl is not read, because the database is", err=True)
@@ -162,9 +146,7 @@ def _database(db: str | None, ddl: tuple[Path, ...], dialect: str | None, ddl_di
 
     url = db or next(filter(None, (engine.ambient_url() for engine in installed().values())), None)
     if url is None:
-        raise click.UsageError(
-            "Name the database with --db postgresql://user@host/database, or RULEROUTE_DB."
-        )
+        raise click.UsageError("Name the database with --db postgresql://user@host/database, or RULEROUTE_DB.")
     chosen_engine(url, dialect)
     if ddl or ddl_dialect:
         click.echo("warning: --ddl is not read, because the database is", err=True)

@@ -123,6 +123,4 @@ def closest(word: str, candidates: Iterable[str]) -> str | None:
 
 
 def _in_file_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    return sorted(
-        diagnostics, key=lambda d: (d.place.file, d.place.line, d.place.column) if d.place else ("", 0, 0)
-    )
+    return sorted(diagnostics, key=lambda d: (d.place.file, d.place.line, d.place.column) if d.place else ("", 0, 0))

@@ -7,15 +7,15 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Protocol
 
-from ruleroute.diagnostics import Diagnostics, Place, refusal
+from ruleroute.diagnostics import Diagnostic, Diagnostics, Place, refusal
 from ruleroute.files import TextFile
 from ruleroute.model.checks import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
-from ruleroute.model.expression import Expression, Node, SqlError
+from ruleroute.model.expression import Expression, Node
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
-from ruleroute.model.routes import Behaviour
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.routes import Behaviour, RoutedRule
+from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Phase, Step
 
 # The dialect of a rule file that names none.
@@ -75,8 +75,8 @@ class Session(Protocol):
 
     def read_schema(self, tables: Collection[TableName]) -> Schema: ...
 
-    def verify(self, table: Table, expressions: Sequence[Expression]) -> list[tuple[Expression, SqlError]]:
-        """Have the server read the expressions without running them; give those that it refuses."""
+    def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
+        """Have the server read the rules' SQL without running it, and say what it refuses."""
 
     def run(self, plan: CheckPlan, command: str, store: str | None) -> AbstractContextManager[Batch]:
         """Evaluate the plan on one snapshot, and commit when the block ends well.
@@ -96,9 +96,7 @@ class Dialect(Protocol):
     @property
     def language(self) -> Language: ...
 
-    def restate(
-        self, expression: Expression, table: TableName, written_in: "Dialect", *, boolean: bool
-    ) -> Expression:
+    def restate(self, expression: Expression, table: TableName, written_in: "Dialect", *, boolean: bool) -> Expression:
         """The same expression in this engine's SQL, or SqlError where there is no faithful form."""
 
     def caveat(self, written_in: "Dialect") -> str | None:
@@ -108,9 +106,7 @@ class Dialect(Protocol):
 
     def name_fits(self, name: str) -> bool: ...
 
-    def obstacle(
-        self, table: TableName, condition: Condition, where: Expression | None, schema: Schema
-    ) -> str | None:
+    def obstacle(self, table: TableName, condition: Condition, where: Expression | None, schema: Schema) -> str | None:
         """Why this engine cannot hold the condition as a constraint, if it cannot.
 
         Raises SqlError if it cannot even check it.

@@ -9,26 +9,18 @@ from ruleroute.model.results import Rows, RuleResult, Run, TableResult
 from ruleroute.model.rules import Severity
 
 
-def run_gate(
-    session: Session, plan: CheckPlan, command: str, store: str | None, warnings: tuple[str, ...]
-) -> Run:
+def run_gate(session: Session, plan: CheckPlan, command: str, store: str | None, warnings: tuple[str, ...]) -> Run:
     with session.run(plan, command, store) as batch:
         results = [_result(check, batch) for check in plan.tables]
         # One transaction loads all tables, and a child counts on its parent, so they are held together.
         if cause := next((result for result in results if result.blocked), None):
             held_with = f"held together with {cause.table}"
-            results = [
-                replace(r, blocked=True, blocked_because=r.blocked_because or held_with) for r in results
-            ]
+            results = [replace(r, blocked=True, blocked_because=r.blocked_because or held_with) for r in results]
         if command == "load":
             results = _held(results) if cause else _loaded(plan, results, batch)
         findings_sql = batch.record(results)
     return Run(
-        command=command,
-        run_id=batch.run_id,
-        tables=tuple(results),
-        findings_sql=findings_sql,
-        warnings=warnings,
+        command=command, run_id=batch.run_id, tables=tuple(results), findings_sql=findings_sql, warnings=warnings
     )
 
 

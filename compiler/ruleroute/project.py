@@ -43,9 +43,7 @@ class Project:
     def require_sources(self, tables: Sequence[RoutedTable]) -> None:
         for spec in (table.spec for table in tables):
             language = self.written_in.language
-            if spec.source and (
-                problem := unknown_table(spec.source, self.schema, spec.places["source"], language)
-            ):
+            if spec.source and (problem := unknown_table(spec.source, self.schema, spec.places["source"], language)):
                 self.found.add(problem)
 
     def _find(self, name: str) -> RoutedTable:
@@ -68,11 +66,7 @@ class Project:
 
 @contextmanager
 def open_project(
-    rules: Path,
-    db: str | None,
-    ddl: Sequence[Path] = (),
-    dialect: str | None = None,
-    ddl_dialect: str | None = None,
+    rules: Path, db: str | None, ddl: Sequence[Path] = (), dialect: str | None = None, ddl_dialect: str | None = None
 ) -> Iterator[Project]:
     """Raises InputError with every fault of the rules, those that only the schema shows included."""
     found = Diagnostics()
@@ -96,8 +90,9 @@ def open_project(
             found.raise_errors()  # a faulty rule file is the first thing to fix
             raise
         tables = route_rules(rule_set, schema, written_in, engine, found)
-        if session:
-            _verify(tables, schema, session, found)
+        for table in tables:
+            if session and table.name in schema.tables:
+                found.add(*session.verify(table.name, table.rules))
         if caveat := engine.caveat(written_in):
             found.warn(caveat)
         found.raise_errors()
@@ -131,14 +126,3 @@ def _tables_named(rule_set: RuleSet, engine: Dialect) -> set[TableName]:
                 nodes = (node for node in expression.tree.walk() if node.op is Op.TABLE)
                 names.update(TableName(*(engine.default_schema, *node.name)[-2:]) for node in nodes)
     return names
-
-
-def _verify(tables: Sequence[RoutedTable], schema: Schema, session: Session, found: Diagnostics) -> None:
-    """The server has the last word on whether the SQL is valid, before any row is read."""
-    for table in tables:
-        if target := schema.tables.get(table.name):
-            parts = [e for rule in table.rules for e in (*expressions_of(rule.condition), rule.where) if e]
-            for expression, error in session.verify(target, parts):
-                found.error(
-                    error.message, expression.place_of(error.offset) or table.spec.place, error.remedy
-                )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
@@ -27,15 +27,16 @@ def violation(condition: NotNull | Predicate, where: Expression | None, table: T
     return f"({assertion(condition, where, table)}) IS FALSE"
 
 
+def joins(key: ForeignKey, child: str, parent: str) -> str:
+    pairs = zip(key.columns, key.parent_columns, strict=True)
+    return " AND ".join(f"{parent}.{quote(theirs)} = {child}.{quote(own)}" for own, theirs in pairs)
+
+
 def key_sql(key: Expression) -> str:
     """A part of a key as an index wants it."""
     if key.column is not None:
         return quote(key.column)
-    return (
-        key.sql
-        if key.tree.op is Op.CALL and key.sql.lower().startswith(f"{key.tree.text}(")
-        else f"({key.sql})"
-    )
+    return key.sql if key.tree.op is Op.CALL and key.sql.lower().startswith(f"{key.tree.text}(") else f"({key.sql})"
 
 
 def with_tables(expression: Expression, relation: Callable[[TableName, bool], str]) -> str:

@@ -64,16 +64,12 @@ def tell() -> None:
         story.psql("-f", "v1/validate.sql")
         story.psql("-c", "\\d core.customer")
 
-        story.say(
-            "3. Every rule runs on the incoming rows. The good ones load, and the bad ones are counted."
-        )
+        story.say("3. Every rule runs on the incoming rows. The good ones load, and the bad ones are counted.")
         story.ruleroute("load")
         story.psql("-c", "SELECT * FROM staging.customer ORDER BY 1")
         story.psql("-c", "SELECT * FROM core.customer ORDER BY 1")
 
-        story.say(
-            "4. Promote the rule adult to `severity: E`. The findings are the same, but row 3 is now rejected."
-        )
+        story.say("4. Promote the rule adult to `severity: E`. The findings are the same, but row 3 is now rejected.")
         story.write_rules(_PROMOTED)
         story.ruleroute("check", expect=1)
 
@@ -87,9 +83,7 @@ def tell() -> None:
         story.psql("-f", "v2/validate.sql")
         story.psql("-c", "\\d core.customer")
 
-        story.say(
-            "7. Demote it to W again. The rollback removes that CHECK and nothing else, and row 3 loads."
-        )
+        story.say("7. Demote it to W again. The rollback removes that CHECK and nothing else, and row 3 loads.")
         story.write_rules(RULES)
         story.psql("-f", "v2/rollback.sql")
         story.psql("-c", "\\d core.customer")
@@ -129,13 +123,9 @@ class _Story:
 
     def run(self, command: list[str | Path], expect: int = 0) -> None:
         # Nothing in the environment may point the demo at one of the user's databases.
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(("PG", "RULEROUTE_"))
-        }
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "RULEROUTE_"))}
         environment["RULEROUTE_DB"] = self.server.url()
         self.console.file.flush()
-        done = subprocess.run(
-            command, cwd=self.folder, env=environment, stderr=subprocess.STDOUT, check=False
-        )
+        done = subprocess.run(command, cwd=self.folder, env=environment, stderr=subprocess.STDOUT, check=False)
         if done.returncode != expect:
             raise RunError(f"the demo's last command ended with exit code {done.returncode}, not {expect}")

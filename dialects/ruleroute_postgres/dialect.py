@@ -32,9 +32,7 @@ class Postgres(Dialect):
     def language(self) -> Language:
         return PostgresLanguage()
 
-    def restate(
-        self, expression: Expression, table: TableName, written_in: Dialect, *, boolean: bool
-    ) -> Expression:
+    def restate(self, expression: Expression, table: TableName, written_in: Dialect, *, boolean: bool) -> Expression:
         if written_in is self or (expression.column is not None and not boolean):
             return expression
         raise SqlError(
@@ -53,9 +51,7 @@ class Postgres(Dialect):
     def name_fits(self, name: str) -> bool:
         return len(name.encode()) <= MAX_NAME_BYTES
 
-    def obstacle(
-        self, table: TableName, condition: Condition, where: Expression | None, schema: Schema
-    ) -> str | None:
+    def obstacle(self, table: TableName, condition: Condition, where: Expression | None, schema: Schema) -> str | None:
         return limits.obstacle(table, condition, schema)
 
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
@@ -76,7 +72,5 @@ class Postgres(Dialect):
         return connect(url)
 
     def ambient_url(self) -> str | None:
-        named = any(
-            os.environ.get(name) for name in ("PGHOST", "PGHOSTADDR", "PGDATABASE", "PGSERVICE", "PGPORT")
-        )
+        named = any(os.environ.get(name) for name in ("PGHOST", "PGHOSTADDR", "PGDATABASE", "PGSERVICE", "PGPORT"))
         return "postgresql://" if named else None

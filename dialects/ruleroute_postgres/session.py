@@ -9,13 +9,15 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ruleroute.diagnostics import RunError, refusal
+from ruleroute.diagnostics import Diagnostic, RunError, refusal
 from ruleroute.dialect import Batch
 from ruleroute.model.checks import CheckPlan
-from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.conditions import Exclusion, ForeignKey, Unique, expressions_of
+from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Schema, Table
-from ruleroute_postgres.conditions import with_tables
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.schema import Schema
+from ruleroute_postgres.conditions import joins, with_tables
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.pipeline.run import run_plan
 from ruleroute_postgres.schema.catalog import read_catalog
@@ -66,32 +68,51 @@ class PostgresSession:
     @contextmanager
     def _reading(self, action: str) -> Iterator[None]:
         with doing(action), self.connection.transaction():
-            self.connection.execute(
-                f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self.settings}"
-            )
+            self.connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self.settings}")
             yield
 
     def read_schema(self, tables: Collection[TableName]) -> Schema:
         with self._reading("read the catalog"):
             return read_catalog(self.connection, tables)
 
-    def verify(self, table: Table, expressions: Sequence[Expression]) -> list[tuple[Expression, SqlError]]:
-        with self._reading(f"verify the rules of {table.name}"):
-            errors = ((e, self._parse(table, e)) for e in expressions if e.column is None)
-            return [(expression, error) for expression, error in errors if error]
+    def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
+        with self._reading(f"verify the rules of {table}"):
+            return [problem for rule in rules if (problem := self._verify(table, rule))]
 
-    def _parse(self, table: Table, expression: Expression) -> SqlError | None:
+    def _verify(self, table: TableName, routed: RoutedRule) -> Diagnostic | None:
+        rows, condition = f"FROM {qualified(table)}", routed.condition
+        expressions = [e for e in (*expressions_of(condition), routed.where) if e]
+        texts = [with_tables(expression, lambda name, _: qualified(name)) for expression in expressions]
+        for expression, sql in zip(expressions, texts, strict=True):
+            if expression.column is None and (refused := self._parse(f"SELECT ({sql}) {rows}")):
+                offset = max(refused.offset - len("SELECT ("), 0) if sql == expression.sql else 0
+                place = expression.place_of(offset) or routed.rule.place
+                return Diagnostic(refused.message, place, refused.remedy)
+        match condition:
+            case Unique(keys):
+                query = f"SELECT {rows} ORDER BY {', '.join(f'({sql})' for sql in texts[: len(keys)])}"
+            case Exclusion(_, operators):
+                tests = (f"({sql}) {operator} ({sql})" for sql, operator in zip(texts, operators, strict=False))
+                query = f"SELECT {rows} WHERE {' AND '.join(tests)}"
+            case ForeignKey(parent=parent):
+                query = f"SELECT {rows} AS c JOIN {qualified(parent)} AS p ON {joins(condition, 'c', 'p')}"
+            case _:
+                return None
+        refused = self._parse(query)
+        remedy = "The values of a key must be comparable with each other. Check the columns' types."
+        return Diagnostic(refused.message, routed.rule.place, remedy) if refused else None
+
+    def _parse(self, query: str) -> SqlError | None:
         """Parsing resolves names, types and constants, but runs nothing and needs no right to the table."""
-        head, sql = "PREPARE ruleroute AS SELECT (", with_tables(expression, lambda name, _: qualified(name))
+        head = "PREPARE ruleroute AS "
         try:
             with self.connection.transaction():
-                self.connection.execute(f"{head}{sql}) FROM {qualified(table.name)}; DEALLOCATE ruleroute")
+                self.connection.execute(f"{head}{query}; DEALLOCATE ruleroute")
         except psycopg.Error as error:
             if (error.sqlstate or "")[:2] not in ("0A", "22", "3F", "42") or error.sqlstate == "42501":
                 raise
-            offset = int(error.diag.statement_position or 0) - len(head) - 1 if sql == expression.sql else 0
             remedy = error.diag.message_hint or "PostgreSQL refuses it as it stands."
-            return SqlError(describe(error), max(offset, 0), remedy)
+            return SqlError(describe(error), int(error.diag.statement_position or 0) - len(head) - 1, remedy)
         return None
 
     def run(self, plan: CheckPlan, command: str, store: str | None) -> AbstractContextManager[Batch]:

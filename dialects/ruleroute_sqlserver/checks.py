@@ -24,10 +24,7 @@ def checks_script(plan: CheckPlan) -> str:
         for rule in (rule for rule in check.rules if not _is_row_local(rule)):
             parents = []
             if isinstance(key := rule.condition, ForeignKey):
-                parents = [
-                    key.parent,
-                    *([sources[key.parent]] if check.staged and key.parent in sources else []),
-                ]
+                parents = [key.parent, *([sources[key.parent]] if check.staged and key.parent in sources else [])]
             counted = _count(check, rule, [qualified(parent) for parent in parents])
             queries.append(f"{comment(rule.rule.name)}\nSELECT {_labels(check, rule)}, ({counted})")
         body = "\nUNION ALL\n".join(queries)
@@ -57,9 +54,7 @@ def _scan(check: TableCheck, rules: list[RoutedRule]) -> str:
     for number, rule in enumerate(rules, 1):
         assert isinstance(rule.condition, NotNull | Predicate)
         test = violation(rule.condition, rule.where)
-        counts.append(
-            f"    {comment(rule.rule.name)}\n    COUNT_BIG(CASE WHEN {test} THEN 1 END) AS r{number}"
-        )
+        counts.append(f"    {comment(rule.rule.name)}\n    COUNT_BIG(CASE WHEN {test} THEN 1 END) AS r{number}")
         rows.append(f"    ({_labels(check, rule)}, scan.r{number})")
     return (
         "SELECT v.* FROM (SELECT\n" + ",\n".join(counts) + f"\n    FROM {_rows(check)}\n) AS scan\n"
@@ -72,17 +67,9 @@ def _count(check: TableCheck, rule: RoutedRule, parents: list[str]) -> str:
     tests = [f"({rule.where.sql})"] if rule.where else []
     if isinstance(condition, ForeignKey):
         pairs = zip(condition.columns, condition.parent_columns, strict=True)
-        joined = " AND ".join(
-            f"ruleroute_parent.{quote(theirs)} = {alias}.{quote(own)}" for own, theirs in pairs
-        )
-        tests += (
-            f"{quote(column)} IS NOT NULL"
-            for column in condition.columns
-            if column not in condition.flags_null
-        )
-        tests += (
-            f"NOT EXISTS (SELECT 1 FROM {parent} AS ruleroute_parent WHERE {joined})" for parent in parents
-        )
+        joined = " AND ".join(f"ruleroute_parent.{quote(theirs)} = {alias}.{quote(own)}" for own, theirs in pairs)
+        tests += (f"{quote(column)} IS NOT NULL" for column in condition.columns if column not in condition.flags_null)
+        tests += (f"NOT EXISTS (SELECT 1 FROM {parent} AS ruleroute_parent WHERE {joined})" for parent in parents)
         return f"SELECT COUNT_BIG(*) FROM {_rows(check)}{_where(tests)}"
     if isinstance(condition, Unique):
         return _duplicates(check, condition, tests)

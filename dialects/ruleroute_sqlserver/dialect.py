@@ -30,15 +30,11 @@ class SqlServer(Dialect):
     def language(self) -> Language:
         return TransactSql()
 
-    def restate(
-        self, expression: Expression, table: TableName, written_in: Dialect, *, boolean: bool
-    ) -> Expression:
+    def restate(self, expression: Expression, table: TableName, written_in: Dialect, *, boolean: bool) -> Expression:
         if written_in is self:
             return expression
         translator = Translator(table.name)
-        return replace(
-            expression, sql=(translator.condition if boolean else translator.value)(expression.tree)
-        )
+        return replace(expression, sql=(translator.condition if boolean else translator.value)(expression.tree))
 
     def caveat(self, written_in: Dialect) -> str | None:
         if written_in is self:
@@ -58,13 +54,9 @@ class SqlServer(Dialect):
     def name_fits(self, name: str) -> bool:
         return len(name.encode("utf-16-le")) <= 2 * MAX_NAME_LENGTH
 
-    def obstacle(
-        self, table: TableName, condition: Condition, where: Expression | None, schema: Schema
-    ) -> str | None:
+    def obstacle(self, table: TableName, condition: Condition, where: Expression | None, schema: Schema) -> str | None:
         if isinstance(condition, Exclusion):
-            raise SqlError(
-                "SQL Server has no exclusion constraints", remedy="Write the test with NOT EXISTS."
-            )
+            raise SqlError("SQL Server has no exclusion constraints", remedy="Write the test with NOT EXISTS.")
         return rollout.obstacle(condition, where)
 
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:

@@ -21,20 +21,7 @@ _CLOCKS = frozenset(
     ]
 )
 _AGGREGATES = frozenset(
-    [
-        "count",
-        "sum",
-        "avg",
-        "min",
-        "max",
-        "stddev",
-        "stdev",
-        "stdevp",
-        "var",
-        "varp",
-        "variance",
-        "groupconcat",
-    ]
+    ["count", "sum", "avg", "min", "max", "stddev", "stdev", "stdevp", "var", "varp", "variance", "groupconcat"]
 )
 _DETERMINISTIC = frozenset(
     [
@@ -124,9 +111,7 @@ def _require_condition(node: Node) -> None:
         for arg in node.args:
             _require_condition(arg)
     elif node.op not in _CONDITIONS and node.name[-1:] not in [(name,) for name in (*_COMPARISONS, "escape")]:
-        raise SqlError(
-            "this is a value, not a condition", node.start, "Compare it with something: `active = 1`."
-        )
+        raise SqlError("this is a value, not a condition", node.start, "Compare it with something: `active = 1`.")
 
 
 def _doubt(node: Node) -> str | None:
@@ -136,7 +121,7 @@ def _doubt(node: Node) -> str | None:
         arg.op is Op.TYPE and ("date" in arg.text or "char" in arg.text) for arg in node.args
     ):
         return "converting to or from a date can depend on the session's language and DATEFORMAT"
-    return None if node.text in _DETERMINISTIC else f"{node.text} is not known to be deterministic"
+    return None if node.text in _DETERMINISTIC | _AGGREGATES else f"{node.text} is not known to be deterministic"
 
 
 def _own_level(node: Node) -> Iterator[Node]:

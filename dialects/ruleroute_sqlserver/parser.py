@@ -60,10 +60,7 @@ def parse_expression(text: str) -> Expression:
         raise SqlError("sqlcmd would take this for one of its own commands", scripted.start(), remedy)
     try:
         select: Any = sqlglot.parse_one(_PREFIX + text, dialect="tsql")
-        if not isinstance(select, exp.Select) or {k for k, v in select.args.items() if v} != {
-            "expressions",
-            "where",
-        }:
+        if not isinstance(select, exp.Select) or {k for k, v in select.args.items() if v} != {"expressions", "where"}:
             raise SqlError("this is more than one expression", 0, _ONE_EXPRESSION)
         return Expression(text, _node(select.args["where"].this))
     except ParseError as error:
@@ -105,6 +102,8 @@ def _node(node: Any) -> Node:
     match node:
         case exp.Paren() | exp.Alias() | exp.Where() | exp.From():
             return _node(node.this)
+        case exp.Cast() if isinstance(node.parent, exp.Length | exp.Left | exp.Right) and node.is_type("text"):
+            return _node(node.this)  # sqlglot's own addition
         case exp.Subquery() if node.alias:
             return make(Op.DERIVED, _node(node.this), name=(node.alias,))
         case exp.Subquery():

@@ -56,7 +56,8 @@ def steps_for(addition: Addition) -> list[Step]:
         case ForeignKey(columns, parent, parent_columns, on_delete, on_update):
             # Nothing is deferred here, so RESTRICT is the same as the default.
             actions = {"DELETE": on_delete, "UPDATE": on_update}
-            definition = f"FOREIGN KEY ({quote_all(columns)}) REFERENCES {qualified(parent)} ({quote_all(parent_columns)})"
+            definition = f"FOREIGN KEY ({quote_all(columns)}) "
+            definition += f"REFERENCES {qualified(parent)} ({quote_all(parent_columns)})"
             definition += "".join(f" ON {e} {a.upper()}" for e, a in actions.items() if a and a != "restrict")
             return _untrusted_first(addition, definition)
         case Unique():
@@ -71,9 +72,7 @@ def _untrusted_first(addition: Addition, definition: str) -> list[Step]:
     validate = (f"ALTER TABLE {table} WITH CHECK CHECK CONSTRAINT {name}",)
     return [
         guard,
-        Step(
-            addition.table, addition.mark.rule, Phase.VALIDATE, "check the old rows", validate, "Sch-M", True
-        ),
+        Step(addition.table, addition.mark.rule, Phase.VALIDATE, "check the old rows", validate, "Sch-M", True),
         drop,
     ]
 
@@ -95,9 +94,7 @@ def _key(addition: Addition, key: Unique) -> list[Step]:
         guard = replace(guard, lock="S")
     else:
         kind = "PRIMARY KEY NONCLUSTERED" if key.primary else "UNIQUE"
-        guard, drop = _marked(
-            addition, "CONSTRAINT", f"ALTER TABLE {table} ADD CONSTRAINT {name} {kind} ({columns})"
-        )
+        guard, drop = _marked(addition, "CONSTRAINT", f"ALTER TABLE {table} ADD CONSTRAINT {name} {kind} ({columns})")
     if key.primary:
         hazards.append("on SQL Server, a primary key's columns must already be declared NOT NULL")
     return [replace(guard, scans=True, hazards=tuple(hazards)), drop]
@@ -115,7 +112,8 @@ def _marked(addition: Addition, kind: str, create: str) -> tuple[Step, Step]:
         )
 
     # A procedure's argument must be a plain constant, and the mark's JSON can spell `$` another way.
-    label = f"EXEC sys.sp_addextendedproperty N'ruleroute', {literal(str(mark).replace('$', chr(92) + 'u0024'))},\n        {path}"
+    value = literal(str(mark).replace("$", "\\u0024"))
+    label = f"EXEC sys.sp_addextendedproperty N'ruleroute', {value},\n        {path}"
     name = quote(addition.name)
     drop = (
         f"DROP INDEX {name} ON {qualified(table)}"
@@ -132,22 +130,12 @@ def _marked(addition: Addition, kind: str, create: str) -> tuple[Step, Step]:
             "Sch-M",
             when=f"NOT {has(mark.any_rollout)}",
         ),
-        Step(
-            table,
-            mark.rule,
-            Phase.DROP,
-            f"remove {addition.name}",
-            (drop,),
-            "Sch-M",
-            when=has(mark.this_rollout),
-        ),
+        Step(table, mark.rule, Phase.DROP, f"remove {addition.name}", (drop,), "Sch-M", when=has(mark.this_rollout)),
     )
 
 
 def script(phase: Phase, steps: Sequence[Step]) -> str:
-    header = (
-        f"-- {_HEADERS[phase]}\n-- Run it with sqlcmd -b -f 65001 -i. It is safe to run again.\n\n{_SETTINGS}"
-    )
+    header = f"-- {_HEADERS[phase]}\n-- Run it with sqlcmd -b -f 65001 -i. It is safe to run again.\n\n{_SETTINGS}"
     return "\n\n".join([header, *(map(_step, steps) if steps else ["-- There is nothing to do."])]) + "\n"
 
 
@@ -157,9 +145,7 @@ def _step(step: Step) -> str:
         comment(f"{step.table}, rule {step.rule}: {step.purpose}"),
         f"-- {step.lock} {'during a scan' if step.scans else 'for a moment'}; blocks {blocks}.",
     ]
-    statements = (
-        ["BEGIN TRANSACTION", *step.statements, "COMMIT"] if len(step.statements) > 1 else step.statements
-    )
+    statements = ["BEGIN TRANSACTION", *step.statements, "COMMIT"] if len(step.statements) > 1 else step.statements
     if step.when:
         lines += [f"IF {step.when}", "BEGIN", *(f"    {statement};" for statement in statements), "END;"]
     else:

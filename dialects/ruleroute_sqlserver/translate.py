@@ -69,8 +69,7 @@ class Translator:
         match node.op:
             case Op.AND | Op.OR:
                 parts = (
-                    f"({self.condition(arg)})" if arg.op in (Op.AND, Op.OR) else self.condition(arg)
-                    for arg in args
+                    f"({self.condition(arg)})" if arg.op in (Op.AND, Op.OR) else self.condition(arg) for arg in args
                 )
                 return f" {node.op.upper()} ".join(parts)
             case Op.NOT:
@@ -113,9 +112,7 @@ class Translator:
             case Op.STRING if _ISO_DATE.fullmatch(node.text):
                 # A datetime reads 'YYYY-MM-DD' by the session's language. A date does not.
                 return f"CAST({literal(node.text)} AS date)"
-            case Op.CAST if (
-                args[0].op is Op.STRING and args[1].name == ("date",) and _ISO_DATE.fullmatch(args[0].text)
-            ):
+            case Op.CAST if args[0].op is Op.STRING and args[1].name == ("date",) and _ISO_DATE.fullmatch(args[0].text):
                 return self.value(args[0])
             case Op.BOOLEAN:
                 return "1" if node.text == "true" else "0"
@@ -153,9 +150,7 @@ class Translator:
             raise SqlError(
                 "only a subquery of SELECT, FROM and WHERE is translated for SQL Server", node.start, _REMEDY
             )
-        sources = [
-            qualified(TableName(*t.name)) + "".join(f" AS {quote(a.name[0])}" for a in t.args) for t in tables
-        ]
+        sources = [qualified(TableName(*t.name)) + "".join(f" AS {quote(a.name[0])}" for a in t.args) for t in tables]
         return (
             f"SELECT {', '.join(map(inner.value, clauses.get('select', ()))) or 1}"
             + (f" FROM {', '.join(sources)}" if sources else "")
@@ -167,9 +162,7 @@ _REMEDY = "Rewrite the rule without it, or keep a rule file in `dialect: sqlserv
 
 
 def _is_condition(node: Node) -> bool:
-    return node.op in _CONDITIONS or (
-        node.op is Op.OPERATOR and len(node.name) == 1 and node.text in _COMPARISONS
-    )
+    return node.op in _CONDITIONS or (node.op is Op.OPERATOR and len(node.name) == 1 and node.text in _COMPARISONS)
 
 
 def _refusal(node: Node) -> SqlError:
@@ -179,13 +172,7 @@ def _refusal(node: Node) -> SqlError:
         Op.STRING: "the constant '{}'",
         Op.NUMBER: "the number {}",
     }.get(node.op, "{}")
-    name = (
-        f"the cast to {node.args[1].text}"
-        if node.op is Op.CAST
-        else node.text
-        if node.name
-        else node.op.value
-    )
+    name = f"the cast to {node.args[1].text}" if node.op is Op.CAST else node.text if node.name else node.op.value
     return SqlError(f"{what.format(name)} has no faithful translation for SQL Server", node.start, _REMEDY)
 
 
@@ -195,6 +182,4 @@ def _pattern(like: Node) -> str:
         raise SqlError("only a constant LIKE pattern is translated for SQL Server", like.start, _REMEDY)
     escape = like.args[2].text if len(like.args) > 2 else "\\"
     pieces = re.findall(f"{re.escape(escape)}.|." if escape else ".", like.args[1].text, re.S)
-    return literal(
-        "".join(f"[{p[-1]}]" if p == "[" or (len(p) > 1 and p[-1] in "%_[") else p[-1] for p in pieces)
-    )
+    return literal("".join(f"[{p[-1]}]" if p == "[" or (len(p) > 1 and p[-1] in "%_[") else p[-1] for p in pieces))

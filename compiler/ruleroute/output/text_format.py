@@ -23,16 +23,10 @@ def show_explanation(explanation: Explanation) -> None:
         table = _table("rule", "severity", "class", "route", "why")
         for rule in rules:
             route = _text(rule.route + " (assumed)" * rule.assumed, "green" if rule.constraint else "")
-            table.add_row(
-                _text(rule.name), _severity(rule.severity), rule.rule_class, route, _text(rule.reason)
-            )
+            table.add_row(_text(rule.name), _severity(rule.severity), rule.rule_class, route, _text(rule.reason))
         _print(_text(name, "bold"), table, Text())
     held = sum(1 for rule in explanation.rules if rule.constraint)
-    _print(
-        Text(
-            f"{_count(len(explanation.rules), 'rule')}, all checked in the pipeline; {held} also in the schema."
-        )
-    )
+    _print(Text(f"{_count(len(explanation.rules), 'rule')}, all checked in the pipeline; {held} also in the schema."))
     if any(rule.assumed for rule in explanation.rules):
         _print(Text("Give --ddl or --db to replace the assumptions with the columns' real types."))
 
@@ -87,9 +81,7 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
         for rule in sorted(failed, key=lambda rule: list(_COLOURS).index(rule.severity)):
             severity = _severity(rule.severity) + Text(", tolerated" * rule.tolerated)
             example = [_text(_example(rule.examples[0]) if rule.examples else "")] if shown else []
-            table.add_row(
-                _text(rule.name), severity, f"{rule.findings:,}", _share(rule, rows.input), *example
-            )
+            table.add_row(_text(rule.name), severity, f"{rule.findings:,}", _share(rule, rows.input), *example)
         _print(table)
     if clean := len(result.rules) - len(failed):
         _print(Text(f"  {_count(clean, 'other rule' if failed else 'rule')} found nothing."))
@@ -134,9 +126,7 @@ def _text(text: str, style: str = "") -> Text:
 def _table(*headers: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for header in headers:
-        table.add_column(
-            header, overflow="fold", no_wrap=header in ("severity", "class", "findings", "share")
-        )
+        table.add_column(header, overflow="fold", no_wrap=header in ("severity", "class", "findings", "share"))
     return table
 
 

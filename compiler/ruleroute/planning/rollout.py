@@ -26,17 +26,13 @@ class Rollout:
         return [step for step in self.steps if step.phase is phase]
 
 
-def plan_rollout(
-    tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
-) -> Rollout:
+def plan_rollout(tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics) -> Rollout:
     wanted: dict[tuple[TableName, str], tuple[RoutedRule, Addition]] = {}
     for table in sorted(tables, key=lambda table: table.name):
         for rule, addition in _additions(table, schema.tables.get(table.name), engine):
             wanted.setdefault((table.name, addition.mark.definition), (rule, addition))
     existing = {name: _definitions(table) for name, table in schema.tables.items()}
-    missing = [
-        pair for (name, definition), pair in wanted.items() if definition not in existing.get(name, ())
-    ]
+    missing = [pair for (name, definition), pair in wanted.items() if definition not in existing.get(name, ())]
     missing.sort(key=lambda pair: _ORDER.index(Predicate if _is_check(pair[1]) else type(pair[1].condition)))
     rollout = digest("\0".join(f"{a.table} {a.name} {a.mark.definition}" for _, a in missing), 8)
     forward: list[Step] = []
@@ -59,9 +55,7 @@ def _is_check(addition: Addition) -> bool:
     return isinstance(addition.condition, NotNull) and addition.where is not None
 
 
-def _additions(
-    table: RoutedTable, target: Table | None, engine: Dialect
-) -> Iterator[tuple[RoutedRule, Addition]]:
+def _additions(table: RoutedTable, target: Table | None, engine: Dialect) -> Iterator[tuple[RoutedRule, Addition]]:
     rules = [rule for rule in table.rules if rule.route is not Route.PIPELINE]
     mandatory = {column.name for column in target.columns.values() if column.not_null} if target else set()
     for rule in rules:

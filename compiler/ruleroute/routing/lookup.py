@@ -20,9 +20,7 @@ def unknown_column(
     return Diagnostic(f"{owner} has no column {name}", place, remedy)
 
 
-def unknown_table(
-    name: TableName, schema: Schema, place: Place | None, language: Language
-) -> Diagnostic | None:
+def unknown_table(name: TableName, schema: Schema, place: Place | None, language: Language) -> Diagnostic | None:
     """An error if the table is certainly missing, and a warning if it is only missing from the DDL."""
     if schema.origin == "none" or name in schema.names:
         return None

@@ -52,9 +52,7 @@ def name_constraints(tables: list[RoutedTable], engine: Dialect, found: Diagnost
         replace(
             table,
             rules=tuple(
-                rule
-                if rule.route is Route.PIPELINE
-                else replace(rule, constraint_name=name_of(table.name, rule))
+                rule if rule.route is Route.PIPELINE else replace(rule, constraint_name=name_of(table.name, rule))
                 for rule in table.rules
             ),
         )

@@ -60,9 +60,7 @@ class RuleReader:
             case Predicate(expression):
                 condition = replace(condition, expression=bound(expression, boolean=True, role=None))
             case Unique(keys) | Exclusion(keys):
-                condition = replace(
-                    condition, keys=tuple(bound(k, boolean=False, role="a key") for k in keys)
-                )
+                condition = replace(condition, keys=tuple(bound(k, boolean=False, role="a key") for k in keys))
             case ForeignKey(columns, parent, parent_columns):
                 errors += self._missing(self.table.name, columns, rule, "column")
                 errors += self.missing_table(parent, rule.place_of("references"))
@@ -88,13 +86,9 @@ class RuleReader:
         ]
 
     def _binder(self) -> Binder:
-        return Binder(
-            self.table.name.name, self.columns, self.schema, self.default_schema, self.language.name_key
-        )
+        return Binder(self.table.name.name, self.columns, self.schema, self.default_schema, self.language.name_key)
 
-    def _expression(
-        self, expression: Expression, *, boolean: bool, role: str | None
-    ) -> tuple[Expression, Reads]:
+    def _expression(self, expression: Expression, *, boolean: bool, role: str | None) -> tuple[Expression, Reads]:
         """`role` names a part of the rule that must be a value of the single row."""
         self._refuse_cut(expression)
         binder = self._binder()

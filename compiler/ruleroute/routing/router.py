@@ -50,9 +50,7 @@ class _Router:
                 self.found.add(*error.diagnostics)
                 continue
             if isinstance(reading.condition, Predicate):
-                inside = recognise.not_null(reading.condition, target) or recognise.unique(
-                    reading.condition, target
-                )
+                inside = recognise.not_null(reading.condition, target) or recognise.unique(reading.condition, target)
                 reading = replace(reading, condition=inside or reading.condition)
             keys = self.keys if may_be_constraint(rule) else self.unenforced
             keys.add(table.name, reading.condition, reading.where)
@@ -102,9 +100,7 @@ class _Router:
         )
         if obstacle and rule.route == "constraint":
             raise refusal(
-                f"no constraint is possible: {obstacle}",
-                rule.place_of("route"),
-                "Remove `route: constraint`.",
+                f"no constraint is possible: {obstacle}", rule.place_of("route"), "Remove `route: constraint`."
             )
         if obstacle:
             return RoutedRule(rule, condition, where, reading.reads, rule_class, Route.PIPELINE, obstacle)
@@ -197,10 +193,7 @@ def _constraint(reading: Reading) -> tuple[Route, str]:
             return Route.PRIMARY_KEY, "identifies each row"
         case Unique():
             nulls = "NULLs count as equal" if condition.nulls_equal else "NULLs are distinct"
-            return (
-                Route.UNIQUE,
-                f"no two rows{' under its `where`' if reading.where else ''} share the key; {nulls}",
-            )
+            return (Route.UNIQUE, f"no two rows{' under its `where`' if reading.where else ''} share the key; {nulls}")
         case Exclusion():
             return Route.EXCLUSION, "no two rows may conflict"
         case ForeignKey(_, parent, parent_columns):

@@ -15,6 +15,9 @@ MAX_BYTES = 16 << 20
 MAX_DEPTH = 20
 MAX_NODES = 1_000_000
 
+# Stands in `rest` of a value whose fault has been reported, so that no follow-on error is.
+REPORTED = "\0"
+
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTE_IT = "Put the whole value in quotes, or on the next line after `|`."
@@ -87,9 +90,7 @@ class _Composer:
                 if isinstance(value, Scalar) and value.is_null:
                     continue
                 if root is not None:
-                    remedy = (
-                        "Remove the `---`, or put each document in a file of its own and name the folder."
-                    )
+                    remedy = "Remove the `---`, or put each document in a file of its own and name the folder."
                     raise refusal("a second YAML document starts here", value.place, remedy)
                 root = value
         return root
@@ -97,20 +98,20 @@ class _Composer:
     def value(self, event: Any, events: Iterator[Any], depth: int) -> Value:
         place = self.place(event.start_mark)
         if depth > MAX_DEPTH:
-            raise refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", place, "Flatten the file.")
+            raise _too_deep(place)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise refusal(f"no anchor &{event.anchor} is complete before this alias", place, _QUOTE_IT)
             self.count(self.anchors[event.anchor].size, place)
             return self.anchors[event.anchor]
-        if event.tag and not (event.tag.startswith("tag:yaml.org,2002:") and event.tag.endswith(":str")):
+        if tagged := event.tag not in (None, "tag:yaml.org,2002:str"):
             self.found.error("YAML takes a leading `!` for a tag", place, f"In SQL, write NOT. {_QUOTE_IT}")
         before = self.nodes
         # Long text counts for more, so that aliases cannot multiply it either.
         self.count(1 + len(getattr(event, "value", "")) // 64, place)
         value: Value
         if isinstance(event, yaml.ScalarEvent):
-            value = self.scalar(event, place)
+            value = Scalar(place, "", plain=False, rest=REPORTED) if tagged else self.scalar(event, place)
         else:
             children = []
             while not isinstance(child := next(events), yaml.CollectionEndEvent):
@@ -177,15 +178,15 @@ class _Composer:
         )
 
     def syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
+        if "nesting" in (error.problem or ""):
+            return _too_deep(self.place(error.problem_mark))
         # An unclosed quote or bracket is noticed late; the place where it opened is the one to show.
         late = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
         place = self.place(error.context_mark if late else error.problem_mark)
         line = self.lines[place.line - 1] if place.line <= len(self.lines) else ""
         if re.match(r" *\t", line):
             remedy = "Indent with spaces, not tabs."
-        elif value := re.match(
-            r"""\s*(?:- +)?\w+: +(["@`%*&].*|'.*'.+|\[\w.*\] *[^\s#].*|[^[{'].*: .*)""", line
-        ):
+        elif value := re.match(r"""\s*(?:- +)?\w+: +(["@`%*&].*|'.*'.+|\[\w.*\] *[^\s#].*|[^[{'].*: .*)""", line):
             quoted = value[1].strip().replace("'", "''")
             remedy = f"YAML reads part of this value as its own syntax. Write it as '{quoted}'"
         else:
@@ -193,8 +194,8 @@ class _Composer:
         return refusal(f"not valid YAML: {error.problem}", place, remedy)
 
 
-# Stands in `rest` of a value whose fault has been reported, so that no follow-on error is.
-REPORTED = "\0"
+def _too_deep(place: Place) -> InputError:
+    return refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", place, "Flatten the file.")
 
 
 def _split_in_brackets(children: list[Value]) -> list[Scalar]:

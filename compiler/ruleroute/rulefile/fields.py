@@ -119,9 +119,7 @@ def label(value: Value) -> str:
     """A name that is shown in reports and in comments."""
     name = text(value)
     if not name.isprintable():
-        raise refusal(
-            "a name cannot hold line breaks or control characters", value.place, "Keep it on one line."
-        )
+        raise refusal("a name cannot hold line breaks or control characters", value.place, "Keep it on one line.")
     return name
 
 

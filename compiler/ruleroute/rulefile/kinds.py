@@ -5,15 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ruleroute.diagnostics import Place, refusal
-from ruleroute.model.conditions import (
-    Condition,
-    Deferrable,
-    Exclusion,
-    ForeignKey,
-    NotNull,
-    Predicate,
-    Unique,
-)
+from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.names import TableName
 from ruleroute.rulefile import fields as read
@@ -28,10 +20,7 @@ _DEFERRABLE: dict[str, Deferrable | None] = {
     "initially immediate": "immediate",
     "initially deferred": "deferred",
 }
-_ACTIONS = {
-    "no action": None,
-    **{action: action for action in ("restrict", "cascade", "set null", "set default")},
-}
+_ACTIONS = {"no action": None, **{action: action for action in ("restrict", "cascade", "set null", "set default")}}
 # A name in either dialect's quotes, or one character of a bare one.
 _NAME_PIECE = r'(?:"[^"]*"|\[[^]]*\]|[^"[(),])'
 
@@ -121,9 +110,7 @@ def _unique(fields: Fields, sql: Sql) -> list[Condition]:
 
 def _primary_key(fields: Fields, sql: Sql) -> list[Condition]:
     if "where" in fields:
-        fields.error(
-            "a primary key covers every row", fields.key_place("where"), "Use `unique` with `where`."
-        )
+        fields.error("a primary key covers every row", fields.key_place("where"), "Use `unique` with `where`.")
     columns = _columns(fields, sql, "primary_key")
     keys = tuple(_column_expression(c, fields.places[f"column {c}"], sql) for c in columns)
     return [Unique(keys, primary=True, deferrable=_deferrable(fields))]
@@ -144,9 +131,7 @@ def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
 
     columns = _columns(fields, sql, "foreign_key")
     parent = fields.get("references", references)
-    on_delete, on_update = (
-        fields.get(k, read.choice("action", _ACTIONS)) for k in ("on_delete", "on_update")
-    )
+    on_delete, on_update = (fields.get(k, read.choice("action", _ACTIONS)) for k in ("on_delete", "on_update"))
     deferrable = _deferrable(fields)
     if "references" not in fields:
         remedy = "Add `references: ref.country (code)`."

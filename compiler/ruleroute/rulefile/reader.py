@@ -50,16 +50,12 @@ def read_rule_set(path: Path, engine: Dialect | None, found: Diagnostics) -> Rul
             if (file.parent / name).exists():
                 ddl.append(file.parent / name)
             else:
-                found.error(
-                    f"no such DDL file: {name}", place, "The path is taken from the rule file's folder."
-                )
+                found.error(f"no such DDL file: {name}", place, "The path is taken from the rule file's folder.")
         for table in _read_tables(fields, Sql(dialect.language, (engine or dialect).default_schema)):
             if (first := tables.setdefault(table.name, table)) is not table:
                 remedy = "Keep all the rules of a table in one list."
                 found.error(f"table {table.name} is already described at {first.place}", table.place, remedy)
-    return RuleSet(
-        language.name if language else dialects.DEFAULT, tuple(tables.values()), tuple(dict.fromkeys(ddl))
-    )
+    return RuleSet(language.name if language else dialects.DEFAULT, tuple(tables.values()), tuple(dict.fromkeys(ddl)))
 
 
 def _open(path: Path, found: Diagnostics) -> Fields:
@@ -75,9 +71,7 @@ def _open(path: Path, found: Diagnostics) -> Fields:
             f"Write `version: {VERSION}`, or upgrade ruleroute.",
         )
     # Keys that start with "x-" are the user's own, as a home for YAML anchors.
-    fields.allow(
-        [*FILE_KEYS, *(key for key in fields.mapping.entries if key.startswith("x-") or key == "$schema")]
-    )
+    fields.allow([*FILE_KEYS, *(key for key in fields.mapping.entries if key.startswith("x-") or key == "$schema")])
     if "tables" not in fields and not fields.failed:
         found.error("the rule file has no `tables`", root.place, f"The smallest one is: {_SKELETON}")
     return fields

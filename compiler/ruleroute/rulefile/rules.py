@@ -56,9 +56,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
     severity = fields.get("severity", read.choice("severity", SEVERITIES)) or Severity.ERROR
     where = fields.get("where", sql.expression)
     message = fields.get("message", read.text)
-    constraint = fields.get(
-        "constraint", lambda v: sql.name(read.text(v), v.place, 1, "ck_customer_adult")[0]
-    )
+    constraint = fields.get("constraint", lambda v: sql.name(read.text(v), v.place, 1, "ck_customer_adult")[0])
     route = fields.get("route", read.choice("route", _ROUTES))
     tolerate = fields.get("tolerate", read.threshold)
     # A fault so far leaves the condition worth checking against the schema.

@@ -67,9 +67,7 @@ class _Body:
 
     def read(self, definition: str) -> Behaviour:
         create = parse_statements(definition)[0]["CreateFunctionStmt"]
-        options = {
-            option["DefElem"]["defname"]: option["DefElem"].get("arg") for option in create.get("options", ())
-        }
+        options = {option["DefElem"]["defname"]: option["DefElem"].get("arg") for option in create.get("options", ())}
         parameters = [parameter["FunctionParameter"] for parameter in create.get("parameters", ())]
         inputs = [p for p in parameters if p["mode"] not in ("FUNC_PARAM_OUT", "FUNC_PARAM_TABLE")]
         for number, (parameter, type_name) in enumerate(zip(inputs, self.routine.args, strict=False), 1):
@@ -114,15 +112,9 @@ class _Body:
 
     def procedural(self, function: Json) -> None:
         parts = list(_tagged(function))
-        declared = [
-            (v["refname"], v["datatype"]["PLpgSQL_type"]["typname"]) for k, v in parts if k == "PLpgSQL_var"
-        ]
+        declared = [(v["refname"], v["datatype"]["PLpgSQL_type"]["typname"]) for k, v in parts if k == "PLpgSQL_var"]
         local = {name: self.library.type_named([t]) for name, t in declared if name not in self.variables}
-        local |= {
-            v["refname"]: "record"
-            for k, v in parts
-            if k == "PLpgSQL_rec" and v["refname"] not in self.variables
-        }
+        local |= {v["refname"]: "record" for k, v in parts if k == "PLpgSQL_rec" and v["refname"] not in self.variables}
         if len({name for name, _ in declared}) < len(set(declared)):
             self.judge.depends("one variable name has several types in it")
         self.variables |= local
@@ -157,9 +149,7 @@ def _statements(body: Json) -> Iterator[Json]:
 
 
 def _tagged(value: Any) -> Iterator[tuple[str, Any]]:
-    for key, item in (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    ):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         if str(key).startswith("PLpgSQL_"):
             yield str(key), item
         yield from _tagged(item)

@@ -40,13 +40,7 @@ OPEN: Types = frozenset(
 )
 
 _MAX_COMBINATIONS = 1000
-_SPOKEN = {
-    "int2": "smallint",
-    "int4": "integer",
-    "int8": "bigint",
-    "float4": "real",
-    "float8": "double precision",
-}
+_SPOKEN = {"int2": "smallint", "int4": "integer", "int8": "bigint", "float4": "real", "float8": "double precision"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,11 +100,7 @@ def _instability(library: Library, match: Match, types: tuple[str, ...], *, oper
     if inlined or routine.volatility == IMMUTABLE:
         return None
     names = [spoken(name) for name in match.args]
-    call = (
-        " ".join([*names[:-1], routine.name, names[-1]])
-        if operator
-        else f"{routine.name}({', '.join(names)})"
-    )
+    call = " ".join([*names[:-1], routine.name, names[-1]]) if operator else f"{routine.name}({', '.join(names)})"
     if routine.definition is not None:
         return f"{call} is not declared IMMUTABLE"
     if routine.volatility != "s":

@@ -116,9 +116,7 @@ class Judge:
         is_word = node.op is Op.STRING and node.text.lower() not in ("t", "f", "true", "false")
         if is_word or not types & {"bool", UNKNOWN}:
             what = f"is of type {spoken(min(types))}, not" if len(types) == 1 else "is not"
-            raise SqlError(
-                f"this {what} a truth value", node.start, "Compare it with something: `amount > 0`."
-            )
+            raise SqlError(f"this {what} a truth value", node.start, "Compare it with something: `amount > 0`.")
 
     def depends(self, reason: str) -> None:
         self.unstable = self.unstable or reason
@@ -161,9 +159,7 @@ class Judge:
             return self.not_understood(value, f"the type {target_name} is not known here")
         if value.op is Op.SPECIAL and value.text == "array" and target.endswith("[]"):
             for element in value.args:
-                self.cast(
-                    element, target if element.op is Op.SPECIAL and element.text == "array" else target[:-2]
-                )
+                self.cast(element, target if element.op is Op.SPECIAL and element.text == "array" else target[:-2])
             return only(target)
         sources = self.visit(value)
         self.constant(value.args[0] if value.op is Op.CAST else value, only(target))
@@ -174,13 +170,8 @@ class Judge:
         return only(target)
 
     def convert(self, sources: Types, target: str, *, assume: bool) -> bool:
-        verdicts = {
-            source: cast_is_immutable(self.library, source, target)
-            for source in sorted(sources, reverse=True)
-        }
-        reasons = [
-            None if safe else unstable_cast(s, target) for s, safe in verdicts.items() if safe is not None
-        ]
+        verdicts = {source: cast_is_immutable(self.library, source, target) for source in sorted(sources, reverse=True)}
+        reasons = [None if safe else unstable_cast(s, target) for s, safe in verdicts.items() if safe is not None]
         self.weigh(reasons, assume=assume)
         return bool(reasons)
 
@@ -188,24 +179,14 @@ class Judge:
         types = self.visit_all(nodes)
         common = only(UNKNOWN)
         for options in types:
-            common = frozenset(
-                filter(None, (common_type(self.library, (a, b)) for a in common for b in options))
-            )
+            common = frozenset(filter(None, (common_type(self.library, (a, b)) for a in common for b in options)))
         if not common:
             return self.not_understood(node, "its alternatives have no common type", "Cast them to one type.")
         common = only("text") if common == only(UNKNOWN) else common
         for arg, options in zip(nodes, types, strict=True):
             self.constant(arg, common)
-            pairs = [
-                (a, b)
-                for a in sorted(options)
-                for b in sorted(common)
-                if common_type(self.library, (a, b)) == b
-            ]
-            self.weigh(
-                [None if cast_is_immutable(self.library, *p) else unstable_cast(*p) for p in pairs],
-                assume=True,
-            )
+            pairs = [(a, b) for a in sorted(options) for b in sorted(common) if common_type(self.library, (a, b)) == b]
+            self.weigh([None if cast_is_immutable(self.library, *p) else unstable_cast(*p) for p in pairs], assume=True)
         return common
 
     def case(self, node: Node) -> Types:
@@ -227,10 +208,7 @@ class Judge:
         types = self.visit(value)
         if len(types) > 1:
             texts = [other.text for other in others if other.op is Op.STRING]
-            types = (
-                frozenset(t for t in types if all(literals.could_be(self.library, x, t) for x in texts))
-                or types
-            )
+            types = frozenset(t for t in types if all(literals.could_be(self.library, x, t) for x in texts)) or types
         for other in others:
             self.apply(node, symbol, (value, other), (types, self.visit(other)), operator=True)
 
@@ -240,17 +218,11 @@ class Judge:
                 self.operator(node, symbol, pair)
             return BOOL
         if symbol in (("=",), ("<>",)) and any(arg.op is Op.NULL for arg in args):
-            self.doubts.append(
-                (node.start, "a comparison with NULL is never true or false", "Write IS [NOT] NULL.")
-            )
+            self.doubts.append((node.start, "a comparison with NULL is never true or false", "Write IS [NOT] NULL."))
         return self.apply(node, symbol, args, tuple(self.visit_all(args)), operator=True)
 
     def call(self, node: Node, *, over: bool = False) -> Types:
-        args = [
-            arg
-            for arg in node.args
-            if arg.op not in (Op.CLAUSE, Op.STAR) or (arg.name[:1] and arg.op is Op.STAR)
-        ]
+        args = [arg for arg in node.args if arg.op not in (Op.CLAUSE, Op.STAR) or (arg.name[:1] and arg.op is Op.STAR)]
         if node.name in (("coalesce",), ("greatest",), ("least",)):
             return self.unify(node, args)
         if node.name == ("nullif",) and len(args) == 2:
@@ -267,9 +239,7 @@ class Judge:
         self.visit_all([arg for arg in node.args if arg.op is Op.CLAUSE])
         if not self.queries and not over:
             if kinds == {"s"} or "w" in kinds:
-                remedy = (
-                    "Add OVER (...)." if "w" in kinds else "Use it in a subquery: EXISTS (SELECT FROM ...)."
-                )
+                remedy = "Add OVER (...)." if "w" in kinds else "Use it in a subquery: EXISTS (SELECT FROM ...)."
                 raise SqlError(f"{node.text}() cannot stand here", node.start, remedy)
             if "a" in kinds:
                 self.aggregate = True
@@ -277,9 +247,7 @@ class Judge:
         if not routines:
             guess = closest(node.text, self.library.functions)
             remedy = f"Did you mean {guess}()? " * bool(guess) + "If it is your own, give --ddl or --db."
-            return self.not_understood(
-                node, f"the function {'.'.join(node.name)}() is not known here", remedy
-            )
+            return self.not_understood(node, f"the function {'.'.join(node.name)}() is not known here", remedy)
         if kinds & {"a", "w"}:
             found = outcomes(self.library, node.name, types, operator=False)
             return frozenset(outcome.match.result for outcome in found) or OPEN
@@ -297,13 +265,7 @@ class Judge:
         return self.known(routines[0].result)
 
     def apply(
-        self,
-        node: Node,
-        name: tuple[str, ...],
-        args: Sequence[Node],
-        types: tuple[Types, ...],
-        *,
-        operator: bool,
+        self, node: Node, name: tuple[str, ...], args: Sequence[Node], types: tuple[Types, ...], *, operator: bool
     ) -> Types:
         found: Sequence[Outcome] = outcomes(
             self.library, name, types, operator=operator, spread="variadic" not in node.clauses()
@@ -312,9 +274,7 @@ class Judge:
         if guessed:
             strings = [(position, arg.text) for position, arg in enumerate(args) if arg.op is Op.STRING]
             plausible = [
-                o
-                for o in found
-                if all(literals.could_be(self.library, t, o.match.args[i]) for i, t in strings)
+                o for o in found if all(literals.could_be(self.library, t, o.match.args[i]) for i, t in strings)
             ]
             found = plausible or found
         if not found:
@@ -344,9 +304,7 @@ class Judge:
 
     def query(self, node: Node) -> Types:
         self.queries += 1
-        outputs = [
-            types for part in node.args for types in self.visit_all(part.args) if part.text == "select"
-        ]
+        outputs = [types for part in node.args for types in self.visit_all(part.args) if part.text == "select"]
         self.queries -= 1
         return OPEN if len(outputs) != 1 else only("text") if outputs[0] == only(UNKNOWN) else outputs[0]
 
@@ -355,9 +313,7 @@ class Judge:
             case "any" | "all":
                 value, array = node.args
                 left, arrays = self.visit(value), self.visit(array)
-                elements = frozenset(
-                    self.library.base(t.removesuffix("[]")) for t in arrays if t.endswith("[]")
-                )
+                elements = frozenset(self.library.base(t.removesuffix("[]")) for t in arrays if t.endswith("[]"))
                 if arrays == only(UNKNOWN):
                     self.constant(array, frozenset(f"{name}[]" for name in left))
                 right = arrays if arrays == only(UNKNOWN) else OPEN if arrays == OPEN else elements
@@ -380,8 +336,7 @@ class Judge:
                 return types[0]
             case "element" if types[0] != OPEN:
                 return (
-                    frozenset().union(*(self.known(name.removesuffix("[]")) for name in types[0] - {"point"}))
-                    or OPEN
+                    frozenset().union(*(self.known(name.removesuffix("[]")) for name in types[0] - {"point"})) or OPEN
                 )
             case "element" | "field":
                 return OPEN
@@ -392,9 +347,7 @@ class Judge:
             case "JsonIsPredicate" | "ANY_SUBLINK" | "ALL_SUBLINK":
                 return BOOL
         is_part = not node.text[:1].isupper() or node.text in ("String", "SortBy")
-        return (
-            OPEN if is_part or self.queries else self.not_understood(node, f"its {node.text} is not analysed")
-        )
+        return OPEN if is_part or self.queries else self.not_understood(node, f"its {node.text} is not analysed")
 
 
 def _is_row(node: Node) -> bool:

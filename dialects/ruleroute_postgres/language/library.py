@@ -65,7 +65,7 @@ class Library:
 
     @classmethod
     def of(cls, rows: Mapping[str, Iterable[Sequence[Any]]]) -> "Library":
-        """From the rows of the queries in schema/library_queries.py."""
+        """From the rows of schema/library_reader.py."""
         library = cls()
         library.types = {row[0]: Type(*row) for row in rows["types"]}
         library.casts = {(row[0], row[1]): Cast(*row) for row in rows["casts"]}

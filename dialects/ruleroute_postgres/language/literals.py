@@ -25,10 +25,12 @@ _FIXED = {
     "timetz": (rf"{_TIME} *{_OFFSET}", "time zone; write it with an offset"),
     "money": (r"-?\d+", "lc_monetary"),
     # Under sql_standard a leading minus applies to every field.
-    "interval": (
-        r"[^-].*|-\s*[\d:.]+\s*[a-z]*|(?:[+-][\d:.-]+\s*[a-z]*\s*)+",
-        "IntervalStyle; sign every field",
-    ),
+    "interval": (r"[^-].*|-\s*[\d:.]+\s*[a-z]*|(?:[+-][\d:.-]+\s*[a-z]*\s*)+", "IntervalStyle; sign every field"),
+}
+_DATE_LIKE = rf".*(?:{_LOOKS_LIKE_DATE.pattern}).*|{_CLOCK.pattern}[\d: ]*|{_SPECIAL}"
+_PLAUSIBLE = {
+    **dict.fromkeys(("date", "timestamp", "timestamptz"), _DATE_LIKE),
+    **dict.fromkeys(("time", "interval"), r"[-+@P]?\s*\d.*"),
 }
 _READ_THE_CLOCK = frozenset({"date", "time", "timetz", "timestamp", "timestamptz"})
 
@@ -44,27 +46,29 @@ def reads_clock(library: Library, text: str, type_name: str) -> bool:
     return _scalar(library, type_name) in _READ_THE_CLOCK and bool(_CLOCK.search(text))
 
 
+def _values(library: Library, text: str, type_name: str) -> list[str]:
+    """The constant's text, or the values in it if it is an array or a range."""
+    is_scalar = _scalar(library, type_name) == library.base(type_name)
+    pieces = [text] if is_scalar else re.split(r'[][(){},"\\]', text)
+    return [piece.strip() for piece in pieces if piece.strip().lower() not in ("", "null", "empty")]
+
+
 def could_be(library: Library, text: str, type_name: str) -> bool:
     """False where the text rules out a type that was only a guess."""
-    scalar = _scalar(library, type_name)
-    if scalar in ("date", "timestamp", "timestamptz"):
-        return bool(
-            _LOOKS_LIKE_DATE.search(text) or re.fullmatch(rf"{_CLOCK.pattern}[\d: ]*|{_SPECIAL}", text, re.I)
-        )
-    return scalar not in ("time", "interval") or bool(re.match(r"\s*[-+@P]?\d", text))
+    pattern = _PLAUSIBLE.get(_scalar(library, type_name))
+    return not pattern or all(re.fullmatch(pattern, value, re.I) for value in _values(library, text, type_name))
 
 
 def session_setting(library: Library, text: str, type_name: str) -> str | None:
     """The setting on which the constant's value depends, if any."""
     scalar = _scalar(library, type_name)
     found = library.type(scalar)
-    if scalar.startswith("reg"):
+    if scalar.startswith("reg") and scalar != "regconfig":  # the usual configurations are in pg_catalog
         return "search_path"
     if found and found.kind == "c" and (_LOOKS_LIKE_DATE.search(text) or _CLOCK.search(text)):
         return "DateStyle or time zone"
     if scalar not in _FIXED:
         return None
     pattern, setting = _FIXED[scalar]
-    pieces = [text] if scalar == library.base(type_name) else re.split(r'[][(){},"\\]', text)
-    values = (piece.strip() for piece in pieces if piece.strip().lower() not in ("", "null", "empty"))
+    values = _values(library, text, type_name)
     return None if all(re.fullmatch(pattern, value, re.I | re.S) for value in values) else setting

@@ -89,12 +89,7 @@ def common_type(library: Library, types: Sequence[str]) -> str | None:
 
 
 def resolve(
-    library: Library,
-    routines: Sequence[Routine],
-    args: tuple[str, ...],
-    *,
-    operator: bool,
-    spread: bool = True,
+    library: Library, routines: Sequence[Routine], args: tuple[str, ...], *, operator: bool, spread: bool = True
 ) -> Match | None:
     """The overload that PostgreSQL would call; None if there is none or no single best one."""
     by_signature: dict[tuple[str, ...], _Candidate] = {}
@@ -110,19 +105,13 @@ def resolve(
     candidates = list(by_signature.values())
 
     def keep_best(score: Callable[[str, str], bool]) -> list[_Candidate]:
-        scores = [
-            sum(a != UNKNOWN and score(a, d) for a, d in zip(args, c.declared, strict=True))
-            for c in candidates
-        ]
-        return [
-            candidate for candidate, points in zip(candidates, scores, strict=True) if points == max(scores)
-        ]
+        scores = [sum(a != UNKNOWN and score(a, d) for a, d in zip(args, c.declared, strict=True)) for c in candidates]
+        return [candidate for candidate, points in zip(candidates, scores, strict=True) if points == max(scores)]
 
     candidates = keep_best(lambda arg, declared: arg == declared)
     candidates = keep_best(
         lambda arg, declared: (
-            arg == declared
-            or (_preferred(library, declared) and category(library, arg) == category(library, declared))
+            arg == declared or (_preferred(library, declared) and category(library, arg) == category(library, declared))
         )
     )
     if len(candidates) > 1:
@@ -133,9 +122,7 @@ def resolve(
     return candidates[0].match if len(candidates) == 1 else None
 
 
-def _by_unknown_categories(
-    library: Library, candidates: list[_Candidate], args: tuple[str, ...]
-) -> list[_Candidate]:
+def _by_unknown_categories(library: Library, candidates: list[_Candidate], args: tuple[str, ...]) -> list[_Candidate]:
     """At an unknown argument, strings win; failing that, all candidates must agree on a category."""
     kept = candidates
     for position in (i for i, arg in enumerate(args) if arg == UNKNOWN):
@@ -158,9 +145,7 @@ def _signature(library: Library, routine: Routine, count: int, *, spread: bool) 
     return tuple(map(library.base, declared[:count]))
 
 
-def _instantiate(
-    library: Library, routine: Routine, declared: tuple[str, ...], args: tuple[str, ...]
-) -> Match | None:
+def _instantiate(library: Library, routine: Routine, declared: tuple[str, ...], args: tuple[str, ...]) -> Match | None:
     elements: dict[str, list[str]] = {"any": [], "compatible": []}
     given: dict[str, str] = {}
     for arg, wanted in zip(args, declared, strict=True):
@@ -194,9 +179,7 @@ def _instantiate(
             return given.get(name) or next(ranges, name)
         return element + "[]" if shape == "array" else element
 
-    converted = tuple(
-        arg if wanted == "any" else concrete(wanted) for arg, wanted in zip(args, declared, strict=True)
-    )
+    converted = tuple(arg if wanted == "any" else concrete(wanted) for arg, wanted in zip(args, declared, strict=True))
     return Match(routine, converted, concrete(routine.result))
 
 

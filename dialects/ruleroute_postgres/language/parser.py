@@ -26,12 +26,7 @@ _SELECT_CLAUSES = {
     "sortClause": "order",
     "distinctClause": "distinct",
 }
-_CALL_CLAUSES = {
-    "agg_distinct": "distinct",
-    "agg_filter": "filter",
-    "agg_order": "order",
-    "func_variadic": "variadic",
-}
+_CALL_CLAUSES = {"agg_distinct": "distinct", "agg_filter": "filter", "agg_order": "order", "func_variadic": "variadic"}
 _FRAME_IS_WRITTEN = 1
 
 
@@ -54,9 +49,7 @@ def parse_expression(text: str) -> Expression:
         raise SqlError(error.message, offset, error.remedy or _syntax_remedy(text, offset)) from None
     select = statement["SelectStmt"]
     if set(select) != {"whereClause", "limitOption", "op"}:
-        extra = re.search(
-            r"\b(order|group|having|limit|offset|fetch|for|window|union|except|intersect)\b", text, re.I
-        )
+        extra = re.search(r"\b(order|group|having|limit|offset|fetch|for|window|union|except|intersect)\b", text, re.I)
         raise SqlError("this is more than one expression", extra.start() if extra else 0, _ONE_EXPRESSION)
     tree = Restater(_PREFIX + text, len(_PREFIX)).node(select["whereClause"])
     if "$" in text and (marker := next((n for n in tree.walk() if n.op is Op.NAME and n.end < 0), None)):
@@ -75,9 +68,7 @@ def parse_statements(sql: str) -> list[Json]:
 
 
 def _too_deep(offset: int) -> SqlError:
-    return SqlError(
-        f"the SQL is nested deeper than the limit of {MAX_DEPTH} levels", offset, "Split the rule."
-    )
+    return SqlError(f"the SQL is nested deeper than the limit of {MAX_DEPTH} levels", offset, "Split the rule.")
 
 
 def _without_comments(text: str) -> str:
@@ -104,17 +95,7 @@ def _syntax_remedy(text: str, offset: int) -> str:
         return "Close every bracket."
     if "[" in text[offset : offset + 1]:
         return 'PostgreSQL writes names as "name" and lists as (1, 2). For T-SQL, set `dialect: sqlserver`.'
-    if word and word[0].lower() in (
-        "order",
-        "group",
-        "end",
-        "desc",
-        "from",
-        "to",
-        "table",
-        "limit",
-        "default",
-    ):
+    if word and word[0].lower() in ("order", "group", "end", "desc", "from", "to", "table", "limit", "default"):
         return f'If {word[0]} is a column, write "{word[0].lower()}". {_ONE_EXPRESSION}'
     return _ONE_EXPRESSION
 
@@ -257,22 +238,16 @@ class Restater:
         if "over" not in body:
             return call
         over = body["over"]
-        parts = {
-            "partition": self.nodes(over.get("partitionClause")),
-            "order": self.nodes(over.get("orderClause")),
-        }
+        parts = {"partition": self.nodes(over.get("partitionClause")), "order": self.nodes(over.get("orderClause"))}
         if over.get("frameOptions", 0) & _FRAME_IS_WRITTEN or "name" in over or "refname" in over:
             frame = {key: value for key, value in over.items() if not key.endswith("Clause")}
             parts["frame"] = (self.opaque("frame", frame),)
         elif parts["partition"] and not parts["order"]:
             spans = self._partition_spans(self.offset(over) + self.origin)
             parts["partition"] = tuple(
-                Node(key.op, key.name, key.args, *span)
-                for key, span in zip(parts["partition"], spans, strict=True)
+                Node(key.op, key.name, key.args, *span) for key, span in zip(parts["partition"], spans, strict=True)
             )
-        return self.make(
-            Op.WINDOW, body, call, *(clause(name, *nodes) for name, nodes in parts.items() if nodes)
-        )
+        return self.make(Op.WINDOW, body, call, *(clause(name, *nodes) for name, nodes in parts.items() if nodes))
 
     def _partition_spans(self, opening: int) -> list[tuple[int, int]]:
         """Where each item stands in `(PARTITION BY a, b)`."""
@@ -295,9 +270,7 @@ class Restater:
         return self.make(Op.CALL, body, *self.nodes(body["args"]), name=("coalesce",))
 
     def _minmaxexpr(self, body: Json) -> Node:
-        return self.make(
-            Op.CALL, body, *self.nodes(body["args"]), name=(body["op"].removeprefix("IS_").lower(),)
-        )
+        return self.make(Op.CALL, body, *self.nodes(body["args"]), name=(body["op"].removeprefix("IS_").lower(),))
 
     def _sqlvaluefunction(self, body: Json) -> Node:
         name = body["op"].removeprefix("SVFOP_").removesuffix("_N").lower()
@@ -313,25 +286,16 @@ class Restater:
         return self.special("row", body, *self.nodes(body.get("args")))
 
     def _collateclause(self, body: Json) -> Node:
-        return self.make(
-            Op.SPECIAL, body, self.node(body["arg"]), name=(*_strings(body["collname"]), "collate")
-        )
+        return self.make(Op.SPECIAL, body, self.node(body["arg"]), name=(*_strings(body["collname"]), "collate"))
 
     def _a_indirection(self, body: Json) -> Node:
         node = self.node(body["arg"])
         for step in body["indirection"]:
             if indices := step.get("A_Indices"):
                 bounds = (self.node(indices.get(bound, {})) for bound in ("lidx", "uidx"))
-                node = Node(
-                    Op.SPECIAL,
-                    ("slice" if "is_slice" in indices else "element",),
-                    (node, *bounds),
-                    node.start,
-                )
+                node = Node(Op.SPECIAL, ("slice" if "is_slice" in indices else "element",), (node, *bounds), node.start)
             else:
-                node = Node(
-                    Op.SPECIAL, (step.get("String", {}).get("sval", "*"), "field"), (node,), node.start
-                )
+                node = Node(Op.SPECIAL, (step.get("String", {}).get("sval", "*"), "field"), (node,), node.start)
         return node
 
     def _sublink(self, body: Json) -> Node:
@@ -358,9 +322,7 @@ class Restater:
             self.ctes |= name
         for key, value in body.items():
             if key in ("larg", "rarg"):
-                clauses.append(
-                    clause(f"{body['op']} {body.get('all', '')}", self.node({"SelectStmt": value}))
-                )
+                clauses.append(clause(f"{body['op']} {body.get('all', '')}", self.node({"SelectStmt": value})))
             elif isinstance(value, dict | list) and key != "withClause":
                 clauses.append(clause(_SELECT_CLAUSES.get(key, key), *self.nodes(value)))
         self.ctes = outer
@@ -374,24 +336,18 @@ class Restater:
         alias = body.get("alias")
         if len(name) == 1 and name[0] in self.ctes:
             return self.make(Op.DERIVED, body, name=(*name, alias["aliasname"]) if alias else name)
-        aliases = (
-            (Node(Op.ALIAS, (alias["aliasname"], *_strings(alias.get("colnames", [])))),) if alias else ()
-        )
+        aliases = (Node(Op.ALIAS, (alias["aliasname"], *_strings(alias.get("colnames", [])))),) if alias else ()
         start = self.offset(body)
         written = DOTTED_NAME.match(self.sql, start + self.origin)
         # After ONLY or TABLE, nothing but a table may stand.
         fixed = "inh" not in body or re.search(r"(?i)\btable\s*$", self.sql[: start + self.origin][-40:])
-        table = Node(
-            Op.TABLE, name, aliases, start, written.end() - self.origin if written and not fixed else 0
-        )
+        table = Node(Op.TABLE, name, aliases, start, written.end() - self.origin if written and not fixed else 0)
         return table if "inh" in body else clause("join", table, self.special("only", body))
 
     def _joinexpr(self, body: Json) -> Node:
         sides = self.nodes([body["larg"], body["rarg"]])
         rest = {key: value for key, value in body.items() if key not in ("larg", "rarg")}
-        names = [
-            Node(Op.DERIVED, (body[k]["aliasname"],)) for k in ("alias", "join_using_alias") if k in body
-        ]
+        names = [Node(Op.DERIVED, (body[k]["aliasname"],)) for k in ("alias", "join_using_alias") if k in body]
         return clause("join", *sides, *names, self.opaque("on", rest))
 
     def _derived(self, body: Json) -> Node:

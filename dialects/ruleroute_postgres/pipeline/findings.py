@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.routes import RoutedRule
-from ruleroute_postgres.conditions import violation
+from ruleroute_postgres.conditions import joins, violation
 from ruleroute_postgres.pipeline.rows import ROW, RULE, as_json
 from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.text import bracketed, comment, indent, qualified, quote
@@ -47,9 +47,7 @@ class Finder:
         return isinstance(rule.condition, NotNull) and rule.condition.column in self.subject.check.drawn
 
     def _select(self, rule: object, value: str, row: str = ROW) -> str:
-        columns = (
-            f"SELECT {row} AS {ROW}, {rule} AS {RULE}" if row != ROW else f"SELECT {ROW}, {rule} AS {RULE}"
-        )
+        columns = f"SELECT {row} AS {ROW}, {rule} AS {RULE}" if row != ROW else f"SELECT {ROW}, {rule} AS {RULE}"
         if not self.scope.labelled:
             return columns
         key = as_json(self.subject.check.key if row == ROW else (), self.subject.alias)
@@ -90,8 +88,7 @@ class Finder:
             f"FROM {self.rows},\n"
             f"    unnest(ARRAY[{numbers}], ARRAY[\n{indent(results, 2)}\n"
             "    ]) AS ruleroute_test (ruleroute_number, ruleroute_result)\n"
-            "WHERE ruleroute_result IS NOT NULL AND "
-            + bracketed("\nOR ".join(test for _, test, _, _ in tests))
+            "WHERE ruleroute_result IS NOT NULL AND " + bracketed("\nOR ".join(test for _, test, _, _ in tests))
         )
 
     def _query(self, number: int, rule: RoutedRule, parents: Mapping[int, str]) -> str:
@@ -104,9 +101,7 @@ class Finder:
                 tests = [self._conflicting(rule, exclusion)]
             case _ if rule.reads.behaviour.aggregate:
                 # The finding belongs to no row; the subquery only gives the NULL its type.
-                select = self._select(
-                    number, "'{}'::jsonb", f"(SELECT {ROW} FROM {self.subject['rows']} LIMIT 0)"
-                )
+                select = self._select(number, "'{}'::jsonb", f"(SELECT {ROW} FROM {self.subject['rows']} LIMIT 0)")
                 having = self._violation(rule, with_where=False)
                 return f"{select}\nFROM {self.rows}{_where(self.applies(rule))}\nHAVING {having}"
             case _:
@@ -115,13 +110,12 @@ class Finder:
                 tests = [_among(f"SELECT {ROW} FROM {bracketed(judged)} AS judged WHERE broken")]
         return f"{self._select(number, self._value(rule))}\nFROM {self.rows}{_where(tests)}"
 
-    def _keys(
-        self, rule: RoutedRule, keys: tuple[Expression, ...], tests: list[str], *, of_target: bool
-    ) -> str:
+    def _keys(self, rule: RoutedRule, keys: tuple[Expression, ...], tests: list[str], *, of_target: bool) -> str:
         """The key values of the batch, or of the target's rows that have no copy in it."""
         values = ", ".join(f"({self._seen(key).sql}) AS k{position}" for position, key in enumerate(keys, 1))
         source = f"{self.subject['others']} AS {self.subject.alias}" if of_target else self.rows
-        return f"SELECT {'NULL' if of_target else ROW} AS id, {values}\nFROM {source}{_where([*self.applies(rule), *tests])}"
+        where = _where([*self.applies(rule), *tests])
+        return f"SELECT {'NULL' if of_target else ROW} AS id, {values}\nFROM {source}{where}"
 
     def _duplicated(self, rule: RoutedRule, key: Unique) -> str:
         drawn = self.subject.check.drawn
@@ -137,12 +131,8 @@ class Finder:
             # Through the target's index where it has one, so that a small batch does not sort a large table.
             shared = f"({parts}) IN (SELECT {names} FROM {bracketed(members)} AS batch)"
             lookups = [[shared], [f"num_nulls({parts}) > 0"]] if key.nulls_equal else [[shared]]
-            members = "\nUNION ALL\n".join(
-                [members, *(self._keys(rule, key.keys, t, of_target=True) for t in lookups)]
-            )
-        counted = (
-            f"SELECT id, count(*) OVER (PARTITION BY {names}) AS size\nFROM {bracketed(members)} AS members"
-        )
+            members = "\nUNION ALL\n".join([members, *(self._keys(rule, key.keys, t, of_target=True) for t in lookups)])
+        counted = f"SELECT id, count(*) OVER (PARTITION BY {names}) AS size\nFROM {bracketed(members)} AS members"
         bad = f"SELECT id FROM {bracketed(counted)} AS counted WHERE size > {key.max_occurrence}"
         if incomplete:
             bad += f"\nUNION ALL\nSELECT {ROW} FROM {self.rows} WHERE {' OR '.join(incomplete)}"
@@ -164,16 +154,8 @@ class Finder:
         incoming = self.scope.incoming(self.subject, key.parent)
         places = [incoming.target if incoming else qualified(key.parent)]
         places += [parents[incoming.number]] if incoming and incoming.number in parents else []
-        joined = self.joins(key, self.subject.alias, "ruleroute_parent")
-        return [
-            *tests,
-            *(f"NOT EXISTS (SELECT FROM {place} AS ruleroute_parent WHERE {joined})" for place in places),
-        ]
-
-    @staticmethod
-    def joins(key: ForeignKey, child: str, parent: str) -> str:
-        pairs = zip(key.columns, key.parent_columns, strict=True)
-        return " AND ".join(f"{parent}.{quote(theirs)} = {child}.{quote(own)}" for own, theirs in pairs)
+        joined = joins(key, self.subject.alias, "ruleroute_parent")
+        return [*tests, *(f"NOT EXISTS (SELECT FROM {place} AS ruleroute_parent WHERE {joined})" for place in places)]
 
 
 def _where(tests: list[str]) -> str:

@@ -20,6 +20,7 @@ from ruleroute.model.conditions import ForeignKey, expressions_of
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import Severity
+from ruleroute_postgres.conditions import joins
 from ruleroute_postgres.pipeline.findings import Finder, Numbered
 from ruleroute_postgres.pipeline.rows import ROW, RULE, address, prepared_rows
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
@@ -74,11 +75,7 @@ def rejects(subject: Subject, found: str) -> str:
     errors = [(number, rule) for number, rule in numbered(subject) if rule.rule.severity is Severity.ERROR]
     strict = ", ".join(str(number) for number, rule in errors if not rule.rule.tolerate)
     tests = [f"{RULE} IN ({strict})"] if strict else []
-    tests += (
-        f"{RULE} = {n} AND {_is_strict(subject, found, (n, rule))}"
-        for n, rule in errors
-        if rule.rule.tolerate
-    )
+    tests += (f"{RULE} = {n} AND {_is_strict(subject, found, (n, rule))}" for n, rule in errors if rule.rule.tolerate)
     return f"({' OR '.join(tests)})" if tests else "false"
 
 
@@ -94,9 +91,7 @@ def _is_strict(subject: Subject, found: str, numbered_rule: Numbered) -> str:
 
 
 def _without(rows: str, ids: str, test: str = "") -> str:
-    return (
-        f"SELECT * FROM {rows} AS r\nWHERE NOT EXISTS (SELECT FROM {ids} AS x WHERE x.{ROW} = r.{ROW}{test})"
-    )
+    return f"SELECT * FROM {rows} AS r\nWHERE NOT EXISTS (SELECT FROM {ids} AS x WHERE x.{ROW} = r.{ROW}{test})"
 
 
 def _inputs(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Relation]:
@@ -104,9 +99,7 @@ def _inputs(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Relat
     row_id = address(check.source, "s") if check.source and not portable else None
     # A source that this run loads into must be read as it was.
     loaded_into = check.staged and scope.incoming(subject, check.table.source) is not None
-    yield Relation(
-        subject["rows"], prepared_rows(check, row_id or "row_number() OVER ()"), not row_id or loaded_into
-    )
+    yield Relation(subject["rows"], prepared_rows(check, row_id or "row_number() OVER ()"), not row_id or loaded_into)
     if not check.staged:
         return
     same_key = " AND ".join(f"t.{quote(column)} = r.{quote(column)}" for column in check.match) or "false"
@@ -123,7 +116,8 @@ def _inputs(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Relat
     )
     yield Relation(
         subject["others"],
-        f"SELECT * FROM {subject.target} AS t\nWHERE NOT EXISTS (SELECT FROM {subject['copies']} AS r WHERE {same_key})",
+        f"SELECT * FROM {subject.target} AS t\n"
+        f"WHERE NOT EXISTS (SELECT FROM {subject['copies']} AS r WHERE {same_key})",
         materialized=False,
     )
     yield from _as_table(subject, scope, "with_batch", subject["others"], subject["rows"])
@@ -152,25 +146,17 @@ def _as_table(subject: Subject, scope: Scope, part: str, old: str, new: str) -> 
     if not any(node.op is Op.TABLE and TableName(*node.name) == name for node in nodes):
         return
     if target is None:
-        shaped = (
-            f"SELECT t.* FROM {new} AS r, jsonb_populate_record(NULL::{qualified(name)}, to_jsonb(r.*)) AS t"
-        )
+        shaped = f"SELECT t.* FROM {new} AS r, jsonb_populate_record(NULL::{qualified(name)}, to_jsonb(r.*)) AS t"
         joined = set()
     else:
         shaped = f"SELECT {quote_all(target.columns)} FROM {new}"
-        equated = {
-            arg.text for node in nodes if node.name == ("=",) for arg in node.args if arg.op is Op.INNER
-        }
+        equated = {arg.text for node in nodes if node.name == ("=",) for arg in node.args if arg.op is Op.INNER}
         joined = {
-            column.name
-            for column in target.columns.values()
-            if column.name in equated and column.type in _HASHABLE
+            column.name for column in target.columns.values() if column.name in equated and column.type in _HASHABLE
         }
     yield Relation(subject[f"{part}_rows"], shaped, indexes=tuple(sorted(joined)))
     yield Relation(
-        subject[part],
-        f"SELECT * FROM {old}\nUNION ALL\nSELECT * FROM {subject[f'{part}_rows']}",
-        materialized=False,
+        subject[part], f"SELECT * FROM {old}\nUNION ALL\nSELECT * FROM {subject[f'{part}_rows']}", materialized=False
     )
 
 
@@ -197,27 +183,22 @@ def _found_in_cycle(group: list[Subject], scope: Scope, passing: dict[int, str])
         rules = [(number, rule) for number, rule in numbered(subject) if number not in late]
         yield Relation(subject["early"], Finder(subject, scope).findings(rules, passing))
         errors = f" AND {rejects(subject, subject['early'])}"
-        yield Relation(
-            subject["candidates"], _without(subject["rows"], subject["early"], errors), materialized=False
-        )
+        yield Relation(subject["candidates"], _without(subject["rows"], subject["early"], errors), materialized=False)
     seeds, edges = [], []
     candidates = {subject.number: subject["candidates"] for subject in group}
     for subject in (subject for subject in group if circular[subject.number]):
         finder, orphans = Finder(subject, scope), subject["orphans"]
         yield Relation(
-            orphans,
-            finder.findings([rule for rule, _, _ in circular[subject.number]], candidates, scan=False),
+            orphans, finder.findings([rule for rule, _, _ in circular[subject.number]], candidates, scan=False)
         )
-        seeds.append(
-            f"SELECT '{subject.number} ' || {ROW} AS id FROM {orphans} WHERE {rejects(subject, orphans)}"
-        )
+        seeds.append(f"SELECT '{subject.number} ' || {ROW} AS id FROM {orphans} WHERE {rejects(subject, orphans)}")
         for rule, key, parent in circular[subject.number]:
             strict = _is_strict(subject, orphans, rule)
             tests = " AND ".join([strict, *finder.applies(rule[1]), *finder.orphaned(key, {})])
             edges.append(
                 f"SELECT '{subject.number} ' || c.{ROW} AS child, min('{parent.number} ' || p.{ROW}) AS parent\n"
                 f"FROM {bracketed(f'SELECT * FROM {finder.rows} WHERE {tests}')} AS c\n"
-                f"JOIN {parent['candidates']} AS p ON {finder.joins(key, 'c', 'p')}\n"
+                f"JOIN {parent['candidates']} AS p ON {joins(key, 'c', 'p')}\n"
                 f"GROUP BY c.{ROW} HAVING count(*) = 1"
             )
     lead = group[0]
@@ -227,15 +208,11 @@ def _found_in_cycle(group: list[Subject], scope: Scope, passing: dict[int, str])
     for subject in group:
         stands = f"NOT EXISTS (SELECT FROM {lead['fallen']} AS x WHERE x.id = '{subject.number} ' || r.{ROW})"
         yield Relation(
-            subject["settled"],
-            f"SELECT * FROM {subject['candidates']} AS r\nWHERE {stands}",
-            materialized=False,
+            subject["settled"], f"SELECT * FROM {subject['candidates']} AS r\nWHERE {stands}", materialized=False
         )
     settled = {subject.number: subject["settled"] for subject in group}
     for subject in group:
-        last = Finder(subject, scope).findings(
-            [rule for rule, _, _ in circular[subject.number]], settled, scan=False
-        )
+        last = Finder(subject, scope).findings([rule for rule, _, _ in circular[subject.number]], settled, scan=False)
         yield Relation(
             subject["found"], "\nUNION ALL\n".join(filter(None, [f"SELECT * FROM {subject['early']}", last]))
         )

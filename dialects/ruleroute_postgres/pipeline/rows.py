@@ -12,11 +12,7 @@ RULE = "ruleroute_rule"
 
 _SIZED_TEXT = re.compile(r"(character varying|character|varchar|char)\(([0-9]+)\)")
 # A cast to these cuts or pads a value that an INSERT would refuse.
-_CUTTING = {
-    "varchar": r"(character varying|varchar)\(",
-    "bpchar": r"char(acter)?\b(?! v)",
-    "varbit": r"(var)?bit\b",
-}
+_CUTTING = {"varchar": r"(character varying|varchar)\(", "bpchar": r"char(acter)?\b(?! v)", "varbit": r"(var)?bit\b"}
 
 
 def address(source: Table, alias: str) -> str | None:
@@ -29,11 +25,7 @@ def address(source: Table, alias: str) -> str | None:
 def converted_columns(check: TableCheck) -> list[str]:
     if check.target is None or check.source is None:
         return []
-    return [
-        name
-        for name in check.loaded
-        if check.target.columns[name].storage != check.source.columns[name].storage
-    ]
+    return [name for name in check.loaded if check.target.columns[name].storage != check.source.columns[name].storage]
 
 
 def prepared_rows(check: TableCheck, row_id: str) -> str:
@@ -42,19 +34,13 @@ def prepared_rows(check: TableCheck, row_id: str) -> str:
     if target is None or source is None:
         return f"SELECT {row_id} AS {ROW}, s.*\n{origin}"
     computed = [column for column in target.columns.values() if column.generated and check.staged]
-    values = {
-        c.name: _value(c, source.columns.get(c.name)) for c in target.columns.values() if c not in computed
-    }
-    values |= {
-        name: f"s.{quote(name)}" for name in (*check.key, *check.counters) if name not in target.columns
-    }
+    values = {c.name: _value(c, source.columns.get(c.name)) for c in target.columns.values() if c not in computed}
+    values |= {name: f"s.{quote(name)}" for name in (*check.key, *check.counters) if name not in target.columns}
     items = [sql if sql == f"s.{quote(name)}" else f"{sql} AS {quote(name)}" for name, sql in values.items()]
     query = f"SELECT {row_id} AS {ROW},\n    " + ",\n    ".join(items) + f"\n{origin}"
     if not computed:
         return query
-    extra = ", ".join(
-        f"{_stored(f'({column.generated})', column)} AS {quote(column.name)}" for column in computed
-    )
+    extra = ", ".join(f"{_stored(f'({column.generated})', column)} AS {quote(column.name)}" for column in computed)
     return f"SELECT *, {extra}\nFROM {bracketed(query)} AS {quote(check.name.name)}"
 
 
@@ -88,6 +74,4 @@ def as_json(columns: tuple[str, ...], alias: str) -> str:
     """Columns and their values as text. Every value that is stored or shown leaves the rows through here."""
     pairs = [f"{literal(column)}, {alias}.{quote(column)}::text" for column in columns]
     # A function takes at most 100 arguments.
-    return " || ".join(
-        f"jsonb_build_object({', '.join(pairs[i : i + 50])})" for i in range(0, len(pairs) or 1, 50)
-    )
+    return " || ".join(f"jsonb_build_object({', '.join(pairs[i : i + 50])})" for i in range(0, len(pairs) or 1, 50))

@@ -15,6 +15,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute_postgres.errors import doing, run_error
 from ruleroute_postgres.pipeline import writes
+from ruleroute_postgres.pipeline.findings import STALE
 from ruleroute_postgres.pipeline.relations import INPUT, REJECTED, UNSETTLED, as_one_query, relations, tally
 from ruleroute_postgres.pipeline.rows import ROW, RULE, converted_columns
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
@@ -41,9 +42,7 @@ def run_plan(
     try:
         with doing("commit"), connection.transaction():
             with doing("start the checks"):
-                connection.execute(
-                    f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{'' if store else ', READ ONLY'}"
-                )
+                connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{'' if store else ', READ ONLY'}")
                 connection.execute(settings)
                 # Before the snapshot is taken, since TRUNCATE does not respect one.
                 for check in plan.tables:
@@ -85,26 +84,15 @@ class PostgresBatch:
 
     def _blame(self, error: psycopg.Error) -> RunError:
         """A failed scan does not say which of its expressions raised, so they are tried one at a time."""
-        if (error.sqlstate or "")[:2] not in (
-            "0A",
-            "21",
-            "22",
-            "2F",
-            "42",
-            "P0",
-        ) or error.sqlstate == "42501":
+        if (error.sqlstate or "")[:2] not in ("0A", "21", "22", "2F", "42", "P0") or error.sqlstate == "42501":
             return run_error("run the checks", error)
         for check in self.scope.plan.tables:
             for rules in [(), *((rule,) for rule in check.rules)]:
-                scope = Scope(
-                    CheckPlan(((replace(check, table=replace(check.table, rules=rules)),),)), labelled=False
-                )
+                scope = Scope(CheckPlan(((replace(check, table=replace(check.table, rules=rules)),),)), labelled=False)
                 subject, parts = scope.subjects[check.name], list(relations(scope))
                 if rules:
                     action = f"run rule {rules[0].rule.name} ({rules[0].rule.place})"
-                    advice = (
-                        "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
-                    )
+                    advice = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
                     probes = [(action, advice, f"SELECT count(*) FROM {subject['found']}")]
                 else:
                     advice = "Correct or remove that value in the source."
@@ -130,24 +118,21 @@ class PostgresBatch:
         if counts.get(UNSETTLED):
             raise RunError(
                 f"cannot tell which rows of {table} fall with their rejected parents.\n"
-                "  Give the columns that its references point at an E `unique` rule, and those references no `tolerate`."
+                "  Give the referenced columns an E `unique` rule, and the references no `tolerate`."
             )
-        findings = {
-            rule.rule.name: counts.get(number, 0) for number, rule in enumerate(subject.check.rules, 1)
-        }
+        findings = {rule.rule.name: counts.get(number, 0) for number, rule in enumerate(subject.check.rules, 1)}
         return Tally(counts[INPUT], counts[REJECTED], findings)
 
     def examples(self, table: TableName) -> Mapping[str, tuple[Example, ...]]:
         subject = self.scope.subjects[table]
         examples: dict[str, tuple[Example, ...]] = defaultdict(tuple)
+        wanted = f"{RULE} <> {STALE} AND rank <= {EXAMPLES}"
         ranked = f"SELECT *, row_number() OVER (PARTITION BY {RULE} ORDER BY {ROW}) AS rank FROM {subject['found']}"
-        query = f"SELECT {RULE}, ruleroute_key, ruleroute_value FROM ({ranked} WHERE {RULE} > 0) AS r WHERE rank <= {EXAMPLES}"
+        query = f"SELECT {RULE}, ruleroute_key, ruleroute_value FROM ({ranked}) AS r WHERE {wanted}"
         with doing("read the findings"):
             for number, key, value in self.connection.execute(query) if self.store else ():
                 rule = subject.check.rules[number - 1]
-                example = Example(
-                    row_key=_ordered(key, subject.check.key), value=_ordered(value, rule.reads.columns)
-                )
+                example = Example(row_key=_ordered(key, subject.check.key), value=_ordered(value, rule.reads.columns))
                 examples[rule.rule.name] += (example,)
         return examples
 
@@ -176,14 +161,10 @@ class PostgresBatch:
                 self.store.record(self.run_id, subject, result)
                 if subject.check.counters:
                     readers[subject.check.table.source].append(subject)
-            self.store.finish_run(
-                self.run_id, "held" if any(result.blocked for result in results) else "done"
-            )
+            self.store.finish_run(self.run_id, "held" if any(result.blocked for result in results) else "done")
         # Last, because an update gives a row a new address.
         for source, subjects in readers.items():
-            with doing(
-                f"write the counters of {source}", "They must be integer columns that can be updated."
-            ):
+            with doing(f"write the counters of {source}", "They must be integer columns that can be updated."):
                 self.connection.execute(writes.update_counters(subjects))
         if views := [relation.name for relation in self.relations if not relation.materialized]:
             with doing("clean up"):
@@ -195,7 +176,8 @@ def _create(relation: Relation) -> str:
     if not relation.materialized:
         return f"CREATE TEMPORARY VIEW {relation.name} AS\n{relation.sql}"
     indexes = "".join(f"CREATE INDEX ON {relation.name} USING hash ({quote(c)});\n" for c in relation.indexes)
-    return f"CREATE TEMPORARY TABLE {relation.name} ON COMMIT DROP AS\n{relation.sql};\n{indexes}ANALYZE {relation.name}"
+    create = f"CREATE TEMPORARY TABLE {relation.name} ON COMMIT DROP AS\n{relation.sql}"
+    return f"{create};\n{indexes}ANALYZE {relation.name}"
 
 
 def _ordered(values: Mapping[str, str | None], columns: Sequence[str]) -> dict[str, str | None]:

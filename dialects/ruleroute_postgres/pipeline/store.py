@@ -95,9 +95,7 @@ class Store:
         with self.connection.transaction():
             self.connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
             # Two first runs at once must not both create the schema.
-            self.connection.execute(
-                "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('ruleroute store'))"
-            )
+            self.connection.execute("SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('ruleroute store'))")
             has_schema, has_tables = self.connection.execute(_EXISTING, [self.name]).fetchall()[0]
             if not has_schema:
                 self.connection.execute(f"CREATE SCHEMA {self.schema}")
@@ -109,26 +107,18 @@ class Store:
                     f"the schema {self.name} has format {version}, and this ruleroute knows format {FORMAT}. "
                     "Upgrade ruleroute, or choose another schema with --store-schema."
                 )
-            return int(
-                self._write("INSERT INTO {}.run (command) VALUES (%s) RETURNING run_id", command).fetchone()[
-                    0
-                ]
-            )
+            return int(self._write("INSERT INTO {}.run (command) VALUES (%s) RETURNING run_id", command).fetchone()[0])
 
     def finish_run(self, run_id: int, status: str) -> None:
-        statement = "UPDATE {}.run SET status = %s, finished_at = clock_timestamp() WHERE run_id = %s AND status = 'running'"
-        self._write(statement, status, run_id)
+        statement = "UPDATE {}.run SET status = %s, finished_at = clock_timestamp()"
+        self._write(f"{statement} WHERE run_id = %s AND status = 'running'", status, run_id)
 
     def record(self, run_id: int, subject: Subject, result: TableResult) -> None:
         spec, rows = subject.check.table.spec, result.rows
         counts = (rows.input, rows.passed, rows.rejected, rows.inserted, rows.updated, rows.unchanged)
         values = (run_id, result.table, result.source, spec.project, spec.owner, result.blocked, *counts)
         self._write(
-            f"INSERT INTO {{}}.table_result VALUES (%s{', %s' * 14})",
-            *values,
-            rows.repeated,
-            rows.stale,
-            rows.held,
+            f"INSERT INTO {{}}.table_result VALUES (%s{', %s' * 14})", *values, rows.repeated, rows.stale, rows.held
         )
         pairs = list(zip(subject.check.rules, result.rules, strict=True))
         if not pairs:

@@ -16,9 +16,7 @@ def insert(subject: Subject) -> str:
     loaded, rows = subject.check.loaded, f"{subject['new']} AS r"
     if COUNTERS.keys() & loaded:
         rows += f"\nLEFT JOIN {bracketed(_counters([subject]))} AS c USING ({ROW})"
-    values = ", ".join(
-        f"coalesce(c.{name}, 0)" if name in COUNTERS else f"r.{quote(name)}" for name in loaded
-    )
+    values = ", ".join(f"coalesce(c.{name}, 0)" if name in COUNTERS else f"r.{quote(name)}" for name in loaded)
     return (
         f"INSERT INTO {qualified(subject.check.name)} ({quote_all(loaded)}) OVERRIDING SYSTEM VALUE\n"
         f"SELECT {values}\nFROM {rows}"
@@ -50,12 +48,8 @@ def update_counters(readers: Sequence[Subject]) -> str:
 
 
 def _counters(subjects: Sequence[Subject]) -> str:
-    counts = ", ".join(
-        f"count(*) FILTER (WHERE severity = '{code}') AS {name}" for name, code in COUNTERS.items()
-    )
-    findings = "\nUNION ALL\n".join(
-        f"SELECT {ROW}, {_severity(s)} AS severity FROM {s['found']}" for s in subjects
-    )
+    counts = ", ".join(f"count(*) FILTER (WHERE severity = '{code}') AS {name}" for name, code in COUNTERS.items())
+    findings = "\nUNION ALL\n".join(f"SELECT {ROW}, {_severity(s)} AS severity FROM {s['found']}" for s in subjects)
     return f"SELECT {ROW}, {counts}\nFROM {bracketed(findings)} AS findings\nGROUP BY {ROW}"
 
 

@@ -24,7 +24,5 @@ def obstacle(name: TableName, condition: Condition, schema: Schema) -> str | Non
         own, other = library.base(table.columns[column].type), library.base(parent.columns[key].type)
         comparable = is_implicit(library, own, other) or any({own, other} <= family for family in _FAMILIES)
         if not comparable and library.type(own) and library.type(other):
-            return (
-                f"a foreign key cannot join {column} ({spoken(own)}) to {parent.name}.{key} ({spoken(other)})"
-            )
+            return f"a foreign key cannot join {column} ({spoken(own)}) to {parent.name}.{key} ({spoken(other)})"
     return None

@@ -36,13 +36,11 @@ def script(phase: Phase, steps: Sequence[Step]) -> str:
         "\\set ON_ERROR_STOP on",
         "SET client_encoding = 'UTF8';",
         "SET standard_conforming_strings = on;",
+        "SET client_min_messages = warning;",
         "-- Queries queue up behind a statement that waits for a lock, so give up early.",
         f"SET lock_timeout = '{LOCK_TIMEOUT}';",
     ]
-    return (
-        "\n\n".join(["\n".join(header), *(map(_step, steps) if steps else ["-- There is nothing to do."])])
-        + "\n"
-    )
+    return "\n\n".join(["\n".join(header), *(map(_step, steps) if steps else ["-- There is nothing to do."])]) + "\n"
 
 
 def _step(step: Step) -> str:
@@ -56,7 +54,8 @@ def _step(step: Step) -> str:
         # CONCURRENTLY waits for older transactions without blocking anyone, and cannot run inside DO.
         body = f"SET lock_timeout = 0;\n{body}\nSET lock_timeout = '{LOCK_TIMEOUT}';"
         if step.when:
-            body = f"SELECT ({step.when}) IS TRUE AS ruleroute_todo \\gset\n\\if :ruleroute_todo\n{indent(body)}\n\\endif"
+            question = f"SELECT (\n{indent(step.when)}\n) IS TRUE AS ruleroute_todo \\gset"
+            body = f"{question}\n\\if :ruleroute_todo\n{indent(body)}\n\\endif"
     elif step.when:
         block = f" BEGIN\n{indent(f'IF {step.when}')}\n    THEN\n{indent(body, 2)}\n    END IF;\nEND "
         body = f"DO {dollar_quoted(block)};"

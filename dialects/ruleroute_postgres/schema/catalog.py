@@ -11,7 +11,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table
 from ruleroute_postgres.language.library import Library, PostgresSchema
 from ruleroute_postgres.schema.constraints import parse_statement, read_constraint, read_index
-from ruleroute_postgres.schema.library_queries import QUERIES, TYPE_KEYS
+from ruleroute_postgres.schema.library_reader import read_library_rows, read_type_keys
 
 # What the server prints depends on these.
 _SETTINGS = """
@@ -37,16 +37,16 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
 ORDER BY 2, 3"""
 
 # From 18 on, attnotnull is also set by a NOT NULL that is not yet validated.
-_COLUMNS = f"""{TYPE_KEYS}
-SELECT a.attrelid, a.attname, key.name, format_type(a.atttypid, a.atttypmod),
+_COLUMNS = """
+SELECT a.attrelid, a.attname, a.atttypid, format_type(a.atttypid, a.atttypmod),
        a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
-           SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0),
+           SELECT conrelid, conkey[1] FROM pg_constraint
+           WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0),
        CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation::text END,
        coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)),
        a.attgenerated <> '', a.attidentity <> ''
 FROM pg_attribute a
 JOIN pg_type t ON t.oid = a.atttypid
-JOIN key ON key.oid = a.atttypid
 LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
 WHERE a.attrelid = ANY (%(tables)s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum"""
@@ -68,21 +68,19 @@ def read_catalog(connection: Connection[Any], wanted: Collection[TableName]) -> 
     """Call it inside a transaction. Only the wanted tables are read in detail."""
     (search_path,) = connection.execute("SELECT pg_catalog.current_schemas(false)::text[]").fetchall()[0]
     connection.execute(_SETTINGS)
-    library = Library.of({name: connection.execute(query).fetchall() for name, query in QUERIES.items()})
+    type_keys = read_type_keys(connection)
+    library = Library.of(read_library_rows(connection, type_keys))
     library.search_path = tuple(search_path) or library.search_path
-    relations = {
-        oid: (TableName(schema, name), kind) for oid, schema, name, kind in connection.execute(_TABLES)
-    }
+    relations = {oid: (TableName(schema, name), kind) for oid, schema, name, kind in connection.execute(_TABLES)}
     chosen = {"tables": [oid for oid, (name, _) in relations.items() if name in wanted]}
     columns: dict[int, dict[str, Column]] = defaultdict(dict)
-    for oid, name, *row in connection.execute(_COLUMNS, chosen):
-        columns[oid][name] = _column(library, name, *row)
+    for oid, name, type_oid, *row in connection.execute(_COLUMNS, chosen):
+        columns[oid][name] = _column(library, name, type_keys[type_oid], *row)
     constraints: dict[int, list[Constraint]] = defaultdict(list)
     for oid, sql in connection.execute(_CONSTRAINTS, chosen):
         constraints[oid] += _constraints(sql)
     tables = (
-        Table(relations[oid][0], columns[oid], tuple(constraints[oid]), relations[oid][1])
-        for oid in chosen["tables"]
+        Table(relations[oid][0], columns[oid], tuple(constraints[oid]), relations[oid][1]) for oid in chosen["tables"]
     )
     return PostgresSchema(
         {table.name: table for table in tables},
@@ -122,9 +120,7 @@ def _constraints(sql: str) -> list[Constraint]:
         statement = parse_statement(sql)
         if sql.startswith("CREATE"):
             return [read_index(statement, sql)]
-        found = read_constraint(
-            statement.cmds[0].def_, sql, None, lambda t: TableName(t.schemaname, t.relname)
-        )
+        found = read_constraint(statement.cmds[0].def_, sql, None, lambda t: TableName(t.schemaname, t.relname))
     except SqlError:
         return []  # nested beyond the limit for rules, so it equals no rule
     return [found] if found else []

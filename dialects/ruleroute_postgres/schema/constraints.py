@@ -42,21 +42,15 @@ def column_key(column: str) -> Expression:
     return Expression(quote(column), Node(Op.NAME, (column,)))
 
 
-def read_constraint(
-    node: Any, sql: str, column: str | None, table_of: Callable[[Any], TableName]
-) -> Constraint | None:
+def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[[Any], TableName]) -> Constraint | None:
     """`sql` is the statement that holds the node, and `column` the column on which it is written, if any."""
     own = (column,) if column else ()
-    deferrable: Deferrable | None = (
-        "deferred" if node.initdeferred else "immediate" if node.deferrable else None
-    )
+    deferrable: Deferrable | None = "deferred" if node.initdeferred else "immediate" if node.deferrable else None
     condition: Condition
     where = None
     match node.contype:
         case ConstrType.CONSTR_CHECK:
-            condition = Predicate(
-                parse_expression(bracketed_after(sql, node.location, "CHECK")), fails_on=False
-            )
+            condition = Predicate(parse_expression(bracketed_after(sql, node.location, "CHECK")), fails_on=False)
         case ConstrType.CONSTR_PRIMARY | ConstrType.CONSTR_UNIQUE:
             condition = Unique(
                 tuple(map(column_key, names(node.keys) or own)),
@@ -75,12 +69,8 @@ def read_constraint(
             )
         case ConstrType.CONSTR_EXCLUSION:
             keys = tuple(_key(element) for element, _ in node.exclusions)
-            condition = Exclusion(
-                keys, tuple(operator[-1].sval for _, operator in node.exclusions), deferrable
-            )
-            where = (
-                parse_expression(bracketed_after(sql, node.location, "WHERE")) if node.where_clause else None
-            )
+            condition = Exclusion(keys, tuple(operator[-1].sval for _, operator in node.exclusions), deferrable)
+            where = parse_expression(bracketed_after(sql, node.location, "WHERE")) if node.where_clause else None
         case _:
             return None
     return Constraint(node.conname, condition, where, validated=not node.skip_validation)

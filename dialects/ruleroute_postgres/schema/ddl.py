@@ -59,9 +59,7 @@ class _Reader:
     def lookup(self, parts: Sequence[str | None]) -> TableName:
         schemas = [parts[-2]] if len(parts) > 1 and parts[-2] else self.library.search_path
         candidates = (TableName(schema, parts[-1] or "") for schema in schemas)
-        return next(
-            (n for n in candidates if n in self.draft.tables or n in self.draft.others), self.new_name(parts)
-        )
+        return next((n for n in candidates if n in self.draft.tables or n in self.draft.others), self.new_name(parts))
 
     def table_of(self, relation: Any) -> TableName:
         return self.lookup([relation.schemaname, relation.relname])
@@ -88,10 +86,7 @@ class _Reader:
             case ast.ViewStmt(view=other) | ast.CreateTableAsStmt(into=ast.IntoClause(rel=other)) if other:
                 self.draft.others.add(self.new_name([other.schemaname, other.relname]))
             case ast.CreateSchemaStmt(schemaname=str(schema), schemaElts=tuple(elements)):
-                outer, self.library.search_path = (
-                    self.library.search_path,
-                    (schema, *self.library.search_path),
-                )
+                outer, self.library.search_path = (self.library.search_path, (schema, *self.library.search_path))
                 for element in elements:
                     self.apply(element, sql)
                 self.library.search_path = outer
@@ -123,9 +118,7 @@ class _Reader:
             self.draft.rename_table(table, TableName(table.name.schema, node.newname))
         elif node.renameType == ObjectType.OBJECT_COLUMN:
             self.draft.rename_column(table, node.subname, node.newname)
-        elif node.renameType == ObjectType.OBJECT_TABCONSTRAINT and (
-            constraint := table.constraint(node.subname)
-        ):
+        elif node.renameType == ObjectType.OBJECT_TABCONSTRAINT and (constraint := table.constraint(node.subname)):
             table.swap(constraint, replace(constraint, name=node.newname))
 
     def drop(self, node: Any) -> None:
@@ -158,9 +151,7 @@ class _Reader:
         library = self.library
         match node:
             case ast.CreateDomainStmt():
-                definitions.define_type(
-                    library, str(self.new_name(names(node.domainname))), "d", node.typeName
-                )
+                definitions.define_type(library, str(self.new_name(names(node.domainname))), "d", node.typeName)
             case ast.CreateEnumStmt():
                 definitions.define_type(library, str(self.new_name(names(node.typeName))), "e")
             case ast.CompositeTypeStmt(typevar=ast.RangeVar(schemaname=schema, relname=name)):

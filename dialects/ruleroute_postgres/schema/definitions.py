@@ -67,6 +67,4 @@ def drop_function(library: Library, schema: str, name: str, args: Sequence[str] 
 
 
 def volatility(options: Sequence[Any] | None) -> str | None:
-    return next(
-        (_VOLATILITIES[option.arg.sval] for option in options or () if option.defname == "volatility"), None
-    )
+    return next((_VOLATILITIES[option.arg.sval] for option in options or () if option.defname == "volatility"), None)

@@ -47,11 +47,7 @@ class Draft:
 
     def add_constraint(self, table: DraftTable, constraint: Constraint) -> None:
         condition = constraint.condition
-        if (
-            isinstance(condition, ForeignKey)
-            and not condition.parent_columns
-            and condition.parent in self.tables
-        ):
+        if isinstance(condition, ForeignKey) and not condition.parent_columns and condition.parent in self.tables:
             primary = self.tables[condition.parent].finished().primary_key
             constraint = replace(constraint, condition=replace(condition, parent_columns=primary))
         if isinstance(condition, Unique) and condition.primary:
@@ -88,16 +84,12 @@ class Draft:
         for member in table.family():
             columns = [_column_renamed(column, old, new) for column in member.columns.values()]
             member.columns = {column.name: column for column in columns}
-            member.constraints = [
-                _constraint_renamed(constraint, old, new) for constraint in member.constraints
-            ]
+            member.constraints = [_constraint_renamed(constraint, old, new) for constraint in member.constraints]
         for other in self.tables.values():
             for constraint in other.constraints:
                 if isinstance(key := constraint.condition, ForeignKey) and key.parent == table.name:
                     renamed = tuple(new if column == old else column for column in key.parent_columns)
-                    other.swap(
-                        constraint, replace(constraint, condition=replace(key, parent_columns=renamed))
-                    )
+                    other.swap(constraint, replace(constraint, condition=replace(key, parent_columns=renamed)))
 
     def _name(self, table: DraftTable, constraint: Constraint) -> str:
         """The name that the server would choose."""
@@ -114,9 +106,7 @@ class Draft:
                 read = columns_of(constraint)
                 middle, label = read.pop() if len(read) == 1 else "", "check"
         neighbours = [other for other in self.tables.values() if other.name.schema == table.name.schema]
-        taken = {c.name for other in neighbours for c in other.constraints} | {
-            t.name.name for t in neighbours
-        }
+        taken = {c.name for other in neighbours for c in other.constraints} | {t.name.name for t in neighbours}
         candidates = (object_name(table.name.name, middle, f"{label}{number or ''}") for number in count())
         return next(name for name in candidates if name not in taken)
 
@@ -156,11 +146,7 @@ def columns_of(constraint: Constraint) -> set[str]:
 
 def _refers(constraint: Constraint, table: TableName, column: str | None = None) -> bool:
     key = constraint.condition
-    return (
-        isinstance(key, ForeignKey)
-        and key.parent == table
-        and (column is None or column in key.parent_columns)
-    )
+    return isinstance(key, ForeignKey) and key.parent == table and (column is None or column in key.parent_columns)
 
 
 def renamed(expression: Expression, old: str, new: str) -> Expression:
@@ -184,9 +170,5 @@ def _constraint_renamed(constraint: Constraint, old: str, new: str) -> Constrain
         case Unique(keys) | Exclusion(keys):
             condition = replace(condition, keys=tuple(renamed(key, old, new) for key in keys))
         case ForeignKey(columns):
-            condition = replace(
-                condition, columns=tuple(new if column == old else column for column in columns)
-            )
-    return replace(
-        constraint, condition=condition, where=constraint.where and renamed(constraint.where, old, new)
-    )
+            condition = replace(condition, columns=tuple(new if column == old else column for column in columns))
+    return replace(constraint, condition=condition, where=constraint.where and renamed(constraint.where, old, new))

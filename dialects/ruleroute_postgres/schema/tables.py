@@ -46,15 +46,11 @@ class TableStatement:
                 pending += self.add_column(element, [self.table])
             elif isinstance(element, ast.TableLikeClause):
                 for column in self.existing(element.relation).columns.values():
-                    self.table.columns[column.name] = replace(
-                        column, default=None, generated=None, sequenced=False
-                    )
+                    self.table.columns[column.name] = replace(column, default=None, generated=None, sequenced=False)
             else:
                 pending.append((element, None))
         # A table may refer to a key of its own that is written further down.
-        for constraint, column_name in sorted(
-            pending, key=lambda pair: pair[0].contype == ConstrType.CONSTR_FOREIGN
-        ):
+        for constraint, column_name in sorted(pending, key=lambda pair: pair[0].contype == ConstrType.CONSTR_FOREIGN):
             self.add_constraint(constraint, column_name)
 
     def alter(self, command: Any, *, recurse: bool) -> None:
@@ -79,9 +75,7 @@ class TableStatement:
             case Alter.AT_AddConstraint:
                 self.add_constraint(definition, None)
             case Alter.AT_DropConstraint:
-                table.constraints = [
-                    constraint for constraint in table.constraints if constraint.name != name
-                ]
+                table.constraints = [constraint for constraint in table.constraints if constraint.name != name]
             case Alter.AT_ValidateConstraint if constraint := table.constraint(name):
                 table.swap(constraint, replace(constraint, validated=True))
             case Alter.AT_AttachPartition:
@@ -91,9 +85,7 @@ class TableStatement:
 
     def existing(self, relation: Any) -> DraftTable:
         if (name := self.table_of(relation)) not in self.draft.tables:
-            raise SqlError(
-                f"the DDL has not created a table {name} by this point", relation.location, CREATE_FIRST
-            )
+            raise SqlError(f"the DDL has not created a table {name} by this point", relation.location, CREATE_FIRST)
         return self.draft.tables[name]
 
     def change(self, family: list[DraftTable], column: str, **changes: Any) -> None:
@@ -109,8 +101,7 @@ class TableStatement:
             "type": key,
             "storage": self.library.storage(key, sql),
             "composite": self.library.is_composite(key),
-            "collation": ".".join(quote(part) for part in collation if part not in ("pg_catalog", "default"))
-            or None,
+            "collation": ".".join(quote(part) for part in collation if part not in ("pg_catalog", "default")) or None,
         }
 
     def add_column(self, definition: Any, family: list[DraftTable]) -> list[tuple[Any, str | None]]:
@@ -136,16 +127,12 @@ class TableStatement:
 
     def add_constraint(self, node: Any, column: str | None) -> None:
         if node.contype == ConstrType.CONSTR_NOTNULL:
-            self.change(
-                list(self.table.family()), column or node.keys[0].sval, not_null=not node.skip_validation
-            )
+            self.change(list(self.table.family()), column or node.keys[0].sval, not_null=not node.skip_validation)
         elif constraint := read_constraint(node, self.sql, column, self.table_of):
             index = self.table.constraint(node.indexname) if node.indexname else None
             if index and isinstance(index.condition, Unique) and isinstance(constraint.condition, Unique):
                 self.table.constraints.remove(index)
-                key = replace(
-                    constraint.condition, keys=index.condition.keys, nulls_equal=index.condition.nulls_equal
-                )
+                key = replace(constraint.condition, keys=index.condition.keys, nulls_equal=index.condition.nulls_equal)
                 constraint = replace(constraint, name=constraint.name or index.name, condition=key)
             self.draft.add_constraint(self.table, constraint)
 

@@ -1,0 +1,54 @@
+import itertools
+import os
+from pathlib import Path
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ruleroute_postgres.server import throwaway_server
+from support import Database, Workspace
+
+_quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=100, **_quiet)
+settings.register_profile("thorough", max_examples=2000, **_quiet)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+# No test may reach a database that the environment happens to name.
+for _name in [name for name in os.environ if name.startswith(("PG", "RULEROUTE_DB", "RULEROUTE_STORE"))]:
+    del os.environ[_name]
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A missing server is an error, never a skip."""
+    with throwaway_server() as started:
+        yield started
+
+
+def _database(server):
+    name = f"test_{next(_numbers)}"
+    with psycopg.connect(server.url(), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        with psycopg.connect(server.url(name), autocommit=True) as connection:
+            yield Database(server, name, connection)
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+db = pytest.fixture(_database, name="db")
+module_db = pytest.fixture(_database, name="module_db", scope="module")
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("RULEROUTE_CORPUS"):
+        pytest.skip("RULEROUTE_CORPUS does not name the folder of third-party schemas")
+    return Path(os.environ["RULEROUTE_CORPUS"])

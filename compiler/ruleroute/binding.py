@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ruleroute.model.expression import Node, Op
-from ruleroute.model.names import TableName
+from ruleroute.model.names import TableName, spelled
 from ruleroute.model.schema import Schema
 
 # Type by column name; None when the columns are not known.
@@ -41,7 +41,8 @@ class Binder:
         return self.bind(part, ({**scope, **outputs}, *scopes))
 
     def _table(self, node: Node) -> TableName:
-        return TableName(node.name[-2] if len(node.name) > 1 else self.default_schema, node.text)
+        name = TableName(node.name[-2] if len(node.name) > 1 else self.default_schema, node.text)
+        return spelled(name, self.schema.names, self.name_key)
 
     def _collect(self, items: tuple[Node, ...], scope: dict[str, Columns]) -> None:
         for item in items:
@@ -69,16 +70,17 @@ class Binder:
             return node
         for scope in scopes:
             for alias, columns in scope.items():
-                if columns is not None and name in columns:
+                if columns is not None and spelled(name, columns, self.name_key) in columns:
                     return self._found(node, Op.INNER, (alias, name), columns)
             if None in scope.values() or name in scope:
                 return Node(Op.INNER, ("", name), start=node.start)
-        if self.row is not None and name not in self.row:
+        if self.row is not None and spelled(name, self.row, self.name_key) not in self.row:
             nearby = {c: t for scope in scopes for columns in scope.values() for c, t in (columns or {}).items()}
             return self._found(node, Op.OWN, (name,), {**nearby, **self.row})
         return self._found(node, Op.OWN, (name,), self.row)
 
     def _found(self, node: Node, op: Op, name: tuple[str, ...], columns: Columns) -> Node:
-        if columns is not None and node.text not in columns:
+        column = spelled(node.text, columns or (), self.name_key)
+        if columns is not None and column not in columns:
             self.unknown.append((node, columns))
-        return Node(op, name, (), node.start, node.end, columns.get(node.text) if columns else None)
+        return Node(op, (*name[:-1], column), (), node.start, node.end, columns.get(column) if columns else None)

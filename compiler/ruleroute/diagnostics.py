@@ -102,6 +102,10 @@ class Diagnostics:
     def warn(self, message: str, place: Place | None = None, remedy: str = "") -> None:
         self.add(Diagnostic(message, place, remedy, is_error=False))
 
+    def demoted(self) -> list[Diagnostic]:
+        """Everything, as warnings."""
+        return [replace(diagnostic, is_error=False) for diagnostic in self._found]
+
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
         return tuple(_in_file_order(d for d in self._found if not d.is_error))

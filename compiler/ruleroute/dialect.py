@@ -1,6 +1,6 @@
 """What the compiler asks of an engine. Dialects register under the entry point `ruleroute.dialects`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +15,7 @@ from ruleroute.model.expression import Expression, Node
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import Behaviour, RoutedRule
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Addition, Phase, Step
 
 # The dialect of a rule file that names none.
@@ -30,6 +30,9 @@ class Language(Protocol):
     def parse_name(self, text: str, /) -> tuple[str, ...]:
         """The parts of a dotted name, folded as the engine folds them."""
 
+    def split_key(self, text: str, /) -> tuple[str, str]:
+        """A part of an index key as its expression, and what orders it (DESC, an operator class) or ""."""
+
     def name_key(self, name: str) -> str:
         """Equal for two folded names exactly if they name the same thing."""
 
@@ -40,6 +43,9 @@ class Language(Protocol):
 
     def judge(self, tree: Node, schema: Schema, *, boolean: bool) -> Behaviour:
         """Say what a bound tree depends on. With `boolean`, refuse one that is not a truth value."""
+
+    def tidy(self, expression: Expression, table: Table, schema: Schema) -> Expression:
+        """The same meaning as a person would write it, without the casts and brackets that a catalog adds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +79,8 @@ class Batch(Protocol):
 class Session(Protocol):
     """A connection. Whatever goes wrong on it is raised as RunError."""
 
-    def read_schema(self, tables: Collection[TableName]) -> Schema: ...
+    def read_schema(self, wanted: Callable[[TableName], bool]) -> Schema:
+        """Only the wanted tables, and those that they inherit from, are read in detail."""
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         """Have the server read the rules' SQL without running it, and say what it refuses."""
@@ -102,7 +109,11 @@ class Dialect(Protocol):
     def caveat(self, written_in: "Dialect") -> str | None:
         """What a user should know who runs rules in that dialect on this engine."""
 
-    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema: ...
+    def code_page(self, ddl: bytes) -> str | None:
+        """The encoding of a DDL file that is not Unicode, where the file or the engine's habit tells it."""
+
+    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
+        """A statement that could hold a constraint and is not understood is an error in `found`."""
 
     def name_fits(self, name: str) -> bool: ...
 

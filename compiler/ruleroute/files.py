@@ -1,8 +1,11 @@
 """Reads users' text files however they were saved."""
 
 import codecs
+import os
 import re
-from collections.abc import Iterable
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +14,10 @@ from ruleroute.diagnostics import Place, refusal
 
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
 
@@ -22,6 +25,13 @@ _MARKS = (
 class TextFile:
     name: str
     text: str
+    # How it was saved.
+    encoding: str = "utf-8"
+    newline: str = "\n"
+    marked: bool = False
+
+    def saved(self) -> bytes:
+        return ("\ufeff" * self.marked + self.text.replace("\n", self.newline)).encode(self.encoding)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -32,8 +42,8 @@ class TextFile:
         return Place(self.name, self.text.count("\n", 0, offset) + 1, offset - line_start + 1, self.lines)
 
 
-def read_text(path: Path, max_bytes: int) -> TextFile:
-    """The file's text with plain line feeds. An encoding that would have to be guessed is refused."""
+def read_text(path: Path, max_bytes: int, code_page: Callable[[bytes], str | None] = lambda data: None) -> TextFile:
+    """The file's text with plain line feeds. `code_page` may name the encoding of one that has no mark of it."""
     try:
         with path.open("rb") as stream:
             data = stream.read(max_bytes + 1)
@@ -46,8 +56,13 @@ def read_text(path: Path, max_bytes: int) -> TextFile:
             "Split it into several files and name their folder.",
         )
     encoding = _encoding(data)
+    if encoding == "utf-8" and not data.startswith(codecs.BOM_UTF8):
+        encoding = code_page(data) or encoding
     try:
-        file = TextFile(str(path), re.sub(r"\r\n?", "\n", data.decode(encoding)).lstrip("\ufeff"))
+        saved = data.decode(encoding)
+        newline = "\r\n" if "\r\n" in saved else "\n"
+        text = re.sub(r"\r\n?", "\n", saved).lstrip("\ufeff")
+        file = TextFile(str(path), text, encoding, newline, saved.startswith("\ufeff"))
     except UnicodeDecodeError as error:
         before = data[: error.start].decode(encoding, "replace")
         place = TextFile(str(path), data.decode(encoding, "replace")).place(len(before))
@@ -76,7 +91,29 @@ def expand(path: Path, suffixes: Iterable[str]) -> list[Path]:
     ]
     if not found:
         raise refusal(f"the folder holds no {' or '.join(wanted)} file", Place(str(path)))
-    return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(24), file.as_posix()))
+    return sorted(found, key=_natural)
+
+
+def _natural(path: Path) -> str:
+    """As Flyway has it, V1__ comes before V1_1__, and the repeatable R__ after all versions."""
+    text = re.sub(r"/R__", "/~", path.as_posix()).replace("__", "\0")
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), text)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write it whole or not at all."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(data)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise refusal(f"cannot write here: {error.strerror}", Place(str(path)), "Choose another place.") from None
 
 
 def _encoding(data: bytes) -> str:

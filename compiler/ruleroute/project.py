@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ruleroute import dialect as dialects
+from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics, InputError, RunError, closest, refusal
 from ruleroute.dialect import Dialect, Session
-from ruleroute.files import expand, read_text
 from ruleroute.model.conditions import ForeignKey, expressions_of
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
@@ -18,8 +18,6 @@ from ruleroute.model.schema import Schema
 from ruleroute.routing.lookup import unknown_table
 from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.reader import read_rule_set
-
-MAX_DDL_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,7 @@ class Project:
 
 
 @contextmanager
-def open_project(
-    rules: Path, db: str | None, ddl: Sequence[Path] = (), dialect: str | None = None, ddl_dialect: str | None = None
-) -> Iterator[Project]:
+def open_project(rules: Path, db: str | None, ddl: Ddl, dialect: str | None = None) -> Iterator[Project]:
     """Raises InputError with every fault of the rules, those that only the schema shows included."""
     found = Diagnostics()
     chosen = chosen_engine(db, dialect)
@@ -79,10 +75,12 @@ def open_project(
         try:
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
-                schema = session.read_schema(_tables_named(rule_set, engine))
+                schema = session.read_schema(_tables_named(rule_set, engine).__contains__)
             else:
-                reader = dialects.named(ddl_dialect) if ddl_dialect else engine
-                schema = _read_ddl(ddl or rule_set.ddl, reader, engine, found)
+                reader = dialects.named(ddl.dialect) if ddl.dialect else engine
+                schema = read_schema(
+                    replace(ddl, paths=ddl.paths or rule_set.ddl), reader, engine.default_schema, found
+                )
         except InputError as error:
             found.add(*error.diagnostics)
             found.raise_errors()
@@ -108,11 +106,6 @@ def chosen_engine(db: str | None, dialect: str | None) -> Dialect | None:
             remedy="Leave out one of --dialect and --db (or RULEROUTE_DB).",
         )
     return connected or named
-
-
-def _read_ddl(paths: Sequence[Path], reader: Dialect, engine: Dialect, found: Diagnostics) -> Schema:
-    files = [read_text(file, MAX_DDL_BYTES) for path in paths for file in expand(path, (".sql",))]
-    return reader.read_ddl(files, engine.default_schema, found) if files else Schema()
 
 
 def _tables_named(rule_set: RuleSet, engine: Dialect) -> set[TableName]:

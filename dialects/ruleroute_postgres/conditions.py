@@ -1,8 +1,9 @@
 """The SQL that a constraint and its check share, so that the two cannot disagree."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 
-from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
@@ -32,7 +33,12 @@ def joins(key: ForeignKey, child: str, parent: str) -> str:
     return " AND ".join(f"{parent}.{quote(theirs)} = {child}.{quote(own)}" for own, theirs in pairs)
 
 
-def key_sql(key: Expression) -> str:
+def index_keys(key: Unique | Exclusion) -> list[str]:
+    pairs = zip_longest(key.keys, key.orderings, fillvalue=None)
+    return [f"{_key_sql(part)} {ordering or ''}".rstrip() for part, ordering in pairs if part]
+
+
+def _key_sql(key: Expression) -> str:
     """A part of a key as an index wants it."""
     if key.column is not None:
         return quote(key.column)

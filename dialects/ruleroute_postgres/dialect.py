@@ -18,8 +18,8 @@ from ruleroute_postgres.pipeline.script import checks_script
 from ruleroute_postgres.rollout import limits
 from ruleroute_postgres.rollout.script import script
 from ruleroute_postgres.rollout.steps import steps_for
-from ruleroute_postgres.schema.ddl import read_ddl
-from ruleroute_postgres.text import MAX_NAME_BYTES
+from ruleroute_postgres.schema.ddl import declared_encoding, read_ddl
+from ruleroute_postgres.text import fits
 
 
 class Postgres(Dialect):
@@ -45,11 +45,14 @@ class Postgres(Dialect):
             return None
         return f"PostgreSQL tells capitals and trailing blanks apart in names and values; {written_in.title} may not"
 
+    def code_page(self, ddl: bytes) -> str | None:
+        return declared_encoding(ddl)
+
     def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
         return read_ddl(files, default_schema, found)
 
     def name_fits(self, name: str) -> bool:
-        return len(name.encode()) <= MAX_NAME_BYTES
+        return fits(name)
 
     def obstacle(self, table: TableName, condition: Condition, where: Expression | None, schema: Schema) -> str | None:
         return limits.obstacle(table, condition, schema)

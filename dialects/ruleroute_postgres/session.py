@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -71,9 +71,9 @@ class PostgresSession:
             self.connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self.settings}")
             yield
 
-    def read_schema(self, tables: Collection[TableName]) -> Schema:
+    def read_schema(self, wanted: Callable[[TableName], bool]) -> Schema:
         with self._reading("read the catalog"):
-            return read_catalog(self.connection, tables)
+            return read_catalog(self.connection, wanted)
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         with self._reading(f"verify the rules of {table}"):

@@ -68,6 +68,10 @@ def bracketed(query: str) -> str:
     return f"(\n{indent(query)}\n)"
 
 
+def fits(name: str) -> bool:
+    return len(name.encode()) <= MAX_NAME_BYTES
+
+
 def clip(name: str, size: int = MAX_NAME_BYTES) -> str:
     """The name as the server cuts it: by bytes, but never inside a character."""
     return name.encode()[:size].decode(errors="ignore")

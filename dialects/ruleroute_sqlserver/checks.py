@@ -68,7 +68,8 @@ def _count(check: TableCheck, rule: RoutedRule, parents: list[str]) -> str:
     if isinstance(condition, ForeignKey):
         pairs = zip(condition.columns, condition.parent_columns, strict=True)
         joined = " AND ".join(f"ruleroute_parent.{quote(theirs)} = {alias}.{quote(own)}" for own, theirs in pairs)
-        tests += (f"{quote(column)} IS NOT NULL" for column in condition.columns if column not in condition.flags_null)
+        present = [f"{quote(column)} IS NOT NULL" for column in condition.columns if column not in condition.flags_null]
+        tests += [f"({' OR '.join(present)})"] if condition.match_full else present
         tests += (f"NOT EXISTS (SELECT 1 FROM {parent} AS ruleroute_parent WHERE {joined})" for parent in parents)
         return f"SELECT COUNT_BIG(*) FROM {_rows(check)}{_where(tests)}"
     if isinstance(condition, Unique):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from ruleroute.diagnostics import Diagnostics, Place, refusal
+from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.dialect import Dialect, Language, Session
 from ruleroute.files import TextFile
 from ruleroute.model.checks import CheckPlan
@@ -44,12 +44,13 @@ class SqlServer(Dialect):
             "and it always ignores trailing blanks; comparisons and keys on text can flag other rows there"
         )
 
+    def code_page(self, ddl: bytes) -> str | None:
+        return "cp1252"  # what SSMS calls ANSI text, on a Western Windows
+
     def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
-        raise refusal(
-            "this version of ruleroute reads no T-SQL DDL",
-            Place(files[0].name),
-            "Leave it out. If it is PostgreSQL's, add --ddl-dialect postgres.",
-        )
+        from ruleroute_sqlserver.schema.ddl import read_ddl  # sqlglot is slow to import
+
+        return read_ddl(files, default_schema, found)
 
     def name_fits(self, name: str) -> bool:
         return len(name.encode("utf-16-le")) <= 2 * MAX_NAME_LENGTH

@@ -1,73 +1,23 @@
 """T-SQL as the language of a rule file. Only what is on a list here counts as deterministic."""
 
+import re
 from collections.abc import Iterator
 
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.routes import Behaviour
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Schema, Table
 from ruleroute_sqlserver import text
 
 # Functions go by sqlglot's names for them, where it has one.
 _CLOCKS = frozenset(
-    [
-        "currenttimestamp",
-        "currenttimestampltz",
-        "currentdate",
-        "getutcdate",
-        "sysutcdatetime",
-        "sysdatetime",
-        "sysdatetimeoffset",
-        "utctimestamp",
-    ]
+    """currenttimestamp currenttimestampltz currentdate getutcdate sysutcdatetime sysdatetime sysdatetimeoffset
+    utctimestamp""".split()
 )
-_AGGREGATES = frozenset(
-    ["count", "sum", "avg", "min", "max", "stddev", "stdev", "stdevp", "var", "varp", "variance", "groupconcat"]
-)
+_AGGREGATES = frozenset("count sum avg min max stddev stdev stdevp var varp variance groupconcat".split())
 _DETERMINISTIC = frozenset(
-    [
-        "abs",
-        "ascii",
-        "case",
-        "ceil",
-        "coalesce",
-        "concat",
-        "datalength",
-        "datediff",
-        "dateadd",
-        "datefromparts",
-        "day",
-        "floor",
-        "if",
-        "isjson",
-        "left",
-        "length",
-        "ln",
-        "log",
-        "lower",
-        "month",
-        "nullif",
-        "pow",
-        "replace",
-        "reverse",
-        "right",
-        "round",
-        "sign",
-        "sqrt",
-        "strposition",
-        "substring",
-        "trim",
-        "unicode",
-        "upper",
-        "year",
-        "collate",
-        "escape",
-        "var",
-        "cast",
-        "trycast",
-        "convert",
-        "timestrtotime",
-        "tsordstodate",
-    ]
+    """abs ascii case cast ceil coalesce collate concat convert datalength dateadd datediff datefromparts day escape
+    floor if isjson left length ln log lower month nullif pow replace reverse right round sign sqrt strposition
+    substring timestrtotime trim trycast tsordstodate unicode upper var year""".split()
 )
 _CONVERSIONS = ("cast", "trycast", "convert")
 _CONDITIONS = (Op.AND, Op.OR, Op.NOT, Op.IS_NULL, Op.IN, Op.IN_QUERY, Op.BETWEEN, Op.LIKE, Op.EXISTS)
@@ -84,6 +34,15 @@ class TransactSql:
         from ruleroute_sqlserver import parser
 
         return parser.parse_name(sql)
+
+    def split_key(self, sql: str, /) -> tuple[str, str]:
+        ordering = re.search(r"(?i)\s+(ASC|DESC)$", sql)
+        return (sql[: ordering.start()], ordering[1]) if ordering else (sql, "")
+
+    def tidy(self, expression: Expression, table: Table, schema: Schema) -> Expression:
+        from ruleroute_sqlserver.tidy import tidy
+
+        return tidy(expression)
 
     def name_key(self, name: str) -> str:
         return name.lower()

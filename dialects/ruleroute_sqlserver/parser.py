@@ -133,7 +133,7 @@ def _node(node: Any) -> Node:
             return make(Op.TYPE, name=(node.sql("tsql").lower(),))
         case exp.Dot() if isinstance(node.expression, exp.Func):
             call = _node(node.expression)
-            return make(Op.CALL, *call.args, name=(node.this.sql("tsql"), call.text))
+            return make(Op.CALL, *call.args, name=(node.this.name, node.expression.name or call.text))
         case exp.Anonymous():
             return make(Op.CALL, *_children(node.expressions), name=(node.name.lower(),))
         case _ if type(node) in _PLAIN:

@@ -35,6 +35,8 @@ def obstacle(condition: Condition, where: Expression | None) -> str | None:
     match condition:
         case Unique() | ForeignKey() if condition.deferrable:
             return "SQL Server has no deferrable constraints"
+        case ForeignKey() if condition.match_full or condition.on_delete_columns:
+            return "SQL Server has neither MATCH FULL nor a list of columns to set"
         case Unique() if condition.columns is None:
             return "SQL Server cannot index an expression; add a computed column and make that unique"
         case Unique() if where and not _FILTER.fullmatch(_filter(where)):
@@ -69,6 +71,9 @@ def _untrusted_first(addition: Addition, definition: str) -> list[Step]:
     table, name = qualified(addition.table), quote(addition.name)
     add = f"ALTER TABLE {table} WITH NOCHECK ADD CONSTRAINT {name}\n        {definition}"
     guard, drop = _marked(addition, "CONSTRAINT", add)
+    if isinstance(addition.condition, Predicate | ForeignKey) and not addition.condition.enforced:
+        statements = (*guard.statements, f"ALTER TABLE {table} NOCHECK CONSTRAINT {name}")
+        return [replace(guard, purpose="declare it, switched off", statements=statements), drop]
     validate = (f"ALTER TABLE {table} WITH CHECK CHECK CONSTRAINT {name}",)
     return [
         guard,
@@ -86,10 +91,10 @@ def _key(addition: Addition, key: Unique) -> list[Step]:
         *([_filter(addition.where)] if addition.where else []),
     ]
     hazards = ["SQL Server builds a key's index offline: writes to the table wait until it is done"]
-    if tests or key.index:
-        create = f"CREATE UNIQUE INDEX {name} ON {table} ({columns})" + (
-            f"\n        WHERE {' AND '.join(tests)}" if tests else ""
-        )
+    if tests or key.index or key.include:
+        create = f"CREATE UNIQUE INDEX {name} ON {table} ({columns})"
+        create += f" INCLUDE ({quote_all(key.include)})" if key.include else ""
+        create += f"\n        WHERE {' AND '.join(tests)}" if tests else ""
         guard, drop = _marked(addition, "INDEX", create)
         guard = replace(guard, lock="S")
     else:

@@ -1,6 +1,7 @@
 """What a rule demands. The constraints that a schema already has are described by the same types."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ruleroute.model.expression import Expression, Node, negate
@@ -20,6 +21,10 @@ class Predicate:
 
     expression: Expression
     fails_on: bool
+    # False where the CHECK does not pass to tables that inherit from this one.
+    inherit: bool = True
+    # False where the schema only declares it, and the gate alone rejects rows.
+    enforced: bool = True
 
     @property
     def violation(self) -> Node:
@@ -35,6 +40,9 @@ class Unique:
     max_occurrence: int = 1
     index: bool = False
     deferrable: Deferrable | None = None
+    # Columns that the index carries along, and what follows each key in it, such as DESC.
+    include: tuple[str, ...] = ()
+    orderings: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -54,6 +62,11 @@ class ForeignKey:
     deferrable: Deferrable | None = None
     # Columns in which NULL is a finding too, as under an unguarded NOT EXISTS.
     flags_null: tuple[str, ...] = ()
+    # MATCH FULL: a key is either all NULL or has a parent.
+    match_full: bool = False
+    # The columns that ON DELETE SET NULL or SET DEFAULT changes, if not all.
+    on_delete_columns: tuple[str, ...] = ()
+    enforced: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +74,9 @@ class Exclusion:
     keys: tuple[Expression, ...]
     operators: tuple[str, ...]
     deferrable: Deferrable | None = None
+    using: str = "gist"
+    include: tuple[str, ...] = ()
+    orderings: tuple[str, ...] = ()
 
 
 Condition = NotNull | Predicate | Unique | ForeignKey | Exclusion
@@ -75,6 +91,28 @@ def expressions_of(condition: Condition) -> tuple[Expression, ...]:
     return ()
 
 
+def with_expressions(condition: Condition, change: Callable[[Expression], Expression]) -> Condition:
+    match condition:
+        case Predicate(expression):
+            return replace(condition, expression=change(expression))
+        case Unique(keys) | Exclusion(keys):
+            return replace(condition, keys=tuple(map(change, keys)))
+    return condition
+
+
+def with_columns(condition: Condition, change: Callable[[str], str]) -> Condition:
+    """Changes the names of the table's own columns that stand outside any expression."""
+    match condition:
+        case NotNull(column):
+            return NotNull(change(column))
+        case Unique() | Exclusion():
+            return replace(condition, include=tuple(map(change, condition.include)))
+        case ForeignKey(columns):
+            nulled = tuple(map(change, condition.on_delete_columns))
+            return replace(condition, columns=tuple(map(change, columns)), on_delete_columns=nulled)
+    return condition
+
+
 def meaning(condition: Condition, where: Expression | None) -> str:
     """Text that is equal for conditions that flag the same rows by the same test. It is hashed and stored."""
     parts: list[object]
@@ -87,6 +125,7 @@ def meaning(condition: Condition, where: Expression | None) -> str:
             parts = ["unique", primary, nulls_equal, max_occurrence, *(key.tree.canonical() for key in keys)]
         case ForeignKey(columns, parent, parent_columns):
             parts = ["references", *columns, parent, *parent_columns, "null", *condition.flags_null]
+            parts += ["full"] * condition.match_full
         case Exclusion(keys, operators):
             parts = ["exclusion", *(key.tree.canonical() for key in keys), *operators]
     return "\0".join(map(str, [*parts, where.tree.canonical() if where else ""]))

@@ -58,6 +58,8 @@ class Node:
     end: int = field(default=0, compare=False)
     # A bound column's type, in the dialect's terms.
     type: str | None = field(default=None, compare=False)
+    # Written in keywords where there is also a plain way: NOT IN, or trim(x FROM y) for btrim(y, x).
+    sugared: bool = field(default=False, compare=False)
 
     @property
     def text(self) -> str:
@@ -74,7 +76,7 @@ class Node:
         return {arg.text: arg.args for arg in self.args if arg.op is Op.CLAUSE}
 
     def with_args(self, args: tuple["Node", ...]) -> "Node":
-        return Node(self.op, self.name, args, self.start, self.end, self.type)
+        return Node(self.op, self.name, args, self.start, self.end, self.type, self.sugared)
 
     def canonical(self) -> str:
         """Text that is equal exactly for equal nodes, and the same in every release."""
@@ -116,6 +118,17 @@ class Expression:
     def column(self) -> str | None:
         """The column's name, if the expression is nothing more than that."""
         return self.tree.text if self.tree.op in (Op.NAME, Op.OWN) else None
+
+
+def unbound(expression: Expression) -> Expression:
+    """With every column of the row as a bare NAME, so that trees from rules and from a schema compare."""
+
+    def plain(node: Node) -> Node:
+        if node.op in (Op.OWN, Op.NAME):
+            return Node(Op.NAME, (node.text,))
+        return node.with_args(tuple(map(plain, node.args))) if node.args else node
+
+    return Expression(expression.sql, plain(expression.tree))
 
 
 class SqlError(Exception):

@@ -1,6 +1,7 @@
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import TypeVar
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -12,6 +13,16 @@ class TableName:
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
+
+
+Name = TypeVar("Name", str, TableName)
+
+
+def spelled(name: Name, known: Collection[Name], key: Callable[[str], str]) -> Name:
+    """The name as it is spelled among the known ones, for engines that ignore case; or as it is."""
+    if name in known:
+        return name
+    return next((other for other in known if key(str(other)) == key(str(name))), name)
 
 
 def digest(text: str, length: int = 16) -> str:

@@ -34,6 +34,18 @@ class Compilation:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Derivation:
+    dialect: str
+    # The rule file; after a merge, the whole of it.
+    text: str
+    # How many rules were written: after a merge, only the new ones.
+    added: int
+    # What the chosen tables have, by kind. docs/derive.md lists the kinds.
+    counts: Mapping[str, int]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Example:
     """One finding. Both maps go from a column to its value as text."""
 

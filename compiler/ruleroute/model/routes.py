@@ -40,6 +40,8 @@ class Behaviour:
     aggregate: bool = False
     # (offset, message, remedy) for what is legal but probably not meant.
     doubts: tuple[tuple[int, str, str], ...] = ()
+    # Not merely unproven: the engine itself holds that the result can change.
+    mutable: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,7 +44,7 @@ class Rule:
     where: Expression | None = None
     message: str | None = None
     constraint: str | None = None
-    route: Literal["pipeline", "constraint"] | None = None
+    route: Literal["pipeline", "constraint", "check"] | None = None
     tolerate: Threshold | None = None
     # Where a key's value stands ("route"), or a bare column ("column age", "parent code").
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)

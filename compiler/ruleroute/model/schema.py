@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ruleroute.model.conditions import Condition, Unique
+from ruleroute.model.conditions import Condition, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
 
@@ -31,7 +31,18 @@ class Constraint:
     name: str | None
     condition: Condition
     where: Expression | None = None
+    # Whether the rows that were there before it have been shown to obey.
     validated: bool = True
+    enforced: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class TypeRule:
+    """What a column's type demands: a domain's condition, or an enum's labels."""
+
+    column: str
+    type: str
+    demand: NotNull | Predicate | tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +51,13 @@ class Table:
     columns: Mapping[str, Column]
     constraints: tuple[Constraint, ...] = ()
     kind: Literal["table", "partitioned", "parent", "view"] = "table"
+    # The tables that it inherits from, or the one that it is a partition of.
+    parents: tuple[TableName, ...] = ()
+    type_rules: tuple[TypeRule, ...] = ()
+    # Some of its rows lie in another server.
+    remote: bool = False
+    # Constraints that a catalog holds and that could not be read, each with the reason.
+    unread: tuple[str, ...] = ()
 
     @property
     def primary_key(self) -> tuple[str, ...]:
@@ -55,3 +73,7 @@ class Schema:
     # Every table that exists, read in detail or not.
     names: frozenset[TableName] = frozenset()
     origin: Literal["none", "ddl", "database"] = "none"
+
+    def ancestors(self, table: Table) -> list[Table]:
+        parents = [self.tables[name] for name in table.parents if name in self.tables]
+        return [*parents, *(ancestor for parent in parents for ancestor in self.ancestors(parent))]

@@ -51,6 +51,8 @@ class Addition:
     assumed: bool = False
     # The columns of a key that the same rollout or the schema keeps from being NULL.
     mandatory: frozenset[str] = frozenset()
+    # The name is the user's choice, and not a derived one.
+    named: bool = False
 
 
 @dataclass(frozen=True, slots=True)

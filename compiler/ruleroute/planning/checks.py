@@ -32,7 +32,7 @@ def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> Tabl
             remedy = f"Did you mean {guess}?" if guess else "`key` names the columns that label a row there."
             found.error(f"{source.name} has no column {column}", spec.places[f"column {column}"], remedy)
     counters = tuple(name for name in COUNTERS if name in source.columns)
-    if counters and source.kind == "view":
+    if counters and (source.kind == "view" or source.remote):
         found.warn(f"{source.name} is not an ordinary table, so its counters are not written", spec.place)
         counters = ()
     loaded = tuple(c.name for c in target.columns.values() if c.name in source.columns and not c.generated)

@@ -1,15 +1,24 @@
 """Orders the steps that give the schema its constraints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect
-from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, meaning
-from ruleroute.model.expression import Expression, Node, Op, SqlError
+from ruleroute.model.conditions import (
+    Condition,
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Predicate,
+    Unique,
+    meaning,
+    with_expressions,
+)
+from ruleroute.model.expression import Expression, SqlError, unbound
 from ruleroute.model.names import TableName, digest, shortened
 from ruleroute.model.routes import Route, RoutedRule, RoutedTable
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.model.steps import Addition, Mark, Phase, Step
 
 # A key needs its NOT NULLs, and a reference needs its key, in whichever table that is.
@@ -27,12 +36,13 @@ class Rollout:
 
 
 def plan_rollout(tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics) -> Rollout:
-    wanted: dict[tuple[TableName, str], tuple[RoutedRule, Addition]] = {}
-    for table in sorted(tables, key=lambda table: table.name):
-        for rule, addition in _additions(table, schema.tables.get(table.name), engine):
-            wanted.setdefault((table.name, addition.mark.definition), (rule, addition))
+    wanted = _distinct(
+        pair
+        for table in sorted(tables, key=lambda table: table.name)
+        for pair in _additions(table, schema.tables.get(table.name), engine)
+    )
     existing = {name: _definitions(table) for name, table in schema.tables.items()}
-    missing = [pair for (name, definition), pair in wanted.items() if definition not in existing.get(name, ())]
+    missing = [(rule, a) for rule, a in wanted if a.mark.definition not in existing.get(a.table, ())]
     missing.sort(key=lambda pair: _ORDER.index(Predicate if _is_check(pair[1]) else type(pair[1].condition)))
     rollout = digest("\0".join(f"{a.table} {a.name} {a.mark.definition}" for _, a in missing), 8)
     forward: list[Step] = []
@@ -51,6 +61,14 @@ def plan_rollout(tables: Sequence[RoutedTable], schema: Schema, engine: Dialect,
     return Rollout((*forward, *drops), len(missing), len(wanted) - len(missing))
 
 
+def _distinct(pairs: Iterable[tuple[RoutedRule, Addition]]) -> list[tuple[RoutedRule, Addition]]:
+    """Rules that say the same share one constraint, unless each asks for one by name."""
+    alike: dict[tuple[TableName, str], list[tuple[RoutedRule, Addition]]] = {}
+    for rule, addition in pairs:
+        alike.setdefault((addition.table, addition.mark.definition), []).append((rule, addition))
+    return [pair for group in alike.values() for pair in [p for p in group if p[1].named] or group[:1]]
+
+
 def _is_check(addition: Addition) -> bool:
     return isinstance(addition.condition, NotNull) and addition.where is not None
 
@@ -64,7 +82,9 @@ def _additions(table: RoutedTable, target: Table | None, engine: Dialect) -> Ite
     def addition(rule: RoutedRule, name: str, condition: Condition) -> tuple[RoutedRule, Addition]:
         mark = Mark(_definition(condition, rule.where), "", table.spec.project, rule.rule.name)
         own = frozenset(mandatory.intersection(rule.reads.columns))
-        return rule, Addition(table.name, name, condition, rule.where, mark, rule.assumed, own)
+        return rule, Addition(
+            table.name, name, condition, rule.where, mark, rule.assumed, own, name == rule.rule.constraint
+        )
 
     for rule in rules:
         yield addition(rule, rule.constraint_name, rule.condition)
@@ -74,33 +94,31 @@ def _additions(table: RoutedTable, target: Table | None, engine: Dialect) -> Ite
             yield addition(rule, name, NotNull(column))
 
 
+def _stands(constraint: Constraint) -> bool:
+    """Whether nothing is left to do for it: it is validated, or it is only meant to be declared."""
+    condition = constraint.condition
+    return constraint.validated or (isinstance(condition, Predicate | ForeignKey) and not condition.enforced)
+
+
 def _definitions(table: Table) -> set[str]:
     """The definitions of the constraints that hold for all of the table's rows."""
     return {
         *(_definition(NotNull(column.name), None) for column in table.columns.values() if column.not_null),
-        *(_definition(c.condition, c.where) for c in table.constraints if c.validated),
+        *(_definition(c.condition, c.where) for c in table.constraints if _stands(c)),
     }
 
 
 def _definition(condition: Condition, where: Expression | None) -> str:
     """A hash that is equal for constraints that do the same, whether read from rules or from a schema."""
-    options: tuple[object, ...] = ()
+    options: list[object] = []
     match condition:
-        case Predicate(expression):
-            condition = replace(condition, expression=_unbound(expression))
-        case Unique(keys) | Exclusion(keys):
-            options = (condition.deferrable,)
-            condition = replace(condition, keys=tuple(map(_unbound, keys)))
+        case Predicate():
+            options += ["no inherit"] * (not condition.inherit) + ["not enforced"] * (not condition.enforced)
+        case Unique() | Exclusion():
+            options += [condition.deferrable]
         case ForeignKey():
-            options = (condition.deferrable, condition.on_delete, condition.on_update)
+            options += [condition.deferrable, condition.on_delete, condition.on_update, *condition.on_delete_columns]
+            options += ["not enforced"] * (not condition.enforced)
             condition = replace(condition, flags_null=())
-    return digest(meaning(condition, where and _unbound(where)) + "".join(f"\0{o or ''}" for o in options))
-
-
-def _unbound(expression: Expression) -> Expression:
-    def plain(node: Node) -> Node:
-        if node.op in (Op.OWN, Op.NAME):
-            return Node(Op.NAME, (node.text,))
-        return node.with_args(tuple(map(plain, node.args))) if node.args else node
-
-    return Expression(expression.sql, plain(expression.tree))
+    text = meaning(with_expressions(condition, unbound), where and unbound(where))
+    return digest(text + "".join(f"\0{option or ''}" for option in options))

@@ -34,6 +34,7 @@ class RuleReader:
         self.schema = schema
         self.language = written_in.language
         self.default_schema = engine.default_schema
+        self.name_key = engine.language.name_key
         self.found = found
         target = schema.tables.get(table.name)
         self.columns: Columns = {c.name: c.type for c in target.columns.values()} if target else None
@@ -60,6 +61,7 @@ class RuleReader:
             case Predicate(expression):
                 condition = replace(condition, expression=bound(expression, boolean=True, role=None))
             case Unique(keys) | Exclusion(keys):
+                errors += self._missing(self.table.name, condition.include, rule, "column")
                 condition = replace(condition, keys=tuple(bound(k, boolean=False, role="a key") for k in keys))
             case ForeignKey(columns, parent, parent_columns):
                 errors += self._missing(self.table.name, columns, rule, "column")
@@ -86,7 +88,7 @@ class RuleReader:
         ]
 
     def _binder(self) -> Binder:
-        return Binder(self.table.name.name, self.columns, self.schema, self.default_schema, self.language.name_key)
+        return Binder(self.table.name.name, self.columns, self.schema, self.default_schema, self.name_key)
 
     def _expression(self, expression: Expression, *, boolean: bool, role: str | None) -> tuple[Expression, Reads]:
         """`role` names a part of the rule that must be a value of the single row."""
@@ -157,5 +159,6 @@ def _combined(parts: list[Reads]) -> Reads:
             next((b.assumed for b in behaviours if b.assumed), None),
             tuple(read for b in behaviours for read in b.hidden_reads),
             any(b.aggregate for b in behaviours),
+            mutable=any(b.mutable for b in behaviours),
         ),
     )

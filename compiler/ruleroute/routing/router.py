@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, InputError, refusal
 from ruleroute.dialect import Dialect
-from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, with_expressions
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import Route, RoutedRule, RoutedTable, RuleClass
@@ -15,6 +15,7 @@ from ruleroute.routing.classify import classify
 from ruleroute.routing.keys import Keys, may_be_constraint
 from ruleroute.routing.naming import name_constraints
 from ruleroute.routing.reading import Reading, RuleReader
+from ruleroute.routing.spelling import respelled
 
 
 def route_rules(
@@ -23,7 +24,8 @@ def route_rules(
     """Route every rule that is sound. The others are left out, and their faults are in `found`."""
     router = _Router(schema, written_in, engine, found)
     # References come second, because they depend on the keys that any table's rules declare.
-    readings = [(table, router.read(table)) for table in rule_set.tables]
+    tables = respelled(rule_set.tables, schema, engine.language.name_key)
+    readings = [(table, router.read(table)) for table in tables]
     routed = [RoutedTable(table, router.route_all(table, rules)) for table, rules in readings]
     return name_constraints(routed, engine, found)
 
@@ -49,7 +51,7 @@ class _Router:
             except InputError as error:
                 self.found.add(*error.diagnostics)
                 continue
-            if isinstance(reading.condition, Predicate):
+            if isinstance(reading.condition, Predicate) and not _must_stay_check(rule, reading.condition):
                 inside = recognise.not_null(reading.condition, target) or recognise.unique(reading.condition, target)
                 reading = replace(reading, condition=inside or reading.condition)
             keys = self.keys if may_be_constraint(rule) else self.unenforced
@@ -98,9 +100,9 @@ class _Router:
             or self.obstacle(table.name, reading, rule_class, because)
             or self.engine.obstacle(table.name, condition, where, self.schema)
         )
-        if obstacle and rule.route == "constraint":
+        if obstacle and rule.route in ("constraint", "check"):
             raise refusal(
-                f"no constraint is possible: {obstacle}", rule.place_of("route"), "Remove `route: constraint`."
+                f"no constraint is possible: {obstacle}", rule.place_of("route"), f"Remove `route: {rule.route}`."
             )
         if obstacle:
             return RoutedRule(rule, condition, where, reading.reads, rule_class, Route.PIPELINE, obstacle)
@@ -110,6 +112,8 @@ class _Router:
             reason = f"vouched for by `route: constraint`, although {behaviour.unstable}"
         elif assumed:
             reason += f"; assumed {assumed}"
+        if isinstance(condition, Predicate | ForeignKey) and not condition.enforced:
+            reason = "only declared in the schema, by `enforced: false`; the gate alone rejects bad rows"
         return RoutedRule(rule, condition, where, reading.reads, rule_class, route, reason, bool(assumed))
 
     def obstacle(self, table: TableName, reading: Reading, rule_class: RuleClass, because: str) -> str | None:
@@ -126,7 +130,8 @@ class _Router:
         if isinstance(condition, Unique | Exclusion):
             if reading.reads.subquery or behaviour.hidden_reads:
                 return f"{because} in a subquery or function, which an index cannot do"
-            return behaviour.unstable and f"{behaviour.unstable}, which an index does not allow"
+            vouched = reading.rule.route == "constraint" and not behaviour.mutable
+            return None if vouched else behaviour.unstable and f"{behaviour.unstable}; an index needs a fixed result"
         if rule_class is not RuleClass.SINGLE_ROW:
             return f"{because}; a CHECK sees only the row being written"
         if reading.reads.subquery:
@@ -161,12 +166,13 @@ class _Router:
                 place = expression.place_of(error.offset) or reading.rule.place
                 raise refusal(error.message, place, error.remedy) from None
 
-        condition = reading.condition
-        if isinstance(condition, Predicate):
-            condition = replace(condition, expression=restate(condition.expression, boolean=True))
-        elif isinstance(condition, Unique | Exclusion):
-            condition = replace(condition, keys=tuple(restate(key, boolean=False) for key in condition.keys))
+        boolean = isinstance(reading.condition, Predicate)
+        condition = with_expressions(reading.condition, lambda expression: restate(expression, boolean=boolean))
         return condition, restate(reading.where, boolean=True) if reading.where else None
+
+
+def _must_stay_check(rule: Rule, predicate: Predicate) -> bool:
+    return rule.route == "check" or not predicate.inherit or not predicate.enforced
 
 
 def _kept_out(rule: Rule) -> str | None:

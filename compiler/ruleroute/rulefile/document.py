@@ -31,6 +31,8 @@ class Scalar:
     # What follows an unquoted value on its last line.
     rest: str = ""
     size: int = 1
+    # The line and column just after it, from 0; for a block collection, after its last value.
+    end: tuple[int, int] = (0, 0)
 
     @property
     def is_null(self) -> bool:
@@ -43,6 +45,7 @@ class Items:
     flow: bool
     items: list["Value"] = field(default_factory=list)
     size: int = 1
+    end: tuple[int, int] = (0, 0)
 
 
 @dataclass(slots=True)
@@ -51,6 +54,7 @@ class Entries:
     flow: bool
     entries: dict[str, tuple[Scalar, "Value"]] = field(default_factory=dict)
     size: int = 1
+    end: tuple[int, int] = (0, 0)
 
 
 Value = Scalar | Items | Entries
@@ -78,9 +82,13 @@ class _Composer:
         self.found = found
         self.anchors: dict[str, Value] = {}
         self.nodes = 0
+        self.reached = (0, 0)
 
     def place(self, mark: Any) -> Place:
         return Place(self.name, mark.line + 1, mark.column + 1, self.lines)
+
+    def reach(self, event: Any) -> None:
+        self.reached = event.end_mark.line, event.end_mark.column
 
     def document(self, events: Iterator[Any]) -> Value | None:
         root = None
@@ -97,6 +105,7 @@ class _Composer:
 
     def value(self, event: Any, events: Iterator[Any], depth: int) -> Value:
         place = self.place(event.start_mark)
+        self.reach(event)
         if depth > MAX_DEPTH:
             raise _too_deep(place)
         if isinstance(event, yaml.AliasEvent):
@@ -116,7 +125,8 @@ class _Composer:
             children = []
             while not isinstance(child := next(events), yaml.CollectionEndEvent):
                 children.append(self.value(child, events, depth + 1))
-            flow = bool(event.flow_style)
+            if flow := bool(event.flow_style):
+                self.reach(child)
             if flow and (split := _split_in_brackets(children)):
                 self.report_split(split)
                 value = Scalar(place, "", plain=False, rest=REPORTED)
@@ -124,7 +134,7 @@ class _Composer:
                 value = Items(place, flow, children)
             else:
                 value = Entries(place, flow, self.entries(children))
-        value.size = self.nodes - before
+        value.size, value.end = self.nodes - before, self.reached
         if event.anchor:
             self.anchors[event.anchor] = value
         return value
@@ -186,6 +196,10 @@ class _Composer:
         line = self.lines[place.line - 1] if place.line <= len(self.lines) else ""
         if re.match(r" *\t", line):
             remedy = "Indent with spaces, not tabs."
+        elif line.startswith("```"):
+            remedy = "Remove the Markdown fence."
+        elif odd := next((n for n, text in enumerate(self.lines, 1) if re.match(r"[ -]*(\w+:)?\xa0", text)), None):
+            remedy = f"Line {odd} has a no-break space where YAML needs a plain one."
         elif value := re.match(r"""\s*(?:- +)?\w+: +(["@`%*&].*|'.*'.+|\[\w.*\] *[^\s#].*|[^[{'].*: .*)""", line):
             quoted = value[1].strip().replace("'", "''")
             remedy = f"YAML reads part of this value as its own syntax. Write it as '{quoted}'"

@@ -118,7 +118,7 @@ def text(value: Value) -> str:
 def label(value: Value) -> str:
     """A name that is shown in reports and in comments."""
     name = text(value)
-    if not name.isprintable():
+    if re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029]", name):
         raise refusal("a name cannot hold line breaks or control characters", value.place, "Keep it on one line.")
     return name
 

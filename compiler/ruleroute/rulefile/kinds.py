@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.names import TableName
 from ruleroute.rulefile import fields as read
-from ruleroute.rulefile.document import Value
+from ruleroute.rulefile.document import Scalar, Value
 from ruleroute.rulefile.fields import Fields, Sql
 
 _DEFERRABLE: dict[str, Deferrable | None] = {
@@ -21,6 +21,7 @@ _DEFERRABLE: dict[str, Deferrable | None] = {
     "initially deferred": "deferred",
 }
 _ACTIONS = {"no action": None, **{action: action for action in ("restrict", "cascade", "set null", "set default")}}
+_action = read.choice("action", _ACTIONS)
 # A name in either dialect's quotes, or one character of a bare one.
 _NAME_PIECE = r'(?:"[^"]*"|\[[^]]*\]|[^"[(),])'
 
@@ -57,9 +58,10 @@ def _not_null(fields: Fields, sql: Sql) -> list[Condition]:
 def _predicate(key: str, *, fails_on: bool) -> Kind:
     def read_predicate(fields: Fields, sql: Sql) -> list[Condition]:
         expression = fields.get(key, sql.expression)
-        return [Predicate(expression, fails_on)] if expression else []
+        inherit, enforced = (fields.get(option, read.flag) is not False for option in ("inherit", "enforced"))
+        return [Predicate(expression, fails_on, inherit, enforced)] if expression else []
 
-    return Kind(read_predicate)
+    return Kind(read_predicate, ("inherit", "enforced"))
 
 
 def _accepted_values(fields: Fields, sql: Sql) -> list[Condition]:
@@ -78,24 +80,31 @@ def _accepted_values(fields: Fields, sql: Sql) -> list[Condition]:
     return [Predicate(sql.parse(test, column[1]), fails_on=False)]
 
 
-def _key(value: Value, sql: Sql) -> Expression:
-    """A column, which needs no quotes here even if it is a keyword, or an expression."""
-    written = read.text(value)
+def _key(value: Value, sql: Sql) -> tuple[Expression, str]:
+    """A column, which needs no quotes here even if it is a keyword, or an expression; and its ordering."""
+    written, ordering = sql.language.split_key(read.text(value))
     if re.fullmatch(r"[^\W\d]\w*", written) and not read.scalar(value).rest.lstrip().startswith("#>"):
-        return _column_expression(*sql.column(value), sql)
-    if re.fullmatch(rf"\(?{_NAME_PIECE}+(,{_NAME_PIECE}+)+\)?", written):
+        return _column_expression(sql.name(written, value.place, 1, "email")[0], value.place, sql), ordering
+    if re.fullmatch(rf"\(?{_NAME_PIECE}+(,{_NAME_PIECE}+)+\)?", written) and "'" not in written:
         remedy = f"Write a list: [{written.strip('()')}]"
         raise refusal("the parts of a key go in a YAML list", value.place, remedy)
-    return sql.expression(value)
+    return sql.expression(replace(read.scalar(value), text=written)), ordering
+
+
+def _orderings(parts: list[tuple[Expression, str]]) -> tuple[str, ...]:
+    return tuple(ordering for _, ordering in parts) if any(ordering for _, ordering in parts) else ()
 
 
 def _unique(fields: Fields, sql: Sql) -> list[Condition]:
+    parts = fields.each("unique", lambda value: _key(value, sql))
     unique = Unique(
-        tuple(fields.each("unique", lambda value: _key(value, sql))),
+        tuple(key for key, _ in parts),
         nulls_equal=bool(fields.get("nulls", read.choice("value", {"distinct": False, "equal": True}))),
         max_occurrence=fields.get("max_occurrence", read.positive_integer) or 1,
-        index=bool(fields.get("index", read.flag)),
+        index=bool(fields.get("index", read.flag) or _orderings(parts)),
         deferrable=_deferrable(fields),
+        include=_columns(fields, sql, "include"),
+        orderings=_orderings(parts),
     )
     if len(set(unique.keys)) < len(unique.keys):
         fields.error("a part of the key is listed twice", fields.places["unique"], "Remove one of them.")
@@ -113,7 +122,7 @@ def _primary_key(fields: Fields, sql: Sql) -> list[Condition]:
         fields.error("a primary key covers every row", fields.key_place("where"), "Use `unique` with `where`.")
     columns = _columns(fields, sql, "primary_key")
     keys = tuple(_column_expression(c, fields.places[f"column {c}"], sql) for c in columns)
-    return [Unique(keys, primary=True, deferrable=_deferrable(fields))]
+    return [Unique(keys, primary=True, deferrable=_deferrable(fields), include=_columns(fields, sql, "include"))]
 
 
 def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
@@ -129,27 +138,53 @@ def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
             fields.places[f"parent {names[-1]}"] = place
         return sql.table(parts[1], value.place), tuple(names)
 
+    def on_delete(value: Value) -> tuple[str | None, tuple[str, ...]]:
+        listed = re.fullmatch(r"(set[ _]\w+)\s*\((.*)\)", read.text(value), re.I)
+        if not listed:
+            return _action(value), ()
+        names = tuple(sql.name(piece, value.place, 1, "code")[0] for piece in re.findall(f"{_NAME_PIECE}+", listed[2]))
+        if not set(names) <= set(columns):
+            raise refusal("only columns of the key can be set", value.place, f"Choose among {', '.join(columns)}.")
+        return _action(Scalar(value.place, listed[1], plain=False)), names
+
     columns = _columns(fields, sql, "foreign_key")
     parent = fields.get("references", references)
-    on_delete, on_update = (fields.get(k, read.choice("action", _ACTIONS)) for k in ("on_delete", "on_update"))
-    deferrable = _deferrable(fields)
+    action, nulled = fields.get("on_delete", on_delete) or (None, ())
+    key = ForeignKey(
+        columns,
+        *(parent or (TableName("", ""), ())),
+        on_delete=action,
+        on_update=fields.get("on_update", _action),
+        deferrable=_deferrable(fields),
+        match_full=bool(fields.get("match", read.choice("match type", {"simple": False, "full": True}))),
+        on_delete_columns=nulled,
+        enforced=fields.get("enforced", read.flag) is not False,
+    )
     if "references" not in fields:
         remedy = "Add `references: ref.country (code)`."
         fields.error("foreign_key needs `references`", fields.mapping.place, remedy)
-    return [ForeignKey(columns, *parent, on_delete, on_update, deferrable)] if parent else []
+    return [key] if parent else []
 
 
 def _exclusion(fields: Fields, sql: Sql) -> list[Condition]:
-    def element(value: Value) -> tuple[Expression, str]:
+    def element(value: Value) -> tuple[tuple[Expression, str], str]:
         parts = re.fullmatch(r"(.*\S)\s+WITH\s*([-+*/<>=~!@#%^&|`?]+)", read.text(value), re.I | re.S)
         if not parts or "--" in parts[2] or "/*" in parts[2]:
             remedy = "For example: exclusion: [room WITH =, during WITH &&]"
             raise refusal("expected `expression WITH operator`", value.place, remedy)
-        return sql.parse(parts[1], value.place), parts[2]
+        return _key(Scalar(value.place, parts[1], plain=False), sql), parts[2]
 
     elements = fields.each("exclusion", element)
-    keys, operators = tuple(key for key, _ in elements), tuple(operator for _, operator in elements)
-    return [Exclusion(keys, operators, _deferrable(fields))]
+    parts = [part for part, _ in elements]
+    using = fields.get("using", lambda value: sql.name(read.text(value), value.place, 1, "gist")[0])
+    exclusion = Exclusion(
+        tuple(key for key, _ in parts),
+        tuple(operator for _, operator in elements),
+        _deferrable(fields),
+        include=_columns(fields, sql, "include"),
+        orderings=_orderings(parts),
+    )
+    return [replace(exclusion, using=using) if using else exclusion]
 
 
 KINDS = {
@@ -157,8 +192,8 @@ KINDS = {
     "check": _predicate("check", fails_on=False),
     "fail_when": _predicate("fail_when", fails_on=True),
     "accepted_values": Kind(_accepted_values, ("values",)),
-    "unique": Kind(_unique, ("nulls", "max_occurrence", "index", "deferrable")),
-    "primary_key": Kind(_primary_key, ("deferrable",)),
-    "foreign_key": Kind(_foreign_key, ("references", "on_delete", "on_update", "deferrable")),
-    "exclusion": Kind(_exclusion, ("deferrable",)),
+    "unique": Kind(_unique, ("nulls", "max_occurrence", "index", "deferrable", "include")),
+    "primary_key": Kind(_primary_key, ("deferrable", "include")),
+    "foreign_key": Kind(_foreign_key, ("references", "on_delete", "on_update", "deferrable", "match", "enforced")),
+    "exclusion": Kind(_exclusion, ("deferrable", "using", "include")),
 }

@@ -1,11 +1,12 @@
 """Reads a rule file, or a folder of them, down to its tables."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ruleroute import dialect as dialects
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.dialect import Dialect
-from ruleroute.files import expand, read_text
+from ruleroute.files import TextFile, expand, read_text
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import RuleSet, TableRules, Threshold
 from ruleroute.rulefile import fields as read
@@ -28,12 +29,17 @@ def read_rule_set(path: Path, engine: Dialect | None, found: Diagnostics) -> Rul
     if not path.exists():
         remedy = "Name a rule file or a folder of them with -r. `ruleroute demo` shows what one looks like."
         raise refusal("no such rule file", Place(str(path)), remedy)
+    return read_files(expand(path, (".yml", ".yaml", ".json")), engine, found)
+
+
+def read_files(files: Iterable[Path | TextFile], engine: Dialect | None, found: Diagnostics) -> RuleSet:
     language: Dialect | None = None
     tables: dict[TableName, TableRules] = {}
     ddl: list[Path] = []
-    for file in expand(path, (".yml", ".yaml", ".json")):
+    for source in files:
+        file = source if isinstance(source, Path) else Path(source.name)
         try:
-            fields = _open(file, found)
+            fields = _open(read_text(source, MAX_BYTES) if isinstance(source, Path) else source, found)
             dialect = fields.get("dialect", lambda value: dialects.named(read.text(value), value.place))
         except InputError as error:
             found.add(*error.diagnostics)
@@ -58,10 +64,10 @@ def read_rule_set(path: Path, engine: Dialect | None, found: Diagnostics) -> Rul
     return RuleSet(language.name if language else dialects.DEFAULT, tuple(tables.values()), tuple(dict.fromkeys(ddl)))
 
 
-def _open(path: Path, found: Diagnostics) -> Fields:
-    root = read_document(read_text(path, MAX_BYTES), found)
+def _open(file: TextFile, found: Diagnostics) -> Fields:
+    root = read_document(file, found)
     if root is None:
-        raise refusal("the rule file is empty", Place(str(path)), f"The smallest one is: {_SKELETON}")
+        raise refusal("the rule file is empty", Place(file.name), f"The smallest one is: {_SKELETON}")
     fields = Fields(read.mapping(root, _SKELETON), found)
     version = fields.get("version", read.text)
     if version not in (None, str(VERSION)):

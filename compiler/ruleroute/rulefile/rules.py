@@ -26,7 +26,11 @@ SEVERITIES = {
     "info": Severity.INFO,
     "information": Severity.INFO,
 }
-_ROUTES: dict[str, Literal["pipeline", "constraint"]] = {"pipeline": "pipeline", "constraint": "constraint"}
+_ROUTES: dict[str, Literal["pipeline", "constraint", "check"]] = {
+    "pipeline": "pipeline",
+    "constraint": "constraint",
+    "check": "check",
+}
 _KIND_KEYS = {key: None for kind in KINDS.values() for key in kind.keys}
 # Reserved by the format. They are refused by name, because ignoring one would change the verdict.
 _UNSUPPORTED_KINDS = ("row_count", "freshness", "volume", "null_rate", "query")
@@ -59,6 +63,10 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
     constraint = fields.get("constraint", lambda v: sql.name(read.text(v), v.place, 1, "ck_customer_adult")[0])
     route = fields.get("route", read.choice("route", _ROUTES))
     tolerate = fields.get("tolerate", read.threshold)
+    if route == "check" and kind not in ("check", "fail_when", None):
+        fields.error(
+            "`route: check` is for a predicate", fields.places["route"], "Write it as `check`, or remove this."
+        )
     # A fault so far leaves the condition worth checking against the schema.
     fields.failed = False
     conditions = KINDS[kind].read(fields, sql) if kind else []
@@ -74,7 +82,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
         if name and isinstance(condition, NotNull) and len(conditions) > 1:
             rule_name = f"{name}_{condition.column}"
         else:
-            rule_name = name or _derived_name(kind, condition, fingerprint, conditional=where is not None)
+            rule_name = name or constraint or _derived_name(kind, condition, fingerprint, conditional=where is not None)
         rules.append(
             Rule(
                 rule_name,

@@ -16,7 +16,7 @@ from ruleroute_postgres.text import literal
 BOOL: Types = frozenset({"bool"})
 
 _CLOCK_FUNCTIONS = ("now", "transaction_timestamp", "statement_timestamp", "clock_timestamp", "timeofday")
-_CLOCK_TYPES = {
+CLOCK_TYPES = {
     "current_date": "date",
     "current_time": "timetz",
     "current_timestamp": "timestamptz",
@@ -24,7 +24,6 @@ _CLOCK_TYPES = {
     "localtimestamp": "timestamp",
 }
 _MIXED_TYPES = "that its columns' types mix no time zones or date formats"
-_NEEDS_TYPES = "; give --ddl or --db to tell"
 
 
 def only(name: str) -> Types:
@@ -42,6 +41,7 @@ class Judge:
     unstable: str | None = None
     assumed: str | None = None
     aggregate: bool = False
+    mutable: bool = False
     hidden_reads: list[tuple[TableName, str]] = field(default_factory=list)
     doubts: list[tuple[int, str, str]] = field(default_factory=list)
     # Columns of the row that stand outside any aggregate.
@@ -51,7 +51,9 @@ class Judge:
     @property
     def behaviour(self) -> Behaviour:
         reads = tuple(self.hidden_reads)
-        return Behaviour(self.clock, self.unstable, self.assumed, reads, self.aggregate, tuple(self.doubts))
+        return Behaviour(
+            self.clock, self.unstable, self.assumed, reads, self.aggregate, tuple(self.doubts), self.mutable
+        )
 
     def visit(self, node: Node) -> Types:
         match node.op:
@@ -61,10 +63,7 @@ class Judge:
             case Op.STRING | Op.NULL:
                 return only(UNKNOWN)
             case Op.NUMBER:
-                digits = node.text.lstrip("-")
-                if not digits.isdecimal() or len(digits) > 18:
-                    return only("numeric")
-                return only("int4" if int(digits) < 2**31 else "int8")
+                return only(literals.number_type(node.text))
             case Op.AND | Op.OR | Op.NOT | Op.IS:
                 for arg in node.args:
                     self.truth_value(arg)
@@ -90,7 +89,7 @@ class Judge:
                 return self.call(node.args[0], over=True)
             case Op.CLOCK:
                 self.clock = self.clock or f"reads the clock through {node.text}"
-                return only(_CLOCK_TYPES[node.text])
+                return only(CLOCK_TYPES[node.text])
             case Op.SELECT:
                 return self.query(node)
             case Op.SPECIAL:
@@ -125,11 +124,12 @@ class Judge:
         """One entry for each type that is possible; None where that type is safe."""
         reason = next(filter(None, reasons), None)
         if reason and all(reasons):
+            self.mutable = True
             self.depends(reason)
         elif reason and assume:
             self.assumed = _MIXED_TYPES
         elif reason:
-            self.depends(f"with some column types, {reason.partition(';')[0]}{_NEEDS_TYPES}")
+            self.depends(_with_some_types(reason))
 
     def not_understood(self, node: Node, what: str, remedy: str = "") -> Types:
         self.depends(f"{what}, so it cannot be shown to give the same result in every session")
@@ -150,7 +150,7 @@ class Judge:
                 self.clock = self.clock or f"reads the clock through the constant {shown}{unless}"
             elif setting := literals.session_setting(self.library, node.text, target):
                 reason = f"the constant {shown} depends on the session's {setting}"
-                self.weigh([reason, None] if guessed else [reason], assume=False)
+                self.depends(_with_some_types(reason) if guessed else reason)
 
     def cast(self, value: Node, target_name: str) -> Types:
         target = self.library.base(target_name)
@@ -348,6 +348,10 @@ class Judge:
                 return BOOL
         is_part = not node.text[:1].isupper() or node.text in ("String", "SortBy")
         return OPEN if is_part or self.queries else self.not_understood(node, f"its {node.text} is not analysed")
+
+
+def _with_some_types(reason: str) -> str:
+    return f"with some column types, {reason.partition(';')[0]}; give --ddl or --db to tell"
 
 
 def _is_row(node: Node) -> bool:

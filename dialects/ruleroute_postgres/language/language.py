@@ -1,14 +1,20 @@
+import re
 from functools import lru_cache
 
 from ruleroute.model.expression import Expression, Node, SqlError
 from ruleroute.model.routes import Behaviour
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Schema, Table
 from ruleroute_postgres import text
 from ruleroute_postgres.language import parser
 from ruleroute_postgres.language.bodies import Inspector
 from ruleroute_postgres.language.judge import Judge
 from ruleroute_postgres.language.library import library_of
+from ruleroute_postgres.language.tidy import tidy
 
+# Operator classes are told from mistakes by their customary ending.
+_ORDERING = re.compile(
+    r"(?<=[\w\")])(?=\s)(\s+(\w+\.)?\w+_ops\w*(\s*\([\w\s=,']*\))?)?(\s+(ASC|DESC))?(\s+NULLS\s+(FIRST|LAST))?$", re.I
+)
 _inspector = lru_cache(maxsize=4)(Inspector)
 
 
@@ -18,6 +24,13 @@ class PostgresLanguage:
 
     def parse_name(self, sql: str, /) -> tuple[str, ...]:
         return parser.parse_name(sql)
+
+    def split_key(self, sql: str, /) -> tuple[str, str]:
+        ordering = _ORDERING.search(sql)
+        return (sql[: ordering.start()], " ".join(ordering[0].split())) if ordering else (sql, "")
+
+    def tidy(self, expression: Expression, table: Table, schema: Schema) -> Expression:
+        return tidy(expression, table, library_of(schema))
 
     def name_key(self, name: str) -> str:
         return name

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Constraint, Schema
 
 IMMUTABLE = "i"
 CATALOG = "pg_catalog"
@@ -62,6 +62,9 @@ class Library:
     operators: dict[str, list[Routine]] = field(default_factory=lambda: defaultdict(list))
     casts: dict[tuple[str, str], Cast] = field(default_factory=dict)
     search_path: tuple[str, ...] = ("public",)
+    # What users' types demand: the labels of enums, and the constraints of domains on their VALUE.
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    domains: dict[str, list[Constraint]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
     def of(cls, rows: Mapping[str, Iterable[Sequence[Any]]]) -> "Library":

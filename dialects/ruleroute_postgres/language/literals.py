@@ -35,6 +35,13 @@ _PLAUSIBLE = {
 _READ_THE_CLOCK = frozenset({"date", "time", "timetz", "timestamp", "timestamptz"})
 
 
+def number_type(text: str) -> str:
+    """The type of a number that is written without quotes."""
+    if not re.fullmatch(r"-?[0-9]{1,19}", text):
+        return "numeric"
+    return next((name for name, bits in (("int4", 31), ("int8", 63)) if -(2**bits) <= int(text) < 2**bits), "numeric")
+
+
 def _scalar(library: Library, name: str) -> str:
     """The type of the values inside an array or range."""
     while (found := library.type(name)) and found.inner:

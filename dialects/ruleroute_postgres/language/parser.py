@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pglast import parser
@@ -109,6 +110,10 @@ def _builtin(name: tuple[str, ...]) -> tuple[str, ...]:
     return name[1:] if name[0] == "pg_catalog" and len(name) > 1 else name
 
 
+def _negated(node: Node) -> Node:
+    return Node(Op.NOT, (), (node,), node.start, sugared=True)
+
+
 class Restater:
     """Restates one parse tree. A construct that it does not know keeps its whole content, as SPECIAL."""
 
@@ -195,7 +200,7 @@ class Restater:
     def _booleantest(self, body: Json) -> Node:
         words = body["booltesttype"].lower().split("_")
         test = self.make(Op.IS, body, self.node(body["arg"]), name=(words[-1],))
-        return self.make(Op.NOT, body, test) if "not" in words else test
+        return _negated(test) if "not" in words else test
 
     def _a_expr(self, body: Json) -> Node:
         kind, name = body["kind"].removeprefix("AEXPR_"), _builtin(_strings(body["name"]))
@@ -216,7 +221,7 @@ class Restater:
                 node = self.make(Op.SPECIAL, body, *args, name=(*name, kind[3:].lower()))
             case _:
                 node = self.make(Op.OPERATOR, body, *args, name=name)
-        return self.make(Op.NOT, body, node) if negated else node
+        return _negated(node) if negated else node
 
     def _caseexpr(self, body: Json) -> Node:
         arms = [when["CaseWhen"][part] for when in body["args"] for part in ("expr", "result")]
@@ -236,7 +241,7 @@ class Restater:
         clauses = (clause(name, *self.nodes(body[key])) for key, name in _CALL_CLAUSES.items() if key in body)
         call = self.make(Op.CALL, body, *args, *clauses, name=_builtin(_strings(body["funcname"])))
         if "over" not in body:
-            return call
+            return replace(call, sugared=True) if body.get("funcformat") == "COERCE_SQL_SYNTAX" else call
         over = body["over"]
         parts = {"partition": self.nodes(over.get("partitionClause")), "order": self.nodes(over.get("orderClause"))}
         if over.get("frameOptions", 0) & _FRAME_IS_WRITTEN or "name" in over or "refname" in over:

@@ -149,8 +149,9 @@ class Finder:
         )
 
     def orphaned(self, key: ForeignKey, parents: Mapping[int, str]) -> list[str]:
-        """With a NULL in its key a row refers to nothing, as under MATCH SIMPLE."""
+        """With a NULL in its key a row refers to nothing; under MATCH FULL, only with all of it NULL."""
         tests = [f"{quote(column)} IS NOT NULL" for column in key.columns if column not in key.flags_null]
+        tests = [f"({' OR '.join(tests)})"] if key.match_full else tests
         incoming = self.scope.incoming(self.subject, key.parent)
         places = [incoming.target if incoming else qualified(key.parent)]
         places += [parents[incoming.number]] if incoming and incoming.number in parents else []

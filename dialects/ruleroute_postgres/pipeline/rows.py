@@ -17,7 +17,7 @@ _CUTTING = {"varchar": r"(character varying|varchar)\(", "bpchar": r"char(acter)
 
 def address(source: Table, alias: str) -> str | None:
     """What tells a table's rows apart within one snapshot, even where their keys are NULL or equal."""
-    if source.kind == "view":
+    if source.kind == "view" or source.remote:
         return None
     return f"{alias}.ctid" if source.kind == "table" else f"({alias}.tableoid::text || {alias}.ctid::text)"
 

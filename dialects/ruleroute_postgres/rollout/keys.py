@@ -5,9 +5,9 @@ from dataclasses import replace
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.names import digest
 from ruleroute.model.steps import Phase, Step
-from ruleroute_postgres.conditions import key_sql
+from ruleroute_postgres.conditions import index_keys
 from ruleroute_postgres.rollout.writer import DEFERRABLE, SHARE_UPDATE_EXCLUSIVE, Writer
-from ruleroute_postgres.text import literal, quote
+from ruleroute_postgres.text import literal, quote, quote_all
 
 
 def unique(writer: Writer, key: Unique) -> list[Step]:
@@ -22,7 +22,8 @@ def unique(writer: Writer, key: Unique) -> list[Step]:
 
     clear = f"DROP INDEX CONCURRENTLY IF EXISTS {schema}.{draft}"
     create = (
-        f"CREATE UNIQUE INDEX CONCURRENTLY {draft}\n    ON {writer.table} ({', '.join(map(key_sql, key.keys))})"
+        f"CREATE UNIQUE INDEX CONCURRENTLY {draft}\n    ON {writer.table} ({', '.join(index_keys(key))})"
+        + _included(key)
         + " NULLS NOT DISTINCT" * key.nulls_equal
         + (f" WHERE {addition.where.sql}" if addition.where else "")
     )
@@ -47,6 +48,10 @@ def unique(writer: Writer, key: Unique) -> list[Step]:
     return [build, promote, drop_constraint, tidy]
 
 
+def _included(key: Unique | Exclusion) -> str:
+    return f" INCLUDE ({quote_all(key.include)})" if key.include else ""
+
+
 def _has_primary_key(writer: Writer, key: Unique) -> str:
     columns = ", ".join(literal(column) for column in sorted(key.columns or (), key=str.encode))
     return (
@@ -57,14 +62,15 @@ def _has_primary_key(writer: Writer, key: Unique) -> str:
 
 
 def exclusion(writer: Writer, key: Exclusion) -> list[Step]:
-    where, pairs = writer.addition.where, zip(key.keys, key.operators, strict=True)
+    where, pairs = writer.addition.where, zip(index_keys(key), key.operators, strict=True)
     definition = (
-        f"EXCLUDE USING gist ({', '.join(f'{key_sql(part)} WITH {operator}' for part, operator in pairs)})"
+        f"EXCLUDE USING {quote(key.using)} ({', '.join(f'{part} WITH {operator}' for part, operator in pairs)})"
+        + _included(key)
         + (f" WHERE ({where.sql})" if where else "")
         + DEFERRABLE[key.deferrable]
     )
     hazards = [f"an exclusion constraint cannot be added online: it blocks {writer.addition.table} while it is built"]
-    if {"=", "<>"} & set(key.operators):
+    if key.using == "gist" and {"=", "<>"} & set(key.operators):
         hazards.append("in an exclusion constraint, = and <> on plain values need the extension btree_gist")
     add = writer.step(Phase.GUARD, "add the constraint", writer.missing, *writer.add(definition), scans=True)
     return [replace(add, hazards=tuple(hazards)), writer.drop()]

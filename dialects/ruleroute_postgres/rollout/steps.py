@@ -1,14 +1,17 @@
 """The steps for each kind of constraint. Every one can be run again, and removes only what it marked."""
 
+from dataclasses import replace
+
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import SqlError
+from ruleroute.model.names import shortened
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Addition, Phase, Step
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.rollout import keys
-from ruleroute_postgres.rollout.writer import DEFERRABLE, SHARE_ROW_EXCLUSIVE, Writer
-from ruleroute_postgres.text import literal, qualified, quote, quote_all
+from ruleroute_postgres.rollout.writer import ACCESS_EXCLUSIVE, DEFERRABLE, SHARE_ROW_EXCLUSIVE, Writer
+from ruleroute_postgres.text import fits, literal, qualified, quote, quote_all
 
 _GUARD = "guard new rows"
 
@@ -22,7 +25,7 @@ def steps_for(addition: Addition, schema: Schema) -> list[Step]:
         case NotNull() as condition if addition.where is None:
             return _not_null(writer, condition)
         case NotNull() | Predicate() as condition:
-            return _check(writer, assertion(condition, addition.where, table))
+            return _check(writer, condition)
         case Unique() as key:
             return keys.unique(writer, key)
         case Exclusion() as exclusion:
@@ -46,8 +49,14 @@ def _refuse_conflicts(addition: Addition, table: Table, schema: Schema) -> None:
         )
 
 
-def _check(writer: Writer, test: str) -> list[Step]:
-    statements = writer.add(f"CHECK ({test}) NOT VALID")
+def _check(writer: Writer, condition: NotNull | Predicate) -> list[Step]:
+    test = assertion(condition, writer.addition.where, writer.known)
+    definition = f"CHECK ({test})"
+    if isinstance(condition, Predicate):
+        definition += " NO INHERIT" * (not condition.inherit)
+        if not condition.enforced:
+            return _declared(writer, definition, ACCESS_EXCLUSIVE)
+    statements = writer.add(f"{definition} NOT VALID")
     if writer.addition.assumed:
         # A CHECK takes any expression, but an index only an immutable one: that settles the assumption.
         copy = f"pg_temp.{quote(writer.addition.table.name)}"
@@ -61,20 +70,36 @@ def _check(writer: Writer, test: str) -> list[Step]:
     return [writer.step(Phase.GUARD, _GUARD, writer.missing, *statements), writer.validate(), writer.drop()]
 
 
+def _declared(writer: Writer, definition: str, lock: str) -> list[Step]:
+    add = writer.step(Phase.GUARD, "declare it", writer.missing, *writer.add(f"{definition} NOT ENFORCED"), lock=lock)
+    return [replace(add, hazards=("`enforced: false` needs PostgreSQL 18",)), writer.drop()]
+
+
 def _foreign_key(writer: Writer, key: ForeignKey) -> list[Step]:
-    actions = {"DELETE": key.on_delete, "UPDATE": key.on_update}
+    nulled = f" ({quote_all(key.on_delete_columns)})" if key.on_delete_columns else ""
     definition = (
         f"FOREIGN KEY ({quote_all(key.columns)}) REFERENCES {qualified(key.parent)} ({quote_all(key.parent_columns)})"
-        + "".join(f" ON {event} {action.upper()}" for event, action in actions.items() if action)
-        + f"{DEFERRABLE[key.deferrable]} NOT VALID"
+        + " MATCH FULL" * key.match_full
+        + (f" ON DELETE {key.on_delete.upper()}{nulled}" if key.on_delete else "")
+        + (f" ON UPDATE {key.on_update.upper()}" if key.on_update else "")
+        + DEFERRABLE[key.deferrable]
     )
-    guard = writer.step(Phase.GUARD, _GUARD, writer.missing, *writer.add(definition), lock=SHARE_ROW_EXCLUSIVE)
+    if not key.enforced:
+        return _declared(writer, definition, SHARE_ROW_EXCLUSIVE)
+    add = writer.add(f"{definition} NOT VALID")
+    guard = writer.step(Phase.GUARD, _GUARD, writer.missing, *add, lock=SHARE_ROW_EXCLUSIVE)
     return [guard, writer.validate(), writer.drop()]
 
 
 def _not_null(writer: Writer, condition: NotNull) -> list[Step]:
     """SET NOT NULL skips its scan when a validated CHECK proves it. The CHECK's mark moves to the column."""
     mark, column = writer.addition.mark, quote(condition.column)
+    naming = []
+    if writer.addition.named:  # only from 18 on does a NOT NULL have a name
+        add = f"ALTER TABLE {writer.table} ADD CONSTRAINT {writer.name} NOT NULL {column}"
+        naming = [f"IF current_setting('server_version_num')::int >= 180000 THEN\n    EXECUTE {literal(add)};\nEND IF"]
+        helper_name = shortened(f"nn_{writer.addition.name}", fits)
+        writer = replace(writer, addition=replace(writer.addition, name=helper_name))
     attribute = f"FROM pg_attribute\n    WHERE attrelid = {writer.regclass} AND attname = {literal(condition.column)}"
     is_set, note = f"(SELECT attnotnull {attribute})", f"(SELECT col_description(attrelid, attnum) {attribute})"
     helper = writer.add(f"CHECK ({assertion(condition, None, writer.known)}) NOT VALID")
@@ -87,6 +112,7 @@ def _not_null(writer: Writer, condition: NotNull) -> list[Step]:
             Phase.VALIDATE,
             "turn the proven CHECK into NOT NULL",
             f"NOT {is_set}",
+            *naming,
             f"ALTER TABLE {writer.table} ALTER COLUMN {column} SET NOT NULL",
             f"{comment}(concat_ws(E'\\n',\n    {note},\n    {helper_mark}))",
         ),

@@ -1,17 +1,20 @@
 """Reads a schema from a server, in a fixed number of queries and with no special rights."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from psycopg import Connection
 
+from ruleroute.model.conditions import NotNull
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table
 from ruleroute_postgres.language.library import Library, PostgresSchema
-from ruleroute_postgres.schema.constraints import parse_statement, read_constraint, read_index
+from ruleroute_postgres.schema.constraints import is_chosen_name, parse_statement, read_constraint, read_index
 from ruleroute_postgres.schema.library_reader import read_library_rows, read_type_keys
+from ruleroute_postgres.schema.type_rules import with_type_rules
 
 # What the server prints depends on these.
 _SETTINGS = """
@@ -19,19 +22,24 @@ SET LOCAL search_path = pg_catalog;
 SET LOCAL TimeZone = 'UTC';
 SET LOCAL DateStyle = 'ISO, MDY';
 SET LOCAL IntervalStyle = 'postgres';
-SET LOCAL extra_float_digits = 3"""
+SET LOCAL extra_float_digits = 3;
+SET LOCAL quote_all_identifiers = off;
+SET LOCAL jit = off"""
 
-# A foreign table's rows have no address, and neither then have those of a table above one.
 _TABLES = """
 WITH RECURSIVE remote (oid) AS (
     SELECT oid FROM pg_class WHERE relkind = 'f'
     UNION SELECT inhparent FROM pg_inherits JOIN remote ON inhrelid = remote.oid
 )
 SELECT c.oid, n.nspname, c.relname,
-       CASE WHEN c.relkind IN ('v', 'm') OR c.oid IN (SELECT oid FROM remote) THEN 'view'
+       CASE WHEN c.relkind IN ('v', 'm', 'f') THEN 'view'
             WHEN c.relkind = 'p' THEN 'partitioned'
             WHEN c.oid IN (SELECT inhparent FROM pg_inherits) THEN 'parent'
-            ELSE 'table' END
+            ELSE 'table' END,
+       c.oid IN (SELECT oid FROM remote),
+       ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY inhseqno),
+       n.nspname IN ('pg_catalog', 'information_schema')
+           OR c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
 ORDER BY 2, 3"""
@@ -40,8 +48,7 @@ ORDER BY 2, 3"""
 _COLUMNS = """
 SELECT a.attrelid, a.attname, a.atttypid, format_type(a.atttypid, a.atttypmod),
        a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
-           SELECT conrelid, conkey[1] FROM pg_constraint
-           WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0),
+           SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0),
        CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation::text END,
        coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)),
        a.attgenerated <> '', a.attidentity <> ''
@@ -51,43 +58,66 @@ LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
 WHERE a.attrelid = ANY (%(tables)s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum"""
 
+# A foreign key with a parent row is the server's own copy, for a partition on either side.
 _CONSTRAINTS = """
-SELECT conrelid, format('ALTER TABLE t ADD CONSTRAINT %%I %%s', conname, pg_get_constraintdef(oid))
+SELECT conrelid, conname, pg_get_constraintdef(oid), true
 FROM pg_constraint
-WHERE conrelid = ANY (%(tables)s::oid[]) AND contype IN ('c', 'p', 'u', 'f', 'x')
-  AND (contype <> 'f' OR conparentid = 0)
+WHERE conrelid = ANY (%(tables)s::oid[]) AND contype <> 't' AND (contype <> 'f' OR conparentid = 0)
+  AND (contype <> 'n' OR connoinherit OR NOT convalidated OR conname !~ '_not_null[0-9]*$')
 UNION ALL
-SELECT indrelid, pg_get_indexdef(indexrelid)
-FROM pg_index
-WHERE indrelid = ANY (%(tables)s::oid[]) AND indisunique AND indisvalid
+SELECT indrelid, relname, pg_get_indexdef(indexrelid), indisvalid
+FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
+WHERE indrelid = ANY (%(tables)s::oid[]) AND indisunique
   AND indexrelid NOT IN (SELECT conindid FROM pg_constraint WHERE contype IN ('p', 'u', 'x'))
 ORDER BY 1, 2"""
 
+_DOMAINS = """
+SELECT contypid, conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid >= 16384 AND contype = 'c'
+UNION ALL
+SELECT oid, NULL, 'NOT NULL value' FROM pg_type WHERE typtype = 'd' AND typnotnull"""
 
-def read_catalog(connection: Connection[Any], wanted: Collection[TableName]) -> PostgresSchema:
-    """Call it inside a transaction. Only the wanted tables are read in detail."""
+_LABELS = "SELECT enumtypid, array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum GROUP BY 1"
+
+
+def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool]) -> PostgresSchema:
+    """Call it inside a transaction."""
     (search_path,) = connection.execute("SELECT pg_catalog.current_schemas(false)::text[]").fetchall()[0]
     connection.execute(_SETTINGS)
-    type_keys = read_type_keys(connection)
-    library = Library.of(read_library_rows(connection, type_keys))
+    keys = read_type_keys(connection)
+    library = Library.of(read_library_rows(connection, keys))
     library.search_path = tuple(search_path) or library.search_path
-    relations = {oid: (TableName(schema, name), kind) for oid, schema, name, kind in connection.execute(_TABLES)}
-    chosen = {"tables": [oid for oid, (name, _) in relations.items() if name in wanted]}
+    library.labels = {keys[oid]: labels for oid, labels in connection.execute(_LABELS)}
+    for oid, name, definition in connection.execute(_DOMAINS).fetchall():
+        if isinstance(constraint := _constraint(name, definition), Constraint):
+            library.domains[keys[oid]].append(constraint)
+
+    rows = {row[0]: row for row in connection.execute(_TABLES).fetchall()}
+    names = {oid: TableName(*row[1:3]) for oid, row in rows.items()}
+    chosen = [oid for oid, row in rows.items() if wanted(names[oid]) and not row[6]]
+    for oid in chosen:  # grows as it goes
+        chosen += (parent for parent in rows[oid][5] if parent not in chosen)
     columns: dict[int, dict[str, Column]] = defaultdict(dict)
-    for oid, name, type_oid, *row in connection.execute(_COLUMNS, chosen):
-        columns[oid][name] = _column(library, name, type_keys[type_oid], *row)
-    constraints: dict[int, list[Constraint]] = defaultdict(list)
-    for oid, sql in connection.execute(_CONSTRAINTS, chosen):
-        constraints[oid] += _constraints(sql)
-    tables = (
-        Table(relations[oid][0], columns[oid], tuple(constraints[oid]), relations[oid][1]) for oid in chosen["tables"]
-    )
+    for oid, name, type_oid, *row in connection.execute(_COLUMNS, {"tables": chosen}).fetchall():
+        columns[oid][name] = _column(library, name, keys[type_oid], *row)
+    read: dict[int, list[Constraint | str]] = defaultdict(list)
+    for oid, name, definition, valid in connection.execute(_CONSTRAINTS, {"tables": chosen}).fetchall():
+        read[oid].append(_constraint(name, definition, valid=valid))
+
+    tables = {}
+    for oid in chosen:
+        kind, remote, parents = rows[oid][3:6]
+        table = Table(
+            names[oid],
+            columns[oid],
+            tuple(item for item in read[oid] if isinstance(item, Constraint)),
+            kind,
+            tuple(names[parent] for parent in parents),
+            remote=remote,
+            unread=tuple(item for item in read[oid] if isinstance(item, str)),
+        )
+        tables[table.name] = with_type_rules(table, library)
     return PostgresSchema(
-        {table.name: table for table in tables},
-        frozenset(name for name, _ in relations.values()),
-        "database",
-        library,
-        connection.info.server_version // 10000,
+        tables, frozenset(names.values()), "database", library, connection.info.server_version // 10000
     )
 
 
@@ -115,12 +145,14 @@ def _column(
     )
 
 
-def _constraints(sql: str) -> list[Constraint]:
+def _constraint(name: str | None, definition: str, *, valid: bool = True) -> Constraint | str:
+    """The constraint, or why it cannot be read."""
     try:
-        statement = parse_statement(sql)
-        if sql.startswith("CREATE"):
-            return [read_index(statement, sql)]
-        found = read_constraint(statement.cmds[0].def_, sql, None, lambda t: TableName(t.schemaname, t.relname))
-    except SqlError:
-        return []  # nested beyond the limit for rules, so it equals no rule
-    return [found] if found else []
+        if definition.startswith("CREATE"):
+            return replace(read_index(parse_statement(definition), definition), validated=valid, enforced=valid)
+        sql = f"ALTER TABLE t ADD {definition}"
+        node = parse_statement(sql).cmds[0].def_
+        found = read_constraint(node, sql, None, lambda table: TableName(table.schemaname, table.relname))
+    except SqlError as error:
+        return f"{name}: {error.message}"
+    return found if isinstance(found.condition, NotNull) and not is_chosen_name(name) else replace(found, name=name)

@@ -1,17 +1,18 @@
 """Reads constraints and unique indexes from their SQL, be it a user's or the catalog's."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pglast import parser
-from pglast.enums import ConstrType
+from pglast.enums import ConstrType, SortByDir, SortByNulls
 from pglast.stream import RawStream
 
-from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, Predicate, Unique
-from ruleroute.model.expression import Expression, Node, Op
+from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint
-from ruleroute_postgres.language.parser import parse_expression, parse_statements
+from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression, parse_statements
 from ruleroute_postgres.text import quote
 
 _ACTIONS = {"r": "restrict", "c": "cascade", "n": "set null", "d": "set default"}
@@ -42,21 +43,30 @@ def column_key(column: str) -> Expression:
     return Expression(quote(column), Node(Op.NAME, (column,)))
 
 
-def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[[Any], TableName]) -> Constraint | None:
+def deferrable(node: Any) -> Deferrable | None:
+    return "deferred" if node.initdeferred else "immediate" if node.deferrable else None
+
+
+def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[[Any], TableName]) -> Constraint:
     """`sql` is the statement that holds the node, and `column` the column on which it is written, if any."""
     own = (column,) if column else ()
-    deferrable: Deferrable | None = "deferred" if node.initdeferred else "immediate" if node.deferrable else None
     condition: Condition
-    where = None
+    where, enforced = None, node.is_enforced or node.contype not in (ConstrType.CONSTR_CHECK, ConstrType.CONSTR_FOREIGN)
+    if node.without_overlaps or node.fk_with_period:
+        raise SqlError("a rule cannot say WITHOUT OVERLAPS or PERIOD", node.location)
     match node.contype:
+        case ConstrType.CONSTR_NOTNULL if not node.is_no_inherit:
+            condition = NotNull((names(node.keys) or own)[0])
         case ConstrType.CONSTR_CHECK:
-            condition = Predicate(parse_expression(bracketed_after(sql, node.location, "CHECK")), fails_on=False)
+            test = parse_expression(bracketed_after(sql, node.location, "CHECK"))
+            condition = Predicate(test, fails_on=False, inherit=not node.is_no_inherit, enforced=enforced)
         case ConstrType.CONSTR_PRIMARY | ConstrType.CONSTR_UNIQUE:
             condition = Unique(
                 tuple(map(column_key, names(node.keys) or own)),
                 primary=node.contype == ConstrType.CONSTR_PRIMARY,
                 nulls_equal=node.nulls_not_distinct,
-                deferrable=deferrable,
+                deferrable=deferrable(node),
+                include=names(node.including),
             )
         case ConstrType.CONSTR_FOREIGN:
             condition = ForeignKey(
@@ -65,19 +75,35 @@ def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[
                 names(node.pk_attrs),
                 _ACTIONS.get(node.fk_del_action),
                 _ACTIONS.get(node.fk_upd_action),
-                deferrable,
+                deferrable(node),
+                match_full=node.fk_matchtype == "f",
+                on_delete_columns=names(node.fk_del_set_cols),
+                enforced=enforced,
             )
         case ConstrType.CONSTR_EXCLUSION:
-            keys = tuple(_key(element) for element, _ in node.exclusions)
-            condition = Exclusion(keys, tuple(operator[-1].sval for _, operator in node.exclusions), deferrable)
+            elements = [element for element, _ in node.exclusions]
+            condition = Exclusion(
+                tuple(map(_key, elements)),
+                tuple(operator[-1].sval for _, operator in node.exclusions),
+                deferrable(node),
+                node.access_method,
+                names(node.including),
+                _orderings(elements),
+            )
             where = parse_expression(bracketed_after(sql, node.location, "WHERE")) if node.where_clause else None
         case _:
-            return None
-    return Constraint(node.conname, condition, where, validated=not node.skip_validation)
+            raise SqlError("a rule cannot say this kind of constraint", node.location)
+    return Constraint(node.conname, condition, where, enforced and not node.skip_validation, enforced)
 
 
 def read_index(node: Any, sql: str) -> Constraint:
-    key = Unique(tuple(map(_key, node.indexParams)), nulls_equal=node.nulls_not_distinct, index=True)
+    key = Unique(
+        tuple(map(_key, node.indexParams)),
+        nulls_equal=node.nulls_not_distinct,
+        index=True,
+        include=tuple(element.name for element in node.indexIncludingParams or ()),
+        orderings=_orderings(node.indexParams),
+    )
     where = None
     if node.whereClause:
         keyword = next(token for token in parser.scan(sql) if token.name == "WHERE")
@@ -86,7 +112,32 @@ def read_index(node: Any, sql: str) -> Constraint:
 
 
 def _key(element: Any) -> Expression:
-    return column_key(element.name) if element.name else parse_expression(printed(element.expr))
+    if element.name and not element.collation:
+        return column_key(element.name)
+    sql = quote(element.name) if element.name else printed(element.expr)
+    if element.expr and parse_statement(f"SELECT WHERE {sql}").whereClause != element.expr:
+        raise SqlError("an expression of this key cannot be written down again with certainty")
+    collation = ".".join(map(quote, names(element.collation)))
+    return parse_expression(f"({sql}) COLLATE {collation}" if collation else sql)
+
+
+def _orderings(elements: Sequence[Any]) -> tuple[str, ...]:
+    orderings = tuple(map(_ordering, elements))
+    return orderings if any(orderings) else ()
+
+
+def _ordering(element: Any) -> str:
+    """As the catalog gives it: without what is the default anyway."""
+    operator_class = ".".join(part for part in names(element.opclass) if part != "pg_catalog")
+    if operator_class and not re.fullmatch(r"([a-z_0-9]+\.)?[a-z_0-9]+_ops\w*", operator_class):
+        raise SqlError(f"a rule cannot name the operator class {operator_class}, which does not end in _ops")
+    options = ", ".join(
+        f"{option.defname}='{printed(option.arg).strip(chr(39))}'" for option in element.opclassopts or ()
+    )
+    descending = element.ordering == SortByDir.SORTBY_DESC
+    unusual = SortByNulls.SORTBY_NULLS_LAST if descending else SortByNulls.SORTBY_NULLS_FIRST
+    nulls = f"NULLS {'LAST' if descending else 'FIRST'}" * (element.nulls_ordering == unusual)
+    return " ".join(filter(None, [operator_class, options and f"({options})", "DESC" * descending, nulls]))
 
 
 def bracketed_after(sql: str, start: int, keyword: str) -> str:
@@ -100,3 +151,16 @@ def bracketed_after(sql: str, start: int, keyword: str) -> str:
         if not depth:
             break
     return sql[start + opening.end + 1 : start + token.start].strip()
+
+
+def renamed(expression: Expression, old: str, new: str) -> Expression:
+    sql = expression.sql
+    starts = [node.start for node in expression.tree.walk() if node.op is Op.NAME and node.text == old]
+    for start in sorted(starts, reverse=True):
+        sql = sql[:start] + DOTTED_NAME.sub(lambda _: quote(new), sql[start:], count=1)
+    return parse_expression(sql) if starts else expression
+
+
+def is_chosen_name(name: str | None) -> bool:
+    """Whether a NOT NULL's name is someone's choice. PostgreSQL 18 makes one up, and earlier versions keep none."""
+    return name is not None and not re.search(r"_not_null\d*$", name)

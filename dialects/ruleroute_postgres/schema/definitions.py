@@ -1,20 +1,28 @@
-"""Adds the types and functions that DDL defines to a Library."""
+"""Applies the statements that define types and functions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from ruleroute_postgres.language.library import Library, Routine, Type
-from ruleroute_postgres.schema.constraints import names, printed
+from pglast import ast
+from pglast.enums import ConstrType
+
+from ruleroute.model.conditions import NotNull
+from ruleroute.model.expression import SqlError
+from ruleroute.model.schema import Column, Constraint
+from ruleroute_postgres.language.library import CATALOG, Library, Routine, Type
+from ruleroute_postgres.schema.constraints import names, printed, read_constraint
+from ruleroute_postgres.schema.naming import free_name
+from ruleroute_postgres.schema.state import CREATE_FIRST, State
+from ruleroute_postgres.text import quote
 
 _SERIALS = {
-    "smallserial": "int2",
-    "serial2": "int2",
-    "serial": "int4",
-    "serial4": "int4",
-    "bigserial": "int8",
-    "serial8": "int8",
+    **dict.fromkeys(("smallserial", "serial2"), "int2"),
+    **dict.fromkeys(("serial", "serial4"), "int4"),
+    **dict.fromkeys(("bigserial", "serial8"), "int8"),
 }
 _VOLATILITIES = {"immutable": "i", "stable": "s", "volatile": "v"}
+_VALUE_REQUIRED = Constraint(None, NotNull("value"))
 
 
 def is_serial(type_node: Any) -> bool:
@@ -29,42 +37,148 @@ def type_of(library: Library, type_node: Any) -> tuple[str, str]:
     return library.type_named([*schema, name + "[]" * bool(type_node.arrayBounds)]), printed(type_node)
 
 
-def define_type(library: Library, name: str, kind: str, inner: Any = None) -> None:
+def column_type(library: Library, definition: Any) -> dict[str, Any]:
+    """The fields of a Column that follow from its type and collation."""
+    key, sql = type_of(library, definition.typeName)
+    collation = names(definition.collClause.collname) if definition.collClause else ()
+    return {
+        "type": key,
+        "storage": library.storage(key, sql),
+        "composite": library.is_composite(key),
+        "collation": ".".join(quote(part) for part in collation if part not in (CATALOG, "default")) or None,
+    }
+
+
+def define(state: State, node: Any, sql: str) -> None:
+    """Does nothing for any other kind of statement."""
+    library = state.library
+    match node:
+        case ast.CreateDomainStmt():
+            key = define_type(state, names(node.domainname), "d", node.typeName)
+            for constraint in node.constraints or ():
+                _constrain_domain(state, key, constraint, sql)
+        case ast.AlterDomainStmt():
+            _alter_domain(state, node, sql)
+        case ast.CreateEnumStmt():
+            library.labels[define_type(state, names(node.typeName), "e")] = list(names(node.vals))
+        case ast.AlterEnumStmt():
+            _alter_enum(library, node)
+        case ast.CompositeTypeStmt(typevar=ast.RangeVar(schemaname=schema, relname=name), coldeflist=fields):
+            columns = {f.colname: Column(f.colname, **column_type(library, f)) for f in fields or ()}
+            state.composites[define_type(state, [schema, name], "c")] = columns
+        case ast.CreateRangeStmt(params=tuple(options)):
+            subtype = next((option.arg for option in options if option.defname == "subtype"), None)
+            define_type(state, names(node.typeName), "r", subtype)
+        case ast.CreateFunctionStmt():
+            _define_function(state, node, sql)
+        case ast.AlterFunctionStmt() if volatility := _volatility(node.actions):
+            for routine in drop_functions(state, node.func):
+                library.functions[routine.name].append(routine._replace(volatility=volatility))
+
+
+def define_type(state: State, name: Sequence[str | None], kind: str, inner: Any = None) -> str:
     """`kind` is as in pg_type; `inner` is the type node of a domain's base or a range's subtype."""
-    key, sql = type_of(library, inner) if inner else (None, None)
-    base = library.type(key) if key and kind == "d" else None
+    library, key = state.library, str(state.new_name(name))
+    inner_key, sql = type_of(library, inner) if inner else (None, None)
+    if inner_key and library.base(inner_key).removesuffix("[]") == key:
+        raise SqlError(f"the type {key} cannot be made of itself")
+    base = library.type(inner_key) if inner_key and kind == "d" else None
     category = base.category if base else {"e": "E", "c": "C", "r": "R"}.get(kind, "U")
-    library.types[name] = Type(name, kind, category, inner=key, base_sql=sql if kind == "d" else None)
+    drop_type(state, key, with_columns=False)
+    library.types[key] = Type(key, kind, category, inner=inner_key, base_sql=sql if kind == "d" else None)
+    return key
 
 
-def define_function(library: Library, schema: str, node: Any, sql: str) -> None:
+def drop_type(state: State, key: str, *, with_columns: bool) -> None:
+    for known in (state.library.types, state.library.labels, state.library.domains):
+        known.pop(key, None)
+    for table in list(state.tables.values()) if with_columns else ():
+        for column in [column for column in table.columns.values() if column.type.removesuffix("[]") == key]:
+            state.drop_column(table, column.name)
+
+
+def rename_type(state: State, old: str, new: str) -> None:
+    library = state.library
+    if old not in library.types:
+        return
+    library.types[new] = library.types.pop(old)._replace(name=new)
+    library.types |= {key: found._replace(inner=new) for key, found in library.types.items() if found.inner == old}
+    library.labels[new], library.domains[new] = library.labels.pop(old, []), library.domains.pop(old, [])
+    sql = ".".join(map(quote, new.split(".", 1)))
+    for table in state.tables.values():
+        for column in [column for column in table.columns.values() if column.type.removesuffix("[]") == old]:
+            suffix = column.type[len(old) :]
+            storage = library.storage(new + suffix, sql + suffix)
+            table.columns[column.name] = replace(column, type=new + suffix, storage=storage)
+
+
+def _constrain_domain(state: State, key: str, node: Any, sql: str) -> None:
+    constraints = state.library.domains[key]
+    if node.contype == ConstrType.CONSTR_NOTNULL:
+        constraints.append(replace(_VALUE_REQUIRED, name=node.conname))
+    elif node.contype == ConstrType.CONSTR_CHECK:
+        name = node.conname or free_name(key.partition(".")[2], "", "check", {c.name or "" for c in constraints})
+        constraints.append(replace(read_constraint(node, sql, None, state.table_of), name=name))
+
+
+def _alter_domain(state: State, node: Any, sql: str) -> None:
+    key = state.library.type_named(names(node.typeName))
+    if key not in state.library.types:
+        raise SqlError(f"the DDL has not created a domain {key} by this point", 0, CREATE_FIRST)
+    constraints = state.library.domains[key]
+    match node.subtype:
+        case "C":
+            _constrain_domain(state, key, node.def_, sql)
+        case "O":
+            constraints.append(_VALUE_REQUIRED)
+        case "N":
+            constraints[:] = [c for c in constraints if not isinstance(c.condition, NotNull)]
+        case "X":
+            constraints[:] = [c for c in constraints if c.name != node.name]
+
+
+def _alter_enum(library: Library, node: Any) -> None:
+    key = library.type_named(names(node.typeName))
+    labels, neighbour = library.labels.get(key), node.oldVal or node.newValNeighbor
+    if labels is None or (neighbour and neighbour not in labels):
+        raise SqlError(f"the DDL has not created this enum, or this label of {key}, by this point", 0, CREATE_FIRST)
+    if node.oldVal:
+        labels[labels.index(neighbour)] = node.newVal
+    elif node.newVal not in labels:
+        labels.insert(labels.index(neighbour) + node.newValIsAfter if neighbour else len(labels), node.newVal or "")
+
+
+def _define_function(state: State, node: Any, sql: str) -> None:
+    library, name = state.library, state.new_name(names(node.funcname))
     inputs = [p for p in node.parameters or () if p.mode.value not in "ot"]  # not OUT or TABLE
     args = [type_of(library, parameter.argType)[0] for parameter in inputs]
-    variadic = args[-1].removesuffix("[]") if inputs and inputs[-1].mode.value == "v" else None
-    name = node.funcname[-1].sval
-    drop_function(library, schema, name, args)
-    library.functions[name].append(
+    routines = library.functions[name.name]
+    routines[:] = [routine for routine in routines if (routine.schema, routine.args) != (name.schema, args)]
+    routines.append(
         Routine(
-            schema,
-            name,
+            name.schema,
+            name.name,
             args,
             type_of(library, node.returnType)[0] if node.returnType else "record",
-            volatility(node.options) or "v",
+            _volatility(node.options) or "v",
             "s" if node.returnType and node.returnType.setof else "f",
-            variadic,
+            args[-1].removesuffix("[]") if inputs and inputs[-1].mode.value == "v" else None,
             defaults=sum(parameter.defexpr is not None for parameter in inputs),
             definition=sql,
         )
     )
 
 
-def drop_function(library: Library, schema: str, name: str, args: Sequence[str] | None) -> list[Routine]:
-    """Remove the function, or with no `args` every one of that name, and return what was removed."""
-    routines = library.functions[name]
-    dropped = [r for r in routines if r.schema == schema and (args is None or list(r.args) == list(args))]
-    routines[:] = [routine for routine in routines if routine not in dropped]
+def drop_functions(state: State, target: Any) -> list[Routine]:
+    """Remove the function that a DROP or ALTER names, and return it."""
+    library = state.library
+    args = [type_of(library, arg)[0] for arg in target.objargs or ()]
+    visible = library.visible(library.functions, names(target.objname))
+    dropped = [r for r in visible if r.definition is not None and (target.args_unspecified or r.args == args)]
+    for routine in dropped:
+        library.functions[routine.name].remove(routine)
     return dropped
 
 
-def volatility(options: Sequence[Any] | None) -> str | None:
+def _volatility(options: Sequence[Any] | None) -> str | None:
     return next((_VOLATILITIES[option.arg.sval] for option in options or () if option.defname == "volatility"), None)

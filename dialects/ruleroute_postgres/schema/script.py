@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleroute_postgres.text import QUOTED
 
@@ -19,6 +19,8 @@ class Statement:
 
     sql: str
     offset: int
+    # A COPY whose data runs to the end of the file.
+    cut_off: bool = False
 
 
 def statements(text: str) -> Iterator[Statement]:
@@ -49,10 +51,11 @@ def statements(text: str) -> Iterator[Statement]:
             if words[0] == "create" and ("function" in words or "procedure" in words) and not brackets:
                 # The semicolons of a BEGIN ATOMIC body end nothing.
                 blocks += {"begin": 1, "case": bool(blocks), "end": -bool(blocks)}.get(word.lower(), 0)
-        yield from finished
         if finished and _READS_DATA.match(finished[-1].sql):
             data_end = _END_OF_DATA.search(text, position)
             position = data_end.end() if data_end else len(text)
+            finished[-1] = replace(finished[-1], cut_off=data_end is None)
+        yield from finished
     if start is not None:
         yield Statement(text[start:], start)
 

@@ -1,29 +1,28 @@
-"""Applies CREATE TABLE and ALTER TABLE to a draft."""
+"""Applies CREATE TABLE and ALTER TABLE."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pglast import ast
 from pglast.enums import AlterTableType as Alter
-from pglast.enums import ConstrType
+from pglast.enums import ConstrType, TableLikeOption
 
-from ruleroute.model.conditions import Unique
+from ruleroute.draft import DraftTable
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import SqlError
-from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column
-from ruleroute_postgres.language.library import Library
-from ruleroute_postgres.schema.constraints import bracketed_after, names, printed, read_constraint
-from ruleroute_postgres.schema.definitions import is_serial, type_of
-from ruleroute_postgres.schema.draft import Draft, DraftTable
-from ruleroute_postgres.text import quote
+from ruleroute.model.schema import Column, Constraint
+from ruleroute_postgres.schema.constraints import bracketed_after, deferrable, names, printed, read_constraint
+from ruleroute_postgres.schema.definitions import column_type, is_serial
+from ruleroute_postgres.schema.state import CREATE_FIRST, State
 
 # After a column's constraint, these are nodes of their own that qualify the one before.
 _ATTRIBUTES = {
     ConstrType.CONSTR_ATTR_DEFERRABLE: ("deferrable", True),
     ConstrType.CONSTR_ATTR_DEFERRED: ("initdeferred", True),
-    ConstrType.CONSTR_ATTR_NOT_ENFORCED: ("skip_validation", True),
+    ConstrType.CONSTR_ATTR_NOT_ENFORCED: ("is_enforced", False),
 }
+# The commands that can bring or change a constraint.
+CONSTRAINING = (Alter.AT_AddColumn, Alter.AT_AddConstraint, Alter.AT_SetNotNull, Alter.AT_AlterConstraint)
 
 
 @dataclass
@@ -32,40 +31,90 @@ class TableStatement:
 
     sql: str
     table: DraftTable
-    draft: Draft
-    library: Library
-    table_of: Callable[[Any], TableName]
+    state: State
 
     def create(self, node: Any) -> None:
-        for parent in map(self.existing, node.inhRelations or ()):
-            parent.children.append(self.table)
-            self.table.columns |= parent.columns
-        pending = []
+        for parent in map(self.state.existing, node.inhRelations or ()):
+            self.join(parent)
+            for name, column in parent.columns.items():
+                required = column.not_null or (name in self.table.columns and self.table.columns[name].not_null)
+                self.table.columns[name] = replace(column, not_null=required)
+        if node.ofTypename:
+            self.table.columns |= self.state.composites.get(
+                self.state.library.type_named(names(node.ofTypename.names)), {}
+            )
+        constraints: list[Constraint] = []
         for element in node.tableElts or ():
             if isinstance(element, ast.ColumnDef):
-                pending += self.add_column(element, [self.table])
+                constraints += self.add_column(element, [self.table])
             elif isinstance(element, ast.TableLikeClause):
-                for column in self.existing(element.relation).columns.values():
-                    self.table.columns[column.name] = replace(column, default=None, generated=None, sequenced=False)
+                constraints += self.copy(self.state.existing(element.relation), element.options or 0)
             else:
-                pending.append((element, None))
-        # A table may refer to a key of its own that is written further down.
-        for constraint, column_name in sorted(pending, key=lambda pair: pair[0].contype == ConstrType.CONSTR_FOREIGN):
-            self.add_constraint(constraint, column_name)
+                constraints.append(self.read(element, None))
+        # A new table has no old rows, so NOT VALID means nothing here.
+        self.add_all([replace(constraint, validated=constraint.enforced) for constraint in constraints])
+
+    def add_all(self, constraints: list[Constraint]) -> None:
+        """The primary key comes first and references last. Keys that say the same are merged."""
+
+        def turn(constraint: Constraint) -> int:
+            key = constraint.condition
+            return 0 if isinstance(key, Unique) and key.primary else 2 if isinstance(key, ForeignKey) else 1
+
+        kept: list[Constraint] = []
+        for constraint in sorted(constraints, key=turn):
+            twin = next((other for other in kept if _same_index(other, constraint)), None)
+            if twin is None:
+                kept.append(constraint)
+            elif twin.name is None:
+                kept[kept.index(twin)] = replace(twin, name=constraint.name)
+        for constraint in kept:
+            self.state.add_constraint(self.table, constraint)
+
+    def copy(self, model: DraftTable, options: int) -> list[Constraint]:
+        like = TableLikeOption
+        for column in model.columns.values():
+            defaults = bool(options & like.CREATE_TABLE_LIKE_DEFAULTS)
+            self.table.columns[column.name] = replace(
+                column,
+                default=column.default if defaults else None,
+                generated=column.generated if options & like.CREATE_TABLE_LIKE_GENERATED else None,
+                sequenced=column.sequenced and defaults,
+            )
+        checks = [c for c in model.constraints if isinstance(c.condition, Predicate)]
+        keys = [replace(c, name=None) for c in model.constraints if isinstance(c.condition, Unique | Exclusion)]
+        return checks * bool(options & like.CREATE_TABLE_LIKE_CONSTRAINTS) + keys * bool(
+            options & like.CREATE_TABLE_LIKE_INDEXES
+        )
+
+    def join(self, parent: DraftTable) -> None:
+        if parent in self.table.family():
+            raise SqlError(f"{self.table.name} cannot inherit from itself")
+        parent.children.append(self.table)
+
+    def leave(self, parent: DraftTable) -> None:
+        """What it had from its parent becomes its own."""
+        parent.children = [child for child in parent.children if child is not self.table]
+        own = [(constraint.condition, constraint.where) for constraint in self.table.constraints]
+        for constraint in parent.constraints:
+            condition = constraint.condition
+            passes_down = parent.partitioned or (isinstance(condition, Predicate) and condition.inherit)
+            if passes_down and (condition, constraint.where) not in own:
+                indexed = isinstance(condition, Unique | Exclusion)
+                self.state.add_constraint(self.table, replace(constraint, name=None) if indexed else constraint)
 
     def alter(self, command: Any, *, recurse: bool) -> None:
         table, name, definition = self.table, command.name, command.def_
         family = list(table.family()) if recurse else [table]
         match command.subtype:
-            case Alter.AT_AddColumn if not (command.missing_ok and definition.colname in table.columns):
-                for constraint, column in self.add_column(definition, family):
-                    self.add_constraint(constraint, column)
+            case Alter.AT_AddColumn if definition.colname not in table.columns:
+                self.add_all(self.add_column(definition, family))
             case Alter.AT_DropColumn:
-                self.draft.drop_column(table, name)
+                self.state.drop_column(table, name)
             case Alter.AT_AlterColumnType:
-                self.change(family, name, **self.typed(definition))
+                self.change(family, name, **column_type(self.state.library, definition))
             case Alter.AT_SetNotNull | Alter.AT_DropNotNull:
-                self.change(family, name, not_null=command.subtype == Alter.AT_SetNotNull)
+                self.set_not_null(family, name, command.subtype == Alter.AT_SetNotNull)
             case Alter.AT_ColumnDefault:
                 self.change(family, name, **_default(definition))
             case Alter.AT_AddIdentity | Alter.AT_DropIdentity:
@@ -73,45 +122,74 @@ class TableStatement:
             case Alter.AT_SetExpression | Alter.AT_DropExpression:
                 self.change(family, name, generated=definition and printed(definition))
             case Alter.AT_AddConstraint:
-                self.add_constraint(definition, None)
+                self.state.add_constraint(table, self.read(definition, None))
             case Alter.AT_DropConstraint:
-                table.constraints = [constraint for constraint in table.constraints if constraint.name != name]
-            case Alter.AT_ValidateConstraint if constraint := table.constraint(name):
+                self.drop_constraint(family, name, missing_ok=command.missing_ok)
+            case Alter.AT_ValidateConstraint:
+                constraint = self.named(name)
                 table.swap(constraint, replace(constraint, validated=True))
+                if isinstance(constraint.condition, NotNull):
+                    table.require(constraint.condition.column)
+            case Alter.AT_AlterConstraint:
+                self.alter_constraint(definition)
             case Alter.AT_AttachPartition:
-                table.children.append(self.existing(definition.name))
+                replace(self, table=self.state.existing(definition.name)).join(table)
+            case Alter.AT_DetachPartition:
+                replace(self, table=self.state.existing(definition.name)).leave(table)
             case Alter.AT_AddInherit:
-                self.existing(definition).children.append(table)
+                self.join(self.state.existing(definition))
+            case Alter.AT_DropInherit:
+                self.leave(self.state.existing(definition))
 
-    def existing(self, relation: Any) -> DraftTable:
-        if (name := self.table_of(relation)) not in self.draft.tables:
-            raise SqlError(f"the DDL has not created a table {name} by this point", relation.location, CREATE_FIRST)
-        return self.draft.tables[name]
+    def named(self, name: str) -> Constraint:
+        if (constraint := self.table.constraint(name)) is None:
+            raise SqlError(f"{self.table.name} has no constraint {name} at this point", 0, CREATE_FIRST)
+        return constraint
+
+    def drop_constraint(self, family: list[DraftTable], name: str, *, missing_ok: bool) -> None:
+        implicit = {f"{self.table.name.name}_{column}_not_null": column for column in self.table.columns}
+        if not self.table.constraint(name) and name in implicit:
+            self.set_not_null(family, implicit[name], False)
+        elif self.table.constraint(name) or not missing_ok:
+            constraint = self.named(name)
+            self.state.drop_constraint(self.table, constraint)
+            if isinstance(constraint.condition, NotNull):
+                self.set_not_null(family, constraint.condition.column, False)
+
+    def alter_constraint(self, change: Any) -> None:
+        constraint = self.named(change.conname)
+        key = constraint.condition
+        if not isinstance(key, ForeignKey):
+            raise SqlError("only a foreign key's ALTER CONSTRAINT is understood")
+        if change.alterDeferrability:
+            key = replace(key, deferrable=deferrable(change))
+        enforced = change.is_enforced if change.alterEnforceability else key.enforced
+        validated = enforced if change.alterEnforceability else constraint.validated
+        self.table.swap(
+            constraint, Constraint(constraint.name, replace(key, enforced=enforced), None, validated, enforced)
+        )
+
+    def set_not_null(self, family: list[DraftTable], column: str, required: bool) -> None:
+        self.change(family, column, not_null=required)
+        for constraint in [c for c in self.table.constraints if c.condition == NotNull(column)]:
+            self.table.constraints.remove(constraint)
+            self.table.constraints += [replace(constraint, validated=True)] * required
 
     def change(self, family: list[DraftTable], column: str, **changes: Any) -> None:
-        if column not in self.table.columns:
+        if any(column not in member.columns for member in family):
             raise SqlError(f"{self.table.name} has no column {column} at this point", 0, CREATE_FIRST)
         for member in family:
             member.columns[column] = replace(member.columns[column], **changes)
 
-    def typed(self, definition: Any) -> dict[str, Any]:
-        key, sql = type_of(self.library, definition.typeName)
-        collation = names(definition.collClause.collname) if definition.collClause else ()
-        return {
-            "type": key,
-            "storage": self.library.storage(key, sql),
-            "composite": self.library.is_composite(key),
-            "collation": ".".join(quote(part) for part in collation if part not in ("pg_catalog", "default")) or None,
-        }
-
-    def add_column(self, definition: Any, family: list[DraftTable]) -> list[tuple[Any, str | None]]:
+    def add_column(self, definition: Any, family: list[DraftTable]) -> list[Constraint]:
         """Returns the column's constraints, which must wait for the table's other columns."""
         name = definition.colname
         for member in family if definition.typeName else ():  # a partition's column has only options
             serial = is_serial(definition.typeName)
             not_null = serial or (name in member.columns and member.columns[name].not_null)
-            member.columns[name] = Column(name, not_null=not_null, sequenced=serial, **self.typed(definition))
-        pending: list[tuple[Any, str | None]] = []
+            typed = column_type(self.state.library, definition)
+            member.columns[name] = Column(name, not_null=not_null, sequenced=serial, **typed)
+        pending: list[Any] = []
         for node in definition.constraints or ():
             if node.contype == ConstrType.CONSTR_DEFAULT:
                 self.change(family, name, **_default(node.raw_expr))
@@ -120,24 +198,27 @@ class TableStatement:
             elif node.contype == ConstrType.CONSTR_GENERATED:
                 self.change(family, name, generated=bracketed_after(self.sql, node.location, "AS"))
             elif node.contype in _ATTRIBUTES and pending:
-                setattr(pending[-1][0], *_ATTRIBUTES[node.contype])
-            elif not node.contype.name.startswith("CONSTR_ATTR"):
-                pending.append((node, name))
-        return pending
+                setattr(pending[-1], *_ATTRIBUTES[node.contype])
+            elif not node.contype.name.startswith(("CONSTR_ATTR", "CONSTR_NULL")):
+                pending.append(node)
+        return [self.read(node, name) for node in pending]
 
-    def add_constraint(self, node: Any, column: str | None) -> None:
-        if node.contype == ConstrType.CONSTR_NOTNULL:
-            self.change(list(self.table.family()), column or node.keys[0].sval, not_null=not node.skip_validation)
-        elif constraint := read_constraint(node, self.sql, column, self.table_of):
-            index = self.table.constraint(node.indexname) if node.indexname else None
-            if index and isinstance(index.condition, Unique) and isinstance(constraint.condition, Unique):
-                self.table.constraints.remove(index)
-                key = replace(constraint.condition, keys=index.condition.keys, nulls_equal=index.condition.nulls_equal)
-                constraint = replace(constraint, name=constraint.name or index.name, condition=key)
-            self.draft.add_constraint(self.table, constraint)
+    def read(self, node: Any, column: str | None) -> Constraint:
+        constraint = read_constraint(node, self.sql, column, self.state.table_of)
+        if not node.indexname or not isinstance(key := constraint.condition, Unique):
+            return constraint
+        index = self.named(node.indexname)
+        self.table.constraints.remove(index)
+        if isinstance(index.condition, Unique):
+            key = replace(index.condition, index=False, primary=key.primary, deferrable=key.deferrable)
+        return replace(constraint, name=constraint.name or index.name, condition=key)
 
 
-CREATE_FIRST = "Give the file that creates it first."
+def _same_index(first: Constraint, second: Constraint) -> bool:
+    one, other = first.condition, second.condition
+    if isinstance(one, Unique) and isinstance(other, Unique):
+        return replace(one, primary=False) == replace(other, primary=False) and first.where == second.where
+    return isinstance(one, Exclusion) and (one, first.where) == (other, second.where)
 
 
 def _default(node: Any) -> dict[str, Any]:

@@ -1,0 +1,133 @@
+"""Tables as they stand part-way through DDL. Each dialect's reader changes them as its server would."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from ruleroute.model.conditions import (
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Unique,
+    expressions_of,
+    with_columns,
+    with_expressions,
+)
+from ruleroute.model.expression import Expression, Op
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Column, Constraint, Table
+
+
+@dataclass(eq=False)
+class DraftTable:
+    name: TableName
+    columns: dict[str, Column] = field(default_factory=dict)
+    constraints: list[Constraint] = field(default_factory=list)
+    partitioned: bool = False
+    children: list["DraftTable"] = field(default_factory=list)
+
+    def family(self) -> Iterator["DraftTable"]:
+        """The table and all that inherit from it or are its partitions."""
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+    def constraint(self, name: str | None) -> Constraint | None:
+        return next((c for c in self.constraints if name is not None and c.name == name), None)
+
+    def swap(self, old: Constraint, new: Constraint) -> None:
+        self.constraints[self.constraints.index(old)] = new
+
+    def require(self, column: str) -> None:
+        for member in self.family():
+            member.columns[column] = replace(member.columns[column], not_null=True)
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return Table(self.name, self.columns, tuple(self.constraints)).primary_key
+
+
+class Draft:
+    def __init__(self, renamed: Callable[[Expression, str, str], Expression]) -> None:
+        """`renamed` gives an expression with one column's name changed."""
+        self.renamed = renamed
+        self.tables: dict[TableName, DraftTable] = {}
+        # Views and the like, of which DDL does not spell out the columns.
+        self.others: set[TableName] = set()
+
+    def finished(self) -> dict[TableName, Table]:
+        parents: dict[TableName, tuple[TableName, ...]] = {}
+        for table in self.tables.values():
+            for child in table.children:
+                parents[child.name] = (*parents.get(child.name, ()), table.name)
+        return {
+            name: Table(
+                name,
+                table.columns,
+                tuple(table.constraints),
+                "partitioned" if table.partitioned else "parent" if table.children else "table",
+                parents.get(name, ()),
+            )
+            for name, table in self.tables.items()
+        }
+
+    def change_references(self, parent: TableName, change: Callable[[ForeignKey], ForeignKey | None]) -> None:
+        """Change the foreign keys that point at a table, or drop those for which None is given."""
+        for table in self.tables.values():
+            for constraint in list(table.constraints):
+                if isinstance(key := constraint.condition, ForeignKey) and key.parent == parent:
+                    if changed := change(key):
+                        table.swap(constraint, replace(constraint, condition=changed))
+                    else:
+                        table.constraints.remove(constraint)
+
+    def drop_table(self, table: DraftTable) -> None:
+        for member in list(table.family()):
+            self.tables.pop(member.name, None)
+            self.change_references(member.name, lambda key: None)
+        for other in self.tables.values():
+            other.children = [child for child in other.children if child.name in self.tables]
+
+    def drop_column(self, table: DraftTable, column: str) -> None:
+        for member in table.family():
+            member.columns.pop(column, None)
+            member.constraints = [c for c in member.constraints if column not in columns_of(c)]
+        self.change_references(table.name, lambda key: None if column in key.parent_columns else key)
+
+    def rename_table(self, table: DraftTable, new: TableName) -> None:
+        old, table.name = table.name, new
+        self.tables = {other.name: other for other in self.tables.values()}
+        self.change_references(old, lambda key: replace(key, parent=new))
+
+    def rename_column(self, table: DraftTable, old: str, new: str) -> None:
+        def column(name: str) -> str:
+            return new if name == old else name
+
+        def expression(written: Expression) -> Expression:
+            return self.renamed(written, old, new)
+
+        for member in table.family():
+            member.columns = {column(name): replace(c, name=column(name)) for name, c in member.columns.items()}
+            member.constraints = [
+                replace(
+                    constraint,
+                    condition=with_expressions(with_columns(constraint.condition, column), expression),
+                    where=constraint.where and expression(constraint.where),
+                )
+                for constraint in member.constraints
+            ]
+        self.change_references(
+            table.name, lambda key: replace(key, parent_columns=tuple(map(column, key.parent_columns)))
+        )
+
+
+def columns_of(constraint: Constraint) -> set[str]:
+    expressions = filter(None, [*expressions_of(constraint.condition), constraint.where])
+    columns = {node.text for expression in expressions for node in expression.tree.walk() if node.op is Op.NAME}
+    match constraint.condition:
+        case NotNull(column):
+            columns.add(column)
+        case ForeignKey(own):
+            columns.update(own)
+        case Unique(include=included) | Exclusion(include=included):
+            columns.update(included)
+    return columns

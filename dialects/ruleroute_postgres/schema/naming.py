@@ -1,0 +1,53 @@
+"""The names that PostgreSQL gives to constraints and indexes that were created without one."""
+
+from collections.abc import Container, Sequence
+from itertools import count
+
+from ruleroute.draft import columns_of
+from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
+from ruleroute.model.expression import Node, Op
+from ruleroute.model.schema import Constraint
+from ruleroute_postgres.text import MAX_NAME_BYTES, clip
+
+
+def default_name(table: str, constraint: Constraint, taken: Container[str]) -> str:
+    match constraint.condition:
+        case Unique(primary=True):
+            return free_name(table, "", "pkey", taken)
+        case Unique() | Exclusion() as key:
+            label = "excl" if isinstance(key, Exclusion) else "idx" if key.index else "key"
+            return free_name(table, key_words([*(_title(part.tree) for part in key.keys), *key.include]), label, taken)
+        case ForeignKey(columns):
+            return free_name(table, "_".join(columns), "fkey", taken)
+    read = columns_of(constraint)
+    return free_name(table, read.pop() if len(read) == 1 else "", "check", taken)
+
+
+def free_name(first: str, second: str, label: str, taken: Container[str]) -> str:
+    return next(name for n in count() if (name := _joined(first, second, f"{label}{n or ''}")) not in taken)
+
+
+def key_words(titles: Sequence[str | None]) -> str:
+    words: list[str] = []
+    for title in titles:
+        words.append(next(word for n in count() if (word := f"{title or 'expr'}{n or ''}") not in words))
+    return "_".join(words)
+
+
+def _joined(first: str, second: str, label: str) -> str:
+    """`first_second_label`, where the longer of the two gives way until the whole fits."""
+    sizes = [len(first.encode()), len(second.encode())]
+    while sum(sizes) > MAX_NAME_BYTES - len(label) - 1 - bool(second):
+        sizes[sizes[0] <= sizes[1]] -= 1
+    return "_".join(filter(None, [clip(first, sizes[0]), clip(second, sizes[1]), label]))
+
+
+def _title(node: Node) -> str | None:
+    """What the server would call the expression as an output column."""
+    if node.op in (Op.NAME, Op.CALL):
+        return node.text
+    if node.op is Op.CAST:
+        return _title(node.args[0]) or node.args[1].text.removesuffix("[]")
+    if node.op is Op.SPECIAL and node.text in ("collate", "element", "slice"):
+        return _title(node.args[0])
+    return "case" if node.op is Op.CASE else None

@@ -1,0 +1,122 @@
+"""Everything that DDL has created so far, and how its names are looked up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ruleroute.draft import Draft, DraftTable, columns_of
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique, with_expressions
+from ruleroute.model.expression import Expression, Op, SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Column, Constraint
+from ruleroute_postgres.language.library import CATALOG, new_library
+from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression
+from ruleroute_postgres.schema.constraints import is_chosen_name, renamed
+from ruleroute_postgres.schema.naming import default_name
+from ruleroute_postgres.text import quote
+
+CREATE_FIRST = "Give the file that creates it first."
+
+
+class State(Draft):
+    def __init__(self, default_schema: str) -> None:
+        super().__init__(renamed)
+        self.default_schema = default_schema
+        self.library = new_library()
+        # By schema: the indexes that are not unique, whose names others must avoid.
+        self.indexes: dict[str, set[str]] = defaultdict(set)
+        # Those of `others` that are materialized views, whose unique indexes constrain no load.
+        self.views: set[TableName] = set()
+        self.composites: dict[str, dict[str, Column]] = {}
+
+    def set_path(self, schemas: Sequence[str]) -> None:
+        usable = tuple(schema for schema in schemas if schema not in ("", "$user", CATALOG, "pg_temp"))
+        self.library.search_path = usable or (self.default_schema,)
+
+    def new_name(self, parts: Sequence[str | None]) -> TableName:
+        schema = parts[-2] if len(parts) > 1 else None
+        return TableName(schema or self.library.search_path[0], parts[-1] or "")
+
+    def on_path(self, parts: Sequence[str | None]) -> list[TableName]:
+        schemas = [parts[-2]] if len(parts) > 1 and parts[-2] else self.library.search_path
+        return [TableName(schema, parts[-1] or "") for schema in schemas]
+
+    def lookup(self, parts: Sequence[str | None]) -> TableName:
+        return next((n for n in self.on_path(parts) if n in self.tables or n in self.others), self.new_name(parts))
+
+    def table_of(self, relation: Any) -> TableName:
+        return self.lookup([relation.schemaname, relation.relname])
+
+    def existing(self, relation: Any) -> DraftTable:
+        name = self.table_of(relation)
+        if name in self.others:
+            remedy = "Read it from the database with --db, or from its pg_dump."
+            raise SqlError(f"the columns of {name} are not spelled out in the DDL", relation.location, remedy)
+        if name not in self.tables:
+            raise SqlError(f"the DDL has not created a table {name} by this point", relation.location, CREATE_FIRST)
+        return self.tables[name]
+
+    def index_named(self, parts: Sequence[str | None]) -> tuple[DraftTable, Constraint] | None:
+        for name in self.on_path(parts):
+            for table in (table for table in self.tables.values() if table.name.schema == name.schema):
+                if (found := table.constraint(name.name)) and isinstance(found.condition, Unique | Exclusion):
+                    return table, found
+        return None
+
+    def taken(self, schema: str, *, relations: bool) -> set[str]:
+        neighbours = [table for table in self.tables.values() if table.name.schema == schema]
+        names = {constraint.name or "" for table in neighbours for constraint in table.constraints}
+        return names | self.indexes[schema] | {table.name.name for table in neighbours} if relations else names
+
+    def add_constraint(self, table: DraftTable, constraint: Constraint) -> None:
+        if missing := columns_of(constraint) - table.columns.keys():
+            raise SqlError(f"{table.name} has no column {min(missing)} at this point", 0, CREATE_FIRST)
+        if table.constraint(constraint.name):
+            return  # the server refuses the second one, which guarded scripts count on
+        condition = with_expressions(constraint.condition, self.qualified)
+        if isinstance(condition, NotNull):
+            if constraint.validated:
+                table.require(condition.column)
+            if not constraint.validated or is_chosen_name(constraint.name):
+                table.constraints.append(constraint)
+            return
+        if isinstance(condition, ForeignKey) and not condition.parent_columns:
+            parent = self.tables.get(condition.parent)
+            if not (parent and parent.primary_key):
+                raise SqlError(f"no primary key of {condition.parent} is known at this point", 0, CREATE_FIRST)
+            condition = replace(condition, parent_columns=parent.primary_key)
+        for column in condition.columns or () if isinstance(condition, Unique) and condition.primary else ():
+            table.require(column)
+        indexed = isinstance(condition, Unique | Exclusion)
+        name = constraint.name or default_name(
+            table.name.name, constraint, self.taken(table.name.schema, relations=indexed)
+        )
+        where = constraint.where and self.qualified(constraint.where)
+        table.constraints.append(replace(constraint, name=name, condition=condition, where=where))
+
+    def drop_constraint(self, table: DraftTable, constraint: Constraint) -> None:
+        table.constraints.remove(constraint)
+        key = constraint.condition
+        if isinstance(key, Unique) and not constraint.where:
+            # The DDL ran, so any reference that rested on this key went with it, by CASCADE.
+            keys = (c.condition for c in table.constraints if not c.where)
+            if not any(isinstance(other, Unique) and {*other.keys} == {*key.keys} for other in keys):
+                columns = set(key.columns or ())
+                self.change_references(table.name, lambda ref: None if {*ref.parent_columns} == columns else ref)
+
+    def qualified(self, expression: Expression) -> Expression:
+        """With the schema of each function and type that only the present search path finds."""
+        sql, library = expression.sql, self.library
+        if library.search_path == (self.default_schema,):
+            return expression
+        nodes = [node for node in expression.tree.walk() if node.op in (Op.CALL, Op.TYPE) and len(node.name) == 1]
+        for node in sorted(nodes, key=lambda node: -node.start):
+            if node.op is Op.CALL:
+                schemas = {routine.schema for routine in library.visible(library.functions, node.name)}
+            else:
+                key = library.type_named(node.name)
+                schemas = {key.partition(".")[0] if "." in key and library.type(key) else CATALOG}
+            if len(schemas) == 1 and CATALOG not in schemas and DOTTED_NAME.match(sql, node.start):
+                sql = f"{sql[: node.start]}{quote(min(schemas))}.{sql[node.start :]}"
+        return expression if sql == expression.sql else parse_expression(sql)

@@ -1,0 +1,215 @@
+"""Applies one DDL statement. One that could change a constraint and is not understood raises SqlError."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pglast import ast, parser
+from pglast.enums import AlterTableType, ObjectType, TransactionStmtKind
+
+from ruleroute.draft import DraftTable
+from ruleroute.model.expression import SqlError
+from ruleroute.model.names import TableName
+from ruleroute_postgres.language.parser import parse_expression, parse_name
+from ruleroute_postgres.schema import definitions
+from ruleroute_postgres.schema.constraints import names, parse_statement, read_index, renamed
+from ruleroute_postgres.schema.naming import free_name, key_words
+from ruleroute_postgres.schema.state import State
+from ruleroute_postgres.schema.tables import CONSTRAINING, TableStatement
+from ruleroute_postgres.text import NAME, dollar_quoted
+
+SHAPES_SCHEMA = re.compile(r"\b(create|alter|drop)\s+(\w+\s+){0,2}?(table|domain|type|index|schema)\b", re.I)
+FROM_DATABASE = "Read the result from the database with --db, or from its pg_dump."
+
+_SET_CONFIG = re.compile(r"select\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'", re.I)
+_TYPES = (ObjectType.OBJECT_TYPE, ObjectType.OBJECT_DOMAIN)
+_RELATIONS = (
+    ObjectType.OBJECT_TABLE,
+    ObjectType.OBJECT_VIEW,
+    ObjectType.OBJECT_MATVIEW,
+    ObjectType.OBJECT_FOREIGN_TABLE,
+)
+
+
+def apply(state: State, node: Any, sql: str) -> None:
+    match node:
+        case ast.CreateStmt():
+            _create_table(state, node, sql)
+        case ast.AlterTableStmt(objtype=ObjectType.OBJECT_TABLE):
+            _alter_table(state, node, sql)
+        case ast.IndexStmt():
+            _create_index(state, node, sql)
+        case ast.RenameStmt():
+            _rename(state, node)
+        case ast.AlterObjectSchemaStmt(newschema=str(schema)):
+            _move(state, node, node.objectType, lambda old: TableName(schema, old.name))
+        case ast.DropStmt(removeType=kind, objects=tuple(targets)):
+            for target in targets:
+                _drop(state, kind, target)
+        case (
+            ast.ViewStmt(view=other)
+            | ast.CreateTableAsStmt(into=ast.IntoClause(rel=other))
+            | ast.SelectStmt(intoClause=ast.IntoClause(rel=other))
+            | ast.CreateForeignTableStmt(base=ast.CreateStmt(relation=other))
+        ) if other:
+            state.others.add(name := state.new_name([other.schemaname, other.relname]))
+            if getattr(node, "objtype", None) == ObjectType.OBJECT_MATVIEW:
+                state.views.add(name)
+        case ast.CreateSchemaStmt(schemaname=str(schema), schemaElts=tuple(elements)):
+            outer, state.library.search_path = state.library.search_path, (schema, *state.library.search_path)
+            try:
+                for element in elements:
+                    apply(state, element, sql)
+            finally:
+                state.library.search_path = outer
+        case ast.VariableSetStmt(name="search_path", args=values):
+            state.set_path([getattr(value.val, "sval", "") for value in values or ()])
+        case ast.SelectStmt() if path := _SET_CONFIG.match(sql):
+            state.set_path([parse_name(name)[0] for name in re.findall(NAME, path[1])])
+        case ast.SelectStmt() | ast.CallStmt():
+            _refuse_ddl_by_call(state, sql)
+        case ast.DoStmt(args=tuple(options)):
+            _do(state, next(option.arg.sval for option in options if option.defname == "as"))
+        case ast.TransactionStmt(
+            kind=TransactionStmtKind.TRANS_STMT_ROLLBACK | TransactionStmtKind.TRANS_STMT_ROLLBACK_TO
+        ):
+            raise SqlError("what a ROLLBACK undoes is not followed", 0, FROM_DATABASE)
+        case _:
+            definitions.define(state, node, sql)
+
+
+def _create_table(state: State, node: Any, sql: str) -> None:
+    name = state.new_name([node.relation.schemaname, node.relation.relname])
+    if node.relation.relpersistence == "t":
+        state.others.add(name)
+    elif name not in state.tables:
+        state.others.discard(name)
+        table = state.tables[name] = DraftTable(name, partitioned=node.partspec is not None)
+        definitions.define_type(state, [name.schema, name.name], "c")
+        TableStatement(sql, table, state).create(node)
+    elif not node.if_not_exists:
+        remedy = "Give each file once, and either a dump or its migrations."
+        raise SqlError(f"the table {name} is created a second time", node.relation.location, remedy)
+
+
+def _alter_table(state: State, node: Any, sql: str) -> None:
+    # Sequences, views and indexes take ALTER TABLE too, though never to gain a constraint.
+    constrains = any(command.subtype in CONSTRAINING for command in node.cmds)
+    if state.table_of(node.relation) in state.tables or (constrains and not node.missing_ok):
+        statement = TableStatement(sql, state.existing(node.relation), state)
+        # The server does all the drops of a statement first, and the constraints after the columns.
+        turns = {"Drop": 0, "AddConstraint": 2, "Validate": 3}
+        for command in sorted(node.cmds, key=lambda c: next((n for k, n in turns.items() if k in c.subtype.name), 1)):
+            if not _attaches_foreign_table(state, command):
+                statement.alter(command, recurse=node.relation.inh)
+
+
+def _attaches_foreign_table(state: State, command: Any) -> bool:
+    return command.subtype == AlterTableType.AT_AttachPartition and state.table_of(command.def_.name) in state.others
+
+
+def _create_index(state: State, node: Any, sql: str) -> None:
+    name = state.table_of(node.relation)
+    if not node.unique:
+        words = key_words([element.name for element in (*node.indexParams, *(node.indexIncludingParams or ()))])
+        state.indexes[name.schema].add(
+            node.idxname or free_name(name.name, words, "idx", state.taken(name.schema, relations=True))
+        )
+    elif name not in state.views:
+        state.add_constraint(state.existing(node.relation), read_index(node, sql))
+
+
+def _rename(state: State, node: Any) -> None:
+    relation, new = node.relation, node.newname
+    table = state.tables.get(state.table_of(relation)) if relation else None
+    match node.renameType:
+        case ObjectType.OBJECT_COLUMN if table:
+            state.rename_column(table, node.subname, new)
+            for column in [column for column in table.columns.values() if column.generated]:
+                generated = renamed(parse_expression(column.generated or ""), node.subname, new).sql
+                table.columns[column.name] = replace(column, generated=generated)
+        case ObjectType.OBJECT_TABCONSTRAINT if table and (constraint := table.constraint(node.subname)):
+            table.swap(constraint, replace(constraint, name=new))
+        case ObjectType.OBJECT_INDEX | ObjectType.OBJECT_TABLE if not table and (
+            index := state.index_named([relation.schemaname, relation.relname])
+        ):
+            index[0].swap(index[1], replace(index[1], name=new))
+        case ObjectType.OBJECT_DOMCONSTRAINT:
+            constraints = state.library.domains[state.library.type_named(names(node.object))]
+            constraints[:] = [replace(c, name=new) if c.name == node.subname else c for c in constraints]
+        case ObjectType.OBJECT_SCHEMA:
+            for member in [member for member in state.tables.values() if member.name.schema == node.subname]:
+                state.rename_table(member, TableName(new, member.name.name))
+            for key in [key for key in state.library.types if key.startswith(f"{node.subname}.")]:
+                definitions.rename_type(state, key, new + key[len(node.subname) :])
+        case _:
+            _move(state, node, node.renameType, lambda old: TableName(old.schema, new))
+
+
+def _move(state: State, node: Any, kind: ObjectType | None, moved: Callable[[TableName], TableName]) -> None:
+    """Give a table or a type the name that `moved` makes of its old one."""
+    if kind in _TYPES and "." in (key := state.library.type_named(names(node.object))):
+        definitions.rename_type(state, key, str(moved(TableName(*key.split(".", 1)))))
+    elif kind in _RELATIONS and (old := state.table_of(node.relation)) in state.tables:
+        state.rename_table(state.tables[old], moved(old))
+        definitions.rename_type(state, str(old), str(moved(old)))
+    elif kind in _RELATIONS:
+        for group in (group for group in (state.others, state.views) if old in group):
+            group.remove(old)
+            group.add(moved(old))
+
+
+def _drop(state: State, kind: ObjectType | None, target: Any) -> None:
+    if kind in _RELATIONS:
+        name = state.lookup(names(target))
+        state.others.discard(name)
+        state.views.discard(name)
+        if name in state.tables:
+            state.drop_table(state.tables[name])
+    elif kind in _TYPES:
+        definitions.drop_type(state, definitions.type_of(state.library, target)[0], with_columns=True)
+    elif kind == ObjectType.OBJECT_INDEX:
+        state.indexes[state.new_name(names(target)).schema].discard(names(target)[-1])
+        if index := state.index_named(names(target)):
+            state.drop_constraint(*index)
+    elif kind == ObjectType.OBJECT_FUNCTION:
+        definitions.drop_functions(state, target)
+    elif kind == ObjectType.OBJECT_SCHEMA:
+        for table in [table for table in state.tables.values() if table.name.schema == target.sval]:
+            state.drop_table(table)
+
+
+def _refuse_ddl_by_call(state: State, sql: str) -> None:
+    for name in re.findall(rf"({NAME})\s*\(", sql):
+        bodies = (routine.definition or "" for routine in state.library.functions.get(parse_name(name)[0], ()))
+        if any(map(SHAPES_SCHEMA.search, bodies)):
+            raise SqlError(f"{name}() runs DDL, which is not followed", sql.index(name), FROM_DATABASE)
+
+
+def _do(state: State, body: str) -> None:
+    """A block of plain statements is applied; migration tools write them to ignore "already exists"."""
+    if not SHAPES_SCHEMA.search(body):
+        _refuse_ddl_by_call(state, body)
+        return
+    try:
+        function = json.loads(parser.parse_plpgsql_json(f"DO {dollar_quoted(body)}"))[0]["PLpgSQL_function"]
+    except (parser.ParseError, ValueError, LookupError):
+        raise SqlError("this DO block cannot be read", 0, FROM_DATABASE) from None
+    for sql in _plain_statements(function["action"]):
+        try:
+            apply(state, parse_statement(sql), sql)
+        except SqlError as error:
+            raise SqlError(error.message, 0, error.remedy) from None
+
+
+def _plain_statements(statement: dict[str, Any]) -> list[str]:
+    ((kind, body),) = statement.items()
+    if kind == "PLpgSQL_stmt_execsql":
+        return [body["sqlstmt"]["PLpgSQL_expr"]["query"]]
+    is_block = kind == "PLpgSQL_stmt_block"
+    rest = json.dumps(body.get("exceptions", "") if is_block else body)
+    if kind != "PLpgSQL_stmt_raise" and (SHAPES_SCHEMA.search(rest.replace("\\n", " ")) or "dynexecute" in kind + rest):
+        raise SqlError("this DO block runs DDL conditionally or dynamically, which is not followed", 0, FROM_DATABASE)
+    return [sql for inner in body.get("body", ()) for sql in _plain_statements(inner)] if is_block else []

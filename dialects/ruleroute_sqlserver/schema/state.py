@@ -1,0 +1,111 @@
+"""Everything that scripts have created so far. Names are compared without regard to case."""
+
+from dataclasses import replace
+
+from ruleroute.draft import Draft, DraftTable, columns_of
+from ruleroute.model.conditions import ForeignKey, Predicate, Unique, with_columns
+from ruleroute.model.expression import Expression, Node, Op, SqlError
+from ruleroute.model.names import TableName, spelled
+from ruleroute.model.schema import Constraint, Schema
+from ruleroute_sqlserver.schema.elements import TYPE_PREFIX, Elements, column_key
+from ruleroute_sqlserver.tidy import renamed
+
+
+class UnknownTable(SqlError):
+    """In a project's folder, the table may still come."""
+
+
+class State(Draft):
+    def __init__(self) -> None:
+        super().__init__(renamed)
+        # The types that make a column NOT NULL unless it says otherwise.
+        self.required_types = {f"{TYPE_PREFIX}{name}" for name in ("sysname", "timestamp", "rowversion")}
+        self.unstated: list[tuple[DraftTable, str]] = []
+        self._by_key: dict[str, TableName] = {}
+
+    def find(self, name: TableName) -> DraftTable | None:
+        key = str(name).lower()
+        if self._by_key.get(key) not in self.tables:
+            self._by_key = {str(known).lower(): known for known in self.tables}
+        return self.tables.get(self._by_key.get(key, name))
+
+    def existing(self, name: TableName, offset: int) -> DraftTable:
+        if table := self.find(name):
+            return table
+        raise UnknownTable(f"the DDL creates no table {name}", offset, "Give the file that creates it too.")
+
+    def column(self, table: DraftTable, name: str, offset: int) -> str:
+        if (found := spelled(name, table.columns, str.lower)) not in table.columns:
+            raise SqlError(f"{table.name} has no column {name}", offset)
+        return found
+
+    def named(self, table: DraftTable, name: str) -> Constraint | None:
+        return next((c for c in table.constraints if (c.name or "").lower() == name.lower()), None)
+
+    def add(self, table: DraftTable, elements: Elements, offset: int, *, trusted: bool = True) -> None:
+        """What is there already stays as it is: scripts guard such statements with IF NOT EXISTS."""
+        for column in elements.columns:
+            if spelled(column.name, table.columns, str.lower) not in table.columns:
+                table.columns[column.name] = column
+                self.unstated += [(table, column.name)] * (column.name in elements.unstated)
+        for constraint in elements.constraints:
+            if constraint.name and self.named(table, constraint.name):
+                continue
+            spelling = {name: self.column(table, name, offset) for name in columns_of(constraint)}
+            condition = with_columns(constraint.condition, spelling.__getitem__)
+            if isinstance(condition, Unique):
+                condition = replace(condition, keys=tuple(column_key(spelling[k.tree.text]) for k in condition.keys))
+                for column_name in condition.columns or () if condition.primary else ():
+                    table.require(column_name)
+            elif isinstance(condition, ForeignKey) and (parent := self.find(condition.parent)):
+                condition = self._resolved(condition, parent)
+            # WITH NOCHECK spares the old rows only from a CHECK or a foreign key.
+            validated = trusted or isinstance(condition, Unique)
+            table.constraints.append(replace(constraint, condition=condition, validated=validated))
+
+    def switch(self, table: DraftTable, constraint: Constraint, *, enforced: bool, scan: bool = False) -> None:
+        """Only a scan restores the trust that switching a constraint off takes away."""
+        condition = constraint.condition
+        if isinstance(condition, Predicate | ForeignKey):
+            condition = replace(condition, enforced=enforced)
+        validated = enforced and (scan or constraint.validated)
+        table.swap(constraint, replace(constraint, condition=condition, enforced=enforced, validated=validated))
+
+    def schema(self) -> Schema:
+        for table, name in self.unstated:
+            if name in table.columns and table.columns[name].type in self.required_types:
+                table.require(name)
+        for table in self.tables.values():
+            table.constraints = [self._finished(table, constraint) for constraint in table.constraints]
+        return Schema(self.finished(), frozenset({*self.tables, *self.others}), "ddl")
+
+    def _resolved(self, key: ForeignKey, parent: DraftTable) -> ForeignKey:
+        columns = tuple(spelled(name, parent.columns, str.lower) for name in key.parent_columns)
+        return replace(key, parent=parent.name, parent_columns=columns or parent.primary_key)
+
+    def _finished(self, table: DraftTable, constraint: Constraint) -> Constraint:
+        key = constraint.condition
+        if isinstance(key, ForeignKey) and (parent := self.find(key.parent)):
+            return replace(constraint, condition=self._resolved(key, parent))
+        if not isinstance(key, Unique):
+            return constraint
+        # SQL Server takes NULLs for equal. A filter that only leaves them out makes them distinct.
+        nullable = {name.lower() for name in key.columns or () if not table.columns[name].not_null}
+        tested = _tested_for_null(constraint.where)
+        if tested and nullable <= tested <= {name.lower() for name in key.columns or ()}:
+            return replace(constraint, where=None)
+        return replace(constraint, condition=replace(key, nulls_equal=bool(nullable)))
+
+
+def _tested_for_null(where: Expression | None) -> set[str]:
+    """The columns of a filter that says nothing but `a IS NOT NULL AND b IS NOT NULL`."""
+    columns, pending = set(), [where.tree] if where else []
+    while pending:
+        match pending.pop():
+            case Node(Op.AND, _, args):
+                pending += args
+            case Node(Op.NOT, _, (Node(Op.IS_NULL, _, (Node(Op.NAME) as column,)),)):
+                columns.add(column.text.lower())
+            case _:
+                return set()
+    return columns

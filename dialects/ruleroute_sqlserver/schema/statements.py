@@ -1,0 +1,243 @@
+"""Applies one T-SQL statement. One that could change a constraint and is not understood raises SqlError."""
+
+import re
+from dataclasses import dataclass, replace
+
+from ruleroute.draft import DraftTable
+from ruleroute.model.conditions import Unique
+from ruleroute.model.expression import SqlError
+from ruleroute.model.names import TableName, spelled
+from ruleroute_sqlserver.parser import parse_name
+from ruleroute_sqlserver.schema.elements import TYPE_PREFIX, Elements, at_end, read_type, table_name
+from ruleroute_sqlserver.schema.state import State
+from ruleroute_sqlserver.tokens import Cursor
+
+SHAPES_SCHEMA = re.compile(r"\b(create|alter|drop)\s+(table|unique)\b|\bdrop\s+index\b", re.I)
+
+_MODULE = re.compile(r"\s*(create|alter)\s+(or\s+alter\s+)?(proc|procedure|view|function|trigger)\b", re.I)
+_INERT_ALTERATIONS = ("SET", "ENABLE", "DISABLE", "SWITCH", "REBUILD")
+
+
+@dataclass
+class Statement:
+    cursor: Cursor
+    state: State
+    default_schema: str
+
+    def apply(self) -> None:
+        cursor = self.cursor
+        self.start = cursor.peek().start
+        handlers = {
+            "CREATE TABLE": self.create_table,
+            "ALTER TABLE": self.alter_table,
+            "DROP TABLE": self.drop_tables,
+            "CREATE UNIQUE": self.create_index,
+            "ALTER INDEX": self.alter_index,
+            "DROP INDEX": self.drop_indexes,
+            "CREATE TYPE": self.create_type,
+            "ALTER SCHEMA": self.transfer,
+            "EXEC": self.execute,
+            "EXECUTE": self.execute,
+        }
+        handlers[cursor.expect(*handlers)]()
+
+    def table_name(self) -> TableName:
+        return table_name(self.cursor, self.default_schema)
+
+    def table(self) -> DraftTable:
+        """A temporary table or a view gets a stand-in, so that what is said of it goes nowhere."""
+        offset, name = self.cursor.peek().start, self.table_name()
+        if name.name.startswith("#") or spelled(name, self.state.others, str.lower) in self.state.others:
+            return DraftTable(name, partitioned=True)
+        return self.state.existing(name, offset)
+
+    def elements(self) -> Elements:
+        return Elements(self.cursor, self.default_schema)
+
+    def add(self, table: DraftTable, elements: Elements, *, trusted: bool = True) -> None:
+        if not at_end(self.cursor):
+            self.cursor.fail("the end of the statement")
+        if self.state.tables.get(table.name) is table:
+            self.state.add(table, elements, self.start, trusted=trusted)
+
+    def create_table(self) -> None:
+        cursor, name, elements = self.cursor, self.table_name(), self.elements()
+        if cursor.take("("):
+            elements.read_list()
+            cursor.expect(")")
+        elif not cursor.at("AS NODE", "AS EDGE", "AS FILETABLE"):
+            cursor.fail("(")
+        cursor.take("AS NODE", "AS EDGE", "AS FILETABLE")
+        elements.storage()
+        table = DraftTable(name)
+        if not name.name.startswith("#") and not self.state.find(name):
+            self.state.tables[name] = table
+        self.add(table, elements)
+
+    def alter_table(self) -> None:
+        cursor, table = self.cursor, self.table()
+        checking = cursor.take("WITH CHECK", "WITH NOCHECK")
+        match cursor.expect(
+            "ADD", "CHECK CONSTRAINT", "NOCHECK CONSTRAINT", "ALTER COLUMN", "DROP", *_INERT_ALTERATIONS
+        ):
+            case "ADD":
+                elements = self.elements()
+                elements.read_list()
+                self.add(table, elements, trusted=checking != "WITH NOCHECK")
+            case "CHECK CONSTRAINT" | "NOCHECK CONSTRAINT" as switch:
+                self.switch(table, enforced=switch == "CHECK CONSTRAINT", scan=checking == "WITH CHECK")
+            case "ALTER COLUMN":
+                self.alter_column(table)
+            case "DROP":
+                self.drop_parts(table)
+
+    def switch(self, table: DraftTable, *, enforced: bool, scan: bool) -> None:
+        cursor = self.cursor
+        chosen = [c for c in table.constraints if not isinstance(c.condition, Unique)] if cursor.take("ALL") else None
+        while chosen is None or cursor.take(","):
+            offset, name = cursor.peek().start, cursor.name()
+            if not (constraint := self.state.named(table, name)) and table.columns:
+                raise SqlError(f"{table.name} has no constraint {name} at this point", offset)
+            chosen = [*(chosen or ()), *filter(None, [constraint])]
+        for constraint in dict.fromkeys(chosen):
+            self.state.switch(table, constraint, enforced=enforced, scan=scan)
+
+    def alter_column(self, table: DraftTable) -> None:
+        cursor = self.cursor
+        offset, name = cursor.peek().start, cursor.name()
+        if not table.columns or cursor.take("ADD", "DROP"):
+            return
+        column = table.columns[self.state.column(table, name, offset)]
+        type_name, sql = read_type(cursor)
+        collation = cursor.name() if cursor.take("COLLATE") else None
+        # Saying nothing makes the column nullable.
+        not_null = cursor.take("NOT NULL", "NULL") == "NOT NULL"
+        table.columns[column.name] = replace(
+            column, type=TYPE_PREFIX + type_name, storage=sql, collation=collation, not_null=not_null
+        )
+        self.state.unstated = [pair for pair in self.state.unstated if pair != (table, column.name)]
+
+    def drop_parts(self, table: DraftTable) -> None:
+        cursor, kind = self.cursor, "CONSTRAINT"
+        while not cursor.take("PERIOD FOR SYSTEM_TIME"):
+            kind = cursor.take("CONSTRAINT", "COLUMN", "INDEX") or kind
+            cursor.take("IF EXISTS")
+            offset, name = cursor.peek().start, cursor.name()
+            if kind == "COLUMN":
+                self.state.drop_column(table, spelled(name, table.columns, str.lower))
+            elif constraint := self.state.named(table, name):
+                table.constraints.remove(constraint)
+            elif re.match("(PK|UQ|CK|FK)__", name) and any(c.name is None for c in table.constraints):
+                raise SqlError(
+                    f"the server made up the name {name}, so it is not known which constraint this is", offset
+                )
+            self.elements().storage()
+            if not cursor.take(","):
+                return
+
+    def drop_tables(self) -> None:
+        self.cursor.take("IF EXISTS")
+        while True:
+            if table := self.state.find(self.table_name()):
+                self.state.drop_table(table)
+            if not self.cursor.take(","):
+                return
+
+    def create_index(self) -> None:
+        cursor, elements = self.cursor, self.elements()
+        cursor.take("CLUSTERED", "NONCLUSTERED")
+        cursor.expect("INDEX")
+        name = cursor.name()
+        cursor.expect("ON")
+        table, begin = self.table(), cursor.position
+        elements.unique_index(name, None)
+        rebuilt = re.search(r"(?i)DROP_EXISTING(?!\s*=\s*OFF)", cursor.since(begin))
+        if (
+            rebuilt
+            and (old := self.state.named(table, name))
+            and isinstance(old.condition, Unique)
+            and old.condition.index
+        ):
+            table.constraints.remove(old)
+        self.add(table, elements)
+
+    def alter_index(self) -> None:
+        cursor = self.cursor
+        name = None if cursor.take("ALL") else cursor.name()
+        cursor.expect("ON")
+        table, action = self.state.find(self.table_name()), cursor.take("DISABLE", "REBUILD")
+        for constraint in list(table.constraints) if table and action else ():
+            if (
+                table
+                and isinstance(constraint.condition, Unique)
+                and (name is None or constraint is self.state.named(table, name))
+            ):
+                self.state.switch(table, constraint, enforced=action == "REBUILD", scan=True)
+
+    def drop_indexes(self) -> None:
+        cursor = self.cursor
+        cursor.take("IF EXISTS")
+        while True:
+            *owner, name = cursor.dotted()
+            table = self.state.find(self.table_name() if cursor.take("ON") else self.qualify(owner))
+            if table and (index := self.state.named(table, name)):
+                table.constraints.remove(index)
+            self.elements().storage()
+            if not cursor.take(","):
+                return
+
+    def qualify(self, parts: list[str] | tuple[str, ...]) -> TableName:
+        return TableName(parts[-2] if len(parts) > 1 else self.default_schema, parts[-1] if parts else "")
+
+    def create_type(self) -> None:
+        cursor, name = self.cursor, self.table_name().name
+        if cursor.take("FROM"):
+            read_type(cursor)
+            self.define_type(name, not_null=bool(cursor.take("NOT NULL")))
+
+    def define_type(self, name: str, *, not_null: bool) -> None:
+        (self.state.required_types.add if not_null else self.state.required_types.discard)(TYPE_PREFIX + name.lower())
+
+    def transfer(self) -> None:
+        schema = self.cursor.name()
+        self.cursor.expect("TRANSFER")
+        self.cursor.take("OBJECT : :")
+        if table := self.state.find(self.table_name()):
+            self.state.rename_table(table, TableName(schema, table.name.name))
+
+    def execute(self) -> None:
+        cursor, begin = self.cursor, self.cursor.position
+        words, strings = set(), []
+        while not at_end(cursor):
+            token = cursor.next()
+            words.add(token.text.lower()) if token.kind != "string" else strings.append(token.text)
+        if "sp_rename" in words and len(strings) >= 2:
+            self.rename(parse_name(strings[0]), strings[1])
+        elif "sp_addtype" in words and cursor.position > begin + 1:
+            arguments = [t.text for t in cursor.tokens[begin : cursor.position] if t.kind != "symbol"]
+            name = arguments[[text.lower() for text in arguments].index("sp_addtype") + 1 :][:1]
+            self.define_type("".join(name), not_null=any(text.upper() in ("NOT NULL", "NONULL") for text in strings))
+        elif "sp_bindrule" in words or "sp_rename" in words:
+            raise SqlError("what this procedure changes is not followed", self.start)
+
+    def rename(self, parts: tuple[str, ...], new: str) -> None:
+        state = self.state
+        if table := state.find(self.qualify(parts)):
+            state.rename_table(table, TableName(table.name.schema, new))
+            return
+        owner = state.find(self.qualify(parts[:-1]))
+        if owner and (column := spelled(parts[-1], owner.columns, str.lower)) in owner.columns:
+            state.rename_column(owner, column, new)
+            return
+        for candidate in (
+            [owner]
+            if owner
+            else [t for t in state.tables.values() if t.name.schema.lower() == self.qualify(parts).schema.lower()]
+        ):
+            if constraint := state.named(candidate, parts[-1]):
+                candidate.swap(constraint, replace(constraint, name=new))
+
+
+def is_dynamic_ddl(text: str) -> bool:
+    """Whether a string holds DDL for tables, and not merely the body of a procedure or view."""
+    return bool(SHAPES_SCHEMA.search(text)) and not _MODULE.match(text)

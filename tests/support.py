@@ -107,7 +107,7 @@ class Workspace:
     def cli(self, *args, **options):
         return CliRunner().invoke(cli, [str(arg) for arg in args], catch_exceptions=False, **options)
 
-    def roll_out(self, db, out="out", **options):
+    def roll_out(self, db, /, out="out", **options):
         ruleroute.compile(out=out, **options)
         db.script(f"{out}/constraints.sql", f"{out}/validate.sql")
 

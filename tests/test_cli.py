@@ -109,6 +109,7 @@ def test_the_exported_names():
         "RunError",
         "check",
         "compile",
+        "derive",
         "explain",
         "load",
     ]

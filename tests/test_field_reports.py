@@ -1,6 +1,7 @@
 """Mistakes that tools in this field have made."""
 
 import pytest
+import yaml
 
 import ruleroute
 
@@ -56,3 +57,52 @@ def test_null_and_the_empty_string_among_accepted_values(db, work):
     ruleroute.check(db=db.url)
     assert db.findings() == {"grade_accepted_values": [4, 5]}
     assert [n for n in range(1, 6) if db.refuses(f"INSERT INTO crate SELECT * FROM s WHERE id = {n}")] == [4, 5]
+
+
+def test_a_compound_check_with_modifiers_is_read_back_whole(db, work):
+    db.run("""
+        CREATE TABLE parcel (id int PRIMARY KEY, kg numeric, litres numeric, express boolean, fee numeric);
+        INSERT INTO parcel VALUES (1, NULL, NULL, false, 0), (2, 1, NULL, false, 0);
+        ALTER TABLE parcel ADD CONSTRAINT parcel_shape
+          CHECK ((kg IS NOT NULL OR litres IS NOT NULL) AND (NOT express OR fee > 0)) NO INHERIT NOT VALID""")
+    derived = ruleroute.derive(db=db.url, out="ruleroute.yml")
+    assert "- check: (kg IS NOT NULL OR litres IS NOT NULL) AND (NOT express OR fee > 0)\n" in derived.text
+    assert ["parcel_shape is not yet validated" in warning for warning in derived.warnings] == [True]
+    ruleroute.check(db=db.url)
+    assert db.findings() == {"parcel_shape": [1]}
+
+
+def test_untrusted_and_disabled_constraints_in_a_t_sql_script(work):
+    statements = [
+        "CREATE TABLE [dbo].[Bin] ([Id] int NOT NULL, [Qty] int NULL)",
+        "ALTER TABLE [dbo].[Bin] WITH CHECK ADD CONSTRAINT [CK_A] CHECK (([Qty]>=(0)))",
+        "ALTER TABLE [dbo].[Bin] WITH NOCHECK ADD CONSTRAINT [CK_B] CHECK (([Qty]<=(900)))",
+        "ALTER TABLE [dbo].[Bin] CHECK CONSTRAINT [CK_B]",
+        "ALTER TABLE [dbo].[Bin] WITH CHECK ADD CONSTRAINT [CK_C] CHECK (([Id]>(0)))",
+        "ALTER TABLE [dbo].[Bin] NOCHECK CONSTRAINT [CK_C]",
+    ]
+    derived = ruleroute.derive(ddl=work.write("bin.sql", "\nGO\n".join(statements)), dialect="sqlserver")
+    assert yaml.safe_load(derived.text)["tables"]["dbo.Bin"]["rules"][1:] == [
+        {"check": "Qty >= 0", "constraint": "CK_A"},
+        {"check": "Qty <= 900", "constraint": "CK_B"},
+        {"check": "Id > 0", "enforced": False, "constraint": "CK_C"},
+    ]
+    untrusted, disabled = derived.warnings
+    assert ("CK_B is not yet validated" in untrusted, "CK_C is not enforced" in disabled) == (True, True)
+
+
+def test_psql_lines_in_a_dump(db, work):
+    (work.path / "dump.sql").write_text(
+        "\\restrict k3yForThisDump\n"
+        "CREATE TABLE public.memo (id int NOT NULL, body text, CONSTRAINT memo_body CHECK (body <> 'first\n"
+        "\\second'));\n"
+        "COPY public.memo (id, body) FROM stdin;\n"
+        "1\tCREATE TABLE ghost (x int NOT NULL);\n"
+        "\\.\n"
+        "\\unrestrict k3yForThisDump\n"
+    )
+    counts = ruleroute.derive(ddl="dump.sql", out="ruleroute.yml").counts
+    assert {kind: number for kind, number in counts.items() if number} == {"tables": 1, "not_null": 1, "check": 1}
+    db.run("CREATE TABLE memo (id int, body text)")
+    work.roll_out(db)
+    assert db.constraints("memo") == {"memo_body": "CHECK ((body <> 'first\n\\second'::text))"}

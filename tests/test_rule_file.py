@@ -122,7 +122,10 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n
         ("tables: \x07", "control character"),
         ("dialect: oracle\ntables: {}", "unknown dialect"),
         ("tables: {t: {rules: [{primary_key: a}, {primary_key: b}]}}", "already has a primary key"),
-        ("tables: {t: {rules: [{unique: a, constraint: k}, {unique: b, constraint: k}]}}", "duplicate constraint"),
+        (
+            "tables: {t: {rules: [{unique: a, constraint: k}]}, u: {rules: [{unique: b, constraint: k}]}}",
+            "duplicate constraint",
+        ),
         ("tables: {t: {}, public.T: {}}", "already described"),
     ],
     ids=lambda value: value[:24],

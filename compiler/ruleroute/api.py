@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from ruleroute.ddl import Ddl
+from ruleroute.deriving.derive import Choice, derive_rules
 from ruleroute.diagnostics import Place, refusal
+from ruleroute.files import replace_file
 from ruleroute.gate import run_gate
-from ruleroute.model.results import Compilation, ExplainedRule, Explanation, Run
+from ruleroute.model.results import Compilation, Derivation, ExplainedRule, Explanation, Run
 from ruleroute.model.steps import Phase
 from ruleroute.planning.checks import plan_checks
 from ruleroute.planning.rollout import plan_rollout
@@ -24,9 +27,11 @@ def explain(
     ddl: StrPath | Sequence[StrPath] = (),
     dialect: str | None = None,
     ddl_dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
 ) -> Explanation:
     """Give each rule's class and route, and the reason. Nothing is written."""
-    with open_project(Path(rules), db, _paths(ddl), dialect, ddl_dialect) as project:
+    with open_project(Path(rules), db, Ddl(_paths(ddl), ddl_dialect, encoding, keep_going), dialect) as project:
         explained = tuple(
             ExplainedRule(
                 table=str(table.name),
@@ -53,9 +58,11 @@ def compile(
     ddl: StrPath | Sequence[StrPath] = (),
     dialect: str | None = None,
     ddl_dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
 ) -> Compilation:
     """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
-    with open_project(Path(rules), db, _paths(ddl), dialect, ddl_dialect) as project:
+    with open_project(Path(rules), db, Ddl(_paths(ddl), ddl_dialect, encoding, keep_going), dialect) as project:
         engine, found = project.engine, project.found
         rollout = plan_rollout(project.tables, project.schema, engine, found)
         checks = plan_checks(project.tables, project.schema, found)
@@ -71,6 +78,37 @@ def compile(
         already_enforced=rollout.already_enforced,
         warnings=project.warnings,
     )
+
+
+def derive(
+    *,
+    db: str | None = None,
+    ddl: StrPath | Sequence[StrPath] = (),
+    dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
+    schemas: str | Sequence[str] = (),
+    tables: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    source_schema: str | None = None,
+    out: StrPath | None = None,
+    merge: bool = False,
+    force: bool = False,
+) -> Derivation:
+    """Write down the E rules that a schema already enforces, into the file `out` if one is given."""
+    path = None if out is None else Path(out)
+    if merge and (path is None or force):
+        raise refusal("a merge needs a file to add to, and never replaces it", remedy="Give -o FILE, without --force.")
+    exists = path is not None and path.exists()
+    if exists and not (merge or force):
+        remedy = "Add --merge to give it the new rules, or --force to replace it."
+        raise refusal("the file exists already", Place(str(path)), remedy)
+    choice = Choice(_texts(schemas), _texts(tables), _texts(exclude), source_schema)
+    source = Ddl(_paths(ddl), None, encoding, keep_going)
+    derivation, file = derive_rules(db, source, dialect, choice, path if merge and exists else None)
+    if path and file:
+        replace_file(path, file.saved())
+    return derivation
 
 
 def check(
@@ -93,10 +131,10 @@ def load(
 
 
 def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: str | None) -> Run:
-    with open_project(rules, db) as project:
+    with open_project(rules, db, Ddl()) as project:
         if project.session is None:
             raise refusal(f"{command} needs a database", remedy="Give its URL as `db`.")
-        tables = project.select([names] if isinstance(names, str) else names)
+        tables = project.select(_texts(names))
         if command == "load":
             unsourced = [table for table in tables if not table.spec.source]
             tables = [table for table in tables if table.spec.source]
@@ -113,6 +151,10 @@ def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: 
         return run_gate(project.session, plan, command, store, project.warnings)
 
 
+def _texts(texts: str | Sequence[str]) -> Sequence[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
 def _paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
 
@@ -125,9 +167,8 @@ def _write(folder: Path, files: dict[str, str]) -> None:
             if path.exists() and path.stat().st_size and not path.read_bytes().startswith(signature):
                 remedy = "Move it away, or choose another folder."
                 raise refusal("ruleroute did not write this file, and will not replace it", Place(str(path)), remedy)
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            (folder / name).write_bytes(text.encode())
     except OSError as error:
         place = Place(str(error.filename or folder))
         raise refusal(f"cannot write here: {error.strerror}", place, "Choose another folder.") from None
+    for name, text in files.items():
+        replace_file(folder / name, text.encode())

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from ruleroute.model.results import Compilation, Explanation, Run
+    from ruleroute.model.results import Compilation, Derivation, Explanation, Run
 
 VERDICT, BAD_INPUT, BROKEN = 1, 2, 3
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Result = TypeVar("Result", "Explanation", "Compilation", "Run")
+Result = TypeVar("Result", "Explanation", "Compilation", "Derivation", "Run")
 
 
 class _Commands(click.Group):
@@ -51,6 +51,8 @@ def _shared_options(command: Command) -> Command:
         click.option("--ddl", type=path, multiple=True, help="DDL file or folder, for use without a database."),
         click.option("--dialect", metavar="NAME", help="The engine: postgres or sqlserver."),
         click.option("--ddl-dialect", metavar="NAME", help="The DDL's engine, where that is another."),
+        click.option("--encoding", metavar="NAME", help="The code page of DDL files that are not Unicode."),
+        click.option("--keep-going", is_flag=True, help="Only warn of DDL that is not understood."),
         click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True),
     ]
     for option in reversed(options):
@@ -108,6 +110,33 @@ def compile_(out: Path, rules: Path, form: str, **schema: Any) -> None:
 
 
 @cli.command()
+@click.option("-o", "--out", type=click.Path(path_type=Path, dir_okay=False), help="Where to write; or to stdout.")
+@click.option("--merge", is_flag=True, help="Add the new rules to that file, or to the rule file.")
+@click.option("--force", is_flag=True, help="Replace that file.")
+@click.option("--schema", "schemas", multiple=True, metavar="PATTERN", help="Only these schemas.")
+@click.option("--table", "tables", multiple=True, metavar="PATTERN", help="Only these tables.")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Not these tables.")
+@click.option("--source-schema", metavar="NAME", help="Give each table a source of its name in this schema.")
+@_shared_options
+def derive(out: Path | None, rules: Path, form: str, ddl_dialect: str | None, **options: Any) -> None:
+    """Write the E rules that a schema already enforces."""
+    from ruleroute import api
+    from ruleroute.output.text_format import describe_derivation
+
+    out = out or (rules if options["merge"] else None)
+    options = _one_schema(**options) | {"dialect": ddl_dialect or options["dialect"]}
+    if not options["ddl"]:
+        options["db"] = _database(options["db"], (), options["dialect"])
+
+    def show(derivation: "Derivation") -> None:
+        if out is None:
+            click.echo(derivation.text.encode(), nl=False)
+        click.echo(describe_derivation(derivation, out), err=out is None)
+
+    _show(api.derive(out=out, **options), form, show)
+
+
+@cli.command()
 @click.argument("tables", nargs=-1, metavar="[TABLE]...")
 @_shared_options
 @click.option("--no-store", is_flag=True, help="Only count. Works on a read-only connection.")
@@ -131,16 +160,16 @@ def load(tables: tuple[str, ...], rules: Path, form: str, store_schema: str, **s
     _finish(api.load(rules, db=_database(**schema), tables=tables, store_schema=store_schema), form)
 
 
-def _one_schema(db: str | None, ddl: tuple[Path, ...], **dialects: str | None) -> dict[str, Any]:
+def _one_schema(db: str | None, ddl: tuple[Path, ...], **others: Any) -> dict[str, Any]:
     """--ddl on the command line outranks a database that only the environment names."""
     if ddl and click.get_current_context().get_parameter_source("db") is click.core.ParameterSource.ENVIRONMENT:
         db = None
     if db and ddl:
         click.echo("warning: --ddl is not read, because the database is", err=True)
-    return {"db": db or None, "ddl": ddl, **dialects}
+    return {"db": db or None, "ddl": ddl, **others}
 
 
-def _database(db: str | None, ddl: tuple[Path, ...], dialect: str | None, ddl_dialect: str | None) -> str:
+def _database(db: str | None, ddl: tuple[Path, ...], dialect: str | None, **ddl_options: Any) -> str:
     from ruleroute.dialect import installed
     from ruleroute.project import chosen_engine
 
@@ -148,7 +177,7 @@ def _database(db: str | None, ddl: tuple[Path, ...], dialect: str | None, ddl_di
     if url is None:
         raise click.UsageError("Name the database with --db postgresql://user@host/database, or RULEROUTE_DB.")
     chosen_engine(url, dialect)
-    if ddl or ddl_dialect:
+    if ddl:
         click.echo("warning: --ddl is not read, because the database is", err=True)
     return url
 

@@ -3,10 +3,10 @@
 import json
 from dataclasses import asdict
 
-from ruleroute.model.results import Compilation, Explanation, Run
+from ruleroute.model.results import Compilation, Derivation, Explanation, Run
 
 
-def to_json(result: Explanation | Compilation | Run) -> str:
+def to_json(result: Explanation | Compilation | Derivation | Run) -> str:
     data = asdict(result, dict_factory=lambda pairs: {k.removeprefix("rule_"): v for k, v in pairs})
     if isinstance(result, Compilation):
         data["files"] = list(result.files)

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ruleroute.model.results import Compilation, Example, Explanation, RuleResult, Run, TableResult
+from ruleroute.model.results import Compilation, Derivation, Example, Explanation, RuleResult, Run, TableResult
 
 _COLOURS = {"E": "red", "W": "yellow", "I": "blue"}
 _VALUE_WIDTH = 40
@@ -43,6 +43,14 @@ def show_compilation(compilation: Compilation, folder: Path) -> None:
     for name, purpose in zip(compilation.files, purposes, strict=True):
         table.add_row(_text(str(folder / name)), purpose)
     _print(Text(f"{_count(compilation.constraints, 'constraint')} to add{there}."), table)
+
+
+def describe_derivation(derivation: Derivation, path: Path | None) -> str:
+    counts = derivation.counts
+    kinds = ", ".join(f"{kind} {number:,}" for kind, number in counts.items() if number and kind != "tables")
+    written = f" to {path}" if path else ""
+    read = f"Read {_count(counts['tables'], 'table')}: {kinds or 'no constraints'}."
+    return f"{read}\nWrote {_count(derivation.added, 'rule')}{written}."
 
 
 def show_run(run: Run) -> None:

@@ -1,0 +1,1 @@
+"""Turns what a schema enforces into a rule file."""

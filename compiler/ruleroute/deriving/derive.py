@@ -1,0 +1,159 @@
+"""Reads a schema, chooses its tables, and writes their rules."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ruleroute import dialect as dialects
+from ruleroute.ddl import Ddl, read_schema, report_unread
+from ruleroute.deriving.entries import Describer, Entry, own_constraints
+from ruleroute.deriving.merging import merge
+from ruleroute.deriving.vetting import vet
+from ruleroute.deriving.writing import Section, document
+from ruleroute.diagnostics import Diagnostics, closest, refusal
+from ruleroute.files import TextFile, read_text
+from ruleroute.model.conditions import Exclusion, ForeignKey, Predicate, Unique
+from ruleroute.model.expression import SqlError
+from ruleroute.model.names import TableName
+from ruleroute.model.results import Derivation
+from ruleroute.model.schema import Schema, Table
+from ruleroute.project import chosen_engine
+from ruleroute.rulefile.document import MAX_BYTES
+
+_KINDS = (
+    "tables not_null check primary_key unique unique_index foreign_key exclusion not_valid not_enforced domains enums"
+)
+_OWN_SCHEMA = "ruleroute"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Shell patterns, in any case. One for a table may leave out the schema."""
+
+    schemas: Sequence[str] = ()
+    tables: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    source_schema: str | None = None
+
+    def takes(self, table: TableName) -> bool:
+        if self.schemas:
+            in_schema = _matches(self.schemas, table.schema)
+        else:
+            in_schema = table.schema.lower() not in (_OWN_SCHEMA, (self.source_schema or "").lower())
+        named = not self.tables or _matches(self.tables, table.name, str(table))
+        return in_schema and named and not _matches(self.exclude, table.name, str(table))
+
+
+def _matches(patterns: Sequence[str], *names: str) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns for name in names)
+
+
+def derive_rules(
+    db: str | None, ddl: Ddl, dialect_name: str | None, choice: Choice, merge_into: Path | None
+) -> tuple[Derivation, TextFile | None]:
+    """The result, and the file to write; none if a merge has nothing to add."""
+    found, unread = Diagnostics(), Diagnostics()
+    dialect = chosen_engine(db, dialect_name) or dialects.named(dialects.DEFAULT)
+    if db is not None:
+        with dialect.connect(db) as session:
+            # The rules of a file that is merged into may read any table.
+            schema = session.read_schema(lambda table: merge_into is not None or choice.takes(table))
+    elif ddl.paths:
+        schema = read_schema(ddl, dialect, dialect.default_schema, found)
+    else:
+        raise refusal("there is no schema to derive from", remedy="Give --db URL, or --ddl with a file or folder.")
+    tables = _chosen(schema, choice)
+    describer = Describer(schema, dialect.language)
+    entries = {table.name: describer.entries(table) for table in tables}
+    vet(entries, schema, dialect, unread)
+    for table in tables:
+        for reason in table.unread:
+            unread.error(f"{table.name}: {reason}")
+        for entry in entries[table.name]:
+            for warning in entry.warnings:
+                found.warn(f"{table.name}: {entry.constraint or next(iter(entry.settings.values()))} is {warning}")
+    report_unread(unread, found, keep_going=ddl.keep_going)
+    sections = _sections(tables, entries, describer, choice.source_schema, found)
+    if merge_into:
+        before = read_text(merge_into, MAX_BYTES)
+        file, added = merge(before, sections, schema, dialect, found)
+        changed = file.text.rstrip() != before.text.rstrip()
+    else:
+        file, changed = TextFile("", document(dialect.name, sections)), True
+        added = sum(len(entry.conditions) for section in sections for entry in section.entries)
+    warnings = tuple(map(str, found.warnings))
+    derivation = Derivation(
+        dialect=dialect.name, text=file.text, added=added, counts=_counts(tables, schema), warnings=warnings
+    )
+    return derivation, file if changed else None
+
+
+def _chosen(schema: Schema, choice: Choice) -> list[Table]:
+    tables = [table for name, table in sorted(schema.tables.items()) if table.kind != "view" and choice.takes(name)]
+    for pattern in choice.schemas:
+        if not any(_matches([pattern], name.schema) for name in schema.names):
+            raise _no_match("schema", pattern, {name.schema for name in schema.names})
+    for pattern in choice.tables:
+        if not any(_matches([pattern], table.name.name, str(table.name)) for table in tables):
+            raise _no_match("table", pattern, {str(name) if "." in pattern else name.name for name in schema.names})
+    if not tables:
+        raise refusal(
+            "there is no table to derive rules from", remedy="Check the database or the DDL, and any patterns."
+        )
+    return tables
+
+
+def _no_match(kind: str, pattern: str, names: set[str]) -> Exception:
+    guess = closest(pattern, sorted(names - {pattern}))
+    return refusal(
+        f"no {kind} matches {pattern!r}", remedy=f"Did you mean {guess}?" if guess else "Patterns take * and ?."
+    )
+
+
+def _is_partition(table: Table, schema: Schema) -> bool:
+    return any(ancestor.kind == "partitioned" for ancestor in schema.ancestors(table))
+
+
+def _sections(
+    tables: list[Table],
+    entries: dict[TableName, list[Entry]],
+    describer: Describer,
+    staging: str | None,
+    found: Diagnostics,
+) -> list[Section]:
+    try:
+        (staging,) = describer.language.parse_name(staging) if staging else (None,)
+    except (SqlError, ValueError):
+        raise refusal(f"{staging!r} is not a schema's name", remedy="Write it as in SQL, such as staging.") from None
+    sections = []
+    sources: dict[TableName, TableName] = {}
+    for table in tables:
+        partition = _is_partition(table, describer.schema)
+        source = TableName(staging, table.name.name) if staging and not partition else None
+        if source and (first := sources.setdefault(source, table.name)) != table.name:
+            found.warn(f"{first} and {table.name} both have the source {source}", remedy="Correct one of them.")
+        if entries[table.name] or not partition:
+            written = describer.table_name(source) if source else None
+            sections.append(Section(table.name, describer.table_name(table.name), written, entries[table.name]))
+    return sections
+
+
+def _counts(tables: list[Table], schema: Schema) -> dict[str, int]:
+    counts = Counter(dict.fromkeys(_KINDS.split(), 0))
+    for table in tables:
+        if not _is_partition(table, schema):
+            counts.update(tables=1, not_null=sum(column.not_null for column in table.columns.values()))
+        for constraint in own_constraints(table, schema):
+            match constraint.condition:
+                case Unique(primary=primary, index=index):
+                    counts["primary_key" if primary else "unique_index" if index else "unique"] += 1
+                case Predicate() | ForeignKey() | Exclusion() as other:
+                    counts[{Predicate: "check", ForeignKey: "foreign_key", Exclusion: "exclusion"}[type(other)]] += 1
+            counts.update(
+                not_valid=constraint.enforced and not constraint.validated, not_enforced=not constraint.enforced
+            )
+    types = {(rule.type, isinstance(rule.demand, tuple)) for table in tables for rule in table.type_rules}
+    counts.update("enums" if is_enum else "domains" for _, is_enum in types)
+    return dict(counts)

@@ -1,0 +1,197 @@
+"""Adds derived rules to an existing rule file by inserting text, so that nothing in it is rewritten."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ruleroute.deriving import writing
+from ruleroute.deriving.entries import Describer, Entry
+from ruleroute.deriving.writing import Section
+from ruleroute.diagnostics import Diagnostics, Place, refusal
+from ruleroute.dialect import Dialect
+from ruleroute.files import TextFile
+from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique, meaning, with_expressions
+from ruleroute.model.expression import Expression, Node, Op, negate, unbound
+from ruleroute.model.routes import RoutedTable
+from ruleroute.model.rules import RuleSet, Severity
+from ruleroute.model.schema import Schema, Table
+from ruleroute.routing.router import route_rules
+from ruleroute.rulefile.document import Entries, Items, Value, read_document
+from ruleroute.rulefile.reader import read_files
+
+_OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "=": "<>", "<>": "="}
+
+
+def merge(
+    file: TextFile, sections: Sequence[Section], schema: Schema, dialect: Dialect, found: Diagnostics
+) -> tuple[TextFile, int]:
+    """The file with the rules that it lacks, and their number."""
+    before = _read(file, dialect)
+    if before.dialect != dialect.name:
+        raise refusal(f"the file is written for {before.dialect}, and the schema is {dialect.name}'s", Place(file.name))
+    # A rule that no longer fits the schema is the user's business, and simply matches nothing.
+    routed = {table.name: table for table in route_rules(before, schema, dialect, dialect, Diagnostics())}
+    root = read_document(file, Diagnostics())
+    assert isinstance(root, Entries)
+    tables = root.entries["tables"][1]
+    assert isinstance(tables, Entries)
+    bodies = {key.place: body for key, body in tables.entries.values()}
+    editor, added = _Editor(file.text), 0
+    for section in sections:
+        if existing := routed.get(section.table):
+            section = replace(section, entries=_missing(section.entries, existing, schema, dialect, found))
+            editor.add_rules(bodies[existing.spec.place], section.entries)
+        else:
+            editor.add_table(tables, section)
+        added += sum(len(entry.conditions) for entry in section.entries)
+    merged = replace(file, text=editor.result())
+    _verify(before, merged, added, dialect)
+    return merged, added
+
+
+def _read(file: TextFile, dialect: Dialect) -> RuleSet:
+    problems = Diagnostics()
+    rule_set = read_files([file], dialect, problems)
+    problems.raise_errors()
+    return rule_set
+
+
+def _verify(before: RuleSet, merged: TextFile, added: int, dialect: Dialect) -> None:
+    """Through an anchor, text added in one place can turn up in another."""
+    problems = Diagnostics()
+    after = {table.name: table for table in read_files([merged], dialect, problems).tables}
+    kept = all(
+        table.name in after
+        and [(r.fingerprint, r.severity) for r in table.rules]
+        == [(r.fingerprint, r.severity) for r in after[table.name].rules[: len(table.rules)]]
+        for table in before.tables
+    )
+    total = sum(len(table.rules) for table in after.values()) - sum(len(table.rules) for table in before.tables)
+    if not kept or total != added or problems.demoted():
+        remedy = "Spell out lists of rules that are shared through an alias, or derive into a new file."
+        raise refusal("the new rules cannot be added without changing what the file says", Place(merged.name), remedy)
+
+
+def _missing(
+    entries: Sequence[Entry], existing: RoutedTable, schema: Schema, dialect: Dialect, found: Diagnostics
+) -> list[Entry]:
+    table = schema.tables[existing.name]
+    by_meaning = {_meaning(r.condition, r.where, table, schema, dialect): r for r in existing.rules}
+    by_name = {name: r for r in existing.rules if (name := r.rule.constraint or r.constraint_name)}
+    keys = [r for r in existing.rules if isinstance(r.condition, Unique) and r.condition.primary]
+    implied = {NotNull(column) for key in keys if key.rule.severity is Severity.ERROR for column in key.reads.columns}
+    missing = []
+    for entry in entries:
+        new = []
+        for condition in (condition for condition in entry.conditions if condition not in implied):
+            same = by_meaning.get(_meaning(condition, entry.where, table, schema, dialect))
+            rival = by_name.get(entry.constraint or "") or next(
+                (k for k in keys if "primary_key" in entry.settings), None
+            )
+            if same and same.rule.severity is not Severity.ERROR:
+                found.warn(
+                    f"the schema refuses the rows that this {same.rule.severity} rule lets through", same.rule.place
+                )
+            elif rival and not same:
+                message = (
+                    f"the schema's {entry.constraint or 'key'} is not written like this rule, which stays as it is"
+                )
+                found.warn(message, rival.rule.place, f"The schema has: {next(iter(entry.settings.values()))}")
+            elif not same:
+                new.append(condition)
+        if len(new) == len(entry.conditions):
+            missing.append(entry)
+        elif new:
+            missing.append(
+                Describer(schema, dialect.language).not_null([c.column for c in new if isinstance(c, NotNull)])
+            )
+    return missing
+
+
+def _meaning(condition: Condition, where: Expression | None, table: Table, schema: Schema, dialect: Dialect) -> str:
+    def plain(expression: Expression) -> Expression:
+        return unbound(dialect.language.tidy(expression, table, schema))
+
+    condition = with_expressions(condition, plain)
+    if isinstance(condition, Predicate):
+        violation = _without_not(condition.violation)
+        if violation.op is Op.IS_NULL and violation.args[0].op is Op.NAME:
+            condition = NotNull(violation.args[0].text)
+        else:
+            condition = Predicate(Expression("", violation), fails_on=True)
+    elif isinstance(condition, ForeignKey):
+        condition = replace(condition, flags_null=())
+    return meaning(condition, where and plain(where))
+
+
+def _without_not(node: Node) -> Node:
+    """NOT pushed inward, so that `fail_when: a < 1` meets `CHECK (a >= 1)`."""
+    match node:
+        case Node(Op.NOT, _, (Node(Op.NOT, _, (inner,)),)):
+            return _without_not(inner)
+        case Node(Op.NOT, _, (Node(Op.AND | Op.OR as op, _, args),)):
+            return Node(Op.OR if op is Op.AND else Op.AND, (), tuple(_without_not(negate(arg)) for arg in args))
+        case Node(Op.NOT, _, (Node(Op.OPERATOR, (symbol,), args),)) if symbol in _OPPOSITES:
+            return Node(Op.OPERATOR, (_OPPOSITES[symbol],), args)
+        case Node(Op.NOT, _, (Node(Op.IS_NULL | Op.IS_NOT_NULL as op, _, (Node(Op.NAME),) as args),)):
+            return Node(Op.IS_NOT_NULL if op is Op.IS_NULL else Op.IS_NULL, (), args)
+        case Node(Op.AND | Op.OR):
+            return node.with_args(tuple(map(_without_not, node.args)))
+    return node
+
+
+class _Editor:
+    """Collects insertions. Block collections get YAML lines, and bracketed ones JSON, which is YAML too."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text if text.endswith("\n") else text + "\n"
+        self.starts = [0, *(found.end() for found in re.finditer("[\n\x85\u2028\u2029]", self.text))]
+        self.insertions: list[tuple[int, int, str]] = []
+        self.opened: set[int] = set()
+
+    def result(self) -> str:
+        text = self.text
+        # At one place, a table's own rules come before the tables that follow it.
+        for offset, _, inserted in sorted(self.insertions, key=lambda insertion: insertion[:2])[::-1]:
+            text = text[:offset] + inserted + text[offset:]
+        return text
+
+    def add_table(self, tables: Entries, section: Section) -> None:
+        body = ({"source": section.source} if section.source else {}) | {"rules": [e.settings for e in section.entries]}
+        self.append(tables, ["", *writing.section_lines(section)], _json({section.key: body})[1:-1], rank=1)
+
+    def add_rules(self, body: Value, entries: Sequence[Entry]) -> None:
+        assert isinstance(body, Entries)
+        if not entries:
+            return
+        settings, lines = (
+            [entry.settings for entry in entries],
+            [line for e in entries for line in writing.entry_lines(e)],
+        )
+        key, rules = body.entries.get("rules", (None, None))
+        if not isinstance(rules, Items) or key is None:
+            self.append(body, writing.rules_lines(entries), _json({"rules": settings})[1:-1])
+        else:
+            self.append(rules, lines, _json(settings)[1:-1])
+
+    def append(self, collection: Items | Entries, lines: Sequence[str], as_json: str, rank: int = 0) -> None:
+        children = collection.items if isinstance(collection, Items) else [v for _, v in collection.entries.values()]
+        line, column = collection.end
+        if collection.flow:
+            closing = self.starts[line] + column - 1
+            last = len(self.text[:closing].rstrip())
+            offset = last if self.text[last - 1] in ']}"[{,' else closing
+            separated = (children and self.text[last - 1] != ",") or id(collection) in self.opened
+            self.opened.add(id(collection))
+            self.insertions.append((offset, rank, ", " * bool(separated) + as_json))
+            return
+        first = children[0].place if isinstance(collection, Items) else next(iter(collection.entries.values()))[0].place
+        opening = first.lines[first.line - 1]
+        margin = len(opening) - len(opening.lstrip()) if isinstance(collection, Items) else first.column - 1
+        offset = self.starts[min(line + bool(column), len(self.starts) - 1)]
+        self.insertions.append((offset, rank, "".join(f"{' ' * margin}{text}".rstrip() + "\n" for text in lines)))
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,60 @@
+"""Asks the router about each derived expression, so that an existing constraint keeps its place."""
+
+from ruleroute.deriving.entries import Entry
+from ruleroute.diagnostics import Diagnostics, Place
+from ruleroute.dialect import Dialect
+from ruleroute.model.conditions import expressions_of
+from ruleroute.model.names import TableName
+from ruleroute.model.routes import Route, RoutedRule
+from ruleroute.model.rules import Rule, RuleSet, TableRules
+from ruleroute.model.schema import Schema
+from ruleroute.routing.router import route_rules
+
+_NOWHERE = Place("")
+
+
+def vet(tables: dict[TableName, list[Entry]], schema: Schema, dialect: Dialect, unread: Diagnostics) -> None:
+    """The rules are routed with the schema's types and without, since the file may be used either way."""
+    entries = {
+        (table, str(number)): entry
+        for table, listed in tables.items()
+        for number, entry in enumerate(listed)
+        if "route" not in entry.settings
+        and (
+            entry.where
+            or any(e.column is None or "check" in entry.settings for e in expressions_of(entry.conditions[0]))
+        )
+    }
+    rules: dict[TableName, tuple[Rule, ...]] = {}
+    for (table, name), entry in entries.items():
+        rules[table] = (*rules.get(table, ()), Rule(name, entry.conditions[0], _NOWHERE, "", where=entry.where))
+    rule_set = RuleSet(dialect.name, tuple(TableRules(table, _NOWHERE, listed) for table, listed in rules.items()))
+    typed, untyped = (
+        {
+            (t.name, r.rule.name): r
+            for t in route_rules(rule_set, known, dialect, dialect, Diagnostics())
+            for r in t.rules
+        }
+        for known in (schema, Schema())
+    )
+    for key, entry in entries.items():
+        if key in typed:
+            _settle(entry, typed[key], untyped.get(key))
+        else:
+            unread.error(f"{key[0]}: {entry.constraint or 'a constraint'} cannot be written as a rule")
+            tables[key[0]].remove(entry)
+
+
+def _settle(entry: Entry, typed: RoutedRule, untyped: RoutedRule | None) -> None:
+    behaviour = typed.reads.behaviour
+    if typed.route is Route.NOT_NULL:
+        entry.settings["route"] = "check"
+    elif typed.route is Route.PIPELINE and (behaviour.clock or behaviour.hidden_reads or not behaviour.unstable):
+        entry.note(f"in the schema, but the rule stays in the pipeline: {typed.reason}")
+    elif typed.route is Route.PIPELINE:
+        entry.settings["route"] = "constraint"
+        entry.comments.append(f"in the schema, although {typed.reason}")
+    elif untyped is None or untyped.route is Route.PIPELINE:
+        entry.settings["route"] = "constraint"
+    elif untyped.route is Route.NOT_NULL:
+        entry.settings["route"] = "check"

@@ -1,0 +1,103 @@
+"""Real schemas. The expected counts are read from the corpus's README, which took them from the engines."""
+
+import re
+
+import pytest
+import yaml
+
+import ruleroute
+from schemas import round_trip
+
+POSTGRES = {
+    "adventureworks": "adventureworks.sql",
+    "chinook": "chinook.sql",
+    "hexpm": "hexpm-structure.sql",
+    "netbox": "netbox-demo-v4.2.sql",
+    "pagila": "pagila-schema.sql",
+    "panoptes": "panoptes-structure.sql",
+    "sakila": "sakila-schema.sql",
+}
+SQLSERVER = {
+    "adventureworks": "adventureworks.sql",
+    "northwind-utf16": "northwind-utf16.sql",
+    "chinook": "chinook.sql",
+    "wwi-ssdt": "wwi-ssdt",
+}
+
+
+def table_after(corpus, heading):
+    lines = (
+        re.search(rf"^\| {heading} \|.*?\n\n", (corpus / "README.md").read_text(), re.M | re.S)[0].strip().splitlines()
+    )
+    header, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
+    return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
+
+
+def rules_of(derivation):
+    return [rule for table in yaml.safe_load(derivation.text)["tables"].values() for rule in table["rules"]]
+
+
+def load(db, work, corpus, name):
+    if name == "pagila" and (
+        db.version < 18 or not db.rows("SELECT FROM pg_available_extensions WHERE name = 'vector'")
+    ):
+        pytest.skip("Pagila needs PostgreSQL 18 with pgvector")
+    text = (corpus / "postgres" / POSTGRES[name]).read_text(encoding="utf-8-sig")
+    for extension in re.findall(r'CREATE EXTENSION (?:IF NOT EXISTS )?"?([\w-]+)', text):
+        if not db.rows(f"SELECT FROM pg_available_extensions WHERE name = '{extension}'"):
+            pytest.skip(f"this PostgreSQL lacks the extension {extension}")
+    # Chinook would make a database of its own, and AdventureWorks has reviews of products that it does not load.
+    text = text.rpartition("\\c chinook;")[2]
+    text = re.sub(
+        r"(?=ALTER TABLE Production.ProductReview ADD)", "DELETE FROM production.productreview;\n", text, flags=re.I
+    )
+    (work.path / "load.sql").write_text(re.sub(r"(?m)^\\copy.*", "", text), encoding="utf-8")
+    db.psql("-f", "load.sql")
+
+
+@pytest.mark.parametrize("name", POSTGRES)
+def test_postgres_files_give_their_counts(corpus, work, name):
+    expected = {kind: int(row[name]) for kind, row in table_after(corpus, "count").items()}
+    derived = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name], out="ruleroute.yml")
+    same = ("tables", "not_null", "check", "unique", "unique_index", "exclusion", "not_valid")
+    assert {kind: derived.counts[kind] for kind in same} == {kind: expected[kind] for kind in same}
+    rules = [rule for rule in rules_of(derived) if rule.get("route") != "pipeline"]
+    written = {
+        "check": sum("check" in rule for rule in rules),
+        "pk": sum("primary_key" in rule for rule in rules),
+        "fk": sum("foreign_key" in rule for rule in rules),
+        "unique": sum("unique" in rule and "index" not in rule for rule in rules),
+        "unique_index": sum("index" in rule for rule in rules),
+        "unique_index_partial": sum("where" in rule for rule in rules),
+        "unique_index_expression": sum(bool(re.search("[(:]", str(rule.get("unique")))) for rule in rules),
+        "deferrable": sum("deferrable" in rule for rule in rules),
+    }
+    assert written == {kind: expected[kind] for kind in written}
+    assert len(ruleroute.explain(ddl=corpus / "postgres" / POSTGRES[name]).rules) == derived.added
+
+
+@pytest.mark.parametrize("name", POSTGRES)
+def test_postgres_live_gives_the_same_as_the_file_and_makes_the_round_trip(corpus, db, work, name):
+    load(db, work, corpus, name)
+    from_file, live = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name]), ruleroute.derive(db=db.url)
+    assert live == from_file
+    lost, gained = round_trip(db, work, **({"db": db.url} if name == "pagila" else {}))
+    clocks = ["CK_Employee_BirthDate", "CK_Employee_HireDate"] if name == "adventureworks" else []
+    assert (sorted(constraint for _, constraint, _ in lost), gained) == (clocks, set())
+    assert [clock for clock in clocks if any(clock in warning for warning in live.warnings)] == clocks
+
+
+@pytest.mark.parametrize("name", SQLSERVER)
+def test_sql_server_files_give_their_counts(corpus, work, name):
+    row = table_after(corpus, r"file \| tables")[name]
+    kinds = {"tables": "tables", "not_null": "NOT NULL", "check": "CHECK", "unique": "UNIQUE", "primary_key": "PK"}
+    kinds |= {"unique_index": "unique indexes", "foreign_key": "FK"}
+    options = {"ddl": corpus / "sqlserver" / SQLSERVER[name], "dialect": "sqlserver"}
+    derived = ruleroute.derive(out="ruleroute.yml", **options)
+    assert {kind: derived.counts[kind] for kind in kinds} == {k: int(row[v].split(",")[0]) for k, v in kinds.items()}
+    assert derived.counts["not_valid"] == (16 if name.startswith("northwind") else 0)
+    for routed in (ruleroute.explain(**options).rules, ruleroute.explain().rules):
+        assert len(routed) == derived.added
+        kept_out = [rule.rule_class for rule in routed if rule.route == "pipeline"]
+        assert kept_out == ["temporal"] * {"adventureworks": 2, "northwind-utf16": 1}.get(name, 0)
+    assert ruleroute.derive(out="ruleroute.yml", merge=True, **options).added == 0

@@ -1,0 +1,115 @@
+import random
+import re
+
+import pytest
+
+import ruleroute
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.files import TextFile
+from ruleroute_sqlserver.schema.ddl import read_ddl
+from support import FIXTURES, assert_golden
+
+SCRIPT = FIXTURES / "derive/sqlserver.sql"
+
+
+def derive(path, **options):
+    return ruleroute.derive(ddl=path, dialect="sqlserver", **options)
+
+
+def test_the_script_gives_the_pinned_rules_which_compile(work):
+    derived = derive(SCRIPT, out="ruleroute.yml")
+    assert_golden(SCRIPT.with_suffix(".yml"), derived.text)
+    assert ruleroute.compile().constraints == derived.added - 1  # one reads the clock
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig", "cp1252"])
+def test_however_it_was_saved(work, encoding):
+    text = SCRIPT.read_text().replace("'F'", "'é€'")
+    (work.path / "saved.sql").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    saved = derive("saved.sql")
+    assert saved.text == derive(work.write("plain.sql", text)).text
+    assert any("read as cp1252" in warning for warning in saved.warnings) == (encoding == "cp1252")
+
+
+def test_another_code_page_is_named(work):
+    (work.path / "s.sql").write_bytes("CREATE TABLE t (a varchar(9) CHECK (a <> 'да'))".encode("cp1251"))
+    assert "a <> 'да'" in derive("s.sql", encoding="cp1251").text
+
+
+def test_the_files_of_a_project_come_in_any_order(work):
+    work.write("db/a.sql", "ALTER TABLE z ADD CONSTRAINT k UNIQUE (ID)")
+    work.write("db/z.sql", "CREATE TABLE Z (Id int NOT NULL)")
+    assert "unique: Id\n        constraint: k" in derive("db").text
+
+
+def test_rules_are_held_against_t_sql_ddl_in_any_case(work):
+    work.tables({"sales.ORDERS": {"rules": [{"not_null": "note"}, {"check": "no > 0"}]}})
+    assert [rule.table for rule in ruleroute.explain(ddl=SCRIPT, dialect="sqlserver").rules] == ["Sales.Orders"] * 2
+    work.tables({"sales.orders": {"rules": [{"check": "nte > ''"}]}}, dialect="sqlserver")
+    with pytest.raises(ruleroute.InputError, match="has no column nte"):
+        ruleroute.explain(ddl=SCRIPT)
+
+
+def test_t_sql_taken_for_postgres_gets_one_plain_message(work):
+    done = work.cli("derive", "--ddl", SCRIPT)
+    assert (done.exit_code, done.stderr.count("error"), "--dialect sqlserver" in done.stderr) == (2, 1, True)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE u (a int NOT NUL)",
+        "CREATE TABLE u (a int CHECK (a > ))",
+        "CREATE TABLE u (a int NOT NULL",
+        "CREAT TABLE u (a int NOT NULL)",
+        "ALTER TABLE t ADD CONSTRAINT c CHECK (a > 0) garbage",
+        "ALTER TABLE nowhere ADD UNIQUE (a)",
+        "ALTER TABLE t ADD UNIQUE (nothing)",
+        "ALTER TABLE t NOCHECK CONSTRAINT nothing",
+        "EXEC ('ALTER TABLE t ADD UNIQUE (a)')",
+        "DECLARE @s nvarchar(99) = N'ALTER TABLE t ADD UNIQUE (a)' EXEC sp_executesql @s",
+        "IF @@VERSION LIKE '%Azure%' BEGIN PRINT 1 ALTER TABLE t ADD UNIQUE (a) END",
+        "EXEC sp_bindrule 'positive', 't.a'",
+        ":r more.sql",
+        "PRINT 'never closed",
+    ],
+)
+def test_a_statement_that_is_not_understood_is_reported_with_its_line(work, statement):
+    work.write("s.sql", f"CREATE TABLE t (a int NOT NULL)\nGO\n{statement}\nGO\n")
+    done = work.cli("derive", "--ddl", "s.sql", "--dialect", "sqlserver")
+    assert (done.exit_code, done.stderr[:8], done.stderr.count("error:")) == (2, "s.sql:3:", 1), done.stderr
+
+
+def mangled(text, chance):
+    pieces = re.findall(r"\w+|\s+|.", text)
+    for _ in range(chance.randint(1, 4)):
+        at = chance.randrange(len(pieces))
+        match chance.randrange(5):
+            case 0:
+                del pieces[at : at + chance.choice([1, 1, 5, 40])]
+            case 1:
+                pieces.insert(at, chance.choice(pieces))
+            case 2:
+                pieces[at] = chance.choice(
+                    [*"()[]'\",.;@#$\\{}", "/*", "--", "\nGO\n", " CASE ", "(" * 3000, "1e", "0x", "[]"]
+                )
+            case 3:
+                pieces[at:at] = pieces[at : at + 30]
+            case 4 if at > 50:
+                del pieces[at:]
+    return "".join(pieces)
+
+
+def test_a_mangled_script_gives_rules_or_a_diagnostic_with_its_place(work):
+    chance, text, outcomes = random.Random(3), SCRIPT.read_text(), {"read": 0, "reported": 0}
+    for _ in range(400):
+        (work.path / "m.sql").write_text(script := mangled(text, chance))
+        found = Diagnostics()
+        read_ddl([TextFile("m.sql", script)], "dbo", found)
+        assert all(problem.place.line for problem in found.demoted())
+        outcomes["reported" if found.demoted() else "read"] += 1
+        try:
+            derive("m.sql", keep_going=True, out="m.yml", force=True)
+        except ruleroute.InputError as error:
+            assert "no table to derive" in str(error)
+    assert min(outcomes.values()) > 40

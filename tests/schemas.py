@@ -31,7 +31,8 @@ def strip(db):
         f"""SELECT format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I CASCADE', conrelid::regclass, conname)
             FROM pg_constraint WHERE conislocal AND conparentid = 0 AND contype <> 'n'
             AND (conrelid IN ({_PLAIN}) OR conrelid IN ({_OURS} AND c.relispartition) AND contype = 'f')""",
-        f"SELECT format('DROP INDEX %s', indexrelid::regclass) FROM pg_index WHERE indisunique AND indrelid IN ({_PLAIN})",
+        f"""SELECT format('DROP INDEX %s', indexrelid::regclass) FROM pg_index
+            WHERE indisunique AND indrelid IN ({_PLAIN})""",
         f"""SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', attrelid::regclass, attname) FROM pg_attribute
             WHERE attnum > 0 AND attnotnull AND attidentity = '' AND attrelid IN ({_PLAIN}) ORDER BY attrelid""",
     ):

@@ -181,3 +181,12 @@ def test_a_rule_that_reads_many_columns_and_a_table_with_many_rules(db, work):
     )
     assert sum(counts(ruleroute.check(db=db.url)).values()) == 1001
     assert len(db.column("SELECT value FROM ruleroute.finding WHERE rule = 'wide'")[0]) == 120
+
+
+def test_old_bad_rows_are_found_while_their_constraint_awaits_validation(db, work):
+    db.run("CREATE TABLE t (id int, age int, sys_error int); INSERT INTO t VALUES (1, 17)")
+    work.rules({"name": "adult", "check": "age >= 18"}, key="id")
+    ruleroute.compile(out="out")
+    db.script("out/constraints.sql")
+    (warning,) = ruleroute.check(db=db.url).warnings
+    assert (db.findings(), "not written until ck_t_adult is validated" in warning) == ({"adult": [1]}, True)

@@ -49,7 +49,7 @@ def test_the_scripts_roll_out_rerun_and_roll_back(shop, work, types):
 
     shop.script("out/constraints.sql", "out/validate.sql")
     assert (shop.dump(), shop.column("SELECT indexrelid FROM pg_index ORDER BY 1")) == (after, indexes)
-    assert ruleroute.compile(SHOP / "rules.yml", db=shop.url).constraints <= 1  # the catalog respells IN
+    assert ruleroute.compile(SHOP / "rules.yml", db=shop.url).constraints == 0
 
     shop.script("out/rollback.sql", "out/rollback.sql")
     assert shop.dump() == before
@@ -205,3 +205,52 @@ def test_a_key_on_a_partitioned_table_is_refused_not_built_under_lock(work):
     work.rules({"unique": "a"})
     with pytest.raises(ruleroute.InputError, match="is partitioned"):
         ruleroute.compile(ddl=work.write("schema.sql", "CREATE TABLE t (a int) PARTITION BY RANGE (a)"))
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "CREATE TABLE t (id int) PARTITION BY RANGE (id); CREATE TABLE t1 PARTITION OF t (id NOT NULL) DEFAULT",
+        "CREATE TABLE t (id int); CREATE TABLE t0 () INHERITS (t); CREATE TABLE t1 (id int NOT NULL) INHERITS (t0)",
+    ],
+)
+def test_a_rollback_spares_the_not_null_of_a_child_table(db, work, tables):
+    db.run(tables)
+    work.rules({"not_null": "id"})
+    work.roll_out(db)
+    assert db.not_null("t") == {"id"}
+    db.script("out/rollback.sql")
+    assert db.not_null("t1") == {"id"}
+
+
+def test_a_constraint_that_the_catalog_respells_is_known_by_its_mark(db, work):
+    db.run("CREATE TABLE t (span interval)")
+    work.rules({"check": "span < '1 day 2 hours'"})
+    work.roll_out(db, "v1", db=db.url)
+    assert ruleroute.compile(out="v2", db=db.url).constraints == 0
+    db.script("v2/rollback.sql")
+    assert len(db.constraints("t")) == 1
+
+
+def test_compiling_again_keeps_the_rollback_of_what_has_been_run(db, work):
+    db.run("CREATE TABLE t (id int, s text)")
+    before = db.dump()
+    work.rules({"not_null": "id"}, {"unique": "s"})
+    work.roll_out(db, db=db.url)
+    (warning,) = ruleroute.compile(out="out", db=db.url).warnings
+    db.script(warning.rpartition(" ")[2])
+    assert db.dump() == before
+
+
+def test_a_not_null_that_is_not_valid_yet_gets_validated(db, work):
+    if db.version < 18:
+        pytest.skip("NOT NULL NOT VALID came with PostgreSQL 18")
+    db.run("CREATE TABLE t (a int); INSERT INTO t VALUES (NULL); ALTER TABLE t ADD CONSTRAINT n NOT NULL a NOT VALID")
+    work.rules({"not_null": "a"})
+    for options in ({}, {"db": db.url}):
+        ruleroute.compile(out="out", **options)
+        db.script("out/constraints.sql")
+        assert "contains null values" in db.psql("-f", "out/validate.sql").stderr
+    db.run("DELETE FROM t")
+    db.script("out/validate.sql", "out/rollback.sql")
+    assert db.column("SELECT convalidated FROM pg_constraint WHERE conname = 'n'") == [True]

@@ -194,3 +194,61 @@ def test_columns_without_a_place_and_tables_without_a_key_are_warned_about(db, w
     said = work.cli("load", "--db", db.url).stderr
     assert "To load emial as email" in said
     assert "appends its rows twice" in said
+
+
+def test_a_row_that_is_in_the_target_takes_part_in_a_key_with_its_stored_values(db, work):
+    db.run("""
+        CREATE TABLE t (id int PRIMARY KEY, email text, deleted bool DEFAULT false);
+        INSERT INTO t VALUES (1, 'a', true);
+        CREATE TABLE s (id int, email text); INSERT INTO s VALUES (1, 'a'), (2, 'a')""")
+    work.rules({"unique": "email", "where": "NOT deleted"}, source="s")
+    rows = ruleroute.load(db=db.url).tables[0].rows
+    assert (rows.unchanged, rows.inserted, ids(db, "t")) == (1, 1, [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "values"),
+    [
+        ("char(3)", "text", "'DE ', 'XX'"),
+        ('text COLLATE "C"', 'text COLLATE "POSIX"', "'DE', 'de'"),
+        ("text", "char(3)", "'DE', 'AT'"),
+    ],
+)
+def test_a_reference_is_judged_as_its_foreign_key_would(db, work, parent, child, values):
+    db.run(f"CREATE TABLE p (code {parent} PRIMARY KEY); CREATE TABLE heir () INHERITS (p)")
+    db.run("INSERT INTO p VALUES ('DE'); INSERT INTO heir VALUES ('AT')")
+    staged(db, f"t (id int, code {child} REFERENCES p)")
+    db.run(f"INSERT INTO s_t SELECT n, code FROM unnest(ARRAY[{values}]) WITH ORDINALITY u (code, n)")
+    work.tables(spec("t", {"name": "up", "foreign_key": "code", "references": "p"}))
+    ruleroute.load(db=db.url)
+    assert (db.findings(), ids(db, "t")) == ({"up": [2]}, [1])
+
+
+def test_a_subquery_may_give_a_staged_parents_column_its_schema(db, work, family):
+    test = "EXISTS (SELECT FROM public.parent WHERE public.parent.id = up AND cap > 15)"
+    work.tables(spec("child", {"name": "rich", "check": test}) | spec("parent"))
+    ruleroute.check(db=db.url)
+    assert db.findings() == {"rich": [1, 3, 4, 5]}
+
+
+def test_types_that_an_insert_would_not_convert_are_refused(db, work):
+    db.run("CREATE TABLE t (a boolean); CREATE TABLE s (a int); INSERT INTO s VALUES (5)")
+    work.rules(source="s")
+    with pytest.raises(ruleroute.InputError, match=r"public\.s\.a is integer, which public\.t cannot store as boolean"):
+        ruleroute.load(db=db.url)
+
+
+def test_a_key_that_can_be_null_does_not_make_a_rerun_safe_and_says_so(db, work):
+    db.run("CREATE TABLE t (id serial PRIMARY KEY, code text UNIQUE); CREATE TABLE s (code text)")
+    work.rules(source="s")
+    assert "appends the rows whose code is NULL twice" in ruleroute.load(db=db.url).warnings[0]
+    work.rules({"not_null": "code"}, source="s")
+    assert ruleroute.load(db=db.url).warnings == ()
+
+
+def test_checks_sql_without_types_knows_a_loaded_row_by_a_unique_rule(db, work):
+    db.run("CREATE TABLE t (id int, at date DEFAULT now()); CREATE TABLE s (id int); INSERT INTO s VALUES (1), (2)")
+    work.rules({"unique": "id"}, source="s")
+    ruleroute.load(db=db.url)
+    ruleroute.compile(out="out")
+    assert db.script("out/checks.sql") == [["public.t", "id_unique", "E", "0"]]

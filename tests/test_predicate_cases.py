@@ -52,7 +52,9 @@ def test_without_types_no_unsafe_case_ends_up_in_the_schema(rules, loaded, work)
         assert rule.assumed, predicate
         work.rules({"check": predicate})
         ruleroute.compile(out="out")
-        assert "must be marked IMMUTABLE" in loaded.psql("-f", "out/constraints.sql").stderr, predicate
+        assert "depends on the session, given its column types" in loaded.psql("-f", "out/constraints.sql").stderr, (
+            predicate
+        )
     assert loaded.constraints("t") == {}
 
 

@@ -10,10 +10,11 @@ from ruleroute.diagnostics import Place, refusal
 from ruleroute.files import replace_file
 from ruleroute.gate import run_gate
 from ruleroute.model.results import Compilation, Derivation, ExplainedRule, Explanation, Run
-from ruleroute.model.steps import Phase
-from ruleroute.planning.checks import plan_checks
+from ruleroute.model.steps import Mark, Phase
+from ruleroute.planning.checks import plan_checks, warn_of_appending
 from ruleroute.planning.rollout import plan_rollout
 from ruleroute.project import open_project
+from ruleroute.scripts import write_scripts
 
 StrPath = str | PathLike[str]
 
@@ -70,7 +71,8 @@ def compile(
         files = {name: engine.script(phase, rollout.of(phase)) for name, phase in _SCRIPTS.items()}
         files["checks.sql"] = engine.checks_script(checks)
     if out is not None:
-        _write(Path(out), files)
+        applied = {Mark.rollout_of(mark) for table in project.schema.tables.values() for mark, _ in table.marks}
+        write_scripts(Path(out), files, filter(None, applied), found)
     return Compilation(
         dialect=engine.name,
         files=files,
@@ -143,10 +145,8 @@ def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: 
                 project.found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
         project.require_sources(tables)
         plan = plan_checks(tables, project.schema, project.found)
-        for check in plan.tables if command == "load" else ():
-            if check.target and not check.match:
-                message = f"the source gives no key of {check.name}, so loading it twice appends its rows twice"
-                project.found.warn(message, check.table.spec.place, "Add a primary_key or unique rule.")
+        if command == "load":
+            warn_of_appending(plan, project.found)
         project.found.raise_errors()
         return run_gate(project.session, plan, command, store, project.warnings)
 
@@ -157,18 +157,3 @@ def _texts(texts: str | Sequence[str]) -> Sequence[str]:
 
 def _paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-
-
-def _write(folder: Path, files: dict[str, str]) -> None:
-    try:
-        for name, text in files.items():
-            # Every script's first line says that ruleroute wrote it.
-            path, signature = folder / name, text.partition("\n")[0].encode()
-            if path.exists() and path.stat().st_size and not path.read_bytes().startswith(signature):
-                remedy = "Move it away, or choose another folder."
-                raise refusal("ruleroute did not write this file, and will not replace it", Place(str(path)), remedy)
-    except OSError as error:
-        place = Place(str(error.filename or folder))
-        raise refusal(f"cannot write here: {error.strerror}", place, "Choose another folder.") from None
-    for name, text in files.items():
-        replace_file(folder / name, text.encode())

@@ -1,13 +1,19 @@
 """The SQL that a constraint and its check share, so that the two cannot disagree."""
 
+import re
 from collections.abc import Callable
 from itertools import zip_longest
 
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Table
-from ruleroute_postgres.text import quote
+from ruleroute.model.schema import Schema, Table
+from ruleroute_postgres.language.library import library_of
+from ruleroute_postgres.language.overloads import category
+from ruleroute_postgres.language.pieces import type_sql
+from ruleroute_postgres.text import NAME, qualified, quote
+
+_SCHEMA_OF_COLUMN = re.compile(rf"{NAME}\s*\.\s*(?={NAME}\s*\.)")
 
 
 def assertion(condition: NotNull | Predicate, where: Expression | None, table: Table | None) -> str:
@@ -28,9 +34,20 @@ def violation(condition: NotNull | Predicate, where: Expression | None, table: T
     return f"({assertion(condition, where, table)}) IS FALSE"
 
 
-def joins(key: ForeignKey, child: str, parent: str) -> str:
-    pairs = zip(key.columns, key.parent_columns, strict=True)
-    return " AND ".join(f"{parent}.{quote(theirs)} = {child}.{quote(own)}" for own, theirs in pairs)
+def joins(key: ForeignKey, table: TableName, schema: Schema, child: str, parent: str) -> str:
+    """As a foreign key compares: in the parent's type and collation."""
+    library, own, theirs = library_of(schema), schema.tables.get(table), schema.tables.get(key.parent)
+    tests = []
+    for column, parent_column in zip(key.columns, key.parent_columns, strict=True):
+        value = f"{child}.{quote(column)}"
+        if own and theirs:
+            given, wanted = own.columns[column], theirs.columns[parent_column]
+            source, target = library.base(given.type), library.base(wanted.type)
+            if category(library, source) == category(library, target) == "S":
+                value += f"::{type_sql(target)}" * (source != target)
+                value += f""" COLLATE {wanted.collation or '"default"'}""" * (given.collation != wanted.collation)
+        tests.append(f"{parent}.{quote(parent_column)} = {value}")
+    return " AND ".join(tests)
 
 
 def index_keys(key: Unique | Exclusion) -> list[str]:
@@ -48,7 +65,12 @@ def _key_sql(key: Expression) -> str:
 def with_tables(expression: Expression, relation: Callable[[TableName, bool], str]) -> str:
     """The user's text with each table of its subqueries replaced. `relation` is told if it has an alias."""
     sql = expression.sql
-    nodes = [node for node in expression.tree.walk() if node.op is Op.TABLE and node.end]
+    nodes = [node for node in expression.tree.walk() if node.op is Op.INNER or (node.op is Op.TABLE and node.end)]
+    tables = {node.start: relation(TableName(*node.name), bool(node.args)) for node in nodes if node.op is Op.TABLE}
+    stood_in = {n.text for n in nodes if n.op is Op.TABLE and tables[n.start] != qualified(TableName(*n.name))}
     for node in sorted(nodes, key=lambda node: -node.start):
-        sql = sql[: node.start] + relation(TableName(*node.name), bool(node.args)) + sql[node.end :]
+        if node.op is Op.TABLE:
+            sql = sql[: node.start] + tables[node.start] + sql[node.end :]
+        elif node.name[0] in stood_in and (schema := _SCHEMA_OF_COLUMN.match(sql, node.start)):
+            sql = sql[: node.start] + sql[schema.end() :]  # what stands in for a table has no schema
     return sql

@@ -95,7 +95,9 @@ class PostgresSession:
                 tests = (f"({sql}) {operator} ({sql})" for sql, operator in zip(texts, operators, strict=False))
                 query = f"SELECT {rows} WHERE {' AND '.join(tests)}"
             case ForeignKey(parent=parent):
-                query = f"SELECT {rows} AS c JOIN {qualified(parent)} AS p ON {joins(condition, 'c', 'p')}"
+                query = (
+                    f"SELECT {rows} AS c JOIN {qualified(parent)} AS p ON {joins(condition, table, Schema(), 'c', 'p')}"
+                )
             case _:
                 return None
         refused = self._parse(query)

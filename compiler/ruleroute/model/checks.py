@@ -6,7 +6,7 @@ from functools import cached_property
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule, RoutedTable
 from ruleroute.model.rules import Severity
-from ruleroute.model.schema import Table
+from ruleroute.model.schema import Schema, Table
 
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
 
@@ -45,6 +45,7 @@ class TableCheck:
 class CheckPlan:
     # Parents come before children. Tables share a group only if they depend on each other.
     groups: tuple[tuple[TableCheck, ...], ...]
+    schema: Schema
 
     @cached_property
     def tables(self) -> tuple[TableCheck, ...]:

@@ -58,6 +58,8 @@ class Table:
     remote: bool = False
     # Constraints that a catalog holds and that could not be read, each with the reason.
     unread: tuple[str, ...] = ()
+    # The comments that ruleroute left on it, each with whether what it marks is complete and validated.
+    marks: tuple[tuple[str, bool], ...] = ()
 
     @property
     def primary_key(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Changes to a schema."""
 
 import json
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -32,6 +33,11 @@ class Mark:
     @property
     def this_rollout(self) -> str:
         return f"{self.any_rollout}{self.rollout} "
+
+    @staticmethod
+    def rollout_of(comment: str) -> str | None:
+        found = re.match(r"ruleroute/1 \w+ (\w+) ", comment)
+        return found[1] if found else None
 
     def __str__(self) -> str:
         project = {"project": self.project} if self.project else {}

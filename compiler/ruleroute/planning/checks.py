@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ruleroute.diagnostics import Diagnostics, closest
 from ruleroute.model.checks import COUNTERS, CheckPlan, TableCheck
-from ruleroute.model.conditions import ForeignKey, NotNull, Unique
+from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule, RoutedTable
 from ruleroute.model.rules import Severity
@@ -16,7 +16,7 @@ def plan_checks(tables: Sequence[RoutedTable], schema: Schema, found: Diagnostic
     checks = {table.name: _table_check(table, schema, found) for table in tables}
     staged = {name for name, check in checks.items() if check.staged}
     parents = {name: _parents(check) & staged if check.staged else set() for name, check in checks.items()}
-    return CheckPlan(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)))
+    return CheckPlan(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)), schema)
 
 
 def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> TableCheck:
@@ -25,7 +25,7 @@ def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> Tabl
     declared = [r for r in table.rules if isinstance(r.condition, Unique) and r.condition.primary]
     primary = (target.primary_key if target else ()) or next((r.reads.columns for r in declared), ())
     if target is None or source is None:
-        return TableCheck(table, None, None, spec.key or primary, match=primary)
+        return TableCheck(table, None, None, spec.key or primary, match=primary or _match(table, None, ()))
     for column in spec.key:
         if column not in source.columns:
             guess = closest(column, source.columns)
@@ -34,6 +34,13 @@ def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> Tabl
     counters = tuple(name for name in COUNTERS if name in source.columns)
     if counters and (source.kind == "view" or source.remote):
         found.warn(f"{source.name} is not an ordinary table, so its counters are not written", spec.place)
+        counters = ()
+    frozen = [
+        c for c in source.constraints if c.enforced and not c.validated and isinstance(c.condition, Predicate | NotNull)
+    ]
+    if counters and frozen:
+        message = f"the counters of {source.name} are not written until {frozen[0].name or 'its NOT NULL'} is validated"
+        found.warn(message, spec.place, "A row that breaks it cannot be updated. The findings are stored as usual.")
         counters = ()
     loaded = tuple(c.name for c in target.columns.values() if c.name in source.columns and not c.generated)
     if spec.source:
@@ -54,15 +61,32 @@ def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> Tabl
     )
 
 
-def _match(table: RoutedTable, target: Table, loaded: tuple[str, ...]) -> tuple[str, ...]:
-    """Where the target numbers its rows itself, the first other key that the source supplies."""
-    keys = [(c.condition, c.where) for c in target.constraints]
+def _match(table: RoutedTable, target: Table | None, loaded: tuple[str, ...]) -> tuple[str, ...]:
+    """Without a primary key in the source, another key that it supplies; for choice one without NULLs."""
+    keys = [(c.condition, c.where) for c in target.constraints] if target else []
     keys += [(r.condition, r.where) for r in table.rules if r.rule.severity is Severity.ERROR]
-    for key, where in keys:
-        plain = isinstance(key, Unique) and not where and key.max_occurrence == 1 and key.columns
-        if plain and set(plain) <= set(loaded):
-            return plain
-    return ()
+    plain = [key.columns for key, where in keys if isinstance(key, Unique) and not where and key.max_occurrence == 1]
+    supplied = [columns for columns in plain if columns and (target is None or set(columns) <= set(loaded))]
+    return min(supplied, key=lambda columns: bool(_nullable(table, target, columns)), default=())
+
+
+def _nullable(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
+    required = {column.name for column in target.columns.values() if column.not_null} if target else set()
+    for routed in (r for r in table.rules if r.rule.severity is Severity.ERROR and not r.where):
+        if isinstance(routed.condition, NotNull) or (isinstance(routed.condition, Unique) and routed.condition.primary):
+            required.update(routed.reads.columns)
+    return [column for column in columns if column not in required]
+
+
+def warn_of_appending(plan: CheckPlan, found: Diagnostics) -> None:
+    """A load knows a row that it has loaded before only by a key."""
+    for check in (check for check in plan.tables if check.target):
+        if not check.match:
+            message = f"the source gives no key of {check.name}, so loading it twice appends its rows twice"
+            found.warn(message, check.table.spec.place, "Add a unique rule on columns that the source has.")
+        elif nullable := _nullable(check.table, check.target, check.match):
+            message = f"loading {check.name} twice appends the rows whose {' or '.join(nullable)} is NULL twice"
+            found.warn(message, check.table.spec.place, "Add a not_null rule, or a key that is never NULL.")
 
 
 def _compare_columns(table: RoutedTable, target: Table, source: Table, found: Diagnostics) -> None:

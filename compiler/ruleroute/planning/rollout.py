@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect
+from ruleroute.dialect import Dialect, Language
 from ruleroute.model.conditions import (
     Condition,
     Exclusion,
@@ -41,8 +42,8 @@ def plan_rollout(tables: Sequence[RoutedTable], schema: Schema, engine: Dialect,
         for table in sorted(tables, key=lambda table: table.name)
         for pair in _additions(table, schema.tables.get(table.name), engine)
     )
-    existing = {name: _definitions(table) for name, table in schema.tables.items()}
-    missing = [(rule, a) for rule, a in wanted if a.mark.definition not in existing.get(a.table, ())]
+    existing = {name: _Existing(table, schema, engine.language) for name, table in schema.tables.items()}
+    missing = [(rule, a) for rule, a in wanted if a.table not in existing or not existing[a.table].has(a)]
     missing.sort(key=lambda pair: _ORDER.index(Predicate if _is_check(pair[1]) else type(pair[1].condition)))
     rollout = digest("\0".join(f"{a.table} {a.name} {a.mark.definition}" for _, a in missing), 8)
     forward: list[Step] = []
@@ -100,12 +101,33 @@ def _stands(constraint: Constraint) -> bool:
     return constraint.validated or (isinstance(condition, Predicate | ForeignKey) and not condition.enforced)
 
 
-def _definitions(table: Table) -> set[str]:
-    """The definitions of the constraints that hold for all of the table's rows."""
-    return {
-        *(_definition(NotNull(column.name), None) for column in table.columns.values() if column.not_null),
-        *(_definition(c.condition, c.where) for c in table.constraints if _stands(c)),
-    }
+@dataclass(frozen=True)
+class _Existing:
+    """The constraints that hold for all of a table's rows."""
+
+    table: Table
+    schema: Schema
+    language: Language
+
+    @cached_property
+    def definitions(self) -> set[str]:
+        columns = (NotNull(column.name) for column in self.table.columns.values() if column.not_null)
+        return {
+            *(_definition(column, None) for column in columns),
+            *(self.tidied(c.condition, c.where) for c in self.table.constraints if _stands(c)),
+        }
+
+    def tidied(self, condition: Condition, where: Expression | None) -> str:
+        def tidy(expression: Expression) -> Expression:
+            return expression if expression.column else self.language.tidy(expression, self.table, self.schema)
+
+        return _definition(with_expressions(condition, tidy), where and tidy(where))
+
+    def has(self, addition: Addition) -> bool:
+        """By its mark too, since the catalog may spell a constant in another way."""
+        is_helper = isinstance(addition.condition, NotNull) and addition.where is None
+        marked = any(done and mark.startswith(addition.mark.any_rollout) for mark, done in self.table.marks)
+        return (marked and not is_helper) or self.tidied(addition.condition, addition.where) in self.definitions
 
 
 def _definition(condition: Condition, where: Expression | None) -> str:

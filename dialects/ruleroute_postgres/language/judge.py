@@ -73,6 +73,8 @@ class Judge:
                 self.compare(node, ("=",))
             case Op.IN:
                 self.compare(node, ("=",))
+            case Op.IN_QUERY:
+                self.operator(node, ("=",), node.args)
             case Op.BETWEEN:
                 self.compare(node, ("<=",))
             case Op.LIKE:
@@ -96,7 +98,7 @@ class Judge:
                 return self.special(node)
             case Op.STAR if not self.queries:
                 raise SqlError("a rule cannot read the row as a whole", node.start, "Name the columns.")
-            case Op.BOOLEAN | Op.IS_NULL | Op.IS_NOT_NULL | Op.DISTINCT | Op.EXISTS | Op.IN_QUERY:
+            case Op.BOOLEAN | Op.IS_NULL | Op.IS_NOT_NULL | Op.DISTINCT | Op.EXISTS:
                 self.visit_all(node.args)
             case _:
                 self.visit_all(node.args)
@@ -145,7 +147,7 @@ class Judge:
         for target in sorted(targets, reverse=True):
             if guessed and not literals.could_be(self.library, node.text, target):
                 continue
-            unless = f" if it meets a {'date' if category(self.library, target) == 'D' else target}" * guessed
+            unless = ", if it meets a date or a time" * guessed
             if literals.reads_clock(self.library, node.text, target):
                 self.clock = self.clock or f"reads the clock through the constant {shown}{unless}"
             elif setting := literals.session_setting(self.library, node.text, target):
@@ -216,6 +218,10 @@ class Judge:
         if len(args) == 2 and all(map(_is_row, args)):
             for pair in zip(args[0].args, args[1].args, strict=False):
                 self.operator(node, symbol, pair)
+            return BOOL
+        if _is_row(args[0]) and args[-1].op is Op.SELECT:
+            self.visit_all(args)
+            self.depends("it compares a row with a subquery, which is not analysed")
             return BOOL
         if symbol in (("=",), ("<>",)) and any(arg.op is Op.NULL for arg in args):
             self.doubts.append((node.start, "a comparison with NULL is never true or false", "Write IS [NOT] NULL."))
@@ -318,6 +324,9 @@ class Judge:
                     self.constant(array, frozenset(f"{name}[]" for name in left))
                 right = arrays if arrays == only(UNKNOWN) else OPEN if arrays == OPEN else elements
                 return self.apply(node, node.name[:-1], (value, Node(Op.NULL)), (left, right), operator=True)
+            case "ANY_SUBLINK" | "ALL_SUBLINK":
+                self.operator(node, node.name[:-1] or ("=",), node.args)
+                return BOOL
             case "symmetric":
                 self.compare(node, ("<=",))
                 return BOOL
@@ -344,7 +353,7 @@ class Judge:
                 return only("bit")
             case "row":
                 return only("record")
-            case "JsonIsPredicate" | "ANY_SUBLINK" | "ALL_SUBLINK":
+            case "JsonIsPredicate":
                 return BOOL
         is_part = not node.text[:1].isupper() or node.text in ("String", "SortBy")
         return OPEN if is_part or self.queries else self.not_understood(node, f"its {node.text} is not analysed")

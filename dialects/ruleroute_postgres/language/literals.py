@@ -12,7 +12,7 @@ _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 # Abbreviations such as EST depend on timezone_abbreviations, so they are not among these.
 _OFFSET = r"(?:[+-]\d\d?(?::?\d\d){0,2}|z|utc|gmt)"
 _SPECIAL = r"[+-]?infinity|epoch"
-_LOOKS_LIKE_DATE = re.compile(rf"{_DATE}|\d\d?[-/.]\d\d?[-/.]\d\d", re.I)
+_LOOKS_LIKE_DATE = re.compile(rf"{_DATE}|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?[-/]\d\d?[-/]\d\d|(?:\d\d\.){{2}}\d\d", re.I)
 
 _ANY_DATE = rf"{_SPECIAL}|{_DATE}(?:[ t].*|{_OFFSET})?"
 _FIXED = {
@@ -27,7 +27,7 @@ _FIXED = {
     # Under sql_standard a leading minus applies to every field.
     "interval": (r"[^-].*|-\s*[\d:.]+\s*[a-z]*|(?:[+-][\d:.-]+\s*[a-z]*\s*)+", "IntervalStyle; sign every field"),
 }
-_DATE_LIKE = rf".*(?:{_LOOKS_LIKE_DATE.pattern}).*|{_CLOCK.pattern}[\d: ]*|{_SPECIAL}"
+_DATE_LIKE = rf"(?:[a-z]+,? )?(?:{_LOOKS_LIKE_DATE.pattern})(?:[ t+z].*)?|{_CLOCK.pattern}[\d: ]*|{_SPECIAL}"
 _PLAUSIBLE = {
     **dict.fromkeys(("date", "timestamp", "timestamptz"), _DATE_LIKE),
     **dict.fromkeys(("time", "interval"), r"[-+@P]?\s*\d.*"),

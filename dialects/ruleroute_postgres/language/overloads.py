@@ -59,6 +59,14 @@ def is_implicit(library: Library, source: str, target: str) -> bool:
     return cast is not None and cast.context == "i"
 
 
+def is_assignable(library: Library, source: str, target: str) -> bool:
+    if source.endswith("[]") and target.endswith("[]"):
+        source, target = library.base(source[:-2]), library.base(target[:-2])
+        return is_assignable(library, source, target) or category(library, source) == "S"
+    cast = library.casts.get((source, target))
+    return source == target or (cast.context != "e" if cast else category(library, target) == "S")
+
+
 def cast_is_immutable(library: Library, source: str, target: str) -> bool | None:
     """None if there is no such cast."""
     if source in (target, UNKNOWN):

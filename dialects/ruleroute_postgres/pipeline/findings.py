@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.expression import Expression
+from ruleroute.model.expression import Expression, Op, negate
 from ruleroute.model.routes import RoutedRule
 from ruleroute_postgres.conditions import joins, violation
 from ruleroute_postgres.pipeline.rows import ROW, RULE, as_json
-from ruleroute_postgres.pipeline.scope import Scope, Subject
-from ruleroute_postgres.text import bracketed, comment, indent, qualified, quote
+from ruleroute_postgres.pipeline.scope import Scope, Subject, own_rows
+from ruleroute_postgres.text import bracketed, comment, indent, quote
 
 # Not a rule: marks a row whose counters an earlier run has set, so that the same scan finds it.
 STALE = 0
@@ -19,7 +19,16 @@ Numbered = tuple[int, RoutedRule]
 
 def is_row_local(rule: RoutedRule) -> bool:
     reads = rule.reads
-    return isinstance(rule.condition, NotNull | Predicate) and not (reads.window or reads.behaviour.aggregate)
+    if reads.window or reads.behaviour.aggregate or _is_existence_test(rule):
+        return False
+    return isinstance(rule.condition, NotNull | Predicate)
+
+
+def _is_existence_test(rule: RoutedRule) -> bool:
+    """It is never NULL, so it needs no wrapper, and PostgreSQL can then run it as a join."""
+    if not isinstance(rule.condition, Predicate) or rule.where or rule.reads.behaviour.aggregate:
+        return False
+    return Op.EXISTS in (rule.condition.violation.op, negate(rule.condition.violation).op)
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,8 @@ class Finder:
                 tests = [*self.applies(rule), *self.orphaned(key, parents)]
             case Exclusion() as exclusion:
                 tests = [self._conflicting(rule, exclusion)]
+            case Predicate(expression, fails_on) if _is_existence_test(rule):
+                tests = [f"{'' if fails_on else 'NOT '}({self._seen(expression).sql})"]
             case _ if rule.reads.behaviour.aggregate:
                 # The finding belongs to no row; the subquery only gives the NULL its type.
                 select = self._select(number, "'{}'::jsonb", f"(SELECT {ROW} FROM {self.subject['rows']} LIMIT 0)")
@@ -113,7 +124,11 @@ class Finder:
     def _keys(self, rule: RoutedRule, keys: tuple[Expression, ...], tests: list[str], *, of_target: bool) -> str:
         """The key values of the batch, or of the target's rows that have no copy in it."""
         values = ", ".join(f"({self._seen(key).sql}) AS k{position}" for position, key in enumerate(keys, 1))
-        source = f"{self.subject['others']} AS {self.subject.alias}" if of_target else self.rows
+        check = self.subject.check
+        unloaded = check.staged and check.target and not set(rule.reads.columns) <= set(check.loaded)
+        source = (
+            f"{self.subject['others' if of_target else 'standing' if unloaded else 'rows']} AS {self.subject.alias}"
+        )
         where = _where([*self.applies(rule), *tests])
         return f"SELECT {'NULL' if of_target else ROW} AS id, {values}\nFROM {source}{where}"
 
@@ -153,9 +168,10 @@ class Finder:
         tests = [f"{quote(column)} IS NOT NULL" for column in key.columns if column not in key.flags_null]
         tests = [f"({' OR '.join(tests)})"] if key.match_full else tests
         incoming = self.scope.incoming(self.subject, key.parent)
-        places = [incoming.target if incoming else qualified(key.parent)]
+        schema = self.scope.plan.schema
+        places = [own_rows(key.parent, schema.tables.get(key.parent))]
         places += [parents[incoming.number]] if incoming and incoming.number in parents else []
-        joined = joins(key, self.subject.alias, "ruleroute_parent")
+        joined = joins(key, self.subject.check.name, schema, self.subject.alias, "ruleroute_parent")
         return [*tests, *(f"NOT EXISTS (SELECT FROM {place} AS ruleroute_parent WHERE {joined})" for place in places)]
 
 

@@ -5,6 +5,7 @@ For table number n, `ruleroute_n_...` is:
     rows        the source's rows, as the target would store them
     copies      those of them that the target has already, unchanged
     others      the target's rows that have no such copy
+    standing    the rows, but a copy with the target's values in the columns that the source lacks
     found       a row for each finding
     rejected    the ids of the rows with an E finding
     passing     the rows without one
@@ -120,6 +121,15 @@ def _inputs(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Relat
         f"WHERE NOT EXISTS (SELECT FROM {subject['copies']} AS r WHERE {same_key})",
         materialized=False,
     )
+    if check.target and len(check.loaded) < len(check.target.columns):
+        columns = check.target.columns
+        yield Relation(
+            subject["standing"],
+            f"SELECT {quote_all([ROW, *columns])} FROM {bracketed(_without(subject['rows'], subject['copies']))} AS r\n"
+            f"UNION ALL\nSELECT r.{ROW}, {quote_all(columns, 't.')}\n"
+            f"FROM {subject['copies']} AS r JOIN {subject.target} AS t ON {same_key}",
+            materialized=False,
+        )
     yield from _as_table(subject, scope, "with_batch", subject["others"], subject["rows"])
 
 
@@ -198,7 +208,7 @@ def _found_in_cycle(group: list[Subject], scope: Scope, passing: dict[int, str])
             edges.append(
                 f"SELECT '{subject.number} ' || c.{ROW} AS child, min('{parent.number} ' || p.{ROW}) AS parent\n"
                 f"FROM {bracketed(f'SELECT * FROM {finder.rows} WHERE {tests}')} AS c\n"
-                f"JOIN {parent['candidates']} AS p ON {joins(key, 'c', 'p')}\n"
+                f"JOIN {parent['candidates']} AS p ON {joins(key, subject.check.name, scope.plan.schema, 'c', 'p')}\n"
                 f"GROUP BY c.{ROW} HAVING count(*) = 1"
             )
     lead = group[0]

@@ -2,8 +2,12 @@
 
 import re
 
-from ruleroute.model.checks import TableCheck
+from ruleroute.diagnostics import Diagnostic, InputError
+from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.schema import Column, Table
+from ruleroute_postgres.language.calls import spoken
+from ruleroute_postgres.language.library import library_of
+from ruleroute_postgres.language.overloads import category, is_assignable
 from ruleroute_postgres.text import bracketed, literal, qualified, quote
 
 # The prefix keeps these apart from the columns that predicates name.
@@ -26,6 +30,22 @@ def converted_columns(check: TableCheck) -> list[str]:
     if check.target is None or check.source is None:
         return []
     return [name for name in check.loaded if check.target.columns[name].storage != check.source.columns[name].storage]
+
+
+def refuse_unassignable(plan: CheckPlan) -> None:
+    """Text is parsed. Between other types, only what an INSERT would convert is converted."""
+    library, problems = library_of(plan.schema), []
+    for check in plan.tables:
+        for name in converted_columns(check):
+            assert check.source and check.target
+            source, target = (library.base(table.columns[name].type) for table in (check.source, check.target))
+            if not is_assignable(library, source, target) and category(library, source) != "S":
+                message = f"{check.source.name}.{name} is {spoken(source)}, "
+                message += f"which {check.name} cannot store as {spoken(target)}"
+                remedy = "Change the column's type, or convert it in a view and name that as the source."
+                problems.append(Diagnostic(message, check.table.spec.places["source"], remedy))
+    if problems:
+        raise InputError(*problems)
 
 
 def prepared_rows(check: TableCheck, row_id: str) -> str:

@@ -17,7 +17,7 @@ from ruleroute_postgres.errors import doing, run_error
 from ruleroute_postgres.pipeline import writes
 from ruleroute_postgres.pipeline.findings import STALE
 from ruleroute_postgres.pipeline.relations import INPUT, REJECTED, UNSETTLED, as_one_query, relations, tally
-from ruleroute_postgres.pipeline.rows import ROW, RULE, converted_columns
+from ruleroute_postgres.pipeline.rows import ROW, RULE, converted_columns, refuse_unassignable
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
 from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.text import qualified, quote
@@ -36,6 +36,7 @@ SELECT set_config('work_mem', greatest(pg_size_bytes(current_setting('work_mem')
 def run_plan(
     connection: psycopg.Connection[Any], plan: CheckPlan, command: str, store_name: str | None, settings: str
 ) -> Iterator["PostgresBatch"]:
+    refuse_unassignable(plan)
     store = Store(connection, store_name) if store_name is not None else None
     with doing(f"record the run in the schema {store_name}"):
         run_id = store.start_run(command) if store else None
@@ -88,7 +89,10 @@ class PostgresBatch:
             return run_error("run the checks", error)
         for check in self.scope.plan.tables:
             for rules in [(), *((rule,) for rule in check.rules)]:
-                scope = Scope(CheckPlan(((replace(check, table=replace(check.table, rules=rules)),),)), labelled=False)
+                scope = Scope(
+                    replace(self.scope.plan, groups=((replace(check, table=replace(check.table, rules=rules)),),)),
+                    labelled=False,
+                )
                 subject, parts = scope.subjects[check.name], list(relations(scope))
                 if rules:
                     action = f"run rule {rules[0].rule.name} ({rules[0].rule.place})"

@@ -10,10 +10,17 @@ from ruleroute.model.steps import Addition, Phase, Step
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.rollout import keys
-from ruleroute_postgres.rollout.writer import ACCESS_EXCLUSIVE, DEFERRABLE, SHARE_ROW_EXCLUSIVE, Writer
-from ruleroute_postgres.text import fits, literal, qualified, quote, quote_all
+from ruleroute_postgres.rollout.writer import (
+    ACCESS_EXCLUSIVE,
+    DEFERRABLE,
+    SHARE_ROW_EXCLUSIVE,
+    SHARE_UPDATE_EXCLUSIVE,
+    Writer,
+)
+from ruleroute_postgres.text import fits, indent, literal, qualified, quote, quote_all
 
 _GUARD = "guard new rows"
+_FROM_18 = "current_setting('server_version_num')::int >= 180000"
 
 
 def steps_for(addition: Addition, schema: Schema) -> list[Step]:
@@ -59,11 +66,13 @@ def _check(writer: Writer, condition: NotNull | Predicate) -> list[Step]:
     statements = writer.add(f"{definition} NOT VALID")
     if writer.addition.assumed:
         # A CHECK takes any expression, but an index only an immutable one: that settles the assumption.
+        said = f"rule {writer.addition.mark.rule} depends on the session, given its column types; compile with --db"
         copy = f"pg_temp.{quote(writer.addition.table.name)}"
         statements = (
-            "-- Routed without column types. This fails if they make the result depend on the session.\n"
+            "-- Routed without column types, so the server is asked whether the test is immutable.\n"
             f"CREATE TABLE {copy} (LIKE {writer.table})",
-            f"CREATE INDEX ON {copy} ((1)) WHERE {test}",
+            f"BEGIN\n    CREATE INDEX ON {copy} ((1)) WHERE {test};\n"
+            f"EXCEPTION WHEN invalid_object_definition THEN\n    RAISE USING MESSAGE = {literal(said)};\nEND",
             f"DROP TABLE {copy}",
             *statements,
         )
@@ -97,7 +106,7 @@ def _not_null(writer: Writer, condition: NotNull) -> list[Step]:
     naming = []
     if writer.addition.named:  # only from 18 on does a NOT NULL have a name
         add = f"ALTER TABLE {writer.table} ADD CONSTRAINT {writer.name} NOT NULL {column}"
-        naming = [f"IF current_setting('server_version_num')::int >= 180000 THEN\n    EXECUTE {literal(add)};\nEND IF"]
+        naming = [f"IF {_FROM_18} THEN\n    EXECUTE {literal(add)};\nEND IF"]
         helper_name = shortened(f"nn_{writer.addition.name}", fits)
         writer = replace(writer, addition=replace(writer.addition, name=helper_name))
     attribute = f"FROM pg_attribute\n    WHERE attrelid = {writer.regclass} AND attname = {literal(condition.column)}"
@@ -105,16 +114,27 @@ def _not_null(writer: Writer, condition: NotNull) -> list[Step]:
     helper = writer.add(f"CHECK ({assertion(condition, None, writer.known)}) NOT VALID")
     helper_mark = f"(SELECT obj_description(oid, 'pg_constraint') {writer.catalog_row})"
     comment = f"EXECUTE {literal(f'COMMENT ON COLUMN {writer.table}.{column} IS ')} || quote_nullable"
+    move_mark = f"{comment}(concat_ws(E'\\n',\n    {note},\n    {helper_mark}))"
+    if writer.known is None or writer.known.kind != "table":
+        move_mark = (
+            "-- Before 18, DROP NOT NULL would also take away a child table's own. Unmarked, a rollback leaves it.\n"
+            f"IF {_FROM_18} OR NOT EXISTS (\n"
+            "    SELECT FROM pg_inherits JOIN pg_attribute ON attrelid = inhrelid\n"
+            f"    WHERE inhparent = {writer.regclass} AND attname = {literal(condition.column)}\n"
+            "    AND (attnotnull OR inhrelid IN (SELECT inhparent FROM pg_inherits)))\n"
+            f"THEN\n{indent(move_mark)};\nEND IF"
+        )
     return [
         writer.step(Phase.GUARD, _GUARD, f"NOT {is_set}\nAND {writer.missing}", *helper),
         writer.validate(f"NOT {is_set}"),
+        *_unvalidated_not_null(writer, condition, f"(SELECT attnum {attribute})"),
         writer.step(
             Phase.VALIDATE,
             "turn the proven CHECK into NOT NULL",
             f"NOT {is_set}",
+            move_mark,
             *naming,
             f"ALTER TABLE {writer.table} ALTER COLUMN {column} SET NOT NULL",
-            f"{comment}(concat_ws(E'\\n',\n    {note},\n    {helper_mark}))",
         ),
         writer.drop(f"{is_set}\nAND {writer.marked(mark.any_rollout)}", Phase.VALIDATE),
         writer.drop(),
@@ -126,3 +146,16 @@ def _not_null(writer: Writer, condition: NotNull) -> list[Step]:
             f"{comment}(regexp_replace(\n    {note},\n    E'\\\\n?{mark.any_rollout}[^\\\\n]*', '', 'g'))",
         ),
     ]
+
+
+def _unvalidated_not_null(writer: Writer, condition: NotNull, number: str) -> list[Step]:
+    """From 18 on, a column can look mandatory through a NOT NULL that is still NOT VALID."""
+    if writer.known and not any(c.condition == condition and not c.validated for c in writer.known.constraints):
+        return []
+    found = (
+        f"(SELECT conname FROM pg_constraint WHERE conrelid = {writer.regclass}\n"
+        f"    AND contype = 'n' AND NOT convalidated AND conkey[1] = {number})"
+    )
+    statement = f"EXECUTE {literal(f'ALTER TABLE {writer.table} VALIDATE CONSTRAINT ')} || quote_ident(\n    {found})"
+    purpose = "check the old rows, if the column is NOT NULL NOT VALID"
+    return [writer.step(Phase.VALIDATE, purpose, f"EXISTS {found}", statement, lock=SHARE_UPDATE_EXCLUSIVE, scans=True)]

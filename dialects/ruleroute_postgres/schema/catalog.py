@@ -71,6 +71,14 @@ WHERE indrelid = ANY (%(tables)s::oid[]) AND indisunique
   AND indexrelid NOT IN (SELECT conindid FROM pg_constraint WHERE contype IN ('p', 'u', 'x'))
 ORDER BY 1, 2"""
 
+_MARKS = """
+SELECT conrelid, description, convalidated FROM pg_description JOIN pg_constraint ON pg_constraint.oid = objoid
+WHERE classoid = 'pg_constraint'::regclass AND description LIKE 'ruleroute/%'
+UNION ALL
+SELECT coalesce(indrelid, objoid), description, indisvalid IS TRUE AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+FROM pg_description LEFT JOIN pg_index ON indexrelid = objoid
+WHERE classoid = 'pg_class'::regclass AND description LIKE '%ruleroute/%'"""
+
 _DOMAINS = """
 SELECT contypid, conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid >= 16384 AND contype = 'c'
 UNION ALL
@@ -102,6 +110,9 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
     read: dict[int, list[Constraint | str]] = defaultdict(list)
     for oid, name, definition, valid in connection.execute(_CONSTRAINTS, {"tables": chosen}).fetchall():
         read[oid].append(_constraint(name, definition, valid=valid))
+    marks: dict[int, list[tuple[str, bool]]] = defaultdict(list)
+    for oid, comment, complete in connection.execute(_MARKS):
+        marks[oid] += ((line, complete) for line in comment.splitlines() if line.startswith("ruleroute/"))
 
     tables = {}
     for oid in chosen:
@@ -113,6 +124,7 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
             kind,
             tuple(names[parent] for parent in parents),
             remote=remote,
+            marks=tuple(marks[oid]),
             unread=tuple(item for item in read[oid] if isinstance(item, str)),
         )
         tables[table.name] = with_type_rules(table, library)

@@ -40,11 +40,12 @@ moment = one_of(
 )
 column = one_of("a", "b", "price", "name", "code", "ok", "day", "(a, b)")
 
+null_test = form("{} {}", column, one_of("IS NULL", "IS NOT NULL"))
 atom = st.one_of(
     form("{} {} {}", number, comparison, number),
     form("{} {} {}", text, comparison, text),
     form("{} {} {}", moment, comparison, moment),
-    form("{} {}", column, one_of("IS NULL", "IS NOT NULL")),
+    null_test,
     form("{} {} ({}, {})", number, one_of("IN", "NOT IN"), number, one_of("1", "NULL")),
     form("{} {} {} AND {}", number, one_of("BETWEEN", "NOT BETWEEN", "BETWEEN SYMMETRIC"), number, number),
     form("{} {}", text, one_of("LIKE 'a_'", "NOT LIKE '%\\%'", "~ '^(?:ab)?$'", "ILIKE 'AB%'")),
@@ -66,6 +67,8 @@ def combined(atoms):
 
 
 row_predicates = combined(atom)
+# Comparisons whose result turns on the session's time zone, and their safe neighbours.
+zoned = form("{} {} {}", one_of("at", "at AT TIME ZONE 'UTC'"), one_of("<", ">="), one_of("day", "DATE '2020-01-01'"))
 clock = one_of(
     "day < current_date", "at > now()", "day <> 'today'", "age(at) > interval '1 day'", "at < clock_timestamp()"
 )

@@ -69,7 +69,7 @@ def test_postgres_files_give_their_counts(corpus, work, name):
         "unique": sum("unique" in rule and "index" not in rule for rule in rules),
         "unique_index": sum("index" in rule for rule in rules),
         "unique_index_partial": sum("where" in rule for rule in rules),
-        "unique_index_expression": sum(bool(re.search("[(:]", str(rule.get("unique")))) for rule in rules),
+        "unique_index_expression": sum(bool(re.search(r"\(|CASE", str(rule.get("unique")))) for rule in rules),
         "deferrable": sum("deferrable" in rule for rule in rules),
     }
     assert written == {kind: expected[kind] for kind in written}

@@ -52,7 +52,7 @@ def reading_more_never_makes_a_rule_more_enforceable(work, db):
 
 
 def fail_when_and_check_not_route_alike(work, db):
-    @given(some.any_predicate, ddl)
+    @given(st.one_of(some.any_predicate, some.null_test), ddl)
     def holds(predicate, schema):
         first, second = work.routed({"fail_when": predicate}, {"check": f"NOT ({predicate})"}, ddl=schema)
         assert (first.rule_class, first.route, first.assumed) == (second.rule_class, second.route, second.assumed)
@@ -76,7 +76,7 @@ def stage(db, work, rule, batch):
 
 def a_check_flags_the_rows_that_its_constraint_refuses(work, db):
     @settings(max_examples=settings().max_examples * 3 // 5)
-    @given(some.rules(some.row_predicates), some.rows)
+    @given(some.rules(st.one_of(some.row_predicates, some.zoned)), some.rows)
     def holds(rule, batch):
         flagged = stage(db, work, rule, batch)
         # The constraint is asked from other time zones, where only a truly immutable one agrees.

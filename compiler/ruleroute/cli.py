@@ -1,6 +1,7 @@
 """The command line: a thin layer on the API. Everything else is imported late, to keep --help quick."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -205,4 +206,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    cli(prog_name="ruleroute")
+    try:
+        cli(prog_name="ruleroute")
+    except Exception as error:
+        if os.environ.get("RULEROUTE_DEBUG"):
+            raise
+        # Python's own exit code would be 1, which a pipeline takes for a verdict on the data.
+        _fail(f"error: ruleroute has a bug: {error!r}\n  Set RULEROUTE_DEBUG=1 to see where.", BROKEN)

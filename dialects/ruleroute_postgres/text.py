@@ -9,14 +9,16 @@ from ruleroute.model.names import TableName
 
 MAX_NAME_BYTES = 63
 
-BARE_NAME = r"[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_$\x80-\U0010ffff]*"
+# Letters, _ and everything beyond ASCII. Written as what it is not, because a wide range is slow to compile.
+_LETTER = r"[^\x00-@\[-^`{-\x7f]"
+BARE_NAME = rf"{_LETTER}(?:{_LETTER}|[0-9$])*+"
 NAME = rf'(?:"(?:[^"]|"")+"|{BARE_NAME})'
 # Text in which nothing is syntax. A bare name is among it because it may hold `$` or end in E.
 QUOTED = (
     r"[eE]'(?:[^'\\]++|\\.|'')*+'"
     r"|'[^']*+'"
     r'|"[^"]*+"'
-    r"|(?P<tag>\$(?:[A-Za-z_\x80-\U0010ffff][A-Za-z0-9_\x80-\U0010ffff]*)?\$).*?(?P=tag)"
+    rf"|(?P<tag>\$(?:{_LETTER}(?:{_LETTER}|[0-9])*+)?\$).*?(?P=tag)"
     rf"|{BARE_NAME}"
     r"|--[^\n]*"
 )

@@ -13,9 +13,10 @@ from itertools import product
 
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.schema import Table
+from ruleroute_postgres.language.calls import outcomes
 from ruleroute_postgres.language.judge import CLOCK_TYPES
 from ruleroute_postgres.language.library import CATALOG, Library
-from ruleroute_postgres.language.overloads import UNKNOWN, Match, common_type, resolve
+from ruleroute_postgres.language.overloads import UNKNOWN, Match, common_type
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.language.pieces import Level, Piece, cast, number, string, type_sql
 from ruleroute_postgres.text import quote
@@ -173,9 +174,9 @@ class _Tidier:
         return _piece(sql, Level.CAST, target, [inner])
 
     def match(self, name: Sequence[str], types: Sequence[str | None], *, operator: bool) -> Match | None:
-        routines = self.library.visible(self.library.operators if operator else self.library.functions, name)
-        known = tuple(filter(None, types))
-        return resolve(self.library, routines, known, operator=operator) if len(known) == len(types) else None
+        known = tuple(frozenset([one]) for one in types if one)
+        found = outcomes(self.library, tuple(name), known, operator=operator) if len(known) == len(types) else ()
+        return found[0].match if found else None
 
     def resolved(
         self, name: str | Sequence[str], args: Sequence[Piece], *, operator: bool = True

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from psycopg import Connection
@@ -160,11 +161,18 @@ def _column(
 def _constraint(name: str | None, definition: str, *, valid: bool = True) -> Constraint | str:
     """The constraint, or why it cannot be read."""
     try:
-        if definition.startswith("CREATE"):
-            return replace(read_index(parse_statement(definition), definition), validated=valid, enforced=valid)
-        sql = f"ALTER TABLE t ADD {definition}"
-        node = parse_statement(sql).cmds[0].def_
-        found = read_constraint(node, sql, None, lambda table: TableName(table.schemaname, table.relname))
+        found = _parsed(definition)
     except SqlError as error:
         return f"{name}: {error.message}"
+    if not valid:
+        return replace(found, validated=False, enforced=False)
     return found if isinstance(found.condition, NotNull) and not is_chosen_name(name) else replace(found, name=name)
+
+
+@lru_cache(maxsize=1024)  # most tables say PRIMARY KEY (id)
+def _parsed(definition: str) -> Constraint:
+    if definition.startswith("CREATE"):
+        return read_index(parse_statement(definition), definition)
+    sql = f"ALTER TABLE t ADD {definition}"
+    node = parse_statement(sql).cmds[0].def_
+    return read_constraint(node, sql, None, lambda table: TableName(table.schemaname, table.relname))

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import click
 import pytest
 
 import ruleroute
@@ -114,3 +115,13 @@ def test_the_exported_names():
         "load",
     ]
     assert all(callable(getattr(ruleroute, name)) for name in ruleroute.__all__)
+
+
+def test_on_a_narrow_terminal_names_stay_whole_and_reasons_go_below(work):
+    name = "a_rule_with_a_name_of_some_length"
+    work.rules({"name": name, "check": "born < current_date"})
+    environment = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "80"}
+    lines = click.unstyle(work.cli("explain", env=environment).stdout).splitlines()
+    assert lines[2].split() == [name, "E", "temporal", "pipeline"]
+    assert lines[3].startswith("      reads the clock")
+    assert max(map(len, lines)) <= 80

@@ -49,6 +49,39 @@ def test_a_folder_of_migrations_is_applied_in_order(db, work):
     assert dumped(db, work).text == live.text
 
 
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "CREATE SCHEMA s; BEGIN; SET LOCAL search_path = s; CREATE TABLE a (x int); COMMIT; CREATE TABLE t (x int);",
+        """CREATE FUNCTION f(int) RETURNS bool LANGUAGE sql RETURN $1 > 0; CREATE TABLE t (a int CHECK (f(a)));
+           DROP FUNCTION f CASCADE;""",
+        "CREATE TABLE t (a int, b int GENERATED ALWAYS AS (a * 2) STORED UNIQUE); ALTER TABLE t DROP a CASCADE;",
+        "CREATE TABLE t (a int); CREATE INDEX ON t (a); CREATE UNIQUE INDEX IF NOT EXISTS t_a_idx ON t (a);",
+        "CREATE TABLE t (a int CONSTRAINT x CHECK (a > 0)); CREATE UNIQUE INDEX x ON t (a, a);",
+        """CREATE FUNCTION f(text) RETURNS text LANGUAGE sql AS 'SELECT lower($1)'; CREATE TABLE t (a text);
+           CREATE UNIQUE INDEX ON t (f(a));""",
+        "CREATE TYPE e AS ENUM ('a', 'b'); CREATE DOMAIN d AS e CHECK (VALUE <> 'a'); CREATE TABLE t (c d);",
+        """CREATE TABLE t (a int); CREATE TYPE e AS ENUM ('a'); ALTER TABLE t ADD b e; DO $$ BEGIN
+           IF NOT EXISTS (SELECT 1 FROM pg_constraint WHERE conname = 'k') THEN
+               ALTER TABLE t ADD CONSTRAINT k UNIQUE (a); END IF;
+           IF NOT EXISTS (SELECT 1 FROM pg_type WHERE typname = 'e') THEN CREATE TYPE e AS ENUM ('z'); END IF;
+           END $$;""",
+    ],
+    ids=["set local", "dropped function", "generated", "index exists", "one name", "inlined", "enum domain", "guards"],
+)
+def test_a_script_ends_as_it_does_on_the_server(db, work, ddl):
+    db.script(work.write("schema.sql", ddl))
+    assert ruleroute.derive(ddl="schema.sql") == ruleroute.derive(db=db.url)
+    assert round_trip(db, work, db=db.url) == (set(), set())
+
+
+def test_diesels_two_ways_to_date_a_migration_sort_together(work):
+    work.write("m/20140924113530_create/up.sql", "CREATE TABLE t (a int)")
+    work.write("m/2017-09-23-182408_change/up.sql", "ALTER TABLE t ALTER a SET NOT NULL")
+    work.write("m/2017-09-23-182408_change/down.sql", "ALTER TABLE t ALTER a DROP NOT NULL")
+    assert ruleroute.derive(ddl="m").counts["not_null"] == 1
+
+
 def test_what_only_postgresql_18_can_say(db, work):
     ddl = """
         CREATE TABLE t (id int PRIMARY KEY, a int CONSTRAINT a_known NOT NULL, b int CHECK (b > 0) NOT ENFORCED, c int);
@@ -226,6 +259,10 @@ def test_a_file_is_not_overwritten_unasked(work):
         "DO $$ BEGIN IF random() > 0.5 THEN ALTER TABLE t ADD UNIQUE (a); END IF; END $$;",
         "DO $$ BEGIN EXECUTE format('ALTER TABLE %I ADD UNIQUE (a)', 't'); END $$;",
         "CREATE PROCEDURE p() LANGUAGE sql AS 'ALTER TABLE t ADD UNIQUE (a)'; CALL p();",
+        "DO $$ BEGIN RETURN; ALTER TABLE t ADD UNIQUE (a); END $$;",
+        "DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_class WHERE relname = 't') THEN DROP TABLE t; END IF; END $$;",
+        "CREATE TYPE e AS ENUM ('a'); CREATE TABLE u (s e CHECK (s <> 'a')); ALTER TYPE e RENAME VALUE 'a' TO 'z';",
+        "ALTER TABLE t ADD CHECK (f(a)); ALTER FUNCTION f RENAME TO g;",
         "BEGIN; DROP TABLE IF EXISTS u; ROLLBACK;",
         "\\i more.sql",
         "COPY t FROM stdin;\n1\nALTER TABLE t ADD UNIQUE (a);",

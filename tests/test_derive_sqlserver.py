@@ -66,10 +66,15 @@ def test_t_sql_taken_for_postgres_gets_one_plain_message(work):
         "ALTER TABLE nowhere ADD UNIQUE (a)",
         "ALTER TABLE t ADD UNIQUE (nothing)",
         "ALTER TABLE t NOCHECK CONSTRAINT nothing",
-        "EXEC ('ALTER TABLE t ADD UNIQUE (a)')",
+        "EXEC ('ALTER TABLE ' + @t + ' ADD UNIQUE (a)')",
         "DECLARE @s nvarchar(99) = N'ALTER TABLE t ADD UNIQUE (a)' EXEC sp_executesql @s",
         "IF @@VERSION LIKE '%Azure%' BEGIN PRINT 1 ALTER TABLE t ADD UNIQUE (a) END",
         "EXEC sp_bindrule 'positive', 't.a'",
+        "IF EXISTS (SELECT 1 FROM t WHERE a = 42) DROP TABLE t",
+        "IF EXISTS (SELECT 1 FROM sys.tables WHERE name = 'nope') ALTER TABLE t ADD UNIQUE (a)",
+        "IF @x = 1 ALTER TABLE t DROP CONSTRAINT c",
+        "CREATE TABLE t (b int PRIMARY KEY)",
+        "SELECT * INTO u FROM t",
         ":r more.sql",
         "PRINT 'never closed",
     ],
@@ -78,6 +83,43 @@ def test_a_statement_that_is_not_understood_is_reported_with_its_line(work, stat
     work.write("s.sql", f"CREATE TABLE t (a int NOT NULL)\nGO\n{statement}\nGO\n")
     done = work.cli("derive", "--ddl", "s.sql", "--dialect", "sqlserver")
     assert (done.exit_code, done.stderr[:8], done.stderr.count("error:")) == (2, "s.sql:3:", 1), done.stderr
+
+
+def test_a_procedure_that_runs_ddl_is_reported_where_it_is_called(work):
+    work.write("s.sql", "CREATE TABLE t (a int)\nGO\nCREATE PROC p AS ALTER TABLE t ADD UNIQUE (a)\nGO\nEXEC dbo.p")
+    with pytest.raises(ruleroute.InputError, match=r"s\.sql:5:1"):
+        derive("s.sql")
+
+
+@pytest.mark.parametrize(
+    ("statements", "keys"),
+    [
+        ("IF NOT EXISTS (SELECT 1 FROM sys.tables WHERE name = 't') ALTER TABLE t ADD UNIQUE (a)", 0),
+        ("IF OBJECT_ID('dbo.t', 'U') IS NULL CREATE TABLE t (b int UNIQUE) ELSE ALTER TABLE t ADD UNIQUE (a)", 1),
+        ("IF OBJECT_ID(N'[dbo].[k]') IS NULL ALTER TABLE t ADD CONSTRAINT k UNIQUE (a)", 1),
+        ("IF OBJECT_ID('t') IS NOT NULL DROP TABLE t CREATE TABLE t (a int UNIQUE, b int UNIQUE)", 2),
+        ("IF COL_LENGTH('t', 'a') IS NULL BEGIN ALTER TABLE t ADD a int UNIQUE END", 0),
+        ("IF @drop = 1 BEGIN DROP INDEX IF EXISTS i ON u; ALTER TABLE u DROP CONSTRAINT k; DROP TABLE u END", 0),
+        ("ALTER TABLE t SET (LOCK_ESCALATION = TABLE) ALTER TABLE t ADD UNIQUE (a)", 1),
+        ("CREATE UNIQUE INDEX i ON t (a) CREATE INDEX i ON t (a) WITH (DROP_EXISTING = ON)", 0),
+        ("RETURN ALTER TABLE t ADD UNIQUE (a)", 0),
+        (
+            """IF NOT EXISTS (SELECT * FROM [__EFMigrationsHistory] WHERE [MigrationId] = N'1_A') BEGIN
+            SELECT @d = [d].[name] FROM [sys].[default_constraints] [d];
+            IF @d IS NOT NULL EXEC(N'ALTER TABLE [t] DROP CONSTRAINT [' + @d + '];');
+            EXEC(N'CREATE UNIQUE INDEX [i] ON [t] ([a]) WHERE [a] IS NOT NULL'); END""",
+            1,
+        ),
+    ],
+)
+def test_guards_and_the_habits_of_tools_are_followed(work, statements, keys):
+    counts = derive(work.write("s.sql", f"CREATE TABLE t (a int)\nGO\n{statements}")).counts
+    assert (counts["tables"], counts["unique"] + counts["unique_index"]) == (1, keys)
+
+
+def test_money_and_negated_comparisons(work):
+    derived = derive(work.write("s.sql", "CREATE TABLE t (a money CHECK ([a]>=$0.50 AND [a]!>(9)))"))
+    assert "check: a >= $0.50 AND a !> 9" in derived.text
 
 
 def mangled(text, chance):

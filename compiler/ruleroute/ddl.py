@@ -15,7 +15,9 @@ MAX_BYTES = 256 << 20
 
 # How migration tools mark what undoes a migration: as a file of its own, or as the rest of the file.
 _UNDO_FILE = re.compile(r"(.*[._-])?(down|undo|rollback)\.sql|U[\d._]+__.*")
-_UNDO_SECTION = re.compile(r"^--\s*(\+goose\s+down|migrate:down|\+migrate\s+down|//@undo)\b", re.I | re.M)
+_UNDO_SECTION = re.compile(
+    r"^--\s*(\+goose\s+down|migrate:down|\+migrate\s+down|//@undo|-- create above / drop below)\b", re.I | re.M
+)
 _GO_ON = "To go on without what is not understood, add --keep-going."
 
 

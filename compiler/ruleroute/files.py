@@ -97,6 +97,7 @@ def expand(path: Path, suffixes: Iterable[str]) -> list[Path]:
 def _natural(path: Path) -> str:
     """As Flyway has it, V1__ comes before V1_1__, and the repeatable R__ after all versions."""
     text = re.sub(r"/R__", "/~", path.as_posix()).replace("__", "\0")
+    text = re.sub(r"/(\d{4})-(\d\d)-(\d\d)-(?=\d{6})", r"/\1\2\3", text)  # Diesel's two ways to write a time
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), text)
 
 

@@ -80,7 +80,11 @@ def _doubt(node: Node) -> str | None:
         arg.op is Op.TYPE and ("date" in arg.text or "char" in arg.text) for arg in node.args
     ):
         return "converting to or from a date can depend on the session's language and DATEFORMAT"
-    return None if node.text in _DETERMINISTIC | _AGGREGATES else f"{node.text} is not known to be deterministic"
+    return (
+        None
+        if node.text in _DETERMINISTIC | _AGGREGATES
+        else "it calls a function that is not known to be deterministic"
+    )
 
 
 def _own_level(node: Node) -> Iterator[Node]:

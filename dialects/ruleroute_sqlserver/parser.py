@@ -14,6 +14,8 @@ NAME = r'(?:\[(?:[^]]|]])+]|"(?:[^"]|"")+"|[^\W\d][\w@#$]*)'
 _PREFIX = "SELECT 1 WHERE "
 _ONE_EXPRESSION = "Write one condition, as it would stand in a WHERE clause."
 _LEXEMES = re.compile(r"'[^']*'|\"[^\"]*\"|\[(?:[^]]|]])*]|--[^\n]*|/\*.*?\*/|;|::|\|\|", re.S)
+# Forms that sqlglot lacks, each with one of the same length that gives the same tree.
+_UNUSUAL = re.compile(r"""'[^']*'|"[^"]*"|\[[^]]*]|(?<![\w@#$])\$(?=[-\d.])|![<>]""")
 _OPERATORS: dict[type[exp.Expr], str] = {
     exp.EQ: "=",
     exp.NEQ: "<>",
@@ -59,7 +61,7 @@ def parse_expression(text: str) -> Expression:
         remedy = "Build the text from pieces, as in N'$' + N'(', or move the line break."
         raise SqlError("sqlcmd would take this for one of its own commands", scripted.start(), remedy)
     try:
-        select: Any = sqlglot.parse_one(_PREFIX + text, dialect="tsql")
+        select: Any = sqlglot.parse_one(_PREFIX + _UNUSUAL.sub(_usual, text), dialect="tsql")
         if not isinstance(select, exp.Select) or {k for k, v in select.args.items() if v} != {"expressions", "where"}:
             raise SqlError("this is more than one expression", 0, _ONE_EXPRESSION)
         return Expression(text, _node(select.args["where"].this))
@@ -79,6 +81,10 @@ def _screen(found: re.Match[str]) -> str:
     if found[0] in (";", "::", "||"):
         raise SqlError(f"a T-SQL predicate has no `{found[0]}`", found.start(), _ONE_EXPRESSION)
     return " " * len(found[0]) if found[0][0] in "-/" else found[0]
+
+
+def _usual(found: re.Match[str]) -> str:
+    return {"$": " ", "!<": ">=", "!>": "<="}.get(found[0], found[0])
 
 
 def _start(node: exp.Expr) -> int:

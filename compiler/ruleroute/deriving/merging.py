@@ -93,6 +93,8 @@ def _missing(
                 found.warn(
                     f"the schema refuses the rows that this {same.rule.severity} rule lets through", same.rule.place
                 )
+            elif same and _actions(same.condition) != _actions(condition):
+                found.warn(f"the schema's {entry.constraint or 'key'} has other actions or deferral", same.rule.place)
             elif rival and not same:
                 message = (
                     f"the schema's {entry.constraint or 'key'} is not written like this rule, which stays as it is"
@@ -107,6 +109,10 @@ def _missing(
                 Describer(schema, dialect.language).not_null([c.column for c in new if isinstance(c, NotNull)])
             )
     return missing
+
+
+def _actions(condition: Condition) -> tuple[object, ...]:
+    return tuple(getattr(condition, name, None) for name in ("on_delete", "on_update", "deferrable"))
 
 
 def _meaning(condition: Condition, where: Expression | None, table: Table, schema: Schema, dialect: Dialect) -> str:

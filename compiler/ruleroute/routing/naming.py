@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect
+from ruleroute.model.conditions import Unique
 from ruleroute.model.names import TableName, digest, shortened
 from ruleroute.model.routes import Route, RoutedRule, RoutedTable
 
@@ -42,7 +43,8 @@ def name_constraints(tables: list[RoutedTable], engine: Dialect, found: Diagnost
             found.error(f"the constraint's name is too long for {engine.title}", place, "Shorten it.")
         # A key's index takes its name from the whole schema.
         indexed = routed.route in (Route.UNIQUE, Route.PRIMARY_KEY, Route.EXCLUSION)
-        for scope in (table, table.schema) if indexed else (table,):
+        bare_index = isinstance(routed.condition, Unique) and routed.condition.index
+        for scope in (*[table] * (not bare_index), *[table.schema] * indexed):
             if (first := given.setdefault((scope, rule.constraint), routed)) is not routed:
                 message = f"duplicate constraint name {rule.constraint!r}, first at {first.rule.place}"
                 found.error(message, place, "Give each constraint its own name.")

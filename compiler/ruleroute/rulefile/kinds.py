@@ -106,7 +106,7 @@ def _unique(fields: Fields, sql: Sql) -> list[Condition]:
         include=_columns(fields, sql, "include"),
         orderings=_orderings(parts),
     )
-    if len(set(unique.keys)) < len(unique.keys):
+    if len(set(unique.keys)) < len(unique.keys) and not unique.index:
         fields.error("a part of the key is listed twice", fields.places["unique"], "Remove one of them.")
     if unique.deferrable and (unique.index or "where" in fields or unique.columns is None):
         fields.error(

@@ -172,7 +172,7 @@ class Judge:
         return only(target)
 
     def convert(self, sources: Types, target: str, *, assume: bool) -> bool:
-        verdicts = {source: cast_is_immutable(self.library, source, target) for source in sorted(sources, reverse=True)}
+        verdicts = {source: cast_is_immutable(self.library, source, target) for source in sorted(sources)}
         reasons = [None if safe else unstable_cast(s, target) for s, safe in verdicts.items() if safe is not None]
         self.weigh(reasons, assume=assume)
         return bool(reasons)
@@ -294,7 +294,10 @@ class Judge:
         for outcome in found:
             self.enter(outcome.match.routine)
         # Comparing or adding two columns is innocent until their types are known. Date arithmetic is not.
+        mutable = self.mutable
         self.weigh([outcome.unstable for outcome in found], assume=operator and only("interval") not in types)
+        if any(outcome.match.routine.definition for outcome in found):
+            self.mutable = mutable  # the server may inline a user's function, and go by its body
         return frozenset().union(*(self.known(outcome.match.result) for outcome in found))
 
     def enter(self, routine: Routine) -> None:

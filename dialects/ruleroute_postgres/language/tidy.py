@@ -93,7 +93,8 @@ class _Tidier:
         """An extension's types are not known offline, so they count as unknown on a server too."""
         base = self.library.base(name)
         found = self.library.type(base.removesuffix("[]"))
-        return base if found and ("." not in base or found.kind == "e") else None
+        # An enum's operators do not take a domain over it.
+        return base if found and ("." not in base or (found.kind == "e" and base == name)) else None
 
     def visit(self, node: Node) -> Piece:
         match node.op:

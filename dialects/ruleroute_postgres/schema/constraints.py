@@ -154,10 +154,15 @@ def bracketed_after(sql: str, start: int, keyword: str) -> str:
 
 
 def renamed(expression: Expression, old: str, new: str) -> Expression:
+    return substituted(expression, old, quote(new))
+
+
+def substituted(expression: Expression, old: str, new: str) -> Expression:
+    """With the SQL `new` wherever it names the column `old`."""
     sql = expression.sql
     starts = [node.start for node in expression.tree.walk() if node.op is Op.NAME and node.text == old]
     for start in sorted(starts, reverse=True):
-        sql = sql[:start] + DOTTED_NAME.sub(lambda _: quote(new), sql[start:], count=1)
+        sql = sql[:start] + DOTTED_NAME.sub(lambda _: new, sql[start:], count=1)
     return parse_expression(sql) if starts else expression
 
 

@@ -7,15 +7,17 @@ from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.files import TextFile
 from ruleroute.model.expression import SqlError
 from ruleroute_postgres.language.library import PostgresSchema
+from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA
 from ruleroute_postgres.schema.constraints import parse_statement
 from ruleroute_postgres.schema.script import statements
-from ruleroute_postgres.schema.state import State
-from ruleroute_postgres.schema.statements import FROM_DATABASE, SHAPES_SCHEMA, apply
+from ruleroute_postgres.schema.state import FROM_DATABASE, State
+from ruleroute_postgres.schema.statements import apply
 from ruleroute_postgres.schema.type_rules import with_type_rules
 
 # These change no definition and can be long, so they are parsed only if a lost semicolon may hide one that does.
 _DATA = re.compile(r"(insert|copy|update|delete|grant|revoke|comment)\b", re.I)
 _HIDDEN = re.compile(r"^\s*(create|alter|drop)\s", re.I | re.M)
+# A syntax error in one of these can hide no constraint.
 _HARMLESS = re.compile(
     r"(create|alter|drop)\s+(or\s+replace\s+)?(view|function|procedure|trigger|rule|database)\b", re.I
 )
@@ -35,6 +37,7 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
     state = State(default_schema)
     for file in files:
         _read_file(state, file, found)
+        state.outer_path = None
         state.set_path(())  # each file is run by a session of its own
     tables = {name: with_type_rules(table, state.library) for name, table in state.finished().items()}
     return PostgresSchema(tables, frozenset({*tables, *state.others}), "ddl", state.library)
@@ -43,7 +46,7 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
 def _read_file(state: State, file: TextFile, found: Diagnostics) -> None:
     backslash_escapes = False
     for statement in statements(file.text):
-        sql = statement.sql
+        sql, node = statement.sql, None
         if setting := _ESCAPES.match(sql):
             backslash_escapes = setting[1].lower() == "off"
         try:
@@ -59,11 +62,12 @@ def _read_file(state: State, file: TextFile, found: Diagnostics) -> None:
                 continue
             if backslash_escapes and "\\" in sql and SHAPES_SCHEMA.match(sql):
                 raise SqlError("backslashes are not read under standard_conforming_strings = off", 0, FROM_DATABASE)
-            apply(state, parse_statement(sql), sql)
+            node = parse_statement(sql)
+            apply(state, node, sql)
         except SqlError as error:
             if other := _OTHER_ENGINE.search(file.text):
                 place = file.place(other.start(1))
                 raise refusal("this is T-SQL, not PostgreSQL's DDL", place, "Add --dialect sqlserver.") from None
-            harmless = _HARMLESS.match(sql) and not _HIDDEN.search(sql.partition("\n")[2])
+            harmless = node is None and _HARMLESS.match(sql) and not _HIDDEN.search(sql.partition("\n")[2])
             report = found.warn if harmless else found.error
             report(error.message, file.place(statement.offset + min(error.offset, len(sql))), error.remedy)

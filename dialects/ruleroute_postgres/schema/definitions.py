@@ -8,7 +8,7 @@ from pglast import ast
 from pglast.enums import ConstrType
 
 from ruleroute.model.conditions import NotNull
-from ruleroute.model.expression import SqlError
+from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.schema import Column, Constraint
 from ruleroute_postgres.language.library import CATALOG, Library, Routine, Type
 from ruleroute_postgres.schema.constraints import names, printed, read_constraint
@@ -62,7 +62,7 @@ def define(state: State, node: Any, sql: str) -> None:
         case ast.CreateEnumStmt():
             library.labels[define_type(state, names(node.typeName), "e")] = list(names(node.vals))
         case ast.AlterEnumStmt():
-            _alter_enum(library, node)
+            _alter_enum(state, node)
         case ast.CompositeTypeStmt(typevar=ast.RangeVar(schemaname=schema, relname=name), coldeflist=fields):
             columns = {f.colname: Column(f.colname, **column_type(library, f)) for f in fields or ()}
             state.composites[define_type(state, [schema, name], "c")] = columns
@@ -137,13 +137,15 @@ def _alter_domain(state: State, node: Any, sql: str) -> None:
             constraints[:] = [c for c in constraints if c.name != node.name]
 
 
-def _alter_enum(library: Library, node: Any) -> None:
+def _alter_enum(state: State, node: Any) -> None:
+    library = state.library
     key = library.type_named(names(node.typeName))
     labels, neighbour = library.labels.get(key), node.oldVal or node.newValNeighbor
     if labels is None or (neighbour and neighbour not in labels):
         raise SqlError(f"the DDL has not created this enum, or this label of {key}, by this point", 0, CREATE_FIRST)
     if node.oldVal:
         labels[labels.index(neighbour)] = node.newVal
+        state.refuse_renaming(Op.STRING, neighbour, key)
     elif node.newVal not in labels:
         labels.insert(labels.index(neighbour) + node.newValIsAfter if neighbour else len(labels), node.newVal or "")
 

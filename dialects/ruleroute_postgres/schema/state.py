@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ruleroute.draft import Draft, DraftTable, columns_of
-from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique, with_expressions
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique, expressions_of, with_expressions
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint
@@ -16,6 +16,7 @@ from ruleroute_postgres.schema.constraints import is_chosen_name, renamed
 from ruleroute_postgres.schema.naming import default_name
 from ruleroute_postgres.text import quote
 
+FROM_DATABASE = "Read the result from the database with --db, or from its pg_dump."
 CREATE_FIRST = "Give the file that creates it first."
 
 
@@ -28,6 +29,8 @@ class State(Draft):
         self.indexes: dict[str, set[str]] = defaultdict(set)
         # Those of `others` that are materialized views, whose unique indexes constrain no load.
         self.views: set[TableName] = set()
+        # The search path that the end of the transaction brings back.
+        self.outer_path: tuple[str, ...] | None = None
         self.composites: dict[str, dict[str, Column]] = {}
 
     def set_path(self, schemas: Sequence[str]) -> None:
@@ -51,8 +54,7 @@ class State(Draft):
     def existing(self, relation: Any) -> DraftTable:
         name = self.table_of(relation)
         if name in self.others:
-            remedy = "Read it from the database with --db, or from its pg_dump."
-            raise SqlError(f"the columns of {name} are not spelled out in the DDL", relation.location, remedy)
+            raise SqlError(f"the columns of {name} are not spelled out in the DDL", relation.location, FROM_DATABASE)
         if name not in self.tables:
             raise SqlError(f"the DDL has not created a table {name} by this point", relation.location, CREATE_FIRST)
         return self.tables[name]
@@ -72,7 +74,7 @@ class State(Draft):
     def add_constraint(self, table: DraftTable, constraint: Constraint) -> None:
         if missing := columns_of(constraint) - table.columns.keys():
             raise SqlError(f"{table.name} has no column {min(missing)} at this point", 0, CREATE_FIRST)
-        if table.constraint(constraint.name):
+        if any(c.name and c.name == constraint.name and _share_names(c, constraint) for c in table.constraints):
             return  # the server refuses the second one, which guarded scripts count on
         condition = with_expressions(constraint.condition, self.qualified)
         if isinstance(condition, NotNull):
@@ -105,6 +107,22 @@ class State(Draft):
                 columns = set(key.columns or ())
                 self.change_references(table.name, lambda ref: None if {*ref.parent_columns} == columns else ref)
 
+    def using(self, op: Op, name: str) -> list[tuple[DraftTable, Constraint]]:
+        """The constraints whose text holds a call, a type or a string of this name."""
+        return [
+            (table, constraint)
+            for table in self.tables.values()
+            for constraint in table.constraints
+            for expression in filter(None, [*expressions_of(constraint.condition), constraint.where])
+            if any(node.op is op and node.text.removesuffix("[]") == name for node in expression.tree.walk())
+        ]
+
+    def refuse_renaming(self, op: Op, name: str, column_type: str | None = None) -> None:
+        for table, constraint in self.using(op, name):
+            types = {self.library.base(table.columns[c].type.removesuffix("[]")) for c in columns_of(constraint)}
+            if column_type is None or column_type in types:
+                raise SqlError(f"this renames {name} inside {constraint.name}, which is not followed", 0, FROM_DATABASE)
+
     def qualified(self, expression: Expression) -> Expression:
         """With the schema of each function and type that only the present search path finds."""
         sql, library = expression.sql, self.library
@@ -120,3 +138,9 @@ class State(Draft):
             if len(schemas) == 1 and CATALOG not in schemas and DOTTED_NAME.match(sql, node.start):
                 sql = f"{sql[: node.start]}{quote(min(schemas))}.{sql[node.start :]}"
         return expression if sql == expression.sql else parse_expression(sql)
+
+
+def _share_names(one: Constraint, other: Constraint) -> bool:
+    """A bare index and a constraint without an index may have the same name."""
+    keys = [c.condition for c in (one, other) if isinstance(c.condition, Unique | Exclusion)]
+    return len(keys) != 1 or not (isinstance(keys[0], Unique) and keys[0].index)

@@ -1,27 +1,24 @@
 """Applies one DDL statement. One that could change a constraint and is not understood raises SqlError."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pglast import ast, parser
+from pglast import ast
 from pglast.enums import AlterTableType, ObjectType, TransactionStmtKind
 
 from ruleroute.draft import DraftTable
-from ruleroute.model.expression import SqlError
+from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute_postgres.language.parser import parse_expression, parse_name
 from ruleroute_postgres.schema import definitions
+from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA, block_statements
 from ruleroute_postgres.schema.constraints import names, parse_statement, read_index, renamed
 from ruleroute_postgres.schema.naming import free_name, key_words
-from ruleroute_postgres.schema.state import State
+from ruleroute_postgres.schema.state import FROM_DATABASE, State
 from ruleroute_postgres.schema.tables import CONSTRAINING, TableStatement
-from ruleroute_postgres.text import NAME, dollar_quoted
-
-SHAPES_SCHEMA = re.compile(r"\b(create|alter|drop)\s+(\w+\s+){0,2}?(table|domain|type|index|schema)\b", re.I)
-FROM_DATABASE = "Read the result from the database with --db, or from its pg_dump."
+from ruleroute_postgres.text import NAME
 
 _SET_CONFIG = re.compile(r"select\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'", re.I)
 _TYPES = (ObjectType.OBJECT_TYPE, ObjectType.OBJECT_DOMAIN)
@@ -64,7 +61,10 @@ def apply(state: State, node: Any, sql: str) -> None:
                     apply(state, element, sql)
             finally:
                 state.library.search_path = outer
-        case ast.VariableSetStmt(name="search_path", args=values):
+        case ast.TransactionStmt(kind=TransactionStmtKind.TRANS_STMT_COMMIT) if state.outer_path:
+            state.library.search_path, state.outer_path = state.outer_path, None
+        case ast.VariableSetStmt(name="search_path", args=values, is_local=local):
+            state.outer_path = (state.outer_path or state.library.search_path) if local else None
             state.set_path([getattr(value.val, "sval", "") for value in values or ()])
         case ast.SelectStmt() if path := _SET_CONFIG.match(sql):
             state.set_path([parse_name(name)[0] for name in re.findall(NAME, path[1])])
@@ -117,7 +117,7 @@ def _create_index(state: State, node: Any, sql: str) -> None:
         state.indexes[name.schema].add(
             node.idxname or free_name(name.name, words, "idx", state.taken(name.schema, relations=True))
         )
-    elif name not in state.views:
+    elif name not in state.views and not (node.if_not_exists and node.idxname in state.indexes[name.schema]):
         state.add_constraint(state.existing(node.relation), read_index(node, sql))
 
 
@@ -149,9 +149,15 @@ def _rename(state: State, node: Any) -> None:
 
 
 def _move(state: State, node: Any, kind: ObjectType | None, moved: Callable[[TableName], TableName]) -> None:
-    """Give a table or a type the name that `moved` makes of its old one."""
+    """Give a table, a type or a function the name that `moved` makes of its old one."""
     if kind in _TYPES and "." in (key := state.library.type_named(names(node.object))):
         definitions.rename_type(state, key, str(moved(TableName(*key.split(".", 1)))))
+        state.refuse_renaming(Op.TYPE, names(node.object)[-1])
+    elif kind == ObjectType.OBJECT_FUNCTION:
+        for routine in definitions.drop_functions(state, node.object):
+            new = moved(TableName(routine.schema, routine.name))
+            state.library.functions[new.name].append(routine._replace(schema=new.schema, name=new.name))
+        state.refuse_renaming(Op.CALL, names(node.object.objname)[-1])
     elif kind in _RELATIONS and (old := state.table_of(node.relation)) in state.tables:
         state.rename_table(state.tables[old], moved(old))
         definitions.rename_type(state, str(old), str(moved(old)))
@@ -176,6 +182,9 @@ def _drop(state: State, kind: ObjectType | None, target: Any) -> None:
             state.drop_constraint(*index)
     elif kind == ObjectType.OBJECT_FUNCTION:
         definitions.drop_functions(state, target)
+        if not state.library.visible(state.library.functions, names(target.objname)):
+            for table, constraint in state.using(Op.CALL, names(target.objname)[-1]):  # by CASCADE
+                table.constraints = [other for other in table.constraints if other is not constraint]
     elif kind == ObjectType.OBJECT_SCHEMA:
         for table in [table for table in state.tables.values() if table.name.schema == target.sval]:
             state.drop_table(table)
@@ -189,27 +198,23 @@ def _refuse_ddl_by_call(state: State, sql: str) -> None:
 
 
 def _do(state: State, body: str) -> None:
-    """A block of plain statements is applied; migration tools write them to ignore "already exists"."""
     if not SHAPES_SCHEMA.search(body):
         _refuse_ddl_by_call(state, body)
         return
-    try:
-        function = json.loads(parser.parse_plpgsql_json(f"DO {dollar_quoted(body)}"))[0]["PLpgSQL_function"]
-    except (parser.ParseError, ValueError, LookupError):
-        raise SqlError("this DO block cannot be read", 0, FROM_DATABASE) from None
-    for sql in _plain_statements(function["action"]):
+    for sql in block_statements(body, state):
         try:
-            apply(state, parse_statement(sql), sql)
+            node = parse_statement(sql)
+            if not _exists_already(state, node):
+                apply(state, node, sql)
         except SqlError as error:
             raise SqlError(error.message, 0, error.remedy) from None
 
 
-def _plain_statements(statement: dict[str, Any]) -> list[str]:
-    ((kind, body),) = statement.items()
-    if kind == "PLpgSQL_stmt_execsql":
-        return [body["sqlstmt"]["PLpgSQL_expr"]["query"]]
-    is_block = kind == "PLpgSQL_stmt_block"
-    rest = json.dumps(body.get("exceptions", "") if is_block else body)
-    if kind != "PLpgSQL_stmt_raise" and (SHAPES_SCHEMA.search(rest.replace("\\n", " ")) or "dynexecute" in kind + rest):
-        raise SqlError("this DO block runs DDL conditionally or dynamically, which is not followed", 0, FROM_DATABASE)
-    return [sql for inner in body.get("body", ()) for sql in _plain_statements(inner)] if is_block else []
+def _exists_already(state: State, node: Any) -> bool:
+    """A block that ran without an error has passed over such a statement."""
+    match node:
+        case ast.CreateStmt(relation=relation):
+            return state.table_of(relation) in state.tables
+        case ast.CreateEnumStmt(typeName=name) | ast.CreateDomainStmt(domainname=name):
+            return str(state.new_name(names(name))) in state.library.types
+    return False

@@ -9,8 +9,9 @@ from pglast.enums import ConstrType, TableLikeOption
 
 from ruleroute.draft import DraftTable
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.expression import SqlError
+from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.schema import Column, Constraint
+from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema.constraints import bracketed_after, deferrable, names, printed, read_constraint
 from ruleroute_postgres.schema.definitions import column_type, is_serial
 from ruleroute_postgres.schema.state import CREATE_FIRST, State
@@ -82,9 +83,12 @@ class TableStatement:
                 sequenced=column.sequenced and defaults,
             )
         checks = [c for c in model.constraints if isinstance(c.condition, Predicate)]
+        named = [c for c in model.constraints if isinstance(c.condition, NotNull)]
         keys = [replace(c, name=None) for c in model.constraints if isinstance(c.condition, Unique | Exclusion)]
-        return checks * bool(options & like.CREATE_TABLE_LIKE_CONSTRAINTS) + keys * bool(
-            options & like.CREATE_TABLE_LIKE_INDEXES
+        return (
+            named
+            + checks * bool(options & like.CREATE_TABLE_LIKE_CONSTRAINTS)
+            + keys * bool(options & like.CREATE_TABLE_LIKE_INDEXES)
         )
 
     def join(self, parent: DraftTable) -> None:
@@ -110,7 +114,9 @@ class TableStatement:
             case Alter.AT_AddColumn if definition.colname not in table.columns:
                 self.add_all(self.add_column(definition, family))
             case Alter.AT_DropColumn:
-                self.state.drop_column(table, name)
+                generated = [c for c in table.columns.values() if c.generated and name in _columns_in(c.generated)]
+                for column in (name, *(c.name for c in generated)):  # with CASCADE, or the DDL would have failed
+                    self.state.drop_column(table, column)
             case Alter.AT_AlterColumnType:
                 self.change(family, name, **column_type(self.state.library, definition))
             case Alter.AT_SetNotNull | Alter.AT_DropNotNull:
@@ -147,9 +153,10 @@ class TableStatement:
         return constraint
 
     def drop_constraint(self, family: list[DraftTable], name: str, *, missing_ok: bool) -> None:
-        implicit = {f"{self.table.name.name}_{column}_not_null": column for column in self.table.columns}
-        if not self.table.constraint(name) and name in implicit:
-            self.set_not_null(family, implicit[name], False)
+        # The name that PostgreSQL 18 gave a NOT NULL starts with what the table was called then.
+        implicit = [column for column in self.table.columns if name.endswith(f"_{column}_not_null")]
+        if not self.table.constraint(name) and implicit:
+            self.set_not_null(family, max(implicit, key=len), False)
         elif self.table.constraint(name) or not missing_ok:
             constraint = self.named(name)
             self.state.drop_constraint(self.table, constraint)
@@ -214,9 +221,13 @@ class TableStatement:
         return replace(constraint, name=constraint.name or index.name, condition=key)
 
 
+def _columns_in(sql: str) -> set[str]:
+    return {node.text for node in parse_expression(sql).tree.walk() if node.op is Op.NAME}
+
+
 def _same_index(first: Constraint, second: Constraint) -> bool:
     one, other = first.condition, second.condition
-    if isinstance(one, Unique) and isinstance(other, Unique):
+    if isinstance(one, Unique) and isinstance(other, Unique) and not one.index:
         return replace(one, primary=False) == replace(other, primary=False) and first.where == second.where
     return isinstance(one, Exclusion) and (one, first.where) == (other, second.where)
 

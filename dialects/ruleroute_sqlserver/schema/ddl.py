@@ -1,52 +1,34 @@
 """Reads a schema from T-SQL scripts: finds the statements that shape tables, and has each applied."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.files import TextFile
 from ruleroute.model.expression import SqlError
 from ruleroute.model.schema import Schema
+from ruleroute_sqlserver.schema.conditions import block_end, condition_end, outcome
 from ruleroute_sqlserver.schema.elements import STARTERS, table_name
 from ruleroute_sqlserver.schema.script import batches, without_sqlcmd
 from ruleroute_sqlserver.schema.state import State, UnknownTable
-from ruleroute_sqlserver.schema.statements import Statement, is_dynamic_ddl
+from ruleroute_sqlserver.schema.statements import PLAIN_INDEX, SHAPING, Statement
 from ruleroute_sqlserver.tokens import Cursor, tokenize
 
-_SHAPING = (
-    "CREATE TABLE",
-    "ALTER TABLE",
-    "DROP TABLE",
-    "CREATE UNIQUE",
-    "ALTER INDEX",
-    "DROP INDEX",
-    "CREATE TYPE",
-    "ALTER SCHEMA",
-)
 _MODULES = ("PROC", "PROCEDURE", "FUNCTION", "TRIGGER", "VIEW")
-# A condition with one of these asks whether something is there yet. Applying its statement is then harmless.
-_GUARDS = frozenset(
-    {"EXISTS", "OBJECT_ID", "COL_LENGTH", "TYPE_ID", "SCHEMA_ID", "INDEXPROPERTY", "OBJECTPROPERTY", "COLUMNPROPERTY"}
-)
 # Outside a statement that was understood, these show that one was not.
 _STRAY = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "REFERENCES", "UNIQUE", "CHECK (", "TABLE")
+# These go on with an ALTER TABLE, though they begin as statements do.
+_CONTINUATIONS = ("DROP CONSTRAINT", "DROP COLUMN", "ALTER COLUMN")
+_SHAPES_TABLES = re.compile(
+    r"\b(?:create|alter|drop)\s+(?:table|unique)\b(?!\s+(?:if exists\s+)?#)|\bdrop\s+index\b", re.I
+)
+_DEFINES_MODULE = re.compile(r"\s*(create|alter)\s+(or\s+alter\s+)?(proc|procedure|view|function|trigger)\b", re.I)
+_DROPS_BY_VARIABLE = re.compile(r"ALTER TABLE .* DROP CONSTRAINT \[?", re.I)
 
 
 def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
-    state, variables = State(), dict[str, str]()
-    waiting: list[tuple[TextFile, Cursor]] = []
-
-    def apply(file: TextFile, cursor: Cursor, *, last_try: bool) -> bool:
-        begin = cursor.position
-        try:
-            Statement(cursor, state, default_schema).apply()
-        except SqlError as error:
-            if isinstance(error, UnknownTable) and not last_try:
-                waiting.append((file, Cursor(cursor.sql, cursor.tokens, begin)))
-            else:
-                found.error(error.message, file.place(error.offset or cursor.tokens[begin].start), error.remedy)
-            return False
-        return True
-
+    reader, variables = _Reader(default_schema, found), dict[str, str]()
     for original in files:
         file = without_sqlcmd(original, variables, found)
         try:
@@ -55,104 +37,156 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
             found.error(error.message, file.place(error.offset), "Nothing in this file was read.")
             continue
         for batch in batches(file.text, tokens):
-            walker = _Walker(Cursor(file.text, batch), state, default_schema)
-            for problem in walker.walk():
-                if problem:
-                    found.error(problem.message, file.place(problem.offset), problem.remedy)
-                else:
-                    walker.lost = not apply(file, walker.cursor, last_try=False)
+            _Batch(reader, file, Cursor(file.text, batch)).walk()
     # The files of a database project come in no order.
-    for file, cursor in waiting:
-        apply(file, cursor, last_try=True)
-    return state.schema()
+    for waiting in reader.waiting:
+        waiting.apply(last_try=True)
+    return reader.state.schema()
 
 
-class _Walker:
-    """Goes through one batch."""
+@dataclass
+class _Reader:
+    default_schema: str
+    found: Diagnostics
+    state: State = field(default_factory=State)
+    waiting: list["_Batch"] = field(default_factory=list)
 
-    def __init__(self, cursor: Cursor, state: State, default_schema: str) -> None:
-        self.cursor = cursor
-        self.state = state
-        self.default_schema = default_schema
-        # Inside a statement that has been reported, or that declares no lasting table.
+
+@dataclass
+class _Batch:
+    reader: _Reader
+    file: TextFile
+    cursor: Cursor
+    # For the text of an EXEC ('...'): where that stands in the file.
+    origin: int | None = None
+    # Inside a statement that has been reported, or that declares no lasting table.
+    lost: bool = False
+    starter: str = ""
+    # The last positions under any IF, and under one of which it is not known how it turns out.
+    governed_until: int = -1
+    uncertain_until: int = -1
+    else_runs: bool | None = None
+
+    def report(self, message: str, offset: int, remedy: str = "") -> None:
+        self.lost = True
+        self.reader.found.error(message, self.file.place(offset if self.origin is None else self.origin), remedy)
+
+    def apply(self, *, last_try: bool = False) -> None:
+        cursor, begin = self.cursor, self.cursor.position
         self.lost = False
-        self.uncertain_until = -1
-        self.last_condition_known = True
+        try:
+            Statement(cursor, self.reader.state, self.reader.default_schema).apply()
+        except SqlError as error:
+            if isinstance(error, UnknownTable) and not last_try:
+                self.lost = True
+                self.reader.waiting.append(replace(self, cursor=Cursor(cursor.sql, cursor.tokens, begin)))
+            else:
+                self.report(error.message, error.offset or cursor.tokens[begin].start, error.remedy)
 
-    def walk(self) -> Iterator[SqlError | None]:
-        """Yields None where the cursor stands at a statement to apply, and otherwise what is wrong."""
+    def walk(self) -> None:
         cursor = self.cursor
         runs_text = any(token.key in ("EXEC", "EXECUTE") for token in cursor.tokens)
-        for token in cursor.tokens if runs_text and not self.at_module() else ():
-            if token.kind == "string" and is_dynamic_ddl(token.text):
-                yield SqlError("DDL in dynamic SQL is not followed", token.start, "Write it as a plain statement.")
         while not cursor.done:
             begin, token = cursor.position, cursor.peek()
-            if token.kind != "word":
+            if token.kind == "string" and runs_text:
+                self.note_text(token.text, token.start)
+            elif token.kind != "word":
                 self.lost = self.lost and token.key != ";"
-            elif self.at_module():
+            elif self.at_module() or (token.key == "RETURN" and begin > self.governed_until):
                 return
-            elif cursor.at(*_SHAPING) and begin <= self.uncertain_until:
-                self.lost = True
-                yield SqlError(
-                    "it is not known whether this statement runs", token.start, "Take it out of its IF or WHILE."
-                )
-            elif cursor.at(*_SHAPING, "EXEC", "EXECUTE"):
-                yield None
-            elif cursor.take("GRANT", "DENY", "REVOKE"):
-                while not cursor.done and not cursor.take("TO", "FROM", ";"):
-                    cursor.next()
-            elif token.key in STARTERS:
-                self.lost = cursor.at("DECLARE", "TRUNCATE", "CREATE EXTERNAL", "DROP EXTERNAL")
-                self.note_condition()
-            elif cursor.at(*_STRAY) and not self.lost and cursor.tokens[begin - 1].key != "AS":
-                self.lost = True
-                yield SqlError("this belongs to no statement that is understood", token.start)
-            elif cursor.at("AS TABLE"):
-                self.lost = True
+            else:
+                self.step()
             cursor.position = max(cursor.position, begin + 1)
+
+    def step(self) -> None:
+        cursor, token = self.cursor, self.cursor.peek()
+        before = cursor.tokens[cursor.position - 1].key if cursor.position else ""
+        if cursor.at("EXEC (", "EXECUTE (") and cursor.peek(2).kind == "string" and cursor.peek(3).key == ")":
+            self.run_constant()
+        elif cursor.at(*SHAPING) and cursor.position <= self.uncertain_until:
+            self.lost = True
+            if self.would_matter():
+                self.report("it is not known whether this statement runs", token.start, "Take it out of its IF.")
+        elif cursor.at(*SHAPING, *PLAIN_INDEX):
+            self.apply()
+        elif cursor.at("EXEC", "EXECUTE"):
+            begin = cursor.position
+            self.apply()
+            cursor.position = begin + 1  # its strings are still to be looked at
+            self.lost = True
+        elif cursor.take("GRANT", "DENY", "REVOKE"):
+            while not cursor.done and not cursor.take("TO", "FROM", ";"):
+                cursor.next()
+        elif token.key in ("IF", "ELSE", "WHILE") and before not in ("TABLE", "INDEX", "CONSTRAINT", "COLUMN"):
+            self.branch()
+        elif token.key in STARTERS and not cursor.at(*_CONTINUATIONS):
+            self.starter = token.key
+            self.lost = cursor.at("DECLARE", "TRUNCATE", "CREATE EXTERNAL", "DROP EXTERNAL")
+        elif token.key == "INTO" and self.starter == "SELECT" and not cursor.peek(1).text.startswith(("#", "@")):
+            self.report("the columns of a table made by SELECT INTO are not spelled out", token.start)
+        elif cursor.at("AS TABLE", "AS ( SELECT"):
+            self.lost = True
+        elif cursor.at(*_STRAY) and not self.lost and before != "=":
+            self.report("this belongs to no statement that is understood", token.start)
+
+    def would_matter(self) -> bool:
+        """Dropping from a table that is not there does nothing, whether or not it runs."""
+        tokens, start = self.cursor.tokens, self.cursor.position
+        words = tokens[start : condition_end(tokens, start)]
+        if any(token.text.startswith("#") for token in words[:3]):
+            return False
+        return any(token.key in ("CREATE", "ADD") or self.reader.state.has_table(token.text) for token in words)
+
+    def branch(self) -> None:
+        cursor = self.cursor
+        tokens, word = cursor.tokens, cursor.peek().key
+        first = condition_end(tokens, cursor.position)
+        last = block_end(tokens, first)
+        if last + 2 < len(tokens) and Cursor(cursor.sql, tokens, last + 1).at(*_CONTINUATIONS):
+            last = condition_end(tokens, last + 1) - 1
+        runs = self.else_runs if word == "ELSE" else None
+        if word == "IF":
+            runs, self.else_runs = outcome(
+                tokens[cursor.position + 1 : first], tokens[first : last + 1], self.reader.state
+            )
+        self.governed_until = max(self.governed_until, last)
+        self.uncertain_until = max(self.uncertain_until, last if runs is None else -1)
+        skips = runs is False and first < len(tokens) and tokens[first].key != "IF"
+        self.lost, cursor.position = skips, last + 1 if skips else first
+
+    def run_constant(self) -> None:
+        cursor = self.cursor
+        text, uncertain = cursor.peek(2), cursor.position <= self.uncertain_until
+        cursor.position += 4
+        if _SHAPES_TABLES.search(text.text):
+            try:
+                inner = Cursor(text.text, tokenize(text.text))
+            except SqlError as error:
+                self.report(error.message, text.start)
+                return
+            origin = text.start if self.origin is None else self.origin
+            _Batch(self.reader, self.file, inner, origin, uncertain_until=len(inner.tokens) if uncertain else -1).walk()
+
+    def note_text(self, text: str, offset: int) -> None:
+        if not _SHAPES_TABLES.search(text) or _DEFINES_MODULE.match(text):
+            return
+        # The usual way to drop a default, whose name the server made up.
+        finds_default = any(token.text.lower() == "default_constraints" for token in self.cursor.tokens)
+        if not (finds_default and _DROPS_BY_VARIABLE.fullmatch(text)):
+            self.report("DDL in dynamic SQL is not followed", offset, "Write it as a plain statement.")
 
     def at_module(self) -> bool:
         """A procedure, function, trigger or view takes up the rest of its batch."""
-        cursor = self.cursor
+        cursor, state = self.cursor, self.reader.state
         skip = 3 if cursor.at("CREATE OR ALTER") else 1 if cursor.at("CREATE", "ALTER") else 0
         if not skip or cursor.peek(skip).key not in _MODULES:
             return False
-        if cursor.peek(skip).key == "VIEW" and cursor.peek(skip + 1).kind in ("word", "name"):
-            try:
-                self.state.others.add(
-                    table_name(Cursor(cursor.sql, cursor.tokens, cursor.position + skip + 1), self.default_schema)
-                )
-            except SqlError:
-                return False
+        try:
+            name = table_name(Cursor(cursor.sql, cursor.tokens, cursor.position + skip + 1), self.reader.default_schema)
+        except SqlError:
+            return False
+        if cursor.peek(skip).key == "VIEW":
+            state.others.add(name)
+        elif _SHAPES_TABLES.search(cursor.sql, cursor.peek().start, cursor.tokens[-1].end):
+            state.shaping_procedures.add(name.name.lower())
         return True
-
-    def note_condition(self) -> None:
-        """At IF, ELSE or WHILE: if it is not known how it turns out, marks the statements that it governs."""
-        tokens, position = self.cursor.tokens, self.cursor.position
-        word = tokens[position].key
-        if word not in ("IF", "WHILE", "ELSE"):
-            return
-        depth, words = 0, set()
-        for position in range(position + 1, len(tokens)):  # noqa: B020
-            key = tokens[position].key
-            if key in STARTERS and not depth:
-                break
-            depth += (key in ("(", "CASE")) - (key in (")", "END"))
-            words.add(key)
-        if word != "ELSE":
-            self.last_condition_known = word == "IF" and bool(words & _GUARDS)
-        if not self.last_condition_known:
-            self.uncertain_until = max(self.uncertain_until, self.block_end(position))
-
-    def block_end(self, position: int) -> int:
-        tokens, depth = self.cursor.tokens, 0
-        for end in range(position, len(tokens)):
-            follows = tokens[end + 1].key if end + 1 < len(tokens) else ""
-            opens = tokens[end].key == "CASE" or (
-                tokens[end].key == "BEGIN" and not follows.startswith(("TRAN", "DISTRIB"))
-            )
-            depth += opens - (tokens[end].key == "END")
-            if depth <= 0:
-                return end
-        return len(tokens)

@@ -21,6 +21,8 @@ class State(Draft):
         # The types that make a column NOT NULL unless it says otherwise.
         self.required_types = {f"{TYPE_PREFIX}{name}" for name in ("sysname", "timestamp", "rowversion")}
         self.unstated: list[tuple[DraftTable, str]] = []
+        # The procedures that run DDL, in lower case.
+        self.shaping_procedures: set[str] = set()
         self._by_key: dict[str, TableName] = {}
 
     def find(self, name: TableName) -> DraftTable | None:
@@ -28,6 +30,17 @@ class State(Draft):
         if self._by_key.get(key) not in self.tables:
             self._by_key = {str(known).lower(): known for known in self.tables}
         return self.tables.get(self._by_key.get(key, name))
+
+    def has_table(self, name: str) -> bool:
+        """In any schema."""
+        return any(known.name.lower() == name.lower() for known in self.tables)
+
+    def objects_among(self, names: set[str]) -> set[str]:
+        """Those of the names, in lower case, that are tables, or parts of those tables, or constraints."""
+        tables = [table for table in self.tables.values() if table.name.name.lower() in names]
+        known = {name for table in tables for name in (table.name.name, *table.columns)}
+        known |= {c.name for table in tables or self.tables.values() for c in table.constraints if c.name}
+        return names & {name.lower() for name in known}
 
     def existing(self, name: TableName, offset: int) -> DraftTable:
         if table := self.find(name):

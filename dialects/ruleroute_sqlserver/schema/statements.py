@@ -12,9 +12,12 @@ from ruleroute_sqlserver.schema.elements import TYPE_PREFIX, Elements, at_end, r
 from ruleroute_sqlserver.schema.state import State
 from ruleroute_sqlserver.tokens import Cursor
 
-SHAPES_SCHEMA = re.compile(r"\b(create|alter|drop)\s+(table|unique)\b|\bdrop\s+index\b", re.I)
+SHAPING = (
+    *("CREATE TABLE", "ALTER TABLE", "DROP TABLE", "CREATE TYPE", "ALTER SCHEMA"),
+    *("CREATE UNIQUE", "ALTER INDEX", "DROP INDEX"),
+)
+PLAIN_INDEX = ("CREATE INDEX", "CREATE CLUSTERED INDEX", "CREATE NONCLUSTERED INDEX")
 
-_MODULE = re.compile(r"\s*(create|alter)\s+(or\s+alter\s+)?(proc|procedure|view|function|trigger)\b", re.I)
 _INERT_ALTERATIONS = ("SET", "ENABLE", "DISABLE", "SWITCH", "REBUILD")
 
 
@@ -32,6 +35,7 @@ class Statement:
             "ALTER TABLE": self.alter_table,
             "DROP TABLE": self.drop_tables,
             "CREATE UNIQUE": self.create_index,
+            **dict.fromkeys(PLAIN_INDEX, self.replace_index),
             "ALTER INDEX": self.alter_index,
             "DROP INDEX": self.drop_indexes,
             "CREATE TYPE": self.create_type,
@@ -70,7 +74,11 @@ class Statement:
         cursor.take("AS NODE", "AS EDGE", "AS FILETABLE")
         elements.storage()
         table = DraftTable(name)
-        if not name.name.startswith("#") and not self.state.find(name):
+        if self.state.find(name):
+            raise SqlError(
+                f"the table {name} is created a second time", self.start, "Give one database's scripts, once."
+            )
+        if not name.name.startswith("#"):
             self.state.tables[name] = table
         self.add(table, elements)
 
@@ -161,6 +169,14 @@ class Statement:
             table.constraints.remove(old)
         self.add(table, elements)
 
+    def replace_index(self) -> None:
+        """An index that is not unique matters only if it takes the place of one that was."""
+        name = self.cursor.name()
+        self.cursor.expect("ON")
+        table = self.state.find(self.table_name())
+        if table and (old := self.state.named(table, name)) and isinstance(old.condition, Unique):
+            table.constraints.remove(old)
+
     def alter_index(self) -> None:
         cursor = self.cursor
         name = None if cursor.take("ALL") else cursor.name()
@@ -217,7 +233,7 @@ class Statement:
             arguments = [t.text for t in cursor.tokens[begin : cursor.position] if t.kind != "symbol"]
             name = arguments[[text.lower() for text in arguments].index("sp_addtype") + 1 :][:1]
             self.define_type("".join(name), not_null=any(text.upper() in ("NOT NULL", "NONULL") for text in strings))
-        elif "sp_bindrule" in words or "sp_rename" in words:
+        elif words & {"sp_bindrule", "sp_rename", *self.state.shaping_procedures}:
             raise SqlError("what this procedure changes is not followed", self.start)
 
     def rename(self, parts: tuple[str, ...], new: str) -> None:
@@ -236,8 +252,3 @@ class Statement:
         ):
             if constraint := state.named(candidate, parts[-1]):
                 candidate.swap(constraint, replace(constraint, name=new))
-
-
-def is_dynamic_ddl(text: str) -> bool:
-    """Whether a string holds DDL for tables, and not merely the body of a procedure or view."""
-    return bool(SHAPES_SCHEMA.search(text)) and not _MODULE.match(text)

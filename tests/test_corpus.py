@@ -101,3 +101,13 @@ def test_sql_server_files_give_their_counts(corpus, work, name):
         kept_out = [rule.rule_class for rule in routed if rule.route == "pipeline"]
         assert kept_out == ["temporal"] * {"adventureworks": 2, "northwind-utf16": 1}.get(name, 0)
     assert ruleroute.derive(out="ruleroute.yml", merge=True, **options).added == 0
+
+
+def test_netboxs_own_data_passes_its_derived_rules_and_loads_whole(corpus, db, work):
+    load(db, work, corpus, "netbox")
+    tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    db.run("CREATE SCHEMA staging;" + "".join(f"CREATE TABLE staging.{table} AS TABLE {table};" for table in tables))
+    db.run(f"TRUNCATE {', '.join(tables)}")
+    ruleroute.derive(db=db.url, source_schema="staging", out="ruleroute.yml")
+    assert sum(table.rows.inserted for table in ruleroute.load(db=db.url).tables) > 20_000
+    assert [t for t in tables if db.rows(f"SELECT s::text FROM staging.{t} s EXCEPT SELECT t::text FROM {t} t")] == []

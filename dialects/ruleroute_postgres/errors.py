@@ -11,7 +11,8 @@ from ruleroute.diagnostics import RunError
 _ADVICE = {
     "23": "The target enforces something that no E rule says. Write it as a rule, and such rows are set aside.",
     "25006": "On a read-only connection, use `check --no-store`.",
-    "40": "Another transaction changed the same rows. Run it again.",
+    "40001": "Another transaction changed the same rows. Run it again.",
+    "40P01": "Run it again.",
     "42501": "Grant the right, or connect as another role. `check --no-store` needs only SELECT.",
     "55P03": "Another session holds a lock. Run it again when that has finished.",
     "57014": "If a timeout did this, raise statement_timeout for the role or in the URL.",

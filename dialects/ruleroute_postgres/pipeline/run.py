@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 import psycopg
@@ -13,11 +12,12 @@ from ruleroute.dialect import Tally
 from ruleroute.model.checks import CheckPlan
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
-from ruleroute_postgres.errors import doing, run_error
+from ruleroute_postgres.errors import doing
 from ruleroute_postgres.pipeline import writes
+from ruleroute_postgres.pipeline.blame import blame
 from ruleroute_postgres.pipeline.findings import STALE
 from ruleroute_postgres.pipeline.relations import INPUT, REJECTED, UNSETTLED, as_one_query, relations, tally
-from ruleroute_postgres.pipeline.rows import ROW, RULE, converted_columns, refuse_unassignable
+from ruleroute_postgres.pipeline.rows import ROW, RULE, refuse_unassignable
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
 from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.text import qualified, quote
@@ -73,7 +73,7 @@ class PostgresBatch:
                 for table, rule, count in self._evaluate() if scope.subjects else ():
                     self.counts[table][rule] = count
         except psycopg.Error as error:
-            raise self._blame(error) from error
+            raise blame(connection, scope.plan, error) from error
 
     def _evaluate(self) -> list[tuple[int, int, int]]:
         tallies = "\nUNION ALL ".join(tally(subject, self.scope) for subject in self.scope.subjects.values())
@@ -82,39 +82,6 @@ class PostgresBatch:
         for relation in self.relations:
             self.connection.execute(_create(relation))
         return self.connection.execute(tallies).fetchall()
-
-    def _blame(self, error: psycopg.Error) -> RunError:
-        """A failed scan does not say which of its expressions raised, so they are tried one at a time."""
-        if (error.sqlstate or "")[:2] not in ("0A", "21", "22", "2F", "42", "P0") or error.sqlstate == "42501":
-            return run_error("run the checks", error)
-        for check in self.scope.plan.tables:
-            for rules in [(), *((rule,) for rule in check.rules)]:
-                scope = Scope(
-                    replace(self.scope.plan, groups=((replace(check, table=replace(check.table, rules=rules)),),)),
-                    labelled=False,
-                )
-                subject, parts = scope.subjects[check.name], list(relations(scope))
-                if rules:
-                    action = f"run rule {rules[0].rule.name} ({rules[0].rule.place})"
-                    advice = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
-                    probes = [(action, advice, f"SELECT count(*) FROM {subject['found']}")]
-                else:
-                    advice = "Correct or remove that value in the source."
-                    probes = [
-                        (
-                            f"convert {check.table.source}.{c} for {check.name}",
-                            advice,
-                            f"SELECT count({quote(c)}) FROM {subject['rows']}",
-                        )
-                        for c in converted_columns(check)
-                    ]
-                for action, advice, query in probes:
-                    try:
-                        with self.connection.transaction():
-                            self.connection.execute(as_one_query(parts, query))
-                    except psycopg.Error as culprit:
-                        return run_error(action, culprit, advice)
-        return run_error("run the checks", error)
 
     def tally(self, table: TableName) -> Tally:
         subject = self.scope.subjects[table]
@@ -150,10 +117,8 @@ class PostgresBatch:
                 else:
                     inserted = self.connection.execute(writes.insert_together(group)).fetchall()[0]
                 for subject, number in zip(group, inserted, strict=True):
-                    counts[subject.check.name] = (
-                        number,
-                        self.connection.execute(writes.count_unchanged(subject)).fetchall()[0][0],
-                    )
+                    (unchanged,) = self.connection.execute(writes.count_unchanged(subject)).fetchall()[0]
+                    counts[subject.check.name] = number, unchanged
         return counts
 
     def record(self, results: Sequence[TableResult]) -> str | None:

@@ -133,8 +133,7 @@ columns = st.lists(some.one_of("a", "b", "name", "code"), min_size=1, max_size=2
 deferral = some.one_of("", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
 action = some.one_of("NO ACTION", "CASCADE", "SET NULL", "RESTRICT")
 nulls = some.one_of("", "NULLS NOT DISTINCT")
-# Without what a file and a catalog are known to spell differently.
-predicates = some.row_predicates.filter(lambda p: not any(word in p for word in ("SYMMETRIC", "TIMESTAMPTZ")))
+predicates = some.row_predicates
 changes = st.one_of(
     some.form("ALTER TABLE t ADD {} CHECK ({}) {}", names, predicates, some.one_of("", "NO INHERIT", "NOT VALID")),
     some.form("ALTER TABLE t ADD {} CHECK ({})", names, predicates),
@@ -171,7 +170,7 @@ def test_generated_schemas_make_the_round_trip(db, work):
             except (psycopg.errors.InvalidTableDefinition, psycopg.errors.InvalidObjectDefinition):
                 pass  # a second primary key, or an index on what is not immutable
         live = ruleroute.derive(db=db.url).text
-        if "SYMMETRIC" not in script:
+        if "SYMMETRIC" not in script and "TIMESTAMPTZ" not in script:  # which the server respells
             assert ruleroute.derive(ddl=work.write("schema.sql", script)).text == live
         lost, gained = round_trip(db, work)
         # pg_dump and restore would regroup nested ANDs and ORs just so.

@@ -9,9 +9,6 @@ _OURS = """
     WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema)'
       AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e' AND classid = 'pg_class'::regclass)"""
 
-# The round trip leaves out keys on partitioned tables, which cannot be compiled yet.
-_PLAIN = f"{_OURS} AND c.relkind = 'r' AND NOT c.relispartition"
-
 
 def catalog(db):
     """Every constraint and unique index with its name, and every mandatory column."""
@@ -27,14 +24,16 @@ def catalog(db):
 
 
 def strip(db):
+    """Parents first, since their partitions' copies go with them."""
     for query in (
         f"""SELECT format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I CASCADE', conrelid::regclass, conname)
-            FROM pg_constraint WHERE conislocal AND conparentid = 0 AND contype <> 'n'
-            AND (conrelid IN ({_PLAIN}) OR conrelid IN ({_OURS} AND c.relispartition) AND contype = 'f')""",
+            FROM pg_constraint WHERE conislocal AND conparentid = 0 AND contype <> 'n' AND conrelid IN ({_OURS})
+            ORDER BY coninhcount""",
         f"""SELECT format('DROP INDEX %s', indexrelid::regclass) FROM pg_index
-            WHERE indisunique AND indrelid IN ({_PLAIN})""",
+            WHERE indisunique AND indrelid IN ({_OURS}) AND indexrelid NOT IN (SELECT inhrelid FROM pg_inherits)""",
         f"""SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', attrelid::regclass, attname) FROM pg_attribute
-            WHERE attnum > 0 AND attnotnull AND attidentity = '' AND attrelid IN ({_PLAIN}) ORDER BY attrelid""",
+            WHERE attnum > 0 AND attnotnull AND attidentity = '' AND attrelid IN ({_OURS})
+            ORDER BY (SELECT count(*) FROM pg_partition_ancestors(attrelid)), attrelid""",
     ):
         for statement in db.column(query):
             db.run(statement)

@@ -105,14 +105,8 @@ def test_a_command_imports_only_what_it_needs(work, args, unwanted):
 
 def test_the_exported_names():
     assert sorted(ruleroute.__all__) == [
-        "InputError",
-        "RulerouteError",
-        "RunError",
-        "check",
-        "compile",
-        "derive",
-        "explain",
-        "load",
+        *("InputError", "RulerouteError", "RunError"),
+        *("apply", "check", "compile", "derive", "explain", "load", "plan", "revision"),
     ]
     assert all(callable(getattr(ruleroute, name)) for name in ruleroute.__all__)
 

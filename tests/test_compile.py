@@ -201,10 +201,11 @@ def test_a_file_that_someone_else_wrote_is_not_replaced(work):
     )
 
 
-def test_a_key_on_a_partitioned_table_is_refused_not_built_under_lock(work):
-    work.rules({"unique": "a"})
-    with pytest.raises(ruleroute.InputError, match="is partitioned"):
-        ruleroute.compile(ddl=work.write("schema.sql", "CREATE TABLE t (a int) PARTITION BY RANGE (a)"))
+def test_a_key_without_the_partitioning_column_stays_in_the_pipeline(work):
+    ddl = "CREATE TABLE t (a int, b int) PARTITION BY RANGE (a)"
+    without, whole = work.routed({"unique": "b"}, {"unique": ["b", "a"]}, ddl=ddl)
+    assert (without.route, whole.route) == ("pipeline", "unique")
+    assert "is partitioned by a" in without.reason
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,12 @@ def test_postgres_live_gives_the_same_as_the_file_and_makes_the_round_trip(corpu
     load(db, work, corpus, name)
     from_file, live = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name]), ruleroute.derive(db=db.url)
     assert live == from_file
+    work.write("derived.yml", live.text)
+    unproven = db.column("SELECT conname FROM pg_constraint WHERE NOT convalidated ORDER BY 1")
+    for start in ({"db": db.url}, {"ddl": corpus / "postgres" / POSTGRES[name]}):
+        planned = ruleroute.plan("derived.yml", **start)
+        assert sorted((step.phase, step.rule) for step in planned.steps) == [("validate", n) for n in unproven]
+        assert planned.conflicts == ()
     lost, gained = round_trip(db, work, **({"db": db.url} if name == "pagila" else {}))
     clocks = ["CK_Employee_BirthDate", "CK_Employee_HireDate"] if name == "adventureworks" else []
     assert (sorted(constraint for _, constraint, _ in lost), gained) == (clocks, set())
@@ -100,6 +106,10 @@ def test_sql_server_files_give_their_counts(corpus, work, name):
         assert len(routed) == derived.added
         kept_out = [rule.rule_class for rule in routed if rule.route == "pipeline"]
         assert kept_out == ["temporal"] * {"adventureworks": 2, "northwind-utf16": 1}.get(name, 0)
+    planned = ruleroute.plan(**options)
+    # Of Northwind's untrusted constraints, one reads the clock.
+    assert [step.phase for step in planned.steps] == ["validate"] * max(derived.counts["not_valid"] - 1, 0)
+    assert planned.conflicts == ()
     assert ruleroute.derive(out="ruleroute.yml", merge=True, **options).added == 0
 
 

@@ -65,8 +65,10 @@ def test_the_demo_tells_its_story_whatever_the_environment_names(work):
     story = [
         "7 rows = 3 inserted + 4 rejected",
         "11 findings (8 E, 1 W, 2 I)",
+        "rule adult waits: 1 old row breaks it",
         'violates check constraint "ck_customer_adult"',
-        "is violated by some row",
+        "1 row moved into quarantine",
+        "remove ck_customer_adult",
         "7 rows = 1 inserted + 2 unchanged + 4 rejected",
     ]
     assert sorted(story, key=done.stdout.index) == story

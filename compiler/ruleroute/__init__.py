@@ -4,10 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ruleroute.api import check, compile, derive, explain, load
+    from ruleroute.api import apply, check, compile, derive, explain, load, plan, revision
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
 
-__all__ = ["InputError", "RulerouteError", "RunError", "check", "compile", "derive", "explain", "load"]
+__all__ = [
+    "InputError",
+    "RulerouteError",
+    "RunError",
+    "apply",
+    "check",
+    "compile",
+    "derive",
+    "explain",
+    "load",
+    "plan",
+    "revision",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -1,24 +1,35 @@
 """The commands as functions. docs/python.md describes them."""
 
-from collections.abc import Sequence
-from os import PathLike
+from collections.abc import Callable, Sequence
+from os import PathLike, fspath
 from pathlib import Path
 
 from ruleroute.ddl import Ddl
 from ruleroute.deriving.derive import Choice, derive_rules
 from ruleroute.diagnostics import Place, refusal
+from ruleroute.dialect import Patience
 from ruleroute.files import replace_file
 from ruleroute.gate import run_gate
-from ruleroute.model.results import Compilation, Derivation, ExplainedRule, Explanation, Run
-from ruleroute.model.steps import Mark, Phase
+from ruleroute.migrating.applying import apply_plan, declined
+from ruleroute.migrating.review import Review
+from ruleroute.model.results import (
+    Application,
+    Compilation,
+    Derivation,
+    ExplainedRule,
+    Explanation,
+    Plan,
+    Revisions,
+    Run,
+)
+from ruleroute.model.steps import Script
 from ruleroute.planning.checks import plan_checks, warn_of_appending
-from ruleroute.planning.rollout import plan_rollout
-from ruleroute.project import open_project
+from ruleroute.project import Project, open_project
 from ruleroute.scripts import write_scripts
 
 StrPath = str | PathLike[str]
 
-_SCRIPTS = {"constraints.sql": Phase.GUARD, "validate.sql": Phase.VALIDATE, "rollback.sql": Phase.DROP}
+_LONGEST_WAIT = 7 * 24 * 3600
 
 
 def explain(
@@ -57,29 +68,120 @@ def compile(
     out: StrPath | None = None,
     db: str | None = None,
     ddl: StrPath | Sequence[StrPath] = (),
+    from_rules: StrPath | None = None,
+    allow_drop: str | Sequence[str] = (),
     dialect: str | None = None,
     ddl_dialect: str | None = None,
     encoding: str | None = None,
     keep_going: bool = False,
 ) -> Compilation:
     """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
-    with open_project(Path(rules), db, Ddl(_paths(ddl), ddl_dialect, encoding, keep_going), dialect) as project:
-        engine, found = project.engine, project.found
-        rollout = plan_rollout(project.tables, project.schema, engine, found)
-        checks = plan_checks(project.tables, project.schema, found)
-        found.raise_errors()
-        files = {name: engine.script(phase, rollout.of(phase)) for name, phase in _SCRIPTS.items()}
-        files["checks.sql"] = engine.checks_script(checks)
+    source = Ddl(_paths(ddl), ddl_dialect, encoding, keep_going)
+    with open_project(Path(rules), db, source, dialect, purpose="plan", older=_text(from_rules)) as project:
+        checks = plan_checks(project.tables, project.schema, project.found)
+        migration = project.plan(_texts(allow_drop))
+        order, changes = migration.order, migration.changes
+        steps = {
+            Script.CONSTRAINTS: order.first.steps,
+            Script.VALIDATE: order.second.steps,
+            Script.ROLLBACK: order.rollback,
+        }
+        files = {str(name): migration.engine.script(name, listed) for name, listed in steps.items()}
+        files["checks.sql"] = project.engine.checks_script(checks)
+    migration.warn_of_hazards(project.found)
     if out is not None:
-        applied = {Mark.rollout_of(mark) for table in project.schema.tables.values() for mark, _ in table.marks}
-        write_scripts(Path(out), files, filter(None, applied), found)
+        write_scripts(Path(out), files, {e.mark.rollout for e in changes.claimed if e.mark}, project.found)
     return Compilation(
-        dialect=engine.name,
+        dialect=project.engine.name,
         files=files,
-        constraints=rollout.constraints,
-        already_enforced=rollout.already_enforced,
+        constraints=len(changes.additions) + len(changes.validations),
+        already_enforced=changes.already_enforced,
+        dropped=len(changes.drops),
         warnings=project.warnings,
     )
+
+
+def plan(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    db: str | None = None,
+    ddl: StrPath | Sequence[StrPath] = (),
+    from_rules: StrPath | None = None,
+    allow_drop: str | Sequence[str] = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
+    count: bool = True,
+) -> Plan:
+    """List the steps from a database, DDL or older rules to these rules. Nothing is written."""
+    source = Ddl(_paths(ddl), ddl_dialect, encoding, keep_going)
+    with open_project(Path(rules), db, source, dialect, purpose="plan", older=_text(from_rules)) as project:
+        _require_start(project, from_rules)
+        return Review.of(project, project.plan(_texts(allow_drop)), count=count).plan
+
+
+def apply(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    db: str,
+    from_rules: StrPath | None = None,
+    allow_drop: str | Sequence[str] = (),
+    count: bool = True,
+    quarantine: bool = False,
+    store_schema: str = "ruleroute",
+    lock_timeout: float = 0.5,
+    max_wait: float = 30,
+    confirm: Callable[[Plan], bool] = lambda plan: True,
+    progress: Callable[[str], None] = lambda line: None,
+) -> Application:
+    """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
+    if not (0 < lock_timeout <= _LONGEST_WAIT and 0 <= max_wait <= _LONGEST_WAIT):
+        raise refusal("a wait must be above 0, and a week at most", remedy="The usual lock timeout is 0.5 s.")
+    with open_project(Path(rules), db, Ddl(), purpose="apply", older=_text(from_rules)) as project:
+        if project.session is None:
+            raise refusal("apply needs a database", remedy="Give its URL as `db`.")
+        review = Review.of(project, project.plan(_texts(allow_drop)), count=count)
+        if not confirm(review.plan):
+            return declined(review)
+        return apply_plan(
+            review, project.session, Patience(lock_timeout, max_wait), store_schema if quarantine else None, progress
+        )
+
+
+def revision(
+    rules: StrPath = "ruleroute.yml",
+    *,
+    message: str,
+    config: StrPath = "alembic.ini",
+    section: str = "alembic",
+    head: str = "head",
+    db: str | None = None,
+    ddl: StrPath | Sequence[StrPath] = (),
+    from_rules: StrPath | None = None,
+    allow_drop: str | Sequence[str] = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
+) -> Revisions:
+    """Write the plan into an Alembic project: one revision that guards, and one that validates."""
+    from ruleroute.revisions.writing import AlembicProject  # the other commands do without SQLAlchemy
+
+    alembic = AlembicProject.open(Path(config), section, head)
+    source = Ddl(_paths(ddl), ddl_dialect, encoding, keep_going)
+    with open_project(Path(rules), db, source, dialect, purpose="plan", older=_text(from_rules)) as project:
+        _require_start(project, from_rules)
+        migration = project.plan(_texts(allow_drop))
+    migration.warn_of_hazards(project.found)
+    written = alembic.write(migration, message, project.found)
+    return Revisions(revisions=written, conflicts=tuple(migration.changes.conflicts), warnings=project.warnings)
+
+
+def _require_start(project: Project, from_rules: StrPath | None) -> None:
+    if project.schema.origin == "none" and from_rules is None:
+        remedy = "Give --db URL, --ddl PATH, or older rules: --from FILE or --from git:HEAD."
+        raise refusal("there is nothing to compare the rules with", remedy=remedy)
 
 
 def derive(
@@ -144,11 +246,15 @@ def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: 
                 remedy = "Add `source: staging.table` to say where its rows come from."
                 project.found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
         project.require_sources(tables)
-        plan = plan_checks(tables, project.schema, project.found)
+        checks = plan_checks(tables, project.schema, project.found)
         if command == "load":
-            warn_of_appending(plan, project.found)
+            warn_of_appending(checks, project.found)
         project.found.raise_errors()
-        return run_gate(project.session, plan, command, store, project.warnings)
+        return run_gate(project.session, checks, command, store, project.warnings)
+
+
+def _text(path: StrPath | None) -> str | None:
+    return None if path is None else fspath(path)
 
 
 def _texts(texts: str | Sequence[str]) -> Sequence[str]:

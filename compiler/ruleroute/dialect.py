@@ -16,7 +16,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import Behaviour, RoutedRule
 from ruleroute.model.schema import Schema, Table
-from ruleroute.model.steps import Addition, Phase, Step
+from ruleroute.model.steps import Addition, Block, Existing, Procedure, Removal, Renaming, Script, Step
 
 # The dialect of a rule file that names none.
 DEFAULT = "postgres"
@@ -47,6 +47,37 @@ class Language(Protocol):
     def tidy(self, expression: Expression, table: Table, schema: Schema) -> Expression:
         """The same meaning as a person would write it, without the casts and brackets that a catalog adds."""
 
+    def outline(self, expression: Expression, table: Table, schema: Schema) -> Node | None:
+        """The tree without all that a catalog may spell in another way; None if there is no telling what that is."""
+
+
+class Rollout(Protocol):
+    """How an engine changes the constraints of one schema. Every step can be run again."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def add(self, addition: Addition) -> Procedure:
+        """Raises SqlError if it cannot be done."""
+
+    def validate(self, existing: Existing) -> list[Step]: ...
+
+    def rename(self, renaming: Renaming) -> list[Step]: ...
+
+    def remove(self, removal: Removal) -> list[Step]: ...
+
+    def cannot_remove(self, existing: Existing) -> str | None: ...
+
+    def names_clash(self, one: Condition, other: Condition) -> bool:
+        """Whether two such constraints of one table need different names."""
+
+    def sql(self, step: Step) -> str:
+        """As a plan shows it and `apply` runs it, once `when` has been found true."""
+
+    def script(self, script: Script, steps: Sequence[Step]) -> str: ...
+
+    def blocks(self, steps: Sequence[Step]) -> list[Block]: ...
+
 
 @dataclass(frozen=True, slots=True)
 class Tally:
@@ -76,11 +107,68 @@ class Batch(Protocol):
         """Store results and findings and write the counters; give a query for the findings."""
 
 
+@dataclass(frozen=True, slots=True)
+class Offenders:
+    """The old rows that a new constraint refuses."""
+
+    # None if they cannot be counted, for the reason in `trouble`.
+    count: int | None
+    query: str
+    trouble: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    """In seconds: how long one attempt at a step may hold up other sessions, and how long to keep trying."""
+
+    lock_timeout: float
+    max_wait: float
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    rows: Mapping[Addition, int]
+    # Why the rows that the others refuse have stayed.
+    refused: Mapping[Addition, str]
+    query: str
+
+
+class OldRowsError(Exception):
+    """A step failed because of rows that are in the table. It has left nothing behind."""
+
+
+class Migrator(Protocol):
+    """Changes a live schema."""
+
+    def run(self, step: Step) -> None:
+        """Raises OldRowsError."""
+
+    def quarantine(self, additions: Sequence[Addition], planned: Sequence[Addition], store: str) -> Moved:
+        """Move the rows that these refuse, in one transaction. No reference among `planned` may lose its parent."""
+
+
 class Session(Protocol):
     """A connection. Whatever goes wrong on it is raised as RunError."""
 
-    def read_schema(self, wanted: Callable[[TableName], bool]) -> Schema:
-        """Only the wanted tables, and those that they inherit from, are read in detail."""
+    def read_schema(self, wanted: Callable[[TableName], bool], *, related: bool = False) -> Schema:
+        """Only the wanted tables, and those that they inherit from, are read in detail.
+
+        With `related`, so are their partitions and children, and the tables that refer to any of them.
+        """
+
+    def restate(
+        self, table: Table, condition: Condition, where: Expression | None
+    ) -> tuple[Condition, Expression | None] | None:
+        """As the server understands it, if it can say."""
+
+    def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]: ...
+
+    def exclude_other_migrations(self) -> None:
+        """Until the connection ends. Raises RunError if another one is under way."""
+
+    def migrate(
+        self, schema: Schema, patience: Patience, report: Callable[[str], None]
+    ) -> AbstractContextManager[Migrator]: ...
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         """Have the server read the rules' SQL without running it, and say what it refuses."""
@@ -126,10 +214,7 @@ class Dialect(Protocol):
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
         """Whether a foreign key may point at this unconditional key."""
 
-    def steps(self, addition: Addition, schema: Schema) -> list[Step]:
-        """How to add the constraint and how to take it away again, each phase in running order."""
-
-    def script(self, phase: Phase, steps: Sequence[Step]) -> str: ...
+    def rollout(self, schema: Schema) -> Rollout: ...
 
     def checks_script(self, plan: CheckPlan) -> str: ...
 
@@ -149,6 +234,10 @@ def named(name: str, place: Place | None = None) -> Dialect:
     if name not in installed():
         raise refusal(f"unknown dialect {name!r}", place, f"Write {' or '.join(installed())}.")
     return installed()[name]
+
+
+def ambient_url() -> str | None:
+    return next(filter(None, (engine.ambient_url() for engine in installed().values())), None)
 
 
 def for_url(url: str) -> Dialect:

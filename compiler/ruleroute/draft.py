@@ -22,8 +22,12 @@ class DraftTable:
     name: TableName
     columns: dict[str, Column] = field(default_factory=dict)
     constraints: list[Constraint] = field(default_factory=list)
-    partitioned: bool = False
+    partition_key: tuple[str | None, ...] = ()
     children: list["DraftTable"] = field(default_factory=list)
+
+    @property
+    def partitioned(self) -> bool:
+        return bool(self.partition_key)
 
     def family(self) -> Iterator["DraftTable"]:
         """The table and all that inherit from it or are its partitions."""
@@ -66,6 +70,7 @@ class Draft:
                 tuple(table.constraints),
                 "partitioned" if table.partitioned else "parent" if table.children else "table",
                 parents.get(name, ()),
+                partition_key=table.partition_key,
             )
             for name, table in self.tables.items()
         }
@@ -107,6 +112,7 @@ class Draft:
 
         for member in table.family():
             member.columns = {column(name): replace(c, name=column(name)) for name, c in member.columns.items()}
+            member.partition_key = tuple(name and column(name) for name in member.partition_key)
             member.constraints = [
                 replace(
                     constraint,

@@ -49,10 +49,16 @@ def read_text(path: Path, max_bytes: int, code_page: Callable[[bytes], str | Non
             data = stream.read(max_bytes + 1)
     except OSError as error:
         raise refusal(f"cannot read the file: {error.strerror}", Place(str(path))) from None
+    return decoded(str(path), data, max_bytes, code_page)
+
+
+def decoded(
+    name: str, data: bytes, max_bytes: int, code_page: Callable[[bytes], str | None] = lambda data: None
+) -> TextFile:
     if len(data) > max_bytes:
         raise refusal(
             f"the file is larger than the limit of {max_bytes >> 20} MB",
-            Place(str(path)),
+            Place(name),
             "Split it into several files and name their folder.",
         )
     encoding = _encoding(data)
@@ -62,10 +68,10 @@ def read_text(path: Path, max_bytes: int, code_page: Callable[[bytes], str | Non
         saved = data.decode(encoding)
         newline = "\r\n" if "\r\n" in saved else "\n"
         text = re.sub(r"\r\n?", "\n", saved).lstrip("\ufeff")
-        file = TextFile(str(path), text, encoding, newline, saved.startswith("\ufeff"))
+        file = TextFile(name, text, encoding, newline, saved.startswith("\ufeff"))
     except UnicodeDecodeError as error:
         before = data[: error.start].decode(encoding, "replace")
-        place = TextFile(str(path), data.decode(encoding, "replace")).place(len(before))
+        place = TextFile(name, data.decode(encoding, "replace")).place(len(before))
         raise refusal(
             f"byte 0x{data[error.start]:02X} is not valid {encoding.upper()}",
             place,

@@ -1,9 +1,10 @@
 """Opens what every command starts from: the rules, routed against the best schema at hand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema
@@ -15,8 +16,11 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet
 from ruleroute.model.schema import Schema
+from ruleroute.planning.matching import Matcher
+from ruleroute.planning.rollout import Migration, plan_rollout
 from ruleroute.routing.lookup import unknown_table
 from ruleroute.routing.router import route_rules
+from ruleroute.rulefile.older import read_older
 from ruleroute.rulefile.reader import read_rule_set
 
 
@@ -28,6 +32,13 @@ class Project:
     tables: Sequence[RoutedTable]
     session: Session | None
     found: Diagnostics
+    older: Sequence[RoutedTable]
+    matcher: Matcher
+
+    def plan(self, allow_drop: Sequence[str]) -> Migration:
+        migration = plan_rollout(self.tables, self.older, self.matcher, allow_drop, self.found)
+        self.found.raise_errors()
+        return migration
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -63,22 +74,38 @@ class Project:
 
 
 @contextmanager
-def open_project(rules: Path, db: str | None, ddl: Ddl, dialect: str | None = None) -> Iterator[Project]:
-    """Raises InputError with every fault of the rules, those that only the schema shows included."""
+def open_project(
+    rules: Path,
+    db: str | None,
+    ddl: Ddl,
+    dialect: str | None = None,
+    *,
+    purpose: Literal["read", "plan", "apply"] = "read",
+    older: str | None = None,
+    amend: Callable[[Schema, Dialect], Schema] = lambda schema, engine: schema,
+) -> Iterator[Project]:
+    """Raises InputError with every fault of the rules, those that only the schema shows included.
+
+    `amend` adds what the schema is about to gain by other means.
+    """
     found = Diagnostics()
     chosen = chosen_engine(db, dialect)
     rule_set = read_rule_set(rules, chosen, found)
     written_in = dialects.named(rule_set.dialect)
-    engine = chosen or written_in
+    engine = reader = chosen or written_in
     with ExitStack() as stack:
         session = None
         try:
+            old_set = read_older(older, rules, engine, found) if older is not None else RuleSet(written_in.name, ())
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
-                schema = session.read_schema(_tables_named(rule_set, engine).__contains__)
+                if purpose == "apply":
+                    session.exclude_other_migrations()
+                named = _tables_named(rule_set, engine) | _tables_named(old_set, engine)
+                actual = session.read_schema(named.__contains__, related=purpose != "read")
             else:
                 reader = dialects.named(ddl.dialect) if ddl.dialect else engine
-                schema = read_schema(
+                actual = read_schema(
                     replace(ddl, paths=ddl.paths or rule_set.ddl), reader, engine.default_schema, found
                 )
         except InputError as error:
@@ -87,14 +114,28 @@ def open_project(rules: Path, db: str | None, ddl: Ddl, dialect: str | None = No
         except RunError:
             found.raise_errors()  # a faulty rule file is the first thing to fix
             raise
+        schema = amend(actual, engine)
         tables = route_rules(rule_set, schema, written_in, engine, found)
         for table in tables:
-            if session and table.name in schema.tables:
+            if session and table.name in actual.tables and schema is actual:
                 found.add(*session.verify(table.name, table.rules))
         if caveat := engine.caveat(written_in):
             found.warn(caveat)
         found.raise_errors()
-        yield Project(written_in, engine, schema, tables, session, found)
+        # An older rule that no longer fits the schema has lost its constraint along with its column.
+        old_tables = route_rules(old_set, schema, dialects.named(old_set.dialect), engine, Diagnostics())
+        translated = {written_in.name, old_set.dialect} != {engine.name}
+        matcher = Matcher(schema if reader is engine else _bare(schema), engine, session, translated)
+        yield Project(written_in, engine, schema, tables, session, found, old_tables, matcher)
+
+
+def _bare(schema: Schema) -> Schema:
+    """Another engine's DDL gives the types, but says nothing of which constraints this one has."""
+    tables = {
+        name: replace(table, constraints=(), columns={n: replace(c, not_null=False) for n, c in table.columns.items()})
+        for name, table in schema.tables.items()
+    }
+    return replace(schema, tables=tables)
 
 
 def chosen_engine(db: str | None, dialect: str | None) -> Dialect | None:

@@ -34,6 +34,11 @@ def violation(condition: NotNull | Predicate, where: Expression | None, table: T
     return f"({assertion(condition, where, table)}) IS FALSE"
 
 
+def own_rows(name: TableName, table: Table | None) -> str:
+    """The rows that a table's keys cover: not those of tables that inherit from it."""
+    return "ONLY " * (table is not None and table.kind == "parent") + qualified(name)
+
+
 def joins(key: ForeignKey, table: TableName, schema: Schema, child: str, parent: str) -> str:
     """As a foreign key compares: in the parent's type and collation."""
     library, own, theirs = library_of(schema), schema.tables.get(table), schema.tables.get(key.parent)

@@ -59,34 +59,31 @@ def tell() -> None:
         story.console.print(RULES)
         story.ruleroute("explain")
 
-        story.say("2. The E rules become constraints on the target.")
-        story.roll_out("v1")
-        story.psql("-f", "v1/validate.sql")
-        story.psql("-c", "\\d core.customer")
+        story.say("2. The E rules become constraints on the target, without blocking it.")
+        story.ruleroute("apply", "--yes")
+        story.psql("\\d core.customer")
 
         story.say("3. Every rule runs on the incoming rows. The good ones load, and the bad ones are counted.")
         story.ruleroute("load")
-        story.psql("-c", "SELECT * FROM staging.customer ORDER BY 1")
-        story.psql("-c", "SELECT * FROM core.customer ORDER BY 1")
+        story.psql("SELECT * FROM staging.customer ORDER BY 1")
+        story.psql("SELECT * FROM core.customer ORDER BY 1")
 
         story.say("4. Promote the rule adult to `severity: E`. The findings are the same, but row 3 is now rejected.")
         story.write_rules(_PROMOTED)
         story.ruleroute("check", expect=1)
 
-        story.say("5. Its CHECK is added without a scan, and refuses a new 16-year-old at once.")
-        story.roll_out("v2")
-        story.psql("-c", _SIXTEEN, expect=1)
+        story.say("5. Its CHECK refuses a new 16-year-old at once. Validation waits for the 17-year-old in the target.")
+        story.ruleroute("apply", "--yes", expect=1)
+        story.psql(_SIXTEEN, expect=1)
 
-        story.say("6. Validation waits until the 17-year-old in the target is dealt with.")
-        story.psql("-f", "v2/validate.sql", expect=3)
-        story.psql("-c", "DELETE FROM core.customer WHERE age < 18")
-        story.psql("-f", "v2/validate.sql")
-        story.psql("-c", "\\d core.customer")
+        story.say("6. Once that row is dealt with, here by moving it aside, the same command finishes.")
+        story.ruleroute("apply", "--yes", "--quarantine")
+        story.psql("\\d core.customer")
 
-        story.say("7. Demote it to W again. The rollback removes that CHECK and nothing else, and row 3 loads.")
+        story.say("7. Demote it to W again. That CHECK goes, nothing else does, and row 3 loads.")
         story.write_rules(RULES)
-        story.psql("-f", "v2/rollback.sql")
-        story.psql("-c", "\\d core.customer")
+        story.ruleroute("apply", "--yes")
+        story.psql("\\d core.customer")
         story.ruleroute("load")
     story.say("The throw-away server is gone. To start on your own tables, save step 1 as ruleroute.yml.")
 
@@ -105,20 +102,18 @@ class _Story:
     def write_rules(self, text: str) -> None:
         (self.folder / "ruleroute.yml").write_text(text)
 
-    def roll_out(self, name: str) -> None:
-        self.ruleroute("compile", "--out", name)
-        self.psql("-f", f"{name}/constraints.sql")
-
     def ruleroute(self, *args: str, expect: int = 0) -> None:
         self.console.print(f"$ ruleroute {' '.join(args)}", style="cyan")
         self.run([sys.executable, "-m", "ruleroute", *args], expect)
         self.console.print()
 
-    def psql(self, flag: str, value: str, expect: int = 0) -> None:
-        self.console.print(f'$ psql -c "{value}"' if flag == "-c" else f"$ psql -f {value}", style="cyan")
-        options = ["-X", "-q", "-P", "pager=off", "-P", "null=NULL", "-v", "SHOW_CONTEXT=never"]
-        self.run([self.server.bin / "psql", *options, flag, value, self.server.url()], expect)
-        if not value.startswith(("SELECT", "\\")):
+    def psql(self, sql: str, expect: int = 0) -> None:
+        self.console.print(f'$ psql -c "{sql}"', style="cyan")
+        self.run(
+            [self.server.bin / "psql", "-X", "-q", "-P", "pager=off", "-P", "null=NULL", "-c", sql, self.server.url()],
+            expect,
+        )
+        if not sql.startswith(("SELECT", "\\")):
             self.console.print()
 
     def run(self, command: list[str | Path], expect: int = 0) -> None:

@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect, Language, Session
+from ruleroute.dialect import Dialect, Language, Rollout, Session
 from ruleroute.files import TextFile
 from ruleroute.model.checks import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Addition, Phase, Step
 from ruleroute_postgres.language.language import PostgresLanguage
 from ruleroute_postgres.pipeline.script import checks_script
 from ruleroute_postgres.rollout import limits
-from ruleroute_postgres.rollout.script import script
-from ruleroute_postgres.rollout.steps import steps_for
+from ruleroute_postgres.rollout.rollout import PostgresRollout
 from ruleroute_postgres.schema.ddl import declared_encoding, read_ddl
 from ruleroute_postgres.text import fits
 
@@ -60,11 +58,8 @@ class Postgres(Dialect):
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
         return key.deferrable is None
 
-    def steps(self, addition: Addition, schema: Schema) -> list[Step]:
-        return steps_for(addition, schema)
-
-    def script(self, phase: Phase, steps: Sequence[Step]) -> str:
-        return script(phase, steps)
+    def rollout(self, schema: Schema) -> Rollout:
+        return PostgresRollout(schema)
 
     def checks_script(self, plan: CheckPlan) -> str:
         return checks_script(plan)

@@ -2,26 +2,40 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
-from ruleroute.dialect import Batch
+from ruleroute.dialect import Batch, Migrator, Offenders, Patience
 from ruleroute.model.checks import CheckPlan
-from ruleroute.model.conditions import Exclusion, ForeignKey, Unique, expressions_of
-from ruleroute.model.expression import SqlError
+from ruleroute.model.conditions import (
+    Condition,
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Predicate,
+    Unique,
+    expressions_of,
+    with_expressions,
+)
+from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.schema import Schema
-from ruleroute_postgres.conditions import joins, with_tables
+from ruleroute.model.schema import Schema, Table
+from ruleroute.model.steps import Addition
+from ruleroute_postgres.conditions import assertion, joins, with_tables
 from ruleroute_postgres.errors import describe, doing
+from ruleroute_postgres.language.parser import parse_expression
+from ruleroute_postgres.migrating import migrator
+from ruleroute_postgres.migrating.offenders import count_offenders
 from ruleroute_postgres.pipeline.run import run_plan
 from ruleroute_postgres.schema.catalog import read_catalog
-from ruleroute_postgres.text import literal, qualified
+from ruleroute_postgres.text import literal, qualified, quote
 
 OLDEST_VERSION = 15
 LOCK_TIMEOUT = "30s"
@@ -43,21 +57,25 @@ def connect(url: str) -> Iterator["PostgresSession"]:
         raise refusal("the database URL cannot be read", remedy=remedy) from None
     options.setdefault("connect_timeout", os.environ.get("PGCONNECT_TIMEOUT", CONNECT_TIMEOUT))
     options |= {"client_encoding": "UTF8", "fallback_application_name": "ruleroute"}
-    try:
-        # Nothing is prepared, and every setting is local to a transaction, so a pooler may stand between.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
-    except psycopg.Error as error:
-        said = _ENCODE_IT if ambiguous else describe(error).removeprefix("connection failed: ")
-        raise RunError(f"could not connect to the database: {said}") from None
-    with connection:
+
+    def open_connection() -> psycopg.Connection[Any]:
+        try:
+            # Nothing is prepared, and only `apply` keeps settings between transactions, so a pooler may stand between.
+            return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        except psycopg.Error as error:
+            said = _ENCODE_IT if ambiguous else describe(error).removeprefix("connection failed: ")
+            raise RunError(f"could not connect to the database: {said}") from None
+
+    with open_connection() as connection:
         if (version := connection.info.server_version // 10000) < OLDEST_VERSION:
             raise RunError(f"this is PostgreSQL {version}; ruleroute needs {OLDEST_VERSION} or later")
-        yield PostgresSession(connection)
+        yield PostgresSession(connection, open_connection)
 
 
 class PostgresSession:
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], reconnect: Callable[[], psycopg.Connection[Any]]) -> None:
         self.connection = connection
+        self.reconnect = reconnect
         with doing("read the session's settings"):
             (timeout,) = connection.execute("SHOW lock_timeout").fetchall()[0]
         self.settings = (
@@ -71,9 +89,47 @@ class PostgresSession:
             self.connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {self.settings}")
             yield
 
-    def read_schema(self, wanted: Callable[[TableName], bool]) -> Schema:
+    def read_schema(self, wanted: Callable[[TableName], bool], *, related: bool = False) -> Schema:
         with self._reading("read the catalog"):
-            return read_catalog(self.connection, wanted)
+            return read_catalog(self.connection, wanted, related=related)
+
+    def restate(
+        self, table: Table, condition: Condition, where: Expression | None
+    ) -> tuple[Condition, Expression | None] | None:
+        if isinstance(condition, NotNull | Predicate):
+            condition, where = Predicate(parse_expression(assertion(condition, where, table)), fails_on=False), None
+        try:
+            with self._reading(f"compare the constraints of {table.name}"):
+                restate = partial(self._explained, table.name)
+                return with_expressions(condition, restate), where and restate(where)
+        except SqlError:
+            return None
+
+    def _explained(self, table: TableName, expression: Expression) -> Expression:
+        """A plan prints an expression in one form, and needs no right to the table. In WHERE it would be simplified."""
+        rows = f"unnest(NULL::{qualified(table)}[]) AS {quote(table.name)}"
+        try:
+            cursor = self.connection.execute(
+                f"EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) SELECT ({expression.sql}) FROM {rows}"
+            )
+        except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
+            raise SqlError(describe(error)) from None
+        return parse_expression(cursor.fetchall()[0][0][0]["Plan"]["Output"][0])
+
+    def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]:
+        found: dict[Addition, Offenders] = {}
+        for table in dict.fromkeys(addition.table for addition in additions):
+            with self._reading(f"count the rows of {table}"):
+                found |= count_offenders(self.connection, [a for a in additions if a.table == table], schema)
+        return found
+
+    def exclude_other_migrations(self) -> None:
+        migrator.exclude_others(self.connection)
+
+    def migrate(
+        self, schema: Schema, patience: Patience, report: Callable[[str], None]
+    ) -> AbstractContextManager[Migrator]:
+        return migrator.migrate(self.connection, self.reconnect, schema, patience, report)
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         with self._reading(f"verify the rules of {table}"):

@@ -5,14 +5,13 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, refusal
-from ruleroute.dialect import Dialect, Language, Session
+from ruleroute.dialect import Dialect, Language, Rollout, Session
 from ruleroute.files import TextFile
 from ruleroute.model.checks import CheckPlan
 from ruleroute.model.conditions import Condition, Exclusion, Unique
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Addition, Phase, Step
 from ruleroute_sqlserver import rollout
 from ruleroute_sqlserver.checks import checks_script
 from ruleroute_sqlserver.language import TransactSql
@@ -64,11 +63,8 @@ class SqlServer(Dialect):
         # Any other key becomes a filtered index.
         return key.deferrable is None and (mandatory or key.nulls_equal)
 
-    def steps(self, addition: Addition, schema: Schema) -> list[Step]:
-        return rollout.steps_for(addition)
-
-    def script(self, phase: Phase, steps: Sequence[Step]) -> str:
-        return rollout.script(phase, steps)
+    def rollout(self, schema: Schema) -> Rollout:
+        return rollout.SqlServerRollout(schema)
 
     def checks_script(self, plan: CheckPlan) -> str:
         return checks_script(plan)

@@ -44,6 +44,14 @@ class TransactSql:
 
         return tidy(expression)
 
+    def outline(self, expression: Expression, table: Table, schema: Schema) -> Node | None:
+        """The catalog keeps constants as they were written, but restates functions: CAST comes back as CONVERT."""
+        return (
+            None
+            if any(node.op in (Op.CALL, Op.SPECIAL, Op.CASE) for node in expression.tree.walk())
+            else expression.tree
+        )
+
     def name_key(self, name: str) -> str:
         return name.lower()
 

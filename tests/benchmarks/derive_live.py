@@ -1,8 +1,6 @@
 """Times `ruleroute derive` against SQLAlchemy's reflection of the same database, both as whole processes.
 
-    python tests/benchmarks/derive_live.py DUMP.sql
-
-It needs SQLAlchemy, which the extra `bench` brings.
+python tests/benchmarks/derive_live.py DUMP.sql
 """
 
 import os

@@ -5,22 +5,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ruleroute.comparing.comparer import Comparer
 from ruleroute.deriving import writing
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import Section
 from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile
-from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique, meaning, with_expressions
-from ruleroute.model.expression import Expression, Node, Op, negate, unbound
+from ruleroute.model.conditions import Condition, NotNull, Unique
+from ruleroute.model.expression import Expression
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, Severity
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Schema
 from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.document import Entries, Items, Value, read_document
 from ruleroute.rulefile.reader import read_files
-
-_OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "=": "<>", "<>": "="}
 
 
 def merge(
@@ -77,7 +76,12 @@ def _missing(
     entries: Sequence[Entry], existing: RoutedTable, schema: Schema, dialect: Dialect, found: Diagnostics
 ) -> list[Entry]:
     table = schema.tables[existing.name]
-    by_meaning = {_meaning(r.condition, r.where, table, schema, dialect): r for r in existing.rules}
+    comparer = Comparer(table, schema, dialect.language)
+
+    def meaning(condition: Condition, where: Expression | None) -> object:
+        return comparer.meaning(condition, where).tidied, isinstance(condition, Unique) and condition.primary
+
+    by_meaning = {meaning(rule.condition, rule.where): rule for rule in existing.rules}
     by_name = {name: r for r in existing.rules if (name := r.rule.constraint or r.constraint_name)}
     keys = [r for r in existing.rules if isinstance(r.condition, Unique) and r.condition.primary]
     implied = {NotNull(column) for key in keys if key.rule.severity is Severity.ERROR for column in key.reads.columns}
@@ -85,7 +89,7 @@ def _missing(
     for entry in entries:
         new = []
         for condition in (condition for condition in entry.conditions if condition not in implied):
-            same = by_meaning.get(_meaning(condition, entry.where, table, schema, dialect))
+            same = by_meaning.get(meaning(condition, entry.where))
             rival = by_name.get(entry.constraint or "") or next(
                 (k for k in keys if "primary_key" in entry.settings), None
             )
@@ -113,38 +117,6 @@ def _missing(
 
 def _actions(condition: Condition) -> tuple[object, ...]:
     return tuple(getattr(condition, name, None) for name in ("on_delete", "on_update", "deferrable"))
-
-
-def _meaning(condition: Condition, where: Expression | None, table: Table, schema: Schema, dialect: Dialect) -> str:
-    def plain(expression: Expression) -> Expression:
-        return unbound(dialect.language.tidy(expression, table, schema))
-
-    condition = with_expressions(condition, plain)
-    if isinstance(condition, Predicate):
-        violation = _without_not(condition.violation)
-        if violation.op is Op.IS_NULL and violation.args[0].op is Op.NAME:
-            condition = NotNull(violation.args[0].text)
-        else:
-            condition = Predicate(Expression("", violation), fails_on=True)
-    elif isinstance(condition, ForeignKey):
-        condition = replace(condition, flags_null=())
-    return meaning(condition, where and plain(where))
-
-
-def _without_not(node: Node) -> Node:
-    """NOT pushed inward, so that `fail_when: a < 1` meets `CHECK (a >= 1)`."""
-    match node:
-        case Node(Op.NOT, _, (Node(Op.NOT, _, (inner,)),)):
-            return _without_not(inner)
-        case Node(Op.NOT, _, (Node(Op.AND | Op.OR as op, _, args),)):
-            return Node(Op.OR if op is Op.AND else Op.AND, (), tuple(_without_not(negate(arg)) for arg in args))
-        case Node(Op.NOT, _, (Node(Op.OPERATOR, (symbol,), args),)) if symbol in _OPPOSITES:
-            return Node(Op.OPERATOR, (_OPPOSITES[symbol],), args)
-        case Node(Op.NOT, _, (Node(Op.IS_NULL | Op.IS_NOT_NULL as op, _, (Node(Op.NAME),) as args),)):
-            return Node(Op.IS_NOT_NULL if op is Op.IS_NULL else Op.IS_NULL, (), args)
-        case Node(Op.AND | Op.OR):
-            return node.with_args(tuple(map(_without_not, node.args)))
-    return node
 
 
 class _Editor:

@@ -43,6 +43,8 @@ class Unique:
     # Columns that the index carries along, and what follows each key in it, such as DESC.
     include: tuple[str, ...] = ()
     orderings: tuple[str, ...] = ()
+    # An ORDER BY, as expressions and what follows each: of the rows that share a key, the first is kept.
+    keep: tuple[tuple[Expression, str], ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...] | None:

@@ -30,6 +30,107 @@ class Compilation:
     files: Mapping[str, str]
     constraints: int
     already_enforced: int
+    dropped: int
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlannedStep:
+    table: str
+    rule: str
+    phase: str
+    purpose: str
+    sql: str
+    lock: str
+    blocks: str
+    scans: bool
+    effect: str
+    hazards: tuple[str, ...]
+    # How many old rows the constraint refuses, and a query for them; None where they were not counted.
+    violations: int | None
+    violations_sql: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conflict:
+    """A difference between rules and schema that no step removes, because that needs the user's word."""
+
+    table: str
+    constraint: str
+    rule: str
+    message: str
+    remedy: str
+    # It keeps an E rule from getting its constraint.
+    blocks_rule: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    dialect: str
+    steps: tuple[PlannedStep, ...]
+    conflicts: tuple[Conflict, ...]
+    already_enforced: int
+    warnings: tuple[str, ...]
+
+    @property
+    def drift(self) -> bool:
+        """True where `plan --check` exits 1."""
+        return bool(self.steps or self.conflicts)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaitingRule:
+    """A rule whose constraint is unfinished."""
+
+    table: str
+    rule: str
+    reason: str
+    # New writes are held to it already.
+    guarded: bool
+    violations: int | None
+    violations_sql: str | None
+    # Why `quarantine` left its rows where they are.
+    not_quarantined: str | None
+    # The constraints that it replaces, which are dropped once it is finished.
+    staying: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quarantined:
+    table: str
+    rule: str
+    rows: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Application:
+    # The steps that were run.
+    steps: tuple[PlannedStep, ...]
+    waiting: tuple[WaitingRule, ...]
+    conflicts: tuple[Conflict, ...]
+    quarantined: tuple[Quarantined, ...]
+    quarantine_sql: str | None
+    # False if the plan was declined.
+    confirmed: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """False where `apply` exits 1."""
+        return self.confirmed and not self.waiting and not any(conflict.blocks_rule for conflict in self.conflicts)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revision:
+    revision: str
+    path: str
+    steps: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revisions:
+    revisions: tuple[Revision, ...]
+    conflicts: tuple[Conflict, ...]
     warnings: tuple[str, ...]
 
 
@@ -104,3 +205,6 @@ class Run:
         if any(table.blocked for table in self.tables):
             return False
         return self.command == "load" or not any(table.rows.rejected for table in self.tables)
+
+
+Result = Explanation | Compilation | Derivation | Plan | Application | Revisions | Run

@@ -1,7 +1,9 @@
 """What a database or its DDL says. A dialect adds its types and functions in a subclass of Schema."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from ruleroute.model.conditions import Condition, NotNull, Predicate, Unique
@@ -24,6 +26,10 @@ class Column:
     sequenced: bool = False
     # A composite value, for which IS NULL looks at the fields.
     composite: bool = False
+    comment: str | None = None
+    # The name and the comment of its NOT NULL, where the engine keeps that as a constraint.
+    not_null_name: str | None = None
+    not_null_comment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +40,7 @@ class Constraint:
     # Whether the rows that were there before it have been shown to obey.
     validated: bool = True
     enforced: bool = True
+    comment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +65,8 @@ class Table:
     remote: bool = False
     # Constraints that a catalog holds and that could not be read, each with the reason.
     unread: tuple[str, ...] = ()
-    # The comments that ruleroute left on it, each with whether what it marks is complete and validated.
-    marks: tuple[tuple[str, bool], ...] = ()
+    # The columns by which it is partitioned, with None for an expression.
+    partition_key: tuple[str | None, ...] = ()
 
     @property
     def primary_key(self) -> tuple[str, ...]:
@@ -79,3 +86,15 @@ class Schema:
     def ancestors(self, table: Table) -> list[Table]:
         parents = [self.tables[name] for name in table.parents if name in self.tables]
         return [*parents, *(ancestor for parent in parents for ancestor in self.ancestors(parent))]
+
+    def descendants(self, name: TableName) -> list[Table]:
+        """Each before its own descendants."""
+        return [table for child in self._children[name] for table in (child, *self.descendants(child.name))]
+
+    @cached_property
+    def _children(self) -> dict[TableName, list[Table]]:
+        children = defaultdict(list)
+        for _, table in sorted(self.tables.items()):
+            for parent in table.parents:
+                children[parent].append(table)
+        return children

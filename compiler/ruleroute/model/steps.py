@@ -1,13 +1,18 @@
-"""Changes to a schema."""
+"""Changes to a schema, and the steps that make them."""
 
-import json
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
-from ruleroute.model.conditions import Condition
+from ruleroute.diagnostics import Place
+from ruleroute.model.conditions import Condition, NotNull, Unique
 from ruleroute.model.expression import Expression
+from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
+from ruleroute.model.schema import Constraint
+
+# How the purpose of a step starts that brings a dropped constraint back.
+RESTORES = "restore "
 
 
 class Phase(StrEnum):
@@ -16,49 +21,109 @@ class Phase(StrEnum):
     DROP = "drop"
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
-    """The comment that ruleroute leaves on what it creates. docs/compile.md specifies the format."""
+class Effect(StrEnum):
+    """What a step does to the set of rows that the schema accepts."""
 
-    definition: str
-    rollout: str
-    project: str | None
+    TIGHTENS = "tightens"
+    LOOSENS = "loosens"
+    NEUTRAL = "neutral"
+
+
+class Script(StrEnum):
+    CONSTRAINTS = "constraints.sql"
+    VALIDATE = "validate.sql"
+    ROLLBACK = "rollback.sql"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Existing:
+    """A constraint that a step starts from. Steps find it by its name and its mark, so they can be run again."""
+
+    table: TableName
+    constraint: Constraint
+    # The rule that it is for, as far as that is known.
     rule: str
+    mark: Mark | None
+    # seen: it is in the catalog or the DDL. presumed: older rules call for it, so it may be there, marked or not.
+    # implied: likewise, but only its mark proves it ours. added: the plan that is being undone may have created it.
+    evidence: Literal["seen", "presumed", "implied", "added"] = "seen"
+    # For a key that is not seen: its columns that are never NULL.
+    mandatory: frozenset[str] = frozenset()
+    # False where ruleroute derived the name, which a NOT NULL then does not bear.
+    named: bool = True
+    # The definitions of the other constraints that bear its name before or after the plan.
+    rivals: tuple[str, ...] = ()
+    # Itself under the name that it had before this plan set it aside.
+    formerly: "Existing | None" = None
 
     @property
-    def any_rollout(self) -> str:
-        """How the mark of this same constraint starts, whichever script created it."""
-        return f"ruleroute/1 {self.definition} "
+    def condition(self) -> Condition:
+        return self.constraint.condition
 
     @property
-    def this_rollout(self) -> str:
-        return f"{self.any_rollout}{self.rollout} "
+    def name(self) -> str:
+        """A NOT NULL without a name goes by its column's."""
+        return self.constraint.name or (self.condition.column if isinstance(self.condition, NotNull) else "")
 
-    @staticmethod
-    def rollout_of(comment: str) -> str | None:
-        found = re.match(r"ruleroute/1 \w+ (\w+) ", comment)
-        return found[1] if found else None
-
-    def __str__(self) -> str:
-        project = {"project": self.project} if self.project else {}
-        return self.this_rollout + json.dumps({**project, "rule": self.rule})
+    @property
+    def label(self) -> str:
+        if isinstance(self.condition, NotNull) and self.constraint.where is None:
+            return f"the NOT NULL on {self.condition.column}"
+        return self.name or "a constraint without a name"
 
 
 @dataclass(frozen=True, slots=True)
+class Renaming:
+    existing: Existing
+    name: str
+    # Its comment afterwards, or None to leave that as it is.
+    comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Addition:
-    """A constraint that the schema should gain."""
+    """A constraint that the schema should have."""
 
     table: TableName
     name: str
     condition: Condition
     where: Expression | None
     mark: Mark
+    place: Place | None = None
+    columns: frozenset[str] = frozenset()
     # Routed without column types, so the engine should confirm that it may be a constraint.
     assumed: bool = False
     # The columns of a key that the same rollout or the schema keeps from being NULL.
     mandatory: frozenset[str] = frozenset()
     # The name is the user's choice, and not a derived one.
     named: bool = False
+    # A NOT NULL that only a primary key asks for.
+    implied: bool = False
+    # What an interrupted rollout has made of it so far.
+    begun: tuple[Existing, ...] = ()
+    # The constraint that has its name, and gives that up in the same transaction.
+    displaces: Renaming | None = None
+    # A primary key that is only prepared, since the removal of the old one puts it in place.
+    succeeds: bool = False
+    # The dropped constraint that it brings back, with the comment that it had.
+    restores: Existing | None = None
+
+    @property
+    def comment(self) -> str | None:
+        return self.restores.constraint.comment if self.restores else str(self.mark)
+
+    @property
+    def is_primary(self) -> bool:
+        return isinstance(self.condition, Unique) and self.condition.primary
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    existing: Existing
+    # The primary key that takes its place in the same transaction.
+    successor: Addition | None = None
+    # Foreign keys that rest on it, and are made anew in that transaction on another key of the same columns.
+    dependents: tuple[Existing, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +136,60 @@ class Step:
     purpose: str
     statements: tuple[str, ...]
     lock: str
+    # What that lock keeps other sessions from doing.
+    blocks: Literal["reads and writes", "writes", "nothing"]
+    effect: Effect
     scans: bool = False
     # An SQL condition, true while the step is still to be done. It makes scripts safe to run again.
     when: str | None = None
     atomic: bool = True
     hazards: tuple[str, ...] = ()
+    # For a step that is not atomic: statements that do the same where nobody can be asked about `when`.
+    blind: tuple[str, ...] = ()
+    # Removes what the step leaves behind if it fails, or if it was run blind and needlessly.
+    cleanup: str | None = None
+    # The other table of a foreign key.
+    also_locks: TableName | None = None
+
+    @property
+    def locking(self) -> str:
+        other = f", on {self.also_locks} too" * (self.also_locks not in (None, self.table))
+        blocks = "neither reads nor writes" if self.blocks == "nothing" else self.blocks
+        return f"{self.lock} {'during a scan' if self.scans else 'for a moment'}{other}; blocks {blocks}."
+
+    @property
+    def title(self) -> str:
+        return f"{self.table}{f', rule {self.rule}' if self.rule else ''}: {self.purpose}"
+
+
+@dataclass(frozen=True, slots=True)
+class Procedure:
+    """How an engine adds one constraint."""
+
+    guard: tuple[Step, ...]
+    validate: tuple[Step, ...] = ()
+    # From the validated constraint back to one that only guards.
+    unvalidate: tuple[Step, ...] = ()
+    # For a key: whether a foreign key can refer to it once `guard` is done.
+    referable: bool = True
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Action:
+    """Steps that serve one constraint, and are left out together if an action that they need is unfinished."""
+
+    steps: tuple[Step, ...]
+    needs: tuple["Action", ...] = field(default=(), repr=False)
+    # What its scans hold the old rows against.
+    proves: Addition | None = None
+    removes: Existing | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A step as a migration tool runs it: statement by statement, each committed, with no client but Python."""
+
+    comment: str
+    statements: tuple[str, ...]
+    # A query that tells whether they are needed, if there is a connection to ask. They are harmless otherwise.
+    question: str | None = None

@@ -3,11 +3,11 @@
 import json
 from dataclasses import asdict
 
-from ruleroute.model.results import Compilation, Derivation, Explanation, Run
+from ruleroute.model.results import Compilation, Result, Run
 
 
-def to_json(result: Explanation | Compilation | Derivation | Run) -> str:
-    data = asdict(result, dict_factory=lambda pairs: {k.removeprefix("rule_"): v for k, v in pairs})
+def to_json(result: Result) -> str:
+    data = asdict(result, dict_factory=lambda pairs: {"class" if k == "rule_class" else k: v for k, v in pairs})
     if isinstance(result, Compilation):
         data["files"] = list(result.files)
     if isinstance(result, Run) and result.command == "check":

@@ -40,11 +40,15 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Text]], right: Sequenc
     return lines
 
 
-def show(*lines: Text) -> None:
-    console = Console(highlight=False)
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def show(*lines: Text, stderr: bool = False) -> None:
+    console = Console(highlight=False, stderr=stderr)
     for line in lines:
         line.rstrip()
     if console.is_terminal:
         console.print(*lines, sep="\n", soft_wrap=True)
     else:
-        print("\n".join(line.plain for line in lines), flush=True)
+        print("\n".join(line.plain for line in lines), file=console.file, flush=True)

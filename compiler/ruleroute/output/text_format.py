@@ -8,14 +8,14 @@ from pathlib import Path
 from rich.text import Text
 
 from ruleroute.model.results import Compilation, Derivation, Example, Explanation, RuleResult, Run, TableResult
-from ruleroute.output.terminal import show, table, text
+from ruleroute.output.terminal import counted, show, table, text
 
 _COLOURS = {"E": "red", "W": "yellow", "I": "blue"}
 _VALUE_WIDTH = 40
 _SCRIPTS = {
     "constraints.sql": "guards new rows; run it first",
     "validate.sql": "proves that the old rows obey; run it second",
-    "rollback.sql": "removes what those two created",
+    "rollback.sql": "undoes those two",
     "checks.sql": "counts each rule's findings, and changes nothing",
 }
 
@@ -34,22 +34,25 @@ def show_explanation(explanation: Explanation) -> None:
         )
         show(text(name, "bold"), *table(("rule", "severity", "class", "route", "why"), rows), Text())
     held = sum(1 for rule in explanation.rules if rule.constraint)
-    show(text(f"{_count(len(explanation.rules), 'rule')}, all checked in the pipeline; {held:,} also in the schema."))
+    show(text(f"{counted(len(explanation.rules), 'rule')}, all checked in the pipeline; {held:,} also in the schema."))
     if any(rule.assumed for rule in explanation.rules):
         show(text("Give --ddl or --db to replace the assumptions with the columns' real types."))
 
 
 def show_compilation(compilation: Compilation, folder: Path) -> None:
     there = f"; {compilation.already_enforced:,} already in the schema" if compilation.already_enforced else ""
+    drops = f", {compilation.dropped:,} to drop" if compilation.dropped else ""
     rows = ([text(str(folder / name)), text(_SCRIPTS[name])] for name in compilation.files)
-    show(text(f"{_count(compilation.constraints, 'constraint')} to add{there}."), *table(("file", "does"), rows))
+    show(
+        text(f"{counted(compilation.constraints, 'constraint')} to add{drops}{there}."), *table(("file", "does"), rows)
+    )
 
 
 def describe_derivation(derivation: Derivation, path: Path | None) -> str:
     counts = derivation.counts
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in counts.items() if number and kind != "tables")
-    read = f"Read {_count(counts['tables'], 'table')}: {kinds or 'no constraints'}."
-    return f"{read}\nWrote {_count(derivation.added, 'rule')}{f' to {path}' if path else ''}."
+    read = f"Read {counted(counts['tables'], 'table')}: {kinds or 'no constraints'}."
+    return f"{read}\nWrote {counted(derivation.added, 'rule')}{f' to {path}' if path else ''}."
 
 
 def show_run(run: Run) -> None:
@@ -59,7 +62,7 @@ def show_run(run: Run) -> None:
     for rule in (rule for result in run.tables for rule in result.rules):
         findings["W" if rule.tolerated else rule.severity] += rule.findings
     split = ", ".join(f"{findings[severity]:,} {severity}" for severity in _COLOURS if findings[severity])
-    summary = _count(findings.total(), "finding") + (f" ({split})" if split else "")
+    summary = counted(findings.total(), "finding") + (f" ({split})" if split else "")
     if run.run_id is None:
         show(text(f"{summary}. Nothing was stored."))
     elif findings.total():
@@ -77,7 +80,7 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
         parts = {"passed": rows.passed, "rejected": rows.rejected}
     origin = f" from {result.source}" if result.source != result.table else ""
     counts = " + ".join(f"{number:,} {word}" for word, number in parts.items())
-    lines = [Text.assemble(text(result.table, "bold"), text(f"{origin}: {_count(rows.input, 'row')} = {counts}"))]
+    lines = [Text.assemble(text(result.table, "bold"), text(f"{origin}: {counted(rows.input, 'row')} = {counts}"))]
     if result.blocked:
         lines.append(text(f"  {'Held' if loading else 'A load would be held'}: {result.blocked_because}.", "red"))
     failed = sorted((r for r in result.rules if r.findings), key=lambda rule: list(_COLOURS).index(rule.severity))
@@ -85,7 +88,7 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
         headers = ["rule", "severity", "findings", "share", *["for example"] * any(rule.examples for rule in failed)]
         lines += table(headers, (_row(rule, rows.input)[: len(headers)] for rule in failed), ("findings", "share"))
     if clean := len(result.rules) - len(failed):
-        lines.append(text(f"  {_count(clean, 'other rule' if failed else 'rule')} found nothing."))
+        lines.append(text(f"  {counted(clean, 'other rule' if failed else 'rule')} found nothing."))
     show(*lines, Text())
 
 
@@ -113,10 +116,6 @@ def _value(value: str | None) -> str:
         return "NULL"
     short = value if len(value) <= _VALUE_WIDTH else value[:_VALUE_WIDTH] + "..."
     return short if short.strip() == short and short not in ("", "NULL") else f"'{short}'"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _severity(severity: str, note: str = "") -> Text:

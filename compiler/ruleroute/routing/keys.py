@@ -42,4 +42,5 @@ class Keys:
         return [key for key in self._keys[table] if sorted(key.columns or ()) == wanted]
 
     def primary(self, table: TableName) -> tuple[str, ...]:
-        return next((key.columns or () for key in self._keys[table] if key.primary), ())
+        """A rule's outranks the schema's, which it is going to replace."""
+        return next((key.columns or () for key in reversed(self._keys[table]) if key.primary), ())

@@ -63,6 +63,10 @@ class RuleReader:
             case Unique(keys) | Exclusion(keys):
                 errors += self._missing(self.table.name, condition.include, rule, "column")
                 condition = replace(condition, keys=tuple(bound(k, boolean=False, role="a key") for k in keys))
+                if isinstance(condition, Unique) and condition.keep:
+                    # What only orders the duplicates has no bearing on the route.
+                    order = tuple((bound(e, boolean=False, role="`keep`"), way) for e, way in condition.keep)
+                    condition, parts[len(keys) :] = replace(condition, keep=order), []
             case ForeignKey(columns, parent, parent_columns):
                 errors += self._missing(self.table.name, columns, rule, "column")
                 errors += self.missing_table(parent, rule.place_of("references"))

@@ -95,6 +95,23 @@ def _orderings(parts: list[tuple[Expression, str]]) -> tuple[str, ...]:
     return tuple(ordering for _, ordering in parts) if any(ordering for _, ordering in parts) else ()
 
 
+def _keep(fields: Fields, sql: Sql) -> tuple[tuple[Expression, str], ...]:
+    """An ORDER BY, as one text or as a list of its terms."""
+
+    def terms(value: Value) -> list[tuple[Expression, str]]:
+        written, parts, depth, start = read.text(value), [], 0, 0
+        for found in re.finditer(r"""'[^']*'|"[^"]*"|[(\[]|[])]|,|$""", written):
+            depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
+            if found[0] == "" or (found[0] == "," and not depth):
+                term = written[start : found.start()]
+                place = value.place.inside(written, start + len(term) - len(term.lstrip()))
+                parts.append(_key(replace(read.scalar(value), text=term.strip(), place=place), sql))
+                start = found.end()
+        return parts
+
+    return tuple(term for listed in fields.each("keep", terms) for term in listed)
+
+
 def _unique(fields: Fields, sql: Sql) -> list[Condition]:
     parts = fields.each("unique", lambda value: _key(value, sql))
     unique = Unique(
@@ -105,6 +122,7 @@ def _unique(fields: Fields, sql: Sql) -> list[Condition]:
         deferrable=_deferrable(fields),
         include=_columns(fields, sql, "include"),
         orderings=_orderings(parts),
+        keep=_keep(fields, sql),
     )
     if len(set(unique.keys)) < len(unique.keys) and not unique.index:
         fields.error("a part of the key is listed twice", fields.places["unique"], "Remove one of them.")
@@ -122,7 +140,8 @@ def _primary_key(fields: Fields, sql: Sql) -> list[Condition]:
         fields.error("a primary key covers every row", fields.key_place("where"), "Use `unique` with `where`.")
     columns = _columns(fields, sql, "primary_key")
     keys = tuple(_column_expression(c, fields.places[f"column {c}"], sql) for c in columns)
-    return [Unique(keys, primary=True, deferrable=_deferrable(fields), include=_columns(fields, sql, "include"))]
+    included = _columns(fields, sql, "include")
+    return [Unique(keys, primary=True, deferrable=_deferrable(fields), include=included, keep=_keep(fields, sql))]
 
 
 def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
@@ -192,8 +211,8 @@ KINDS = {
     "check": _predicate("check", fails_on=False),
     "fail_when": _predicate("fail_when", fails_on=True),
     "accepted_values": Kind(_accepted_values, ("values",)),
-    "unique": Kind(_unique, ("nulls", "max_occurrence", "index", "deferrable", "include")),
-    "primary_key": Kind(_primary_key, ("deferrable", "include")),
+    "unique": Kind(_unique, ("nulls", "max_occurrence", "index", "deferrable", "include", "keep")),
+    "primary_key": Kind(_primary_key, ("deferrable", "include", "keep")),
     "foreign_key": Kind(_foreign_key, ("references", "on_delete", "on_update", "deferrable", "match", "enforced")),
     "exclusion": Kind(_exclusion, ("deferrable", "using", "include")),
 }

@@ -15,6 +15,7 @@ from ruleroute.rulefile.fields import Fields, Sql
 from ruleroute.rulefile.rules import read_rules
 
 VERSION = 1
+SUFFIXES = (".yml", ".yaml", ".json")
 FILE_KEYS = ("version", "dialect", "project", "ddl", "tables")
 TABLE_KEYS = ("source", "key", "owner", "gate", "max_reject_rate", "rules")
 _UNSUPPORTED_TABLE_KEYS = ("load", "match", "repeats", "columns")
@@ -29,10 +30,12 @@ def read_rule_set(path: Path, engine: Dialect | None, found: Diagnostics) -> Rul
     if not path.exists():
         remedy = "Name a rule file or a folder of them with -r. `ruleroute demo` shows what one looks like."
         raise refusal("no such rule file", Place(str(path)), remedy)
-    return read_files(expand(path, (".yml", ".yaml", ".json")), engine, found)
+    return read_files(expand(path, SUFFIXES), engine, found)
 
 
-def read_files(files: Iterable[Path | TextFile], engine: Dialect | None, found: Diagnostics) -> RuleSet:
+def read_files(
+    files: Iterable[Path | TextFile], engine: Dialect | None, found: Diagnostics, *, with_ddl: bool = True
+) -> RuleSet:
     language: Dialect | None = None
     tables: dict[TableName, TableRules] = {}
     ddl: list[Path] = []
@@ -52,7 +55,7 @@ def read_files(files: Iterable[Path | TextFile], engine: Dialect | None, found: 
             message = f"this file is written for {dialect.name}, and an earlier one for {language.name}"
             found.error(message, fields.mapping.place, "Use one dialect in a folder.")
             continue
-        for name, place in fields.each("ddl", lambda value: (read.text(value), value.place)):
+        for name, place in fields.each("ddl", lambda value: (read.text(value), value.place)) if with_ddl else ():
             if (file.parent / name).exists():
                 ddl.append(file.parent / name)
             else:

@@ -54,7 +54,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
             "A predicate over aggregates judges the whole batch, for example `check: count(*) >= 1`.",
         )
         return []
-    fields.allow([*KINDS, *COMMON_KEYS, *_KIND_KEYS], unsupported=["keep"])
+    fields.allow([*KINDS, *COMMON_KEYS, *_KIND_KEYS])
     kind = _kind(fields)
     name = fields.get("name", read.label)
     severity = fields.get("severity", read.choice("severity", SEVERITIES)) or Severity.ERROR

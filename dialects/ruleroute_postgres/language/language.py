@@ -9,7 +9,7 @@ from ruleroute_postgres.language import parser
 from ruleroute_postgres.language.bodies import Inspector
 from ruleroute_postgres.language.judge import Judge
 from ruleroute_postgres.language.library import library_of
-from ruleroute_postgres.language.tidy import tidy
+from ruleroute_postgres.language.tidy import outline, tidy
 
 # Operator classes are told from mistakes by their customary ending.
 _ORDERING = re.compile(
@@ -31,6 +31,9 @@ class PostgresLanguage:
 
     def tidy(self, expression: Expression, table: Table, schema: Schema) -> Expression:
         return tidy(expression, table, library_of(schema))
+
+    def outline(self, expression: Expression, table: Table, schema: Schema) -> Node | None:
+        return outline(expression, table, library_of(schema))
 
     def name_key(self, name: str) -> str:
         return name

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Schema
 
 IMMUTABLE = "i"
@@ -128,6 +129,8 @@ class PostgresSchema(Schema):
     library: Library = field(default_factory=builtin_library)
     # The server's major version, where there is a server.
     version: int | None = None
+    # Names that are in use and appear nowhere else here: of plain indexes, and of partitions' copies of foreign keys.
+    taken: frozenset[TableName] = frozenset()
 
 
 def library_of(schema: Schema) -> Library:

@@ -43,6 +43,9 @@ _KEYWORD_FORMS = {
     ("extract", 2): "extract({0} FROM {1})",
 }
 _MAX_CHOICES = 6
+# Among these, a constant comes back from the catalog as it was written.
+_VERBATIM = ("text", "varchar", "bpchar", "int2", "int4", "int8", "numeric", "bool")
+_TEXT_FUNCTIONS = [(name,) for name in ("lower", "upper", "btrim", "length", "coalesce", "left", "right")]
 
 
 class _Unfamiliar(Exception):
@@ -54,6 +57,28 @@ def tidy(expression: Expression, table: Table, library: Library) -> Expression:
         return parse_expression(_Tidier(table, library).visit(expression.tree).sql)
     except (_Unfamiliar, SqlError):
         return _unbracketed(expression)
+
+
+def outline(expression: Expression, table: Table, library: Library) -> Node | None:
+    """The tidy tree without its casts, and without the constants that a type's own output may respell."""
+    tidier = _Tidier(table, library)
+    try:
+        tree = parse_expression(tidier.visit(expression.tree).sql).tree
+    except (_Unfamiliar, SqlError):
+        return None
+    nodes = list(tree.walk())
+    types = {table.columns[node.text].type for node in nodes if node.op is Op.NAME}
+    if all(library.base(name) in _VERBATIM or library.base(name) in library.labels for name in types) and not any(
+        node.op in (Op.CAST, Op.CALL) and node.name not in _TEXT_FUNCTIONS for node in nodes
+    ):
+        return tree
+
+    def blurred(node: Node) -> Node:
+        if node.op is Op.CAST:
+            return blurred(node.args[0])
+        return Node(Op.STRING, ("",)) if node.op is Op.STRING else node.with_args(tuple(map(blurred, node.args)))
+
+    return blurred(tree) if all(map(tidier.known, types)) else None
 
 
 def _unbracketed(expression: Expression) -> Expression:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Op, negate
 from ruleroute.model.routes import RoutedRule
-from ruleroute_postgres.conditions import joins, violation
+from ruleroute_postgres.conditions import joins, own_rows, violation
 from ruleroute_postgres.pipeline.rows import ROW, RULE, as_json
-from ruleroute_postgres.pipeline.scope import Scope, Subject, own_rows
+from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.text import bracketed, comment, indent, quote
 
 # Not a rule: marks a row whose counters an earlier run has set, so that the same scan finds it.

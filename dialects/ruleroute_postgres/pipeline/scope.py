@@ -6,8 +6,7 @@ from functools import cached_property
 from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Table
-from ruleroute_postgres.conditions import with_tables
+from ruleroute_postgres.conditions import own_rows, with_tables
 from ruleroute_postgres.text import qualified, quote
 
 
@@ -41,11 +40,6 @@ class Subject:
     @property
     def target(self) -> str:
         return own_rows(self.check.name, self.check.target)
-
-
-def own_rows(name: TableName, table: Table | None) -> str:
-    """The rows that a table's keys cover: not those of tables that inherit from it."""
-    return "ONLY " * (table is not None and table.kind == "parent") + qualified(name)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,15 @@ CREATE TABLE {schema}.finding (
     message text NOT NULL
 );
 CREATE INDEX ON {schema}.finding (run_id);
+
+CREATE TABLE {schema}.quarantine (
+    run_id bigint NOT NULL,
+    table_name text NOT NULL,
+    rules text[] NOT NULL,
+    data jsonb NOT NULL,
+    record text NOT NULL
+);
+CREATE INDEX ON {schema}.quarantine (run_id);
 """
 
 _EXISTING = """
@@ -153,6 +162,9 @@ class Store:
             ["W" if r.tolerated else r.severity for _, r in pairs],
             [routed.rule.message or routed.rule.description for routed, _ in pairs],
         )
+
+    def quarantine_query(self, run_id: int) -> str:
+        return f"SELECT * FROM {self.schema}.quarantine WHERE run_id = {run_id};"
 
     def findings_query(self, run_id: int) -> str:
         return f"SELECT * FROM {self.schema}.finding WHERE run_id = {run_id};"

@@ -1,62 +1,116 @@
-"""Writes steps as a script for psql."""
+"""Writes steps as SQL: plain, as a script for psql, and as blocks for a migration tool."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from ruleroute.model.steps import Phase, Step
-from ruleroute_postgres.text import comment, dollar_quoted, indent
+from ruleroute.model.steps import Block, Script, Step
+from ruleroute_postgres.text import QUOTED, comment, dollar_quoted, indent, literal
 
 LOCK_TIMEOUT = "5s"
 
 _HEADERS = {
-    Phase.GUARD: (
-        "constraints.sql, written by ruleroute: from here on, new rows must obey the rules.",
+    Script.CONSTRAINTS: (
+        "from here on, new rows must obey the rules.",
         "Run validate.sql afterwards. Until then, an old row that breaks a rule cannot be updated.",
     ),
-    Phase.VALIDATE: (
-        "validate.sql, written by ruleroute: proves that the old rows obey the rules too.",
+    Script.VALIDATE: (
+        "proves that the old rows obey the rules too, and drops what has been replaced.",
         "It stops at the first rule that they break. Clean those rows, and run it again.",
     ),
-    Phase.DROP: (
-        "rollback.sql, written by ruleroute: removes what constraints.sql and validate.sql created.",
-        "It goes by the comments that those left, so nothing that was there before is touched.",
+    Script.ROLLBACK: (
+        "undoes what constraints.sql and validate.sql did.",
+        "It goes by the comments that those left, so nothing that was there before is removed.",
     ),
 }
-_BLOCKS = {
-    "ACCESS EXCLUSIVE": "blocks reads and writes",
-    "SHARE ROW EXCLUSIVE": "blocks writes to both tables",
-    "SHARE UPDATE EXCLUSIVE": "blocks neither reads nor writes",
-}
+_PROCEDURAL = ("IF ", "EXECUTE ", "BEGIN", "--")
+_GIVE_UP_EARLY = "Queries queue up behind a statement that waits for a lock, so give up early."
+_SET_TIMEOUT = f"SET lock_timeout = '{LOCK_TIMEOUT}'"
+# CONCURRENTLY waits for older transactions without blocking anyone.
+_NO_TIMEOUT = "SET lock_timeout = 0"
+_QUOTED = re.compile(QUOTED, re.S)
 
 
-def script(phase: Phase, steps: Sequence[Step]) -> str:
+def as_block(when: str | None, statements: Iterable[str]) -> str:
+    body = "\n".join(f"{statement};" for statement in statements)
+    if when:
+        body = f"IF {when}\nTHEN\n{indent(body)}\nEND IF;"
+    block = f" BEGIN\n{indent(body)}\nEND "
+    return f"DO {dollar_quoted(block)}"
+
+
+def plain(step: Step) -> list[str]:
+    return [as_block(None, [sql]) if sql.startswith(_PROCEDURAL) else sql for sql in step.statements]
+
+
+def _guarded(step: Step) -> str:
+    """An atomic step as one statement."""
+    return plain(step)[0] if len(step.statements) == 1 and not step.when else as_block(step.when, step.statements)
+
+
+def script(name: Script, steps: Sequence[Step]) -> str:
+    purpose, advice = _HEADERS[name]
     header = [
-        *map(comment, _HEADERS[phase]),
+        f"-- {name}, written by ruleroute: {purpose}",
+        f"-- {advice}",
         "-- Run it with psql -f, not inside a transaction. It is safe to run again.",
         "",
         "\\set ON_ERROR_STOP on",
         "SET client_encoding = 'UTF8';",
         "SET standard_conforming_strings = on;",
         "SET client_min_messages = warning;",
-        "-- Queries queue up behind a statement that waits for a lock, so give up early.",
-        f"SET lock_timeout = '{LOCK_TIMEOUT}';",
+        f"-- {_GIVE_UP_EARLY}",
+        f"{_SET_TIMEOUT};",
     ]
     return "\n\n".join(["\n".join(header), *(map(_step, steps) if steps else ["-- There is nothing to do."])]) + "\n"
 
 
 def _step(step: Step) -> str:
-    duration = "during a scan" if step.scans else "for a moment"
-    lines = [
-        comment(f"{step.table}, rule {step.rule}: {step.purpose}"),
-        f"-- {step.lock} {duration}; {_BLOCKS[step.lock]}.",
-    ]
-    body = "\n".join(f"{statement};" for statement in step.statements)
-    if not step.atomic:
-        # CONCURRENTLY waits for older transactions without blocking anyone, and cannot run inside DO.
-        body = f"SET lock_timeout = 0;\n{body}\nSET lock_timeout = '{LOCK_TIMEOUT}';"
-        if step.when:
+    if step.atomic:
+        body = f"{_guarded(step)};"
+    else:
+        body = "\n".join(f"{statement};" for statement in (_NO_TIMEOUT, *step.statements, _SET_TIMEOUT))
+        if step.when:  # it cannot run inside DO
             question = f"SELECT (\n{indent(step.when)}\n) IS TRUE AS ruleroute_todo \\gset"
             body = f"{question}\n\\if :ruleroute_todo\n{indent(body)}\n\\endif"
-    elif step.when:
-        block = f" BEGIN\n{indent(f'IF {step.when}')}\n    THEN\n{indent(body, 2)}\n    END IF;\nEND "
-        body = f"DO {dollar_quoted(block)};"
-    return "\n".join([*lines, body])
+    return "\n".join([comment(step.title), comment(step.locking), body])
+
+
+def blocks(steps: Sequence[Step]) -> list[Block]:
+    found = [Block(_GIVE_UP_EARLY, (_SET_TIMEOUT,))]
+    for step in map(_without_layout, steps):
+        if step.atomic:
+            found.append(Block(f"{step.title}\n{step.locking}", (_guarded(step),)))
+        else:
+            question = f"SELECT {step.when}" if step.scans and step.when else None
+            found.append(
+                Block(
+                    f"{step.title}\n{step.locking}",
+                    (_NO_TIMEOUT, *(step.blind or step.statements), _SET_TIMEOUT),
+                    question,
+                )
+            )
+    if spare := [step.cleanup for step in steps if step.cleanup]:
+        found.append(
+            Block("A script from --sql that is run again builds indexes that are there already.", (_NO_TIMEOUT, *spare))
+        )
+    return [*found, Block("", ("RESET lock_timeout",))]
+
+
+def _without_layout(step: Step) -> Step:
+    """Alembic and code formatters change tabs, line ends and indentation, in string constants too."""
+
+    def spelled(found: re.Match[str]) -> str:
+        text = found[0]
+        if not re.search(r"[\t\n\r]", text) or text.startswith("--"):
+            return text
+        if text[0] == '"':
+            return "U&" + re.sub(r"[\t\n\r\\]", lambda char: f"\\{ord(char[0]):04X}", text)
+        if text[0] in "'$":
+            text = literal(
+                text[1:-1].replace("''", "'") if text[0] == "'" else text[len(found["tag"]) : -len(found["tag"])]
+            )
+        return "E" + text.lstrip("eE").replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
+
+    statements = tuple(_QUOTED.sub(spelled, statement) for statement in step.statements)
+    return replace(step, statements=statements, blind=statements if step.blind == step.statements else step.blind)

@@ -1,7 +1,7 @@
 """Reads a schema from a server, in a fixed number of queries and with no special rights."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -40,7 +40,10 @@ SELECT c.oid, n.nspname, c.relname,
        c.oid IN (SELECT oid FROM remote),
        ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY inhseqno),
        n.nspname IN ('pg_catalog', 'information_schema')
-           OR c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
+           OR c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'),
+       ARRAY(SELECT attname::text FROM pg_partitioned_table
+             CROSS JOIN unnest(partattrs::int2[]) WITH ORDINALITY AS k (a, n)
+             LEFT JOIN pg_attribute ON (attrelid, attnum) = (partrelid, a) WHERE partrelid = c.oid ORDER BY k.n)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
 ORDER BY 2, 3"""
@@ -48,37 +51,45 @@ ORDER BY 2, 3"""
 # From 18 on, attnotnull is also set by a NOT NULL that is not yet validated.
 _COLUMNS = """
 SELECT a.attrelid, a.attname, a.atttypid, format_type(a.atttypid, a.atttypmod),
-       a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
-           SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conrelid <> 0),
+       a.attnotnull AND n.convalidated IS NOT FALSE,
        CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation::text END,
        coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)),
-       a.attgenerated <> '', a.attidentity <> ''
+       a.attgenerated <> '', a.attidentity <> '', said.description, n.conname, noted.description
 FROM pg_attribute a
 JOIN pg_type t ON t.oid = a.atttypid
 LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+LEFT JOIN pg_constraint n ON n.contype = 'n' AND (n.conrelid, n.conkey[1]) = (a.attrelid, a.attnum)
+LEFT JOIN pg_description said
+    ON (said.classoid, said.objoid, said.objsubid) = ('pg_class'::regclass, a.attrelid, a.attnum)
+LEFT JOIN pg_description noted ON (noted.classoid, noted.objoid) = ('pg_constraint'::regclass, n.oid)
 WHERE a.attrelid = ANY (%(tables)s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum"""
 
 # A foreign key with a parent row is the server's own copy, for a partition on either side.
 _CONSTRAINTS = """
-SELECT conrelid, conname, pg_get_constraintdef(oid), true
+SELECT conrelid, conname, pg_get_constraintdef(oid), true, obj_description(oid, 'pg_constraint')
 FROM pg_constraint
 WHERE conrelid = ANY (%(tables)s::oid[]) AND contype <> 't' AND (contype <> 'f' OR conparentid = 0)
   AND (contype <> 'n' OR connoinherit OR NOT convalidated OR conname !~ '_not_null[0-9]*$')
 UNION ALL
-SELECT indrelid, relname, pg_get_indexdef(indexrelid), indisvalid
+SELECT indrelid, relname, pg_get_indexdef(indexrelid), indisvalid, obj_description(indexrelid, 'pg_class')
 FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
 WHERE indrelid = ANY (%(tables)s::oid[]) AND indisunique
   AND indexrelid NOT IN (SELECT conindid FROM pg_constraint WHERE contype IN ('p', 'u', 'x'))
 ORDER BY 1, 2"""
 
-_MARKS = """
-SELECT conrelid, description, convalidated FROM pg_description JOIN pg_constraint ON pg_constraint.oid = objoid
-WHERE classoid = 'pg_constraint'::regclass AND description LIKE 'ruleroute/%'
+_RELATED = """
+WITH RECURSIVE family (oid) AS (
+    SELECT unnest(%(tables)s::oid[]) UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
+)
+SELECT oid FROM family UNION SELECT conrelid FROM pg_constraint WHERE confrelid IN (SELECT oid FROM family)
+EXCEPT SELECT unnest(%(tables)s::oid[])"""
+
+_INDEXES = """
+SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('i', 'I', 'S') AND nspname NOT IN ('pg_catalog', 'pg_toast')
 UNION ALL
-SELECT coalesce(indrelid, objoid), description, indisvalid IS TRUE AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
-FROM pg_description LEFT JOIN pg_index ON indexrelid = objoid
-WHERE classoid = 'pg_class'::regclass AND description LIKE '%ruleroute/%'"""
+SELECT nspname, conname FROM pg_constraint JOIN pg_namespace n ON n.oid = connamespace WHERE conparentid <> 0"""
 
 _DOMAINS = """
 SELECT contypid, conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid >= 16384 AND contype = 'c'
@@ -88,7 +99,7 @@ SELECT oid, NULL, 'NOT NULL value' FROM pg_type WHERE typtype = 'd' AND typnotnu
 _LABELS = "SELECT enumtypid, array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum GROUP BY 1"
 
 
-def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool]) -> PostgresSchema:
+def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool], *, related: bool) -> PostgresSchema:
     """Call it inside a transaction."""
     (search_path,) = connection.execute("SELECT pg_catalog.current_schemas(false)::text[]").fetchall()[0]
     connection.execute(_SETTINGS)
@@ -103,17 +114,15 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
     rows = {row[0]: row for row in connection.execute(_TABLES).fetchall()}
     names = {oid: TableName(*row[1:3]) for oid, row in rows.items()}
     chosen = [oid for oid, row in rows.items() if wanted(names[oid]) and not row[6]]
+    chosen += _related(connection, chosen, rows) if related else []
     for oid in chosen:  # grows as it goes
         chosen += (parent for parent in rows[oid][5] if parent not in chosen)
     columns: dict[int, dict[str, Column]] = defaultdict(dict)
     for oid, name, type_oid, *row in connection.execute(_COLUMNS, {"tables": chosen}).fetchall():
         columns[oid][name] = _column(library, name, keys[type_oid], *row)
     read: dict[int, list[Constraint | str]] = defaultdict(list)
-    for oid, name, definition, valid in connection.execute(_CONSTRAINTS, {"tables": chosen}).fetchall():
-        read[oid].append(_constraint(name, definition, valid=valid))
-    marks: dict[int, list[tuple[str, bool]]] = defaultdict(list)
-    for oid, comment, complete in connection.execute(_MARKS):
-        marks[oid] += ((line, complete) for line in comment.splitlines() if line.startswith("ruleroute/"))
+    for oid, name, definition, valid, comment in connection.execute(_CONSTRAINTS, {"tables": chosen}).fetchall():
+        read[oid].append(_constraint(name, definition, comment, valid=valid))
 
     tables = {}
     for oid in chosen:
@@ -125,13 +134,17 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
             kind,
             tuple(names[parent] for parent in parents),
             remote=remote,
-            marks=tuple(marks[oid]),
+            partition_key=tuple(rows[oid][7]),
             unread=tuple(item for item in read[oid] if isinstance(item, str)),
         )
         tables[table.name] = with_type_rules(table, library)
-    return PostgresSchema(
-        tables, frozenset(names.values()), "database", library, connection.info.server_version // 10000
-    )
+    indexes = frozenset(TableName(*row) for row in connection.execute(_INDEXES)) if related else frozenset()
+    version = connection.info.server_version // 10000
+    return PostgresSchema(tables, frozenset(names.values()), "database", library, version, indexes)
+
+
+def _related(connection: Connection[Any], chosen: list[int], known: Container[int]) -> list[int]:
+    return [oid for (oid,) in connection.execute(_RELATED, {"tables": chosen}) if oid in known]
 
 
 def _column(
@@ -144,6 +157,9 @@ def _column(
     expression: str | None,
     generated: bool,
     identity: bool,
+    comment: str | None,
+    not_null_name: str | None,
+    not_null_comment: str | None,
 ) -> Column:
     return Column(
         name,
@@ -155,18 +171,25 @@ def _column(
         generated=expression if generated else None,
         sequenced=identity or "nextval(" in (expression or ""),
         composite=library.is_composite(type_name),
+        comment=comment,
+        not_null_name=not_null_name,
+        not_null_comment=not_null_comment,
     )
 
 
-def _constraint(name: str | None, definition: str, *, valid: bool = True) -> Constraint | str:
+def _constraint(
+    name: str | None, definition: str, comment: str | None = None, *, valid: bool = True
+) -> Constraint | str:
     """The constraint, or why it cannot be read."""
     try:
         found = _parsed(definition)
     except SqlError as error:
         return f"{name}: {error.message}"
     if not valid:
-        return replace(found, validated=False, enforced=False)
-    return found if isinstance(found.condition, NotNull) and not is_chosen_name(name) else replace(found, name=name)
+        return replace(found, validated=False, enforced=False, comment=comment)
+    if isinstance(found.condition, NotNull):
+        return replace(found, name=name) if is_chosen_name(name) else found
+    return replace(found, name=name, comment=comment)
 
 
 @lru_cache(maxsize=1024)  # most tables say PRIMARY KEY (id)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.files import TextFile
 from ruleroute.model.expression import SqlError
+from ruleroute.model.names import TableName
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA
 from ruleroute_postgres.schema.constraints import parse_statement
@@ -15,11 +16,11 @@ from ruleroute_postgres.schema.statements import apply
 from ruleroute_postgres.schema.type_rules import with_type_rules
 
 # These change no definition and can be long, so they are parsed only if a lost semicolon may hide one that does.
-_DATA = re.compile(r"(insert|copy|update|delete|grant|revoke|comment)\b", re.I)
+_DATA = re.compile(r"(insert|copy|update|delete|grant|revoke|comment(?!\s+on\s+(column|constraint|index)\b))\b", re.I)
 _HIDDEN = re.compile(r"^\s*(create|alter|drop)\s", re.I | re.M)
 # A syntax error in one of these can hide no constraint.
 _HARMLESS = re.compile(
-    r"(create|alter|drop)\s+(or\s+replace\s+)?(view|function|procedure|trigger|rule|database)\b", re.I
+    r"comment\b|(create|alter|drop)\s+(or\s+replace\s+)?(view|function|procedure|trigger|rule|database)\b", re.I
 )
 _UNFOLLOWED = re.compile(r"\\(ir?|include|include_relative|gexec|if)\b")
 _ESCAPES = re.compile(r"set\s+standard_conforming_strings\s*(?:=|to)\s*'?(\w+)", re.I)
@@ -40,7 +41,8 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
         state.outer_path = None
         state.set_path(())  # each file is run by a session of its own
     tables = {name: with_type_rules(table, state.library) for name, table in state.finished().items()}
-    return PostgresSchema(tables, frozenset({*tables, *state.others}), "ddl", state.library)
+    indexes = frozenset(TableName(schema, name) for schema, names in state.indexes.items() for name in names)
+    return PostgresSchema(tables, frozenset({*tables, *state.others}), "ddl", state.library, taken=indexes)
 
 
 def _read_file(state: State, file: TextFile, found: Diagnostics) -> None:

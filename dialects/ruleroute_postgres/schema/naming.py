@@ -3,8 +3,8 @@
 from collections.abc import Container, Sequence
 from itertools import count
 
-from ruleroute.draft import columns_of
-from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
+from ruleroute.draft import DraftTable, columns_of
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Constraint
 from ruleroute_postgres.text import MAX_NAME_BYTES, clip
@@ -21,6 +21,20 @@ def default_name(table: str, constraint: Constraint, taken: Container[str]) -> s
             return free_name(table, "_".join(columns), "fkey", taken)
     read = columns_of(constraint)
     return free_name(table, read.pop() if len(read) == 1 else "", "check", taken)
+
+
+def not_null_named(table: DraftTable, name: str) -> str | None:
+    """The column whose NOT NULL has this name. One that PostgreSQL 18 made up starts with the table's name then."""
+    if constraint := table.constraint(name):
+        return constraint.condition.column if isinstance(constraint.condition, NotNull) else None
+    exact = [
+        c.name for c in table.columns.values() if name == (c.not_null_name or not_null_name(table.name.name, c.name))
+    ]
+    return max(exact or [c for c in table.columns if name.endswith(f"_{c}_not_null")], key=len, default=None)
+
+
+def not_null_name(table: str, column: str, taken: Container[str] = ()) -> str:
+    return free_name(table, column, "not_null", taken)
 
 
 def free_name(first: str, second: str, label: str, taken: Container[str]) -> str:
@@ -44,7 +58,7 @@ def _joined(first: str, second: str, label: str) -> str:
 
 def _title(node: Node) -> str | None:
     """What the server would call the expression as an output column."""
-    if node.op in (Op.NAME, Op.CALL):
+    if node.op in (Op.NAME, Op.OWN, Op.CALL):
         return node.text
     if node.op is Op.CAST:
         return _title(node.args[0]) or node.args[1].text.removesuffix("[]")

@@ -14,6 +14,7 @@ from ruleroute.model.names import TableName
 from ruleroute_postgres.language.parser import parse_expression, parse_name
 from ruleroute_postgres.schema import definitions
 from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA, block_statements
+from ruleroute_postgres.schema.comments import apply_comment
 from ruleroute_postgres.schema.constraints import names, parse_statement, read_index, renamed
 from ruleroute_postgres.schema.naming import free_name, key_words
 from ruleroute_postgres.schema.state import FROM_DATABASE, State
@@ -38,6 +39,8 @@ def apply(state: State, node: Any, sql: str) -> None:
             _alter_table(state, node, sql)
         case ast.IndexStmt():
             _create_index(state, node, sql)
+        case ast.CommentStmt():
+            apply_comment(state, node)
         case ast.RenameStmt():
             _rename(state, node)
         case ast.AlterObjectSchemaStmt(newschema=str(schema)):
@@ -86,7 +89,8 @@ def _create_table(state: State, node: Any, sql: str) -> None:
         state.others.add(name)
     elif name not in state.tables:
         state.others.discard(name)
-        table = state.tables[name] = DraftTable(name, partitioned=node.partspec is not None)
+        key = tuple(element.name for element in node.partspec.partParams) if node.partspec else ()
+        table = state.tables[name] = DraftTable(name, partition_key=key)
         definitions.define_type(state, [name.schema, name.name], "c")
         TableStatement(sql, table, state).create(node)
     elif not node.if_not_exists:

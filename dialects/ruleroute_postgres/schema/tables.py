@@ -14,6 +14,7 @@ from ruleroute.model.schema import Column, Constraint
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema.constraints import bracketed_after, deferrable, names, printed, read_constraint
 from ruleroute_postgres.schema.definitions import column_type, is_serial
+from ruleroute_postgres.schema.naming import not_null_named
 from ruleroute_postgres.schema.state import CREATE_FIRST, State
 
 # After a column's constraint, these are nodes of their own that qualify the one before.
@@ -39,7 +40,7 @@ class TableStatement:
             self.join(parent)
             for name, column in parent.columns.items():
                 required = column.not_null or (name in self.table.columns and self.table.columns[name].not_null)
-                self.table.columns[name] = replace(column, not_null=required)
+                self.table.columns[name] = replace(_uncommented(column), not_null=required)
         if node.ofTypename:
             self.table.columns |= self.state.composites.get(
                 self.state.library.type_named(names(node.ofTypename.names)), {}
@@ -77,7 +78,7 @@ class TableStatement:
         for column in model.columns.values():
             defaults = bool(options & like.CREATE_TABLE_LIKE_DEFAULTS)
             self.table.columns[column.name] = replace(
-                column,
+                _uncommented(column),
                 default=column.default if defaults else None,
                 generated=column.generated if options & like.CREATE_TABLE_LIKE_GENERATED else None,
                 sequenced=column.sequenced and defaults,
@@ -85,11 +86,12 @@ class TableStatement:
         checks = [c for c in model.constraints if isinstance(c.condition, Predicate)]
         named = [c for c in model.constraints if isinstance(c.condition, NotNull)]
         keys = [replace(c, name=None) for c in model.constraints if isinstance(c.condition, Unique | Exclusion)]
-        return (
+        copies = (
             named
             + checks * bool(options & like.CREATE_TABLE_LIKE_CONSTRAINTS)
             + keys * bool(options & like.CREATE_TABLE_LIKE_INDEXES)
         )
+        return [replace(copy, comment=None) for copy in copies]
 
     def join(self, parent: DraftTable) -> None:
         if parent in self.table.family():
@@ -105,7 +107,8 @@ class TableStatement:
             passes_down = parent.partitioned or (isinstance(condition, Predicate) and condition.inherit)
             if passes_down and (condition, constraint.where) not in own:
                 indexed = isinstance(condition, Unique | Exclusion)
-                self.state.add_constraint(self.table, replace(constraint, name=None) if indexed else constraint)
+                copy = replace(constraint, name=None if indexed else constraint.name, comment=None)
+                self.state.add_constraint(self.table, copy)
 
     def alter(self, command: Any, *, recurse: bool) -> None:
         table, name, definition = self.table, command.name, command.def_
@@ -153,10 +156,8 @@ class TableStatement:
         return constraint
 
     def drop_constraint(self, family: list[DraftTable], name: str, *, missing_ok: bool) -> None:
-        # The name that PostgreSQL 18 gave a NOT NULL starts with what the table was called then.
-        implicit = [column for column in self.table.columns if name.endswith(f"_{column}_not_null")]
-        if not self.table.constraint(name) and implicit:
-            self.set_not_null(family, max(implicit, key=len), False)
+        if not self.table.constraint(name) and (column := not_null_named(self.table, name)):
+            self.set_not_null(family, column, False)
         elif self.table.constraint(name) or not missing_ok:
             constraint = self.named(name)
             self.state.drop_constraint(self.table, constraint)
@@ -172,12 +173,13 @@ class TableStatement:
             key = replace(key, deferrable=deferrable(change))
         enforced = change.is_enforced if change.alterEnforceability else key.enforced
         validated = enforced if change.alterEnforceability else constraint.validated
-        self.table.swap(
-            constraint, Constraint(constraint.name, replace(key, enforced=enforced), None, validated, enforced)
-        )
+        key = replace(key, enforced=enforced)
+        self.table.swap(constraint, replace(constraint, condition=key, validated=validated, enforced=enforced))
 
     def set_not_null(self, family: list[DraftTable], column: str, required: bool) -> None:
         self.change(family, column, not_null=required)
+        if not required:
+            self.change(family, column, not_null_name=None, not_null_comment=None)
         for constraint in [c for c in self.table.constraints if c.condition == NotNull(column)]:
             self.table.constraints.remove(constraint)
             self.table.constraints += [replace(constraint, validated=True)] * required
@@ -219,6 +221,10 @@ class TableStatement:
         if isinstance(index.condition, Unique):
             key = replace(index.condition, index=False, primary=key.primary, deferrable=key.deferrable)
         return replace(constraint, name=constraint.name or index.name, condition=key)
+
+
+def _uncommented(column: Column) -> Column:
+    return replace(column, comment=None, not_null_name=None, not_null_comment=None)
 
 
 def _columns_in(sql: str) -> set[str]:

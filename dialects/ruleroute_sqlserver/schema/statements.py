@@ -12,6 +12,7 @@ from ruleroute_sqlserver.schema.elements import TYPE_PREFIX, Elements, at_end, r
 from ruleroute_sqlserver.schema.state import State
 from ruleroute_sqlserver.tokens import Cursor
 
+_LABELLING = {f"sp_{verb}extendedproperty" for verb in ("add", "update", "drop")}
 SHAPING = (
     *("CREATE TABLE", "ALTER TABLE", "DROP TABLE", "CREATE TYPE", "ALTER SCHEMA"),
     *("CREATE UNIQUE", "ALTER INDEX", "DROP INDEX"),
@@ -52,7 +53,7 @@ class Statement:
         """A temporary table or a view gets a stand-in, so that what is said of it goes nowhere."""
         offset, name = self.cursor.peek().start, self.table_name()
         if name.name.startswith("#") or spelled(name, self.state.others, str.lower) in self.state.others:
-            return DraftTable(name, partitioned=True)
+            return DraftTable(name)
         return self.state.existing(name, offset)
 
     def elements(self) -> Elements:
@@ -229,12 +230,19 @@ class Statement:
             words.add(token.text.lower()) if token.kind != "string" else strings.append(token.text)
         if "sp_rename" in words and len(strings) >= 2:
             self.rename(parse_name(strings[0]), strings[1])
+        elif words & _LABELLING and strings[:1] == ["ruleroute"] and len(strings) >= 7:
+            self.mark(None if "sp_dropextendedproperty" in words else strings[1], *strings[-5::2])
         elif "sp_addtype" in words and cursor.position > begin + 1:
             arguments = [t.text for t in cursor.tokens[begin : cursor.position] if t.kind != "symbol"]
             name = arguments[[text.lower() for text in arguments].index("sp_addtype") + 1 :][:1]
             self.define_type("".join(name), not_null=any(text.upper() in ("NOT NULL", "NONULL") for text in strings))
         elif words & {"sp_bindrule", "sp_rename", *self.state.shaping_procedures}:
             raise SqlError("what this procedure changes is not followed", self.start)
+
+    def mark(self, value: str | None, schema: str, table_name: str, name: str) -> None:
+        table = self.state.existing(TableName(schema, table_name), self.start)
+        if constraint := self.state.named(table, name):
+            table.swap(constraint, replace(constraint, comment=value))
 
     def rename(self, parts: tuple[str, ...], new: str) -> None:
         state = self.state

@@ -1,0 +1,48 @@
+"""The commands that read and write rules."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ruleroute.cli.shared import database, one_schema, shared_options, show_result
+
+if TYPE_CHECKING:
+    from ruleroute.model.results import Derivation
+
+
+@click.command()
+@shared_options
+def explain(rules: Path, form: str, **schema: Any) -> None:
+    """Show each rule's class and route, and why."""
+    from ruleroute import api
+    from ruleroute.output.text_format import show_explanation
+
+    show_result(api.explain(rules, **one_schema(**schema)), form, show_explanation)
+
+
+@click.command()
+@click.option("-o", "--out", type=click.Path(path_type=Path, dir_okay=False), help="Where to write; or to stdout.")
+@click.option("--merge", is_flag=True, help="Add the new rules to that file, or to the rule file.")
+@click.option("--force", is_flag=True, help="Replace that file.")
+@click.option("--schema", "schemas", multiple=True, metavar="PATTERN", help="Only these schemas.")
+@click.option("--table", "tables", multiple=True, metavar="PATTERN", help="Only these tables.")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Not these tables.")
+@click.option("--source-schema", metavar="NAME", help="Give each table a source of its name in this schema.")
+@shared_options
+def derive(out: Path | None, rules: Path, form: str, ddl_dialect: str | None, **options: Any) -> None:
+    """Write the E rules that a schema already enforces."""
+    from ruleroute import api
+    from ruleroute.output.text_format import describe_derivation
+
+    out = out or (rules if options["merge"] else None)
+    options = one_schema(**options) | {"dialect": ddl_dialect or options["dialect"]}
+    if not options["ddl"]:
+        options["db"] = database(options["db"], (), options["dialect"])
+
+    def show(derivation: "Derivation") -> None:
+        if out is None:
+            click.echo(derivation.text.encode(), nl=False)
+        click.echo(describe_derivation(derivation, out), err=out is None)
+
+    show_result(api.derive(out=out, **options), form, show)

@@ -1,0 +1,1 @@
+"""Tells whether two constraints refuse the same rows."""

@@ -1,0 +1,1 @@
+"""Shows a plan, and carries it out."""

@@ -1,0 +1,85 @@
+"""How ruleroute knows its own work in a catalog. docs/migrations.md specifies these formats."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from ruleroute.model.names import TableName, digest
+
+PREFIX = "ruleroute/1 "
+# The rollout of a constraint that was put back or renamed without its first mark being known.
+ANY_ROLLOUT = "any"
+
+_MARK = re.compile(rf"^{PREFIX}([0-9a-f]+) (\w+) (\{{.*\}})\r?$", re.M)
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A line in the comment on what ruleroute creates."""
+
+    # A hash of the project and of what the constraint does.
+    definition: str
+    # A hash of the plan that created it.
+    rollout: str
+    project: str | None
+    rule: str
+    # The name that ruleroute gave it, which someone may have changed since.
+    constraint: str
+    # It only leads up to the constraint: a helper CHECK, or the index or foreign key of one partition.
+    part: bool = False
+
+    @staticmethod
+    def within(comment: str | None) -> "Mark | None":
+        found = _MARK.search(comment or "")
+        try:
+            fields = json.loads(found[3]) if found else {}
+            names = fields.get("project"), str(fields["rule"]), str(fields["constraint"])
+        except (ValueError, KeyError):
+            return None
+        return found and Mark(found[1], found[2], *names, part=fields.get("part") is True)
+
+    @property
+    def any_rollout(self) -> str:
+        """How the mark of this same constraint starts, whichever plan created it."""
+        return f"{PREFIX}{self.definition} "
+
+    @property
+    def this_rollout(self) -> str:
+        return f"{self.any_rollout}{self.rollout} "
+
+    @property
+    def owner(self) -> str:
+        """Text that the marks of this project hold, and no others."""
+        return " {" + f'"project": {json.dumps(self.project)}, ' * bool(self.project) + '"rule": '
+
+    def __str__(self) -> str:
+        fields = {"project": self.project, "rule": self.rule, "constraint": self.constraint, "part": self.part}
+        return self.this_rollout + json.dumps({key: value for key, value in fields.items() if value})
+
+
+def with_mark(comment: str | None, mark: Mark | None) -> str | None:
+    """The comment with this mark, or none, in place of the one that it has."""
+    lines = [line for line in (comment or "").split("\n") if not _MARK.match(line)] if comment else []
+    return "\n".join([*lines, *([str(mark)] if mark else [])]) or None
+
+
+def draft_name(table: TableName, definition: str) -> str:
+    """For an index while it is built or removed, so that what a failure leaves can be told from anyone's work."""
+    return f"ruleroute_{digest(f'{table} {definition}')}"
+
+
+def is_draft(name: str | None) -> bool:
+    return bool(re.fullmatch(r"ruleroute_[0-9a-f]{16}", name or ""))
+
+
+def retired_name(project: str | None, table: TableName, name: str, rollout: str) -> str:
+    """For a constraint that has given its name to its replacement. The new name records that it is to go."""
+    return _retired(project) + digest(f"{table} {name} {rollout}", 8)
+
+
+def is_retired(name: str | None, project: str | None) -> bool:
+    return bool(re.fullmatch(_retired(project) + "[0-9a-f]{8}", name or ""))
+
+
+def _retired(project: str | None) -> str:
+    return f"ruleroute_old_{digest(project or '', 4)}"

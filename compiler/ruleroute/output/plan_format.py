@@ -1,0 +1,103 @@
+"""Plans, and what became of them, as text for people."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.text import Text
+
+from ruleroute.model.results import Application, Conflict, Plan, PlannedStep, Revisions, WaitingRule
+from ruleroute.output.terminal import counted, show, table, text
+
+_COLOURS = {"tightens": "green", "loosens": "yellow", "neutral": ""}
+
+
+def show_plan(plan: Plan, *, sql: bool = False, stderr: bool = False) -> None:
+    lines: list[Text] = []
+    numbered = list(enumerate(plan.steps, 1))
+    for name, members in groupby(sorted(numbered, key=lambda pair: pair[1].table), key=lambda pair: pair[1].table):
+        steps = list(members)
+        header, *rows = table(
+            ("step", "phase", "rule", "effect", "lock", "does"), (_row(*pair) for pair in steps), ("step",)
+        )
+        notes = {
+            (step.rule, hazard): text(f"  ! step {n}: {hazard}", "yellow")
+            for n, step in reversed(steps)
+            for hazard in reversed(step.hazards)
+        }
+        lines += [text(name, "bold"), header, *rows, *reversed(notes.values()), Text()]
+    for number, step in numbered if sql else ():
+        lines += [text(f"-- step {number}: {step.purpose}", "dim"), *map(text, step.sql.split("\n")), Text()]
+    show(*lines, text(_summary(plan)), stderr=stderr)
+
+
+def _row(number: int, step: PlannedStep) -> list[Text]:
+    lock = f"{step.lock}, {'during a scan' if step.scans else 'briefly'}"
+    blocking = step.scans and step.blocks != "nothing"
+    effect = "" if step.effect == "neutral" else step.effect
+    cells = text(str(number)), text(step.phase), text(step.rule), text(effect, _COLOURS[step.effect])
+    return [*cells, text(lock, "red" * blocking), text(step.purpose)]
+
+
+def _summary(plan: Plan) -> str:
+    if not plan.steps:
+        there = f" {counted(plan.already_enforced, 'constraint')} in place." * bool(plan.already_enforced)
+        return ("No steps." if plan.conflicts else "No changes.") + there + _conflicts(plan.conflicts)
+    phases = ", ".join(f"{count:,} {phase}" for phase, count in Counter(step.phase for step in plan.steps).items())
+    blocking = sum(step.scans and step.blocks != "nothing" for step in plan.steps)
+    locks = f"{blocking:,} of them will block a table during a scan." if blocking else "No scan blocks reads or writes."
+    return (
+        f"{counted(len(plan.steps), 'step')}: {phases}."
+        + f" {locks}" * any(s.scans for s in plan.steps)
+        + _conflicts(plan.conflicts)
+    )
+
+
+def _conflicts(conflicts: Sequence[Conflict]) -> str:
+    return f" {counted(len(conflicts), 'conflict')} left; see the warnings." * bool(conflicts)
+
+
+def show_application(application: Application) -> None:
+    if not application.confirmed:
+        show(text("Nothing was changed."))
+        return
+    lines = [
+        text(f"{moved.table}, rule {moved.rule}: {counted(moved.rows, 'row')} moved into quarantine.")
+        for moved in application.quarantined
+    ]
+    lines += [text(f"  {application.quarantine_sql}")] * bool(application.quarantine_sql)
+    for rule in application.waiting:
+        lines += _waiting(rule)
+    if application.steps or application.waiting:
+        waits = f"; {counted(len(application.waiting), 'rule')} waiting. Clean those rows, and run apply again" * bool(
+            application.waiting
+        )
+        lines.append(text(f"{counted(len(application.steps), 'step')} done{waits}.{_conflicts(application.conflicts)}"))
+    if lines:
+        show(*lines)
+
+
+def _waiting(rule: WaitingRule) -> list[Text]:
+    state = "New rows are held to it already." if rule.guarded else "It cannot guard new rows before that."
+    lines = [text(f"{rule.table}, rule {rule.rule} waits: {rule.reason}. {state}", "red")]
+    lines += [text(f"  {line}") for line in (rule.violations_sql or "").splitlines()]
+    lines += [text(f"  They were not moved into quarantine: {rule.not_quarantined}.")] * bool(rule.not_quarantined)
+    for name in rule.staying:
+        hint = f" If it is in the way of the cleaning, add --allow-drop {shlex.quote(name)}." * rule.guarded
+        lines.append(text(f"  {name} stays until then.{hint}"))
+    return lines
+
+
+def show_revisions(result: Revisions) -> None:
+    if not result.revisions:
+        show(text(f"No changes, so no revision.{_conflicts(result.conflicts)}"))
+        return
+    rows = ([text(r.revision), text(f"{r.steps:,}"), text(r.path)] for r in result.revisions)
+    lines = [text(f"Wrote {counted(len(result.revisions), 'revision')}.{_conflicts(result.conflicts)}")]
+    lines += table(("revision", "steps", "file"), rows, ("steps",))
+    if len(result.revisions) > 1:
+        lines.append(
+            text(f"To clean old rows between them, stop with `alembic upgrade {result.revisions[0].revision}`.")
+        )
+    show(*lines)

@@ -1,0 +1,98 @@
+"""The constraints that a table has, and whether one of them does what a rule calls for."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Constraint, Table
+from ruleroute.model.steps import Addition, Existing
+
+
+def existing_constraints(table: Table) -> Iterator[Existing]:
+    apart = {c.condition.column: c for c in table.constraints if isinstance(c.condition, NotNull)}
+    for column in table.columns.values():
+        if column.not_null or column.name in apart:
+            constraint = apart.get(column.name, Constraint(None, NotNull(column.name)))
+            mark = None if column.not_null_comment else Mark.within(column.comment)
+            comment = str(mark) if mark else column.not_null_comment
+            yield _seen(table.name, replace(constraint, name=column.not_null_name or constraint.name, comment=comment))
+    yield from (_seen(table.name, c) for c in table.constraints if not isinstance(c.condition, NotNull))
+
+
+def _seen(table: TableName, constraint: Constraint) -> Existing:
+    mark = Mark.within(constraint.comment)
+    return Existing(table, constraint, mark.rule if mark else "", mark)
+
+
+def presumed(addition: Addition) -> Existing:
+    """What older rules will have made."""
+    mark = replace(addition.mark, rollout=ANY_ROLLOUT)
+    return replace(added(replace(addition, mark=mark)), evidence="implied" if addition.implied else "presumed")
+
+
+def added(addition: Addition) -> Existing:
+    constraint = Constraint(addition.name, addition.condition, addition.where, comment=addition.comment)
+    return Existing(
+        addition.table, constraint, addition.mark.rule, addition.mark, "added", addition.mandatory, addition.named
+    )
+
+
+def is_scaffold(existing: Existing) -> bool:
+    """Whether it is only left from, or leads up to, a constraint."""
+    return is_draft(existing.constraint.name) or bool(existing.mark and existing.mark.part)
+
+
+def is_failed_build(existing: Existing) -> bool:
+    return isinstance(existing.condition, Unique) and not existing.constraint.enforced
+
+
+def needs_validation(addition: Addition, existing: Existing) -> bool:
+    return _is_enforced(addition.condition) and not existing.constraint.validated
+
+
+def _is_enforced(condition: Condition) -> bool:
+    return not isinstance(condition, Predicate | ForeignKey) or condition.enforced
+
+
+def suffices(existing: Existing, addition: Addition) -> bool:
+    """For one that refuses the same rows: whether it is all that the rule asks for. It may be more."""
+    wanted, given = addition.condition, existing.condition
+    if _is_enforced(wanted) and not existing.constraint.enforced:
+        return False
+    match wanted, given:
+        case NotNull() | Predicate(), Predicate():
+            in_key = isinstance(wanted, NotNull) and addition.implied
+            return not in_key and (given.inherit or (isinstance(wanted, Predicate) and not wanted.inherit))
+        case NotNull() | Predicate(), NotNull():
+            return isinstance(wanted, NotNull) or existing.constraint.where is not None
+        case Unique(primary=True), Unique(primary=False):
+            return False
+    return not behaves_otherwise(existing, addition)
+
+
+def behaves_otherwise(existing: Existing, addition: Addition) -> bool:
+    """Whether the rule states an action or a deferral that the constraint does not have."""
+    wanted, given = addition.condition, existing.condition
+    stated = ["deferrable"] * isinstance(wanted, Unique | Exclusion | ForeignKey)
+    stated += ["on_delete", "on_update", "on_delete_columns"] * isinstance(wanted, ForeignKey)
+    return any(getattr(wanted, name) and getattr(wanted, name) != getattr(given, name, None) for name in stated)
+
+
+def key_columns(condition: Condition, where: object) -> frozenset[str] | None:
+    """The columns, if it is a key that a foreign key could rest on."""
+    plain = isinstance(condition, Unique) and where is None and condition.deferrable is None and condition.columns
+    return frozenset(plain) if plain else None
+
+
+def rests_on(reference: Condition, table: TableName, columns: frozenset[str] | None) -> bool:
+    return (
+        isinstance(reference, ForeignKey)
+        and reference.parent == table
+        and frozenset(reference.parent_columns) == columns
+    )
+
+
+def is_primary(existing: Existing) -> bool:
+    return isinstance(existing.condition, Unique) and existing.condition.primary

@@ -1,0 +1,336 @@
+"""Puts changes in an order that never leaves a rule unenforced, and works out the way back.
+
+A plan has two halves, so that old rows can be cleaned between them. The first guards new rows and drops what
+nothing replaces. The second validates, and drops what has been replaced.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ruleroute.comparing.comparer import Comparer
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.dialect import Language, Rollout
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, with_expressions
+from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft, retired_name, with_mark
+from ruleroute.model.names import TableName, digest
+from ruleroute.model.steps import RESTORES, Action, Addition, Existing, Procedure, Removal, Renaming, Step
+from ruleroute.planning.changes import Changes, Drop, replaces
+from ruleroute.planning.existing import added, is_failed_build, is_primary, key_columns, rests_on
+from ruleroute.planning.wanted import definition
+
+# A key needs its NOT NULLs, and a reference needs its key, in whichever table that is.
+_ORDER = (NotNull, Predicate, Unique, Exclusion, ForeignKey)
+
+
+@dataclass(frozen=True, slots=True)
+class Half:
+    actions: tuple[Action, ...]
+    undo: tuple[Step, ...]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for action in self.actions for step in action.steps]
+
+
+@dataclass(frozen=True, slots=True)
+class Sequenced:
+    rollout: str
+    first: Half
+    second: Half
+    # Both halves as one run, with the drops as late as they can be.
+    actions: tuple[Action, ...]
+    # From any point of either half back to the start.
+    rollback: tuple[Step, ...]
+
+
+def sequence(
+    changes: Changes, projects: dict[TableName, str | None], engine: Rollout, language: Language, found: Diagnostics
+) -> Sequenced:
+    return _Sequencer(changes, projects, engine, language, found).run()
+
+
+def _rank(condition: Condition, where: Expression | None) -> int:
+    return _ORDER.index(Predicate if isinstance(condition, NotNull) and where else type(condition))
+
+
+def _in_adding_order(additions: Iterable[Addition]) -> list[Addition]:
+    return sorted(additions, key=lambda addition: _rank(addition.condition, addition.where))
+
+
+def _in_removing_order(removals: Iterable[Removal]) -> list[Removal]:
+    return sorted(removals, key=lambda r: -_rank(r.existing.condition, r.existing.constraint.where))
+
+
+def _renamed(renaming: Renaming) -> Existing:
+    existing = renaming.existing
+    constraint = replace(
+        existing.constraint, name=renaming.name, comment=renaming.comment or existing.constraint.comment
+    )
+    return replace(existing, constraint=constraint, mark=Mark.within(renaming.comment) or existing.mark)
+
+
+@dataclass
+class _Part:
+    """What one half changes, as far as it has to be undone."""
+
+    renamings: list[Renaming] = field(default_factory=list)
+    additions: list[Addition] = field(default_factory=list)
+    removals: list[Removal] = field(default_factory=list)
+
+
+class _Sequencer:
+    def __init__(
+        self,
+        changes: Changes,
+        projects: dict[TableName, str | None],
+        engine: Rollout,
+        language: Language,
+        found: Diagnostics,
+    ) -> None:
+        self.changes, self.projects, self.engine, self.found = changes, projects, engine, found
+        self.language = language
+        lines = [f"{a.table} {a.name} {a.mark.definition}" for a in (*changes.additions, *changes.renames.values())]
+        lines += (f"{e.table} {e.name} {e.mark and e.mark.rollout}" for e in (*changes.drops, *changes.validations))
+        self.rollout = digest("\0".join(lines), 8)
+        # Each constraint under the name that it has by now, and each addition as it is carried out.
+        self.current: dict[Existing, Existing] = {}
+        self.prepared: dict[Addition, Addition] = {}
+        self.procedures: dict[Addition, Procedure] = {}
+        self.guards: dict[Addition, Action] = {}
+        self.proofs: dict[Addition, Action] = {}
+        self.removed: dict[Existing, Action] = {}
+        self.parts = _Part(), _Part()
+        self.rivals: dict[Existing, list[str]] = defaultdict(list)
+        renamed = {addition: existing for existing, addition in changes.renames.items()}
+        for addition, holder in changes.name_holders.items():
+            self.rivals[holder].append(addition.mark.definition)
+            if (heir := renamed.get(addition)) and heir.mark and holder.mark:
+                self.rivals[holder].append(heir.mark.definition)
+                self.rivals[heir].append(holder.mark.definition)
+
+    def run(self) -> Sequenced:
+        renames = self.rename()
+        additions = [a for a in _in_adding_order(self.changes.additions) if self.prepare(a)]
+        late = self.late(additions)
+        guards = [self.guard(a, self.parts[0]) for a in additions if a not in late]
+        proofs = self.validate([a for a in additions if a not in late])
+        last = [a for a in late if self.rests_on_swap(a.condition, self.prepared.values())]
+        proofs += (action for a in late if a not in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
+        early_drops, late_drops = self.remove([a for a in additions if a not in last], late)
+        late_drops += (action for a in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
+
+        first, second = self.parts
+        unvalidate = [
+            s for a in reversed(additions) if a not in late and not a.begun for s in self.procedures[a].unvalidate
+        ]
+        whole = _Part(
+            first.renamings + second.renamings, first.additions + second.additions, first.removals + second.removals
+        )
+        return Sequenced(
+            self.rollout,
+            Half((*renames, *guards, *early_drops), tuple(self.undo(first))),
+            Half((*proofs, *late_drops), (*self.undo(second), *unvalidate)),
+            (*renames, *guards, *proofs, *early_drops, *late_drops),
+            tuple(self.undo(whole)),
+        )
+
+    def now(self, existing: Existing) -> Existing:
+        return self.current.get(existing) or replace(existing, rivals=tuple(dict.fromkeys(self.rivals[existing])))
+
+    def retire(self, holder: Existing) -> Renaming:
+        drop = self.changes.drops.get(holder)
+        name = retired_name(self.projects.get(holder.table), holder.table, holder.name, self.rollout)
+        renaming = Renaming(replace(self.now(holder), rule=drop.rule if drop else holder.rule), name)
+        self.current[holder] = replace(_renamed(renaming), formerly=renaming.existing)
+        return renaming
+
+    def rename(self) -> list[Action]:
+        renamings = self.parts[0].renamings
+        for existing, addition in self.changes.renames.items():
+            holder = self.changes.name_holders.get(addition)
+            if holder and holder not in self.current:
+                renamings.append(self.retire(holder))
+            mark = existing.mark and replace(existing.mark, rule=addition.mark.rule, constraint=addition.name)
+            comment = with_mark(existing.constraint.comment, mark) if mark else None
+            renamings.append(Renaming(replace(self.now(existing), rule=addition.mark.rule), addition.name, comment))
+            self.current[existing] = _renamed(renamings[-1])
+        return [Action(tuple(self.engine.rename(renaming))) for renaming in renamings]
+
+    def prepare(self, addition: Addition) -> bool:
+        predecessor = self.predecessor(addition)
+        holder = self.changes.name_holders.get(addition)
+        # What an earlier plan began stays that plan's, to roll back.
+        rollout = next((part.mark.rollout for part in addition.begun if part.mark and not predecessor), self.rollout)
+        prepared = replace(
+            addition,
+            mark=replace(addition.mark, rollout=rollout),
+            displaces=self.retire(holder)
+            if holder and holder is not predecessor and holder not in self.current
+            else None,
+            succeeds=predecessor is not None,
+        )
+        try:
+            self.procedures[addition] = self.engine.add(prepared)
+        except SqlError as error:
+            self.found.error(error.message, addition.place, error.remedy)
+            return False
+        self.prepared[addition] = prepared
+        return True
+
+    def predecessor(self, addition: Addition) -> Existing | None:
+        keys = (e for e in self.changes.drops if is_primary(e) and e.table == addition.table)
+        return next(keys, None) if addition.is_primary else None
+
+    def late(self, additions: Sequence[Addition]) -> list[Addition]:
+        """Keys that cannot be put in place before validation, and the references to them."""
+        keys = [a for a in additions if self.prepared[a].succeeds or not self.procedures[a].referable]
+        return keys + [a for a in additions if any(_refers_to(a.condition, key) for key in keys)]
+
+    def rests_on_swap(self, reference: Condition, additions: Iterable[Addition]) -> bool:
+        """Whether it refers to a key that does not exist at all until that is swapped in."""
+        keys = (key for key in additions if key.succeeds and _refers_to(reference, key))
+        return any(not self.engine.add(key).referable for key in keys)
+
+    def guard(self, addition: Addition, part: _Part) -> Action:
+        prepared, steps = self.prepared[addition], self.procedures[addition].guard
+        needs = []
+        if isinstance(addition.condition, ForeignKey):
+            for key in (key for key in self.guards if _refers_to(addition.condition, key)):
+                needs.append(self.guards[key] if self.procedures[key].referable else self.proofs[key])
+                swap = None if self.procedures[key].referable else self.predecessor(key)
+                needs += [self.removed[swap]] if swap in self.removed and swap else []
+        part.additions += [prepared] * (prepared.mark.rollout == self.rollout)
+        part.renamings += filter(None, [prepared.displaces])
+        self.guards[addition] = Action(steps, tuple(needs), addition)
+        return self.guards[addition]
+
+    def validate(self, additions: Sequence[Addition]) -> list[Action]:
+        old = {addition: existing for existing, addition in self.changes.validations.items()}
+        for addition, existing in old.items():
+            steps = self.engine.validate(replace(self.now(existing), rule=addition.mark.rule))
+            self.proofs[addition] = Action(tuple(steps), (), addition)
+        return [self.proofs[a] if a in old else self.prove(a) for a in _in_adding_order([*additions, *old])]
+
+    def prove(self, addition: Addition) -> Action:
+        needs = [self.guards[addition]]
+        if addition.is_primary:
+            not_nulls = (a for a in self.proofs if isinstance(a.condition, NotNull) and a.where is None)
+            needs += (self.proofs[a] for a in not_nulls if a.table == addition.table and a.columns <= addition.columns)
+        self.proofs[addition] = Action(self.procedures[addition].validate, tuple(needs), addition)
+        return self.proofs[addition]
+
+    def remove(self, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], list[Action]]:
+        halves: tuple[list[Action], list[Action]] = [], []
+        drops = sorted(
+            self.changes.drops.values(), key=lambda d: -_rank(d.existing.condition, d.existing.constraint.where)
+        )
+        for drop in drops:
+            needs, waits = self.needs(drop, [*additions, *self.changes.validations.values()], late)
+            before = [self.removed[other] for other in self.removed if _goes_first(other, drop)]
+            half = int(waits or any(action in halves[1] for action in before))
+            successor = next((self.prepared[a] for a in additions if self.predecessor(a) is drop.existing), None)
+            dependents = (
+                self.now(d) if isinstance(d, Existing) else added(self.prepared[d])
+                for d in drop.dependents
+                if isinstance(d, Existing) or d in additions
+            )
+            removal = Removal(replace(self.now(drop.existing), rule=drop.rule), successor, tuple(dependents))
+            self.parts[half].removals.append(removal)
+            self.removed[drop.existing] = Action(
+                tuple(self.engine.remove(removal)), (*needs, *before), None, removal.existing
+            )
+            halves[half].append(self.removed[drop.existing])
+        return halves
+
+    def needs(self, drop: Drop, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], bool]:
+        """What must be done before a drop, and whether any of that is in the second half."""
+        needs, waits = [], False
+        for addition in additions:
+            takes_over = self.changes.name_holders.get(addition) is drop.existing or addition in drop.dependents
+            takes_over |= addition.is_primary and self.predecessor(addition) is drop.existing
+            if not (takes_over or replaces(addition, drop)):
+                continue
+            # A primary key has neither its name nor its place before it is validated.
+            if not drop.urgent or drop.dependents or addition in late or (takes_over and addition.is_primary):
+                needs.append(self.proofs[addition])
+                waits = True
+            elif addition in self.guards and (takes_over or not drop.demoted):
+                needs.append(self.guards[addition])
+        return needs, waits
+
+    def undo(self, part: _Part) -> list[Step]:
+        """The same work with the roles exchanged: what was dropped is back before what replaced it goes."""
+        restorable = (r for r in part.removals if not is_draft(r.existing.name) and not is_failed_build(r.existing))
+        restored = {removal.successor or removal: self.restoration(removal) for removal in restorable}
+        moved = [d for r in (*self.parts[0].removals, *self.parts[1].removals) for d in r.dependents]
+        going = {(addition.table, addition.name) for addition in part.additions}
+        removals = [
+            Removal(
+                replace(added(addition), rivals=self.predecessors(addition)),
+                restored.get(addition),
+                tuple(d for d in moved if _refers_to(d.condition, addition) and (d.table, d.name) not in going),
+            )
+            for addition in reversed(part.additions)
+        ]
+        additions = _in_adding_order(restored.values())
+        last = [addition for addition in additions if self.rests_on_swap(addition.condition, additions)]
+        steps = [step for addition in additions if addition not in last for step in self.restore(addition)]
+        steps += (step for removal in _in_removing_order(removals) for step in self.engine.remove(removal))
+        steps += (step for addition in last for step in self.restore(addition))
+        for renaming in reversed(part.renamings):
+            old = renaming.existing
+            steps += self.engine.rename(
+                Renaming(_renamed(renaming), old.name, renaming.comment and old.constraint.comment)
+            )
+        return steps
+
+    def predecessors(self, addition: Addition) -> tuple[str, ...]:
+        """The definitions of the constraints that get the name back."""
+        holders = (
+            e for a, e in self.changes.name_holders.items() if (a.table, a.name) == (addition.table, addition.name)
+        )
+        return tuple(holder.mark.definition for holder in holders if holder.mark)
+
+    def restoration(self, removal: Removal) -> Addition:
+        old = removal.existing
+        project, constraint = self.projects.get(old.table), old.constraint
+        mark = old.mark or Mark(
+            definition(project, old.condition, constraint.where), ANY_ROLLOUT, project, old.rule, old.name
+        )
+        table, condition, where = self.engine.schema.tables.get(old.table), old.condition, constraint.where
+        if table and old.evidence == "seen":  # the catalog's own text would not come back from it unchanged
+            tidy = Comparer(table, self.engine.schema, self.language).tidy
+            condition, where = with_expressions(condition, tidy), where and tidy(where)
+        mandatory = frozenset(c.name for c in table.columns.values() if c.not_null) if table else old.mandatory
+        name = old.constraint.name or f"nn_{digest(old.name, 8)}"  # a NOT NULL without a name needs one for its helper
+        return Addition(
+            old.table,
+            name,
+            condition,
+            where,
+            replace(mark, rule=old.rule or old.name),
+            mandatory=mandatory,
+            named=old.named and name == old.name,
+            succeeds=removal.successor is not None,
+            restores=old,
+        )
+
+    def restore(self, addition: Addition) -> list[Step]:
+        assert addition.restores
+        procedure = self.engine.add(addition)
+        steps = [*procedure.guard, *(procedure.validate if addition.restores.constraint.validated else ())]
+        return [replace(step, purpose=f"{RESTORES}{addition.restores.label}: {step.purpose}") for step in steps]
+
+
+def _refers_to(reference: Condition, key: Addition) -> bool:
+    return rests_on(reference, key.table, key_columns(key.condition, key.where))
+
+
+def _goes_first(other: Existing, drop: Drop) -> bool:
+    """A reference goes before its key, and a primary key before the NOT NULLs of its columns."""
+    existing = drop.existing
+    if isinstance(existing.condition, NotNull) and isinstance(other.condition, Unique) and other.condition.primary:
+        return other.table == existing.table and existing.condition.column in (other.condition.columns or ())
+    return rests_on(other.condition, existing.table, key_columns(existing.condition, existing.constraint.where))

@@ -1,0 +1,106 @@
+"""The constraints that routed rules call for."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from ruleroute.comparing.comparer import Comparer, Meaning
+from ruleroute.dialect import Dialect
+from ruleroute.model.conditions import (
+    Condition,
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Predicate,
+    Unique,
+    meaning,
+    with_expressions,
+)
+from ruleroute.model.expression import Expression, unbound
+from ruleroute.model.marks import Mark
+from ruleroute.model.names import digest, shortened
+from ruleroute.model.routes import Route, RoutedRule, RoutedTable
+from ruleroute.model.schema import Table
+from ruleroute.model.steps import Addition
+
+
+def mandatory_columns(table: RoutedTable, target: Table | None) -> set[str]:
+    mandatory = {column.name for column in target.columns.values() if column.not_null} if target else set()
+    for rule in table.rules:
+        mandatory.update(rule.reads.columns if rule.route in (Route.NOT_NULL, Route.PRIMARY_KEY) else ())
+    return mandatory
+
+
+def wanted_constraints(table: RoutedTable, comparer: Comparer, engine: Dialect) -> dict[Addition, Meaning]:
+    """Rules that say the same share one constraint, unless each asks for one by name."""
+    alike: dict[Hashable, dict[Addition, Meaning]] = {}
+    for addition in _additions(table, set(comparer.mandatory), engine):
+        said = comparer.meaning(addition.condition, addition.where)
+        alike.setdefault((said.written, options(addition.condition, addition.where)), {})[addition] = said
+    return {
+        addition: group[addition]
+        for group in alike.values()
+        for addition in [addition for addition in group if addition.named] or [next(iter(group))]
+    }
+
+
+def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect) -> Iterator[Addition]:
+    project = table.spec.project
+
+    def addition(routed: RoutedRule, name: str, condition: Condition) -> Addition:
+        rule = routed.rule
+        return Addition(
+            table.name,
+            name,
+            condition,
+            routed.where,
+            Mark(definition(project, condition, routed.where), "", project, rule.name, name),
+            rule.place,
+            frozenset(
+                [condition.column] if isinstance(condition, NotNull) and not routed.where else routed.reads.columns
+            ),
+            routed.assumed,
+            frozenset(mandatory.intersection(routed.reads.columns)),
+            named=name == rule.constraint,
+        )
+
+    rules = [rule for rule in table.rules if rule.route is not Route.PIPELINE]
+    for rule in rules:
+        yield addition(rule, rule.constraint_name, rule.condition)
+    for rule in rules:
+        for column in rule.reads.columns if rule.route is Route.PRIMARY_KEY else ():
+            name = shortened(f"nn_{rule.constraint_name}_{column}", engine.name_fits)
+            yield replace(addition(rule, name, NotNull(column)), implied=True)
+
+
+def options(condition: Condition, where: Expression | None) -> tuple[object, ...]:
+    """All that tells two constraints apart which refuse the same rows."""
+    match condition:
+        case NotNull() if where is None:
+            return ("not null",)
+        case NotNull():
+            return ("check", True, True)
+        case Predicate():
+            return ("check", condition.inherit, condition.enforced)
+        case Unique():
+            bare = condition.index or where is not None or condition.columns is None
+            shape = [key.column for key in condition.keys], condition.include, [o.lower() for o in condition.orderings]
+            return ("key", condition.primary, bare, condition.nulls_equal, condition.deferrable, str(shape))
+        case Exclusion():
+            return ("exclusion", condition.using, condition.deferrable, condition.include, condition.orderings)
+        case ForeignKey():
+            actions = condition.on_delete, condition.on_update, condition.on_delete_columns
+            return (
+                "reference",
+                condition.columns,
+                condition.match_full,
+                condition.enforced,
+                condition.deferrable,
+                *actions,
+            )
+
+
+def definition(project: str | None, condition: Condition, where: Expression | None) -> str:
+    """A hash of a rule as it is written, whatever its name. It is stored in marks: never change it."""
+    plain = replace(condition, flags_null=()) if isinstance(condition, ForeignKey) else condition
+    text = meaning(with_expressions(plain, unbound), where and unbound(where))
+    return digest(f"{project or ''}\0{text}\0{options(condition, where)}")

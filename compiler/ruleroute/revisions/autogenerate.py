@@ -1,0 +1,74 @@
+"""Puts rule changes beside the model changes that Alembic's autogenerate has found."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from alembic.autogenerate import renderers
+from alembic.autogenerate.api import AutogenContext
+from alembic.operations import ops
+from alembic.util import CommandError
+
+from ruleroute.ddl import Ddl
+from ruleroute.diagnostics import RulerouteError
+from ruleroute.dialect import Rollout
+from ruleroute.model.steps import Step
+from ruleroute.project import open_project
+from ruleroute.revisions.models import shield, take_column_drops, with_models
+from ruleroute.revisions.source import python_lines
+
+log = logging.getLogger("alembic.ruleroute")
+
+
+@dataclass(repr=False)
+class RulesOp(ops.MigrateOperation):
+    engine: Rollout
+    steps: Sequence[Step]
+    undo: Sequence[Step]
+
+    def reverse(self) -> "RulesOp":
+        return replace(self, steps=self.undo, undo=self.steps)
+
+    def to_diff_tuple(self) -> tuple[str, ...]:
+        return ("ruleroute", *(step.title for step in self.steps))
+
+
+@renderers.dispatch_for(RulesOp)
+def _render(context: AutogenContext, operation: RulesOp) -> list[str]:
+    if not operation.steps:
+        return []
+    context.imports.add("import sqlalchemy as sa")
+    # Alembic's printer indents by what it takes for Python's blocks. It passes over a text that starts as a comment.
+    return ["\n".join(python_lines(operation.engine.blocks(operation.steps), "Written by ruleroute."))]
+
+
+def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
+    options = context.opts
+    if context.connection is None:
+        return
+    url = options.get("ruleroute_db") or context.connection.engine.url.render_as_string(hide_password=False)
+    allowed = options.get("ruleroute_allow_drop", ())
+    try:
+        with open_project(
+            Path(options.get("ruleroute_rules", "ruleroute.yml")),
+            url,
+            Ddl(),
+            purpose="plan",
+            amend=lambda schema, engine: with_models(schema, engine, context, upgrade),
+        ) as project:
+            migration = project.plan([allowed] if isinstance(allowed, str) else allowed)
+    except RulerouteError as error:
+        raise CommandError(f"ruleroute: {error}") from None
+    for warning in project.warnings:
+        log.warning("%s", warning)
+    default_schema = context.dialect.default_schema_name or project.engine.default_schema
+    shield(upgrade, migration.changes.claimed, default_schema, options.get("ruleroute_store_schema", "ruleroute"))
+    order = migration.order
+    steps = [step for action in order.actions for step in action.steps]
+    for step in steps:
+        log.info("Detected rule change: %s", step.title)
+    if steps:
+        # A downgrade can bring a constraint back only once its column is there again.
+        drops = take_column_drops(upgrade)
+        upgrade.ops += [RulesOp(migration.engine, steps, order.rollback), *drops]

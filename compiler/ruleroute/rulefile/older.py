@@ -1,0 +1,65 @@
+"""Reads the rules that a plan starts from: another file or folder, or the same one at a git revision."""
+
+import subprocess
+from pathlib import Path, PurePosixPath
+
+from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.dialect import Dialect
+from ruleroute.files import decoded, expand
+from ruleroute.model.rules import RuleSet
+from ruleroute.rulefile.document import MAX_BYTES
+from ruleroute.rulefile.reader import SUFFIXES, read_files
+
+_GIT = "git:"
+
+
+def read_older(source: str, rules: Path, engine: Dialect, found: Diagnostics) -> RuleSet:
+    """`source` is a path, `git:REV` for `rules` at that revision, or `git:REV:PATH`."""
+    if not source.startswith(_GIT):
+        if not Path(source).exists():
+            raise refusal(f"--from names no file: {source}", remedy=f"For a git revision, write --from git:{source}.")
+        return read_files(expand(Path(source), SUFFIXES), engine, found, with_ddl=False)
+    revision, _, named = source.removeprefix(_GIT).partition(":")
+    path = Path(named) if named else rules
+    folder = next(parent for parent in path.resolve().parents if parent.is_dir())
+    folder = path.resolve() if path.is_dir() else folder
+    commit = (
+        _git(folder, source, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
+    )
+    inner = path.resolve().relative_to(folder).as_posix()
+    listed = _git(folder, source, "--literal-pathspecs", "ls-tree", "-rz", "--name-only", commit, "--", inner)
+    names = [
+        name for name in listed.decode(errors="surrogateescape").split("\0") if name == inner or _is_rule_file(name)
+    ]
+    if not names and named:
+        raise refusal(f"{revision} has no {named}", remedy="The path is taken from the current folder.")
+    if not names:
+        remedy = f"If it had another name then, write --from git:{revision}:PATH."
+        found.warn(f"{revision} has no {path}, so every rule counts as new", remedy=remedy)
+    files = (
+        decoded(f"{revision}:{name}", _git(folder, source, "cat-file", "blob", f"{commit}:./{name}"), MAX_BYTES)
+        for name in names
+    )
+    return read_files(files, engine, found, with_ddl=False)
+
+
+def _is_rule_file(name: str) -> bool:
+    path = PurePosixPath(name)
+    return path.suffix.lower() in SUFFIXES and not any(part.startswith(".") for part in path.parts)
+
+
+def _git(folder: Path, source: str, *arguments: str) -> bytes:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+    except OSError as error:
+        raise refusal(
+            f"--from {source} needs git: {error.strerror}", remedy="Install it, or name a copy of the old file."
+        ) from None
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        said = "there is no such revision" if said.startswith("Needed a single") else said
+        remedy = (
+            "Write a commit, branch or tag, such as git:HEAD or git:origin/main. A shallow clone may have to fetch it."
+        )
+        raise refusal(f"--from {source}: {said}", remedy=remedy)
+    return done.stdout

@@ -1,0 +1,1 @@
+"""Changes a live schema: counts the old rows, moves them aside, and runs the steps."""

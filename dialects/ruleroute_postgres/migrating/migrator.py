@@ -1,0 +1,140 @@
+"""Runs steps on a live database, giving way to its other users."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+from psycopg.errors import DeadlockDetected, LockNotAvailable
+
+from ruleroute.diagnostics import RunError
+from ruleroute.dialect import Moved, OldRowsError, Patience
+from ruleroute.model.schema import Schema
+from ruleroute.model.steps import Addition, Step
+from ruleroute_postgres.errors import describe, doing, run_error
+from ruleroute_postgres.migrating.quarantine import Quarantine
+from ruleroute_postgres.migrating.watcher import SESSION, Watcher
+from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.rollout.script import plain
+from ruleroute_postgres.text import qualified
+
+Connection = psycopg.Connection[Any]
+
+# "rule" and "aply" in ASCII.
+_LOCK = (0x72756C65, 0x61706C79)
+_HOLDER = f"""
+SELECT {SESSION} FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({_LOCK[0]}, {_LOCK[1]}, 2) AND database = datid
+  AND datname = current_database()"""
+
+# A concurrent build holds a page of the new index whenever it sorts this much, and a writer may need that page.
+_SMALL_SORTS = """
+SELECT set_config(name, '8MB', false) FROM pg_settings WHERE name = 'maintenance_work_mem' AND source <> 'client'"""
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
+_RESUME = "The steps before it are done. Run apply again to go on."
+
+
+def exclude_others(connection: Connection) -> None:
+    """It does not wait: a waiting statement holds a snapshot, for which the other run's index build would wait."""
+    with doing("take the lock that keeps two runs of apply apart"):
+        if connection.execute(f"SELECT pg_catalog.pg_try_advisory_lock({_LOCK[0]}, {_LOCK[1]})").fetchall()[0][0]:
+            return
+        holder = "".join(f", in {session}" for (session,) in connection.execute(_HOLDER))
+    raise RunError(
+        f"another ruleroute apply is running on this database{holder}\n  Run it again when that has finished."
+    )
+
+
+@contextmanager
+def migrate(
+    connection: Connection,
+    reconnect: Callable[[], Connection],
+    schema: Schema,
+    patience: Patience,
+    report: Callable[[str], None],
+) -> Iterator["PostgresMigrator"]:
+    with ExitStack() as stack:
+        with doing("prepare the session"):
+            # A timeout that is meant for an application's queries would cut off every long scan.
+            connection.execute("SET statement_timeout = 0; SET standard_conforming_strings = on")
+            connection.execute("SET default_transaction_isolation = 'read committed'")
+            connection.execute(_SMALL_SORTS)
+        with suppress(psycopg.Error):  # not every platform has it
+            # Without it, the server would finish a long step for a client that has been killed, and keep the lock.
+            connection.execute("SET client_connection_check_interval = '1s'")
+        second = None
+        with suppress(RunError):
+            second = stack.enter_context(reconnect())
+        yield PostgresMigrator(
+            connection, schema, patience, Watcher(second, connection.info.backend_pid, report), report
+        )
+
+
+def _timeout(seconds: float) -> str:
+    return f"SET lock_timeout = {max(round(seconds * 1000), 1)}"
+
+
+@dataclass
+class PostgresMigrator:
+    connection: Connection
+    schema: Schema
+    patience: Patience
+    watcher: Watcher
+    report: Callable[[str], None]
+
+    def run(self, step: Step) -> None:
+        deadline, pause, self.watcher.table = time.monotonic() + self.patience.max_wait, _FIRST_PAUSE, None
+        while True:
+            try:
+                with self.watcher.watching(min(self.patience.lock_timeout / 4, 0.25)):
+                    return self._attempt(step, max(deadline - time.monotonic(), self.patience.lock_timeout))
+            except (LockNotAvailable, DeadlockDetected):
+                blocked = f"{self.watcher.blockers or 'another session'} is in the way"
+                if time.monotonic() + pause >= deadline:
+                    left = " An unfinished index may be left, which the next run rebuilds." * bool(step.cleanup)
+                    raise RunError(
+                        f"{step.title}: gave up after {self.patience.max_wait:g} s, because {blocked}\n"
+                        f"  {_RESUME} To try for longer, raise --max-wait.{left}"
+                    ) from None
+                self.report(f"{blocked}; trying again in {pause:g} s")
+                time.sleep(pause)
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            except psycopg.Error as error:
+                # An invalid index would go on slowing writes, and even refusing some.
+                with suppress(psycopg.Error):
+                    self.connection.execute(step.cleanup or "")
+                if step.scans and isinstance(
+                    error, psycopg.IntegrityError | psycopg.DataError | psycopg.errors.RaiseException
+                ):
+                    raise OldRowsError(error.diag.message_primary) from None
+                hint = "Connect as the owner of the table. " * isinstance(error, psycopg.errors.InsufficientPrivilege)
+                raise RunError(f"{step.title}: {describe(error)}\n  {hint}{_RESUME}") from error
+
+    def _attempt(self, step: Step, time_left: float) -> None:
+        execute = self.connection.execute
+        execute(_timeout(time_left))
+        if step.when and not execute(f"SELECT {step.when}").fetchall()[0][0]:
+            return
+        with self.connection.transaction() if step.atomic else ExitStack():
+            if step.blocks != "nothing":
+                # Waiting for this lock holds nobody up, and makes autovacuum give way.
+                tables = [
+                    *map(qualified, filter(None, [step.table, step.also_locks])),
+                    *filter(None, [self.watcher.table]),
+                ]
+                with suppress(psycopg.errors.InsufficientPrivilege), self.connection.transaction():
+                    execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
+                execute(_timeout(self.patience.lock_timeout))
+            for statement in plain(step):
+                execute(statement)
+
+    def quarantine(self, additions: Sequence[Addition], planned: Sequence[Addition], store: str) -> Moved:
+        try:
+            self.connection.execute(_timeout(self.patience.max_wait))
+            with self.watcher.watching(0.25):
+                return Quarantine(self.connection, self.schema, Store(self.connection, store), planned).move(additions)
+        except psycopg.Error as error:
+            raise run_error("move the rows into quarantine", error, "No row has been moved.") from error

@@ -1,0 +1,142 @@
+"""Moves offending rows, whole, into ruleroute's schema, unless that would touch any other row."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
+
+from ruleroute.dialect import Moved
+from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Schema
+from ruleroute.model.steps import Addition
+from ruleroute_postgres.conditions import joins, own_rows
+from ruleroute_postgres.migrating.offenders import covered_rows, offending, ranked_above_one
+from ruleroute_postgres.pipeline.rows import as_json
+from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.text import literal, qualified
+
+# Under these, a value's text reads back as the same value in any session.
+_SETTINGS = """
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCAL row_security = off;
+SET LOCAL DateStyle = 'ISO';
+SET LOCAL IntervalStyle = 'iso_8601';
+SET LOCAL extra_float_digits = 3;
+CREATE TEMPORARY TABLE ruleroute_doomed (relation oid, address tid, number int, rule text) ON COMMIT DROP"""
+
+_CHANGED = "SELECT coalesce(sum(n_tup_del + n_tup_upd), 0) FROM pg_catalog.pg_stat_xact_user_tables"
+
+
+def _doomed(alias: str = "") -> str:
+    return f"({alias}tableoid, {alias}ctid) IN (SELECT relation, address FROM pg_temp.ruleroute_doomed)"
+
+
+@dataclass
+class Quarantine:
+    connection: psycopg.Connection[Any]
+    schema: Schema
+    store: Store
+    # Everything that the plan adds, since a foreign key that is only about to be there counts too.
+    planned: Sequence[Addition]
+    refused: dict[Addition, str] = field(default_factory=dict)
+
+    def move(self, additions: Sequence[Addition]) -> Moved:
+        run_id, moved = self.store.start_run("apply"), None
+        try:
+            # Keys come last, so that the row which is kept is one that breaks no other rule.
+            ordered = sorted(additions, key=lambda addition: isinstance(addition.condition, Unique))
+            while moved is None:
+                with self.connection.transaction():
+                    moved = self._attempt([a for a in ordered if a not in self.refused], run_id)
+                    if moved is None:
+                        raise psycopg.Rollback
+        finally:
+            if not self.connection.broken:
+                self.store.finish_run(run_id, "aborted" if moved is None else "done")
+        return Moved(moved, self.refused, self.store.quarantine_query(run_id))
+
+    def _attempt(self, additions: list[Addition], run_id: int) -> dict[Addition, int] | None:
+        """None if a further rule had to be refused."""
+        execute, before = self.connection.execute, len(self.refused)
+        execute(_SETTINGS)
+        counts = {}
+        for number, addition in enumerate(additions):
+            # The lock also keeps new rows from referring to them.
+            rows = f"FROM {covered_rows(addition, self.schema)} WHERE {self._test(addition)} FOR UPDATE"
+            query = f"SELECT tableoid, ctid, {number}, {literal(addition.mark.rule)} {rows}"
+            counts[addition] = execute(f"INSERT INTO pg_temp.ruleroute_doomed {query}").rowcount
+            execute("ANALYZE pg_temp.ruleroute_doomed")
+        tables = list(dict.fromkeys(addition.table for addition in additions))
+        for child, key in self._references(tables):
+            for number, count in execute(self._orphans(child, key)).fetchall():
+                reason = (
+                    f"{count:,} other {'row' if count == 1 else 'rows'} of {child} would lose the row that it refers to"
+                )
+                self.refused.setdefault(
+                    additions[number], reason.replace("it refers", "they refer") if count > 1 else reason
+                )
+        if len(self.refused) == before and tables and not self._delete_only_those(tables, run_id):
+            triggered = {table for table in tables if self._has_delete_trigger(table)} or set(tables)
+            for addition in (addition for addition in additions if addition.table in triggered):
+                self.refused[addition] = f"a trigger on {addition.table} would change or delete other rows"
+        return counts if len(self.refused) == before else None
+
+    def _test(self, addition: Addition) -> str:
+        if not isinstance(key := addition.condition, Unique):
+            return offending(addition, self.schema)
+        order = ", ".join(f"({expression.sql}) {way}" for expression, way in key.keep)
+        return ranked_above_one(
+            addition, self.schema, "row_number()", f" ORDER BY {order}, tableoid, ctid", f"NOT {_doomed()}"
+        )
+
+    def _references(self, tables: list[TableName]) -> Iterator[tuple[TableName, ForeignKey]]:
+        schema = self.schema
+        relatives = (t for name in tables for t in (*schema.ancestors(schema.tables[name]), *schema.descendants(name)))
+        family = {*tables, *(table.name for table in relatives)}
+        existing = [(table.name, c.condition) for table in schema.tables.values() for c in table.constraints]
+        for child, key in dict.fromkeys([*existing, *((a.table, a.condition) for a in self.planned)]):
+            if isinstance(key, ForeignKey) and key.parent in family:
+                yield child, key
+
+    def _orphans(self, child: TableName, key: ForeignKey) -> str:
+        """By the number of the rule that dooms their parent: how many rows that stay would be left without one."""
+        children, parents = (own_rows(name, self.schema.tables.get(name)) for name in (child, key.parent))
+        return (
+            f"SELECT d.number, count(DISTINCT (c.tableoid, c.ctid)::text) FROM pg_temp.ruleroute_doomed AS d\n"
+            f"JOIN {parents} AS p ON (p.tableoid, p.ctid) = (d.relation, d.address)\n"
+            f"JOIN {children} AS c ON {joins(key, child, self.schema, 'c', 'p')}\n"
+            "WHERE NOT EXISTS (SELECT FROM pg_temp.ruleroute_doomed WHERE (relation, address) = (c.tableoid, c.ctid))\n"
+            f"AND NOT EXISTS (SELECT FROM {parents} AS k\n"
+            f"    WHERE {joins(key, child, self.schema, 'c', 'k')} AND NOT {_doomed('k.')})\n"
+            "GROUP BY 1"
+        )
+
+    def _delete_only_those(self, tables: list[TableName], run_id: int) -> bool:
+        """In one statement, so that references among the moved rows do not matter."""
+        deletes = ",\n".join(
+            f"t{n} AS (DELETE FROM {qualified(table)} AS r WHERE {_doomed('r.')}\n"
+            f"    RETURNING {literal(str(table))}::text AS name, r.tableoid AS relation, r.ctid AS address,\n"
+            f"    {as_json(tuple(self.schema.tables[table].columns), 'r')} AS data, ROW(r.*)::text AS record)"
+            for n, table in enumerate(tables)
+        )
+        gone = " UNION ALL ".join(f"TABLE t{n}" for n in range(len(tables)))
+        rules = (
+            "SELECT relation, address, array_agg(DISTINCT rule) AS rules FROM pg_temp.ruleroute_doomed GROUP BY 1, 2"
+        )
+        execute = self.connection.execute
+        (before,) = execute(_CHANGED).fetchall()[0]
+        moved = execute(
+            f"WITH {deletes}\nINSERT INTO {self.store.schema}.quarantine (run_id, table_name, rules, data, record)\n"
+            f"SELECT {run_id}, name, rules, data, record\n"
+            f"FROM ({gone}) AS gone JOIN ({rules}) AS why USING (relation, address)"
+        ).rowcount
+        execute("SET CONSTRAINTS ALL IMMEDIATE")
+        return bool(execute(_CHANGED).fetchall()[0][0] - before <= moved)
+
+    def _has_delete_trigger(self, table: TableName) -> bool:
+        query = (
+            "SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = %s::regclass AND NOT tgisinternal AND tgtype & 8 <> 0"
+        )
+        return bool(self.connection.execute(query, [qualified(table)]).fetchall())

@@ -1,0 +1,139 @@
+"""The steps for a foreign key."""
+
+from dataclasses import replace
+
+from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.names import TableName, shortened
+from ruleroute.model.schema import Schema, Table
+from ruleroute.model.steps import Existing, Phase, Procedure, Step
+from ruleroute_postgres.language.library import PostgresSchema
+from ruleroute_postgres.rollout.checks import declared
+from ruleroute_postgres.rollout.lookups import has_constraint, identifies, marked, regclass
+from ruleroute_postgres.rollout.writer import (
+    ACCESS_EXCLUSIVE,
+    DEFERRABLE,
+    SHARE_ROW_EXCLUSIVE,
+    Writer,
+    adding,
+    commenting,
+    dropping,
+    is_partitioned,
+    leaves,
+    provided,
+    raising,
+    step,
+    validation,
+    version_of,
+)
+from ruleroute_postgres.text import fits, qualified, quote_all
+
+
+def definition_of(key: ForeignKey) -> str:
+    nulled = f" ({quote_all(key.on_delete_columns)})" if key.on_delete_columns else ""
+    return (
+        f"FOREIGN KEY ({quote_all(key.columns)}) REFERENCES {qualified(key.parent)} ({quote_all(key.parent_columns)})"
+        + " MATCH FULL" * key.match_full
+        + (f" ON DELETE {key.on_delete.upper()}{nulled}" if key.on_delete else "")
+        + (f" ON UPDATE {key.on_update.upper()}" if key.on_update else "")
+        + DEFERRABLE[key.deferrable]
+    )
+
+
+def foreign_key(writer: Writer, key: ForeignKey) -> Procedure:
+    definition, table = definition_of(key), writer.addition.table
+    if not key.enforced:
+        return declared(writer, definition, SHARE_ROW_EXCLUSIVE)
+    if _goes_by_partition(writer.schema, table):
+        return _by_partition(writer, key)
+    guard = writer.guard(
+        *writer.add(f"{definition} NOT VALID"), lock=SHARE_ROW_EXCLUSIVE, hazards=_absorbing(writer, key)
+    )
+    return Procedure((replace(guard, also_locks=key.parent),), (writer.validate(),), (writer.unvalidate(definition),))
+
+
+def _goes_by_partition(schema: Schema, table: TableName) -> bool:
+    return is_partitioned(schema, table) and version_of(schema) < 18
+
+
+def _has_own(partition: Table, key: ForeignKey) -> bool:
+    same = replace(key, flags_null=())
+    return any(c.condition == same and c.validated and not c.comment for c in partition.constraints)
+
+
+def _absorbing(writer: Writer, key: ForeignKey) -> tuple[str, ...]:
+    partitions = (
+        leaves(writer.schema, writer.addition.table) if is_partitioned(writer.schema, writer.addition.table) else []
+    )
+    names = ", ".join(str(partition.name) for partition in partitions if _has_own(partition, key))
+    return (f"the same foreign key of {names} becomes a part of this one, and would be dropped with it",) * bool(names)
+
+
+def _part_names(name: str, definition: str) -> tuple[str, str]:
+    """The second is for where the copy of an earlier foreign key has the first."""
+    return name, shortened(f"{name}_{definition[:6]}", fits)
+
+
+def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
+    """Before 18 it cannot be NOT VALID here. Each partition gets its own, and those are taken over without a scan."""
+    addition, schema, rule, definition = writer.addition, writer.schema, writer.rule, definition_of(key)
+    taken = schema.taken if isinstance(schema, PostgresSchema) else frozenset()
+    begun = {part.table: part.name for part in addition.begun}
+    guards: list[Step] = []
+    proofs, unmark = [], []
+    if writer.make_way:
+        assert addition.displaces
+        old = addition.displaces.existing
+        when = f"{writer.missing}\nAND {has_constraint(old.table, old.name)}"
+        guards.append(step(old.table, rule, Phase.GUARD, f"set {old.name} aside", when, *writer.make_way, neutral=True))
+    partitions = leaves(schema, addition.table)
+    for table in (partition.name for partition in partitions if not _has_own(partition, key)):
+        is_taken = bool(addition.displaces) or TableName(table.schema, addition.name) in taken
+        name = begun.get(table) or _part_names(addition.name, addition.mark.definition)[is_taken]
+        if table not in begun:
+            when = f"{writer.missing}\nAND NOT {has_constraint(table, name, marked(addition.mark.any_rollout))}"
+            add = adding(table, name, f"{definition} NOT VALID", str(replace(addition.mark, part=True)))
+            guards.append(
+                step(table, rule, Phase.GUARD, f"guard new rows with {name}", when, *add, lock=SHARE_ROW_EXCLUSIVE)
+            )
+        proofs.append(validation(table, rule, name, writer.missing))
+        unmark.append(commenting(table, name, None))
+    known = ", ".join(regclass(partition.name) for partition in partitions)
+    others = (
+        f"EXISTS (SELECT FROM pg_partition_tree({regclass(addition.table)})\n"
+        f"    WHERE pg_relation_size(relid) > 0 AND relid <> ALL (ARRAY[{known}]::regclass[]))"
+    )
+    refusal = provided(others, raising(f"{addition.table} has partitions that this plan does not know; plan again"))
+    join = step(
+        addition.table,
+        rule,
+        Phase.VALIDATE,
+        "join the partitions' foreign keys into one",
+        writer.missing,
+        refusal,
+        *unmark,
+        *adding(addition.table, addition.name, definition, addition.comment),
+        lock=ACCESS_EXCLUSIVE,
+        hazards=_absorbing(writer, key),
+    )
+    return Procedure(
+        tuple(replace(guard, also_locks=key.parent) for guard in guards),
+        (*proofs, replace(join, also_locks=key.parent)),
+    )
+
+
+def remove_parts(existing: Existing, schema: Schema) -> list[Step]:
+    """What an unfinished rollout may have left on the partitions."""
+    if existing.evidence != "added" or not existing.mark or not _goes_by_partition(schema, existing.table):
+        return []
+    return [
+        step(
+            table,
+            existing.rule,
+            Phase.DROP,
+            f"remove {name}",
+            has_constraint(table, name, identifies(existing)),
+            dropping(table, name),
+        )
+        for table in (partition.name for partition in leaves(schema, existing.table))
+        for name in _part_names(existing.name, existing.mark.definition)
+    ]

@@ -1,0 +1,78 @@
+"""PostgreSQL's way to change the constraints of tables that are in use."""
+
+from collections.abc import Sequence
+
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.schema import Schema
+from ruleroute.model.steps import Addition, Block, Existing, Phase, Procedure, Removal, Renaming, Script, Step
+from ruleroute_postgres.rollout import checks, keys, not_null, references, removal, script
+from ruleroute_postgres.rollout.names import IndexNames
+from ruleroute_postgres.rollout.writer import Writer, is_there, renaming_statements, step, validation
+
+
+class PostgresRollout:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.names = IndexNames(schema)
+
+    def add(self, addition: Addition) -> Procedure:
+        writer = Writer(addition, self.schema)
+        match addition.condition:
+            case NotNull() as condition if addition.where is None:
+                return not_null.not_null(writer, condition)
+            case NotNull() | Predicate() as condition:
+                return checks.check(writer, condition)
+            case Unique() as key:
+                return keys.Key(writer, key, self.names).procedure()
+            case Exclusion() as exclusion:
+                return keys.exclusion(writer, exclusion)
+            case ForeignKey() as reference:
+                return references.foreign_key(writer, reference)
+
+    def validate(self, existing: Existing) -> list[Step]:
+        if isinstance(existing.condition, NotNull):
+            return [not_null.validate(existing, existing.condition)]
+        return [validation(existing.table, existing.rule, existing.name)]
+
+    def rename(self, renaming: Renaming) -> list[Step]:
+        old, purpose = renaming.existing, f"rename {renaming.existing.name} to {renaming.name}"
+        return [
+            step(old.table, old.rule, Phase.GUARD, purpose, is_there(old), *renaming_statements(renaming), neutral=True)
+        ]
+
+    def remove(self, planned: Removal) -> list[Step]:
+        placing = []
+        if (successor := planned.successor) and isinstance(successor.condition, Unique):
+            placing = keys.Key(Writer(successor, self.schema), successor.condition, self.names).placing()
+        return removal.remove(planned, placing, self.schema)
+
+    def cannot_remove(self, existing: Existing) -> str | None:
+        table, condition = self.schema.tables.get(existing.table), existing.condition
+        for parent in self.schema.ancestors(table) if table and existing.evidence == "seen" else ():
+            if isinstance(condition, NotNull):
+                inherited = condition.column in parent.columns and parent.columns[condition.column].not_null
+            else:
+                passes_down = (isinstance(condition, Predicate) and condition.inherit) or parent.kind == "partitioned"
+                same = (condition, existing.constraint.where)
+                inherited = (
+                    passes_down
+                    and not existing.mark
+                    and any((c.condition, c.where) == same for c in parent.constraints)
+                )
+            if inherited:
+                return f"it is inherited from {parent.name}"
+        return None
+
+    def names_clash(self, one: Condition, other: Condition) -> bool:
+        """A bare index and a constraint without an index may have the same name."""
+        indexed = [key for key in (one, other) if isinstance(key, Unique | Exclusion)]
+        return len(indexed) != 1 or not (isinstance(indexed[0], Unique) and indexed[0].index)
+
+    def sql(self, planned: Step) -> str:
+        return "\n".join(f"{statement};" for statement in script.plain(planned))
+
+    def script(self, name: Script, steps: Sequence[Step]) -> str:
+        return script.script(name, steps)
+
+    def blocks(self, steps: Sequence[Step]) -> list[Block]:
+        return script.blocks(steps)

@@ -1,0 +1,30 @@
+"""Applies COMMENT ON, since comments hold the marks."""
+
+from dataclasses import replace
+from typing import Any
+
+from pglast.enums import ObjectType
+
+from ruleroute.model.conditions import NotNull, Unique
+from ruleroute_postgres.schema.constraints import names
+from ruleroute_postgres.schema.naming import not_null_named
+from ruleroute_postgres.schema.state import State
+
+
+def apply_comment(state: State, node: Any) -> None:
+    if node.objtype not in (ObjectType.OBJECT_INDEX, ObjectType.OBJECT_COLUMN, ObjectType.OBJECT_TABCONSTRAINT):
+        return
+    *owner, name = parts = names(node.object)
+    if node.objtype == ObjectType.OBJECT_INDEX:
+        found = state.index_named(parts)
+        if found and isinstance(key := found[1].condition, Unique) and key.index:
+            found[0].swap(found[1], replace(found[1], comment=node.comment))
+    elif not owner or not (table := state.tables.get(state.lookup(owner))):
+        return
+    elif node.objtype == ObjectType.OBJECT_COLUMN:
+        if name in table.columns:
+            table.columns[name] = replace(table.columns[name], comment=node.comment)
+    elif (constraint := table.constraint(name)) and not isinstance(constraint.condition, NotNull):
+        table.swap(constraint, replace(constraint, comment=node.comment))
+    elif column := not_null_named(table, name):
+        table.columns[column] = replace(table.columns[column], not_null_name=name, not_null_comment=node.comment)

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import ruleroute
+from migrations import AlembicProject
 
 
 @pytest.mark.parametrize("stem", ["projected_quantity_after_returns", "größe_über_rückläufer_geschätzt"])
@@ -16,7 +17,12 @@ def test_long_names_stay_different_stable_and_within_the_limit(db, work, stem):
     work.roll_out(db)
     assert sorted(db.constraints(table)) == sorted(set(names))
     assert [50 < len(name.encode()) <= 63 for name in names] == [True, True]
-    assert ruleroute.compile(db=db.url).constraints == 0
+    assert not ruleroute.plan(db=db.url).drift
+    db.script("out/rollback.sql")
+    alembic = AlembicProject(db)
+    ruleroute.revision(message="long", db=db.url)
+    alembic.run("upgrade", "head")
+    assert sorted(db.constraints(table)) == sorted(names)
 
     work.rules(*reversed(rules), table=table)
     assert [rule.constraint for rule in ruleroute.explain().rules] == names[::-1]
@@ -25,12 +31,18 @@ def test_long_names_stay_different_stable_and_within_the_limit(db, work, stem):
     assert [len(name) <= 128 for name in on_sql_server] == [True, True]
 
 
-def test_percent_signs_and_colons_reach_the_database_unchanged(db, work):
+@pytest.mark.parametrize("way", ["scripts", "online", "offline"])
+def test_percent_signs_and_colons_reach_the_database_unchanged(db, work, way):
     db.run("CREATE TABLE promo (id int, label text, slot text); CREATE TABLE s (LIKE promo)")
     db.run("INSERT INTO s VALUES (1, '100%', 'am'), (2, '100%%', 'pm'), (3, 'x', 'noon'), (4, 'x', 'am')")
     rules = ({"name": "label", "fail_when": "label = '100%'"}, {"name": "slot", "fail_when": "slot !~ '^(?:am|pm)$'"})
     work.rules(*rules, table="promo", source="s", key="id")
     work.roll_out(db)
+    if way != "scripts":
+        db.script("out/rollback.sql")
+        alembic = AlembicProject(db)
+        ruleroute.revision(message="odd", db=db.url)
+        (alembic.run if way == "online" else alembic.run_offline)("upgrade", "head")
     assert "'^(?:am|pm)$'" in db.constraints("promo")["ck_promo_slot"]
     assert [n for n in (1, 2, 3, 4) if db.refuses(f"INSERT INTO promo SELECT * FROM s WHERE id = {n}")] == [1, 3]
     assert [row[-1] for row in db.script("out/checks.sql")] == ["1", "1"]
@@ -106,3 +118,44 @@ def test_psql_lines_in_a_dump(db, work):
     db.run("CREATE TABLE memo (id int, body text)")
     work.roll_out(db)
     assert db.constraints("memo") == {"memo_body": "CHECK ((body <> 'first\n\\second'::text))"}
+
+
+def test_the_catalogs_spelling_of_a_check_plans_nothing(db, work):
+    db.run("CREATE TABLE ticket (state varchar(12), lane text, prio int)")
+    tests = ["state NOT IN ('open','held')", "lane NOT IN ('north')", "prio NOT BETWEEN 1 AND 5"]
+    work.rules(*({"fail_when": test} for test in tests), table="ticket")
+    work.roll_out(db)
+    for marks in ("there", "gone"):
+        for start in ({"db": db.url}, {"ddl": work.write("dump.sql", db.dump())}):
+            assert not ruleroute.plan(**start).drift, marks
+        for name in db.constraints("ticket"):
+            db.run(f"COMMENT ON CONSTRAINT {name} ON ticket IS NULL")
+
+
+def test_the_same_name_with_a_new_meaning_is_replaced(db, work):
+    db.run("CREATE TABLE t (floor_no int)")
+    work.rules({"name": "floor_range", "fail_when": "floor_no > 12"})
+    ruleroute.apply(db=db.url)
+    work.rules({"name": "floor_range", "fail_when": "floor_no > 20"})
+    alembic = AlembicProject(db)
+    ruleroute.revision(message="higher", db=db.url)
+    for command, target, refused in (("upgrade", "head", [21]), ("downgrade", "base", [15, 21])):
+        alembic.run(command, target)
+        assert [n for n in (12, 15, 21) if db.refuses(f"INSERT INTO t VALUES ({n})")] == refused
+        assert list(db.constraints("t")) == ["ck_t_floor_range"]
+
+
+def test_a_naming_convention_leaves_the_names_alone(db, work):
+    db.run("CREATE TABLE promo (a int)")
+    work.rules({"name": "a", "check": "a > 0"}, table="promo")
+    alembic = AlembicProject(db)
+    convention = "MetaData(naming_convention={'ck': 'ck_%(table_name)s_%(constraint_name)s'})"
+    alembic.edit(
+        "migrations/env.py",
+        "target_metadata = None",
+        f"from sqlalchemy import MetaData\ntarget_metadata = {convention}",
+    )
+    ruleroute.revision(message="a", db=db.url)
+    for command, target, names in (("upgrade", "head", 1), ("downgrade", "base", 0), ("upgrade", "head", 1)):
+        alembic.run(command, target)
+        assert list(db.constraints("promo")) == ["ck_promo_a"] * names

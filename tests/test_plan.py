@@ -1,0 +1,284 @@
+"""What a plan adopts, replaces, reports and leaves alone."""
+
+import json
+import subprocess
+
+import pytest
+
+import ruleroute
+from migrations import state, write_rules
+
+TABLE = "CREATE TABLE t (id int, a int, b int, r real, s varchar(9), ok bool, span interval, price numeric)"
+
+
+def steps(**options):
+    return [(step.phase, step.purpose) for step in ruleroute.plan(**options).steps]
+
+
+def both(db, work):
+    return {"db": db.url}, {"ddl": work.write("dump.sql", db.dump())}
+
+
+@pytest.mark.parametrize(
+    ("constraint", "rule"),
+    [
+        ("CHECK (a >= 18)", {"fail_when": "a < 18"}),
+        ("CHECK (18 <= a AND b > 0)", {"check": "b > 0 AND NOT (a < 18)"}),
+        ("CHECK (s IN ('x', 'y'))", {"accepted_values": "s", "values": ["y", "x"]}),
+        ("CHECK (s = 'x' OR s = 'y')", {"fail_when": "s NOT IN ('y', 'x')"}),
+        ("CHECK (a >= 1 AND a <= 5)", {"fail_when": "a NOT BETWEEN 1 AND 5"}),
+        ("CHECK (price > 0.0)", {"check": "price > 0"}),
+        ("CHECK (NOT ok OR a > 0)", {"check": "a > 0", "where": "ok = true"}),
+        ("CHECK (a IS NOT NULL)", {"not_null": "a"}),
+        ("UNIQUE (b, a)", {"unique": ["a", "b"]}),
+        ("PRIMARY KEY (a)", {"unique": "a"}),
+        (
+            "UNIQUE (id), ADD FOREIGN KEY (a) REFERENCES t (id) ON DELETE CASCADE",
+            {"foreign_key": "a", "references": "t (id)"},
+        ),
+    ],
+)
+def test_an_equivalent_constraint_of_another_name_is_adopted(db, work, constraint, rule):
+    db.run(f"{TABLE}; ALTER TABLE t ADD {constraint}")
+    work.rules(rule)
+    assert [steps(**start) for start in both(db, work)] == [[], []]
+
+
+@pytest.mark.parametrize(
+    ("constraint", "rule"),
+    [
+        ("CHECK (a > 18)", {"check": "a >= 18"}),
+        ("CHECK (price::int < 10)", {"check": "price < 10"}),
+        ("CHECK (r IN (0.1, 0.2))", {"check": "r = 0.1 OR r = 0.2"}),
+        ("CHECK ((a > 0) IS TRUE)", {"check": "a > 0"}),
+        ("CHECK (s IN ('x', 'y'))", {"check": "s IN ('x', 'Y')"}),
+        ("CHECK (a > 0) NO INHERIT", {"check": "a > 0"}),
+        ("UNIQUE NULLS NOT DISTINCT (a)", {"unique": "a"}),
+        ("UNIQUE (a)", {"unique": "a", "where": "ok"}),
+    ],
+)
+def test_a_constraint_that_only_looks_alike_is_not(db, work, constraint, rule):
+    db.run(f"{TABLE}; ALTER TABLE t ADD {constraint}")
+    work.rules(rule)
+    for start in both(db, work):
+        assert {phase for phase, _ in steps(**start)} in ({"guard"}, {"guard", "validate"})
+
+
+def test_offline_it_says_when_it_cannot_tell_and_the_server_can(db, work):
+    db.run(f"{TABLE}; ALTER TABLE t ADD CONSTRAINT short CHECK (span < '26 hours')")
+    live, offline = both(db, work)
+    work.rules({"check": "span < '1560 minutes'"})
+    assert "cannot tell whether short says the same" in ruleroute.plan(**offline).warnings[0]
+    assert not ruleroute.plan(**live).drift
+    work.rules({"check": "span < '1560 minutes'", "constraint": "short"})
+    planned = ruleroute.plan(**offline)
+    assert (planned.steps, ["cannot tell" in conflict.message for conflict in planned.conflicts]) == ((), [True])
+
+
+def test_a_mark_does_not_outweigh_the_meaning(db, work):
+    db.run(TABLE)
+    work.rules({"name": "r", "check": "a > 0"})
+    ruleroute.apply(db=db.url)
+    for _ in range(2):
+        (mark,) = db.column("SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint WHERE conname = 'ck_t_r'")
+        db.run("ALTER TABLE t DROP CONSTRAINT ck_t_r, ADD CONSTRAINT ck_t_r CHECK (a > -5)")
+        db.run(f"COMMENT ON CONSTRAINT ck_t_r ON t IS '{mark}'")
+        assert [len(steps(**start)) for start in both(db, work)] == [3, 3]
+        ruleroute.apply(db=db.url)
+        assert db.constraints("t") == {"ck_t_r": "CHECK ((a > 0))"}
+
+
+def test_a_name_given_by_hand_stays(db, work):
+    db.run(TABLE)
+    work.rules({"name": "r", "check": "a > 0"})
+    ruleroute.apply(db=db.url)
+    db.run("ALTER TABLE t RENAME CONSTRAINT ck_t_r TO theirs")
+    assert steps(db=db.url) == []
+    work.rules()
+    assert steps(db=db.url) == [("drop", "remove theirs")]
+
+
+def test_others_constraints_are_reported_and_go_only_by_name(db, work):
+    db.run("CREATE TABLE t (a int NOT NULL CONSTRAINT adult CHECK (a >= 18), b int CONSTRAINT spare UNIQUE)")
+    before = state(db)
+    work.rules({"fail_when": "a < 18", "severity": "W"}, {"not_null": "a", "severity": "I"})
+    done = ruleroute.apply(db=db.url)
+    assert (done.ok, state(db)) == (True, before)
+    assert [conflict.remedy for conflict in done.conflicts] == [
+        "To drop it, add --allow-drop public.t.a.",
+        "To drop it, add --allow-drop adult.",
+    ]
+    assert work.cli("plan", "--check", "--db", db.url).exit_code == 1
+    ruleroute.compile(db=db.url, out="out", allow_drop=["adult", "public.t.a"])
+    db.script("out/constraints.sql")
+    assert (list(db.constraints("t")), db.not_null("t")) == (["spare"], set())
+    assert work.cli("plan", "--check", "--db", db.url).exit_code == 0
+    db.script("out/rollback.sql")
+    assert state(db) == before
+
+
+def test_a_name_that_someone_else_has_blocks_only_its_rule(db, work):
+    db.run("CREATE TABLE t (a int CONSTRAINT taken CHECK (a > 0), b int)")
+    work.rules({"check": "a > 5", "constraint": "taken"}, {"not_null": "b"})
+    assert not ruleroute.apply(db=db.url).ok
+    assert (db.constraints("t"), db.not_null("t")) == ({"taken": "CHECK ((a > 0))"}, {"b"})
+    assert ruleroute.apply(db=db.url, allow_drop="taken").ok
+    assert db.constraints("t") == {"taken": "CHECK ((a > 5))"}
+
+
+def test_only_this_projects_constraints_on_the_tables_of_the_files_go(db, work):
+    db.run("CREATE TABLE t (a int, b int); CREATE TABLE u (a int)")
+    work.tables({"t": {"rules": [{"check": "a > 0"}, {"not_null": "a"}]}}, project="sales")
+    ruleroute.apply(db=db.url)
+    work.tables({table: {"rules": [{"name": "r", "check": "a < 9"}]} for table in "tu"}, project="crm")
+    ruleroute.apply(db=db.url)
+    work.tables({"t": {"rules": []}}, project="crm")
+    assert [steps(**start) for start in both(db, work)] == [[("drop", "remove ck_t_r")]] * 2
+
+
+def test_an_e_rule_in_the_older_file_makes_a_constraint_ours(db, work):
+    db.run(
+        "CREATE TABLE t (a int NOT NULL CONSTRAINT old CHECK (a >= 18), b int UNIQUE); CREATE TABLE u (a int UNIQUE)"
+    )
+    older = {
+        "t": [{"fail_when": "a < 18"}, {"not_null": "a"}, {"unique": "b", "severity": "W"}],
+        "u": [{"unique": "a"}],
+    }
+    write_rules(work, older, "old.yml")
+    work.rules()
+    assert steps(db=db.url) == []
+    done = ruleroute.apply(db=db.url, from_rules="old.yml")
+    assert (list(db.constraints("t")), db.not_null("t"), list(db.constraints("u"))) == (["t_b_key"], set(), ["u_a_key"])
+    assert "public.u is only in the older rules" in done.warnings[0]
+
+
+def test_scripts_from_older_rules_follow_a_reworded_rule_and_spare_another_project(db, work):
+    db.run("CREATE TABLE t (a int, b int)")
+    versions = [[], [{"name": "r", "check": "a > 0"}], [{"name": "r", "fail_when": "a <= 0"}], []]
+    for number, rules in enumerate(versions):
+        work.write(f"{number}.json", json.dumps({"project": "it's [50%]\\", "tables": {"t": {"rules": rules}}}))
+    for number in (1, 2, 3):
+        work.roll_out(db, f"v{number}", rules=f"{number}.json", from_rules=f"{number - 1}.json")
+    assert db.constraints("t") == {}
+    db.script("v3/rollback.sql")
+    assert list(db.constraints("t")) == ["ck_t_r"]
+    db.script("v2/rollback.sql", "v1/rollback.sql")
+    assert db.constraints("t") == {}
+
+    work.tables({"t": {"rules": versions[1]}}, project="other")
+    ruleroute.apply(db=db.url)
+    db.script("v3/constraints.sql")
+    assert list(db.constraints("t")) == ["ck_t_r"]
+
+
+def test_a_primary_or_referenced_key_goes_only_by_name(db, work):
+    db.run("CREATE TABLE t (id int, code int)")
+    work.rules({"primary_key": "id"}, {"unique": "code"})
+    ruleroute.apply(db=db.url)
+    db.run("CREATE TABLE child (code int CONSTRAINT up REFERENCES t (code))")
+    before = state(db)
+    work.rules()
+    assert [c.constraint for c in ruleroute.apply(db=db.url).conflicts] == ["pk_t", "uq_t_code"]
+    assert state(db) == before
+    (conflict,) = ruleroute.apply(db=db.url, allow_drop=["pk_t", "uq_t_code"]).conflicts
+    assert (conflict.remedy, list(db.constraints("t"))) == ("To drop that too, add --allow-drop up.", ["uq_t_code"])
+    ruleroute.apply(db=db.url, allow_drop=["uq_t_code", "up"])
+    assert (db.constraints("t"), db.constraints("child"), db.not_null("t")) == ({}, {}, set())
+
+
+def test_a_name_on_two_tables_must_be_spelled_out(db, work):
+    db.run("CREATE TABLE t (a int CONSTRAINT c CHECK (a > 0)); CREATE TABLE u (a int CONSTRAINT c CHECK (a > 0))")
+    write_rules(work, {"t": [], "u": []})
+    with pytest.raises(ruleroute.InputError, match=r"Write public\.t\.c or public\.u\.c"):
+        ruleroute.plan(db=db.url, allow_drop="c")
+    assert [step.table for step in ruleroute.plan(db=db.url, allow_drop="u.c").steps] == ["public.u"]
+    assert "Did you mean" in ruleroute.plan(db=db.url, allow_drop="public.u.cc").warnings[0]
+
+
+def test_a_route_that_changes_with_known_types_drops_nothing(db, work):
+    ddl = work.write("t.sql", "CREATE TABLE t (day date, at timestamp)")
+    db.script(ddl)
+    work.rules({"name": "r", "check": "at >= day"})
+    work.roll_out(db)
+    db.run("ALTER TABLE t ALTER at TYPE timestamptz")
+    work.write("old.yml", (work.path / "ruleroute.yml").read_text())
+    planned = ruleroute.plan(db=db.url)
+    assert (planned.steps, "ck_t_r stays" in planned.warnings[0]) == ((), True)
+    assert steps(from_rules="old.yml", ddl=work.write("t.sql", "CREATE TABLE t (day date, at timestamptz)")) == []
+    work.rules({"name": "r", "check": "at >= day", "route": "pipeline"})
+    assert steps(db=db.url) == [("drop", "remove ck_t_r")]
+
+
+def test_a_not_valid_constraint_plans_only_its_validation(db, work):
+    db.run("CREATE TABLE t (a int); ALTER TABLE t ADD CONSTRAINT theirs CHECK (a > 0) NOT VALID")
+    work.rules({"check": "a > 0"})
+    assert [steps(**start) for start in both(db, work)] == [[("validate", "check the old rows")]] * 2
+    work.roll_out(db, db=db.url)
+    db.script("out/rollback.sql")
+    assert db.constraints("t") == {"theirs": "CHECK ((a > 0))"}
+
+
+def test_old_rows_are_counted_on_a_read_only_connection(db, work):
+    db.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (a int, b int, span int4range)")
+    db.run("INSERT INTO t VALUES (0, NULL, '[1,3)'), (0, NULL, '[2,4)'), (NULL, 1, NULL), (5, 0, '[7,8)')")
+    work.rules(
+        {"name": "check", "check": "a > 0"},
+        {"name": "raises", "check": "a / b > 0"},
+        {"name": "null", "not_null": "a"},
+        {"name": "distinct", "unique": "b"},
+        {"name": "equal", "unique": "b", "nulls": "equal"},
+        {"name": "orphan", "foreign_key": "a", "references": "p"},
+        {"name": "overlap", "exclusion": "span WITH &&"},
+    )
+    db.run(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
+    planned = json.loads(work.cli("plan", "--db", db.url, "--format", "json").stdout)["steps"]
+    counts = {step["rule"]: step["violations"] for step in planned}
+    assert counts == {"check": 2, "raises": None, "null": 1, "distinct": 0, "equal": 2, "orphan": 3, "overlap": 2}
+    assert all(len(db.rows(step["violations_sql"])) == step["violations"] for step in planned if step["violations"])
+    hazards = {rule: str([step["hazards"] for step in planned if step["rule"] == rule]) for rule in counts}
+    assert "2 old rows break the rule, and cannot be updated" in hazards["check"]
+    assert ("division by zero" in hazards["raises"], "cannot be added online" in hazards["overlap"]) == (True, True)
+
+
+@pytest.mark.parametrize("rules", ["ruleroute.yml", "rules"])
+def test_older_rules_come_from_git(work, rules):
+    def git(*args):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+        subprocess.run(["git", *identity, *args], check=True, capture_output=True)
+
+    file = f"sub/{rules}" + "/ü one.yml" * (rules == "rules")
+    git("init")
+    git("commit", "--allow-empty", "-m", "none")
+    write_rules(work, [{"name": "r", "check": "a > 0"}], file)
+    git("add", ".")
+    git("commit", "-m", "one")
+    write_rules(work, [{"name": "r", "check": "a > 0", "severity": "W"}], file)
+    assert steps(rules=f"sub/{rules}", from_rules="git:HEAD") == [("drop", "remove ck_t_r")]
+    assert "every rule counts as new" in ruleroute.plan(f"sub/{rules}", from_rules="git:HEAD~1").warnings[0]
+    work.rules()
+    assert len(steps(from_rules=f"git:HEAD:sub/{rules}")) == 1
+    for source, said in (("git:nope", "no such revision"), ("git:--all", "no such revision"), ("HEAD", "git:HEAD")):
+        done = work.cli("plan", "--from", source)
+        assert (done.exit_code, said in done.stderr) == (2, True)
+
+
+def test_a_plan_needs_something_to_start_from(work):
+    work.rules({"not_null": "a"})
+    done = work.cli("plan")
+    assert (done.exit_code, "--from git:HEAD" in done.stderr) == (2, True)
+
+
+def test_sql_server_marks_are_read_from_its_scripts(work):
+    rules = [{"name": "r", "accepted_values": "s", "values": ["x", "y"]}, {"unique": "a"}, {"not_null": "b"}]
+    work.rules(*rules)
+    options = {"dialect": "sqlserver"}
+    tables = "CREATE TABLE t (a int NULL, b int NULL, s varchar(5) NULL)\nGO\n"
+    planned = ruleroute.plan(ddl=work.write("t.sql", tables), **options)
+    options["ddl"] = work.write("t.sql", tables + "".join(f"{step.sql}\nGO\n" for step in planned.steps))
+    assert steps(**options) == []
+    work.rules(*(rule | {"severity": "W"} for rule in rules))
+    assert [step.sql for step in ruleroute.plan(**options).steps] == [
+        "DROP INDEX [uq_t_a] ON [dbo].[t];",
+        "ALTER TABLE [dbo].[t] DROP CONSTRAINT [nn_t_b];",
+        "ALTER TABLE [dbo].[t] DROP CONSTRAINT [ck_t_r];",
+    ]

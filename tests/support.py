@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,6 +111,14 @@ class Workspace:
     def roll_out(self, db, /, out="out", **options):
         ruleroute.compile(out=out, **options)
         db.script(f"{out}/constraints.sql", f"{out}/validate.sql")
+
+
+def wait_for(db, query):
+    for _ in range(600):
+        if db.rows(query):
+            return
+        time.sleep(0.05)
+    raise AssertionError(f"never true: {query}")
 
 
 def counts(run, table=0):

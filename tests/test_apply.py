@@ -4,25 +4,17 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import psycopg
 import pytest
 
 import ruleroute
 from migrations import state, write_rules
+from support import wait_for
 
 
 def indexes(db):
     return db.rows("SELECT indexrelid::regclass::text, indisvalid FROM pg_index WHERE indrelid = 't'::regclass")
-
-
-def wait_for(db, query):
-    for _ in range(600):
-        if db.rows(query):
-            return
-        time.sleep(0.05)
-    raise AssertionError(f"never true: {query}")
 
 
 def test_it_asks_first(db, work):

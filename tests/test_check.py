@@ -152,9 +152,9 @@ def test_a_view_can_be_the_source(db, work):
     assert (db.findings(), db.column("SELECT id FROM t ORDER BY 1")) == ({"odd": [2, 4]}, [1, 3])
 
 
-def test_a_rule_that_raises_is_named_and_the_run_shows_as_aborted(db, work):
+def test_a_rule_that_raises_on_the_whole_batch_is_named_and_the_run_shows_as_aborted(db, work):
     db.run("CREATE TABLE t (a int, b int); INSERT INTO t VALUES (1, 0)")
-    work.rules({"check": "a > 0"}, {"name": "ratio", "check": "a / b > 1"})
+    work.rules({"check": "a > 0"}, {"name": "ratio", "check": "sum(a) / sum(b) > 1"})
     done = work.cli("check", "--db", db.url)
     assert (done.exit_code, done.stdout) == (3, "")
     assert "could not run rule ratio (ruleroute.yml:" in done.stderr

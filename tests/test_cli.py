@@ -66,7 +66,7 @@ def test_a_faulty_rule_file_is_reported_even_when_the_database_is_down(work):
 @pytest.mark.parametrize(
     ("args", "settings", "rule", "said"),
     [
-        (["check", "u"], {}, {"not_null": "a"}, "the rules have no table u"),
+        (["check", "u"], {}, {"not_null": "a"}, "there is no table u"),
         (["load"], {}, {"not_null": "a"}, "has no source to load from"),
         (["check"], {"source": "stage"}, {"not_null": "a"}, """'public."Stage"'"""),
         (["check"], {"key": "aa"}, {"not_null": "a"}, "Did you mean a?"),
@@ -106,7 +106,7 @@ def test_a_command_imports_only_what_it_needs(work, args, unwanted):
 def test_the_exported_names():
     assert sorted(ruleroute.__all__) == [
         *("InputError", "RulerouteError", "RunError"),
-        *("apply", "check", "compile", "derive", "explain", "load", "plan", "revision"),
+        *("apply", "check", "compile", "derive", "explain", "findings", "load", "plan", "revision"),
     ]
     assert all(callable(getattr(ruleroute, name)) for name in ruleroute.__all__)
 

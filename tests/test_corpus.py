@@ -113,11 +113,39 @@ def test_sql_server_files_give_their_counts(corpus, work, name):
     assert ruleroute.derive(out="ruleroute.yml", merge=True, **options).added == 0
 
 
-def test_netboxs_own_data_passes_its_derived_rules_and_loads_whole(corpus, db, work):
+def test_netboxs_data_loads_from_text_with_no_rule_written_but_for_the_planted_defects(corpus, db, work):
     load(db, work, corpus, "netbox")
-    tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
-    db.run("CREATE SCHEMA staging;" + "".join(f"CREATE TABLE staging.{table} AS TABLE {table};" for table in tables))
-    db.run(f"TRUNCATE {', '.join(tables)}")
-    ruleroute.derive(db=db.url, source_schema="staging", out="ruleroute.yml")
-    assert sum(table.rows.inserted for table in ruleroute.load(db=db.url).tables) > 20_000
-    assert [t for t in tables if db.rows(f"SELECT s::text FROM staging.{t} s EXCEPT SELECT t::text FROM {t} t")] == []
+    tables = db.rows("""
+        SELECT relname, string_agg(format('%I::text', attname), ', ' ORDER BY attnum)
+        FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
+        WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' GROUP BY 1""")
+    db.run("CREATE SCHEMA staging; CREATE SCHEMA clean")
+    for table, texts in tables:
+        db.run(
+            f"CREATE TABLE staging.{table} AS SELECT {texts} FROM {table}; CREATE TABLE clean.{table} AS TABLE {table}"
+        )
+    db.run(f"TRUNCATE {', '.join(table for table, _ in tables)}")
+    defects = {
+        ("dcim_site", "latitude_type"): "id = '9001', name = 'a', slug = 'a', latitude = '123.4'",
+        ("dcim_site", "name_not_null"): "id = '9002', name = NULL, slug = 'b'",
+        ("dcim_site", "slug_type"): "id = '9003', name = 'c', slug = repeat('c', 101)",
+        (
+            "dcim_rack",
+            "dcim_rack_site_id_403c7b3a_fk_dcim_site_id",
+        ): "id = '9004', name = 'd', site_id = '9001', facility_id = NULL",
+        ("dcim_rack", "dcim_rack_u_height_check"): "id = '9005', name = 'e', u_height = '-1', facility_id = NULL",
+        ("ipam_ipaddress", "address_type"): "id = '9006', address = '10.0.0.256/24'",
+        ("ipam_ipaddress", "custom_field_data_type"): "id = '9007', custom_field_data = '{'",
+        ("ipam_ipaddress", "created_type"): "id = '9008', created = '2023-02-30'",
+    }
+    for (table, _), change in defects.items():
+        db.run(f"""CREATE TABLE copy AS SELECT * FROM staging.{table} ORDER BY length(id), id LIMIT 1;
+            UPDATE copy SET {change};
+            INSERT INTO staging.{table} TABLE copy; DROP TABLE copy""")
+    run = ruleroute.load(db=db.url, source_schema="staging", tables=[f"public.{table}" for table, _ in tables])
+    assert {(t.table[7:], rule.name): rule.findings for t in run.tables for rule in t.rules} == dict.fromkeys(
+        defects, 1
+    )
+    assert sum(table.rows.inserted for table in run.tables) > 20_000
+    rows = "SELECT r::text FROM {} r ORDER BY 1".format
+    assert [table for table, _ in tables if db.rows(rows(f"clean.{table}")) != db.rows(rows(table))] == []

@@ -59,7 +59,9 @@ def test_a_changed_row_collides_with_the_target_and_does_not_replace_it(db, fami
 
 
 def test_a_refusal_by_the_target_rolls_back_every_table(db, work, family):
-    db.run("ALTER TABLE child ADD CONSTRAINT unwritten CHECK (id <> 5)")
+    db.run("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''unwritten''; END';
+        CREATE TRIGGER refuse BEFORE INSERT ON child EXECUTE FUNCTION refuse()""")
     done = work.cli("load", "--db", db.url)
     assert (done.exit_code, "nothing was loaded" in done.stderr, "unwritten" in done.stderr) == (3, True, True)
     assert (ids(db, "parent"), ids(db, "child")) == ([1], [])
@@ -162,24 +164,6 @@ def test_columns_that_the_target_fills_itself(db, work):
         ruleroute.check(db=db.url)
 
 
-@pytest.mark.parametrize(
-    ("target", "value"),
-    [
-        ("varchar(3)", "'abcd'"),
-        ("char(3)", "'abcd'"),
-        ("varchar(3)[]", "'{abcd}'"),
-        ("bit(2)", "'101'"),
-        ("int", "'x'"),
-    ],
-)
-def test_a_value_that_does_not_fit_is_never_cut_to_size(db, work, target, value):
-    db.run(f"CREATE TABLE t (a {target}); CREATE TABLE s (a text); INSERT INTO s VALUES ({value})")
-    work.rules({"not_null": "a"}, source="s")
-    with pytest.raises(ruleroute.RunError, match=r"too long|does not match|could not convert public\.s\.a"):
-        ruleroute.load(db=db.url)
-    assert db.rows("TABLE t") == []
-
-
 def test_a_source_that_is_also_a_target_is_read_as_it_was(db, work):
     db.run("CREATE TABLE raw (id int); CREATE TABLE core (id int); CREATE TABLE mart (id int)")
     db.run("INSERT INTO raw VALUES (-1); INSERT INTO core VALUES (1)")
@@ -228,7 +212,7 @@ def test_a_subquery_may_give_a_staged_parents_column_its_schema(db, work, family
     test = "EXISTS (SELECT FROM public.parent WHERE public.parent.id = up AND cap > 15)"
     work.tables(spec("child", {"name": "rich", "check": test}) | spec("parent"))
     ruleroute.check(db=db.url)
-    assert db.findings() == {"rich": [1, 3, 4, 5]}
+    assert db.findings() == {"rich": [1, 3, 4, 5], "child_up_fkey": [4]}
 
 
 def test_types_that_an_insert_would_not_convert_are_refused(db, work):

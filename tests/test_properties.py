@@ -129,6 +129,10 @@ def _any_null_test_is_not_null(predicate, table):
     return NotNull(tested[0].text) if tested and tested[0].op is Op.OWN else None
 
 
+def _unconverted(real):
+    return lambda self, row_id, source, values, converted, faults: real(self, row_id, source, values, [], {"": "NULL"})
+
+
 def _patch(target, name, make):
     return lambda monkeypatch: monkeypatch.setattr(target, name, make(getattr(target, name)))
 
@@ -143,14 +147,14 @@ BREAKAGES = {
     ],
     a_check_flags_the_rows_that_its_constraint_refuses: [
         _patch(findings, "violation", lambda real: lambda *args: real(*args).replace(") IS FALSE", ") IS NOT TRUE")),
-        _patch(rows, "_stored", lambda _: lambda value, column: value),
+        _patch(rows._Builder, "_converting", _unconverted),
         _patch(judge, "outcomes", lambda real: lambda *a, **k: [calls.Outcome(o.match, None) for o in real(*a, **k)]),
     ],
     a_key_flags_the_rows_that_cannot_stand_beside_another: [
         _patch(
             findings.Finder,
             "_duplicated",
-            lambda real: lambda self, rule, key: real(self, rule, replace(key, nulls_equal=True)),
+            lambda real: lambda self, rule, key, kept: real(self, rule, replace(key, nulls_equal=True), kept),
         )
     ],
     a_recognised_constraint_flags_what_the_predicate_says: [

@@ -4,26 +4,31 @@ from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 
+from ruleroute.datafile.reader import DataFile
 from ruleroute.ddl import Ddl
 from ruleroute.deriving.derive import Choice, derive_rules
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.dialect import Patience
 from ruleroute.files import replace_file
-from ruleroute.gate import run_gate
+from ruleroute.loading import running
+from ruleroute.loading.reviewing import review
+from ruleroute.loading.sources import Sources
 from ruleroute.migrating.applying import apply_plan, declined
 from ruleroute.migrating.review import Review
+from ruleroute.model.checks import Mode
 from ruleroute.model.results import (
     Application,
     Compilation,
     Derivation,
     ExplainedRule,
     Explanation,
+    Findings,
     Plan,
     Revisions,
     Run,
+    Selection,
 )
 from ruleroute.model.steps import Script
-from ruleroute.planning.checks import plan_checks, warn_of_appending
 from ruleroute.project import Project, open_project
 from ruleroute.scripts import write_scripts
 
@@ -78,7 +83,7 @@ def compile(
     """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
     source = Ddl(_paths(ddl), ddl_dialect, encoding, keep_going)
     with open_project(Path(rules), db, source, dialect, purpose="plan", older=_text(from_rules)) as project:
-        checks = plan_checks(project.tables, project.schema, project.found)
+        checks = running.scripted_checks(project)
         migration = project.plan(_texts(allow_drop))
         order, changes = migration.order, migration.changes
         steps = {
@@ -141,11 +146,11 @@ def apply(
     with open_project(Path(rules), db, Ddl(), purpose="apply", older=_text(from_rules)) as project:
         if project.session is None:
             raise refusal("apply needs a database", remedy="Give its URL as `db`.")
-        review = Review.of(project, project.plan(_texts(allow_drop)), count=count)
-        if not confirm(review.plan):
-            return declined(review)
+        planned = Review.of(project, project.plan(_texts(allow_drop)), count=count)
+        if not confirm(planned.plan):
+            return declined(planned)
         return apply_plan(
-            review, project.session, Patience(lock_timeout, max_wait), store_schema if quarantine else None, progress
+            planned, project.session, Patience(lock_timeout, max_wait), store_schema if quarantine else None, progress
         )
 
 
@@ -216,41 +221,89 @@ def derive(
 
 
 def check(
-    rules: StrPath = "ruleroute.yml",
+    rules: StrPath | None = None,
     *,
     db: str,
     tables: str | Sequence[str] = (),
+    source: str | None = None,
+    source_schema: str | None = None,
+    batch: str | None = None,
+    file: StrPath | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    date_order: str | None = None,
+    decimal: str | None = None,
+    nulls: str | Sequence[str] = (),
     store: bool = True,
     store_schema: str = "ruleroute",
 ) -> Run:
     """Run the checks. With `store=False` they only count, and nothing is written."""
-    return _run("check", Path(rules), db, tables, store_schema if store else None)
+    data = _data_file(file, encoding, delimiter, date_order, decimal, _texts(nulls))
+    sources = Sources(_texts(tables), False, store_schema, source, source_schema, data, None, batch)
+    return running.run(_rules_for(rules, sources), db, sources, Mode("check", store_schema, store, batch))
 
 
 def load(
-    rules: StrPath = "ruleroute.yml", *, db: str, tables: str | Sequence[str] = (), store_schema: str = "ruleroute"
+    rules: StrPath | None = None,
+    *,
+    db: str,
+    tables: str | Sequence[str] = (),
+    source: str | None = None,
+    source_schema: str | None = None,
+    batch: str | None = None,
+    file: StrPath | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    date_order: str | None = None,
+    decimal: str | None = None,
+    nulls: str | Sequence[str] = (),
+    replay: int | None = None,
+    dry_run: bool = False,
+    store_schema: str = "ruleroute",
 ) -> Run:
-    """Run the checks, then insert the rows that have no E finding, all in one transaction."""
-    return _run("load", Path(rules), db, tables, store_schema)
+    """Run the checks, then load the rows that have no E finding, all in one transaction."""
+    data = _data_file(file, encoding, delimiter, date_order, decimal, _texts(nulls))
+    sources = Sources(_texts(tables), True, store_schema, source, source_schema, data, replay, batch)
+    return running.run(_rules_for(rules, sources), db, sources, Mode("load", store_schema, not dry_run, batch))
 
 
-def _run(command: str, rules: Path, db: str, names: str | Sequence[str], store: str | None) -> Run:
-    with open_project(rules, db, Ddl()) as project:
-        if project.session is None:
-            raise refusal(f"{command} needs a database", remedy="Give its URL as `db`.")
-        tables = project.select(_texts(names))
-        if command == "load":
-            unsourced = [table for table in tables if not table.spec.source]
-            tables = [table for table in tables if table.spec.source]
-            for table in unsourced if names or not tables else ():
-                remedy = "Add `source: staging.table` to say where its rows come from."
-                project.found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
-        project.require_sources(tables)
-        checks = plan_checks(tables, project.schema, project.found)
-        if command == "load":
-            warn_of_appending(checks, project.found)
-        project.found.raise_errors()
-        return run_gate(project.session, checks, command, store, project.warnings)
+def findings(
+    *,
+    db: str,
+    run: int | None = None,
+    tables: str | Sequence[str] = (),
+    rule_names: str | Sequence[str] = (),
+    severities: str | Sequence[str] = (),
+    rows: bool = False,
+    limit: int | None = None,
+    out: StrPath | None = None,
+    store_schema: str = "ruleroute",
+) -> Findings:
+    """Give a run's findings, or with `rows` its rejected rows; or write them all to the file `out`."""
+    wanted = Selection(run, _texts(tables), _texts(rule_names), [level.upper() for level in _texts(severities)])
+    return review(db, store_schema, wanted, rows=rows, limit=limit, out=None if out is None else Path(out))
+
+
+def _rules_for(rules: StrPath | None, sources: Sources) -> Path | None:
+    """The usual file if it is there. It need not be, if the arguments say where the rows come from."""
+    path = Path("ruleroute.yml" if rules is None else rules)
+    said = sources.file or sources.source or sources.source_schema or sources.replay is not None
+    return None if rules is None and said and not path.exists() else path
+
+
+def _data_file(
+    file: StrPath | None,
+    encoding: str | None,
+    delimiter: str | None,
+    date_order: str | None,
+    decimal: str | None,
+    nulls: Sequence[str],
+) -> DataFile | None:
+    if file is None and (encoding or delimiter or date_order or decimal or nulls):
+        raise refusal(
+            "--encoding, --delimiter, --date-order, --decimal and --null describe a file", remedy="Add --file."
+        )
+    return None if file is None else DataFile(Path(file), encoding, delimiter, date_order, decimal, nulls)
 
 
 def _text(path: StrPath | None) -> str | None:

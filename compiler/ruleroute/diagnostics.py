@@ -16,6 +16,10 @@ class Place:
     column: int = 0
     lines: Sequence[str] = field(default=(), compare=False, repr=False)
 
+    def __bool__(self) -> bool:
+        """What comes from the command line has no file."""
+        return bool(self.file)
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 

@@ -1,25 +1,28 @@
 """What the compiler asks of an engine. Dialects register under the entry point `ruleroute.dialects`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, Place, refusal
 from ruleroute.files import TextFile
-from ruleroute.model.checks import CheckPlan
+from ruleroute.model.checks import CheckPlan, Mode, TableCheck
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression, Node
+from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
-from ruleroute.model.results import Example, TableResult
+from ruleroute.model.results import Example, Finding, RejectedRow, Selection, TableResult
 from ruleroute.model.routes import Behaviour, RoutedRule
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.steps import Addition, Block, Existing, Procedure, Removal, Renaming, Script, Step
 
 # The dialect of a rule file that names none.
 DEFAULT = "postgres"
+
+Result = TypeVar("Result")
 
 
 class Language(Protocol):
@@ -83,10 +86,19 @@ class Rollout(Protocol):
 class Tally:
     """One table's outcome, as the database counted it."""
 
-    input: int
-    rejected: int
     # By the rule's name.
     findings: Mapping[str, int]
+    input: int
+    rejected: int
+    repeated: int
+    # Rows with a finding of a key, and of a reference.
+    duplicates: int
+    orphans: int
+    # Of a load: what becomes of the rows that pass.
+    new: int
+    changed: int
+    unchanged: int
+    stale: int
 
 
 class Batch(Protocol):
@@ -100,11 +112,31 @@ class Batch(Protocol):
     def examples(self, table: TableName) -> Mapping[str, tuple[Example, ...]]:
         """A few findings of each rule, by the rule's name."""
 
-    def insert_passing(self) -> Mapping[TableName, tuple[int, int]]:
-        """Load the passing rows; give the number inserted and the number that were there already."""
+    def write_passing(self) -> Mapping[TableName, tuple[int, int]]:
+        """Load the passing rows; give the numbers that the target reports as inserted and as updated."""
 
-    def record(self, results: Sequence[TableResult]) -> str | None:
-        """Store results and findings and write the counters; give a query for the findings."""
+    def record(self, results: Sequence[TableResult], *, quarantine: bool) -> str | None:
+        """Store results, findings and perhaps rejected rows, and write the counters; give a query for the findings."""
+
+
+class Archive(Protocol):
+    """What earlier runs have stored. Tables go by their names as text."""
+
+    def require_run(self, run_id: int | None) -> int:
+        """The run, or else the latest. Raises InputError unless it has finished."""
+
+    def tables_of(self, run_id: int) -> Mapping[str, list[Column] | None]:
+        """With the columns that their source had; None where the rows have the target's own."""
+
+    def rejected_tables(self, run_id: int) -> set[str]: ...
+
+    def rule_names(self, run_id: int) -> set[str]: ...
+
+    def count(self, selection: Selection, *, rows: bool) -> int: ...
+
+    def findings(self, selection: Selection) -> Iterator[Finding]: ...
+
+    def rejected_rows(self, selection: Selection) -> Iterator[RejectedRow]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +185,8 @@ class Session(Protocol):
     def read_schema(self, wanted: Callable[[TableName], bool], *, related: bool = False) -> Schema:
         """Only the wanted tables, and those that they inherit from, are read in detail.
 
-        With `related`, so are their partitions and children, and the tables that refer to any of them.
+        With `related`, so are their partitions and children, and the tables that any of them refer to or
+        are referred to by.
         """
 
     def restate(
@@ -173,11 +206,10 @@ class Session(Protocol):
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         """Have the server read the rules' SQL without running it, and say what it refuses."""
 
-    def run(self, plan: CheckPlan, command: str, store: str | None) -> AbstractContextManager[Batch]:
-        """Evaluate the plan on one snapshot, and commit when the block ends well.
+    def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
+        """Evaluate the plan on one snapshot, and commit if `judge` ends well. After a conflict it is called again."""
 
-        `store` names the schema for results; with None, nothing at all is written.
-        """
+    def stored(self, store: str) -> AbstractContextManager[Archive]: ...
 
 
 class Dialect(Protocol):
@@ -186,6 +218,8 @@ class Dialect(Protocol):
     name: str
     title: str
     default_schema: str
+    # What a file's values are staged as.
+    text_type: str
     url_schemes: tuple[str, ...]
 
     @property
@@ -215,6 +249,14 @@ class Dialect(Protocol):
         """Whether a foreign key may point at this unconditional key."""
 
     def rollout(self, schema: Schema) -> Rollout: ...
+
+    def kind_of(self, column: Column, schema: Schema) -> ValueKind: ...
+
+    def gate_rules(self, check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
+        """What the target demands of a row besides its constraints. `staged` are the tables that the run loads."""
+
+    def cannot_check(self, check: TableCheck) -> str | None:
+        """Why a script could not judge the table as a run does, if it could not."""
 
     def checks_script(self, plan: CheckPlan) -> str: ...
 

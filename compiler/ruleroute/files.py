@@ -61,7 +61,7 @@ def decoded(
             Place(name),
             "Split it into several files and name their folder.",
         )
-    encoding = _encoding(data)
+    encoding = unicode_encoding(data)
     if encoding == "utf-8" and not data.startswith(codecs.BOM_UTF8):
         encoding = code_page(data) or encoding
     try:
@@ -123,7 +123,8 @@ def replace_file(path: Path, data: bytes) -> None:
         raise refusal(f"cannot write here: {error.strerror}", Place(str(path)), "Choose another place.") from None
 
 
-def _encoding(data: bytes) -> str:
+def unicode_encoding(data: bytes) -> str:
+    """Going by the first bytes. UTF-8 is the default, which the rest may belie."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

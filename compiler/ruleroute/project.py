@@ -8,17 +8,16 @@ from typing import Literal
 
 from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema
-from ruleroute.diagnostics import Diagnostics, InputError, RunError, closest, refusal
+from ruleroute.diagnostics import Diagnostics, InputError, RunError, refusal
 from ruleroute.dialect import Dialect, Session
 from ruleroute.model.conditions import ForeignKey, expressions_of
-from ruleroute.model.expression import Op, SqlError
+from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet
 from ruleroute.model.schema import Schema
 from ruleroute.planning.matching import Matcher
 from ruleroute.planning.rollout import Migration, plan_rollout
-from ruleroute.routing.lookup import unknown_table
 from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.older import read_older
 from ruleroute.rulefile.reader import read_rule_set
@@ -44,63 +43,42 @@ class Project:
     def warnings(self) -> tuple[str, ...]:
         return tuple(map(str, self.found.warnings))
 
-    def select(self, names: Sequence[str]) -> list[RoutedTable]:
-        """The tables with these names, which may leave out a schema that is not in doubt; or all."""
-        chosen = {self._find(name).name for name in names}
-        return [table for table in self.tables if not names or table.name in chosen]
-
-    def require_sources(self, tables: Sequence[RoutedTable]) -> None:
-        for spec in (table.spec for table in tables):
-            language = self.written_in.language
-            if spec.source and (problem := unknown_table(spec.source, self.schema, spec.places["source"], language)):
-                self.found.add(problem)
-
-    def _find(self, name: str) -> RoutedTable:
-        try:
-            folded = ".".join(self.written_in.language.parse_name(name))
-        except SqlError:
-            folded = name
-        for spelling in (name, folded):  # the shell may have eaten the quotes
-            matches = [t for t in self.tables if spelling in (str(t.name), t.name.name)]
-            if len(matches) > 1:
-                options = " or ".join(str(table.name) for table in matches)
-                raise refusal(f"several tables are called {name}", remedy=f"Write {options}.")
-            if matches:
-                return matches[0]
-        names = [str(table.name) for table in self.tables]
-        guess = next((str(t.name) for t in self.tables if str(t.source) == folded), closest(name, names))
-        remedy = f"Did you mean {guess}?" if guess else f"They have: {', '.join(names)}."
-        raise refusal(f"the rules have no table {name}", remedy=remedy)
-
 
 @contextmanager
 def open_project(
-    rules: Path,
+    rules: Path | None,
     db: str | None,
     ddl: Ddl,
     dialect: str | None = None,
     *,
-    purpose: Literal["read", "plan", "apply"] = "read",
+    purpose: Literal["read", "plan", "apply", "run"] = "read",
     older: str | None = None,
     amend: Callable[[Schema, Dialect], Schema] = lambda schema, engine: schema,
+    complete: Callable[[RuleSet, Session, Dialect], RuleSet] = lambda rule_set, session, engine: rule_set,
 ) -> Iterator[Project]:
     """Raises InputError with every fault of the rules, those that only the schema shows included.
 
-    `amend` adds what the schema is about to gain by other means.
+    `amend` adds what the schema is about to gain by other means,
+    and `complete` what the command line says of the tables.
     """
     found = Diagnostics()
     chosen = chosen_engine(db, dialect)
-    rule_set = read_rule_set(rules, chosen, found)
+    rule_set = (
+        read_rule_set(rules, chosen, found) if rules else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
+    )
     written_in = dialects.named(rule_set.dialect)
     engine = reader = chosen or written_in
     with ExitStack() as stack:
         session = None
         try:
-            old_set = read_older(older, rules, engine, found) if older is not None else RuleSet(written_in.name, ())
+            old_set = (
+                read_older(older, rules, engine, found) if older is not None and rules else RuleSet(written_in.name, ())
+            )
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
                 if purpose == "apply":
                     session.exclude_other_migrations()
+                rule_set = complete(rule_set, session, engine)
                 named = _tables_named(rule_set, engine) | _tables_named(old_set, engine)
                 actual = session.read_schema(named.__contains__, related=purpose != "read")
             else:

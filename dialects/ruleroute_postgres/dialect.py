@@ -1,18 +1,22 @@
 """PostgreSQL as the compiler sees it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect, Language, Rollout, Session
 from ruleroute.files import TextFile
-from ruleroute.model.checks import CheckPlan
+from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Schema
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.schema import Column, Schema
 from ruleroute_postgres.language.language import PostgresLanguage
+from ruleroute_postgres.pipeline.conversions import kind_of
+from ruleroute_postgres.pipeline.gate_rules import gate_rules
 from ruleroute_postgres.pipeline.script import checks_script
 from ruleroute_postgres.rollout import limits
 from ruleroute_postgres.rollout.rollout import PostgresRollout
@@ -24,6 +28,7 @@ class Postgres(Dialect):
     name = "postgres"
     title = "PostgreSQL"
     default_schema = "public"
+    text_type = "text"
     url_schemes = ("postgresql", "postgres", "")
 
     @property
@@ -60,6 +65,21 @@ class Postgres(Dialect):
 
     def rollout(self, schema: Schema) -> Rollout:
         return PostgresRollout(schema)
+
+    def kind_of(self, column: Column, schema: Schema) -> ValueKind:
+        return kind_of(column, schema)
+
+    def gate_rules(self, check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
+        return gate_rules(check, staged, schema)
+
+    def cannot_check(self, check: TableCheck) -> str | None:
+        spec = check.table.spec
+        needs_types = check.staged and check.target is None and (spec.mapping or spec.upsert or spec.collapse)
+        return (
+            "`columns`, `repeats` and upserts need the columns of source and target; give --db or --ddl"
+            if needs_types
+            else None
+        )
 
     def checks_script(self, plan: CheckPlan) -> str:
         return checks_script(plan)

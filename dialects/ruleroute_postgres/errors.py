@@ -9,7 +9,7 @@ from ruleroute.diagnostics import RunError
 
 # By SQLSTATE, or by its first two characters.
 _ADVICE = {
-    "23": "The target enforces something that no E rule says. Write it as a rule, and such rows are set aside.",
+    "23": "The target refused a row that had passed. A trigger, or a default that keeps changing, can do that.",
     "25006": "On a read-only connection, use `check --no-store`.",
     "40001": "Another transaction changed the same rows. Run it again.",
     "40P01": "Run it again.",

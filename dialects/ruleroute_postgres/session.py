@@ -11,8 +11,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
-from ruleroute.dialect import Batch, Migrator, Offenders, Patience
-from ruleroute.model.checks import CheckPlan
+from ruleroute.dialect import Archive, Batch, Migrator, Offenders, Patience
+from ruleroute.model.checks import CheckPlan, Mode
 from ruleroute.model.conditions import (
     Condition,
     Exclusion,
@@ -33,7 +33,9 @@ from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.migrating import migrator
 from ruleroute_postgres.migrating.offenders import count_offenders
-from ruleroute_postgres.pipeline.run import run_plan
+from ruleroute_postgres.pipeline.run import Result, Runner
+from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.pipeline.stored import StoredRuns
 from ruleroute_postgres.schema.catalog import read_catalog
 from ruleroute_postgres.text import literal, qualified, quote
 
@@ -173,5 +175,10 @@ class PostgresSession:
             return SqlError(describe(error), int(error.diag.statement_position or 0) - len(head) - 1, remedy)
         return None
 
-    def run(self, plan: CheckPlan, command: str, store: str | None) -> AbstractContextManager[Batch]:
-        return run_plan(self.connection, plan, command, store, self.settings)
+    def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
+        return Runner(self.connection, self.reconnect, self.settings, plan, mode).run(judge)
+
+    @contextmanager
+    def stored(self, store: str) -> Iterator[Archive]:
+        with self._reading(f"read the schema {store}"):
+            yield StoredRuns(Store(self.connection, store))

@@ -1,17 +1,19 @@
 """SQL Server as the compiler sees it: scripts are compiled for it, but nothing connects to it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.dialect import Dialect, Language, Rollout, Session
 from ruleroute.files import TextFile
-from ruleroute.model.checks import CheckPlan
+from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.conditions import Condition, Exclusion, Unique
 from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Schema
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.schema import Column, Schema
 from ruleroute_sqlserver import rollout
 from ruleroute_sqlserver.checks import checks_script
 from ruleroute_sqlserver.language import TransactSql
@@ -23,6 +25,7 @@ class SqlServer(Dialect):
     name = "sqlserver"
     title = "SQL Server"
     default_schema = "dbo"
+    text_type = "nvarchar"
     url_schemes = ("mssql",)
 
     @property
@@ -65,6 +68,18 @@ class SqlServer(Dialect):
 
     def rollout(self, schema: Schema) -> Rollout:
         return rollout.SqlServerRollout(schema)
+
+    def kind_of(self, column: Column, schema: Schema) -> ValueKind:
+        return ValueKind.TEXT  # its checks judge values as the source holds them
+
+    def gate_rules(self, check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
+        return []
+
+    def cannot_check(self, check: TableCheck) -> str | None:
+        spec, keeps = check.table.spec, any(isinstance(r.condition, Unique) and r.condition.keep for r in check.rules)
+        if spec.mapping or spec.upsert or spec.collapse or keeps:
+            return "the T-SQL checks know nothing of `columns`, `keep`, `repeats` and upserts"
+        return None
 
     def checks_script(self, plan: CheckPlan) -> str:
         return checks_script(plan)

@@ -57,6 +57,7 @@ for _command in (
     migrations.revision,
     runs.check,
     runs.load,
+    runs.findings,
 ):
     cli.add_command(_command)
 

@@ -31,7 +31,7 @@ def shared_options(command: Command) -> Command:
         click.option("--ddl", type=path, multiple=True, help="DDL file or folder, for use without a database."),
         click.option("--dialect", metavar="NAME", help="The engine: postgres or sqlserver."),
         click.option("--ddl-dialect", metavar="NAME", help="The DDL's engine, where that is another."),
-        click.option("--encoding", metavar="NAME", help="The code page of DDL files that are not Unicode."),
+        click.option("--encoding", metavar="NAME", help="The code page of DDL or data files that are not Unicode."),
         click.option("--keep-going", is_flag=True, help="Only warn of DDL that is not understood."),
         click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True),
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema, report_unread
-from ruleroute.deriving.entries import Describer, Entry, own_constraints
+from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.merging import merge
 from ruleroute.deriving.vetting import vet
 from ruleroute.deriving.writing import Section, document
@@ -145,7 +145,7 @@ def _counts(tables: list[Table], schema: Schema) -> dict[str, int]:
     for table in tables:
         if not _is_partition(table, schema):
             counts.update(tables=1, not_null=sum(column.not_null for column in table.columns.values()))
-        for constraint in own_constraints(table, schema):
+        for constraint in schema.own_constraints(table):
             match constraint.condition:
                 case Unique(primary=primary, index=index):
                     counts["primary_key" if primary else "unique_index" if index else "unique"] += 1

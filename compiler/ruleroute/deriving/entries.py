@@ -33,21 +33,6 @@ class Entry:
         self.warnings.append(text)
 
 
-def own_constraints(table: Table, schema: Schema) -> list[Constraint]:
-    """Without the copies that a partition or a child has from its ancestors."""
-    ancestors = schema.ancestors(table)
-    partition = any(ancestor.kind == "partitioned" for ancestor in ancestors)
-    above = [constraint for ancestor in ancestors for constraint in ancestor.constraints]
-
-    def is_copy(constraint: Constraint) -> bool:
-        if isinstance(constraint.condition, Predicate | NotNull):
-            inherited = (c for c in above if not isinstance(c.condition, Predicate) or c.condition.inherit)
-            return any(c.name == constraint.name and type(c.condition) is type(constraint.condition) for c in inherited)
-        return partition and any((c.condition, c.where) == (constraint.condition, constraint.where) for c in above)
-
-    return [constraint for constraint in table.constraints if not is_copy(constraint)]
-
-
 @dataclass(frozen=True)
 class Describer:
     schema: Schema
@@ -64,7 +49,7 @@ class Describer:
         return f"{self.name(table.schema)}.{self.name(table.name)}"
 
     def entries(self, table: Table) -> list[Entry]:
-        constraints = own_constraints(table, self.schema)
+        constraints = self.schema.own_constraints(table)
         ancestors = self.schema.ancestors(table)
         apart = {c.condition.column for c in constraints if isinstance(c.condition, NotNull)}
         apart |= {column.name for ancestor in ancestors for column in ancestor.columns.values() if column.not_null}

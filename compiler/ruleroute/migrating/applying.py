@@ -7,7 +7,9 @@ from ruleroute.diagnostics import RunError
 from ruleroute.dialect import Migrator, Moved, Offenders, OldRowsError, Patience, Session
 from ruleroute.migrating.review import Review
 from ruleroute.model.conditions import Exclusion, Unique
+from ruleroute.model.expression import Op
 from ruleroute.model.results import Application, PlannedStep, Quarantined, WaitingRule
+from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition, Phase
 
 
@@ -60,7 +62,7 @@ class _Run:
 
     def quarantine(self, store: str) -> Moved | None:
         suspects = [a for a in self.review.subjects if a not in self.offenders or self.offenders[a].count != 0]
-        refused = {a: reason for a in suspects if (reason := _cannot_choose(a))}
+        refused = {a: reason for a in suspects if (reason := _cannot_choose(a, self.review.project.schema))}
         movable = [addition for addition in suspects if addition not in refused]
         self.unmoved = refused
         if not movable:
@@ -125,7 +127,11 @@ class _Run:
         return f"old rows are in its way: {self.faults[subject]}"
 
 
-def _cannot_choose(addition: Addition) -> str | None:
+def _cannot_choose(addition: Addition, schema: Schema) -> str | None:
+    for order, _ in addition.condition.keep if isinstance(addition.condition, Unique) else ():
+        names = (node.text for node in order.tree.walk() if node.op is Op.OWN)
+        if column := next((name for name in names if name not in schema.tables[addition.table].columns), None):
+            return f"its `keep` orders by {column}, which only the source has"
     if isinstance(addition.condition, Unique) and not addition.condition.keep:
         return "the rule has no `keep` to say which of the duplicates stays"
     return "nothing says which of two conflicting rows stays" if isinstance(addition.condition, Exclusion) else None

@@ -1,11 +1,15 @@
 """The pipeline half: which tables are checked, against what, and in which order."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
+from ruleroute.model.expression import Expression
+from ruleroute.model.feeds import Feed
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule, RoutedTable
-from ruleroute.model.rules import Severity
+from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.schema import Schema, Table
 
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
@@ -21,11 +25,30 @@ class TableCheck:
     key: tuple[str, ...]
     # The unique columns by which a row finds its own copy in the target.
     match: tuple[str, ...]
-    # The target's columns that the load takes from the source.
-    loaded: tuple[str, ...] = ()
+    # The target's columns that the load takes from the source, each with its expression there.
+    mapping: Mapping[str, Expression] = field(default_factory=dict)
+    # The source's other columns that the run needs: labels, counters, and what `keep` orders by.
+    carried: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
     # Columns that the target draws from a sequence: unknown before the load, but never NULL or repeated.
     drawn: frozenset[str] = frozenset()
+    feed: Feed | None = None
+    # Only the source's rows that have this in the batch column.
+    batch: str | None = None
+
+    @property
+    def loaded(self) -> tuple[str, ...]:
+        return tuple(self.mapping)
+
+    @property
+    def has_unloaded(self) -> bool:
+        return self.target is not None and len(self.mapping) < len(self.target.columns)
+
+    @property
+    def updated(self) -> tuple[str, ...]:
+        """What an upsert writes to a row that is there already. That keeps the number which the target gave it."""
+        columns = self.target.columns if self.target else {}
+        return tuple(name for name in self.mapping if name not in self.match and not columns[name].sequenced)
 
     @property
     def name(self) -> TableName:
@@ -50,3 +73,24 @@ class CheckPlan:
     @cached_property
     def tables(self) -> tuple[TableCheck, ...]:
         return tuple(check for group in self.groups for check in group)
+
+    def without_probes(self) -> "CheckPlan":
+        def plain(check: TableCheck) -> TableCheck:
+            rules = tuple(routed for routed in check.rules if routed.rule.origin is not Origin.PROBE)
+            return replace(check, table=replace(check.table, rules=rules))
+
+        return replace(self, groups=tuple(tuple(map(plain, group)) for group in self.groups))
+
+
+@dataclass(frozen=True)
+class Mode:
+    command: Literal["check", "load"]
+    # The schema for runs, findings and rejected rows.
+    store: str
+    # False for --no-store and --dry-run, which leave no trace.
+    records: bool
+    batch: str | None = None
+
+    @property
+    def writes_targets(self) -> bool:
+        return self.command == "load" and self.records

@@ -6,13 +6,13 @@ from typing import TypeVar
 
 @dataclass(frozen=True, slots=True, order=True)
 class TableName:
-    """A table as the catalog spells it: folded, unquoted, and always with its schema."""
+    """A table as the catalog spells it: folded, unquoted, and with its schema. Only a file or a replay has none."""
 
     schema: str
     name: str
 
     def __str__(self) -> str:
-        return f"{self.schema}.{self.name}"
+        return f"{self.schema}.{self.name}" if self.schema else self.name
 
 
 Name = TypeVar("Name", str, TableName)

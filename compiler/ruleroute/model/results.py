@@ -1,6 +1,6 @@
 """What the commands return. The JSON output has the same fields, with `class` for `rule_class`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -152,6 +152,10 @@ class Example:
 
     row_key: Mapping[str, str | None]
     value: Mapping[str, str | None]
+    # In a file.
+    line: int | None = None
+    # What more there is to say, such as the error that the rule raised.
+    cause: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -161,6 +165,9 @@ class RuleResult:
     findings: int
     # The findings are within the rule's `tolerate`, and count as warnings.
     tolerated: bool
+    # Nobody wrote it: the target enforces it. Such a rule is listed only if it has findings.
+    implied: bool
+    message: str
     examples: tuple[Example, ...] = ()
 
 
@@ -180,12 +187,22 @@ class Rows:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Rates:
+    """Shares of the input, from 0 to 1. The last two count findings of any severity, and the second repeats too."""
+
+    reject: float
+    duplicate: float
+    missing_reference: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TableResult:
     table: str
     source: str
     blocked: bool
     blocked_because: str | None
     rows: Rows
+    rates: Rates
     rules: tuple[RuleResult, ...]
 
 
@@ -194,6 +211,7 @@ class Run:
     command: str
     # None when nothing was stored.
     run_id: int | None
+    dry_run: bool
     tables: tuple[TableResult, ...]
     # A query for all of the run's findings.
     findings_sql: str | None
@@ -207,4 +225,49 @@ class Run:
         return self.command == "load" or not any(table.rows.rejected for table in self.tables)
 
 
-Result = Explanation | Compilation | Derivation | Plan | Application | Revisions | Run
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which of a run's findings are wanted. An empty list chooses all."""
+
+    run_id: int | None
+    tables: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    severities: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    table: str
+    rule: str
+    severity: str
+    row_id: int | None
+    line: int | None
+    row_key: Mapping[str, str | None]
+    value: Mapping[str, str | None]
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RejectedRow:
+    table: str
+    row_id: int
+    rules: tuple[str, ...]
+    messages: tuple[str, ...]
+    data: Mapping[str, str | None]
+    file: str | None
+    line: int | None
+    record: str | None
+    replayed_by: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Findings:
+    run_id: int
+    # How many there are, whatever the limit.
+    total: int
+    findings: tuple[Finding, ...]
+    rows: tuple[RejectedRow, ...]
+    warnings: tuple[str, ...]
+
+
+Result = Findings | Explanation | Compilation | Derivation | Plan | Application | Revisions | Run

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +17,27 @@ class Severity(StrEnum):
     ERROR = "E"
     WARNING = "W"
     INFO = "I"
+
+
+class Origin(Enum):
+    """Where a rule comes from. All but the first are implied by the target."""
+
+    WRITTEN = auto()
+    CONSTRAINT = auto()
+    # Something else that the target demands of a row, such as a partition for it.
+    TARGET = auto()
+    # That a value converts, or that a record has values at all. It alone judges rows that lack them.
+    VALUES = auto()
+    # What only a trial can tell, which a read-only run cannot make.
+    PROBE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """How far back from now a column's value may lie."""
+
+    column: str
+    seconds: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +67,7 @@ class Rule:
     constraint: str | None = None
     route: Literal["pipeline", "constraint", "check"] | None = None
     tolerate: Threshold | None = None
+    origin: Origin = Origin.WRITTEN
     # Where a key's value stands ("route"), or a bare column ("column age", "parent code").
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
 
@@ -81,6 +103,15 @@ class TableRules:
     owner: str | None = None
     gate_batch: bool = False
     max_reject_rate: Threshold | None = None
+    # By the target's column: an expression on the source.
+    mapping: Mapping[str, Expression] = field(default_factory=dict)
+    upsert: bool = False
+    match: tuple[str, ...] = ()
+    # Identical rows of a batch count once.
+    collapse: bool = False
+    newer_by: str | None = None
+    corrections: Window | None = None
+    batch_column: str | None = None
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
 
 

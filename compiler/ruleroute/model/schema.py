@@ -53,6 +53,25 @@ class TypeRule:
 
 
 @dataclass(frozen=True, slots=True)
+class Trigger:
+    """Code that runs when rows are written, and that no rule foresees."""
+
+    name: str
+    on_insert: bool
+    on_update: bool
+
+
+@dataclass(frozen=True, slots=True)
+class WideIndex:
+    """An index, unique or not, whose entries can outgrow the engine's limit."""
+
+    name: str
+    # In the dialect's SQL, without its name and table.
+    definition: str
+    long_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Table:
     name: TableName
     columns: Mapping[str, Column]
@@ -67,6 +86,10 @@ class Table:
     unread: tuple[str, ...] = ()
     # The columns by which it is partitioned, with None for an expression.
     partition_key: tuple[str | None, ...] = ()
+    # These three are read only from a database. The first is true of the rows that belong in a partition.
+    bound: Expression | None = None
+    triggers: tuple[Trigger, ...] = ()
+    indexes: tuple[WideIndex, ...] = ()
 
     @property
     def primary_key(self) -> tuple[str, ...]:
@@ -82,10 +105,28 @@ class Schema:
     # Every table that exists, read in detail or not.
     names: frozenset[TableName] = frozenset()
     origin: Literal["none", "ddl", "database"] = "none"
+    # Those of `names` that belong to the engine or to its extensions.
+    system: frozenset[TableName] = field(default=frozenset(), kw_only=True)
 
     def ancestors(self, table: Table) -> list[Table]:
         parents = [self.tables[name] for name in table.parents if name in self.tables]
         return [*parents, *(ancestor for parent in parents for ancestor in self.ancestors(parent))]
+
+    def own_constraints(self, table: Table) -> list[Constraint]:
+        """Without the copies that a partition or a child has from its ancestors."""
+        ancestors = self.ancestors(table)
+        partition = any(ancestor.kind == "partitioned" for ancestor in ancestors)
+        above = [constraint for ancestor in ancestors for constraint in ancestor.constraints]
+
+        def is_copy(constraint: Constraint) -> bool:
+            if isinstance(constraint.condition, Predicate | NotNull):
+                inherited = (c for c in above if not isinstance(c.condition, Predicate) or c.condition.inherit)
+                return any(
+                    c.name == constraint.name and type(c.condition) is type(constraint.condition) for c in inherited
+                )
+            return partition and any((c.condition, c.where) == (constraint.condition, constraint.where) for c in above)
+
+        return [constraint for constraint in table.constraints if not is_copy(constraint)]
 
     def descendants(self, name: TableName) -> list[Table]:
         """Each before its own descendants."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
+_COLOURS = {"E": "red", "W": "yellow", "I": "blue"}
 _INDENT, _GAP = 2, 2
 # With less room than this beside the others, the last column goes under them.
 _MIN_LAST_COLUMN = 40
@@ -38,6 +39,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Text]], right: Sequenc
         lines.append(line if below else line.append_text(last.pop(0)))
         lines += (Text.assemble(" " * margin, part, style="dim" * below) for part in last if number and part.plain)
     return lines
+
+
+def severity(level: str, note: str = "") -> Text:
+    return Text(level + note, _COLOURS[level])
 
 
 def counted(number: int, noun: str) -> str:

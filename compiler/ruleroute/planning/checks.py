@@ -1,64 +1,164 @@
 """Plans the checks of a run: how each source maps to its target, and which table comes first."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from ruleroute.diagnostics import Diagnostics, closest
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.dialect import Dialect
 from ruleroute.model.checks import COUNTERS, CheckPlan, TableCheck
-from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.names import TableName
-from ruleroute.model.routes import RoutedRule, RoutedTable
-from ruleroute.model.rules import Severity
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique, meaning
+from ruleroute.model.expression import Expression, Node, Op
+from ruleroute.model.feeds import Feed, FileFeed, ReplayFeed, ValueKind
+from ruleroute.model.names import TableName, digest
+from ruleroute.model.routes import Reads, Route, RoutedRule, RoutedTable, RuleClass
+from ruleroute.model.rules import Origin, Rule, Severity, TableRules
+from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.planning.columns import map_columns, report_unmapped, require_column
 
 
-def plan_checks(tables: Sequence[RoutedTable], schema: Schema, found: Diagnostics) -> CheckPlan:
-    checks = {table.name: _table_check(table, schema, found) for table in tables}
-    staged = {name for name, check in checks.items() if check.staged}
+def plan_checks(
+    tables: Sequence[RoutedTable],
+    schema: Schema,
+    engine: Dialect,
+    found: Diagnostics,
+    feeds: Mapping[TableName, Feed],
+    batch: str | None,
+) -> CheckPlan:
+    staged = {table.name for table in tables if table.spec.source}
+    checks = {t.name: replace(_table_check(t, feeds.get(t.name), schema, engine, found), batch=batch) for t in tables}
+    found.raise_errors()
+    for name, check in checks.items():
+        checks[name] = _with_rules(check, [*_identifying(check, engine), *engine.gate_rules(check, staged, schema)])
     parents = {name: _parents(check) & staged if check.staged else set() for name, check in checks.items()}
     return CheckPlan(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)), schema)
 
 
-def _table_check(table: RoutedTable, schema: Schema, found: Diagnostics) -> TableCheck:
+def _source(table: RoutedTable, feed: Feed | None, schema: Schema, engine: Dialect) -> Table | None:
+    match feed:
+        case FileFeed(columns=names):
+            return Table(table.source, {n: Column(n, engine.text_type, engine.text_type) for n in names}, kind="view")
+        case ReplayFeed(columns=columns):
+            return Table(table.source, columns, kind="view")
+    return schema.tables.get(table.source)
+
+
+def _table_check(
+    table: RoutedTable, feed: Feed | None, schema: Schema, engine: Dialect, found: Diagnostics
+) -> TableCheck:
     spec = table.spec
-    target, source = schema.tables.get(table.name), schema.tables.get(table.source)
+    if not spec.source or (isinstance(feed, ReplayFeed) and not feed.mapped):
+        spec = (
+            replace(spec, mapping={})
+            if spec.source
+            else replace(spec, mapping={}, upsert=False, collapse=False, match=())
+        )
+    target, source = schema.tables.get(table.name), _source(table, feed, schema, engine)
+    table = replace(table, spec=spec)
     declared = [r for r in table.rules if isinstance(r.condition, Unique) and r.condition.primary]
     primary = (target.primary_key if target else ()) or next((r.reads.columns for r in declared), ())
     if target is None or source is None:
-        return TableCheck(table, None, None, spec.key or primary, match=primary or _match(table, None, ()))
-    for column in spec.key:
-        if column not in source.columns:
-            guess = closest(column, source.columns)
-            remedy = f"Did you mean {guess}?" if guess else "`key` names the columns that label a row there."
-            found.error(f"{source.name} has no column {column}", spec.places[f"column {column}"], remedy)
+        return TableCheck(
+            table, None, None, spec.key or primary, match=spec.match or primary or _match(table, None, ())
+        )
+    mapping = map_columns(spec, target, source, engine.language, found)
+    # A file need not have every column that the staging table has.
+    key = tuple(column for column in spec.key if not feed or column in (*source.columns, *mapping))
+    for column in (column for column in key if column not in mapping):
+        require_column(column, source, spec, f"column {column}", found)
+    if spec.batch_column and not feed:
+        require_column(spec.batch_column, source, spec, "batch_column", found)
+    counters = () if feed else _counters(spec, source, found)
+    orders = (e for r in table.rules if isinstance(r.condition, Unique) for e, _ in r.condition.keep)
+    ordering = [node.text for order in orders for node in order.tree.walk() if node.op is Op.OWN]
+    for column in (column for column in ordering if column not in target.columns and column not in source.columns):
+        found.error(f"`keep` orders by {column}, which {source.name} does not have", spec.place)
+    carried = tuple(dict.fromkeys(name for name in (*key, *counters, *ordering) if name not in target.columns))
+    if spec.source:
+        report_unmapped(spec, target, source, mapping, carried, found)
+    supplied = bool(primary) and set(primary) <= set(mapping)
+    drawn = frozenset(c.name for c in target.columns.values() if c.sequenced and c.name not in mapping)
+    rules = tuple(rule for rule in table.rules if _can_judge(rule, drawn, source, found))
+    match = spec.match or (primary if supplied else _match(table, target, tuple(mapping)))
+    check = TableCheck(
+        replace(table, rules=rules),
+        target,
+        source,
+        key or (primary if supplied else match),
+        match,
+        mapping,
+        carried,
+        counters,
+        drawn,
+        feed,
+    )
+    _verify_loading(check, schema, engine, found)
+    return check
+
+
+def _counters(spec: TableRules, source: Table, found: Diagnostics) -> tuple[str, ...]:
     counters = tuple(name for name in COUNTERS if name in source.columns)
     if counters and (source.kind == "view" or source.remote):
         found.warn(f"{source.name} is not an ordinary table, so its counters are not written", spec.place)
-        counters = ()
+        return ()
     frozen = [
         c for c in source.constraints if c.enforced and not c.validated and isinstance(c.condition, Predicate | NotNull)
     ]
     if counters and frozen:
         message = f"the counters of {source.name} are not written until {frozen[0].name or 'its NOT NULL'} is validated"
         found.warn(message, spec.place, "A row that breaks it cannot be updated. The findings are stored as usual.")
-        counters = ()
-    loaded = tuple(c.name for c in target.columns.values() if c.name in source.columns and not c.generated)
-    if spec.source:
-        _compare_columns(table, target, source, found)
-    supplied = set(primary) <= set(source.columns)
-    drawn = frozenset(c.name for c in target.columns.values() if c.sequenced and c.name not in source.columns)
-    for rule in table.rules if drawn else ():
-        _refuse_reading(rule, drawn, source, found)
-    return TableCheck(
-        table,
-        target,
-        source,
-        key=spec.key or (primary if supplied else ()),
-        match=primary if supplied else _match(table, target, loaded),
-        loaded=loaded,
-        counters=counters,
-        drawn=drawn,
-    )
+        return ()
+    return counters
+
+
+def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: Diagnostics) -> None:
+    spec, target = check.table.spec, check.target
+    assert target
+    needed = {f"match {name}": name for name in spec.match}
+    if spec.upsert:
+        needed |= {"newer_by": spec.newer_by or "", "corrections": spec.corrections.column if spec.corrections else ""}
+    for part, name in (pair for pair in needed.items() if pair[1]):
+        require_column(name, target, spec, part, found)
+        if name in target.columns and name not in check.mapping:
+            found.error(
+                f"{check.table.source} gives no value for {name}", spec.places[part], "Add it, or give it a `from`."
+            )
+        elif (
+            name in target.columns
+            and part == "corrections"
+            and engine.kind_of(target.columns[name], schema) is ValueKind.NUMBER
+        ):
+            found.error(f"{name} holds no dates", spec.places[part], "Name a date or timestamp as `column`.")
+    if spec.upsert and (target.kind == "view" or target.remote):
+        found.error(f"{target.name} is not an ordinary table, so it takes no upsert", spec.places["load"])
+    elif spec.upsert and not check.match:
+        remedy = "Name the columns that identify a row as `match`."
+        found.error(
+            f"an upsert needs a key, and {check.table.source} gives none of {target.name}", spec.places["load"], remedy
+        )
+
+
+def _identifying(check: TableCheck, engine: Dialect) -> list[RoutedRule]:
+    """The columns by which rows are matched must be unique, even if nothing else says so."""
+    spec = check.table.spec
+    for routed in (r for r in check.rules if r.rule.severity is Severity.ERROR and not (r.rule.tolerate or r.where)):
+        key = routed.condition
+        if isinstance(key, Unique) and key.max_occurrence == 1 and key.columns and {*key.columns} <= {*check.match}:
+            return []
+    key = Unique(tuple(Expression(engine.language.quote(name), Node(Op.OWN, (name,))) for name in check.match))
+    rule = Rule("match", key, spec.place, digest(meaning(key, None)), origin=Origin.TARGET)
+    needed = check.match and (spec.upsert or spec.match)
+    return [RoutedRule(rule, key, None, Reads(check.match), RuleClass.CROSS_ROW, Route.PIPELINE, "")] if needed else []
+
+
+def _with_rules(check: TableCheck, more: Sequence[RoutedRule]) -> TableCheck:
+    rules = {routed.rule.name: routed for routed in check.rules}
+    for routed in more:
+        name = routed.rule.name
+        while name in rules:
+            name += "_implied"
+        rules[name] = replace(routed, rule=replace(routed.rule, name=name))
+    return replace(check, table=replace(check.table, rules=tuple(rules.values())))
 
 
 def _match(table: RoutedTable, target: Table | None, loaded: tuple[str, ...]) -> tuple[str, ...]:
@@ -67,10 +167,10 @@ def _match(table: RoutedTable, target: Table | None, loaded: tuple[str, ...]) ->
     keys += [(r.condition, r.where) for r in table.rules if r.rule.severity is Severity.ERROR]
     plain = [key.columns for key, where in keys if isinstance(key, Unique) and not where and key.max_occurrence == 1]
     supplied = [columns for columns in plain if columns and (target is None or set(columns) <= set(loaded))]
-    return min(supplied, key=lambda columns: bool(_nullable(table, target, columns)), default=())
+    return min(supplied, key=lambda columns: bool(nullable_among(table, target, columns)), default=())
 
 
-def _nullable(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
+def nullable_among(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
     required = {column.name for column in target.columns.values() if column.not_null} if target else set()
     for routed in (r for r in table.rules if r.rule.severity is Severity.ERROR and not r.where):
         if isinstance(routed.condition, NotNull) or (isinstance(routed.condition, Unique) and routed.condition.primary):
@@ -78,46 +178,20 @@ def _nullable(table: RoutedTable, target: Table | None, columns: tuple[str, ...]
     return [column for column in columns if column not in required]
 
 
-def warn_of_appending(plan: CheckPlan, found: Diagnostics) -> None:
-    """A load knows a row that it has loaded before only by a key."""
-    for check in (check for check in plan.tables if check.target):
-        if not check.match:
-            message = f"the source gives no key of {check.name}, so loading it twice appends its rows twice"
-            found.warn(message, check.table.spec.place, "Add a unique rule on columns that the source has.")
-        elif nullable := _nullable(check.table, check.target, check.match):
-            message = f"loading {check.name} twice appends the rows whose {' or '.join(nullable)} is NULL twice"
-            found.warn(message, check.table.spec.place, "Add a not_null rule, or a key that is never NULL.")
-
-
-def _compare_columns(table: RoutedTable, target: Table, source: Table, found: Diagnostics) -> None:
-    place = table.spec.places["source"]
-    absent = [name for name in target.columns if name not in source.columns]
-    extra = [name for name in source.columns if name not in target.columns]
-    if len(absent) == len(target.columns):
-        remedy = "Columns are matched by name. Name a view as the source to rename them."
-        found.error(f"{source.name} has none of the columns of {target.name}", place, remedy)
-    elif extra := [name for name in extra if name not in COUNTERS and name not in table.spec.key]:
-        alike = [f"{name} as {guess}" for name in extra if (guess := closest(name, absent))]
-        found.warn(
-            f"{target.name} has no place for these columns of {source.name}: {', '.join(extra)}",
-            place,
-            f"To load {', '.join(alike)}, rename it or use a view as the source." if alike else "",
-        )
-
-
-def _refuse_reading(routed: RoutedRule, drawn: frozenset[str], source: Table, found: Diagnostics) -> None:
+def _can_judge(routed: RoutedRule, drawn: frozenset[str], source: Table, found: Diagnostics) -> bool:
     """Of a value that is not drawn yet, only NOT NULL and uniqueness can be judged."""
     match routed.condition:
         case NotNull(required) if required in drawn:
-            return
+            return True
         case Unique() as key if drawn.intersection(key.columns or ()):
-            return
+            return True
     if column := next((name for name in routed.reads.columns if name in drawn), None):
-        found.error(
-            f"cannot check {column} before the load: {source.name} lacks it, and the target numbers it",
-            routed.rule.place,
-            f"Add {column} to the source, or leave it out of this rule.",
-        )
+        said = f"cannot check {column} before the load: {source.name} lacks it, and the target numbers it"
+        if routed.rule.origin is Origin.WRITTEN:
+            found.error(said, routed.rule.place, f"Add {column} to the source, or leave it out of this rule.")
+        else:
+            found.warn(said, routed.rule.place, f"A row that breaks {routed.rule.name} would stop the load.")
+    return column is None
 
 
 def _parents(check: TableCheck) -> set[TableName]:

@@ -65,7 +65,9 @@ class RuleReader:
                 condition = replace(condition, keys=tuple(bound(k, boolean=False, role="a key") for k in keys))
                 if isinstance(condition, Unique) and condition.keep:
                     # What only orders the duplicates has no bearing on the route.
+                    own, self.columns = self.columns, self._with_source()
                     order = tuple((bound(e, boolean=False, role="`keep`"), way) for e, way in condition.keep)
+                    self.columns = own
                     condition, parts[len(keys) :] = replace(condition, keep=order), []
             case ForeignKey(columns, parent, parent_columns):
                 errors += self._missing(self.table.name, columns, rule, "column")
@@ -76,6 +78,13 @@ class RuleReader:
         if errors:
             raise InputError(*errors)
         return Reading(rule, condition, where, _combined(parts))
+
+    def _with_source(self) -> Columns:
+        """Duplicates may be ordered by a column that is not loaded, such as the time of their arrival."""
+        if not self.table.source or self.columns is None:
+            return self.columns
+        source = self.schema.tables.get(self.table.source)
+        return {c.name: c.type for c in source.columns.values()} | dict(self.columns) if source else None
 
     def missing_table(self, name: TableName, place: Place | None) -> list[Diagnostic]:
         problem = unknown_table(name, self.schema, place, self.language)

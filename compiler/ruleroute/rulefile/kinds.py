@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ruleroute.diagnostics import Place, refusal
+from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.names import TableName
@@ -89,6 +89,16 @@ def _key(value: Value, sql: Sql) -> tuple[Expression, str]:
         remedy = f"Write a list: [{written.strip('()')}]"
         raise refusal("the parts of a key go in a YAML list", value.place, remedy)
     return sql.expression(replace(read.scalar(value), text=written)), ordering
+
+
+def column_or_expression(value: Value, sql: Sql) -> Expression:
+    """A keyword is a column's name here, unless it is a value in SQL, as current_date and null are."""
+    try:
+        return sql.expression(value)
+    except InputError:
+        if not re.fullmatch(r"[^\W\d]\w*", read.text(value)):
+            raise
+        return _column_expression(*sql.column(value), sql)
 
 
 def _orderings(parts: list[tuple[Expression, str]]) -> tuple[str, ...]:

@@ -12,13 +12,13 @@ from ruleroute.model.rules import RuleSet, TableRules, Threshold
 from ruleroute.rulefile import fields as read
 from ruleroute.rulefile.document import MAX_BYTES, Scalar, Value, read_document
 from ruleroute.rulefile.fields import Fields, Sql
+from ruleroute.rulefile.loading import LOADING_KEYS, with_loading
 from ruleroute.rulefile.rules import read_rules
 
 VERSION = 1
 SUFFIXES = (".yml", ".yaml", ".json")
 FILE_KEYS = ("version", "dialect", "project", "ddl", "tables")
-TABLE_KEYS = ("source", "key", "owner", "gate", "max_reject_rate", "rules")
-_UNSUPPORTED_TABLE_KEYS = ("load", "match", "repeats", "columns")
+TABLE_KEYS = ("source", "key", "owner", "gate", "max_reject_rate", "rules", *LOADING_KEYS)
 _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
 
 
@@ -98,12 +98,12 @@ def _read_tables(fields: Fields, sql: Sql) -> list[TableRules]:
 
 def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found: Diagnostics) -> TableRules:
     fields = Fields(read.mapping(body, "rules: [{not_null: customer_id}]"), found)
-    fields.allow(TABLE_KEYS, _UNSUPPORTED_TABLE_KEYS)
+    fields.allow(TABLE_KEYS)
     rules = read_rules(fields.get("rules", read.items) or (), sql, found)
     source = fields.get("source", lambda value: sql.table(read.text(value), value.place))
     key = dict(fields.each("key", sql.column))
     table = sql.table(name.text, name.place)
-    return TableRules(
+    spec = TableRules(
         table,
         name.place,
         rules,
@@ -115,6 +115,7 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
         max_reject_rate=fields.get("max_reject_rate", _rate),
         places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
     )
+    return with_loading(spec, fields, sql)
 
 
 def _rate(value: Value) -> Threshold:

@@ -135,3 +135,8 @@ class PostgresSchema(Schema):
 
 def library_of(schema: Schema) -> Library:
     return schema.library if isinstance(schema, PostgresSchema) else builtin_library()
+
+
+def version_of(schema: Schema) -> int:
+    """0 where it is not known, so that only what every version has is used."""
+    return (schema.version or 0) if isinstance(schema, PostgresSchema) else 0

@@ -13,7 +13,7 @@ from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
 from ruleroute_postgres.conditions import joins, own_rows
 from ruleroute_postgres.migrating.offenders import covered_rows, offending, ranked_above_one
-from ruleroute_postgres.pipeline.rows import as_json
+from ruleroute_postgres.pipeline.helper_columns import as_json
 from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.text import literal, qualified
 
@@ -61,6 +61,7 @@ class Quarantine:
         """None if a further rule had to be refused."""
         execute, before = self.connection.execute, len(self.refused)
         execute(_SETTINGS)
+        self.store.show_running(run_id)
         counts = {}
         for number, addition in enumerate(additions):
             # The lock also keeps new rows from referring to them.
@@ -128,8 +129,9 @@ class Quarantine:
         execute = self.connection.execute
         (before,) = execute(_CHANGED).fetchall()[0]
         moved = execute(
-            f"WITH {deletes}\nINSERT INTO {self.store.schema}.quarantine (run_id, table_name, rules, data, record)\n"
-            f"SELECT {run_id}, name, rules, data, record\n"
+            f"WITH {deletes}\n"
+            f"INSERT INTO {self.store.schema}.quarantine (run_id, table_name, row_id, rules, data, record)\n"
+            f"SELECT {run_id}, name, row_number() OVER (PARTITION BY name), rules, data, record\n"
             f"FROM ({gone}) AS gone JOIN ({rules}) AS why USING (relation, address)"
         ).rowcount
         execute("SET CONSTRAINTS ALL IMMEDIATE")

@@ -1,20 +1,24 @@
 """The query that finds each rule's bad rows. Rules are numbered from 1, in the table's order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Expression, Op, negate
 from ruleroute.model.routes import RoutedRule
+from ruleroute.model.rules import Origin
 from ruleroute_postgres.conditions import joins, own_rows, violation
-from ruleroute_postgres.pipeline.rows import ROW, RULE, as_json
-from ruleroute_postgres.pipeline.scope import Scope, Subject
-from ruleroute_postgres.text import bracketed, comment, indent, quote
+from ruleroute_postgres.pipeline.collisions import Collisions, keeps
+from ruleroute_postgres.pipeline.collisions import where as _where
+from ruleroute_postgres.pipeline.guards import guard
+from ruleroute_postgres.pipeline.helper_columns import CAUSE, FAULTS, ROW, RULE, WHOLE_RECORD, as_json, json_object
+from ruleroute_postgres.pipeline.rows import without
+from ruleroute_postgres.pipeline.scope import Numbered, Relation, Scope, Subject
+from ruleroute_postgres.pipeline.verdicts import rejects
+from ruleroute_postgres.text import bracketed, comment, indent, literal, quote
 
 # Not a rule: marks a row whose counters an earlier run has set, so that the same scan finds it.
-STALE = 0
-
-Numbered = tuple[int, RoutedRule]
+STALE_COUNTERS = 0
 
 
 def is_row_local(rule: RoutedRule) -> bool:
@@ -35,10 +39,23 @@ def _is_existence_test(rule: RoutedRule) -> bool:
 class Finder:
     subject: Subject
     scope: Scope
+    # Where the rows to judge are not all of them.
+    relation: str | None = None
 
     @property
     def rows(self) -> str:
-        return f"{self.subject['rows']} AS {self.subject.alias}"
+        return f"{self.relation or self.subject['rows']} AS {self.subject.alias}"
+
+    def relations(self, name: str, rules: Sequence[Numbered], parents: Mapping[int, str]) -> Iterator[Relation]:
+        """The findings as the relation `name`. Rules with `keep` come last, since they ask what else a row breaks."""
+        for number, rule in (numbered for numbered in rules if numbered[0] in self.subject.guarded):
+            yield from self._sorting_out(number, rule)
+        query = self.findings([numbered for numbered in rules if not keeps(numbered[1])], parents)
+        for numbered in (numbered for numbered in rules if keeps(numbered[1])):
+            yield Relation(earlier := f"{name}_before_{numbered[0]}", query)
+            rejected = f"SELECT {ROW} FROM {earlier} WHERE {ROW} IS NOT NULL AND {rejects(self.subject, earlier)}"
+            query = f"SELECT * FROM {earlier}\nUNION ALL\n{self._one(*numbered, parents, rejected)}"
+        yield Relation(name, query)
 
     def findings(self, rules: Iterable[Numbered], parents: Mapping[int, str], *, scan: bool = True) -> str:
         """`parents` names, by table number, the rows of a batch that a reference may count on."""
@@ -46,11 +63,62 @@ class Finder:
         for number, rule in rules:
             if self._holds_by_itself(rule):
                 continue
-            if is_row_local(rule):
+            if is_row_local(rule) and number not in self.subject.guarded:
                 local.append((number, rule))
             else:
-                queries.append(f"{comment(rule.rule.name)}\n{self._query(number, rule, parents)}")
+                queries.append(self._one(number, rule, parents))
+        if scan and self.scope.labelled and self.subject.check.counters and self.subject.check.table.spec.collapse:
+            queries.append(f"SELECT {ROW}, {STALE_COUNTERS}, NULL, NULL FROM {self.subject['repeated']}")
         return "\nUNION ALL\n".join([self._scan(local)] * scan + queries)
+
+    def _one(self, number: int, rule: RoutedRule, parents: Mapping[int, str], rejected: str | None = None) -> str:
+        if number not in self.subject.guarded:
+            return f"{comment(rule.rule.name)}\n{self._query(number, rule, parents, rejected)}"
+        rest = replace(self, relation=self.subject[f"sound_{number}"])._query(number, rule, parents, rejected)
+        value = f"{self._value(rule)} || {json_object([(CAUSE, 'ruleroute_error')])}"
+        raising = f"{self.rows} JOIN {self.subject[f'raised_{number}']} USING ({ROW})"
+        return f"{rest}\nUNION ALL\n{self._select(number, value)}\nFROM {raising}"
+
+    def _trial(self, rule: RoutedRule) -> str | None:
+        """An expression that evaluates all of the rule that can raise on a row."""
+        if isinstance(rule.condition, NotNull | Predicate):
+            return self._violation(rule) if rule.where or isinstance(rule.condition, Predicate) else None
+        order = [key for key, _ in rule.condition.keep] if isinstance(rule.condition, Unique) else []
+        keys = [f"({self._seen(key).sql})" for key in (*expressions_of(rule.condition), *order) if not key.column]
+        scoped = f"({self._seen(rule.where).sql}) IS TRUE" if rule.where else None
+        test = f"num_nulls({', '.join(keys)}) = 0" if keys else scoped
+        return f"CASE WHEN {scoped} THEN {test} END" if scoped and keys else test
+
+    def probe(self, number: int, rule: RoutedRule) -> str | None:
+        """A query that raises if the rule does."""
+        if rule.reads.window or rule.reads.behaviour.aggregate:
+            return f"SELECT count(*) FROM {bracketed(self._query(number, rule, {}, None))} AS findings"
+        trial = self._trial(rule)
+        return trial and f"SELECT count({trial}) FROM {self.rows}{_where(self._sound(rule))}"
+
+    def can_guard(self, rule: RoutedRule) -> bool:
+        whole = rule.reads.window or rule.reads.behaviour.aggregate
+        parent = isinstance(rule.condition, ForeignKey) and self.scope.incoming(self.subject, rule.condition.parent)
+        return not (whole or (parent and parent.group == self.subject.group)) and rule.rule.origin in (
+            Origin.WRITTEN,
+            Origin.CONSTRAINT,
+        )
+
+    def _sorting_out(self, number: int, rule: RoutedRule) -> Iterator[Relation]:
+        """The rows on which the rule raises, and the others."""
+        subject, target = self.subject, self.subject.check.target
+        assert target
+        order = [key for key, _ in rule.condition.keep] if isinstance(rule.condition, Unique) else []
+        names = {*rule.reads.columns, *(node.text for key in order for node in key.tree.walk() if node.op is Op.OWN)}
+        inputs = [column for column in target.columns.values() if column.name in names]
+        trial = guard(subject[f"raises_{number}"], inputs, subject.alias, self._trial(rule) or "true", "boolean")
+        tried = f"SELECT {ROW}, {trial.call} AS ruleroute_error FROM {self.rows}{_where(self._sound(rule))} OFFSET 0"
+        raised = f"SELECT * FROM {bracketed(tried)} AS tried WHERE ruleroute_error IS NOT NULL"
+        yield Relation(subject[f"raised_{number}"], raised, setup=(trial.create,))
+        sound = without(subject["rows"], subject[f"raised_{number}"]) + "".join(
+            f" AND {test}" for test in self._sound(rule)
+        )
+        yield Relation(subject[f"sound_{number}"], sound)
 
     def _holds_by_itself(self, rule: RoutedRule) -> bool:
         return isinstance(rule.condition, NotNull) and rule.condition.column in self.subject.check.drawn
@@ -59,11 +127,16 @@ class Finder:
         columns = f"SELECT {row} AS {ROW}, {rule} AS {RULE}" if row != ROW else f"SELECT {ROW}, {rule} AS {RULE}"
         if not self.scope.labelled:
             return columns
-        key = as_json(self.subject.check.key if row == ROW else (), self.subject.alias)
+        key = as_json(self.subject.check.key if row == ROW else (), self.subject.alias, self.subject.fallible)
         return f"{columns}, {key} AS ruleroute_key, {value} AS ruleroute_value"
 
     def _value(self, rule: RoutedRule) -> str:
-        return as_json(rule.reads.columns, self.subject.alias)
+        if rule.rule.origin is Origin.VALUES and not rule.reads.columns:
+            return json_object([(CAUSE, f"{FAULTS} ->> {literal(WHOLE_RECORD)}")])
+        return as_json(rule.reads.columns, self.subject.alias, self.subject.fallible)
+
+    def _sound(self, rule: RoutedRule) -> list[str]:
+        return [] if rule.rule.origin is Origin.VALUES else self.subject.sound(rule.reads.columns)
 
     def _seen(self, expression: Expression) -> Expression:
         return self.scope.seen_by(self.subject, expression)
@@ -77,16 +150,20 @@ class Finder:
         return violation(condition, where, self.subject.check.target)
 
     def applies(self, rule: RoutedRule) -> list[str]:
-        return [f"({self._seen(rule.where).sql}) IS TRUE"] if rule.where else []
+        return self._sound(rule) + ([f"({self._seen(rule.where).sql}) IS TRUE"] if rule.where else [])
+
+    def _breaks(self, rule: RoutedRule) -> str:
+        test = self._violation(rule)
+        return next((f"CASE WHEN {sound} THEN {test} END" for sound in self._sound(rule)), test)
 
     def _scan(self, rules: list[Numbered]) -> str:
         """One pass. Only a row that fails something is tested a second time, to learn what."""
-        tests = [(n, self._violation(rule), self._value(rule), rule.rule.name) for n, rule in rules]
+        tests = [(n, self._breaks(rule), self._value(rule), rule.rule.name) for n, rule in rules]
         if counters := self.scope.labelled and self.subject.check.counters:
             stale = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in counters)
-            tests.append((STALE, f"({stale})", "'{}'::jsonb", "counters to reset"))
+            tests.append((STALE_COUNTERS, f"({stale})", "'{}'::jsonb", "counters to reset"))
         if not tests:
-            return f"{self._select(STALE, 'NULL::jsonb')}\nFROM {self.rows}\nWHERE false"
+            return f"{self._select(STALE_COUNTERS, 'NULL::jsonb')}\nFROM {self.rows}\nWHERE false"
         results = ",\n".join(
             f"{comment(name)}\nCASE WHEN {test} THEN {value if self.scope.labelled else 'true'} END"
             for _, test, value, name in tests
@@ -100,16 +177,17 @@ class Finder:
             "WHERE ruleroute_result IS NOT NULL AND " + bracketed("\nOR ".join(test for _, test, _, _ in tests))
         )
 
-    def _query(self, number: int, rule: RoutedRule, parents: Mapping[int, str]) -> str:
+    def _query(self, number: int, rule: RoutedRule, parents: Mapping[int, str], rejected: str | None) -> str:
+        value = self._value(rule)
         match rule.condition:
             case Unique() as key:
-                tests = [self._duplicated(rule, key)]
+                tests = [self._duplicated(rule, key, rejected)]
             case ForeignKey() as key:
-                tests = [*self.applies(rule), *self.orphaned(key, parents)]
+                tests, value = [*self.applies(rule), *self.orphaned(key, parents)], self._orphan_value(rule, key)
             case Exclusion() as exclusion:
-                tests = [self._conflicting(rule, exclusion)]
+                tests = [_among(self._collisions(rule).conflicting(exclusion))]
             case Predicate(expression, fails_on) if _is_existence_test(rule):
-                tests = [f"{'' if fails_on else 'NOT '}({self._seen(expression).sql})"]
+                tests = [*self._sound(rule), f"{'' if fails_on else 'NOT '}({self._seen(expression).sql})"]
             case _ if rule.reads.behaviour.aggregate:
                 # The finding belongs to no row; the subquery only gives the NULL its type.
                 select = self._select(number, "'{}'::jsonb", f"(SELECT {ROW} FROM {self.subject['rows']} LIMIT 0)")
@@ -119,49 +197,27 @@ class Finder:
                 test = self._violation(rule, with_where=False)
                 judged = f"SELECT {ROW}, {test} AS broken\nFROM {self.rows}{_where(self.applies(rule))}"
                 tests = [_among(f"SELECT {ROW} FROM {bracketed(judged)} AS judged WHERE broken")]
-        return f"{self._select(number, self._value(rule))}\nFROM {self.rows}{_where(tests)}"
+        return f"{self._select(number, value)}\nFROM {self.rows}{_where(tests)}"
 
-    def _keys(self, rule: RoutedRule, keys: tuple[Expression, ...], tests: list[str], *, of_target: bool) -> str:
-        """The key values of the batch, or of the target's rows that have no copy in it."""
-        values = ", ".join(f"({self._seen(key).sql}) AS k{position}" for position, key in enumerate(keys, 1))
-        check = self.subject.check
-        unloaded = check.staged and check.target and not set(rule.reads.columns) <= set(check.loaded)
-        source = (
-            f"{self.subject['others' if of_target else 'standing' if unloaded else 'rows']} AS {self.subject.alias}"
-        )
-        where = _where([*self.applies(rule), *tests])
-        return f"SELECT {'NULL' if of_target else ROW} AS id, {values}\nFROM {source}{where}"
-
-    def _duplicated(self, rule: RoutedRule, key: Unique) -> str:
+    def _duplicated(self, rule: RoutedRule, key: Unique, rejected: str | None) -> str:
         drawn = self.subject.check.drawn
-        columns = [f"{quote(column)} IS NULL" for column in key.columns or () if column not in drawn]
-        incomplete = columns if key.primary else []
+        missing = [f"{quote(column)} IS NULL" for column in key.columns or () if key.primary and column not in drawn]
+        incomplete = " AND ".join([f"({' OR '.join(missing) or 'false'})", *self._sound(rule)])
         if drawn.intersection(key.columns or ()):
-            return " OR ".join(incomplete) or "false"
-        parts = ", ".join(f"({self._seen(part).sql})" for part in key.keys)
-        complete = [] if key.nulls_equal else [f"num_nulls({parts}) = 0"]
-        names = ", ".join(f"k{position}" for position in range(1, len(key.keys) + 1))
-        members = self._keys(rule, key.keys, complete, of_target=False)
-        if self.subject.check.staged:
-            # Through the target's index where it has one, so that a small batch does not sort a large table.
-            shared = f"({parts}) IN (SELECT {names} FROM {bracketed(members)} AS batch)"
-            lookups = [[shared], [f"num_nulls({parts}) > 0"]] if key.nulls_equal else [[shared]]
-            members = "\nUNION ALL\n".join([members, *(self._keys(rule, key.keys, t, of_target=True) for t in lookups)])
-        counted = f"SELECT id, count(*) OVER (PARTITION BY {names}) AS size\nFROM {bracketed(members)} AS members"
-        bad = f"SELECT id FROM {bracketed(counted)} AS counted WHERE size > {key.max_occurrence}"
-        if incomplete:
-            bad += f"\nUNION ALL\nSELECT {ROW} FROM {self.rows} WHERE {' OR '.join(incomplete)}"
-        return _among(bad)
+            return incomplete
+        bad = self._collisions(rule).duplicated(key, rejected)
+        return _among(bad + f"\nUNION ALL\nSELECT {ROW} FROM {self.rows} WHERE {incomplete}" * bool(missing))
 
-    def _conflicting(self, rule: RoutedRule, exclusion: Exclusion) -> str:
-        batch = everything = self._keys(rule, exclusion.keys, [], of_target=False)
-        if self.subject.check.staged:
-            everything += "\nUNION ALL\n" + self._keys(rule, exclusion.keys, [], of_target=True)
-        clash = " AND ".join(f"a.k{n} {operator} b.k{n}" for n, operator in enumerate(exclusion.operators, 1))
-        return _among(
-            f"SELECT a.id\nFROM {bracketed(batch)} AS a\n"
-            f"JOIN {bracketed(everything)} AS b ON {clash} AND a.id IS DISTINCT FROM b.id"
-        )
+    def _collisions(self, rule: RoutedRule) -> Collisions:
+        return Collisions(self.subject, self.scope, rule, self.relation or self.subject["rows"])
+
+    def _orphan_value(self, rule: RoutedRule, key: ForeignKey) -> str:
+        if not (parent := self.scope.incoming(self.subject, key.parent)):
+            return self._value(rule)
+        joined = joins(key, self.subject.check.name, self.scope.plan.schema, self.subject.alias, "ruleroute_parent")
+        came = f"EXISTS (SELECT FROM {parent['rows']} AS ruleroute_parent WHERE {joined})"
+        cause = json_object([(CAUSE, "'its parent was in the batch, but did not pass'")])
+        return f"{self._value(rule)}\n    || CASE WHEN {came} THEN {cause} ELSE '{{}}' END"
 
     def orphaned(self, key: ForeignKey, parents: Mapping[int, str]) -> list[str]:
         """With a NULL in its key a row refers to nothing; under MATCH FULL, only with all of it NULL."""
@@ -173,10 +229,6 @@ class Finder:
         places += [parents[incoming.number]] if incoming and incoming.number in parents else []
         joined = joins(key, self.subject.check.name, schema, self.subject.alias, "ruleroute_parent")
         return [*tests, *(f"NOT EXISTS (SELECT FROM {place} AS ruleroute_parent WHERE {joined})" for place in places)]
-
-
-def _where(tests: list[str]) -> str:
-    return "\nWHERE " + "\n  AND ".join(tests) if tests else ""
 
 
 def _among(ids: str) -> str:

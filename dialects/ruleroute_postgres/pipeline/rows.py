@@ -1,97 +1,175 @@
 """A source's rows as the target would store them, each with an id."""
 
-import re
+from collections.abc import Iterator, Mapping, Sequence
 
-from ruleroute.diagnostics import Diagnostic, InputError
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.checks import COUNTERS, TableCheck
 from ruleroute.model.schema import Column, Table
-from ruleroute_postgres.language.calls import spoken
-from ruleroute_postgres.language.library import library_of
-from ruleroute_postgres.language.overloads import category, is_assignable
-from ruleroute_postgres.text import bracketed, literal, qualified, quote
-
-# The prefix keeps these apart from the columns that predicates name.
-ROW = "ruleroute_row"
-RULE = "ruleroute_rule"
-
-_SIZED_TEXT = re.compile(r"(character varying|character|varchar|char)\(([0-9]+)\)")
-# A cast to these cuts or pads a value that an INSERT would refuse.
-_CUTTING = {"varchar": r"(character varying|varchar)\(", "bpchar": r"char(acter)?\b(?! v)", "varbit": r"(var)?bit\b"}
+from ruleroute_postgres.pipeline.conversions import ALWAYS, Conversion, collated, uncut
+from ruleroute_postgres.pipeline.guards import guard
+from ruleroute_postgres.pipeline.helper_columns import FAULTS, MALFORMED, OWNER, ROW, STATE, WHOLE_RECORD, json_object
+from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
+from ruleroute_postgres.text import bracketed, literal, qualified, quote, quote_all
 
 
-def address(source: Table, alias: str) -> str | None:
+def address(table: Table, alias: str) -> str | None:
     """What tells a table's rows apart within one snapshot, even where their keys are NULL or equal."""
-    if source.kind == "view" or source.remote:
+    if table.kind == "view" or table.remote:
         return None
-    return f"{alias}.ctid" if source.kind == "table" else f"({alias}.tableoid::text || {alias}.ctid::text)"
+    return f"{alias}.ctid" if table.kind == "table" else f"({alias}.tableoid::text || {alias}.ctid::text)"
 
 
-def converted_columns(check: TableCheck) -> list[str]:
-    if check.target is None or check.source is None:
-        return []
-    return [name for name in check.loaded if check.target.columns[name].storage != check.source.columns[name].storage]
+def is_copied(subject: Subject, scope: Scope) -> bool:
+    """Whether the source's rows get a relation of their own, to stay as they were and to keep their ids."""
+    check = subject.check
+    if check.feed or (check.staged and scope.incoming(subject, check.table.source)):
+        return True
+    return scope.temporary and check.source is not None and address(check.source, "s") is None
 
 
-def refuse_unassignable(plan: CheckPlan) -> None:
-    """Text is parsed. Between other types, only what an INSERT would convert is converted."""
-    library, problems = library_of(plan.schema), []
-    for check in plan.tables:
-        for name in converted_columns(check):
-            assert check.source and check.target
-            source, target = (library.base(table.columns[name].type) for table in (check.source, check.target))
-            if not is_assignable(library, source, target) and category(library, source) != "S":
-                message = f"{check.source.name}.{name} is {spoken(source)}, "
-                message += f"which {check.name} cannot store as {spoken(target)}"
-                remedy = "Change the column's type, or convert it in a view and name that as the source."
-                problems.append(Diagnostic(message, check.table.spec.places["source"], remedy))
-    if problems:
-        raise InputError(*problems)
+def origin(subject: Subject, scope: Scope, *, portable: bool = False) -> tuple[str, str]:
+    """The id of a source row `s`, and the FROM that gives those. With `portable`, any kind of relation will do."""
+    if is_copied(subject, scope):
+        return f"s.{ROW}", f"FROM {subject['origin']} AS s"
+    return _source(subject.check, portable=portable)
 
 
-def prepared_rows(check: TableCheck, row_id: str) -> str:
-    target, source = check.target, check.source
-    origin = f"FROM {qualified(check.table.source)} AS s"
-    if target is None or source is None:
-        return f"SELECT {row_id} AS {ROW}, s.*\n{origin}"
-    computed = [column for column in target.columns.values() if column.generated and check.staged]
-    values = {c.name: _value(c, source.columns.get(c.name)) for c in target.columns.values() if c not in computed}
-    values |= {name: f"s.{quote(name)}" for name in (*check.key, *check.counters) if name not in target.columns}
-    items = [sql if sql == f"s.{quote(name)}" else f"{sql} AS {quote(name)}" for name, sql in values.items()]
-    query = f"SELECT {row_id} AS {ROW},\n    " + ",\n    ".join(items) + f"\n{origin}"
-    if not computed:
+def _source(check: TableCheck, *, portable: bool) -> tuple[str, str]:
+    row_id = address(check.source, "s") if check.source and not portable else None
+    column = check.table.spec.batch_column
+    chosen = f"\nWHERE s.{quote(column)} = {literal(check.batch)}" if column and check.batch is not None else ""
+    return row_id or "row_number() OVER ()", f"FROM {qualified(check.table.source)} AS s{chosen}"
+
+
+def prepared(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Relation]:
+    """The relations up to `rows`. A feed's `origin` is there already."""
+    check, spec = subject.check, subject.check.table.spec
+    if is_copied(subject, scope) and not check.feed:
+        row_id, source = _source(check, portable=portable)
+        yield Relation(subject["origin"], f"SELECT {row_id} AS {ROW}, s.*\n{source}")
+    row_id, source = origin(subject, scope, portable=portable)
+    builder = _Builder(subject)
+    query = builder.query(row_id, source)
+    # Rows that are only passed through cost nothing to read again.
+    costly = bool(subject.fallible) or spec.upsert or spec.collapse or row_id.startswith("row_number")
+    yield Relation(subject["prepared" if spec.collapse else "rows"], query, costly, setup=tuple(builder.setup))
+    if spec.collapse:
+        compared = [*map(quote, (c for c in check.loaded if c not in COUNTERS)), *[FAULTS] * bool(subject.fallible)]
+        ranked = f"""row_number() OVER (PARTITION BY ROW({", ".join(compared)})::text COLLATE "C" ORDER BY {ROW})"""
+        whole = "".join(f" WHERE {test}" for test in subject.sound(()))
+        copies = f"SELECT {ROW}, {ranked} AS n FROM {subject['prepared']}{whole}"
+        yield Relation(subject["repeated"], f"SELECT {ROW} FROM {bracketed(copies)} AS copies WHERE n > 1")
+        yield Relation(subject["rows"], without(subject["prepared"], subject["repeated"]))
+
+
+def without(rows: str, ids: str, test: str = "") -> str:
+    return f"SELECT * FROM {rows} AS r\nWHERE NOT EXISTS (SELECT FROM {ids} AS x WHERE x.{ROW} = r.{ROW}{test})"
+
+
+def same_row(check: TableCheck, one: str, other: str) -> str:
+    return " AND ".join(f"{one}.{quote(column)} = {other}.{quote(column)}" for column in check.match) or "false"
+
+
+def identical(columns: Sequence[str]) -> str:
+    """Of the target's row `t` and the batch's `r`. As text, because not every type has an equality."""
+    compared = [column for column in columns if column not in COUNTERS]
+    return f"ROW({quote_all(compared, 't.')})::text = ROW({quote_all(compared, 'r.')})::text"
+
+
+class _Builder:
+    """Layers of subqueries: test the values, convert them, merge with the target, and generate columns."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.check = subject, subject.check
+        self.setup: list[str] = []
+        self.has_faults = False
+
+    def query(self, row_id: str, source: str) -> str:
+        check, target = self.check, self.check.target
+        if target is None or check.source is None:
+            return f"SELECT {row_id} AS {ROW}, s.*\n{source}" if row_id != f"s.{ROW}" else f"SELECT s.*\n{source}"
+        stored = [column for column in target.columns.values() if not (column.generated and check.staged)]
+        values = {column.name: self._copied(column) for column in stored}
+        values |= {name: f"s.{quote(name)}" for name in check.carried}
+        converted = [c for c in self.subject.conversions if not c.column.generated]
+        malformed = {WHOLE_RECORD: MALFORMED} if check.feed else {}
+        query = self._converting(row_id, source, values, converted, malformed)
+        if check.table.spec.upsert and check.staged:
+            query = self._merged(query, target, list(values))
+        if generated := [c for c in self.subject.conversions if c.column.generated]:
+            kept = [*values, *[OWNER, STATE] * check.table.spec.upsert]
+            source = f"FROM {bracketed(query)} AS s"
+            query = self._converting(f"s.{ROW}", source, {name: f"s.{quote(name)}" for name in kept}, generated, {})
         return query
-    extra = ", ".join(f"{_stored(f'({column.generated})', column)} AS {quote(column.name)}" for column in computed)
-    return f"SELECT *, {extra}\nFROM {bracketed(query)} AS {quote(check.name.name)}"
 
+    def _copied(self, column: Column) -> str:
+        assert self.check.source
+        expression = self.check.mapping.get(column.name)
+        if expression is None or expression.column is None:
+            # A check must not draw from the target's sequence.
+            default = f"({column.default})" if column.default and not column.sequenced else "NULL"
+            return collated(uncut(default, column), column) if column.collation else uncut(default, column)
+        given = self.check.source.columns[expression.column]
+        return (
+            f"s.{quote(given.name)}"
+            if given.collation == column.collation
+            else collated(f"s.{quote(given.name)}", column)
+        )
 
-def _value(column: Column, supplied: Column | None) -> str:
-    if supplied is None:
-        # A check must not draw from the target's sequence.
-        return _stored(f"({column.default})" if column.default and not column.sequenced else "NULL", column)
-    value = f"s.{quote(column.name)}"
-    if supplied.storage != column.storage:
-        value = _stored(value, column)
-    return value if supplied.collation == column.collation else _collated(value, column)
+    def _converting(
+        self, row_id: str, source: str, values: Mapping[str, str], converted: list[Conversion], faults: dict[str, str]
+    ) -> str:
+        values, tests = dict(values), []
+        for conversion in converted:
+            column, value = conversion.column, uncut(conversion.sql, conversion.column)
+            if conversion.test != ALWAYS:
+                fault = faults[column.name] = f"ruleroute_fault_{len(faults)}"
+                tests.append(f"{self._fault(conversion)} AS {fault}")
+                if conversion.plain_test or column.name in self.subject.guarded:
+                    value = f"CASE WHEN {fault} IS NULL THEN {conversion.sql}::{column.storage} END"
+            values[column.name] = collated(value, column)
+        if tests:  # OFFSET keeps each test from being copied to wherever its result is used
+            own_id = "" if row_id == f"s.{ROW}" else f"{row_id} AS {ROW}, "
+            tested = f"SELECT {own_id}s.*,\n    " + ",\n    ".join(tests) + f"\n{source}\nOFFSET 0"
+            row_id, source = f"s.{ROW}", f"FROM {bracketed(tested)} AS s"
+        if faults:
+            found = f"jsonb_strip_nulls({json_object(list(faults.items()))})"
+            earlier = f"s.{FAULTS}" if self.has_faults else "NULL"
+            values[FAULTS] = f"CASE WHEN coalesce({', '.join(faults.values())}) IS NULL THEN {earlier}\n        ELSE "
+            values[FAULTS] += f"coalesce({earlier}, '{{}}') || " * self.has_faults + f"{found} END"
+            self.has_faults = True
+        items = [sql if sql == f"s.{quote(name)}" else f"{sql} AS {quote(name)}" for name, sql in values.items()]
+        return f"SELECT {row_id} AS {ROW},\n    " + ",\n    ".join(items) + f"\n{source}"
 
+    def _fault(self, conversion: Conversion) -> str:
+        """The value's text if it does not convert."""
+        column = conversion.column
+        if column.name in self.subject.guarded:
+            name = self.subject[f"converts_{len(self.setup)}"]
+            trial = guard(name, conversion.inputs, "s", uncut(conversion.sql, column), column.storage)
+            self.setup.append(trial.create)
+            present = "" if conversion.computed else f"num_nulls({conversion.sql}) = 0 AND "
+            return f"CASE WHEN {present}{trial.call} IS NOT NULL THEN {conversion.shown} END"
+        test = conversion.plain_test
+        return f"CASE WHEN NOT ({test}) THEN {conversion.sql}::text END" if test else "NULL::text"
 
-def _stored(value: str, column: Column) -> str:
-    if sized := _SIZED_TEXT.fullmatch(column.storage):
-        # Surplus blanks are dropped by an INSERT too. A value that is too long stays whole, to be refused.
-        unsized = "varchar" if "var" in sized[1] else "bpchar"
-        fits = f"length(rtrim({value}::text, ' ')) <= {sized[2]}"
-        return f"CASE WHEN {fits} THEN {value}::{column.storage} ELSE {value}::{unsized} END"
-    unsized = next((name for name, pattern in _CUTTING.items() if re.match(pattern, column.storage)), "")
-    return f"{value}::{unsized + '[]' * column.storage.endswith(']') if unsized else column.storage}"
-
-
-def _collated(value: str, column: Column) -> str:
-    if column.collation:
-        return f"({value}) COLLATE {column.collation}"
-    return f'({value}) COLLATE "default"' if re.match("text|char|varchar", column.storage) else value
-
-
-def as_json(columns: tuple[str, ...], alias: str) -> str:
-    """Columns and their values as text. Every value that is stored or shown leaves the rows through here."""
-    pairs = [f"{literal(column)}, {alias}.{quote(column)}::text" for column in columns]
-    # A function takes at most 100 arguments.
-    return " || ".join(f"jsonb_build_object({', '.join(pairs[i : i + 50])})" for i in range(0, len(pairs) or 1, 50))
+    def _merged(self, query: str, target: Table, names: list[str]) -> str:
+        """What an update does not write keeps the target's value."""
+        check, spec, owner = self.check, self.check.table.spec, address(target, "t")
+        kept = {name for name in names if name in target.columns and name not in (*check.match, *check.updated)}
+        items = [
+            f"CASE WHEN t.ctid IS NULL THEN r.{quote(name)} ELSE t.{quote(name)} END AS {quote(name)}"
+            if name in kept
+            else f"r.{quote(name)}"
+            for name in [ROW, *names, *[FAULTS] * self.has_faults]
+        ]
+        stale = []
+        if spec.newer_by:
+            version = quote(spec.newer_by)
+            stale.append(f"t.{version} IS NOT NULL AND (r.{version} >= t.{version}) IS NOT TRUE")
+        if spec.corrections:
+            stale.append(f"r.{quote(spec.corrections.column)} < now() - interval '{spec.corrections.seconds} seconds'")
+        states = ["WHEN t.ctid IS NULL THEN 'new'", f"WHEN {identical(check.updated)} THEN 'unchanged'"]
+        states += (f"WHEN {test} THEN 'stale'" for test in stale)
+        items += f"{owner} AS {OWNER}", f"CASE {' '.join(states)} ELSE 'updated' END AS {STATE}"
+        joined = f"FROM {bracketed(query)} AS r\nLEFT JOIN {self.subject.target} AS t ON {same_row(check, 't', 'r')}"
+        return "SELECT " + ",\n    ".join(items) + f"\n{joined}"

@@ -1,154 +1,168 @@
-"""Evaluates a plan inside one transaction."""
+"""Gives a run its transaction: one snapshot, one load of a target at a time, and a new try after a conflict."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import psycopg
 
 from ruleroute.diagnostics import RunError
-from ruleroute.dialect import Tally
-from ruleroute.model.checks import CheckPlan
-from ruleroute.model.names import TableName
-from ruleroute.model.results import Example, TableResult
-from ruleroute_postgres.errors import doing
-from ruleroute_postgres.pipeline import writes
-from ruleroute_postgres.pipeline.blame import blame
-from ruleroute_postgres.pipeline.findings import STALE
-from ruleroute_postgres.pipeline.relations import INPUT, REJECTED, UNSETTLED, as_one_query, relations, tally
-from ruleroute_postgres.pipeline.rows import ROW, RULE, refuse_unassignable
-from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
+from ruleroute.dialect import Batch
+from ruleroute.model.checks import CheckPlan, Mode
+from ruleroute.model.names import digest
+from ruleroute_postgres.errors import describe, doing, run_error
+from ruleroute_postgres.pipeline.batch import PostgresBatch
+from ruleroute_postgres.pipeline.conversions import refuse_unassignable
+from ruleroute_postgres.pipeline.evaluation import Evaluation, is_of_values
+from ruleroute_postgres.pipeline.feeds import fill_origin
+from ruleroute_postgres.pipeline.relations import as_one_query, relations, tallies
+from ruleroute_postgres.pipeline.scope import Scope
 from ruleroute_postgres.pipeline.store import Store
-from ruleroute_postgres.text import qualified, quote
+from ruleroute_postgres.text import qualified
 
-EXAMPLES = 3
+Connection = psycopg.Connection[Any]
+Result = TypeVar("Result")
+
+ATTEMPTS = 4
 
 # Compiling hundreds of small predicates takes JIT longer than running them. Row-level security must
 # fail, not hide rows. A NOT IN whose list outgrows work_mem is no longer hashed, and takes quadratic time.
+# Values that are kept as text must read back the same. ISO leaves the order in which dates are read as it is.
 _SETTINGS = """
 SET LOCAL jit = off;
 SET LOCAL row_security = off;
+SET LOCAL DateStyle = 'ISO';
+SET LOCAL extra_float_digits = 3;
 SELECT set_config('work_mem', greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 65536)::text, true)"""
 
+_CAN_CREATE = """
+SELECT NOT current_setting('transaction_read_only')::boolean AND has_database_privilege(current_database(), 'TEMP')"""
+# What another session's commit can cause. On a new snapshot the rows concerned are findings.
+_CONFLICTS = ("40001", "40P01", "23503", "23505", "23P01")
+_READ_ONLY = (
+    "A value does not convert, or makes a rule raise an error. To find those rows, PostgreSQL needs temporary\n"
+    "  functions, which this connection cannot create; before version 16, even for text. Use one that can."
+)
 
-@contextmanager
-def run_plan(
-    connection: psycopg.Connection[Any], plan: CheckPlan, command: str, store_name: str | None, settings: str
-) -> Iterator["PostgresBatch"]:
-    refuse_unassignable(plan)
-    store = Store(connection, store_name) if store_name is not None else None
-    with doing(f"record the run in the schema {store_name}"):
-        run_id = store.start_run(command) if store else None
-    try:
-        with doing("commit"), connection.transaction():
+
+@dataclass
+class Runner:
+    connection: Connection
+    reconnect: Callable[[], Connection]
+    settings: str
+    plan: CheckPlan
+    mode: Mode
+
+    def run(self, judge: Callable[[Batch], Result]) -> Result:
+        refuse_unassignable(self.plan)
+        store = Store(self.connection, self.mode.store)
+        with self._alone() if self.mode.writes_targets else ExitStack():
+            if not self.mode.records:
+                return self._unrecorded(judge, store)
+            with doing(f"record the run in the schema {store.name}"):
+                run_id = store.start_run(self.mode.command, self.mode.batch)
+            try:
+                return self._retrying(judge, store, run_id)
+            except BaseException:
+                with suppress(psycopg.Error):
+                    store.finish_run(run_id, "aborted")
+                raise
+
+    def _unrecorded(self, judge: Callable[[Batch], Result], store: Store) -> Result:
+        """One read-only query, unless the run needs what only temporary objects can do."""
+        with doing("start the checks"):
+            can_create = self.connection.execute(_CAN_CREATE).fetchall()[0][0]
+        fed = any(check.feed for check in self.plan.tables)
+        if fed and not can_create:
+            raise RunError("a file or a replay needs a temporary table, which this connection cannot create")
+        if not (fed or (can_create and self.mode.command == "load")):
+            try:
+                return self._attempt(judge, store, None, temporary=False)
+            except RunError as error:
+                cause = error.__cause__
+                if not isinstance(cause, psycopg.Error) or not (cause.sqlstate or "").startswith(
+                    ("0A", "2", "3", "42", "P0")
+                ):
+                    raise
+                if not can_create:
+                    raise run_error("run the checks", cause, _READ_ONLY * is_of_values(cause)) from cause
+        return self._attempt(judge, store, None, temporary=True)
+
+    def _retrying(self, judge: Callable[[Batch], Result], store: Store, run_id: int) -> Result:
+        attempt = 1
+        while True:
+            try:
+                return self._attempt(judge, store, run_id, temporary=True)
+            except RunError as error:
+                if not isinstance(cause := error.__cause__, psycopg.Error) or cause.sqlstate not in _CONFLICTS:
+                    raise
+                if attempt == ATTEMPTS:
+                    advice = "Others keep changing the same rows, or a trigger or sequence makes values that collide."
+                    raise RunError(
+                        f"gave up after {ATTEMPTS} tries, and nothing was loaded: {describe(cause)}\n  {advice}"
+                    ) from cause
+                time.sleep(0.05 * 2**attempt)
+                attempt += 1
+
+    def _attempt(
+        self, judge: Callable[[Batch], Result], store: Store, run_id: int | None, *, temporary: bool
+    ) -> Result:
+        connection, plan = self.connection, self.plan if temporary else self.plan.without_probes()
+        scope = Scope(plan, labelled=run_id is not None or self.mode.command == "load", temporary=temporary)
+        with doing("commit"), connection.transaction(force_rollback=run_id is None):
             with doing("start the checks"):
-                connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{'' if store else ', READ ONLY'}")
-                connection.execute(settings)
-                # Before the snapshot is taken, since TRUNCATE does not respect one.
-                for check in plan.tables:
-                    if check.source and check.source.kind != "view":
-                        connection.execute(f"LOCK TABLE {qualified(check.source.name)} IN ACCESS SHARE MODE")
-                connection.execute(_SETTINGS)
-            yield PostgresBatch(connection, Scope(plan, labelled=store is not None), store, run_id)
-    except BaseException:
-        if store and run_id is not None:
-            with suppress(psycopg.Error):
-                store.finish_run(run_id, "aborted")
-        raise
+                self._begin(temporary=temporary)
+                if run_id is not None:
+                    store.show_running(run_id)
+            for subject in (subject for subject in scope.subjects.values() if subject.check.feed):
+                with doing(f"read {subject.check.table.source}"):
+                    fill_origin(connection, subject, store)
+            with doing("run the checks"):
+                query = tallies(scope, loading=self.mode.command == "load")
+                if temporary:
+                    Evaluation(connection, scope).run()
+                counts = (
+                    connection.execute(query if temporary else as_one_query(list(relations(scope)), query)).fetchall()
+                    if query
+                    else []
+                )
+            result = judge(PostgresBatch(connection, scope, store, run_id, counts))
+            if temporary:
+                with doing("clean up"):
+                    connection.execute("DISCARD TEMP")
+            return result
 
+    def _begin(self, *, temporary: bool) -> None:
+        connection = self.connection
+        connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{'' if temporary else ', READ ONLY'}")
+        connection.execute(self.settings)
+        # Before the snapshot is taken, since TRUNCATE does not respect one.
+        for check in self.plan.tables:
+            if check.source and check.source.kind != "view" and not check.feed:
+                connection.execute(f"LOCK TABLE {qualified(check.source.name)} IN ACCESS SHARE MODE")
+        connection.execute(_SETTINGS)
+        with suppress(psycopg.errors.InvalidParameterValue), connection.transaction():  # not every platform has it
+            connection.execute("SET LOCAL client_connection_check_interval = '1s'")
 
-class PostgresBatch:
-    def __init__(
-        self, connection: psycopg.Connection[Any], scope: Scope, store: Store | None, run_id: int | None
-    ) -> None:
-        self.connection = connection
-        self.scope = scope
-        self.store = store
-        self.run_id = run_id
-        self.relations = list(relations(scope))
-        self.counts: dict[int, dict[int, int]] = defaultdict(dict)
-        try:
-            with connection.transaction():
-                for table, rule, count in self._evaluate() if scope.subjects else ():
-                    self.counts[table][rule] = count
-        except psycopg.Error as error:
-            raise blame(connection, scope.plan, error) from error
-
-    def _evaluate(self) -> list[tuple[int, int, int]]:
-        tallies = "\nUNION ALL ".join(tally(subject, self.scope) for subject in self.scope.subjects.values())
-        if not self.store:  # a read-only transaction can create no temporary table
-            return self.connection.execute(as_one_query(self.relations, tallies)).fetchall()
-        for relation in self.relations:
-            self.connection.execute(_create(relation))
-        return self.connection.execute(tallies).fetchall()
-
-    def tally(self, table: TableName) -> Tally:
-        subject = self.scope.subjects[table]
-        counts = self.counts[subject.number]
-        if counts.get(UNSETTLED):
-            raise RunError(
-                f"cannot tell which rows of {table} fall with their rejected parents.\n"
-                "  Give the referenced columns an E `unique` rule, and the references no `tolerate`."
-            )
-        findings = {rule.rule.name: counts.get(number, 0) for number, rule in enumerate(subject.check.rules, 1)}
-        return Tally(counts[INPUT], counts[REJECTED], findings)
-
-    def examples(self, table: TableName) -> Mapping[str, tuple[Example, ...]]:
-        subject = self.scope.subjects[table]
-        examples: dict[str, tuple[Example, ...]] = defaultdict(tuple)
-        wanted = f"{RULE} <> {STALE} AND rank <= {EXAMPLES}"
-        ranked = f"SELECT *, row_number() OVER (PARTITION BY {RULE} ORDER BY {ROW}) AS rank FROM {subject['found']}"
-        query = f"SELECT {RULE}, ruleroute_key, ruleroute_value FROM ({ranked}) AS r WHERE {wanted}"
-        with doing("read the findings"):
-            for number, key, value in self.connection.execute(query) if self.store else ():
-                rule = subject.check.rules[number - 1]
-                example = Example(row_key=_ordered(key, subject.check.key), value=_ordered(value, rule.reads.columns))
-                examples[rule.rule.name] += (example,)
-        return examples
-
-    def insert_passing(self) -> Mapping[TableName, tuple[int, int]]:
-        counts = {}
-        for checks in self.scope.plan.groups:
-            group = [self.scope.subjects[check.name] for check in checks]
-            with doing(f"load {', '.join(str(check.name) for check in checks)}, so nothing was loaded"):
-                if len(group) == 1:
-                    inserted = [self.connection.execute(writes.insert(group[0])).rowcount]
-                else:
-                    inserted = self.connection.execute(writes.insert_together(group)).fetchall()[0]
-                for subject, number in zip(group, inserted, strict=True):
-                    (unchanged,) = self.connection.execute(writes.count_unchanged(subject)).fetchall()[0]
-                    counts[subject.check.name] = number, unchanged
-        return counts
-
-    def record(self, results: Sequence[TableResult]) -> str | None:
-        if self.store is None or self.run_id is None:
-            return None
-        readers: dict[TableName, list[Subject]] = defaultdict(list)
-        with doing("store the findings"):
-            for subject, result in zip(self.scope.subjects.values(), results, strict=True):
-                self.store.record(self.run_id, subject, result)
-                if subject.check.counters:
-                    readers[subject.check.table.source].append(subject)
-            self.store.finish_run(self.run_id, "held" if any(result.blocked for result in results) else "done")
-        # Last, because an update gives a row a new address.
-        for source, subjects in readers.items():
-            with doing(f"write the counters of {source}", "They must be integer columns that can be updated."):
-                self.connection.execute(writes.update_counters(subjects))
-        if views := [relation.name for relation in self.relations if not relation.materialized]:
-            with doing("clean up"):
-                self.connection.execute(f"DROP VIEW {', '.join(views)} CASCADE")
-        return self.store.findings_query(self.run_id)
-
-
-def _create(relation: Relation) -> str:
-    if not relation.materialized:
-        return f"CREATE TEMPORARY VIEW {relation.name} AS\n{relation.sql}"
-    indexes = "".join(f"CREATE INDEX ON {relation.name} USING hash ({quote(c)});\n" for c in relation.indexes)
-    create = f"CREATE TEMPORARY TABLE {relation.name} ON COMMIT DROP AS\n{relation.sql}"
-    return f"{create};\n{indexes}ANALYZE {relation.name}"
-
-
-def _ordered(values: Mapping[str, str | None], columns: Sequence[str]) -> dict[str, str | None]:
-    """jsonb keeps no order of keys."""
-    return {column: values[column] for column in columns if column in values}
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """On a second connection, because the wait must end before this one takes its snapshot."""
+        with self.reconnect() as other, ExitStack() as stack:
+            with doing("wait for other loads"):
+                other.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+                other.execute(f"{self.settings}; SET LOCAL idle_in_transaction_session_timeout = 0")
+            stack.callback(other.close)
+            for name in sorted(check.name for check in self.plan.tables):
+                try:
+                    other.execute(
+                        "SELECT pg_catalog.pg_advisory_xact_lock(%s)", [int(digest(f"ruleroute load {name}", 15), 16)]
+                    )
+                except psycopg.errors.LockNotAvailable:
+                    raise RunError(
+                        f"another load of {name} is still running\n  Run this one again when that has finished."
+                    ) from None
+                except psycopg.Error as error:
+                    raise run_error("wait for other loads", error) from error
+            yield

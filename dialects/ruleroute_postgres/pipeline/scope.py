@@ -1,24 +1,32 @@
 """The names of a run's relations, and what each rule sees of the other tables in the run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.schema import Schema
 from ruleroute_postgres.conditions import own_rows, with_tables
-from ruleroute_postgres.text import qualified, quote
+from ruleroute_postgres.pipeline.conversions import ALWAYS, Conversion, conversions
+from ruleroute_postgres.pipeline.helper_columns import FAULTS, WHOLE_RECORD
+from ruleroute_postgres.text import literal, qualified, quote
+
+Numbered = tuple[int, RoutedRule]
 
 
 @dataclass(frozen=True)
 class Relation:
-    """A named query: a CTE in a script, a temporary table or view in a run that stores."""
+    """A named query: a CTE in a read-only run, and otherwise a temporary table or view."""
 
     name: str
     sql: str
     materialized: bool = True
     # Columns that are looked up once for each row of something else.
     indexes: tuple[str, ...] = ()
+    # The functions that it calls.
+    setup: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,9 @@ class Subject:
     check: TableCheck
     number: int
     group: int
+    schema: Schema = field(repr=False)
+    # The columns, and the numbers of the rules, that have raised an error and are now tried row by row.
+    guarded: set[str | int] = field(default_factory=set)
 
     def __getitem__(self, part: str) -> str:
         return f"ruleroute_{self.number}_{part}"
@@ -41,17 +52,44 @@ class Subject:
     def target(self) -> str:
         return own_rows(self.check.name, self.check.target)
 
+    @property
+    def rules(self) -> list[Numbered]:
+        return list(enumerate(self.check.rules, 1))
+
+    @cached_property
+    def conversions(self) -> list[Conversion]:
+        return conversions(self.check, self.schema)
+
+    @cached_property
+    def fallible(self) -> list[str]:
+        """What can be among a row's faults."""
+        columns = [conversion.column.name for conversion in self.conversions if conversion.test != ALWAYS]
+        return columns + [WHOLE_RECORD] * (self.check.feed is not None)
+
+    def sound(self, columns: tuple[str, ...]) -> list[str]:
+        """The test, if one is needed, that these columns have their values. Without them a rule has no say."""
+        generated = (c for c in self.conversions if c.column.generated and c.column.name in columns)
+        needed = {WHOLE_RECORD, *columns, *(given.name for conversion in generated for given in conversion.inputs)}
+        listed = ", ".join(literal(name) for name in self.fallible if name in needed)
+        return [f"({FAULTS} ?| ARRAY[{listed}]) IS NOT TRUE"] if listed else []
+
 
 @dataclass(frozen=True)
 class Scope:
     plan: CheckPlan
     # Whether findings carry their row's key and values, or are only counted.
     labelled: bool
+    # Whether the run may create temporary tables and functions.
+    temporary: bool = False
 
     @cached_property
     def subjects(self) -> dict[TableName, Subject]:
         checks = [(check, group) for group, members in enumerate(self.plan.groups) for check in members]
-        return {check.name: Subject(check, number, group) for number, (check, group) in enumerate(checks, 1)}
+        return {c.name: Subject(c, number, group, self.plan.schema) for number, (c, group) in enumerate(checks, 1)}
+
+    @property
+    def groups(self) -> list[list[Subject]]:
+        return [[self.subjects[check.name] for check in checks] for checks in self.plan.groups]
 
     def incoming(self, reader: Subject, table: TableName) -> Subject | None:
         """The table's batch, if it is loaded along with the reader's."""

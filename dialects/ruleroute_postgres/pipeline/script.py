@@ -1,9 +1,10 @@
 """Writes the checks as one read-only query for psql."""
 
 from ruleroute.model.checks import CheckPlan
-from ruleroute_postgres.pipeline.relations import as_one_query, numbered, rejects, relations
-from ruleroute_postgres.pipeline.rows import RULE
+from ruleroute_postgres.pipeline.helper_columns import RULE
+from ruleroute_postgres.pipeline.relations import as_one_query, relations
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
+from ruleroute_postgres.pipeline.verdicts import rejects
 from ruleroute_postgres.text import bracketed, literal
 
 _HEADER = """\
@@ -21,7 +22,7 @@ SET row_security = off;
 
 
 def checks_script(plan: CheckPlan) -> str:
-    scope = Scope(plan, labelled=True)
+    scope = Scope(plan.without_probes(), labelled=True)
     subjects = [subject for subject in scope.subjects.values() if subject.check.rules]
     if not subjects:
         return f"{_HEADER}\n-- There are no rules.\n"
@@ -38,7 +39,7 @@ GROUP BY position, number, table_name, rule, severity ORDER BY position, number
 
 
 def _outcome(subject: Subject) -> str:
-    rules = ",\n".join(f"({n}, {literal(r.rule.name)}, '{r.rule.severity}')" for n, r in numbered(subject))
+    rules = ",\n".join(f"({n}, {literal(r.rule.name)}, '{r.rule.severity}')" for n, r in subject.rules)
     tolerated = f"r.severity = 'E' AND {RULE} IS NOT NULL AND NOT {rejects(subject, subject['found'])}"
     severity = f"CASE WHEN {tolerated} THEN 'W' ELSE r.severity END"
     return (

@@ -6,10 +6,8 @@ from typing import Any
 from psycopg import Connection
 
 from ruleroute.diagnostics import RunError
-from ruleroute.model.results import TableResult
-from ruleroute_postgres.pipeline.rows import ROW, RULE
-from ruleroute_postgres.pipeline.scope import Subject
-from ruleroute_postgres.text import quote
+from ruleroute.model.names import TableName
+from ruleroute_postgres.text import literal, quote
 
 FORMAT = 1
 
@@ -18,16 +16,28 @@ _TABLES = """
 CREATE TABLE {schema}.format (version integer NOT NULL);
 INSERT INTO {schema}.format VALUES ({version});
 
-CREATE TABLE {schema}.run (
+CREATE TABLE {schema}.run_log (
     run_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     command text NOT NULL,
+    batch text,
     status text NOT NULL DEFAULT 'running',
     started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     finished_at timestamptz
 );
 
+-- A run that is killed cannot say so itself, but its lock goes.
+CREATE VIEW {schema}.run AS
+SELECT run_id, command, batch,
+       CASE WHEN status <> 'running' OR EXISTS (
+           SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_database AS d ON d.oid = database
+           WHERE locktype = 'advisory' AND (classid, objid::bigint, objsubid) = (r.tableoid, r.run_id, 2)
+             AND datname = current_database())
+       THEN status ELSE 'aborted' END AS status,
+       started_at, finished_at
+FROM {schema}.run_log AS r;
+
 CREATE TABLE {schema}.table_result (
-    run_id bigint REFERENCES {schema}.run ON DELETE CASCADE,
+    run_id bigint REFERENCES {schema}.run_log ON DELETE CASCADE,
     table_name text,
     source_name text NOT NULL,
     project text,
@@ -42,11 +52,15 @@ CREATE TABLE {schema}.table_result (
     repeated bigint NOT NULL,
     stale bigint NOT NULL,
     held bigint NOT NULL,
+    reject_rate float8 NOT NULL,
+    duplicate_rate float8 NOT NULL,
+    missing_reference_rate float8 NOT NULL,
+    source_columns jsonb,
     PRIMARY KEY (run_id, table_name)
 );
 
 CREATE TABLE {schema}.rule_result (
-    run_id bigint REFERENCES {schema}.run ON DELETE CASCADE,
+    run_id bigint REFERENCES {schema}.run_log ON DELETE CASCADE,
     table_name text,
     rule text,
     fingerprint text NOT NULL,
@@ -55,6 +69,7 @@ CREATE TABLE {schema}.rule_result (
     route text NOT NULL,
     findings bigint NOT NULL,
     tolerated boolean NOT NULL,
+    implied boolean NOT NULL,
     PRIMARY KEY (run_id, table_name, rule)
 );
 
@@ -67,16 +82,22 @@ CREATE TABLE {schema}.finding (
     row_id bigint,
     row_key jsonb NOT NULL,
     value jsonb NOT NULL,
-    message text NOT NULL
+    message text NOT NULL,
+    line bigint
 );
 CREATE INDEX ON {schema}.finding (run_id);
 
 CREATE TABLE {schema}.quarantine (
     run_id bigint NOT NULL,
     table_name text NOT NULL,
+    row_id bigint NOT NULL,
     rules text[] NOT NULL,
     data jsonb NOT NULL,
-    record text NOT NULL
+    record text,
+    file text,
+    line bigint,
+    malformed text,
+    replayed_by bigint
 );
 CREATE INDEX ON {schema}.quarantine (run_id);
 """
@@ -95,11 +116,11 @@ class Store:
     def schema(self) -> str:
         return quote(self.name)
 
-    def _write(self, statement: str, *values: Any) -> Any:
+    def write(self, statement: str, *values: Any) -> Any:
         """Runs a statement on the schema `{}`, whose name may itself hold a percent sign."""
         return self.connection.execute(statement.replace("{}", self.schema.replace("%", "%%")), values)
 
-    def start_run(self, command: str) -> int:
+    def start_run(self, command: str, batch: str | None = None) -> int:
         """Commits, so that a run that breaks leaves its trace."""
         with self.connection.transaction():
             self.connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
@@ -110,58 +131,43 @@ class Store:
                 self.connection.execute(f"CREATE SCHEMA {self.schema}")
             if not has_tables:
                 self.connection.execute(_TABLES.format(schema=self.schema, version=FORMAT))
-            (version,) = self._write("SELECT max(version) FROM {}.format").fetchone()
-            if version != FORMAT:
-                raise RunError(
-                    f"the schema {self.name} has format {version}, and this ruleroute knows format {FORMAT}. "
-                    "Upgrade ruleroute, or choose another schema with --store-schema."
-                )
-            return int(self._write("INSERT INTO {}.run (command) VALUES (%s) RETURNING run_id", command).fetchone()[0])
+            self._require_format()
+            return int(
+                self.write(
+                    "INSERT INTO {}.run_log (command, batch) VALUES (%s, %s) RETURNING run_id", command, batch
+                ).fetchone()[0]
+            )
+
+    def exists(self) -> bool:
+        has_tables = bool(self.connection.execute(_EXISTING, [self.name]).fetchall()[0][1])
+        if has_tables:
+            self._require_format()
+        return has_tables
+
+    def _require_format(self) -> None:
+        (version,) = self.write("SELECT max(version) FROM {}.format").fetchone()
+        if version != FORMAT:
+            raise RunError(
+                f"the schema {self.name} has format {version}, and this ruleroute knows format {FORMAT}. "
+                "Upgrade ruleroute, or choose another schema with --store-schema."
+            )
+
+    def show_running(self, run_id: int) -> None:
+        """Until the end of the transaction."""
+        self.connection.execute(
+            "SELECT pg_catalog.pg_advisory_xact_lock(%s::regclass::int, %s::int)", [f"{self.schema}.run_log", run_id]
+        )
+
+    def awaiting_replay(self, run_id: int, table: TableName) -> str:
+        """A condition on the quarantine: the run's rows, or what later replays have left of them."""
+        own = f"table_name = {literal(str(table))}"
+        later = f"SELECT replayed_by FROM {self.schema}.quarantine JOIN chain ON run_id = id WHERE {own}"
+        chain = f"WITH RECURSIVE chain (id) AS (SELECT {run_id}::bigint UNION {later}) SELECT id FROM chain"
+        return f"{own} AND replayed_by IS NULL AND run_id IN ({chain})"
 
     def finish_run(self, run_id: int, status: str) -> None:
-        statement = "UPDATE {}.run SET status = %s, finished_at = clock_timestamp()"
-        self._write(f"{statement} WHERE run_id = %s AND status = 'running'", status, run_id)
-
-    def record(self, run_id: int, subject: Subject, result: TableResult) -> None:
-        spec, rows = subject.check.table.spec, result.rows
-        counts = (rows.input, rows.passed, rows.rejected, rows.inserted, rows.updated, rows.unchanged)
-        values = (run_id, result.table, result.source, spec.project, spec.owner, result.blocked, *counts)
-        self._write(
-            f"INSERT INTO {{}}.table_result VALUES (%s{', %s' * 14})", *values, rows.repeated, rows.stale, rows.held
-        )
-        pairs = list(zip(subject.check.rules, result.rules, strict=True))
-        if not pairs:
-            return
-        names, fingerprints = [r.name for _, r in pairs], [routed.rule.fingerprint for routed, _ in pairs]
-        self._write(
-            "INSERT INTO {}.rule_result SELECT %s, %s, * FROM unnest("
-            "%s::text[], %s::text[], %s::text[], %s::text[], %s::text[], %s::bigint[], %s::boolean[])",
-            run_id,
-            result.table,
-            names,
-            fingerprints,
-            [r.severity for _, r in pairs],
-            [routed.rule_class.value for routed, _ in pairs],
-            [routed.route.value for routed, _ in pairs],
-            [r.findings for _, r in pairs],
-            [r.tolerated for _, r in pairs],
-        )
-        self._write(
-            f"""
-            INSERT INTO {{}}.finding
-            SELECT %s, %s, r.rule, r.fingerprint, r.severity,
-                   CASE WHEN {ROW} IS NOT NULL THEN dense_rank() OVER (ORDER BY {ROW}) END,
-                   ruleroute_key, ruleroute_value, r.message
-            FROM {subject["found"]}
-            JOIN unnest(%s::text[], %s::text[], %s::text[], %s::text[])
-                WITH ORDINALITY AS r (rule, fingerprint, severity, message, number) ON r.number = {RULE}""",
-            run_id,
-            result.table,
-            names,
-            fingerprints,
-            ["W" if r.tolerated else r.severity for _, r in pairs],
-            [routed.rule.message or routed.rule.description for routed, _ in pairs],
-        )
+        statement = "UPDATE {}.run_log SET status = %s, finished_at = clock_timestamp()"
+        self.write(f"{statement} WHERE run_id = %s AND status = 'running'", status, run_id)
 
     def quarantine_query(self, run_id: int) -> str:
         return f"SELECT * FROM {self.schema}.quarantine WHERE run_id = {run_id};"

@@ -4,34 +4,46 @@ from collections.abc import Sequence
 
 from ruleroute.model.checks import COUNTERS
 from ruleroute.model.rules import Severity
-from ruleroute_postgres.pipeline.findings import STALE
-from ruleroute_postgres.pipeline.relations import numbered, rejects
-from ruleroute_postgres.pipeline.rows import ROW, RULE, address
+from ruleroute_postgres.pipeline.findings import STALE_COUNTERS
+from ruleroute_postgres.pipeline.helper_columns import ROW, RULE
+from ruleroute_postgres.pipeline.rows import address, same_row
 from ruleroute_postgres.pipeline.scope import Subject
+from ruleroute_postgres.pipeline.verdicts import rejects
 from ruleroute_postgres.text import bracketed, qualified, quote, quote_all
+
+
+def _taking(subject: Subject, part: str, columns: Sequence[str]) -> tuple[list[str], str]:
+    """The columns' values, and the FROM item that has them. A target's own counters get this run's counts."""
+    counted = f"\nLEFT JOIN {bracketed(_counters([subject]))} AS c USING ({ROW})" if COUNTERS.keys() & columns else ""
+    return [
+        f"coalesce(c.{name}, 0)" if name in COUNTERS else f"r.{quote(name)}" for name in columns
+    ], f"{subject[part]} AS r{counted}"
 
 
 def insert(subject: Subject) -> str:
     """Columns that the source lacks are left to the target's defaults."""
-    loaded, rows = subject.check.loaded, f"{subject['new']} AS r"
-    if COUNTERS.keys() & loaded:
-        rows += f"\nLEFT JOIN {bracketed(_counters([subject]))} AS c USING ({ROW})"
-    values = ", ".join(f"coalesce(c.{name}, 0)" if name in COUNTERS else f"r.{quote(name)}" for name in loaded)
+    values, rows = _taking(subject, "new", subject.check.loaded)
     return (
-        f"INSERT INTO {qualified(subject.check.name)} ({quote_all(loaded)}) OVERRIDING SYSTEM VALUE\n"
-        f"SELECT {values}\nFROM {rows}"
+        f"INSERT INTO {qualified(subject.check.name)} ({quote_all(subject.check.loaded)}) OVERRIDING SYSTEM VALUE\n"
+        f"SELECT {', '.join(values)}\nFROM {rows}"
     )
 
 
-def insert_together(group: Sequence[Subject]) -> str:
-    """Foreign keys are tested at the end of a statement, so tables in a cycle are loaded by a single one."""
-    inserts = ",\n".join(f"{s['inserted']} AS {bracketed(insert(s) + ' RETURNING 1')}" for s in group)
-    return f"WITH {inserts}\nSELECT " + ", ".join(f"(SELECT count(*) FROM {s['inserted']})" for s in group)
+def _update(subject: Subject) -> str:
+    values, rows = _taking(subject, "changed", subject.check.updated)
+    settings = ", ".join(f"{quote(name)} = {value}" for name, value in zip(subject.check.updated, values, strict=True))
+    return f"UPDATE {subject.target} AS t SET {settings}\nFROM {rows}\nWHERE {same_row(subject.check, 't', 'r')}"
 
 
-def count_unchanged(subject: Subject) -> str:
-    rejected = f"SELECT FROM {subject['rejected']} AS x WHERE x.{ROW} = c.{ROW}"
-    return f"SELECT count(*) FROM {subject['copies']} AS c WHERE NOT EXISTS ({rejected})"
+def together(group: Sequence[Subject]) -> str:
+    """Foreign keys are tested at the end of a statement, so one does it all. It counts inserts and updates in turn."""
+    statements, counts = [], []
+    for subject in group:
+        updates = subject.check.table.spec.upsert and subject.check.updated
+        for part, sql in (("inserted", insert(subject)), ("updated", _update(subject) if updates else None)):
+            statements += [f"{subject[part]} AS {bracketed(sql + ' RETURNING 1')}"] if sql else []
+            counts.append(f"(SELECT count(*) FROM {subject[part]})" if sql else "0")
+    return "WITH " + ",\n".join(statements) + f"\nSELECT {', '.join(counts)}"
 
 
 def update_counters(readers: Sequence[Subject]) -> str:
@@ -55,8 +67,8 @@ def _counters(subjects: Sequence[Subject]) -> str:
 
 def _severity(subject: Subject) -> str:
     """A tolerated finding counts as a warning."""
-    information = ", ".join(str(n) for n, rule in numbered(subject) if rule.rule.severity is Severity.INFO)
+    information = ", ".join(str(n) for n, rule in subject.rules if rule.rule.severity is Severity.INFO)
     return (
         f"CASE WHEN {rejects(subject, subject['found'])} THEN 'E' "
-        f"WHEN {RULE} IN ({information or 'NULL'}) THEN 'I' WHEN {RULE} <> {STALE} THEN 'W' END"
+        f"WHEN {RULE} IN ({information or 'NULL'}) THEN 'I' WHEN {RULE} <> {STALE_COUNTERS} THEN 'W' END"
     )

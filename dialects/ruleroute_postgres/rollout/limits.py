@@ -4,9 +4,8 @@ from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema, Table
 from ruleroute_postgres.language.calls import spoken
-from ruleroute_postgres.language.library import library_of
+from ruleroute_postgres.language.library import library_of, version_of
 from ruleroute_postgres.language.overloads import is_implicit
-from ruleroute_postgres.rollout.writer import version_of
 
 # Types that one index can compare with each other.
 _FAMILIES = ({"int2", "int4", "int8"}, {"float4", "float8"}, {"date", "timestamp", "timestamptz"})

@@ -12,6 +12,7 @@ from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Existing, Phase, Procedure, Step
 from ruleroute_postgres.conditions import assertion
+from ruleroute_postgres.language.library import version_of
 from ruleroute_postgres.rollout.lookups import has_constraint, identifies, marked, regclass
 from ruleroute_postgres.rollout.writer import (
     SHARE_UPDATE_EXCLUSIVE,
@@ -23,7 +24,6 @@ from ruleroute_postgres.rollout.writer import (
     provided,
     step,
     validation,
-    version_of,
 )
 from ruleroute_postgres.schema.naming import not_null_name
 from ruleroute_postgres.text import fits, literal, qualified, quote

@@ -6,7 +6,7 @@ from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Existing, Phase, Procedure, Step
-from ruleroute_postgres.language.library import PostgresSchema
+from ruleroute_postgres.language.library import PostgresSchema, version_of
 from ruleroute_postgres.rollout.checks import declared
 from ruleroute_postgres.rollout.lookups import has_constraint, identifies, marked, regclass
 from ruleroute_postgres.rollout.writer import (
@@ -23,7 +23,6 @@ from ruleroute_postgres.rollout.writer import (
     raising,
     step,
     validation,
-    version_of,
 )
 from ruleroute_postgres.text import fits, qualified, quote_all
 

@@ -9,7 +9,6 @@ from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Addition, Effect, Existing, Phase, Renaming, Step
-from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.rollout.lookups import (
     CommentTest,
     constraint_row,
@@ -132,11 +131,6 @@ def renaming_statements(renaming: Renaming) -> list[str]:
         *statements,
         f"EXECUTE {literal(_comment_on(table, name, bare=bare) + ' IS ')} || quote_nullable({changed})",
     ]
-
-
-def version_of(schema: Schema) -> int:
-    """0 where it is not known, so that only what every version has is used."""
-    return (schema.version or 0) if isinstance(schema, PostgresSchema) else 0
 
 
 def leaves(schema: Schema, table: TableName) -> list[Table]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -11,8 +12,9 @@ from psycopg import Connection
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column, Constraint, Table
+from ruleroute.model.schema import Column, Constraint, Table, Trigger, WideIndex
 from ruleroute_postgres.language.library import Library, PostgresSchema
+from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema.constraints import is_chosen_name, parse_statement, read_constraint, read_index
 from ruleroute_postgres.schema.library_reader import read_library_rows, read_type_keys
 from ruleroute_postgres.schema.type_rules import with_type_rules
@@ -83,7 +85,33 @@ WITH RECURSIVE family (oid) AS (
     SELECT unnest(%(tables)s::oid[]) UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
 )
 SELECT oid FROM family UNION SELECT conrelid FROM pg_constraint WHERE confrelid IN (SELECT oid FROM family)
+UNION SELECT confrelid FROM pg_constraint WHERE conrelid IN (SELECT oid FROM family)
 EXCEPT SELECT unnest(%(tables)s::oid[])"""
+
+_BOUNDS = """
+SELECT oid, pg_get_partition_constraintdef(oid) FROM pg_class WHERE oid = ANY (%(tables)s::oid[]) AND relispartition"""
+
+# 4 is INSERT and 16 is UPDATE.
+_TRIGGERS = """
+SELECT tgrelid, 'trigger ' || tgname, tgtype & 4 <> 0, tgtype & 16 <> 0 FROM pg_trigger
+WHERE tgrelid = ANY (%(tables)s::oid[]) AND NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgparentid = 0
+UNION ALL
+SELECT ev_class, 'rewrite rule ' || rulename, ev_type = '3', ev_type = '2' FROM pg_rewrite
+WHERE ev_class = ANY (%(tables)s::oid[]) AND ev_enabled IN ('O', 'A')
+ORDER BY 1, 2"""
+
+# The columns of an expression are known only through pg_depend. A character has four bytes at most.
+_WIDE_INDEXES = """
+SELECT indrelid, relname, substring(pg_get_indexdef(indexrelid) FROM ' (USING \\w+ \\(.*)'),
+       array_agg(attname::text ORDER BY attnum)
+FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+JOIN pg_attribute ON attrelid = indrelid AND attlen = -1 AND (attnum = ANY (indkey) OR attnum IN (
+    SELECT refobjsubid FROM pg_depend WHERE (classid, objid, refobjid) = ('pg_class'::regclass, indexrelid, indrelid)))
+WHERE indrelid = ANY (%(tables)s::oid[]) AND amname IN ('btree', 'gist') AND NOT relispartition
+GROUP BY indrelid, relname, indexrelid
+HAVING sum(CASE WHEN atttypid IN (1042, 1043, 1700) AND atttypmod > 0
+                THEN 4 * (atttypmod %% 65536) ELSE 9999 END) > 2000
+ORDER BY 1, 2"""
 
 _INDEXES = """
 SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
@@ -138,9 +166,24 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
             unread=tuple(item for item in read[oid] if isinstance(item, str)),
         )
         tables[table.name] = with_type_rules(table, library)
+    for oid, details in _for_loading(connection, chosen).items() if related else ():
+        tables[names[oid]] = replace(tables[names[oid]], **details)
     indexes = frozenset(TableName(*row) for row in connection.execute(_INDEXES)) if related else frozenset()
+    system = frozenset(names[oid] for oid, row in rows.items() if row[6])
     version = connection.info.server_version // 10000
-    return PostgresSchema(tables, frozenset(names.values()), "database", library, version, indexes)
+    return PostgresSchema(tables, frozenset(names.values()), "database", library, version, indexes, system=system)
+
+
+def _for_loading(connection: Connection[Any], chosen: list[int]) -> dict[int, dict[str, Any]]:
+    details: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(tuple))
+    for oid, bound in connection.execute(_BOUNDS, {"tables": chosen}):
+        with suppress(SqlError):
+            details[oid]["bound"] = bound and parse_expression(bound)
+    for oid, *trigger in connection.execute(_TRIGGERS, {"tables": chosen}):
+        details[oid]["triggers"] += (Trigger(*trigger),)
+    for oid, name, definition, columns in connection.execute(_WIDE_INDEXES, {"tables": chosen}):
+        details[oid]["indexes"] += (WideIndex(name, definition, tuple(columns)),)
+    return details
 
 
 def _related(connection: Connection[Any], chosen: list[int], known: Container[int]) -> list[int]:

@@ -1,0 +1,1 @@
+"""Takes rows from their source through the gate."""

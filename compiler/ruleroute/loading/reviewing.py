@@ -1,0 +1,42 @@
+"""Lists and exports what a run has found and rejected."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from ruleroute import dialect as dialects
+from ruleroute.diagnostics import closest, refusal
+from ruleroute.model.results import Findings, Selection
+from ruleroute.output.export import export, finding_table, row_table
+
+
+def review(db: str, store: str, wanted: Selection, *, rows: bool, limit: int | None, out: Path | None) -> Findings:
+    with dialects.for_url(db).connect(db) as session, session.stored(store) as archive:
+        run_id = archive.require_run(wanted.run_id)
+        known = sorted(archive.tables_of(run_id))
+        tables = [full for name in wanted.tables for full in _matching(name, known, f"run {run_id} has no table")]
+        for name in wanted.rules:
+            _matching(name, sorted(archive.rule_names(run_id)), f"run {run_id} has no rule", qualified=False)
+        chosen = replace(wanted, run_id=run_id, tables=tables)
+        total = archive.count(chosen, rows=rows)
+        if out and rows and len(several := [t for t in tables or known if t in archive.rejected_tables(run_id)]) > 1:
+            raise refusal("a file of rows holds those of one table", remedy=f"Name one of {', '.join(several)}.")
+        if out:
+            export(out, row_table(archive.rejected_rows(chosen)) if rows else finding_table(archive.findings(chosen)))
+        return Findings(
+            run_id=run_id,
+            total=total,
+            findings=() if out or rows else tuple(islice(archive.findings(chosen), limit)),
+            rows=tuple(islice(archive.rejected_rows(chosen), limit)) if rows and not out else (),
+            warnings=(),
+        )
+
+
+def _matching(name: str, known: Sequence[str], complaint: str, *, qualified: bool = True) -> list[str]:
+    if not (found := [other for other in known if other == name or (qualified and other.endswith(f".{name}"))]):
+        guess = closest(name, known)
+        raise refusal(
+            f"{complaint} {name}", remedy=f"Did you mean {guess}?" if guess else f"It has: {', '.join(known[:30])}."
+        )
+    return found

@@ -1,0 +1,213 @@
+"""Settles which tables a run has, and where the rows of each come from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ruleroute.datafile.reader import DataFile, open_data_file
+from ruleroute.diagnostics import Diagnostics, Place, closest, refusal
+from ruleroute.dialect import Dialect, Language, Session
+from ruleroute.model.expression import Op, SqlError
+from ruleroute.model.feeds import Feed, ReplayFeed, ValueKind
+from ruleroute.model.names import TableName
+from ruleroute.model.routes import RoutedTable
+from ruleroute.model.rules import RuleSet, TableRules
+from ruleroute.model.schema import Column, Schema
+from ruleroute.routing.lookup import unknown_table
+
+_NOWHERE = Place("")
+
+
+@dataclass
+class Sources:
+    """What the command line says. It outranks the rule file."""
+
+    tables: Sequence[str]
+    loading: bool
+    store: str
+    source: str | None = None
+    source_schema: str | None = None
+    file: DataFile | None = None
+    replay: int | None = None
+    batch: str | None = None
+    chosen: list[TableName] = field(default_factory=list)
+    _replayed: dict[TableName, list[Column] | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        options = {
+            "--source": self.source,
+            "--source-schema": self.source_schema,
+            "--file": self.file,
+            "--replay": self.replay,
+        }
+        given = [option for option, value in options.items() if value is not None]
+        if len(given) > 1:
+            raise refusal(f"{given[0]} and {given[1]} both say where the rows come from", remedy="Leave out one.")
+        if self.batch is not None and (self.file or self.replay is not None):
+            raise refusal(f"--batch chooses among the rows of a staging table, and does not go with {given[0]}")
+
+    def complete(self, rule_set: RuleSet, session: Session, engine: Dialect) -> RuleSet:
+        """With every table that the run has, written or not, and each with its source."""
+        specs, language = {spec.name: spec for spec in rule_set.tables}, engine.language
+        existing = Schema()
+        if (
+            self.source_schema
+            or self.replay is not None
+            or not all(_among(name, specs, language) for name in self.tables)
+        ):
+            existing = session.read_schema(lambda name: False)
+        self.chosen = list(dict.fromkeys(_find(name, specs, existing, engine) for name in self.tables))
+        if self.replay is not None:
+            sources = self._from_quarantine(session, existing)
+        elif self.source_schema:
+            sources = self._from_schema(specs, existing, language)
+        elif self.file or self.source:
+            self.chosen = self.chosen or list(specs)
+            if len(self.chosen) != 1:
+                raise refusal(
+                    f"{'--file' if self.file else '--source'} gives the rows of one table", remedy="Name exactly one."
+                )
+            sources = {
+                self.chosen[0]: TableName("", str(self.file.path)) if self.file else _table(self.source or "", engine)
+            }
+        else:
+            sources = {}
+        for name in self.chosen:
+            spec = specs.get(name) or TableRules(name, _NOWHERE, ())
+            if name in sources:
+                spec = replace(
+                    spec,
+                    source=sources[name] if sources[name] != name else None,
+                    places={**spec.places, "source": _NOWHERE},
+                )
+            specs[name] = spec
+        if not specs:
+            raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
+        return replace(rule_set, tables=tuple(specs.values()))
+
+    def _from_quarantine(self, session: Session, existing: Schema) -> dict[TableName, TableName]:
+        with session.stored(self.store) as archive:
+            run_id = archive.require_run(self.replay)
+            stored, rejecting = archive.tables_of(run_id), archive.rejected_tables(run_id)
+        names = {str(name): name for name in existing.names}
+        for gone in sorted(rejecting - names.keys()) if not self.chosen else ():
+            raise refusal(f"run {run_id} has rows for {gone}, which no longer exists", remedy="Name the other tables.")
+        self.chosen = self.chosen or [names[name] for name in sorted(rejecting)]
+        if not rejecting or not {str(name) for name in self.chosen} <= rejecting:
+            remedy = (
+                f"It has rows of {', '.join(sorted(rejecting))}."
+                if rejecting
+                else "Only load and apply keep rejected rows."
+            )
+            raise refusal(
+                f"run {run_id} has put no rows{' of that table' * bool(rejecting)} into quarantine", remedy=remedy
+            )
+        self._replayed = {name: stored[str(name)] for name in self.chosen}
+        return dict.fromkeys(self.chosen, TableName("", f"run {run_id}"))
+
+    def _from_schema(
+        self, specs: Mapping[TableName, TableRules], existing: Schema, language: Language
+    ) -> dict[TableName, TableName]:
+        """Without names or rules, every table that has a namesake there."""
+        (staging,) = _parts(self.source_schema or "", 1, language)
+        staged = {name.name for name in existing.names if name.schema == staging}
+        if not staged:
+            guess = closest(staging, {name.schema for name in existing.names})
+            raise refusal(f"there is no table in a schema {staging}", remedy=f"Did you mean {guess}?" if guess else "")
+        candidates = specs or sorted(name for name in existing.names - existing.system if name.schema != self.store)
+        self.chosen = self.chosen or [name for name in candidates if name.name in staged and name.schema != staging]
+        for name in self.chosen:
+            if twin := next((other for other in self.chosen if other.name == name.name and other != name), None):
+                raise refusal(
+                    f"{staging}.{name.name} could be for {name} or for {twin}", remedy="Name the tables to load."
+                )
+        if not self.chosen:
+            raise refusal(
+                f"no table has a namesake in the schema {staging}", remedy="Give each its `source` in a rule file."
+            )
+        return {name: TableName(staging, name.name) for name in self.chosen}
+
+    def select(
+        self, tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
+    ) -> list[RoutedTable]:
+        tables = [table for table in tables if not self.chosen or table.name in self.chosen]
+        if self.loading:
+            unsourced, tables = [t for t in tables if not t.spec.source], [t for t in tables if t.spec.source]
+            for table in unsourced if self.chosen or not tables else ():
+                remedy = "Give --file or --source, or add `source: staging.table` to its rules."
+                found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
+        for spec in (table.spec for table in tables):
+            if spec.source and spec.source.schema:
+                found.add(*filter(None, [unknown_table(spec.source, schema, spec.places["source"], engine.language)]))
+            if self.batch is not None and not spec.batch_column:
+                remedy = "Add `batch_column: import_id` to it, or name only the tables that have one."
+                found.error(
+                    f"--batch is given, but {spec.name} does not say which column holds the batch", spec.place, remedy
+                )
+        found.raise_errors()
+        return tables
+
+    def feeds(
+        self, tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
+    ) -> dict[TableName, Feed]:
+        feeds: dict[TableName, Feed] = {}
+        for table in tables:
+            columns = schema.tables[table.name].columns
+            if self.file:
+                kinds = {name: engine.kind_of(column, schema) for name, column in columns.items()}
+                feeds[table.name] = open_data_file(self.file, _expected(table.spec, kinds), str(table.name), found)
+            elif self.replay is not None:
+                stored = self._replayed[table.name]
+                texts = (Column(name, engine.text_type, engine.text_type) for name in columns)
+                feeds[table.name] = ReplayFeed(
+                    self.replay, {c.name: c for c in stored or texts}, mapped=stored is not None
+                )
+        return feeds
+
+
+def _expected(spec: TableRules, kinds: Mapping[str, ValueKind]) -> dict[str, ValueKind]:
+    """A file's columns. One that goes into an expression is left as it is written."""
+    expected = {name: kind for name, kind in kinds.items() if name not in spec.mapping}
+    expected |= {e.column: kinds[name] for name, e in spec.mapping.items() if e.column and name in kinds}
+    read = (node.text for e in spec.mapping.values() if not e.column for node in e.tree.walk() if node.op is Op.NAME)
+    return dict.fromkeys([*spec.key, *read], ValueKind.TEXT) | expected
+
+
+def _parts(written: str, most: int, language: Language) -> tuple[str, ...]:
+    try:
+        if len(parts := language.parse_name(written)) <= most:
+            return parts
+    except SqlError:
+        pass
+    raise refusal(
+        f"{written!r} is not a name", remedy="Write it as in SQL, with double quotes around anything unusual."
+    )
+
+
+def _table(written: str, engine: Dialect) -> TableName:
+    return TableName(*(engine.default_schema, *_parts(written, 2, engine.language))[-2:])
+
+
+def _among(written: str, names: Iterable[TableName], language: Language) -> list[TableName]:
+    try:
+        folded = ".".join(language.parse_name(written))
+    except SqlError:
+        folded = written
+    # The shell may have eaten the quotes.
+    matches = ([name for name in sorted(names) if spelling in (str(name), name.name)] for spelling in (written, folded))
+    return next(filter(None, matches), [])
+
+
+def _find(written: str, specs: Mapping[TableName, TableRules], existing: Schema, engine: Dialect) -> TableName:
+    """Among the rules' tables first. A schema that is not in doubt may be left out."""
+    sourced = [spec.name for spec in specs.values() if spec.source and _among(written, [spec.source], engine.language)]
+    matches = _among(written, specs, engine.language)
+    if not matches and sourced:
+        raise refusal(f"{written} is a source, and tables go by their targets", remedy=f"Did you mean {sourced[0]}?")
+    matches = matches or _among(written, existing.names - existing.system, engine.language)
+    if len(matches) > 1:
+        raise refusal(f"several tables are called {written}", remedy=f"Write {' or '.join(map(str, matches))}.")
+    if not matches:
+        known = {*specs, *(existing.names - existing.system)}
+        guess = closest(written, [str(name) if "." in written else name.name for name in sorted(known)])
+        raise refusal(f"there is no table {written}", remedy=f"Did you mean {guess}?" if guess else "")
+    return matches[0]

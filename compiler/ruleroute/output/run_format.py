@@ -1,0 +1,95 @@
+"""A check or a load as text for people."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from rich.text import Text
+
+from ruleroute.model.results import RuleResult, Run, TableResult
+from ruleroute.output.terminal import counted, severity, show, table, text
+
+_SEVERITIES = "EWI"
+_VALUE_WIDTH = 40
+
+
+def show_run(run: Run) -> None:
+    for result in run.tables:
+        _show_table(result, loading=run.command == "load")
+    findings: Counter[str] = Counter()
+    for rule in (rule for result in run.tables for rule in result.rules):
+        findings["W" if rule.tolerated else rule.severity] += rule.findings
+    split = ", ".join(f"{findings[level]:,} {level}" for level in _SEVERITIES if findings[level])
+    summary = counted(findings.total(), "finding") + (f" ({split})" if split else "")
+    if run.run_id is None:
+        show(text(f"{summary}. {'This was a dry run: nothing was written' if run.dry_run else 'Nothing was stored'}."))
+    elif findings.total():
+        show(text(f"Run {run.run_id}: {summary}. To see them all: ruleroute findings --run {run.run_id}"))
+    else:
+        show(text(f"Run {run.run_id}: no findings."))
+
+
+def _show_table(result: TableResult, *, loading: bool) -> None:
+    rows, rates = result.rows, result.rates
+    if loading:
+        rare = {name: getattr(rows, name) for name in ("updated", "unchanged", "repeated", "stale", "held")}
+        parts = {"inserted": rows.inserted, **{k: n for k, n in rare.items() if n}, "rejected": rows.rejected}
+    else:
+        parts = {"passed": rows.passed, "rejected": rows.rejected}
+    origin = f" from {result.source}" if result.source != result.table else ""
+    counts = " + ".join(f"{number:,} {word}" for word, number in parts.items())
+    lines = [Text.assemble(text(result.table, "bold"), text(f"{origin}: {counted(rows.input, 'row')} = {counts}"))]
+    if result.blocked:
+        lines.append(text(f"  {'Held' if loading else 'A load would be held'}: {result.blocked_because}.", "red"))
+    failed = sorted((r for r in result.rules if r.findings), key=lambda rule: _SEVERITIES.index(rule.severity))
+    if failed:
+        headers = ["rule", "severity", "findings", "share", *["for example"] * any(rule.examples for rule in failed)]
+        lines += table(headers, (_row(rule, rows.input)[: len(headers)] for rule in failed), ("findings", "share"))
+    if clean := len(result.rules) - len(failed):
+        lines.append(text(f"  {counted(clean, 'other rule' if failed else 'rule')} found nothing."))
+    if rates.reject or rates.duplicate or rates.missing_reference:
+        shares = f"{_share(rates.reject)} rejected, {_share(rates.duplicate)} duplicates"
+        lines.append(text(f"  Rates: {shares}, {_share(rates.missing_reference)} missing references."))
+    show(*lines, Text())
+
+
+def _share(share: float) -> str:
+    return "0%" if not share else "<0.1%" if share < 0.001 else f"{share:.1%}"
+
+
+def _row(rule: RuleResult, rows: int) -> list[Text]:
+    note = ", tolerated" * rule.tolerated + ", implied" * rule.implied
+    share = _share(rule.findings / rows) if rows else ""
+    return [
+        text(rule.name),
+        severity(rule.severity, note),
+        text(f"{rule.findings:,}"),
+        text(share),
+        text(_example(rule)),
+    ]
+
+
+def _example(rule: RuleResult) -> str:
+    if not rule.examples:
+        return ""
+    example = rule.examples[0]
+    other = {name: value for name, value in example.value.items() if name not in example.row_key}
+    shown = ": ".join(filter(None, [row_label(example.row_key, example.line), shown_values(other)]))
+    # Nobody wrote an implied rule, so its name may say nothing.
+    said = example.cause or (rule.message if rule.implied else "")
+    return f"{shown} ({said})" if shown and said else shown or said or "the batch as a whole"
+
+
+def row_label(key: Mapping[str, str | None], line: int | None) -> str:
+    known = key if line is None or any(value is not None for value in key.values()) else {}
+    return ", ".join(filter(None, [f"line {line}" if line else "", shown_values(known)]))
+
+
+def shown_values(values: Mapping[str, str | None]) -> str:
+    return ", ".join(f"{name} = {_value(value)}" for name, value in values.items())
+
+
+def _value(value: str | None) -> str:
+    if value is None:
+        return "NULL"
+    short = value if len(value) <= _VALUE_WIDTH else value[:_VALUE_WIDTH] + "..."
+    return short if short.strip() == short and short not in ("", "NULL") else f"'{short}'"

@@ -1,0 +1,145 @@
+"""The rows that break a key or an exclusion, among themselves or with the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ruleroute.model.conditions import Exclusion, Unique
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.rules import Severity
+from ruleroute_postgres.pipeline.helper_columns import OWNER, ROW, STATE
+from ruleroute_postgres.pipeline.rows import address
+from ruleroute_postgres.pipeline.scope import Scope, Subject
+from ruleroute_postgres.text import bracketed, quote
+
+
+def keeps(rule: RoutedRule) -> bool:
+    return isinstance(rule.condition, Unique) and bool(rule.condition.keep)
+
+
+def where(tests: Sequence[str]) -> str:
+    return "\nWHERE " + "\n  AND ".join(tests) if tests else ""
+
+
+@dataclass(frozen=True)
+class Collisions:
+    """Each query gives row ids. An updated row meets the others' old values too, so no order of writes fails."""
+
+    subject: Subject
+    scope: Scope
+    rule: RoutedRule
+    # The relation with the rows to judge.
+    rows: str
+
+    @property
+    def upserts(self) -> bool:
+        return self.subject.check.staged and self.subject.check.table.spec.upsert
+
+    def _values(self, rule: RoutedRule) -> list[str]:
+        assert isinstance(rule.condition, Unique | Exclusion)
+        return [f"({self.scope.seen_by(self.subject, key).sql})" for key in rule.condition.keys]
+
+    @property
+    def _scoped(self) -> list[str]:
+        return [f"({self.scope.seen_by(self.subject, self.rule.where).sql}) IS TRUE"] if self.rule.where else []
+
+    @property
+    def _keys(self) -> str:
+        return ", ".join(f"{value} AS k{position}" for position, value in enumerate(self._values(self.rule), 1))
+
+    def _batch(self, tests: Sequence[str], extras: Sequence[str] = ()) -> str:
+        subject, check, rows = self.subject, self.subject.check, self.rows
+        if check.staged and not self.upserts and rows == subject["rows"] and check.target:
+            rows = (
+                rows
+                if set(self.rule.reads.columns) <= set(check.loaded) or not check.has_unloaded
+                else subject["standing"]
+            )
+        tests = [
+            *subject.sound(self.rule.reads.columns),
+            *[f"{STATE} <> 'stale'"] * self.upserts,
+            *self._scoped,
+            *tests,
+        ]
+        columns = [f"{ROW} AS id", self._keys, *[f"{OWNER} AS owner"] * self.upserts, *extras]
+        return f"SELECT {', '.join(columns)}\nFROM {rows} AS {subject.alias}{where(tests)}"
+
+    def _target(self, tests: Sequence[str], extras: Sequence[str] = ()) -> str:
+        """In an insert, without the rows that have their copy in the batch."""
+        subject, target = self.subject, self.subject.check.target
+        owner = [f"{address(target, subject.alias)}"] if self.upserts and target else []
+        rows = subject.target if self.upserts else subject["others"]
+        columns = ", ".join(["NULL AS id", self._keys, *owner, *extras])
+        return f"SELECT {columns}\nFROM {rows} AS {subject.alias}{where([*self._scoped, *tests])}"
+
+    def conflicting(self, exclusion: Exclusion) -> str:
+        batch = everything = self._batch([])
+        if self.subject.check.staged:
+            everything += "\nUNION ALL\n" + self._target([])
+        clash = " AND ".join(f"a.k{n} {operator} b.k{n}" for n, operator in enumerate(exclusion.operators, 1))
+        other = "a.id IS DISTINCT FROM b.id" + " AND (a.owner = b.owner) IS NOT TRUE" * self.upserts
+        return f"SELECT a.id\nFROM {bracketed(batch)} AS a\nJOIN {bracketed(everything)} AS b ON {clash} AND {other}"
+
+    def duplicated(self, key: Unique, rejected: str | None) -> str:
+        """`rejected` gives the ids that `keep` passes over."""
+        names = ", ".join(f"k{position}" for position in range(1, len(key.keys) + 1))
+        limit, group = key.max_occurrence, f"OVER (PARTITION BY {names})"
+        if rejected is not None:
+            extras, for_target, order = self._ranking(key, rejected)
+            rank = f"row_number() OVER (PARTITION BY {names} ORDER BY id IS NOT NULL, {order}, id)"
+            breaks = f"{rank} > {limit} OR spoilt AND count(*) {group} > {limit}"
+        elif limit == 1 and (identity := self._identity()):
+            extras, for_target = [f"{identity} AS who"], ["'target'"]
+            breaks = f"min(who) {group} <> max(who) {group}"
+        else:
+            extras, for_target, breaks = [], [], f"count(*) {group} > {limit}"
+        members = self._members(key, names, extras, for_target)
+        judged = f"SELECT id, {breaks} AS breaks\nFROM {bracketed(members)} AS members"
+        return f"SELECT id FROM {bracketed(judged)} AS judged WHERE breaks"
+
+    def _members(self, key: Unique, names: str, extras: list[str], for_target: list[str]) -> str:
+        parts = ", ".join(self._values(self.rule))
+        complete = [] if key.nulls_equal else [f"num_nulls({parts}) = 0"]
+        members = self._batch(complete, extras)
+        if not self.subject.check.staged:
+            return members
+        # Through the target's index where it has one, so that a small batch does not sort a large table.
+        shared = f"({parts}) IN (SELECT {names} FROM {bracketed(self._batch(complete))} AS batch)"
+        lookups = [[shared], [f"num_nulls({parts}) > 0"]] if key.nulls_equal else [[shared]]
+        members = "\nUNION ALL\n".join([members, *(self._target(tests, for_target) for tests in lookups)])
+        if not self.upserts:
+            return members
+        # A row that keeps its value stands for its old self.
+        twins = f"OVER (PARTITION BY {names}, owner)"
+        paired = f"SELECT *, bool_or(id IS NULL) {twins} AS holds, bool_or(id IS NOT NULL) {twins} AS restated"
+        paired += f"\nFROM {bracketed(members)} AS members"
+        return f"SELECT * FROM {bracketed(paired)} AS paired WHERE id IS NOT NULL OR NOT restated"
+
+    def _ranking(self, key: Unique, rejected: str) -> tuple[list[str], list[str], str]:
+        """A row that has the key in the target already cannot give it up to another."""
+        subject = self.subject
+        extras = [f"{ROW} IN ({rejected}) AS spoilt"]
+        order = ["holds DESC"] * subject.check.staged + ["spoilt"]
+        if subject.check.staged and not self.upserts:
+            extras.append(f"{ROW} IN (SELECT {ROW} FROM {subject['copies']}) AS holds")
+        for position, (expression, way) in enumerate(key.keep, 1):
+            extras.append(f"({self.scope.seen_by(subject, expression).sql}) AS o{position}")
+            order.append(f"o{position} {way}".rstrip())
+        return extras, ["NULL"] * len(extras), ", ".join(order)
+
+    def _identity(self) -> str | None:
+        """Of the rows that share a key with `keep`, at most one passes, so they are no rivals for another key."""
+        for rule in self.subject.check.rules:
+            key, sure = rule.condition, rule.rule.severity is Severity.ERROR and not rule.rule.tolerate
+            if (
+                isinstance(key, Unique)
+                and key.keep
+                and key.columns
+                and key.max_occurrence == 1
+                and sure
+                and not rule.where
+            ):
+                parts = ", ".join(map(quote, key.columns))
+                return (
+                    f"""CASE WHEN num_nulls({parts}) = 0 THEN ROW({parts})::text ELSE '#' || {ROW} END COLLATE "C\""""
+                )
+        return None

@@ -1,0 +1,165 @@
+"""How each of a target's columns gets its value, and how to tell beforehand whether that will work."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ruleroute.diagnostics import Diagnostic, InputError
+from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.expression import Expression, Op
+from ruleroute.model.feeds import ValueKind
+from ruleroute.model.schema import Column, Schema, Table
+from ruleroute_postgres.language.calls import spoken
+from ruleroute_postgres.language.library import library_of, version_of
+from ruleroute_postgres.language.overloads import category, is_assignable
+from ruleroute_postgres.language.parser import parse_expression
+from ruleroute_postgres.text import literal, quote
+
+ALWAYS = "true"
+
+_SIZED_TEXT = re.compile(r"(character varying|character|varchar|char)\(([0-9]+)\)")
+_SIZED_NUMBER = re.compile(r"(?:numeric|decimal)\((\d+)(?:, ?(-?\d+))?\)")
+# A cast to these cuts or pads a value that an INSERT would refuse.
+_CUTTING = {"varchar": r"(character varying|varchar)\(", "bpchar": r"char(acter)?\b(?! v)", "varbit": r"(var)?bit\b"}
+_BITS = {"int2": 15, "int4": 31, "int8": 63}
+_NUMBERS = (*_BITS, "numeric", "float4", "float8")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A value that is not simply copied."""
+
+    column: Column
+    # The value before it is converted, and the columns that it is made from.
+    sql: str
+    inputs: tuple[Column, ...]
+    # TRUE or NULL if it converts. None where only trying tells.
+    test: str | None
+    # It is an expression, which may raise before there is a value to test.
+    computed: bool = False
+
+    @property
+    def cuts(self) -> bool:
+        """Whether trying a cast is no test."""
+        return self.test is None and _unsized(self.column) is not None
+
+    @property
+    def plain_test(self) -> str | None:
+        """For where no function can try it. It takes surplus blanks in an array's elements for a cut."""
+        whole = _unsized(self.column)
+        return f"{self.sql}::{self.column.storage}::{whole} = {self.sql}::{whole}" if self.cuts else self.test
+
+    @property
+    def shown(self) -> str:
+        """What a finding shows of a value that did not convert."""
+        if not self.computed:
+            return f"{self.sql}::text"
+        return f"concat_ws(', ', {', '.join(f'{quote(c.name)}::text' for c in self.inputs) or 'NULL::text'})"
+
+
+def conversions(check: TableCheck, schema: Schema) -> list[Conversion]:
+    """Those from the source, then the generated columns."""
+    target, source = check.target, check.source
+    if target is None or source is None or not check.staged:
+        return []
+    found = []
+    for name, expression in check.mapping.items():
+        column = target.columns[name]
+        if expression.column is None:
+            found.append(_computed(column, expression, source))
+        elif (given := source.columns[expression.column]).storage != column.storage:
+            found.append(
+                Conversion(column, quote(given.name), (given,), _test(quote(given.name), given, column, schema))
+            )
+    return [
+        *found,
+        *(_computed(c, parse_expression(c.generated), target) for c in target.columns.values() if c.generated),
+    ]
+
+
+def _computed(column: Column, expression: Expression, table: Table) -> Conversion:
+    names = dict.fromkeys(node.text for node in expression.tree.walk() if node.op is Op.NAME)
+    inputs = tuple(table.columns[name] for name in names if name in table.columns)
+    sql = f"({expression.sql})"
+    return Conversion(column, sql, inputs, _fits_text(sql, column), computed=True)
+
+
+def _fits_text(value: str, column: Column) -> str | None:
+    """Surplus blanks are dropped by an INSERT too."""
+    sized = _SIZED_TEXT.fullmatch(column.storage)
+    return f"length(rtrim({value}::text, ' ')) <= {sized[2]}" if sized else None
+
+
+def _test(value: str, given: Column, column: Column, schema: Schema) -> str | None:
+    library = library_of(schema)
+    source, target = library.base(given.type), library.base(column.type)
+    if column.storage in ("text", "character varying", "varchar", "bpchar"):
+        return ALWAYS
+    if test := _fits_text(value, column):
+        return test
+    if category(library, source) == "S":
+        # An extension's type may raise even when it is only asked.
+        inner = library.base(target.removesuffix("[]"))
+        answers = "." not in inner or inner in library.labels
+        return (
+            f"pg_input_is_valid({value}::text, {literal(column.storage)})"
+            if answers and version_of(schema) >= 16
+            else None
+        )
+    if source in _NUMBERS and target in _BITS:
+        limit, rounded = 2 ** _BITS[target], value if source in _BITS else f"round({value})"
+        return ALWAYS if _BITS.get(source, 64) <= _BITS[target] else f"{rounded} >= {-limit} AND {rounded} < {limit}"
+    if source in _NUMBERS and (sized := _SIZED_NUMBER.fullmatch(column.storage)):
+        scale = int(sized[2] or 0)
+        return f"{value}::numeric = 'NaN' OR abs(round({value}::numeric, {scale})) < 1e{int(sized[1]) - scale}"
+    widens = source in _NUMBERS and (target == "numeric" or (source != "numeric" and target == "float8"))
+    return ALWAYS if widens else None
+
+
+def _unsized(column: Column) -> str | None:
+    name = next((name for name, pattern in _CUTTING.items() if re.match(pattern, column.storage)), None)
+    return name and name + "[]" * column.storage.endswith("]")
+
+
+def uncut(value: str, column: Column) -> str:
+    """The value in the column's type, or whole if it is too long for that."""
+    if fits := _fits_text(value, column):
+        return f"CASE WHEN {fits} THEN {value}::{column.storage} ELSE {value}::{_unsized(column)} END"
+    return f"{value}::{_unsized(column) or column.storage}"
+
+
+def collated(value: str, column: Column) -> str:
+    if column.collation:
+        return f"({value}) COLLATE {column.collation}"
+    return f'({value}) COLLATE "default"' if re.match("text|char|varchar", column.storage) else value
+
+
+def kind_of(column: Column, schema: Schema) -> ValueKind:
+    library = library_of(schema)
+    base = library.base(column.type)
+    if base in _NUMBERS or base == "money":
+        return ValueKind.NUMBER
+    kinds = dict.fromkeys(("date", "timestamp", "timestamptz"), ValueKind.DATE) | dict.fromkeys(
+        ("json", "jsonb"), ValueKind.JSON
+    )
+    by_category = {"S": ValueKind.TEXT, "A": ValueKind.ARRAY}
+    return kinds.get(base) or by_category.get(category(library, base) or "", ValueKind.OTHER)
+
+
+def refuse_unassignable(plan: CheckPlan) -> None:
+    """Text is parsed. Between other types, only what an INSERT would convert is converted."""
+    if problems := list(_unassignable(plan)):
+        raise InputError(*problems)
+
+
+def _unassignable(plan: CheckPlan) -> Iterator[Diagnostic]:
+    library = library_of(plan.schema)
+    for check in plan.tables:
+        for conversion in (c for c in conversions(check, plan.schema) if not c.computed):
+            given, column = conversion.inputs[0], conversion.column
+            source, target = library.base(given.type), library.base(column.type)
+            if not is_assignable(library, source, target) and category(library, source) != "S":
+                message = f"{check.table.source}.{given.name} is {spoken(source)}, "
+                message += f"which {check.name} cannot store as {spoken(target)}"
+                remedy = f"Convert it yourself: `columns: {{{column.name}: {{from: ...}}}}`."
+                yield Diagnostic(message, check.table.spec.places.get("source"), remedy)

@@ -1,0 +1,42 @@
+"""Fills a table's `origin` from a file or from the quarantine."""
+
+from typing import Any
+
+from psycopg import Connection
+
+from ruleroute.model.feeds import FileFeed, ReplayFeed
+from ruleroute_postgres.pipeline.helper_columns import FILE, LINE, MALFORMED, RECORD, ROW
+from ruleroute_postgres.pipeline.scope import Subject
+from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.text import literal, quote, quote_all
+
+
+def fill_origin(connection: Connection[Any], subject: Subject, store: Store) -> None:
+    origin = subject["origin"]
+    match subject.check.feed:
+        case FileFeed(name, columns, records):
+            own = f"{ROW} bigint, {LINE} bigint, {RECORD} text, {MALFORMED} text"
+            texts = "".join(f", {quote(column)} text" for column in columns)
+            connection.execute(f"CREATE TEMPORARY TABLE {origin} ({own}{texts})")
+            with connection.cursor().copy(f"COPY {origin} FROM STDIN") as copy:
+                for line, raw, fault, values in records():
+                    copy.write_row((line, line, raw, fault, *(_array(v) if type(v) is list else v for v in values)))
+            # A constant default is stored once, not in each row.
+            connection.execute(f"ALTER TABLE {origin} ADD {FILE} text DEFAULT {literal(_storable(name))}")
+            connection.execute(f"ANALYZE {origin} ({quote_all([ROW])})")
+        case ReplayFeed(run_id, typed):
+            casts = "".join(f", (data ->> {literal(c.name)})::{c.storage} AS {quote(c.name)}" for c in typed.values())
+            own = f"file AS {FILE}, line AS {LINE}, record AS {RECORD}, malformed AS {MALFORMED}"
+            rows = f"{store.schema}.quarantine WHERE {store.awaiting_replay(run_id, subject.check.name)}"
+            query = f"SELECT row_number() OVER (ORDER BY run_id, row_id) AS {ROW}, {own}{casts} FROM {rows}"
+            connection.execute(f"CREATE TEMPORARY TABLE {origin} AS {query}; ANALYZE {origin}")
+
+
+def _storable(name: str) -> str:
+    return name.encode(errors="replace").decode()
+
+
+def _array(item: object) -> str:
+    if isinstance(item, list):
+        return "{" + ",".join(map(_array, item)) + "}"
+    return "NULL" if item is None else '"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"'

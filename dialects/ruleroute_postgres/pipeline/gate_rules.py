@@ -1,0 +1,115 @@
+"""What a target demands besides its constraints, as rules on the prepared rows."""
+
+from collections.abc import Collection, Iterator
+
+from ruleroute.model.checks import TableCheck
+from ruleroute.model.conditions import ForeignKey, Predicate
+from ruleroute.model.expression import Expression, Node, Op
+from ruleroute.model.names import TableName, digest
+from ruleroute.model.routes import Reads, Route, RoutedRule, RuleClass
+from ruleroute.model.rules import Origin, Rule
+from ruleroute.model.schema import Schema, Table
+from ruleroute_postgres.conditions import joins, own_rows
+from ruleroute_postgres.pipeline.guards import TOO_WIDE
+from ruleroute_postgres.pipeline.helper_columns import FAULTS, STATE, WHOLE_RECORD
+from ruleroute_postgres.pipeline.rows import same_row
+from ruleroute_postgres.pipeline.scope import Subject
+from ruleroute_postgres.text import literal, quote, quote_all
+
+# A btree entry may have 2,704 bytes. Below this, no row comes near.
+_SURELY_NARROW = 2000
+
+
+def gate_rules(check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
+    if check.target is None or not check.staged:
+        return []
+    subject, target = Subject(check, 0, 0, schema), check.target
+    return [
+        *_unconverted(subject, target),
+        *_homeless(subject, target),
+        *_too_wide(subject, target),
+        *_referenced(subject, target, staged),
+    ]
+
+
+def _rule(subject: Subject, name: str, message: str, test: str, columns: tuple[str, ...], origin: Origin) -> RoutedRule:
+    condition = Predicate(Expression(test, Node(Op.SPECIAL, (name,))), fails_on=True)
+    rule = Rule(
+        name, condition, subject.check.table.spec.place, digest(f"{name}\0{message}"), message=message, origin=origin
+    )
+    return RoutedRule(rule, condition, None, Reads(columns), RuleClass.SINGLE_ROW, Route.PIPELINE, message)
+
+
+def _unconverted(subject: Subject, target: Table) -> Iterator[RoutedRule]:
+    for name in subject.fallible:
+        test = f"{FAULTS} ? {literal(name)}"
+        if name == WHOLE_RECORD:
+            yield _rule(subject, "well_formed", "the record is malformed", test, (), Origin.VALUES)
+            continue
+        conversion = next(c for c in subject.conversions if c.column.name == name)
+        # What is computed from a fault, or from no values at all, is no fault of its own.
+        causes = tuple(column.name for column in conversion.inputs) if conversion.column.generated else ()
+        verb = "cannot be computed as" if conversion.computed else "does not convert to"
+        message = f"{name} {verb} {target.columns[name].storage}"
+        yield _rule(
+            subject, f"{name}_type", message, " AND ".join([test, *subject.sound(causes)]), (name,), Origin.VALUES
+        )
+
+
+def _homeless(subject: Subject, target: Table) -> Iterator[RoutedRule]:
+    members = [target, *subject.schema.descendants(target.name)] if target.kind == "partitioned" else [target]
+    bounds = [member.bound for member in members if member.kind != "partitioned"]
+    keys = (name for table in (*subject.schema.ancestors(target), *members) for name in table.partition_key)
+    read = (node.text for bound in bounds if bound for node in bound.tree.walk() if node.op is Op.NAME)
+    columns = tuple(dict.fromkeys([*filter(None, keys), *read]))
+    if None not in bounds and subject.schema.origin == "database" and not subject.check.drawn.intersection(columns):
+        test = "\n    OR ".join(f"({bound.sql})" for bound in bounds if bound) or "false"
+        yield _rule(
+            subject,
+            "partition",
+            f"no partition of {target.name} takes the row",
+            f"({test}) IS NOT TRUE",
+            columns,
+            Origin.TARGET,
+        )
+
+
+def _too_wide(subject: Subject, target: Table) -> Iterator[RoutedRule]:
+    for index in target.indexes:
+        sizes = " + ".join(f"coalesce(pg_column_size({quote(column)}), 0)" for column in index.long_columns)
+        test = (
+            f"CASE WHEN {sizes} > {_SURELY_NARROW} THEN {TOO_WIDE}({subject.alias}.*, {literal(index.definition)}) END"
+        )
+        yield _rule(
+            subject,
+            f"{index.name}_size",
+            f"the value is too long for the index {index.name}",
+            test,
+            index.long_columns,
+            Origin.PROBE,
+        )
+
+
+def _referenced(subject: Subject, target: Table, staged: Collection[TableName]) -> Iterator[RoutedRule]:
+    """Changing a referenced value would fail, or cascade to rows that nobody has checked."""
+    check, schema, alias = subject.check, subject.schema, subject.alias
+    for child in schema.tables.values() if check.table.spec.upsert else ():
+        for constraint in child.constraints:
+            key = constraint.condition
+            if not (isinstance(key, ForeignKey) and key.parent == target.name and constraint.enforced):
+                continue
+            if {*key.parent_columns} <= {*check.match}:
+                continue
+            old, new = (quote_all(key.parent_columns, f"{row}.") for row in ("ruleroute_old", alias))
+            tests = [
+                same_row(check, "ruleroute_old", alias),
+                f"num_nulls({old}) = 0",
+                f"ROW({old}) IS DISTINCT FROM ROW({new})",
+            ]
+            if child.name not in staged:  # otherwise a row that refers to it may be arriving
+                referring = joins(key, child.name, schema, "ruleroute_child", "ruleroute_old")
+                tests.append(f"EXISTS (SELECT FROM {own_rows(child.name, child)} AS ruleroute_child WHERE {referring})")
+            changes = f"SELECT FROM {subject.target} AS ruleroute_old WHERE {' AND '.join(tests)}"
+            test = f"{STATE} = 'updated' AND EXISTS ({changes})"
+            message = f"it changes ({', '.join(key.parent_columns)}), to which {child.name} refers"
+            yield _rule(subject, f"{constraint.name}_referenced", message, test, key.parent_columns, Origin.TARGET)

@@ -1,0 +1,52 @@
+"""Temporary functions that try an expression on one row and catch what it raises. They are slow, so a last resort."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ruleroute.model.schema import Column
+from ruleroute_postgres.pipeline.conversions import collated
+from ruleroute_postgres.text import dollar_quoted, quote
+
+# The classes of SQLSTATE that a row's values can cause.
+OF_VALUES = ("21", "22", "23", "2F", "38", "39", "P0")
+_CAUGHT = " OR ".join(f"SQLSTATE '{code}000'" for code in OF_VALUES)
+
+# Whether an index refuses a row is known only after compression, so one is built on that row alone, and rolled back.
+TOO_WIDE = "pg_temp.ruleroute_too_wide"
+CREATE_TOO_WIDE = f"""
+CREATE FUNCTION {TOO_WIDE}(anyelement, text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE 'CREATE TEMPORARY TABLE ruleroute_probe AS SELECT ($1).*' USING $1;
+    EXECUTE 'CREATE INDEX ON pg_temp.ruleroute_probe ' || $2;
+    RAISE EXCEPTION 'it fits';
+EXCEPTION
+    WHEN program_limit_exceeded THEN RETURN true;
+    WHEN {_CAUGHT} OR undefined_column THEN RETURN false;
+END $$"""
+
+
+@dataclass(frozen=True)
+class Guard:
+    # Gives the error's text, or NULL.
+    call: str
+    create: str
+
+
+def guard(name: str, inputs: Sequence[Column], alias: str, expression: str, stored_as: str) -> Guard:
+    """An assignment to a variable refuses what an INSERT would."""
+    columns = ", ".join(f"{collated(f'${n}', column)} AS {quote(column.name)}" for n, column in enumerate(inputs, 1))
+    body = f"""
+#variable_conflict use_column
+DECLARE ruleroute_result {stored_as};
+BEGIN
+    ruleroute_result := (SELECT {expression} FROM (SELECT {columns}) AS {alias});
+    RETURN NULL;
+EXCEPTION WHEN {_CAUGHT} THEN
+    RETURN SQLERRM;
+END """
+    types = ", ".join(column.storage for column in inputs)
+    arguments = ", ".join(quote(column.name) + ' COLLATE "default"' * bool(column.collation) for column in inputs)
+    return Guard(
+        f"pg_temp.{name}({arguments})",
+        f"CREATE OR REPLACE FUNCTION pg_temp.{name}({types}) RETURNS text LANGUAGE plpgsql AS {dollar_quoted(body)}",
+    )

@@ -1,0 +1,35 @@
+"""The columns that a run adds to the user's own. The prefix keeps them apart from those that predicates name."""
+
+from collections.abc import Collection, Sequence
+
+from ruleroute_postgres.text import literal, quote
+
+ROW = "ruleroute_row"
+RULE = "ruleroute_rule"
+# NULL for most rows. Otherwise an object with the text of each value that did not convert, by column.
+FAULTS = "ruleroute_faults"
+# Among the faults: why a record of a file has no values at all.
+WHOLE_RECORD = ""
+# In an upsert: the address of the target's row that it matches, and new, unchanged, stale or updated.
+OWNER = "ruleroute_owner"
+STATE = "ruleroute_state"
+# Of a row from a file.
+FILE, LINE, RECORD, MALFORMED = "ruleroute_file", "ruleroute_line", "ruleroute_record", "ruleroute_malformed"
+# Among a finding's values: what its message is to say besides.
+CAUSE = "ruleroute_cause"
+
+
+def as_json(columns: Sequence[str], alias: str, fallible: Collection[str] = ()) -> str:
+    """Columns and their values as text. Every value that is stored or shown leaves the rows through here."""
+
+    def text(column: str) -> str:
+        value = f"{alias}.{quote(column)}::text"
+        return f"coalesce({alias}.{FAULTS} ->> {literal(column)}, {value})" if column in fallible else value
+
+    return json_object([(column, text(column)) for column in columns])
+
+
+def json_object(members: Sequence[tuple[str, str]]) -> str:
+    pairs = [f"{literal(key)}, {value}" for key, value in members]
+    # A function takes at most 100 arguments.
+    return " || ".join(f"jsonb_build_object({', '.join(pairs[i : i + 50])})" for i in range(0, len(pairs) or 1, 50))

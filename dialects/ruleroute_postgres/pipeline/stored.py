@@ -1,0 +1,128 @@
+"""Reads back what earlier runs have stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ruleroute.diagnostics import refusal
+from ruleroute.model.results import Finding, RejectedRow, Selection
+from ruleroute.model.schema import Column
+from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.text import literal
+
+_FETCH = 2000
+
+
+@dataclass(frozen=True)
+class StoredRuns:
+    store: Store
+
+    def require_run(self, run_id: int | None) -> int:
+        """The run, or else the latest that has judged any rows."""
+        if not self.store.exists():
+            raise refusal(
+                f"the schema {self.store.name} holds no runs",
+                remedy="Run check or load first, or name the --store-schema.",
+            )
+        (latest,) = self.store.write("SELECT max(run_id) FROM {}.run WHERE status IN ('done', 'held')").fetchone()
+        found = self.store.write(
+            "SELECT status FROM {}.run WHERE run_id = %s::numeric", latest if run_id is None else run_id
+        ).fetchone()
+        if not found or found[0] not in ("done", "held"):
+            said = (
+                f"run {run_id} is {found[0]}, and has stored nothing"
+                if found
+                else "no run has finished"
+                if run_id is None
+                else f"there is no run {run_id}"
+            )
+            raise refusal(said, remedy=f"The latest is run {latest}." if latest else "")
+        return int(latest if run_id is None else run_id)
+
+    def tables_of(self, run_id: int | None) -> dict[str, list[Column] | None]:
+        """With the columns that their source had; None where the rows have the target's own."""
+        results = self.store.write("SELECT table_name, source_columns FROM {}.table_result WHERE run_id = %s", run_id)
+        tables = {name: columns and [Column(*column) for column in columns] for name, columns in results}
+        moved = self.store.write("SELECT DISTINCT table_name FROM {}.quarantine WHERE run_id = %s", run_id)
+        return {name: None for (name,) in moved} | tables
+
+    def rejected_tables(self, run_id: int) -> set[str]:
+        return {
+            name
+            for (name,) in self.store.write("SELECT DISTINCT table_name FROM {}.quarantine WHERE run_id = %s", run_id)
+        }
+
+    def _streamed(self, query: str) -> Iterator[Any]:
+        with self.store.connection.cursor("ruleroute_rows") as cursor:
+            cursor.itersize = _FETCH
+            yield from cursor.execute(query)
+
+    def rule_names(self, run_id: int) -> set[str]:
+        query = """SELECT rule FROM {}.rule_result WHERE run_id = %s
+            UNION SELECT unnest(rules) FROM {}.quarantine WHERE run_id = %s"""
+        return {name for (name,) in self.store.write(query, run_id, run_id)}
+
+    def count(self, selection: Selection, *, rows: bool) -> int:
+        query = (
+            self._rejects(selection, "count(*)")
+            if rows
+            else f"SELECT count(*) FROM {self.store.schema}.finding AS f WHERE {_chosen(selection, 'f')}"
+        )
+        return int(self.store.connection.execute(query).fetchall()[0][0])
+
+    def findings(self, selection: Selection) -> Iterator[Finding]:
+        query = f"""SELECT table_name, rule, severity, row_id, line, row_key, value, message
+        FROM {self.store.schema}.finding AS f
+            WHERE {_chosen(selection, "f")} ORDER BY table_name, row_id, array_position('{{E,W,I}}', severity), rule"""
+        for table, rule, severity, row_id, line, key, value, message in self._streamed(query):
+            yield Finding(
+                table=table,
+                rule=rule,
+                severity=severity,
+                row_id=row_id,
+                line=line,
+                row_key=key,
+                value=value,
+                message=message,
+            )
+
+    def _rejects(self, selection: Selection, outputs: str) -> str:
+        tests = [_chosen(Selection(selection.run_id, selection.tables), "q")]
+        tests += [f"q.rules && ARRAY[{', '.join(map(literal, selection.rules))}]"] if selection.rules else []
+        messages = f"""SELECT table_name, row_id, array_agg(message ORDER BY rule) AS messages
+        FROM {self.store.schema}.finding
+            WHERE run_id = {selection.run_id} GROUP BY 1, 2"""
+        joined = f"{self.store.schema}.quarantine AS q LEFT JOIN ({messages}) AS f USING (table_name, row_id)"
+        return f"SELECT {outputs} FROM {joined} WHERE {' AND '.join(tests)}"
+
+    def rejected_rows(self, selection: Selection) -> Iterator[RejectedRow]:
+        order = {
+            table: [column.name for column in columns or ()]
+            for table, columns in self.tables_of(selection.run_id).items()
+        }
+        query = self._rejects(selection, "table_name, row_id, rules, messages, data, file, line, record, replayed_by")
+        for table, row_id, rules, messages, data, file, line, record, replayed_by in self._streamed(
+            f"{query} ORDER BY 1, 2"
+        ):
+            yield RejectedRow(
+                table=table,
+                row_id=row_id,
+                rules=tuple(rules),
+                messages=tuple(messages or ()),
+                data={name: data[name] for name in order[table] or data},
+                file=file,
+                line=line,
+                record=record,
+                replayed_by=replayed_by,
+            )
+
+
+def _chosen(selection: Selection, alias: str) -> str:
+    tests = [f"{alias}.run_id = {selection.run_id}"]
+    for column, values in (
+        ("table_name", selection.tables),
+        ("rule", selection.rules),
+        ("severity", selection.severities),
+    ):
+        tests += [f"{alias}.{column} IN ({', '.join(map(literal, values))})"] if values else []
+    return " AND ".join(tests)

@@ -1,0 +1,151 @@
+"""Data files as people save them."""
+
+import gzip
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+import ruleroute
+from ruleroute.datafile import delimited, lines
+
+CLEAN = 'id,full_name,born,balance\n1,Zoë Müller,1980-05-13,1234.5\n2,"Lee, ""Al""\nJr.",1991-11-03,\n'
+ROWS = [(1, "Zoë Müller", date(1980, 5, 13), Decimal("1234.5")), (2, 'Lee, "Al"\nJr.', date(1991, 11, 3), None)]
+GERMAN = 'ID;Full Name;Born;Balance\n1;Zoë Müller;13.05.1980;1.234,50\n2;"Lee, ""Al""\nJr.";03.11.1991;\n'
+JSON = '{"id": 1, "fullName": "Zoë Müller", "born": "1980-05-13", "balance": 1234.50}\n\n'
+JSON += '{"ID": 2, "full_name": "Lee, \\"Al\\"\\nJr.", "born": "1991-11-03"}'
+
+
+@pytest.fixture
+def load(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, full_name text NOT NULL, born date, balance numeric)")
+
+    def load_file(content, name="data.csv", **options):
+        (work.path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return ruleroute.load(db=db.url, tables="t", file=name, **options)
+
+    return load_file
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.encode("cp1252"),
+        gzip.compress(CLEAN.encode("utf-16")),
+        GERMAN,
+        "sep=;\n" + GERMAN.replace("1.234,50", "1 234,5"),
+        "Customers, as of today\nname of the report: id list\n,,,\n" + CLEAN.replace("5\n", "5\n\n,,,\n") + "\n \n",
+        CLEAN.replace("id,full_name", " Id , FULL-NAME")
+        .replace("1980-05-13", "5/13/1980")
+        .replace("1991-11-03", "11/3/1991"),
+        CLEAN.replace("1980-05-13,1234.5", '13/05/1980,"1,234.50"').replace("1991-11-03,", '03/11/1991,""'),
+        GERMAN.replace(";", "\t"),
+        CLEAN.replace("balance\n", "balance,,\n").replace("5\n", "5,,\n"),
+        JSON,
+        gzip.compress(JSON.encode()),
+    ],
+    ids=range(15),
+)
+def test_every_way_to_save_a_file_loads_the_same(db, load, content):
+    assert load(content).tables[0].rows.input == 2
+    assert db.rows("TABLE t ORDER BY 1") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "code_page"), [("Łódź Żółć Węgrów Śląsk", "cp1250"), ("Иван Петров", "cp1251"), ("José Ibáñez", "cp1252")]
+)
+def test_a_code_page_is_found_and_named(db, load, name, code_page):
+    (warning,) = load(f"id,full_name\n1,{name}\n".encode(code_page)).warnings
+    assert (db.column("SELECT full_name FROM t"), f"is read as {code_page}" in warning) == ([name], True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "option", "answer", "column"),
+    [
+        ("1;a;01/02/2024;\n2;b;03/04/2024;", "date_order", "dmy", [date(2024, 2, 1), date(2024, 4, 3)]),
+        (
+            "1;a;01/02/2024;\n2;b;13/01/2024;\n3;c;01/13/2024;",
+            "date_order",
+            "mdy",
+            [date(2024, 1, 2), date(2024, 1, 13)],
+        ),
+        ("1;a;13/01/24;", "date_order", "ymd", [date(2013, 1, 24)]),
+        ("1;a;;1,234", "decimal", ",", [Decimal("1.234")]),
+        ("1;a;;1.234", "decimal", ",", [1234]),
+    ],
+)
+def test_an_ambiguous_file_stops_until_an_option_settles_it(db, load, rows, option, answer, column):
+    content = f"id;full_name;born;balance\n{rows}\n"
+    with pytest.raises(ruleroute.InputError, match=rf"data\.csv:2:1: (.|\n)*Add --{option.replace('_', '-')}"):
+        load(content)
+    load(content, **{option: answer})
+    assert db.column(f"SELECT {'balance' if option == 'decimal' else 'born'} FROM t ORDER BY id") == column
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        (b"2,b,extra", "it has 3 fields, and the header has 2"),
+        (b"2", "it has 1 field"),
+        (b'2,"never closed', "a quote is not closed"),
+        (b'2,"a"b', "a quote is not closed"),
+        (b"2,a\0b", "a NUL character"),
+        (b"2,a\xffb", "not valid utf-8"),
+        (b"id,full_name", "it repeats the header"),
+        (b"2," + b"x" * 400, "longer than the limit"),
+    ],
+)
+def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, line, fault):
+    for module in (lines, delimited):
+        monkeypatch.setattr(module, "MAX_RECORD", 200)
+    rows = load('id,full_name\r\n1,"é\r\né"\r\n'.encode() + line + b'\r\n3,c\r\n4,"d, e"\r\n').tables[0].rows
+    assert (rows.input, db.rows("SELECT id, full_name FROM t ORDER BY 1")) == (
+        4,
+        [(1, "é\r\né"), (3, "c"), (4, "d, e")],
+    )
+    (kept,) = ruleroute.findings(db=db.url, rows=True).rows
+    assert (kept.file, kept.line, kept.record[:3], kept.rules) == ("data.csv", 4, line[:3].decode(), ("well_formed",))
+    assert fault in kept.messages[0]
+    assert ruleroute.load(db=db.url, replay=1).tables[0].rows.rejected == 1
+    assert ruleroute.findings(db=db.url, rows=True).rows[0].record == kept.record
+
+
+def test_json_lines_keep_their_digits_and_their_structure(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, n numeric, doc jsonb, tags text[], ok bool)")
+    good = r'{"id": 1, "n": 0.10000000000000000001, "doc": "text", "tags": ["a\"b", null, "NULL"], "ok": true}'
+    bad = ['{"id": 2, "id": 3}', "[1]", '{"id": 4', r'{"id": 5, "doc": "\u0000"}', '{"id": 6, "n": [1]}', "[" * 99999]
+    run = ruleroute.load(db=db.url, tables="t", file=work.write("a.jsonl", "\n".join([good, *bad])))
+    assert db.rows("TABLE t") == [(1, Decimal("0.10000000000000000001"), "text", ['a"b', None, "NULL"], True)]
+    assert {rule.name: rule.findings for rule in run.tables[0].rules} == {"well_formed": 5, "n_type": 1}
+
+
+def test_rules_mappings_and_null_markers_apply_to_a_file(db, work, load):
+    columns = {"full_name": {"from": "given || ' ' || family"}, "born": {"from": "birthday"}}
+    work.rules({"name": "rich", "check": "balance > 5", "severity": "W"}, source="unused", columns=columns)
+    run = load("ID,Given,Family,Birthday,Balance,Note\n1,A,B,13.05.1980,1,x\n2,C,D,n/a,n/a,y\n", nulls="n/a")
+    assert db.rows("TABLE t ORDER BY 1") == [(1, "A B", date(1980, 5, 13), 1), (2, "C D", None, None)]
+    assert ("no place for these columns of data.csv: note" in run.warnings[0], len(run.warnings)) == (True, 1)
+    assert [(finding.rule, finding.line) for finding in ruleroute.findings(db=db.url).findings] == [("rich", 2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"", "the file is empty"),
+        (b"1,Ann\n2,Bob\n", "is a header that names a column of public.t"),
+        (b"id,ID\n1,2\n", "stand for the column id"),
+        (b"PK\3\4....", "a workbook"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut off"),
+        (b'[{"id": 1},\n{"id": 2}]', "JSON Lines has one object on each line"),
+        (CLEAN.encode("utf-16")[:-1], "not valid utf-16"),
+    ],
+    ids=range(7),
+)
+def test_a_file_that_cannot_be_read_is_refused_whole(db, load, content, said):
+    with pytest.raises(ruleroute.InputError, match=said):
+        load(content)
+    assert db.rows("TABLE t") == []

@@ -1,0 +1,162 @@
+"""Duplicates, upserts, late data and shared staging tables."""
+
+from dataclasses import asdict
+
+import pytest
+
+import ruleroute
+
+
+def outcome(db, **options):
+    rows = asdict(ruleroute.load(db=db.url, **options).tables[0].rows)
+    return {name: count for name, count in rows.items() if count and name not in ("input", "passed")}
+
+
+def stage(db, rows):
+    db.run(f"TRUNCATE s; INSERT INTO s VALUES {rows}")
+
+
+def test_keep_passes_the_first_row_that_breaks_nothing_else(db, work):
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY, mail text UNIQUE, n int CHECK (n > 0)); INSERT INTO t VALUES (9, 'x', 1)"
+    )
+    db.run("CREATE TABLE s (id int, mail text, n int, arrived int)")
+    stage(db, "(1, 'a', 1, 1), (1, 'a', 2, 2), (1, 'a', 0, 3), (2, 'b', 1, 1), (2, 'x', 2, 2), (9, 'y', 1, 1)")
+    work.rules({"primary_key": "id", "keep": "arrived DESC"}, source="s")
+    assert outcome(db) == {"inserted": 2, "rejected": 4}
+    assert db.rows("TABLE t ORDER BY 1") == [(1, "a", 2), (2, "b", 1), (9, "x", 1)]
+    db.run("INSERT INTO s VALUES (1, 'c', 7, 99)")
+    assert outcome(db) == {"unchanged": 2, "rejected": 5}
+
+
+def test_keep_with_max_occurrence_fills_the_places_that_are_left(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, k int); INSERT INTO t VALUES (9, 1); CREATE TABLE s AS TABLE t")
+    stage(db, "(1, 1), (2, 1), (3, 1), (4, 2)")
+    work.rules({"unique": "k", "max_occurrence": 3, "keep": ["id DESC"]}, source="s")
+    outcome(db)
+    assert db.column("SELECT id FROM t ORDER BY 1") == [2, 3, 4, 9]
+
+
+def test_identical_rows_collapse(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a text); CREATE TABLE s (id text, a text, sys_error int)")
+    stage(
+        db, "('1', NULL, 5), ('01', NULL, 5), ('2', 'a', 5), ('2', 'b', 5), ('x', 'a', 5), ('y', 'a', 5), ('y', 'a', 5)"
+    )
+    work.rules(source="s", repeats="collapse")
+    run = ruleroute.load(db=db.url).tables[0]
+    assert (run.rows.inserted, run.rows.repeated, run.rows.rejected) == (1, 2, 4)
+    assert asdict(run.rates) == {"reject": 4 / 7, "duplicate": 4 / 7, "missing_reference": 0}
+    assert db.rows("SELECT repeated, duplicate_rate FROM ruleroute.table_result") == [(2, 4 / 7)]
+    assert db.column("SELECT sum(sys_error) FROM s") == [4]
+
+
+@pytest.fixture
+def upsert(db, work):
+    db.run("""
+        CREATE TABLE t (id int PRIMARY KEY, code text UNIQUE, n int, cap int DEFAULT 100 CHECK (n <= cap),
+                        room int GENERATED ALWAYS AS (cap - n) STORED CHECK (room <> 1));
+        INSERT INTO t VALUES (1, 'a', 1, 5), (2, 'b', 1, 5), (3, 'c', 1, 5);
+        CREATE TABLE s (id text, code text, n text)""")
+    work.rules(source="s", load="upsert")
+
+
+def test_an_upsert_judges_the_merged_row_and_writes_only_changes(db, upsert):
+    before = db.column("SELECT xmin::text FROM t WHERE id < 3 ORDER BY id")
+    stage(db, "('1', 'a', '1'), ('2', 'b', '6'), ('3', 'z', '2'), ('4', 'd', '6')")
+    assert outcome(db, dry_run=True) == outcome(db) == {"inserted": 1, "updated": 1, "unchanged": 1, "rejected": 1}
+    assert db.rows("TABLE t ORDER BY 1") == [
+        (1, "a", 1, 5, 4),
+        (2, "b", 1, 5, 4),
+        (3, "z", 2, 5, 3),
+        (4, "d", 6, 100, 94),
+    ]
+    assert db.column("SELECT xmin::text FROM t WHERE id < 3 ORDER BY id") == before
+    stage(db, "('1', 'a', '4')")
+    assert outcome(db) == {"rejected": 1}
+
+
+def test_rows_that_swap_a_unique_value_or_come_twice_are_findings(db, upsert):
+    stage(db, "('1', 'b', '1'), ('2', 'a', '1'), ('3', 'c', '2'), ('3', 'c', '3')")
+    assert outcome(db) == {"rejected": 4}
+    assert (db.findings()["t_code_key"], db.findings()["t_pkey"]) == ([1, 2, 3, 3], [3, 3])
+
+
+def test_changing_a_referenced_value_is_a_finding(db, upsert):
+    db.run("CREATE TABLE child (code text CONSTRAINT up REFERENCES t (code) ON UPDATE CASCADE)")
+    db.run("INSERT INTO child VALUES ('a')")
+    stage(db, "('1', 'x', '1'), ('2', 'y', '1')")
+    assert (outcome(db), db.findings()) == ({"updated": 1, "rejected": 1}, {"up_referenced": [1]})
+    assert db.column("TABLE child") == ["a"]
+
+
+def test_older_versions_and_late_corrections_are_stale(db, work):
+    db.run("""
+        CREATE TABLE t (id serial PRIMARY KEY, code text, v int, day date);
+        INSERT INTO t (code, v, day) SELECT chr(96 + n), 5, current_date - 10 * n FROM generate_series(1, 4) n;
+        CREATE TABLE s (code text, v int, day date)""")
+    stage(
+        db, "('a', 4, current_date), ('b', 6, current_date - 20), ('d', 6, current_date - 40), ('e', 1, '2000-01-01')"
+    )
+    db.run("INSERT INTO s VALUES ('b', 3, current_date), ('c', NULL, current_date)")
+    settings = {"load": "upsert", "match": "code", "newer_by": "v", "corrections": {"column": "day", "within": "30d"}}
+    work.rules({"not_null": "code"}, source="s", **settings)
+    assert outcome(db) == {"inserted": 1, "updated": 1, "stale": 4}
+    assert db.column("SELECT v FROM t ORDER BY code") == [5, 6, 5, 5, 1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"load": "upsert"}, "an upsert needs a key"),
+        ({"newer_by": "a"}, "Add `load: upsert`"),
+        ({"load": "upsert", "match": "b"}, "public.s gives no value for b"),
+        ({"load": "upsert", "match": "a", "corrections": {"column": "a", "within": "3d"}}, "a holds no dates"),
+        ({"batch_column": "nope"}, "public.s has no column nope"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(db, work, settings, said):
+    db.run("CREATE TABLE t (a int, b int); CREATE TABLE s (a int)")
+    work.rules(source="s", **settings)
+    with pytest.raises(ruleroute.InputError, match=said):
+        ruleroute.load(db=db.url)
+
+
+def test_batch_chooses_one_import_of_a_shared_staging_table(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s (id int, import text, sys_error int)")
+    stage(db, "(1, 'it''s', 7), (NULL, 'it''s', 7), (1, 'other', 7)")
+    work.rules(source="s")
+    with pytest.raises(ruleroute.InputError, match="batch_column"):
+        outcome(db, batch="x")
+    work.rules(source="s", batch_column="import")
+    assert outcome(db, batch="it's") == {"inserted": 1, "rejected": 1}
+    assert db.column("SELECT sys_error FROM s ORDER BY import, id") == [0, 1, 7]
+    assert db.column("SELECT batch FROM ruleroute.run") == ["it's"]
+
+
+def test_a_dry_run_writes_nothing_and_draws_no_number(db, work):
+    db.run("CREATE TABLE t (id serial PRIMARY KEY, a int NOT NULL UNIQUE); CREATE TABLE s (a text, sys_error int)")
+    stage(db, "('1'), ('x')")
+    before = db.dump()
+    assert outcome(db, tables="t", source="s", dry_run=True) == {"inserted": 1, "rejected": 1}
+    assert (db.dump(), db.rows("TABLE t"), db.column("SELECT sys_error FROM s")) == (before, [], [None, None])
+    assert db.column("SELECT nextval('t_id_seq')") == [1]
+
+
+def test_a_deferrable_cycle_loads_and_an_orphan_says_why(db, work):
+    db.run("""
+        CREATE TABLE a (id int PRIMARY KEY CHECK (id > 0), b int NOT NULL);
+        CREATE TABLE b (id int PRIMARY KEY, a int NOT NULL);
+        ALTER TABLE a ADD FOREIGN KEY (b) REFERENCES b DEFERRABLE INITIALLY DEFERRED;
+        ALTER TABLE b ADD FOREIGN KEY (a) REFERENCES a;
+        CREATE SCHEMA staging; CREATE TABLE staging.a AS TABLE a; CREATE TABLE staging.b AS TABLE b;
+        INSERT INTO staging.a VALUES (1, 1), (0, 1); INSERT INTO staging.b VALUES (1, 1), (2, 0), (3, 9)""")
+    run = ruleroute.load(db=db.url, source_schema="staging")
+    assert (db.rows("TABLE a"), db.rows("TABLE b"), run.tables[1].rates.missing_reference) == (
+        [(1, 1)],
+        [(1, 1)],
+        2 / 3,
+    )
+    assert [finding.message for finding in ruleroute.findings(db=db.url, tables="b").findings] == [
+        "(a) has no match in public.a: its parent was in the batch, but did not pass",
+        "(a) has no match in public.a",
+    ]

@@ -200,3 +200,31 @@ def test_validation_does_not_run_under_the_lock_of_the_add(db, work, alembic):
     assert db.column("SELECT DISTINCT mode FROM seen") == ["ShareUpdateExclusiveLock"]
     with pytest.raises(psycopg.IntegrityError):
         db.run("INSERT INTO reading VALUES (-300)")
+
+
+def test_a_failed_rule_does_not_commit_a_model_change_that_it_does_not_need(db, work, alembic):
+    db.run("INSERT INTO t VALUES (1, 0)")
+    use_models(alembic, T.format("sa.Column('b', sa.Integer)") + T.replace("'t'", "'u'").format(""))
+    work.rules({"check": "a > 0"})
+    alembic.run("revision", "both", autogenerate=True)
+    with pytest.raises(IntegrityError):
+        alembic.run("upgrade", "head")
+    db.run("TRUNCATE t")
+    alembic.run("upgrade", "head")
+    assert "No new upgrade operations" in alembic.run("check")
+
+
+def test_the_plugin_plans_for_the_schema_that_the_models_will_leave(db, work, alembic):
+    db.run("CREATE TABLE p (id int PRIMARY KEY); ALTER TABLE t ADD c smallint")
+    work.rules({"foreign_key": "a", "references": "p"}, {"not_null": "b"})
+    ruleroute.apply(db=db.url)
+    key = "sa.UniqueConstraint('b', name='uq_t_b')"
+    use_models(alembic, T.format(f"sa.Column('b', sa.Integer, nullable=False), sa.Column('c', sa.Text), {key}"))
+    work.rules({"unique": "b"}, {"check": "c <> 'x'"})
+    alembic.run("revision", "all", autogenerate=True)
+    alembic.run("upgrade", "head")
+    assert "No new upgrade operations" in alembic.run("check")
+    assert (len(db.constraints("t")), db.not_null("t")) == (3, {"id", "b"})
+    use_models(alembic, T.format(f"sa.Column('b', sa.Integer, nullable=False), {key}"))
+    with pytest.raises(CommandError, match="has no column c"):
+        alembic.run("check")

@@ -188,8 +188,14 @@ def test_quarantine_needs_keep_for_duplicates_and_keeps_a_row_that_breaks_nothin
         (
             """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM child; RETURN OLD; END';
             CREATE TRIGGER f AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION f()""",
-            "a trigger on public.t",
+            "a trigger or rewrite rule on public.t",
         ),
+        (
+            """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+            CREATE TRIGGER f BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION f()""",
+            "a trigger or rewrite rule on public.t",
+        ),
+        ("CREATE RULE r AS ON DELETE TO t DO ALSO DELETE FROM child", "a trigger or rewrite rule on public.t"),
     ],
 )
 def test_quarantine_refuses_to_touch_other_rows(db, work, child, said):
@@ -229,3 +235,13 @@ def test_writers_go_on_through_a_whole_rollout(db, work):
         stop.set()
         writer.join()
     assert db.column("SELECT count(*) FROM t") == [20000 + sum(written)]
+
+
+def test_a_child_tables_row_goes_into_quarantine_with_its_own_columns(db, work):
+    db.run("CREATE TABLE t (n int); CREATE TABLE k (extra text) INHERITS (t); INSERT INTO k VALUES (-1, 'precious')")
+    db.run("INSERT INTO t VALUES (0), (5)")
+    work.rules({"check": "n > 0"}, {"name": "raises", "check": "10 / (n - 5) < 99"})
+    (waiting,) = ruleroute.apply(db=db.url, quarantine=True).waiting
+    assert (waiting.rule, "division by zero" in waiting.not_quarantined) == ("raises", True)
+    kept = db.rows("SELECT table_name, record FROM ruleroute.quarantine ORDER BY 1")
+    assert kept == [("public.k", "(-1,precious)"), ("public.t", "(0)")]

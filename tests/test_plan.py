@@ -282,3 +282,54 @@ def test_sql_server_marks_are_read_from_its_scripts(work):
         "ALTER TABLE [dbo].[t] DROP CONSTRAINT [nn_t_b];",
         "ALTER TABLE [dbo].[t] DROP CONSTRAINT [ck_t_r];",
     ]
+
+
+def conflicts(db, **options):
+    before, done = state(db), ruleroute.apply(db=db.url, **options)
+    assert state(db) == before
+    return " ".join(conflict.message for conflict in done.conflicts)
+
+
+def test_a_parents_constraint_stays_while_its_copy_serves_a_partitions_rule(db, work):
+    db.run("CREATE TABLE t (id int, n int) PARTITION BY RANGE (id); CREATE TABLE k PARTITION OF t DEFAULT")
+    rules = [{"check": "n > 0"}, {"not_null": "n"}, {"unique": "id"}]
+    ruleroute.apply(write_rules(work, rules), db=db.url)
+    write_rules(work, {"t": [], "k": rules})
+    assert conflicts(db).count("its copy on public.k serves the rule") == 3
+
+
+@pytest.mark.parametrize(
+    ("setup", "rules", "allowed", "said"),
+    [
+        ("ALTER TABLE t REPLICA IDENTITY USING INDEX u", [], ["u"], "replica identity"),
+        ("ALTER TABLE t REPLICA IDENTITY USING INDEX u", [], ["t.a"], "u needs it"),
+        ("CREATE VIEW v AS SELECT a FROM t GROUP BY id", [{"primary_key": "a"}], ["t_pkey"], "public.v groups by it"),
+        ("", [], ["t.serial"], "an identity column"),
+        ("", [{"foreign_key": "up", "references": "t", "on_delete": "no action"}], [], "has other actions"),
+    ],
+)
+def test_what_cannot_go_or_be_adopted_is_a_conflict(db, work, setup, rules, allowed, said):
+    db.run(f"""CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL CONSTRAINT u UNIQUE,
+        serial int GENERATED ALWAYS AS IDENTITY, up int REFERENCES t ON DELETE CASCADE); {setup}""")
+    work.rules(*rules)
+    assert said in conflicts(db, allow_drop=allowed)
+
+
+def test_a_not_null_that_does_not_reach_a_child_table_is_not_taken_for_enough(db, work):
+    if db.version >= 18:
+        pytest.skip("there this makes a NOT NULL NO INHERIT")
+    db.run("CREATE TABLE t (n int); CREATE TABLE k () INHERITS (t); ALTER TABLE ONLY t ALTER n SET NOT NULL")
+    work.rules({"not_null": "n"})
+    assert "does not reach public.k" in conflicts(db)
+
+
+def test_an_index_under_another_collation_is_not_adopted(db, work):
+    db.run('CREATE TABLE t (c text); CREATE UNIQUE INDEX theirs ON t (c COLLATE "C")')
+    work.rules({"unique": "c"})
+    assert [len(steps(**start)) for start in both(db, work)] == [2, 2]
+
+
+def test_no_foreign_key_is_planned_on_an_adopted_deferrable_key(db, work):
+    db.run("CREATE TABLE t (id int UNIQUE DEFERRABLE, up int)")
+    work.rules({"unique": "id"}, {"foreign_key": "up", "references": "t (id)"})
+    assert steps(db=db.url) == []

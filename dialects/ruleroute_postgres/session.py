@@ -23,7 +23,7 @@ from ruleroute.model.conditions import (
     expressions_of,
     with_expressions,
 )
-from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
@@ -109,6 +109,8 @@ class PostgresSession:
 
     def _explained(self, table: TableName, expression: Expression) -> Expression:
         """A plan prints an expression in one form, and needs no right to the table. In WHERE it would be simplified."""
+        if any(node.op is Op.SPECIAL and node.text == "collate" for node in expression.tree.walk()):
+            raise SqlError("a plan does not show collations")
         rows = f"unnest(NULL::{qualified(table)}[]) AS {quote(table.name)}"
         try:
             cursor = self.connection.execute(

@@ -116,7 +116,7 @@ def _missing(
 
 
 def _actions(condition: Condition) -> tuple[object, ...]:
-    return tuple(getattr(condition, name, None) for name in ("on_delete", "on_update", "deferrable"))
+    return getattr(condition, "actions", None), getattr(condition, "deferrable", None)
 
 
 class _Editor:

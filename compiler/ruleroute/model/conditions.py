@@ -8,6 +8,8 @@ from ruleroute.model.expression import Expression, Node, negate
 from ruleroute.model.names import TableName
 
 Deferrable = Literal["immediate", "deferred"]
+# A rule may say so, to insist on the default. A schema's foreign key has None for it.
+NO_ACTION = "no action"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,10 @@ class ForeignKey:
     # The columns that ON DELETE SET NULL or SET DEFAULT changes, if not all.
     on_delete_columns: tuple[str, ...] = ()
     enforced: bool = True
+
+    @property
+    def actions(self) -> tuple[str | None, ...]:
+        return tuple(None if action == NO_ACTION else action for action in (self.on_delete, self.on_update))
 
 
 @dataclass(frozen=True, slots=True)

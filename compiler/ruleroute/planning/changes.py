@@ -117,12 +117,35 @@ class _Decider:
                 self.begun.update((part.table, part.name) for part in begun)
                 changes.additions.append(replace(addition, begun=tuple(begun)))
                 continue
+            self._report_exempt_children(addition, existing)
             if needs_validation(addition, existing):
                 changes.validations.setdefault(existing, addition)
             else:
                 changes.already_enforced += 1
             if self._is_renamed(matching, existing, addition):
                 changes.renames.setdefault(existing, addition)
+
+    def _report_exempt_children(self, addition: Addition, existing: Existing) -> None:
+        """A NOT NULL can have been set on a parent alone."""
+        if (
+            isinstance(required := existing.condition, NotNull)
+            and existing.evidence == "seen"
+            and existing.constraint.validated
+        ):
+            for child in (
+                c for c in self.matcher.schema.descendants(existing.table) if not c.columns[required.column].not_null
+            ):
+                wanted = self.matchings[child.name].wanted if child.name in self.matchings else ()
+                if not any(other.condition == required for other in wanted):
+                    said = f"{existing.label} does not reach {child.name}, whose rows the rule covers too"
+                    self.conflict(
+                        existing,
+                        addition.mark.rule,
+                        said,
+                        "Give that table the same rule.",
+                        addition.place,
+                        blocks=True,
+                    )
 
     def _is_renamed(self, matching: Matching, existing: Existing, addition: Addition) -> bool:
         """Only when the rule has changed its mind: a name that someone else gave the constraint stays."""
@@ -237,14 +260,33 @@ class _Decider:
                     else (f"{key.name} needs it", "Write that key as a rule, or drop it too.")
                 )
         if reason := self.rollout.cannot_remove(existing):
-            return reason, "Drop it by hand."
+            return reason, "See to that first, or drop it by hand."
         consents = self.consent.covers(existing) or is_scaffold(existing)
+        if heir := next(self._served_by_copies(existing), None):
+            needed = f"its copy on {heir.table} serves the rule {heir.mark.rule}"
+            if not consents:
+                return needed, f"Add {self.consent.flag(existing)}, and plan once more to give that rule its own."
+            self.found.warn(
+                f"{existing.table}: {existing.label} goes, though {needed}", heir.place, "Plan once more afterwards."
+            )
         if self._is_guarded(existing) and not (
             consents or (matching and is_retired(existing.name, matching.table.spec.project))
         ):
             kind = "it is a primary key" if is_primary(existing) else "a foreign key refers to it"
             return kind, f"To drop it, add {self.consent.flag(existing)}."
         return self._find_dependents(drop)
+
+    def _served_by_copies(self, original: Existing) -> Iterator[Addition]:
+        """The rules of child tables that count on what they inherit."""
+        same = original.condition, original.constraint.where
+        for child in self.matcher.schema.descendants(original.table):
+            for addition, copy in self.matchings[child.name].served.items() if child.name in self.matchings else ():
+                if (
+                    (copy.condition, copy.constraint.where) == same
+                    and not copy.mark
+                    and self.rollout.cannot_remove(copy)
+                ):
+                    yield addition
 
     def _find_dependents(self, drop: Drop) -> tuple[str, str] | None:
         key, drops = drop.existing, self.changes.drops

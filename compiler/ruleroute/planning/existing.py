@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import NO_ACTION, Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Table
@@ -77,7 +77,8 @@ def behaves_otherwise(existing: Existing, addition: Addition) -> bool:
     wanted, given = addition.condition, existing.condition
     stated = ["deferrable"] * isinstance(wanted, Unique | Exclusion | ForeignKey)
     stated += ["on_delete", "on_update", "on_delete_columns"] * isinstance(wanted, ForeignKey)
-    return any(getattr(wanted, name) and getattr(wanted, name) != getattr(given, name, None) for name in stated)
+    pairs = ((getattr(wanted, name), getattr(given, name, None)) for name in stated)
+    return any(asked and (None if asked == NO_ACTION else asked) != has for asked, has in pairs)
 
 
 def key_columns(condition: Condition, where: object) -> frozenset[str] | None:

@@ -88,7 +88,7 @@ def options(condition: Condition, where: Expression | None) -> tuple[object, ...
         case Exclusion():
             return ("exclusion", condition.using, condition.deferrable, condition.include, condition.orderings)
         case ForeignKey():
-            actions = condition.on_delete, condition.on_update, condition.on_delete_columns
+            actions = *condition.actions, condition.on_delete_columns
             return (
                 "reference",
                 condition.columns,

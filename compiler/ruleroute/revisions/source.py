@@ -18,7 +18,7 @@ _PERCENT_GUARD = [
 def python_lines(blocks: Sequence[Block], heading: str) -> list[str]:
     lines = _comment(heading)
     lines += _PERCENT_GUARD * any("%" in sql for block in blocks for sql in block.statements)
-    lines += ["# Each statement commits on its own, so no scan runs under an earlier lock. All can be run again."]
+    lines += ["# Each statement commits on its own, so no scan runs under an earlier lock, and can be run again."]
     lines += [f"with op.get_context().{MARKER}():"]
     for number, block in enumerate(blocks):
         body = [line for sql in block.statements for line in _call("op.execute(", sql, ")")]

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import InputError, Place, refusal
-from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import (
+    NO_ACTION,
+    Condition,
+    Deferrable,
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Predicate,
+    Unique,
+)
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.names import TableName
 from ruleroute.rulefile import fields as read
@@ -20,7 +29,7 @@ _DEFERRABLE: dict[str, Deferrable | None] = {
     "initially immediate": "immediate",
     "initially deferred": "deferred",
 }
-_ACTIONS = {"no action": None, **{action: action for action in ("restrict", "cascade", "set null", "set default")}}
+_ACTIONS = {action: action for action in (NO_ACTION, "restrict", "cascade", "set null", "set default")}
 _action = read.choice("action", _ACTIONS)
 # A name in either dialect's quotes, or one character of a bare one.
 _NAME_PIECE = r'(?:"[^"]*"|\[[^]]*\]|[^"[(),])'

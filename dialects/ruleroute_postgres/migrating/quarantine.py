@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg
+from psycopg.errors import RaiseException
 
 from ruleroute.dialect import Moved
 from ruleroute.model.conditions import ForeignKey, Unique
@@ -27,6 +28,11 @@ SET LOCAL extra_float_digits = 3;
 CREATE TEMPORARY TABLE ruleroute_doomed (relation oid, address tid, number int, rule text) ON COMMIT DROP"""
 
 _CHANGED = "SELECT coalesce(sum(n_tup_del + n_tup_upd), 0) FROM pg_catalog.pg_stat_xact_user_tables"
+
+
+_ON_DELETE = """
+SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (%(tables)s::regclass[]) AND NOT tgisinternal AND tgtype & 8 <> 0
+UNION ALL SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = ANY (%(tables)s::regclass[]) AND ev_type = '4'"""
 
 
 def _doomed(alias: str = "") -> str:
@@ -67,9 +73,13 @@ class Quarantine:
             # The lock also keeps new rows from referring to them.
             rows = f"FROM {covered_rows(addition, self.schema)} WHERE {self._test(addition)} FOR UPDATE"
             query = f"SELECT tableoid, ctid, {number}, {literal(addition.mark.rule)} {rows}"
-            counts[addition] = execute(f"INSERT INTO pg_temp.ruleroute_doomed {query}").rowcount
+            try:
+                with self.connection.transaction():
+                    counts[addition] = execute(f"INSERT INTO pg_temp.ruleroute_doomed {query}").rowcount
+            except (psycopg.DataError, RaiseException) as error:
+                self.refused[addition] = f"the rule raises an error on some row: {error.diag.message_primary}"
             execute("ANALYZE pg_temp.ruleroute_doomed")
-        tables = list(dict.fromkeys(addition.table for addition in additions))
+        tables = list(dict.fromkeys(addition.table for addition, count in counts.items() if count))
         for child, key in self._references(tables):
             for number, count in execute(self._orphans(child, key)).fetchall():
                 reason = (
@@ -79,9 +89,11 @@ class Quarantine:
                     additions[number], reason.replace("it refers", "they refer") if count > 1 else reason
                 )
         if len(self.refused) == before and tables and not self._delete_only_those(tables, run_id):
-            triggered = {table for table in tables if self._has_delete_trigger(table)} or set(tables)
-            for addition in (addition for addition in additions if addition.table in triggered):
-                self.refused[addition] = f"a trigger on {addition.table} would change or delete other rows"
+            meddling = {table for table in tables if self._runs_code_on_delete(table)} or set(tables)
+            for addition in (addition for addition in additions if addition.table in meddling):
+                self.refused[addition] = (
+                    f"a trigger or rewrite rule on {addition.table} would keep them, or touch other rows"
+                )
         return counts if len(self.refused) == before else None
 
     def _test(self, addition: Addition) -> str:
@@ -116,8 +128,13 @@ class Quarantine:
 
     def _delete_only_those(self, tables: list[TableName], run_id: int) -> bool:
         """In one statement, so that references among the moved rows do not matter."""
+        # A child table can have columns of its own, so its rows are kept as its own.
+        parents = (name for name in tables if self.schema.tables[name].kind == "parent")
+        tables = list(
+            dict.fromkeys([*tables, *(child.name for name in parents for child in self.schema.descendants(name))])
+        )
         deletes = ",\n".join(
-            f"t{n} AS (DELETE FROM {qualified(table)} AS r WHERE {_doomed('r.')}\n"
+            f"t{n} AS (DELETE FROM {own_rows(table, self.schema.tables[table])} AS r WHERE {_doomed('r.')}\n"
             f"    RETURNING {literal(str(table))}::text AS name, r.tableoid AS relation, r.ctid AS address,\n"
             f"    {as_json(tuple(self.schema.tables[table].columns), 'r')} AS data, ROW(r.*)::text AS record)"
             for n, table in enumerate(tables)
@@ -128,17 +145,20 @@ class Quarantine:
         )
         execute = self.connection.execute
         (before,) = execute(_CHANGED).fetchall()[0]
-        moved = execute(
-            f"WITH {deletes}\n"
-            f"INSERT INTO {self.store.schema}.quarantine (run_id, table_name, row_id, rules, data, record)\n"
-            f"SELECT {run_id}, name, row_number() OVER (PARTITION BY name), rules, data, record\n"
-            f"FROM ({gone}) AS gone JOIN ({rules}) AS why USING (relation, address)"
-        ).rowcount
-        execute("SET CONSTRAINTS ALL IMMEDIATE")
-        return bool(execute(_CHANGED).fetchall()[0][0] - before <= moved)
+        try:
+            with self.connection.transaction():
+                moved = execute(
+                    f"WITH {deletes}\n"
+                    f"INSERT INTO {self.store.schema}.quarantine (run_id, table_name, row_id, rules, data, record)\n"
+                    f"SELECT {run_id}, name, row_number() OVER (PARTITION BY name), rules, data, record\n"
+                    f"FROM ({gone}) AS gone JOIN ({rules}) AS why USING (relation, address)"
+                ).rowcount
+                execute("SET CONSTRAINTS ALL IMMEDIATE")
+        except (psycopg.IntegrityError, psycopg.NotSupportedError, RaiseException):
+            return False
+        (doomed,) = execute(f"SELECT count(*) FROM ({rules}) AS rows").fetchall()[0]
+        return bool(execute(_CHANGED).fetchall()[0][0] - before <= moved == doomed)
 
-    def _has_delete_trigger(self, table: TableName) -> bool:
-        query = (
-            "SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = %s::regclass AND NOT tgisinternal AND tgtype & 8 <> 0"
-        )
-        return bool(self.connection.execute(query, [qualified(table)]).fetchall())
+    def _runs_code_on_delete(self, table: TableName) -> bool:
+        family = [qualified(name) for name in (table, *(child.name for child in self.schema.descendants(table)))]
+        return bool(self.connection.execute(_ON_DELETE, {"tables": family}).fetchall())

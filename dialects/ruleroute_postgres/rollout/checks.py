@@ -17,7 +17,14 @@ def check(writer: Writer, condition: NotNull | Predicate) -> Procedure:
         if not condition.enforced:
             return declared(writer, definition, ACCESS_EXCLUSIVE)
     probe = [_probe(writer, test)] if writer.addition.assumed else []
-    guard = writer.guard(*probe, *writer.add(f"{definition} NOT VALID"))
+    children = writer.schema.descendants(writer.addition.table) if not writer.addition.displaces else []
+    hazards = tuple(
+        f"the CHECK of that name on {child.name} becomes a copy of this one, and may be dropped with it"
+        for child in children
+        if not writer.addition.restores
+        and any(c.name == writer.addition.name for c in writer.schema.own_constraints(child))
+    )
+    guard = writer.guard(*probe, *writer.add(f"{definition} NOT VALID"), hazards=hazards)
     return Procedure((guard,), (writer.validate(),), (writer.unvalidate(definition),))
 
 

@@ -134,10 +134,14 @@ def _by_helper(writer: Writer, column: _Column) -> Procedure:
         finish.append(provided(_FROM_18, f"EXECUTE {literal(named)}"))
     # In one ALTER, the drop would come first and bring the scan back.
     finish += column.alter("SET"), dropping(table, helper)
+    own = [child.name for child in writer.schema.descendants(table) if child.columns[column.name].not_null]
+    hazards = tuple(
+        f"{name} has a NOT NULL of its own, so before 18 this one is never dropped unasked" for name in own[:1]
+    )
     validate = (
         validation(table, rule, helper, has_helper),
         *([] if writer.known or addition.restores else [_validation_by_column(column, rule)]),
-        step(table, rule, Phase.VALIDATE, "turn the proven CHECK into NOT NULL", has_helper, *finish),
+        step(table, rule, Phase.VALIDATE, "turn the proven CHECK into NOT NULL", has_helper, *finish, hazards=hazards),
     )
     ours = f"{marked(addition.mark.this_rollout)(column.comment)}\nAND {column.outside_key}"
     back = (

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from ruleroute.draft import columns_of
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Block, Existing, Phase, Procedure, Removal, Renaming, Script, Step
 from ruleroute_postgres.rollout import checks, keys, not_null, references, removal, script
@@ -48,19 +50,31 @@ class PostgresRollout:
 
     def cannot_remove(self, existing: Existing) -> str | None:
         table, condition = self.schema.tables.get(existing.table), existing.condition
-        for parent in self.schema.ancestors(table) if table and existing.evidence == "seen" else ():
+        if table is None or existing.evidence != "seen":
+            return None
+        if parent := self._inherited_from(existing):
+            return f"it is inherited from {parent}"
+        if not isinstance(condition, NotNull):
+            return table.pinned.get(existing.name)
+        column = table.columns[condition.column]
+        if column.sequenced and not column.default and self.schema.origin == "database":
+            return "an identity column must have it"
+        keys = (c for c in table.constraints if c.name in table.pinned and isinstance(c.condition, Unique))
+        return next((f"{key.name} needs it" for key in keys if column.name in columns_of(key)), None)
+
+    def _inherited_from(self, existing: Existing) -> TableName | None:
+        table, condition = self.schema.tables.get(existing.table), existing.condition
+        for parent in self.schema.ancestors(table) if table else ():
             if isinstance(condition, NotNull):
                 inherited = condition.column in parent.columns and parent.columns[condition.column].not_null
             else:
                 passes_down = (isinstance(condition, Predicate) and condition.inherit) or parent.kind == "partitioned"
-                same = (condition, existing.constraint.where)
-                inherited = (
-                    passes_down
-                    and not existing.mark
-                    and any((c.condition, c.where) == same for c in parent.constraints)
+                copied = any(
+                    (c.condition, c.where) == (condition, existing.constraint.where) for c in parent.constraints
                 )
+                inherited = passes_down and copied and not existing.mark
             if inherited:
-                return f"it is inherited from {parent.name}"
+                return parent.name
         return None
 
     def names_clash(self, one: Condition, other: Condition) -> bool:

@@ -113,6 +113,15 @@ HAVING sum(CASE WHEN atttypid IN (1042, 1043, 1700) AND atttypmod > 0
                 THEN 4 * (atttypmod %% 65536) ELSE 9999 END) > 2000
 ORDER BY 1, 2"""
 
+_PINNED = """
+SELECT indrelid, relname, 'it is the table''s replica identity' FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
+WHERE indrelid = ANY (%(tables)s::oid[]) AND indisreplident
+UNION ALL
+SELECT conrelid, conname, 'the view ' || ev_class::regclass || ' groups by it' FROM pg_constraint c
+JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_constraint'::regclass, c.oid, 'pg_rewrite'::regclass)
+JOIN pg_rewrite r ON r.oid = objid
+WHERE conrelid = ANY (%(tables)s::oid[])"""
+
 _INDEXES = """
 SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('i', 'I', 'S') AND nspname NOT IN ('pg_catalog', 'pg_toast')
@@ -166,7 +175,7 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
             unread=tuple(item for item in read[oid] if isinstance(item, str)),
         )
         tables[table.name] = with_type_rules(table, library)
-    for oid, details in _for_loading(connection, chosen).items() if related else ():
+    for oid, details in _details(connection, chosen).items() if related else ():
         tables[names[oid]] = replace(tables[names[oid]], **details)
     indexes = frozenset(TableName(*row) for row in connection.execute(_INDEXES)) if related else frozenset()
     system = frozenset(names[oid] for oid, row in rows.items() if row[6])
@@ -174,7 +183,7 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
     return PostgresSchema(tables, frozenset(names.values()), "database", library, version, indexes, system=system)
 
 
-def _for_loading(connection: Connection[Any], chosen: list[int]) -> dict[int, dict[str, Any]]:
+def _details(connection: Connection[Any], chosen: list[int]) -> dict[int, dict[str, Any]]:
     details: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(tuple))
     for oid, bound in connection.execute(_BOUNDS, {"tables": chosen}):
         with suppress(SqlError):
@@ -183,6 +192,8 @@ def _for_loading(connection: Connection[Any], chosen: list[int]) -> dict[int, di
         details[oid]["triggers"] += (Trigger(*trigger),)
     for oid, name, definition, columns in connection.execute(_WIDE_INDEXES, {"tables": chosen}):
         details[oid]["indexes"] += (WideIndex(name, definition, tuple(columns)),)
+    for oid, name, reason in connection.execute(_PINNED, {"tables": chosen}):
+        details[oid]["pinned"] = {**dict(details[oid]["pinned"]), name: reason}
     return details
 
 

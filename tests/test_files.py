@@ -114,6 +114,11 @@ def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, line, fa
     assert ruleroute.findings(db=db.url, rows=True).rows[0].record == kept.record
 
 
+def test_numbers_as_ledgers_and_dataframes_write_them(db, load):
+    load('id,full_name,balance\n1.0,a,"(1,234.50)"\n2.0,b,7.5-\n3.0,c,\u22122\n4.5,d,1\n5,e,(-1)\n')
+    assert db.rows("SELECT id, balance::float8 FROM t ORDER BY 1") == [(1, -1234.5), (2, -7.5), (3, -2)]
+
+
 def test_json_lines_keep_their_digits_and_their_structure(db, work):
     db.run("CREATE TABLE t (id int PRIMARY KEY, n numeric, doc jsonb, tags text[], ok bool)")
     good = r'{"id": 1, "n": 0.10000000000000000001, "doc": "text", "tags": ["a\"b", null, "NULL"], "ok": true}'

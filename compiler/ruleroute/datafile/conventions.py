@@ -17,6 +17,7 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+_NEGATIVE = re.compile(r"\((\d.*)\)|\u2212(.+)|(\d.*)-")
 _RESPELLED = {mark: str.maketrans(mark, ".", other + _SPACES) for mark, other in (".,", ",.")}
 # As in PostgreSQL, and in POSIX but for one year.
 _FIRST_YEAR = 1970
@@ -52,7 +53,7 @@ class Survey:
     def note_number(self, value: str, line: int, column: str) -> None:
         if value.isdigit() or not ("," in value or "." in value):
             return
-        marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(value.strip())]
+        marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(_signed(value))]
         if len(marks) == 1:
             self.shown.setdefault(marks[0], Sighting(line, column, value))
         elif marks:
@@ -96,7 +97,19 @@ def iso_date(value: str, order: str) -> str:
     return f"{year:04}-{parts['m']:0>2}-{parts['d']:0>2}{found[5]}"
 
 
+def _signed(value: str) -> str:
+    """With a plain minus in front, however a ledger or a typesetter has written it."""
+    value = value.strip()
+    negative = _NEGATIVE.fullmatch(value) if value[0] in "(\u2212" or value[-1] == "-" else None
+    return f"-{negative[1] or negative[2] or negative[3]}" if negative else value
+
+
 def plain_number(value: str, mark: str) -> str:
-    if value.isdigit() or not _NUMBERS[mark].fullmatch(stripped := value.strip()):
+    if value.isdigit() or not _NUMBERS[mark].fullmatch(signed := _signed(value)):
         return value
-    return stripped.translate(_RESPELLED[mark])
+    return signed.translate(_RESPELLED[mark])
+
+
+def plain_integer(value: str, mark: str) -> str:
+    """Tools that have had a column as floats write 7 as 7.0."""
+    return value if value.isdigit() else re.sub(r"^([-+]?\d+)\.0+$", r"\1", plain_number(value, mark))

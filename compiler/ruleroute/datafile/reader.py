@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ruleroute.datafile.conventions import DATE_ORDERS, DECIMAL_MARKS, Survey, iso_date, plain_number
+from ruleroute.datafile.conventions import DATE_ORDERS, DECIMAL_MARKS, Survey, iso_date, plain_integer, plain_number
 from ruleroute.datafile.delimited import Delimited, open_delimited
 from ruleroute.datafile.headers import Names
 from ruleroute.datafile.json_lines import Exact, JsonLines, open_json_lines
@@ -56,7 +56,9 @@ def _spellings(
 ) -> dict[int, Callable[[str], str]]:
     """By position, for each column that does not hold text."""
     survey = Survey(str(file.path))
-    noting = {ValueKind.DATE: survey.note_date} | ({} if file.decimal else {ValueKind.NUMBER: survey.note_number})
+    noting = {ValueKind.DATE: survey.note_date} | (
+        {} if file.decimal else dict.fromkeys((ValueKind.INTEGER, ValueKind.NUMBER), survey.note_number)
+    )
     surveyed = [
         (position, noting[kind], source.columns[position]) for position, kind in enumerate(kinds) if kind in noting
     ]
@@ -74,6 +76,7 @@ def _spellings(
         point_is_usual=not isinstance(source, Delimited) or source.delimiter != ";"
     )
     ways = {ValueKind.DATE: partial(iso_date, order=order), ValueKind.NUMBER: partial(plain_number, mark=mark)}
+    ways[ValueKind.INTEGER] = partial(plain_integer, mark=mark)
     return {position: ways.get(kind, str) for position, kind in enumerate(kinds) if kind is not ValueKind.TEXT}
 
 

@@ -12,6 +12,7 @@ class ValueKind(Enum):
     """What a column holds, as far as that bears on how a file spells it."""
 
     TEXT = auto()
+    INTEGER = auto()
     NUMBER = auto()
     DATE = auto()
     JSON = auto()

@@ -126,7 +126,7 @@ def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: D
         elif (
             name in target.columns
             and part == "corrections"
-            and engine.kind_of(target.columns[name], schema) is ValueKind.NUMBER
+            and engine.kind_of(target.columns[name], schema) in (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.TEXT)
         ):
             found.error(f"{name} holds no dates", spec.places[part], "Name a date or timestamp as `column`.")
     if spec.upsert and (target.kind == "view" or target.remote):

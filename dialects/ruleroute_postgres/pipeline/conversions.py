@@ -138,7 +138,7 @@ def kind_of(column: Column, schema: Schema) -> ValueKind:
     library = library_of(schema)
     base = library.base(column.type)
     if base in _NUMBERS or base == "money":
-        return ValueKind.NUMBER
+        return ValueKind.INTEGER if base in _BITS else ValueKind.NUMBER
     kinds = dict.fromkeys(("date", "timestamp", "timestamptz"), ValueKind.DATE) | dict.fromkeys(
         ("json", "jsonb"), ValueKind.JSON
     )

@@ -102,7 +102,7 @@ def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project)
     for routed in sorted(implied, key=lambda routed: not isinstance(routed.condition, Unique)):
         said = comparer.meaning(routed.condition, routed.where)
         same = [position for position, other in known[said.columns] if other.compare(said) is Verdict.SAME]
-        if same and not any(_is_strict(rules[position].rule) for position in same):
+        if same and not any(rules[position].rule.is_strict for position in same):
             rules[same[0]] = _tightened(rules[same[0]], table, project.found)
         if not same and not _is_in_primary_key(routed, rules):
             known[said.columns].append((len(rules), said))
@@ -110,21 +110,17 @@ def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project)
     return replace(table, rules=tuple(rules))
 
 
-def _is_strict(rule: Rule) -> bool:
-    return rule.severity is Severity.ERROR and rule.tolerate is None
-
-
 def _is_comparable(routed: RoutedRule, mandatory: set[str]) -> bool:
     """A rule that flags more than its constraint refuses must not be made stricter on its account."""
     condition, reads = routed.condition, routed.reads
     if isinstance(condition, ForeignKey | Unique):
         also_null = condition.flags_null if isinstance(condition, ForeignKey) else reads.columns * condition.primary
-        return _is_strict(routed.rule) or mandatory.issuperset(also_null)
+        return routed.rule.is_strict or mandatory.issuperset(also_null)
     return not (reads.subquery or reads.window or reads.behaviour.aggregate)
 
 
 def _is_in_primary_key(routed: RoutedRule, rules: Sequence[RoutedRule]) -> bool:
-    keys = (r for r in rules if isinstance(r.condition, Unique) and r.condition.primary and _is_strict(r.rule))
+    keys = (r for r in rules if isinstance(r.condition, Unique) and r.condition.primary and r.rule.is_strict)
     return isinstance(routed.condition, NotNull) and any(routed.condition.column in key.reads.columns for key in keys)
 
 

@@ -71,6 +71,11 @@ class Rule:
     # Where a key's value stands ("route"), or a bare column ("column age", "parent code").
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
 
+    @property
+    def is_strict(self) -> bool:
+        """Whether every finding rejects its row."""
+        return self.severity is Severity.ERROR and self.tolerate is None
+
     def place_of(self, part: str) -> Place:
         return self.places.get(part, self.place)
 

@@ -47,12 +47,10 @@ def _table_check(
     table: RoutedTable, feed: Feed | None, schema: Schema, engine: Dialect, found: Diagnostics
 ) -> TableCheck:
     spec = table.spec
-    if not spec.source or (isinstance(feed, ReplayFeed) and not feed.mapped):
-        spec = (
-            replace(spec, mapping={})
-            if spec.source
-            else replace(spec, mapping={}, upsert=False, collapse=False, match=())
-        )
+    if not spec.source:  # its own rows are checked as they stand
+        spec = replace(spec, mapping={}, upsert=False, collapse=False, match=())
+    elif isinstance(feed, ReplayFeed) and not feed.mapped:
+        spec = replace(spec, mapping={})
     target, source = schema.tables.get(table.name), _source(table, feed, schema, engine)
     table = replace(table, spec=spec)
     declared = [r for r in table.rules if isinstance(r.condition, Unique) and r.condition.primary]
@@ -141,7 +139,7 @@ def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: D
 def _identifying(check: TableCheck, engine: Dialect) -> list[RoutedRule]:
     """The columns by which rows are matched must be unique, even if nothing else says so."""
     spec = check.table.spec
-    for routed in (r for r in check.rules if r.rule.severity is Severity.ERROR and not (r.rule.tolerate or r.where)):
+    for routed in (r for r in check.rules if r.rule.is_strict and not r.where):
         key = routed.condition
         if isinstance(key, Unique) and key.max_occurrence == 1 and key.columns and {*key.columns} <= {*check.match}:
             return []

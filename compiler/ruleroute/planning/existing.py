@@ -87,6 +87,14 @@ def key_columns(condition: Condition, where: object) -> frozenset[str] | None:
     return frozenset(plain) if plain else None
 
 
+def referable(key: Existing) -> frozenset[str] | None:
+    return None if is_failed_build(key) else key_columns(key.condition, key.constraint.where)
+
+
+def refers_to(reference: Condition, key: Addition) -> bool:
+    return rests_on(reference, key.table, key_columns(key.condition, key.where))
+
+
 def rests_on(reference: Condition, table: TableName, columns: frozenset[str] | None) -> bool:
     return (
         isinstance(reference, ForeignKey)

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ruleroute.comparing.comparer import Comparer, Meaning, Verdict
 from ruleroute.dialect import Dialect, Session
 from ruleroute.model.conditions import Condition, NotNull, Predicate, with_expressions
 from ruleroute.model.expression import Expression
-from ruleroute.model.marks import draft_name, is_draft, is_retired
+from ruleroute.model.marks import Mark, draft_name, is_draft, is_retired
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Existing
@@ -53,6 +54,14 @@ class Matching:
             if (verdict is Verdict.SAME or made_for_it) and (exact or made_for_it or existing not in self.ours):
                 found += [existing] * (suffices(existing, addition) or (made_for_it and _stands_in(existing, addition)))
         return sorted(found, key=lambda e: (e.name != addition.name, e not in self.ours, not e.constraint.validated))
+
+    def meaning_of(self, addition: Addition) -> Meaning:
+        """Of one that is wanted, or of a copy of it."""
+        return self._by_mark[addition.mark]
+
+    @cached_property
+    def _by_mark(self) -> dict[Mark, Meaning]:
+        return {addition.mark: meaning for addition, meaning in self.wanted.items()}
 
     def begun(self, addition: Addition) -> list[Existing]:
         definition = addition.mark.definition

@@ -7,8 +7,10 @@ from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Rollout
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.routes import Route, RoutedTable
-from ruleroute.planning.changes import Changes, decide
+from ruleroute.planning.adding import Adder
+from ruleroute.planning.changes import Changes, Deliberation
 from ruleroute.planning.consent import Consent
+from ruleroute.planning.dropping import Dropper
 from ruleroute.planning.existing import existing_constraints
 from ruleroute.planning.matching import Matcher
 from ruleroute.planning.sequence import Sequenced, sequence
@@ -47,5 +49,20 @@ def plan_rollout(
         *(e for e in neighbours if isinstance(e.condition, ForeignKey)),
     ]
     engine = matcher.engine.rollout(schema)
-    changes = decide(matchings, matcher, engine, Consent(allow_drop, droppable), found)
+    by_table = {matching.table.name: matching for matching in matchings}
+    changes = _decide(Deliberation(by_table, matcher, engine, Consent(allow_drop, droppable), found))
     return Migration(changes, sequence(changes, projects, engine, matcher.engine.language, found), engine)
+
+
+def _decide(state: Deliberation) -> Changes:
+    adder, dropper = Adder(state), Dropper(state)
+    for matching in state.matchings.values():
+        adder.propose(matching)
+    for matching in state.matchings.values():
+        dropper.propose(matching)
+    # A drop that is withheld can block an addition, which in turn withholds the drop of what it replaces.
+    while dropper.withhold() | adder.withhold():
+        pass
+    adder.settle_renames()
+    state.consent.report_unused(state.found)
+    return state.changes

@@ -1,27 +1,24 @@
-"""Puts changes in an order that never leaves a rule unenforced, and works out the way back.
+"""Puts changes in an order that never leaves a rule unenforced.
 
 A plan has two halves, so that old rows can be cleaned between them. The first guards new rows and drops what
 nothing replaces. The second validates, and drops what has been replaced.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from ruleroute.comparing.comparer import Comparer
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Language, Rollout
-from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, with_expressions
-from ruleroute.model.expression import Expression, SqlError
-from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft, retired_name, with_mark
+from ruleroute.model.conditions import ForeignKey, NotNull, Unique
+from ruleroute.model.expression import SqlError
+from ruleroute.model.marks import retired_name, with_mark
 from ruleroute.model.names import TableName, digest
-from ruleroute.model.steps import RESTORES, Action, Addition, Existing, Procedure, Removal, Renaming, Step
+from ruleroute.model.steps import Action, Addition, Existing, Procedure, Removal, Renaming, Step
 from ruleroute.planning.changes import Changes, Drop, replaces
-from ruleroute.planning.existing import added, is_failed_build, is_primary, key_columns, rests_on
-from ruleroute.planning.wanted import definition
-
-# A key needs its NOT NULLs, and a reference needs its key, in whichever table that is.
-_ORDER = (NotNull, Predicate, Unique, Exclusion, ForeignKey)
+from ruleroute.planning.existing import added, is_primary, key_columns, refers_to, rests_on
+from ruleroute.planning.ordering import in_adding_order, rank, renamed, rests_on_swap
+from ruleroute.planning.undo import Part, Undoer
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,35 +48,6 @@ def sequence(
     return _Sequencer(changes, projects, engine, language, found).run()
 
 
-def _rank(condition: Condition, where: Expression | None) -> int:
-    return _ORDER.index(Predicate if isinstance(condition, NotNull) and where else type(condition))
-
-
-def _in_adding_order(additions: Iterable[Addition]) -> list[Addition]:
-    return sorted(additions, key=lambda addition: _rank(addition.condition, addition.where))
-
-
-def _in_removing_order(removals: Iterable[Removal]) -> list[Removal]:
-    return sorted(removals, key=lambda r: -_rank(r.existing.condition, r.existing.constraint.where))
-
-
-def _renamed(renaming: Renaming) -> Existing:
-    existing = renaming.existing
-    constraint = replace(
-        existing.constraint, name=renaming.name, comment=renaming.comment or existing.constraint.comment
-    )
-    return replace(existing, constraint=constraint, mark=Mark.within(renaming.comment) or existing.mark)
-
-
-@dataclass
-class _Part:
-    """What one half changes, as far as it has to be undone."""
-
-    renamings: list[Renaming] = field(default_factory=list)
-    additions: list[Addition] = field(default_factory=list)
-    removals: list[Removal] = field(default_factory=list)
-
-
 class _Sequencer:
     def __init__(
         self,
@@ -101,22 +69,22 @@ class _Sequencer:
         self.guards: dict[Addition, Action] = {}
         self.proofs: dict[Addition, Action] = {}
         self.removed: dict[Existing, Action] = {}
-        self.parts = _Part(), _Part()
+        self.parts = Part(), Part()
         self.rivals: dict[Existing, list[str]] = defaultdict(list)
-        renamed = {addition: existing for existing, addition in changes.renames.items()}
+        heirs = {addition: existing for existing, addition in changes.renames.items()}
         for addition, holder in changes.name_holders.items():
             self.rivals[holder].append(addition.mark.definition)
-            if (heir := renamed.get(addition)) and heir.mark and holder.mark:
+            if (heir := heirs.get(addition)) and heir.mark and holder.mark:
                 self.rivals[holder].append(heir.mark.definition)
                 self.rivals[heir].append(holder.mark.definition)
 
     def run(self) -> Sequenced:
         renames = self.rename()
-        additions = [a for a in _in_adding_order(self.changes.additions) if self.prepare(a)]
+        additions = [a for a in in_adding_order(self.changes.additions) if self.prepare(a)]
         late = self.late(additions)
         guards = [self.guard(a, self.parts[0]) for a in additions if a not in late]
         proofs = self.validate([a for a in additions if a not in late])
-        last = [a for a in late if self.rests_on_swap(a.condition, self.prepared.values())]
+        last = [a for a in late if rests_on_swap(a.condition, self.prepared.values(), self.engine)]
         proofs += (action for a in late if a not in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
         early_drops, late_drops = self.remove([a for a in additions if a not in last], late)
         late_drops += (action for a in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
@@ -125,15 +93,16 @@ class _Sequencer:
         unvalidate = [
             s for a in reversed(additions) if a not in late and not a.begun for s in self.procedures[a].unvalidate
         ]
-        whole = _Part(
+        whole = Part(
             first.renamings + second.renamings, first.additions + second.additions, first.removals + second.removals
         )
+        undo = Undoer(self.engine, self.language, self.projects, self.changes.name_holders, whole.removals).undo
         return Sequenced(
             self.rollout,
-            Half((*renames, *guards, *early_drops), tuple(self.undo(first))),
-            Half((*proofs, *late_drops), (*self.undo(second), *unvalidate)),
+            Half((*renames, *guards, *early_drops), tuple(undo(first))),
+            Half((*proofs, *late_drops), (*undo(second), *unvalidate)),
             (*renames, *guards, *proofs, *early_drops, *late_drops),
-            tuple(self.undo(whole)),
+            tuple(undo(whole)),
         )
 
     def now(self, existing: Existing) -> Existing:
@@ -143,7 +112,7 @@ class _Sequencer:
         drop = self.changes.drops.get(holder)
         name = retired_name(self.projects.get(holder.table), holder.table, holder.name, self.rollout)
         renaming = Renaming(replace(self.now(holder), rule=drop.rule if drop else holder.rule), name)
-        self.current[holder] = replace(_renamed(renaming), formerly=renaming.existing)
+        self.current[holder] = replace(renamed(renaming), formerly=renaming.existing)
         return renaming
 
     def rename(self) -> list[Action]:
@@ -155,7 +124,7 @@ class _Sequencer:
             mark = existing.mark and replace(existing.mark, rule=addition.mark.rule, constraint=addition.name)
             comment = with_mark(existing.constraint.comment, mark) if mark else None
             renamings.append(Renaming(replace(self.now(existing), rule=addition.mark.rule), addition.name, comment))
-            self.current[existing] = _renamed(renamings[-1])
+            self.current[existing] = renamed(renamings[-1])
         return [Action(tuple(self.engine.rename(renaming))) for renaming in renamings]
 
     def prepare(self, addition: Addition) -> bool:
@@ -186,18 +155,13 @@ class _Sequencer:
     def late(self, additions: Sequence[Addition]) -> list[Addition]:
         """Keys that cannot be put in place before validation, and the references to them."""
         keys = [a for a in additions if self.prepared[a].succeeds or not self.procedures[a].referable]
-        return keys + [a for a in additions if any(_refers_to(a.condition, key) for key in keys)]
+        return keys + [a for a in additions if any(refers_to(a.condition, key) for key in keys)]
 
-    def rests_on_swap(self, reference: Condition, additions: Iterable[Addition]) -> bool:
-        """Whether it refers to a key that does not exist at all until that is swapped in."""
-        keys = (key for key in additions if key.succeeds and _refers_to(reference, key))
-        return any(not self.engine.add(key).referable for key in keys)
-
-    def guard(self, addition: Addition, part: _Part) -> Action:
+    def guard(self, addition: Addition, part: Part) -> Action:
         prepared, steps = self.prepared[addition], self.procedures[addition].guard
         needs = []
         if isinstance(addition.condition, ForeignKey):
-            for key in (key for key in self.guards if _refers_to(addition.condition, key)):
+            for key in (key for key in self.guards if refers_to(addition.condition, key)):
                 needs.append(self.guards[key] if self.procedures[key].referable else self.proofs[key])
                 swap = None if self.procedures[key].referable else self.predecessor(key)
                 needs += [self.removed[swap]] if swap in self.removed and swap else []
@@ -211,7 +175,7 @@ class _Sequencer:
         for addition, existing in old.items():
             steps = self.engine.validate(replace(self.now(existing), rule=addition.mark.rule))
             self.proofs[addition] = Action(tuple(steps), (), addition)
-        return [self.proofs[a] if a in old else self.prove(a) for a in _in_adding_order([*additions, *old])]
+        return [self.proofs[a] if a in old else self.prove(a) for a in in_adding_order([*additions, *old])]
 
     def prove(self, addition: Addition) -> Action:
         needs = [self.guards[addition]]
@@ -224,7 +188,7 @@ class _Sequencer:
     def remove(self, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], list[Action]]:
         halves: tuple[list[Action], list[Action]] = [], []
         drops = sorted(
-            self.changes.drops.values(), key=lambda d: -_rank(d.existing.condition, d.existing.constraint.where)
+            self.changes.drops.values(), key=lambda d: -rank(d.existing.condition, d.existing.constraint.where)
         )
         for drop in drops:
             needs, waits = self.needs(drop, [*additions, *self.changes.validations.values()], late)
@@ -259,73 +223,6 @@ class _Sequencer:
             elif addition in self.guards and (takes_over or not drop.demoted):
                 needs.append(self.guards[addition])
         return needs, waits
-
-    def undo(self, part: _Part) -> list[Step]:
-        """The same work with the roles exchanged: what was dropped is back before what replaced it goes."""
-        restorable = (r for r in part.removals if not is_draft(r.existing.name) and not is_failed_build(r.existing))
-        restored = {removal.successor or removal: self.restoration(removal) for removal in restorable}
-        moved = [d for r in (*self.parts[0].removals, *self.parts[1].removals) for d in r.dependents]
-        going = {(addition.table, addition.name) for addition in part.additions}
-        removals = [
-            Removal(
-                replace(added(addition), rivals=self.predecessors(addition)),
-                restored.get(addition),
-                tuple(d for d in moved if _refers_to(d.condition, addition) and (d.table, d.name) not in going),
-            )
-            for addition in reversed(part.additions)
-        ]
-        additions = _in_adding_order(restored.values())
-        last = [addition for addition in additions if self.rests_on_swap(addition.condition, additions)]
-        steps = [step for addition in additions if addition not in last for step in self.restore(addition)]
-        steps += (step for removal in _in_removing_order(removals) for step in self.engine.remove(removal))
-        steps += (step for addition in last for step in self.restore(addition))
-        for renaming in reversed(part.renamings):
-            old = renaming.existing
-            steps += self.engine.rename(
-                Renaming(_renamed(renaming), old.name, renaming.comment and old.constraint.comment)
-            )
-        return steps
-
-    def predecessors(self, addition: Addition) -> tuple[str, ...]:
-        """The definitions of the constraints that get the name back."""
-        holders = (
-            e for a, e in self.changes.name_holders.items() if (a.table, a.name) == (addition.table, addition.name)
-        )
-        return tuple(holder.mark.definition for holder in holders if holder.mark)
-
-    def restoration(self, removal: Removal) -> Addition:
-        old = removal.existing
-        project, constraint = self.projects.get(old.table), old.constraint
-        mark = old.mark or Mark(
-            definition(project, old.condition, constraint.where), ANY_ROLLOUT, project, old.rule, old.name
-        )
-        table, condition, where = self.engine.schema.tables.get(old.table), old.condition, constraint.where
-        if table and old.evidence == "seen":  # the catalog's own text would not come back from it unchanged
-            tidy = Comparer(table, self.engine.schema, self.language).tidy
-            condition, where = with_expressions(condition, tidy), where and tidy(where)
-        mandatory = frozenset(c.name for c in table.columns.values() if c.not_null) if table else old.mandatory
-        name = old.constraint.name or f"nn_{digest(old.name, 8)}"  # a NOT NULL without a name needs one for its helper
-        return Addition(
-            old.table,
-            name,
-            condition,
-            where,
-            replace(mark, rule=old.rule or old.name),
-            mandatory=mandatory,
-            named=old.named and name == old.name,
-            succeeds=removal.successor is not None,
-            restores=old,
-        )
-
-    def restore(self, addition: Addition) -> list[Step]:
-        assert addition.restores
-        procedure = self.engine.add(addition)
-        steps = [*procedure.guard, *(procedure.validate if addition.restores.constraint.validated else ())]
-        return [replace(step, purpose=f"{RESTORES}{addition.restores.label}: {step.purpose}") for step in steps]
-
-
-def _refers_to(reference: Condition, key: Addition) -> bool:
-    return rests_on(reference, key.table, key_columns(key.condition, key.where))
 
 
 def _goes_first(other: Existing, drop: Drop) -> bool:

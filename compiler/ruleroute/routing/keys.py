@@ -8,13 +8,13 @@ from ruleroute.model.conditions import Condition, NotNull, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
-from ruleroute.model.rules import Rule, Severity
+from ruleroute.model.rules import Rule
 from ruleroute.model.schema import Schema
 
 
 def may_be_constraint(rule: Rule) -> bool:
     """Whether the rule's own settings leave the schema open to it."""
-    return rule.severity is Severity.ERROR and rule.tolerate is None and rule.route != "pipeline"
+    return rule.is_strict and rule.route != "pipeline"
 
 
 class Keys:

@@ -19,7 +19,7 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
-    upsert = bool(fields.get("load", read.choice("load", {"insert": False, "upsert": True})))
+    upsert = fields.get("load", read.choice("load", {"insert": False, "upsert": True}))
     match = dict(fields.each("match", sql.column))
     newer_by, batch_column = (
         fields.get(key, lambda value: sql.column(value)[0]) for key in ("newer_by", "batch_column")
@@ -27,7 +27,7 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
     table = replace(
         table,
         mapping=fields.get("columns", lambda value: _mapping(value, fields, sql)) or {},
-        upsert=upsert,
+        upsert=bool(upsert),
         match=tuple(match),
         collapse=bool(fields.get("repeats", read.choice("value", {"collapse": True}))),
         newer_by=newer_by,
@@ -35,7 +35,7 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
         batch_column=batch_column,
     )
     for key in ("newer_by", "corrections"):
-        if key in fields and not upsert:
+        if key in fields and (upsert is False or "load" not in fields):
             fields.error(
                 f"`{key}` decides about updates, and this table only inserts",
                 fields.key_place(key),

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.rules import Severity
 from ruleroute_postgres.pipeline.helper_columns import OWNER, ROW, STATE
 from ruleroute_postgres.pipeline.rows import address
 from ruleroute_postgres.pipeline.scope import Scope, Subject
@@ -129,15 +128,8 @@ class Collisions:
     def _identity(self) -> str | None:
         """Of the rows that share a key with `keep`, at most one passes, so they are no rivals for another key."""
         for rule in self.subject.check.rules:
-            key, sure = rule.condition, rule.rule.severity is Severity.ERROR and not rule.rule.tolerate
-            if (
-                isinstance(key, Unique)
-                and key.keep
-                and key.columns
-                and key.max_occurrence == 1
-                and sure
-                and not rule.where
-            ):
+            key, sure = rule.condition, rule.rule.is_strict and not rule.where
+            if isinstance(key, Unique) and key.keep and key.columns and key.max_occurrence == 1 and sure:
                 parts = ", ".join(map(quote, key.columns))
                 return (
                     f"""CASE WHEN num_nulls({parts}) = 0 THEN ROW({parts})::text ELSE '#' || {ROW} END COLLATE "C\""""

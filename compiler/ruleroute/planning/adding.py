@@ -1,0 +1,141 @@
+"""Decides which constraints are adopted, added, validated and renamed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ruleroute.comparing.comparer import Verdict
+from ruleroute.model.conditions import Exclusion, NotNull, Unique
+from ruleroute.model.marks import is_retired
+from ruleroute.model.steps import Addition, Existing
+from ruleroute.planning.changes import Deliberation, Drop
+from ruleroute.planning.existing import (
+    behaves_otherwise,
+    is_failed_build,
+    is_primary,
+    needs_validation,
+    referable,
+    refers_to,
+    rests_on,
+)
+from ruleroute.planning.matching import Matching
+
+_HAS_NAME = "has that name"
+
+
+@dataclass(frozen=True)
+class Adder:
+    state: Deliberation
+
+    def propose(self, matching: Matching) -> None:
+        changes = self.state.changes
+        changes.claimed += dict.fromkeys([*matching.served.values(), *matching.ours])
+        for addition in matching.wanted:
+            if not (existing := matching.served.get(addition)):
+                begun = matching.begun(addition)
+                self.state.begun.update((part.table, part.name) for part in begun)
+                changes.additions.append(replace(addition, begun=tuple(begun)))
+                continue
+            self._report_exempt_children(addition, existing)
+            if needs_validation(addition, existing):
+                changes.validations.setdefault(existing, addition)
+            else:
+                changes.already_enforced += 1
+            if self._is_renamed(matching, existing, addition):
+                changes.renames.setdefault(existing, addition)
+
+    def _report_exempt_children(self, addition: Addition, existing: Existing) -> None:
+        """A NOT NULL can have been set on a parent alone."""
+        state, required = self.state, existing.condition
+        if not (isinstance(required, NotNull) and existing.evidence == "seen" and existing.constraint.validated):
+            return
+        for child in state.matcher.schema.descendants(existing.table):
+            wanted = state.matchings[child.name].wanted if child.name in state.matchings else ()
+            if not child.columns[required.column].not_null and all(other.condition != required for other in wanted):
+                said = f"{existing.label} does not reach {child.name}, whose rows the rule covers too"
+                remedy = "Give that table the same rule."
+                state.conflict(existing, addition.mark.rule, said, remedy, addition.place, blocks=True)
+
+    def _is_renamed(self, matching: Matching, existing: Existing, addition: Addition) -> bool:
+        """Only when the rule has changed its mind: a name that someone else gave the constraint stays."""
+        if existing not in matching.ours or existing.constraint.name in (None, addition.name):
+            return False
+        if isinstance(existing.condition, NotNull) and existing.constraint.where is None and not addition.named:
+            return False
+        if is_retired(existing.name, matching.table.spec.project):
+            return True
+        if existing.mark:
+            return existing.mark.constraint != addition.name
+        return matching.given_names.get(existing) == existing.name and all(
+            a.name != existing.name for a in matching.served
+        )
+
+    def withhold(self) -> bool:
+        """Takes back the additions that something is in the way of, and says whether there were any."""
+        state, before = self.state, len(self.state.blocked)
+        for addition in list(state.changes.additions):
+            if self._lacks_key(addition) or self._is_blocked(addition):
+                state.changes.additions.remove(addition)
+                state.blocked.append(addition)
+        return len(state.blocked) > before
+
+    def _lacks_key(self, reference: Addition) -> bool:
+        state, condition = self.state, reference.condition
+        withheld = any(refers_to(condition, key) for key in state.blocked)
+        return withheld and not any(rests_on(condition, key.table, referable(key)) for key in state.everything)
+
+    def _is_blocked(self, addition: Addition) -> bool:
+        state, matching = self.state, self.state.matchings[addition.table]
+        alike = dict(matching.alike(matching.meaning_of(addition)))
+        for rival, why in self._rivals(addition, alike):
+            if rival in state.changes.drops:
+                continue
+            is_droppable = rival.table in state.matchings and rival not in state.serving
+            remedies = [f"To replace it, add {state.consent.flag(rival)}."] * is_droppable
+            remedies += ["To have both, give the rule another `constraint`."] * why.startswith(_HAS_NAME)
+            said = f"the rule {addition.mark.rule} cannot have its constraint {addition.name}: {rival.label} {why}"
+            state.conflict(rival, addition.mark.rule, said, " ".join(remedies), addition.place, blocks=True)
+            return True
+        for other, verdict in alike.items():
+            if verdict is Verdict.UNKNOWN and other not in matching.ours and other not in state.changes.drops:
+                said = f"cannot tell whether {other.label} says the same as this rule, which gets a constraint too"
+                state.found.warn(f"{addition.table}: {said}", addition.place, "With --db it can ask the server.")
+        return False
+
+    def _rivals(self, addition: Addition, alike: dict[Existing, Verdict]) -> Iterator[tuple[Existing, str]]:
+        """The constraints that it cannot stand beside, each with the reason."""
+        state, changes = self.state, self.state.changes
+        if addition.is_primary:
+            yield from (
+                (e, "is its primary key now") for e in state.matchings[addition.table].existing if is_primary(e)
+            )
+        for other in alike:
+            if behaves_otherwise(other, addition) and other not in state.serving:
+                yield other, "has other actions or deferral"
+        if holder := self._holder(addition):
+            changes.name_holders[addition], verdict = holder, alike.get(holder)
+            if verdict is Verdict.SAME and is_failed_build(holder):
+                changes.drops.setdefault(holder, Drop(holder, addition.mark.rule, addition.columns, urgent=True))
+            doubt = "ruleroute cannot tell whether it says the same; --db can"
+            if holder not in changes.renames:
+                yield holder, f"{_HAS_NAME}, and {doubt if verdict is Verdict.UNKNOWN else 'is something else'}"
+
+    def _holder(self, addition: Addition) -> Existing | None:
+        """A key's index takes its name from the whole schema."""
+        state = self.state
+        for existing in state.by_name[addition.table.schema, state.name_key(addition.name)]:
+            conditions = existing.condition, addition.condition
+            near = existing.table == addition.table and state.rollout.names_clash(*conditions)
+            indexed = all(isinstance(condition, Unique | Exclusion) for condition in conditions)
+            if (near or indexed) and existing not in addition.begun:
+                return existing
+        return None
+
+    def settle_renames(self) -> None:
+        """A constraint keeps its old name where the new one stays taken."""
+        changes = self.state.changes
+        for existing, addition in list(changes.renames.items()):
+            holder = self._holder(addition)
+            if holder and (holder in changes.drops or holder in changes.renames):
+                changes.name_holders[addition] = holder
+            elif holder:
+                del changes.renames[existing]

@@ -1,0 +1,94 @@
+"""Works out the way back from a plan, or from one of its halves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ruleroute.comparing.comparer import Comparer
+from ruleroute.dialect import Language, Rollout
+from ruleroute.model.conditions import with_expressions
+from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
+from ruleroute.model.names import TableName, digest
+from ruleroute.model.steps import RESTORES, Addition, Existing, Removal, Renaming, Step
+from ruleroute.planning.existing import added, is_failed_build, refers_to
+from ruleroute.planning.ordering import in_adding_order, in_removing_order, renamed, rests_on_swap
+from ruleroute.planning.wanted import definition
+
+
+@dataclass
+class Part:
+    """What one half changes, as far as it has to be undone."""
+
+    renamings: list[Renaming] = field(default_factory=list)
+    additions: list[Addition] = field(default_factory=list)
+    removals: list[Removal] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Undoer:
+    engine: Rollout
+    language: Language
+    projects: Mapping[TableName, str | None]
+    name_holders: Mapping[Addition, Existing]
+    # Those of both halves.
+    removals: Sequence[Removal]
+
+    def undo(self, part: Part) -> list[Step]:
+        """The same work with the roles exchanged: what was dropped is back before what replaced it goes."""
+        restorable = (r for r in part.removals if not is_draft(r.existing.name) and not is_failed_build(r.existing))
+        restored = {removal.successor or removal: self.restoration(removal) for removal in restorable}
+        moved = [d for r in self.removals for d in r.dependents]
+        going = {(addition.table, addition.name) for addition in part.additions}
+        removals = [
+            Removal(
+                replace(added(addition), rivals=self.predecessors(addition)),
+                restored.get(addition),
+                tuple(d for d in moved if refers_to(d.condition, addition) and (d.table, d.name) not in going),
+            )
+            for addition in reversed(part.additions)
+        ]
+        additions = in_adding_order(restored.values())
+        last = [addition for addition in additions if rests_on_swap(addition.condition, additions, self.engine)]
+        steps = [step for addition in additions if addition not in last for step in self.restore(addition)]
+        steps += (step for removal in in_removing_order(removals) for step in self.engine.remove(removal))
+        steps += (step for addition in last for step in self.restore(addition))
+        for renaming in reversed(part.renamings):
+            old = renaming.existing
+            steps += self.engine.rename(
+                Renaming(renamed(renaming), old.name, renaming.comment and old.constraint.comment)
+            )
+        return steps
+
+    def predecessors(self, addition: Addition) -> tuple[str, ...]:
+        """The definitions of the constraints that get the name back."""
+        holders = (e for a, e in self.name_holders.items() if (a.table, a.name) == (addition.table, addition.name))
+        return tuple(holder.mark.definition for holder in holders if holder.mark)
+
+    def restoration(self, removal: Removal) -> Addition:
+        old = removal.existing
+        project, constraint = self.projects.get(old.table), old.constraint
+        mark = old.mark or Mark(
+            definition(project, old.condition, constraint.where), ANY_ROLLOUT, project, old.rule, old.name
+        )
+        table, condition, where = self.engine.schema.tables.get(old.table), old.condition, constraint.where
+        if table and old.evidence == "seen":  # the catalog's own text would not come back from it unchanged
+            tidy = Comparer(table, self.engine.schema, self.language).tidy
+            condition, where = with_expressions(condition, tidy), where and tidy(where)
+        mandatory = frozenset(c.name for c in table.columns.values() if c.not_null) if table else old.mandatory
+        name = old.constraint.name or f"nn_{digest(old.name, 8)}"  # a NOT NULL without a name needs one for its helper
+        return Addition(
+            old.table,
+            name,
+            condition,
+            where,
+            replace(mark, rule=old.rule or old.name),
+            mandatory=mandatory,
+            named=old.named and name == old.name,
+            succeeds=removal.successor is not None,
+            restores=old,
+        )
+
+    def restore(self, addition: Addition) -> list[Step]:
+        assert addition.restores
+        procedure = self.engine.add(addition)
+        steps = [*procedure.guard, *(procedure.validate if addition.restores.constraint.validated else ())]
+        return [replace(step, purpose=f"{RESTORES}{addition.restores.label}: {step.purpose}") for step in steps]

@@ -41,11 +41,14 @@ def load(db, target, rows, source="id text, a text"):
         ("jsonb", "text", "'{}'", "'{'"),
         ("mood", "text", "'ok'", "'OK'"),
         ("positive[]", "text", "'{1}'", "'{0}'"),
+        ("short[]", "text[]", "'{ab}'", "'{abc}'"),
+        ("short[]", "text", "'{ab}'", "'{abc}'"),
         ("positive", "text", "'1'", "'x'"),
     ],
 )
 def test_a_value_that_does_not_convert_is_one_finding(db, work, column, source, good, bad):
     types = "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0);"
+    types += "CREATE DOMAIN short AS varchar(2);"
     table = f"{types} CREATE TABLE t (id int PRIMARY KEY, a {column} NOT NULL"
     table += " CHECK (a::text <> '') UNIQUE NULLS NOT DISTINCT)"
     assert load(db, table, f"(1, {good}), (2, {bad}), (3, {bad})", f"id text, a {source}") == ([1], {"a_type": [2, 3]})
@@ -62,6 +65,13 @@ def test_a_value_that_does_not_convert_is_one_finding(db, work, column, source, 
         ("t (id int, a real CONSTRAINT r CHECK (a <= 0.1))", "(1, '0.05'), (2, '0.1')", {"r": [2]}),
         ("t (id int, a int CONSTRAINT r CHECK (10 / a > 0))", "(1, '1'), (2, '0'), (3, '-1')", {"r": [2, 3]}),
         ("t (id int, a text); CREATE UNIQUE INDEX r ON t ((a::int))", "(1, '1'), (2, 'x')", {"r": [2]}),
+        ("t (id int, a text); CREATE INDEX r ON t ((a::int))", "(1, '1'), (2, 'x')", {"r": [2]}),
+        ("t (id int, a int); CREATE INDEX r ON t (id) WHERE id / a > 0", "(1, '1'), (2, '0')", {"r": [2]}),
+        (
+            "t (id int, a text) PARTITION BY LIST ((a::int)); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1)",
+            "(1, '1'), (2, 'x')",
+            {"partition": [2]},
+        ),
         ("t (id int, a int NOT NULL DEFAULT 1)", "(1, '1'), (2, NULL)", {"a_not_null": [2]}),
         ("t (id int, a int, b int DEFAULT 5, CONSTRAINT r CHECK (a < b))", "(1, '1'), (2, '5')", {"r": [2]}),
         (
@@ -192,3 +202,38 @@ def test_a_trigger_is_warned_of(db, work):
         CREATE TRIGGER later BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION f()""")
     (warning,) = ruleroute.load(db=db.url, tables="t", source="s").warnings
     assert "public.t has the trigger rewrite, so it may change or refuse a row that passes" in warning
+
+
+def test_from_never_cuts_a_field_and_takes_no_set(db, work):
+    db.run("CREATE TYPE pair AS (n int, b varchar(2)); CREATE TABLE t (id int PRIMARY KEY, p pair)")
+    db.run("CREATE TABLE s (id int, b text); INSERT INTO s VALUES (1, 'ab'), (2, 'abc')")
+    work.rules(source="s", columns={"p": {"from": "ROW(1, b)"}})
+    ruleroute.load(db=db.url)
+    assert (db.column("SELECT p::text FROM t"), db.findings()) == (["(1,ab)"], {"p_type": [2]})
+    work.rules(source="s", columns={"id": {"from": "generate_series(1, id)"}})
+    with pytest.raises(ruleroute.InputError, match="returns rows"):
+        ruleroute.load(db=db.url)
+    work.rules(source="s", columns={"p": {"from": "(SELECT p FROM t WHERE id = 1)"}})
+    assert "reads public.t as it is before the load" in str(ruleroute.check(db=db.url).warnings)
+
+
+def test_a_sequence_is_not_drawn_from_by_a_check_and_is_named_when_it_is_behind(db, work):
+    db.run("""
+        CREATE TABLE t (id serial PRIMARY KEY, ticket int, a int NOT NULL UNIQUE); CREATE SEQUENCE tickets;
+        CREATE FUNCTION ticket() RETURNS bigint LANGUAGE sql AS $$SELECT nextval('tickets')$$;
+        ALTER TABLE t ALTER ticket SET DEFAULT ticket(), ADD UNIQUE (ticket);
+        INSERT INTO t SELECT n, -n, n FROM generate_series(1, 9) n; CREATE TABLE s AS SELECT 20 AS a""")
+    work.rules(source="s")
+    ruleroute.load(db=db.url, dry_run=True)
+    assert db.column("SELECT is_called FROM tickets") == [False]
+    with pytest.raises(ruleroute.RunError, match="The sequence is behind") as stopped:
+        ruleroute.load(db=db.url)
+    db.run(str(stopped.value).partition("move it on: ")[2])
+    assert ruleroute.load(db=db.url).tables[0].rows.inserted == 1
+
+
+def test_a_targets_counters_are_not_judged_by_what_the_source_had_in_them(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, sys_error int NOT NULL); CREATE TABLE s AS TABLE t")
+    db.run("INSERT INTO s VALUES (1, NULL)")
+    ruleroute.load(db=db.url, tables="t", source="s")
+    assert db.rows("TABLE t") == [(1, 0)]

@@ -225,7 +225,7 @@ def test_types_that_an_insert_would_not_convert_are_refused(db, work):
 def test_a_key_that_can_be_null_does_not_make_a_rerun_safe_and_says_so(db, work):
     db.run("CREATE TABLE t (id serial PRIMARY KEY, code text UNIQUE); CREATE TABLE s (code text)")
     work.rules(source="s")
-    assert "appends the rows whose code is NULL twice" in ruleroute.load(db=db.url).warnings[0]
+    assert "does not recognise the rows whose code is NULL" in ruleroute.load(db=db.url).warnings[0]
     work.rules({"not_null": "code"}, source="s")
     assert ruleroute.load(db=db.url).warnings == ()
 

@@ -66,7 +66,10 @@ def test_findings_are_listed_and_filtered(db, work, loaded):
     assert ("id = 2  t_p_fkey" in listed, "3 findings; the first 2 are shown" in listed) == (True, True)
     chosen = json.loads(work.cli("findings", "t", "--db", db.url, "--rule", "paid", "--format", "json").stdout)
     assert [finding["row_key"] for finding in chosen["findings"]] == [{"id": "3"}]
-    assert ruleroute.findings(db=db.url, severities="w").total == 0
+    totals = [
+        ruleroute.findings(db=db.url, severities=level, rows=rows).total for level in "we" for rows in (False, True)
+    ]
+    assert totals == [0, 0, 3, 2]
     assert "note = =1+1" in work.cli("findings", "--rows", "--db", db.url).stdout
 
 

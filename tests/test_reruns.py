@@ -160,3 +160,38 @@ def test_a_deferrable_cycle_loads_and_an_orphan_says_why(db, work):
         "(a) has no match in public.a: its parent was in the batch, but did not pass",
         "(a) has no match in public.a",
     ]
+
+
+@pytest.mark.parametrize(
+    ("reference", "table", "row"),
+    [("(id) REFERENCES ta (id)", "t", "(1, 'b', 'x')"), ("(r, code) REFERENCES t (r, code)", "ta", "(1, 'a', 'y')")],
+)
+def test_an_upsert_cascades_through_no_partition(db, work, reference, table, row):
+    db.run(f"""
+        CREATE TABLE t (id int, r text, code text, UNIQUE (r, code)) PARTITION BY LIST (r);
+        CREATE TABLE ta PARTITION OF t (PRIMARY KEY (id)) FOR VALUES IN ('a'); CREATE TABLE tb PARTITION OF t DEFAULT;
+        INSERT INTO t VALUES (1, 'a', 'x'); CREATE TABLE c AS TABLE t; CREATE TABLE s AS TABLE t;
+        ALTER TABLE c ADD CONSTRAINT up FOREIGN KEY {reference} ON DELETE CASCADE ON UPDATE SET NULL""")
+    stage(db, row)
+    work.rules(table=table, source="s", load="upsert", match="id")
+    assert (outcome(db), db.findings(), db.rows("TABLE c")) == (
+        {"rejected": 1},
+        {"up_referenced": [1]},
+        [(1, "a", "x")],
+    )
+
+
+def test_keep_sees_every_version_even_one_that_raises_or_repeats(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text, span int4range, EXCLUDE USING gist (span WITH &&))")
+    db.run("CREATE TABLE s (id int, v text, span int4range, version text)")
+    stage(db, "(1, 'A', '[1,5)', '1'), (1, 'B', '[1,6)', '2'), (1, 'A', '[1,5)', '3'), (2, 'C', NULL, 'x')")
+    work.rules({"primary_key": "id", "keep": "version::int DESC"}, source="s", repeats="collapse")
+    assert (outcome(db), db.column("SELECT v FROM t")) == ({"inserted": 1, "rejected": 3}, ["A"])
+
+
+def test_a_replay_does_not_put_a_duplicate_in_the_place_of_the_row_that_was_kept(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, u int); CREATE TABLE s AS TABLE t")
+    stage(db, "(1, 5), (1, 6), (1, 7)")
+    work.rules({"primary_key": "id", "keep": "u DESC"}, source="s", load="upsert")
+    outcome(db)
+    assert (outcome(db, replay=1), db.rows("TABLE t")) == ({"stale": 2}, [(1, 7)])

@@ -39,18 +39,21 @@ def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[Routed
 
 def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule]:
     taken = {routed.rule.name for routed in table.rules}
+    computing = {constraint.name for constraint in target.computations}
     for name, condition, where in _demands(target, project):
         while name in taken:
             name += "_implied"
         taken.add(name)
         # The columns of a primary key have their NOT NULL besides.
         condition = replace(condition, primary=False) if isinstance(condition, Unique) else condition
+        message = f"the index {name} cannot be computed" if name in computing else None
         yield Rule(
             name,
             condition,
             table.spec.place,
             digest(meaning(condition, where)),
             where=where,
+            message=message,
             route="pipeline",
             origin=Origin.CONSTRAINT,
         )
@@ -73,6 +76,9 @@ def _demands(target: Table, project: Project) -> Iterator[Demand]:
         inherited = {c.name for parent in schema.ancestors(partition) for c in parent.columns.values() if c.not_null}
         for name in (c.name for c in partition.columns.values() if c.not_null and c.name not in inherited):
             yield f"{partition.name.name}_{name}_not_null", NotNull(name), partition.bound
+    for member in (target, *schema.ancestors(target), *schema.descendants(target.name)):
+        if member is target or "partitioned" in (member.kind, target.kind):
+            scoped += ((constraint, member.bound) for constraint in member.computations)
     for constraint, bound in scoped:
         if constraint.enforced:
             tests = [test for test in (bound, constraint.where) if test]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruleroute.ddl import Ddl
-from ruleroute.diagnostics import refusal
+from ruleroute.diagnostics import RunError, refusal
 from ruleroute.loading.gate import run_gate
 from ruleroute.loading.implied import with_implied
 from ruleroute.loading.sources import Sources
@@ -29,7 +29,12 @@ def run(rules: Path | None, db: str, sources: Sources, mode: Mode) -> Run:
         plan = _planned(project, tables, sources.feeds(tables, schema, engine, found), mode.batch)
         warn_of_limits(plan, found, loading=mode.command == "load")
         found.raise_errors()
-        return run_gate(project.session, plan, mode, project.warnings)
+        try:
+            return run_gate(project.session, plan, mode, project.warnings)
+        except RunError as error:
+            if not project.warnings:
+                raise
+            raise RunError("\n\n".join([str(error), *project.warnings])) from error.__cause__  # they may hold the cause
 
 
 def scripted_checks(project: Project) -> CheckPlan:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import Feed
 from ruleroute.model.names import TableName
@@ -39,6 +40,11 @@ class TableCheck:
     @property
     def loaded(self) -> tuple[str, ...]:
         return tuple(self.mapping)
+
+    @property
+    def keeping(self) -> list[Unique]:
+        """The keys that say which duplicate is kept."""
+        return [rule.condition for rule in self.rules if isinstance(rule.condition, Unique) and rule.condition.keep]
 
     @property
     def has_unloaded(self) -> bool:

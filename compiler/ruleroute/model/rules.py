@@ -23,8 +23,9 @@ class Origin(Enum):
     """Where a rule comes from. All but the first are implied by the target."""
 
     WRITTEN = auto()
+    # A constraint, or anything else that reads only the row's own columns, such as a partition's bound.
     CONSTRAINT = auto()
-    # Something else that the target demands of a row, such as a partition for it.
+    # What the way of loading demands.
     TARGET = auto()
     # That a value converts, or that a record has values at all. It alone judges rows that lack them.
     VALUES = auto()

@@ -86,10 +86,12 @@ class Table:
     unread: tuple[str, ...] = ()
     # The columns by which it is partitioned, with None for an expression.
     partition_key: tuple[str | None, ...] = ()
-    # These four are read only from a database. The first is true of the rows that belong in a partition.
+    # These are read only from a database. The first is true of the rows that belong in a partition.
     bound: Expression | None = None
     triggers: tuple[Trigger, ...] = ()
     indexes: tuple[WideIndex, ...] = ()
+    # For each plain index on expressions, a test that is never FALSE but raises wherever the index would.
+    computations: tuple[Constraint, ...] = ()
     # By a key's name: what relies on it, besides foreign keys.
     pinned: Mapping[str, str] = field(default_factory=dict)
 

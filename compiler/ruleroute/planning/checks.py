@@ -77,6 +77,9 @@ def _table_check(
     supplied = bool(primary) and set(primary) <= set(mapping)
     drawn = frozenset(c.name for c in target.columns.values() if c.sequenced and c.name not in mapping)
     rules = tuple(rule for rule in table.rules if _can_judge(rule, drawn, source, found))
+    # A target's own counters get this run's counts, whatever the source holds.
+    counted = COUNTERS.keys() & mapping.keys()
+    rules = tuple(r for r in rules if r.rule.origin is Origin.WRITTEN or not counted.intersection(r.reads.columns))
     match = spec.match or (primary if supplied else _match(table, target, tuple(mapping)))
     check = TableCheck(
         replace(table, rules=rules),

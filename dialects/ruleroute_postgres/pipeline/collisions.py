@@ -71,11 +71,13 @@ class Collisions:
         return f"SELECT {columns}\nFROM {rows} AS {subject.alias}{where([*self._scoped, *tests])}"
 
     def conflicting(self, exclusion: Exclusion) -> str:
-        batch = everything = self._batch([])
+        identity = self._identity()
+        batch = everything = self._batch([], [f"{identity} AS who"] if identity else [])
         if self.subject.check.staged:
-            everything += "\nUNION ALL\n" + self._target([])
+            everything += "\nUNION ALL\n" + self._target([], ["'target'"] if identity else [])
         clash = " AND ".join(f"a.k{n} {operator} b.k{n}" for n, operator in enumerate(exclusion.operators, 1))
-        other = "a.id IS DISTINCT FROM b.id" + " AND (a.owner = b.owner) IS NOT TRUE" * self.upserts
+        other = "a.who <> b.who" if identity else "a.id IS DISTINCT FROM b.id"
+        other += " AND (a.owner = b.owner) IS NOT TRUE" * self.upserts
         return f"SELECT a.id\nFROM {bracketed(batch)} AS a\nJOIN {bracketed(everything)} AS b ON {clash} AND {other}"
 
     def duplicated(self, key: Unique, rejected: str | None) -> str:

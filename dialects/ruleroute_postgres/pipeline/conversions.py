@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostic, InputError
 from ruleroute.model.checks import CheckPlan, TableCheck
-from ruleroute.model.expression import Expression, Op
+from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute_postgres.language.calls import spoken
-from ruleroute_postgres.language.library import library_of, version_of
+from ruleroute_postgres.language.library import Library, library_of, version_of
 from ruleroute_postgres.language.overloads import category, is_assignable
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.text import literal, quote
@@ -54,7 +54,7 @@ class Conversion:
         """What a finding shows of a value that did not convert."""
         if not self.computed:
             return f"{self.sql}::text"
-        return f"concat_ws(', ', {', '.join(f'{quote(c.name)}::text' for c in self.inputs) or 'NULL::text'})"
+        return f"'from ' || concat_ws(', ', {', '.join(f'{quote(c.name)}::text' for c in self.inputs) or 'NULL::text'})"
 
 
 def conversions(check: TableCheck, schema: Schema) -> list[Conversion]:
@@ -66,22 +66,27 @@ def conversions(check: TableCheck, schema: Schema) -> list[Conversion]:
     for name, expression in check.mapping.items():
         column = target.columns[name]
         if expression.column is None:
-            found.append(_computed(column, expression, source))
+            found.append(_computed(column, expression, source, schema))
         elif (given := source.columns[expression.column]).storage != column.storage:
-            found.append(
-                Conversion(column, quote(given.name), (given,), _test(quote(given.name), given, column, schema))
-            )
-    return [
-        *found,
-        *(_computed(c, parse_expression(c.generated), target) for c in target.columns.values() if c.generated),
-    ]
+            value, as_text = quote(given.name), _hides_limits(column, schema)
+            test = _test(value, replace(given, type="text") if as_text else given, column, schema)
+            found.append(Conversion(column, value + "::text" * as_text, (given,), test))
+    generated = (column for column in target.columns.values() if column.generated)
+    return [*found, *(_computed(c, parse_expression(c.generated or ""), target, schema) for c in generated)]
 
 
-def _computed(column: Column, expression: Expression, table: Table) -> Conversion:
+def _computed(column: Column, expression: Expression, table: Table, schema: Schema) -> Conversion:
     names = dict.fromkeys(node.text for node in expression.tree.walk() if node.op is Op.NAME)
     inputs = tuple(table.columns[name] for name in names if name in table.columns)
-    sql = f"({expression.sql})"
+    sql = f"({expression.sql})" + "::text" * _hides_limits(column, schema)
     return Conversion(column, sql, inputs, _fits_text(sql, column), computed=True)
+
+
+def _hides_limits(column: Column, schema: Schema) -> bool:
+    """A cast would cut the text inside a composite or an array of a domain. Reading it as text refuses instead."""
+    library = library_of(schema)
+    element = library.base(column.type).removesuffix("[]")
+    return library.is_composite(element) or any(re.match(p, library.storage(element, "")) for p in _CUTTING.values())
 
 
 def _fits_text(value: str, column: Column) -> str | None:
@@ -152,9 +157,21 @@ def refuse_unassignable(plan: CheckPlan) -> None:
         raise InputError(*problems)
 
 
+def _sets(node: Node, library: Library) -> Iterator[Node]:
+    routines = library.visible(library.functions, node.name) if node.op is Op.CALL else []
+    if routines and all(routine.kind == "s" for routine in routines):
+        yield node
+    for argument in () if node.op is Op.SELECT else node.args:
+        yield from _sets(argument, library)
+
+
 def _unassignable(plan: CheckPlan) -> Iterator[Diagnostic]:
     library = library_of(plan.schema)
     for check in plan.tables:
+        for expression in check.mapping.values():
+            if call := next(_sets(expression.tree, library), None):
+                remedy = "Name a view as the source instead."
+                yield Diagnostic(f"`from` gives one value, and {call.text}() returns rows", expression.place, remedy)
         for conversion in (c for c in conversions(check, plan.schema) if not c.computed):
             given, column = conversion.inputs[0], conversion.column
             source, target = library.base(given.type), library.base(column.type)

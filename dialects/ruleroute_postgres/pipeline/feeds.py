@@ -4,6 +4,7 @@ from typing import Any
 
 from psycopg import Connection
 
+from ruleroute.model.expression import Op
 from ruleroute.model.feeds import FileFeed, ReplayFeed
 from ruleroute_postgres.pipeline.helper_columns import FILE, LINE, MALFORMED, RECORD, ROW
 from ruleroute_postgres.pipeline.scope import Subject
@@ -25,7 +26,12 @@ def fill_origin(connection: Connection[Any], subject: Subject, store: Store) -> 
             connection.execute(f"ALTER TABLE {origin} ADD {FILE} text DEFAULT {literal(_storable(name))}")
             connection.execute(f"ANALYZE {origin} ({quote_all([ROW])})")
         case ReplayFeed(run_id, typed):
-            casts = "".join(f", (data ->> {literal(c.name)})::{c.storage} AS {quote(c.name)}" for c in typed.values())
+            # A column that nothing reads stays text, since its type may have gone with the staging table.
+            read = {node.text for e in subject.check.mapping.values() for node in e.tree.walk() if node.op is Op.NAME}
+            types = {
+                name: c.storage if name in (*read, *subject.check.carried) else "text" for name, c in typed.items()
+            }
+            casts = "".join(f", (data ->> {literal(name)})::{kind} AS {quote(name)}" for name, kind in types.items())
             own = f"file AS {FILE}, line AS {LINE}, record AS {RECORD}, malformed AS {MALFORMED}"
             rows = f"{store.schema}.quarantine WHERE {store.awaiting_replay(run_id, subject.check.name)}"
             query = f"SELECT row_number() OVER (ORDER BY run_id, row_id) AS {ROW}, {own}{casts} FROM {rows}"

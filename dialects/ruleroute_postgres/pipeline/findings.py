@@ -110,7 +110,8 @@ class Finder:
         assert target
         order = [key for key, _ in rule.condition.keep] if isinstance(rule.condition, Unique) else []
         names = {*rule.reads.columns, *(node.text for key in order for node in key.tree.walk() if node.op is Op.OWN)}
-        inputs = [column for column in target.columns.values() if column.name in names]
+        columns = {**(subject.check.source.columns if subject.check.source else {}), **target.columns}
+        inputs = [column for column in columns.values() if column.name in names]
         trial = guard(subject[f"raises_{number}"], inputs, subject.alias, self._trial(rule) or "true", "boolean")
         tried = f"SELECT {ROW}, {trial.call} AS ruleroute_error FROM {self.rows}{_where(self._sound(rule))} OFFSET 0"
         raised = f"SELECT * FROM {bracketed(tried)} AS tried WHERE ruleroute_error IS NOT NULL"

@@ -70,7 +70,7 @@ def _homeless(subject: Subject, target: Table) -> Iterator[RoutedRule]:
             f"no partition of {target.name} takes the row",
             f"({test}) IS NOT TRUE",
             columns,
-            Origin.TARGET,
+            Origin.CONSTRAINT,
         )
 
 
@@ -93,23 +93,31 @@ def _too_wide(subject: Subject, target: Table) -> Iterator[RoutedRule]:
 def _referenced(subject: Subject, target: Table, staged: Collection[TableName]) -> Iterator[RoutedRule]:
     """Changing a referenced value would fail, or cascade to rows that nobody has checked."""
     check, schema, alias = subject.check, subject.schema, subject.alias
-    for child in schema.tables.values() if check.table.spec.upsert else ():
-        for constraint in child.constraints:
-            key = constraint.condition
-            if not (isinstance(key, ForeignKey) and key.parent == target.name and constraint.enforced):
-                continue
-            if {*key.parent_columns} <= {*check.match}:
-                continue
-            old, new = (quote_all(key.parent_columns, f"{row}.") for row in ("ruleroute_old", alias))
-            tests = [
-                same_row(check, "ruleroute_old", alias),
-                f"num_nulls({old}) = 0",
-                f"ROW({old}) IS DISTINCT FROM ROW({new})",
-            ]
-            if child.name not in staged:  # otherwise a row that refers to it may be arriving
-                referring = joins(key, child.name, schema, "ruleroute_child", "ruleroute_old")
-                tests.append(f"EXISTS (SELECT FROM {own_rows(child.name, child)} AS ruleroute_child WHERE {referring})")
-            changes = f"SELECT FROM {subject.target} AS ruleroute_old WHERE {' AND '.join(tests)}"
-            test = f"{STATE} = 'updated' AND EXISTS ({changes})"
-            message = f"it changes ({', '.join(key.parent_columns)}), to which {child.name} refers"
-            yield _rule(subject, f"{constraint.name}_referenced", message, test, key.parent_columns, Origin.TARGET)
+    if not check.table.spec.upsert:
+        return
+    below = schema.descendants(target.name) if target.kind == "partitioned" else []
+    above = [table for table in schema.ancestors(target) if table.kind == "partitioned"]
+    family = {table.name: table for table in (target, *above, *below)}
+    for child, constraint in ((table, c) for table in schema.tables.values() for c in table.constraints if c.enforced):
+        key = constraint.condition
+        if not isinstance(key, ForeignKey) or key.parent not in family:
+            continue
+        # To a reference to one partition, a row that moves on to another is deleted.
+        parent = family[key.parent] if family[key.parent] in below else target
+        moving = [name for table in schema.ancestors(parent) for name in table.partition_key] if parent in below else []
+        columns = tuple(
+            dict.fromkeys([*key.parent_columns, *(check.updated if None in moving else filter(None, moving))])
+        )
+        if {*columns} <= {*check.match}:
+            continue
+        old, new = (quote_all(columns, f"{row}.") for row in ("ruleroute_old", alias))
+        tests = [same_row(check, "ruleroute_old", alias), f"ROW({old}) IS DISTINCT FROM ROW({new})"]
+        if child.name in staged:  # a row that refers to it may be arriving
+            tests.append(f"num_nulls({quote_all(key.parent_columns, 'ruleroute_old.')}) = 0")
+        else:
+            referring = joins(key, child.name, schema, "ruleroute_child", "ruleroute_old")
+            tests.append(f"EXISTS (SELECT FROM {own_rows(child.name, child)} AS ruleroute_child WHERE {referring})")
+        changes = f"SELECT FROM {own_rows(parent.name, parent)} AS ruleroute_old WHERE {' AND '.join(tests)}"
+        message = f"it changes ({', '.join(columns)}), on which {child.name} depends"
+        test = f"{STATE} = 'updated' AND EXISTS ({changes})"
+        yield _rule(subject, f"{constraint.name}_referenced", message, test, columns, Origin.TARGET)

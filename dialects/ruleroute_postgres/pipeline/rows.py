@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ruleroute.model.checks import COUNTERS, TableCheck
+from ruleroute.model.expression import Op
+from ruleroute.model.feeds import ReplayFeed
 from ruleroute.model.schema import Column, Table
 from ruleroute_postgres.pipeline.conversions import ALWAYS, Conversion, collated, uncut
 from ruleroute_postgres.pipeline.guards import guard
@@ -53,7 +55,10 @@ def prepared(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Rela
     costly = bool(subject.fallible) or spec.upsert or spec.collapse or row_id.startswith("row_number")
     yield Relation(subject["prepared" if spec.collapse else "rows"], query, costly, setup=tuple(builder.setup))
     if spec.collapse:
-        compared = [*map(quote, (c for c in check.loaded if c not in COUNTERS)), *[FAULTS] * bool(subject.fallible)]
+        # Rows that `keep` tells apart are not the same row twice.
+        orders = (node for key in check.keeping for order, _ in key.keep for node in order.tree.walk())
+        columns = [*check.loaded, *(node.text for node in orders if node.op is Op.OWN and node.text in check.carried)]
+        compared = [*(quote(name) for name in columns if name not in COUNTERS), *[FAULTS] * bool(subject.fallible)]
         ranked = f"""row_number() OVER (PARTITION BY ROW({", ".join(compared)})::text COLLATE "C" ORDER BY {ROW})"""
         whole = "".join(f" WHERE {test}" for test in subject.sound(()))
         copies = f"SELECT {ROW}, {ranked} AS n FROM {subject['prepared']}{whole}"
@@ -168,8 +173,19 @@ class _Builder:
             stale.append(f"t.{version} IS NOT NULL AND (r.{version} >= t.{version}) IS NOT TRUE")
         if spec.corrections:
             stale.append(f"r.{quote(spec.corrections.column)} < now() - interval '{spec.corrections.seconds} seconds'")
+        stale += self._outranked()
         states = ["WHEN t.ctid IS NULL THEN 'new'", f"WHEN {identical(check.updated)} THEN 'unchanged'"]
         states += (f"WHEN {test} THEN 'stale'" for test in stale)
         items += f"{owner} AS {OWNER}", f"CASE {' '.join(states)} ELSE 'updated' END AS {STATE}"
         joined = f"FROM {bracketed(query)} AS r\nLEFT JOIN {self.subject.target} AS t ON {same_row(check, 't', 'r')}"
         return "SELECT " + ",\n    ".join(items) + f"\n{joined}"
+
+    def _outranked(self) -> Iterator[str]:
+        """A replay brings back the duplicates that `keep` passed over, which must not now replace the one it chose."""
+        check = self.check
+        for key in check.keeping if isinstance(check.feed, ReplayFeed) else ():
+            columns = [order.column or "" for order, _ in key.keep]
+            if {*(key.columns or ())} == {*check.match} and {*columns} <= {*check.loaded}:
+                both = f"(VALUES (true, {quote_all(columns, 't.')}), (false, {quote_all(columns, 'r.')})) AS both_rows"
+                order = ", ".join(f"column{number} {way}" for number, (_, way) in enumerate(key.keep, 2))
+                yield f"(SELECT column1 FROM {both} ORDER BY {order}, column1 DESC LIMIT 1)"

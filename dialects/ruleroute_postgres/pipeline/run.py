@@ -20,7 +20,7 @@ from ruleroute_postgres.pipeline.feeds import fill_origin
 from ruleroute_postgres.pipeline.relations import as_one_query, relations, tallies
 from ruleroute_postgres.pipeline.scope import Scope
 from ruleroute_postgres.pipeline.store import Store
-from ruleroute_postgres.text import qualified
+from ruleroute_postgres.text import literal, qualified, quote
 
 Connection = psycopg.Connection[Any]
 Result = TypeVar("Result")
@@ -99,12 +99,22 @@ class Runner:
                 if not isinstance(cause := error.__cause__, psycopg.Error) or cause.sqlstate not in _CONFLICTS:
                     raise
                 if attempt == ATTEMPTS:
-                    advice = "Others keep changing the same rows, or a trigger or sequence makes values that collide."
+                    advice = self._advice_on(cause)
                     raise RunError(
                         f"gave up after {ATTEMPTS} tries, and nothing was loaded: {describe(cause)}\n  {advice}"
                     ) from cause
                 time.sleep(0.05 * 2**attempt)
                 attempt += 1
+
+    def _advice_on(self, conflict: psycopg.Error) -> str:
+        diag = conflict.diag
+        for check in self.plan.tables:
+            for column in (c for c in check.drawn if f"({quote(c)})=" in (diag.message_detail or "")):
+                table = qualified(check.name)
+                sequence = f"pg_get_serial_sequence({literal(table)}, {literal(column)})"
+                move = f"SELECT setval({sequence}, max({quote(column)})) FROM {table};"
+                return f"The sequence is behind the values in the table. To move it on: {move}"
+        return "Either others keep changing the same rows, or the target enforces something that was not checked."
 
     def _attempt(
         self, judge: Callable[[Batch], Result], store: Store, run_id: int | None, *, temporary: bool

@@ -89,7 +89,10 @@ class StoredRuns:
     def _rejects(self, selection: Selection, outputs: str) -> str:
         tests = [_chosen(Selection(selection.run_id, selection.tables), "q")]
         tests += [f"q.rules && ARRAY[{', '.join(map(literal, selection.rules))}]"] if selection.rules else []
-        messages = f"""SELECT table_name, row_id, array_agg(message ORDER BY rule) AS messages
+        if selection.severities:  # what apply has moved broke E rules, and has no findings
+            tests.append(f"coalesce(f.severities, '{{E}}') && ARRAY[{', '.join(map(literal, selection.severities))}]")
+        messages = f"""SELECT table_name, row_id, array_agg(message ORDER BY rule) AS messages,
+            array_agg(severity) AS severities
         FROM {self.store.schema}.finding
             WHERE run_id = {selection.run_id} GROUP BY 1, 2"""
         joined = f"{self.store.schema}.quarantine AS q LEFT JOIN ({messages}) AS f USING (table_name, row_id)"

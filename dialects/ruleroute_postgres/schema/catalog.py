@@ -1,5 +1,6 @@
 """Reads a schema from a server, in a fixed number of queries and with no special rights."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Container
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any
 
 from psycopg import Connection
 
-from ruleroute.model.conditions import NotNull
+from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table, Trigger, WideIndex
@@ -84,7 +85,8 @@ _RELATED = """
 WITH RECURSIVE family (oid) AS (
     SELECT unnest(%(tables)s::oid[]) UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
 )
-SELECT oid FROM family UNION SELECT conrelid FROM pg_constraint WHERE confrelid IN (SELECT oid FROM family)
+SELECT oid FROM family UNION SELECT conrelid FROM pg_constraint
+    WHERE confrelid IN (SELECT oid FROM family UNION SELECT relid FROM family, pg_partition_ancestors(oid))
 UNION SELECT confrelid FROM pg_constraint WHERE conrelid IN (SELECT oid FROM family)
 EXCEPT SELECT unnest(%(tables)s::oid[])"""
 
@@ -107,10 +109,18 @@ SELECT indrelid, relname, substring(pg_get_indexdef(indexrelid) FROM ' (USING \\
 FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
 JOIN pg_attribute ON attrelid = indrelid AND attlen = -1 AND (attnum = ANY (indkey) OR attnum IN (
     SELECT refobjsubid FROM pg_depend WHERE (classid, objid, refobjid) = ('pg_class'::regclass, indexrelid, indrelid)))
-WHERE indrelid = ANY (%(tables)s::oid[]) AND amname IN ('btree', 'gist') AND NOT relispartition
+WHERE indrelid = ANY (%(tables)s::oid[]) AND amname IN ('btree', 'gin', 'gist') AND NOT relispartition
 GROUP BY indrelid, relname, indexrelid
 HAVING sum(CASE WHEN atttypid IN (1042, 1043, 1700) AND atttypmod > 0
                 THEN 4 * (atttypmod %% 65536) ELSE 9999 END) > 2000
+ORDER BY 1, 2"""
+
+_COMPUTING_INDEXES = """
+SELECT indrelid, relname, coalesce(pg_get_expr(indexprs, indrelid), 'NULL'),
+       coalesce(pg_get_expr(indpred, indrelid), 'true')
+FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
+WHERE indrelid = ANY (%(tables)s::oid[]) AND (indexprs IS NOT NULL OR indpred IS NOT NULL)
+  AND NOT (indisunique OR indisexclusion OR relispartition)
 ORDER BY 1, 2"""
 
 _PINNED = """
@@ -192,6 +202,10 @@ def _details(connection: Connection[Any], chosen: list[int]) -> dict[int, dict[s
         details[oid]["triggers"] += (Trigger(*trigger),)
     for oid, name, definition, columns in connection.execute(_WIDE_INDEXES, {"tables": chosen}):
         details[oid]["indexes"] += (WideIndex(name, definition, tuple(columns)),)
+    for oid, name, values, test in connection.execute(_COMPUTING_INDEXES, {"tables": chosen}):
+        with suppress(SqlError):
+            computes = Predicate(parse_expression(f"CASE WHEN {test} THEN num_nulls({values}) >= 0 END"), False)
+            details[oid]["computations"] += (Constraint(name, computes),)
     for oid, name, reason in connection.execute(_PINNED, {"tables": chosen}):
         details[oid]["pinned"] = {**dict(details[oid]["pinned"]), name: reason}
     return details
@@ -223,12 +237,22 @@ def _column(
         collation,
         default=None if generated else expression,
         generated=expression if generated else None,
-        sequenced=identity or "nextval(" in (expression or ""),
+        sequenced=identity or _draws(expression or "", library),
         composite=library.is_composite(type_name),
         comment=comment,
         not_null_name=not_null_name,
         not_null_comment=not_null_comment,
     )
+
+
+def _draws(default: str, library: Library) -> bool:
+    """Whether it calls nextval, itself or in a function of the user's."""
+    bodies = (
+        routine.definition or ""
+        for name in re.findall(r'\."?(\w+)"?\(', default)
+        for routine in library.functions.get(name, ())
+    )
+    return "nextval(" in default or any("nextval" in body.lower() for body in bodies)
 
 
 def _constraint(

@@ -1,6 +1,7 @@
 """Writes the checks as one read-only query for psql."""
 
 from ruleroute.model.checks import CheckPlan
+from ruleroute.model.rules import Origin
 from ruleroute_postgres.pipeline.helper_columns import RULE
 from ruleroute_postgres.pipeline.relations import as_one_query, relations
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
@@ -32,20 +33,23 @@ def checks_script(plan: CheckPlan) -> str:
 SELECT table_name, rule, severity, row_key, value FROM ruleroute_outcome WHERE found ORDER BY position, number, row_key
 \\else
 SELECT table_name, rule, severity, count(*) FILTER (WHERE found) AS findings FROM ruleroute_outcome
-GROUP BY position, number, table_name, rule, severity ORDER BY position, number
+GROUP BY position, number, table_name, rule, severity HAVING bool_or(written OR found) ORDER BY position, number
 \\endif
 ;"""
     return f"{_HEADER}\n{as_one_query([*relations(scope, portable=True), outcome], choice)}\n"
 
 
 def _outcome(subject: Subject) -> str:
-    rules = ",\n".join(f"({n}, {literal(r.rule.name)}, '{r.rule.severity}')" for n, r in subject.rules)
+    rules = ",\n".join(
+        f"({n}, {literal(r.rule.name)}, '{r.rule.severity}', {str(r.rule.origin is Origin.WRITTEN).lower()})"
+        for n, r in subject.rules
+    )
     tolerated = f"r.severity = 'E' AND {RULE} IS NOT NULL AND NOT {rejects(subject, subject['found'])}"
     severity = f"CASE WHEN {tolerated} THEN 'W' ELSE r.severity END"
     return (
         f"SELECT {subject.number} AS position, {literal(str(subject.check.name))} AS table_name, r.number, r.rule,\n"
         f"    {severity if any(r.rule.tolerate for r in subject.check.rules) else 'r.severity'} AS severity,\n"
-        f"    {RULE} IS NOT NULL AS found, ruleroute_key AS row_key, ruleroute_value AS value\n"
-        f"FROM {bracketed('VALUES' + chr(10) + rules)} AS r (number, rule, severity)\n"
+        f"    r.written, {RULE} IS NOT NULL AS found, ruleroute_key AS row_key, ruleroute_value AS value\n"
+        f"FROM {bracketed('VALUES' + chr(10) + rules)} AS r (number, rule, severity, written)\n"
         f"LEFT JOIN {subject['found']} ON {RULE} = r.number"
     )

@@ -121,6 +121,20 @@ def wait_for(db, query):
     raise AssertionError(f"never true: {query}")
 
 
+def everything_stored(db):
+    """But for the quarantine."""
+    names = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'ruleroute' AND tablename <> 'quarantine'")
+    return str([db.rows(f"TABLE ruleroute.{name}") for name in names])
+
+
+def everything_shown(db, work, *commands, stored=True, **options):
+    """What the commands print, the files out* and the store, in lower case."""
+    results = [work.cli(*command.split(), "--db", db.url, **options) for command in commands]
+    assert [result.stderr for result in results if result.exit_code > 1] == []
+    files = (path.read_text() for path in work.path.glob("out*") if path.is_file())
+    return "\n".join([*(result.output for result in results), *files, everything_stored(db) * stored]).lower()
+
+
 def counts(run, table=0):
     return {rule.name: rule.findings for rule in run.tables[table].rules}
 

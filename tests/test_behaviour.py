@@ -63,6 +63,24 @@ def test_pii_follows_a_live_view(engine, work):
     assert (column.column, column.pii, column.propagated_from[0].partition(".")[2]) == ("address", True, "guest.mail")
 
 
+@pytest.mark.parametrize("dialect", ["postgres", "sqlserver"])
+def test_a_live_view_is_masked_in_either_dialect(engine, work, dialect):
+    engine.run("CREATE TABLE guest (id int, mail varchar(9));\nINSERT INTO guest VALUES (1, 'secret')")
+    engine.run("CREATE VIEW contact AS SELECT id, lower(mail) AS address FROM guest")
+    rules = [{"check": "address IS NULL OR id < 0"}]
+    work.tables({"guest": {"columns": {"mail": {"pii": True}}}, "contact": {"rules": rules}}, dialect=dialect)
+    assert ruleroute.check(db=engine.url).tables[0].rules[0].examples[0].value == {"address": "***", "id": "1"}
+
+
+def test_a_script_lets_the_server_quote_no_pii(engine, work):
+    engine.run("CREATE TABLE t (mail varchar(9) NOT NULL);\nINSERT INTO t VALUES ('secret'), ('secret')")
+    work.rules({"unique": "mail"}, columns={"mail": {"pii": True}})
+    ruleroute.compile(db=engine.url, out="out")
+    with pytest.raises(Exception, match="may quote PII") as caught:
+        engine.script("out/constraints.sql")
+    assert "secret" not in str(caught.value)
+
+
 def test_a_live_rule_table_is_imported(engine, work):
     names = "check_type schema_name table_name id1_column check_column where_clause severity message".split()
     engine.run(

@@ -89,7 +89,7 @@ def test_a_failed_index_build_is_redone_once_the_duplicates_are_gone(db, work):
     db.run("CREATE TABLE t (id int, a int); INSERT INTO t VALUES (1, 7), (2, 7)")
     work.rules({"unique": "a"})
     ruleroute.compile(out="out")
-    assert "is duplicated" in db.psql("-f", "out/constraints.sql").stderr
+    assert "could not create unique index" in db.psql("-f", "out/constraints.sql").stderr
     db.run("DELETE FROM t WHERE id = 2")
     db.script("out/constraints.sql")
     assert db.rows("SELECT indexrelid::regclass::text, indisvalid FROM pg_index WHERE indrelid = 't'::regclass") == [

@@ -2,12 +2,11 @@
 
 import json
 import traceback
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
 
 import pytest
 
 import ruleroute
+from support import everything_shown
 
 MARK = "zq7marked"
 TABLES = f"""
@@ -31,37 +30,6 @@ RULES = [
 ]
 
 
-@pytest.fixture
-def webhook():
-    bodies = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/", bodies
-        server.shutdown()
-
-
-def stored(db):
-    names = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'ruleroute' AND tablename <> 'quarantine'")
-    return str([db.rows(f"TABLE ruleroute.{name}") for name in names])
-
-
-def everything_shown(db, work, *commands, **options):
-    results = [work.cli(*command.split(), "--db", db.url, **options) for command in commands]
-    assert [result.stderr for result in results if result.exit_code > 1] == []
-    files = (path.read_text() for path in work.path.glob("out*") if path.is_file())
-    return "\n".join([*(result.output for result in results), *files, stored(db)]).lower()
-
-
 @pytest.mark.parametrize("marked", [True, False])
 def test_a_planted_value_shows_only_in_the_quarantine(db, work, webhook, marked):
     db.run(TABLES)
@@ -72,7 +40,7 @@ def test_a_planted_value_shows_only_in_the_quarantine(db, work, webhook, marked)
     url, bodies = webhook
     for commands in (
         ["check --junit out.xml", "check --format json", "check --format github", "findings", "report -o out.html"],
-        ["load --notify", "findings --rows", "findings --rows --format json", "findings -o out1.csv"],
+        ["load --notify --samples", "findings --rows", "findings --rows --format json", "findings -o out1.csv"],
         ["load t --file in.csv", "findings --rows -o out2.csv", "history"],
     ):
         shown = everything_shown(db, work, *commands, env={"RULEROUTE_WEBHOOK": url})
@@ -193,4 +161,5 @@ def test_an_audit_reads_no_rows_past_a_slip_in_a_masked_name(db, work):
     with pytest.raises(ruleroute.InputError, match="Did you mean mail"):
         ruleroute.audit(db=db.url, data=True)
     work.tables({"visits": {"columns": {"mail": {"pii": True}}}})
-    assert "Did you mean public.visit?" in ruleroute.audit(db=db.url, data=True).warnings[0]
+    with pytest.raises(ruleroute.InputError, match=r"Did you mean public\.visit"):
+        ruleroute.audit(db=db.url, data=True)

@@ -64,7 +64,7 @@ def test_each_owner_gets_one_message_with_its_own_failures(check, hook):
     url, posts = hook
     urls = {"RULEROUTE_WEBHOOK_DATA_ENG": f"{url}/eng", "RULEROUTE_WEBHOOK_CRM": f"{url}/crm", "RULEROUTE_WEBHOOK": url}
     assert ("For data-eng: public.a (short); public.b (short).\n" in check(**urls).stdout, posts) == (True, [])
-    done = check("--notify", **urls)
+    done = check("--notify", "--samples", **urls)
     bodies = dict(posts)
     assert (done.exit_code, done.stderr, sorted(bodies)) == (1, "", ["/secret", "/secret/eng"])
     first, second = bodies["/secret/eng"]["tables"]
@@ -82,7 +82,7 @@ def test_each_owner_gets_one_message_with_its_own_failures(check, hook):
 
 def test_slack_gets_plain_text(check, hook):
     url, posts = hook
-    done = check("a", "--notify", RULEROUTE_WEBHOOK_DATA_ENG=f"slack+{url}")
+    done = check("a", "--notify", "--samples", RULEROUTE_WEBHOOK_DATA_ENG=f"slack+{url}")
     ((_, body),) = posts
     assert ({block["text"]["type"] for block in body["blocks"]}, "Notified." in done.stdout) == ({"plain_text"}, True)
     assert "short (E), 1 finding" in body["blocks"][2]["text"]["text"]

@@ -67,7 +67,8 @@ CONSTANT, UNRESOLVED = "inferred proposed False None None", "unresolved unreview
         ("mail", COPIED),
         ("g.mail", COPIED),
         ("upper(btrim(trim(both 'x' from mail::varchar(9))))", COPIED),
-        ("(SELECT mail FROM guest o WHERE o.pay = g.pay)", COPIED),
+        ("(SELECT mail FROM guest o WHERE o.id = g.id)", COPIED),
+        ("(SELECT mail FROM guest o WHERE o.pay = g.pay)", "inferred proposed True mixed restricted"),
         ("id", "copied approved False None internal"),
         ("family || ', ' || given", "inferred proposed True name confidential"),
         ("concat(id, pay)", "inferred proposed True pay restricted"),
@@ -75,10 +76,11 @@ CONSTANT, UNRESOLVED = "inferred proposed False None None", "unresolved unreview
         ("mail || phone", "inferred proposed True email confidential"),
         ("CASE WHEN pay > 9 THEN 'high' END", "inferred proposed True pay restricted"),
         ("left(mail, 3)", "inferred proposed True email confidential"),
-        ("lag(id) OVER (PARTITION BY mail ORDER BY pay)", "inferred proposed False None internal"),
+        ("lag(id) OVER (PARTITION BY mail ORDER BY pay)", "inferred proposed True mixed restricted"),
+        ("lag(id) OVER (ORDER BY id)", "inferred proposed False None internal"),
         ("md5(lower(mail))", HASHED),
         ("encode(digest(mail || 'salt', 'sha256'), 'hex')", HASHED),
-        ("vault.tokenize(mail)", HASHED),
+        ("vault.tokenize(mail)", UNRESOLVED),
         ("md5(given) || mail", "inferred proposed True mixed confidential"),
         ("avg(pay)", "inferred unreviewed True pay restricted"),
         ("count(*) FILTER (WHERE pay > 9)", "inferred unreviewed True pay restricted"),
@@ -88,7 +90,7 @@ CONSTANT, UNRESOLVED = "inferred proposed False None None", "unresolved unreview
         ("NULL::text", CONSTANT),
         ("now()", CONSTANT),
         ("gen_random_uuid()", CONSTANT),
-        ("row_number() OVER (ORDER BY pay)", CONSTANT),
+        ("row_number() OVER ()", CONSTANT),
         ("count(*)", CONSTANT),
         ("mystery(mail)", UNRESOLVED),
         ("md5(util.mystery(mail))", UNRESOLVED),
@@ -97,7 +99,7 @@ CONSTANT, UNRESOLVED = "inferred proposed False None None", "unresolved unreview
         ("doc ->> 'mail'", "unresolved unreviewed None None None"),
         ("g::text", "unresolved unreviewed True mixed restricted"),
         ("(g.*)::text", "unresolved unreviewed True mixed restricted"),
-        ("EXISTS (SELECT FROM guest o WHERE o.pay > 9)", "unresolved unreviewed None None None"),
+        ("EXISTS (SELECT FROM guest o WHERE o.pay > 9)", "inferred proposed True pay restricted"),
         ("(SELECT g.mail)", COPIED),
         ("surname", "unresolved unreviewed None None None"),
     ],
@@ -143,7 +145,7 @@ def test_each_transformation(work, value, expected):
             None,
             "unresolved",
         ),
-        ("SELECT v.x FROM guest g, LATERAL (VALUES (g.mail), (g.given)) v (x)", "given mail", "unresolved"),
+        ("SELECT v.x FROM guest g, LATERAL (VALUES (g.mail), (g.given)) v (x)", "given mail", "inferred"),
         ("SELECT r::text AS x FROM (SELECT mail FROM guest) r", "mail", "unresolved"),
         ("WITH d AS (DELETE FROM guest RETURNING mail) SELECT mail AS x FROM d", None, "unresolved"),
         ("INSERT INTO m AS t (x) OVERRIDING SYSTEM VALUE SELECT mail FROM guest RETURNING x", "mail", "copied"),
@@ -193,22 +195,11 @@ def test_chains_of_models_in_any_order_and_cycles(work):
 @pytest.mark.parametrize(
     ("dialect", "write"),
     [
-        ("postgres", "UPDATE m SET x = mail FROM guest"),
-        ("postgres", "WITH s AS (TABLE guest) UPDATE ONLY m AS t SET x = s.mail FROM s"),
-        ("postgres", "WITH s AS (SELECT mail FROM guest) INSERT INTO m (x) SELECT mail FROM s"),
-        ("postgres", "INSERT INTO m (x) VALUES ((SELECT mail FROM guest))"),
-        ("postgres", "MERGE INTO m USING guest ON true WHEN MATCHED THEN UPDATE SET x = mail"),
         ("postgres", "ALTER TABLE m RENAME y TO x"),
         ("postgres", "CREATE PROCEDURE p() LANGUAGE sql AS $$ SELECT 1; INSERT INTO m SELECT mail FROM guest $$"),
-        ("postgres", "UPDATE m SET y = ARRAY['a]', 'b;'], x = mail FROM guest"),
-        ("postgres", r"UPDATE m SET y = E'it\'s;', x = mail FROM guest"),
-        ("postgres", "/* a /* b */ it's */ UPDATE m SET x = mail FROM guest WHERE given = 'a'"),
-        ("sqlserver", "/* a /* b */ it's */ UPDATE m SET x = mail FROM guest WHERE given = 'a'"),
-        ("sqlserver", "UPDATE m SET [it]]'s] = 1, x = mail FROM guest WHERE given = 'a'"),
-        ("sqlserver", "UPDATE TOP (5) m SET x = mail FROM guest"),
-        ("sqlserver", "UPDATE m WITH (TABLOCK) SET x = mail FROM guest"),
-        ("sqlserver", "MERGE TOP (5) INTO m USING guest ON 1 = 1 WHEN MATCHED THEN UPDATE SET x = mail;"),
-        ("sqlserver", "UPDATE t SET x = g.mail FROM m AS t JOIN guest g ON 1 = 1"),
+        ("postgres", "UPDATE m SET x[1] = mail FROM guest"),
+        ("postgres", "WITH u AS (UPDATE m SET x = mail FROM guest RETURNING x) SELECT 1 FROM u"),
+        ("sqlserver", "/* a /* b */ it's */ UPDATE m SET [it]]'s] = 1, x += mail FROM guest WHERE given = 'a'"),
         ("sqlserver", "TRUNCATE TABLE m\nINSERT m (x) SELECT mail FROM guest"),
     ],
 )
@@ -389,8 +380,7 @@ LOWERING = {"transformations": [{"name": "r", "column": "m.x", "sensitivity": "p
             {"model": {"columns": {"x": {"propagation_method": "inferred", **APPROVED}}}},
             ["outdated-approval m.x"],
         ),
-        ("avg(pay)", {"model": LOWERED}, ["sensitivity-drop m.x"]),
-        ("avg(pay)", {"model": LOWERED, "pii": LOWERING}, []),
+        ("avg(pay)", {"model": LOWERED}, ["outdated-approval m.x", "sensitivity-drop m.x"]),
         ("id", {"model": {"row_access_domains": "desk"}}, ["undeclared-domain m"]),
         ("id", {"model": {"row_access_domains": "desk"}, "pii": {"domains": ["desk"]}}, []),
     ],
@@ -401,6 +391,14 @@ def test_each_validation(work, value, options, expected):
     problems = json.loads(result.stdout)["problems"]
     assert [f"{p['code']} {'.'.join(filter(None, [p['table'][7:], p['column']]))}" for p in problems] == expected
     assert result.exit_code == bool(expected)
+
+
+def test_only_a_transformation_excuses_a_drop_in_sensitivity(work):
+    bound = {"lineage_fingerprint": outcome(work, "SELECT avg(pay) AS x FROM guest")["x"].lineage_fingerprint}
+    model, rule = {"columns": {"x": LOWERED["columns"]["x"] | bound}}, LOWERING["transformations"][0] | bound
+    for rules, expected in (([], ["sensitivity-drop"]), ([rule], [])):
+        describe(work, "SELECT avg(pay) AS x FROM guest", model, pii={"transformations": rules} if rules else {})
+        assert [problem.code for problem in ruleroute.pii_validate(models="models").problems] == expected
 
 
 def test_a_model_with_sensitive_columns_needs_an_owner(work):

@@ -54,7 +54,7 @@ def test_writing_keeps_comments_and_decisions_and_then_nothing_is_stale(work, en
     assert written["decided"] == {"pii": False, "classification_status": "approved", "approved_by": "dpo"}
     assert (written["flow"]["propagated_from"], written["old"]) == (["public.guest.mail"], {})
     assert written['"It\'s"']["pii_category"] == "pseudonymous_identifier"
-    assert columns_of(work, "public.n")["decided"]["inherited_approval"] == "dpo"
+    assert columns_of(work, "public.n")["decided"]["pii"] is True
     assert work.cli("pii", "propagate", "--check").exit_code == 0
     assert ruleroute.explain().rules == ()
 
@@ -73,6 +73,18 @@ def test_what_was_written_follows_its_source_until_it_is_approved(work):
     assert edit("internal}", "restricted}") == {"x": "restricted", "y": "internal"}
     assert columns_of(work, "public.m")["x"]["masking_policy"] == "mine"
     assert "sensitivity-drop" in {problem.code for problem in ruleroute.pii_validate(models="m.sql").problems}
+
+
+@pytest.mark.parametrize("text", [RULES, RULES.rstrip(), None, json.dumps(yaml.safe_load(RULES))])
+def test_the_diff_gives_the_file_that_is_written(work, text):
+    path = work.write("ruleroute.yml", text) if text else work.path / "ruleroute.yml"
+    before = path.read_text().removesuffix("\n") + "\n" if text else ""
+    work.write("models/m.sql", f"{MODEL} WHERE util.f()")
+    (work.path / "change.diff").write_text(ruleroute.pii_propagate(models="models", write=True).diff)
+    written = path.read_text()
+    path.write_text(before)
+    subprocess.run(["git", "apply", "-p0", "change.diff"], check=True, capture_output=True)
+    assert path.read_text() == written != before
 
 
 def test_a_record_is_never_lowered_without_a_warning(work):

@@ -15,6 +15,7 @@ from support import ROOT
 from tsql.recorder import Recorder
 
 RELEASES = releases()
+CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 each_release = pytest.mark.parametrize("release", RELEASES, ids=str)
 
 _COLUMNS = """
@@ -37,8 +38,7 @@ def player(db, work, release):
 @each_release
 def test_what_the_docs_showed_is_there_or_has_its_line_in_the_changelog(player, release):
     present = [entry.text for entry in surface(player, release.story["tour"], ROOT)]
-    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
-    breaks = unannounced_breaks(release.lines("surface.txt"), present, changelog, *release.lines("version.txt"))
+    breaks = unannounced_breaks(release.lines("surface.txt"), present, CHANGELOG, *release.lines("version.txt"))
     assert not breaks, "Mend these, or write `- Breaking:` lines that have them in backticks:\n" + "\n".join(breaks)
 
 
@@ -69,7 +69,11 @@ def test_what_was_stored_gives_the_same_answers(player, release, scene):
     commands, found = [step for step in steps if "run" in step], []
     for step, recorded, given in zip(commands, release.answers[scene], player.play(steps), strict=True):
         ignored = {"warnings"} if step.get("verbatim") else PROSE
-        found += differences(recorded, given, ignored, f"{step['run']}: ")
+        changed = dict(step.get("broken", {}))
+        found += (
+            unannounced_breaks([changed.pop("by")], [], CHANGELOG, *release.lines("version.txt")) if changed else []
+        )
+        found += differences(recorded | changed, given, ignored, f"{step['run']}: ")
     assert not found, "\n".join(found)
 
 

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ import strategies
 from engines import as_t_sql
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.model.names import TableName
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.pipeline.store import _ADDED, _TABLES
 from support import FIXTURES, ROOT
@@ -66,6 +68,7 @@ def sending_lines():
 def reading_views_and_a_rule_table(recorder):
     names = "check_type schema_name table_name id1_column check_column where_clause severity message".split()
     recorder.describe(ddl := f"CREATE TABLE rules ({', '.join(f'{name} nvarchar(99)' for name in names)})")
+    recorder.schema = replace(recorder.schema, names={*recorder.schema.names, TableName("dbo", "v")})
     recorder.answers = {
         "sys.views": [("dbo", "v", "CREATE VIEW v AS SELECT message FROM rules")],
         r"FROM \[dbo\].\[rules\]": [("constraint", "dbo", "s", "id", "a", "a < 0", "E", "negative")],
@@ -78,7 +81,7 @@ def reading_views_and_a_rule_table(recorder):
 
 
 def seldom_sent(recorder, work):
-    """For a vector, a sequence, a view, an empty target, a schema without an owner, and an old database."""
+    """For a vector, a sequence, a view, an empty target, a schema without an owner, an old database, and a late mark."""
     recorder.answers = {
         "FROM sys.objects WHERE type": [(1, "dbo", "t", "U ", False), (2, "dbo", "v", "V ", False)],
         "FROM sys.views WHERE": [(2, "CREATE VIEW v AS SELECT s FROM t")],
@@ -95,6 +98,10 @@ def seldom_sent(recorder, work):
         ruleroute.check(db=recorder.url)
     recorder.answers["FROM sys.columns AS c"][1] = column(2, "n", default_id=9, default="(NEXT VALUE FOR [dbo].[q])")
     ruleroute.load(db=recorder.url, tables="t", date_order="dmy", file=work.write("t.csv", "s,n\na,1\n"))
+    work.tables({"t": {"columns": {"s": {"pii": True}}}})
+    recorder.answers[r"^SELECT table_name, \[rule\]"] = [("dbo.t", "adult", "E", 1, None, '{"n": "x"}', "{}", "")]
+    recorder.answers["^SELECT row_id FROM"] = [(1,)]
+    assert ruleroute.findings(db=recorder.url).findings[0].row_key == {"n": "***"}
     return with_tables("CREATE TABLE t (s varchar(4), n int)", recorder.sent())
 
 
@@ -165,6 +172,17 @@ def test_every_kind_of_change_with_types_and_without(work):
     work.rules({"unique": ["a", "b"]})
     scripts += compiled(from_rules=older, ddl=schema)
     assert len(scripts) > 100
+    assert complaints(work.path, scripts, schema) == []
+
+
+def test_scripts_that_keep_errors_back(work):
+    schema = work.write(
+        "schema.sql", "CREATE TABLE t (id int, mail char(9)); CREATE TABLE s (id char(9), mail char(9))"
+    )
+    rules = [{"primary_key": "id"}, {"unique": "mail"}, {"name": "it's 100%", "check": "id > 0"}]
+    work.rules(*rules, source="s", columns={"mail": {"pii": True}})
+    scripts = compiled(ddl=schema)
+    assert ["may quote PII" in script for script in scripts] == [True, True, False, True]
     assert complaints(work.path, scripts, schema) == []
 
 

@@ -1,7 +1,8 @@
 """What ruleroute says about its input, and the two ways in which a command can fail."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -142,6 +143,20 @@ def refusal(message: str, place: Place | None = None, remedy: str = "") -> Input
 def printable(text: str) -> str:
     """With a blank for each line break and control character."""
     return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+
+
+@contextmanager
+def discretion(*, wanted: bool) -> Iterator[None]:
+    """If it is wanted, nothing that is said or raised inside quotes a value."""
+    token = discreet.set(wanted or discreet.get())
+    try:
+        yield
+    except RunError as error:
+        if wanted:  # a traceback would print the server's own words
+            raise RunError(str(error)) from None
+        raise
+    finally:
+        discreet.reset(token)
 
 
 def quoted(value: str) -> str:

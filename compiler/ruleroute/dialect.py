@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from enum import Enum, auto
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Protocol
@@ -155,14 +156,24 @@ class ScriptSyntax:
     routine: str
     # A word that may stand before TABLE or VIEW, or before the table of an INTO, UPDATE or ALTER.
     modifier: str
-    # A clause that may stand before the AS of a view or table; after an INSERT's table; after its list of columns.
+    # A clause that may stand before the AS of a view or table; after the table of a write.
     create_option: str
     insert_option: str
-    insert_override: str | None
+    # A part of a write that gives no column anything, and that sqlglot cannot parse.
+    write_option: str
     # A clause after a query that gives no column anything.
     ending: str
     # The start of a statement after which bare names stand for other tables.
     changes_path: str | None
+
+
+class Function(Enum):
+    """The kind of one that reads only what it is given."""
+
+    SCALAR = auto()
+    # Of a group or a window.
+    AGGREGATE = auto()
+    SET = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,10 +182,15 @@ class LineageFacts:
 
     # sqlglot's name for it.
     parser: str
+    # By the parts of its name. None for the user's own, and for any that may read a table or a setting.
+    function: Callable[[tuple[str, ...], Schema], Function | None]
     hashing: frozenset[str]
-    # Of those that sqlglot does not know: the ones that only trim or cast, and the ones that read only their arguments.
+    # They only trim, cast or change the case.
     keeping: frozenset[str]
-    plain: frozenset[str]
+    # Their first argument is a word such as `day`, and no column.
+    by_date_part: frozenset[str]
+    # A CTE can read itself without the word RECURSIVE.
+    recurses_unasked: bool
     syntax: ScriptSyntax
 
 
@@ -221,7 +237,8 @@ class Dialect(Protocol):
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
         """Whether a foreign key may point at this unconditional key."""
 
-    def rollout(self, schema: Schema) -> Rollout: ...
+    def rollout(self, schema: Schema, *, discreet: bool = False) -> Rollout:
+        """With `discreet`, its scripts and blocks keep back any error that could quote a row."""
 
     def repairs(self, schema: Schema) -> Repairs: ...
 

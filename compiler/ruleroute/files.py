@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -93,15 +93,18 @@ def _natural(path: Path) -> str:
 
 
 @contextmanager
-def writing_whole(path: Path) -> Iterator[BinaryIO]:
-    """What is written takes the file's place at the end, or not at all. Every file is written through here."""
+def writing_whole(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """What is written takes the file's place at the end, or not at all. Every file is written through here.
+
+    A private one is its owner's alone from its first byte.
+    """
     refuse_special(path)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("xb") as stream:
-            if target.exists():
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
+            if target.exists() and not private:
                 _copy_rights(target, draft)
             yield stream
             stream.flush()

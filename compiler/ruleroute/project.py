@@ -8,18 +8,16 @@ from typing import Literal
 
 from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema
-from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discreet, refusal
+from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discretion, refusal
 from ruleroute.dialect import Dialect, Server
 from ruleroute.model.conditions import ForeignKey, expressions_of
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
-from ruleroute.model.privacy import Masks
 from ruleroute.model.routes import RoutedTable
-from ruleroute.model.rules import Ignore, RuleSet, TableRules
+from ruleroute.model.rules import Ignore, RuleSet
 from ruleroute.model.schema import Schema
 from ruleroute.planning.matching import Matcher
 from ruleroute.planning.rollout import Migration, plan_rollout
-from ruleroute.routing.masks import masks_of
 from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.older import read_older
 from ruleroute.rulefile.reader import read_rule_set
@@ -37,12 +35,12 @@ class Project:
     older: Sequence[RoutedTable]
     matcher: Matcher
     ignores: Sequence[Ignore]
-    masks: Masks
-    # With the tables that are only described.
-    specs: Sequence[TableRules]
+    # As it is written, with the tables that are only described, and without what the command line says.
+    rule_set: RuleSet
+    ddl: Ddl
 
     def plan(self, allow_drop: Sequence[str]) -> Migration:
-        migration = plan_rollout(self.tables, self.older, self.matcher, allow_drop, self.found)
+        migration = plan_rollout(self.tables, self.older, self.matcher, allow_drop, self.found, self.rule_set.has_marks)
         self.found.raise_errors()
         return migration
 
@@ -74,7 +72,7 @@ def open_project(
     rule_set = (
         read_rule_set(rules, chosen, found) if rules else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
     )
-    written_in = dialects.named(rule_set.dialect)
+    written, written_in = rule_set, dialects.named(rule_set.dialect)
     engine = reader = server.running(chosen or written_in)
     with ExitStack() as stack:
         session = None
@@ -99,9 +97,8 @@ def open_project(
                 )
             else:
                 reader = dialects.named(ddl.dialect) if ddl.dialect else engine
-                actual = read_schema(
-                    replace(ddl, paths=ddl.paths or rule_set.ddl), reader, reader.default_schema, found
-                )
+                ddl = replace(ddl, paths=ddl.paths or rule_set.ddl)
+                actual = read_schema(ddl, reader, reader.default_schema, found)
                 actual = _also_in(actual, reader.default_schema, engine.default_schema)
         except InputError as error:
             found.add(*error.diagnostics)
@@ -110,7 +107,6 @@ def open_project(
             found.raise_errors()  # a faulty rule file is the first thing to fix
             raise
         schema = amend(actual, engine)
-        masks = masks_of(rule_set.tables, schema, engine.language)
         active = tuple(spec for spec in rule_set.tables if not spec.only_described or purpose == "export")
         tables = route_rules(replace(rule_set, tables=active), schema, written_in, engine, found)
         for table in tables:
@@ -120,25 +116,10 @@ def open_project(
         # An older rule that no longer fits the schema has lost its constraint along with its column.
         old_tables = route_rules(old_set, schema, dialects.named(old_set.dialect), engine, Diagnostics())
         matcher = Matcher(schema if reader.name == engine.name else _bare(schema), engine, session)
-        stack.callback(discreet.reset, discreet.set(bool(masks)))
-        try:
+        with discretion(wanted=written.has_marks):
             yield Project(
-                written_in,
-                engine,
-                schema,
-                tables,
-                session,
-                found,
-                old_tables,
-                matcher,
-                rule_set.ignores,
-                masks,
-                rule_set.tables,
+                written_in, engine, schema, tables, session, found, old_tables, matcher, rule_set.ignores, written, ddl
             )
-        except RunError as error:
-            if masks:  # a traceback would print the server's own words
-                raise RunError(str(error)) from None
-            raise
 
 
 def refuse_unread(ddl: Ddl, db: str | None, *, is_read: bool) -> None:

@@ -1,6 +1,6 @@
 """What the compiler asks of a connection to an engine."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,14 +10,14 @@ from ruleroute.diagnostics import Diagnostic, RunError
 from ruleroute.model.checks import CheckPlan, Mode
 from ruleroute.model.conditions import Condition
 from ruleroute.model.expression import Expression
-from ruleroute.model.history import LoggedRun, Span, StoredTable
+from ruleroute.model.history import LoggedRun, Quarantine, Span, StoredTable
+from ruleroute.model.masks import Masks
 from ruleroute.model.measures import Measure, Scan
 from ruleroute.model.names import TableName
-from ruleroute.model.privacy import Masks
 from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Example, Finding, RejectedRow, Selection, TableResult
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Addition, Step
 
 Result = TypeVar("Result")
@@ -95,8 +95,8 @@ class Archive(Protocol):
     def require_run(self, run_id: int | None) -> int:
         """The run, or else the latest. Raises InputError unless it has finished."""
 
-    def tables_of(self, run_id: int) -> Mapping[str, list[Column] | None]:
-        """With the columns that their source had; None where the rows have the target's own."""
+    def results(self, run_id: int) -> Sequence[StoredTable]:
+        """Those of a run's tables. Like all that concerns findings, it needs no right to the quarantine."""
 
     def rejected_tables(self, run_id: int) -> set[str]: ...
 
@@ -115,7 +115,10 @@ class Archive(Protocol):
     def masked_columns(self, table: str) -> set[str]:
         """Those that were masked for any of its quarantined rows."""
 
-    def rule_names(self, run_id: int) -> set[str]: ...
+    def rejecting_rules(self, run_id: int) -> set[str]:
+        """Those that its quarantined rows name."""
+
+    def rows_breaking(self, run_id: int, table: str, rules: Sequence[str]) -> set[int]: ...
 
     def count(self, selection: Selection, *, rows: bool) -> int: ...
 
@@ -134,8 +137,7 @@ class Archive(Protocol):
 
     def runs(self) -> Sequence[LoggedRun]: ...
 
-    def quarantined(self) -> Mapping[tuple[int, str], int]:
-        """The number of rows, by run and table."""
+    def quarantined(self) -> Sequence[Quarantine]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,7 +218,7 @@ class Session(Protocol):
 
     def profiler(self, schema: Schema) -> Profiler: ...
 
-    def views(self) -> Mapping[TableName, str | None]:
+    def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
         """The statement that would create each, where the user may read it."""
 
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
@@ -237,7 +239,7 @@ class Session(Protocol):
 
     def stored(self, store: str) -> AbstractContextManager[Archive]: ...
 
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[tuple[int, str]]) -> None:
+    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
 
     def clock(self, fixed: datetime | None) -> datetime:

@@ -19,6 +19,7 @@ from ruleroute.session import Input
 
 # `format.version` is the oldest format that can work with a store. Format 2 only adds columns, so that stays 1.
 OLDEST_FORMAT, FORMAT = 1, 2
+STORE_TABLES = ("format", "run", "run_log", "table_result", "rule_result", "finding", "quarantine")
 # Why a rejected row is closed: it was loaded by way of its twin, or a later row with its key was.
 LOADED, SUPERSEDED = "loaded", "superseded"
 # The fields of `table_record` that format 1 lacks.

@@ -68,10 +68,10 @@ class Postgres(Dialect):
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
         return key.deferrable is None
 
-    def rollout(self, schema: Schema) -> Rollout:
+    def rollout(self, schema: Schema, *, discreet: bool = False) -> Rollout:
         from ruleroute_postgres.rollout.rollout import PostgresRollout
 
-        return PostgresRollout(schema)
+        return PostgresRollout(schema, discreet=discreet)
 
     def repairs(self, schema: Schema) -> Repairs:
         from ruleroute_postgres.auditing.repairs import PostgresRepairs

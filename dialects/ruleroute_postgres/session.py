@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import partial
@@ -24,6 +24,7 @@ from ruleroute.model.conditions import (
     with_expressions,
 )
 from ruleroute.model.expression import Expression, Op, SqlError
+from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
@@ -47,7 +48,8 @@ _ENCODE_IT = "In a password, write @ as %40, / as %2F and % as %25."
 
 _VIEWS = """
 SELECT nspname, relname, pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-WHERE relkind IN ('v', 'm') AND nspname <> 'information_schema' AND nspname NOT LIKE 'pg\\_%'
+WHERE relkind IN ('v', 'm') AND nspname <> 'information_schema' AND nspname NOT LIKE 'pg\\_%%'
+  AND (nspname::text, relname::text) IN (SELECT * FROM unnest(%s::text[], %s::text[]))
   AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, c.oid, 'e'))
   AND NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'run_log' AND c.relname = 'run')"""
 
@@ -138,11 +140,11 @@ class PostgresSession:
 
         return PostgresProfiler(self.connection, schema)
 
-    def views(self) -> Mapping[TableName, str | None]:
+    def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
         with self._reading("read the views"):
             # With no schema on the path, each table is printed with its own.
             self.connection.execute("SET LOCAL search_path = pg_catalog")
-            rows = self.connection.execute(_VIEWS).fetchall()
+            rows = self.connection.execute(_VIEWS, [[n.schema for n in among], [n.name for n in among]]).fetchall()
         return {TableName(schema, name): f"CREATE VIEW v AS {query}" for schema, name, query in rows}
 
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
@@ -215,7 +217,7 @@ class PostgresSession:
             ][0]
             return moment
 
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[tuple[int, str]]) -> None:
+    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         with doing(f"prune the schema {store}"):
             Store(self.connection, store).forget(runs, quarantined)
 

@@ -78,8 +78,8 @@ class SqlServer(Dialect):
         # Any other key becomes a filtered index.
         return key.deferrable is None and (mandatory or key.nulls_equal)
 
-    def rollout(self, schema: Schema) -> Rollout:
-        return SqlServerRollout(schema, self.online)
+    def rollout(self, schema: Schema, *, discreet: bool = False) -> Rollout:
+        return SqlServerRollout(schema, self.online, discreet=discreet)
 
     def repairs(self, schema: Schema) -> Repairs:
         return SqlServerRepairs(schema)

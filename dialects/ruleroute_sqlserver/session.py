@@ -1,6 +1,6 @@
 """A connection to SQL Server."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from ruleroute.diagnostics import Diagnostic, RunError
 from ruleroute.model.checks import CheckPlan, Mode
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
+from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
@@ -62,9 +63,10 @@ class SqlServerSession:
     def profiler(self, schema: Schema) -> Profiler:
         return SqlServerProfiler(self.connection, schema)
 
-    def views(self) -> Mapping[TableName, str | None]:
+    def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
         with doing("read the views"):
-            return {TableName(schema, name): text for schema, name, text in self.connection.execute(_VIEWS)}
+            views = {TableName(schema, name): text for schema, name, text in self.connection.execute(_VIEWS)}
+        return {name: text for name, text in views.items() if name in among}
 
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
         with doing(f"read {table}"):
@@ -133,7 +135,7 @@ class SqlServerSession:
             now if fixed is None else fixed.astimezone(now.tzinfo) if fixed.tzinfo else fixed.replace(tzinfo=now.tzinfo)
         )
 
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[tuple[int, str]]) -> None:
+    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         with doing(f"prune the schema {store}"):
             Store(self.connection, store).forget(runs, quarantined)
 

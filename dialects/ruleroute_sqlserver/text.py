@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ruleroute.diagnostics import printable
-from ruleroute.model.names import TableName
+from ruleroute.model.names import TableName, digest
 
 MAX_NAME_LENGTH = 128
 # Most collations ignore case, and order the ranges of a LIKE pattern in their own way.
@@ -77,6 +77,17 @@ def batches(statements: Sequence[str]) -> str:
     if not all(sql.isascii() for sql in statements):
         statements = [_REQUIRE_UTF8, *statements]
     return "\n".join([*(f"{sql};\nGO\n{stop}" for sql in statements), "SET NOEXEC OFF;\nGO\n"])
+
+
+def discreetly(sql: str, excuse: str) -> str:
+    """With that in place of the server's words, unless they are about a lock or are ruleroute's own."""
+    said = f"@said_{digest(sql, 8)}"  # several may come to stand in one batch
+    return (
+        f"BEGIN TRY\n{sql};\nEND TRY\nBEGIN CATCH\n    IF @@TRANCOUNT > 0 ROLLBACK;\n"
+        "    IF ERROR_NUMBER() IN (1205, 1222, 50000) THROW;\n"
+        f"    DECLARE {said} nvarchar(2048) = CONCAT(N'Error ', ERROR_NUMBER(), N'. ',\n"
+        f"        {literal(printable(excuse).replace('%', '%%'))});\n    THROW 50000, {said}, 1;\nEND CATCH"
+    )
 
 
 def comment(text: str) -> str:

@@ -4,6 +4,7 @@
 | --- | --- |
 | `run` | Runs that command, which must exit with `exit` (0). Its JSON is the step's answer. |
 | `verbatim` | Says that the answer's messages are stored ones, and so may not change either. |
+| `broken` | Has fields that replace those of the release's answer, and in `by` what the changelog calls that break. |
 | `file` | Then reads that file, which `has` some texts and `lacks` others. |
 | `call` | Calls that function `with` arguments, among which DB stands for the database. |
 | `sql`, `sql_file` | Runs SQL. A query `gives` these rows. |

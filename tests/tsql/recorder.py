@@ -103,10 +103,11 @@ class Recorder:
             r"^SELECT COUNT_BIG\(ruleroute_applies": [(1, 0) * sql.count("COUNT_BIG(ruleroute_applies")],
             r"^SELECT \[command\]": [_STORED_TABLE],
             r"^SELECT x.\[run_id\]": [
-                (1, "dbo.t", "r", "f", "E", "temporal", "pipeline", 1, 0, 0, "failed", "", None, None, None)
+                (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", "", None, None, None)
+                for name in ("adult", "n_type")
             ],
             r"^SELECT run_id, CONVERT": [(1, _NOW, "done")],
-            r"^SELECT run_id, table_name, COUNT_BIG": [(1, "dbo.t", 1)],
+            r"^SELECT run_id, table_name, is_open": [(1, "dbo.t", 0, 1)],
             r"SELECT TOP \(0\) \*\nFROM \(": [()],
             r"^SELECT OBJECT_ID": [(1 if self.has_store else None,)],
             r"^SELECT COL_LENGTH": [(4 if self.is_extended else None,)],
@@ -129,7 +130,6 @@ class Recorder:
             r"^SELECT COALESCE\(MIN": [(1, 1)],
             r"^SELECT status": [("done",)],
             r"^SELECT DISTINCT table_name": [("dbo.t",)],
-            r"^SELECT \[rule\] FROM": [("adult",)],
             r"^SELECT COUNT_BIG\(CASE": [(1,) * sql.count("COUNT_BIG(CASE")],
             r"ROWCOUNT_BIG\(\)$|^SELECT (MAX|COUNT_BIG)\(|OUTPUT inserted": [(1,)],
         }

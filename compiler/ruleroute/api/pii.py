@@ -1,5 +1,9 @@
 """The functions that carry PII metadata through models, and validate it."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ruleroute.arguments import Paths, as_paths, checked
 from ruleroute.ddl import Ddl
 from ruleroute.model.privacy_results import PiiPropagation, PiiValidation
@@ -8,7 +12,19 @@ from ruleroute.privacy.study import study
 from ruleroute.rulefile.paths import optional_rules
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Each model leaves thousands of objects that live to the end, and the collector would walk them over and over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], 1_000_000) if usual[0] else 0, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 @checked
+@_collecting_seldom()
 def pii_propagate(
     rules: Paths | None = None,
     *,
@@ -29,6 +45,7 @@ def pii_propagate(
 
 
 @checked
+@_collecting_seldom()
 def pii_validate(
     rules: Paths | None = None,
     *,

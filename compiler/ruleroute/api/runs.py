@@ -50,8 +50,10 @@ def check(
     tags: Texts | None = None,
     publish: bool = False,
     webhooks: Mapping[str, str] | None = None,
+    samples: bool = False,
 ) -> Run:
     """Run the checks. With `store=False` they only count, and nothing is written."""
+    _require_webhooks(webhooks, samples=samples)
     sources = Sources(
         as_texts(tables),
         False,
@@ -68,7 +70,7 @@ def check(
         running.Narrowing(as_texts(rule_names), as_texts(tags)),
     )
     run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), only)
-    return _notified(run, webhooks)
+    return _notified(run, webhooks, samples=samples)
 
 
 @checked
@@ -97,8 +99,10 @@ def load(
     server_version: int | None = None,
     as_of: str | date | None = None,
     webhooks: Mapping[str, str] | None = None,
+    samples: bool = False,
 ) -> Run:
     """Run the checks, then load the rows that have no E finding, all in one transaction."""
+    _require_webhooks(webhooks, samples=samples)
     sources = Sources(
         as_texts(tables),
         True,
@@ -114,7 +118,7 @@ def load(
     )
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
     run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), running.Narrowing())
-    return run if dry_run else _notified(run, webhooks)
+    return run if dry_run else _notified(run, webhooks, samples=samples)
 
 
 def _clock(as_of: str | date | None) -> datetime | None:
@@ -144,9 +148,14 @@ def _replays(replay: int | Sequence[int] | None) -> Sequence[int]:
     return runs
 
 
-def _notified(run: Run, webhooks: Mapping[str, str] | None) -> Run:
+def _require_webhooks(webhooks: Mapping[str, str] | None, *, samples: bool) -> None:
+    if samples and webhooks is None:
+        raise refusal("--samples is for the messages of --notify", remedy="Add that, or leave it out.")
+
+
+def _notified(run: Run, webhooks: Mapping[str, str] | None, *, samples: bool) -> Run:
     if webhooks is None:
         return run
     from ruleroute.loading.notifying import notified
 
-    return notified(run, webhooks)
+    return notified(run, webhooks, samples=samples)

@@ -1,6 +1,7 @@
 """The functions that read what runs have stored."""
 
 import sys
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
@@ -13,11 +14,12 @@ from ruleroute.model.rules import Severity
 from ruleroute.reviewing.findings import review
 from ruleroute.reviewing.history import read_history
 from ruleroute.reviewing.pruning import prune_runs
-from ruleroute.rulefile.paths import optional_rules
+from ruleroute.rulefile.paths import optional_rules, rule_files
 
 
 @checked
 def findings(
+    rules: Paths | None = None,
     *,
     db: str,
     run: int | None = None,
@@ -30,7 +32,10 @@ def findings(
     out: StrPath | None = None,
     store_schema: str = "ruleroute",
 ) -> Findings:
-    """Give a run's findings, or with `rows` its rejected rows; or write them all to the file `out`."""
+    """Give a run's findings, or with `rows` its rejected rows; or write them all to the file `out`.
+
+    The rules say what is PII today.
+    """
     levels = [level.upper() for level in as_texts(severities)]
     for level in sorted({*levels} - {*Severity}):
         raise refusal(f"`severities` cannot be {level!r}", remedy="Write E, W or I.")
@@ -41,11 +46,13 @@ def findings(
     _require_run_number(run)
     wanted = Selection(run, as_texts(tables), as_texts(rule_names), levels)
     most = min(limit, sys.maxsize) if limit else None
-    return review(db, store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked)
+    paths = _rules(rules)
+    return review(paths, db, store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked)
 
 
 @checked
 def history(
+    rules: Paths | None = None,
     *,
     db: str,
     tables: Texts | None = None,
@@ -55,7 +62,7 @@ def history(
     store_schema: str = "ruleroute",
 ) -> History:
     """Give each table's and each rule's results over its `last` runs."""
-    return read_history(db, store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs)
+    return read_history(_rules(rules), db, store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs)
 
 
 @checked
@@ -68,7 +75,7 @@ def prune(
     dry_run: bool = False,
     store_schema: str = "ruleroute",
 ) -> Pruning:
-    """Delete old runs. Quarantined rows keep theirs, unless `quarantine` names their table."""
+    """Delete old runs. Open quarantined rows keep theirs, unless `quarantine` names their table."""
     return prune_runs(db, store_schema, before, keep, as_texts(quarantine), dry_run=dry_run)
 
 
@@ -82,11 +89,16 @@ def report(
     store_schema: str = "ruleroute",
     server_version: int | None = None,
 ) -> Report:
-    """Write a run as one HTML file. The rules only tell it the state of their constraints."""
+    """Write a run as one HTML file. The rules tell it what is PII today, and the state of their constraints."""
     from ruleroute.reviewing.report import write_report  # the other commands do without templates and charts
 
     _require_run_number(run)
     return write_report(optional_rules(as_paths(rules)), db, store_schema, run, Path(out), Server(server_version))
+
+
+def _rules(rules: Paths | None) -> Sequence[Path]:
+    rule_files(paths := optional_rules(as_paths(rules)))  # a mistyped name is refused, even where it is not needed
+    return paths
 
 
 def _require_run_number(run: int | None) -> None:

@@ -18,8 +18,9 @@ from ruleroute.diagnostics import closest, refusal
 from ruleroute.files import refuse_special
 from ruleroute.model.audit_results import Audit, AuditFinding, Unexamined
 from ruleroute.model.codes import FROM_DATA, FROM_RULES, Code
+from ruleroute.model.masks import Masks
+from ruleroute.privacy.marks import masks_of
 from ruleroute.project import Project
-from ruleroute.routing.masks import slips
 
 _LONGEST_LIMIT = 7 * 24 * 3600
 
@@ -119,9 +120,6 @@ def _subject(project: Project, request: Request) -> Subject:
         raise refusal("there is no schema to audit", remedy="Give --db URL, or --ddl with a file or folder.")
     if request.data and not project.session:
         raise refusal("--data reads rows, which DDL does not have", remedy="Give --db URL.")
-    if request.data:
-        project.found.add(*slips(project.specs, schema, project.engine.language))
-        project.found.raise_errors()
     # A source is meant to take any row.
     sources = {table.spec.source for table in project.tables} - rules.keys()
     chosen = {table.name for table in chosen_tables(schema, request.choice) if table.name not in sources}
@@ -132,7 +130,9 @@ def _subject(project: Project, request: Request) -> Subject:
     for table in tables:
         for reason in table.unread:
             project.found.warn(f"{table.name}: this is not audited, since it cannot be read: {reason}")
-    return Subject(schema, project.engine, project.session, tables, rules, project.masks)
+    stored = (name for name, table in schema.tables.items() if table.kind != "view")
+    masks = masks_of(project, dict.fromkeys(stored)) if request.data else Masks()
+    return Subject(schema, project.engine, project.session, tables, rules, masks)
 
 
 def _observe(project: Project, subject: Subject, survey: Survey | None, request: Request) -> Iterator[Observation]:

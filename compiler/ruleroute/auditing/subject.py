@@ -24,8 +24,8 @@ from ruleroute.model.conditions import (
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.marks import Mark
+from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName, digest, shortened, spelled
-from ruleroute.model.privacy import Masks
 from ruleroute.model.routes import Route, RoutedTable
 from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.model.steps import Addition
@@ -91,10 +91,10 @@ class Subject:
 
     def hidden(self, table: Table, proposed: Condition | None = None) -> list[str]:
         """Its masked columns, with those that would be if it had that foreign key."""
-        hidden = self.masks.of(table.name)
+        hidden = [name.casefold() for name in table.columns if self.masks.of(table.name).hides(name)]
         if isinstance(proposed, ForeignKey):
             pairs = zip(proposed.columns, proposed.parent_columns, strict=True)
-            hidden += (own.casefold() for own, theirs in pairs if self.masks.hides(proposed.parent, theirs))
+            hidden += (own.casefold() for own, theirs in pairs if self.masks.of(proposed.parent).hides(theirs))
         return hidden
 
     def kind(self, table: Table, column: str) -> ValueKind:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from ruleroute.auditing.subject import Observation, Subject
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.masks import masked
 from ruleroute.model.measures import Breaking, Measure, Scan, UnmeasurableError
 from ruleroute.model.names import TableName
-from ruleroute.model.privacy import masked
 from ruleroute.model.schema import Table
 from ruleroute.session import Profiler
 
@@ -65,7 +65,7 @@ class Survey:
             shown = list(dict.fromkeys([*self.subject.columns(table, proposed.constraint), *label]))
             rows = self.profiler.examples(self._scan(table), addition, shown, EXAMPLES)
             hidden = self.subject.hidden(table, proposed.constraint.condition)
-            examples = [masked({name: row[name] for name in (*label, *shown)}, hidden) for row in rows]
+            examples = [masked({n: row[n] for n in (*label, *shown)}, lambda n: n.casefold() in hidden) for row in rows]
         return replace(
             proposed,
             code=Code.NEAR_MISS,

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from ruleroute.model.names import words as words
+
 
 def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -48,7 +50,6 @@ LATE = _set(
     "last"
 )
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _NOT_IDS = _set("valid invalid unpaid prepaid repaid hybrid liquid solid rapid fluid android monkey turkey casino")
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "media": "medium", "criteria": "criterion"}
 _PLURALS = (
@@ -61,11 +62,6 @@ _PLURALS = (
     ("es", ""),
     ("s", ""),
 )
-
-
-@lru_cache(maxsize=1 << 16)
-def words(name: str) -> tuple[str, ...]:
-    return tuple(word.lower() for word in _WORD.findall(re.sub(r"(?<=[A-Z]{2})s\b", "S", name)))
 
 
 def squashed(name: str) -> str:

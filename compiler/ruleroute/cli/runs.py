@@ -61,6 +61,7 @@ def _source_options(command: Command) -> Command:
         click.option("--null", "nulls", multiple=True, metavar="TEXT", help="What else stands for NULL in the file."),
         click.option("--as-of", metavar="TIME", help="Fix the rules' clock, such as 2030-01-31T06:00."),
         click.option("--notify", is_flag=True, help=f"Post failures to {_WEBHOOK}_<OWNER>, or else {_WEBHOOK}."),
+        click.option("--samples", is_flag=True, help="With --notify: post a few failed rows too."),
         click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML here too."),
     ]
     for option in reversed(options):

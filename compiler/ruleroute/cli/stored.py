@@ -24,7 +24,7 @@ def _require_rules(context: click.Context, parameter: click.Parameter, paths: tu
     rule_files(paths)
 
 
-# So that a job can pass one set of options to every command.
+# So that a job can pass one set of options to every command, `prune` too.
 _common_rules_option = click.option(
     "-r",
     "--rules",
@@ -49,7 +49,7 @@ _rule_option = click.option("--rule", "rule_names", multiple=True, metavar="NAME
     "--limit", type=click.IntRange(0), metavar="N", help="How many to show: 50 as text, all as JSON; 0 is all."
 )
 @click.option("-o", "--out", type=click.Path(path_type=Path), help="Write them all to this .csv or .xlsx file.")
-@_common_rules_option
+@rules_option
 @database_options
 @formats()
 @store_schema_option
@@ -71,7 +71,7 @@ def findings(form: str, limit: int | None, **options: Any) -> None:
 @click.option(
     "--clean-runs", type=int, default=10, show_default=True, metavar="N", help="After so many, a W rule is promotable."
 )
-@_common_rules_option
+@rules_option
 @database_options
 @formats()
 @store_schema_option
@@ -109,7 +109,7 @@ def report(form: str, **options: Any) -> None:
 @click.option("--before", metavar="TIME", help="The runs before this date, or older than 90d or 12w.")
 @click.option("--keep", type=int, metavar="N", help="Never the latest N.")
 @click.option(
-    "--quarantine", multiple=True, metavar="TABLE", help="Delete this table's quarantined rows of those runs too."
+    "--quarantine", multiple=True, metavar="TABLE", help="Delete this table's open rejected rows of those runs too."
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @_common_rules_option

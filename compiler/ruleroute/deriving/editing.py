@@ -2,10 +2,12 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ruleroute.deriving.diffs import Region
 from ruleroute.deriving.writing import indented, scalar
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.files import TextFile
@@ -36,6 +38,18 @@ class Editor:
             position = max(position, end)
         return "".join([*pieces, self.text[position:]])
 
+    def regions(self) -> list[Region]:
+        """The lines that the edits touch."""
+        ends, found = [found.start() for found in re.finditer("\n", self.text)], list[Region]()
+        shift = position = 0
+        for start, end, _, text in sorted(self.edits, key=lambda edit: edit[:3]):
+            first, last = bisect_left(ends, start), min(bisect_left(ends, max(position, end)) + 1, len(ends))
+            before = found.pop() if found and found[-1][1] > first else (first, 0, first + shift, 0)
+            shift += text.count("\n") - self.text.count("\n", max(position, start), end)
+            found.append((before[0], last, before[2], last + shift))
+            position = max(position, end)
+        return found
+
     def start(self, value: Value) -> int:
         return self.starts[value.place.line - 1] + value.place.column - 1
 
@@ -43,7 +57,7 @@ class Editor:
         return min(self.starts[min(value.end[0], len(self.starts) - 1)] + value.end[1], len(self.text))
 
     def append(self, collection: Items | Entries, lines: Sequence[str], in_brackets: str, rank: int = 0) -> None:
-        children = collection.items if isinstance(collection, Items) else [v for _, v in collection.entries.values()]
+        children = collection.items if isinstance(collection, Items) else collection.entries
         line, column = collection.end
         if collection.flow:
             closing = self.starts[line] + column - 1
@@ -53,20 +67,24 @@ class Editor:
             self.opened.add(id(collection))
             self.edits.append((offset, offset, rank, ", " * bool(separated) + in_brackets))
             return
-        first = children[0].place if isinstance(collection, Items) else next(iter(collection.entries.values()))[0].place
+        first = (
+            collection.items[0].place
+            if isinstance(collection, Items)
+            else next(iter(collection.entries.values()))[0].place
+        )
         opening = first.lines[first.line - 1]
         margin = len(opening) - len(opening.lstrip()) if isinstance(collection, Items) else first.column - 1
         offset = self.starts[min(line + bool(column), len(self.starts) - 1)]
         self.edits.append((offset, offset, rank, "".join(f"{' ' * margin}{text}".rstrip() + "\n" for text in lines)))
 
 
-def patched(file: TextFile, patch: Patch) -> TextFile:
+def patched(file: TextFile, patch: Patch) -> tuple[TextFile, list[Region]]:
     """The result is read again, since through an anchor an edit in one place can turn up in another."""
     root, patcher = read_document(file, Diagnostics()), _Patcher(file.text)
     assert root is not None
     patcher.apply(root, patch, 0)
     if not patcher.edits:
-        return file
+        return file, []
     changed, problems = replace(file, text=patcher.result()), Diagnostics()
     try:
         is_right = _data(read_document(changed, problems)) == _merged(_data(root), patch) and not problems.demoted()
@@ -75,7 +93,7 @@ def patched(file: TextFile, patch: Patch) -> TextFile:
     if not is_right:
         remedy = "Spell out the tables and columns that are shared through an anchor or `<<`."
         raise refusal("the file cannot be changed without changing what else it says", Place(file.name), remedy)
-    return changed
+    return changed, patcher.regions()
 
 
 def _data(value: Value | None) -> Any:
@@ -90,7 +108,8 @@ def _merged(data: Any, patch: Any) -> Any:
     """With every value as text, as a document has it."""
     if isinstance(patch, Listed):
         items = [_merged(item, patch[item["name"]]) if item.get("name") in patch else item for item in data or ()]
-        new = (name for name in patch if all(item.get("name") != name for item in items))
+        present = {item.get("name") for item in items}
+        new = (name for name in patch if name not in present)
         return [*items, *(_merged({"name": name}, patch[name]) for name in new)]
     if isinstance(patch, dict):
         merged = (data if isinstance(data, dict) else {}) | {key: None for key in patch if not data or key not in data}

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ruleroute.diagnostics import MASK
 from ruleroute.loading.volume import expectation
 from ruleroute.model.batch import Freshness, NullRate, RowCount, Volume, spelled_out
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.history import StoredTable
+from ruleroute.model.results import NEWEST
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Severity
 from ruleroute.session import Tally
@@ -41,8 +43,13 @@ def measured(check: TableCheck, routed: RoutedRule, tally: Tally, history: Seque
             only_warns = (
                 routed.rule.severity is Severity.ERROR and warn_after and warn_after < age <= (error_after or 0)
             )
-            said = f"the newest is {spelled_out(age)} old"
-            return Verdict(age > (warn_after or error_after or 0), said, age, Severity.WARNING if only_warns else None)
+            # The age of the newest value gives that value away.
+            is_hidden = any(map(check.hides, routed.reads.columns))
+            said, severity = (
+                NEWEST.format(MASK if is_hidden else spelled_out(age)),
+                Severity.WARNING if only_warns else None,
+            )
+            return Verdict(age > (warn_after or error_after or 0), said, None if is_hidden else age, severity)
         case Volume() as test:
             expected = expectation(check, routed, test, history)
             if expected.median is None:

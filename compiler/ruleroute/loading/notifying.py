@@ -9,7 +9,7 @@ from threading import Thread
 from urllib.parse import urlsplit
 
 from ruleroute.diagnostics import Diagnostic
-from ruleroute.model.results import Run
+from ruleroute.model.results import Run, TableResult
 from ruleroute.output.messages import plain_message, slack_message
 from ruleroute.output.run_format import failures_by_owner
 
@@ -19,8 +19,8 @@ PATIENCE = 5.0
 _FOR_SLACK = "slack+"
 
 
-def notified(run: Run, webhooks: Mapping[str, str]) -> Run:
-    """`webhooks` has URLs by owner, and under "*" one for all others."""
+def notified(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> Run:
+    """`webhooks` has URLs by owner, and under "*" one for all others. Values that nobody has classified may be PII."""
     urls = {_plain(owner): url.strip() for owner, url in webhooks.items() if url.strip()}
     troubles: dict[str | None, str | None] = {}
     posts = []
@@ -30,7 +30,9 @@ def notified(run: Run, webhooks: Mapping[str, str]) -> Run:
             continue
         troubles[owner] = f"the webhook did not answer within {PATIENCE:g} s"
         is_slack = url.startswith((_FOR_SLACK, "https://hooks.slack.com/services/"))
-        body = (slack_message if is_slack else plain_message)(run, owner, tables)
+        body = (slack_message if is_slack else plain_message)(
+            run, owner, tables if samples else [*map(_without_samples, tables)]
+        )
 
         def post(owner: str | None = owner, url: str = url, body: object = body) -> None:
             troubles[owner] = _post(url.removeprefix(_FOR_SLACK), body)
@@ -51,6 +53,11 @@ def notified(run: Run, webhooks: Mapping[str, str]) -> Run:
     )
     told = tuple(owner or "*" for owner, trouble in outcomes.items() if not trouble)
     return replace(run, notified=told, warnings=(*run.warnings, *map(str, warnings)))
+
+
+def _without_samples(table: TableResult) -> TableResult:
+    """What a rule on the batch has seen is a count, and stays."""
+    return replace(table, rules=tuple(rule if rule.detail else replace(rule, examples=()) for rule in table.rules))
 
 
 def _plain(owner: str) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ruleroute.ddl import Ddl
-from ruleroute.diagnostics import Diagnostics, RunError, refusal
+from ruleroute.diagnostics import Diagnostics, RunError, discretion, refusal
 from ruleroute.dialect import Server
 from ruleroute.loading.choosing import narrowed
 from ruleroute.loading.clock import pinned
@@ -21,6 +21,7 @@ from ruleroute.model.history import StoredTable
 from ruleroute.model.results import Run
 from ruleroute.planning.checks import plan_checks
 from ruleroute.planning.promises import warn_of_limits
+from ruleroute.privacy.marks import masks_of, with_marks
 from ruleroute.project import Project, open_project
 from ruleroute.session import DeniedError, Session
 
@@ -47,16 +48,20 @@ def run(
         raise refusal(f"{mode.command} needs a database", remedy="Give its URL as `db`.")
     if mode.publishes and (only or not mode.records):
         raise refusal("--publish takes a stored check of all rules", remedy="Leave out --no-store, --rule and --tag.")
-    with open_project(rules, db, Ddl(), purpose="run", complete=sources.complete, server=server) as project:
-        project = _through_views(project)
+    with (
+        open_project(rules, db, Ddl(), purpose="run", complete=sources.complete, server=server) as opened,
+        discretion(wanted=bool(sources.masked)),
+    ):
+        project = _through_views(opened)
         schema, engine, session, found = project.schema, project.engine, project.session, project.found
         assert session
         tables, clock = sources.select(project.tables, schema, engine, found), session.clock(as_of)
         tables = [pinned(table, clock, project) for table in tables] if as_of else tables
+        masks = masks_of(with_marks(opened, sources.masked), {table.name: table.spec.source for table in tables})
         feeds = sources.feeds(tables, schema, engine, found)
         tables, loading = with_implied(tables, project), sources.loading
         plan = plan_checks(tables, schema, engine, found, feeds, mode.batch, sources.stated, loading=loading)
-        plan = plan.changed(lambda check: replace(check, clock=clock, masks=project.masks))
+        plan = plan.changed(lambda check: replace(check, clock=clock, masks=masks))
         plan = narrowed(plan, only.rule_names, only.tags) if only else plan
         warn_of_limits(plan, found, loading=loading and not sources.append)
         found.raise_errors()

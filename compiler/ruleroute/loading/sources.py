@@ -16,7 +16,6 @@ from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Op
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName, spelled
-from ruleroute.model.privacy import Classification
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
@@ -25,7 +24,6 @@ from ruleroute.routing.spelling import respelled
 from ruleroute.session import Session
 
 _NOWHERE = Place("")
-_PII = Classification(pii=True)
 _BATCHES: dict[ValueKind, Callable[[str], object]] = {
     ValueKind.INTEGER: int,
     ValueKind.NUMBER: float,
@@ -105,9 +103,6 @@ class Sources:
             sources = {}
         for name in self.chosen:
             spec = replace(specs.get(name) or TableRules(name, _NOWHERE, ()), only_described=False)
-            masked = self._replays[name].masked if name in self._replays else ()
-            # What was masked when the rows were rejected stays so, whatever the rule file says now.
-            spec = replace(spec, classified={**spec.classified, **dict.fromkeys(masked, _PII)})
             if name in sources:
                 spec = replace(
                     spec,
@@ -118,6 +113,11 @@ class Sources:
         if not _active(specs):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
+
+    @property
+    def masked(self) -> dict[TableName, set[str]]:
+        """What was masked when a replay's rows were rejected stays so, whatever the rule file says now."""
+        return {name: replay.masked for name, replay in self._replays.items() if replay.masked}
 
     def _without_sources(self, existing: Schema, engine: Dialect, key: Key) -> Schema:
         """A staging table is often called as its target is."""

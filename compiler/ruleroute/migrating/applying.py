@@ -7,18 +7,25 @@ from ruleroute.diagnostics import RunError
 from ruleroute.migrating.review import Review
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.expression import Op
+from ruleroute.model.masks import Masks
 from ruleroute.model.results import Application, PlannedStep, Quarantined, WaitingRule
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition, Phase
+from ruleroute.privacy.marks import masks_of
 from ruleroute.session import Migrator, Moved, Offenders, OldRowsError, Patience, Session
 
 
 def apply_plan(
     review: Review, session: Session, patience: Patience, quarantine_in: str | None, report: Callable[[str], None]
 ) -> Application:
+    project = review.project
+    moving = (
+        t for a in review.subjects for t in (a.table, *(part.name for part in project.schema.descendants(a.table)))
+    )
+    masks = masks_of(project, dict.fromkeys(moving)) if quarantine_in else Masks()
     with session.migrate(review.project.schema, patience, lambda text: report(f"    {text}")) as migrator:
         run = _Run(review, session, migrator, report, dict(review.offenders))
-        moved = run.quarantine(quarantine_in) if quarantine_in else None
+        moved = run.quarantine(quarantine_in, masks) if quarantine_in else None
         for action in review.migration.order.actions:
             run.carry_out(action)
     rows = {addition: count for addition, count in moved.rows.items() if count} if moved else {}
@@ -60,7 +67,7 @@ class _Run:
     unmoved: Mapping[Addition, str] = field(default_factory=dict)
     passed: int = 0
 
-    def quarantine(self, store: str) -> Moved | None:
+    def quarantine(self, store: str, masks: Masks) -> Moved | None:
         suspects = [a for a in self.review.subjects if a not in self.offenders or self.offenders[a].count != 0]
         refused = {a: reason for a in suspects if (reason := _cannot_choose(a, self.review.project.schema))}
         movable = [addition for addition in suspects if addition not in refused]
@@ -68,9 +75,7 @@ class _Run:
         if not movable:
             return None
         self.report("Moving the rows that break a rule into quarantine.")
-        moved = self.migrator.quarantine(
-            movable, self.review.migration.changes.additions, store, self.review.project.masks
-        )
+        moved = self.migrator.quarantine(movable, self.review.migration.changes.additions, store, masks)
         self.unmoved = {**refused, **moved.refused}
         if total := sum(moved.rows.values()):
             self.report(f"    {total:,} moved: {moved.query}")

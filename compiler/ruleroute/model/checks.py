@@ -1,5 +1,6 @@
 """The pipeline half: which tables are checked, against what, and in which order."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,14 +12,17 @@ from ruleroute.model.conditions import Condition, Exclusion, Predicate, Unique, 
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.expression import Expression, Node, Op, unbound
 from ruleroute.model.feeds import FileFeed
+from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName, digest
-from ruleroute.model.privacy import Masks
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.routes import Reads, Route, RoutedRule, RoutedTable, RuleClass
 from ruleroute.model.rules import Origin, Rule, Severity
 from ruleroute.model.schema import Column, Schema, Table
 
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
+
+# The names of the rules on a record, and on a value that does not convert. One that is taken gets `_implied`.
+WELL_FORMED, TYPE_RULE = "well_formed", re.compile(r"(.+)_type(?:_implied)*", re.S)
 
 Feed = FileFeed | ReplayFeed
 
@@ -68,7 +72,12 @@ class TableCheck:
     counts: bool = False
 
     def hides(self, column: str) -> bool:
-        return self.masks.hides(self.name, column)
+        return self.masks.of(self.name).hides(column)
+
+    @property
+    def hides_faults(self) -> bool:
+        """Text that does not convert may have slipped in from another field."""
+        return bool(self.masks.of(self.name))
 
     @property
     def hides_queries(self) -> bool:
@@ -77,12 +86,9 @@ class TableCheck:
 
     @property
     def masked_in_quarantine(self) -> list[str]:
-        """A column that the load has no use for may be PII under another name."""
-        if not (masked := self.masks.of(self.name)) or not (self.source and self.target):
-            return masked
-        read = (node.text for expression in self.mapping.values() for node in expression.tree.walk() if node.name)
-        known = {name.casefold() for name in (*self.target.columns, *self.carried, *read)}
-        return sorted({*masked, *({name.casefold() for name in self.source.columns} - known)})
+        masks, names = self.masks.of(self.name), {column.name.casefold() for column in self.source_columns}
+        unused = masks.strange(names) - {name.casefold() for name in (*self.carried, *self.read_columns)}
+        return sorted({*masks.masked, *filter(masks.hides_input, names), *unused})
 
     @property
     def all_rules(self) -> tuple[RoutedRule, ...]:
@@ -224,7 +230,7 @@ class TableCheck:
         return RoutedRule(rule, condition, None, Reads(columns), RuleClass.SINGLE_ROW, Route.PIPELINE, message)
 
     def record_rule(self, test: str) -> RoutedRule:
-        return self.gate_rule("well_formed", "the record is malformed", test, (), Origin.VALUES)
+        return self.gate_rule(WELL_FORMED, "the record is malformed", test, (), Origin.VALUES)
 
     def version_rule(self, column: str, test: str) -> RoutedRule:
         message = f"the row gives no {column}, so it may be older than the target's"

@@ -86,6 +86,8 @@ class Span:
     up_to_run: int | None = None
     # Of each table, only so many of the latest.
     last: int | None = None
+    # Only this one.
+    run_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +96,14 @@ class LoggedRun:
     # By the real clock, whatever --as-of said.
     started_at: datetime
     status: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Quarantine:
+    """The rejected rows of one run and table that are open, or those that are not."""
+
+    run_id: int
+    table: str
+    # A row is no longer open once it has been replayed, loaded or superseded.
+    is_open: bool
+    rows: int

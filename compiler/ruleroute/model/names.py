@@ -1,6 +1,8 @@
 import hashlib
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 
@@ -23,6 +25,14 @@ def spelled(name: Name, known: Collection[Name], key: Callable[[str], str]) -> N
     if name in known:
         return name
     return next((other for other in known if key(str(other)) == key(str(name))), name)
+
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+
+
+@lru_cache(maxsize=1 << 16)
+def words(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _WORD.findall(re.sub(r"(?<=[A-Z]{2})s\b", "S", name)))
 
 
 def digest(text: str, length: int = 16) -> str:

@@ -1,11 +1,11 @@
 """What is known of columns' personal data, and who has decided so. The fields are the keys that users write."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NamedTuple
 
-from ruleroute.diagnostics import MASK, Place
+from ruleroute.diagnostics import Place
 from ruleroute.model.names import TableName
 
 # From the most open.
@@ -40,6 +40,8 @@ class Classification:
     # Who approved its source or its rule.
     inherited_approval: str | None = None
     review_reason: str | None = None
+    # Of its sources, their classes and what is done to them. An approval holds for that alone.
+    lineage_fingerprint: str | None = None
 
     @property
     def approver(self) -> str | None:
@@ -52,15 +54,29 @@ class Classification:
         return self.classification_status == "approved" and not is_brought
 
     @property
+    def is_stated(self) -> bool:
+        """By hand, as opposed to a record of propagation, approved or not."""
+        return not self.propagated_from and (not self.propagation_method or self.is_override)
+
+    @property
     def is_sensitive(self) -> bool:
         return bool(self.pii) or self.sensitivity in SENSITIVITIES[2:]
 
     @property
     def is_masked(self) -> bool:
-        return bool(self.pii or (self.pii is None and (self.is_sensitive or self.pii_category)))
+        is_in_doubt = self.propagation_method == "unresolved" and not self.is_override
+        return bool(self.pii or is_in_doubt or (self.pii is None and (self.is_sensitive or self.pii_category)))
 
 
 COLUMN_KEYS = tuple(key.name for key in fields(Classification))
+
+
+@dataclass(frozen=True, slots=True)
+class RowSelection:
+    """The review of the PII that a model's rows are filtered and joined by."""
+
+    approved_by: str | None = None
+    lineage_fingerprint: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +89,7 @@ class Stewardship:
     row_access_dropped: tuple[str, ...] = ()
     # It has `proposed_row_access`, which propagation writes.
     has_proposal: bool = False
+    row_selection: RowSelection | None = None
 
     def over(self, other: "Stewardship") -> "Stewardship":
         return Stewardship(**{f.name: getattr(self, f.name) or getattr(other, f.name) for f in fields(self)})
@@ -90,9 +107,12 @@ class Transformation:
     column: ColumnName | None = None
     # In place of what is traced for that column.
     sources: tuple[ColumnName, ...] = ()
+    lineage_fingerprint: str | None = None
 
-    def covers(self, function: str | None) -> bool:
-        return function is not None and self.function == function
+    def covers(self, function: str | None, default_schema: str) -> bool:
+        """A catalog spells out the schema that an author has left out."""
+        own, other = ((name or "").removeprefix(f"{default_schema}.") for name in (self.function, function))
+        return bool(own) and own == other
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,32 +123,3 @@ class Policy:
     domains: tuple[str, ...] = ("tenant", "region", "legal_entity")
     categories: Mapping[frozenset[str], str] = field(default_factory=dict)
     transformations: tuple[Transformation, ...] = ()
-
-
-@dataclass
-class Masks:
-    """The columns whose values are not shown. Case is ignored, since to hide too much is the lesser fault."""
-
-    columns: dict[TableName, set[str]] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return bool(self.columns)
-
-    @staticmethod
-    def key(table: TableName, name: str = "") -> ColumnName:
-        return ColumnName(TableName(table.schema.casefold(), table.name.casefold()), name.casefold())
-
-    def add(self, table: TableName, names: Iterable[str]) -> None:
-        for column in (self.key(table, name) for name in names):
-            self.columns.setdefault(column.table, set()).add(column.name)
-
-    def of(self, table: TableName) -> list[str]:
-        return sorted(self.columns.get(self.key(table).table, ()))
-
-    def hides(self, table: TableName, name: str) -> bool:
-        return name.casefold() in self.columns.get(self.key(table).table, ())
-
-
-def masked(values: Mapping[str, str | None], names: Collection[str]) -> dict[str, str | None]:
-    """`names` are as Masks.of gives them. That a value is missing tells nothing of a person."""
-    return {name: MASK if value is not None and name.casefold() in names else value for name, value in values.items()}

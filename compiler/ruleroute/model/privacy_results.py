@@ -19,6 +19,9 @@ class PiiColumn:
     rule: str | None
     review_reason: str | None
     approved_by: str | None
+    masked: bool
+    # What an approval of it would have to name.
+    lineage_fingerprint: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +32,10 @@ class PiiModel:
     reads: tuple[str, ...]
     gains: tuple[str, ...]
     loses: tuple[str, ...]
+    # The PII that chooses its rows, and why that awaits review.
+    filtered_by: tuple[str, ...]
+    joined_by: tuple[str, ...]
+    review_reason: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,9 +65,22 @@ class PiiProblem:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PiiSuspect:
+    """A column that nobody has classified, and that looks like PII."""
+
+    table: str
+    column: str
+    pii_category: str | None
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PiiValidation:
     problems: tuple[PiiProblem, ...]
     columns: tuple[PiiColumn, ...]
+    # What is not covered: the tables that no model makes and that are not classified in full.
+    without_lineage: tuple[str, ...]
+    suspects: tuple[PiiSuspect, ...]
     warnings: tuple[str, ...]
 
     @property

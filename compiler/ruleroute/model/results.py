@@ -6,6 +6,10 @@ from typing import Any, ClassVar, Protocol
 
 HELD_WITH = "held together with "
 FAILS_RULE = "the batch fails rule "
+# The causes that stored findings are known by.
+PARENT_FELL = "its parent was in the batch, but did not pass"
+RAISES = "the rule raises an error on this row"
+NEWEST = "the newest is {} old"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -290,7 +294,7 @@ class RejectedRow:
     line: int | None
     record: str | None
     replayed_by: int | None
-    # The columns that were PII when it was rejected, in lower case.
+    # The columns that are masked, or were when it was rejected, in lower case.
     masked: tuple[str, ...]
     # The columns that its record had no key for, or that its file lacked. `data` has NULL for them.
     absent: tuple[str, ...] = ()

@@ -175,3 +175,14 @@ class RuleSet:
     ddl: tuple[Path, ...] = ()
     ignores: tuple[Ignore, ...] = ()
     policy: Policy = field(default_factory=Policy)
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether anything may have to be masked."""
+        policy = self.policy
+        said = [
+            *(c for table in self.tables for c in table.classified.values()),
+            *(t.gives for t in policy.transformations),
+        ]
+        is_recorded = any(table.stewardship.row_selection for table in self.tables)
+        return bool(policy.models) or is_recorded or any(classification.is_masked for classification in said)

@@ -148,6 +148,8 @@ class Step:
     blind: tuple[str, ...] = ()
     # Removes what the step leaves behind if it fails, or if it was run blind and needlessly.
     cleanup: str | None = None
+    # For a scan that is not atomic: an SQL condition, true if old rows would make it fail.
+    obstacle: str | None = None
     # The other table of a foreign key.
     also_locks: TableName | None = None
 
@@ -156,6 +158,14 @@ class Step:
         other = f", on {self.also_locks} too" * (self.also_locks not in (None, self.table))
         blocks = "neither reads nor writes" if self.blocks == "nothing" else self.blocks
         return f"{self.lock} {'during a scan' if self.scans else 'for a moment'}{other}; blocks {blocks}."
+
+    @property
+    def excuse(self) -> str:
+        """For an error that may quote a row."""
+        return (
+            f"{self.title}: it failed, probably on old rows such as duplicates. The server's words are left out, "
+            "since they may quote PII; `ruleroute plan` gives a query for those rows."
+        )
 
     @property
     def title(self) -> str:
@@ -193,3 +203,6 @@ class Block:
     statements: tuple[str, ...]
     # A query that tells whether they are needed, if there is a connection to ask. They are harmless otherwise.
     question: str | None = None
+    # Where their errors may quote PII: what is said instead, and a statement for scripts that fails before they do.
+    excuse: str | None = None
+    trial: str | None = None

@@ -40,7 +40,7 @@ def pairs(values: Mapping[str, str | None]) -> str:
     return ", ".join(f"{name} = {'NULL' if value is None else value}" for name, value in values.items())
 
 
-def export(path: Path, table: Iterable[Cells]) -> None:
+def export(path: Path, table: Iterable[Cells], *, private: bool) -> None:
     """Whole or not at all, and never over another file."""
     writers = {".csv": _write_csv, ".xlsx": _write_workbook}
     if path.suffix.lower() not in writers:
@@ -50,7 +50,7 @@ def export(path: Path, table: Iterable[Cells]) -> None:
         raise refusal("the file exists already", Place(str(path)), "Remove it, or choose another name.")
     if not path.parent.is_dir():
         raise refusal("cannot write here: there is no such folder", Place(str(path)), "Choose another place.")
-    with writing_whole(path) as stream:
+    with writing_whole(path, private=private) as stream:
         writers[path.suffix.lower()](stream, table)
 
 

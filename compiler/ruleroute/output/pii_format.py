@@ -18,6 +18,7 @@ def show_propagation(result: PiiPropagation) -> None:
         names = [column.column for column in group]
         listed = ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
         lines.append(text(f"Unresolved in {table} ({listed}): {reason}.", "yellow"))
+    lines += (text(f"{m.table} awaits review: {m.review_reason}.", "yellow") for m in result.models if m.review_reason)
     methods, personal = Counter(c.propagation_method for c in result.columns), sum(bool(c.pii) for c in result.columns)
     listed = ", ".join(f"{methods[method]:,} {method}" for method in METHODS if methods[method])
     sizes = f"{counted(len(result.models), 'model')}, {counted(len(result.columns), 'column')}"
@@ -39,5 +40,14 @@ def show_validation(result: PiiValidation) -> None:
         place = f"{problem.file}{f':{problem.line}' * bool(problem.line)}: " * bool(problem.file)
         subject = ".".join(filter(None, [problem.table, problem.column]))
         show(text(f"{place}{subject}: {problem.message} [{problem.code}]"), text(f"  {problem.remedy}", "dim"))
+    if result.without_lineage:
+        show(text(f"No lineage, and not classified in full: {', '.join(result.without_lineage)}.", "yellow"))
+    for suspect in result.suspects:
+        show(
+            text(f"{suspect.table}.{suspect.column} looks like PII, and is not classified: {suspect.reason}.", "yellow")
+        )
     found = counted(len(result.problems), "problem") if result.problems else "No problems"
-    show(text(f"{found}. The models have {counted(len(result.columns), 'column')}."))
+    gaps = [f"{counted(len(result.without_lineage), 'table')} without lineage"] * bool(result.without_lineage)
+    gaps += [f"{counted(len(result.suspects), 'column')} that may be PII"] * bool(result.suspects)
+    uncovered = f" Not covered: {' and '.join(gaps)}." * bool(gaps)
+    show(text(f"{found}. The models have {counted(len(result.columns), 'column')}.{uncovered}"))

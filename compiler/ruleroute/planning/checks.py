@@ -79,12 +79,6 @@ def _table_check(
         return TableCheck(
             table, None, None, spec.key or primary, match=spec.match or primary or default_match(table, None, ())
         )
-    # A slip in its name would leave the real column unmasked. A replay's come from the store.
-    for name in (
-        name for name in spec.classified if f"mapped {name}" in spec.places and not isinstance(feed, ReplayFeed)
-    ):
-        if spelled(name, source.columns, engine.language.name_key) not in source.columns:
-            require_column(name, target, spec, f"mapped {name}", found)
     ignored = feed.ignored if isinstance(feed, FileFeed) else spec.ignored_columns
     mapping = map_columns(spec, target, source, ignored, engine.language, found)
     # A file need not have every column that the staging table has.

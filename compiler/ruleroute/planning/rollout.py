@@ -37,6 +37,7 @@ def plan_rollout(
     matcher: Matcher,
     allow_drop: Sequence[str],
     found: Diagnostics,
+    discreet: bool,
 ) -> Migration:
     schema, before = matcher.schema, {table.name: table for table in older}
     matchings = [matcher.match(t, before.pop(t.name, None)) for t in sorted(tables, key=lambda table: table.name)]
@@ -50,7 +51,7 @@ def plan_rollout(
         *(e for m in matchings for e in m.existing),
         *(e for e in neighbours if isinstance(e.condition, ForeignKey)),
     ]
-    engine = matcher.engine.rollout(schema)
+    engine = matcher.engine.rollout(schema, discreet=discreet)
     # An engine may refuse a reference because of others, so it hears of those that are only presumed.
     for reference in (a for m in matchings for a in m.unseen if isinstance(a.condition, ForeignKey)):
         with suppress(SqlError):

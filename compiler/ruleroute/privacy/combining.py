@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from ruleroute.auditing.words import words
+from ruleroute.model.names import words
 from ruleroute.model.privacy import SENSITIVITIES, Classification
 
 MIXED = "mixed"
@@ -15,7 +15,7 @@ _CATEGORIES = {
 }
 # Each is matched against the end of a name's words.
 _SUGGESTIONS = {
-    "email": "e ?mail( address)?",
+    "email": "(e ?)?mail( address)?",
     "phone": "(tele|cell|mobile )?phone( number| no)?|mobile|fax",
     "name": "(first|last|middle|given|family|full|sur|maiden) ?name",
     "address": r"(street|home|postal|billing|shipping) address|address( ?line)?( \d)?"

@@ -15,12 +15,16 @@ class Domains:
     # For each table, its domains, each with the columns that tell it. There may be none of those.
     _held: dict[TableName, dict[str, set[str]]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for table in self.lineage.steps:  # in this order, a long chain needs no deep recursion
+            self.held(table)
+
     def held(self, table: TableName) -> dict[str, set[str]]:
         if table not in self._held:
             held = self._held.setdefault(table, {})  # a cycle finds it as far as it has come
-            for column, said in self.metadata.columns.items():
-                if column.table == table and said.row_access_domain:
-                    held.setdefault(said.row_access_domain, set()).add(column.name)
+            for name in self.metadata.listed.get(table, ()):
+                if (said := self.metadata.columns.get(ColumnName(table, name))) and said.row_access_domain:
+                    held.setdefault(said.row_access_domain, set()).add(name)
             for other in self.lineage.reads.get(table, ()):
                 for domain, columns in self.held(other).items():
                     telling = {ColumnName(other, name) for name in columns}

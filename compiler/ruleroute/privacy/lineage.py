@@ -1,18 +1,27 @@
-"""The traces of all models, each with the columns that those before it give."""
+"""The traces of the models, each with the columns that those before it give."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
+from sqlglot import exp
+
+from ruleroute.dialect import Function
 from ruleroute.model.expression import SqlError
-from ruleroute.model.names import TableName
+from ruleroute.model.names import TableName, digest
 from ruleroute.model.privacy import ColumnName, Transformation
-from ruleroute.privacy.models import Model, Models
-from ruleroute.privacy.steps import Kind, Step
-from ruleroute.privacy.tracing import FURTHER, Shape, Trace, Tracer
+from ruleroute.privacy.models import UNTRACED_WRITE, Form, Model, Models
+from ruleroute.privacy.tracing.expressions import QUERIES
+from ruleroute.privacy.tracing.feeds import Feed, combined, unwound
+from ruleroute.privacy.tracing.parsing import parse, quietly
+from ruleroute.privacy.tracing.queries import Tracer
+from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
+from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, Kind, Rows, Step, any_of
+from ruleroute.privacy.tracing.writes import Writes
 
 
-class _Untraced(BaseException):
-    """A query reads a model that is to be traced first. It passes through sqlglot's own handlers."""
+class _Untraced(Exception):
+    """A query reads a model that is to be traced first."""
 
 
 @dataclass
@@ -20,37 +29,47 @@ class Lineage:
     models: Models
     # Each model's columns in their order, and models in the order in which they depend on each other.
     steps: dict[TableName, dict[str, Step]] = field(default_factory=dict)
+    rows: dict[TableName, Rows] = field(default_factory=dict)
     reads: dict[TableName, list[TableName]] = field(default_factory=dict)
-    _pending: list[TableName] = field(default_factory=list)
+    # What a transformation's `from` says of a column.
+    mapped: dict[ColumnName, Step] = field(default_factory=dict)
+    _pending: dict[TableName, None] = field(default_factory=dict)
+    _read: set[TableName] = field(default_factory=set)
+    # Those of the models that wait for another.
+    _trees: dict[TableName, dict[str, exp.Expr]] = field(default_factory=dict)
 
-    def trace_all(self, transformations: Sequence[Transformation]) -> None:
-        for table in sorted(self.models.by_table):
-            self._pending.append(table)
+    def trace(self, tables: Iterable[TableName], transformations: Sequence[Transformation]) -> None:
+        """These, and the models that they read."""
+        for table in sorted(tables):
+            self._pending |= {table: None} if self.models.of(table) else {}
             while self._pending:
                 try:
-                    self._trace(self._pending[-1])
-                    self._pending.pop()
+                    self._trace(last := next(reversed(self._pending)))
+                    del self._pending[last]
                 except _Untraced as other:
-                    self._pending.append(other.args[0])
+                    self._pending[other.args[0]] = None
         names = self.models.metadata.names
         for rule in (rule for rule in transformations if rule.column and rule.sources):
             assert rule.column
             column, sources = names.column(*rule.column), [names.column(*source) for source in rule.sources]
             if self.has(column) is not False:
-                inputs = tuple(self._reading(source) for source in sources)
-                self.steps.setdefault(column.table, {})[column.name] = Step(Kind.DERIVED, inputs)
+                self.mapped[column] = Step(Kind.DERIVED, tuple(self._reading(source) for source in sources))
+                steps = self.steps.setdefault(column.table, {})
+                steps.setdefault(column.name, steps.get(FURTHER, CONSTANT))
                 self.reads[column.table] = sorted({*self.reads.get(column.table, ()), *(s.table for s in sources)})
 
     def _reading(self, column: ColumnName) -> Step:
         if self.has(column) is False:
-            return Step(Kind.UNRESOLVED, reason=f"{column.table} has no column {column.name}", missing=column)
+            return Step(Kind.OPAQUE, reason=f"{column.table} has no column {column.name}", missing=column)
         return Step(Kind.SOURCE, source=column)
+
+    def forms(self, table: TableName) -> set[Form]:
+        return {model.form for model in self.models.of(table)}
 
     def columns(self, table: TableName) -> list[str]:
         """With FURTHER unless they are all known."""
         models, traced = self.models, self.steps.get(table, {})
-        is_made = table in models.by_table and not any(model.inserts for model in models.by_table[table])
-        if is_made and traced and FURTHER not in traced:
+        if self.forms(table) & {Form.QUERY, Form.WRITE} == {Form.QUERY} and traced and FURTHER not in traced:
             return [*traced]
         known = models.columns.get(table)
         return [*known] if known else [*dict.fromkeys([*traced, *models.metadata.listed.get(table, ()), FURTHER])]
@@ -60,51 +79,122 @@ class Lineage:
         columns = self.columns(column.table)
         return None if FURTHER in columns else column.name in columns
 
-    def _shape(self, parts: Sequence[str]) -> Shape:
+    def _named(self, parts: Sequence[str], model: Model) -> Relation:
         models, names = self.models, self.models.metadata.names
-        table = TableName(*(models.dialect.default_schema, *parts)[-2:])
+        table = TableName(*(models.engine.default_schema, *parts)[-2:])
         table = names.table(models.stems.get(names.key(parts[0]), table) if len(parts) == 1 else table)
-        if table in models.by_table and table not in self.steps and table not in self._pending:
+        namesakes = models.namesakes.get(names.key(table.name), [])
+        if len(parts) == 1 and namesakes and (model.has_own_path or table not in namesakes):
+            if len(namesakes) > 1:
+                return _unknown(f"{parts[0]} may be {namesakes[0]} or {namesakes[1]}", parts)
+            (table,) = namesakes
+        # It may be a synonym, or lie in another database.
+        if models.schema.origin == "database" and table not in namesakes and table not in models.schema.system:
+            return _unknown(f"the database has no table {table}", parts)
+        return self._relation(table, model)
+
+    def _relation(self, table: TableName, reader: Model) -> Relation:
+        is_own = table == self.models.metadata.names.table(reader.table)
+        if is_own and reader.is_view:
+            return _unknown("it comes out of a recursive query", ())
+        if table not in self.steps and table not in self._pending and self.models.of(table):
             raise _Untraced(table)
-        return Shape(table, self.columns(table))
+        self._read.add(table)
+        return Relation.of_table(table, self.columns(table), Rows() if is_own else Rows.of_model(table))
 
     def _trace(self, table: TableName) -> None:
         if table in self.steps:
             return
-        inputs, reads, names = dict[str, list[Step]](), set[TableName](), self.models.metadata.names
-        traces = [self._trace_one(table, model) for model in self.models.by_table[table]]
-        given = [[(names.column(table, name).name, step) for name, step in trace.outputs] for trace in traces]
-        reads.update(*(trace.tables for trace in traces))
-        for name, step in (output for outputs in given for output in outputs):
-            inputs.setdefault(name, []).append(step)
-        # A feed whose columns are not known may fill those of the others too.
-        for own in (own for own in map(dict, given) if FURTHER in own):
-            for name in inputs.keys() - own.keys():
-                inputs[name].append(own[FURTHER])
-        for model in self.models.untraced.get(table, ()):
-            for name in dict.fromkeys([*inputs, *self.models.columns.get(table, ())]):
-                if model.words is None or name.casefold() in model.words:
-                    inputs.setdefault(name, []).append(Step(Kind.UNRESOLVED, reason=model.obstacle))
-        steps = {name: found[0] if len(found) == 1 else Step(Kind.KEPT, tuple(found)) for name, found in inputs.items()}
+        self._read, known = set(), self.models.columns.get(table)
+        feeds: dict[Form, list[Feed]] = {form: [] for form in Form}
+        # The writes may need the columns that a query gives.
+        for model in sorted(self.models.of(table), key=lambda model: model.form is not Form.QUERY):
+            made = [name for feed in feeds[Form.QUERY][:1] for name, _ in feed.columns]
+            feeds[model.form] += self._feeds(table, model, known or (None if FURTHER in made else made or None))
+        steps, rows = combined(table, feeds[Form.QUERY], [*feeds[Form.WRITE], *feeds[Form.LOAD]])
+        generated = {name: step for feed in feeds[Form.GENERATED] for name, step in feed.columns}
+        if table in self._read and self.forms(table) != {Form.GENERATED}:
+            steps, rows = unwound(table, steps | generated, rows)
+        steps |= generated
         if FURTHER in steps:  # those that the table is known to have are among them
-            known = self.models.columns.get(table)
-            steps |= {
-                name: steps[FURTHER]
-                for name in known or self.models.metadata.listed.get(table, ())
-                if name not in steps
-            }
+            listed = known or self.models.metadata.listed.get(table, ())
+            steps |= {name: steps[FURTHER] for name in listed if name not in steps}
             steps = {name: step for name, step in steps.items() if not (known and name == FURTHER)}
-        self.steps[table], self.reads[table] = steps, sorted(reads - {table})
+        self.steps[table], self.rows[table] = steps, rows
+        self.reads[table] = sorted(other for other in self._read if other.schema and other != table)
+        self._trees.pop(table, None)
 
-    def _trace_one(self, table: TableName, model: Model) -> Trace:
-        names = model.columns or (self.models.columns.get(table) or [FURTHER] if model.inserts else ())
+    def _feeds(self, table: TableName, model: Model, columns: Sequence[str] | None) -> list[Feed]:
+        names = self.models.metadata.names
+        tracer = Tracer(model.dialect, lambda parts: self._named(parts, model), lambda n: self._function(n, model))
         try:
             if model.obstacle:
                 raise SqlError(model.obstacle)
-            trace = Tracer(self.models.dialect, self._shape).trace(model.sql)
-            if names and FURTHER in (*names, *(name for name, _ in trace.outputs)):
-                raise SqlError("its columns go by their position, and are not all known")
+            with quietly():
+                feeds = self._traced(table, model, tracer, columns)
         except SqlError as error:
-            return Trace([(name, Step(Kind.UNRESOLVED, reason=error.message)) for name in names or [FURTHER]], ())
-        renamed = [(name, step) for name, (_, step) in zip(names, trace.outputs, strict=False)]
-        return Trace([*renamed, *trace.outputs[len(names) :]], trace.tables)
+            feeds = [self._untraced(table, model, error.message, columns)]
+        return [
+            replace(feed, columns=[(names.column(table, name).name, step) for name, step in feed.columns])
+            for feed in feeds
+        ]
+
+    def _traced(self, table: TableName, model: Model, tracer: Tracer, columns: Sequence[str] | None) -> list[Feed]:
+        scope = Scope(self.models.metadata.names.key)
+        if model.source:
+            source = self._relation(self.models.metadata.names.table(model.source), model)
+            scope = scope.inner(Joined.of(model.source.name, source))
+            values = [(name, self._value(name, sql, model, tracer, scope)) for name, sql in model.values.items()]
+            return [Feed(values, source.rows)]
+        trees = self._trees.setdefault(table, {})
+        tree = trees[model.sql] = trees.get(model.sql) or parse(model.sql, model.dialect)
+        if model.form is Form.WRITE:
+            return Writes(tracer, columns).feeds(tree, scope)
+        if not isinstance(tree, QUERIES):
+            raise SqlError("it is no query")
+        given = tracer.query(tree, scope).renamed(model.columns)
+        return [Feed(given.outputs, given.rows)]
+
+    def _value(self, name: str, sql: str | None, model: Model, tracer: Tracer, scope: Scope) -> Step:
+        assert model.source
+        if sql is None:
+            return Step(Kind.SOURCE, source=ColumnName(model.source, name))
+        try:
+            with quietly():
+                return tracer.expressions.step(parse(f"SELECT ({sql}\n)", model.dialect).expressions[0], scope)
+        except SqlError as error:
+            read = (step for other, cells in scope.joined.columns if other in sql for _, step in cells)
+            return Step(Kind.OPAQUE, (any_of([CONSTANT, *read]),), reason=error.message, recipe=_whole(sql))
+
+    def _untraced(self, table: TableName, model: Model, reason: str, columns: Sequence[str] | None) -> Feed:
+        if model.form is Form.QUERY:
+            step = Step(Kind.OPAQUE, reason=reason, recipe=_whole(model.sql))
+            return Feed([(name, step) for name in model.columns or [FURTHER]], Rows())
+        said = f"{model.verb} on {table} is not traced"
+        if not model.obstacle:
+            self.models.found.warn(said, model.place, f"{reason[0].upper()}{reason[1:]}. {UNTRACED_WRITE}")
+        step = Step(Kind.OPAQUE, reason=said, recipe=_whole(model.sql))
+        if model.verb == "DELETE":
+            return Feed((), Rows(filters=(step,)))
+        words = model.words
+        changed = (
+            name for name in columns or [FURTHER] if words is None or name == FURTHER or name.casefold() in words
+        )
+        return Feed([(name, step) for name in changed], Rows(), updates=True)
+
+    def _function(self, name: tuple[str, ...], model: Model) -> Function | None:
+        if len(name) == 1 and name[0] in self.models.functions:
+            return None
+        return model.dialect.lineage.function(name, self.models.schema)
+
+
+def _whole(text: str) -> frozenset[str]:
+    """Of what is not understood, any change may matter."""
+    return frozenset([digest(" ".join(re.findall(r"\w+|\S", text)))])
+
+
+def _unknown(reason: str, parts: Sequence[str]) -> Relation:
+    def column(name: str) -> Step:
+        return Step(Kind.OPAQUE, reason=reason, recipe=frozenset([".".join([*parts, name])]))
+
+    return Relation((), further=column)

@@ -10,12 +10,10 @@ def flowchart(study: Study) -> str:
     of = study.propagation.of
     shown = (
         c
-        for c, outcome in study.propagation.final.items()
-        if outcome.said.is_sensitive
-        or outcome.is_unresolved
-        or any(of(s).said.is_sensitive for s in outcome.said.propagated_from)
+        for c in study.propagation.columns
+        if of(c).is_unresolved or any(of(s).said.is_sensitive for s in (c, *of(c).sources))
     )
-    sources = {column: of(column).said.propagated_from for column in sorted(shown)}
+    sources = {column: sorted(of(column).sources) for column in sorted(shown)}
     ids = {
         column: f"c{at}"
         for at, column in enumerate(sorted({*sources, *(s for listed in sources.values() for s in listed)}))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ruleroute.diagnostics import Diagnostics, Place
+from ruleroute.diagnostics import Diagnostic, Diagnostics, Place
 from ruleroute.files import TextFile
 from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
@@ -53,36 +53,58 @@ class Metadata:
     places: dict[ColumnName | TableName, Place] = field(default_factory=dict)
     # The columns that are mentioned at all, which need not be all that a table has.
     listed: dict[TableName, dict[str, None]] = field(default_factory=dict)
+    conflicts: list[Diagnostic] = field(default_factory=list)
 
     def of(self, table: TableName) -> Stewardship:
         return self.tables.get(table, Stewardship())
 
-    def _note(self, column: ColumnName, said: Classification | None, place: Place) -> bool:
+    def _note(self, column: ColumnName, said: Classification | None, place: Place, *, yields: bool = False) -> bool:
+        """Of two that differ, one that masks is kept."""
         self.listed.setdefault(column.table, {})[column.name] = None
         if said is None or said == Classification():
             return False
-        if self.columns.get(column, said) != said:
-            remedy = "Make the two agree, or keep one of them."
-            self.found.error(f"{column} is classified otherwise at {self.places[column]}", place, remedy)
+        if (earlier := self.columns.get(column, said)) != said:
+            if not yields:
+                message, remedy = f"{column} is classified otherwise at", "Make the two agree, or keep one of them."
+                self.conflicts.append(Diagnostic(f"{message} {self.places[column]}", place, remedy))
+            if earlier.is_masked or (yields and (earlier.is_override or not said.is_masked)):
+                return not yields
         self.columns[column], self.places[column] = said, place
         return True
 
-    def add_rules(self, specs: Sequence[TableRules], roots: Iterable[tuple[TextFile, Item]], sql: Sql) -> None:
+    def add_rules(self, specs: Sequence[TableRules]) -> None:
+        for spec in specs:
+            table = self.names.table(spec.name)
+            self.tables[table], self.places[table] = spec.stewardship, spec.place
+            for name in dict.fromkeys([*spec.classified, *spec.mapping]):
+                place = spec.places.get(f"mapped {name}", Place(""))
+                self._note(self.names.column(table, name), spec.classified.get(name), place)
+
+    def add_homes(self, specs: Sequence[TableRules], roots: Iterable[tuple[TextFile, Item]], sql: Sql) -> None:
+        """Where the rule files have those."""
         homes = {
             body.place: Home(file, ("tables", key), body, is_dbt=False)
             for file, root in roots
             for key, body in root["tables"].entries.items()
         }
         for spec in specs:
-            table, home = self.names.table(spec.name), homes[spec.place]
-            self.tables[table], self.homes[table], self.places[table] = spec.stewardship, home, spec.place
-            for key, body in home.item["columns"].entries.items():
+            self.homes[table := self.names.table(spec.name)] = home = homes[spec.place]
+            for key in home.item["columns"].entries:
                 (name,) = sql.language.parse_name(key)
-                self.written[column := self.names.column(table, name)] = [(home, key)]
-                self._note(column, spec.classified.get(name), body.place)
+                self.listed.setdefault(table, {})[(column := self.names.column(table, name)).name] = None
+                self.written[column] = [(home, key)]
 
-    def add_dbt(self, table: TableName, node: Item, home: Home | None, sql: Sql, *, group: Item | None = None) -> None:
-        """Without a home it is a manifest's copy, which yields to the rule file. `group` is a table's source."""
+    def add_dbt(
+        self,
+        table: TableName,
+        node: Item,
+        columns: Sequence[Item],
+        home: Home | None,
+        sql: Sql,
+        *,
+        group: Item | None = None,
+    ) -> None:
+        """Without a home it is a copy, which yields to a decision in the rule file. `group` is a table's source."""
         table = self.names.table(table)
         said = Stewardship()
         for part in filter(None, [group, node]):
@@ -91,14 +113,15 @@ class Metadata:
         self.places.setdefault(table, node.place)
         if home:
             self.homes[table] = home
-        for item in node["columns"].entries.values() if node["columns"].is_mapping else node["columns"].items:
+        own = {item.place for item in node["columns"].items}
+        for item in columns:
             written = item["name"].written
             column = self.names.column(table, written if item["quote"].flag() else sql.folded(written))
-            if home or column not in self.columns:
-                copies = self.written.get(column, []) if column in self.columns else []
-                is_said = self._note(column, read_classification(self._meta(item), sql), item.place)
-                if home and (is_said or column not in self.columns):
-                    self.written[column] = [*copies, (home, written)]
+            copies, is_own = self.written.get(column, []) if column in self.columns else [], item.place in own
+            classification = read_classification(self._meta(item), sql)
+            is_said = self._note(column, classification, item.place, yields=not (home and is_own))
+            if home and is_own and (is_said or column not in self.columns):
+                self.written[column] = [*copies, (home, written)]
 
     def _meta(self, node: Item) -> Fields:
         entries = {

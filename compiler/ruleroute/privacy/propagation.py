@@ -1,234 +1,207 @@
 """Works out each column's classification: an override, else an approved rule, else its sources', else its name's."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName, Policy, Transformation
-from ruleroute.privacy.combining import strictest, suggested_category, together
+from ruleroute.privacy import decisions
+from ruleroute.privacy.combining import suggested_category
+from ruleroute.privacy.decisions import Stale, as_source, objection, withheld
+from ruleroute.privacy.inheritance import CONSTANT, Inheritance, Outcome, by_rule, copied, decided, merged, unresolved
+from ruleroute.privacy.kinship import Kinship
 from ruleroute.privacy.lineage import Lineage
 from ruleroute.privacy.metadata import Metadata
-from ruleroute.privacy.steps import Kind, Step
-from ruleroute.privacy.tracing import FURTHER
-
-PSEUDONYMOUS = "pseudonymous_identifier"
-
-_CONSTANT = Classification(pii=False, classification_status="proposed", propagation_method="inferred")
-_UNCLASSIFIED = Classification(classification_status="unreviewed")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    said: Classification
-    # The columns behind it that nobody has reviewed, unless an approval since has covered them.
-    unreviewed: frozenset[ColumnName] = frozenset()
-    is_constant: bool = False
-
-    @property
-    def is_unresolved(self) -> bool:
-        return self.said.propagation_method == "unresolved"
+from ruleroute.privacy.models import Form
+from ruleroute.privacy.selection import Selection
+from ruleroute.privacy.tracing.steps import FURTHER, Kind, Step
 
 
 @dataclass
 class Propagation:
     metadata: Metadata
     lineage: Lineage
+    kinship: Kinship
     policy: Policy
-    # Before what the user has said of the column itself, and after.
+    # Whether a name may raise a class.
+    suggests: bool = True
+    # Before what the user has said of the column itself.
     computed: dict[ColumnName, Outcome] = field(default_factory=dict)
-    final: dict[ColumnName, Outcome] = field(default_factory=dict)
-    _outcomes: dict[Step, Outcome] = field(default_factory=dict)
-    _open: set[ColumnName] = field(default_factory=set)
+    stale: dict[ColumnName, Stale] = field(default_factory=dict)
+    # For a column: the masked ones whose values it holds by kinship.
+    kin: dict[ColumnName, dict[ColumnName, Outcome]] = field(default_factory=dict)
+    # With what the user has said, but before the doubt that its model's rows may cast on it.
+    _own: dict[ColumnName, Outcome] = field(default_factory=dict)
+    _selections: dict[TableName, Selection] = field(default_factory=dict)
+    _inheritances: dict[TableName, Inheritance] = field(default_factory=dict)
+    _open: set[ColumnName | TableName] = field(default_factory=set)
+
+    @property
+    def columns(self) -> list[ColumnName]:
+        """Those of the models, each after what it is made from."""
+        return [ColumnName(table, name) for table, steps in self.lineage.steps.items() for name in steps]
 
     def run(self) -> None:
-        for table, steps in self.lineage.steps.items():
-            for name in steps:
-                self.of(ColumnName(table, name))
+        """Kinship also leads against the flow of the models, so they are gone through until nothing is new."""
+        followed = set[ColumnName]()
+        listed = (ColumnName(t, name) for t in self.lineage.steps for name in self.lineage.models.columns.get(t, ()))
+        stated, traced = sorted(self.metadata.columns), [*self.columns, *listed]
+        # The first round needs no tracing, and is nearly always all there is to find.
+        self._follow({column: self._stated(column) for column in stated if self._is_stated(column)}, followed)
+        while self._follow({column: self.of(column) for column in (*traced, *stated)}, followed):
+            for cache in (self.computed, self.stale, self._own, self._selections, self._inheritances):
+                cache.clear()
+
+    def _follow(self, outcomes: dict[ColumnName, Outcome], followed: set[ColumnName]) -> bool:
+        is_new = False
+        for column, outcome in outcomes.items():
+            if outcome.said.is_masked and column not in followed and column.name != FURTHER:
+                followed.add(column)
+                for other in self.kinship.reached(column, is_stated=self._is_stated(column)):
+                    if column not in self.kin or other not in self.kin[column]:
+                        self.kin.setdefault(other, {})[column] = copied(outcome, column, None)
+                        is_new = True
+        return is_new
+
+    def _is_stated(self, column: ColumnName) -> bool:
+        """By hand, and not on the strength of its sources."""
+        declared = self.metadata.columns.get(column)
+        return bool(declared and declared.is_masked and declared.is_stated)
+
+    def _stated(self, column: ColumnName) -> Outcome:
+        said = as_source(self.metadata.columns.get(column))
+        return Outcome(said, unreviewed=frozenset([column] * (said.classification_status == "unreviewed")))
 
     def of(self, column: ColumnName) -> Outcome:
         column = self.metadata.names.column(*column)
-        declared, step = self.metadata.columns.get(column), self.lineage.steps.get(column.table, {}).get(column.name)
-        if step is None and declared is None and FURTHER in self.lineage.steps.get(column.table, {}):
-            return self.of(ColumnName(column.table, FURTHER))
-        if step is None:
-            said = _as_source(declared)
-            return Outcome(said, frozenset([column] * (said.classification_status == "unreviewed")))
+        own = self.own(column)
+        if own.said.is_masked or not (doubt := self.selection(column.table).doubt):
+            return own
+        return replace(own, said=unresolved(own.said, doubt), unreviewed=own.unreviewed | {column}, is_blind=True)
+
+    def own(self, column: ColumnName) -> Outcome:
         if column in self._open:
-            return Outcome(_unresolved(declared or Classification(), f"{column} is made from itself"))
-        if column not in self.final:
+            return Outcome(unresolved(self._stated(column).said, f"{column} is made from itself"), is_blind=True)
+        if column not in self._own:
             self._open.add(column)
-            self.computed[column] = computed = self._column(column, step)
+            own = self._decided(column)
             self._open.remove(column)
-            final = _with_declared(computed, declared)
-            is_open = final.said.classification_status == "unreviewed"
-            self.final[column] = replace(final, unreviewed=final.unreviewed | {column}) if is_open else final
-        return self.final[column]
+            is_unreviewed = own.said.classification_status == "unreviewed"
+            self._own[column] = replace(own, unreviewed=own.unreviewed | {column}) if is_unreviewed else own
+        return self._own[column]
 
-    def _column(self, column: ColumnName, step: Step) -> Outcome:
-        outcome, names = self._step(step), self.metadata.names
-        for rule in (r for r in self.policy.transformations if r.column and names.column(*r.column) == column):
-            outcome = _by_rule(outcome, rule)
-        said = replace(outcome.said, propagated_from=tuple(dict.fromkeys(names.column(*c) for c in step.columns)))
-        is_blank = said.pii is None and not outcome.is_unresolved and not _aggregates(step)
-        if is_blank and (category := suggested_category(column.name)):
-            said = replace(
-                said,
-                pii=True,
-                pii_category=category,
-                classification_status="proposed",
-                propagation_method="suggested",
-                review_reason="only its name suggests this",
-            )
-        return replace(outcome, said=said)
+    def _decided(self, column: ColumnName) -> Outcome:
+        declared = self.metadata.columns.get(column)
+        if (computed := self._computed(column, declared)) is None:
+            parents = () if declared else self.kinship.parents.get(column.table, ())
+            return self.of(ColumnName(parents[0], column.name)) if len(parents) == 1 else self._stated(column)
+        self.computed[column] = computed
+        if declared is None:
+            return computed
+        if not declared.is_override:
+            return (decisions.followed if declared.propagation_method else decisions.raised)(computed, declared)
+        approved, names = decisions.overridden(computed, declared), self.metadata.names
+        sources = [names.column(*source) for source in declared.propagated_from]
+        reason = objection(computed, approved.said, declared.lineage_fingerprint, sources)
+        is_bared = declared.propagation_method in ("inferred", "unresolved") and not declared.lineage_fingerprint
+        if is_bared and computed.said.propagation_method == "copied" and computed.said.is_masked:
+            reason = reason or f"it was approved as {declared.propagation_method}, and now passes its source through"
+        if reason is None:
+            return approved
+        self.stale[column] = Stale(reason, computed.fingerprint)
+        return withheld(computed, declared, reason)
 
-    def _step(self, step: Step) -> Outcome:
-        if step not in self._outcomes:
-            outcome = self._inherited(step)
-            for rule in (rule for rule in self.policy.transformations if rule.covers(step.function)):
-                outcome = _by_rule(outcome, rule)
-            self._outcomes[step] = outcome
-        return self._outcomes[step]
-
-    def _inherited(self, step: Step) -> Outcome:
-        if step.source:
-            return _copy(self.of(step.source), step.source)
-        inputs = [outcome for outcome in map(self._step, step.inputs) if not outcome.is_constant]
-        unreviewed = frozenset[ColumnName]().union(*(outcome.unreviewed for outcome in inputs))
-        said = together([outcome.said for outcome in inputs], self.policy.categories)
-        if reason := step.reason or next((o.said.review_reason for o in inputs if o.is_unresolved), None):
-            return Outcome(_unresolved(said, reason), unreviewed)
-        if not inputs:
-            return Outcome(_CONSTANT, is_constant=True)
-        if step.kind is Kind.KEPT and (len(inputs) == 1 or (len(step.columns) == 1 and len({*inputs}) == 1)):
-            return inputs[0]
-        if step.kind is Kind.AGGREGATED:
-            status, reason = "unreviewed", "an aggregate may still tell of one person"
-        elif said.pii is None:
-            status, reason = "unreviewed", next(o.said.review_reason for o in inputs if o.said.pii is None)
-        else:
-            status, reason = "proposed", "it is a hash or a token" if step.kind is Kind.HASHED else "it is computed"
-        category = PSEUDONYMOUS if step.kind is Kind.HASHED and said.pii else said.pii_category
-        return Outcome(
-            replace(
-                said,
-                pii_category=category,
-                classification_status=status,
-                propagation_method="inferred",
-                review_reason=reason,
-            ),
-            unreviewed,
-        )
-
-
-def _aggregates(step: Step) -> bool:
-    return step.kind is Kind.AGGREGATED or (step.kind is Kind.KEPT and any(map(_aggregates, step.inputs)))
-
-
-def _as_source(declared: Classification | None) -> Classification:
-    said = declared or _UNCLASSIFIED
-    is_classified = said.pii is not None or said.sensitivity is not None
-    return replace(
-        said, classification_status=said.classification_status or ("proposed" if is_classified else "unreviewed")
-    )
-
-
-def _unresolved(known: Classification, reason: str) -> Classification:
-    """It keeps what is known against it, and is never cleared."""
-    return Classification(
-        pii=known.pii or None,
-        pii_category=known.pii_category,
-        sensitivity=known.sensitivity,
-        masking_policy=known.masking_policy,
-        classification_status="unreviewed",
-        propagation_method="unresolved",
-        review_reason=reason,
-    )
-
-
-def _copy(source: Outcome, column: ColumnName) -> Outcome:
-    said, status = source.said, source.said.classification_status
-    if source.is_unresolved:
-        return Outcome(_unresolved(said, f"{column} is unresolved"), source.unreviewed)
-    reason = None if status == "approved" else f"{column} is {status if said != _UNCLASSIFIED else 'not classified'}"
-    copy = Classification(said.pii, said.pii_category, said.sensitivity, status, said.masking_policy)
-    approver = said.approver if status == "approved" else None
-    return Outcome(
-        replace(copy, propagation_method="copied", review_reason=reason, inherited_approval=approver), source.unreviewed
-    )
-
-
-def _by_rule(outcome: Outcome, rule: Transformation) -> Outcome:
-    """What the rule leaves open is inherited. It cannot approve what is not known."""
-    said, given = outcome.said, rule.gives
-    pii = said.pii if given.pii is None else given.pii
-    if pii is None or (given.pii is None and outcome.unreviewed):
+    def _computed(self, column: ColumnName, declared: Classification | None) -> Outcome | None:
+        """None for a column of which only the user can say anything."""
+        steps, kin = self.lineage.steps.get(column.table, {}), self._of_kin(column)
+        step = steps.get(column.name) or (None if declared else steps.get(FURTHER))
+        if step is None and not declared and Form.QUERY in self.lineage.forms(column.table) and steps:
+            step = Step(Kind.OPAQUE, reason="the model's SQL does not give it")
+        if step is None:
+            return kin
+        outcome = self._inheritance(column.table).of(step)
+        outcome = decided(outcome, [kin], self.policy) if kin else outcome
+        for rule in self._rules.get(column, ()):
+            outcome = self._by_rule(column, outcome, rule)
+        is_blank = outcome.said.pii is None and not (outcome.is_unresolved or (declared and declared.is_override))
+        if self.suggests and is_blank and (category := suggested_category(column.name)) and not _aggregates(step):
+            said = replace(outcome.said, pii=True, pii_category=category, classification_status="proposed")
+            said = replace(said, propagation_method="suggested", review_reason="only its name suggests this")
+            return replace(outcome, said=said)
         return outcome
-    return Outcome(
-        Classification(
-            pii=pii,
-            pii_category=given.pii_category or (said.pii_category if pii else None),
-            sensitivity=given.sensitivity or said.sensitivity,
-            masking_policy=given.masking_policy or (said.masking_policy if pii else None),
-            classification_status="approved",
-            propagation_method="approved_rule",
-            propagation_rule=rule.name,
-            inherited_approval=rule.approved_by,
-        )
-    )
+
+    def _of_kin(self, column: ColumnName) -> Outcome | None:
+        origins = [outcome for _, outcome in sorted(self.kin.get(column, {}).items())]
+        return decided(origins[0], origins[1:], self.policy) if origins else None
+
+    @cached_property
+    def _rules(self) -> dict[ColumnName, list[Transformation]]:
+        rules: dict[ColumnName, list[Transformation]] = {}
+        for rule in (rule for rule in self.policy.transformations if rule.column):
+            assert rule.column
+            rules.setdefault(self.metadata.names.column(*rule.column), []).append(rule)
+        return rules
+
+    def _by_rule(self, column: ColumnName, traced: Outcome, rule: Transformation) -> Outcome:
+        """Its `from` stands in for what cannot be traced, and for no PII that can."""
+        given = whole = traced
+        if rule.sources and column in self.lineage.mapped:
+            given = self._inheritance(column.table).of(self.lineage.mapped[column])
+            whole = replace(merged(decided(given, [traced], self.policy).said, [given, traced]), sources=given.sources)
+            whole = replace(whole, sources=given.sources | traced.personal)
+        approved = replace(by_rule(given, rule), grounds=whole.grounds)
+        sources = [self.metadata.names.column(*source) for source in rule.sources]
+        if (reason := objection(whole, approved.said, rule.lineage_fingerprint, sources)) is None:
+            return approved
+        self.stale[column] = Stale(reason, whole.fingerprint, rule)
+        return withheld(whole, rule.gives, reason)
+
+    def selection(self, table: TableName) -> Selection:
+        if table in self._open:  # its rows depend on a column that is made from them
+            return Selection.recorded(None)
+        if table not in self._selections:
+            self._open.add(table)
+            declared, parents = self.metadata.of(table).row_selection, self.kinship.parents.get(table, ())
+            if table in self.lineage.rows and self.lineage.forms(table) != {Form.GENERATED}:
+                inheritance = Inheritance(self.policy, self._read, self.lineage.models.engine.default_schema)
+                selection = Selection.of(self.lineage.rows[table], inheritance, self.policy, declared)
+            else:
+                selection = self.selection(parents[0]) if parents and not declared else Selection.recorded(declared)
+            self._selections[table] = selection
+            self._open.remove(table)
+        return self._selections[table]
+
+    def _inheritance(self, table: TableName) -> Inheritance:
+        if table not in self._inheritances:
+            schema, is_approved = self.lineage.models.engine.default_schema, self.selection(table).is_approved
+            self._inheritances[table] = Inheritance(self.policy, self._read, schema, trusts_keys=is_approved)
+        return self._inheritances[table]
+
+    def _read(self, step: Step) -> Outcome:
+        assert step.source
+        if step.kind is Kind.ROWS:
+            return self.selection(step.source.table).passed_on(step.source.name)
+        column = self.metadata.names.column(*step.source)
+        if step.kind is Kind.PRIOR and column.name in self.lineage.steps[column.table]:
+            return self._prior(column)
+        source = self.own(column) if step.kind is Kind.PRIOR else self.of(column)
+        declared, computed = self.metadata.columns.get(column), self.computed.get(column)
+        if declared and declared.is_stated and declared.is_masked:
+            return copied(source, column, None)
+        is_traced = computed and column.name in self.lineage.steps.get(column.table, ())
+        recorded = declared.lineage_fingerprint if declared else None
+        return copied(source, column, computed.fingerprint if computed and is_traced else recorded)
+
+    def _prior(self, column: ColumnName) -> Outcome:
+        """A table that is only updated has values of which just the user knows."""
+        declared, models = self.metadata.columns.get(column), self.lineage.models.of(column.table)
+        stated = self._stated(column) if declared and declared.is_stated else Outcome(as_source(None))
+        prior = replace(copied(stated, column, None), sources=frozenset())
+        is_filled = any(model.form is not Form.GENERATED and model.verb not in ("UPDATE", "DELETE") for model in models)
+        kin = filter(None, [self._of_kin(column)])
+        return decided(CONSTANT if is_filled and not stated.said.is_masked else prior, kin, self.policy)
 
 
-def _with_declared(computed: Outcome, declared: Classification | None) -> Outcome:
-    said = computed.said
-    if declared is None:
-        return computed
-    if declared.is_override:
-        pii = said.pii if declared.pii is None else declared.pii
-        own = Classification(
-            pii,
-            declared.pii_category or (said.pii_category if pii else None),
-            declared.sensitivity or said.sensitivity,
-            "approved",
-            declared.masking_policy or (said.masking_policy if pii else None),
-        )
-        return Outcome(
-            replace(
-                own,
-                approved_by=declared.approved_by,
-                propagation_method="override",
-                propagated_from=said.propagated_from,
-            )
-        )
-    if declared.propagation_method:  # an earlier run's, to which the user may have added a policy
-        if not (said.masking_policy and said.classification_status == "approved"):
-            said = replace(said, masking_policy=declared.masking_policy or said.masking_policy)
-        if said.pii is None or said.propagation_method in ("unresolved", "suggested"):
-            # To have lost the trail is no reason to forget where it led.
-            said = replace(
-                said,
-                pii=said.pii or declared.pii or None,
-                pii_category=said.pii_category or declared.pii_category,
-                sensitivity=strictest([said.sensitivity, declared.sensitivity]),
-            )
-        return replace(computed, said=said)
-    # By hand and not approved, so it can only raise.
-    raised = replace(
-        said,
-        pii=declared.pii or said.pii if said.pii is not None or computed.is_unresolved else declared.pii,
-        pii_category=declared.pii_category or said.pii_category,
-        sensitivity=strictest([declared.sensitivity, said.sensitivity]),
-        masking_policy=declared.masking_policy or said.masking_policy,
-    )
-    if replace(raised, masking_policy=said.masking_policy) == said:
-        return replace(computed, said=raised)
-    status = "unreviewed" if computed.is_unresolved else _as_source(declared).classification_status
-    method = "unresolved" if computed.is_unresolved else "inferred"
-    reason = said.review_reason if computed.is_unresolved else "it is stated on the column, and not approved"
-    return replace(
-        computed,
-        said=replace(
-            raised,
-            classification_status=status,
-            propagation_method=method,
-            review_reason=reason,
-            inherited_approval=None,
-            propagation_rule=None,
-        ),
-    )
+def _aggregates(root: Step) -> bool:
+    passing = (Kind.AGGREGATED, Kind.KEPT, Kind.DECIDED, Kind.MATCHED)
+    return any(step.kind is Kind.AGGREGATED for step in root.walk(lambda s: s.kind not in passing, deciders=False))

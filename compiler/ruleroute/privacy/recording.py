@@ -1,7 +1,10 @@
 """The results as changes to the user's YAML. An approved decision is never among what changes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 
+from ruleroute.deriving.diffs import unified
 from ruleroute.deriving.editing import Listed, Patch, patched
 from ruleroute.deriving.entries import Describer
 from ruleroute.diagnostics import Place
@@ -12,7 +15,7 @@ from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.schema import Schema
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.study import Study
-from ruleroute.privacy.tracing import FURTHER
+from ruleroute.privacy.tracing.steps import FURTHER
 
 _STATED = ("pii", "pii_category", "sensitivity")
 _RECORDED = [f.name for f in fields(Classification) if f.name not in ("approved_by", "row_access_domain")]
@@ -24,11 +27,12 @@ class Recorder:
     study: Study
     patches: dict[TextFile, Patch] = field(default_factory=dict)
 
-    def changes(self) -> list[tuple[TextFile, TextFile]]:
-        """Each file that changes, as it is and as it would be."""
+    def changes(self) -> list[tuple[TextFile, str]]:
+        """Each file that changes, as it would be, with its diff."""
         study = self.study
         for table, steps in sorted(study.lineage.steps.items()):
             self._record_domains(table)
+            self._record_selection(table)
             for column in (ColumnName(table, name) for name in steps if name != FURTHER):
                 if values := self._values(column):
                     self._record(column, values)
@@ -40,13 +44,22 @@ class Recorder:
                 and column in study.metadata.written
             ):
                 self._record(column, dict.fromkeys(_RECORDED))
-        pairs = ((file, patched(file, patch)) for file, patch in self.patches.items())
-        return sorted(((old, new) for old, new in pairs if old.text != new.text), key=lambda pair: pair[0].name)
+        changes = []
+        for old, patch in sorted(self.patches.items(), key=lambda pair: pair[0].name):
+            new, regions = patched(old, patch)
+            if old.text != new.text:
+                changes.append((new, unified(old, new, regions, is_new=not Path(old.name).exists())))
+        return changes
 
     def _values(self, column: ColumnName) -> Patch:
-        declared, said = self.study.metadata.columns.get(column), self.study.propagation.final[column].said
+        propagation = self.study.propagation
+        declared, outcome = self.study.metadata.columns.get(column), propagation.of(column)
+        said, sources, computed = outcome.said, self._written(outcome.sources), propagation.computed[column]
         if declared and declared.is_override:
-            return {}
+            # So that a later change of its sources is seen. To note them beside a stale approval would renew it.
+            is_new = sources and outcome.sources != {*declared.propagated_from}
+            is_noted = declared.propagated_from or not propagation.own(column).said.is_masked
+            return {"propagated_from": sources} if is_new and is_noted and column not in propagation.stale else {}
         if declared and not declared.propagation_method and any(getattr(declared, key) is not None for key in _STATED):
             # It stays the user's own: what is missing is added, and what is too low is raised.
             raised = (
@@ -58,9 +71,27 @@ class Recorder:
         )
         if is_blank and not (declared and declared.propagation_method):
             return {}
+        values = {key: getattr(said, key) for key in _RECORDED if key != "lineage_fingerprint"}
+        values["propagated_from"] = tuple(sorted(outcome.sources))
+        fingerprint = computed.fingerprint if computed.said.is_masked else None
+        # A record that is right is not stale for the lack of a fingerprint.
+        is_same = declared is not None and all(getattr(declared, key) == value for key, value in values.items())
+        if declared and is_same and declared.lineage_fingerprint in (None, fingerprint):
+            return {}
+        return values | {"propagated_from": sources, "lineage_fingerprint": fingerprint}
+
+    def _written(self, columns: Iterable[ColumnName]) -> list[str] | None:
         describer = Describer(Schema(), self.study.dialect.language)
-        sources = [f"{describer.table_name(c.table)}.{describer.name(c.name)}" for c in said.propagated_from]
-        return {key: getattr(said, key) for key in _RECORDED} | {"propagated_from": sources or None}
+        return [f"{describer.table_name(c.table)}.{describer.name(c.name)}" for c in sorted(columns)] or None
+
+    def _record_selection(self, table: TableName) -> None:
+        selection, declared = self.study.propagation.selection(table), self.study.metadata.of(table).row_selection
+        if (declared and declared.approved_by) or not (declared or selection.reason):
+            return
+        lists = {"filtered_by": self._written(selection.filtered_by), "joined_by": self._written(selection.joined_by)}
+        record = lists | {"review_reason": selection.reason, "lineage_fingerprint": selection.fingerprint}
+        home = self._home(table)
+        self._meta(home, self._at(home), home.item)["row_selection"] = record if selection.reason else None
 
     def _record_domains(self, table: TableName) -> None:
         changes = {"gains": self.study.domains.gains(table), "loses": self.study.domains.loses(table)}

@@ -1,7 +1,6 @@
 """The results of a study, and the writing of them."""
 
 from collections.abc import Iterator
-from difflib import unified_diff
 from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics
@@ -9,6 +8,7 @@ from ruleroute.files import replace_file
 from ruleroute.model.privacy import ColumnName
 from ruleroute.model.privacy_results import PiiColumn, PiiModel, PiiPropagation, PiiValidation
 from ruleroute.privacy.combining import is_below
+from ruleroute.privacy.coverage import uncovered
 from ruleroute.privacy.mermaid import flowchart
 from ruleroute.privacy.recording import Recorder
 from ruleroute.privacy.study import Study
@@ -17,12 +17,7 @@ from ruleroute.privacy.validation import Validation
 
 def propagation(study: Study, *, write: bool) -> PiiPropagation:
     changes = Recorder(study).changes()
-    diff = "".join(
-        line
-        for old, new in changes
-        for line in unified_diff(_lines(old.text) * Path(old.name).exists(), _lines(new.text), old.name, new.name, n=2)
-    )
-    for _, new in changes if write else ():
+    for new, _ in changes if write else ():
         replace_file(Path(new.name), new.saved())
     models = (
         PiiModel(
@@ -30,14 +25,18 @@ def propagation(study: Study, *, write: bool) -> PiiPropagation:
             reads=tuple(map(str, reads)),
             gains=tuple(study.domains.gains(table)),
             loses=tuple(study.domains.loses(table)),
+            filtered_by=tuple(map(str, selection.filtered_by)),
+            joined_by=tuple(map(str, selection.joined_by)),
+            review_reason=None if selection.is_approved else selection.reason,
         )
         for table, reads in sorted(study.lineage.reads.items())
+        for selection in [study.propagation.selection(table)]
     )
-    written = tuple(new.name for _, new in changes if write)
+    written = tuple(new.name for new, _ in changes if write)
     return PiiPropagation(
         columns=_columns(study),
         models=tuple(models),
-        diff=diff,
+        diff="".join(diff for _, diff in changes),
         written=written,
         mermaid=flowchart(study),
         warnings=(*study.warnings, *_lowered(study)),
@@ -45,22 +44,25 @@ def propagation(study: Study, *, write: bool) -> PiiPropagation:
 
 
 def validation(study: Study) -> PiiValidation:
-    return PiiValidation(problems=tuple(Validation(study).problems()), columns=_columns(study), warnings=study.warnings)
+    untraced, suspects = uncovered(study)
+    return PiiValidation(
+        problems=tuple(Validation(study).problems()),
+        columns=_columns(study),
+        without_lineage=tuple(map(str, untraced)),
+        suspects=tuple(suspects),
+        warnings=study.warnings,
+    )
 
 
 def _lowered(study: Study) -> Iterator[str]:
     """A record that was raised by hand looks like one whose source has been lowered."""
-    for column, outcome in sorted(study.propagation.final.items()):
-        was, now = study.metadata.columns.get(column), outcome.said
+    for column in sorted(study.propagation.columns):
+        was, now = study.metadata.columns.get(column), study.propagation.of(column).said
         if was and ((was.pii and not now.pii) or is_below(now.sensitivity or "public", was.sensitivity)):
             found = Diagnostics()
             remedy = "If you raised it yourself, keep that by taking out its `propagation_method`."
             found.warn(f"{column} is lowered to what its sources are", study.metadata.places.get(column), remedy)
             yield from map(str, found.warnings)
-
-
-def _lines(text: str) -> list[str]:
-    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
 
 
 def _columns(study: Study) -> tuple[PiiColumn, ...]:
@@ -75,11 +77,14 @@ def _columns(study: Study) -> tuple[PiiColumn, ...]:
             classification_status=said.classification_status or "unreviewed",
             masking_policy=said.masking_policy,
             propagation_method=said.propagation_method or "unresolved",
-            propagated_from=tuple(map(str, said.propagated_from)),
+            propagated_from=tuple(map(str, sorted(outcome.sources))),
             rule=said.propagation_rule,
             review_reason=said.review_reason,
             approved_by=said.approver,
+            masked=said.is_masked,
+            lineage_fingerprint=study.propagation.computed[column].fingerprint,
         )
         for column in columns
-        for said in [study.propagation.of(column).said]
+        for outcome in [study.propagation.of(column)]
+        for said in [outcome.said]
     )

@@ -1,6 +1,7 @@
 """Opens the metadata and the models, and works out all that follows from them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
 from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.domains import Domains
+from ruleroute.privacy.gathering import Gatherer
+from ruleroute.privacy.kinship import Kinship
 from ruleroute.privacy.lineage import Lineage
 from ruleroute.privacy.metadata import Metadata, Names
-from ruleroute.privacy.models import Model, Models
+from ruleroute.privacy.models import Models
 from ruleroute.privacy.propagation import Propagation
 from ruleroute.project import chosen_engine, refuse_unread
 from ruleroute.rulefile.document import MAX_BYTES, read_document
@@ -59,25 +62,31 @@ def study(
     refuse_unread(replace(ddl, encoding=None) if paths else ddl, db, is_read=has_ddl)  # models have an encoding too
     if views and db is None and not has_ddl:
         raise refusal("--views reads those of a schema, and none is given", remedy="Give --db URL, or --ddl PATH.")
-    _add_schema(
-        models,
-        db,
-        ddl if ddl.paths else Ddl(rule_set.ddl, None, ddl.encoding, ddl.keep_going),
-        views=views or not paths,
-    )
     files = [read_text(path, MAX_BYTES) for path in rule_files(rules)]
-    metadata.add_rules(rule_set.tables, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
+    with dialect.connect(db) if db is not None else nullcontext() as session:
+        ddl = ddl if ddl.paths else replace(ddl, paths=rule_set.ddl)
+        schema = session.read_schema(_any) if session else read_schema(ddl, dialect, dialect.default_schema, found)
+        models.add_tables(schema)
+        gatherer = Gatherer(models, dialect)
+        gatherer.add_views(session.views(schema.names).items() if session else ())
+    for path in (file for given in ddl.paths for file in expand(given, (".sql",))) if db is None else ():
+        gatherer.add_script(open_sql(path, ddl.encoding, dialect))
+    metadata.add_rules(rule_set.tables)
+    metadata.add_homes(rule_set.tables, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
     for path in paths:
-        models.add_path(path, ddl.encoding)
+        gatherer.add_path(path, ddl.encoding)
     for spec in rule_set.tables:
-        models.add_load(spec)
+        models.add_load(spec, dialect)
+    found.add(*metadata.conflicts)
     found.raise_errors()
-    if not (models.by_table or metadata.columns):
+    if not (models.by_table or metadata.columns or schema.names - schema.system):
         remedy = "Give --models, --db or --ddl; classify columns under `columns` in the rule file, or in dbt's `meta`."
         raise refusal("there are no models, and no column is classified", remedy=remedy)
-    lineage = Lineage(models)
-    lineage.trace_all(policy.transformations)
-    propagation = Propagation(metadata, lineage, policy)
+    lineage, tables = Lineage(models), {*models.by_table, *models.asides}
+    if paths and not views:  # of the schema's own, only those that are read or described
+        tables = {t for t in tables if t in metadata.tables or not all(model.of_schema for model in models.of(t))}
+    lineage.trace(tables, policy.transformations)
+    propagation = Propagation(metadata, lineage, Kinship.of(models, rule_set.tables), policy)
     propagation.run()
     _warn_of_orphans(metadata, lineage, found)
     staging = frozenset(metadata.names.table(spec.source) for spec in rule_set.tables if spec.source)
@@ -85,9 +94,8 @@ def study(
     name = str(home / "pii.yml" if home.is_dir() else home)
     default = next((f for f in files if f.name == name), TextFile(name, f"version: 1\ndialect: {dialect.name}\n"))
     warnings = tuple(map(str, found.warnings))
-    return Study(
-        dialect, policy, metadata, lineage, propagation, Domains(metadata, lineage), staging, default, warnings
-    )
+    domains = Domains(metadata, lineage)
+    return Study(dialect, policy, metadata, lineage, propagation, domains, staging, default, warnings)
 
 
 def _warn_of_orphans(metadata: Metadata, lineage: Lineage, found: Diagnostics) -> None:
@@ -98,21 +106,5 @@ def _warn_of_orphans(metadata: Metadata, lineage: Lineage, found: Diagnostics) -
         found.warn(f"{table} has propagated metadata, and is none of the models", metadata.places.get(table), remedy)
 
 
-def _add_schema(models: Models, db: str | None, ddl: Ddl, *, views: bool) -> None:
-    """The columns of tables, and perhaps the views as models."""
-    dialect = models.dialect
-    if db is None:
-        schema = read_schema(ddl, dialect, dialect.default_schema, models.found)
-        for path in (file for given in ddl.paths for file in expand(given, (".sql",))) if views else ():
-            file = open_sql(path, ddl.encoding, dialect)
-            for text, offset in dialect.statements(file):
-                models.add_schemas_statement(text, file.place(offset))
-    else:
-        with dialect.connect(db) as session:
-            schema = session.read_schema(lambda _: True)
-            for name, definition in session.views().items() if views else ():
-                models.add(Model(name, "", Place(""), obstacle="its definition cannot be read", of_schema=True))
-                models.add_schemas_statement(definition or "", Place(""), name)
-    for name, table in schema.tables.items():
-        if table.columns:
-            models.know(name, table.columns)
+def _any(table: TableName) -> bool:
+    return True

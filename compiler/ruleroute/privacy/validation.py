@@ -8,6 +8,8 @@ from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.privacy_results import PiiProblem
 from ruleroute.privacy.combining import is_below
+from ruleroute.privacy.decisions import Stale
+from ruleroute.privacy.models import Form
 from ruleroute.privacy.study import Study
 
 
@@ -17,7 +19,7 @@ class Validation:
 
     def problems(self) -> list[PiiProblem]:
         study = self.study
-        columns = sorted({*study.metadata.columns, *study.propagation.final})
+        columns = sorted({*study.metadata.columns, *study.propagation.columns})
         tables = sorted({*study.metadata.tables, *study.lineage.steps})
         sensitive = {c.table for c in columns if study.propagation.of(c).said.is_sensitive}
         found = [
@@ -63,39 +65,31 @@ class Validation:
                 f"it is {said.sensitivity} PII, and has no masking policy",
                 "Add `masking_policy`.",
             )
-        if study.metadata.of(column.table).protected and outcome.unreviewed:
-            behind = sorted(outcome.unreviewed - {column})
-            why = f"{behind[0]} is unreviewed" if behind else said.review_reason or "it is unreviewed"
+        own, stale = study.propagation.own(column), study.propagation.stale.get(column)
+        if stale:
+            yield self._outdated(column, stale)
+        elif study.metadata.of(column.table).protected and own.unreviewed:
+            behind = sorted(own.unreviewed - {column})
+            why = f"{behind[0]} is unreviewed" if behind else own.said.review_reason or "it is unreviewed"
             yield self._problem(
                 "unreviewed-in-protected",
                 column,
                 f"the model is protected, and {why}",
                 "Classify that, or approve this column.",
             )
-        step = study.lineage.steps.get(column.table, {}).get(column.name)
+        step = study.lineage.mapped.get(column) or study.lineage.steps.get(column.table, {}).get(column.name)
+        missing = {part.missing for part in step.walk() if part.missing} if step else set()
         recorded = (study.metadata.names.column(*source) for source in declared.propagated_from)
-        for gone in sorted({*(step.gone if step else ()), *(c for c in recorded if study.lineage.has(c) is False)}):
-            remedy = "Correct the model." if step and gone in step.gone else "Run `ruleroute pii propagate --write`."
+        for gone in sorted({*missing, *(c for c in recorded if study.lineage.has(c) is False)}):
+            remedy = "Correct the model." if gone in missing else "Run `ruleroute pii propagate --write`."
             yield self._problem("missing-column", column, f"it is made from {gone}, which is gone", remedy)
         if (domain := declared.row_access_domain) and domain not in study.policy.domains:
             yield self._undeclared(column, domain)
-        if computed := study.propagation.computed.get(column):
+        if step and (computed := study.propagation.computed.get(column)):
             if declared.is_override and not declared.approved_by:
                 yield self._problem(
                     "override-without-approver", column, "its override names no approver", "Add `approved_by`."
                 )
-            decided_on = {study.metadata.names.column(*source) for source in declared.propagated_from}
-            since = [source for source in computed.said.propagated_from if source not in decided_on]
-            if declared.is_override and decided_on and since:
-                remedy = "Review it again, and correct its `propagated_from`."
-                yield self._problem(
-                    "outdated-approval", column, f"it was approved before it was made from {since[0]}", remedy
-                )
-            was_changed = declared.propagation_method in ("inferred", "unresolved")
-            if declared.is_override and was_changed and computed.said.propagation_method == "copied":
-                message = f"it was approved as {declared.propagation_method}, and now passes its source through"
-                remedy = "Review it again, and correct its `propagation_method`."
-                yield self._problem("outdated-approval", column, message, remedy)
             if is_below(declared.sensitivity, level := computed.said.sensitivity):
                 remedy = "Raise it, or add an approved transformation for this column under `pii`."
                 yield self._problem(
@@ -105,6 +99,27 @@ class Validation:
                     remedy,
                 )
 
+    def _outdated(self, column: ColumnName, stale: Stale) -> PiiProblem:
+        owner = f"the transformation {stale.rule.name}" if stale.rule else "it"
+        remedy = f"It is masked until it is reviewed. Then give {owner} `lineage_fingerprint: {stale.fingerprint}`."
+        return self._problem(
+            "outdated-approval", column, stale.reason, remedy, stale.rule.place if stale.rule else None
+        )
+
+    def _of_rows(self, table: TableName) -> Iterator[PiiProblem]:
+        selection = self.study.propagation.selection(table)
+        others = [
+            c for c in (*selection.filtered_by, *selection.joined_by) if not f"{selection.reason}".endswith(f" {c}")
+        ]
+        columns = ", ".join(map(str, dict.fromkeys(others)))
+        reason, entry = f"{selection.reason}{f', and by {columns}' * bool(columns)}", selection.fingerprint
+        if selection.is_stale:
+            remedy = f"Review that, and give its `row_selection` the `lineage_fingerprint: {entry}`."
+            yield self._problem("outdated-approval", table, f"{reason}, which is not what was approved", remedy)
+        elif self.study.metadata.of(table).protected and selection.reason and not selection.is_approved:
+            remedy = f"Review that, and give it `row_selection: {{lineage_fingerprint: {entry}, approved_by: NAME}}`."
+            yield self._problem("unreviewed-in-protected", table, f"the model is protected, and {reason}", remedy)
+
     def _undeclared(self, subject: ColumnName | TableName, domain: str) -> PiiProblem:
         return self._problem(
             "undeclared-domain", subject, f"{domain} is no row-access domain", "Add it to `domains` under `pii`."
@@ -112,11 +127,13 @@ class Validation:
 
     def _of_table(self, table: TableName, *, is_sensitive: bool) -> Iterator[PiiProblem]:
         study, said = self.study, self.study.metadata.of(table)
-        if said.protected and table not in study.lineage.steps:
+        yield from self._of_rows(table)
+        if said.protected and study.lineage.forms(table) <= {Form.GENERATED}:
             for name in (
                 name
                 for name in study.lineage.models.columns.get(table, ())
                 if ColumnName(table, name) not in study.metadata.columns
+                and name not in study.lineage.steps.get(table, ())
             ):
                 yield self._problem(
                     "unreviewed-in-protected",

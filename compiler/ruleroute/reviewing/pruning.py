@@ -1,4 +1,4 @@
-"""Deletes old runs. A quarantined row may be the only copy there is, so it goes only when its table is named."""
+"""Deletes old runs. An open rejected row may be the only copy there is, so it goes only when its table is named."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
 from ruleroute.loading.clock import read_moment
 from ruleroute.model.batch import seconds_in
-from ruleroute.model.history import Span
+from ruleroute.model.history import Quarantine, Span
 from ruleroute.model.history_results import Pruning
 from ruleroute.reviewing.findings import matching
 from ruleroute.session import Session
@@ -28,7 +28,7 @@ def prune_runs(
             if not archive.exists():
                 raise no_runs(store)
             runs, quarantined = sorted(archive.runs(), key=lambda run: run.run_id), archive.quarantined()
-            known = {table for _, table in quarantined} | {run.table_name for run in archive.history(Span(last=1))}
+            known = {part.table for part in quarantined} | {run.table_name for run in archive.history(Span(last=1))}
         named = {_one(name, sorted(known)) for name in tables}
         # A run that broke off has no results, and must not take the place of one that has.
         latest = [at for at, run in enumerate(runs) if run.status in ("done", "held")][-keep:] if keep else []
@@ -37,14 +37,14 @@ def prune_runs(
             for run in runs[: min([*latest, max(len(runs) - (keep or 0), 0)])]
             if run.status != "running" and (limit is None or run.started_at < limit)
         }
-        going = [(run_id, table) for run_id, table in sorted(quarantined) if run_id in old and table in named]
-        staying = [(run_id, table) for run_id, table in sorted(quarantined) if run_id in old and table not in named]
-        kept = {run_id for run_id, _ in staying}
+        going = [p for p in sorted(quarantined) if p.run_id in old and (p.table in named or not p.is_open)]
+        staying = [p for p in sorted(quarantined) if p.run_id in old and p.is_open and p.table not in named]
+        kept = {part.run_id for part in staying}
         if not dry_run:
             session.forget(store, sorted(old - kept), going)
 
-    def by_table(pairs: Sequence[tuple[int, str]]) -> dict[str, int]:
-        return dict(sum((Counter({table: quarantined[run_id, table]}) for run_id, table in pairs), Counter[str]()))
+    def by_table(parts: Sequence[Quarantine]) -> dict[str, int]:
+        return dict(sum((Counter({part.table: part.rows}) for part in parts), Counter[str]()))
 
     return Pruning(
         dry_run=dry_run,

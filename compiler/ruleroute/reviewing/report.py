@@ -14,6 +14,7 @@ from ruleroute.model.routes import Route
 from ruleroute.output.report.page import GENERATOR, Contents, render
 from ruleroute.project import open_project
 from ruleroute.reviewing.history import histories
+from ruleroute.reviewing.screening import RunScreen, read_screen
 from ruleroute.rulefile.paths import rule_files
 
 RUNS, ROWS = 30, 2000
@@ -21,23 +22,30 @@ _CLEAN_RUNS, _FEWEST_PER_RULE = 10, 3
 
 
 def write_report(rules: Sequence[Path], db: str, store: str, run_id: int | None, out: Path, server: Server) -> Report:
-    rule_files(rules)  # a mistyped name is refused, whereas a fault in the file costs only the constraints' state
+    rule_files(rules)  # a mistyped name is refused at once
     if server.version is not None and not rules:
         raise refusal("--server-version is for the rules, and there is no rule file", remedy="Name it with -r.")
     refuse_to_replace(out, GENERATOR.encode(), "a report of ruleroute's")
-    with dialects.for_url(db).connect(db) as session, session.stored(store) as archive:
-        run_id = archive.require_run(run_id)
-        span = Span(tuple(archive.tables_of(run_id)), up_to_run=run_id, last=RUNS)
-        # A backfill that ran afterwards has an earlier clock, and may have other rules.
-        stored = [table for table in archive.history(span) if table.run_id <= run_id]
-        if not (tables := [table for table in stored if table.run_id == run_id]):
-            raise refusal(f"run {run_id} has judged no rows", remedy="Name a run of check or load with --run.")
-        counts = [rule.findings for table in tables for rule in table.rules if rule.findings]
-        findings = list(archive.sample(run_id, _share(counts))) if counts else []
+    with dialects.for_url(db).connect(db) as session:
+        with session.stored(store) as archive:
+            run_id = archive.require_run(run_id)
+            if not (results := archive.results(run_id)):
+                raise refusal(f"run {run_id} has judged no rows", remedy="Name a run of check or load with --run.")
+        screen = read_screen(rules, db, session, {table.table_name: table.source_name for table in results})
+        with session.stored(store) as archive:
+            span = Span(tuple(table.table_name for table in results), up_to_run=run_id, last=RUNS)
+            # A backfill that ran afterwards has an earlier clock, and may have other rules.
+            stored = [screen.result(table) for table in archive.history(span) if table.run_id <= run_id]
+            tables = [table for table in stored if table.run_id == run_id]
+            counts = [rule.findings for table in tables for rule in table.rules if rule.findings]
+            sample = archive.sample(run_id, _share(counts)) if counts else ()
+            findings = [*map(RunScreen(screen, archive, run_id, results).finding, sample)]
     states, warnings = _constraint_states(rules, db, server, tables) if rules else ({}, ())
     page = render(Contents(tables, histories(stored, _CLEAN_RUNS), findings, states))
     replace_file(out, page.encode(errors="replace"))
-    return Report(run_id=run_id, path=str(out), findings=sum(counts), shown=len(findings), warnings=warnings)
+    return Report(
+        run_id=run_id, path=str(out), findings=sum(counts), shown=len(findings), warnings=(*warnings, *screen.warnings)
+    )
 
 
 def _share(counts: Sequence[int]) -> int:

@@ -18,11 +18,15 @@ _PERCENT_GUARD = [
 
 def python_lines(blocks: Sequence[Block], heading: str) -> list[str]:
     lines = _comment(heading)
-    lines += _PERCENT_GUARD * any("%" in sql for block in blocks for sql in block.statements)
+    lines += _PERCENT_GUARD * any("%" in sql for b in blocks for sql in (*b.statements, b.trial or ""))
     lines += ["# Each statement commits on its own, so no scan runs under an earlier lock, and can be run again."]
     lines += [f"with op.get_context().{MARKER}():"]
     for number, block in enumerate(blocks):
         body = [line for sql in block.statements for line in _call("op.execute(", sql, ")")]
+        if block.excuse and block.trial:
+            raising = f'raise RuntimeError(f"{{type(error.orig).__name__}}: " + {block.excuse!r}) from None'
+            offline = ["if op.get_context().as_sql:", *indented(_call("op.execute(", block.trial, ")"))]
+            body = [*offline, "try:", *indented(body), "except sa.exc.DBAPIError as error:", *indented([raising])]
         if block.question:
             body = [
                 *_call("if op.get_context().as_sql or op.get_bind().scalar(sa.text(", block.question, ")):"),

@@ -12,6 +12,7 @@ from ruleroute.model.privacy import (
     Classification,
     ColumnName,
     Policy,
+    RowSelection,
     Stewardship,
     Transformation,
 )
@@ -19,7 +20,7 @@ from ruleroute.rulefile import fields as read
 from ruleroute.rulefile.document import Value
 from ruleroute.rulefile.fields import Fields, Sql
 
-STEWARDSHIP_KEYS = ("protected", "row_access_domains", "row_access_dropped", "proposed_row_access")
+STEWARDSHIP_KEYS = ("protected", "row_access_domains", "row_access_dropped", "proposed_row_access", "row_selection")
 
 _GIVEN = ("pii", "pii_category", "sensitivity", "masking_policy")
 
@@ -35,6 +36,7 @@ def read_classification(fields: Fields, sql: Sql) -> Classification:
         "row_access_domain",
         "propagation_rule",
         "inherited_approval",
+        "lineage_fingerprint",
     )
     return Classification(
         pii=fields.get("pii", read.flag),
@@ -54,7 +56,14 @@ def read_stewardship(fields: Fields) -> Stewardship:
         tuple(fields.each("row_access_domains", read.label)),
         tuple(fields.each("row_access_dropped", read.label)),
         "proposed_row_access" in fields,
+        fields.get("row_selection", lambda value: _selection(value, fields)),
     )
+
+
+def _selection(value: Value, outer: Fields) -> RowSelection:
+    fields = Fields(read.mapping(value, "{lineage_fingerprint: f0123456789a, approved_by: privacy}"), outer.found)
+    fields.allow(("filtered_by", "joined_by", "review_reason", "lineage_fingerprint", "approved_by"))
+    return RowSelection(fields.get("approved_by", read.label), fields.get("lineage_fingerprint", read.label))
 
 
 def _column(value: Value, sql: Sql) -> ColumnName:
@@ -101,7 +110,7 @@ def _merge(value: Value, outer: Fields) -> tuple[frozenset[str], str]:
 def _transformation(value: Value, outer: Fields, sql: Sql) -> Transformation:
     example = "{name: bands, function: age_band, pii: false, sensitivity: internal, approved_by: privacy}"
     fields = Fields(read.mapping(value, example), outer.found)
-    fields.allow(("name", "approved_by", "function", "column", "from", *_GIVEN))
+    fields.allow(("name", "approved_by", "function", "column", "from", "lineage_fingerprint", *_GIVEN))
     name, approver, function = (fields.get(key, read.label) for key in ("name", "approved_by", "function"))
     column, sources = fields.get("column", lambda v: _column(v, sql)), fields.each("from", lambda v: _column(v, sql))
     gives = replace(read_classification(fields, sql), approved_by=None)
@@ -115,4 +124,10 @@ def _transformation(value: Value, outer: Fields, sql: Sql) -> Transformation:
             value.place,
             "Keep one of them.",
         )
-    return Transformation(name, approver, gives, value.place, function and function.lower(), column, tuple(sources))
+    if function and gives.lineage_fingerprint:
+        remedy = "Leave it out: a function is approved for whatever it is given."
+        raise refusal("`lineage_fingerprint` is for a `column`", value.place, remedy)
+    function = function and function.lower()
+    return Transformation(
+        name, approver, gives, value.place, function, column, tuple(sources), gives.lineage_fingerprint
+    )

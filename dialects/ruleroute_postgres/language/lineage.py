@@ -1,18 +1,40 @@
 """What tracing columns needs to know of PostgreSQL's scripts and functions, with those of pgcrypto and uuid-ossp."""
 
-from ruleroute.dialect import LineageFacts, ScriptSyntax
+import re
+
+from ruleroute.dialect import Function, LineageFacts, ScriptSyntax
+from ruleroute.model.schema import Schema
+from ruleroute_postgres.language.library import CATALOG, IMMUTABLE, library_of
 
 _HASHING = """md5 sha224 sha256 sha384 sha512 digest hmac crypt hashtext hashtextextended
     uuid_generate_v3 uuid_generate_v5"""
-_PLAIN = """age cardinality clock_timestamp convert_from convert_to decode encode gen_random_uuid gen_salt make_date
-    make_timestamp nextval octet_length statement_timestamp timezone transaction_timestamp txid_current
-    uuid_generate_v4 uuidv4 uuidv7"""
+# What is written as a call and is none, and what the extensions have.
+_OTHERS = frozenset(f"array coalesce greatest grouping least nullif row gen_salt uuid_generate_v4 {_HASHING}".split())
+_READING = re.compile(r"pg_|lo_|loread|.*_to_xml|ts_stat|ts_rewrite|current_setting|set_config|current_query")
+_KINDS = {"a": Function.AGGREGATE, "w": Function.AGGREGATE, "s": Function.SET}
+
+
+def _function(name: tuple[str, ...], schema: Schema) -> Function | None:
+    """A bare name may stand for any function that has it, since overloads go by types and by the search path."""
+    *where, bare = name
+    routines = [r for r in library_of(schema).functions.get(bare, ()) if where in ([], [r.schema])]
+    if not routines:
+        return Function.SCALAR if bare in _OTHERS and where in ([], [CATALOG]) else None
+    if _READING.match(bare) or any(
+        r.definition is not None or not (r.schema == CATALOG or r.volatility == IMMUTABLE or bare in _OTHERS)
+        for r in routines
+    ):
+        return None
+    return next((_KINDS[routine.kind] for routine in routines if routine.kind in _KINDS), Function.SCALAR)
+
 
 LINEAGE = LineageFacts(
     "postgres",
+    _function,
     hashing=frozenset(_HASHING.split()),
-    keeping=frozenset(("btrim", "casefold", "text")),
-    plain=frozenset(_PLAIN.split()),
+    keeping=frozenset("btrim casefold lower ltrim rtrim text upper".split()),
+    by_date_part=frozenset(),
+    recurses_unasked=False,
     syntax=ScriptSyntax(
         quoted_name=r'(?:"[^"]*+")++',
         string=r"(?<![\w$])E'(?:[^'\\]|\\.|'')*+'|'[^']*+'",
@@ -21,9 +43,8 @@ LINEAGE = LineageFacts(
         modifier=r"MATERIALIZED|TEMP|TEMPORARY|UNLOGGED|RECURSIVE|LOCAL|GLOBAL|ONLY",
         create_option=r"WITH\s*\([^()]*\)|(?:USING|TABLESPACE)\s+\w+|ON\s+COMMIT\s+\w+(?:\s+ROWS)?",
         insert_option=r"AS\s+\w+",
-        insert_override=r"OVERRIDING\s+\w+\s+VALUE",
-        ending=r"WITH\s+(?:NO\s+)?DATA|WITH\s+(?:\w+\s+)?CHECK\s+OPTION|RETURNING\s[^()]*"
-        r"|ON\s+CONFLICT\b[^;]*?\bDO\s+(?:NOTHING|UPDATE\s+SET(?:[\s,]+(?P<set>\w+)\s*=\s*excluded\.(?P=set)\b)+)",
+        write_option=r"OVERRIDING\s+\w+\s+VALUE|RETURNING\s[^()]*\Z",
+        ending=r"WITH\s+(?:NO\s+)?DATA|WITH\s+(?:\w+\s+)?CHECK\s+OPTION",
         changes_path=r"SET\s+(?:(?:LOCAL|SESSION)\s+)?(?:search_path|SCHEMA(?=\s*'))\b",
     ),
 )

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 from ruleroute.diagnostics import RunError, discreet
-from ruleroute.model.privacy import Masks
+from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
 from ruleroute.session import Moved, OldRowsError, Patience

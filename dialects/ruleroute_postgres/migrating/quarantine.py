@@ -9,8 +9,8 @@ import psycopg
 from psycopg.errors import RaiseException
 
 from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
-from ruleroute.model.privacy import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
 from ruleroute.session import Moved
@@ -140,7 +140,7 @@ class Quarantine:
             f"t{n} AS (DELETE FROM {own_rows(table, self.schema.tables[table])} AS r WHERE {_doomed('r.')}\n"
             f"    RETURNING {literal(str(table))}::text AS name, r.tableoid AS relation, r.ctid AS address,\n"
             f"    {as_json(tuple(self.schema.tables[table].columns), 'r')} AS data, ROW(r.*)::text AS record,\n"
-            f"    {literal(json.dumps(self.masks.of(table)))}::jsonb AS masked)"
+            f"    {literal(json.dumps(sorted(self.masks.of(table).masked)))}::jsonb AS masked)"
             for n, table in enumerate(tables)
         )
         gone = " UNION ALL ".join(f"TABLE t{n}" for n in range(len(tables)))

@@ -16,7 +16,7 @@ from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.pipeline.conversions import ALWAYS
 from ruleroute_postgres.pipeline.feeds import copy_files, copy_packed
 from ruleroute_postgres.pipeline.findings import Finder
-from ruleroute_postgres.pipeline.guards import CREATE_TOO_WIDE, OF_VALUES
+from ruleroute_postgres.pipeline.guards import CREATE_TOO_WIDE
 from ruleroute_postgres.pipeline.inputs import HASHING, note_inputs, seen_rows
 from ruleroute_postgres.pipeline.origins import copied, origin
 from ruleroute_postgres.pipeline.relations import inputs, judgements
@@ -27,6 +27,7 @@ from ruleroute_postgres.pipeline.settings import reading_settings, settings
 from ruleroute_postgres.pipeline.spelling import Speller
 from ruleroute_postgres.pipeline.store import JOINING, Store
 from ruleroute_postgres.pipeline.temporary import Temporaries
+from ruleroute_postgres.states import OF_VALUES
 
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
 

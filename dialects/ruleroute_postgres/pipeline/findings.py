@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Expression, Op, negate
 from ruleroute.model.feeds import FileFeed
+from ruleroute.model.results import PARENT_FELL, RAISES
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin
 from ruleroute_postgres.conditions import joins, own_rows, violation
@@ -79,7 +80,7 @@ class Finder:
             return f"{comment(rule.rule.name)}\n{self._query(number, rule, parents, rejected)}"
         rest = replace(self, relation=self.subject[f"sound_{number}"])._query(number, rule, parents, rejected)
         # An error's text can quote the row, or one that a subquery reads.
-        cause = "'the rule raises an error on this row'" if self.subject.check.masks else "ruleroute_error"
+        cause = literal(RAISES) if self.subject.check.masks else "ruleroute_error"
         value = f"{self._value(rule)} || {json_object([(CAUSE, cause)])}"
         raising = f"{self.rows} JOIN {self.subject[f'raised_{number}']} USING ({ROW})"
         return f"{rest}\nUNION ALL\n{self._select(number, value)}\nFROM {raising}"
@@ -155,7 +156,7 @@ class Finder:
         return loss_of(text, check.target.columns[name], value, library, from_file=from_file)
 
     def _shown(self, columns: Sequence[str]) -> str:
-        return as_json(columns, self.subject.alias, self.subject.fallible, self.subject.check.hides)
+        return as_json(columns, self.subject.alias, self.subject.fallible, self.subject.check)
 
     def _sound(self, rule: RoutedRule) -> list[str]:
         return [] if rule.rule.origin is Origin.VALUES else self.subject.sound(rule.reads.columns)
@@ -242,7 +243,7 @@ class Finder:
             return self._value(rule)
         joined = joins(key, self.subject.check.name, self.scope.plan.schema, self.subject.alias, "ruleroute_parent")
         came = f"EXISTS (SELECT FROM {parent['rows']} AS ruleroute_parent WHERE {joined})"
-        cause = json_object([(CAUSE, "'its parent was in the batch, but did not pass'")])
+        cause = json_object([(CAUSE, literal(PARENT_FELL))])
         return f"{self._value(rule)}\n    || CASE WHEN {came} THEN {cause} ELSE '{{}}' END"
 
     def orphaned(self, key: ForeignKey, parents: Mapping[int, str]) -> list[str]:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 from ruleroute.model.schema import Column
 from ruleroute_postgres.pipeline.conversions import collated
+from ruleroute_postgres.states import CAUGHT
 from ruleroute_postgres.text import dollar_quoted, quote
 
-# The classes of SQLSTATE that a row's values can cause.
-OF_VALUES = ("21", "22", "23", "2F", "38", "39", "54", "P0")
-CAUGHT = " OR ".join(f"SQLSTATE '{code}000'" for code in OF_VALUES)
 # A type's input function also says of a text that it is not supported, or names nothing, as regclass does.
 CAUGHT_IN_TEXT = f"{CAUGHT} OR SQLSTATE '0A000' OR SQLSTATE '3F000' OR SQLSTATE '42000'"
 

@@ -1,8 +1,9 @@
 """The columns that a run adds to the user's own. The prefix keeps them apart from those that predicates name."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from ruleroute.diagnostics import MASK
+from ruleroute.model.checks import TableCheck
 from ruleroute_postgres.text import literal, quote
 
 ROW = "ruleroute_row"
@@ -25,15 +26,15 @@ FIRST_RUN, IDENTITY = "ruleroute_first_run", "ruleroute_identity"
 CAUSE = "ruleroute_cause"
 
 
-def as_json(
-    columns: Sequence[str], alias: str, fallible: Collection[str] = (), hides: Callable[[str], bool] = lambda _: False
-) -> str:
-    """Columns and their values as text. Every value that is stored or shown leaves the rows through here."""
+def as_json(columns: Sequence[str], alias: str, fallible: Collection[str] = (), check: TableCheck | None = None) -> str:
+    """Columns and their values as text, masked as `check` says. All that is stored or shown goes through here."""
 
     def text(column: str) -> str:
         value = f"{alias}.{quote(column)}::text"
-        value = f"coalesce({alias}.{FAULTS} ->> {literal(column)}, {value})" if column in fallible else value
-        return masked(value) if hides(column) else value
+        fault = f"{alias}.{FAULTS} ->> {literal(column)}"
+        if column in fallible:
+            value = f"coalesce({masked(fault) if check and check.hides_faults else fault}, {value})"
+        return masked(value) if check and check.hides(column) else value
 
     return json_object([(column, text(column)) for column in columns])
 

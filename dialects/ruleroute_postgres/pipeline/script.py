@@ -24,6 +24,10 @@ SET extra_float_digits = 3;
 SET jit = off;
 SET row_security = off;
 """
+_DISCREET = """
+-- An error's text may quote PII, so only its SQLSTATE is shown. `ruleroute check` finds the rows that cause it.
+\\set VERBOSITY sqlstate
+"""
 
 
 def checks_script(plan: CheckPlan) -> str:
@@ -41,6 +45,7 @@ GROUP BY position, number, table_name, rule, severity HAVING bool_or(written OR 
 \\endif
 ;"""
     stops = "".join(map(_stop_at_local_spellings, subjects))
+    stops += _DISCREET * any(check.masks for check in plan.tables)
     return f"{_HEADER}{stops}\n{as_one_query([*relations(scope, portable=True), outcome], choice)}\n"
 
 

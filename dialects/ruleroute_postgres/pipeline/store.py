@@ -9,6 +9,7 @@ from psycopg import Connection
 from psycopg.errors import LockNotAvailable
 
 from ruleroute.diagnostics import RunError
+from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.store import OLDEST_FORMAT, require_format
 from ruleroute_postgres.text import literal, quote
@@ -233,14 +234,16 @@ class Store:
         statement = "UPDATE {}.run_log SET status = %s, finished_at = clock_timestamp()"
         self.write(f"{statement} WHERE run_id = %s AND status = 'running'", status, run_id)
 
-    def forget(self, runs: Sequence[int], quarantined: Sequence[tuple[int, str]]) -> None:
+    def forget(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         with self.connection.transaction():
-            pairs = [run for run, _ in quarantined], [table for _, table in quarantined]
-            self.write(
-                "DELETE FROM {}.quarantine WHERE (run_id, table_name) IN (SELECT * "
-                "FROM unnest(%s::bigint[], %s::text[]))",
-                *pairs,
-            )
+            parts = zip(*((part.run_id, part.table, part.is_open) for part in quarantined), strict=True)
+            is_open = OPEN if self.is_extended() else "replayed_by IS NULL"
+            listed = "SELECT * FROM unnest(%s::bigint[], %s::text[], %s::boolean[])"
+            if quarantined:
+                self.write(
+                    f"DELETE FROM {{}}.quarantine WHERE (run_id, table_name, {is_open}) IN ({listed})",
+                    *map(list, parts),
+                )
             for table in ("finding", "run_log"):
                 self.write(f"DELETE FROM {{}}.{table} WHERE run_id = ANY (%s::bigint[])", list(runs))
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ruleroute.model.conventions import Conventions
-from ruleroute.model.history import LoggedRun, Span, StoredTable
+from ruleroute.model.history import LoggedRun, Quarantine, Span, StoredTable
 from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.model.schema import Column
 from ruleroute.store import RULE_COLUMNS, RUN_COLUMNS, TABLE_COLUMNS, finished_run, no_runs, stored_tables
 from ruleroute_postgres.language.statements import timestamp
-from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.pipeline.store import OPEN, Store
 from ruleroute_postgres.text import literal
 
 _FETCH = 2000
@@ -31,7 +31,10 @@ class StoredRuns:
         ).fetchone()
         return finished_run(run_id, latest, found and found[0])
 
-    def tables_of(self, run_id: int | None) -> dict[str, list[Column] | None]:
+    def results(self, run_id: int) -> list[StoredTable]:
+        return self.history(Span(run_id=run_id))
+
+    def _columns_of(self, run_id: int | None) -> dict[str, list[Column] | None]:
         """With the columns that their source had; None where the rows have the target's own."""
         results = self.store.write("SELECT table_name, source_columns FROM {}.table_result WHERE run_id = %s", run_id)
         tables = {name: columns and [Column(*column) for column in columns] for name, columns in results}
@@ -87,10 +90,14 @@ class StoredRuns:
             cursor.itersize = _FETCH
             yield from cursor.execute(query)
 
-    def rule_names(self, run_id: int) -> set[str]:
-        query = """SELECT rule FROM {}.rule_result WHERE run_id = %s
-            UNION SELECT unnest(rules) FROM {}.quarantine WHERE run_id = %s"""
-        return {name for (name,) in self.store.write(query, run_id, run_id)}
+    def rejecting_rules(self, run_id: int) -> set[str]:
+        query = "SELECT DISTINCT unnest(rules) FROM {}.quarantine WHERE run_id = %s"
+        return {name for (name,) in self.store.write(query, run_id)}
+
+    def rows_breaking(self, run_id: int, table: str, rules: Sequence[str]) -> set[int]:
+        chosen = _chosen(Selection(run_id, [table], rules), "f")
+        query = f"SELECT row_id FROM {self.store.schema}.finding AS f WHERE {chosen}"
+        return {row_id for (row_id,) in self.store.connection.execute(query)}
 
     def count(self, selection: Selection, *, rows: bool) -> int:
         query = (
@@ -120,6 +127,7 @@ class StoredRuns:
     def history(self, span: Span) -> list[StoredTable]:
         tests, schema = ["r.status IN ('done', 'held')"], self.store.schema
         tests += [f"table_name IN ({', '.join(map(literal, span.tables))})"] * bool(span.tables)
+        tests += [f"run_id = {span.run_id}"] if span.run_id else []
         tests += [f"as_of >= {timestamp(span.since)}"] if span.since else []
         tests += [
             f"(as_of, run_id) <= (SELECT as_of, run_id FROM {schema}.run_log WHERE run_id = {span.up_to_run})"
@@ -141,9 +149,10 @@ class StoredRuns:
     def runs(self) -> list[LoggedRun]:
         return [LoggedRun(*row) for row in self.store.write("SELECT run_id, started_at, status FROM {}.run")]
 
-    def quarantined(self) -> dict[tuple[int, str], int]:
-        counts = self.store.write("SELECT run_id, table_name, count(*) FROM {}.quarantine GROUP BY 1, 2")
-        return {(run_id, table): rows for run_id, table, rows in counts}
+    def quarantined(self) -> list[Quarantine]:
+        rows = self.store.readable("quarantine")
+        query = f"SELECT run_id, table_name, {OPEN}, count(*) FROM {rows} AS q GROUP BY 1, 2, 3"
+        return [Quarantine(*row) for row in self.store.connection.execute(query)]
 
     def _findings(self, rows: str) -> Iterator[Finding]:
         file = "file" if self.store.is_extended() else "NULL"
@@ -177,7 +186,7 @@ class StoredRuns:
     def rejected_rows(self, selection: Selection) -> Iterator[RejectedRow]:
         order = {
             table: [column.name for column in columns or ()]
-            for table, columns in self.tables_of(selection.run_id).items()
+            for table, columns in self._columns_of(selection.run_id).items()
         }
         query = self._rejects(
             selection, "table_name, row_id, rules, messages, data, file, line, record, replayed_by, masked, absent"

@@ -110,7 +110,13 @@ class Key:
             scans=True,
             hazards=hazards,
         )
-        return [replace(build, blind=build.statements, cleanup=clear)]
+        return [replace(build, blind=build.statements, cleanup=clear, obstacle=self._has_duplicates(table))]
+
+    def _has_duplicates(self, table: TableName) -> str:
+        parts, where = ", ".join(f"({part.sql})" for part in self.key.keys), self.writer.addition.where
+        tests = [*([f"({where.sql})"] if where else []), *[f"num_nulls({parts}) = 0"] * (not self.key.nulls_equal)]
+        rows = f"ONLY {qualified(table)} WHERE {' AND '.join(tests) or 'true'}"
+        return f"EXISTS (SELECT FROM {rows} GROUP BY {parts} HAVING count(*) > 1)"
 
     def prepare(self, table: TableName) -> list[Step]:
         mark = self.writer.addition.mark

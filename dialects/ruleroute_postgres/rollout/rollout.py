@@ -13,8 +13,8 @@ from ruleroute_postgres.rollout.writer import Writer, is_there, renaming_stateme
 
 
 class PostgresRollout:
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, *, discreet: bool) -> None:
+        self.schema, self.discreet = schema, discreet
         self.names = IndexNames(schema)
 
     def add(self, addition: Addition) -> Procedure:
@@ -86,7 +86,7 @@ class PostgresRollout:
         return "\n".join(f"{statement};" for statement in script.plain(planned))
 
     def script(self, name: Script, steps: Sequence[Step]) -> str:
-        return script.script(name, steps)
+        return script.script(name, steps, discreet=self.discreet)
 
     def blocks(self, steps: Sequence[Step]) -> list[Block]:
-        return script.blocks(steps)
+        return script.blocks(steps, discreet=self.discreet)

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ruleroute.diagnostics import printable
 from ruleroute.model.steps import Block, Script, Step
+from ruleroute_postgres.states import CAUGHT
 from ruleroute_postgres.text import QUOTED, comment, dollar_quoted, indent, literal
 
 LOCK_TIMEOUT = "5s"
@@ -31,11 +33,16 @@ _NO_TIMEOUT = "SET lock_timeout = 0"
 _QUOTED = re.compile(QUOTED, re.S)
 
 
-def as_block(when: str | None, statements: Iterable[str]) -> str:
+def as_block(when: str | None, statements: Iterable[str], excuse: str | None = None) -> str:
     body = "\n".join(f"{statement};" for statement in statements)
     if when:
         body = f"IF {when}\nTHEN\n{indent(body)}\nEND IF;"
-    block = f" BEGIN\n{indent(body)}\nEND "
+    handler = (
+        f"EXCEPTION WHEN {CAUGHT} THEN\n    RAISE USING ERRCODE = SQLSTATE, MESSAGE = {literal(excuse)};\n"
+        if excuse
+        else ""
+    )
+    block = f" BEGIN\n{indent(body)}\n{handler}END "
     return f"DO {dollar_quoted(block)}"
 
 
@@ -43,12 +50,14 @@ def plain(step: Step) -> list[str]:
     return [as_block(None, [sql]) if sql.startswith(_PROCEDURAL) else sql for sql in step.statements]
 
 
-def _guarded(step: Step) -> str:
+def _guarded(step: Step, *, discreet: bool) -> str:
     """An atomic step as one statement."""
+    if discreet and step.scans:
+        return as_block(step.when, step.statements, printable(step.excuse))
     return plain(step)[0] if len(step.statements) == 1 and not step.when else as_block(step.when, step.statements)
 
 
-def script(name: Script, steps: Sequence[Step]) -> str:
+def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
     purpose, advice = _HEADERS[name]
     header = [
         f"-- {name}, written by ruleroute: {purpose}",
@@ -56,40 +65,57 @@ def script(name: Script, steps: Sequence[Step]) -> str:
         "-- Run it with psql -f, not inside a transaction. It is safe to run again.",
         "",
         "\\set ON_ERROR_STOP on",
+        "-- An error's DETAIL would quote a row.",
+        "\\set VERBOSITY terse",
         "SET client_encoding = 'UTF8';",
         "SET standard_conforming_strings = on;",
         "SET client_min_messages = warning;",
         f"-- {_GIVE_UP_EARLY}",
         f"{_SET_TIMEOUT};",
     ]
-    return "\n\n".join(["\n".join(header), *(map(_step, steps) if steps else ["-- There is nothing to do."])]) + "\n"
+    parts = [_step(step, discreet=discreet) for step in steps] or ["-- There is nothing to do."]
+    return "\n\n".join(["\n".join(header), *parts]) + "\n"
 
 
-def _step(step: Step) -> str:
+def _step(step: Step, *, discreet: bool) -> str:
     if step.atomic:
-        body = f"{_guarded(step)};"
+        body = f"{_guarded(step, discreet=discreet)};"
     else:
-        body = "\n".join(f"{statement};" for statement in (_NO_TIMEOUT, *step.statements, _SET_TIMEOUT))
+        lines = [f"{statement};" for statement in (_NO_TIMEOUT, *step.statements)]
+        lines += _silenced(lines.pop(), step) if discreet and step.scans else []
+        body = "\n".join([*lines, f"{_SET_TIMEOUT};"])
         if step.when:  # it cannot run inside DO
             question = f"SELECT (\n{indent(step.when)}\n) IS TRUE AS ruleroute_todo \\gset"
             body = f"{question}\n\\if :ruleroute_todo\n{indent(body)}\n\\endif"
     return "\n".join([comment(step.title), comment(step.locking), body])
 
 
-def blocks(steps: Sequence[Step]) -> list[Block]:
+def _silenced(statement: str, step: Step) -> list[str]:
+    """It cannot run inside DO, so it is psql that keeps its error's text back."""
+    failing = f"{as_block(None, [_raising(step)])};"
+    before, after = (
+        ["\\set ON_ERROR_STOP off", "\\set VERBOSITY sqlstate"],
+        ["\\set VERBOSITY terse", "\\set ON_ERROR_STOP on"],
+    )
+    return [*before, statement, *after, "\\if :ERROR", indent(failing), "\\endif"]
+
+
+def _raising(step: Step) -> str:
+    return f"RAISE USING MESSAGE = {literal(printable(step.excuse))}"
+
+
+def blocks(steps: Sequence[Step], *, discreet: bool) -> list[Block]:
     found = [Block(_GIVE_UP_EARLY, (_SET_TIMEOUT,))]
     for step in map(_without_layout, steps):
         if step.atomic:
-            found.append(Block(f"{step.title}\n{step.locking}", (_guarded(step),)))
+            found.append(Block(f"{step.title}\n{step.locking}", (_guarded(step, discreet=discreet),)))
         else:
             question = f"SELECT {step.when}" if step.scans and step.when else None
-            found.append(
-                Block(
-                    f"{step.title}\n{step.locking}",
-                    (_NO_TIMEOUT, *(step.blind or step.statements), _SET_TIMEOUT),
-                    question,
-                )
-            )
+            statements = _NO_TIMEOUT, *(step.blind or step.statements), _SET_TIMEOUT
+            found.append(Block(f"{step.title}\n{step.locking}", statements, question))
+            if discreet and step.obstacle:
+                trial = as_block(step.obstacle, [_raising(step)], printable(step.excuse))
+                found[-1] = replace(found[-1], excuse=step.excuse, trial=trial)
     if spare := [step.cleanup for step in steps if step.cleanup]:
         found.append(
             Block("A script from --sql that is run again builds indexes that are there already.", (_NO_TIMEOUT, *spare))
@@ -113,4 +139,5 @@ def _without_layout(step: Step) -> Step:
         return "E" + text.lstrip("eE").replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
 
     statements = tuple(_QUOTED.sub(spelled, statement) for statement in step.statements)
-    return replace(step, statements=statements, blind=statements if step.blind == step.statements else step.blind)
+    blind, obstacle = statements if step.blind == step.statements else step.blind, step.obstacle
+    return replace(step, statements=statements, blind=blind, obstacle=obstacle and _QUOTED.sub(spelled, obstacle))

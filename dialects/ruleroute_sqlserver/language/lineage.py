@@ -1,12 +1,30 @@
 """What tracing columns needs to know of T-SQL's scripts and functions."""
 
-from ruleroute.dialect import LineageFacts, ScriptSyntax
+from ruleroute.dialect import Function, LineageFacts, ScriptSyntax
+from ruleroute.model.schema import Schema
+
+_AGGREGATES = """approx_count_distinct approx_percentile_cont approx_percentile_disc avg checksum_agg count count_big
+    grouping grouping_id max min product stdev stdevp sum var varp cume_dist dense_rank first_value lag last_value
+    lead ntile percent_rank percentile_cont percentile_disc rank row_number""".split()
+_READING = """containstable context_info freetexttable opendatasource openquery openrowset openxml
+    session_context""".split()
+_SETS = ("generate_series", "string_split")
+
+
+def _function(name: tuple[str, ...], schema: Schema) -> Function | None:
+    """A scalar function of the user's cannot be called without its schema."""
+    if len(name) > 1 or name[0] in _READING:
+        return None
+    return Function.AGGREGATE if name[0] in _AGGREGATES else Function.SET if name[0] in _SETS else Function.SCALAR
+
 
 LINEAGE = LineageFacts(
     "tsql",
+    _function,
     hashing=frozenset("hashbytes checksum binary_checksum".split()),
-    keeping=frozenset(),
-    plain=frozenset("datalength getutcdate newid newsequentialid str sysdatetimeoffset sysutcdatetime".split()),
+    keeping=frozenset("lower ltrim rtrim upper".split()),
+    by_date_part=frozenset("date_bucket dateadd datediff datediff_big datename datetrunc".split()),
+    recurses_unasked=True,
     syntax=ScriptSyntax(
         quoted_name=r'(?:"[^"]*+")++|\[(?:[^]]|]])*+]',
         string=r"'[^']*+'",
@@ -15,7 +33,8 @@ LINEAGE = LineageFacts(
         modifier=r"TOP\s*\([^()]*\)(?:\s*PERCENT)?",
         create_option=r"WITH\b\s*(?:\([^()]*\)|\w+(?:\s*,\s*\w+)*)",
         insert_option=r"WITH\s*\([^()]*\)",
-        insert_override=None,
+        write_option=r"(?:(?<=INSERT)|(?<=UPDATE)|(?<=MERGE)|(?<=DELETE))\s+TOP\s*\([^()]*\)(?:\s*PERCENT)?"
+        r"|(?<=\s)WITH\s*\([\w\s,]*\)",
         ending=r"WITH\s+CHECK\s+OPTION",
         changes_path=None,
     ),

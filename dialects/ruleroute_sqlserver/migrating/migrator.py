@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ruleroute.diagnostics import RunError
-from ruleroute.model.privacy import Masks
+from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
 from ruleroute.session import Moved, OldRowsError, Patience

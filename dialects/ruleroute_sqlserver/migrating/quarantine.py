@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
-from ruleroute.model.privacy import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
 from ruleroute.session import Moved
@@ -91,7 +91,7 @@ class Quarantine:
             f"INSERT INTO {self.store.schema}.quarantine (run_id, table_name, row_id, rules, data, masked)\n"
             f"SELECT {run_id}, {literal(str(table.name))}, {before} + ROW_NUMBER() OVER (ORDER BY (SELECT NULL)),\n"
             f"    {literal(json.dumps([addition.mark.rule]))}, {row_json(columns, 'm')},\n"
-            f"    {literal(json.dumps(self.masks.of(table.name)))}\nFROM {_MOVED} AS m"
+            f"    {literal(json.dumps(sorted(self.masks.of(table.name).masked)))}\nFROM {_MOVED} AS m"
         )
         connection.execute(f"DROP TABLE {_MOVED}")
         return count

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique, with_expressions
+from ruleroute.model.results import PARENT_FELL
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin, Severity
 from ruleroute_sqlserver.conditions import broken, flag, joins, refers
@@ -24,7 +25,6 @@ from ruleroute_sqlserver.text import comment, literal, qualified, where
 
 # Beyond this, compiling a statement takes longer than a further scan.
 _RULES_PER_SCAN = 250
-_PARENT_FELL = "its parent was in the batch, but did not pass"
 
 
 def reading(scope: Scope) -> Iterator[Statement]:
@@ -185,7 +185,7 @@ class Finder:
             came = f"SELECT 1 FROM {parent['rows']} AS ruleroute_parent WHERE {joined}"
             arrives = f"ruleroute_parent.{REJECTED} = 0 AND ruleroute_parent.{STATE} NOT IN {PASSED_OVER}"
             tests.append(f"NOT EXISTS ({came} AND {arrives})")
-            cause = f"CASE WHEN EXISTS ({came}) THEN {literal(_PARENT_FELL)} END"
+            cause = f"CASE WHEN EXISTS ({came}) THEN {literal(PARENT_FELL)} END"
         if again:
             known = f"ruleroute_known.{ROW} = {subject.alias}.{ROW} AND ruleroute_known.{RULE} = {number}"
             tests.append(f"NOT EXISTS (SELECT 1 FROM {subject['found']} AS ruleroute_known WHERE {known})")

@@ -111,6 +111,7 @@ def shown(subject: Subject, names: Sequence[str], alias: str, *, whole: bool = F
     def text(column: Column) -> str:
         value = as_text(f"{alias}.{quote(column.name)}", column)
         fault = subject.faults.get(column.name)
+        fault = masked(fault) if fault and subject.check.hides_faults and not whole else fault
         value = f"COALESCE({fault} COLLATE DATABASE_DEFAULT, {value})" if fault else value
         return masked(value) if subject.check.hides(column.name) and not whole else value
 

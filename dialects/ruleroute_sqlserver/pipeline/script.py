@@ -10,12 +10,13 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 from ruleroute_sqlserver.pipeline.layout import require_room
 from ruleroute_sqlserver.pipeline.scope import Scope, Subject
 from ruleroute_sqlserver.pipeline.spelling import refusing_local_spellings
-from ruleroute_sqlserver.text import SET_DATE_ORDER, SET_OPTIONS, batches, literal
+from ruleroute_sqlserver.text import SET_DATE_ORDER, SET_OPTIONS, batches, discreetly, literal
 
 _HEADER = """\
 -- checks.sql, written by ruleroute: counts each rule's findings, and changes nothing but temporary tables.
 -- Run it with sqlcmd -b -i, or in SSMS.
 """
+_EXCUSE = "The server's words are left out, since they may quote PII. `ruleroute check` finds the rows that cause it."
 
 
 def checks_script(plan: CheckPlan) -> str:
@@ -31,6 +32,8 @@ def checks_script(plan: CheckPlan) -> str:
     work = [statement.sql for statement in reading(scope)]
     work += (sql for subject in subjects for sql in refusing_local_spellings(subject))
     work += (statement.sql for statement in judging(scope))
+    if any(check.masks for check in plan.tables):
+        work = [discreetly(sql, _EXCUSE) for sql in work]
     settings = f"{SET_OPTIONS};\n{SET_DATE_ORDER};\nSET NOCOUNT ON"
     steps = [settings, script_refusal(tables_read(plan)), scope.dropping(), *work, result, scope.dropping()]
     return f"{_HEADER}\n{batches(steps)}"

@@ -7,12 +7,15 @@ from datetime import datetime
 from itertools import product
 
 from ruleroute.diagnostics import InputError, RunError
+from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName, digest
 from ruleroute.store import FORMAT, OLDEST_FORMAT, require_format
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, NO_SUCH_SCHEMA, ServerError, doing
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote
 from ruleroute_sqlserver.values import moment_sql
+
+OPEN = "replayed_by IS NULL AND closed_by IS NULL"
 
 # Findings have no foreign key, which would cost a lookup for each one. JSON is kept as text.
 _TABLES = """
@@ -276,7 +279,7 @@ class Store:
 
     def open_rows(self, table: TableName) -> str:
         """A condition on the quarantine."""
-        return f"table_name = {literal(str(table))} AND replayed_by IS NULL AND closed_by IS NULL"
+        return f"table_name = {literal(str(table))} AND {OPEN}"
 
     def replay_chain(self, run_ids: Sequence[int], table: TableName | str) -> str:
         """A condition on the quarantine: the table's rows of these runs, and of the replays that they moved on to."""
@@ -292,11 +295,13 @@ class Store:
     def awaiting_replay(self, run_ids: Sequence[int], table: TableName | str) -> str:
         return f"{self.replay_chain(run_ids, table)} AND replayed_by IS NULL"
 
-    def forget(self, runs: Sequence[int], quarantined: Sequence[tuple[int, str]]) -> None:
+    def forget(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
+        is_open = OPEN if self.is_extended() else "replayed_by IS NULL"
         with self.connection.transaction():
-            for run_id, name in quarantined:
+            for part in quarantined:
                 self.connection.execute(
-                    f"DELETE FROM {self.schema}.quarantine WHERE run_id = {run_id} AND table_name = {literal(name)}"
+                    f"DELETE FROM {self.schema}.quarantine\nWHERE run_id = {part.run_id} "
+                    f"AND table_name = {literal(part.table)} AND {'NOT ' * (not part.is_open)}({is_open})"
                 )
             for start, table in product(range(0, len(runs), 1000), ("finding", "run_log")):
                 listed = ", ".join(map(str, runs[start : start + 1000]))

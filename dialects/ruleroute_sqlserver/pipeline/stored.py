@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ruleroute.model.conventions import Conventions
-from ruleroute.model.history import LoggedRun, Span, StoredTable
+from ruleroute.model.history import LoggedRun, Quarantine, Span, StoredTable
 from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.model.schema import Column
 from ruleroute.store import RULE_COLUMNS, RUN_COLUMNS, TABLE_COLUMNS, finished_run, no_runs, stored_tables
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.pipeline.store import OPEN, Store
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote, quote_all, where
 from ruleroute_sqlserver.values import moment_sql, moment_text, read_moment
 
@@ -37,10 +37,8 @@ class StoredRuns:
         found = self._rows("status", "run", min(run_id or latest or 0, 2**63 - 1))
         return finished_run(run_id, latest, found[0][0] if found else None)
 
-    def tables_of(self, run_id: int | None) -> dict[str, list[Column] | None]:
-        results = self._rows("table_name, source_columns", "table_result", run_id)
-        tables = {name: _columns(listed) for name, listed in results}
-        return dict.fromkeys(self.rejected_tables(run_id)) | tables
+    def results(self, run_id: int) -> list[StoredTable]:
+        return self.history(Span(run_id=run_id))
 
     def rejected_tables(self, run_id: int | None) -> set[str]:
         return {name for (name,) in self._rows("DISTINCT table_name", "quarantine", run_id)}
@@ -88,9 +86,13 @@ class StoredRuns:
         query = f"SELECT DISTINCT masked FROM {self.store.schema}.quarantine WHERE table_name = {literal(table)}"
         return {name for (names,) in self.store.connection.execute(query) for name in json.loads(names)}
 
-    def rule_names(self, run_id: int) -> set[str]:
-        moved = {name for (rules,) in self._rows("DISTINCT rules", "quarantine", run_id) for name in json.loads(rules)}
-        return moved | {name for (name,) in self._rows("[rule]", "rule_result", run_id)}
+    def rejecting_rules(self, run_id: int) -> set[str]:
+        return {name for (rules,) in self._rows("DISTINCT rules", "quarantine", run_id) for name in json.loads(rules)}
+
+    def rows_breaking(self, run_id: int, table: str, rules: Sequence[str]) -> set[int]:
+        chosen = _chosen(Selection(run_id, [table], rules), "f")
+        query = f"SELECT row_id FROM {self.store.schema}.finding AS f WHERE {chosen}"
+        return {row_id for (row_id,) in self.store.connection.execute(query)}
 
     def count(self, selection: Selection, *, rows: bool) -> int:
         chosen = (
@@ -125,6 +127,7 @@ class StoredRuns:
         tests, schema = ["r.status IN ('done', 'held')"], self.store.schema
         tests += [f"table_name IN ({', '.join(map(literal, span.tables))})"] * bool(span.tables)
         tests += [f"as_of >= {moment_sql(span.since, 'datetimeoffset')}"] if span.since else []
+        tests += [f"r.run_id = {span.run_id}"] if span.run_id else []
         if span.up_to_run:
             then = f"(SELECT as_of FROM {schema}.run_log WHERE run_id = {span.up_to_run})"
             tests.append(f"(as_of < {then} OR as_of = {then} AND r.run_id <= {span.up_to_run})")
@@ -150,11 +153,13 @@ class StoredRuns:
             LoggedRun(run_id, read_moment(at), status) for run_id, at, status in self.store.connection.execute(query)
         ]
 
-    def quarantined(self) -> dict[tuple[int, str], int]:
+    def quarantined(self) -> list[Quarantine]:
+        is_open = f"CASE WHEN {OPEN} THEN 1 ELSE 0 END"
+        rows = f"SELECT run_id, table_name, {is_open} AS is_open FROM {self.store.readable('quarantine')} AS q"
         query = (
-            f"SELECT run_id, table_name, COUNT_BIG(*) FROM {self.store.schema}.quarantine GROUP BY run_id, table_name"
+            f"SELECT run_id, table_name, is_open, COUNT_BIG(*) FROM ({rows}) AS r GROUP BY run_id, table_name, is_open"
         )
-        return {(run_id, table): rows for run_id, table, rows in self.store.connection.execute(query)}
+        return [Quarantine(run, table, bool(flag), n) for run, table, flag, n in self.store.connection.execute(query)]
 
     def _findings(self, run_id: int | None, rows: str) -> Iterator[Finding]:
         noted = f"SELECT table_name, files FROM {self.store.readable('table_result')} AS t WHERE run_id = {run_id}"

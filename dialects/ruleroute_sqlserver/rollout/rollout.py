@@ -29,6 +29,7 @@ _HAS_DEPENDENTS = "4922, 5074"
 class SqlServerRollout:
     schema: Schema
     online: bool
+    discreet: bool
     # The columns that this plan is going to alter. An index on one must wait for that.
     altered: set[tuple[TableName, str]] = field(default_factory=set)
     # The filtered indexes that this plan is going to make. A column that a filter names cannot be altered.
@@ -234,10 +235,10 @@ class SqlServerRollout:
         return "\n".join(f"{statement};" for statement in step.statements)
 
     def script(self, name: Script, steps: Sequence[Step]) -> str:
-        return script.script(name, steps)
+        return script.script(name, steps, discreet=self.discreet)
 
     def blocks(self, steps: Sequence[Step]) -> list[Block]:
-        return script.blocks(steps)
+        return script.blocks(steps, discreet=self.discreet)
 
 
 def _step(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ruleroute.model.steps import Block, Script, Step
-from ruleroute_sqlserver.text import SET_OPTIONS, batches, comment
+from ruleroute_sqlserver.text import SET_OPTIONS, batches, comment, discreetly
 
 _HEADERS = {
     Script.CONSTRAINTS: "from here on, new rows must obey the rules.",
@@ -15,20 +15,25 @@ _SETTINGS = f"{SET_OPTIONS};\nSET LOCK_TIMEOUT 5000"
 _LAYOUT = re.compile(r"[\t\n\r]")
 
 
-def script(name: Script, steps: Sequence[Step]) -> str:
+def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
     header = f"-- {name}, written by ruleroute: {_HEADERS[name]}\n"
     header += "-- Run it with sqlcmd -b -i, or in SSMS. It is safe to run again.\n\n"
     if not steps:
         return f"{header}-- There is nothing to do.\n"
-    return header + batches([_SETTINGS, *(f"{comment(s.title)}\n{comment(s.locking)}\n{guarded(s)}" for s in steps)])
+    parts = (f"{comment(step.title)}\n{comment(step.locking)}\n{_written(step, discreet=discreet)}" for step in steps)
+    return header + batches([_SETTINGS, *parts])
 
 
-def blocks(steps: Sequence[Step]) -> list[Block]:
+def blocks(steps: Sequence[Step], *, discreet: bool) -> list[Block]:
     return [
         Block("Filtered indexes need these options. Queries queue up behind a lock, so give up early.", (_SETTINGS,)),
-        *(Block(f"{step.title}\n{step.locking}", (_without_layout(guarded(step)),)) for step in steps),
+        *(Block(f"{s.title}\n{s.locking}", (_without_layout(_written(s, discreet=discreet)),)) for s in steps),
         Block("", ("SET LOCK_TIMEOUT -1",)),
     ]
+
+
+def _written(step: Step, *, discreet: bool) -> str:
+    return discreetly(guarded(step), step.excuse) if discreet and step.scans else guarded(step)
 
 
 def guarded(step: Step) -> str:

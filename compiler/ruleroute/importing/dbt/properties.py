@@ -10,7 +10,7 @@ from ruleroute.importing.dbt import generic, project
 from ruleroute.importing.dbt.calls import CONFIG
 from ruleroute.importing.dbt.layout import Layout
 from ruleroute.importing.dbt.nodes import SECTIONS as SECTIONS
-from ruleroute.importing.dbt.nodes import Key, Locator, Node, tests_of
+from ruleroute.importing.dbt.nodes import Locator, Node, tests_of
 from ruleroute.importing.dbt.promises import read_constraints, read_freshness
 from ruleroute.importing.dbt.relations import Relations
 from ruleroute.importing.draft import Draft, Test
@@ -69,14 +69,13 @@ def _read_node(relations: Relations, node: Node) -> None:
             _read_test(test, relations, node, use, column)
 
 
-def locate(relations: Relations, root: Item) -> Iterator[tuple[Key, Item, Item | None]]:
-    """Notes where each table is likely to be. Gives the key of its latest version, its entry, and its source's."""
+def locate(relations: Relations, root: Item) -> Iterator[Node]:
+    """Notes where each table is likely to be."""
     for node in Locator(relations, None).nodes(root):
         relations.known |= dict.fromkeys(node.keys, node.absence or node.table)
         if node.doubt and not node.absence:
             relations.draft.found.warn(f"{node.keys[0][-1]} is taken to be {node.table}", node.written.place)
-        if node.keys[-1][-1] == node.written["name"].text:
-            yield node.keys[-1], node.written, node.source
+        yield node
 
 
 def _read_test(test: Test, relations: Relations, node: Node, use: Item, column: Item | None) -> None:

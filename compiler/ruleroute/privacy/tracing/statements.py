@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleroute.dialect import ScriptSyntax
 
@@ -10,6 +10,8 @@ _FLAGS = re.I | re.S
 _NEVER = "(?!)"
 _LIST = r"(?:\((?!\s*(?:SELECT|WITH)\b)(?P<columns>[^()]*)\)\s*)?"
 _QUERY = re.compile(r"[(\s]*(?:SELECT|WITH)\b", _FLAGS)
+_WRITE = re.compile(r"\s*(?:WITH|INSERT|UPDATE|MERGE)\b", _FLAGS)
+_ROUTINE = re.compile(r'\bCREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|AGGREGATE)\s+(?:[^\s(]+\.)?"?(\w+)', _FLAGS)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
@@ -20,10 +22,10 @@ class Statement:
     offset: int
     query: str = ""
     columns: Sequence[str] = ()
-    inserts: bool = False
     is_view: bool = False
-    # For a write that is not traced: its verb, and its words if it can change only columns that it names.
-    untraced: str | None = None
+    # Of a write: its verb, and its words if it can change only columns that it names. `query` is then all of it, or
+    # nothing where it cannot be traced.
+    verb: str | None = None
     words: frozenset[str] | None = None
 
 
@@ -37,11 +39,8 @@ class Scanner:
             rf"(?P<name>{name})\s*{_LIST}(?:(?:{syntax.create_option})\s*)*AS\b",
             _FLAGS,
         )
-        self._insert = re.compile(
-            rf"\s*INSERT\s+{modifiers}(?:INTO\s+)?(?P<name>{name})\s*(?:(?:{syntax.insert_option})\s*)?{_LIST}"
-            rf"(?:(?:{syntax.insert_override or _NEVER})\s*)?(?={_QUERY.pattern})",
-            _FLAGS,
-        )
+        self._delete = re.compile(rf"\s*DELETE\s+{modifiers}(?:FROM\s+)?{modifiers}(?P<name>{name})", _FLAGS)
+        self._option = re.compile(syntax.write_option, _FLAGS)
         self._ending = re.compile(rf"\s(?:{syntax.ending})\s*\Z", _FLAGS)
         self._write = re.compile(
             rf"\b(?:(?P<verb>INSERT|MERGE)\s+{modifiers}(?:INTO\s+)?{modifiers}|(?P<into>INTO)\s+{modifiers}(?:TABLE\s+)?"
@@ -65,6 +64,10 @@ class Scanner:
             else:
                 yield from self._statement(text[start:end], part[0], offset + start)
 
+    def functions_in(self, text: str) -> set[str]:
+        """The names of those that it creates, in lower case."""
+        return {name.lower() for name in _ROUTINE.findall(text)}
+
     def change_of_path(self, text: str) -> int | None:
         """Where bare names first come to stand for other tables."""
         found = re.search(rf"(?im)^\s*(?:{self._syntax.changes_path or _NEVER})", text)
@@ -84,22 +87,37 @@ class Scanner:
 
     def _statement(self, text: str, bare: str, offset: int) -> Iterator[Statement]:
         start = offset + len(bare) - len(bare.lstrip())
-        if found := self._create.match(bare) or self._insert.match(bare):
-            end, inserts = len(bare), found.re is self._insert
+        if found := self._create.match(bare):
+            end = len(bare)
             while ending := self._ending.search(bare, found.end(), end):
                 end = ending.start()
             listed = re.findall(self._name, found["columns"] or "")
-            is_view = not inserts and found["kind"].upper() == "VIEW"
-            yield Statement(found["name"], start, text[found.end() : end], listed, inserts, is_view)
+            yield Statement(found["name"], start, text[found.end() : end], listed, found["kind"].upper() == "VIEW")
             yield from self._untraced(bare[found.end() :], offset + found.end())
             return
         writes = [*self._write.finditer(bare)]
-        if _QUERY.match(bare) and not writes:
+        if found := self._delete.match(bare):
+            names = self._aliased(found["name"], bare)
+            yield Statement(names[0], start, self._without_options(text, bare), verb="DELETE")
+            yield from self._untraced(bare, offset)
+        elif _QUERY.match(bare) and not writes:
             yield Statement(None, start, text)
         elif _QUERY.match(bare) and len(writes) == 1 and (into := writes[0])["into"]:
             yield Statement(into["name"], start, text[: into.start()] + text[into.end() :])
+        elif len(listed_writes := [*self._untraced(bare, offset)]) == len(writes) == 1 and _WRITE.match(bare):
+            yield replace(listed_writes[0], query=self._without_options(text, bare))
         else:
-            yield from self._untraced(bare, offset)
+            yield from listed_writes
+
+    def _without_options(self, text: str, bare: str) -> str:
+        for option in self._option.finditer(bare):
+            text = text[: option.start()] + " " * len(option[0]) + text[option.end() :]
+        return text
+
+    def _aliased(self, name: str, bare: str) -> list[str]:
+        """An UPDATE or a DELETE can name its table by an alias."""
+        alias = rf"\b(?:FROM|JOIN)\s+({self._name})\s+(?:AS\s+)?{re.escape(name)}(?![\w.])"
+        return re.findall(alias, bare, re.I) or [name]
 
     def _untraced(self, bare: str, offset: int) -> Iterator[Statement]:
         for write in self._write.finditer(bare):
@@ -108,11 +126,9 @@ class Scanner:
                 continue  # of constants
             named = re.finditer(rf"({self._quoted})|[\w$#]+", bare)
             words = frozenset((word[0][1:-1] if word[1] else word[0]).casefold() for word in named)
-            # An UPDATE can name its table by an alias.
-            alias = rf"\b(?:FROM|JOIN)\s+({self._name})\s+(?:AS\s+)?{re.escape(write['name'])}(?!\w)"
-            for name in re.findall(alias, bare, re.I) * bool(write["update"]) or [write["name"]]:
-                is_named = verb == "UPDATE" or (verb == "RENAME" and not re.search(r"RENAME\s+TO\b", bare, re.I))
-                yield Statement(name, offset + write.start(), untraced=verb, words=words if is_named else None)
+            is_named = verb == "UPDATE" or (verb == "RENAME" and not re.search(r"RENAME\s+TO\b", bare, re.I))
+            for name in self._aliased(write["name"], bare) if write["update"] else [write["name"]]:
+                yield Statement(name, offset + write.start(), verb=verb, words=words if is_named else None)
 
 
 def _end_of_comment(text: str, start: int) -> int:

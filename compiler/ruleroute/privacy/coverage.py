@@ -1,0 +1,55 @@
+"""What neither a mark nor a model speaks of."""
+
+from collections.abc import Iterator
+
+from ruleroute.model.names import TableName
+from ruleroute.model.privacy import ColumnName
+from ruleroute.model.privacy_results import PiiSuspect
+from ruleroute.privacy.combining import suggested_category
+from ruleroute.privacy.models import Form
+from ruleroute.privacy.study import Study
+from ruleroute.store import STORE_TABLES
+
+
+def _tables(study: Study) -> list[TableName]:
+    """The user's own. A partition goes with its table."""
+    models, names = study.lineage.models, study.metadata.names
+    read = (table for tables in study.lineage.reads.values() for table in tables)
+    tables = {*map(names.table, (*models.schema.names, *models.columns, *read))} - models.schema.system
+    stores = {t.schema for t in tables if all(TableName(t.schema, name) in tables for name in ("run_log", "finding"))}
+    own = (table for table in tables if not (table.schema in stores and table.name in STORE_TABLES))
+    return sorted(table for table in own if not study.propagation.kinship.parents.get(table))
+
+
+def _unclassified(study: Study, table: TableName, read: set[str]) -> Iterator[ColumnName]:
+    names = dict.fromkeys(
+        [*(study.lineage.models.columns.get(table) or sorted(read)), *study.lineage.steps.get(table, ())]
+    )
+    for column in (ColumnName(table, name) for name in names):
+        said = study.propagation.own(column).said
+        is_blank = said.pii is None and not said.is_masked and not said.sensitivity
+        if is_blank or (said.propagation_method == "suggested" and column not in study.metadata.columns):
+            yield column
+
+
+def uncovered(study: Study) -> tuple[list[TableName], list[PiiSuspect]]:
+    """The tables that have no lineage and are not classified in full, and the columns that look like PII."""
+    lineage, read = study.lineage, dict[TableName, set[str]]()
+    for outcome in study.propagation.computed.values():
+        for source in outcome.sources:
+            read.setdefault(source.table, set()).add(source.name)
+    declared = sorted(study.metadata.columns.items(), reverse=True)
+    marked = {column.name.casefold(): column for column, said in declared if said.pii and said.is_stated}
+    cleared = {column.name.casefold() for column, said in declared if said.pii is False}
+    untraced, suspects = [], []
+    for table in _tables(study):
+        columns = [*_unclassified(study, table, read.get(table, set()))]
+        if lineage.forms(table) <= {Form.GENERATED} and (columns or table not in lineage.models.columns):
+            untraced.append(table)
+        for column in columns:
+            twin = None if column.name.casefold() in cleared else marked.get(column.name.casefold())
+            category = study.metadata.columns[twin].pii_category if twin else suggested_category(column.name)
+            if twin or category:
+                reason = f"{twin} is PII" if twin else f"its name suggests {category}"
+                suspects.append(PiiSuspect(table=str(table), column=column.name, pii_category=category, reason=reason))
+    return untraced, suspects

@@ -1,0 +1,191 @@
+"""What a value inherits from all that it is made from, and from all that decides it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ruleroute.model.names import digest
+from ruleroute.model.privacy import Classification, ColumnName, Policy, Transformation
+from ruleroute.privacy.combining import is_below, together
+from ruleroute.privacy.tracing.steps import Kind, Step
+
+PSEUDONYMOUS = "pseudonymous_identifier"
+UNCLASSIFIED = Classification(classification_status="unreviewed")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    said: Classification
+    # The columns that it is made from, and those of them that are masked.
+    sources: frozenset[ColumnName] = frozenset()
+    personal: frozenset[ColumnName] = frozenset()
+    # What an approval of it is given for: those columns with their classes, and what is done to them.
+    grounds: frozenset[str] = frozenset()
+    # A few of the columns behind it that nobody has reviewed, unless an approval since has covered them.
+    unreviewed: frozenset[ColumnName] = frozenset()
+    is_constant: bool = False
+    # It may tell of more than its sources do.
+    is_blind: bool = False
+
+    @property
+    def is_unresolved(self) -> bool:
+        return self.said.propagation_method == "unresolved"
+
+    @property
+    def tells(self) -> bool:
+        """Whether what it decides tells of PII."""
+        return self.is_blind or replace(self.said, propagation_method=None).is_masked
+
+    @property
+    def fingerprint(self) -> str:
+        """Users store it: never change how it is made. The letter keeps YAML from taking it for a number."""
+        return "f" + digest("\0".join(sorted(self.grounds)), 11)
+
+
+CONSTANT = Outcome(
+    Classification(pii=False, classification_status="proposed", propagation_method="inferred"), is_constant=True
+)
+
+
+def merged(said: Classification, parts: Sequence[Outcome]) -> Outcome:
+    return Outcome(
+        said,
+        frozenset[ColumnName]().union(*(part.sources for part in parts)),
+        frozenset[ColumnName]().union(*(part.personal for part in parts)),
+        frozenset[str]().union(*(part.grounds for part in parts)),
+        frozenset(sorted({column for part in parts for column in part.unreviewed})[:2]),
+        is_blind=any(part.is_blind for part in parts),
+    )
+
+
+def unresolved(known: Classification, reason: str | None) -> Classification:
+    """It keeps what is known against it, and is never cleared."""
+    return Classification(
+        pii=known.pii or None,
+        pii_category=known.pii_category,
+        sensitivity=known.sensitivity,
+        masking_policy=known.masking_policy,
+        classification_status="unreviewed",
+        propagation_method="unresolved",
+        review_reason=reason,
+    )
+
+
+def copied(source: Outcome, column: ColumnName, fingerprint: str | None) -> Outcome:
+    """`fingerprint` is that of the column's own lineage, where its class comes from that."""
+    said, status = source.said, source.said.classification_status
+    if source.is_unresolved:
+        copy = unresolved(said, f"{column} is unresolved")
+    else:
+        state = status if said != UNCLASSIFIED else "not classified"
+        copy = replace(
+            Classification(said.pii, said.pii_category, said.sensitivity, status, said.masking_policy),
+            propagation_method="copied",
+            review_reason=None if status == "approved" else f"{column} is {state}",
+            inherited_approval=said.approver if status == "approved" else None,
+        )
+    classes = (said.pii, said.pii_category, said.sensitivity, fingerprint) if said.is_masked else ()
+    # What stands for a file has no name that a user could write.
+    named = frozenset([column] * bool(column.table.schema))
+    return Outcome(
+        copy,
+        named,
+        frozenset([column] * said.is_masked),
+        frozenset([" ".join(map(str, (column, *classes)))]),
+        source.unreviewed if named else frozenset(),
+        is_blind=source.is_unresolved,
+    )
+
+
+def by_rule(outcome: Outcome, rule: Transformation) -> Outcome:
+    """What the rule leaves open is inherited. It cannot approve what is not known."""
+    said, given = outcome.said, rule.gives
+    pii = said.pii if given.pii is None else given.pii
+    if pii is None or (given.pii is None and outcome.unreviewed):
+        return outcome
+    approved = Classification(
+        pii=pii,
+        pii_category=given.pii_category or (said.pii_category if pii else None),
+        sensitivity=given.sensitivity or said.sensitivity,
+        masking_policy=given.masking_policy or (said.masking_policy if pii else None),
+        classification_status="approved",
+        propagation_method="approved_rule",
+        propagation_rule=rule.name,
+        inherited_approval=rule.approved_by,
+    )
+    return Outcome(approved, outcome.sources, outcome.personal if pii else frozenset(), outcome.grounds)
+
+
+def decided(value: Outcome, deciders: Iterable[Outcome], policy: Policy, *, is_own: bool = False) -> Outcome:
+    """With `is_own`, its own expression has the deciders, and they count as a CASE would.
+
+    Otherwise only PII counts, so that an unclassified key does not leave a whole join in doubt.
+    """
+    active = [decider for decider in deciders if not decider.is_constant and (is_own or decider.tells)]
+    if not active:
+        return value
+    telling = [replace(decider, sources=decider.personal) for decider in active if decider.tells]
+    parts = [*[value] * (not value.is_constant), *active]
+    was, said = value.said, together([part.said for part in parts], policy.categories)
+    whole = merged(was, [value, *telling])
+    is_same = (said.pii, said.pii_category, said.sensitivity) == (was.pii, was.pii_category, was.sensitivity)
+    blind = next((decider for decider in active if decider.is_blind), None)
+    if value.is_unresolved or (blind and not was.pii):
+        reason = was.review_reason if value.is_unresolved or not blind else blind.said.review_reason
+        return replace(whole, said=unresolved(said, reason))
+    if is_same or (was.pii and not is_own and not is_below(was.sensitivity or "public", said.sensitivity or "public")):
+        return replace(whole, sources=whole.sources if is_own else value.sources, is_constant=value.is_constant)
+    cause = min((column for decider in telling for column in decider.personal), default=None)
+    unknown = next((part for part in parts if part.said.pii is None), None) if said.pii is None else None
+    said = replace(
+        said,
+        classification_status="unreviewed" if unknown or was.classification_status == "unreviewed" else "proposed",
+        propagation_method="inferred",
+        review_reason=f"{cause} decides it" if cause else unknown.said.review_reason if unknown else "it is computed",
+    )
+    return replace(whole, said=said, unreviewed=merged(said, parts).unreviewed)
+
+
+@dataclass
+class Inheritance:
+    """For the steps of one model."""
+
+    policy: Policy
+    # For a step that has a `source`.
+    read: Callable[[Step], Outcome]
+    default_schema: str
+    # The model's joins are approved. A key that is PII on both sides then only finds the same person's row.
+    trusts_keys: bool = False
+    _outcomes: dict[Step, Outcome] = field(default_factory=dict)
+
+    def of(self, root: Step) -> Outcome:
+        for step in root.walk(self._outcomes.__contains__):
+            outcome = self.read(step) if step.source else self._inherited(step)
+            for rule in self.policy.transformations if step.function else ():
+                outcome = by_rule(outcome, rule) if rule.covers(step.function, self.default_schema) else outcome
+            self._outcomes[step] = replace(outcome, grounds=outcome.grounds | step.recipe) if step.recipe else outcome
+        return self._outcomes[root]
+
+    def _inherited(self, step: Step) -> Outcome:
+        given, deciders = ([self._outcomes[part] for part in parts] for parts in (step.inputs, step.deciders))
+        if step.kind is Kind.PAIRED:
+            return CONSTANT if self.trusts_keys and given[0].tells and deciders[0].tells else given[0]
+        if step.kind in (Kind.DECIDED, Kind.MATCHED):
+            return decided(given[0], deciders, self.policy, is_own=step.kind is Kind.DECIDED)
+        inputs = [outcome for outcome in given if not outcome.is_constant]
+        said = together([outcome.said for outcome in inputs], self.policy.categories)
+        whole = merged(said, given)
+        if reason := step.reason or next((o.said.review_reason for o in inputs if o.is_unresolved), None):
+            return replace(whole, said=unresolved(said, reason), is_blind=whole.is_blind or step.kind is Kind.OPAQUE)
+        if not inputs:
+            return replace(CONSTANT, grounds=whole.grounds)
+        if step.kind is Kind.KEPT and len({(outcome.said, outcome.sources) for outcome in inputs}) == 1:
+            return replace(whole, said=inputs[0].said)
+        if step.kind is Kind.AGGREGATED:
+            status, reason = "unreviewed", "an aggregate may still tell of one person"
+        elif said.pii is None:
+            status, reason = "unreviewed", next(o.said.review_reason for o in inputs if o.said.pii is None)
+        else:
+            status, reason = "proposed", "it is a hash or a token" if step.kind is Kind.HASHED else "it is computed"
+        category = PSEUDONYMOUS if step.kind is Kind.HASHED and said.pii else said.pii_category
+        said = replace(said, pii_category=category, classification_status=status, review_reason=reason)
+        return replace(whole, said=replace(said, propagation_method="inferred"))

@@ -1,0 +1,94 @@
+"""The columns that hold the same values although no query says so."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ruleroute.model.conditions import Condition, ForeignKey
+from ruleroute.model.expression import Expression, Op
+from ruleroute.model.names import TableName
+from ruleroute.model.privacy import ColumnName
+from ruleroute.model.rules import TableRules
+from ruleroute.model.schema import Schema
+from ruleroute.privacy.models import Form, Models, input_of
+
+
+@dataclass
+class Kinship:
+    models: Models
+    # Where a table's columns have namesakes: its partitions, its parent, and what it may really be called.
+    twins: dict[TableName, set[TableName]] = field(default_factory=lambda: defaultdict(set))
+    parents: dict[TableName, Sequence[TableName]] = field(default_factory=dict)
+    # The foreign keys to a column.
+    references: dict[ColumnName, set[ColumnName]] = field(default_factory=lambda: defaultdict(set))
+    loads: dict[TableName, TableRules] = field(default_factory=dict)
+
+    @staticmethod
+    def of(models: Models, specs: Sequence[TableRules]) -> "Kinship":
+        kinship, names = Kinship(models), models.metadata.names
+        for schema in (*models.drafts, models.schema):
+            for table in schema.tables.values():
+                kinship.parents[names.table(table.name)] = [*map(names.table, table.parents)]
+                for parent in table.parents:
+                    kinship.pair(table.name, parent)
+                kinship._add_references(table.name, (c.condition for c in table.constraints), schema)
+        for spec in specs:
+            kinship.loads[names.table(spec.name)] = spec
+            kinship._add_references(spec.name, (rule.condition for rule in spec.rules), models.schema)
+        for name in models.guessed:
+            kinship.twins[name].update(candidates(models, name))
+        return kinship
+
+    def pair(self, one: TableName, other: TableName) -> None:
+        one, other = map(self.models.metadata.names.table, (one, other))
+        self.twins[one].add(other)
+        self.twins[other].add(one)
+
+    def _add_references(self, table: TableName, conditions: Iterable[Condition], schema: Schema) -> None:
+        column = self.models.metadata.names.column
+        for key in (key for key in conditions if isinstance(key, ForeignKey)):
+            parent = schema.tables.get(key.parent)
+            theirs = key.parent_columns or (parent.primary_key if parent else ())
+            for own, other in zip(key.columns, theirs, strict=False):
+                self.references[column(key.parent, other)].add(column(table, own))
+
+    def reached(self, origin: ColumnName, *, is_stated: bool) -> set[ColumnName]:
+        """A load's target tells of its source too, unless its class has only come from there."""
+        seen, pending = {origin}, [origin]
+        while pending:
+            column = pending.pop()
+            new = {*self._alike(column), *(self._inputs(column) if is_stated or column != origin else ())} - seen
+            seen |= new
+            pending += new
+        return seen - {origin}
+
+    def _alike(self, column: ColumnName) -> Iterator[ColumnName]:
+        yield from (self.models.metadata.names.column(twin, column.name) for twin in self.twins.get(column.table, ()))
+        yield from self.references.get(column, ())
+
+    def _inputs(self, column: ColumnName) -> Iterator[ColumnName]:
+        if not (spec := self.loads.get(column.table)):
+            return
+        metadata, source = self.models.metadata, input_of(spec)
+        yield metadata.names.column(source, column.name)
+        for name, expression in spec.mapping.items():
+            if metadata.names.column(column.table, name) != column:
+                continue
+            for read in read_by(expression):
+                said = (metadata.columns.get(metadata.names.column(table, read)) for table in (source, column.table))
+                if expression.column or not any(other and other.is_override and not other.is_masked for other in said):
+                    yield metadata.names.column(source, read)
+
+
+def candidates(models: Models, table: TableName) -> list[TableName]:
+    """What a model that the schema lacks may be deployed as. dbt builds in schemas that only its profile knows."""
+    key, schema = models.metadata.names.key, models.schema
+    namesakes = [other for other in models.namesakes.get(key(table.name), ()) if other in schema.names]
+    if table in namesakes:
+        return []
+    is_sources = any(model.form is Form.QUERY for model in models.of(table))
+    return [other for other in namesakes if not (is_sources and other in models.guessed)]
+
+
+def read_by(expression: Expression) -> list[str]:
+    return [node.text for node in expression.tree.walk() if node.op in (Op.NAME, Op.OWN)]

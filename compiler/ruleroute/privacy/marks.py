@@ -1,0 +1,63 @@
+"""What masks are decided from. A project without marks is spared the loading of all that traces SQL."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from ruleroute import dialect as dialects
+from ruleroute.ddl import Ddl
+from ruleroute.diagnostics import Diagnostics, Place
+from ruleroute.dialect import Dialect
+from ruleroute.model.masks import Masks
+from ruleroute.model.names import TableName
+from ruleroute.model.privacy import Classification
+from ruleroute.model.rules import RuleSet, TableRules
+from ruleroute.model.schema import Schema
+from ruleroute.project import Project
+from ruleroute.session import Session
+
+
+@dataclass(frozen=True)
+class Marks:
+    # As it is written, whatever the command line says of sources.
+    rule_set: RuleSet
+    engine: Dialect
+    schema: Schema
+    session: Session | None
+    # Where the views are, without a database.
+    ddl: Ddl = field(default_factory=Ddl)
+
+    @property
+    def written_in(self) -> Dialect:
+        return dialects.named(self.rule_set.dialect)
+
+    @property
+    def ddl_dialect(self) -> Dialect:
+        return dialects.named(self.ddl.dialect) if self.ddl.dialect else self.engine
+
+    @property
+    def name_key(self) -> Callable[[str], str]:
+        return dialects.name_key(self.written_in, self.engine)
+
+    def masks(self, tables: Mapping[TableName, TableName | None], found: Diagnostics) -> Masks:
+        if not self.rule_set.has_marks:
+            return Masks()
+        from ruleroute.privacy.masking import decide
+
+        return decide(self, tables, found)
+
+
+def masks_of(project: Project, tables: Mapping[TableName, TableName | None]) -> Masks:
+    """`tables` has each with the source of its rows, if that is another."""
+    ddl = replace(project.ddl, paths=()) if project.session else project.ddl
+    return Marks(project.rule_set, project.engine, project.schema, project.session, ddl).masks(tables, project.found)
+
+
+def with_marks(project: Project, columns: Mapping[TableName, Collection[str]]) -> Project:
+    """As if the rule file called these PII."""
+    specs = {str(spec.name).casefold(): spec for spec in project.rule_set.tables}
+    for table, names in columns.items():
+        spec = specs.get(str(table).casefold()) or TableRules(table, Place(""), ())
+        unmarked = (name for name in sorted(names) if not spec.classified.get(name, Classification()).is_masked)
+        marks = dict.fromkeys(unmarked, Classification(pii=True))
+        specs[str(table).casefold()] = replace(spec, classified={**spec.classified, **marks})
+    return replace(project, rule_set=replace(project.rule_set, tables=tuple(specs.values()))) if columns else project

@@ -1,0 +1,154 @@
+"""Decides what is masked, from the rule file, the models' own marks and the catalog. Nothing else does."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ruleroute.ddl import open_sql
+from ruleroute.diagnostics import Diagnostic, Diagnostics, Place, closest
+from ruleroute.files import expand
+from ruleroute.model.masks import Masks, TableMasks
+from ruleroute.model.names import TableName
+from ruleroute.model.privacy import ColumnName
+from ruleroute.model.rules import TableRules
+from ruleroute.privacy.catalog import Upstream
+from ruleroute.privacy.gathering import Gatherer
+from ruleroute.privacy.kinship import Kinship, candidates, read_by
+from ruleroute.privacy.lineage import Lineage
+from ruleroute.privacy.marks import Marks
+from ruleroute.privacy.metadata import Metadata, Names
+from ruleroute.privacy.models import Models, input_of
+from ruleroute.privacy.propagation import Propagation
+from ruleroute.privacy.tracing.steps import FURTHER
+from ruleroute.routing.lookup import unknown_column, unknown_table
+from ruleroute.rulefile.fields import Sql
+
+_NAMED = 5
+
+
+def decide(marks: Marks, tables: Mapping[TableName, TableName | None], found: Diagnostics) -> Masks:
+    """`tables` has each with the source of its rows, if that is another. Raises InputError for a mark that is lost."""
+    written_in, engine, rule_set, own = marks.written_in, marks.engine, marks.rule_set, Diagnostics()
+    sql = Sql(written_in.language, engine.default_schema, engine.name, written_in.name)
+    metadata = Metadata(Names(marks.name_key), own)
+    names, models = metadata.names, Models(engine, sql, metadata, own)
+    for name in sorted(marks.schema.names):
+        names.table(name)
+    metadata.add_rules(rule_set.tables)
+    for path in rule_set.policy.models:
+        Gatherer(models, written_in).add_path(path, None)
+    for path in (file for given in marks.ddl.paths for file in expand(given, (".sql",))):
+        Gatherer(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
+    own.raise_errors()
+    specs = {names.table(spec.name): spec for spec in rule_set.tables}
+    sources = {names.table(table): source and names.table(source) for table, source in tables.items()}
+    specs |= {table: TableRules(table, Place(""), ()) for table in sources if table not in specs}
+    upstream = Upstream(models, [*specs.values()], marks.schema.names)
+    mapped = (source.table for rule in rule_set.policy.transformations for source in rule.sources)
+    models.add_tables(upstream.read([*sources, *filter(None, sources.values()), *mapped], marks.schema, marks.session))
+    Gatherer(models, engine).add_views(upstream.views.items())
+    kinship = Kinship.of(models, [*specs.values()])
+    for table, spec in specs.items():
+        is_other = sources.get(table) not in (None, names.table(input_of(spec)))
+        models.add_load(spec, written_in, of_any_source=is_other)
+        if (source := sources.get(table)) and is_other:
+            kinship.pair(source, input_of(spec))
+    lineage = Lineage(models)
+    lineage.trace(map(names.table, upstream.tables), rule_set.policy.transformations)
+    propagation = Propagation(metadata, lineage, kinship, rule_set.policy, suggests=False)
+    propagation.run()
+    decision = _Decision(propagation, specs, {*map(names.table, upstream.tables)})
+    found.add(*decision.slips(marks))
+    found.raise_errors()
+    found.add(*filter(None, map(decision.doubt, sources)))
+    return Masks({name: decision.of(names.table(name), sources[names.table(name)]) for name in tables}, is_active=True)
+
+
+@dataclass
+class _Decision:
+    propagation: Propagation
+    specs: Mapping[TableName, TableRules]
+    # The tables that the values may come from.
+    relevant: set[TableName]
+
+    def __post_init__(self) -> None:
+        self.lineage, self.metadata = self.propagation.lineage, self.propagation.metadata
+        self.models = self.lineage.models
+        self._by_kin: dict[TableName, list[str]] = {}
+        for column in self.propagation.kin:
+            self._by_kin.setdefault(column.table, []).append(column.name)
+
+    def _names(self, table: TableName) -> list[str]:
+        groups = (self.models.columns, self.lineage.steps, self.metadata.listed, self._by_kin)
+        return [*dict.fromkeys(name for group in groups for name in group.get(table, ()))]
+
+    def _masked(self, table: TableName) -> frozenset[str]:
+        names = (name for name in self._names(table) if self.propagation.of(ColumnName(table, name)).said.is_masked)
+        is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
+        return frozenset(map(str.casefold, [*names, *[FURTHER] * bool(is_doubted)]))
+
+    def of(self, table: TableName, source: TableName | None) -> TableMasks:
+        spec = self.specs.get(table)
+        mapping = spec.mapping if spec else {}
+        inputs = [self.metadata.names.table(input_of(spec))] if spec and source else []
+        return TableMasks(
+            self._masked(table),
+            frozenset[str]().union(*map(self._masked, filter(None, [*inputs, source]))),
+            frozenset(name.casefold() for name in self.models.columns.get(table, ())),
+            {name.casefold(): [read.casefold() for read in read_by(value)] for name, value in mapping.items()},
+            frozenset(name.casefold() for name in (spec.key if spec else ())),
+        )
+
+    def doubt(self, table: TableName) -> Diagnostic | None:
+        """Where no mark would explain the mask."""
+        propagation = self.propagation
+        columns = (ColumnName(table, name) for name in self.models.columns.get(table, ()))
+        doubted = [c for c in columns if c in propagation.stale or _is_in_doubt(propagation, c)]
+        if not doubted:
+            return None
+        listed = ", ".join(column.name for column in doubted[:_NAMED]) + ", ..." * (len(doubted) > _NAMED)
+        reason = propagation.of(doubted[0]).said.review_reason
+        said = f"{table} has columns that are masked until they are reviewed ({listed}): {reason}"
+        return Diagnostic(said, remedy="`ruleroute pii propagate --views` shows what to approve.", is_error=False)
+
+    def slips(self, marks: Marks) -> Iterator[Diagnostic]:
+        """Marks on names that the schema lacks, so that the real column would show."""
+        metadata, models, language = self.metadata, self.models, marks.written_in.language
+        stated: dict[TableName, list[ColumnName]] = {}
+        for column, said in metadata.columns.items():
+            if said.is_masked and said.is_stated and metadata.places.get(column):
+                stated.setdefault(column.table, []).append(column)
+        sources = {metadata.names.table(spec.source) for spec in self.specs.values() if spec.source}
+        for table, columns in stated.items():
+            if table in models.schema.names and table in self.relevant and table in models.columns:
+                known = self._possible(table)
+                for column in (column for column in columns if metadata.names.key(column.name) not in known):
+                    yield unknown_column(column.name, table, models.columns[table], metadata.places[column], language)
+            is_unbuilt = any(not model.source for model in models.of(table)) or table in sources
+            if not is_unbuilt and not (table in models.guessed and candidates(models, table)):
+                unknown = unknown_table(table, models.schema, metadata.places.get(table), language)
+                if unknown:
+                    yield replace(unknown, is_error=unknown.is_error and self._may_be_another(table, columns))
+
+    def _possible(self, table: TableName) -> set[str]:
+        """A mark on a load's target may name a column of its source, or of its files."""
+        names = [*self.models.columns[table], *self.lineage.steps.get(table, ())]
+        if spec := self.specs.get(table):
+            names = [name for name in names if name in self.models.columns[table] or not spec.mapping.get(name)]
+            sources = self.propagation.kinship.twins.get(own := self.metadata.names.table(input_of(spec)), ())
+            names += (name for source in (own, *sources) for name in self.models.columns.get(source, ()))
+            names += (*spec.key, *spec.ignored_columns, *(n for e in spec.mapping.values() for n in read_by(e)))
+        return {*map(self.metadata.names.key, names)}
+
+    def _may_be_another(self, table: TableName, columns: Sequence[ColumnName]) -> bool:
+        """A table that is not there yet harms nobody."""
+        schema, marked = self.models.schema, {column.name.casefold() for column in columns}
+        others = (name for name in schema.names - schema.system if not self._masked(name))
+        return bool(closest(table.name, (name.name for name in others), 0.75)) or any(
+            marked & ({name.casefold() for name in self.models.columns.get(other, ())} - self._masked(other))
+            for other in self.relevant
+        )
+
+
+def _is_in_doubt(propagation: Propagation, column: ColumnName) -> bool:
+    outcome = propagation.of(column)
+    return outcome.is_unresolved and not outcome.said.pii

@@ -1,0 +1,81 @@
+"""The PII that a model's rows are filtered and joined by. That a row is there at all can tell of a person."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ruleroute.model.privacy import ColumnName, Policy, RowSelection
+from ruleroute.privacy.inheritance import CONSTANT, Inheritance, Outcome, decided, merged, unresolved
+from ruleroute.privacy.tracing.steps import ROW_PARTS, Rows
+
+
+@dataclass(frozen=True)
+class Selection:
+    # By the field of Rows: what a constant would inherit from it.
+    parts: Mapping[str, Outcome]
+    declared: RowSelection | None
+
+    @staticmethod
+    def of(rows: Rows, inheritance: Inheritance, policy: Policy, declared: RowSelection | None) -> "Selection":
+        parts = {part: decided(CONSTANT, map(inheritance.of, getattr(rows, part)), policy) for part in ROW_PARTS}
+        return Selection(parts, declared)
+
+    @staticmethod
+    def recorded(declared: RowSelection | None) -> "Selection":
+        """Of a table whose model is not at hand."""
+        parts = dict.fromkeys(ROW_PARTS, CONSTANT)
+        if declared and not declared.approved_by:
+            said = unresolved(CONSTANT.said, "its `row_selection` is not approved")
+            parts["filters"] = Outcome(said, is_blind=True)
+        return Selection(parts, None)
+
+    def _among(self, *parts: str) -> Outcome:
+        return merged(CONSTANT.said, [self.parts[part] for part in parts])
+
+    @property
+    def filtered_by(self) -> list[ColumnName]:
+        return sorted(column for column in self._among("filters").personal if column.table.schema)
+
+    @property
+    def joined_by(self) -> list[ColumnName]:
+        return sorted(column for column in self._among("inner_joins", "outer_joins").personal if column.table.schema)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self._among("filters", "inner_joins", "outer_joins").fingerprint
+
+    def _reason(self, *parts: str) -> str | None:
+        for part in (part for part in parts if self.parts[part].tells):
+            outcome, verb = self.parts[part], "filtered" if part == "filters" else "joined"
+            if outcome.personal:
+                return f"its rows are {verb} by {min(outcome.personal)}"
+            return (
+                f"it is not known what its rows are {verb} by: {(outcome.said.review_reason or '').rpartition(': ')[2]}"
+            )
+        return None
+
+    @cached_property
+    def reason(self) -> str | None:
+        """Why it needs a review, whether it has had one or not."""
+        return self._reason("filters", "inner_joins", "outer_joins")
+
+    @cached_property
+    def is_approved(self) -> bool:
+        declared = self.declared
+        return bool(declared and declared.approved_by and declared.lineage_fingerprint == self.fingerprint)
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.reason and self.declared and self.declared.approved_by and not self.is_approved)
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why none of the model's columns is cleared. An outer join only repeats the values of its first side."""
+        return None if self.is_approved else self._reason("filters", "inner_joins")
+
+    def passed_on(self, part: str) -> Outcome:
+        """To the models that read this one. One column stands for all, or a long chain would pile them up."""
+        if self.is_approved or not (outcome := self.parts[part]).tells:
+            return CONSTANT
+        first = frozenset(sorted(outcome.personal)[:1])
+        return replace(outcome, sources=first, personal=first, grounds=frozenset([outcome.fingerprint]))

@@ -1,0 +1,76 @@
+"""What a join does to the values and the rows of its sides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ruleroute.privacy.tracing.scopes import Cell, Joined, Key, value_of
+from ruleroute.privacy.tracing.steps import Kind, Rows, Step, chosen, once
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One operand of an AND."""
+
+    step: Step
+    # What it reads of the query's own sources.
+    cells: Sequence[Cell]
+    # It says that two columns are equal.
+    is_pairing: bool
+
+
+def restricted(joined: Joined, conditions: Sequence[Condition]) -> Joined:
+    """By a WHERE or an inner join, which mean the same. A value inherits from what its row is looked up by."""
+    position = {source: at for at, source in enumerate(joined.sources)}
+    links = [c for c in conditions if len({source for source, _ in c.cells}) > 1]
+    for link in sorted(links, key=lambda link: max(position[source] for source, _ in link.cells)):
+        for source in sorted({source for source, _ in link.cells}, key=position.__getitem__, reverse=True):
+            own = next(step for reader, step in link.cells if reader is source)
+            # A chain of lookups is followed in the order of the FROM. Backwards, it would reach every table.
+            others = [
+                chosen(step, other.deciders if position[other] < position[source] else ())
+                for other, step in link.cells
+                if other is not source
+            ]
+            paired = (Step(Kind.PAIRED, (other,), (own,)) for other in others)
+            source.deciders = once(source.deciders, paired if link.is_pairing else others)
+    filters = (condition.step for condition in conditions if condition not in links)
+    return replace(joined, rows=joined.rows + Rows(once(filters), once(link.step for link in links)))
+
+
+def joined_on(left: Joined, right: Joined, side: str, conditions: Sequence[Condition]) -> Joined:
+    """`side` is LEFT, RIGHT, FULL or empty."""
+    if not side:
+        return restricted(left + right, conditions)
+    tests = once(condition.step for condition in conditions)
+    optional = {"LEFT": [right], "RIGHT": [left]}.get(side, [left, right])
+    # Whether a value is there at all tells of everything that decides the match.
+    deciders = once(tests, *(part.rows.present for part in optional))
+    for source in (source for part in optional for source in part.sources):
+        source.deciders = once(source.deciders, deciders)
+    rows = Rows(outer_joins=deciders)
+    for part in (left, right):
+        is_kept = side == "FULL" or part is not optional[0]
+        rows += part.rows if is_kept else replace(part.rows, filters=(), inner_joins=())
+    return replace(left + right, rows=rows)
+
+
+def joined_using(left: Joined, right: Joined, side: str, names: Sequence[str], key: Key) -> Joined:
+    conditions, merged = [], []
+    for name in names:
+        one, other = (part.known(name, key) or part.possible(name) for part in (left, right))
+        if not (one and other):
+            conditions.append(Condition(Step(Kind.OPAQUE, reason=f"{name} is not on both sides of a join"), (), False))
+            continue
+        first, second = value_of(one), value_of(other)
+        step = Step(Kind.DERIVED, (Step(Kind.PAIRED, (first,), (second,)), Step(Kind.PAIRED, (second,), (first,))))
+        conditions.append(Condition(step, [*one, *other], True))
+        merged.append((name, {"RIGHT": other, "FULL": [*one, *other]}.get(side, one)))
+    joined, keys = joined_on(left, right, side, conditions), {key(name) for name, _ in merged}
+    return replace(joined, columns=[*merged, *(column for column in joined.columns if key(column[0]) not in keys)])
+
+
+def joined_naturally(left: Joined, right: Joined, side: str, key: Key) -> Joined:
+    if any(source.relation.further for source in (*left.sources, *right.sources)):
+        unknown = Step(Kind.OPAQUE, reason="it comes through a natural join of tables whose columns are not known")
+        return joined_on(left, right, side, [Condition(unknown, (), False)])
+    return joined_using(left, right, side, [name for name, _ in left.columns if right.known(name, key)], key)

@@ -1,0 +1,289 @@
+"""Traces a query. sqlglot only parses it, since its own lineage leaves out what decides a value."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+from sqlglot import exp
+
+from ruleroute.dialect import Dialect, Function
+from ruleroute.privacy.tracing.expressions import QUERIES, Expressions, conjuncts
+from ruleroute.privacy.tracing.joins import Condition, joined_naturally, joined_on, joined_using, restricted
+from ruleroute.privacy.tracing.parsing import folded
+from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
+from ruleroute.privacy.tracing.steps import Kind, Rows, Step, any_of, branching, chosen, once
+
+# Any other clause leaves the query unresolved.
+_CLAUSES = frozenset(
+    """with_ expressions from_ joins where group having qualify windows distinct order limit offset locks options
+    for_""".split()
+)
+
+
+class Tracer:
+    """`table` takes a name in its parts, and so does `function`."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        table: Callable[[Sequence[str]], Relation],
+        function: Callable[[tuple[str, ...]], Function | None],
+    ) -> None:
+        self.dialect, self.table = dialect, table
+        self.expressions = Expressions(dialect.lineage, self.fold, function, self.query)
+
+    def fold(self, identifier: exp.Expr) -> str:
+        return folded(identifier, self.dialect)
+
+    def query(self, node: exp.Expr, outer: Scope) -> Relation:
+        scope = self.with_ctes(node, outer)
+        match node:
+            case exp.Select():
+                return self._select(node, scope)
+            case exp.SetOperation():
+                given = self._set_operation(node, scope)
+            case exp.Subquery():
+                given = self.query(node.this, scope)
+            case exp.Values():
+                given = self._values(node, scope)
+            case _:
+                return _opaque("it reads what a statement returns")
+        return self._ordered(node, given, scope.inner(Joined.of("", given)))
+
+    def with_ctes(self, node: exp.Expr, outer: Scope) -> Scope:
+        if not (clause := node.args.get("with_")):
+            return outer
+        scope = outer.inner()
+        named = [(scope.key(self.fold(cte.args["alias"].this)), cte) for cte in clause.expressions]
+        if clause.recursive:
+            scope.ctes |= {name: _opaque("it comes out of a recursive query") for name, _ in named}
+        for name, cte in named:
+            body, may_recurse = cte.this.unnest(), clause.recursive or self.dialect.lineage.recurses_unasked
+            names = (scope.key(self.fold(t.this)) for t in body.find_all(exp.Table) if t.this and not t.db)
+            if not (may_recurse and isinstance(body, exp.Union) and name in names):
+                scope.ctes[name] = self.query(cte.this, scope).renamed(self._aliased(cte))
+                continue
+            anchor = body
+            while isinstance(anchor, exp.Union):
+                anchor = anchor.this
+            scope.ctes[name] = self.query(anchor, scope).renamed(self._aliased(cte))
+            # In further rounds, a value can move to any column.
+            whole = self.query(cte.this, scope).renamed(self._aliased(cte))
+            step = Step(Kind.UNRESOLVED, whole.steps, reason="it comes out of a recursive query")
+            columns = [column for column, _ in whole.columns]
+            rows = whole.rows + Rows(filters=(step,))
+            scope.ctes[name] = Relation.blurred(
+                chosen(step, whole.rows.all), rows, columns, is_open=bool(whole.further)
+            )
+        return scope
+
+    def _select(self, node: exp.Select, outer: Scope) -> Relation:
+        start = node.args.get("from_")
+        scope = outer.inner(self.joined(start.this, node.args.get("joins") or (), outer) if start else None)
+        scope.windows = {scope.key(self.fold(window.this)): window for window in node.args.get("windows") or ()}
+        self.restrict(scope, node.args.get("where"))
+        given = self._outputs(node, scope)
+        if group := node.args.get("group"):
+            keys = [self._key(key, given, scope, outputs_first=False) for key in _group_keys(group)]
+            _add_rows(scope, Rows(layout=once(keys, given.steps if group.args.get("all") else ())))
+            given = self._outputs(node, scope)
+        tests = [*conjuncts(node.args.get("having")), *conjuncts(node.args.get("qualify"))]
+        tests += filter(self.expressions.gives_rows, node.expressions)
+        _add_rows(scope, Rows(filters=once(self.expressions.step(test, scope) for test in tests)))
+        given = self._ordered(node, replace(given, rows=scope.joined.rows), scope)
+        if node.args.get("for_"):
+            step = Step(Kind.UNRESOLVED, given.steps, reason="it is taken out of, or made into, JSON or XML")
+            return Relation.blurred(chosen(step, given.rows.all), given.rows, ["document"])
+        if any(value and key not in _CLAUSES for key, value in node.args.items()):
+            return _opaque("the query has a clause that is not understood", [n for n, _ in given.columns], given.steps)
+        return given
+
+    def _outputs(self, node: exp.Select, scope: Scope) -> Relation:
+        columns, stars = list[tuple[str, Step]](), list[Relation]()
+        for item in node.expressions:
+            if isinstance(item, exp.Star):
+                star = scope.joined.star()
+            elif isinstance(item, exp.Column) and item.is_star:
+                star = scope.row(self.fold(item.args["table"])) or _opaque(f"{item.table} is none of its tables")
+            elif isinstance(item, exp.Dot) and item.is_star:
+                star = Relation.blurred(self.expressions.step(item, scope), Rows())
+            else:
+                columns.append((self._name(item) or f"_col_{len(columns)}", self.expressions.step(item, scope)))
+                continue
+            columns += star.columns
+            stars.append(star)
+        further = [star.further for star in stars if star.further]
+        return Relation(columns, further=(lambda name: any_of(each(name) for each in further)) if further else None)
+
+    def _name(self, item: exp.Expr) -> str | None:
+        while isinstance(item, exp.Cast | exp.Paren | exp.Window | exp.Filter | exp.Collate | exp.Subquery):
+            item = item.this
+        match item:
+            case exp.Alias():
+                return self.fold(item.args["alias"])
+            case exp.Column():
+                return self.fold(item.this)
+            case exp.Anonymous():
+                return item.name.lower()
+            case exp.Dot():
+                return self._name(item.expression)
+            case exp.Select(expressions=[first, *_]):
+                return self._name(first)
+        return None
+
+    def _key(self, key: exp.Expr, given: Relation, scope: Scope, *, outputs_first: bool = True) -> Step:
+        """An item of GROUP BY or ORDER BY, which may name or number an output."""
+        key = key.this if isinstance(key, exp.Ordered) else key
+        if key.is_int:
+            is_known = not given.further and 0 < int(key.name) <= len(given.columns)
+            return given.columns[int(key.name) - 1][1] if is_known else any_of(given.steps)
+        if isinstance(key, exp.Column) and not key.table and (outputs_first or not scope.knows(self.fold(key.this))):
+            named = [step for name, step in given.columns if scope.key(name) == scope.key(self.fold(key.this))]
+            if named:
+                return any_of(named)
+        return self.expressions.step(key, scope)
+
+    def _ordered(self, node: exp.Expr, given: Relation, scope: Scope) -> Relation:
+        """DISTINCT, ORDER BY and LIMIT. Once rows are cut off, all that has laid them out decides which are left."""
+        order, distinct = node.args.get("order"), node.args.get("distinct")
+        on = distinct.args.get("on") if isinstance(distinct, exp.Distinct) else None
+        keys = [*(order.expressions if order else ()), *((on.expressions or [on]) if on else ())]
+        layout = once((self._key(key, given, scope) for key in keys), given.steps if distinct and not on else ())
+        rows = given.rows + Rows(layout=layout)
+        if (limits := [node.args[key] for key in ("limit", "offset") if node.args.get(key)]) or on:
+            counts = (self.expressions.step(limit, scope) for limit in limits)
+            rows += Rows(filters=once(rows.outer_joins, rows.layout, counts))
+        return replace(given, rows=rows)
+
+    def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Relation:
+        operands, first = [node.expression], node.this
+        while type(first) is type(node) is exp.Union and not (first.args.get("order") or first.args.get("limit")):
+            operands, first = [first.expression, *operands], first.this
+        sides = [self.query(operand, scope) for operand in (first, *operands)]
+        rows, steps = reduce(add, (side.rows for side in sides)), once(*(side.steps for side in sides))
+        if not isinstance(node, exp.Union):
+            rows += Rows(filters=once(steps, () if node.args.get("distinct") else rows.all))
+        elif any(union.args.get("distinct") for union in node.find_all(exp.Union)):
+            rows += Rows(layout=steps)
+        names = [name for name, _ in sides[0].columns]
+        if any(side.further or len(side.columns) != len(names) for side in sides):
+            step = Step(Kind.UNRESOLVED, steps, reason="columns go by their position, and are not all known")
+            return Relation.blurred(chosen(step, rows.present), rows, names, is_open=bool(sides[0].further))
+        columns = (branching([(side.columns[at][1], side.rows) for side in sides]) for at in range(len(names)))
+        return Relation([*zip(names, columns, strict=True)], rows)
+
+    def _values(self, node: exp.Values, scope: Scope) -> Relation:
+        rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions]
+        columns = (any_of(self.expressions.step(v, scope) for v in values) for values in zip(*rows, strict=True))
+        return Relation([(f"column{number}", step) for number, step in enumerate(columns, 1)])
+
+    def restrict(self, scope: Scope, condition: exp.Expr | None) -> None:
+        scope.joined = restricted(scope.joined, self.conditions(condition, scope))
+
+    def conditions(self, condition: exp.Expr | None, scope: Scope) -> list[Condition]:
+        found = []
+        for conjunct in conjuncts(condition):
+            scope.read = []
+            step = self.expressions.condition(conjunct, scope)
+            found.append(Condition(step, [*scope.read], self.expressions.is_pairing(conjunct)))
+        return found
+
+    def joined(self, first: exp.Expr, joins: Iterable[exp.Join], outer: Scope, before: Joined | None = None) -> Joined:
+        """`before` is what stands further left in the FROM, which only a lateral item can read."""
+        before, done = before or Joined(), Joined()
+        left = self._item(first, outer, before)
+        for join in joins:
+            item, on, using = join.this, join.args.get("on"), join.args.get("using")
+            right, apply = self._item(item, outer, before + done + left), item.args.get("cross_apply")
+            side = "LEFT" if apply is False else join.side.upper()
+            if join.method:
+                left = joined_naturally(left, right, side, outer.key)
+            elif using:
+                names = [self.fold(name.this if isinstance(name, exp.Column) else name) for name in using]
+                left = joined_using(left, right, side, names, outer.key)
+            elif on or side or join.kind or apply:
+                left = joined_on(left, right, side, self.conditions(on, outer.inner(left + right)))
+            else:  # a comma binds less tightly than any JOIN
+                done, left = done + left, right
+        return done + left
+
+    def _item(self, node: exp.Expr, outer: Scope, before: Joined) -> Joined:
+        """With the joins that sqlglot has put inside it."""
+        inner, alias = node.this, node.args.get("alias")
+        if joins := node.args.get("joins"):
+            bare = node.copy()
+            bare.set("joins", None)
+            return self.joined(bare, joins, outer, before)
+        if isinstance(node, exp.Subquery) and (not isinstance(inner, QUERIES) or _is_item(inner)):
+            nested = self._item(inner, outer, before)
+            if not (alias or node.args.get("pivots")):
+                return nested
+            given = nested.star()
+        elif isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
+            parts = [self.fold(part) for part in node.parts]
+            given = (outer.cte(parts[0]) if len(parts) == 1 else None) or self.table(parts)
+        elif isinstance(node, exp.Subquery | exp.Values):
+            given = self.query(node, outer)
+        elif isinstance(node, exp.Lateral) and isinstance(inner, QUERIES):
+            # It is a lookup, as a subquery among the outputs would be.
+            given, alias = self.query(inner, outer.inner(before)), alias or inner.args.get("alias")
+            given = Relation(*_each_chosen(given, given.rows.present))
+        else:
+            given = self._function(node, outer.inner(before))
+        given = given.renamed([self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(alias)])
+        for pivot in node.args.get("pivots") or ():
+            step = Step(Kind.UNRESOLVED, given.steps, reason="the query pivots")
+            given, alias = Relation.blurred(chosen(step, given.rows.all), given.rows), pivot.args.get("alias")
+        name = alias.this if alias and alias.this else inner if isinstance(inner, exp.Identifier) else None
+        return Joined.of(self.fold(name) if name else inner.name if isinstance(inner, exp.Expr) else "", given)
+
+    def _function(self, node: exp.Expr, scope: Scope) -> Relation:
+        """Any of its columns may tell of anything that it is given, and so may the number of its rows."""
+        call = node.this if isinstance(node, exp.Table | exp.Lateral) and node.this else node
+        calls = [item.this for item in node.args.get("rows_from") or ()] or [call]
+        step = any_of(self.expressions.step(each, scope) for each in calls)
+        names = [self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(node.args.get("alias"))]
+        named = (self.expressions.called(each) for each in calls if isinstance(each, exp.Anonymous))
+        if unknown := next((name for name in named if self.expressions.function(name) is not Function.SET), None):
+            step = Step(Kind.OPAQUE, (step,), reason=f"the function {unknown[-1]}() is not known")
+        elif any(part.source or part.reason for part in step.walk()):
+            step = Step(Kind.UNRESOLVED, (step,), reason="it comes from a function in FROM")
+        return Relation.blurred(step, Rows(inner_joins=(step,)), names, is_open=not names)
+
+    def _aliased(self, node: exp.Expr) -> list[str]:
+        return [self.fold(column) for column in _columns(node.args.get("alias"))]
+
+
+def _columns(alias: exp.Expr | None) -> list[exp.Expr]:
+    return alias.args.get("columns") or [] if alias else []
+
+
+def _is_item(node: exp.Expr) -> bool:
+    """Whether something in brackets is an item of a FROM, as opposed to a query."""
+    if not isinstance(node, exp.Subquery | exp.Values):
+        return False
+    inner = node.this if isinstance(node, exp.Subquery) else None
+    return bool(node.args.get("joins") or node.alias or (inner and (not isinstance(inner, QUERIES) or _is_item(inner))))
+
+
+def _each_chosen(
+    given: Relation, deciders: Sequence[Step]
+) -> tuple[list[tuple[str, Step]], Rows, Callable[[str], Step] | None]:
+    further = given.further
+    columns = [(name, chosen(step, deciders)) for name, step in given.columns]
+    return columns, given.rows, (lambda name: chosen(further(name), deciders)) if further else None
+
+
+def _group_keys(group: exp.Expr) -> list[exp.Expr]:
+    sets = (exp.Group, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Paren)
+    return [node for node in group.walk(prune=lambda node: not isinstance(node, sets)) if not isinstance(node, sets)]
+
+
+def _add_rows(scope: Scope, rows: Rows) -> None:
+    scope.joined = replace(scope.joined, rows=scope.joined.rows + rows)
+
+
+def _opaque(reason: str, names: Sequence[str] = (), inputs: tuple[Step, ...] = ()) -> Relation:
+    step = Step(Kind.OPAQUE, inputs, reason=reason)
+    return Relation.blurred(step, Rows(filters=(step,)), names)

@@ -1,0 +1,163 @@
+"""Masks what a run has stored by today's marks too, since a column may have been classified after it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from ruleroute import dialect as dialects
+from ruleroute.diagnostics import MASK, Diagnostic, Diagnostics, InputError
+from ruleroute.dialect import Dialect
+from ruleroute.model.batch import Freshness
+from ruleroute.model.checks import TYPE_RULE, WELL_FORMED
+from ruleroute.model.history import StoredRule, StoredTable
+from ruleroute.model.masks import EVERYTHING, Masks, TableMasks, masked
+from ruleroute.model.names import TableName
+from ruleroute.model.results import NEWEST, PARENT_FELL, RAISES, Finding, RejectedRow
+from ruleroute.model.rules import RuleSet
+from ruleroute.privacy.marks import Marks
+from ruleroute.rulefile.reader import read_rule_set
+from ruleroute.session import Archive, Session
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Tables go by their names as text."""
+
+    tables: Mapping[str, TableMasks] = field(default_factory=dict)
+    is_active: bool = False
+    # The fingerprints of today's freshness rules, each with its table, whose column is not masked.
+    ages: frozenset[tuple[str, str]] = frozenset()
+    warnings: tuple[str, ...] = ()
+
+    def of(self, table: str) -> TableMasks:
+        return self.tables.get(table, EVERYTHING if self.is_active else TableMasks())
+
+    def result(self, table: StoredTable) -> StoredTable:
+        return replace(table, rules=tuple(self._rule(table.table_name, rule) for rule in table.rules))
+
+    def _rule(self, table: str, rule: StoredRule) -> StoredRule:
+        """The age of the newest value gives that value away."""
+        if has_age(rule) and self.of(table) and (table, rule.fingerprint) not in self.ages:
+            return replace(rule, detail=NEWEST.format(MASK), measure=None)
+        return rule
+
+
+def has_age(rule: StoredRule) -> bool:
+    return (rule.detail or "").startswith(NEWEST.partition("{")[0])
+
+
+@dataclass
+class RunScreen:
+    """For the findings and the rejected rows of one run."""
+
+    screen: Screen
+    archive: Archive
+    run_id: int
+    results: Sequence[StoredTable]
+
+    def __post_init__(self) -> None:
+        shown = map(self.screen.result, self.results)
+        self._rules = {(table.table_name, rule.rule): rule for table in shown for rule in table.rules}
+        # By table and column, the rules whose findings say that its text did not convert.
+        self._conversions: dict[tuple[str, str], list[str]] = {}
+        for table, name in self._rules:
+            if column := self._converted(table, name):
+                self._conversions.setdefault((table, column), []).append(name)
+        self._faulty: dict[tuple[str, str], set[int]] = {}
+
+    def finding(self, finding: Finding) -> Finding:
+        if not self.screen.is_active:
+            return finding
+        masks, rule = self.screen.of(finding.table), self._rules.get((finding.table, finding.rule))
+        if finding.row_id is None:  # of a query, which can reach any table; or of the batch
+            message = f"{rule.message}: {rule.detail}" if rule and has_age(rule) else finding.message
+            return replace(finding, value=masked(finding.value, lambda _: True), message=message)
+        hides, is_conversion = partial(self._hides, masks, finding), self._converted(finding.table, finding.rule)
+        value = masked(finding.value, lambda name: bool(masks and is_conversion) or hides(name))
+        message = _without_error(finding.message, [rule]) if rule else finding.message
+        return replace(finding, row_key=masked(finding.row_key, hides), value=value, message=message)
+
+    def row(self, row: RejectedRow) -> RejectedRow:
+        """A raw record cannot be told apart into columns."""
+        masks, names = self.screen.of(row.table), [name.casefold() for name in row.data]
+        if self.screen.is_active:
+            rules = [self._rules[key] for name in row.rules if (key := (row.table, name)) in self._rules]
+            row = replace(row, messages=tuple(_without_error(message, rules) for message in row.messages))
+        if not (masks or row.masked):
+            return row
+        hidden = {*row.masked, *filter(masks.hides_input, names), *masks.strange(names)}
+        # Text that does not convert may have slipped in from another field.
+        for column in (column for name in row.rules if (column := self._converted(row.table, name))):
+            hidden |= {*masks.mapping.get(column.casefold(), ()), column.casefold()} & {*names} or {*names}
+        data = masked(row.data, lambda name: name.casefold() in hidden)
+        return replace(row, data=data, record=row.record and MASK, masked=tuple(sorted(hidden)))
+
+    def _converted(self, table: str, name: str) -> str | None:
+        """The column, if the rule is the one on its conversion."""
+        found, rule = TYPE_RULE.fullmatch(name), self._rules.get((table, name))
+        return found[1] if found and rule and rule.implied else None
+
+    def _hides(self, masks: TableMasks, finding: Finding, name: str) -> bool:
+        if not masks:
+            return False
+        if masks.hides(name) or masks.strange([name]):
+            return True
+        if (column := (finding.table, name)) in self._conversions and column not in self._faulty:
+            self._faulty[column] = self.archive.rows_breaking(self.run_id, finding.table, self._conversions[column])
+        return finding.row_id in self._faulty.get(column, ())
+
+
+def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
+    """What follows a rule's own message may be the server's words, which can quote a row of any table."""
+    rule = max((r for r in rules if message.startswith(r.message)), key=lambda r: len(r.message), default=None)
+    if rule is None:
+        return MASK
+    is_own = rule.implied and (TYPE_RULE.fullmatch(rule.rule) or rule.rule.startswith(WELL_FORMED))
+    return (
+        message if is_own or message[len(rule.message) :] in ("", f": {PARENT_FELL}") else f"{rule.message}: {RAISES}"
+    )
+
+
+def read_screen(rules: Sequence[Path], db: str, session: Session, sources: Mapping[str, str]) -> Screen:
+    """`sources` has each stored table with its source. Where the marks cannot be read, no value is shown."""
+    engine, found = dialects.for_url(db), Diagnostics()
+    try:
+        rule_set = read_rule_set(rules, engine, found)
+        found.raise_errors()
+        return _screen(rule_set, engine, session, sources) if rule_set.has_marks else Screen()
+    except InputError as error:
+        first = error.diagnostics[0]
+        said = f"every value is masked, since it is not known which are PII: {first.message}"
+        return Screen(is_active=True, warnings=(str(Diagnostic(said, first.place, first.remedy, is_error=False)),))
+
+
+def _screen(rule_set: RuleSet, engine: Dialect, session: Session, sources: Mapping[str, str]) -> Screen:
+    named = {*sources, *sources.values()}
+    schema = session.read_schema(lambda name: str(name) in named, related=True)
+    known = {str(name): name for name in schema.names}
+    # Of a table that is gone, nothing says what its columns were.
+    tables = {
+        known[table]: None if source == table else known.get(source) or _gone(source)
+        for table, source in sources.items()
+        if table in known
+    }
+    masks = Marks(rule_set, engine, schema, session).masks(tables, Diagnostics())
+    return Screen({str(name): masks.of(name) for name in tables}, True, frozenset(_clear_ages(rule_set, masks)))
+
+
+def _gone(source: str) -> TableName:
+    """A file, a replay, or a staging table that has been dropped and may still have its marks."""
+    schema, _, name = source.partition(".")
+    return TableName(schema, name) if name else TableName("", source)
+
+
+def _clear_ages(rule_set: RuleSet, masks: Masks) -> list[tuple[str, str]]:
+    return [
+        (str(name), rule.fingerprint)
+        for spec in rule_set.tables
+        for name in masks.tables
+        if str(name).casefold() == str(spec.name).casefold()
+        for rule in spec.batch_rules
+        if isinstance(rule.batch, Freshness) and not masks.of(name).hides(getattr(rule.condition, "column", ""))
+    ]

@@ -81,7 +81,7 @@ def reading_views_and_a_rule_table(recorder):
 
 
 def seldom_sent(recorder, work):
-    """For a vector, a sequence, a view, an empty target, a schema without an owner, an old database, and a late mark."""
+    """For a vector, a sequence, a view, an empty target, an unowned schema, an old database, and a late mark."""
     recorder.answers = {
         "FROM sys.objects WHERE type": [(1, "dbo", "t", "U ", False), (2, "dbo", "v", "V ", False)],
         "FROM sys.views WHERE": [(2, "CREATE VIEW v AS SELECT s FROM t")],
@@ -100,7 +100,7 @@ def seldom_sent(recorder, work):
     ruleroute.load(db=recorder.url, tables="t", date_order="dmy", file=work.write("t.csv", "s,n\na,1\n"))
     work.tables({"t": {"columns": {"s": {"pii": True}}}})
     recorder.answers[r"^SELECT table_name, \[rule\]"] = [("dbo.t", "adult", "E", 1, None, '{"n": "x"}', "{}", "")]
-    recorder.answers["^SELECT row_id FROM"] = [(1,)]
+    recorder.answers |= {"^SELECT row_id FROM": [(1,)], r"^SELECT TOP \(1\) row_key": [('{"n": "x"}',)]}
     assert ruleroute.findings(db=recorder.url).findings[0].row_key == {"n": "***"}
     return with_tables("CREATE TABLE t (s varchar(4), n int)", recorder.sent())
 

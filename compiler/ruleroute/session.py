@@ -118,7 +118,10 @@ class Archive(Protocol):
     def rejecting_rules(self, run_id: int) -> set[str]:
         """Those that its quarantined rows name."""
 
-    def rows_breaking(self, run_id: int, table: str, rules: Sequence[str]) -> set[int]: ...
+    def labels(self, run_id: int, table: str) -> Collection[str]:
+        """The columns of its findings' `row_key`."""
+
+    def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]: ...
 
     def count(self, selection: Selection, *, rows: bool) -> int: ...
 

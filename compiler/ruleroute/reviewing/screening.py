@@ -59,12 +59,12 @@ class RunScreen:
     def __post_init__(self) -> None:
         shown = map(self.screen.result, self.results)
         self._rules = {(table.table_name, rule.rule): rule for table in shown for rule in table.rules}
-        # By table and column, the rules whose findings say that its text did not convert.
-        self._conversions: dict[tuple[str, str], list[str]] = {}
-        for table, name in self._rules:
-            if column := self._converted(table, name):
-                self._conversions.setdefault((table, column), []).append(name)
+        # By table and label, the rows in which its text did not convert. No query can run once findings are streaming.
         self._faulty: dict[tuple[str, str], set[int]] = {}
+        for table, name in self._rules:
+            column = self._converted(table, name)
+            if column and self.screen.of(table) and column in self.archive.labels(self.run_id, table):
+                self._faulty[table, column] = self.archive.rows_breaking(self.run_id, table, name)
 
     def finding(self, finding: Finding) -> Finding:
         if not self.screen.is_active:
@@ -99,13 +99,8 @@ class RunScreen:
         return found[1] if found and rule and rule.implied else None
 
     def _hides(self, masks: TableMasks, finding: Finding, name: str) -> bool:
-        if not masks:
-            return False
-        if masks.hides(name) or masks.strange([name]):
-            return True
-        if (column := (finding.table, name)) in self._conversions and column not in self._faulty:
-            self._faulty[column] = self.archive.rows_breaking(self.run_id, finding.table, self._conversions[column])
-        return finding.row_id in self._faulty.get(column, ())
+        is_faulty = finding.row_id in self._faulty.get((finding.table, name), ())
+        return is_faulty or masks.hides(name) or bool(masks.strange([name]))
 
 
 def _without_error(message: str, rules: Sequence[StoredRule]) -> str:

@@ -94,8 +94,13 @@ class StoredRuns:
         query = "SELECT DISTINCT unnest(rules) FROM {}.quarantine WHERE run_id = %s"
         return {name for (name,) in self.store.write(query, run_id)}
 
-    def rows_breaking(self, run_id: int, table: str, rules: Sequence[str]) -> set[int]:
-        chosen = _chosen(Selection(run_id, [table], rules), "f")
+    def labels(self, run_id: int, table: str) -> list[str]:
+        rows = f"{self.store.schema}.finding AS f WHERE {_chosen(Selection(run_id, [table]), 'f')}"
+        first = self.store.connection.execute(f"SELECT row_key FROM {rows} AND row_id IS NOT NULL LIMIT 1")
+        return [name for (key,) in first for name in key]
+
+    def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]:
+        chosen = _chosen(Selection(run_id, [table], [rule]), "f")
         query = f"SELECT row_id FROM {self.store.schema}.finding AS f WHERE {chosen}"
         return {row_id for (row_id,) in self.store.connection.execute(query)}
 

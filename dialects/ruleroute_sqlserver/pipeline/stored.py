@@ -89,8 +89,13 @@ class StoredRuns:
     def rejecting_rules(self, run_id: int) -> set[str]:
         return {name for (rules,) in self._rows("DISTINCT rules", "quarantine", run_id) for name in json.loads(rules)}
 
-    def rows_breaking(self, run_id: int, table: str, rules: Sequence[str]) -> set[int]:
-        chosen = _chosen(Selection(run_id, [table], rules), "f")
+    def labels(self, run_id: int, table: str) -> list[str]:
+        rows = f"{self.store.schema}.finding AS f WHERE {_chosen(Selection(run_id, [table]), 'f')}"
+        first = self.store.connection.execute(f"SELECT TOP (1) row_key FROM {rows} AND row_id IS NOT NULL")
+        return [name for (key,) in first for name in json.loads(key)]
+
+    def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]:
+        chosen = _chosen(Selection(run_id, [table], [rule]), "f")
         query = f"SELECT row_id FROM {self.store.schema}.finding AS f WHERE {chosen}"
         return {row_id for (row_id,) in self.store.connection.execute(query)}
 

@@ -40,7 +40,7 @@ class Models:
         alias = f"t{self.aliases}"
         if depth and self.random.random() < 0.3:
             return f"({self.query(depth - 1)}) {alias}", [f"{alias}.a", f"{alias}.b"]
-        name = self.pick("person", "person", *self.tables)
+        name = self.pick("person", "person", "visit", "code", self.pick(*self.tables), self.pick(*self.tables))
         weighed = (c for c in self.tables[name] for _ in range(1 if c in PII else 2))
         return f"{name} {alias}", [f"{alias}.{column}" for column in weighed]
 
@@ -58,7 +58,7 @@ class Models:
 
     def value(self, columns, depth, *, windows=True):
         one, other = self.pick(*columns), self.pick(*columns)
-        kind = self.pick(*["column"] * 4, "computed", *["window"] * windows, *["subquery"] * bool(depth))
+        kind = self.pick(*["column"] * 4, "computed", *["window"] * windows, *["subquery"] * 2 * bool(depth))
         if kind == "computed":
             test = self.test(columns, depth)
             choices = (f"coalesce({one}, {other})", f"CASE WHEN {test} THEN '1' ELSE {other} END", f"({test})::int")
@@ -76,7 +76,7 @@ class Models:
 
     def joined(self, depth):
         items, columns = self.source(depth)
-        for _ in range(self.pick(0, 0, 1, 1, 2)):
+        for _ in range(self.pick(0, 0, 0, 1, 1, 2)):
             item, more = self.source(depth)
             equal, side = f"{self.pick(*columns)} = {self.pick(*more)}", self.pick("", "LEFT", "LEFT", "RIGHT", "FULL")
             if self.random.random() < 0.2:
@@ -90,7 +90,7 @@ class Models:
 
     def query(self, depth):
         """It gives a and b. Ties never decide its result."""
-        form = self.pick(*["plain"] * 4, "grouped", "cut", *["set", "cte"] * bool(depth))
+        form = self.pick(*["plain"] * 4, "grouped", "cut", "cut", *["set", "cte"] * bool(depth))
         if form == "set":
             operator = self.pick("UNION", "UNION ALL", "UNION ALL", "EXCEPT", "INTERSECT")
             return f"({self.query(depth - 1)}) {operator} ({self.query(depth - 1)})"

@@ -10,7 +10,7 @@ import generated_models
 import ruleroute
 from support import everything_stored
 
-SEEDS = range(400 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 12)
+SEEDS = range(400 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 20)
 MODELS = 8
 
 
@@ -127,7 +127,7 @@ def shown(db, work, webhook, commands):
     return "\n".join(texts).lower()
 
 
-@pytest.mark.parametrize("seed", range(len(SEEDS) // 12 * len(PATHS)))
+@pytest.mark.parametrize("seed", range(len(SEEDS) // 20 * len(PATHS)))
 def test_a_planted_value_is_shown_nowhere_and_stored_only_in_the_quarantine(db, work, webhook, seed):
     random, path = Random(seed), [*PATHS][seed % len(PATHS)]
     plant(db, work, random, path)

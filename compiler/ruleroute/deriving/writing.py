@@ -83,7 +83,7 @@ def scalar(text: str, *, in_list: bool = False) -> str:
     if not text.isprintable():
         return '"' + "".join(c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in text) + '"'
     plain = re.fullmatch(r"[\w(](.*[^\s:])?", text) and not re.search(r"[][{},:?]|\s#" if in_list else r":\s|\s#", text)
-    if plain and _RESOLVER.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str"):  # type: ignore[no-untyped-call]
+    if plain and _RESOLVER.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str"):  # type: ignore[no-untyped-call, unused-ignore]
         return text
     return (
         json.dumps(text, ensure_ascii=False) if "'" in text and '"' not in text else "'" + text.replace("'", "''") + "'"

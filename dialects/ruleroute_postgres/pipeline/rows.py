@@ -141,6 +141,8 @@ class _Builder:
 
     def _copied(self, column: Column) -> str:
         assert self.check.source
+        if not self.check.staged:
+            return f"s.{quote(column.name)}"
         expression = self.check.mapping.get(column.name)
         if expression is None or expression.column is None:
             return _default(column)

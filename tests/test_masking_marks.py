@@ -109,6 +109,79 @@ def test_of_a_table_that_is_gone_no_value_is_shown(db, work):
     assert [finding.value for finding in ruleroute.findings(db=db.url).findings] == [{"x": "***"}]
 
 
+@pytest.mark.parametrize(
+    "since", ["DROP VIEW v", "DROP VIEW v; CREATE VIEW v AS SELECT 1 AS id; ALTER TABLE t DROP x", "replay", "prune"]
+)
+def test_a_late_mark_reaches_rows_whose_source_is_no_longer_at_hand(db, work, since):
+    db.run(
+        f"{PEOPLE} CREATE VIEW v AS SELECT id, mail AS x FROM person; CREATE TABLE t (id int, x text CHECK (x = ''))"
+    )
+    ruleroute.load(db=db.url, tables="t", source="v")
+    if since.startswith("DROP"):
+        db.run(since)
+    else:
+        ruleroute.load(db=db.url, replay=1)
+    if since == "prune":
+        assert ruleroute.prune(db=db.url, keep=1).runs == (1,)
+    work.tables({"person": MARKED})
+    shown = everything_shown(db, work, "findings", "findings --rows", "report -o out.html", stored=False)
+    assert (MARK in shown, "x = ***" in shown, "id = 7" in shown) == (
+        False,
+        True,
+        since not in ("DROP VIEW v", "prune"),
+    )
+    if since in ("replay", "prune"):
+        ruleroute.load(db=db.url, replay=2)
+        assert db.rows("SELECT value FROM ruleroute.finding WHERE run_id = 3") == [({"x": "***"},)]
+
+
+def test_the_rows_of_a_file_are_shown_after_their_first_run_is_pruned(db, work):
+    db.run(f"{PEOPLE} CREATE TABLE t (x text CHECK (x = ''))")
+    work.tables({"person": MARKED})
+    work.write("in.csv", "x\nplain\n")
+    everything_shown(db, work, "load t --file in.csv", "load --replay 1", "prune --keep 1")
+    assert "x = plain" in everything_shown(db, work, "findings", stored=False)
+
+
+def test_a_load_warns_where_its_source_brings_pii_to_a_column_without_a_mark(db, work):
+    db.run(f"{PEOPLE} CREATE TABLE t (LIKE person)")
+    for entry, count in (({"key": "id"}, 1), (MARKED, 0), ({"source": "person"}, 0)):
+        work.tables({"person": MARKED, "t": entry})
+        warnings = ruleroute.check(db=db.url, tables="t", source="person").warnings
+        assert sum("that have no mark (mail)" in warning for warning in warnings) == count
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("in.csv", f"7,mail,{MARK}\n8,phone,123\n", "column_1, column_3"),
+        ("in.jsonl", f'{{"id": 1, "mail": "a", "{MARK}": 1}}\n{{"id": 2, "mail": "b"}}\n', "column_3"),
+        ("in.csv", "id,mail,extra\n1,a,b\n", "in.csv: extra"),
+    ],
+)
+def test_a_value_that_passes_for_a_columns_name_is_not_shown(db, work, name, text, shown):
+    db.run(PEOPLE)
+    work.tables({"person": MARKED | {"rules": [{"check": "mail = ''"}]}})
+    work.write(name, text)
+    refused = work.cli("load", "--file", name, "--db", db.url)
+    said = refused.output + everything_shown(db, work, f"check --file {name}")
+    assert (refused.exit_code, MARK in said, shown in refused.output) == (2, False, True)
+    ignoring = (f"--ignore-column {column}" for column in shown.split(": ")[-1].split(", "))
+    assert MARK not in everything_shown(db, work, f"load --file {name} {' '.join(ignoring)}", "findings --rows")
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_so_is_all_text_of_a_record_whose_fields_may_be_out_of_place(db, work, late):
+    db.run("CREATE TABLE t (code text PRIMARY KEY, n int, note text, mail text, m int)")
+    work.write("in.csv", f"code,n,note,mail,m\n{MARK},x,{MARK},1,5\nk,1,plain,b,6\n")
+    rule = {"check": "note = m::text"}
+    work.rules(rule, **({} if late else MARKED))
+    assert (MARK in everything_shown(db, work, "load --file in.csv")) == late
+    work.rules(rule, **MARKED)
+    shown = everything_shown(db, work, *READERS, stored=False)
+    assert [part in shown for part in (MARK, "note = plain", "code = k", "m = 5")] == [False, True, True, True]
+
+
 @pytest.mark.parametrize("late", [False, True])
 def test_the_age_of_a_masked_date_is_not_shown(db, work, late):
     db.run("CREATE TABLE t AS SELECT timestamptz '2020-01-01Z' AS born, timestamptz '2020-01-03Z' AS seen")
@@ -221,7 +294,7 @@ def test_findings_and_reports_need_no_right_to_the_quarantine(db, work):
         assert work.cli(*command.split(), "--db", url).exit_code == 0
     assert "mail = ***" in work.cli("findings", "--db", url).stdout
     done = work.cli("findings", "--rows", "--db", url)
-    assert (done.exit_code, "quarantine" in done.stderr) == (3, True)
+    assert (done.exit_code, "without --rows" in done.stderr) == (3, True)
 
 
 def test_rows_that_are_no_longer_open_go_with_their_run(db, work):

@@ -26,6 +26,14 @@ Result = TypeVar("Result")
 class DeniedError(RunError):
     """The role may not read the store."""
 
+    def __init__(self, store: str, said: str, grant: str) -> None:
+        """`grant` says how to let it read all of the store, which is too much where only the quarantine is denied."""
+        if "quarantine" in said:
+            grant = (
+                "Its rows hold unmasked values. `findings` without --rows does without them; else ask for SELECT on it."
+            )
+        super().__init__(f"could not read the schema {store}: {said}\n  {grant}")
+
 
 @dataclass(frozen=True, slots=True)
 class Input:
@@ -118,8 +126,8 @@ class Archive(Protocol):
     def rejecting_rules(self, run_id: int) -> set[str]:
         """Those that its quarantined rows name."""
 
-    def labels(self, run_id: int, table: str) -> Collection[str]:
-        """The columns of its findings' `row_key`."""
+    def is_from_files(self, run_id: int, table: str) -> bool:
+        """Whether no finding of a row lacks a line."""
 
     def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]: ...
 

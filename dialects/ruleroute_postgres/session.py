@@ -229,4 +229,4 @@ class PostgresSession:
                 yield StoredRuns(Store(self.connection, store))
             except psycopg.errors.InsufficientPrivilege as error:
                 remedy = "Grant the role USAGE on that schema, and SELECT on its tables."
-                raise DeniedError(f"could not read the schema {store}: {describe(error)}\n  {remedy}") from error
+                raise DeniedError(store, describe(error), remedy) from error

@@ -148,4 +148,4 @@ class SqlServerSession:
                 if error.number not in DENIED:
                     raise
                 remedy = f"GRANT SELECT ON SCHEMA::{quote(store)} to this user."
-                raise DeniedError(f"could not read the schema {store}: {error}\n  {remedy}") from error
+                raise DeniedError(store, str(error), remedy) from error

@@ -131,7 +131,7 @@ def _subject(project: Project, request: Request) -> Subject:
         for reason in table.unread:
             project.found.warn(f"{table.name}: this is not audited, since it cannot be read: {reason}")
     stored = (name for name, table in schema.tables.items() if table.kind != "view")
-    masks = masks_of(project, dict.fromkeys(stored)) if request.data else Masks()
+    masks = masks_of(project, dict.fromkeys(stored, ())) if request.data else Masks()
     return Subject(schema, project.engine, project.session, tables, rules, masks)
 
 

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ruleroute.diagnostics import InputError, Place, refusal
+from ruleroute.diagnostics import InputError, Place, discreet, refusal
 from ruleroute.model.feeds import ValueKind
 
 MAX_COLUMNS = 1600
@@ -76,8 +76,12 @@ class Expected:
         """The same for two JSON keys that stand for one column."""
         return self.loaded.find(written) or written
 
-    def columns(self, header: Sequence[tuple[str, Place]]) -> Columns:
-        """A column that is not expected gets a name too, since a rejected row is kept whole."""
+    def columns(self, header: Sequence[tuple[str, Place]], rare: Collection[int] = ()) -> Columns:
+        """A column that is not expected gets a name too, since a rejected row is kept whole.
+
+        `rare` has the positions of the keys that most records lack.
+        """
+        header = self._without_values(header, rare) if discreet.get() else header
         places: dict[str, tuple[str, Place]] = {}
         ignored, spellings = set(), {written for written, _ in header}
         for number, (written, place) in enumerate(header, 1):
@@ -91,6 +95,17 @@ class Expected:
                 ignored.add(name)
         kinds = tuple(self.kinds.get(name, ValueKind.TEXT) for name in places)
         return Columns(tuple(places), kinds, frozenset(ignored), places)
+
+    def _without_values(self, header: Sequence[tuple[str, Place]], rare: Collection[int]) -> list[tuple[str, Place]]:
+        """A record can pass for the header by one word, and a key can be a value. Such columns go by position."""
+        named = {at for at, (written, _) in enumerate(header) if _trimmed(written)}
+        known = {at for at in named if self.loaded.like(header[at][0]) or self.ignored.like(header[at][0])}
+        is_sure = len(known) > 1 and 2 * len(known) >= min(len(named), len(self.kinds))
+        if not (doubted := {at for at in named - known if at in rare or not is_sure}):
+            return [*header]
+        return [
+            ("" if at in doubted else written, replace(place, lines=())) for at, (written, place) in enumerate(header)
+        ]
 
     def _is_ignored(self, label: str, header: Collection[str]) -> bool:
         """Where the header has a name just as it is ignored, that is the one which is meant."""

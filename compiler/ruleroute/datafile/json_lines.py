@@ -135,9 +135,12 @@ def open_json_lines(snapshot: Snapshot, options: FileOptions, expected: Expected
     if not survey.header:
         remedy = "JSON Lines has one object on each line, and no [ ]."
         raise refusal("no line of it is a JSON object", Place(snapshot.name), remedy)
-    columns, uses = expected.columns(survey.header), Counter[int]()
+    uses = Counter[int]()
     for key, count in survey.uses.items():
         uses[survey.positions[key]] += count
+    columns = expected.columns(
+        survey.header, {at for at in range(len(survey.header)) if 2 * uses[at] <= survey.objects}
+    )
     source = _JsonLines(
         snapshot, survey.positions, columns, options.nulls, options.decimal, beside_text or survey.has_local_text
     )

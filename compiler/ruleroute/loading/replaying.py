@@ -11,6 +11,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.replays import ONE_AT_A_TIME, ReplayFeed, StoredSource
 from ruleroute.model.results import FAILS_RULE
 from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.privacy.origins import origins
 from ruleroute.session import Archive
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ class Replay:
     run_ids: tuple[int, ...]
     sources: Sequence[StoredSource]
     masked: set[str]
+    origins: set[TableName]
     unnoted_load: int | None
 
     @property
@@ -98,7 +100,8 @@ def _replay(archive: Archive, table: str, run_ids: list[int]) -> Replay:
     unnoted = archive.unnoted_load(run_ids, table)
     is_later = unnoted is not None and unnoted > run_ids[0]
     sources = archive.sources(run_ids, table)
-    return Replay(tuple(run_ids), sources, archive.masked_columns(table), unnoted if is_later else None)
+    tables = {origin for run_id in run_ids for origin in origins(archive, run_id, table)}
+    return Replay(tuple(run_ids), sources, archive.masked_columns(table), tables, unnoted if is_later else None)
 
 
 def _require_whole(archive: Archive, run_id: int) -> None:

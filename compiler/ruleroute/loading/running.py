@@ -21,7 +21,7 @@ from ruleroute.model.history import StoredTable
 from ruleroute.model.results import Run
 from ruleroute.planning.checks import plan_checks
 from ruleroute.planning.promises import warn_of_limits
-from ruleroute.privacy.marks import masks_of, with_marks
+from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
 from ruleroute.session import DeniedError, Session
 
@@ -57,7 +57,7 @@ def run(
         assert session
         tables, clock = sources.select(project.tables, schema, engine, found), session.clock(as_of)
         tables = [pinned(table, clock, project) for table in tables] if as_of else tables
-        masks = masks_of(with_marks(opened, sources.masked), {table.name: table.spec.source for table in tables})
+        masks = masks_of(with_marks(opened, sources.masked), sources_of(tables, sources.origins))
         feeds = sources.feeds(tables, schema, engine, found)
         tables, loading = with_implied(tables, project), sources.loading
         plan = plan_checks(tables, schema, engine, found, feeds, mode.batch, sources.stated, loading=loading)

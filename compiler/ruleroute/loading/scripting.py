@@ -14,13 +14,13 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Severity, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.planning.checks import plan_checks
-from ruleroute.privacy.marks import masks_of
+from ruleroute.privacy.marks import masks_of, sources_of
 from ruleroute.project import Project
 
 
 def scripted_checks(project: Project) -> CheckPlan:
     """For checks.sql, without what it could only get wrong."""
-    masks = masks_of(project, {table.name: table.spec.source for table in project.tables})
+    masks = masks_of(project, sources_of(project.tables, {}))
     if project.schema is not project.matcher.schema:  # the types are another engine's
         project = replace(project, schema=Schema(), matcher=replace(project.matcher, schema=Schema()))
     found = project.found

@@ -12,6 +12,7 @@ from ruleroute.dialect import Dialect, Language
 from ruleroute.loading.naming import Key, find_table, name_parts, named_table, tables_called
 from ruleroute.loading.replaying import Replay, find_replays
 from ruleroute.model.checks import Feed
+from ruleroute.model.conditions import Unique
 from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Op
 from ruleroute.model.feeds import ValueKind
@@ -118,6 +119,11 @@ class Sources:
     def masked(self) -> dict[TableName, set[str]]:
         """What was masked when a replay's rows were rejected stays so, whatever the rule file says now."""
         return {name: replay.masked for name, replay in self._replays.items() if replay.masked}
+
+    @property
+    def origins(self) -> dict[TableName, set[TableName]]:
+        """The tables that a replay's rows first came from."""
+        return {name: replay.origins for name, replay in self._replays.items()}
 
     def _without_sources(self, existing: Schema, engine: Dialect, key: Key) -> Schema:
         """A staging table is often called as its target is."""
@@ -242,4 +248,8 @@ def _expected(spec: TableRules, kinds: Mapping[str, ValueKind]) -> dict[str, Val
     expected = {name: kind for name, kind in kinds.items() if name not in spec.mapping}
     expected |= {e.column: kinds[name] for name, e in spec.mapping.items() if e.column and name in kinds}
     read = (node.text for e in spec.mapping.values() if not e.column for node in e.tree.walk() if node.op is Op.NAME)
-    return dict.fromkeys([*spec.key, *read], ValueKind.TEXT) | expected
+    orders = (order for rule in spec.rules if isinstance(rule.condition, Unique) for order, _ in rule.condition.keep)
+    ordering = (node.text for order in orders for node in order.tree.walk() if node.op in (Op.NAME, Op.OWN))
+    return (
+        dict.fromkeys([*spec.key, *read, *(name for name in ordering if name not in kinds)], ValueKind.TEXT) | expected
+    )

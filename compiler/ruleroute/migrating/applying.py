@@ -22,7 +22,7 @@ def apply_plan(
     moving = (
         t for a in review.subjects for t in (a.table, *(part.name for part in project.schema.descendants(a.table)))
     )
-    masks = masks_of(project, dict.fromkeys(moving)) if quarantine_in else Masks()
+    masks = masks_of(project, dict.fromkeys(moving, ())) if quarantine_in else Masks()
     with session.migrate(review.project.schema, patience, lambda text: report(f"    {text}")) as migrator:
         run = _Run(review, session, migrator, report, dict(review.offenders))
         moved = run.quarantine(quarantine_in, masks) if quarantine_in else None

@@ -79,6 +79,9 @@ class TableCheck:
         """Text that does not convert may have slipped in from another field."""
         return bool(self.masks.of(self.name))
 
+    def hides_beside_fault(self, column: str) -> bool:
+        return self.feed is not None and self.masks.of(self.name).hides_beside_fault(column)
+
     @property
     def hides_queries(self) -> bool:
         """A query can give a column any name, and reach any table through a view or a function."""

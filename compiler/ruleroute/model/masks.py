@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ruleroute.diagnostics import MASK
 from ruleroute.model.names import TableName
@@ -21,6 +22,10 @@ class TableMasks:
     mapping: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The source's columns that label a row.
     labels: frozenset[str] = frozenset()
+    # All that its sources have, where they are tables.
+    inputs: frozenset[str] = frozenset()
+    # Those of its columns that take no free text.
+    typed: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
         """Whether its rows have PII."""
@@ -34,10 +39,23 @@ class TableMasks:
     def hides_input(self, name: str) -> bool:
         return _among(name.casefold(), self.masked) or _among(name.casefold(), self.masked_inputs)
 
+    def hides_beside_fault(self, name: str) -> bool:
+        """In a file's record whose fields may be out of place, any text may be PII."""
+        name = name.casefold()
+        readers = [column for column, read in self.mapping.items() if name in read] or [name]
+        return bool(self) and not self.typed.issuperset(readers)
+
+    @cached_property
+    def _used(self) -> set[str]:
+        return {*self.columns, *self.labels, *(name for read in self.mapping.values() for name in read)}
+
     def strange(self, names: Iterable[str]) -> set[str]:
         """Beside PII, a column that the table has no use for may be PII under another name."""
-        known = {*self.columns, *self.labels, *(name for read in self.mapping.values() for name in read)}
-        return {name.casefold() for name in names} - known if self else set()
+        return {name.casefold() for name in names} - self._used if self else set()
+
+    def gone(self, names: Iterable[str]) -> set[str]:
+        """Of a column that has been dropped, nothing says what it was made from."""
+        return {name.casefold() for name in names} - self._used - self.inputs
 
 
 def _among(name: str, names: Collection[str]) -> bool:

@@ -1,6 +1,6 @@
 """What masks are decided from. A project without marks is spared the loading of all that traces SQL."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ruleroute import dialect as dialects
@@ -10,10 +10,14 @@ from ruleroute.dialect import Dialect
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification
+from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.project import Project
 from ruleroute.session import Session
+
+# Tables, each with the sources of its rows. One without a schema stands for files, or for the quarantine.
+Sourced = Mapping[TableName, Collection[TableName]]
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Marks:
     def name_key(self) -> Callable[[str], str]:
         return dialects.name_key(self.written_in, self.engine)
 
-    def masks(self, tables: Mapping[TableName, TableName | None], found: Diagnostics) -> Masks:
+    def masks(self, tables: Sourced, found: Diagnostics) -> Masks:
         if not self.rule_set.has_marks:
             return Masks()
         from ruleroute.privacy.masking import decide
@@ -46,8 +50,11 @@ class Marks:
         return decide(self, tables, found)
 
 
-def masks_of(project: Project, tables: Mapping[TableName, TableName | None]) -> Masks:
-    """`tables` has each with the source of its rows, if that is another."""
+def sources_of(tables: Sequence[RoutedTable], origins: Sourced) -> Sourced:
+    return {table.name: [*filter(None, [table.spec.source]), *sorted(origins.get(table.name, ()))] for table in tables}
+
+
+def masks_of(project: Project, tables: Sourced) -> Masks:
     ddl = replace(project.ddl, paths=()) if project.session else project.ddl
     return Marks(project.rule_set, project.engine, project.schema, project.session, ddl).masks(tables, project.found)
 

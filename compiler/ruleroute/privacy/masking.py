@@ -1,12 +1,13 @@
 """Decides what is masked, from the rule file, the models' own marks and the catalog. Nothing else does."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.ddl import open_sql
 from ruleroute.diagnostics import Diagnostic, Diagnostics, Place, closest
 from ruleroute.files import expand
-from ruleroute.model.masks import Masks, TableMasks
+from ruleroute.model.feeds import ValueKind
+from ruleroute.model.masks import ALL, Masks, TableMasks
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
 from ruleroute.model.rules import TableRules
@@ -14,7 +15,7 @@ from ruleroute.privacy.catalog import Upstream
 from ruleroute.privacy.gathering import Gatherer
 from ruleroute.privacy.kinship import Kinship, candidates, read_by
 from ruleroute.privacy.lineage import Lineage
-from ruleroute.privacy.marks import Marks
+from ruleroute.privacy.marks import Marks, Sourced
 from ruleroute.privacy.metadata import Metadata, Names
 from ruleroute.privacy.models import Models, input_of
 from ruleroute.privacy.propagation import Propagation
@@ -23,10 +24,12 @@ from ruleroute.routing.lookup import unknown_column, unknown_table
 from ruleroute.rulefile.fields import Sql
 
 _NAMED = 5
+_ALL = frozenset([ALL])
+_TYPED = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.DATE, ValueKind.UUID, ValueKind.OTHER)
 
 
-def decide(marks: Marks, tables: Mapping[TableName, TableName | None], found: Diagnostics) -> Masks:
-    """`tables` has each with the source of its rows, if that is another. Raises InputError for a mark that is lost."""
+def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
+    """Raises InputError for a mark that is lost."""
     written_in, engine, rule_set, own = marks.written_in, marks.engine, marks.rule_set, Diagnostics()
     sql = Sql(written_in.language, engine.default_schema, engine.name, written_in.name)
     metadata = Metadata(Names(marks.name_key), own)
@@ -40,17 +43,18 @@ def decide(marks: Marks, tables: Mapping[TableName, TableName | None], found: Di
         Gatherer(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
     own.raise_errors()
     specs = {names.table(spec.name): spec for spec in rule_set.tables}
-    sources = {names.table(table): source and names.table(source) for table, source in tables.items()}
+    sources = {names.table(table): [*map(names.table, given)] for table, given in tables.items()}
     specs |= {table: TableRules(table, Place(""), ()) for table in sources if table not in specs}
     upstream = Upstream(models, [*specs.values()], marks.schema.names)
     mapped = (source.table for rule in rule_set.policy.transformations for source in rule.sources)
-    models.add_tables(upstream.read([*sources, *filter(None, sources.values()), *mapped], marks.schema, marks.session))
+    wanted = [*sources, *(source for given in sources.values() for source in given), *mapped]
+    models.add_tables(upstream.read(wanted, marks.schema, marks.session))
     Gatherer(models, engine).add_views(upstream.views.items())
     kinship = Kinship.of(models, [*specs.values()])
     for table, spec in specs.items():
-        is_other = sources.get(table) not in (None, names.table(input_of(spec)))
-        models.add_load(spec, written_in, of_any_source=is_other)
-        if (source := sources.get(table)) and is_other:
+        others = [source for source in sources.get(table, ()) if source != names.table(input_of(spec))]
+        models.add_load(spec, written_in, of_any_source=bool(others))
+        for source in others:
             kinship.pair(source, input_of(spec))
     lineage = Lineage(models)
     lineage.trace(map(names.table, upstream.tables), rule_set.policy.transformations)
@@ -59,7 +63,7 @@ def decide(marks: Marks, tables: Mapping[TableName, TableName | None], found: Di
     decision = _Decision(propagation, specs, {*map(names.table, upstream.tables)})
     found.add(*decision.slips(marks))
     found.raise_errors()
-    found.add(*filter(None, map(decision.doubt, sources)))
+    found.add(*(warning for table, given in sources.items() for warning in decision.warnings(table, given)))
     return Masks({name: decision.of(names.table(name), sources[names.table(name)]) for name in tables}, is_active=True)
 
 
@@ -86,19 +90,48 @@ class _Decision:
         is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
         return frozenset(map(str.casefold, [*names, *[FURTHER] * bool(is_doubted)]))
 
-    def of(self, table: TableName, source: TableName | None) -> TableMasks:
-        spec = self.specs.get(table)
-        mapping = spec.mapping if spec else {}
-        inputs = [self.metadata.names.table(input_of(spec))] if spec and source else []
-        return TableMasks(
-            self._masked(table),
-            frozenset[str]().union(*map(self._masked, filter(None, [*inputs, source]))),
-            frozenset(name.casefold() for name in self.models.columns.get(table, ())),
-            {name.casefold(): [read.casefold() for read in read_by(value)] for name, value in mapping.items()},
-            frozenset(name.casefold() for name in (spec.key if spec else ())),
-        )
+    def _undeclared(self, table: TableName, sources: Sequence[TableName]) -> list[TableName]:
+        declared = self.metadata.names.table(input_of(self.specs[table]))
+        return [source for source in sources if source.schema and source != declared]
 
-    def doubt(self, table: TableName) -> Diagnostic | None:
+    def _gone(self, table: TableName, sources: Sequence[TableName]) -> TableName | None:
+        """It may have been a view of anything."""
+        return next((s for s in self._undeclared(table, sources) if s not in self.models.schema.names), None)
+
+    def of(self, table: TableName, sources: Sequence[TableName]) -> TableMasks:
+        spec, schema = self.specs[table], self.models.schema
+        inputs = [self.metadata.names.table(input_of(spec)), *sources] if sources else []
+        columns = schema.tables[table].columns if table in schema.tables else {}
+        masks = TableMasks(
+            self._masked(table),
+            frozenset[str]().union(*map(self._masked, inputs)),
+            _folded(self.models.columns.get(table, ())),
+            {name.casefold(): [read.casefold() for read in read_by(value)] for name, value in spec.mapping.items()},
+            _folded(spec.key),
+            _folded(name for source in sources for name in self.models.columns.get(source, ())),
+            _folded(name for name, column in columns.items() if self.models.engine.kind_of(column, schema) in _TYPED),
+        )
+        return replace(masks, masked=masks.columns, masked_inputs=_ALL) if self._gone(table, sources) else masks
+
+    def warnings(self, table: TableName, sources: Sequence[TableName]) -> Iterator[Diagnostic]:
+        if gone := self._gone(table, sources):
+            said = f"every value of {table} is masked, since its rows came from {gone}, which is gone"
+            yield Diagnostic(said, remedy="`findings --rows --unmasked` shows the rejected rows.", is_error=False)
+        for source in self._undeclared(table, sources):
+            columns = (ColumnName(table, name) for name in self.models.columns.get(table, ()))
+            filled = self._masked(source) & self._masked(table) - self._marked(table)
+            if bare := [c.name for c in columns if c.name.casefold() in filled]:
+                said = f"{source} brings PII to columns of {table} that have no mark ({', '.join(bare[:_NAMED])})"
+                remedy = "Mark them, or name it as the table's `source`. A run from elsewhere would show them."
+                yield Diagnostic(said, remedy=remedy, is_error=False)
+        yield from filter(None, [self._doubt(table)])
+
+    def _marked(self, table: TableName) -> frozenset[str]:
+        """On the table, or on its declared source."""
+        marked = (table, self.metadata.names.table(input_of(self.specs[table])))
+        return _folded(c.name for c, said in self.metadata.columns.items() if said.is_masked and c.table in marked)
+
+    def _doubt(self, table: TableName) -> Diagnostic | None:
         """Where no mark would explain the mask."""
         propagation = self.propagation
         columns = (ColumnName(table, name) for name in self.models.columns.get(table, ()))
@@ -147,6 +180,10 @@ class _Decision:
             marked & ({name.casefold() for name in self.models.columns.get(other, ())} - self._masked(other))
             for other in self.relevant
         )
+
+
+def _folded(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(str.casefold, names))
 
 
 def _is_in_doubt(propagation: Propagation, column: ColumnName) -> bool:

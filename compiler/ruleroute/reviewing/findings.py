@@ -32,8 +32,7 @@ def review(
             # Only `apply` stores rows without results. Whoever wants just findings may not be let into the quarantine.
             is_moved = rows or bool(not results and (wanted.tables or wanted.rules))
             rejecting = archive.rejected_tables(run_id) if is_moved else set()
-            sources = {name: name for name in rejecting} | {table.table_name: table.source_name for table in results}
-            known = sorted(sources)
+            known = sorted({*rejecting, *(table.table_name for table in results)})
             tables = [full for name in wanted.tables for full in matching(name, known, f"run {run_id} has no table")]
             names = {rule.rule for table in results for rule in table.rules}
             names |= archive.rejecting_rules(run_id) if is_moved and wanted.rules else set()
@@ -42,7 +41,9 @@ def review(
         if out and rows and len(several := [name for name in tables or known if name in rejecting]) > 1:
             raise refusal("a file of rows holds those of one table", remedy=f"Name one of {', '.join(several)}.")
         chosen = replace(wanted, run_id=run_id, tables=tables)
-        screen = read_screen(() if unmasked else rules, db, session, {name: sources[name] for name in tables or known})
+        screen = read_screen(
+            () if unmasked else rules, db, session, store, [(run_id, name) for name in tables or known]
+        )
         with session.stored(store) as archive:
             total = archive.count(chosen, rows=rows)
             shown = RunScreen(screen, archive, run_id, results)

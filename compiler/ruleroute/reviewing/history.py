@@ -34,8 +34,9 @@ def read_history(
             chosen = tuple(full for name in tables for full in matching(name, known, "no run has had a table"))
             # The marks may need more runs than are shown.
             stored = archive.history(Span(chosen, last=max(last, 3 * clean_runs)))
-        aged = {run.table_name: run.source_name for run in stored if any(map(has_age, run.rules))}
-        screen = read_screen(files if aged else (), db, session, aged)
+        # One run stands for all that have its source.
+        aged = {(r.table_name, r.source_name): (r.run_id, r.table_name) for r in stored if any(map(has_age, r.rules))}
+        screen = read_screen(files if aged else (), db, session, store, aged.values())
     found = histories([*map(screen.result, stored)], clean_runs).values()
     names = sorted({name for table in found for rule in table.rules for name in (rule.name, *rule.former_names)})
     for name in rules:

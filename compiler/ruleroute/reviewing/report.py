@@ -31,7 +31,7 @@ def write_report(rules: Sequence[Path], db: str, store: str, run_id: int | None,
             run_id = archive.require_run(run_id)
             if not (results := archive.results(run_id)):
                 raise refusal(f"run {run_id} has judged no rows", remedy="Name a run of check or load with --run.")
-        screen = read_screen(rules, db, session, {table.table_name: table.source_name for table in results})
+        screen = read_screen(rules, db, session, store, [(run_id, table.table_name) for table in results])
         with session.stored(store) as archive:
             span = Span(tuple(table.table_name for table in results), up_to_run=run_id, last=RUNS)
             # A backfill that ran afterwards has an earlier clock, and may have other rules.

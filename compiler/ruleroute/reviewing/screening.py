@@ -1,6 +1,6 @@
 """Masks what a run has stored by today's marks too, since a column may have been classified after it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import NEWEST, PARENT_FELL, RAISES, Finding, RejectedRow
 from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.marks import Marks
+from ruleroute.privacy.origins import origins
 from ruleroute.rulefile.reader import read_rule_set
 from ruleroute.session import Archive, Session
 
@@ -59,12 +60,12 @@ class RunScreen:
     def __post_init__(self) -> None:
         shown = map(self.screen.result, self.results)
         self._rules = {(table.table_name, rule.rule): rule for table in shown for rule in table.rules}
-        # By table and label, the rows in which its text did not convert. No query can run once findings are streaming.
-        self._faulty: dict[tuple[str, str], set[int]] = {}
-        for table, name in self._rules:
-            column = self._converted(table, name)
-            if column and self.screen.of(table) and column in self.archive.labels(self.run_id, table):
-                self._faulty[table, column] = self.archive.rows_breaking(self.run_id, table, name)
+        # By table and row, the columns whose text did not convert. No query can run once findings are streaming.
+        self._faulty: dict[tuple[str, int | None], set[str]] = {}
+        for (table, name), rule in self._rules.items():
+            if rule.findings and self.screen.of(table) and (column := self._converted(table, name)):
+                for row_id in self.archive.rows_breaking(self.run_id, table, name):
+                    self._faulty.setdefault((table, row_id), set()).add(column)
 
     def finding(self, finding: Finding) -> Finding:
         if not self.screen.is_active:
@@ -84,12 +85,14 @@ class RunScreen:
         if self.screen.is_active:
             rules = [self._rules[key] for name in row.rules if (key := (row.table, name)) in self._rules]
             row = replace(row, messages=tuple(_without_error(message, rules) for message in row.messages))
-        if not (masks or row.masked):
+        gone = masks.gone(names) if self.screen.is_active and not row.line else set()
+        if not (masks or row.masked or gone):
             return row
-        hidden = {*row.masked, *filter(masks.hides_input, names), *masks.strange(names)}
+        hidden = {*row.masked, *filter(masks.hides_input, names), *masks.strange(names), *gone}
         # Text that does not convert may have slipped in from another field.
         for column in (column for name in row.rules if (column := self._converted(row.table, name))):
             hidden |= {*masks.mapping.get(column.casefold(), ()), column.casefold()} & {*names} or {*names}
+            hidden.update(filter(masks.hides_beside_fault, names) if row.line else ())
         data = masked(row.data, lambda name: name.casefold() in hidden)
         return replace(row, data=data, record=row.record and MASK, masked=tuple(sorted(hidden)))
 
@@ -99,8 +102,10 @@ class RunScreen:
         return found[1] if found and rule and rule.implied else None
 
     def _hides(self, masks: TableMasks, finding: Finding, name: str) -> bool:
-        is_faulty = finding.row_id in self._faulty.get((finding.table, name), ())
-        return is_faulty or masks.hides(name) or bool(masks.strange([name]))
+        faulty = self._faulty.get((finding.table, finding.row_id), ())
+        if name in faulty or (faulty and finding.line and masks.hides_beside_fault(name)):
+            return True
+        return masks.hides(name) or bool(masks.strange([name]) or (not finding.line and masks.gone([name])))
 
 
 def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
@@ -114,37 +119,43 @@ def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
     )
 
 
-def read_screen(rules: Sequence[Path], db: str, session: Session, sources: Mapping[str, str]) -> Screen:
-    """`sources` has each stored table with its source. Where the marks cannot be read, no value is shown."""
+def read_screen(
+    rules: Sequence[Path], db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]
+) -> Screen:
+    """`runs` has each stored table with its run. Where the marks cannot be read, no value is shown."""
     engine, found = dialects.for_url(db), Diagnostics()
     try:
         rule_set = read_rule_set(rules, engine, found)
         found.raise_errors()
-        return _screen(rule_set, engine, session, sources) if rule_set.has_marks else Screen()
+        return _screen(rule_set, engine, session, _sources(session, store, runs)) if rule_set.has_marks else Screen()
     except InputError as error:
         first = error.diagnostics[0]
         said = f"every value is masked, since it is not known which are PII: {first.message}"
         return Screen(is_active=True, warnings=(str(Diagnostic(said, first.place, first.remedy, is_error=False)),))
 
 
-def _screen(rule_set: RuleSet, engine: Dialect, session: Session, sources: Mapping[str, str]) -> Screen:
-    named = {*sources, *sources.values()}
+def _sources(session: Session, store: str, runs: Iterable[tuple[int, str]]) -> dict[str, set[TableName]]:
+    sources: dict[str, set[TableName]] = {}
+    with session.stored(store) as archive:
+        for run_id, table in runs:
+            is_fed = any(
+                result.source_name != table for result in archive.results(run_id) if result.table_name == table
+            )
+            sources.setdefault(table, set()).update(
+                [TableName("", "its input")] * is_fed, origins(archive, run_id, table)
+            )
+    return sources
+
+
+def _screen(rule_set: RuleSet, engine: Dialect, session: Session, sources: Mapping[str, set[TableName]]) -> Screen:
+    named, found = {*sources, *(str(source) for given in sources.values() for source in given)}, Diagnostics()
     schema = session.read_schema(lambda name: str(name) in named, related=True)
     known = {str(name): name for name in schema.names}
     # Of a table that is gone, nothing says what its columns were.
-    tables = {
-        known[table]: None if source == table else known.get(source) or _gone(source)
-        for table, source in sources.items()
-        if table in known
-    }
-    masks = Marks(rule_set, engine, schema, session).masks(tables, Diagnostics())
-    return Screen({str(name): masks.of(name) for name in tables}, True, frozenset(_clear_ages(rule_set, masks)))
-
-
-def _gone(source: str) -> TableName:
-    """A file, a replay, or a staging table that has been dropped and may still have its marks."""
-    schema, _, name = source.partition(".")
-    return TableName(schema, name) if name else TableName("", source)
+    tables = {known[t]: [known.get(str(s), s) for s in sorted(given)] for t, given in sources.items() if t in known}
+    masks = Marks(rule_set, engine, schema, session).masks(tables, found)
+    ages, warnings = frozenset(_clear_ages(rule_set, masks)), tuple(map(str, found.warnings))
+    return Screen({str(name): masks.of(name) for name in tables}, True, ages, warnings)
 
 
 def _clear_ages(rule_set: RuleSet, masks: Masks) -> list[tuple[str, str]]:

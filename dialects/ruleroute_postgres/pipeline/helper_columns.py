@@ -34,7 +34,11 @@ def as_json(columns: Sequence[str], alias: str, fallible: Collection[str] = (), 
         fault = f"{alias}.{FAULTS} ->> {literal(column)}"
         if column in fallible:
             value = f"coalesce({masked(fault) if check and check.hides_faults else fault}, {value})"
-        return masked(value) if check and check.hides(column) else value
+        if check and check.hides(column):
+            return masked(value)
+        if check and fallible and check.hides_beside_fault(column):
+            return f"CASE WHEN {alias}.{FAULTS} IS NULL THEN {value} ELSE {masked(value)} END"
+        return value
 
     return json_object([(column, text(column)) for column in columns])
 

@@ -94,10 +94,10 @@ class StoredRuns:
         query = "SELECT DISTINCT unnest(rules) FROM {}.quarantine WHERE run_id = %s"
         return {name for (name,) in self.store.write(query, run_id)}
 
-    def labels(self, run_id: int, table: str) -> list[str]:
+    def is_from_files(self, run_id: int, table: str) -> bool:
         rows = f"{self.store.schema}.finding AS f WHERE {_chosen(Selection(run_id, [table]), 'f')}"
-        first = self.store.connection.execute(f"SELECT row_key FROM {rows} AND row_id IS NOT NULL LIMIT 1")
-        return [name for (key,) in first for name in key]
+        query = f"SELECT 1 FROM {rows} AND row_id IS NOT NULL AND line IS NULL LIMIT 1"
+        return not self.store.connection.execute(query).fetchall()
 
     def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]:
         chosen = _chosen(Selection(run_id, [table], [rule]), "f")

@@ -36,9 +36,13 @@ from ruleroute_sqlserver.values import concatenated, row_json
 
 def labelled(subject: Subject, findings: Mapping[str, int], found: str) -> str:
     """The findings with their rows' keys and values. Only the rules that have any are spelled out."""
-    check = subject.check
+    check, faulty, flagged = subject.check, "", ""
+    if check.feed and check.hides_faults and subject.faults:
+        tests = " OR ".join(f"{fault} IS NOT NULL" for fault in subject.faults.values())
+        faulty = "x.ruleroute_faulty = 1"
+        flagged = f"\nCROSS APPLY (SELECT CASE WHEN {tests} THEN 1 END AS ruleroute_faulty) AS x"
     values = "".join(
-        f"\n    WHEN f.{RULE} = {number} THEN {shown(subject, rule.reads.columns, 'r')}"
+        f"\n    WHEN f.{RULE} = {number} THEN {shown(subject, rule.reads.columns, 'r', faulty=faulty)}"
         for number, rule in subject.rules
         if findings.get(rule.rule.name)
     )
@@ -56,11 +60,11 @@ def labelled(subject: Subject, findings: Mapping[str, int], found: str) -> str:
             f"WHEN f.{RULE} IN ({queries}) THEN f.{CAUSE} ",
             f"CASE WHEN f.{RULE} NOT IN ({queries}) THEN {cause} END",
         )
+    key = shown(subject, check.key, "r", faulty=faulty)
     return (
-        f"SELECT f.{ROW} AS id, f.{RULE} AS number, CASE {rowless} ELSE {shown(subject, check.key, 'r')} END "
-        "AS row_key,\n"
+        f"SELECT f.{ROW} AS id, f.{RULE} AS number, CASE {rowless} ELSE {key} END AS row_key,\n"
         f"CASE {returned}{rowless}{values} END AS value,\n{cause} AS cause, {line} AS line, {file} AS [file]\n"
-        f"FROM {found} AS f\nLEFT JOIN {subject['rows']} AS r ON r.{ROW} = f.{ROW}{origin}"
+        f"FROM {found} AS f\nLEFT JOIN {subject['rows']} AS r ON r.{ROW} = f.{ROW}{flagged}{origin}"
     )
 
 

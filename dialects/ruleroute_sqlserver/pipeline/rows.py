@@ -105,15 +105,22 @@ def _selecting(values: Iterable[str]) -> str:
     return "SELECT " + ",\n    ".join(values)
 
 
-def shown(subject: Subject, names: Sequence[str], alias: str, *, whole: bool = False) -> str:
-    """Columns of `rows` as JSON; one that did not convert, as it came. PII is masked, unless it is wanted whole."""
+def shown(subject: Subject, names: Sequence[str], alias: str, *, whole: bool = False, faulty: str = "") -> str:
+    """Columns of `rows` as JSON; one that did not convert, as it came. PII is masked, unless it is wanted whole.
+
+    `faulty` is true of a row in which some text did not convert.
+    """
 
     def text(column: Column) -> str:
         value = as_text(f"{alias}.{quote(column.name)}", column)
         fault = subject.faults.get(column.name)
         fault = masked(fault) if fault and subject.check.hides_faults and not whole else fault
         value = f"COALESCE({fault} COLLATE DATABASE_DEFAULT, {value})" if fault else value
-        return masked(value) if subject.check.hides(column.name) and not whole else value
+        if not whole and subject.check.hides(column.name):
+            return masked(value)
+        if faulty and subject.check.hides_beside_fault(column.name):
+            return f"CASE WHEN {faulty} THEN {masked(value)} ELSE {value} END"
+        return value
 
     return json_object((name, text(subject.columns[name])) for name in names)
 

@@ -89,10 +89,11 @@ class StoredRuns:
     def rejecting_rules(self, run_id: int) -> set[str]:
         return {name for (rules,) in self._rows("DISTINCT rules", "quarantine", run_id) for name in json.loads(rules)}
 
-    def labels(self, run_id: int, table: str) -> list[str]:
+    def is_from_files(self, run_id: int, table: str) -> bool:
         rows = f"{self.store.schema}.finding AS f WHERE {_chosen(Selection(run_id, [table]), 'f')}"
-        first = self.store.connection.execute(f"SELECT TOP (1) row_key FROM {rows} AND row_id IS NOT NULL")
-        return [name for (key,) in first for name in json.loads(key)]
+        return not self.store.connection.execute(
+            f"SELECT TOP (1) 1 FROM {rows} AND row_id IS NOT NULL AND line IS NULL"
+        )
 
     def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]:
         chosen = _chosen(Selection(run_id, [table], [rule]), "f")

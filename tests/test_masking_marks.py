@@ -37,11 +37,28 @@ def test_dbts_marks_mask_a_load(db, work, properties, table):
     assert (MARK in shown, "id = 7: mail = ***" in shown) == (False, True)
 
 
-def test_a_table_that_a_model_builds_is_masked_before_anything_is_written(db, work):
-    db.run(f"{PEOPLE} CREATE SCHEMA built; CREATE TABLE built.m AS SELECT id, mail AS x FROM person")
-    work.write("models/m.sql", "SELECT id, mail AS x FROM {{ source('public', 'person') }}")
+@pytest.mark.parametrize(
+    ("name", "sql"),
+    [
+        ("m", "SELECT id, mail AS x FROM {{ source('public', 'person') }}"),
+        ("other", "{{ config(alias='m') }} SELECT id, mail AS x FROM person"),
+        ("fill", "UPDATE front SET y = mail FROM person"),
+    ],
+)
+def test_a_table_that_a_model_builds_is_masked_before_anything_is_written(db, work, name, sql):
+    db.run(f"""{PEOPLE} CREATE SCHEMA built; CREATE TABLE built.m AS SELECT id, mail AS x FROM person;
+        CREATE VIEW front AS SELECT x AS y FROM built.m""")
+    work.write(f"models/{name}.sql", sql)
     work.tables({"person": MARKED, "built.m": {"rules": [{"check": "x = id::text"}]}}, pii={"models": "models"})
     assert "x = ***, id = 7" in everything_shown(db, work, "check")
+
+
+def test_a_model_whose_table_is_not_known_is_refused(db, work):
+    db.run(PEOPLE)
+    work.write("models/m.sql", "{{ config(alias=var('name')) }} SELECT mail AS x FROM person")
+    work.tables({"person": MARKED | {"rules": [{"not_null": "id"}]}}, pii={"models": "models"})
+    with pytest.raises(ruleroute.InputError, match=r"m\.sql:1:1: error: only dbt can work out the alias of m"):
+        ruleroute.check(db=db.url)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +86,8 @@ def test_a_view_is_masked_from_the_catalog_alone(db, work, view, shown):
 
 
 def test_a_view_that_the_run_does_not_read_may_be_locked(db, work):
-    db.run(f"{PEOPLE} CREATE VIEW v AS TABLE person; CREATE TABLE busy (a int); CREATE VIEW other AS TABLE busy")
+    db.run(f"{PEOPLE} CREATE VIEW v AS TABLE person; CREATE TABLE busy (a int); CREATE SCHEMA other")
+    db.run("CREATE VIEW other.person AS TABLE busy")
     work.tables({"person": MARKED, "v": {"rules": [{"check": "mail = ''"}]}})
     with db.connection.transaction():
         db.run("LOCK busy")

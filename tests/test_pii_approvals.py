@@ -61,6 +61,20 @@ def test_after_a_change_an_approval_is_stale_and_its_column_masked(project, work
         ("util.band(id)", "util.mail_of(id)"),
         ("util.band(id)", "util.band(country)"),
         ("{{ band() }}", "{{ mail() }}"),
+        ("util.band(mail)", "mart.band(mail)"),
+        ("CASE WHEN dx <> 'HIV' THEN 'a' END", "CASE WHEN dx = 'HIV' THEN 'a' END"),
+        ("CASE WHEN dx IS NULL THEN mail END", "CASE WHEN dx IS NOT NULL THEN mail END"),
+        ("CASE WHEN false THEN mail END", "CASE WHEN true THEN mail END"),
+        ("CASE WHEN id = 1 THEN mail ELSE country END", "CASE WHEN id = 1 THEN country ELSE mail END"),
+        ("left(mail, 1)", "left(mail, -1)"),
+        ("left(mail, 1)", "left(mail, 1) || mail"),
+        ("substr(mail, 99, 1)", "substr(mail, 1, 99)"),
+        ("regexp_replace(mail, '.*@', '')", "regexp_replace(mail, '@.*', '')"),
+        ("mail::char(1)", "mail::char(99)"),
+        ("mail::int", "mail"),
+        ("count(dx) OVER (PARTITION BY country)", "count(dx) OVER (PARTITION BY id)"),
+        ("count(dx) OVER (PARTITION BY country)", "count(dx) OVER (ORDER BY country)"),
+        ("(SELECT count(dx) FROM raw.customer)", "(SELECT count(dx) FROM raw.customer WHERE id = 7)"),
     ],
 )
 def test_an_approval_that_clears_pii_holds_until_the_sql_changes(project, work, approved, changed):
@@ -74,6 +88,58 @@ def test_an_approval_that_clears_pii_holds_until_the_sql_changes(project, work, 
     assert (project.problems(), project.columns("public.w", write=True)["y"].pii) == ([], False)
     project.model(select(changed))
     assert (STALE in project.problems(), project.columns("public.w")["y"].masked) == (True, True)
+
+
+GROUPS = "SELECT count(dx) AS x FROM u GROUP BY country HAVING count(*) > 9"
+
+
+@pytest.mark.parametrize(
+    ("changed", "upstream", "holds"),
+    [
+        (GROUPS.replace("country", "id"), "", False),
+        (GROUPS.replace("9", "0"), "", False),
+        (GROUPS.replace("u G", "u WHERE id = 7 G"), "", False),
+        (GROUPS.replace("u G", "u JOIN raw.disease ON code = country G"), "", False),
+        (f"{GROUPS} UNION ALL SELECT length(dx) FROM u", "", False),
+        (GROUPS, "WHERE id = 7", False),
+        (GROUPS.replace("x FROM", "x, country FROM").replace("u G", "u AS other G") + " ORDER BY 2", "", True),
+        (f"WITH w AS ({GROUPS}) SELECT x FROM w", "", True),
+    ],
+)
+def test_an_aggregate_is_approved_for_its_groups(project, work, changed, upstream, holds):
+    work.write("models/u.sql", "SELECT id, country, dx FROM raw.customer")
+    project.start(GROUPS).columns(write=True)
+    project.mark("mart.v.x", **CLEAR)
+    project.model(changed)
+    work.write("models/u.sql", f"SELECT id, country, dx FROM raw.customer {upstream}")
+    assert (STALE in project.problems(), project.columns()["x"].masked) == (not holds, not holds)
+
+
+def test_a_selection_is_approved_for_what_it_selects_and_clears_no_flag_downstream(project, work):
+    rows = "FROM raw.customer WHERE dx = 'HIV'"
+    work.write("models/w.sql", "SELECT x FROM mart.v")
+    work.write("models/flag.sql", "SELECT country IN (SELECT x FROM w) AS y FROM raw.customer")
+    project.start(f"SELECT country AS x {rows}").columns(write=True)
+    project.edit("tables", "mart.v", "row_selection", approved_by="dpo")
+    assert (project.columns("public.w")["x"].masked, project.columns("public.flag")["y"].pii) == (False, True)
+    project.model(f"SELECT id AS x {rows}")
+    assert (("outdated-approval", None) in project.problems(), project.columns()["x"].masked) == (True, True)
+
+
+def test_an_override_without_an_approver_clears_nothing(project):
+    project.start(select("md5(mail)")).columns(write=True)
+    project.mark("mart.v.x", pii=False, classification_status="approved")
+    assert (("override-without-approver", "x") in project.problems(), project.columns()["x"].masked) == (True, True)
+
+
+def test_a_mark_by_hand_does_not_hide_a_change_behind_it(project, work):
+    work.write("models/u.sql", "SELECT left(mail, 1) AS start FROM raw.customer")
+    project.start("SELECT upper(start) AS x FROM u").mark("public.u.start", **MAIL)
+    project.columns(write=True)
+    project.mark("mart.v.x", **CLEAR)
+    assert STALE not in project.problems()
+    work.write("models/u.sql", "SELECT left(mail, 99) AS start FROM raw.customer")
+    assert STALE in project.problems()
 
 
 def test_a_change_upstream_or_of_a_class_counts_too(project, work):
@@ -90,16 +156,43 @@ def test_a_change_upstream_or_of_a_class_counts_too(project, work):
     assert project.problems() == [STALE]
 
 
+SPELLINGS = [
+    "CASE WHEN trim(mail) LIKE '%.org' AND dx IN ('a', 'b') OR id BETWEEN -1 AND 8 THEN 'in' END",
+    "dx NOT IN ('a', 'b') AND dx IN ('c') AND dx NOT IN (mail, country) AND NOT (id != 1 OR id NOT BETWEEN 2 AND 3.0)",
+    "mail IS NOT NULL AND NOT dx IS NULL AND mail !~* 'a' AND mail NOT ILIKE E'b' AND dx IS DISTINCT FROM 'c'",
+    "coalesce(nullif(left(mail, 1)::varchar(1), ''), substring(dx FROM 2 FOR 1)) || position('a' IN mail) || f(id)",
+    "extract(year FROM date '2020-01-01' + length(mail) * interval '2 months') + (now() > '2020-01-01')::int",
+    "CASE dx WHEN 'a' THEN 1.5 WHEN 'b' THEN -2 ELSE round(length(dx) / 10.0, 1) END",
+    "count(dx) FILTER (WHERE id > 1) OVER (PARTITION BY country ORDER BY id DESC ROWS UNBOUNDED PRECEDING)",
+    "(SELECT count(DISTINCT dx) FROM raw.customer o JOIN raw.disease ON code = o.country WHERE o.id BETWEEN 1 AND 9)",
+    "(SELECT string_agg(dx, '' ORDER BY dx) FROM raw.customer GROUP BY country HAVING count(*) > 0 ORDER BY 1 LIMIT 1)",
+    "id IN (SELECT id FROM raw.customer WHERE dx = 'a') OR NOT EXISTS (SELECT 1 FROM raw.customer WHERE dx > 'a')",
+]
+SPELLED = f"SELECT id, {', '.join(f'{value} AS x{n}' for n, value in enumerate(SPELLINGS))} FROM raw.customer"
+
+
 def test_an_approval_of_a_file_holds_for_the_view_as_the_catalog_spells_it(project, work, db):
-    value = "CASE WHEN trim(mail) LIKE '%.org' AND dx IN ('a', 'b') OR id BETWEEN -1 AND 2 THEN 'in' ELSE 'out' END"
-    db.run(f"{DDL}{ROWS} CREATE VIEW mart.v AS {select(value)}")
-    project.start(select(value)).edit("tables", "mart.v", rules=[{"check": "x = ''"}])
+    sql = f"{SPELLED} WHERE dx IN ('HIV', 'flu') AND id BETWEEN 1 AND 9"
+    db.run(f"{DDL}{ROWS} CREATE FUNCTION f(int) RETURNS text LANGUAGE sql AS $$SELECT 'a'$$")
+    db.run(f"CREATE VIEW mart.v AS {sql}")
+    project.start(sql).edit("tables", "mart.v", rules=[{"check": "x0 = id::text OR id < 0"}])
     project.columns(write=True)
-    project.mark("mart.v.x", **CLEAR)
-    assert "x = out" in everything_shown(db, work, "check")
+    for number in range(len(SPELLINGS)):
+        project.mark(f"mart.v.x{number}", **CLEAR)
+    project.edit("tables", "mart.v", "row_selection", approved_by="dpo")
+    assert (ruleroute.check(db=db.url).warnings, "x0 = in, id = 7" in everything_shown(db, work, "check")) == ((), True)
     # What is deployed counts, though the file is as it was approved.
-    db.run(f"CREATE OR REPLACE VIEW mart.v AS {select('mail')}")
-    assert "x = ***" in everything_shown(db, work, "check")
+    db.run(f"""CREATE OR REPLACE VIEW mart.v AS {sql.replace("THEN 'in'", "THEN 'on'")}""")
+    for _ in range(2):
+        (warning,), entry = ruleroute.check(db=db.url).warnings, project.entry()
+        assert "= ***" in everything_shown(db, work, "check", stored=False)
+        is_rows = "of its rows" in warning
+        earlier = (entry["row_selection"] if is_rows else entry["columns"]["x0"])["lineage_fingerprint"]
+        both = f"{earlier} {re.search('add (f[0-9a-f]+) to', warning)[1]}"
+        project.edit(
+            "tables", "mart.v", *(("row_selection",) if is_rows else ("columns", "x0")), lineage_fingerprint=both
+        )
+    assert (project.problems(), "x0 = on, id = 7" in everything_shown(db, work, "check")) == ([], True)
 
 
 @pytest.mark.parametrize("given", [{"pii": False}, {"from": ["raw.customer.country"]}])
@@ -128,4 +221,7 @@ def test_fingerprints_stay_as_users_have_stored_them(project):
     project.columns(write=True)
     entry = project.entry()
     parts = entry["columns"]["x"], entry["columns"]["y"], entry["row_selection"]
-    assert [part["lineage_fingerprint"] for part in parts] == ["f3c1c4b6071d", "f4b7f66c9503", "fcb57c57b18f"]
+    assert [part["lineage_fingerprint"] for part in parts] == ["f494e5069edd", "f1f63af4e902", "ff3e5303dbfa"]
+    project.start(SPELLED).columns(write=True)
+    pinned = " ".join(project.entry()["columns"][f"x{n}"]["lineage_fingerprint"][:5] for n in range(len(SPELLINGS)))
+    assert pinned == "f5963 fe08b fdde8 f8c9c fdaf1 f3168 f6968 f21a6 fb685 f4bac"

@@ -64,6 +64,8 @@ def test_each_spelling_of_one_meaning_is_restricted(project, work, value, rest):
         "SELECT id AS x FROM raw.customer JOIN unclassified u ON u.who = id WHERE u.state = 1",
         "SELECT c.id AS x FROM raw.customer c LEFT JOIN raw.disease ON code = dx",
         "SELECT n AS x FROM generate_series(1, 9) n (n)",
+        "SELECT n AS x FROM generate_series(1, 9) n, unclassified",
+        "SELECT id AS x FROM raw.customer {% if is_incremental() %} WHERE id IN (SELECT x FROM {{this}}) {% endif %}",
     ],
 )
 def test_what_no_pii_decides_stays_clear(project, sql):
@@ -110,13 +112,13 @@ def test_a_model_records_what_chooses_its_rows_and_awaits_review(project, sql, f
 
 
 def test_an_approval_of_rows_is_for_that_filter_and_passes_on(project, work):
-    work.write("models/w.sql", "SELECT count(*) AS n FROM mart.v")
+    work.write("models/w.sql", "SELECT id AS n FROM mart.v")
     project.start("SELECT id FROM raw.customer WHERE mail IS NOT NULL").columns(write=True)
     project.edit("tables", "mart.v", "row_selection", approved_by="dpo")
     assert project.columns("public.w", write=True)["n"].pii is False
     for test in ("mail LIKE '%@clinic.org'", "mail IS NOT NULL AND dx IS NULL"):
         project.model(f"SELECT id FROM raw.customer WHERE {test}")
-        assert (project.columns(write=True)["id"].masked, project.columns("public.w")["n"].pii) == (True, True)
+        assert (project.columns(write=True)["id"].masked, project.columns("public.w")["n"].masked) == (True, True)
         assert ("outdated-approval", None) in project.problems()
 
 
@@ -192,6 +194,84 @@ def test_each_write_is_traced(project, dialect, write, source):
     (column,) = (column for column in result.columns if column.column == "x")
     assert (column.pii, column.propagation_method != "unresolved", result.warnings) == (True, True, ())
     assert f"raw.customer.{source}" in column.propagated_from
+
+
+SHOWING = "CREATE VIEW mart.a AS SELECT id, x AS z FROM mart.v; CREATE VIEW mart.b AS SELECT z AS w FROM mart.a;"
+SET = "SET x = (SELECT max(mail) FROM raw.customer)"
+
+
+@pytest.mark.parametrize(
+    ("dialect", "write"),
+    [
+        ("postgres", f"{SHOWING} UPDATE mart.b {SET.replace('x =', 'w =')}"),
+        ("postgres", "CREATE TABLE mart.n AS SELECT mail AS x FROM raw.customer; ALTER TABLE mart.n RENAME TO v"),
+        ("postgres", "ALTER TABLE mart.v ALTER x TYPE text USING y"),
+        ("postgres", f"DO $$BEGIN EXECUTE 'UPDATE mart.v {SET}'; END$$"),
+        ("postgres", f"""{{{{ config(post_hook="UPDATE {{{{ this }}}} {SET}") }}}} SELECT 'a' AS x"""),
+        ("postgres", "SELECT {% if is_incremental() %} mail {% else %} country {% endif %} AS x FROM raw.customer"),
+        ("postgres", "SELECT histogram_bounds::text AS x FROM pg_catalog.pg_stats"),
+        ("sqlserver", f"EXEC (N'UPDATE mart.v {SET}')"),
+        ("sqlserver", f"WITH c AS (SELECT * FROM mart.v) UPDATE c {SET}"),
+        ("sqlserver", f"UPDATE d {SET} FROM (SELECT TOP 5 * FROM mart.v) AS d"),
+        ("sqlserver", f"CREATE SYNONYM dbo.s FOR mart.v; UPDATE s {SET}"),
+        ("sqlserver", "ALTER TABLE raw.customer SWITCH PARTITION 1 TO mart.v"),
+        ("sqlserver", "EXEC sp_rename 'mart.n', 'v'"),
+        ("sqlserver", "SELECT CHECKSUM(*) AS x FROM raw.customer"),
+        (
+            "sqlserver",
+            "CREATE VIEW raw.w AS SELECT mail FROM customer\nGO\nCREATE VIEW mart.v AS SELECT mail x FROM raw.w",
+        ),
+    ],
+)
+def test_what_fills_a_column_by_a_detour_leaves_it_masked(project, work, dialect, write):
+    ddl = "CREATE TABLE mart.v (id int, x text, y text); CREATE TABLE customer (mail text)"
+    work.write("models/fill.sql", "INSERT INTO mart.v (x) SELECT country FROM raw.customer")
+    project.start(write, ddl).edit(dialect=dialect)
+    assert project.columns()["x"].masked
+
+
+def test_a_partition_is_filtered_by_its_key(project):
+    ddl = """CREATE TABLE raw.visit (id int, dx text) PARTITION BY LIST (dx);
+        CREATE TABLE raw.hiv PARTITION OF raw.visit FOR VALUES IN ('HIV');"""
+    project.start("SELECT id FROM raw.hiv", ddl).edit("tables", "raw.visit", columns={"id": CLEAR, "dx": MAIL})
+    assert (project.columns()["id"].masked, ("unreviewed-in-protected", None) in project.problems()) == (True, True)
+    project.model("SELECT id FROM raw.visit")
+    assert project.columns()["id"].pii is False
+
+
+@pytest.mark.parametrize(
+    ("name", "sql", "model"),
+    [
+        ("customer", "SELECT mail AS x FROM raw.customer", "public.customer"),
+        ("customer", "SELECT mail AS x FROM customer", "models.customer"),
+        ("customer", "SELECT mail AS x FROM {{ source('raw', 'customer') }}", "public.customer"),
+        ("all", "{% snapshot past %} SELECT mail AS x FROM raw.customer {% endsnapshot %}", "public.past"),
+    ],
+)
+def test_a_model_is_not_taken_for_another_table(project, work, name, sql, model):
+    project.start("SELECT 1 AS one")
+    work.write(f"models/{name}.sql", sql)
+    assert (project.columns(model)["x"].pii, project.columns("raw.customer")) == (True, {})
+
+
+def test_a_record_that_is_raised_by_hand_stays_so(project):
+    project.start("SELECT country AS x FROM raw.customer").columns(write=True)
+    project.mark("mart.v.x", pii=True)
+    assert (project.columns(write=True)["x"].masked, project.entry()["columns"]["x"]["pii"]) == (True, True)
+
+
+def test_validate_suspects_what_others_may_write_and_what_a_marked_column_copies(project, work):
+    project.start(
+        "INSERT INTO mart.v (id, phone) SELECT id, 'none' FROM raw.customer",
+        "CREATE TABLE mart.v (id int, phone text, note text); CREATE TABLE raw.lead (c1 text)",
+    )
+    work.write("models/w.sql", "SELECT c1 AS contact FROM raw.lead")
+    project.mark("public.w.contact", **MAIL)
+    project.columns(write=True)
+    said = work.cli("pii", "validate").stdout
+    assert "not classified in full: mart.v, raw.lead." in said
+    assert "mart.v.phone looks like PII" in said
+    assert "raw.lead.c1 looks like PII, and is not classified: public.w.contact is PII" in said
 
 
 def test_a_merge_leaves_its_other_columns_clear_and_a_delete_filters(project):

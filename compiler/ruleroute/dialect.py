@@ -165,6 +165,10 @@ class ScriptSyntax:
     ending: str
     # The start of a statement after which bare names stand for other tables.
     changes_path: str | None
+    # A word after which strings are run as statements.
+    executes: str
+    # What gives one table's rows to another without a query. That one is the group `name`, and {name} matches any.
+    hands_over: str
 
 
 class Function(Enum):
@@ -191,6 +195,11 @@ class LineageFacts:
     by_date_part: frozenset[str]
     # A CTE can read itself without the word RECURSIVE.
     recurses_unasked: bool
+    # In a view, a bare name stands first for a table of the view's own schema.
+    looks_in_own_schema: bool
+    system_columns: frozenset[str]
+    # A regular expression for the server's own tables that quote the values of others, as their names are written.
+    quoting_tables: str
     syntax: ScriptSyntax
 
 

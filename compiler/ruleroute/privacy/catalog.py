@@ -7,8 +7,11 @@ from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema, Table
-from ruleroute.privacy.models import Models
+from ruleroute.privacy.models import Form, Models
 from ruleroute.session import Session
+
+# A word, with any that stands before it and a dot.
+_NAME = re.compile(r"""\b(?:(?P<before>\w++)["\]]?\s*\.\s*["\[]?)?(?P<word>\w++)(?!["\]]?\s*\.)""")
 
 
 class Upstream:
@@ -18,17 +21,18 @@ class Upstream:
         self.models = models
         self.tables = set[TableName]()
         self.views: dict[TableName, str | None] = {}
-        self._by_word: dict[str, set[TableName]] = {}
+        self._by_word: dict[str, dict[str, set[TableName]]] = {}
         self._others: dict[str, set[TableName]] = {}
         for name in {*names, *models.by_table, *models.asides}:
-            self._by_word.setdefault(max(_words(name.name), key=len, default=""), set()).add(name)
-        for word, table in models.stems.items():
-            self._by_word.setdefault(word.casefold(), set()).add(table)
+            namesakes = self._by_word.setdefault(max(_words(name.name), key=len, default=""), {})
+            namesakes.setdefault(name.name.casefold(), set()).add(name)
         for table in models.guessed:
-            self._others.setdefault(table.name.casefold(), set()).add(table)
+            self._others.setdefault(models.aliases.get(table, table.name).casefold(), set()).add(table)
         for spec in specs:
             keys = (rule.condition for rule in spec.rules if isinstance(rule.condition, ForeignKey))
-            read = (table for expression in spec.mapping.values() for table in self._named_in(expression.sql))
+            read = (
+                table for expression in spec.mapping.values() for table in self._named_in(expression.sql, spec.name)
+            )
             self._link(spec.name, [*(key.parent for key in keys), *read, *filter(None, [spec.source])])
             if spec.source:
                 self._link(spec.source, [spec.name])
@@ -36,8 +40,24 @@ class Upstream:
     def _link(self, table: TableName, others: Iterable[TableName]) -> None:
         self._others.setdefault(str(table).casefold(), set()).update(others)
 
-    def _named_in(self, sql: str) -> Iterator[TableName]:
-        return (table for word in _words(sql) for table in self._by_word.get(word, ()))
+    def _named_in(self, sql: str, reader: TableName) -> Iterator[TableName]:
+        """A bare name that several schemas have is in the default one or the reader's own, or is not resolved."""
+        models, near = self.models, (self.models.engine.default_schema.casefold(), reader.schema.casefold())
+        for before, word in {(found["before"], found["word"]) for found in _NAME.finditer(sql.casefold())}:
+            yield from filter(None, [models.stems.get(word)])
+            for name, tables in self._by_word.get(word, {}).items():
+                if before and name == word:
+                    yield from (table for table in tables if before in _words(table.schema))
+                else:
+                    is_plain = len(tables) == 1 or name != word
+                    yield from (table for table in tables if is_plain or table.schema.casefold() in near)
+
+    def written_views(self, known: Schema, session: Session | None) -> set[TableName]:
+        """What a model writes to these may land in any table."""
+        models = self.models
+        written = {t for t in (*models.by_table, *models.asides) if any(m.form is Form.WRITE for m in models.of(t))}
+        deployed = session.views(written & known.names) if session and written & known.names else ()
+        return {*deployed, *(table for table in written if any(model.is_view for model in models.of(table)))}
 
     def read(self, tables: Iterable[TableName], known: Schema, session: Session | None) -> Schema:
         """Gives a schema that has them all. `known` is one that has been read with what is related."""
@@ -49,9 +69,9 @@ class Upstream:
                 unread = {n for n in pending & known.names if n not in schema.tables or schema.tables[n].kind == "view"}
                 views = session.views(unread) if session and unread else {}
                 self.views |= views
-                texts = [*views.values(), *(m.sql for name in pending for m in self.models.of(names.table(name)))]
+                texts = [*views.items(), *((n, m.sql) for n in pending for m in self.models.of(names.table(n)))]
                 linked = (self._others.get(key.casefold(), ()) for name in pending for key in (str(name), name.name))
-                pending = {*(t for text in texts for t in self._named_in(text or "")), *set[TableName]().union(*linked)}
+                pending = {t for name, text in texts for t in self._named_in(text or "", name)}.union(*linked)
             if session and not (self.tables & known.names) - known.system <= schema.tables.keys():
                 schema = session.read_schema(self.tables.__contains__, related=True)
             pending = {*self._kin(schema)} - self.tables

@@ -8,6 +8,7 @@ from ruleroute.model.privacy_results import PiiSuspect
 from ruleroute.privacy.combining import suggested_category
 from ruleroute.privacy.models import Form
 from ruleroute.privacy.study import Study
+from ruleroute.privacy.tracing.steps import FURTHER
 from ruleroute.store import STORE_TABLES
 
 
@@ -32,6 +33,11 @@ def _unclassified(study: Study, table: TableName, read: set[str]) -> Iterator[Co
             yield column
 
 
+def _is_reviewed(study: Study, column: ColumnName) -> bool:
+    declared = study.metadata.columns.get(column)
+    return bool(declared and (declared.is_stated or declared.is_override))
+
+
 def uncovered(study: Study) -> tuple[list[TableName], list[PiiSuspect]]:
     """The tables that have no lineage and are not classified in full, and the columns that look like PII."""
     lineage, read = study.lineage, dict[TableName, set[str]]()
@@ -41,13 +47,23 @@ def uncovered(study: Study) -> tuple[list[TableName], list[PiiSuspect]]:
     declared = sorted(study.metadata.columns.items(), reverse=True)
     marked = {column.name.casefold(): column for column, said in declared if said.pii and said.is_stated}
     cleared = {column.name.casefold() for column, said in declared if said.pii is False}
+    traced = ((c, lineage.steps.get(c.table, {}).get(c.name)) for c, said in declared if said.pii and said.is_stated)
+    copies = {step.copied: column for column, step in traced if step}
     untraced, suspects = [], []
     for table in _tables(study):
         columns = [*_unclassified(study, table, read.get(table, set()))]
-        if lineage.forms(table) <= {Form.GENERATED} and (columns or table not in lineage.models.columns):
+        forms, steps = lineage.forms(table), lineage.steps.get(table, {})
+        is_blank = forms <= {Form.GENERATED} and (columns or table not in lineage.models.columns)
+        is_written = Form.WRITE in forms and Form.QUERY not in forms
+        if is_blank or (is_written and any(column.name not in steps for column in columns)):
             untraced.append(table)
-        for column in columns:
-            twin = None if column.name.casefold() in cleared else marked.get(column.name.casefold())
+        # Others may write to such a table too.
+        written = (ColumnName(table, name) for name in steps if is_written and name != FURTHER)
+        unchecked = (c for c in written if not (study.propagation.own(c).said.is_masked or _is_reviewed(study, c)))
+        for column in dict.fromkeys([*columns, *unchecked]):
+            twin = copies.get(column) or (
+                None if column.name.casefold() in cleared else marked.get(column.name.casefold())
+            )
             category = study.metadata.columns[twin].pii_category if twin else suggested_category(column.name)
             if twin or category:
                 reason = f"{twin} is PII" if twin else f"its name suggests {category}"

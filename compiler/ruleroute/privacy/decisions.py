@@ -23,7 +23,7 @@ def objection(
     computed: Outcome, approved: Classification, fingerprint: str | None, sources: Collection[ColumnName]
 ) -> str | None:
     """`fingerprint` and `sources` are what the approval says that it was given for."""
-    if fingerprint == computed.fingerprint:
+    if computed.has_fingerprint(fingerprint):
         return None
     now = computed.said
     if sources and (since := sorted(computed.sources - {*sources})):
@@ -65,6 +65,15 @@ def overridden(computed: Outcome, declared: Classification) -> Outcome:
         propagation_method="override",
     )
     return Outcome(own, computed.sources, computed.personal, computed.grounds)
+
+
+def is_edited(computed: Outcome, record: Classification) -> bool:
+    """Whether a record that propagation has cleared has been changed to PII by hand."""
+    if not record.pii or record.is_override or record.lineage_fingerprint or computed.said.is_masked:
+        return False
+    untouched = ("propagation_method", "classification_status", "inherited_approval", "review_reason")
+    is_same = all(getattr(record, key) == getattr(computed.said, key) for key in untouched)
+    return is_same and {*record.propagated_from} == computed.sources
 
 
 def followed(computed: Outcome, record: Classification) -> Outcome:

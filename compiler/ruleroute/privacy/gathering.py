@@ -21,6 +21,7 @@ from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.models import UNTRACED_WRITE, Form, Model, Models
+from ruleroute.privacy.templates import Template, is_templated, with_name
 from ruleroute.privacy.tracing.statements import Scanner, Statement
 from ruleroute.rulefile.document import read_document
 
@@ -52,11 +53,12 @@ class Gatherer:
         relations, metadata = self._relations(), self.models.metadata
         self._add_properties(relations, [p for p in paths if p.suffix.lower() in (".yml", ".yaml")])
         self._described = {}
-        for table in metadata.tables:
+        sources = {table for key, table in relations.known.items() if len(key) == 2}
+        for table in metadata.tables.keys() - sources:
             self._described.setdefault(metadata.names.key(table.name), []).append(table)
         for script in (p for p in paths if p.suffix == ".py" and re.search(rb"def model\(\s*dbt", p.read_bytes())):
             code = read_text(script, MAX_BYTES).text
-            self._add(self._table_of(script, relations), code, Place(str(script)), _NOT_SQL)
+            self._add(self._table_of(script, script.stem, relations), code, Place(str(script)), _NOT_SQL)
         files = [open_sql(p, encoding, self.dialect) for p in paths if p.suffix.lower() not in suffixes[1:]]
         for file in files:
             self._add_file(file, relations)
@@ -96,8 +98,12 @@ class Gatherer:
 
     def _add_file(self, file: TextFile, relations: Relations) -> None:
         found, path = self.models.found, Path(file.name)
-        if re.search(r"\{\{\s*-?\s*[a-z_]|\{%|\{#", re.sub(r"'\{\{[^'()]*'", "", file.text)):
-            self._add_templated(self._table_of(path, relations), file.text, Place(file.name, 1, 1), relations)
+        if is_templated(file.text):
+            for template in Template.all_in(path, file.text):
+                table = self._table_of(path, template.name, relations, template.code)
+                if alias := template.alias:
+                    self.models.aliases[self.models.metadata.names.table(table)] = alias
+                self._add_templated(table, template, Place(file.name, 1, 1), relations)
             return
         texts = [*self.dialect.statements(file)]
         statements = [statement for text, offset in texts for statement in self._scanner.statements_in(text, offset)]
@@ -110,7 +116,9 @@ class Gatherer:
         queries = [statement for statement in statements if not statement.table]
         if len(queries) == len(statements) and not _SCRIPT.search(file.text):
             for query in queries:
-                self._add(self._table_of(path, relations), query.query, file.place(query.offset))
+                self._add(
+                    self._table_of(path, path.stem, relations, query.query), query.query, file.place(query.offset)
+                )
             if texts and not queries:
                 found.warn(
                     "the file has no query that is understood", Place(file.name), "Start it with SELECT or WITH."
@@ -161,26 +169,42 @@ class Gatherer:
         sql = statement.query or " ".join(sorted(statement.words or ()))
         return replace(model, sql=sql, form=Form.WRITE, verb=statement.verb, words=statement.words, obstacle=obstacle)
 
-    def _table_of(self, path: Path, relations: Relations) -> TableName:
-        """That of a file which holds only a query."""
+    def _table_of(self, path: Path, name: str, relations: Relations, sql: str = "") -> TableName:
+        """That of a file which holds only a query. It is not the namesake that the query reads."""
         models, names = self.models, self.models.metadata.names
-        stem, key = models.sql.folded(path.stem), names.key
-        if (path.stem,) not in relations.known and "." not in stem:
-            described = self._described.get(key(stem), [])
+        stem, key, read = models.sql.folded(name), names.key, _namesakes_read(name, sql)
+        if (name,) not in relations.known and "." not in stem:
+            described = [t for t in sorted(self._described.get(key(stem), ())) if not {"", t.schema.casefold()} & read]
             described = [t for t in described if key(t.schema) == key(path.parent.name)] or described
-            relations.known[path.stem,] = described[0] if len(described) == 1 else relations.draft.table(path.stem)
-        table = relations.known.get((path.stem,))
-        models.stems[key(stem)] = table = table if isinstance(table, TableName) else relations.draft.table(path.stem)
-        models.guessed.add(names.table(table))
-        relations.known[path.stem,] = table
+            relations.known[name,] = described[0] if len(described) == 1 else relations.draft.table(name)
+        table = relations.known.get((name,))
+        table = table if isinstance(table, TableName) else relations.draft.table(name)
+        if {"", table.schema.casefold()} & read:
+            table = TableName(path.resolve().parent.name, table.name)
+            said = f"the model is named after a table that it reads, and is taken to be {table}"
+            models.found.warn(said, Place(str(path)), "Rename the file, or start it with CREATE VIEW and its name.")
+        else:
+            models.stems[key(stem)] = table
+            models.guessed.add(names.table(table))
+        relations.known[name,] = table
         return table
 
-    def _add_templated(self, table: TableName, text: str, place: Place, relations: Relations) -> None:
-        try:
-            self._add(table, without_jinja(text, relations, bare=True), place)
-        except InputError as error:
-            said = error.diagnostics[0].message.replace("`the SQL`", "it")
-            self._add(table, text, place, f"{said}; give a compiled manifest")
+    def _add_templated(self, table: TableName, template: Template, place: Place, relations: Relations) -> None:
+        self._add_hooks(table, template.config, place)
+        for query in template.queries:
+            try:
+                self._add(table, without_jinja(with_name(query, self._written(table)), relations, bare=True), place)
+            except InputError as error:
+                said = error.diagnostics[0].message.replace("`the SQL`", "it")
+                self._add(table, query, place, f"{said}; give a compiled manifest")
+
+    def _add_hooks(self, table: TableName, hooks: str, place: Place) -> None:
+        for statement in self._scanner.writes_in(with_name(hooks, self._written(table)), 0):
+            if model := self._model(statement, place):
+                self._add_statement(model)
+
+    def _written(self, table: TableName) -> str:
+        return ".".join(map(self.dialect.language.quote, (table.schema, table.name)))
 
     def _add_manifest(self, file: TextFile) -> None:
         models = self.models
@@ -208,7 +232,19 @@ class Gatherer:
                 elif node["compiled_code"]:
                     self._add(table, node["compiled_code"].written, place)
                 else:
-                    self._add_templated(table, code, place, relations)
+                    self._add_templated(table, Template.all_in(Path(name), code)[0], place, relations)
+                hooks = (hook["sql"].data for key in ("pre-hook", "post-hook") for hook in node["config"][key].items)
+                self._add_hooks(table, ";".join(filter(None, hooks)), place)
+
+
+def _namesakes_read(name: str, sql: str) -> set[str]:
+    """The schemas in which a query reads a table of this name, in lower case. That of a bare name is empty."""
+    plain = re.sub(r"--.*|[]\"[]", "", sql.casefold())
+    called = re.escape(name.casefold())
+    is_cte = re.search(rf"(?<![\w.]){called}\s+as\s*\(", plain)
+    schemas = {*re.findall(rf"\b(?:from|join)\s+(?:(\w+)\.)*{called}(?![\w.(])", plain)}
+    schemas |= {*re.findall(rf"\bsource\(\s*'?(\w+)'?\s*,\s*'?{called}'?\s*\)", plain)}
+    return schemas - {""} if is_cte else schemas
 
 
 def _catalog(path: Path) -> dict[str, list[str]]:

@@ -18,8 +18,8 @@ class Outcome:
     # The columns that it is made from, and those of them that are masked.
     sources: frozenset[ColumnName] = frozenset()
     personal: frozenset[ColumnName] = frozenset()
-    # What an approval of it is given for: those columns with their classes, and what is done to them.
-    grounds: frozenset[str] = frozenset()
+    # A hash of what an approval of it is given for: those columns with their classes, and what is done to them.
+    grounds: str = ""
     # A few of the columns behind it that nobody has reviewed, unless an approval since has covered them.
     unreviewed: frozenset[ColumnName] = frozenset()
     is_constant: bool = False
@@ -38,7 +38,11 @@ class Outcome:
     @property
     def fingerprint(self) -> str:
         """Users store it: never change how it is made. The letter keeps YAML from taking it for a number."""
-        return "f" + digest("\0".join(sorted(self.grounds)), 11)
+        return "f" + digest(self.grounds, 11)
+
+    def has_fingerprint(self, written: str | None) -> bool:
+        """An approval may hold several, as for a model's file and for what is deployed."""
+        return self.fingerprint in (written or "").split()
 
 
 CONSTANT = Outcome(
@@ -46,12 +50,22 @@ CONSTANT = Outcome(
 )
 
 
+def grounds_of(*words: str) -> str:
+    return digest("\0".join(words))
+
+
+def all_grounds(parts: Iterable[Outcome]) -> str:
+    """In any order, and each once."""
+    each = sorted({part.grounds for part in parts} - {""})
+    return grounds_of(*each) if len(each) > 1 else "".join(each)
+
+
 def merged(said: Classification, parts: Sequence[Outcome]) -> Outcome:
     return Outcome(
         said,
         frozenset[ColumnName]().union(*(part.sources for part in parts)),
         frozenset[ColumnName]().union(*(part.personal for part in parts)),
-        frozenset[str]().union(*(part.grounds for part in parts)),
+        all_grounds(parts),
         frozenset(sorted({column for part in parts for column in part.unreviewed})[:2]),
         is_blind=any(part.is_blind for part in parts),
     )
@@ -90,7 +104,7 @@ def copied(source: Outcome, column: ColumnName, fingerprint: str | None) -> Outc
         copy,
         named,
         frozenset([column] * said.is_masked),
-        frozenset([" ".join(map(str, (column, *classes)))]),
+        grounds_of(*map(str, (column, *classes))),
         source.unreviewed if named else frozenset(),
         is_blind=source.is_unresolved,
     )
@@ -159,11 +173,19 @@ class Inheritance:
 
     def of(self, root: Step) -> Outcome:
         for step in root.walk(self._outcomes.__contains__):
-            outcome = self.read(step) if step.source else self._inherited(step)
+            outcome = self.read(step) if step.source else replace(self._inherited(step), grounds=self._grounds(step))
             for rule in self.policy.transformations if step.function else ():
                 outcome = by_rule(outcome, rule) if rule.covers(step.function, self.default_schema) else outcome
-            self._outcomes[step] = replace(outcome, grounds=outcome.grounds | step.recipe) if step.recipe else outcome
+            self._outcomes[step] = outcome
         return self._outcomes[root]
+
+    def _grounds(self, step: Step) -> str:
+        """A join or a branch that no PII decides changes nothing of what a value tells."""
+        outcomes = self._outcomes
+        given, deciders = (all_grounds(outcomes[part] for part in step.inputs), [outcomes[d] for d in step.deciders])
+        deciding = all_grounds(decider for decider in deciders if decider.tells or step.kind is not Kind.MATCHED)
+        words = [part if isinstance(part, str) else outcomes[part].grounds for part in step.recipe]
+        return grounds_of(given, deciding, *words) if deciding or words else given
 
     def _inherited(self, step: Step) -> Outcome:
         given, deciders = ([self._outcomes[part] for part in parts] for parts in (step.inputs, step.deciders))
@@ -177,7 +199,7 @@ class Inheritance:
         if reason := step.reason or next((o.said.review_reason for o in inputs if o.is_unresolved), None):
             return replace(whole, said=unresolved(said, reason), is_blind=whole.is_blind or step.kind is Kind.OPAQUE)
         if not inputs:
-            return replace(CONSTANT, grounds=whole.grounds)
+            return CONSTANT
         if step.kind is Kind.KEPT and len({(outcome.said, outcome.sources) for outcome in inputs}) == 1:
             return replace(whole, said=inputs[0].said)
         if step.kind is Kind.AGGREGATED:

@@ -10,6 +10,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
+from ruleroute.privacy.lineage import Lineage
 from ruleroute.privacy.models import Form, Models, input_of
 
 
@@ -19,7 +20,7 @@ class Kinship:
     # Where a table's columns have namesakes: its partitions, its parent, and what it may really be called.
     twins: dict[TableName, set[TableName]] = field(default_factory=lambda: defaultdict(set))
     parents: dict[TableName, Sequence[TableName]] = field(default_factory=dict)
-    # The foreign keys to a column.
+    # The foreign keys to a column, and what a view stores it in.
     references: dict[ColumnName, set[ColumnName]] = field(default_factory=lambda: defaultdict(set))
     loads: dict[TableName, TableRules] = field(default_factory=dict)
 
@@ -38,6 +39,16 @@ class Kinship:
         for name in models.guessed:
             kinship.twins[name].update(candidates(models, name))
         return kinship
+
+    def add_writes(self, lineage: Lineage) -> None:
+        """What is written to a view lands in the table behind it."""
+        pending = [table for table in lineage.viewed if lineage.forms(table) & {Form.WRITE, Form.LOAD}]
+        seen = {*pending}
+        while pending:
+            for name, step in lineage.viewed[table := pending.pop()]:
+                self.references[ColumnName(table, name)] |= (kept := step.kept)
+                pending += (below := ({column.table for column in kept} & lineage.viewed.keys()) - seen)
+                seen |= below
 
     def pair(self, one: TableName, other: TableName) -> None:
         one, other = map(self.models.metadata.names.table, (one, other))
@@ -83,7 +94,8 @@ class Kinship:
 def candidates(models: Models, table: TableName) -> list[TableName]:
     """What a model that the schema lacks may be deployed as. dbt builds in schemas that only its profile knows."""
     key, schema = models.metadata.names.key, models.schema
-    namesakes = [other for other in models.namesakes.get(key(table.name), ()) if other in schema.names]
+    name = models.aliases.get(table, table.name)
+    namesakes = [other for other in models.namesakes.get(key(name), ()) if other in schema.names]
     if table in namesakes:
         return []
     is_sources = any(model.form is Form.QUERY for model in models.of(table))

@@ -1,7 +1,7 @@
 """The traces of the models, each with the columns that those before it give."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
@@ -16,7 +16,7 @@ from ruleroute.privacy.tracing.feeds import Feed, combined, unwound
 from ruleroute.privacy.tracing.parsing import parse, quietly
 from ruleroute.privacy.tracing.queries import Tracer
 from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
-from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, Kind, Rows, Step, any_of
+from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, Kind, Recipe, Rows, Step, any_of
 from ruleroute.privacy.tracing.writes import Writes
 
 
@@ -33,6 +33,8 @@ class Lineage:
     reads: dict[TableName, list[TableName]] = field(default_factory=dict)
     # What a transformation's `from` says of a column.
     mapped: dict[ColumnName, Step] = field(default_factory=dict)
+    # The columns of each view, without what is written to it.
+    viewed: dict[TableName, list[tuple[str, Step]]] = field(default_factory=dict)
     _pending: dict[TableName, None] = field(default_factory=dict)
     _read: set[TableName] = field(default_factory=set)
     # Those of the models that wait for another.
@@ -81,9 +83,16 @@ class Lineage:
 
     def _named(self, parts: Sequence[str], model: Model) -> Relation:
         models, names = self.models, self.models.metadata.names
+        if re.fullmatch(model.dialect.lineage.quoting_tables, ".".join(parts), re.I):
+            return _unknown(f"{parts[-1]} may quote any table", parts)
         table = TableName(*(models.engine.default_schema, *parts)[-2:])
         table = names.table(models.stems.get(names.key(parts[0]), table) if len(parts) == 1 else table)
         namesakes = models.namesakes.get(names.key(table.name), [])
+        if model.form is Form.QUERY and table != model.table:
+            namesakes = [other for other in namesakes if other != model.table]
+        beside = names.table(TableName(model.table.schema, table.name))
+        if len(parts) == 1 and model.is_view and model.dialect.lineage.looks_in_own_schema and beside in namesakes:
+            table = beside
         if len(parts) == 1 and namesakes and (model.has_own_path or table not in namesakes):
             if len(namesakes) > 1:
                 return _unknown(f"{parts[0]} may be {namesakes[0]} or {namesakes[1]}", parts)
@@ -91,6 +100,8 @@ class Lineage:
         # It may be a synonym, or lie in another database.
         if models.schema.origin == "database" and table not in namesakes and table not in models.schema.system:
             return _unknown(f"the database has no table {table}", parts)
+        if models.reach is not None and table not in models.reach and table in namesakes:
+            return _unknown(f"{table} has not been looked up", parts)
         return self._relation(table, model)
 
     def _relation(self, table: TableName, reader: Model) -> Relation:
@@ -100,7 +111,15 @@ class Lineage:
         if table not in self.steps and table not in self._pending and self.models.of(table):
             raise _Untraced(table)
         self._read.add(table)
-        return Relation.of_table(table, self.columns(table), Rows() if is_own else Rows.of_model(table))
+        rows = Rows() if is_own else Rows.of_model(table) + Rows(filters=(*self._bounds(table),))
+        return Relation.of_table(table, self.columns(table), rows)
+
+    def _bounds(self, table: TableName) -> Iterator[Step]:
+        """A partition has the rows that its key has chosen. A key that is an expression may read any column."""
+        for schema in (schema for schema in (*self.models.drafts, self.models.schema) if table in schema.tables):
+            for ancestor in schema.ancestors(schema.tables[table]):
+                key = ancestor.columns if None in ancestor.partition_key else ancestor.partition_key
+                yield from (Step(Kind.SOURCE, source=ColumnName(table, name)) for name in key if name)
 
     def _trace(self, table: TableName) -> None:
         if table in self.steps:
@@ -112,6 +131,8 @@ class Lineage:
             made = [name for feed in feeds[Form.QUERY][:1] for name, _ in feed.columns]
             feeds[model.form] += self._feeds(table, model, known or (None if FURTHER in made else made or None))
         steps, rows = combined(table, feeds[Form.QUERY], [*feeds[Form.WRITE], *feeds[Form.LOAD]])
+        if any(model.is_view for model in self.models.of(table)):
+            self.viewed[table] = [column for feed in feeds[Form.QUERY] for column in feed.columns]
         generated = {name: step for feed in feeds[Form.GENERATED] for name, step in feed.columns}
         if table in self._read and self.forms(table) != {Form.GENERATED}:
             steps, rows = unwound(table, steps | generated, rows)
@@ -188,13 +209,13 @@ class Lineage:
         return model.dialect.lineage.function(name, self.models.schema)
 
 
-def _whole(text: str) -> frozenset[str]:
+def _whole(text: str) -> Recipe:
     """Of what is not understood, any change may matter."""
-    return frozenset([digest(" ".join(re.findall(r"\w+|\S", text)))])
+    return (digest(" ".join(re.findall(r"\w+|\S", text))),)
 
 
 def _unknown(reason: str, parts: Sequence[str]) -> Relation:
     def column(name: str) -> Step:
-        return Step(Kind.OPAQUE, reason=reason, recipe=frozenset([".".join([*parts, name])]))
+        return Step(Kind.OPAQUE, reason=reason, recipe=(*parts, name))
 
     return Relation((), further=column)

@@ -19,6 +19,7 @@ from ruleroute.privacy.marks import Marks, Sourced
 from ruleroute.privacy.metadata import Metadata, Names
 from ruleroute.privacy.models import Models, input_of
 from ruleroute.privacy.propagation import Propagation
+from ruleroute.privacy.templates import is_templated
 from ruleroute.privacy.tracing.steps import FURTHER
 from ruleroute.routing.lookup import unknown_column, unknown_table
 from ruleroute.rulefile.fields import Sql
@@ -41,6 +42,9 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
         Gatherer(models, written_in).add_path(path, None)
     for path in (file for given in marks.ddl.paths for file in expand(given, (".sql",))):
         Gatherer(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
+    for table in (table for table, alias in models.aliases.items() if is_templated(alias)):
+        said = f"only dbt can work out the alias of {table.name}, so its table could not be masked"
+        own.error(said, models.by_table[table][0].place, "Name the project's target/manifest.json as `pii.models`.")
     own.raise_errors()
     specs = {names.table(spec.name): spec for spec in rule_set.tables}
     sources = {names.table(table): [*map(names.table, given)] for table, given in tables.items()}
@@ -48,8 +52,10 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     upstream = Upstream(models, [*specs.values()], marks.schema.names)
     mapped = (source.table for rule in rule_set.policy.transformations for source in rule.sources)
     wanted = [*sources, *(source for given in sources.values() for source in given), *mapped]
+    wanted += upstream.written_views(marks.schema, marks.session)
     models.add_tables(upstream.read(wanted, marks.schema, marks.session))
     Gatherer(models, engine).add_views(upstream.views.items())
+    models.reach = {*map(names.table, upstream.tables)}
     kinship = Kinship.of(models, [*specs.values()])
     for table, spec in specs.items():
         others = [source for source in sources.get(table, ()) if source != names.table(input_of(spec))]
@@ -60,7 +66,7 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     lineage.trace(map(names.table, upstream.tables), rule_set.policy.transformations)
     propagation = Propagation(metadata, lineage, kinship, rule_set.policy, suggests=False)
     propagation.run()
-    decision = _Decision(propagation, specs, {*map(names.table, upstream.tables)})
+    decision = _Decision(propagation, specs, models.reach)
     found.add(*decision.slips(marks))
     found.raise_errors()
     found.add(*(warning for table, given in sources.items() for warning in decision.warnings(table, given)))
@@ -85,8 +91,13 @@ class _Decision:
         groups = (self.models.columns, self.lineage.steps, self.metadata.listed, self._by_kin)
         return [*dict.fromkeys(name for group in groups for name in group.get(table, ()))]
 
+    def _is_masked(self, column: ColumnName) -> bool:
+        """A record that says PII counts until --write has lowered it."""
+        declared = self.metadata.columns.get(column)
+        return self.propagation.of(column).said.is_masked or bool(declared and declared.pii)
+
     def _masked(self, table: TableName) -> frozenset[str]:
-        names = (name for name in self._names(table) if self.propagation.of(ColumnName(table, name)).said.is_masked)
+        names = (name for name in self._names(table) if self._is_masked(ColumnName(table, name)))
         is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
         return frozenset(map(str.casefold, [*names, *[FURTHER] * bool(is_doubted)]))
 
@@ -141,7 +152,12 @@ class _Decision:
         listed = ", ".join(column.name for column in doubted[:_NAMED]) + ", ..." * (len(doubted) > _NAMED)
         reason = propagation.of(doubted[0]).said.review_reason
         said = f"{table} has columns that are masked until they are reviewed ({listed}): {reason}"
-        return Diagnostic(said, remedy="`ruleroute pii propagate --views` shows what to approve.", is_error=False)
+        selection, stale = propagation.selection(table), propagation.stale.get(doubted[0])
+        remedy = "`ruleroute pii propagate --views` shows what to approve."
+        if stale or selection.is_stale:
+            owner, fingerprint = (doubted[0].name, stale.fingerprint) if stale else ("its rows", selection.fingerprint)
+            remedy = f"Review it as it is deployed. Then add {fingerprint} to the `lineage_fingerprint` of {owner}."
+        return Diagnostic(said, remedy=remedy, is_error=False)
 
     def slips(self, marks: Marks) -> Iterator[Diagnostic]:
         """Marks on names that the schema lacks, so that the real column would show."""

@@ -13,7 +13,7 @@ from ruleroute.model.schema import Schema
 from ruleroute.privacy.metadata import Metadata
 from ruleroute.rulefile.fields import Sql
 
-UNTRACED_WRITE = "Give the columns that it fills a transformation with `from`."
+UNTRACED_WRITE = "Make it a plain statement with a semicolon, or give the columns that it fills a transformation."
 
 
 class Form(Enum):
@@ -69,6 +69,10 @@ class Models:
     stems: dict[str, TableName] = field(default_factory=dict)
     # The tables whose schema neither SQL nor a manifest has given.
     guessed: set[TableName] = field(default_factory=set)
+    # Other names that a model may be built under.
+    aliases: dict[TableName, str] = field(default_factory=dict)
+    # Where only a part of a database has been read: the tables whose lineage is at hand.
+    reach: set[TableName] | None = None
     # Writes that make no model of a table: a DELETE, and what may only be the INTO of a variable.
     asides: dict[TableName, list[Model]] = field(default_factory=dict)
     # The functions that the models' files create, and those files' tables.
@@ -79,7 +83,7 @@ class Models:
         table = self.metadata.names.table(model.table)
         earlier = [other for other in self.by_table.get(table, ()) if not (replacing and model.replaces(other))]
         rival = next((other for other in earlier if other.form is Form.QUERY), None)
-        if rival and model.form is Form.QUERY and not model.of_schema:
+        if rival and model.form is Form.QUERY and not model.of_schema and rival.place != model.place:
             remedy = "Its columns get what any of them gives. Give each a name of its own."
             self.found.warn(f"{table} is made in {rival.place.file} too", model.place, remedy)
         self.by_table[table] = [*earlier, model]

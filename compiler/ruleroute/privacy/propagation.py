@@ -1,7 +1,8 @@
 """Works out each column's classification: an override, else an approved rule, else its sources', else its name's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName, Policy, Transformation
@@ -13,7 +14,7 @@ from ruleroute.privacy.kinship import Kinship
 from ruleroute.privacy.lineage import Lineage
 from ruleroute.privacy.metadata import Metadata
 from ruleroute.privacy.models import Form
-from ruleroute.privacy.selection import Selection
+from ruleroute.privacy.selection import Selection, inherited_from, shortened
 from ruleroute.privacy.tracing.steps import FURTHER, Kind, Step
 
 
@@ -33,6 +34,8 @@ class Propagation:
     # With what the user has said, but before the doubt that its model's rows may cast on it.
     _own: dict[ColumnName, Outcome] = field(default_factory=dict)
     _selections: dict[TableName, Selection] = field(default_factory=dict)
+    # By the field of Rows: what a value inherits that is decided by which rows the table has.
+    _told: dict[TableName, Mapping[str, Outcome]] = field(default_factory=dict)
     _inheritances: dict[TableName, Inheritance] = field(default_factory=dict)
     _open: set[ColumnName | TableName] = field(default_factory=set)
 
@@ -43,13 +46,14 @@ class Propagation:
 
     def run(self) -> None:
         """Kinship also leads against the flow of the models, so they are gone through until nothing is new."""
+        self.kinship.add_writes(self.lineage)
         followed = set[ColumnName]()
         listed = (ColumnName(t, name) for t in self.lineage.steps for name in self.lineage.models.columns.get(t, ()))
         stated, traced = sorted(self.metadata.columns), [*self.columns, *listed]
         # The first round needs no tracing, and is nearly always all there is to find.
         self._follow({column: self._stated(column) for column in stated if self._is_stated(column)}, followed)
         while self._follow({column: self.of(column) for column in (*traced, *stated)}, followed):
-            for cache in (self.computed, self.stale, self._own, self._selections, self._inheritances):
+            for cache in (self.computed, self.stale, self._own, self._selections, self._told, self._inheritances):
                 cache.clear()
 
     def _follow(self, outcomes: dict[ColumnName, Outcome], followed: set[ColumnName]) -> bool:
@@ -98,6 +102,8 @@ class Propagation:
         self.computed[column] = computed
         if declared is None:
             return computed
+        if decisions.is_edited(computed, declared):
+            return decisions.raised(computed, declared)
         if not declared.is_override:
             return (decisions.followed if declared.propagation_method else decisions.raised)(computed, declared)
         approved, names = decisions.overridden(computed, declared), self.metadata.names
@@ -106,6 +112,8 @@ class Propagation:
         is_bared = declared.propagation_method in ("inferred", "unresolved") and not declared.lineage_fingerprint
         if is_bared and computed.said.propagation_method == "copied" and computed.said.is_masked:
             reason = reason or f"it was approved as {declared.propagation_method}, and now passes its source through"
+        if reason is None and not declared.approved_by and computed.said.is_masked and not approved.said.is_masked:
+            return withheld(computed, declared, "its override names no approver")
         if reason is None:
             return approved
         self.stale[column] = Stale(reason, computed.fingerprint)
@@ -162,35 +170,58 @@ class Propagation:
         if table not in self._selections:
             self._open.add(table)
             declared, parents = self.metadata.of(table).row_selection, self.kinship.parents.get(table, ())
-            if table in self.lineage.rows and self.lineage.forms(table) != {Form.GENERATED}:
-                inheritance = Inheritance(self.policy, self._read, self.lineage.models.engine.default_schema)
-                selection = Selection.of(self.lineage.rows[table], inheritance, self.policy, declared)
+            rows = self.lineage.rows.get(table) if self.lineage.forms(table) != {Form.GENERATED} else None
+            if rows:
+                outputs = self.lineage.steps[table].values()
+                selection = Selection.of(rows, outputs, self._inheriting(table, of_rows=True), declared)
             else:
                 selection = self.selection(parents[0]) if parents and not declared else Selection.recorded(declared)
             self._selections[table] = selection
             self._open.remove(table)
+            # At once, since a long chain of models would be too deep for recursion.
+            self._told[table] = self._told.get(parents[0], selection.parts) if parents and not rows else selection.parts
+            if rows:
+                self._told[table] = inherited_from(rows, self._inheritance(table))
         return self._selections[table]
+
+    def _inheriting(self, table: TableName, *, of_rows: bool, trusts_keys: bool = False) -> Inheritance:
+        read = partial(self._read, reader=table, of_rows=of_rows)
+        return Inheritance(self.policy, read, self.lineage.models.engine.default_schema, trusts_keys)
 
     def _inheritance(self, table: TableName) -> Inheritance:
         if table not in self._inheritances:
-            schema, is_approved = self.lineage.models.engine.default_schema, self.selection(table).is_approved
-            self._inheritances[table] = Inheritance(self.policy, self._read, schema, trusts_keys=is_approved)
+            inheritance = self._inheriting(table, of_rows=False, trusts_keys=self.selection(table).is_approved)
+            self._inheritances.setdefault(table, inheritance)
         return self._inheritances[table]
 
-    def _read(self, step: Step) -> Outcome:
+    def _read(self, step: Step, reader: TableName, *, of_rows: bool) -> Outcome:
         assert step.source
+        table, name = step.source
+        # A file's approvals must hold without a database too, so they are not given for what only that knows.
+        counts = self._has_file(table) or (
+            self._is_made(table) and self._is_made(reader) and not self._has_file(reader)
+        )
         if step.kind is Kind.ROWS:
-            return self.selection(step.source.table).passed_on(step.source.name)
-        column = self.metadata.names.column(*step.source)
+            selection = self.selection(table)
+            told = selection.passed_on(name) if of_rows else shortened(self._told.get(table, selection.parts)[name])
+            return told if counts or told.tells else replace(told, grounds="")
+        column = self.metadata.names.column(table, name)
         if step.kind is Kind.PRIOR and column.name in self.lineage.steps[column.table]:
             return self._prior(column)
         source = self.own(column) if step.kind is Kind.PRIOR else self.of(column)
         declared, computed = self.metadata.columns.get(column), self.computed.get(column)
-        if declared and declared.is_stated and declared.is_masked:
-            return copied(source, column, None)
         is_traced = computed and column.name in self.lineage.steps.get(column.table, ())
+        if declared and declared.is_stated and declared.is_masked and not (counts and is_traced):
+            return copied(source, column, None)
         recorded = declared.lineage_fingerprint if declared else None
         return copied(source, column, computed.fingerprint if computed and is_traced else recorded)
+
+    def _is_made(self, table: TableName) -> bool:
+        return Form.QUERY in self.lineage.forms(table)
+
+    def _has_file(self, table: TableName) -> bool:
+        models = self.lineage.models.of(table)
+        return any(model.form in (Form.QUERY, Form.WRITE) and not model.of_schema for model in models)
 
     def _prior(self, column: ColumnName) -> Outcome:
         """A table that is only updated has values of which just the user knows."""

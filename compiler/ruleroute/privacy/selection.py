@@ -1,12 +1,21 @@
 """The PII that a model's rows are filtered and joined by. That a row is there at all can tell of a person."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ruleroute.model.privacy import ColumnName, Policy, RowSelection
-from ruleroute.privacy.inheritance import CONSTANT, Inheritance, Outcome, decided, merged, unresolved
-from ruleroute.privacy.tracing.steps import ROW_PARTS, Rows
+from ruleroute.model.privacy import ColumnName, RowSelection
+from ruleroute.privacy.inheritance import (
+    CONSTANT,
+    Inheritance,
+    Outcome,
+    all_grounds,
+    decided,
+    grounds_of,
+    merged,
+    unresolved,
+)
+from ruleroute.privacy.tracing.steps import ROW_PARTS, Rows, Step
 
 
 @dataclass(frozen=True)
@@ -14,11 +23,19 @@ class Selection:
     # By the field of Rows: what a constant would inherit from it.
     parts: Mapping[str, Outcome]
     declared: RowSelection | None
+    # What an approval is given for.
+    subject: Outcome = CONSTANT
 
     @staticmethod
-    def of(rows: Rows, inheritance: Inheritance, policy: Policy, declared: RowSelection | None) -> "Selection":
-        parts = {part: decided(CONSTANT, map(inheritance.of, getattr(rows, part)), policy) for part in ROW_PARTS}
-        return Selection(parts, declared)
+    def of(rows: Rows, outputs: Iterable[Step], inheritance: Inheritance, declared: RowSelection | None) -> "Selection":
+        """A count of the rows that PII has chosen tells less than a list of them, so the outputs are approved too."""
+        parts = inherited_from(rows, inheritance)
+        if parts["filters"].tells:
+            words = [*(part.grounds for part in parts.values()), all_grounds(map(inheritance.of, outputs))]
+        else:
+            joins = (map(inheritance.of, steps) for steps in (rows.inner_joins, rows.outer_joins))
+            words = [all_grounds(join for join in each if join.tells) for each in joins]
+        return Selection(parts, declared, replace(CONSTANT, grounds=grounds_of(*words)))
 
     @staticmethod
     def recorded(declared: RowSelection | None) -> "Selection":
@@ -40,9 +57,9 @@ class Selection:
     def joined_by(self) -> list[ColumnName]:
         return sorted(column for column in self._among("inner_joins", "outer_joins").personal if column.table.schema)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        return self._among("filters", "inner_joins", "outer_joins").fingerprint
+        return self.subject.fingerprint
 
     def _reason(self, *parts: str) -> str | None:
         for part in (part for part in parts if self.parts[part].tells):
@@ -62,7 +79,7 @@ class Selection:
     @cached_property
     def is_approved(self) -> bool:
         declared = self.declared
-        return bool(declared and declared.approved_by and declared.lineage_fingerprint == self.fingerprint)
+        return bool(declared and declared.approved_by and self.subject.has_fingerprint(declared.lineage_fingerprint))
 
     @property
     def is_stale(self) -> bool:
@@ -74,8 +91,19 @@ class Selection:
         return None if self.is_approved else self._reason("filters", "inner_joins")
 
     def passed_on(self, part: str) -> Outcome:
-        """To the models that read this one. One column stands for all, or a long chain would pile them up."""
-        if self.is_approved or not (outcome := self.parts[part]).tells:
-            return CONSTANT
-        first = frozenset(sorted(outcome.personal)[:1])
-        return replace(outcome, sources=first, personal=first, grounds=frozenset([outcome.fingerprint]))
+        """To the rows of the models that read this one, which need no second review of it."""
+        return replace(CONSTANT, grounds=self.parts[part].grounds) if self.is_approved else shortened(self.parts[part])
+
+
+def inherited_from(rows: Rows, inheritance: Inheritance) -> dict[str, Outcome]:
+    each = {part: [*map(inheritance.of, getattr(rows, part))] for part in ROW_PARTS}
+    return {
+        part: replace(decided(CONSTANT, deciders, inheritance.policy), grounds=all_grounds(deciders))
+        for part, deciders in each.items()
+    }
+
+
+def shortened(outcome: Outcome) -> Outcome:
+    """One column stands for all, or a long chain of models would pile them up."""
+    first = frozenset(sorted(outcome.personal)[:1])
+    return replace(outcome, sources=first, personal=first)

@@ -35,6 +35,9 @@ LINEAGE = LineageFacts(
     keeping=frozenset("btrim casefold lower ltrim rtrim text upper".split()),
     by_date_part=frozenset(),
     recurses_unasked=False,
+    looks_in_own_schema=False,
+    system_columns=frozenset("cmax cmin ctid tableoid xmax xmin".split()),
+    quoting_tables=r"(?:.*\.)?pg_(?:stat.*|cursors|largeobject|prepared_statements)",
     syntax=ScriptSyntax(
         quoted_name=r'(?:"[^"]*+")++',
         string=r"(?<![\w$])E'(?:[^'\\]|\\.|'')*+'|'[^']*+'",
@@ -45,6 +48,8 @@ LINEAGE = LineageFacts(
         insert_option=r"AS\s+\w+",
         write_option=r"OVERRIDING\s+\w+\s+VALUE|RETURNING\s[^()]*\Z",
         ending=r"WITH\s+(?:NO\s+)?DATA|WITH\s+(?:\w+\s+)?CHECK\s+OPTION",
+        executes=r"EXECUTE|dblink_exec",
+        hands_over=r"(?:TABLE|VIEW)\s.*?\sRENAME\s+TO\s+(?P<name>{name})",
         changes_path=r"SET\s+(?:(?:LOCAL|SESSION)\s+)?(?:search_path|SCHEMA(?=\s*'))\b",
     ),
 )

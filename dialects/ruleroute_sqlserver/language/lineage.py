@@ -25,6 +25,9 @@ LINEAGE = LineageFacts(
     keeping=frozenset("lower ltrim rtrim upper".split()),
     by_date_part=frozenset("date_bucket dateadd datediff datediff_big datename datetrunc".split()),
     recurses_unasked=True,
+    looks_in_own_schema=True,
+    system_columns=frozenset(),
+    quoting_tables=r"(?:.*\.)?sys\.(?:dm_|query_store_).*",
     syntax=ScriptSyntax(
         quoted_name=r'(?:"[^"]*+")++|\[(?:[^]]|]])*+]',
         string=r"'[^']*+'",
@@ -37,5 +40,7 @@ LINEAGE = LineageFacts(
         r"|(?<=\s)WITH\s*\([\w\s,]*\)",
         ending=r"WITH\s+CHECK\s+OPTION",
         changes_path=None,
+        executes=r"EXEC|EXECUTE",
+        hands_over=r"(?:SWITCH\s+(?:PARTITION\s+\S+\s+)?TO\s+|sp_rename\s[^,]*,\s*(?:@newname\s*=\s*)?N?')(?P<name>{name})",
     ),
 )

@@ -18,8 +18,8 @@ Config = dict[str, Item]
 
 _FOLDERS = {"models": "model", "seeds": "seed", "snapshots": "snapshot", "macros": "macro", "tests": "test"}
 _PLACING = re.compile(r"\b(alias|schema|database|target_schema|target_database|materialized)['\"]?\s*[=:]")
-_CONFIG = re.compile(r"\{\{-?\s*config\s*(\(.*?\))\s*-?}}|\bdbt\.config(\(.*?\))\s*$", re.S | re.M)
-_SNAPSHOT = re.compile(r"\{%-?\s*snapshot\s+(\w+)(.*?)endsnapshot", re.S)
+CONFIG_CALL = re.compile(r"\{\{-?\s*config\s*(\(.*?\))\s*-?}}|\bdbt\.config(\(.*?\))\s*$", re.S | re.M)
+SNAPSHOT = re.compile(r"\{%-?\s*snapshot\s+(\w+)(.*?)endsnapshot", re.S)
 _MACRO = re.compile(r"\{%-?\s*(macro|test)\s+(\w+)")
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -37,7 +37,7 @@ class Definition:
     def config(self) -> Config:
         """What only Jinja could work out stays a template."""
         found: dict[str, object] = {}
-        for call in _CONFIG.finditer(self.code):
+        for call in CONFIG_CALL.finditer(self.code):
             before, arguments = self.code[: call.start()], call[1] or call[2]
             is_conditional = len(re.findall(r"\{%-?\s*if\b", before)) > len(re.findall(r"\{%-?\s*endif", before))
             found |= {key: f"{{{{ config({key}=...) }}}}" for key in _PLACING.findall(arguments)}
@@ -91,7 +91,7 @@ class Layout:
         for path, parts in self._files("models", ".sql", ".py"):
             found["models", path.stem] = Definition(path, parts, _code(path))
         for path, parts in self._files("snapshots", ".sql"):
-            for name, code in _SNAPSHOT.findall(_code(path)):
+            for name, code in SNAPSHOT.findall(_code(path)):
                 found["snapshots", name] = Definition(path, [*parts, path.stem], code)
         return found
 

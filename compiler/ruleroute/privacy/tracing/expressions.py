@@ -8,11 +8,11 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from ruleroute.dialect import Function, LineageFacts
+from ruleroute.privacy.tracing.recipes import Speller
 from ruleroute.privacy.tracing.scopes import Relation, Scope
-from ruleroute.privacy.tracing.steps import CONSTANT, Kind, Step, any_of, chosen, once
+from ruleroute.privacy.tracing.steps import CONSTANT, Kind, Step, any_of, chosen, noted, once
 
 _KEEPING = (exp.Alias, exp.Paren, exp.Cast, exp.Collate, exp.Trim, exp.Initcap)
-_ARITHMETIC: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.DPipe: "||"}
 _DOCUMENTS = re.compile("json|xml|xpath", re.I)
 # sqlglot takes these words of standard SQL for columns.
 _WORDS = ("default", "user", "current_role", "current_schema", "current_catalog", "session_user", "system_user")
@@ -27,30 +27,31 @@ class _Position(NamedTuple):
     # It only parts or orders the rows of a window.
     decides: bool = False
     is_hashed: bool = False
-    is_tested: bool = False
 
 
 @dataclass
 class _Parts:
     inputs: list[Step] = field(default_factory=list)
     deciders: list[Step] = field(default_factory=list)
-    recipe: set[str] = field(default_factory=set)
+    # By the id of a node: its step, or the clauses of a window.
+    reads: dict[int, Step] = field(default_factory=dict)
+    clauses: dict[int, list[exp.Expr]] = field(default_factory=dict)
     # Why it is unresolved, by the kind of step that this makes it.
     obstacles: dict[Kind, str] = field(default_factory=dict)
     reads_rows: bool = False
     aggregates: bool = False
     is_hashed: bool = True
 
-    def read(self, step: Step, at: _Position) -> None:
+    def read(self, node: exp.Expr, step: Step, at: _Position) -> None:
         (self.deciders if at.decides else self.inputs).append(step)
-        if not (at.decides or at.is_hashed):
-            self.is_hashed = False
-            self.recipe.update(["its value"] * (not at.is_tested))
+        self.reads[id(node)] = step
+        self.is_hashed &= at.decides or at.is_hashed
 
 
 @dataclass(frozen=True)
 class Expressions:
     facts: LineageFacts
+    default_schema: str
     fold: Callable[[exp.Expr], str]
     function: Callable[[tuple[str, ...]], Function | None]
     query: Callable[[exp.Expr, Scope], Relation]
@@ -72,8 +73,10 @@ class Expressions:
             kind = Kind.KEPT
         else:
             kind = Kind.AGGREGATED if parts.aggregates else Kind.HASHED if parts.is_hashed else Kind.DERIVED
-        step = chosen(Step(kind, inputs, reason=reason, recipe=frozenset(parts.recipe)), parts.deciders, Kind.DECIDED)
-        step = chosen(step, scope.joined.rows.all if parts.reads_rows else ())
+        recipe = Speller(parts.reads, parts.clauses, self._spelled).recipe(expression)
+        step = chosen(Step(kind, inputs, reason=reason, recipe=recipe), parts.deciders, Kind.DECIDED)
+        if parts.reads_rows:
+            step = noted(chosen(step, scope.joined.rows.all), *scope.joined.rows.recipe)
         return Step(Kind.KEPT, (step,), function=function) if function else step
 
     def condition(self, conjunct: exp.Expr, scope: Scope) -> Step:
@@ -98,6 +101,11 @@ class Expressions:
             return parent.this.name.lower(), name
         return (parent.db.lower(), name) if isinstance(parent, exp.Table) and parent.db else (name,)
 
+    def _spelled(self, call: exp.Expr) -> str:
+        """A catalog gives the schema that an author has left out."""
+        name = self.called(call)
+        return name[-1] if self.function(name) or name[0] == self.default_schema.lower() else ".".join(name)
+
     def _visit(
         self, node: exp.Expr, at: _Position, scope: Scope, parts: _Parts
     ) -> Iterator[tuple[exp.Expr, _Position]]:
@@ -109,35 +117,41 @@ class Expressions:
                 return
             case exp.Exists():
                 rows = self.query(node.this, scope).rows
-                parts.read(chosen(CONSTANT, rows.present, Kind.DECIDED), at._replace(is_tested=True))
+                parts.read(node, chosen(CONSTANT, rows.present, Kind.DECIDED), at)
                 return
             case exp.Select() | exp.SetOperation() | exp.Subquery() | exp.Values():
                 given = self.query(node, scope)
-                parts.read(chosen(any_of(given.steps), given.rows.all, Kind.DECIDED), at)
+                parts.read(node, chosen(any_of(given.steps), given.rows.all, Kind.DECIDED), at)
                 return
             case exp.Window():
                 parts.reads_rows = True
                 is_rank = isinstance(node.this, exp.Anonymous) and node.this.name.lower() in _RANKING
-                for clause in self._clauses(node, scope):
+                parts.clauses[id(node)] = [*self._clauses(node, scope)]
+                for clause in parts.clauses[id(node)]:
                     yield clause, at._replace(decides=at.decides or not (is_rank and isinstance(clause, exp.Order)))
                 below = [node.this]
             case exp.Dot(expression=exp.Anonymous() as call):
                 # In T-SQL, this may be a method of a column.
                 if isinstance(node.this, exp.Identifier) and scope.knows(name := self.fold(node.this)):
-                    parts.read(scope.column(None, name) or CONSTANT, at)
+                    parts.read(node.this, scope.column(None, name) or CONSTANT, at)
                 elif isinstance(path := node.this, exp.Dot) and isinstance(path.this, exp.Identifier):
-                    parts.read(scope.column(self.fold(path.this), self.fold(path.expression)) or CONSTANT, at)
+                    parts.read(path, scope.column(self.fold(path.this), self.fold(path.expression)) or CONSTANT, at)
                 below = [call, *[node.this] * (not isinstance(node.this, exp.Identifier | exp.Dot))]
             case exp.Anonymous():
                 builtin = self._call(node, parts)
                 at = at._replace(is_hashed=at.is_hashed or builtin in self.facts.hashing)
                 if builtin in self.facts.by_date_part and node.expressions:
-                    parts.recipe.add(node.expressions[0].name.lower())
                     below = node.expressions[1:]
+            case exp.Star() if self._takes_row(node.parent):
+                parts.obstacles.setdefault(Kind.UNRESOLVED, "it reads a row as a whole")
+                parts.read(node, any_of(scope.joined.star().steps), at)
             case _:
                 self._note(node, parts)
-                at = at._replace(is_tested=at.is_tested or isinstance(node, exp.Predicate))
         yield from ((inner, at) for inner in below)
+
+    def _takes_row(self, call: exp.Expr | None) -> bool:
+        """As CHECKSUM(*) does. For an aggregate, a star stands for no column."""
+        return isinstance(call, exp.Anonymous) and self.function(self.called(call)) is not Function.AGGREGATE
 
     def _column(self, node: exp.Column, at: _Position, scope: Scope, parts: _Parts) -> None:
         alias = self.fold(node.args["table"]) if node.table else None
@@ -145,9 +159,12 @@ class Expressions:
         is_bare = not (alias or scope.knows(name))
         if (node.is_star or is_bare) and (row := scope.row(name)):
             parts.obstacles.setdefault(Kind.UNRESOLVED, "it reads a row as a whole")
-            parts.read(any_of(row.steps), at)
+            parts.read(node, any_of(row.steps), at)
         elif not (is_bare and not node.this.args.get("quoted") and name.lower() in _WORDS):
-            parts.read(scope.column(alias, name) or scope.missing(alias, name), at)
+            hidden = (
+                Step(Kind.OPAQUE, reason=f"{name} is a system column") if name in self.facts.system_columns else None
+            )
+            parts.read(node, scope.column(alias, name) or hidden or scope.missing(alias, name), at)
 
     def _clauses(self, window: exp.Expr, scope: Scope) -> Iterator[exp.Expr]:
         """With those of the named windows that it builds on."""
@@ -162,7 +179,6 @@ class Expressions:
     def _call(self, call: exp.Anonymous, parts: _Parts) -> str | None:
         """Gives its name, if it is one of the engine's own. Another function's name says nothing of what it reads."""
         kind, name = self.function(self.called(call)), call.name.lower()
-        parts.recipe.update([name] * (kind is None or name not in self.facts.keeping))
         if kind is None:
             parts.obstacles.setdefault(Kind.OPAQUE, f"the function {name}() is not known")
             return None
@@ -174,10 +190,6 @@ class Expressions:
         return name
 
     def _note(self, node: exp.Expr, parts: _Parts) -> None:
-        if isinstance(node, exp.Literal | exp.Var | exp.JSONPathKey):
-            parts.recipe.update(re.findall(r"\w+", str(node.this).lower()))
-        elif type(node) in _ARITHMETIC:
-            parts.recipe.add(_ARITHMETIC[type(node)])
         if isinstance(node, exp.AggFunc | exp.JSONArrayAgg):
             parts.reads_rows = parts.aggregates = True
         if _DOCUMENTS.search(type(node).__name__):
@@ -224,6 +236,8 @@ def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
         node = pending.pop()
         if isinstance(node, exp.And | exp.Paren | exp.Where | exp.Having | exp.Qualify):
             pending += reversed([*node.iter_expressions()])
+        elif isinstance(node, exp.Between) and not node.args.get("symmetric"):  # as a catalog has it
+            found += (node.this >= node.args["low"], node.this <= node.args["high"])
         else:
             found.append(node)
     return found

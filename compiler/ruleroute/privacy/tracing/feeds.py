@@ -78,5 +78,6 @@ def _replaced(root: Step, is_wanted: Callable[[Step], bool], change: Callable[[S
     new: dict[Step, Step] = {}
     for step in root.walk():
         inputs, deciders = (tuple(new[part] for part in parts) for parts in (step.inputs, step.deciders))
-        new[step] = change(step) if is_wanted(step) else replace(step, inputs=inputs, deciders=deciders)
+        recipe = tuple(new[part] if isinstance(part, Step) else part for part in step.recipe)
+        new[step] = change(step) if is_wanted(step) else replace(step, inputs=inputs, deciders=deciders, recipe=recipe)
     return new[root]

@@ -38,7 +38,7 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
         token.comments = ["sqlglot.anonymous"] if token.token_type is TokenType.R_PAREN else []
     trees = [tree for tree in reader.parser().parse(tokens, sql) if tree]
     if len(trees) != 1:
-        raise SqlError("it is not one statement")
+        raise SqlError("it is not one statement; end each with a semicolon")
     for node in trees[0].walk():
         node.comments = None
     return trees[0]

@@ -12,7 +12,7 @@ from ruleroute.privacy.tracing.expressions import QUERIES, Expressions, conjunct
 from ruleroute.privacy.tracing.joins import Condition, joined_naturally, joined_on, joined_using, restricted
 from ruleroute.privacy.tracing.parsing import folded
 from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
-from ruleroute.privacy.tracing.steps import Kind, Rows, Step, any_of, branching, chosen, once
+from ruleroute.privacy.tracing.steps import Kind, Rows, Step, any_of, branching, chosen, noted, once
 
 # Any other clause leaves the query unresolved.
 _CLAUSES = frozenset(
@@ -31,7 +31,7 @@ class Tracer:
         function: Callable[[tuple[str, ...]], Function | None],
     ) -> None:
         self.dialect, self.table = dialect, table
-        self.expressions = Expressions(dialect.lineage, self.fold, function, self.query)
+        self.expressions = Expressions(dialect.lineage, dialect.default_schema, self.fold, function, self.query)
 
     def fold(self, identifier: exp.Expr) -> str:
         return folded(identifier, self.dialect)
@@ -89,8 +89,11 @@ class Tracer:
             _add_rows(scope, Rows(layout=once(keys, given.steps if group.args.get("all") else ())))
             given = self._outputs(node, scope)
         tests = [*conjuncts(node.args.get("having")), *conjuncts(node.args.get("qualify"))]
-        tests += filter(self.expressions.gives_rows, node.expressions)
-        _add_rows(scope, Rows(filters=once(self.expressions.step(test, scope) for test in tests)))
+        having = once(self.expressions.step(test, scope) for test in tests)
+        # What is approved for large groups is not for small ones.
+        given = replace(given, columns=[(name, noted(step, *having)) for name, step in given.columns])
+        sets = filter(self.expressions.gives_rows, node.expressions)
+        _add_rows(scope, Rows(filters=once(having, (self.expressions.step(each, scope) for each in sets))))
         given = self._ordered(node, replace(given, rows=scope.joined.rows), scope)
         if node.args.get("for_"):
             step = Step(Kind.UNRESOLVED, given.steps, reason="it is taken out of, or made into, JSON or XML")
@@ -134,7 +137,8 @@ class Tracer:
 
     def _key(self, key: exp.Expr, given: Relation, scope: Scope, *, outputs_first: bool = True) -> Step:
         """An item of GROUP BY or ORDER BY, which may name or number an output."""
-        key = key.this if isinstance(key, exp.Ordered) else key
+        if isinstance(key, exp.Ordered):
+            return noted(self._key(key.this, given, scope), *["desc"] * bool(key.args.get("desc")))
         if key.is_int:
             is_known = not given.further and 0 < int(key.name) <= len(given.columns)
             return given.columns[int(key.name) - 1][1] if is_known else any_of(given.steps)
@@ -149,7 +153,8 @@ class Tracer:
         order, distinct = node.args.get("order"), node.args.get("distinct")
         on = distinct.args.get("on") if isinstance(distinct, exp.Distinct) else None
         keys = [*(order.expressions if order else ()), *((on.expressions or [on]) if on else ())]
-        layout = once((self._key(key, given, scope) for key in keys), given.steps if distinct and not on else ())
+        steps = (self._key(_by_number(key, node), given, scope) for key in keys)
+        layout = once(steps, given.steps if distinct and not on else ())
         rows = given.rows + Rows(layout=layout)
         if (limits := [node.args[key] for key in ("limit", "offset") if node.args.get(key)]) or on:
             counts = (self.expressions.step(limit, scope) for limit in limits)
@@ -243,13 +248,16 @@ class Tracer:
         call = node.this if isinstance(node, exp.Table | exp.Lateral) and node.this else node
         calls = [item.this for item in node.args.get("rows_from") or ()] or [call]
         step = any_of(self.expressions.step(each, scope) for each in calls)
-        names = [self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(node.args.get("alias"))]
+        alias = node.args.get("alias")
+        names = [self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(alias)]
         named = (self.expressions.called(each) for each in calls if isinstance(each, exp.Anonymous))
         if unknown := next((name for name in named if self.expressions.function(name) is not Function.SET), None):
             step = Step(Kind.OPAQUE, (step,), reason=f"the function {unknown[-1]}() is not known")
         elif any(part.source or part.reason for part in step.walk()):
             step = Step(Kind.UNRESOLVED, (step,), reason="it comes from a function in FROM")
-        return Relation.blurred(step, Rows(inner_joins=(step,)), names, is_open=not names)
+        # A function of one column gives it the name of its alias.
+        likely = [self.fold(alias.this)] if alias and alias.this and not step.reason else []
+        return Relation.blurred(step, Rows(inner_joins=(step,)), names or likely, is_open=not names)
 
     def _aliased(self, node: exp.Expr) -> list[str]:
         return [self.fold(column) for column in _columns(node.args.get("alias"))]
@@ -273,6 +281,15 @@ def _each_chosen(
     further = given.further
     columns = [(name, chosen(step, deciders)) for name, step in given.columns]
     return columns, given.rows, (lambda name: chosen(further(name), deciders)) if further else None
+
+
+def _by_number(key: exp.Expr, query: exp.Expr) -> exp.Expr:
+    """A catalog spells out the output that an author has numbered or named."""
+    is_plain = isinstance(query, exp.Select) and isinstance(key, exp.Ordered) and not query.is_star
+    outputs = [item.unalias().unnest() for item in query.expressions] if is_plain else []
+    if not outputs or key.this.is_int or isinstance(key.this, exp.Column) or key.this.unnest() not in outputs:
+        return key
+    return exp.Ordered(this=exp.Literal.number(outputs.index(key.this.unnest()) + 1), desc=key.args.get("desc"))
 
 
 def _group_keys(group: exp.Expr) -> list[exp.Expr]:

@@ -40,12 +40,15 @@ class Scanner:
             _FLAGS,
         )
         self._delete = re.compile(rf"\s*DELETE\s+{modifiers}(?:FROM\s+)?{modifiers}(?P<name>{name})", _FLAGS)
+        self._synonym = re.compile(rf"\s*CREATE\s+SYNONYM\s+(?P<name>{name})\s+FOR\s+(?P<table>{name})", _FLAGS)
+        self._hands_over = re.compile(rf"\b{syntax.hands_over.replace('{name}', name)}", _FLAGS)
         self._option = re.compile(syntax.write_option, _FLAGS)
         self._ending = re.compile(rf"\s(?:{syntax.ending})\s*\Z", _FLAGS)
         self._write = re.compile(
             rf"\b(?:(?P<verb>INSERT|MERGE)\s+{modifiers}(?:INTO\s+)?{modifiers}|(?P<into>INTO)\s+{modifiers}(?:TABLE\s+)?"
             rf"|(?P<update>UPDATE)\s+{modifiers}(?=(?:{name}\s+){{1,3}}(?:(?:{syntax.insert_option})\s*)?SET\b)"
-            rf"|(?P<rename>ALTER)\s+{modifiers}(?:TABLE|VIEW)\s+(?:IF\s+EXISTS\s+)?{modifiers}(?={name}\s+RENAME\b))"
+            rf"|(?P<rename>ALTER)\s+{modifiers}(?:TABLE|VIEW)\s+(?:IF\s+EXISTS\s+)?{modifiers}"
+            rf"(?={name}\s+(?:RENAME\b|.*\bTYPE\b.*\bUSING\b)))"
             rf"(?!(?:ON|OR|AS|TO|FROM|VALUES|DEFAULT|JOIN)\b)(?P<name>{name})",
             _FLAGS,
         )
@@ -57,12 +60,30 @@ class Scanner:
         is_routine = re.match(rf"\s*(?:{syntax.routine})", bare, _FLAGS)
         if syntax.body and not is_routine:
             bare = self._blanked(text, f"{syntax.string}|{syntax.body}")
+        if re.search(rf"\b(?:{syntax.executes})\b", self._blanked(text, syntax.string), re.I):
+            for string in re.finditer(rf"{self._quoted}|--[^\n]*+|(?P<string>{syntax.string})", text, _FLAGS):
+                yield from self.writes_in(string["string"] or "", offset + string.start())
         for part in re.finditer(rf"(?:{self._quoted}|[^;])++", bare):
             start, end = part.span()
+            yield from self._handed_over(text[start:end], part[0], offset + start)
             if is_routine:
                 yield from self._untraced(part[0], offset + start)
             else:
                 yield from self._statement(text[start:end], part[0], offset + start)
+
+    def writes_in(self, text: str, offset: int) -> Iterator[Statement]:
+        """Of SQL that is only put together when it runs, so that none of them is traced."""
+        return self._untraced(text, offset)
+
+    def _handed_over(self, text: str, bare: str, offset: int) -> Iterator[Statement]:
+        for found in self._hands_over.finditer(text):
+            if bare[found.start()] == text[found.start()]:  # it is in no comment
+                # A table that is renamed stays in its schema.
+                old = re.search(
+                    rf"((?:{self._quoted}|\w+)\.)(?:{self._quoted}|\w)", text[found.start() : found.start("name")]
+                )
+                name = old[1] + found["name"] if old and "." not in found["name"] else found["name"]
+                yield Statement(name, offset + found.start(), verb="RENAME")
 
     def functions_in(self, text: str) -> set[str]:
         """The names of those that it creates, in lower case."""
@@ -95,6 +116,9 @@ class Scanner:
             yield Statement(found["name"], start, text[found.end() : end], listed, found["kind"].upper() == "VIEW")
             yield from self._untraced(bare[found.end() :], offset + found.end())
             return
+        if found := self._synonym.match(bare):
+            yield Statement(found["name"], start, f"SELECT * FROM {found['table']}", is_view=True)
+            return
         writes = [*self._write.finditer(bare)]
         if found := self._delete.match(bare):
             names = self._aliased(found["name"], bare)
@@ -117,18 +141,36 @@ class Scanner:
     def _aliased(self, name: str, bare: str) -> list[str]:
         """An UPDATE or a DELETE can name its table by an alias."""
         alias = rf"\b(?:FROM|JOIN)\s+({self._name})\s+(?:AS\s+)?{re.escape(name)}(?![\w.])"
-        return re.findall(alias, bare, re.I) or [name]
+        return re.findall(alias, bare, re.I) or self._behind(name, bare) or [name]
+
+    def _behind(self, name: str, bare: str) -> list[str]:
+        """The tables of a CTE or a subquery that goes by this name."""
+        called, opened = re.escape(name), list[int]()
+        for bracket in re.finditer(r"[()]", bare):
+            if bracket[0] == "(":
+                opened.append(bracket.start())
+            elif opened:
+                start, end = opened.pop(), bracket.end()
+                is_cte = re.search(rf"(?<![\w.]){called}\s*(?:\([^()]*\)\s*)?AS\s*\Z", bare[:start][-400:], re.I)
+                if is_cte or re.match(rf"\s*(?:AS\s+)?{called}(?![\w.])", bare[end:], re.I):
+                    return re.findall(rf"\b(?:FROM|JOIN)\s+({self._name})", bare[start:end], re.I)
+        return []
 
     def _untraced(self, bare: str, offset: int) -> Iterator[Statement]:
         for write in self._write.finditer(bare):
-            verb = (write["verb"] or write["into"] or write["update"] or "RENAME").upper()
+            verb = (write["verb"] or write["into"] or write["update"] or _altering(bare)).upper()
             if verb == "INSERT" and not re.search(r"\b(?:SELECT|EXEC\w*|TABLE|NEW|OLD)\b", bare, re.I):
                 continue  # of constants
             named = re.finditer(rf"({self._quoted})|[\w$#]+", bare)
             words = frozenset((word[0][1:-1] if word[1] else word[0]).casefold() for word in named)
-            is_named = verb == "UPDATE" or (verb == "RENAME" and not re.search(r"RENAME\s+TO\b", bare, re.I))
+            words |= {*re.findall(r"\w+", bare.casefold())}  # a hook stands in quotes
+            is_named = verb in ("UPDATE", "ALTER") or (verb == "RENAME" and not re.search(r"RENAME\s+TO\b", bare, re.I))
             for name in self._aliased(write["name"], bare) if write["update"] else [write["name"]]:
                 yield Statement(name, offset + write.start(), verb=verb, words=words if is_named else None)
+
+
+def _altering(bare: str) -> str:
+    return "RENAME" if re.search(r"\bRENAME\b", bare, re.I) else "ALTER"
 
 
 def _end_of_comment(text: str, start: int) -> int:

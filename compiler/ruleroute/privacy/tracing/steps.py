@@ -46,8 +46,8 @@ class Step:
     reason: str | None = None
     # A column that is read and is not there.
     missing: ColumnName | None = None
-    # The functions and constants of its expression, which a catalog spells as their author did.
-    recipe: frozenset[str] = frozenset()
+    # What is done, and to which steps. An approval is given for that.
+    recipe: "Recipe" = ()
 
     def walk(self, skip: Callable[["Step"], bool] = lambda _: False, *, deciders: bool = True) -> Iterator["Step"]:
         """Each step once, after those that it is made from. A chain of CTEs can be too long for recursion."""
@@ -58,7 +58,8 @@ class Step:
                 yield step
             elif step not in seen and not skip(step):
                 seen.add(step)
-                pending += [(step, True), *((part, False) for part in (*step.inputs, *step.deciders * deciders))]
+                others = (*step.deciders, *(part for part in step.recipe if isinstance(part, Step))) if deciders else ()
+                pending += [(step, True), *((part, False) for part in (*step.inputs, *others))]
 
     @property
     def kept(self) -> set[ColumnName]:
@@ -74,6 +75,7 @@ class Step:
         return sources.pop() if len(sources) == 1 and all(step.kind in _PASSING for step in steps) else None
 
 
+Recipe = tuple[str | Step, ...]
 _PASSING = (Kind.SOURCE, Kind.KEPT, Kind.DECIDED, Kind.MATCHED)
 CONSTANT = Step(Kind.CONSTANT)
 
@@ -89,6 +91,11 @@ def any_of(steps: Iterable[Step]) -> Step:
 
 def chosen(step: Step, deciders: Iterable[Step], kind: Kind = Kind.MATCHED) -> Step:
     return Step(kind, (step,), listed) if (listed := once(deciders)) else step
+
+
+def noted(step: Step, *recipe: str | Step) -> Step:
+    """The same value, whose approval is to depend on more."""
+    return Step(Kind.KEPT, (step,), recipe=recipe) if recipe else step
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,10 @@ class Rows:
     @property
     def all(self) -> tuple[Step, ...]:
         return once(self.filters, self.inner_joins, self.outer_joins, self.layout)
+
+    @property
+    def recipe(self) -> Recipe:
+        return tuple(word for part in ROW_PARTS for word in (part, any_of(getattr(self, part))))
 
     @staticmethod
     def of_model(table: TableName) -> "Rows":

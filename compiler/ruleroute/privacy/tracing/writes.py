@@ -34,13 +34,15 @@ class Writes:
                 return [Feed((), self._chosen(named[0], others, node.args.get("where"), scope).joined.rows)]
             case exp.Merge():
                 return [*self._merge(node, scope)]
-        raise SqlError("it is no write")
+        raise SqlError("it is not understood; if it is several statements, end each with a semicolon")
 
     def _chosen(self, target: exp.Expr, others: Sequence[exp.Expr], where: exp.Expr | None, outer: Scope) -> Scope:
         joined = sum((self.tracer.joined(other, (), outer) for other in others), Joined())
         # T-SQL names the table once more in FROM.
         if target.alias or not joined.only(self.tracer.fold(target.this), outer.key).sources:
             joined = self._target(target, outer) + joined
+        elif not joined.only(self.tracer.fold(target.this), outer.key).sources[0].relation.table:
+            raise SqlError("it writes through a CTE or a subquery")
         scope = outer.inner(joined)
         self.tracer.restrict(scope, where)
         return scope

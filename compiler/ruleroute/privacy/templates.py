@@ -1,0 +1,53 @@
+"""What can be told of a dbt model from its file, without running its Jinja."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ruleroute.importing.dbt.layout import CONFIG_CALL, SNAPSHOT, Definition
+
+_COMMENT = re.compile(r"\{#.*?#}", re.S)
+_TAGLESS = r"(?:(?!\{%).)*"
+_INCREMENTAL = re.compile(
+    rf"\{{%-?\s*if\s+is_incremental\(\s*\)\s*-?%}}({_TAGLESS})(?:\{{%-?\s*else\s*-?%}}({_TAGLESS}))?\{{%-?\s*endif\s*-?%}}",
+    re.S,
+)
+_THIS = re.compile(r"\{\{-?\s*this\s*-?}}")
+
+
+def is_templated(text: str) -> bool:
+    """An array of arrays in a string is no Jinja."""
+    return bool(re.search(r"\{\{\s*-?\s*[a-z_]|\{%|\{#", re.sub(r"'\{\{[^'()]*'", "", text)))
+
+
+def with_name(text: str, table: str) -> str:
+    return _THIS.sub(lambda _: table, text)
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    code: str
+
+    @staticmethod
+    def all_in(path: Path, text: str) -> list["Template"]:
+        """A snapshot goes by its block."""
+        blocks = SNAPSHOT.findall(code := _COMMENT.sub("", text))
+        snapshots = [Template(name, body.partition("%}")[2].rpartition("{%")[0]) for name, body in blocks]
+        return snapshots or [Template(path.stem, code)]
+
+    @property
+    def alias(self) -> str | None:
+        alias = Definition(Path(self.name), (), self.code).config.get("alias")
+        return alias.data if alias and isinstance(alias.data, str) else None
+
+    @property
+    def config(self) -> str:
+        """With its hooks."""
+        return " ".join(call[0] for call in CONFIG_CALL.finditer(self.code))
+
+    @property
+    def queries(self) -> list[str]:
+        """That of a full refresh, and that of an incremental run."""
+        code = CONFIG_CALL.sub("", self.code)
+        return [*dict.fromkeys(_INCREMENTAL.sub(branch, code) for branch in (r"\2", r"\1"))]

@@ -53,6 +53,17 @@ def test_a_table_that_a_model_builds_is_masked_before_anything_is_written(db, wo
     assert "x = ***, id = 7" in everything_shown(db, work, "check")
 
 
+def test_a_mark_on_a_dbt_model_masks_the_source_that_it_copies(db, work):
+    db.run(f"{PEOPLE} CREATE TABLE t (id int PRIMARY KEY, c text)")
+    work.write("models/stg.sql", "SELECT * FROM {{ source('public', 't') }}")
+    work.write("models/m.sql", "SELECT s.id, lower(c) AS mail FROM {{ ref('stg') }} s JOIN elsewhere USING (id)")
+    work.write("models/schema.yml", f"models: [{{name: m, {META}}}]")
+    work.tables({"t": {"rules": [{"check": "c = ''"}]}}, pii={"models": "models"})
+    work.write("in.csv", f"id,c\n7,{MARK}\n")
+    shown = everything_shown(db, work, "load --file in.csv", "findings --rows")
+    assert (MARK in shown, "id = 7: c = ***" in shown) == (False, True)
+
+
 def test_a_model_whose_table_is_not_known_is_refused(db, work):
     db.run(PEOPLE)
     work.write("models/m.sql", "{{ config(alias=var('name')) }} SELECT mail AS x FROM person")

@@ -260,12 +260,26 @@ def test_a_record_that_is_raised_by_hand_stays_so(project):
     assert (project.columns(write=True)["x"].masked, project.entry()["columns"]["x"]["pii"]) == (True, True)
 
 
+def test_a_mark_on_a_copy_reaches_its_unclassified_source_and_what_else_reads_that(project, work):
+    work.write("models/u.sql", "SELECT c1 AS c2, c3 FROM raw.lead")
+    work.write("models/other.sql", "SELECT c1 || '!' AS y, c3 FROM raw.lead")
+    work.write("models/sick.sql", "SELECT c3 FROM raw.lead, raw.customer WHERE dx = 'HIV'")
+    project.start("SELECT c2 AS email FROM u").mark("public.sick.c3", pii=True)
+    project.columns(write=True)
+    project.mark("mart.v.email", **MAIL)
+    for _ in range(2):
+        assert [column.pii for column in project.columns("public.other", write=True).values()] == [True, None]
+        assert {code for code, _ in project.problems()} == {"no-owner"}
+    assert project.columns("public.u")["c2"].classification_status == "approved"
+    assert not ruleroute.pii_propagate().stale
+
+
 def test_validate_suspects_what_others_may_write_and_what_a_marked_column_copies(project, work):
     project.start(
         "INSERT INTO mart.v (id, phone) SELECT id, 'none' FROM raw.customer",
-        "CREATE TABLE mart.v (id int, phone text, note text); CREATE TABLE raw.lead (c1 text)",
+        "CREATE TABLE mart.v (id int, phone text, note text); CREATE TABLE raw.lead (c1 text);"
+        "CREATE VIEW w AS SELECT c1 AS contact FROM raw.lead",
     )
-    work.write("models/w.sql", "SELECT c1 AS contact FROM raw.lead")
     project.mark("public.w.contact", **MAIL)
     project.columns(write=True)
     said = work.cli("pii", "validate").stdout

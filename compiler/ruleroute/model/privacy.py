@@ -59,6 +59,11 @@ class Classification:
         return not self.propagated_from and (not self.propagation_method or self.is_override)
 
     @property
+    def is_mark(self) -> bool:
+        """Someone has said or approved that it is to be masked."""
+        return self.is_masked and (self.is_stated or self.is_override)
+
+    @property
     def is_sensitive(self) -> bool:
         return bool(self.pii) or self.sensitivity in SENSITIVITIES[2:]
 

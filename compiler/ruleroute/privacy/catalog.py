@@ -59,6 +59,22 @@ class Upstream:
         deployed = session.views(written & known.names) if session and written & known.names else ()
         return {*deployed, *(table for table in written if any(model.is_view for model in models.of(table)))}
 
+    def marked_readers(self) -> set[TableName]:
+        """The models' files between the tables that have been read and any marks further down. No more is read."""
+        models, names = self.models, self.models.metadata.names
+        readers: dict[TableName, set[TableName]] = {}
+        for table, each in models.by_table.items():
+            for model in (model for model in each if model.form is Form.QUERY and not model.of_schema):
+                for source in self._named_in(model.sql, table):
+                    readers.setdefault(names.table(source), set()).add(table)
+        below = _closure(map(names.table, self.tables), readers)
+        sources: dict[TableName, set[TableName]] = {}
+        for source in below:
+            for reader in readers.get(source, ()):
+                sources.setdefault(reader, set()).add(source)
+        marked = (c.table for c, said in models.metadata.columns.items() if said.is_mark and c.table in below)
+        return _closure(marked, sources)
+
     def read(self, tables: Iterable[TableName], known: Schema, session: Session | None) -> Schema:
         """Gives a schema that has them all. `known` is one that has been read with what is related."""
         schema, pending, names = known, {*tables}, self.models.metadata.names
@@ -89,6 +105,14 @@ class Upstream:
                 if not (parent and is_plain and _owns(parent, key.parent_columns or parent.primary_key)):
                     yield key.parent
                 yield from self._others.get(str(key.parent).casefold(), ()) and [key.parent]
+
+
+def _closure(start: Iterable[TableName], links: Mapping[TableName, set[TableName]]) -> set[TableName]:
+    pending = {*start}
+    seen = {*pending}
+    while pending := {other for table in pending for other in links.get(table, ())} - seen:
+        seen |= pending
+    return seen
 
 
 def _references(table: Table) -> list[ForeignKey]:

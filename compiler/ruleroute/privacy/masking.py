@@ -55,7 +55,8 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     wanted += upstream.written_views(marks.schema, marks.session)
     models.add_tables(upstream.read(wanted, marks.schema, marks.session))
     Gatherer(models, engine).add_views(upstream.views.items())
-    models.reach = {*map(names.table, upstream.tables)}
+    relevant = {*map(names.table, upstream.tables)}
+    models.reach = relevant | upstream.marked_readers()
     kinship = Kinship.of(models, [*specs.values()])
     for table, spec in specs.items():
         others = [source for source in sources.get(table, ()) if source != names.table(input_of(spec))]
@@ -63,10 +64,10 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
         for source in others:
             kinship.pair(source, input_of(spec))
     lineage = Lineage(models)
-    lineage.trace(map(names.table, upstream.tables), rule_set.policy.transformations)
+    lineage.trace(models.reach, rule_set.policy.transformations)
     propagation = Propagation(metadata, lineage, kinship, rule_set.policy, suggests=False)
     propagation.run()
-    decision = _Decision(propagation, specs, models.reach)
+    decision = _Decision(propagation, specs, relevant)
     found.add(*decision.slips(marks))
     found.raise_errors()
     found.add(*(warning for table, given in sources.items() for warning in decision.warnings(table, given)))

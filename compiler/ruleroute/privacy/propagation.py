@@ -1,6 +1,6 @@
 """Works out each column's classification: an override, else an approved rule, else its sources', else its name's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -37,6 +37,8 @@ class Propagation:
     # By the field of Rows: what a value inherits that is decided by which rows the table has.
     _told: dict[TableName, Mapping[str, Outcome]] = field(default_factory=dict)
     _inheritances: dict[TableName, Inheritance] = field(default_factory=dict)
+    # The marks from which an unclassified source has its class.
+    _origins: set[ColumnName] = field(default_factory=set)
     _open: set[ColumnName | TableName] = field(default_factory=set)
 
     @property
@@ -52,9 +54,38 @@ class Propagation:
         stated, traced = sorted(self.metadata.columns), [*self.columns, *listed]
         # The first round needs no tracing, and is nearly always all there is to find.
         self._follow({column: self._stated(column) for column in stated if self._is_stated(column)}, followed)
-        while self._follow({column: self.of(column) for column in (*traced, *stated)}, followed):
+        while self._follow({c: self.of(c) for c in (*traced, *stated)}, followed) or self._follow_back(
+            stated, followed
+        ):
             for cache in (self.computed, self.stale, self._own, self._selections, self._told, self._inheritances):
                 cache.clear()
+
+    def _follow_back(self, stated: Sequence[ColumnName], followed: set[ColumnName]) -> bool:
+        """Teams mark a model's column, and leave the source that it copies unclassified."""
+        found: dict[ColumnName, dict[ColumnName, Outcome]] = {}
+        for column in (c for c in stated if c not in self._origins and self.metadata.columns[c].is_mark):
+            if source := self._copied_by(column):
+                self._origins.add(column)
+                found.setdefault(source, {})[column] = copied(self._stated(column), column, None)
+        for source, origins in found.items():
+            self.kin.setdefault(source, {}).update(origins)
+        self._follow({source: outcome for source in found if (outcome := self._of_kin(source))}, followed)
+        return bool(found)
+
+    def _copied_by(self, column: ColumnName) -> ColumnName | None:
+        """The unclassified column at the start of a chain of copies. A filter by PII may be all that makes it PII."""
+        chain, filters = {column}, set[ColumnName]()
+        while self.lineage.forms(column.table) == {Form.QUERY} and self._has_file(column.table):
+            filters.update(self.selection(column.table).filtered_by)
+            step = self.lineage.steps.get(column.table, {}).get(column.name)
+            if not (source := step and step.copied) or (column := self.metadata.names.column(*source)) in chain:
+                return None
+            declared = self.metadata.columns.get(column)
+            if declared and (declared.is_mark or (declared.is_stated and declared.pii is not None)):
+                return None
+            chain.add(column)
+        said = self.own(column).said
+        return column if len(chain) > 1 and filters <= chain and said.pii is None and not said.is_masked else None
 
     def _follow(self, outcomes: dict[ColumnName, Outcome], followed: set[ColumnName]) -> bool:
         is_new = False
@@ -114,7 +145,7 @@ class Propagation:
             reason = reason or f"it was approved as {declared.propagation_method}, and now passes its source through"
         if reason is None and not declared.approved_by and computed.said.is_masked and not approved.said.is_masked:
             return withheld(computed, declared, "its override names no approver")
-        if reason is None:
+        if reason is None or column in self._origins:
             return approved
         self.stale[column] = Stale(reason, computed.fingerprint)
         return withheld(computed, declared, reason)

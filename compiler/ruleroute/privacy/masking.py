@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.ddl import open_sql
-from ruleroute.diagnostics import Diagnostic, Diagnostics, Place, closest
+from ruleroute.diagnostics import Diagnostic, Diagnostics, Place
 from ruleroute.files import expand
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.masks import ALL, Masks, TableMasks
@@ -13,15 +13,16 @@ from ruleroute.model.privacy import ColumnName
 from ruleroute.model.rules import TableRules
 from ruleroute.privacy.catalog import Upstream
 from ruleroute.privacy.gathering import Gatherer
-from ruleroute.privacy.kinship import Kinship, candidates, read_by
+from ruleroute.privacy.kinship import Kinship, read_by
 from ruleroute.privacy.lineage import Lineage
 from ruleroute.privacy.marks import Marks, Sourced
 from ruleroute.privacy.metadata import Metadata, Names
+from ruleroute.privacy.model_files import ModelFiles
 from ruleroute.privacy.models import Models, input_of
 from ruleroute.privacy.propagation import Propagation
+from ruleroute.privacy.slips import Slips
 from ruleroute.privacy.templates import is_templated
 from ruleroute.privacy.tracing.steps import FURTHER
-from ruleroute.routing.lookup import unknown_column, unknown_table
 from ruleroute.rulefile.fields import Sql
 
 _NAMED = 5
@@ -39,7 +40,7 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
         names.table(name)
     metadata.add_rules(rule_set.tables)
     for path in rule_set.policy.models:
-        Gatherer(models, written_in).add_path(path, None)
+        ModelFiles(models, written_in).add_path(path, None)
     for path in (file for given in marks.ddl.paths for file in expand(given, (".sql",))):
         Gatherer(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
     for table in (table for table, alias in models.aliases.items() if is_templated(alias)):
@@ -67,8 +68,8 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     lineage.trace(models.reach, rule_set.policy.transformations)
     propagation = Propagation(metadata, lineage, kinship, rule_set.policy, suggests=False)
     propagation.run()
-    decision = _Decision(propagation, specs, relevant)
-    found.add(*decision.slips(marks))
+    decision = _Decision(propagation, specs)
+    found.add(*Slips(propagation, specs, relevant, decision.masked).found(written_in.language))
     found.raise_errors()
     found.add(*(warning for table, given in sources.items() for warning in decision.warnings(table, given)))
     return Masks({name: decision.of(names.table(name), sources[names.table(name)]) for name in tables}, is_active=True)
@@ -78,8 +79,6 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
 class _Decision:
     propagation: Propagation
     specs: Mapping[TableName, TableRules]
-    # The tables that the values may come from.
-    relevant: set[TableName]
 
     def __post_init__(self) -> None:
         self.lineage, self.metadata = self.propagation.lineage, self.propagation.metadata
@@ -97,7 +96,7 @@ class _Decision:
         declared = self.metadata.columns.get(column)
         return self.propagation.of(column).said.is_masked or bool(declared and declared.pii)
 
-    def _masked(self, table: TableName) -> frozenset[str]:
+    def masked(self, table: TableName) -> frozenset[str]:
         names = (name for name in self._names(table) if self._is_masked(ColumnName(table, name)))
         is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
         return frozenset(map(str.casefold, [*names, *[FURTHER] * bool(is_doubted)]))
@@ -115,8 +114,8 @@ class _Decision:
         inputs = [self.metadata.names.table(input_of(spec)), *sources] if sources else []
         columns = schema.tables[table].columns if table in schema.tables else {}
         masks = TableMasks(
-            self._masked(table),
-            frozenset[str]().union(*map(self._masked, inputs)),
+            self.masked(table),
+            frozenset[str]().union(*map(self.masked, inputs)),
             _folded(self.models.columns.get(table, ())),
             {name.casefold(): [read.casefold() for read in read_by(value)] for name, value in spec.mapping.items()},
             _folded(spec.key),
@@ -131,7 +130,7 @@ class _Decision:
             yield Diagnostic(said, remedy="`findings --rows --unmasked` shows the rejected rows.", is_error=False)
         for source in self._undeclared(table, sources):
             columns = (ColumnName(table, name) for name in self.models.columns.get(table, ()))
-            filled = self._masked(source) & self._masked(table) - self._marked(table)
+            filled = self.masked(source) & self.masked(table) - self._marked(table)
             if bare := [c.name for c in columns if c.name.casefold() in filled]:
                 said = f"{source} brings PII to columns of {table} that have no mark ({', '.join(bare[:_NAMED])})"
                 remedy = "Mark them, or name it as the table's `source`. A run from elsewhere would show them."
@@ -159,44 +158,6 @@ class _Decision:
             owner, fingerprint = (doubted[0].name, stale.fingerprint) if stale else ("its rows", selection.fingerprint)
             remedy = f"Review it as it is deployed. Then add {fingerprint} to the `lineage_fingerprint` of {owner}."
         return Diagnostic(said, remedy=remedy, is_error=False)
-
-    def slips(self, marks: Marks) -> Iterator[Diagnostic]:
-        """Marks on names that the schema lacks, so that the real column would show."""
-        metadata, models, language = self.metadata, self.models, marks.written_in.language
-        stated: dict[TableName, list[ColumnName]] = {}
-        for column, said in metadata.columns.items():
-            if said.is_masked and said.is_stated and metadata.places.get(column):
-                stated.setdefault(column.table, []).append(column)
-        sources = {metadata.names.table(spec.source) for spec in self.specs.values() if spec.source}
-        for table, columns in stated.items():
-            if table in models.schema.names and table in self.relevant and table in models.columns:
-                known = self._possible(table)
-                for column in (column for column in columns if metadata.names.key(column.name) not in known):
-                    yield unknown_column(column.name, table, models.columns[table], metadata.places[column], language)
-            is_unbuilt = any(not model.source for model in models.of(table)) or table in sources
-            if not is_unbuilt and not (table in models.guessed and candidates(models, table)):
-                unknown = unknown_table(table, models.schema, metadata.places.get(table), language)
-                if unknown:
-                    yield replace(unknown, is_error=unknown.is_error and self._may_be_another(table, columns))
-
-    def _possible(self, table: TableName) -> set[str]:
-        """A mark on a load's target may name a column of its source, or of its files."""
-        names = [*self.models.columns[table], *self.lineage.steps.get(table, ())]
-        if spec := self.specs.get(table):
-            names = [name for name in names if name in self.models.columns[table] or not spec.mapping.get(name)]
-            sources = self.propagation.kinship.twins.get(own := self.metadata.names.table(input_of(spec)), ())
-            names += (name for source in (own, *sources) for name in self.models.columns.get(source, ()))
-            names += (*spec.key, *spec.ignored_columns, *(n for e in spec.mapping.values() for n in read_by(e)))
-        return {*map(self.metadata.names.key, names)}
-
-    def _may_be_another(self, table: TableName, columns: Sequence[ColumnName]) -> bool:
-        """A table that is not there yet harms nobody."""
-        schema, marked = self.models.schema, {column.name.casefold() for column in columns}
-        others = (name for name in schema.names - schema.system if not self._masked(name))
-        return bool(closest(table.name, (name.name for name in others), 0.75)) or any(
-            marked & ({name.casefold() for name in self.models.columns.get(other, ())} - self._masked(other))
-            for other in self.relevant
-        )
 
 
 def _folded(names: Iterable[str]) -> frozenset[str]:

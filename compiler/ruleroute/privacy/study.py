@@ -19,6 +19,7 @@ from ruleroute.privacy.gathering import Gatherer
 from ruleroute.privacy.kinship import Kinship
 from ruleroute.privacy.lineage import Lineage
 from ruleroute.privacy.metadata import Metadata, Names
+from ruleroute.privacy.model_files import ModelFiles
 from ruleroute.privacy.models import Models
 from ruleroute.privacy.propagation import Propagation
 from ruleroute.project import chosen_engine, refuse_unread
@@ -74,7 +75,7 @@ def study(
     metadata.add_rules(rule_set.tables)
     metadata.add_homes(rule_set.tables, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
     for path in paths:
-        gatherer.add_path(path, ddl.encoding)
+        ModelFiles(models, dialect).add_path(path, ddl.encoding)
     for spec in rule_set.tables:
         models.add_load(spec, dialect)
     found.add(*metadata.conflicts)

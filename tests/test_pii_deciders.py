@@ -65,6 +65,7 @@ def test_each_spelling_of_one_meaning_is_restricted(project, work, value, rest):
         "SELECT c.id AS x FROM raw.customer c LEFT JOIN raw.disease ON code = dx",
         "SELECT n AS x FROM generate_series(1, 9) n (n)",
         "SELECT n AS x FROM generate_series(1, 9) n, unclassified",
+        """{{ config(post_hook="GRANT SELECT ON {{ ref('v') }} TO bi") }} SELECT id AS x FROM raw.customer""",
         "SELECT id AS x FROM raw.customer {% if is_incremental() %} WHERE id IN (SELECT x FROM {{this}}) {% endif %}",
     ],
 )
@@ -205,6 +206,10 @@ SET = "SET x = (SELECT max(mail) FROM raw.customer)"
     [
         ("postgres", f"{SHOWING} UPDATE mart.b {SET.replace('x =', 'w =')}"),
         ("postgres", "CREATE TABLE mart.n AS SELECT mail AS x FROM raw.customer; ALTER TABLE mart.n RENAME TO v"),
+        ("postgres", "CREATE TABLE util.v AS SELECT mail AS x FROM raw.customer; ALTER TABLE util.v SET SCHEMA mart"),
+        ("postgres", f"DO $$BEGIN EXECUTE format('UPDATE %I.%I {SET}', 'mart', 'v'); END$$"),
+        ("sqlserver", f"DECLARE @t sysname = 'mart.v'; EXEC ('UPDATE ' + @t + ' {SET}')"),
+        ("sqlserver", "ALTER SCHEMA mart TRANSFER util.v"),
         ("postgres", "ALTER TABLE mart.v ALTER x TYPE text USING y"),
         ("postgres", f"DO $$BEGIN EXECUTE 'UPDATE mart.v {SET}'; END$$"),
         ("postgres", f"""{{{{ config(post_hook="UPDATE {{{{ this }}}} {SET}") }}}} SELECT 'a' AS x"""),
@@ -228,6 +233,22 @@ def test_what_fills_a_column_by_a_detour_leaves_it_masked(project, work, dialect
     work.write("models/fill.sql", "INSERT INTO mart.v (x) SELECT country FROM raw.customer")
     project.start(write, ddl).edit(dialect=dialect)
     assert project.columns()["x"].masked
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("models/schema.yml", "models: [{name: m, config: {post_hook: HOOK}}]"),
+        ("dbt_project.yml", "name: shop\nmodels: {shop: {deep: {+post-hook: [{sql: HOOK}]}}}"),
+        ("dbt_project.yml", "name: shop\non-run-end: [HOOK]"),
+    ],
+)
+def test_so_does_a_hook_in_dbts_yaml(project, work, file, text):
+    target = "ref('m')" if "run-end" in text else "this"
+    work.write(file, text.replace("HOOK", f'"UPDATE {{{{ {target} }}}} {SET}"'))
+    work.write("models/deep/m.sql", "SELECT country AS x FROM raw.customer")
+    project.start("SELECT country AS x FROM raw.customer")
+    assert (project.columns("public.m")["x"].masked, project.columns()["x"].masked) == (True, False)
 
 
 def test_a_partition_is_filtered_by_its_key(project):

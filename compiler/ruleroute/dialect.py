@@ -167,8 +167,8 @@ class ScriptSyntax:
     changes_path: str | None
     # A word after which strings are run as statements.
     executes: str
-    # What gives one table's rows to another without a query. That one is the group `name`, and {name} matches any.
-    hands_over: str
+    # What gives a table's rows to another without a query: the groups `schema` and `name`. {part} matches any name.
+    hands_over: tuple[str, ...]
 
 
 class Function(Enum):

@@ -50,10 +50,12 @@ def uncovered(study: Study) -> tuple[list[TableName], list[PiiSuspect]]:
     traced = ((c, lineage.steps.get(c.table, {}).get(c.name)) for c, said in declared if said.pii and said.is_stated)
     copies = {step.copied: column for column, step in traced if step}
     untraced, suspects = [], []
+    twins = study.propagation.kinship.twins
+    built = {twin for table in lineage.models.guessed & lineage.steps.keys() for twin in twins.get(table, ())}
     for table in _tables(study):
         columns = [*_unclassified(study, table, read.get(table, set()))]
         forms, steps = lineage.forms(table), lineage.steps.get(table, {})
-        is_blank = forms <= {Form.GENERATED} and (columns or table not in lineage.models.columns)
+        is_blank = forms <= {Form.GENERATED} and table not in built and (columns or table not in lineage.models.columns)
         is_written = Form.WRITE in forms and Form.QUERY not in forms
         if is_blank or (is_written and any(column.name not in steps for column in columns)):
             untraced.append(table)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ruleroute.model.privacy import Classification, ColumnName, Transformation
 from ruleroute.privacy.combining import is_below, strictest
 from ruleroute.privacy.inheritance import UNCLASSIFIED, Outcome, unresolved
+from ruleroute.privacy.metadata import Names
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,13 @@ def is_edited(computed: Outcome, record: Classification) -> bool:
     untouched = ("propagation_method", "classification_status", "inherited_approval", "review_reason")
     is_same = all(getattr(record, key) == getattr(computed.said, key) for key in untouched)
     return is_same and {*record.propagated_from} == computed.sources
+
+
+def former_source(computed: Outcome, record: Classification, names: Names) -> ColumnName | None:
+    """One that a record of PII has, and its column, which would now be cleared, no longer."""
+    if not record.pii or record.is_override or computed.said.is_masked:
+        return None
+    return min({names.column(*source) for source in record.propagated_from} - computed.sources, default=None)
 
 
 def followed(computed: Outcome, record: Classification) -> Outcome:

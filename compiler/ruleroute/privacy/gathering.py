@@ -31,7 +31,7 @@ class Gatherer:
 
     def add_file(self, file: TextFile) -> list[Statement]:
         """Of models. Gives its statements, among which a bare query has yet to be named."""
-        found, texts = self.models.found, self.dialect.statements(file)
+        found, texts = self.models.found, [*self.dialect.statements(file)]
         statements = [statement for text, offset in texts for statement in self._scanner.statements_in(text, offset)]
         self.models.functions |= self._scanner.functions_in(file.text)
         if (offset := self._scanner.change_of_path(file.text)) is not None:
@@ -39,7 +39,17 @@ class Gatherer:
         for statement in (statement for statement in statements if statement.table):
             if model := self._model(statement, file.place(statement.offset)):
                 self._add_statement(replace(model, has_own_path=offset is not None))
+        for text, start in texts:
+            if computed := self._scanner.computed_write(text):
+                self._add_computed(computed[1], file.place(start + computed[0]))
         return statements
+
+    def _add_computed(self, names: Iterable[str], place: Place) -> None:
+        remedy = "Name the table in the statement, or mark the columns that it fills."
+        self.models.found.warn("the table of this write is computed, so it is not traced", place, remedy)
+        for name in names:
+            if model := self._model(Statement(name, 0, verb="EXECUTE"), place):
+                self.models.asides.setdefault(self.models.metadata.names.table(model.table), []).append(model)
 
     def add_hooks(self, hooks: str, place: Place) -> None:
         for statement in self._scanner.writes_in(hooks, 0):

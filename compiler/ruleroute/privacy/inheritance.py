@@ -85,7 +85,7 @@ def unresolved(known: Classification, reason: str | None) -> Classification:
 
 
 def copied(source: Outcome, column: ColumnName, fingerprint: str | None) -> Outcome:
-    """`fingerprint` is that of the column's own lineage, where its class comes from that."""
+    """`fingerprint` is that of the column's own lineage, where that counts."""
     said, status = source.said, source.said.classification_status
     if source.is_unresolved:
         copy = unresolved(said, f"{column} is unresolved")
@@ -97,14 +97,14 @@ def copied(source: Outcome, column: ColumnName, fingerprint: str | None) -> Outc
             review_reason=None if status == "approved" else f"{column} is {state}",
             inherited_approval=said.approver if status == "approved" else None,
         )
-    classes = (said.pii, said.pii_category, said.sensitivity, fingerprint) if said.is_masked else ()
+    classes = (said.pii, said.pii_category, said.sensitivity) if said.is_masked else ()
     # What stands for a file has no name that a user could write.
     named = frozenset([column] * bool(column.table.schema))
     return Outcome(
         copy,
         named,
         frozenset([column] * said.is_masked),
-        grounds_of(*map(str, (column, *classes))),
+        grounds_of(*map(str, (column, fingerprint, *classes))),
         source.unreviewed if named else frozenset(),
         is_blind=source.is_unresolved,
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,15 +13,16 @@ from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.importing.dbt import properties
+from ruleroute.importing.dbt.layout import Layout
 from ruleroute.importing.dbt.manifest import Manifest, without_jinja
-from ruleroute.importing.dbt.relations import Relations
+from ruleroute.importing.dbt.relations import CALL, Relations
 from ruleroute.importing.importer import GENERATED, MAX_BYTES
 from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.privacy.gathering import Gatherer
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.models import Model, Models
-from ruleroute.privacy.templates import Template, is_templated, with_name
+from ruleroute.privacy.templates import Template, hooks_in, is_templated, with_name
 from ruleroute.rulefile.document import read_document
 
 _SCRIPT = re.compile(r"(?im)^\s*(?:CREATE|ALTER|DROP|GRANT|REVOKE|COMMENT|INSERT|COPY|DELETE|TRUNCATE)\s")
@@ -35,6 +36,9 @@ class ModelFiles:
     dialect: Dialect
     # The tables that are described, by the key of their bare name.
     _described: dict[str, list[TableName]] = field(default_factory=dict)
+
+    # Those of the properties files.
+    _configs: list[tuple[TableName, Item]] = field(default_factory=list)
 
     @cached_property
     def gatherer(self) -> Gatherer:
@@ -59,11 +63,23 @@ class ModelFiles:
         files = [open_sql(p, encoding, self.dialect) for p in paths if p.suffix.lower() not in suffixes[1:]]
         for file in files:
             self._add_file(file, relations)
+        self._add_settings(Layout.around(paths[0]) if paths else None, relations)
         plain = (file for file in files if "{{" not in file.text or not re.search(r"\{\{\s*\w+\(", file.text))
         scripts = [file for file in plain if re.search(r"\bTABLE\b", file.text, re.I)]
         with suppress(InputError):  # the files need not be a whole schema
             schema = self.dialect.read_ddl(scripts, self.models.engine.default_schema, Diagnostics())
             self.models.add_tables(schema, is_draft=True)
+
+    def _add_settings(self, layout: Layout | None, relations: Relations) -> None:
+        """What dbt's YAML says of how the models are built."""
+        for table, config in self._configs:
+            self._add_hooks(table, hooks_in(config), config.place, relations)
+            if config["materialized"].data == "incremental":
+                self.models.accumulating.add(self.models.metadata.names.table(table))
+        for (section, name), definition in layout.definitions.items() if layout else ():
+            if layout and isinstance(model := relations.known.get((name,)), TableName):
+                names = {section, layout.settings["name"].data, *definition.folders, name}
+                self._add_hooks(model, hooks_in(layout.settings, names), layout.settings.place, relations)
 
     def _add(self, table: TableName, sql: str, place: Place, obstacle: str | None = None) -> None:
         self.models.add(Model(table, sql, place, self.dialect, obstacle=obstacle))
@@ -88,6 +104,8 @@ class ModelFiles:
                 models.metadata.add_dbt(table, node.written, node.columns, home, models.sql, group=node.source)
                 models.guessed.update([models.metadata.names.table(table)] * (not located))
                 keys.add(key)
+                if not located:
+                    self._configs.append((table, node.written["config"]))
         return keys
 
     def _add_file(self, file: TextFile, relations: Relations) -> None:
@@ -131,13 +149,21 @@ class ModelFiles:
         return table
 
     def _add_templated(self, table: TableName, template: Template, place: Place, relations: Relations) -> None:
-        self.gatherer.add_hooks(with_name(template.config, self._written(table)), place)
+        self._add_hooks(table, [template.config], place, relations)
+        self.models.accumulating.update([self.models.metadata.names.table(table)] * template.accumulates)
         for query in template.queries:
             try:
                 self._add(table, without_jinja(with_name(query, self._written(table)), relations, bare=True), place)
             except InputError as error:
                 said = error.diagnostics[0].message.replace("`the SQL`", "it")
                 self._add(table, query, place, f"{said}; give a compiled manifest")
+
+    def _add_hooks(self, table: TableName, hooks: Iterable[str], place: Place, relations: Relations) -> None:
+        for hook in hooks:
+            named = re.sub(
+                rf"\{{\{{\s*{CALL.pattern}\s*}}}}", lambda call: self._written(relations.called(call[0])), hook
+            )
+            self.gatherer.add_hooks(with_name(named, self._written(table)), place)
 
     def _written(self, table: TableName) -> str:
         return ".".join(map(self.dialect.language.quote, (table.schema, table.name)))
@@ -169,8 +195,9 @@ class ModelFiles:
                     self._add(table, node["compiled_code"].written, place)
                 else:
                     self._add_templated(table, Template.all_in(Path(name), code)[0], place, relations)
-                hooks = (hook["sql"].data for key in ("pre-hook", "post-hook") for hook in node["config"][key].items)
-                self.gatherer.add_hooks(with_name(";".join(filter(None, hooks)), self._written(table)), place)
+                self._add_hooks(table, hooks_in(node["config"]), place, relations)
+                if node["config"]["materialized"].data in ("incremental", "snapshot"):
+                    models.accumulating.add(models.metadata.names.table(table))
 
 
 def _namesakes_read(name: str, sql: str) -> set[str]:

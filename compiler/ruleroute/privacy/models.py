@@ -69,6 +69,8 @@ class Models:
     stems: dict[str, TableName] = field(default_factory=dict)
     # The tables whose schema neither SQL nor a manifest has given.
     guessed: set[TableName] = field(default_factory=set)
+    # The models of dbt's that keep the rows of earlier runs.
+    accumulating: set[TableName] = field(default_factory=set)
     # Other names that a model may be built under.
     aliases: dict[TableName, str] = field(default_factory=dict)
     # Where only a part of a database has been read: the tables whose lineage is at hand.

@@ -29,6 +29,8 @@ class Propagation:
     # Before what the user has said of the column itself.
     computed: dict[ColumnName, Outcome] = field(default_factory=dict)
     stale: dict[ColumnName, Stale] = field(default_factory=dict)
+    # The records that say more than their sources do, and that --write leaves as they are.
+    kept: set[ColumnName] = field(default_factory=set)
     # For a column: the masked ones whose values it holds by kinship.
     kin: dict[ColumnName, dict[ColumnName, Outcome]] = field(default_factory=dict)
     # With what the user has said, but before the doubt that its model's rows may cast on it.
@@ -57,7 +59,15 @@ class Propagation:
         while self._follow({c: self.of(c) for c in (*traced, *stated)}, followed) or self._follow_back(
             stated, followed
         ):
-            for cache in (self.computed, self.stale, self._own, self._selections, self._told, self._inheritances):
+            for cache in (
+                self.computed,
+                self.stale,
+                self.kept,
+                self._own,
+                self._selections,
+                self._told,
+                self._inheritances,
+            ):
                 cache.clear()
 
     def _follow_back(self, stated: Sequence[ColumnName], followed: set[ColumnName]) -> bool:
@@ -134,7 +144,14 @@ class Propagation:
         if declared is None:
             return computed
         if decisions.is_edited(computed, declared):
+            self.kept.add(column)
             return decisions.raised(computed, declared)
+        accumulates = column.table in self.lineage.models.accumulating or Form.WRITE in self.lineage.forms(column.table)
+        if accumulates and (former := decisions.former_source(computed, declared, self.metadata.names)):
+            self.kept.add(column)
+            return withheld(
+                computed, declared, f"its old rows may hold {former}; once they are rebuilt, delete its record"
+            )
         if not declared.is_override:
             return (decisions.followed if declared.propagation_method else decisions.raised)(computed, declared)
         approved, names = decisions.overridden(computed, declared), self.metadata.names
@@ -242,7 +259,8 @@ class Propagation:
         source = self.own(column) if step.kind is Kind.PRIOR else self.of(column)
         declared, computed = self.metadata.columns.get(column), self.computed.get(column)
         is_traced = computed and column.name in self.lineage.steps.get(column.table, ())
-        if declared and declared.is_stated and declared.is_masked and not (counts and is_traced):
+        is_own = not source.said.is_masked or (declared and declared.is_stated and declared.is_masked)
+        if is_own and not (counts and is_traced):
             return copied(source, column, None)
         recorded = declared.lineage_fingerprint if declared else None
         return copied(source, column, computed.fingerprint if computed and is_traced else recorded)

@@ -13,7 +13,6 @@ from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.schema import Schema
-from ruleroute.privacy.decisions import is_edited
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.study import Study
 from ruleroute.privacy.tracing.steps import FURTHER
@@ -61,7 +60,7 @@ class Recorder:
             is_new = sources and outcome.sources != {*declared.propagated_from}
             is_noted = declared.propagated_from or not propagation.own(column).said.is_masked
             return {"propagated_from": sources} if is_new and is_noted and column not in propagation.stale else {}
-        if declared and is_edited(computed, declared):
+        if column in propagation.kept:
             return {}
         if declared and not declared.propagation_method and any(getattr(declared, key) is not None for key in _STATED):
             # It stays the user's own: what is missing is added, and what is too low is raised.

@@ -31,7 +31,10 @@ class Selection:
         """A count of the rows that PII has chosen tells less than a list of them, so the outputs are approved too."""
         parts = inherited_from(rows, inheritance)
         if parts["filters"].tells:
-            words = [*(part.grounds for part in parts.values()), all_grounds(map(inheritance.of, outputs))]
+            words = [
+                *(parts[part].grounds for part in ROW_PARTS if part != "layout"),
+                all_grounds(map(inheritance.of, outputs)),
+            ]
         else:
             joins = (map(inheritance.of, steps) for steps in (rows.inner_joins, rows.outer_joins))
             words = [all_grounds(join for join in each if join.tells) for each in joins]

@@ -1,10 +1,12 @@
 """What can be told of a dbt model from its file, without running its Jinja."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ruleroute.importing.dbt.layout import CONFIG_CALL, SNAPSHOT, Definition
+from ruleroute.importing.items import Item
 
 _COMMENT = re.compile(r"\{#.*?#}", re.S)
 _TAGLESS = r"(?:(?!\{%).)*"
@@ -22,6 +24,16 @@ def is_templated(text: str) -> bool:
 
 def with_name(text: str, table: str) -> str:
     return _THIS.sub(lambda _: table, text)
+
+
+def hooks_in(config: Item, names: Collection[str] = ()) -> Iterator[str]:
+    """Of a model's `config`; or of a project's settings, for the model whose project, folders and name are `names`."""
+    for key, item in config.entries.items() if config.is_mapping else ():
+        if re.fullmatch(r"\+?(?:pre|post)[-_]hook|on-run-(?:start|end)", key):
+            hooks = item.items if item.is_list else [item]
+            yield from (str((hook["sql"] if hook.is_mapping else hook).data) for hook in hooks)
+        elif key in names:
+            yield from hooks_in(item, names)
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,11 @@ class Template:
     def config(self) -> str:
         """With its hooks."""
         return " ".join(call[0] for call in CONFIG_CALL.finditer(self.code))
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether its table keeps the rows of earlier runs."""
+        return bool(re.search(r"incremental|\bstrategy\b", self.code))
 
     @property
     def queries(self) -> list[str]:

@@ -49,7 +49,10 @@ LINEAGE = LineageFacts(
         write_option=r"OVERRIDING\s+\w+\s+VALUE|RETURNING\s[^()]*\Z",
         ending=r"WITH\s+(?:NO\s+)?DATA|WITH\s+(?:\w+\s+)?CHECK\s+OPTION",
         executes=r"EXECUTE|dblink_exec",
-        hands_over=r"(?:TABLE|VIEW)\s.*?\sRENAME\s+TO\s+(?P<name>{name})",
+        hands_over=(
+            r"(?:(?P<schema>{part})\.)?{part}\s+RENAME\s+TO\s+(?P<name>{part})",
+            r"(?P<name>{part})\s+SET\s+SCHEMA\s+(?P<schema>{part})",
+        ),
         changes_path=r"SET\s+(?:(?:LOCAL|SESSION)\s+)?(?:search_path|SCHEMA(?=\s*'))\b",
     ),
 )

@@ -41,6 +41,10 @@ LINEAGE = LineageFacts(
         ending=r"WITH\s+CHECK\s+OPTION",
         changes_path=None,
         executes=r"EXEC|EXECUTE",
-        hands_over=r"(?:SWITCH\s+(?:PARTITION\s+\S+\s+)?TO\s+|sp_rename\s[^,]*,\s*(?:@newname\s*=\s*)?N?')(?P<name>{name})",
+        hands_over=(
+            r"SWITCH\s+(?:PARTITION\s+\S+\s+)?TO\s+(?:(?P<schema>{part})\.)?(?P<name>{part})",
+            r"sp_rename\s[^']*'(?:(?P<schema>{part})\.)?{part}'\s*,[^']*'(?P<name>{part})",
+            r"SCHEMA\s+(?P<schema>{part})\s+TRANSFER\s+(?:OBJECT::)?(?:{part}\.)?(?P<name>{part})",
+        ),
     ),
 )

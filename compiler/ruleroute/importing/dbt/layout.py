@@ -18,7 +18,9 @@ Config = dict[str, Item]
 
 _FOLDERS = {"models": "model", "seeds": "seed", "snapshots": "snapshot", "macros": "macro", "tests": "test"}
 _PLACING = re.compile(r"\b(alias|schema|database|target_schema|target_database|materialized)['\"]?\s*[=:]")
-CONFIG_CALL = re.compile(r"\{\{-?\s*config\s*(\(.*?\))\s*-?}}|\bdbt\.config(\(.*?\))\s*$", re.S | re.M)
+# A hook has Jinja inside its quotes.
+_ARGUMENTS = r"""\((?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^"'])*?\)"""
+CONFIG_CALL = re.compile(rf"\{{\{{-?\s*config\s*({_ARGUMENTS})\s*-?}}}}|\bdbt\.config(\(.*?\))\s*$", re.S | re.M)
 SNAPSHOT = re.compile(r"\{%-?\s*snapshot\s+(\w+)(.*?)endsnapshot", re.S)
 _MACRO = re.compile(r"\{%-?\s*(macro|test)\s+(\w+)")
 _WORDS = {"true": True, "false": False, "none": None}

@@ -11,6 +11,7 @@ from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.files import TextFile
 from ruleroute.importing.dbt import generic
 from ruleroute.importing.dbt.calls import configured
+from ruleroute.importing.dbt.layout import CONFIG_CALL
 from ruleroute.importing.dbt.promises import read_constraints, read_freshness
 from ruleroute.importing.dbt.relations import CALL, Relations, folded
 from ruleroute.importing.draft import Draft, Test
@@ -154,5 +155,5 @@ def without_jinja(sql: str, relations: Relations, *, bare: bool = False) -> str:
         is_unknown = bare and call[1] == "ref" and name not in relations.known.values()
         return quote(name.name) if is_unknown else f"{quote(name.schema)}.{quote(name.name)}"
 
-    sql = re.sub(r"\{#.*?#}|\{\{-?\s*config\s*\(.*?\)\s*-?}}", "", sql, flags=re.S)
+    sql = CONFIG_CALL.sub("", re.sub(r"\{#.*?#}", "", sql, flags=re.S))
     return item_of(re.sub(rf"\{{\{{\s*{CALL.pattern}\s*}}}}", table, sql), Place(""), "the SQL").text

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 from sqlglot import exp
@@ -91,7 +91,7 @@ class Tracer:
         tests = [*conjuncts(node.args.get("having")), *conjuncts(node.args.get("qualify"))]
         having = once(self.expressions.step(test, scope) for test in tests)
         # What is approved for large groups is not for small ones.
-        given = replace(given, columns=[(name, noted(step, *having)) for name, step in given.columns])
+        given = given.changed(lambda step: noted(step, *having))
         sets = filter(self.expressions.gives_rows, node.expressions)
         _add_rows(scope, Rows(filters=once(having, (self.expressions.step(each, scope) for each in sets))))
         given = self._ordered(node, replace(given, rows=scope.joined.rows), scope)
@@ -215,7 +215,7 @@ class Tracer:
 
     def _item(self, node: exp.Expr, outer: Scope, before: Joined) -> Joined:
         """With the joins that sqlglot has put inside it."""
-        inner, alias = node.this, node.args.get("alias")
+        inner, alias, origin = node.this, node.args.get("alias"), ""
         if joins := node.args.get("joins"):
             bare = node.copy()
             bare.set("joins", None)
@@ -228,12 +228,16 @@ class Tracer:
         elif isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
             parts = [self.fold(part) for part in node.parts]
             given = (outer.cte(parts[0]) if len(parts) == 1 else None) or self.table(parts)
+            # An approval must tell the sides of a self-join apart.
+            origin, around = outer.key(parts[-1]), (before, *(scope.joined for scope in outer.outwards()))
+            if earlier := len({source for joined in around for source in joined.sources if source.origin == origin}):
+                given = given.changed(lambda step: noted(step, str(earlier)))
         elif isinstance(node, exp.Subquery | exp.Values):
             given = self.query(node, outer)
         elif isinstance(node, exp.Lateral) and isinstance(inner, QUERIES):
             # It is a lookup, as a subquery among the outputs would be.
             given, alias = self.query(inner, outer.inner(before)), alias or inner.args.get("alias")
-            given = Relation(*_each_chosen(given, given.rows.present))
+            given = given.changed(partial(chosen, deciders=given.rows.present))
         else:
             given = self._function(node, outer.inner(before))
         given = given.renamed([self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(alias)])
@@ -241,7 +245,7 @@ class Tracer:
             step = Step(Kind.UNRESOLVED, given.steps, reason="the query pivots")
             given, alias = Relation.blurred(chosen(step, given.rows.all), given.rows), pivot.args.get("alias")
         name = alias.this if alias and alias.this else inner if isinstance(inner, exp.Identifier) else None
-        return Joined.of(self.fold(name) if name else inner.name if isinstance(inner, exp.Expr) else "", given)
+        return Joined.of(self.fold(name) if name else inner.name if isinstance(inner, exp.Expr) else "", given, origin)
 
     def _function(self, node: exp.Expr, scope: Scope) -> Relation:
         """Any of its columns may tell of anything that it is given, and so may the number of its rows."""
@@ -273,14 +277,6 @@ def _is_item(node: exp.Expr) -> bool:
         return False
     inner = node.this if isinstance(node, exp.Subquery) else None
     return bool(node.args.get("joins") or node.alias or (inner and (not isinstance(inner, QUERIES) or _is_item(inner))))
-
-
-def _each_chosen(
-    given: Relation, deciders: Sequence[Step]
-) -> tuple[list[tuple[str, Step]], Rows, Callable[[str], Step] | None]:
-    further = given.further
-    columns = [(name, chosen(step, deciders)) for name, step in given.columns]
-    return columns, given.rows, (lambda name: chosen(further(name), deciders)) if further else None
 
 
 def _by_number(key: exp.Expr, query: exp.Expr) -> exp.Expr:

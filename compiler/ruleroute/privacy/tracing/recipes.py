@@ -17,6 +17,16 @@ _OPPOSITES |= {other: one for one, other in _OPPOSITES.items()}
 # A catalog adds casts of its own, but hardly any to these, which cut a value down.
 _NARROW = ("DATE", "TIME", "SMALLINT", "INT", "BIGINT", "BOOLEAN")
 _SETTINGS = ("desc", "nulls_first", "position", "kind", "start", "start_side", "end", "end_side", "symmetric")
+_UNITS = {
+    "year": (0, 12),
+    "mon": (0, 1),
+    "week": (1, 7),
+    "day": (1, 1),
+    "hour": (2, 3600),
+    "min": (2, 60),
+    "sec": (2, 1),
+}
+_SPAN = re.compile(rf"(?:(\d{{1,9}}) ?({'|'.join(_UNITS)})(?:th|ute|ond)?s?|(\d{{2,9}}):(\d\d):(\d\d))")
 _TEXTS = (exp.Literal, exp.RawString, exp.ByteString, exp.National)
 
 
@@ -109,7 +119,7 @@ class Speller:
             yield self.reads[id(node)]
         elif (text := _constant(node)) is not None:
             yield f"'{text}"
-        elif isinstance(node, exp.Column | exp.Identifier | exp.Var | exp.Boolean | exp.JSONPathKey):
+        elif isinstance(node, exp.Column | exp.Identifier | exp.Boolean | exp.JSONPathKey):
             yield (node.name or str(node.this)).lower()
         elif isinstance(node, exp.DataType):
             yield f"{node.this.name} {[part.name.lower() for part in node.expressions]}"
@@ -143,9 +153,22 @@ def _constant(node: exp.Expr) -> str | None:
         return f"-{node.this.name}"
     if isinstance(node, exp.Interval) and isinstance(node.this, exp.Literal):
         text = f"{node.this.name} {node.text('unit').lower()}".strip()
+    elif isinstance(node, exp.Var):  # the part of a date, which may stand in quotes too
+        text = node.name.lower()
     elif isinstance(node, _TEXTS):
         text = node.name
     else:
         return None
-    text = re.sub(r"^(\d+ (?:day|mon|year))(?:th)?s?$", r"\1", text)
+    if re.fullmatch(rf"(?:{_SPAN.pattern} ?)+", text):
+        return _interval(text)
     return re.sub(r"^(\d{4}-\d\d-\d\d) 00:00:00(?:[+-]\d\d)?$", r"\1", text)
+
+
+def _interval(text: str) -> str:
+    """As months, days and seconds."""
+    sums = [0, 0, 0]
+    for count, unit, hours, minutes, seconds in _SPAN.findall(text):
+        for number, name in ((count, unit),) if unit else ((hours, "hour"), (minutes, "min"), (seconds, "sec")):
+            at, size = _UNITS[name]
+            sums[at] += int(number) * size
+    return str(sums)

@@ -1,7 +1,7 @@
 """What the names in a query stand for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -49,6 +49,10 @@ class Relation:
     def steps(self) -> tuple[Step, ...]:
         return once(step for _, step in self.outputs)
 
+    def changed(self, change: Callable[[Step], Step]) -> "Relation":
+        columns, further = [(name, change(step)) for name, step in self.columns], self.further
+        return replace(self, columns=columns, further=(lambda name: change(further(name))) if further else None)
+
     def renamed(self, names: Sequence[str]) -> "Relation":
         if names and self.further:
             reason = "columns go by their position, and are not all known"
@@ -65,6 +69,8 @@ class Source:
     relation: Relation
     # What its joins have chosen its rows by.
     deciders: tuple[Step, ...] = ()
+    # The name of its table or CTE.
+    origin: str = ""
 
 
 # A column of a source, without what the joins add.
@@ -85,8 +91,8 @@ class Joined:
     rows: Rows = field(default_factory=Rows)
 
     @staticmethod
-    def of(alias: str, relation: Relation) -> "Joined":
-        source = Source(alias, relation)
+    def of(alias: str, relation: Relation, origin: str = "") -> "Joined":
+        source = Source(alias, relation, origin=origin)
         return Joined([source], [(name, [(source, step)]) for name, step in relation.columns], relation.rows)
 
     def __add__(self, other: "Joined") -> "Joined":

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ruleroute.dialect import ScriptSyntax
 
@@ -12,6 +13,7 @@ _LIST = r"(?:\((?!\s*(?:SELECT|WITH)\b)(?P<columns>[^()]*)\)\s*)?"
 _QUERY = re.compile(r"[(\s]*(?:SELECT|WITH)\b", _FLAGS)
 _WRITE = re.compile(r"\s*(?:WITH|INSERT|UPDATE|MERGE)\b", _FLAGS)
 _ROUTINE = re.compile(r'\bCREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|AGGREGATE)\s+(?:[^\s(]+\.)?"?(\w+)', _FLAGS)
+_COMPUTED = re.compile(r"\b(?:UPDATE|INSERT\s+INTO|MERGE(?:\s+INTO)?)\s+[\w.\"\[]*(?:%|'\Z)", _FLAGS)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
@@ -41,7 +43,8 @@ class Scanner:
         )
         self._delete = re.compile(rf"\s*DELETE\s+{modifiers}(?:FROM\s+)?{modifiers}(?P<name>{name})", _FLAGS)
         self._synonym = re.compile(rf"\s*CREATE\s+SYNONYM\s+(?P<name>{name})\s+FOR\s+(?P<table>{name})", _FLAGS)
-        self._hands_over = re.compile(rf"\b{syntax.hands_over.replace('{name}', name)}", _FLAGS)
+        part = rf"(?:{self._quoted}|\w++)"
+        self._hands_over = [re.compile(rf"(?<!\w){p.replace('{part}', part)}", _FLAGS) for p in syntax.hands_over]
         self._option = re.compile(syntax.write_option, _FLAGS)
         self._ending = re.compile(rf"\s(?:{syntax.ending})\s*\Z", _FLAGS)
         self._write = re.compile(
@@ -49,7 +52,7 @@ class Scanner:
             rf"|(?P<update>UPDATE)\s+{modifiers}(?=(?:{name}\s+){{1,3}}(?:(?:{syntax.insert_option})\s*)?SET\b)"
             rf"|(?P<rename>ALTER)\s+{modifiers}(?:TABLE|VIEW)\s+(?:IF\s+EXISTS\s+)?{modifiers}"
             rf"(?={name}\s+(?:RENAME\b|.*\bTYPE\b.*\bUSING\b)))"
-            rf"(?!(?:ON|OR|AS|TO|FROM|VALUES|DEFAULT|JOIN)\b)(?P<name>{name})",
+            rf"(?!(?:ON|OR|AS|TO|INTO|FROM|VALUES|DEFAULT|JOIN)\b)(?P<name>{name})",
             _FLAGS,
         )
 
@@ -60,9 +63,8 @@ class Scanner:
         is_routine = re.match(rf"\s*(?:{syntax.routine})", bare, _FLAGS)
         if syntax.body and not is_routine:
             bare = self._blanked(text, f"{syntax.string}|{syntax.body}")
-        if re.search(rf"\b(?:{syntax.executes})\b", self._blanked(text, syntax.string), re.I):
-            for string in re.finditer(rf"{self._quoted}|--[^\n]*+|(?P<string>{syntax.string})", text, _FLAGS):
-                yield from self.writes_in(string["string"] or "", offset + string.start())
+        for string in self._executed(text):
+            yield from self.writes_in(string[0], offset + string.start())
         for part in re.finditer(rf"(?:{self._quoted}|[^;])++", bare):
             start, end = part.span()
             yield from self._handed_over(text[start:end], part[0], offset + start)
@@ -76,14 +78,27 @@ class Scanner:
         return self._untraced(text, offset)
 
     def _handed_over(self, text: str, bare: str, offset: int) -> Iterator[Statement]:
-        for found in self._hands_over.finditer(text):
+        is_of_table = re.search(r"\bALTER\s+(?:\w+\s+)?(?:TABLE|VIEW)\b|\bTRANSFER\b|\bsp_rename\b", bare, re.I)
+        for found in (found for pattern in self._hands_over if is_of_table for found in pattern.finditer(text)):
             if bare[found.start()] == text[found.start()]:  # it is in no comment
-                # A table that is renamed stays in its schema.
-                old = re.search(
-                    rf"((?:{self._quoted}|\w+)\.)(?:{self._quoted}|\w)", text[found.start() : found.start("name")]
-                )
-                name = old[1] + found["name"] if old and "." not in found["name"] else found["name"]
+                name = ".".join(filter(None, found.group("schema", "name")))
                 yield Statement(name, offset + found.start(), verb="RENAME")
+
+    def computed_write(self, text: str) -> tuple[int, list[str]] | None:
+        """Where a write is put together around its table's name, and the strings that may be that name."""
+        strings = [*self._executed(text)]
+        if not (write := next((string for string in strings if _COMPUTED.search(string[0])), None)):
+            return None
+        names = [name[1] for string in strings if (name := re.fullmatch(r"'(\w+(?:\.\w+)?)'", string[0]))]
+        return write.start(), [*names, *(f"{a}.{b}" for a, b in pairwise(names) if "." not in a + b)]
+
+    def _executed(self, text: str) -> Iterator[re.Match[str]]:
+        """The strings of a text that executes any."""
+        syntax = self._syntax
+        runs = re.compile(rf"\b(?:{syntax.executes})\b", re.I)
+        if runs.search(text) and runs.search(self._blanked(text, syntax.string)):
+            found = re.finditer(rf"{self._quoted}|--[^\n]*+|(?P<string>{syntax.string})", text, _FLAGS)
+            yield from (string for string in found if string["string"])
 
     def functions_in(self, text: str) -> set[str]:
         """The names of those that it creates, in lower case."""

@@ -63,11 +63,17 @@ def timed(size, layout, read):
     return seconds
 
 
+def mean(size, layout, read):
+    """Each size gets about the same time, so that a machine's changes of pace hit both alike."""
+    runs = [timed(size, layout, read) for _ in range(max(SIZES) // size)]
+    return [*map(statistics.mean, zip(*runs, strict=True))]
+
+
 def main():
     shapes = {"a chain": lambda number: number - 1, "a tree": Random(0).randrange}
     timed(10, files, shapes["a chain"])
     for name, layout in (("a chain", files), ("a tree", script), ("a tree", dbt)):
-        rounds = [[timed(size, layout, shapes[name]) for size in SIZES] for _ in range(ROUNDS)]
+        rounds = [[mean(size, layout, shapes[name]) for size in SIZES] for _ in range(ROUNDS)]
         for at, run in enumerate(("writing", "unchanged")):
             small, large = (statistics.median(each[n][at] for each in rounds) for n in range(2))
             print(

@@ -33,14 +33,14 @@ _numbers = itertools.count()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--server-only", action="store_true", help="Skip the tests that use no PostgreSQL.")
+    parser.addoption("--server-only", action="store_true", help="Keep what PostgreSQL's version can affect.")
     parser.addoption("--slow", action="store_true", help="Also run the tests that are marked slow.")
 
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if config.getoption("--server-only") and not _uses_server(item):
-            item.add_marker(pytest.mark.skip(reason="--server-only, and it uses no PostgreSQL"))
+        if config.getoption("--server-only") and (not _uses_server(item) or item.get_closest_marker("any_version")):
+            item.add_marker(pytest.mark.skip(reason="--server-only, and PostgreSQL's version does not affect it"))
         elif item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow; add --slow"))
 

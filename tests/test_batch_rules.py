@@ -22,6 +22,7 @@ def outcome(run):
 
 
 @pytest.mark.slow
+@pytest.mark.any_version
 def test_sixty_days_catch_each_planted_load_and_raise_no_false_alarm(db, work):
     alarms, batch_rules = {}, ("volume", "row_count", "placed_at_freshness", "phone_null_rate")
     played = sixty_days.play(db, work)

@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(yaml|sql|console|python)\n(.*?)^```$", re.M | re.S)
 
 
+@pytest.mark.any_version
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_the_examples_print_what_the_page_shows(db, work, page):
     path = os.pathsep.join([str(Path(sys.executable).parent), str(db.server.bin), os.environ["PATH"]])

@@ -168,6 +168,7 @@ def test_property(work, db, make):
     make(work, db)()
 
 
+@pytest.mark.any_version
 @pytest.mark.parametrize(
     ("make", "breakage"),
     [

@@ -271,6 +271,7 @@ def test_generated_predicates_flag_the_same_rows_on_both_engines(db, sql_server,
 
 
 @pytest.mark.slow
+@pytest.mark.any_version
 def test_generated_predicates_flag_the_same_rows_after_the_way_there_and_back(db, work):
     """It needs no SQL Server, and finds what only one of the two directions gets wrong."""
     db.run(_TABLE)

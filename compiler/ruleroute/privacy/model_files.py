@@ -15,7 +15,7 @@ from ruleroute.files import TextFile, expand, read_text
 from ruleroute.importing.dbt import properties
 from ruleroute.importing.dbt.layout import Layout
 from ruleroute.importing.dbt.manifest import Manifest, without_jinja
-from ruleroute.importing.dbt.relations import CALL, Relations
+from ruleroute.importing.dbt.relations import REFERENCE, Relations
 from ruleroute.importing.importer import GENERATED, MAX_BYTES
 from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
@@ -160,9 +160,7 @@ class ModelFiles:
 
     def _add_hooks(self, table: TableName, hooks: Iterable[str], place: Place, relations: Relations) -> None:
         for hook in hooks:
-            named = re.sub(
-                rf"\{{\{{\s*{CALL.pattern}\s*}}}}", lambda call: self._written(relations.called(call[0])), hook
-            )
+            named = REFERENCE.sub(lambda call: self._written(relations.called(call[0])), hook)
             self.gatherer.add_hooks(with_name(named, self._written(table)), place)
 
     def _written(self, table: TableName) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ruleroute.importing.dbt.layout import CONFIG_CALL, SNAPSHOT, Definition
+from ruleroute.importing.dbt.layout import COMMENT, CONFIG_CALL, SNAPSHOT, Definition
 from ruleroute.importing.items import Item
 
-_COMMENT = re.compile(r"\{#.*?#}", re.S)
 _TAGLESS = r"(?:(?!\{%).)*"
 _INCREMENTAL = re.compile(
     rf"\{{%-?\s*if\s+is_incremental\(\s*\)\s*-?%}}({_TAGLESS})(?:\{{%-?\s*else\s*-?%}}({_TAGLESS}))?\{{%-?\s*endif\s*-?%}}",
@@ -44,7 +43,7 @@ class Template:
     @staticmethod
     def all_in(path: Path, text: str) -> list["Template"]:
         """A snapshot goes by its block."""
-        blocks = SNAPSHOT.findall(code := _COMMENT.sub("", text))
+        blocks = SNAPSHOT.findall(code := COMMENT.sub("", text))
         snapshots = [Template(name, body.partition("%}")[2].rpartition("{%")[0]) for name, body in blocks]
         return snapshots or [Template(path.stem, code)]
 

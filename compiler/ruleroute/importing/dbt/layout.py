@@ -22,6 +22,7 @@ _PLACING = re.compile(r"\b(alias|schema|database|target_schema|target_database|m
 _ARGUMENTS = r"""\((?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^"'])*?\)"""
 CONFIG_CALL = re.compile(rf"\{{\{{-?\s*config\s*({_ARGUMENTS})\s*-?}}}}|\bdbt\.config(\(.*?\))\s*$", re.S | re.M)
 SNAPSHOT = re.compile(r"\{%-?\s*snapshot\s+(\w+)(.*?)endsnapshot", re.S)
+COMMENT = re.compile(r"\{#.*?#}", re.S)
 _MACRO = re.compile(r"\{%-?\s*(macro|test)\s+(\w+)")
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -125,4 +126,4 @@ class Layout:
 
 def _code(path: Path) -> str:
     """Only ASCII matters here, whatever the file's encoding."""
-    return re.sub(r"\{#.*?#}", "", path.read_bytes().decode(errors="replace"), flags=re.S)
+    return COMMENT.sub("", path.read_bytes().decode(errors="replace"))

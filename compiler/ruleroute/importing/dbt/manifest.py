@@ -11,9 +11,9 @@ from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.files import TextFile
 from ruleroute.importing.dbt import generic
 from ruleroute.importing.dbt.calls import configured
-from ruleroute.importing.dbt.layout import CONFIG_CALL
+from ruleroute.importing.dbt.layout import COMMENT, CONFIG_CALL
 from ruleroute.importing.dbt.promises import read_constraints, read_freshness
-from ruleroute.importing.dbt.relations import CALL, Relations, folded
+from ruleroute.importing.dbt.relations import REFERENCE, Relations, folded
 from ruleroute.importing.draft import Draft, Test
 from ruleroute.importing.forms import Forms
 from ruleroute.importing.items import Item, item_of
@@ -155,5 +155,5 @@ def without_jinja(sql: str, relations: Relations, *, bare: bool = False) -> str:
         is_unknown = bare and call[1] == "ref" and name not in relations.known.values()
         return quote(name.name) if is_unknown else f"{quote(name.schema)}.{quote(name.name)}"
 
-    sql = CONFIG_CALL.sub("", re.sub(r"\{#.*?#}", "", sql, flags=re.S))
-    return item_of(re.sub(rf"\{{\{{\s*{CALL.pattern}\s*}}}}", table, sql), Place(""), "the SQL").text
+    sql = CONFIG_CALL.sub("", COMMENT.sub("", sql))
+    return item_of(REFERENCE.sub(table, sql), Place(""), "the SQL").text

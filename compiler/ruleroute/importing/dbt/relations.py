@@ -10,7 +10,8 @@ from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
 
 _QUOTED = r"""\s*['"]([^'"]+)['"]\s*"""
-CALL = re.compile(rf"(ref|source)\s*\({_QUOTED}(?:,{_QUOTED})?(?:,\s*(?:v|version)\s*=\s*['\"]?([\w.]+)['\"]?\s*)?\)")
+_CALL = re.compile(rf"(ref|source)\s*\({_QUOTED}(?:,{_QUOTED})?(?:,\s*(?:v|version)\s*=\s*['\"]?([\w.]+)['\"]?\s*)?\)")
+REFERENCE = re.compile(rf"\{{\{{\s*{_CALL.pattern}\s*}}}}")
 
 
 def folded(draft: Draft, table: TableName, quoting: Mapping[str, Item]) -> TableName:
@@ -65,7 +66,7 @@ class Relations:
     def called(self, written: str) -> TableName:
         """ref() and source() are read, not run."""
         bare = re.sub(r"^\{\{\s*(?:get_where_subquery\((.*)\)|(.*?))\s*}}$", r"\1\2", written.strip())
-        if not (found := CALL.fullmatch(bare)):
+        if not (found := _CALL.fullmatch(bare)):
             if re.fullmatch(r'[\w."\[\] ]+', bare) and bare == written.strip():
                 return self.draft.table(bare)
             raise refusal(f"{written} is no plain ref() or source()")

@@ -24,9 +24,8 @@ def show_propagation(result: PiiPropagation) -> None:
     sizes = f"{counted(len(result.models), 'model')}, {counted(len(result.columns), 'column')}"
     lines.append(text(f"{sizes}{f' ({listed})' * bool(listed)}; {personal:,} PII."))
     blank = sum(c.pii is None and not c.sensitivity and c.propagation_method != "unresolved" for c in result.columns)
-    lines += [text(f"{blank:,} {'comes' if blank == 1 else 'come'} from columns that nobody has classified.")] * bool(
-        blank
-    )
+    if blank:
+        lines.append(text(f"{blank:,} {'comes' if blank == 1 else 'come'} from columns that nobody has classified."))
     state = (
         f"Wrote {', '.join(result.written)}."
         if result.written

@@ -45,10 +45,10 @@ def uncovered(study: Study) -> tuple[list[TableName], list[PiiSuspect]]:
         for source in outcome.sources:
             read.setdefault(source.table, set()).add(source.name)
     declared = sorted(study.metadata.columns.items(), reverse=True)
-    marked = {column.name.casefold(): column for column, said in declared if said.pii and said.is_stated}
+    stated = [column for column, said in declared if said.pii and said.is_stated]
+    marked = {column.name.casefold(): column for column in stated}
     cleared = {column.name.casefold() for column, said in declared if said.pii is False}
-    traced = ((c, lineage.steps.get(c.table, {}).get(c.name)) for c, said in declared if said.pii and said.is_stated)
-    copies = {step.copied: column for column, step in traced if step}
+    copies = {step.copied: c for c in stated if (step := lineage.steps.get(c.table, {}).get(c.name))}
     untraced, suspects = [], []
     twins = study.propagation.kinship.twins
     built = {twin for table in lineage.models.guessed & lineage.steps.keys() for twin in twins.get(table, ())}

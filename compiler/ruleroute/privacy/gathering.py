@@ -52,7 +52,7 @@ class Gatherer:
                 self.models.asides.setdefault(self.models.metadata.names.table(model.table), []).append(model)
 
     def add_hooks(self, hooks: str, place: Place) -> None:
-        for statement in self._scanner.writes_in(hooks, 0):
+        for statement in self._scanner.untraced_writes(hooks, 0):
             if model := self._model(statement, place):
                 self._add_statement(model)
 

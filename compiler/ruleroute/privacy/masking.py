@@ -99,11 +99,13 @@ class _Decision:
     def masked(self, table: TableName) -> frozenset[str]:
         names = (name for name in self._names(table) if self._is_masked(ColumnName(table, name)))
         is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
-        return frozenset(map(str.casefold, [*names, *[FURTHER] * bool(is_doubted)]))
+        return _folded([*names, *[FURTHER] * bool(is_doubted)])
+
+    def _input(self, table: TableName) -> TableName:
+        return self.metadata.names.table(input_of(self.specs[table]))
 
     def _undeclared(self, table: TableName, sources: Sequence[TableName]) -> list[TableName]:
-        declared = self.metadata.names.table(input_of(self.specs[table]))
-        return [source for source in sources if source.schema and source != declared]
+        return [source for source in sources if source.schema and source != self._input(table)]
 
     def _gone(self, table: TableName, sources: Sequence[TableName]) -> TableName | None:
         """It may have been a view of anything."""
@@ -111,7 +113,7 @@ class _Decision:
 
     def of(self, table: TableName, sources: Sequence[TableName]) -> TableMasks:
         spec, schema = self.specs[table], self.models.schema
-        inputs = [self.metadata.names.table(input_of(spec)), *sources] if sources else []
+        inputs = [self._input(table), *sources] if sources else []
         columns = schema.tables[table].columns if table in schema.tables else {}
         masks = TableMasks(
             self.masked(table),
@@ -139,7 +141,7 @@ class _Decision:
 
     def _marked(self, table: TableName) -> frozenset[str]:
         """On the table, or on its declared source."""
-        marked = (table, self.metadata.names.table(input_of(self.specs[table])))
+        marked = (table, self._input(table))
         return _folded(c.name for c, said in self.metadata.columns.items() if said.is_masked and c.table in marked)
 
     def _doubt(self, table: TableName) -> Diagnostic | None:

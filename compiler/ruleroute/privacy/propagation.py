@@ -56,19 +56,13 @@ class Propagation:
         stated, traced = sorted(self.metadata.columns), [*self.columns, *listed]
         # The first round needs no tracing, and is nearly always all there is to find.
         self._follow({column: self._stated(column) for column in stated if self._is_stated(column)}, followed)
-        while self._follow({c: self.of(c) for c in (*traced, *stated)}, followed) or self._follow_back(
-            stated, followed
-        ):
-            for cache in (
-                self.computed,
-                self.stale,
-                self.kept,
-                self._own,
-                self._selections,
-                self._told,
-                self._inheritances,
-            ):
-                cache.clear()
+        every = [*traced, *stated]
+        while self._follow({c: self.of(c) for c in every}, followed) or self._follow_back(stated, followed):
+            self._forget()
+
+    def _forget(self) -> None:
+        for cache in self.computed, self.stale, self.kept, self._own, self._selections, self._told, self._inheritances:
+            cache.clear()
 
     def _follow_back(self, stated: Sequence[ColumnName], followed: set[ColumnName]) -> bool:
         """Teams mark a model's column, and leave the source that it copies unclassified."""

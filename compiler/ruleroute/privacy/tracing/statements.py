@@ -64,18 +64,14 @@ class Scanner:
         if syntax.body and not is_routine:
             bare = self._blanked(text, f"{syntax.string}|{syntax.body}")
         for string in self._executed(text):
-            yield from self.writes_in(string[0], offset + string.start())
+            yield from self.untraced_writes(string[0], offset + string.start())
         for part in re.finditer(rf"(?:{self._quoted}|[^;])++", bare):
             start, end = part.span()
             yield from self._handed_over(text[start:end], part[0], offset + start)
             if is_routine:
-                yield from self._untraced(part[0], offset + start)
+                yield from self.untraced_writes(part[0], offset + start)
             else:
                 yield from self._statement(text[start:end], part[0], offset + start)
-
-    def writes_in(self, text: str, offset: int) -> Iterator[Statement]:
-        """Of SQL that is only put together when it runs, so that none of them is traced."""
-        return self._untraced(text, offset)
 
     def _handed_over(self, text: str, bare: str, offset: int) -> Iterator[Statement]:
         is_of_table = re.search(r"\bALTER\s+(?:\w+\s+)?(?:TABLE|VIEW)\b|\bTRANSFER\b|\bsp_rename\b", bare, re.I)
@@ -129,7 +125,7 @@ class Scanner:
                 end = ending.start()
             listed = re.findall(self._name, found["columns"] or "")
             yield Statement(found["name"], start, text[found.end() : end], listed, found["kind"].upper() == "VIEW")
-            yield from self._untraced(bare[found.end() :], offset + found.end())
+            yield from self.untraced_writes(bare[found.end() :], offset + found.end())
             return
         if found := self._synonym.match(bare):
             yield Statement(found["name"], start, f"SELECT * FROM {found['table']}", is_view=True)
@@ -138,12 +134,12 @@ class Scanner:
         if found := self._delete.match(bare):
             names = self._aliased(found["name"], bare)
             yield Statement(names[0], start, self._without_options(text, bare), verb="DELETE")
-            yield from self._untraced(bare, offset)
+            yield from self.untraced_writes(bare, offset)
         elif _QUERY.match(bare) and not writes:
             yield Statement(None, start, text)
         elif _QUERY.match(bare) and len(writes) == 1 and (into := writes[0])["into"]:
             yield Statement(into["name"], start, text[: into.start()] + text[into.end() :])
-        elif len(listed_writes := [*self._untraced(bare, offset)]) == len(writes) == 1 and _WRITE.match(bare):
+        elif len(listed_writes := [*self.untraced_writes(bare, offset)]) == len(writes) == 1 and _WRITE.match(bare):
             yield replace(listed_writes[0], query=self._without_options(text, bare))
         else:
             yield from listed_writes
@@ -171,7 +167,7 @@ class Scanner:
                     return re.findall(rf"\b(?:FROM|JOIN)\s+({self._name})", bare[start:end], re.I)
         return []
 
-    def _untraced(self, bare: str, offset: int) -> Iterator[Statement]:
+    def untraced_writes(self, bare: str, offset: int) -> Iterator[Statement]:
         for write in self._write.finditer(bare):
             verb = (write["verb"] or write["into"] or write["update"] or _altering(bare)).upper()
             if verb == "INSERT" and not re.search(r"\b(?:SELECT|EXEC\w*|TABLE|NEW|OLD)\b", bare, re.I):

@@ -71,6 +71,21 @@ class TableCheck:
     # Whether sys_error and its like are counters here, in source and target, and not the user's own data.
     counts: bool = False
 
+    @property
+    def assumed_alike(self) -> list[str]:
+        """Without types: the columns that the rules take to hold in the source what they would in the target."""
+        if self.target is not None or self.table.source == self.name:
+            return []
+        return sorted({column for routed in self.rules for column in routed.reads.columns})
+
+    @property
+    def unalike(self) -> str:
+        """What a script says where they do not."""
+        return (
+            f"{self.table.source} and {self.name} differ in the type of a column that a rule reads, and this script "
+            "was compiled without types. Compile it with --db or --ddl, or run `ruleroute check`."
+        )
+
     def hides(self, column: str) -> bool:
         return self.masks.of(self.name).hides(column)
 

@@ -8,7 +8,7 @@ from ruleroute_postgres.pipeline.relations import as_one_query, relations
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
 from ruleroute_postgres.pipeline.texts import may_be_local, text_columns
 from ruleroute_postgres.pipeline.verdicts import rejects
-from ruleroute_postgres.text import bracketed, dollar_quoted, literal
+from ruleroute_postgres.text import bracketed, dollar_quoted, literal, qualified
 
 _HEADER = """\
 -- checks.sql, written by ruleroute: runs every rule, and changes nothing.
@@ -44,9 +44,31 @@ SELECT table_name, rule, severity, count(*) FILTER (WHERE found) AS findings FRO
 GROUP BY position, number, table_name, rule, severity HAVING bool_or(written OR found) ORDER BY position, number
 \\endif
 ;"""
-    stops = "".join(map(_stop_at_local_spellings, subjects))
+    stops = "".join(map(_stop_at_other_types, subjects)) + "".join(map(_stop_at_local_spellings, subjects))
     stops += _DISCREET * any(check.masks for check in plan.tables)
     return f"{_HEADER}{stops}\n{as_one_query([*relations(scope, portable=True), outcome], choice)}\n"
+
+
+def _stop_at_other_types(subject: Subject) -> str:
+    """As text, '9' is not below '10'. Whole numbers, and texts of one collation, compare alike whatever their size."""
+    check = subject.check
+    if not (columns := check.assumed_alike):
+        return ""
+    source, target = (f"to_regclass({literal(qualified(name))})" for name in (check.table.source, check.name))
+    differing = (
+        "SELECT FROM pg_attribute s JOIN pg_attribute t USING (attname)\n"
+        f"WHERE s.attrelid = {source} AND t.attrelid = {target}\n"
+        f"AND attname IN ({', '.join(map(literal, columns))}) AND NOT (s.attcollation = t.attcollation AND (\n"
+        "    (s.atttypid = t.atttypid AND t.atttypmod IN (s.atttypmod, -1))\n"
+        "    OR ARRAY[s.atttypid, t.atttypid]::regtype[] <@ '{int2, int4, int8}'\n"
+        "    OR ARRAY[s.atttypid, t.atttypid]::regtype[] <@ '{text, varchar}'))"
+    )
+    return _stop(differing, check.unalike)
+
+
+def _stop(query: str, message: str) -> str:
+    body = f" BEGIN IF EXISTS {bracketed(query)} THEN RAISE '%', {literal(message)}; END IF; END "
+    return f"\nDO {dollar_quoted(body)};\n"
 
 
 def _stop_at_local_spellings(subject: Subject) -> str:
@@ -55,8 +77,7 @@ def _stop_at_local_spellings(subject: Subject) -> str:
         return ""
     rows = source_rows(subject, "\nOR ".join(map(may_be_local, columns)))
     said = f"{subject.check.table.source} has dates or numbers in a local spelling, which only `ruleroute check` reads"
-    body = f" BEGIN IF EXISTS {bracketed(f'SELECT {rows}')} THEN RAISE '%', {literal(said)}; END IF; END "
-    return f"\nDO {dollar_quoted(body)};\n"
+    return _stop(f"SELECT {rows}", said)
 
 
 def _outcome(subject: Subject) -> str:

@@ -1,6 +1,6 @@
 """Writes the checks as a script for sqlcmd or SSMS."""
 
-from ruleroute.model.checks import CheckPlan
+from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.rules import Origin
 from ruleroute_sqlserver.hidden import script_refusal, tables_read
 from ruleroute_sqlserver.pipeline.findings import judging, reading, rejects
@@ -10,7 +10,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 from ruleroute_sqlserver.pipeline.layout import require_room
 from ruleroute_sqlserver.pipeline.scope import Scope, Subject
 from ruleroute_sqlserver.pipeline.spelling import refusing_local_spellings
-from ruleroute_sqlserver.text import SET_DATE_ORDER, SET_OPTIONS, batches, discreetly, literal
+from ruleroute_sqlserver.text import SET_DATE_ORDER, SET_OPTIONS, batches, discreetly, literal, qualified
 
 _HEADER = """\
 -- checks.sql, written by ruleroute: counts each rule's findings, and changes nothing but temporary tables.
@@ -34,9 +34,25 @@ def checks_script(plan: CheckPlan) -> str:
     work += (statement.sql for statement in judging(scope))
     if any(check.masks for check in plan.tables):
         work = [discreetly(sql, _EXCUSE) for sql in work]
+    stops = [_stop_at_other_types(subject.check) for subject in subjects if subject.check.assumed_alike]
     settings = f"{SET_OPTIONS};\n{SET_DATE_ORDER};\nSET NOCOUNT ON"
-    steps = [settings, script_refusal(tables_read(plan)), scope.dropping(), *work, result, scope.dropping()]
+    steps = [settings, script_refusal(tables_read(plan)), *stops, scope.dropping(), *work, result, scope.dropping()]
     return f"{_HEADER}\n{batches(steps)}"
+
+
+def _stop_at_other_types(check: TableCheck) -> str:
+    """As text, '9' is not below '10'. Whole numbers, and texts of one collation, compare alike whatever their size."""
+    source, target = (f"OBJECT_ID({literal(qualified(name))})" for name in (check.table.source, check.name))
+    whole = "IN ('tinyint', 'smallint', 'int', 'bigint')"
+    return (
+        "IF EXISTS (SELECT 1 FROM sys.columns AS s JOIN sys.columns AS t ON t.name = s.name\n"
+        f"    WHERE s.object_id = {source} AND t.object_id = {target}\n"
+        f"    AND s.name IN ({', '.join(map(literal, check.assumed_alike))})\n"
+        "    AND (s.system_type_id <> t.system_type_id OR s.scale <> t.scale OR s.collation_name <> t.collation_name)\n"
+        f"    AND NOT (TYPE_NAME(s.system_type_id) {whole}\n"
+        f"        AND TYPE_NAME(t.system_type_id) {whole}))\n"
+        f"    THROW 50000, {literal(check.unalike.replace('%', '%%'))}, 1"
+    )
 
 
 def _outcome(subject: Subject) -> str:

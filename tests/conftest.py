@@ -73,6 +73,7 @@ def _database(server):
 
 
 db = pytest.fixture(_database, name="db")
+second_db = pytest.fixture(_database, name="second_db")
 module_db = pytest.fixture(_database, name="module_db", scope="module")
 
 

@@ -1,5 +1,6 @@
 """`apply` among old rows, other sessions and failures."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import ruleroute
 from migrations import state, write_rules
+from pooler import pooler
 from support import wait_for
 
 
@@ -138,11 +140,37 @@ def test_what_a_failed_build_left_goes_with_its_rule(db, work):
     assert (ruleroute.apply(db=db.url).ok, indexes(db)) == (True, [])
 
 
-def test_a_role_that_does_not_own_the_table_is_told_so(db, work):
-    db.run(f"CREATE TABLE t (a int); CREATE ROLE {db.name} LOGIN; GRANT SELECT ON t TO {db.name}")
-    work.rules({"check": "a > 0"})
-    done = work.cli("apply", "--yes", "--db", db.url.replace("postgres@", f"{db.name}@"))
-    assert (done.exit_code, "Connect as the owner" in done.stderr) == (3, True)
+def test_all_the_rights_that_a_plan_lacks_are_listed_before_it_starts(db, work):
+    role = db.name
+    db.run(f"""CREATE ROLE {role} LOGIN; CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE theirs (a int);
+        CREATE TABLE mine (a int) PARTITION BY LIST (a); CREATE TABLE part PARTITION OF mine DEFAULT;
+        CREATE TABLE fine (a int); ALTER TABLE mine OWNER TO {role}; ALTER TABLE fine OWNER TO {role};
+        CREATE FUNCTION ok(int) RETURNS bool IMMUTABLE RETURN $1 > 0; REVOKE ALL ON FUNCTION ok FROM PUBLIC""")
+    mine = [{"unique": "a"}, {"foreign_key": "a", "references": "p"}, {"check": "ok(a)", "route": "constraint"}]
+    write_rules(work, {"fine": [{"check": "a > 0"}], "mine": mine, "theirs": [{"not_null": "a"}]})
+    before, command = state(db), ("apply", "--yes", "--db", db.url.replace("postgres@", f"{role}@"))
+    done = work.cli(*command, "--quarantine")
+    assert (done.exit_code, state(db)) == (3, before)
+    assert set(re.findall(r"  - (.*)", done.stderr)) == {
+        *("ownership of public.part", "ownership of public.theirs", "REFERENCES on public.p (id)"),
+        *("CREATE on the schema public", "EXECUTE on the function ok"),
+        *(f"{right} on public.theirs" for right in ("SELECT", "UPDATE", "DELETE")),
+        "CREATE on the database, for the schema ruleroute",
+    }
+    db.run(f"""ALTER TABLE part OWNER TO {role}; ALTER TABLE theirs OWNER TO {role}; GRANT REFERENCES ON p TO {role};
+        GRANT CREATE ON SCHEMA public TO {role}; GRANT EXECUTE ON FUNCTION ok TO {role}""")
+    assert work.cli(*command).exit_code == 0
+
+
+def test_through_a_transaction_pooler_nothing_outlives_its_statement(db, work):
+    db.run(f"CREATE TABLE t (a int); INSERT INTO t VALUES (0); ALTER DATABASE {db.name} SET statement_timeout = '9s'")
+    work.rules({"unique": "a"}, {"check": "a > 0"})
+    with pooler(db) as url:
+        assert ruleroute.apply(db=url, quarantine=True).ok
+        with psycopg.connect(url) as other:
+            changed = "SELECT name FROM pg_settings WHERE source = 'session' AND name !~ '^(application|transaction)_'"
+            assert other.execute(changed).fetchall() == []
+        assert (db.rows("SELECT FROM pg_locks WHERE locktype = 'advisory'"), len(db.constraints("t"))) == ([], 2)
 
 
 def test_a_new_partition_stops_a_script_before_it_would_scan_under_lock(db, work):

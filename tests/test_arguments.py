@@ -12,7 +12,7 @@ from ruleroute.cli import cli
 
 NOWHERE = "postgresql://me@/none?host=/nonexistent"
 FUNCTIONS = [getattr(ruleroute, name) for name in ruleroute.__all__ if name.islower()]
-REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m"}
+REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m", "rule": "r"}
 BLANK_MEANS_SOMETHING = {"nulls", "delimiter", "ignore_columns"}
 # An empty list of these leaves nothing out, allows nothing or reads nothing. Of any other it would stand for all.
 EMPTY_MEANS_NONE = {"ddl", "exclude", "nulls", "ignore_columns", "allow_drop", "quarantine", "fail_on", "inputs"}
@@ -42,7 +42,7 @@ def test_no_command_takes_a_second_value_or_an_empty_one(work, path, command):
 
     for parameter in command.params:
         if isinstance(parameter, click.Argument):
-            assert refused("an argument is empty", "t", "")
+            assert refused("an argument is empty", *["t"] * (parameter.nargs != 1), "")
         elif not parameter.is_flag:
             first, last = parameter.opts[0], parameter.opts[-1]
             assert parameter.multiple or refused(f"{last} takes one value", first, "1", f"{last}=2"), last

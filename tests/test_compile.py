@@ -255,3 +255,23 @@ def test_a_not_null_that_is_not_valid_yet_gets_validated(db, work):
     db.run("DELETE FROM t")
     db.script("out/validate.sql", "out/rollback.sql")
     assert db.column("SELECT convalidated FROM pg_constraint WHERE conname = 'n'") == [True]
+
+
+@pytest.mark.parametrize(
+    ("staged", "stored", "stops"),
+    [
+        ("text", "int", True),
+        ("numeric", "numeric(4, 0)", True),
+        ('text COLLATE "C"', "text", True),
+        ("bigint", "int", False),
+        ("varchar(3)", "text", False),
+    ],
+)
+def test_checks_without_types_stop_where_the_source_s_would_give_another_verdict(db, work, staged, stored, stops):
+    db.run(
+        f"CREATE TABLE t (v {stored}, other int); CREATE TABLE s (v {staged}, other text); INSERT INTO s VALUES ('9')"
+    )
+    work.rules({"name": "r", "check": "v >= '95'"}, source="s")
+    ruleroute.compile(out="out")
+    done = db.psql("-At", "-f", "out/checks.sql")
+    assert ("compiled without types" in done.stderr, done.stdout) == (stops, "" if stops else "public.t|r|E|1\n")

@@ -58,7 +58,7 @@ def load(db, work, corpus, name):
 @pytest.mark.parametrize("name", POSTGRES)
 def test_postgres_files_give_their_counts(corpus, work, name):
     expected = {kind: int(row[name]) for kind, row in table_after(corpus, "count").items()}
-    derived = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name], out="ruleroute.yml")
+    derived = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name], tables="*", out="ruleroute.yml")
     same = ("tables", "not_null", "check", "unique", "unique_index", "exclusion", "not_valid")
     assert {kind: derived.counts[kind] for kind in same} == {kind: expected[kind] for kind in same}
     rules = [rule for rule in rules_of(derived) if rule.get("route") != "pipeline"]

@@ -314,3 +314,39 @@ def test_a_long_check_is_read_whole_wherever_its_brackets_stand(work, filler):
     work.write("schema.sql", f"CREATE TABLE t (a text, {', '.join(f'CHECK ({test})' for test in tests)});")
     rules = yaml.safe_load(ruleroute.derive(ddl="schema.sql").text)["tables"]["public.t"]["rules"]
     assert [rule["check"].endswith("'end')") for rule in rules] == [True] * 12
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "CREATE TABLE t (id int, a int)",
+        "CREATE TABLE t (id int, a int) PARTITION BY LIST (id); CREATE TABLE k PARTITION OF t DEFAULT",
+    ],
+)
+def test_an_unfinished_rollout_gives_its_rules_once_and_none_of_its_scaffolding(db, work, table):
+    db.run(f"{table}; INSERT INTO t VALUES (1, 9), (NULL, NULL); CREATE TABLE p (id int PRIMARY KEY)")
+    work.rules({"name": "r", "check": "a > 0"})
+    ruleroute.apply(db=db.url)
+    rules = [{"primary_key": "id"}, {"not_null": "a"}, {"name": "r", "check": "a > 10"}]
+    work.rules(*rules, {"foreign_key": "a", "references": "p"})
+    assert len(ruleroute.apply(db=db.url).waiting) == 4
+    derived = ruleroute.derive(db=db.url, exclude="p", out="derived.yml")
+    assert yaml.safe_load(derived.text)["tables"] == {
+        "public.t": {
+            "rules": [
+                {"primary_key": "id", "constraint": "pk_t"},
+                {"not_null": "a"},
+                {"check": "a > 10", "constraint": "ck_t_r"},
+                {"foreign_key": "a", "references": "public.p (id)", "constraint": "fk_t_a"},
+            ]
+        }
+    }
+    planned = ruleroute.plan("derived.yml", db=db.url)
+    assert ({step.phase for step in planned.steps} - {"drop"}, planned.conflicts) == ({"validate"}, ())
+
+
+def test_migration_tools_own_tables_are_left_out_unless_they_are_named(work):
+    names = ["alembic_version", '"__EFMigrationsHistory"', "flyway_schema_history", "app_version"]
+    ddl = work.write("t.sql", "".join(f"CREATE TABLE {name} (v text PRIMARY KEY);" for name in names))
+    assert [*yaml.safe_load(ruleroute.derive(ddl=ddl).text)["tables"]] == ["public.app_version"]
+    assert "alembic_version_pkey" in ruleroute.derive(ddl=ddl, tables="alembic_version").text

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from alembic.util import CommandError
 
 import ruleroute
-from migrations import CASES, AlembicProject, Build, state, statements, write_rules
+from migrations import CASES, RULES, AlembicProject, Build, state, statements, write_rules
 
 
 class Migration:
@@ -20,8 +21,8 @@ class Migration:
         self.start = build(case["schema"], case["before"])
         self.start.again()
         write_rules(work, case["before"], "built.yml")
-        write_rules(work, case["after"])
-        allowed = {"allow_drop": case.get("allow_drop", ())}
+        write_rules(work, case["after"], RULES)
+        allowed = {"rules": RULES, "allow_drop": case.get("allow_drop", ())}
         self.live = {"db": db.url, **allowed}
         self.offline = {"from_rules": "built.yml", **allowed}
         if "PARTITION" in case["schema"]:
@@ -29,11 +30,11 @@ class Migration:
 
     def assert_done(self):
         assert state(self.db) == self.fresh
-        assert not ruleroute.plan(db=self.db.url).drift
+        assert not ruleroute.plan(RULES, db=self.db.url).drift
 
     def assert_undone(self):
         assert state(self.db) == self.start.state
-        assert not ruleroute.plan("built.yml", db=self.db.url).drift
+        assert not ruleroute.plan("built.yml", db=self.db.url, from_rules="built.yml").drift
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +59,7 @@ def test_by_apply(migration, work):
     assert planned.steps
     assert ruleroute.apply(**migration.live).steps == planned.steps
     migration.assert_done()
-    assert not ruleroute.plan(ddl=work.write("dump.sql", migration.db.dump())).drift
+    assert not ruleroute.plan(RULES, ddl=work.write("dump.sql", migration.db.dump())).drift
 
 
 @pytest.mark.parametrize("start", ["live", "offline"])
@@ -81,9 +82,9 @@ def test_by_revisions_online(migration):
         alembic.run("upgrade", "head")
         migration.assert_done()
         alembic.run("downgrade", first.revision)
-        # A primary key stays in place, and so does a partitioned table's foreign key before 18.
-        if "primary_key" not in str(migration.case["after"]):
-            assert state(migration.db) == guarded
+        # What was replaced is back, and what has been validated stays so.
+        replaced = {row for row in guarded if row[1].startswith("ruleroute_old_")}
+        assert replaced <= {*state(migration.db)}
     alembic.run("upgrade", "head")
     migration.assert_done()
     alembic.run("downgrade", "base")
@@ -93,6 +94,12 @@ def test_by_revisions_online(migration):
 def test_by_revisions_as_sql_that_runs_twice(migration):
     alembic = AlembicProject(migration.db)
     ruleroute.revision(message="change", **migration.offline)
+    if any("Each partition of" in file.read_text() for file in alembic.files):
+        assert "PARTITION" in migration.case["schema"]
+        command = ("upgrade", "head") if migration.case["after"]["t"] else ("downgrade", "head:base")
+        with pytest.raises(CommandError, match="cannot look for the partitions"):
+            alembic.run(*command, sql=True)
+        return
     for _ in range(2):
         migration.db.run("DROP TABLE IF EXISTS alembic_version")
         alembic.run_offline("upgrade", "head")

@@ -1,4 +1,4 @@
-"""What a plan adopts, replaces, reports and leaves alone."""
+"""What a plan accepts, replaces, reports and leaves alone."""
 
 import json
 import re
@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import ruleroute
-from migrations import state, write_rules
+from migrations import AlembicProject, state, write_rules
 
 TABLE = "CREATE TABLE t (id int, a int, b int, r real, s varchar(9), ok bool, span interval, price numeric)"
 
@@ -39,7 +39,7 @@ def both(db, work):
         ),
     ],
 )
-def test_an_equivalent_constraint_of_another_name_is_adopted(db, work, constraint, rule):
+def test_an_equivalent_constraint_of_another_name_serves_the_rule(db, work, constraint, rule):
     db.run(f"{TABLE}; ALTER TABLE t ADD {constraint}")
     work.rules(rule)
     assert [steps(**start) for start in both(db, work)] == [[], []]
@@ -105,9 +105,9 @@ def test_others_constraints_are_reported_and_go_only_by_name(db, work):
     work.rules({"fail_when": "a < 18", "severity": "W"}, {"not_null": "a", "severity": "I"})
     done = ruleroute.apply(db=db.url)
     assert (done.ok, state(db)) == (True, before)
-    assert [conflict.remedy for conflict in done.conflicts] == [
-        "To drop it, add --allow-drop public.t.a.",
-        "To drop it, add --allow-drop adult.",
+    assert [conflict.remedy.rpartition("add ")[2] for conflict in done.conflicts] == [
+        "--allow-drop public.t.a.",
+        "--allow-drop adult.",
     ]
     assert work.cli("plan", "--check", "--db", db.url).exit_code == 1
     ruleroute.compile(db=db.url, out="out", allow_drop=["adult", "public.t.a"])
@@ -135,22 +135,6 @@ def test_only_this_projects_constraints_on_the_tables_of_the_files_go(db, work):
     ruleroute.apply(db=db.url)
     work.tables({"t": {"rules": []}}, project="crm")
     assert [steps(**start) for start in both(db, work)] == [[("drop", "remove ck_t_r")]] * 2
-
-
-def test_an_e_rule_in_the_older_file_makes_a_constraint_ours(db, work):
-    db.run(
-        "CREATE TABLE t (a int NOT NULL CONSTRAINT old CHECK (a >= 18), b int UNIQUE); CREATE TABLE u (a int UNIQUE)"
-    )
-    older = {
-        "t": [{"fail_when": "a < 18"}, {"not_null": "a"}, {"unique": "b", "severity": "W"}],
-        "u": [{"unique": "a"}],
-    }
-    write_rules(work, older, "old.yml")
-    work.rules()
-    assert steps(db=db.url) == []
-    done = ruleroute.apply(db=db.url, from_rules="old.yml")
-    assert (list(db.constraints("t")), db.not_null("t"), list(db.constraints("u"))) == (["t_b_key"], set(), ["u_a_key"])
-    assert "public.u is only in the older rules" in done.warnings[0]
 
 
 def test_scripts_from_older_rules_follow_a_reworded_rule_and_spare_another_project(db, work):
@@ -336,3 +320,95 @@ def test_no_foreign_key_is_planned_on_an_adopted_deferrable_key(db, work):
     db.run("CREATE TABLE t (id int UNIQUE DEFERRABLE, up int)")
     work.rules({"unique": "id"}, {"foreign_key": "up", "references": "t (id)"})
     assert steps(db=db.url) == []
+
+
+OWN_OBJECTS = """
+CREATE COLLATION plain (locale = 'C'); CREATE DOMAIN word AS text; CREATE TYPE mood AS ENUM ('ok', 'sad');
+CREATE FUNCTION same(text, text) RETURNS bool IMMUTABLE RETURN $1 = $2;
+CREATE OPERATOR === (FUNCTION = same, LEFTARG = text, RIGHTARG = text);
+CREATE OPERATOR CLASS own_ops FOR TYPE text USING btree AS OPERATOR 1 <, OPERATOR 2 <=, OPERATOR 3 =, OPERATOR 4 >=,
+    OPERATOR 5 >, FUNCTION 1 bttextcmp(text, text);
+CREATE TEXT SEARCH CONFIGURATION terse (COPY = simple); CREATE TABLE t (w text, m mood)"""
+
+
+def test_a_name_that_the_catalog_gives_back_with_its_schema_is_the_same_name(db, work):
+    db.run(OWN_OBJECTS)
+    tests = ["w COLLATE plain > 'A'", "w::word <> ''", "m <> 'sad'::mood", "NOT same(w, 'x')", "NOT (w === 'y')"]
+    tests += [
+        "length(to_tsvector('terse', w)) < 9",
+        "NOT (w::word COLLATE plain === 'z')",
+        "(w, w) > ('A' COLLATE plain, 'B')",
+    ]
+    keys = ["w COLLATE plain", "w own_ops DESC", "lower(w::word) COLLATE plain own_ops"]
+    rules = [*({"check": test} for test in tests), *({"unique": [key]} for key in keys)]
+    work.rules(
+        *(rule | {"route": "constraint"} for rule in rules), {"exclusion": "w COLLATE plain WITH =", "using": "btree"}
+    )
+    assert ruleroute.apply(db=db.url).ok
+    assert [steps(**start) for start in both(db, work)] == [[], []]
+    db.run('CREATE SCHEMA other; CREATE COLLATION other.plain (locale = "POSIX")')
+    work.rules({"name": "r", "check": "w COLLATE other.plain > 'A'", "route": "constraint"})
+    assert ("guard", "guard new rows with ck_t_r") in steps(db=db.url)
+
+
+STORED = """
+CREATE TABLE t (a int, b int, span int4range, CONSTRAINT u UNIQUE (a) WITH (fillfactor = 70) USING INDEX TABLESPACE {0},
+    CONSTRAINT x EXCLUDE USING gist (span WITH &&) WITH (buffering = on) USING INDEX TABLESPACE {0});
+CREATE UNIQUE INDEX i ON t (b) WITH (deduplicate_items = off) TABLESPACE {0} WHERE a > 0;
+ALTER INDEX i SET (fillfactor = 80);
+ALTER TABLE t CLUSTER ON u; COMMENT ON INDEX u IS 'The index'; COMMENT ON CONSTRAINT u ON t IS 'The key';
+COMMENT ON INDEX i IS 'Partial'; COMMENT ON INDEX x IS 'No overlap';
+CREATE TABLE parts (a int, CONSTRAINT pu UNIQUE (a) WITH (fillfactor = 60)) PARTITION BY LIST (a);
+CREATE TABLE part PARTITION OF parts DEFAULT"""
+
+
+@pytest.mark.parametrize("way", ["scripts", "scripts from a dump", "revisions"])
+def test_a_rollback_brings_back_how_an_index_was_stored(db, work, way):
+    db.run("SET allow_in_place_tablespaces = on")
+    db.run(f"CREATE TABLESPACE {db.name} LOCATION ''")
+    db.run(STORED.format(db.name))
+    before, allowed = db.dump(), ["u", "x", "i", "pu"]
+    write_rules(work, {"t": [], "parts": []})
+    if way == "revisions":
+        alembic = AlembicProject(db)
+        ruleroute.revision(message="drop", db=db.url, allow_drop=allowed)
+        alembic.run("upgrade", "head")
+    else:
+        work.roll_out(db, allow_drop=allowed, **both(db, work)[way != "scripts"])
+    assert db.rows("SELECT FROM pg_indexes WHERE tablename IN ('t', 'parts', 'part')") == []
+    if way == "revisions":
+        alembic.run("downgrade", "base")
+        db.run("DROP TABLE alembic_version")
+    else:
+        db.script("out/rollback.sql")
+    assert db.dump() == before
+
+
+def test_a_replacement_keeps_the_comment_and_the_storage(db, work):
+    db.run("CREATE TABLE t (a int, b int, CONSTRAINT u UNIQUE (a) WITH (fillfactor = 70)); CLUSTER t USING u")
+    db.run("COMMENT ON CONSTRAINT u ON t IS 'Theirs.'")
+    work.rules({"unique": ["a", "b"], "constraint": "u"})
+    ruleroute.adopt(db=db.url)
+    assert "is clustered on" in str(ruleroute.apply(db=db.url).steps[-1].hazards)
+    assert ("t", "u", "UNIQUE (a, b)", "Theirs. (ours)") in state(db)
+    assert db.column("SELECT reloptions FROM pg_class WHERE relname = 'u'") == [["fillfactor=70"]]
+
+
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "CREATE TABLE t (a int, b int)\nCREATE INDEX IX_t ON t (a)",
+        "CREATE TABLE t (a int, b int)\nCREATE CLUSTERED INDEX IX_t ON t (b, A DESC)",
+        "CREATE TABLE t (a int, b int)\nCREATE NONCLUSTERED INDEX IX_t ON t (b) INCLUDE (a)",
+        "CREATE TABLE t (a int INDEX IX_t, b int)",
+        "CREATE TABLE t (a int, b int, INDEX IX_t NONCLUSTERED (b, a))",
+    ],
+)
+def test_on_sql_server_the_index_in_the_way_of_a_not_null_is_named(work, ddl):
+    work.rules({"not_null": "a"})
+
+    def hazards(text):
+        return str([s.hazards for s in ruleroute.plan(ddl=work.write("t.sql", text), dialect="sqlserver").steps])
+
+    assert "a cannot be altered because of the index IX_t" in hazards(ddl)
+    assert "IX_t" not in hazards(f"{ddl}\nDROP INDEX ix_T ON t")

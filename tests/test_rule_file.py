@@ -54,9 +54,9 @@ def test_scalars_keep_their_written_text(db, work):
     ids=["bom", "crlf", "utf-16", "utf-16 unmarked", "markers", "json"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(work, saved):
-    work.write("plain.yml", GOOD)
-    (work.path / "saved.yml").write_bytes(saved)
-    assert ruleroute.compile("saved.yml").files == ruleroute.compile("plain.yml").files
+    work.write("plain/rules.yml", GOOD)
+    (work.path / "rules.yml").write_bytes(saved)
+    assert ruleroute.compile("rules.yml").files == ruleroute.compile("plain/rules.yml").files
 
 
 def test_a_code_page_is_refused_with_its_place(work):

@@ -264,11 +264,12 @@ def test_a_key_is_replaced_when_its_nullable_columns_change(work, ddl, older, ne
 
 
 @pytest.mark.parametrize("key", ["", "CONSTRAINT uq_t_a UNIQUE"])
-def test_so_it_is_where_the_ddl_shows_the_older_rules_without_their_marks(work, key):
+def test_a_not_null_without_a_mark_stays_and_so_does_the_kind_of_its_key(work, key):
     there, back = from_older(
         work, [REQUIRED, KEY], [KEY], ddl=work.write("t.sql", f"CREATE TABLE t (a int NOT NULL {key})")
     )
-    assert (AS_INDEX in there, "DROP CONSTRAINT [ruleroute_old" in there, AS_CONSTRAINT in back) == (True,) * 3
+    assert (AS_INDEX in there, "DROP CONSTRAINT [ruleroute_old" in there, AS_CONSTRAINT in back) == (False,) * 3
+    assert "ALTER COLUMN" not in there
 
 
 def test_on_postgres_the_key_stays(work):
@@ -283,7 +284,8 @@ def test_a_key_that_is_not_seen_is_dropped_or_renamed_as_either_kind(work, older
     there, back = from_older(work, older, older[:-1])
     assert "DROP INDEX [uq_t_a] ON" in there
     assert "DROP CONSTRAINT [uq_t_a]" in there
-    assert "name = N'uq_t_a' AND is_unique_constraint = 0" in there
+    assert "N'INDEX', N'uq_t_a') WHERE CAST(value AS nvarchar(4000)) LIKE N'ruleroute/1 " in there
+    assert "is_unique_constraint = 0" not in there
     assert "IF NOT EXISTS (SELECT 1 FROM sys.indexes" in back
     there, _ = from_older(work, older, [*older[:-1], {**KEY, "constraint": "other"}])
     assert sorted(re.findall(r"sp_rename \S+ N'other', N'(\w+)'", there)) == ["INDEX", "OBJECT"]

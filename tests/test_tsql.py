@@ -3,9 +3,11 @@
 import ast
 import json
 import re
-from contextlib import suppress
+import runpy
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -283,3 +285,21 @@ def test_the_corpus(name, corpus, work):
     scripts = [*compiled(ddl=[bare, staging]), compiled(ddl=[path, staging])[-1]]
     assert scripts[0].count("WITH NOCHECK ADD") > len(schema.tables)
     assert [found for found in complaints(work.path, scripts, bare, staging) if "dbo.ufn" not in found[0]] == []
+
+
+def test_revisions_as_scripts_and_as_they_are_sent(work):
+    ddl = "CREATE TABLE t (a int NOT NULL CONSTRAINT c CHECK (a > 0), b int CONSTRAINT u UNIQUE, s varchar(9))"
+    options = {"ddl": work.write("schema.sql", ddl), "dialect": "sqlserver", "message": "m"}
+    work.rules({"not_null": ["a", "s"]}, {"check": "a > 0"}, {"unique": "b", "nulls": "equal"}, {"check": "s <> 'x'"})
+    alembic, sent = migrations.AlembicProject.for_sql_server(), []
+    ruleroute.revision(adopt=True, **options)
+    ruleroute.revision(**options)
+    context = SimpleNamespace(as_sql=False, autocommit_block=nullcontext)
+    for file in alembic.files:
+        revision = runpy.run_path(str(file))
+        revision["step"].__globals__["op"] = SimpleNamespace(execute=sent.append, get_context=lambda: context)
+        revision["upgrade"](), revision["downgrade"]()
+    # Settings that are made inside a procedure end with it.
+    assert {sql.partition(" N'SET ")[0] for sql in sent} == {"EXEC sys.sp_executesql"}
+    inner = [sql.partition(" N'")[2][:-1].replace("''", "'") for sql in sent]
+    assert complaints(work.path, [f"{ddl}\nGO\n{sql}" for sql in (*sent, *inner)]) == []

@@ -19,7 +19,7 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import Behaviour, RoutedRule
 from ruleroute.model.schema import Column, Constraint, Schema, Table
-from ruleroute.model.steps import Addition, Block, Existing, Procedure, Removal, Renaming, Script, Step
+from ruleroute.model.steps import Addition, Code, Existing, Marking, Procedure, Removal, Renaming, Script, Step
 from ruleroute.session import Session
 
 # The dialect of a rule file that names none.
@@ -107,6 +107,10 @@ class Rollout(Protocol):
     @property
     def schema(self) -> Schema: ...
 
+    @property
+    def portable(self) -> bool:
+        """Whether the steps are for any database of this schema, whatever its partitions and its unfinished work."""
+
     def add(self, addition: Addition) -> Procedure:
         """Raises SqlError if it cannot be done."""
 
@@ -116,7 +120,13 @@ class Rollout(Protocol):
 
     def remove(self, removal: Removal) -> list[Step]: ...
 
+    def mark(self, markings: Sequence[Marking], purpose: str) -> Step:
+        """For constraints of one table. It neither scans nor rebuilds."""
+
     def cannot_remove(self, existing: Existing) -> str | None: ...
+
+    def inherited_from(self, existing: Existing) -> TableName | None:
+        """The table whose constraint it is a copy of."""
 
     def names_clash(self, one: Condition, other: Condition) -> bool:
         """Whether two such constraints of one table need different names."""
@@ -126,7 +136,7 @@ class Rollout(Protocol):
 
     def script(self, script: Script, steps: Sequence[Step]) -> str: ...
 
-    def blocks(self, steps: Sequence[Step]) -> list[Block]: ...
+    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code: ...
 
 
 class Repairs(Protocol):
@@ -246,8 +256,11 @@ class Dialect(Protocol):
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
         """Whether a foreign key may point at this unconditional key."""
 
-    def rollout(self, schema: Schema, *, discreet: bool = False) -> Rollout:
-        """With `discreet`, its scripts and blocks keep back any error that could quote a row."""
+    def rollout(self, schema: Schema, *, discreet: bool = False, portable: bool = False) -> Rollout:
+        """With `discreet`, its scripts and revisions keep back any error that could quote a row."""
+
+    def on_version(self, schema: Schema, version: int) -> Schema:
+        """As if a server of that version held it."""
 
     def repairs(self, schema: Schema) -> Repairs: ...
 

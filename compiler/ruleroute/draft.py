@@ -26,8 +26,8 @@ class DraftTable:
     constraints: list[Constraint] = field(default_factory=list)
     partition_key: tuple[str | None, ...] = ()
     children: list["DraftTable"] = field(default_factory=list)
-    # By the name of an index that is not unique: its first column.
-    indexes: dict[str, str] = field(default_factory=dict)
+    # By the name of an index that is not unique: its columns, or the first of them.
+    indexes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # The foreign keys, of any table, whose triggers on this one are switched off.
     unguarded: set[tuple["DraftTable", str | None]] = field(default_factory=set)
     place: Place | None = None
@@ -82,7 +82,7 @@ class Draft:
                 "partitioned" if table.partitioned else "parent" if table.children else "table",
                 parents.get(name, ()),
                 partition_key=table.partition_key,
-                indexed=frozenset(table.columns.keys() & table.indexes.values()),
+                indexed=frozenset(table.columns.keys() & {columns[0] for columns in table.indexes.values()}),
                 bypassed={c.name: on for c in table.constraints if c.name and (on := bypassed.get((table, c.name)))},
                 place=table.place,
             )
@@ -131,7 +131,7 @@ class Draft:
 
         for member in table.family():
             member.columns = {column(name): replace(c, name=column(name)) for name, c in member.columns.items()}
-            member.indexes = {index: column(name) for index, name in member.indexes.items()}
+            member.indexes = {index: tuple(map(column, names)) for index, names in member.indexes.items()}
             member.partition_key = tuple(name and column(name) for name in member.partition_key)
             member.constraints = [
                 replace(

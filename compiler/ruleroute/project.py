@@ -10,18 +10,24 @@ from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discretion, refusal
 from ruleroute.dialect import Dialect, Server
+from ruleroute.files import TextFile
 from ruleroute.model.conditions import ForeignKey, expressions_of
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
+from ruleroute.model.orm import Models
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import Ignore, RuleSet
 from ruleroute.model.schema import Schema
 from ruleroute.planning.matching import Matcher
-from ruleroute.planning.rollout import Migration, plan_rollout
+from ruleroute.planning.owners import Owners
+from ruleroute.planning.rollout import Migration, Planner
 from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.older import read_older
 from ruleroute.rulefile.reader import read_rule_set
 from ruleroute.session import Session
+
+# A script, or a revision, is a plan that is run later and perhaps elsewhere.
+Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export"]
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,16 @@ class Project:
     rule_set: RuleSet
     ddl: Ddl
 
-    def plan(self, allow_drop: Sequence[str]) -> Migration:
-        migration = plan_rollout(self.tables, self.older, self.matcher, allow_drop, self.found, self.rule_set.has_marks)
+    def plan(self, allow_drop: Sequence[str], models: Models | None = None) -> Migration:
+        """With `models` it is for a revision, which other databases will run too."""
+        migration = self.planner(models).migration(allow_drop)
         self.found.raise_errors()
         return migration
+
+    def planner(self, models: Models | None = None) -> Planner:
+        matcher = replace(self.matcher, models=models or Models())
+        engine = self.engine.rollout(matcher.schema, discreet=self.rule_set.has_marks, portable=models is not None)
+        return Planner(self.tables, self.older, matcher, engine, self.found)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -56,21 +68,24 @@ def open_project(
     ddl: Ddl,
     dialect: str | None = None,
     *,
-    purpose: Literal["read", "plan", "apply", "run", "audit", "export"] = "read",
+    purpose: Purpose = "read",
     server: Server = Server(),  # noqa: B008 - frozen
-    older: str | None = None,
+    older: str | Sequence[Path] | None = None,
+    edited: TextFile | None = None,
     amend: Callable[[Schema, Dialect], Schema] = lambda schema, engine: schema,
     complete: Callable[[RuleSet, Session, Dialect], RuleSet] = lambda rule_set, session, engine: rule_set,
 ) -> Iterator[Project]:
     """Raises InputError with every fault of the rules, those that only the schema shows included.
 
-    `amend` adds what the schema is about to gain by other means,
+    `edited` stands for the rule file of its name. `amend` adds what the schema is about to gain by other means,
     and `complete` what the command line says of the tables.
     """
     found = Diagnostics()
     chosen = chosen_engine(db, dialect)
     rule_set = (
-        read_rule_set(rules, chosen, found) if rules else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
+        read_rule_set(rules, chosen, found, edited)
+        if rules
+        else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
     )
     written, written_in = rule_set, dialects.named(rule_set.dialect)
     engine = reader = server.running(chosen or written_in)
@@ -84,7 +99,7 @@ def open_project(
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
                 if purpose == "apply":
-                    session.exclude_other_migrations()
+                    stack.enter_context(session.excluding_other_migrations())
                 rule_set = complete(rule_set, session, engine)
                 for spec in (spec for spec in rule_set.tables if rules and spec.source and not spec.place):
                     said = f"{spec.name} is not in the rule file, so only the target's constraints were checked"
@@ -106,6 +121,8 @@ def open_project(
         except RunError:
             found.raise_errors()  # a faulty rule file is the first thing to fix
             raise
+        if purpose == "script" and server.version:
+            actual = engine.on_version(actual, server.version)
         schema = amend(actual, engine)
         active = tuple(spec for spec in rule_set.tables if not spec.only_described or purpose == "export")
         tables = route_rules(replace(rule_set, tables=active), schema, written_in, engine, found)
@@ -115,7 +132,8 @@ def open_project(
         found.raise_errors()
         # An older rule that no longer fits the schema has lost its constraint along with its column.
         old_tables = route_rules(old_set, schema, dialects.named(old_set.dialect), engine, Diagnostics())
-        matcher = Matcher(schema if reader.name == engine.name else _bare(schema), engine, session)
+        owners = Owners.of(written.tables, records_folder=purpose != "script")
+        matcher = Matcher(schema if reader.name == engine.name else _bare(schema), engine, session, owners)
         with discretion(wanted=written.has_marks):
             yield Project(
                 written_in, engine, schema, tables, session, found, old_tables, matcher, rule_set.ignores, written, ddl

@@ -18,7 +18,7 @@ from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Example, Finding, RejectedRow, Selection, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
-from ruleroute.model.steps import Addition, Step
+from ruleroute.model.steps import Action, Addition, Step
 
 Result = TypeVar("Result")
 
@@ -235,8 +235,11 @@ class Session(Protocol):
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
         """All rows of a small table, as text."""
 
-    def exclude_other_migrations(self) -> None:
-        """Until the connection ends. Raises RunError if another one is under way."""
+    def excluding_other_migrations(self) -> AbstractContextManager[None]:
+        """Raises RunError if another one is under way."""
+
+    def missing_rights(self, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> list[str]:
+        """Each as a noun phrase. It takes no lock."""
 
     def migrate(
         self, schema: Schema, patience: Patience, report: Callable[[str], None]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect, Language, Repairs, Rollout
@@ -16,6 +17,7 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Column, Schema
 from ruleroute.session import Session
 from ruleroute_postgres.language.language import PostgresLanguage
+from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.language.lineage import LINEAGE
 from ruleroute_postgres.pipeline.conversions import kind_of
 from ruleroute_postgres.pipeline.gate_rules import gate_rules
@@ -68,10 +70,13 @@ class Postgres(Dialect):
     def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
         return key.deferrable is None
 
-    def rollout(self, schema: Schema, *, discreet: bool = False) -> Rollout:
+    def rollout(self, schema: Schema, *, discreet: bool = False, portable: bool = False) -> Rollout:
         from ruleroute_postgres.rollout.rollout import PostgresRollout
 
-        return PostgresRollout(schema, discreet=discreet)
+        return PostgresRollout(schema, discreet=discreet, portable=portable)
+
+    def on_version(self, schema: Schema, version: int) -> Schema:
+        return replace(schema, version=version) if isinstance(schema, PostgresSchema) and schema.version else schema
 
     def repairs(self, schema: Schema) -> Repairs:
         from ruleroute_postgres.auditing.repairs import PostgresRepairs

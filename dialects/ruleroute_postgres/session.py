@@ -28,7 +28,7 @@ from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
-from ruleroute.model.steps import Addition
+from ruleroute.model.steps import Action, Addition
 from ruleroute.session import Archive, Batch, DeniedError, Migrator, Offenders, Patience, Profiler
 from ruleroute_postgres.conditions import assertion, joins, with_tables
 from ruleroute_postgres.errors import describe, doing
@@ -70,7 +70,7 @@ def connect(url: str) -> Iterator["PostgresSession"]:
 
     def open_connection() -> psycopg.Connection[Any]:
         try:
-            # Nothing is prepared, and only `apply` keeps settings between transactions, so a pooler may stand between.
+            # Nothing is prepared, and no setting outlives its transaction, so a pooler may stand between.
             return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
             said = _ENCODE_IT if ambiguous else describe(error).removeprefix("connection failed: ")
@@ -152,10 +152,16 @@ class PostgresSession:
             listed = ", ".join(f"{quote(column)}::text" for column in columns)
             return self.connection.execute(f"SELECT {listed} FROM {qualified(table)}").fetchall()
 
-    def exclude_other_migrations(self) -> None:
-        from ruleroute_postgres.migrating.migrator import exclude_others
+    def excluding_other_migrations(self) -> AbstractContextManager[None]:
+        from ruleroute_postgres.migrating.migrator import excluding_others
 
-        exclude_others(self.connection)
+        return excluding_others(self.connection)
+
+    def missing_rights(self, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> list[str]:
+        from ruleroute_postgres.migrating.rights import missing_rights
+
+        with self._reading("read the role's rights"):
+            return missing_rights(self.connection, actions, schema, quarantine_in)
 
     def migrate(
         self, schema: Schema, patience: Patience, report: Callable[[str], None]

@@ -73,6 +73,24 @@ def indent(sql: str, levels: int = 1) -> str:
     return margin + _LINE_BREAK.sub(lambda found: "\n" + margin if found[0] == "\n" else found[0], sql)
 
 
+def without_layout(sql: str) -> str:
+    """Alembic and code formatters change tabs, line ends and indentation, in string constants too."""
+
+    def spelled(found: re.Match[str]) -> str:
+        text = found[0]
+        if not re.search(r"[\t\n\r]", text) or text.startswith("--"):
+            return text
+        if text[0] == '"':
+            return "U&" + re.sub(r"[\t\n\r\\]", lambda char: f"\\{ord(char[0]):04X}", text)
+        if text[0] in "'$":
+            text = literal(
+                text[1:-1].replace("''", "'") if text[0] == "'" else text[len(found["tag"]) : -len(found["tag"])]
+            )
+        return "E" + text.lstrip("eE").replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
+
+    return re.sub(QUOTED, spelled, sql, flags=re.S)
+
+
 def bracketed(query: str) -> str:
     return f"(\n{indent(query)}\n)"
 

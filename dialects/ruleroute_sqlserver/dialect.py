@@ -78,8 +78,11 @@ class SqlServer(Dialect):
         # Any other key becomes a filtered index.
         return key.deferrable is None and (mandatory or key.nulls_equal)
 
-    def rollout(self, schema: Schema, *, discreet: bool = False) -> Rollout:
-        return SqlServerRollout(schema, self.online, discreet=discreet)
+    def rollout(self, schema: Schema, *, discreet: bool = False, portable: bool = False) -> Rollout:
+        return SqlServerRollout(schema, self.online, discreet=discreet, portable=portable)
+
+    def on_version(self, schema: Schema, version: int) -> Schema:
+        return schema
 
     def repairs(self, schema: Schema) -> Repairs:
         return SqlServerRepairs(schema)

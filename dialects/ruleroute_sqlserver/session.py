@@ -12,7 +12,7 @@ from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
-from ruleroute.model.steps import Addition
+from ruleroute.model.steps import Action, Addition
 from ruleroute.session import Archive, Batch, DeniedError, Migrator, Offenders, Patience, Profiler, Result
 from ruleroute_sqlserver.auditing.profiler import SqlServerProfiler
 from ruleroute_sqlserver.conditions import broken, joins, key_sql, with_tables
@@ -21,6 +21,7 @@ from ruleroute_sqlserver.errors import DENIED, LOCKED, ServerError, doing
 from ruleroute_sqlserver.hidden import refuse_hidden_values
 from ruleroute_sqlserver.migrating.migrator import SqlServerMigrator
 from ruleroute_sqlserver.migrating.offenders import count_offenders
+from ruleroute_sqlserver.migrating.rights import missing_rights
 from ruleroute_sqlserver.pipeline.run import Runner
 from ruleroute_sqlserver.pipeline.store import Store
 from ruleroute_sqlserver.pipeline.stored import StoredRuns
@@ -74,12 +75,18 @@ class SqlServerSession:
             listed = ", ".join(f"CONVERT({TEXT}, {quote(column)})" for column in columns)
             return self.connection.execute(f"SELECT {listed} FROM {qualified(table)}")
 
-    def exclude_other_migrations(self) -> None:
+    @contextmanager
+    def excluding_other_migrations(self) -> Iterator[None]:
         with doing("take the lock that keeps two runs of apply apart"):
             if not self.connection.lock("ruleroute apply", 0):
                 raise RunError(
                     "another ruleroute apply is running on this database\n  Run it again when that has finished."
                 )
+        yield
+
+    def missing_rights(self, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> list[str]:
+        with doing("read the user's rights"):
+            return missing_rights(self.connection, actions, quarantine_in)
 
     @contextmanager
     def migrate(self, schema: Schema, patience: Patience, report: Callable[[str], None]) -> Iterator[Migrator]:

@@ -107,5 +107,7 @@ def identities(rule_files):
             lines.append(f"{start} fingerprint {rule.fingerprint} {rule.table} {rule.name}")
         script = ruleroute.compile(**options).files["constraints.sql"]
         marks = re.findall(r"(ruleroute/\d+ [0-9a-f]+) \w+ (\{.*?\})", script)
-        lines += [f"{start} mark {definition} {fields}" for definition, fields in dict.fromkeys(marks)]
+        # A field that follows those of the first release is one that it passes over.
+        first = ((definition, re.sub(r', "file": .*}', "}", fields)) for definition, fields in marks)
+        lines += [f"{start} mark {definition} {fields}" for definition, fields in dict.fromkeys(first)]
     return lines

@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ruleroute.api.exchange import export, import_rules
-    from ruleroute.api.migrations import apply, compile, plan, revision
+    from ruleroute.api.migrations import adopt, apply, compile, plan, revision
     from ruleroute.api.pii import pii_propagate, pii_validate
     from ruleroute.api.runs import check, load
     from ruleroute.api.schemas import audit, derive, explain
+    from ruleroute.api.severities import demote, promote
     from ruleroute.api.stored import findings, history, prune, report
 
 __all__ = [
+    "adopt",
     "apply",
     "audit",
     "check",
     "compile",
+    "demote",
     "derive",
     "explain",
     "export",
@@ -26,6 +29,7 @@ __all__ = [
     "pii_propagate",
     "pii_validate",
     "plan",
+    "promote",
     "prune",
     "report",
     "revision",
@@ -34,7 +38,8 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("pii_propagate", "pii_validate"), "pii"),
     **dict.fromkeys(("export", "import_rules"), "exchange"),
-    **dict.fromkeys(("apply", "compile", "plan", "revision"), "migrations"),
+    **dict.fromkeys(("adopt", "apply", "compile", "plan", "revision"), "migrations"),
+    **dict.fromkeys(("demote", "promote"), "severities"),
     **dict.fromkeys(("check", "load"), "runs"),
     **dict.fromkeys(("audit", "derive", "explain"), "schemas"),
     **dict.fromkeys(("findings", "history", "prune", "report"), "stored"),

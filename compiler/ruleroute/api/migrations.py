@@ -3,25 +3,32 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ruleroute.arguments import Paths, StrPath, Texts, as_paths, as_text, as_texts, checked
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import refusal
 from ruleroute.dialect import Server
 from ruleroute.loading.scripting import scripted_checks
-from ruleroute.migrating.applying import apply_plan, declined
+from ruleroute.migrating.adopting import adopt_constraints, adopted
+from ruleroute.migrating.applying import apply_plan, declined, require_rights
 from ruleroute.migrating.review import Review
+from ruleroute.model.orm import Models
 from ruleroute.model.results import (
+    Adoption,
     Application,
     Compilation,
     Plan,
     Revisions,
 )
 from ruleroute.model.steps import Script
-from ruleroute.project import Project, open_project
+from ruleroute.project import Project, Purpose, open_project
 from ruleroute.rulefile.paths import required_rules
 from ruleroute.scripts import write_scripts
 from ruleroute.session import Patience
+
+if TYPE_CHECKING:
+    from ruleroute.revisions.writing import AlembicProject
 
 _LONGEST_WAIT = 7 * 24 * 3600
 
@@ -44,7 +51,7 @@ def compile(
 ) -> Compilation:
     """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online)) as project:
+    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
         order, changes = migration.order, migration.changes
@@ -86,7 +93,7 @@ def plan(
 ) -> Plan:
     """List the steps from a database, DDL or older rules to these rules. Nothing is written."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online)) as project:
+    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "plan") as project:
         _require_start(project, from_rules)
         return Review.of(project, project.plan(as_texts(allow_drop)), count=count).plan
 
@@ -109,24 +116,15 @@ def apply(
     online: bool = False,
 ) -> Application:
     """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
-    if not (0 < lock_timeout <= _LONGEST_WAIT and 0 <= max_wait <= _LONGEST_WAIT):
-        raise refusal("a wait must be above 0, and a week at most", remedy="The usual lock timeout is 0.5 s.")
-    with open_project(
-        required_rules(as_paths(rules)),
-        db,
-        Ddl(),
-        purpose="apply",
-        older=as_text(from_rules),
-        server=Server(server_version, online),
-    ) as project:
-        if project.session is None:
-            raise refusal("apply needs a database", remedy="Give its URL as `db`.")
-        planned = Review.of(project, project.plan(as_texts(allow_drop)), count=count)
+    patience, store = _patience(lock_timeout, max_wait), store_schema if quarantine else None
+    with _planning(rules, db, Ddl(), None, from_rules, Server(server_version, online), "apply") as project:
+        assert project.session
+        migration = project.plan(as_texts(allow_drop))
+        require_rights(project.session, migration.order.actions, project.schema, store)
+        planned = Review.of(project, migration, count=count)
         if not confirm(planned.plan):
             return declined(planned)
-        return apply_plan(
-            planned, project.session, Patience(lock_timeout, max_wait), store_schema if quarantine else None, progress
-        )
+        return apply_plan(planned, project.session, patience, store, progress)
 
 
 @checked
@@ -137,6 +135,7 @@ def revision(
     config: StrPath = "alembic.ini",
     section: str = "alembic",
     head: str = "head",
+    adopt: bool = False,
     db: str | None = None,
     ddl: Paths = (),
     from_rules: StrPath | None = None,
@@ -148,25 +147,72 @@ def revision(
     server_version: int | None = None,
     online: bool = False,
 ) -> Revisions:
-    """Write the plan into an Alembic project: one revision that guards, and one that validates."""
+    """Write the plan into an Alembic project: one revision that guards, and one that validates.
+
+    With `adopt`, write one that does what `adopt` does, and no more.
+    """
     from ruleroute.revisions.writing import AlembicProject  # the other commands do without SQLAlchemy
 
+    if adopt and as_texts(allow_drop):
+        raise refusal("--adopt drops nothing", remedy="Leave out --allow-drop.")
     alembic = AlembicProject.open(Path(config), section, head)
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online)) as project:
+    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
+        if adopt:
+            return _adopting_revision(project, alembic, message)
         _require_start(project, from_rules)
-        migration = project.plan(as_texts(allow_drop))
+        migration = project.plan(as_texts(allow_drop), alembic.models(project.engine.default_schema, project.found))
     migration.warn_of_hazards(project.found)
-    written = alembic.write(migration, message, project.found)
+    order = migration.order
+    written = alembic.write(migration.engine, order.rollout, (order.first, order.second), message, project.found)
     return Revisions(revisions=written, conflicts=tuple(migration.changes.conflicts), warnings=project.warnings)
 
 
+def _adopting_revision(project: Project, alembic: "AlembicProject", message: str) -> Revisions:
+    if project.schema.origin == "none":
+        raise refusal("--adopt has to see the constraints", remedy="Give --db URL, or --ddl with a dump.")
+    planner = project.planner(Models())
+    takeover = planner.adoption()
+    written = alembic.write(planner.engine, takeover.rollout, [takeover.work], message, project.found)
+    return Revisions(revisions=written, conflicts=(), adopted=adopted(takeover), warnings=project.warnings)
+
+
+@checked
+def adopt(
+    rules: Paths | None = None,
+    *,
+    db: str,
+    from_rules: StrPath | None = None,
+    lock_timeout: float = 0.5,
+    max_wait: float = 30,
+    confirm: Callable[[Adoption], bool] = lambda adoption: True,
+    progress: Callable[[str], None] = lambda line: None,
+    server_version: int | None = None,
+) -> Adoption:
+    """Mark the constraints that the rules call for as this project's, if `confirm` agrees. Nothing else changes."""
+    patience = _patience(lock_timeout, max_wait)
+    with _planning(rules, db, Ddl(), None, from_rules, Server(server_version), "apply") as project:
+        return adopt_constraints(project, patience, confirm, progress)
+
+
 def _planning(
-    rules: Paths | None, db: str | None, ddl: Ddl, dialect: str | None, from_rules: StrPath | None, server: Server
+    rules: Paths | None,
+    db: str | None,
+    ddl: Ddl,
+    dialect: str | None,
+    from_rules: StrPath | None,
+    server: Server,
+    purpose: Purpose,
 ) -> AbstractContextManager[Project]:
     return open_project(
-        required_rules(as_paths(rules)), db, ddl, dialect, purpose="plan", older=as_text(from_rules), server=server
+        required_rules(as_paths(rules)), db, ddl, dialect, purpose=purpose, older=as_text(from_rules), server=server
     )
+
+
+def _patience(lock_timeout: float, max_wait: float) -> Patience:
+    if not (0 < lock_timeout <= _LONGEST_WAIT and 0 <= max_wait <= _LONGEST_WAIT):
+        raise refusal("a wait must be above 0, and a week at most", remedy="The usual lock timeout is 0.5 s.")
+    return Patience(lock_timeout, max_wait)
 
 
 def _require_start(project: Project, from_rules: StrPath | None) -> None:

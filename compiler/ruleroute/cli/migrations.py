@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,18 +25,19 @@ from ruleroute.cli.shared import (
 from ruleroute.cli.strict import StrictCommand
 
 if TYPE_CHECKING:
-    from ruleroute.model.results import Plan
+    from ruleroute.model.results import Adoption, Plan
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 def _planning_options(command: Command) -> Command:
-    older = click.option("--from", "from_rules", metavar="FILE|git:REV", help="The rules that the schema follows now.")
     allow = click.option("--allow-drop", multiple=True, metavar="NAME", help="Let this constraint be dropped.")
     online = click.option("--online", is_flag=True, help="On SQL Server, build online, which not every edition can.")
-    return older(allow(online(server_version_option(command))))
+    return _older(allow(online(server_version_option(command))))
 
 
+_older = click.option("--from", "from_rules", metavar="FILE|git:REV", help="The rules that the schema follows now.")
+_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 _count = click.option("--count/--no-count", default=True, help="Count the old rows that new constraints refuse.")
 _sql = click.option("--sql", is_flag=True, help="Show each step's SQL too.")
 
@@ -44,6 +46,22 @@ def _duration(context: click.Context, parameter: click.Parameter, value: str) ->
     if not (written := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|min|h)", value)):
         raise click.BadParameter("write a time with its unit, such as 500ms, 30s or 5m")
     return float(written[1]) * _SECONDS[written[2]]
+
+
+def _waiting_options(command: Command) -> Command:
+    time = partial(click.option, show_default=True, callback=_duration, metavar="TIME")
+    lock_timeout = time("--lock-timeout", default="500ms", help="How long one try may hold up other sessions.")
+    max_wait = time("--max-wait", default="30s", help="How long to keep trying for a step's lock.")
+    decorated: Command = lock_timeout(max_wait(command))
+    return decorated
+
+
+def _agrees(question: str) -> bool:
+    click.echo(f"{question} [y/N] ", nl=False, err=True)
+    if not (answer := sys.stdin.readline()):
+        click.echo(err=True)
+        raise click.UsageError("There is nobody to ask. To go ahead unasked, add --yes.")
+    return answer.strip().lower() in ("y", "yes")
 
 
 @click.command("compile", cls=StrictCommand)
@@ -75,24 +93,9 @@ def plan(check: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **op
 
 
 @click.command(cls=StrictCommand)
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@_yes
 @click.option("--quarantine", is_flag=True, help="First move old rows that break a rule into ruleroute's schema.")
-@click.option(
-    "--lock-timeout",
-    default="500ms",
-    show_default=True,
-    callback=_duration,
-    metavar="TIME",
-    help="How long one try may hold up other sessions.",
-)
-@click.option(
-    "--max-wait",
-    default="30s",
-    show_default=True,
-    callback=_duration,
-    metavar="TIME",
-    help="How long to keep trying for a step's lock.",
-)
+@_waiting_options
 @_sql
 @_count
 @_planning_options
@@ -113,19 +116,65 @@ def apply(yes: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **opt
         if yes or not planned.steps:
             return True
         moves = options["quarantine"] and any(step.scans and step.violations != 0 for step in planned.steps)
-        click.echo(
-            f"{'Move the rows that break a rule into quarantine, and run' if moves else 'Run'} these steps? [y/N] ",
-            nl=False,
-            err=True,
-        )
-        if not (answer := sys.stdin.readline()):
-            click.echo(err=True)
-            raise click.UsageError("There is nobody to ask. To run the steps unasked, add --yes.")
-        return answer.strip().lower() in ("y", "yes")
+        return _agrees(f"{'Move the rows that break a rule into quarantine, and run' if moves else 'Run'} these steps?")
 
     done = api.apply(rules, db=db, confirm=confirm, progress=lambda line: click.echo(line, err=True), **options)
     show_result(done, form, show_application, warned=True)
     sys.exit(0 if done.ok else VERDICT)
+
+
+@click.command(cls=StrictCommand)
+@_yes
+@_waiting_options
+@_older
+@server_version_option
+@rules_option
+@database_options
+@formats()
+def adopt(yes: bool, rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
+    """Mark the existing constraints that the rules call for as this project's, after asking."""
+    from ruleroute import api
+    from ruleroute.output.plan_format import show_adoption, show_candidates
+
+    db = database(options.pop("db"), options.pop("dialect"))
+
+    def confirm(planned: "Adoption") -> bool:
+        show_warnings(planned)
+        show_candidates(planned.adopted, stderr=form == "json")
+        return (
+            yes or not planned.adopted or _agrees("From then on, changing a rule changes its constraint. Adopt these?")
+        )
+
+    done = api.adopt(rules, db=db, confirm=confirm, progress=lambda line: click.echo(line, err=True), **options)
+    show_result(done, form, show_adoption, warned=True)
+    sys.exit(0 if done.ok else VERDICT)
+
+
+def _severity_options(command: Command) -> Command:
+    return click.argument("rule")(_sql(_count(server_version_option(shared_options(command)))))
+
+
+@click.command(cls=StrictCommand)
+@_severity_options
+def promote(sql: bool, rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
+    """Make RULE, or TABLE.RULE, an E rule in its file, and show the plan."""
+    from ruleroute import api
+    from ruleroute.output.plan_format import show_severity_change
+
+    show_result(api.promote(rules, **_start(options)), form, partial(show_severity_change, sql=sql))
+
+
+@click.command(cls=StrictCommand)
+@click.option(
+    "--to", type=click.Choice(["W", "I"], case_sensitive=False), default="W", metavar="W|I", show_default=True
+)
+@_severity_options
+def demote(sql: bool, rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
+    """Make RULE, or TABLE.RULE, a W or I rule in its file, and show the plan."""
+    from ruleroute import api
+    from ruleroute.output.plan_format import show_severity_change
+
+    show_result(api.demote(rules, **_start(options)), form, partial(show_severity_change, sql=sql))
 
 
 @click.command(cls=StrictCommand)
@@ -141,14 +190,20 @@ def apply(yes: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **opt
 )
 @click.option("-n", "--name", "section", default="alembic", metavar="SECTION", help="The section of that file.")
 @click.option("--head", default="head", metavar="REVISION", help="The head to build on, where there are several.")
+@click.option("--adopt", is_flag=True, help="Only mark the existing constraints that the rules call for.")
 @_planning_options
 @shared_options
 def revision(rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
     """Write the plan as Alembic revisions."""
     from ruleroute import api
+    from ruleroute.dialect import ambient_url
     from ruleroute.output.plan_format import show_revisions
 
-    show_result(api.revision(rules, **_start(options)), form, show_revisions)
+    if options["adopt"] and not options["ddl"]:  # older rules cannot stand in for the database
+        options["db"] = options["db"] or ambient_url()
+    else:
+        options = _start(options)
+    show_result(api.revision(rules, **options), form, show_revisions)
 
 
 def _start(options: dict[str, Any]) -> dict[str, Any]:
@@ -156,4 +211,4 @@ def _start(options: dict[str, Any]) -> dict[str, Any]:
     from ruleroute.dialect import ambient_url
 
     options = one_schema(**options)
-    return options if options["db"] or options["ddl"] or options["from_rules"] else options | {"db": ambient_url()}
+    return options if options["db"] or options["ddl"] or options.get("from_rules") else options | {"db": ambient_url()}

@@ -65,7 +65,7 @@ rules_option = click.option(
 )
 tables_argument = click.argument("tables", nargs=-1, metavar="[TABLE]...")
 server_version_option = click.option(
-    "--server-version", type=int, metavar="VERSION", help="Let translations use what that version has, such as 2022."
+    "--server-version", type=int, metavar="VERSION", help="The server to write for, such as 15 or 2022."
 )
 store_schema_option = click.option(
     "--store-schema",

@@ -19,13 +19,15 @@ class Choice:
     tables: Sequence[str] = ()
     exclude: Sequence[str] = ()
     source_schema: str | None = None
+    # Left out unless `tables` takes them.
+    unasked: Sequence[str] = ()
 
     def takes(self, table: TableName) -> bool:
         if self.schemas:
             in_schema = _matches(self.schemas, table.schema)
         else:
             in_schema = table.schema.lower() not in (_OWN_SCHEMA, (self.source_schema or "").lower())
-        named = not self.tables or _matches(self.tables, table.name, str(table))
+        named = _matches(self.tables, table.name, str(table)) if self.tables else not _matches(self.unasked, table.name)
         return in_schema and named and not _matches(self.exclude, table.name, str(table))
 
 

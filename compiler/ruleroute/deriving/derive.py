@@ -1,6 +1,7 @@
 """Reads a schema, chooses its tables, and writes their rules."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from ruleroute import dialect as dialects
@@ -8,6 +9,7 @@ from ruleroute.ddl import Ddl, read_schema, report_unread
 from ruleroute.deriving.choice import Choice, chosen_tables
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.merging import merge
+from ruleroute.deriving.unfinished import as_finished
 from ruleroute.deriving.vetting import vet
 from ruleroute.deriving.writing import Section, document
 from ruleroute.diagnostics import Diagnostics, refusal
@@ -20,6 +22,14 @@ from ruleroute.model.schema import Schema, Table
 from ruleroute.project import chosen_engine
 from ruleroute.rulefile.document import MAX_BYTES
 
+# In which migration tools note how far they have come. Each tool changes its own as it likes.
+_MIGRATION_TABLES = (
+    *("alembic_version", "alembic_version_*", "*_alembic_version", "migrate_version", "django_migrations"),
+    *("flyway_schema_history", "databasechangelog", "databasechangeloglock", "schema_migrations"),
+    *("ar_internal_metadata", "__efmigrationshistory", "__migrationhistory", "_prisma_migrations"),
+    *("knex_migrations", "knex_migrations_lock", "sequelizemeta", "goose_db_version", "_sqlx_migrations"),
+    *("__diesel_schema_migrations", "atlas_schema_revisions", "doctrine_migration_versions", "_yoyo_*", "yoyo_lock"),
+)
 _KINDS = (
     "tables not_null check primary_key unique unique_index foreign_key exclusion not_valid not_enforced domains enums"
 )
@@ -29,7 +39,7 @@ def derive_rules(
     db: str | None, ddl: Ddl, dialect_name: str | None, choice: Choice, merge_into: Path | None
 ) -> tuple[Derivation, TextFile | None]:
     """The result, and the file to write; none if a merge has nothing to add."""
-    found, unread = Diagnostics(), Diagnostics()
+    found, unread, choice = Diagnostics(), Diagnostics(), replace(choice, unasked=_MIGRATION_TABLES)
     dialect = chosen_engine(db, dialect_name) or dialects.named(dialects.DEFAULT)
     if db is not None:
         with dialect.connect(db) as session:
@@ -39,6 +49,7 @@ def derive_rules(
         schema = read_schema(ddl, dialect, dialect.default_schema, found)
     else:
         raise refusal("there is no schema to derive from", remedy="Give --db URL, or --ddl with a file or folder.")
+    schema = as_finished(schema)
     tables = chosen_tables(schema, choice)
     describer = Describer(schema, dialect.language)
     entries = {table.name: describer.entries(table) for table in tables}

@@ -1,6 +1,6 @@
 """Runs a plan. A rule that old rows break waits, with what depends on it, and the others are finished."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import RunError
@@ -13,6 +13,16 @@ from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition, Phase
 from ruleroute.privacy.marks import masks_of
 from ruleroute.session import Migrator, Moved, Offenders, OldRowsError, Patience, Session
+
+
+def require_rights(session: Session, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> None:
+    """A plan that stopped half-way for want of a right would have taken its locks for nothing."""
+    if any(action.steps for action in actions) and (missing := session.missing_rights(actions, schema, quarantine_in)):
+        listed = "".join(f"\n  - {right}" for right in missing)
+        raise RunError(
+            f"nothing was changed, since this role lacks:{listed}\n"
+            "  Connect as the owner of the tables, or ask for those rights."
+        )
 
 
 def apply_plan(

@@ -23,10 +23,15 @@ class Mark:
     rollout: str
     project: str | None
     rule: str
-    # The name that ruleroute gave it, which someone may have changed since.
+    # The name that its rule asked for. A person or a naming convention may have given it another.
     constraint: str
     # It only leads up to the constraint: a helper CHECK, or the index or foreign key of one partition.
     part: bool = False
+    # Without a project: the rule file's name, less its suffix, and the name of the folder that it was applied from.
+    file: str | None = None
+    folder: str | None = None
+    # It, or the constraint that it replaced, was someone else's first, or the models declare it too.
+    adopted: bool = False
 
     @staticmethod
     def within(comment: str | None) -> "Mark | None":
@@ -36,7 +41,10 @@ class Mark:
             names = fields.get("project"), str(fields["rule"]), str(fields["constraint"])
         except (ValueError, KeyError):
             return None
-        return found and Mark(found[1], found[2], *names, part=fields.get("part") is True)
+        if not found:
+            return None
+        file, folder = (str(fields[key]) if key in fields else None for key in ("file", "folder"))
+        return Mark(found[1], found[2], *names, fields.get("part") is True, file, folder, fields.get("adopted") is True)
 
     @property
     def any_rollout(self) -> str:
@@ -53,8 +61,8 @@ class Mark:
         return " {" + f'"project": {json.dumps(self.project)}, ' * bool(self.project) + '"rule": '
 
     def __str__(self) -> str:
-        fields = {"project": self.project, "rule": self.rule, "constraint": self.constraint, "part": self.part}
-        return self.this_rollout + json.dumps({key: value for key, value in fields.items() if value})
+        keys = ("project", "rule", "constraint", "part", "file", "folder", "adopted")
+        return self.this_rollout + json.dumps({key: value for key in keys if (value := getattr(self, key))})
 
 
 def with_mark(comment: str | None, mark: Mark | None) -> str | None:

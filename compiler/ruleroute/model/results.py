@@ -129,6 +129,42 @@ class Application:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class AdoptedConstraint:
+    table: str
+    # A NOT NULL goes by its column's name.
+    constraint: str
+    rule: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Adoption:
+    adopted: tuple[AdoptedConstraint, ...]
+    # How many of the constraints that the rules call for were this project's before.
+    already_ours: int
+    # False if it was declined.
+    confirmed: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return self.confirmed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SeverityChange:
+    table: str
+    rule: str
+    file: str
+    before: str
+    after: str
+    # How many old rows its new constraint refuses; None where it gets none, or they were not counted.
+    violations: int | None
+    # For all the rules, as they are now.
+    plan: Plan
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Revision:
     revision: str
     path: str
@@ -139,6 +175,8 @@ class Revision:
 class Revisions:
     revisions: tuple[Revision, ...]
     conflicts: tuple[Conflict, ...]
+    # What a revision with `adopt` marks.
+    adopted: tuple[AdoptedConstraint, ...] = ()
     warnings: tuple[str, ...]
 
 

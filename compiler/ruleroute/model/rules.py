@@ -14,6 +14,8 @@ from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, Policy, Stewardship
 
+RULE_FILE_SUFFIXES = (".yml", ".yaml", ".json")
+
 
 class Severity(StrEnum):
     ERROR = "E"

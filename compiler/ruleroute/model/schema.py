@@ -34,6 +34,17 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
+class Storage:
+    """What the index of a key has that no rule says."""
+
+    options: tuple[tuple[str, str], ...] = ()
+    tablespace: str | None = None
+    clustered: bool = False
+    # On the index of a constraint, which has a comment of its own.
+    comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Constraint:
     name: str | None
     condition: Condition
@@ -44,6 +55,7 @@ class Constraint:
     comment: str | None = None
     # Replication writes around it, so the engine never takes it for validated.
     spares_replication: bool = False
+    storage: Storage = field(default=Storage(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +161,10 @@ class Schema:
     origin: Literal["none", "ddl", "database"] = "none"
     # Those of `names` that belong to the engine or to its extensions.
     system: frozenset[TableName] = field(default=frozenset(), kw_only=True)
+
+    def has_name(self, name: TableName) -> bool:
+        """Whether something other than a constraint has it."""
+        return name in self.names
 
     def ancestors(self, table: Table) -> list[Table]:
         parents = [self.tables[name] for name in table.parents if name in self.tables]

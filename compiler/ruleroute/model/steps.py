@@ -1,21 +1,22 @@
 """Changes to a schema, and the steps that make them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
 from ruleroute.diagnostics import Place
 from ruleroute.model.conditions import Condition, NotNull, Unique
 from ruleroute.model.expression import Expression
-from ruleroute.model.marks import Mark
+from ruleroute.model.marks import Mark, with_mark
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Constraint
+from ruleroute.model.schema import Constraint, Storage
 
 # How the purpose of a step starts that brings a dropped constraint back.
 RESTORES = "restore "
 
 
 class Phase(StrEnum):
+    ADOPT = "adopt"  # only marks change
     GUARD = "guard"  # new rows must obey
     VALIDATE = "validate"  # old rows are shown to obey
     DROP = "drop"
@@ -44,9 +45,9 @@ class Existing:
     # The rule that it is for, as far as that is known.
     rule: str
     mark: Mark | None
-    # seen: it is in the catalog or the DDL. presumed: older rules call for it, so it may be there, marked or not.
-    # implied: likewise, but only its mark proves it ours. added: the plan that is being undone may have created it.
-    evidence: Literal["seen", "presumed", "implied", "added"] = "seen"
+    # seen: it is in the catalog or the DDL. presumed: older rules call for it, and only its mark proves it ours.
+    # allowed: likewise, but the user has named it, so it needs no mark. added: the plan that is being undone made it.
+    evidence: Literal["seen", "presumed", "allowed", "added"] = "seen"
     # For a key that is not seen: its columns that are never NULL.
     mandatory: frozenset[str] = frozenset()
     # False where ruleroute derived the name, which a NOT NULL then does not bear.
@@ -66,6 +67,11 @@ class Existing:
         return self.constraint.name or (self.condition.column if isinstance(self.condition, NotNull) else "")
 
     @property
+    def in_models(self) -> tuple[TableName, str]:
+        """There a NOT NULL goes by its column's name, whatever the engine calls it."""
+        return self.table, self.condition.column if isinstance(self.condition, NotNull) else self.name
+
+    @property
     def label(self) -> str:
         if isinstance(self.condition, NotNull) and self.constraint.where is None:
             return f"the NOT NULL on {self.condition.column}"
@@ -78,6 +84,17 @@ class Renaming:
     name: str
     # Its comment afterwards, or None to leave that as it is.
     comment: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Marking:
+    """Gives a constraint this mark, or none, and keeps the rest of its comment."""
+
+    existing: Existing
+    mark: Mark | None
+
+    def reversed(self) -> "Marking":
+        return Marking(replace(self.existing, mark=self.mark), self.existing.mark)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -107,10 +124,19 @@ class Addition:
     succeeds: bool = False
     # The dropped constraint that it brings back, with the comment that it had.
     restores: Existing | None = None
+    # The constraint of its rule's earlier form, whose comment and storage it takes over.
+    follows: Existing | None = None
 
     @property
     def comment(self) -> str | None:
-        return self.restores.constraint.comment if self.restores else str(self.mark)
+        if self.restores:
+            return self.restores.constraint.comment
+        return with_mark(self.follows.constraint.comment if self.follows else None, self.mark)
+
+    @property
+    def storage(self) -> Storage:
+        earlier = self.restores or self.follows
+        return earlier.constraint.storage if earlier else Storage()
 
     @property
     def is_primary(self) -> bool:
@@ -144,9 +170,9 @@ class Step:
     when: str | None = None
     atomic: bool = True
     hazards: tuple[str, ...] = ()
-    # For a step that is not atomic: statements that do the same where nobody can be asked about `when`.
-    blind: tuple[str, ...] = ()
-    # Removes what the step leaves behind if it fails, or if it was run blind and needlessly.
+    # In a revision: a query for the partitions that it is repeated for.
+    partitions: str | None = None
+    # Removes what the step leaves behind if it fails, or if it was run needlessly.
     cleanup: str | None = None
     # For a scan that is not atomic: an SQL condition, true if old rows would make it fail.
     obstacle: str | None = None
@@ -158,6 +184,12 @@ class Step:
         other = f", on {self.also_locks} too" * (self.also_locks not in (None, self.table))
         blocks = "neither reads nor writes" if self.blocks == "nothing" else self.blocks
         return f"{self.lock} {'during a scan' if self.scans else 'for a moment'}{other}; blocks {blocks}."
+
+    @property
+    def summary(self) -> str:
+        """One line, for a reviewer."""
+        other = f", on {self.also_locks} too" if self.also_locks not in (None, self.table) else ""
+        return f"{self.title} ({self.lock}{other}; {'scans' if self.scans else 'no scan'})"
 
     @property
     def excuse(self) -> str:
@@ -178,8 +210,6 @@ class Procedure:
 
     guard: tuple[Step, ...]
     validate: tuple[Step, ...] = ()
-    # From the validated constraint back to one that only guards.
-    unvalidate: tuple[Step, ...] = ()
     # For a key: whether a foreign key can refer to it once `guard` is done.
     referable: bool = True
 
@@ -196,13 +226,10 @@ class Action:
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
-    """A step as a migration tool runs it: statement by statement, each committed, with no client but Python."""
+class Code:
+    """Steps as the Python of a revision, which needs only Alembic's `op` and SQLAlchemy as `sa`."""
 
-    comment: str
-    statements: tuple[str, ...]
-    # A query that tells whether they are needed, if there is a connection to ask. They are harmless otherwise.
-    question: str | None = None
-    # Where their errors may quote PII: what is said instead, and a statement for scripts that fails before they do.
-    excuse: str | None = None
-    trial: str | None = None
+    # The functions that the two bodies call.
+    helpers: str
+    upgrade: tuple[str, ...]
+    downgrade: tuple[str, ...]

@@ -7,7 +7,17 @@ from itertools import groupby
 
 from rich.text import Text
 
-from ruleroute.model.results import Application, Conflict, Plan, PlannedStep, Revisions, WaitingRule
+from ruleroute.model.results import (
+    AdoptedConstraint,
+    Adoption,
+    Application,
+    Conflict,
+    Plan,
+    PlannedStep,
+    Revisions,
+    SeverityChange,
+    WaitingRule,
+)
 from ruleroute.output.terminal import counted, show, table, text
 
 _COLOURS = {"tightens": "green", "loosens": "yellow", "neutral": ""}
@@ -89,6 +99,44 @@ def _waiting(rule: WaitingRule) -> list[Text]:
     return lines
 
 
+def show_candidates(adopted: Sequence[AdoptedConstraint], *, stderr: bool) -> None:
+    for name, members in groupby(adopted, key=lambda one: one.table):
+        rows = ([text(one.rule), text(one.constraint)] for one in members)
+        show(text(name, "bold"), *table(("rule", "constraint, or NOT NULL column"), rows), Text(), stderr=stderr)
+
+
+def show_adoption(adoption: Adoption) -> None:
+    ours = f" {counted(adoption.already_ours, 'constraint')} adopted or made before." if adoption.already_ours else ""
+    if not adoption.confirmed:
+        show(text("Nothing was changed."))
+    elif adoption.adopted:
+        show(text(f"Adopted {counted(len(adoption.adopted), 'constraint')}.{ours} Only comments were changed."))
+    else:
+        show(text(f"Nothing to adopt.{ours}"))
+
+
+def show_severity_change(change: SeverityChange, *, sql: bool) -> None:
+    done = (
+        f"is {change.after} already" if change.before == change.after else f"is now {change.after}, not {change.before}"
+    )
+    show(text(f"{change.file}: the rule {change.rule} of {change.table} {done}."), Text())
+    show_plan(change.plan, sql=sql)
+    own = [step for step in change.plan.steps if (step.table, step.rule) == (change.table, change.rule)]
+    if change.violations:
+        query = next(step.violations_sql or "" for step in own if step.violations == change.violations)
+        stand = "stands" if change.violations == 1 else "stand"
+        show(
+            text(f"{counted(change.violations, 'row')} {stand} in the way:", "red"),
+            *(text(f"  {line}") for line in query.splitlines()),
+        )
+    elif change.violations == 0:
+        show(text("No row stands in the way."))
+    elif any(step.scans for step in own):
+        show(text("The rows that stand in the way were not counted. With --db they are."))
+    if change.plan.steps:
+        show(text("The database is as it was. To change it, run `ruleroute apply`, or write a revision."))
+
+
 def show_revisions(result: Revisions) -> None:
     if not result.revisions:
         show(text(f"No changes, so no revision.{_conflicts(result.conflicts)}"))
@@ -96,6 +144,10 @@ def show_revisions(result: Revisions) -> None:
     rows = ([text(r.revision), text(f"{r.steps:,}"), text(r.path)] for r in result.revisions)
     lines = [text(f"Wrote {counted(len(result.revisions), 'revision')}.{_conflicts(result.conflicts)}")]
     lines += table(("revision", "steps", "file"), rows, ("steps",))
+    if result.adopted:
+        lines.append(
+            text(f"It adopts {counted(len(result.adopted), 'constraint')}. Upgrade before you write the next.")
+        )
     if len(result.revisions) > 1:
         lines.append(
             text(f"To clean old rows between them, stop with `alembic upgrade {result.revisions[0].revision}`.")

@@ -8,6 +8,10 @@ from rich.text import Text
 from ruleroute.model.results import Compilation, Derivation, Explanation
 from ruleroute.output.terminal import counted, severity, show, table, text
 
+_ADOPT = (
+    "To have their constraints follow when you edit, demote or delete a rule, run `ruleroute adopt`;\n"
+    "in an Alembic project, `ruleroute revision --adopt -m TEXT`."
+)
 _SCRIPTS = {
     "constraints.sql": "guards new rows; run it first",
     "validate.sql": "proves that the old rows obey; run it second",
@@ -48,4 +52,5 @@ def describe_derivation(derivation: Derivation, path: Path | None) -> str:
     counts = derivation.counts
     kinds = ", ".join(f"{kind} {number:,}" for kind, number in counts.items() if number and kind != "tables")
     read = f"Read {counted(counts['tables'], 'table')}: {kinds or 'no constraints'}."
-    return f"{read}\nWrote {counted(derivation.added, 'rule')}{f' to {path}' if path else ''}."
+    wrote = f"Wrote {counted(derivation.added, 'rule')}{f' to {path}' if path else ''}."
+    return "\n".join([read, wrote, *([_ADOPT] if derivation.added else [])])

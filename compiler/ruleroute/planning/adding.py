@@ -1,12 +1,15 @@
-"""Decides which constraints are adopted, added, validated and renamed."""
+"""Decides which constraints are added, validated and renamed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ruleroute.comparing.comparer import Verdict
 from ruleroute.model.conditions import Exclusion, NotNull, Unique
 from ruleroute.model.marks import is_retired
+from ruleroute.model.names import TableName
 from ruleroute.model.steps import Addition, Existing
+from ruleroute.planning.adoption import ADOPT, is_adoptable
 from ruleroute.planning.changes import Deliberation, Drop
 from ruleroute.planning.existing import (
     behaves_otherwise,
@@ -19,6 +22,7 @@ from ruleroute.planning.existing import (
     rests_on,
 )
 from ruleroute.planning.matching import Matching
+from ruleroute.planning.wanted import conventional_names, has_options_of
 
 _HAS_NAME = "has that name"
 
@@ -29,20 +33,59 @@ class Adder:
 
     def propose(self, matching: Matching) -> None:
         changes = self.state.changes
-        changes.claimed += dict.fromkeys([*matching.served.values(), *matching.ours])
+        changes.claimed += (
+            e for e in dict.fromkeys([*matching.served.values(), *matching.ours]) if e not in matching.pending
+        )
         for addition in matching.wanted:
             if not (existing := matching.served.get(addition)):
                 begun = matching.begun(addition)
                 self.state.begun.update((part.table, part.name) for part in begun)
-                changes.additions.append(replace(addition, begun=tuple(begun)))
+                declared = self.state.declared(matching, matching.wanted[addition])
+                changes.additions.append(replace(addition, name=self._name(addition, declared), begun=tuple(begun)))
+                if declared:
+                    changes.modelled.add(changes.additions[-1])
                 continue
             self._report_exempt_children(addition, existing)
+            if self._is_begun_only_here(addition, existing):
+                kept = addition.name if isinstance(existing.condition, NotNull) else existing.name
+                changes.additions.append(replace(addition, name=kept, begun=(existing,)))
+                continue
             if needs_validation(addition, existing):
                 changes.validations.setdefault(existing, addition)
             else:
                 changes.already_enforced += 1
-            if self._is_renamed(matching, existing, addition):
-                changes.renames.setdefault(existing, addition)
+            if name := self._new_name(matching, existing, addition):
+                changes.renames.setdefault(existing, replace(addition, name=name))
+
+    def _is_begun_only_here(self, addition: Addition, existing: Existing) -> bool:
+        """What `apply` has left unproven, the other databases of a revision do not have at all."""
+        mark = existing.mark
+        is_its_own = mark is not None and mark.definition == addition.mark.definition and not mark.adopted
+        return self.state.rollout.portable and is_its_own and needs_validation(addition, existing)
+
+    def _name(self, addition: Addition, declared: Existing | None) -> str:
+        """The rule's own choice comes first, then the model's, then the convention's."""
+        state = self.state
+        if addition.named or (isinstance(addition.condition, NotNull) and addition.where is None):
+            return addition.name
+        if declared and declared.name:
+            return declared.name
+        names = conventional_names(addition, state.matcher.models, state.matcher.engine)
+        name = next((name for name in names if self._is_free(addition, name)), addition.name)
+        self.chosen.add((addition.table.schema, state.name_key(name)))
+        return name
+
+    def _is_free(self, addition: Addition, name: str) -> bool:
+        state, ours = self.state, self.state.matchings[addition.table].ours
+        key = addition.table.schema, state.name_key(name)
+        stays = any(e in state.serving or e not in ours for e in state.by_name[key])
+        return not (stays or key in self.chosen or state.matcher.schema.has_name(TableName(key[0], name)))
+
+    @cached_property
+    def chosen(self) -> set[tuple[str, str]]:
+        """The names that are spoken for, each with its schema."""
+        wanted = (a for matching in self.state.matchings.values() for a in matching.wanted if a.named)
+        return {(a.table.schema, self.state.name_key(a.name)) for a in wanted}
 
     def _report_exempt_children(self, addition: Addition, existing: Existing) -> None:
         """A NOT NULL can have been set on a parent alone."""
@@ -56,19 +99,22 @@ class Adder:
                 remedy = "Give that table the same rule."
                 state.conflict(existing, addition.mark.rule, said, remedy, addition.place, blocks=True)
 
-    def _is_renamed(self, matching: Matching, existing: Existing, addition: Addition) -> bool:
-        """Only when the rule has changed its mind: a name that someone else gave the constraint stays."""
-        if existing not in matching.ours or existing.constraint.name in (None, addition.name):
-            return False
+    def _new_name(self, matching: Matching, existing: Existing, addition: Addition) -> str | None:
+        """Only where the rule or its model has changed its mind: a name that someone else gave stays."""
+        if existing not in matching.ours or existing.constraint.name is None:
+            return None
         if isinstance(existing.condition, NotNull) and existing.constraint.where is None and not addition.named:
-            return False
-        if is_retired(existing.name, matching.table.spec.project):
-            return True
-        if existing.mark:
-            return existing.mark.constraint != addition.name
-        return matching.given_names.get(existing) == existing.name and all(
-            a.name != existing.name for a in matching.served
-        )
+            return None
+        declared, mark = self.state.declared(matching, matching.wanted[addition]), existing.mark
+        if declared and not addition.named and existing.in_models in self.state.matcher.models.dropped:
+            is_due = has_options_of(declared, addition)
+        elif mark and not is_retired(existing.name, matching.table.spec.project):
+            is_derived = existing.name == mark.constraint and not (mark.adopted or declared)
+            is_due = mark.constraint != addition.name and (addition.named or is_derived)
+        else:
+            is_due = True
+        name = self._name(addition, declared) if is_due else existing.name
+        return name if name != existing.name else None
 
     def withhold(self) -> bool:
         """Takes back the additions that something is in the way of, and says whether there were any."""
@@ -92,6 +138,8 @@ class Adder:
                 continue
             is_droppable = rival.table in state.matchings and rival not in state.serving
             remedies = [f"To replace it, add {state.consent.flag(rival)}."] * is_droppable
+            if is_droppable and is_adoptable(state, rival):
+                remedies = [f"{ADOPT} To replace it just this once, add {state.consent.flag(rival)}."]
             remedies += ["To have both, give the rule another `constraint`."] * why.startswith(_HAS_NAME)
             said = f"the rule {addition.mark.rule} cannot have its constraint {addition.name}: {rival.label} {why}"
             state.conflict(rival, addition.mark.rule, said, " ".join(remedies), addition.place, blocks=True)
@@ -132,7 +180,10 @@ class Adder:
             conditions = existing.condition, addition.condition
             near = existing.table == addition.table and state.rollout.names_clash(*conditions)
             indexed = all(isinstance(condition, Unique | Exclusion) for condition in conditions)
-            if (near or indexed) and existing not in addition.begun:
+            never_comes = (existing.table, existing.constraint) in state.matcher.models.pending and any(
+                existing.constraint == other.constraint for other in state.changes.taken_over
+            )
+            if (near or indexed) and existing not in addition.begun and not never_comes:
                 return existing
         return None
 

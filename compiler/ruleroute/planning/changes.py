@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from ruleroute.comparing.comparer import Meaning, Verdict
 from ruleroute.diagnostics import Diagnostics, Place
 from ruleroute.dialect import Rollout
-from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Conflict
 from ruleroute.model.steps import Addition, Existing
@@ -26,6 +27,8 @@ class Drop:
     urgent: bool = False
     # Its rule is still there, outside the schema, so nothing replaces it.
     demoted: bool = False
+    # The user has named it, so it goes whoever made it.
+    allowed: bool = False
     # The foreign keys that stay, and are to rest on another key. Some are added by this very plan.
     dependents: list[Existing | Addition] = field(default_factory=list)
 
@@ -43,6 +46,12 @@ class Changes:
     conflicts: list[Conflict] = field(default_factory=list)
     # The constraints that serve a rule, and all those that are ours.
     claimed: list[Existing] = field(default_factory=list)
+    # Ours that no rule calls for any more, and that stay because a model does.
+    releases: list[Existing] = field(default_factory=list)
+    # The additions that a model asks for too.
+    modelled: set[Addition] = field(default_factory=set)
+    # What the models would add, and are not to: a rule does, or it disagrees.
+    taken_over: list[Existing] = field(default_factory=list)
     already_enforced: int = 0
 
 
@@ -65,10 +74,21 @@ class Deliberation:
         for existing in self.everything:
             self.by_name[existing.table.schema, self.name_key(existing.constraint.name or "")].append(existing)
         self.references = [e for e in self.everything if isinstance(e.condition, ForeignKey)]
+        self._modelled: dict[TableName, dict[Existing, Meaning]] = {}
         self.begun: set[tuple[TableName, str]] = set()
 
     def name_key(self, name: str) -> str:
         return self.matcher.engine.language.name_key(name)
+
+    def declared(self, matching: Matching, meaning: Meaning) -> Existing | None:
+        """The NOT NULL, key or reference of the table's model that refuses the same rows."""
+        if (name := matching.table.name) not in self._modelled:
+            model = self.matcher.models.tables.get(name)
+            kept = (e for e in (existing_constraints(model) if model else ()) if is_compared(e.condition))
+            self._modelled[name] = {e: matching.comparer.meaning(e.condition, e.constraint.where) for e in kept}
+        same = (e for e, said in self._modelled[name].items() if said.compare(meaning) is Verdict.SAME)
+        is_key = isinstance(meaning.condition, Unique) and meaning.condition.primary
+        return next((existing for existing in same if is_primary(existing) or not is_key), None)
 
     def warn(self, existing: Existing, predicate: str, place: Place | None, remedy: str = "") -> None:
         self.found.warn(f"{existing.table}: {existing.label} {predicate}", place, remedy)
@@ -86,6 +106,19 @@ class Deliberation:
         )
         self.changes.conflicts.append(conflict)
         self.found.warn(f"{existing.table}: {message}", place, remedy)
+
+
+def is_compared(condition: Condition) -> bool:
+    """Whether a migration tool brings it in line with a model. It passes over CHECKs and exclusions."""
+    return isinstance(condition, NotNull | Unique | ForeignKey)
+
+
+def follows(addition: Addition, drop: Drop) -> bool:
+    """Whether it is the same rule in a new form, as opposed to any on those columns."""
+    existing = drop.existing
+    is_same_kind = addition.table == existing.table and type(addition.condition) is type(existing.condition)
+    has_columns = {c.lower() for c in addition.columns} == {c.lower() for c in drop.columns}
+    return is_same_kind and (addition.mark.rule == drop.rule or addition.name == existing.name or has_columns)
 
 
 def replaces(addition: Addition, drop: Drop) -> bool:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ruleroute.comparing.comparer import Verdict
-from ruleroute.model.conditions import ForeignKey, NotNull
+from ruleroute.model.conditions import NotNull
 from ruleroute.model.marks import is_retired
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.steps import Addition, Existing
-from ruleroute.planning.changes import Deliberation, Drop, replaces
+from ruleroute.planning.changes import Deliberation, Drop, follows, is_compared, replaces
 from ruleroute.planning.existing import is_primary, is_scaffold, key_columns, referable, rests_on
 from ruleroute.planning.matching import Matching
 
@@ -25,7 +24,7 @@ class Dropper:
     state: Deliberation
 
     def propose(self, matching: Matching) -> None:
-        twins = self._pipeline_twins(matching)
+        twins = matching.twins
         for existing in matching.existing:
             if addition := self.state.serving.get(existing):
                 self._explain_staying(existing, addition, twins.get(existing))
@@ -40,22 +39,39 @@ class Dropper:
             self.state.warn(existing, said, twin.rule.place)
 
     def _propose_one(self, matching: Matching, existing: Existing, twin: RoutedRule | None) -> None:
-        state = self.state
+        state, meaning = self.state, matching.existing[existing]
         ours, allowed = existing in matching.ours, state.consent.covers(existing)
-        if ours and not allowed and twin and twin.rule.is_strict and twin.rule.route != "pipeline":
-            said = f"stays, though its rule would not be made a constraint now: {twin.reason}"
-            remedy = "Add `route: constraint` to keep it, or `route: pipeline` to drop it."
-            state.warn(existing, said, twin.rule.place, remedy)
-        elif ours or allowed:
+        if not (ours or allowed):
+            return
+        hurried = ours and allowed and not self._is_guarded(existing)
+        rule = twin.rule.name if twin else existing.rule
+        drop = Drop(existing, rule, meaning.columns, hurried or bool(twin), demoted=bool(twin), allowed=allowed)
+        if not allowed and twin and twin.rule.is_strict and twin.rule.route != "pipeline":
+            if not (existing.mark and existing.mark.adopted):
+                said = f"stays, though its rule would not be made a constraint now: {twin.reason}"
+                remedy = "Add `route: constraint` to keep it, or `route: pipeline` to drop it."
+                state.warn(existing, said, twin.rule.place, remedy)
+        elif not allowed and self._is_kept_by_model(matching, existing):
+            self._leave_to_model(drop, twin)
+        else:
             if twin is None:
                 self._warn_of_rerouting(matching, existing)
-            hurried = ours and allowed and not self._is_guarded(existing)
-            rule, columns = twin.rule.name if twin else existing.rule, matching.existing[existing].columns
-            state.changes.drops[existing] = Drop(existing, rule, columns, hurried or bool(twin), demoted=bool(twin))
-        elif twin and not twin.rule.is_strict:
-            rule, remedy = twin.rule.name, f"To drop it, add {state.consent.flag(existing)}."
-            said = f"{existing.label} refuses rows that the rule {rule} lets through, and is not this project's"
-            state.conflict(existing, rule, said, remedy, twin.rule.place)
+            state.changes.drops[existing] = drop
+
+    def _is_kept_by_model(self, matching: Matching, existing: Existing) -> bool:
+        if is_scaffold(existing) or existing.in_models in self.state.matcher.models.dropped:
+            return False
+        return is_compared(existing.condition) and bool(self.state.declared(matching, matching.existing[existing]))
+
+    def _leave_to_model(self, drop: Drop, twin: RoutedRule | None) -> None:
+        """Once dropped, it would come back with the next revision."""
+        state, existing = self.state, drop.existing
+        if heir := next((a for a in state.changes.additions if follows(a, drop)), None):
+            said = f"the rule {heir.mark.rule} has changed, and the model still has {existing.label} as it was"
+            state.conflict(existing, heir.mark.rule, said, "Change the model too.", heir.place)
+        elif twin is None or twin.rule.is_strict:
+            state.changes.releases.append(existing)
+            state.warn(existing, "has no rule any more, and stays for the model", None, "To drop it, change the model.")
 
     def _warn_of_rerouting(self, matching: Matching, existing: Existing) -> None:
         """An edit can take a rule out of the schema without its author having meant that."""
@@ -63,24 +79,6 @@ class Dropper:
             rule = routed.rule
             if rule.name == existing.rule and routed.route is Route.PIPELINE and rule.is_strict and not rule.route:
                 self.state.warn(existing, f"goes, and its rule gets no other: {routed.reason}", rule.place)
-
-    def _pipeline_twins(self, matching: Matching) -> dict[Existing, RoutedRule]:
-        """For each constraint a rule outside the schema that says the same; for choice one that lets rows pass."""
-        twins: dict[Existing, RoutedRule] = {}
-        outside = [routed for routed in matching.table.rules if routed.route is Route.PIPELINE and matching.existing]
-        for routed in sorted(outside, key=lambda routed: routed.rule.is_strict):
-            for existing in self._saying_the_same(matching, routed):
-                if existing.constraint.enforced or existing in matching.ours:
-                    twins.setdefault(existing, routed)
-        return twins
-
-    def _saying_the_same(self, matching: Matching, routed: RoutedRule) -> list[Existing]:
-        reads, its_own = routed.reads, [existing for existing in matching.ours if existing.rule == routed.rule.name]
-        if reads.subquery or reads.window or reads.behaviour.aggregate:
-            # Whether such a predicate is taken for a reference turns on what is known of the schema.
-            return [e for e in its_own if isinstance(e.condition, ForeignKey) and e.condition.parent in reads.tables]
-        meaning = matching.comparer.meaning(routed.condition, routed.where)
-        return [e for e, verdict in matching.alike(meaning) if verdict is Verdict.SAME or e in its_own]
 
     def _is_guarded(self, existing: Existing) -> bool:
         return is_primary(existing) or bool(self._resting_on(existing))
@@ -156,7 +154,7 @@ class Dropper:
             elif served := state.serving.get(reference):
                 raise _Objection(rests, f"Remove the rule {served.mark.rule}, or give it `route: pipeline`.")
             elif state.consent.covers(reference):
-                drops[reference] = Drop(reference, drop.rule, frozenset(), urgent=True)
+                drops[reference] = Drop(reference, drop.rule, frozenset(), urgent=True, allowed=True)
             else:
                 raise _Objection(rests, f"To drop that too, add {state.consent.flag(reference)}.")
         for addition in (a for a in state.changes.additions if rests_on(a.condition, key.table, columns)):

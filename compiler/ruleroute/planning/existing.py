@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ruleroute.dialect import Dialect
 from ruleroute.model.conditions import NO_ACTION, Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
+from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft, with_mark
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Table
 from ruleroute.model.steps import Addition, Existing
@@ -16,8 +16,8 @@ def existing_constraints(table: Table) -> Iterator[Existing]:
     for column in table.columns.values():
         if column.not_null or column.name in apart:
             constraint = apart.get(column.name, Constraint(None, NotNull(column.name)))
-            mark = None if column.not_null_comment else Mark.within(column.comment)
-            comment = str(mark) if mark else column.not_null_comment
+            mark = Mark.within(column.not_null_comment) or Mark.within(column.comment)
+            comment = with_mark(column.not_null_comment, mark)
             yield _seen(table.name, replace(constraint, name=column.not_null_name or constraint.name, comment=comment))
     yield from (_seen(table.name, c) for c in table.constraints if not isinstance(c.condition, NotNull))
 
@@ -30,7 +30,7 @@ def _seen(table: TableName, constraint: Constraint) -> Existing:
 def presumed(addition: Addition) -> Existing:
     """What older rules will have made."""
     mark = replace(addition.mark, rollout=ANY_ROLLOUT)
-    return replace(added(replace(addition, mark=mark)), evidence="implied" if addition.implied else "presumed")
+    return replace(added(replace(addition, mark=mark)), evidence="presumed")
 
 
 def added(addition: Addition) -> Existing:
@@ -87,6 +87,14 @@ def behaves_otherwise(existing: Existing, addition: Addition) -> bool:
     stated += ["on_delete", "on_update", "on_delete_columns"] * isinstance(wanted, ForeignKey)
     pairs = ((getattr(wanted, name), getattr(given, name, None)) for name in stated)
     return any(asked and (None if asked == NO_ACTION else asked) != has for asked, has in pairs)
+
+
+def does_more(existing: Existing, addition: Addition) -> bool:
+    """For one that serves a rule: whether something would be lost if the rule's own constraint took its place."""
+    extras = ("primary", "deferrable", "include", "on_delete", "on_update")
+    return any(
+        getattr(existing.condition, name, None) and not getattr(addition.condition, name, None) for name in extras
+    )
 
 
 def depends_on_nulls(key: Condition, engine: Dialect) -> bool:

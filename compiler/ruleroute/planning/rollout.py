@@ -2,20 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import filterfalse, groupby
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Rollout
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.expression import SqlError
+from ruleroute.model.names import digest
 from ruleroute.model.routes import Route, RoutedTable
+from ruleroute.model.steps import Action, Marking
 from ruleroute.planning.adding import Adder
+from ruleroute.planning.adoption import claim, moved_files, obstacle, others, report_drift
 from ruleroute.planning.changes import Changes, Deliberation
 from ruleroute.planning.consent import Consent
+from ruleroute.planning.disagreements import report_disagreements
 from ruleroute.planning.dropping import Dropper
-from ruleroute.planning.existing import existing_constraints
-from ruleroute.planning.matching import Matcher
-from ruleroute.planning.sequence import Sequenced, sequence
+from ruleroute.planning.existing import existing_constraints, is_scaffold
+from ruleroute.planning.matching import Matcher, Matching
+from ruleroute.planning.sequence import Half, Sequenced, sequence
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,34 +36,79 @@ class Migration:
                 found.warn(hazard, action.proves.place if action.proves else None)
 
 
-def plan_rollout(
-    tables: Sequence[RoutedTable],
-    older: Sequence[RoutedTable],
-    matcher: Matcher,
-    allow_drop: Sequence[str],
-    found: Diagnostics,
-    discreet: bool,
-) -> Migration:
-    schema, before = matcher.schema, {table.name: table for table in older}
-    matchings = [matcher.match(t, before.pop(t.name, None)) for t in sorted(tables, key=lambda table: table.name)]
-    for table in before.values():
-        if any(rule.route is not Route.PIPELINE for rule in table.rules):
-            remedy = "To drop them, list the table with `rules: []`."
-            found.warn(f"{table.name} is only in the older rules, so its constraints stay", table.spec.place, remedy)
-    projects = {table.name: table.spec.project for table in tables}
-    neighbours = (e for name, t in schema.tables.items() if name not in projects for e in existing_constraints(t))
-    droppable = [
-        *(e for m in matchings for e in m.existing),
-        *(e for e in neighbours if isinstance(e.condition, ForeignKey)),
-    ]
-    engine = matcher.engine.rollout(schema, discreet=discreet)
-    # An engine may refuse a reference because of others, so it hears of those that are only presumed.
-    for reference in (a for m in matchings for a in m.unseen if isinstance(a.condition, ForeignKey)):
-        with suppress(SqlError):
-            engine.add(reference)
-    by_table = {matching.table.name: matching for matching in matchings}
-    changes = _decide(Deliberation(by_table, matcher, engine, Consent(allow_drop, droppable), found))
-    return Migration(changes, sequence(changes, projects, engine, matcher.engine.language, found), engine)
+@dataclass(frozen=True, slots=True)
+class Takeover:
+    """What adopting changes."""
+
+    rollout: str
+    markings: Sequence[Marking]
+    already_ours: int
+    work: Half
+
+
+@dataclass(frozen=True)
+class Planner:
+    tables: Sequence[RoutedTable]
+    older: Sequence[RoutedTable]
+    matcher: Matcher
+    engine: Rollout
+    found: Diagnostics
+
+    def migration(self, allow_drop: Sequence[str]) -> Migration:
+        state = self._deliberation(allow_drop)
+        changes, projects = _decide(state), {table.name: table.spec.project for table in self.tables}
+        order = sequence(changes, projects, self.engine, self.matcher.engine.language, self.found)
+        return Migration(changes, order, self.engine)
+
+    def adoption(self) -> Takeover:
+        state, markings = self._deliberation(()), []
+        for matching in state.matchings.values():
+            # These count as ours only for as long as --from is given.
+            lent = (e for e in matching.ours if e.evidence == "seen" and e.mark and not matching.owner.owns(e.mark))
+            for existing in (*others(matching), *filterfalse(is_scaffold, lent)):
+                if not (mark := claim(state, existing)):
+                    continue
+                if reason := obstacle(state, existing):
+                    state.warn(existing, f"is not adopted for the rule {mark.rule}: {reason}", None)
+                else:
+                    markings.append(
+                        Marking(existing, replace(mark, adopted=not existing.mark or existing.mark.adopted))
+                    )
+        rollout = digest("\0".join(f"{m.existing.table} {m.existing.name} {m.mark}" for m in markings), 8)
+        markings = [replace(m, mark=m.mark and replace(m.mark, rollout=rollout)) for m in markings]
+        by_table = [list(group) for _, group in groupby(markings, key=lambda marking: marking.existing.table)]
+        steps = tuple(self.engine.mark(group, "adopt what the rules call for") for group in by_table)
+        undo = tuple(self.engine.mark([m.reversed() for m in group], "give it up again") for group in by_table)
+        ours = sum(m.owner.owns(e.mark) for m in state.matchings.values() for e in set(m.served.values()))
+        return Takeover(rollout, markings, ours, Half((Action(steps),), undo))
+
+    def _deliberation(self, allow_drop: Sequence[str]) -> Deliberation:
+        matcher, names = self.matcher, {table.name for table in self.tables}
+        matchings = self._match(matcher)
+        if moved := moved_files(matchings):
+            matcher = replace(matcher, owners=replace(matcher.owners, moved=moved))
+            matchings = self._match(matcher)
+        for table in self.older:
+            if table.name not in names and any(rule.route is not Route.PIPELINE for rule in table.rules):
+                said = f"{table.name} is only in the older rules, so its constraints stay"
+                self.found.warn(said, table.spec.place, "To drop them, list the table with `rules: []`.")
+        neighbours = (
+            e for name, t in matcher.schema.tables.items() if name not in names for e in existing_constraints(t)
+        )
+        droppable = [
+            *(e for m in matchings for e in m.existing),
+            *(e for e in neighbours if isinstance(e.condition, ForeignKey)),
+        ]
+        # An engine may refuse a reference because of others, so it hears of those that are only presumed.
+        for reference in (a for m in matchings for a in m.unseen if isinstance(a.condition, ForeignKey)):
+            with suppress(SqlError):
+                self.engine.add(reference)
+        by_table = {matching.table.name: matching for matching in matchings}
+        return Deliberation(by_table, matcher, self.engine, Consent(allow_drop, droppable), self.found)
+
+    def _match(self, matcher: Matcher) -> list[Matching]:
+        before = {table.name: table for table in self.older}
+        return [matcher.match(t, before.get(t.name)) for t in sorted(self.tables, key=lambda table: table.name)]
 
 
 def _decide(state: Deliberation) -> Changes:
@@ -67,9 +117,20 @@ def _decide(state: Deliberation) -> Changes:
         adder.propose(matching)
     for matching in state.matchings.values():
         dropper.propose(matching)
+        report_disagreements(state, matching)
     # A drop that is withheld can block an addition, which in turn withholds the drop of what it replaces.
     while dropper.withhold() | adder.withhold():
         pass
     adder.settle_renames()
+    report_drift(state)
+    _warn_of_unseen(state)
     state.consent.report_unused(state.found)
     return state.changes
+
+
+def _warn_of_unseen(state: Deliberation) -> None:
+    """A name that the user gave may well be that of a constraint which was there first."""
+    for existing, drop in state.changes.drops.items():
+        if existing.evidence == "presumed" and existing.named and not drop.allowed:
+            remedy = f"If it has not been, see `ruleroute adopt`, or add {state.consent.flag(existing)}."
+            state.warn(existing, "goes only where ruleroute has made or adopted it", None, remedy)

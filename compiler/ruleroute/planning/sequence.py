@@ -14,9 +14,9 @@ from ruleroute.model.conditions import ForeignKey, NotNull, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import retired_name, with_mark
 from ruleroute.model.names import TableName, digest
-from ruleroute.model.steps import Action, Addition, Existing, Procedure, Removal, Renaming, Step
-from ruleroute.planning.changes import Changes, Drop, replaces
-from ruleroute.planning.existing import added, as_rival, is_primary, key_columns, refers_to, rests_on
+from ruleroute.model.steps import Action, Addition, Existing, Marking, Procedure, Removal, Renaming, Step
+from ruleroute.planning.changes import Changes, Drop, follows, replaces
+from ruleroute.planning.existing import added, as_rival, is_primary, is_scaffold, key_columns, refers_to, rests_on
 from ruleroute.planning.ordering import in_adding_order, rank, renamed, rests_on_swap
 from ruleroute.planning.undo import Part, Undoer
 
@@ -60,7 +60,10 @@ class _Sequencer:
         self.changes, self.projects, self.engine, self.found = changes, projects, engine, found
         self.language = language
         lines = [f"{a.table} {a.name} {a.mark.definition}" for a in (*changes.additions, *changes.renames.values())]
-        lines += (f"{e.table} {e.name} {e.mark and e.mark.rollout}" for e in (*changes.drops, *changes.validations))
+        lines += (
+            f"{e.table} {e.name} {e.mark and e.mark.rollout}"
+            for e in (*changes.drops, *changes.validations, *changes.releases)
+        )
         self.rollout = digest("\0".join(lines), 8)
         # Each constraint under the name that it has by now, and each addition as it is carried out.
         self.current: dict[Existing, Existing] = {}
@@ -80,7 +83,10 @@ class _Sequencer:
                 self.rivals[heir].append(holder.mark.definition)
 
     def run(self) -> Sequenced:
-        renames = self.rename()
+        releases = [Marking(existing, None) for existing in self.changes.releases]
+        renames = self.rename() + [
+            Action((self.engine.mark([m], f"leave {m.existing.label} to the model"),)) for m in releases
+        ]
         additions = [a for a in in_adding_order(self.changes.additions) if self.prepare(a)]
         late = self.late(additions)
         guards = [self.guard(a, self.parts[0]) for a in additions if a not in late]
@@ -91,23 +97,28 @@ class _Sequencer:
         late_drops += (action for a in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
 
         first, second = self.parts
-        unvalidate = [
-            s for a in reversed(additions) if a not in late and not a.begun for s in self.procedures[a].unvalidate
-        ]
+        first.markings += releases
         whole = Part(
-            first.renamings + second.renamings, first.additions + second.additions, first.removals + second.removals
+            first.renamings + second.renamings,
+            first.additions + second.additions,
+            first.removals + second.removals,
+            releases,
         )
         undo = Undoer(self.engine, self.language, self.projects, self.changes, whole.removals).undo
         return Sequenced(
             self.rollout,
             Half((*renames, *guards, *early_drops), tuple(undo(first))),
-            Half((*proofs, *late_drops), (*undo(second), *unvalidate)),
+            Half((*proofs, *late_drops), tuple(undo(second))),
             (*renames, *guards, *proofs, *early_drops, *late_drops),
             tuple(undo(whole)),
         )
 
     def now(self, existing: Existing) -> Existing:
-        return self.current.get(existing) or replace(existing, rivals=tuple(dict.fromkeys(self.rivals[existing])))
+        if existing in self.current:
+            return self.current[existing]
+        drop = self.changes.drops.get(existing)
+        evidence = "allowed" if drop and drop.allowed and existing.evidence == "presumed" else existing.evidence
+        return replace(existing, evidence=evidence, rivals=tuple(dict.fromkeys(self.rivals[existing])))
 
     def retire(self, holder: Existing) -> Renaming:
         drop = self.changes.drops.get(holder)
@@ -122,7 +133,9 @@ class _Sequencer:
             holder = self.changes.name_holders.get(addition)
             if holder and holder not in self.current:
                 renamings.append(self.retire(holder))
-            mark = existing.mark and replace(existing.mark, rule=addition.mark.rule, constraint=addition.name)
+            mark = existing.mark and replace(
+                existing.mark, rule=addition.mark.rule, constraint=addition.mark.constraint
+            )
             comment = with_mark(existing.constraint.comment, mark) if mark else None
             renamings.append(Renaming(replace(self.now(existing), rule=addition.mark.rule), addition.name, comment))
             self.current[existing] = renamed(renamings[-1])
@@ -132,10 +145,14 @@ class _Sequencer:
         predecessor = self.predecessor(addition)
         holder = self.changes.name_holders.get(addition)
         # What an earlier plan began stays that plan's, to roll back.
-        rollout = next((part.mark.rollout for part in addition.begun if part.mark and not predecessor), self.rollout)
+        begun = () if predecessor or self.engine.portable else addition.begun
+        rollout = next((part.mark.rollout for part in begun if part.mark), self.rollout)
+        earlier = self.earlier_form(addition)
+        is_adopted = addition in self.changes.modelled or bool(earlier and earlier.mark and earlier.mark.adopted)
         prepared = replace(
             addition,
-            mark=replace(addition.mark, rollout=rollout),
+            mark=replace(addition.mark, rollout=rollout, adopted=is_adopted),
+            follows=earlier,
             displaces=self.retire(holder)
             if holder and holder is not predecessor and holder not in self.current
             else None,
@@ -148,6 +165,14 @@ class _Sequencer:
             return False
         self.prepared[addition] = prepared
         return True
+
+    def earlier_form(self, addition: Addition) -> Existing | None:
+        drops = [
+            drop for drop in self.changes.drops.values() if follows(addition, drop) and not is_scaffold(drop.existing)
+        ]
+        same_rule = [drop for drop in drops if drop.rule == addition.mark.rule or drop.existing.name == addition.name]
+        found = same_rule or drops
+        return found[0].existing if len(found) == 1 else None
 
     def predecessor(self, addition: Addition) -> Existing | None:
         keys = (e for e in self.changes.drops if is_primary(e) and e.table == addition.table)

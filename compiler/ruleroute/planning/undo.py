@@ -8,7 +8,7 @@ from ruleroute.dialect import Language, Rollout
 from ruleroute.model.conditions import with_expressions
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
 from ruleroute.model.names import TableName, digest
-from ruleroute.model.steps import RESTORES, Addition, Removal, Renaming, Step
+from ruleroute.model.steps import RESTORES, Addition, Marking, Removal, Renaming, Step
 from ruleroute.planning.changes import Changes
 from ruleroute.planning.existing import added, as_rival, is_failed_build, refers_to
 from ruleroute.planning.ordering import in_adding_order, in_removing_order, renamed, rests_on_swap
@@ -22,6 +22,7 @@ class Part:
     renamings: list[Renaming] = field(default_factory=list)
     additions: list[Addition] = field(default_factory=list)
     removals: list[Removal] = field(default_factory=list)
+    markings: list[Marking] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Undoer:
             steps += self.engine.rename(
                 Renaming(renamed(renaming), old.name, renaming.comment and old.constraint.comment)
             )
-        return steps
+        return steps + [self.engine.mark([m.reversed()], f"take {m.existing.label} back") for m in part.markings]
 
     def predecessors(self, addition: Addition) -> tuple[str, ...]:
         """The definitions of the constraints that get the name back."""

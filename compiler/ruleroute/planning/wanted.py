@@ -18,28 +18,31 @@ from ruleroute.model.conditions import (
 from ruleroute.model.expression import Expression, unbound
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import digest, shortened
+from ruleroute.model.orm import Models
 from ruleroute.model.routes import Route, RoutedRule, RoutedTable
 from ruleroute.model.schema import Table
-from ruleroute.model.steps import Addition
+from ruleroute.model.steps import Addition, Existing
+from ruleroute.planning.owners import Owner
 
 
-def mandatory_columns(table: RoutedTable, target: Table | None) -> set[str]:
+def mandatory_columns(table: RoutedTable, target: Table | None, owner: Owner) -> set[str]:
     """Without those whose NOT NULL is this project's, and goes unless a rule still asks for it."""
-    marks = (
-        {c.name: Mark.within(c.not_null_comment or c.comment) for c in target.columns.values() if c.not_null}
-        if target
-        else {}
-    )
-    mandatory = {name for name, mark in marks.items() if not mark or mark.project != table.spec.project}
+    mandatory = {
+        column.name
+        for column in (target.columns.values() if target else ())
+        if column.not_null and not owner.owns(Mark.within(column.not_null_comment) or Mark.within(column.comment))
+    }
     for rule in table.rules:
         mandatory.update(rule.reads.columns if rule.route in (Route.NOT_NULL, Route.PRIMARY_KEY) else ())
     return mandatory
 
 
-def wanted_constraints(table: RoutedTable, comparer: Comparer, engine: Dialect) -> dict[Addition, Meaning]:
+def wanted_constraints(
+    table: RoutedTable, comparer: Comparer, engine: Dialect, owner: Owner
+) -> dict[Addition, Meaning]:
     """Rules that say the same share one constraint, unless each asks for one by name."""
     alike: dict[Hashable, dict[Addition, Meaning]] = {}
-    for addition in _additions(table, set(comparer.mandatory), engine):
+    for addition in _additions(table, set(comparer.mandatory), engine, owner):
         said = comparer.meaning(addition.condition, addition.where)
         alike.setdefault((said.written, options(addition.condition, addition.where)), {})[addition] = said
     return {
@@ -49,9 +52,7 @@ def wanted_constraints(table: RoutedTable, comparer: Comparer, engine: Dialect) 
     }
 
 
-def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect) -> Iterator[Addition]:
-    project = table.spec.project
-
+def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect, owner: Owner) -> Iterator[Addition]:
     def addition(routed: RoutedRule, name: str, condition: Condition) -> Addition:
         rule = routed.rule
         return Addition(
@@ -59,7 +60,7 @@ def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect) -> Iter
             name,
             condition,
             routed.where,
-            Mark(definition(project, condition, routed.where), "", project, rule.name, name),
+            owner.mark(definition(table.spec.project, condition, routed.where), rule.name, name),
             rule.place,
             frozenset(
                 [condition.column] if isinstance(condition, NotNull) and not routed.where else routed.reads.columns
@@ -76,6 +77,17 @@ def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect) -> Iter
         for column in rule.reads.columns if rule.route is Route.PRIMARY_KEY else ():
             name = shortened(f"nn_{rule.constraint_name}_{column}", engine.name_fits)
             yield replace(addition(rule, name, NotNull(column)), implied=True)
+
+
+def conventional_names(addition: Addition, models: Models, engine: Dialect) -> list[str]:
+    """The second is for where another constraint has the first."""
+    name = None if addition.named else models.convention(addition)
+    names = [name, f"{name}_{addition.mark.definition[:6]}"] if name else []
+    return [shortened(name, engine.name_fits) for name in names]
+
+
+def has_options_of(existing: Existing, addition: Addition) -> bool:
+    return options(existing.condition, existing.constraint.where) == options(addition.condition, addition.where)
 
 
 def options(condition: Condition, where: Expression | None) -> tuple[object, ...]:

@@ -10,44 +10,65 @@ from alembic.operations import ops
 from alembic.util import CommandError
 
 from ruleroute.ddl import Ddl
-from ruleroute.diagnostics import RulerouteError
-from ruleroute.dialect import Rollout
-from ruleroute.model.steps import Step
-from ruleroute.project import open_project
-from ruleroute.revisions.models import shaped_tables, shield, take_drops, with_models
-from ruleroute.revisions.settings import configure
-from ruleroute.revisions.source import python_lines
+from ruleroute.diagnostics import InputError, RulerouteError
+from ruleroute.model.results import Conflict
+from ruleroute.planning.rollout import Migration
+from ruleroute.project import chosen_engine, open_project
+from ruleroute.python_code import comment
+from ruleroute.revisions.mentions import blamed, refuse_mentions
+from ruleroute.revisions.merging import leave_to_rules, needs_models_first, take_late
+from ruleroute.revisions.models import ModelChanges
+from ruleroute.revisions.settings import Settings, configure
+from ruleroute.revisions.source import Source, source
 
 log = logging.getLogger("alembic.ruleroute")
 
-_HEADING = "Written by ruleroute."
 _AFTER_MODELS = (
-    "The rules' steps commit the model changes before them, so this revision cannot be run again if a step fails.\n"
-    "If old rows may break a rule, make the model changes in a revision of their own first."
+    "The rules' steps commit the model changes before them, so this revision cannot be run again if a step fails.",
+    "If old rows may break a rule, make the model changes in a revision of their own first.",
 )
 
 
 @dataclass(repr=False)
 class RulesOp(ops.MigrateOperation):
-    engine: Rollout
-    steps: Sequence[Step]
-    undo: Sequence[Step]
-    heading: str = _HEADING
+    source: Source
+    titles: Sequence[str]
+    notes: Sequence[str] = ()
 
     def reverse(self) -> "RulesOp":
-        return replace(self, steps=self.undo, undo=self.steps, heading=_HEADING)
+        back = replace(self.source, upgrades=self.source.downgrades, downgrades=self.source.upgrades)
+        return RulesOp(back, self.titles)
 
     def to_diff_tuple(self) -> tuple[str, ...]:
-        return ("ruleroute", *(step.title for step in self.steps))
+        return ("ruleroute", *self.titles)
+
+
+@dataclass(repr=False)
+class ConflictsOp(ops.MigrateOperation):
+    """It changes nothing, and keeps `alembic check` from passing."""
+
+    conflicts: Sequence[Conflict]
+
+    def reverse(self) -> "ConflictsOp":
+        return ConflictsOp(())
+
+    def to_diff_tuple(self) -> tuple[str, ...]:
+        return ("ruleroute", *(f"{c.table}: {c.message}. {c.remedy}".rstrip() for c in self.conflicts))
 
 
 @renderers.dispatch_for(RulesOp)
-def _render(context: AutogenContext, operation: RulesOp) -> list[str]:
-    if not operation.steps:
-        return []
-    context.imports.add("import sqlalchemy as sa")
+def _render_steps(context: AutogenContext, operation: RulesOp) -> list[str]:
+    if operation.source.imports:
+        context.imports.add(operation.source.imports)
     # Alembic's printer indents by what it takes for Python's blocks. It passes over a text that starts as a comment.
-    return ["\n".join(python_lines(operation.engine.blocks(operation.steps), operation.heading))]
+    lines = [*map(comment, operation.notes), *operation.source.upgrades]
+    return ["\n".join(lines if lines[0].startswith("#") else [comment("Written by ruleroute."), *lines])]
+
+
+@renderers.dispatch_for(ConflictsOp)
+def _render_conflicts(context: AutogenContext, operation: ConflictsOp) -> list[str]:
+    said = [comment(f"Not settled by this revision: {text}") for text in operation.to_diff_tuple()[1:]]
+    return ["\n".join([*said, "pass"])] if said else []
 
 
 def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
@@ -55,33 +76,44 @@ def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
         return
     try:
         settings = configure(**{key: value for key, value in context.opts.items() if key.startswith("ruleroute_")})
-        with open_project(
-            settings.rules,
-            settings.db or context.connection.engine.url.render_as_string(hide_password=False),
-            Ddl(),
-            purpose="plan",
-            server=settings.server,
-            amend=lambda schema, engine: with_models(schema, engine, context, upgrade),
-        ) as project:
-            migration = project.plan(settings.allow_drop)
+        url = settings.db or context.connection.engine.url.render_as_string(hide_password=False)
+        engine = chosen_engine(url, None)
+        assert engine
+        models = ModelChanges(context, upgrade, context.dialect.default_schema_name or engine.default_schema)
+        migration = _plan(settings, url, models)
     except RulerouteError as error:
         raise CommandError(f"ruleroute: {error}") from None
+    changes, order = migration.changes, migration.order
+    leave_to_rules(models, changes, settings.store_schema)
+    if steps := [step for action in order.actions for step in action.steps]:
+        for step in steps:
+            log.info("Detected rule change: %s", step.title)
+        written = source(migration.engine.code(steps, order.rollback), order.rollout, context.opts.get("script"))
+        operation = RulesOp(written, [step.title for step in steps])
+        if needs_models_first(models, changes):
+            log.warning("%s", " ".join(_AFTER_MODELS))
+            late = take_late(models, changes)  # a constraint must go before its column, and come back after it
+            upgrade.ops += [replace(operation, notes=_AFTER_MODELS), *late]
+        else:
+            # The steps commit as they go. Should one fail, no model change is committed that a rerun would trip over.
+            upgrade.ops.insert(0, operation)
+    if changes.conflicts:
+        upgrade.ops.insert(0, ConflictsOp(changes.conflicts))
+
+
+def _plan(settings: Settings, url: str, models: ModelChanges) -> Migration:
+    try:
+        with open_project(
+            settings.rules, url, Ddl(), purpose="script", server=settings.server, amend=models.amend
+        ) as project:
+            refuse_mentions(project, models.removed())
+            migration = project.plan(settings.allow_drop, models.models())
+    except InputError as error:
+        if meant := blamed(str(error), models.removed()):
+            said = f"the models drop or rename {', '.join(meant)}, which the rules still mention. Change the rules too."
+            raise CommandError(f"ruleroute: {said}\n\n{error}") from None
+        raise
+    migration.warn_of_hazards(project.found)
     for warning in project.warnings:
         log.warning("%s", warning)
-    default_schema = context.dialect.default_schema_name or project.engine.default_schema
-    shield(upgrade, migration.changes.claimed, default_schema, settings.store_schema)
-    order = migration.order
-    steps = [step for action in order.actions for step in action.steps]
-    for step in steps:
-        log.info("Detected rule change: %s", step.title)
-    if not steps:
-        return
-    operation = RulesOp(migration.engine, steps, order.rollback)
-    shaped = shaped_tables(upgrade, default_schema)
-    if not any({a.table, getattr(a.condition, "parent", None)} & shaped for a in migration.changes.additions):
-        # The steps commit as they go. Should one fail, no model change is committed that a rerun would trip over.
-        upgrade.ops.insert(0, operation)
-        return
-    log.warning("%s", _AFTER_MODELS)
-    drops = take_drops(upgrade)  # a constraint must go before its column, and come back after it
-    upgrade.ops += [replace(operation, heading=f"{operation.heading}\n{_AFTER_MODELS}"), *drops]
+    return migration

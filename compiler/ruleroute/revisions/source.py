@@ -1,60 +1,37 @@
-"""Steps as the Python of a revision, which needs only Alembic's `op` and SQLAlchemy as `sa`."""
+"""Puts the code of a plan where a project's template takes it."""
 
-import re
-from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from ruleroute.diagnostics import printable
-from ruleroute.model.steps import Block
+from alembic.script import ScriptDirectory
 
-MARKER = "autocommit_block"
+from ruleroute.model.steps import Code
+from ruleroute.python_code import comment
 
-# SQLAlchemy takes :name for a parameter even inside a string, and \: for a colon.
-_LOOKS_BOUND = re.compile(r"\\:|(?<![:\w]):[\w$]")
-_PERCENT_GUARD = [
-    'if op.get_context().as_sql and op.get_context().dialect.paramstyle in ("format", "pyformat"):',
-    """    raise RuntimeError("--sql would double each %: give env.py dialect_opts={'paramstyle': 'named'}")""",
-]
+_NOTHING_TO_UNDO = "pass  # What has been validated stays so. It refuses no row that was accepted before."
 
 
-def python_lines(blocks: Sequence[Block], heading: str) -> list[str]:
-    lines = _comment(heading)
-    lines += _PERCENT_GUARD * any("%" in sql for b in blocks for sql in (*b.statements, b.trial or ""))
-    lines += ["# Each statement commits on its own, so no scan runs under an earlier lock, and can be run again."]
-    lines += [f"with op.get_context().{MARKER}():"]
-    for number, block in enumerate(blocks):
-        body = [line for sql in block.statements for line in _call("op.execute(", sql, ")")]
-        if block.excuse and block.trial:
-            raising = f'raise RuntimeError(f"{{type(error.orig).__name__}}: " + {block.excuse!r}) from None'
-            offline = ["if op.get_context().as_sql:", *indented(_call("op.execute(", block.trial, ")"))]
-            body = [*offline, "try:", *indented(body), "except sa.exc.DBAPIError as error:", *indented([raising])]
-        if block.question:
-            body = [
-                *_call("if op.get_context().as_sql or op.get_bind().scalar(sa.text(", block.question, ")):"),
-                *indented(body),
-            ]
-        lines += [""] * bool(number) + indented([*_comment(block.comment), *body])
-    return lines
+@dataclass(frozen=True)
+class Source:
+    """For the template's variables of these names."""
+
+    imports: str
+    upgrades: tuple[str, ...]
+    downgrades: tuple[str, ...]
 
 
-def indented(lines: Sequence[str]) -> list[str]:
-    return [line and f"    {line}" for line in lines]
+def stamp(rollout: str) -> str:
+    return f"ruleroute, plan {rollout}"
 
 
-def _comment(text: str) -> list[str]:
-    return ["# " + printable(line) for line in text.split("\n") if line]
+def template_of(scripts: ScriptDirectory) -> Path:
+    return Path(scripts.dir, "script.py.mako")
 
 
-def _call(opening: str, sql: str, closing: str) -> list[str]:
-    """The dialect has kept line breaks out of constants, so indenting the text leaves its meaning alone."""
-    if _LOOKS_BOUND.search(sql):
-        sql = sql.replace(":", "\\:")
-    if "\n" not in sql:
-        return [f'{opening}"{_escaped(sql, chr(34))}"{closing}']
-    raw = "\\" in sql and '"""' not in sql and sql.replace("\n", "").isprintable()
-    lines = [line.rstrip(" ") if raw else _escaped(line, '"""').rstrip(" ") for line in sql.split("\n")]
-    return [f'{opening}{"r" * raw}"""', *indented(lines), f'"""{closing}']
-
-
-def _escaped(text: str, quotes: str) -> str:
-    text = text.replace("\\", "\\\\").replace(quotes, '\\"' * len(quotes))
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+def source(code: Code, rollout: str, scripts: ScriptDirectory | None) -> Source:
+    downgrade = code.downgrade or (_NOTHING_TO_UNDO,)
+    if scripts and "imports" in template_of(scripts).read_text(errors="replace"):
+        # Alembic sorts what goes there, and this comes after `import`.
+        return Source(f'written_by = "{stamp(rollout)}"\n\n\n{code.helpers}\n', code.upgrade, downgrade)
+    helpers = comment(f"Written by {stamp(rollout)}."), *code.helpers.split("\n"), ""
+    return Source("", (*helpers, *code.upgrade), (*helpers, *downgrade))

@@ -1,28 +1,39 @@
 """Adds the two halves of a plan to the user's Alembic project."""
 
+import re
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from alembic.config import Config
+from alembic.runtime.environment import EnvironmentContext
 from alembic.script import Script, ScriptDirectory
 from alembic.util import rev_id
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.dialect import Rollout
+from ruleroute.model.orm import Models
 from ruleroute.model.results import Revision
-from ruleroute.model.steps import Step
-from ruleroute.planning.rollout import Migration
-from ruleroute.revisions.source import MARKER, indented, python_lines
+from ruleroute.planning.sequence import Half
+from ruleroute.python_code import indented
+from ruleroute.revisions.convention import Metadata, convention_of
+from ruleroute.revisions.source import Source, source, stamp, template_of
 
-_FIRST = "Guards new rows, and drops what no rule calls for any more."
-_SECOND = (
-    "Proves that the old rows obey, and drops what has been replaced. If it fails, clean the rows and run it again."
-)
-_NOTHING_TO_UNDO = "# What has been validated stays so: that refuses no row which was accepted before.\n    pass"
+
+class _Configured(Exception):
+    """Stops env.py before it can run anything."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        self.metadata = metadata
+
+
+def _stop(*args: Any, target_metadata: Metadata = None, **options: Any) -> None:
+    raise _Configured(target_metadata)
 
 
 @dataclass(frozen=True)
@@ -52,22 +63,37 @@ class AlembicProject:
                 raise refusal("the Alembic project has several heads", Place(str(path)), remedy)
             return AlembicProject(config, scripts, scripts.get_revision(head))
 
-    def write(self, migration: Migration, message: str, found: Diagnostics) -> tuple[Revision, ...]:
-        order = migration.order
-        stamp = f"Written by ruleroute, plan {order.rollout}."
-        if self.head and stamp in Path(self.head.path).read_text(errors="replace"):
+    def models(self, default_schema: str, found: Diagnostics) -> Models:
+        """Only their naming convention. env.py is run as for --sql, up to its `context.configure`."""
+        environment, metadata = EnvironmentContext(self.config, self.scripts, as_sql=True, destination_rev="head"), None
+        vars(environment)["configure"] = _stop  # Alembic's proxies do not reach a subclass
+        try:
+            with environment, redirect_stdout(sys.stderr):
+                self.scripts.run_env()
+        except _Configured as stopped:
+            metadata = stopped.metadata
+        except (Exception, SystemExit) as error:
+            said = f"new constraints cannot follow the naming convention, since env.py fails: {type(error).__name__}"
+            found.warn(said, Place(self.scripts.env_py_location), "`alembic upgrade head --sql` shows why.")
+        texts = (path.read_text(errors="replace") for path in self._files())
+        words = {word for text in texts for word in re.findall(r"\w+", text)}
+        return Models(convention=convention_of(metadata, default_schema), has_used=words.__contains__)
+
+    def write(
+        self, engine: Rollout, rollout: str, halves: Sequence[Half], message: str, found: Diagnostics
+    ) -> tuple[Revision, ...]:
+        if self.head and stamp(rollout) in Path(self.head.path).read_text(errors="replace"):
             found.warn(f"the latest revision, {self.head.revision}, makes these changes already")
             return ()
-        halves = [(half, said) for half, said in ((order.first, _FIRST), (order.second, _SECOND)) if half.steps]
         written: list[Revision] = []
         paths_before = self._files()
         try:
-            for half, said in halves:
-                upgrades = _body(migration.engine, half.steps, f"{stamp}\n{said}")
-                downgrades = _body(migration.engine, half.undo, "") if half.undo else _NOTHING_TO_UNDO
+            for half in (half for half in halves if half.steps):
+                with _reporting(template_of(self.scripts)):
+                    text = source(engine.code(half.steps, half.undo), rollout, self.scripts)
                 title = message + " (validate)" * bool(written)
                 parent = written[-1].revision if written else self.head.revision if self.head else "head"
-                script = self._generate(title, parent, upgrades, downgrades)
+                script = self._generate(title, parent, text)
                 written.append(Revision(revision=script.revision, path=_shortest(script.path), steps=len(half.steps)))
         except BaseException:
             for path in self._files() - paths_before:  # half a plan must not be left to run
@@ -79,28 +105,33 @@ class AlembicProject:
         folders = [*(self.scripts.version_locations or ()), Path(self.scripts.dir, "versions")]
         return {path for folder in folders for path in Path(folder).rglob("*.py")}
 
-    def _generate(self, title: str, parent: str, upgrades: str, downgrades: str) -> Script:
-        template = Path(self.scripts.dir, "script.py.mako")
+    def _generate(self, title: str, parent: str, text: Source) -> Script:
+        template = template_of(self.scripts)
         # The message goes into a docstring as it is.
         title = title.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+        upgrades, downgrades = ("\n".join(indented(lines)).lstrip() for lines in (text.upgrades, text.downgrades))
         with _reporting(template), redirect_stdout(sys.stderr):
             script = self.scripts.generate_revision(
-                rev_id(), title, head=parent, config=self.config, imports="", upgrades=upgrades, downgrades=downgrades
+                rev_id(),
+                title,
+                head=parent,
+                config=self.config,
+                imports=text.imports,
+                upgrades=upgrades,
+                downgrades=downgrades,
             )
-        text = Path(script.path).read_text(errors="replace") if script else ""
-        names = {"op", *["sa"] * ("sa.text(" in upgrades + downgrades)}
-        if (
-            not script
-            or text.count(MARKER) < (upgrades + downgrades).count(MARKER)
-            or not all(hasattr(script.module, n) for n in names)
-        ):
+        parts, written = (
+            text.imports + upgrades + downgrades,
+            Path(script.path).read_text(errors="replace") if script else "",
+        )
+        names = {"op", *["sa"] * ("sa.text(" in parts)}
+        # A formatter may have changed all but the comments.
+        comments = Counter(re.findall(r"(?m)^\s*(?:pass  )?(# .*\S)", f"{upgrades}\n{downgrades}"))
+        is_whole = all(written.count(said) >= times for said, times in comments.items())
+        if not script or not is_whole or not all(hasattr(script.module, n) for n in names):
             remedy = "Like Alembic's own, it needs ${upgrades}, ${downgrades}, and the imports of `op` and `sa`."
             raise refusal("this template does not make a revision of the steps", Place(str(template)), remedy)
         return script
-
-
-def _body(engine: Rollout, steps: Sequence[Step], heading: str) -> str:
-    return "\n".join(indented(python_lines(engine.blocks(steps), heading))).lstrip()
 
 
 def _shortest(path: str) -> str:

@@ -7,20 +7,22 @@ from pathlib import Path, PurePosixPath
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile, decoded, expand
-from ruleroute.model.rules import RuleSet
+from ruleroute.model.rules import RULE_FILE_SUFFIXES, RuleSet
 from ruleroute.rulefile.document import MAX_BYTES
-from ruleroute.rulefile.paths import SUFFIXES, USUAL_NAMES
+from ruleroute.rulefile.paths import USUAL_NAMES, rule_files
 from ruleroute.rulefile.reader import read_files
 
 _GIT = "git:"
 
 
-def read_older(source: str, rules: Sequence[Path], engine: Dialect, found: Diagnostics) -> RuleSet:
-    """`source` is a path, `git:REV` for `rules` at that revision, or `git:REV:PATH`."""
+def read_older(source: str | Sequence[Path], rules: Sequence[Path], engine: Dialect, found: Diagnostics) -> RuleSet:
+    """As text, `source` is a path, `git:REV` for `rules` at that revision, or `git:REV:PATH`."""
+    if not isinstance(source, str):
+        return read_files(rule_files(source), engine, found, with_ddl=False)
     if not source.startswith(_GIT):
         if not Path(source).exists():
             raise refusal(f"--from names no file: {source}", remedy=f"For a git revision, write --from git:{source}.")
-        return read_files(expand(Path(source), SUFFIXES), engine, found, with_ddl=False)
+        return read_files(expand(Path(source), RULE_FILE_SUFFIXES), engine, found, with_ddl=False)
     revision, _, named = source.removeprefix(_GIT).partition(":")
     files: dict[Path, TextFile] = {}
     for path in [Path(named)] if named else rules:
@@ -57,7 +59,7 @@ def _committed(path: Path, revision: str, source: str) -> dict[Path, TextFile]:
 
 def _is_rule_file(name: str) -> bool:
     path = PurePosixPath(name)
-    return path.suffix.lower() in SUFFIXES and not any(part.startswith(".") for part in path.parts)
+    return path.suffix.lower() in RULE_FILE_SUFFIXES and not any(part.startswith(".") for part in path.parts)
 
 
 def _git(folder: Path, source: str, *arguments: str) -> bytes:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.files import expand
+from ruleroute.model.rules import RULE_FILE_SUFFIXES
 
-SUFFIXES = (".yml", ".yaml", ".json")
 USUAL_NAMES = ("ruleroute.yml", "ruleroute.yaml")
 
 
@@ -34,6 +34,6 @@ def rule_files(paths: Sequence[Path]) -> list[Path]:
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long
             remedy = "Name a rule file or a folder of them with -r. `ruleroute demo` shows what one looks like."
             raise refusal("no such rule file", Place(str(path)), remedy)
-        for file in expand(path, SUFFIXES):
+        for file in expand(path, RULE_FILE_SUFFIXES):
             files.setdefault(file.resolve(), file)
     return list(files.values())

@@ -26,12 +26,15 @@ TABLE_KEYS = ("source", "key", "owner", "tags", "gate", "max_reject_rate", "rule
 _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
 
 
-def read_rule_set(paths: Sequence[Path], engine: Dialect | None, found: Diagnostics) -> RuleSet:
+def read_rule_set(
+    paths: Sequence[Path], engine: Dialect | None, found: Diagnostics, edited: TextFile | None = None
+) -> RuleSet:
     """Everything that could be read. What could not is in `found`.
 
     `engine` supplies the default schema; without one, the files' own dialect does.
     """
-    return read_files(rule_files(paths), engine, found)
+    files = (edited if edited and edited.name == str(path) else path for path in rule_files(paths))
+    return read_files(files, engine, found)
 
 
 def read_files(

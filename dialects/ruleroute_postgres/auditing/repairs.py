@@ -7,7 +7,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Schema
 from ruleroute.model.steps import Addition
 from ruleroute_postgres.conditions import assertion
-from ruleroute_postgres.rollout import keys, references
+from ruleroute_postgres.rollout import indexes, references
 from ruleroute_postgres.rollout.writer import DEFERRABLE, adding, beside, dropping, is_bare, is_partitioned
 from ruleroute_postgres.text import qualified, quote
 
@@ -22,7 +22,7 @@ class PostgresRepairs:
             case Unique() as key:
                 return self._key(addition, key)
             case Exclusion() as exclusion:
-                return [*adding(table, name, keys.exclusion_definition(exclusion, where), None)]
+                return [*adding(table, name, indexes.exclusion_definition(exclusion, where), None)]
             case ForeignKey() as reference if is_partitioned(self.schema, table):
                 return [*adding(table, name, references.definition_of(reference), None)]
             case ForeignKey() as reference:
@@ -42,12 +42,12 @@ class PostgresRepairs:
         table, name, bare = addition.table, addition.name, is_bare(key, addition.where)
         whole, kind = not is_partitioned(self.schema, table), "PRIMARY KEY" if key.primary else "UNIQUE"
         if not (whole or bare):
-            listed = keys.index_definition(key, None).removesuffix(" NULLS NOT DISTINCT")
+            listed = indexes.index_definition(key, None).removesuffix(" NULLS NOT DISTINCT")
             definition = f"{kind}{' NULLS NOT DISTINCT' * key.nulls_equal} {listed}{DEFERRABLE[key.deferrable]}"
             return [*adding(table, name, definition, None)]
         index = (
             f"CREATE UNIQUE INDEX {'CONCURRENTLY ' * whole}{quote(name)}\n"
-            f"    ON {qualified(table)} {keys.index_definition(key, addition.where)}"
+            f"    ON {qualified(table)} {indexes.index_definition(key, addition.where)}"
         )
         using = f"{kind} USING INDEX {quote(name)}{DEFERRABLE[key.deferrable]}"
         return [index] if bare else [index, *adding(table, name, using, None)]

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -63,6 +63,8 @@ class Library:
     operators: dict[str, list[Routine]] = field(default_factory=lambda: defaultdict(list))
     casts: dict[tuple[str, str], Cast] = field(default_factory=dict)
     search_path: tuple[str, ...] = ("public",)
+    # By name: the schemas that have a collation of the user's.
+    collations: dict[str, list[str]] = field(default_factory=dict)
     # What users' types demand: the labels of enums, and the constraints of domains on their VALUE.
     labels: dict[str, list[str]] = field(default_factory=dict)
     domains: dict[str, list[Constraint]] = field(default_factory=lambda: defaultdict(list))
@@ -106,6 +108,12 @@ class Library:
         keys = [bare if schema == CATALOG else f"{schema}.{bare}" for schema in schemas]
         return next((key for key in keys if key in self.types), keys[min(1, len(keys) - 1)]) + brackets
 
+    def collation_named(self, name: Sequence[str]) -> tuple[str, ...]:
+        """The user's own with its schema, as the catalog gives it back, and PostgreSQL's without."""
+        on_path = (schema for schema in self.search_path if schema in self.collations.get(name[-1], ()))
+        schema = name[-2] if len(name) > 1 else next(on_path, CATALOG)
+        return (name[-1],) if schema == CATALOG else (schema, name[-1])
+
     def visible(self, routines: Mapping[str, list[Routine]], name: Sequence[str]) -> list[Routine]:
         """The overloads that a name can mean; of two with equal arguments, the first on the path."""
         found: dict[tuple[str, ...], Routine] = {}
@@ -138,6 +146,13 @@ class PostgresSchema(Schema):
     version: int | None = None
     # Names that are in use and appear nowhere else here: of plain indexes, and of partitions' copies of foreign keys.
     taken: frozenset[TableName] = frozenset()
+
+    def has_name(self, name: TableName) -> bool:
+        return super().has_name(name) or (name in self.taken and name not in self._key_names)
+
+    @cached_property
+    def _key_names(self) -> set[TableName]:
+        return {TableName(t.name.schema, c.name) for t in self.tables.values() for c in t.constraints if c.name}
 
 
 def library_of(schema: Schema) -> Library:

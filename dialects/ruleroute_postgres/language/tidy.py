@@ -377,7 +377,7 @@ class _Tidier:
             case ("row",):
                 return _piece(f"ROW({_listed(args)})", Level.ATOM, None, args, "ROW")
             case (*collation, "collate"):
-                name = ".".join(quote(part) for part in collation if part != CATALOG)
+                name = ".".join(map(quote, self.library.collation_named(collation)))
                 return _piece(f"{args[0].at(Level.CAST)} COLLATE {name}", Level.COLLATE, args[0].type, args)
             case ("element",) if node.args[0].op in (Op.NAME, Op.OWN) and (args[0].type or "").endswith("[]"):
                 return _piece(f"{args[0].sql}[{args[2].sql}]", Level.ATOM, (args[0].type or "")[:-2], args)

@@ -1,7 +1,7 @@
 """Runs steps on a live database, giving way to its other users."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -30,22 +30,45 @@ SELECT {SESSION} FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({_LOCK[0]}, {_LOCK[1]}, 2) AND database = datid
   AND datname = current_database()"""
 
+# A timeout that is meant for an application's queries would cut off every long scan.
+_SETTINGS = {"statement_timeout": "0", "standard_conforming_strings": "on"}
 # A concurrent build holds a page of the new index whenever it sorts this much, and a writer may need that page.
-_SMALL_SORTS = """
-SELECT set_config(name, '8MB', false) FROM pg_settings WHERE name = 'maintenance_work_mem' AND source <> 'client'"""
+_SMALL_SORTS = {"maintenance_work_mem": "8MB"}
+_HAS_OWN_SORTS = "SELECT FROM pg_settings WHERE name = 'maintenance_work_mem' AND source = 'client'"
+# Without it, the server would finish a long step for a client that has been killed, and keep the lock.
+_WATCH_CLIENT = {"client_connection_check_interval": "1s"}
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
 _RESUME = "The steps before it are done. Run apply again to go on."
 
 
-def exclude_others(connection: Connection) -> None:
-    """It does not queue: a waiting statement holds a snapshot, for which the other run's index build would wait."""
+def is_pooled(connection: Connection) -> bool:
+    """A pooler makes up the process id that it gives its client. Each transaction may then get another session."""
+    return bool(
+        connection.execute("SELECT pg_catalog.pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid
+    )
+
+
+@contextmanager
+def excluding_others(connection: Connection) -> Iterator[None]:
+    """Behind a pooler a session's lock would never be released, so there each step takes it for itself."""
     with doing("take the lock that keeps two runs of apply apart"):
-        for _ in range(10):  # the server may take a moment to end the session of one that has just finished
-            if connection.execute(f"SELECT pg_catalog.pg_try_advisory_lock({_LOCK[0]}, {_LOCK[1]})").fetchall()[0][0]:
-                return
-            time.sleep(0.05)
-        holder = "".join(f", in {session}" for (session,) in connection.execute(_HOLDER))
+        if not (pooled := is_pooled(connection)):
+            _take_lock(connection, "pg_try_advisory_lock")
+    try:
+        yield
+    finally:
+        with suppress(psycopg.Error):
+            connection.execute("" if pooled else f"SELECT pg_catalog.pg_advisory_unlock({_LOCK[0]}, {_LOCK[1]})")
+
+
+def _take_lock(connection: Connection, function: str) -> None:
+    """It does not queue: a waiting statement holds a snapshot, for which the other run's index build would wait."""
+    for _ in range(10):  # the server may take a moment to end the session of one that has just finished
+        if connection.execute(f"SELECT pg_catalog.{function}({_LOCK[0]}, {_LOCK[1]})").fetchall()[0][0]:
+            return
+        time.sleep(0.05)
+    holder = "".join(f", in {session}" for (session,) in connection.execute(_HOLDER))
     raise RunError(
         f"another ruleroute apply is running on this database{holder}\n  Run it again when that has finished."
     )
@@ -61,23 +84,24 @@ def migrate(
 ) -> Iterator["PostgresMigrator"]:
     with ExitStack() as stack:
         with doing("prepare the session"):
-            # A timeout that is meant for an application's queries would cut off every long scan.
-            connection.execute("SET statement_timeout = 0; SET standard_conforming_strings = on")
-            connection.execute("SET default_transaction_isolation = 'read committed'")
-            connection.execute(_SMALL_SORTS)
-        with suppress(psycopg.Error):  # not every platform has it
-            # Without it, the server would finish a long step for a client that has been killed, and keep the lock.
-            connection.execute("SET client_connection_check_interval = '1s'")
+            pooled = is_pooled(connection)
+            settings = _SETTINGS | ({} if connection.execute(_HAS_OWN_SORTS).rowcount else _SMALL_SORTS)
+        with suppress(psycopg.Error), connection.transaction():  # not every platform has it
+            connection.execute(_setting(_WATCH_CLIENT, "LOCAL"))
+            settings |= _WATCH_CLIENT
         second = None
         with suppress(RunError):
-            second = stack.enter_context(reconnect())
-        yield PostgresMigrator(
-            connection, schema, patience, Watcher(second, connection.info.backend_pid, report), report
-        )
+            second = None if pooled else stack.enter_context(reconnect())
+        watcher = Watcher(second, connection.info.backend_pid, report)
+        yield PostgresMigrator(connection, schema, patience, watcher, report, settings, pooled)
 
 
-def _timeout(seconds: float) -> str:
-    return f"SET lock_timeout = {max(round(seconds * 1000), 1)}"
+def _setting(settings: Mapping[str, str], scope: str) -> str:
+    return "; ".join(f"SET {scope} {name} = '{value}'" for name, value in settings.items())
+
+
+def _timeout(seconds: float) -> dict[str, str]:
+    return {"lock_timeout": str(max(round(seconds * 1000), 1))}
 
 
 @dataclass
@@ -87,6 +111,8 @@ class PostgresMigrator:
     patience: Patience
     watcher: Watcher
     report: Callable[[str], None]
+    settings: dict[str, str]
+    pooled: bool
 
     def run(self, step: Step) -> None:
         deadline, pause, self.watcher.table = time.monotonic() + self.patience.max_wait, _FIRST_PAUSE, None
@@ -107,7 +133,7 @@ class PostgresMigrator:
                 pause = min(pause * 2, _LONGEST_PAUSE)
             except psycopg.Error as error:
                 # An invalid index would go on slowing writes, and even refusing some.
-                with suppress(psycopg.Error):
+                with suppress(psycopg.Error), self._outside_transaction(self.patience.max_wait):
                     self.connection.execute(step.cleanup or "")
                 if step.scans and isinstance(
                     error, psycopg.IntegrityError | psycopg.DataError | psycopg.errors.RaiseException
@@ -118,28 +144,50 @@ class PostgresMigrator:
 
     def _attempt(self, step: Step, time_left: float) -> None:
         execute = self.connection.execute
-        execute(_timeout(time_left))
-        if step.when and not execute(f"SELECT {step.when}").fetchall()[0][0]:
-            return
-        with self.connection.transaction() if step.atomic else ExitStack():
-            if step.blocks != "nothing":
-                # Waiting for this lock holds nobody up, and makes autovacuum give way.
-                tables = [
-                    *map(qualified, filter(None, [step.table, step.also_locks])),
-                    *filter(None, [self.watcher.table]),
-                ]
-                with suppress(psycopg.errors.InsufficientPrivilege), self.connection.transaction():
-                    execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
-                execute(_timeout(self.patience.lock_timeout))
+        with self.connection.transaction():
+            execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._local(time_left)}")
+            if self.pooled:
+                _take_lock(self.connection, "pg_try_advisory_xact_lock")
+            if step.when and not execute(f"SELECT {step.when}").fetchall()[0][0]:
+                return
+            if step.atomic:
+                self._queue(step)
+                for statement in plain(step):
+                    execute(statement)
+                return
+        with self._outside_transaction(time_left):
             for statement in plain(step):
                 execute(statement)
 
+    def _queue(self, step: Step) -> None:
+        """Waiting for this lock holds nobody up, and makes autovacuum give way."""
+        if step.blocks == "nothing":
+            return
+        tables = [*map(qualified, filter(None, [step.table, step.also_locks])), *filter(None, [self.watcher.table])]
+        with suppress(psycopg.errors.InsufficientPrivilege), self.connection.transaction():
+            self.connection.execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
+        self.connection.execute(_setting(_timeout(self.patience.lock_timeout), "LOCAL"))
+
+    def _local(self, lock_timeout: float) -> str:
+        return _setting(self.settings | _timeout(lock_timeout), "LOCAL")
+
+    @contextmanager
+    def _outside_transaction(self, lock_timeout: float) -> Iterator[None]:
+        """Behind a pooler, a session's setting would reach its other clients. The server's own then hold."""
+        settings = {} if self.pooled else self.settings | _timeout(lock_timeout)
+        self.connection.execute(_setting(settings, "SESSION"))
+        try:
+            yield
+        finally:
+            with suppress(psycopg.Error):
+                self.connection.execute("; ".join(f"RESET {name}" for name in settings))
+
     def quarantine(self, additions: Sequence[Addition], planned: Sequence[Addition], store: str, masks: Masks) -> Moved:
         try:
-            self.connection.execute(_timeout(self.patience.max_wait))
+            settings = self._local(self.patience.max_wait)
             with self.watcher.watching(0.25):
-                return Quarantine(self.connection, self.schema, Store(self.connection, store), planned, masks).move(
-                    additions
-                )
+                return Quarantine(
+                    self.connection, self.schema, Store(self.connection, store), planned, masks, settings
+                ).move(additions)
         except psycopg.Error as error:
             raise run_error("move the rows into quarantine", error, "No row has been moved.") from error

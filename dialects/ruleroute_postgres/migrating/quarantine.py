@@ -49,6 +49,8 @@ class Quarantine:
     # Everything that the plan adds, since a foreign key that is only about to be there counts too.
     planned: Sequence[Addition]
     masks: Masks
+    # SQL that sets the transaction's timeouts.
+    settings: str
     refused: dict[Addition, str] = field(default_factory=dict)
 
     def move(self, additions: Sequence[Addition]) -> Moved:
@@ -69,7 +71,7 @@ class Quarantine:
     def _attempt(self, additions: list[Addition], run_id: int) -> dict[Addition, int] | None:
         """None if a further rule had to be refused."""
         execute, before = self.connection.execute, len(self.refused)
-        execute(_SETTINGS)
+        execute(f"{_SETTINGS}; {self.settings}")
         self.store.show_running(run_id)
         counts = {}
         for number, addition in enumerate(additions):

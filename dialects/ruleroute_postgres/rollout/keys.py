@@ -8,29 +8,33 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ruleroute.model.conditions import Exclusion, Unique
-from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import draft_name
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Constraint, Table
+from ruleroute.model.schema import Constraint, Storage, Table
 from ruleroute.model.steps import Phase, Procedure, Step
-from ruleroute_postgres.conditions import index_keys
-from ruleroute_postgres.rollout.lookups import has_index, has_primary_key, marked
+from ruleroute_postgres.rollout import indexes, partitions
+from ruleroute_postgres.rollout.calls import Conjunction, negated
+from ruleroute_postgres.rollout.lookups import has_index, has_primary_key, is_built
 from ruleroute_postgres.rollout.names import IndexNames
 from ruleroute_postgres.rollout.writer import (
     ACCESS_EXCLUSIVE,
     DEFERRABLE,
     SHARE_UPDATE_EXCLUSIVE,
+    Commenting,
     Writer,
     adding,
     beside,
     commenting,
+    dropping_index,
     is_bare,
     is_partitioned,
     provided,
     raising,
     step,
 )
-from ruleroute_postgres.text import qualified, quote, quote_all
+from ruleroute_postgres.schema.naming import name_words
+from ruleroute_postgres.text import literal, qualified, quote, quote_all
 
 
 def part_name(table: TableName, definition: str) -> str:
@@ -50,12 +54,9 @@ class Key:
             lock = SHARE_UPDATE_EXCLUSIVE if self.bare else ACCESS_EXCLUSIVE
             place = writer.guard(*self.placing(), purpose=f"put {addition.name} in place", lock=lock)
             return Procedure((*self.build(table, self.missing), place))
-        members = (
-            [table] if whole else [member.name for _, member, own in self.members() if _is_leaf(member) and not own]
-        )
-        prepare = tuple(step for member in members for step in self.prepare(member))
+        prepare = self.prepare_all()
         if addition.succeeds:
-            return Procedure(prepare, referable=whole)
+            return Procedure(prepare, self.catch_up(), referable=whole)
         hazards = tuple(
             f"the primary key of {member.name} becomes a part of this one, and would be dropped with it"
             for _, member, own in self.members()
@@ -66,7 +67,26 @@ class Key:
         place = step(
             table, writer.rule, phase, f"put {addition.name} in place", self.missing, *self.placing(), hazards=hazards
         )
-        return Procedure(prepare, (place,), referable=whole) if self.key.primary else Procedure((*prepare, place))
+        if self.key.primary:
+            return Procedure(prepare, (*self.catch_up(), place), referable=whole)
+        return Procedure((*prepare, place))
+
+    @property
+    def finds_partitions(self) -> bool:
+        return self.writer.portable and is_partitioned(self.writer.schema, self.writer.addition.table)
+
+    def prepare_all(self) -> tuple[Step, ...]:
+        table = self.writer.addition.table
+        if self.finds_partitions:
+            return (self._build_on_partitions(),)
+        if not is_partitioned(self.writer.schema, table):
+            return tuple(self.prepare(table))
+        members = [member.name for _, member, own in self.members() if _is_leaf(member) and not own]
+        return tuple(step for member in members for step in self.prepare(member))
+
+    def catch_up(self) -> tuple[Step, ...]:
+        """Partitions may have been added between the two halves."""
+        return self.prepare_all() if self.finds_partitions else ()
 
     @property
     def bare(self) -> bool:
@@ -76,12 +96,20 @@ class Key:
     def missing(self) -> str:
         addition = self.writer.addition
         if self.key.primary and not (addition.succeeds or addition.restores):
-            return f"NOT {has_primary_key(addition.table, self.key.columns or ())}"
+            return negated(has_primary_key(addition.table, self.key.columns or ()))
         return self.writer.missing
 
-    @property
-    def index_definition(self) -> str:
-        return index_definition(self.key, self.writer.addition.where)
+    def storage(self, table: TableName) -> Storage:
+        """A partition's index comes back as it was."""
+        addition = self.writer.addition
+        if table == addition.table:
+            return addition.storage
+        same = (c for c in self.writer.schema.tables[table].constraints if self._is_copy(c))
+        return next((c.storage for c in same), Storage(addition.storage.options, addition.storage.tablespace))
+
+    def _is_copy(self, constraint: Constraint) -> bool:
+        old = self.writer.addition.restores
+        return old is not None and (constraint.condition, constraint.where) == (old.condition, old.constraint.where)
 
     @property
     def kind(self) -> str:
@@ -90,27 +118,32 @@ class Key:
     def build(self, table: TableName, missing: str) -> list[Step]:
         addition = self.writer.addition
         draft = draft_name(table, addition.mark.definition)
-        if any(part.name == draft and part.constraint.enforced for part in addition.begun):
+        if any(part.name == draft and part.constraint.enforced for part in self.writer.begun):
             return []
-        clear = f"DROP INDEX CONCURRENTLY IF EXISTS {beside(table, draft)}"
-        create = f"CREATE UNIQUE INDEX CONCURRENTLY {draft}\n    ON {qualified(table)} {self.index_definition}"
-        when = f"{missing}\nAND NOT {has_index(table, draft, None, 'indisvalid')}"
-        hazards = ("until the key is in place, its index checks each row at once, not deferred",) * bool(
-            self.key.deferrable
+        clear = dropping_index(table, draft, concurrently=True)
+        create = indexes.building(table, draft, self.key, addition.where, self.storage(table))
+        build = self._building(table, Conjunction(missing, negated(is_built(table, draft))), clear, create)
+        return [replace(build, cleanup=clear)]
+
+    def _build_on_partitions(self) -> Step:
+        addition = self.writer.addition
+        find = (
+            partitions.without_primary_key if self.key.primary and not addition.succeeds else partitions.without_index
         )
+        statements = indexes.building_on_partition(self.key, addition.where, addition.storage)
+        build = self._building(addition.table, self.missing, *statements)
+        return replace(
+            build, purpose="build each partition's index", partitions=find(addition.table, addition.mark.definition)
+        )
+
+    def _building(self, table: TableName, when: str, *statements: str) -> Step:
+        rule, hazards = self.writer.rule, []
+        if self.key.deferrable:
+            hazards.append("until the key is in place, its index checks each row at once, not deferred")
         build = step(
-            table,
-            self.writer.rule,
-            Phase.GUARD,
-            "build the index",
-            when,
-            clear,
-            create,
-            lock=SHARE_UPDATE_EXCLUSIVE,
-            scans=True,
-            hazards=hazards,
+            table, rule, Phase.GUARD, "build the index", when, *statements, lock=SHARE_UPDATE_EXCLUSIVE, scans=True
         )
-        return [replace(build, blind=build.statements, cleanup=clear, obstacle=self._has_duplicates(table))]
+        return replace(build, hazards=tuple(hazards), obstacle=self._has_duplicates(table))
 
     def _has_duplicates(self, table: TableName) -> str:
         parts, where = ", ".join(f"({part.sql})" for part in self.key.keys), self.writer.addition.where
@@ -121,9 +154,9 @@ class Key:
     def prepare(self, table: TableName) -> list[Step]:
         mark = self.writer.addition.mark
         name = part_name(table, mark.definition)
-        if any(part.name == name for part in self.writer.addition.begun):
+        if any(part.name == name for part in self.writer.begun):
             return []
-        missing = f"{self.missing}\nAND NOT {has_index(table, name, marked(mark.any_rollout))}"
+        missing = Conjunction(self.missing, negated(has_index(table, name, mark.any_rollout)))
         statements = (
             f"ALTER INDEX {beside(table, draft_name(table, mark.definition))} RENAME TO {name}",
             commenting(table, name, str(replace(mark, part=True)), bare=True),
@@ -143,14 +176,20 @@ class Key:
     def placing(self) -> list[str]:
         """The statements that make the prepared indexes the key. None of them scans."""
         addition, table = self.writer.addition, self.writer.addition.table
-        if is_partitioned(self.writer.schema, table):
+        if self.finds_partitions:
+            statements = [self._on_only(table, addition.name), self._attaching()]
+        elif is_partitioned(self.writer.schema, table):
             statements = list(self._joining())
         elif self.key.primary:
             statements = self._using(table, addition.name, part_name(table, addition.mark.definition))
         else:
             statements = self._using(table, addition.name, draft_name(table, addition.mark.definition))[:1]
-        comment = [commenting(table, addition.name, addition.comment, bare=self.bare)] if addition.comment else []
-        return [*self.writer.make_way, *statements, *comment]
+        statements += indexes.finishing(table, addition.name, addition.storage, restores=bool(addition.restores))
+        if addition.comment and self.bare:
+            statements.append(commenting(table, addition.name, addition.comment, bare=True))
+        elif addition.comment:
+            statements.append(Commenting(table, addition.name, addition.comment))
+        return [*self.writer.make_way, *statements]
 
     def _using(self, table: TableName, name: str, index: str) -> list[str]:
         if self.bare:
@@ -172,15 +211,34 @@ class Key:
             elif not own:
                 yield self._on_only(table, name)
             yield f"ALTER INDEX {beside(parent, names[parent])} ATTACH PARTITION {beside(table, name)}"
+            yield from indexes.finishing(table, name, self.storage(table), restores=bool(addition.restores))
         said = f"{addition.table} has partitions that this plan does not know; plan again"
-        yield provided(has_index(addition.table, addition.name, None, "NOT indisvalid"), raising(said))
+        yield provided(negated(is_built(addition.table, addition.name)), raising(said))
+
+    def _attaching(self) -> str:
+        addition = self.writer.addition
+        words = name_words(replace(self.key, index=self.bare))
+        if self.bare:
+            definition = literal(f" {indexes.index_definition(self.key, addition.where, addition.storage)}")
+            using = "'ALTER INDEX ' || part.schema || part.draft || ' RENAME TO ' || name"
+            on_only = f"'CREATE UNIQUE INDEX ' || name || ' ON ONLY ' || part.relid || {definition}"
+        else:
+            add = "'ALTER TABLE ONLY ' || part.relid || ' ADD CONSTRAINT ' || name"
+            using = f"{add} || ' {self.kind} USING INDEX ' || part.draft || '{DEFERRABLE[self.key.deferrable]}'"
+            on_only = f"{add} || {literal(f' {self._definition(addition.table)}')}"
+        index = beside(addition.table, addition.name)
+        return partitions.attaching(addition.table, index, addition.mark.definition, words, using, on_only)
 
     def _on_only(self, table: TableName, name: str) -> str:
         if self.bare:
-            return f"CREATE UNIQUE INDEX {quote(name)} ON ONLY {qualified(table)} {self.index_definition}"
+            definition = indexes.index_definition(self.key, self.writer.addition.where, self.storage(table))
+            return f"CREATE UNIQUE INDEX {quote(name)} ON ONLY {qualified(table)} {definition}"
+        return f"ALTER TABLE ONLY {qualified(table)} ADD CONSTRAINT {quote(name)}\n    {self._definition(table)}"
+
+    def _definition(self, table: TableName) -> str:
         definition = self.kind + " NULLS NOT DISTINCT" * self.key.nulls_equal
-        definition += f" ({quote_all(self.key.columns or ())}){_included(self.key)}{DEFERRABLE[self.key.deferrable]}"
-        return f"ALTER TABLE ONLY {qualified(table)} ADD CONSTRAINT {quote(name)}\n    {definition}"
+        definition += f" ({quote_all(self.key.columns or ())}){indexes.parameters(self.key, self.storage(table))}"
+        return definition + DEFERRABLE[self.key.deferrable]
 
     def members(self, parent: TableName | None = None) -> Iterator[tuple[TableName, Table, str | None]]:
         """Each partition with its parent, and the name of a primary key of its own, which has to be its part."""
@@ -204,29 +262,12 @@ def _is_leaf(table: Table) -> bool:
     return table.kind != "partitioned"
 
 
-def _included(key: Unique | Exclusion) -> str:
-    return f" INCLUDE ({quote_all(key.include)})" if key.include else ""
-
-
-def index_definition(key: Unique, where: Expression | None) -> str:
-    listed = f"({', '.join(index_keys(key))}){_included(key)}"
-    return listed + " NULLS NOT DISTINCT" * key.nulls_equal + (f" WHERE {where.sql}" if where else "")
-
-
-def exclusion_definition(key: Exclusion, where: Expression | None) -> str:
-    pairs = zip(index_keys(key), key.operators, strict=True)
-    return (
-        f"EXCLUDE USING {quote(key.using)} ({', '.join(f'{part} WITH {operator}' for part, operator in pairs)})"
-        + _included(key)
-        + (f" WHERE ({where.sql})" if where else "")
-        + DEFERRABLE[key.deferrable]
-    )
-
-
 def exclusion(writer: Writer, key: Exclusion) -> Procedure:
-    definition = exclusion_definition(key, writer.addition.where)
-    hazards = [f"an exclusion constraint cannot be added online: it blocks {writer.addition.table} while it is built"]
+    addition = writer.addition
+    definition = indexes.exclusion_definition(key, addition.where, addition.storage)
+    hazards = [f"an exclusion constraint cannot be added online: it blocks {addition.table} while it is built"]
     if key.using == "gist" and {"=", "<>"} & set(key.operators):
         hazards.append("in an exclusion constraint, = and <> on plain values need the extension btree_gist")
-    add = writer.guard(*writer.add(definition), purpose="add the constraint", hazards=tuple(hazards))
+    finishing = indexes.finishing(addition.table, addition.name, addition.storage, restores=bool(addition.restores))
+    add = writer.guard(*writer.add(definition), *finishing, purpose="add the constraint", hazards=tuple(hazards))
     return Procedure((replace(add, scans=True),))

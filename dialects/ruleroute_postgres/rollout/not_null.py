@@ -7,26 +7,38 @@ the mark is a line in the column's comment.
 from dataclasses import dataclass, replace
 
 from ruleroute.model.conditions import NotNull
-from ruleroute.model.marks import PREFIX, Mark
+from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Existing, Phase, Procedure, Step
+from ruleroute.python_code import call, string
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.language.library import version_of
-from ruleroute_postgres.rollout.lookups import has_constraint, identifies, marked, regclass
+from ruleroute_postgres.rollout.calls import Conjunction, helper, negated, operation
+from ruleroute_postgres.rollout.checks import creating_check
+from ruleroute_postgres.rollout.lookups import (
+    column_row,
+    has_constraint,
+    has_marked,
+    has_marked_not_null,
+    identifies,
+    is_in_primary_key,
+    is_not_null,
+    regclass,
+)
+from ruleroute_postgres.rollout.marking import is_marked_on_column, mark_column
 from ruleroute_postgres.rollout.writer import (
     SHARE_UPDATE_EXCLUSIVE,
     Writer,
     adding,
     dropping,
     is_partitioned,
-    leaves,
     provided,
     step,
     validation,
 )
 from ruleroute_postgres.schema.naming import not_null_name
-from ruleroute_postgres.text import fits, literal, qualified, quote
+from ruleroute_postgres.text import fits, indent, literal, qualified, quote
 
 _FROM_18 = "current_setting('server_version_num')::int >= 180000"
 
@@ -36,75 +48,35 @@ class _Column:
     table: TableName
     name: str
 
-    def attribute(self, value: str) -> str:
-        row = f"attrelid = {regclass(self.table)} AND attname = {literal(self.name)}"
-        return f"(SELECT {value} FROM pg_attribute\n    WHERE {row})"
-
     @property
-    def is_set(self) -> str:
-        return self.attribute("attnotnull")
+    def is_nullable(self) -> str:
+        return negated(is_not_null(self.table, self.name))
 
-    @property
-    def comment(self) -> str:
-        return self.attribute("col_description(attrelid, attnum)")
-
-    @property
-    def comments(self) -> str:
-        """Both places where its mark can be."""
-        own = "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint\n"
-        own += "        WHERE conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum"
-        return self.attribute(f"concat(col_description(attrelid, attnum),\n    ({own}))")
-
-    @property
-    def outside_key(self) -> str:
-        return "NOT " + self.attribute(
-            "EXISTS (SELECT FROM pg_constraint\n"
-            "    WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))"
-        )
-
-    def alter(self, action: str) -> str:
-        return f"ALTER TABLE {qualified(self.table)} ALTER COLUMN {quote(self.name)} {action} NOT NULL"
-
-    def releasing(self, name: str | None, schema: Schema) -> list[str]:
-        """On 18, attaching a primary key makes a partition's copy its own, which would outlive the original."""
-        copied = is_partitioned(schema, self.table) and version_of(schema) not in range(1, 18)
-        copy = quote(name or not_null_name(self.table.name, self.name))
-        partitions = [qualified(leaf.name) for leaf in leaves(schema, self.table)] if copied else []
-        return [self.alter("DROP"), *(f"ALTER TABLE {leaf} DROP CONSTRAINT IF EXISTS {copy}" for leaf in partitions)]
-
-    def marking(self, mark: str | None) -> str:
-        """The rest of the comment is the user's, and is read when the step runs."""
-        rest = f"regexp_replace({self.comment},\n    E'(^|\\n){PREFIX}[^\\n]*', '', 'g')"
-        text = f"concat_ws(E'\\n', nullif({rest}, ''),\n    {literal(mark)})" if mark else rest
-        statement = f"COMMENT ON COLUMN {qualified(self.table)}.{quote(self.name)} IS "
-        return f"EXECUTE {literal(statement)} || quote_nullable(\n    {text})"
+    def alter(self, *, nullable: bool) -> str:
+        table = self.table
+        sql = f"ALTER TABLE {qualified(table)} ALTER COLUMN {quote(self.name)} {'DROP' if nullable else 'SET'} NOT NULL"
+        arguments = string(table.name), string(self.name)
+        python = call("op.alter_column", *arguments, nullable=str(nullable), schema=string(table.schema))
+        return operation(sql, python, table, self.name)
 
 
 def not_null(writer: Writer, condition: NotNull) -> Procedure:
-    column = _Column(writer.addition.table, condition.column)
-    is_native = version_of(writer.schema) >= 18 and not writer.addition.begun
+    addition, column = writer.addition, _Column(writer.addition.table, condition.column)
+    # What comes back has its mark where it was.
+    was_on_column = addition.restores and is_marked_on_column(writer.schema, column.table, column.name)
+    is_native = version_of(writer.schema) >= 18 and not (writer.begun or was_on_column)
     return _as_constraint(writer, column) if is_native else _by_helper(writer, column)
 
 
 def _as_constraint(writer: Writer, column: _Column) -> Procedure:
     addition, table, known = writer.addition, column.table, writer.known
-    taken = {c.not_null_name for c in known.columns.values()} if known else set()
+    taken = {c.not_null_name for c in known.columns.values() if c.name != column.name} if known else set()
     name = addition.name if addition.named else not_null_name(table.name, column.name, {n for n in taken if n})
-    definition = f"NOT NULL {quote(column.name)}"
-    statements = *writer.make_way, *adding(table, name, f"{definition} NOT VALID", addition.comment)
+    statements = *writer.make_way, *adding(table, name, f"NOT NULL {quote(column.name)} NOT VALID", addition.comment)
+    purpose = f"guard new rows against NULL in {column.name}"
     return Procedure(
-        (
-            step(
-                table,
-                writer.rule,
-                Phase.GUARD,
-                f"guard new rows against NULL in {column.name}",
-                f"NOT {column.is_set}",
-                *statements,
-            ),
-        ),
+        (step(table, writer.rule, Phase.GUARD, purpose, column.is_nullable, *statements),),
         (validation(table, writer.rule, name, has_constraint(table, name)),),
-        (writer.unvalidate(definition, name, column.outside_key),),
     )
 
 
@@ -114,82 +86,75 @@ def _helper_name(name: str, *, named: bool) -> str:
 
 def _by_helper(writer: Writer, column: _Column) -> Procedure:
     addition, table, rule = writer.addition, column.table, writer.rule
-    helper = addition.begun[0].name if addition.begun else _helper_name(addition.name, named=addition.named)
-    test = f"CHECK ({assertion(NotNull(column.name), None, writer.known)}) NOT VALID"
-    add_helper = adding(table, helper, test, str(replace(addition.mark, part=True)))
-    has_helper = has_constraint(table, helper, marked(addition.mark.any_rollout))
-    guard = step(
-        table,
-        rule,
-        Phase.GUARD,
+    begun = (part.name for part in addition.begun if part.mark and part.mark.part)
+    check = next(begun, _helper_name(addition.name, named=addition.named))
+    test, mark = assertion(NotNull(column.name), None, writer.known), str(replace(addition.mark, part=True))
+    add = adding(table, check, f"CHECK ({test}) NOT VALID", mark, creating_check(table, check, test))
+    has_check = has_marked(table, check, addition.mark.any_rollout)
+    purpose, missing = (
         f"guard new rows against NULL in {column.name}",
-        f"NOT {column.is_set}\nAND NOT {has_helper}",
-        *writer.make_way,
-        *add_helper,
+        Conjunction(column.is_nullable, negated(has_check)),
     )
+    guard = step(table, rule, Phase.GUARD, purpose, missing, *writer.make_way, *add)
 
-    finish = [_marking(writer, column)] if Mark.within(addition.comment) else []
-    if addition.named and version_of(writer.schema) not in range(1, 18):
-        named = f"ALTER TABLE {qualified(table)} ADD CONSTRAINT {quote(addition.name)} NOT NULL {quote(column.name)}"
-        finish.append(provided(_FROM_18, f"EXECUTE {literal(named)}"))
+    finish = []
+    if found := Mark.within(addition.comment):
+        is_alone = addition.restores or (writer.known and writer.known.kind == "table")
+        finish.append((mark_column if is_alone else mark_unless_children_have_it)(table, column.name, str(found)))
+    if addition.named and (writer.portable or version_of(writer.schema) not in range(1, 18)):
+        finish.append(name_not_null(table, column.name, addition.name))
     # In one ALTER, the drop would come first and bring the scan back.
-    finish += column.alter("SET"), dropping(table, helper)
+    finish += column.alter(nullable=False), dropping(table, check)
     own = [child.name for child in writer.schema.descendants(table) if child.columns[column.name].not_null]
     hazards = tuple(
         f"{name} has a NOT NULL of its own, so before 18 this one is never dropped unasked" for name in own[:1]
     )
     validate = (
-        validation(table, rule, helper, has_helper),
+        validation(table, rule, check, has_check),
         *([] if writer.known or addition.restores else [_validation_by_column(column, rule)]),
-        step(table, rule, Phase.VALIDATE, "turn the proven CHECK into NOT NULL", has_helper, *finish, hazards=hazards),
+        step(table, rule, Phase.VALIDATE, "turn the proven CHECK into NOT NULL", has_check, *finish, hazards=hazards),
     )
-    ours = f"{marked(addition.mark.this_rollout)(column.comment)}\nAND {column.outside_key}"
-    back = (
-        *add_helper,
-        *column.releasing(addition.name if addition.named else None, writer.schema),
-        column.marking(None),
-    )
-    unvalidate = step(table, rule, Phase.GUARD, "guard only new rows again", ours, *back, neutral=True)
-    return Procedure(() if addition.begun else (guard,), validate, (unvalidate,))
+    return Procedure(() if writer.begun else (guard,), validate)
 
 
-def _marking(writer: Writer, column: _Column) -> str:
-    marking = column.marking(writer.addition.comment)
-    if writer.known and writer.known.kind == "table":
-        return marking
+@helper(runs=True)
+def name_not_null(table: TableName, column: str, name: str) -> str:
+    """Before PostgreSQL 18 it has no name."""
+    named = f"ALTER TABLE {qualified(table)} ADD CONSTRAINT {quote(name)} NOT NULL {quote(column)}"
+    return provided(_FROM_18, f"EXECUTE {literal(named)}")
+
+
+@helper(runs=True)
+def mark_unless_children_have_it(table: TableName, column: str, mark: str) -> str:
+    """Before 18, DROP NOT NULL would take a child table's own along. Unmarked, it is not dropped unasked."""
+    return provided(
+        f"{_FROM_18} OR NOT EXISTS (\n"
+        f"    WITH RECURSIVE child AS (\n"
+        f"        SELECT inhrelid FROM pg_inherits WHERE inhparent = {regclass(table)}\n"
+        "        UNION SELECT i.inhrelid FROM pg_inherits i JOIN child ON i.inhparent = child.inhrelid)\n"
+        f"    SELECT FROM child JOIN pg_attribute ON attrelid = inhrelid\n"
+        f"    WHERE attname = {literal(column)} AND attnotnull)",
+        mark_column(table, column, mark),
+    )
+
+
+@helper(runs=True)
+def validate_not_null(table: TableName, column: str) -> str:
+    """From PostgreSQL 18 on, a column can look mandatory through a NOT NULL that is still NOT VALID."""
+    validating = literal(f"ALTER TABLE {qualified(table)} VALIDATE CONSTRAINT ")
     return (
-        "-- Before 18, DROP NOT NULL would take a child table's own along. Unmarked, it is not dropped unasked.\n"
-        + provided(
-            f"{_FROM_18} OR NOT EXISTS (\n"
-            f"    WITH RECURSIVE child AS (\n"
-            f"        SELECT inhrelid FROM pg_inherits WHERE inhparent = {regclass(column.table)}\n"
-            "        UNION SELECT i.inhrelid FROM pg_inherits i JOIN child ON i.inhparent = child.inhrelid)\n"
-            f"    SELECT FROM child JOIN pg_attribute ON attrelid = inhrelid\n"
-            f"    WHERE attname = {literal(column.name)} AND attnotnull)",
-            marking,
-        )
+        f"EXECUTE coalesce((SELECT {validating} || quote_ident(conname) FROM pg_constraint\n"
+        "    WHERE contype = 'n' AND NOT convalidated AND (conrelid, conkey[1]) = (\n"
+        f"        SELECT attrelid, attnum {column_row(table, column)})), '')"
     )
 
 
 def _validation_by_column(column: _Column, rule: str) -> Step:
-    """From 18 on, a column can look mandatory through a NOT NULL that is still NOT VALID."""
-    found = (
-        f"(SELECT conname FROM pg_constraint WHERE conrelid = {regclass(column.table)}\n"
-        f"    AND contype = 'n' AND NOT convalidated AND conkey[1] = {column.attribute('attnum')})"
+    purpose, statement = (
+        "check the old rows, if the column is NOT NULL NOT VALID",
+        validate_not_null(column.table, column.name),
     )
-    validating = literal(f"ALTER TABLE {qualified(column.table)} VALIDATE CONSTRAINT ")
-    statement = f"EXECUTE {validating} || quote_ident(\n    {found})"
-    purpose = "check the old rows, if the column is NOT NULL NOT VALID"
-    return step(
-        column.table,
-        rule,
-        Phase.VALIDATE,
-        purpose,
-        None,
-        provided(f"EXISTS {found}", statement),
-        lock=SHARE_UPDATE_EXCLUSIVE,
-        scans=True,
-    )
+    return step(column.table, rule, Phase.VALIDATE, purpose, None, statement, lock=SHARE_UPDATE_EXCLUSIVE, scans=True)
 
 
 def validate(existing: Existing, condition: NotNull) -> Step:
@@ -198,30 +163,33 @@ def validate(existing: Existing, condition: NotNull) -> Step:
     return _validation_by_column(_Column(existing.table, condition.column), existing.rule)
 
 
-def remove(existing: Existing, condition: NotNull, schema: Schema) -> list[Step]:
-    table, rule, column = existing.table, existing.rule, _Column(existing.table, condition.column)
-    when, statements, steps = (
-        [column.is_set],
-        column.releasing(existing.constraint.name if existing.named else None, schema),
-        [],
+@helper(runs=True)
+def drop_copies(table: TableName, name: str) -> str:
+    """On PostgreSQL 18, attaching a primary key makes a partition's copy of a NOT NULL its own."""
+    found = (
+        f"SELECT relid FROM pg_partition_tree({regclass(table)}) JOIN pg_constraint ON conrelid = relid\n"
+        f"    WHERE isleaf AND contype = 'n' AND conname = {literal(name)}"
     )
-    when += [identifies(existing)(column.comments)] if existing.mark else []
-    if existing.evidence == "seen":
-        statements += [column.marking(None)] if Mark.within(schema.tables[table].columns[column.name].comment) else []
-    else:
-        when.append(column.outside_key)
-        if version_of(schema) < 18:
-            statements.append(column.marking(None))
-            helper = _helper_name(existing.name, named=existing.named)
-            is_helper = has_constraint(table, helper, identifies(existing), "contype = 'c'")
-            steps.append(
-                step(
-                    table,
-                    rule,
-                    Phase.DROP,
-                    "remove the helper CHECK, if it is left",
-                    None,
-                    provided(is_helper, dropping(table, helper)),
-                )
-            )
-    return [*steps, step(table, rule, Phase.DROP, f"allow NULL in {column.name}", "\nAND ".join(when), *statements)]
+    drop = f"EXECUTE 'ALTER TABLE ' || part || {literal(f' DROP CONSTRAINT {quote(name)}')};"
+    return f"DECLARE part regclass; BEGIN FOR part IN {found} LOOP\n{indent(drop)}\nEND LOOP; END"
+
+
+def remove(existing: Existing, condition: NotNull, schema: Schema, *, portable: bool) -> list[Step]:
+    table, rule, column = existing.table, existing.rule, condition.column
+    is_seen, version = existing.evidence == "seen", version_of(schema)
+    when = [has_marked_not_null(table, column, identifies(existing)) if existing.mark else is_not_null(table, column)]
+    when += [] if is_seen else [negated(is_in_primary_key(table, column))]
+    statements, steps = [_Column(table, column).alter(nullable=True)], []
+    if is_partitioned(schema, table) and (portable or version not in range(1, 18)):
+        name = existing.constraint.name if existing.named else None
+        statements.append(drop_copies(table, name or not_null_name(table.name, column)))
+    may_be_on_column = bool(existing.mark) and version < 18 and (portable or not is_seen)
+    if may_be_on_column or (is_seen and is_marked_on_column(schema, table, column)):
+        statements.append(mark_column(table, column, ""))
+    if not is_seen and version < 18:
+        check = _helper_name(existing.name, named=existing.named)
+        is_left = has_marked(table, check, identifies(existing))
+        steps.append(
+            step(table, rule, Phase.DROP, "remove the helper CHECK, if it is left", is_left, dropping(table, check))
+        )
+    return [*steps, step(table, rule, Phase.DROP, f"allow NULL in {column}", Conjunction(*when), *statements)]

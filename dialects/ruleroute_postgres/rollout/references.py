@@ -6,13 +6,17 @@ from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Existing, Phase, Procedure, Step
+from ruleroute.python_code import call, string
 from ruleroute_postgres.language.library import PostgresSchema, version_of
+from ruleroute_postgres.rollout import partitions
+from ruleroute_postgres.rollout.calls import Conjunction, final_name, is_ordinary, negated
 from ruleroute_postgres.rollout.checks import declared
-from ruleroute_postgres.rollout.lookups import has_constraint, identifies, marked, regclass
+from ruleroute_postgres.rollout.lookups import has_constraint, has_marked, identifies, regclass
 from ruleroute_postgres.rollout.writer import (
     ACCESS_EXCLUSIVE,
     DEFERRABLE,
     SHARE_ROW_EXCLUSIVE,
+    SHARE_UPDATE_EXCLUSIVE,
     Writer,
     adding,
     commenting,
@@ -38,16 +42,37 @@ def definition_of(key: ForeignKey) -> str:
     )
 
 
+def creating_reference(table: TableName, name: str, key: ForeignKey, *, not_valid: bool) -> str | None:
+    names = key.parent.schema, key.parent.name, *key.columns, *key.parent_columns
+    if key.on_delete_columns or not key.enforced or not is_ordinary(*names):
+        return None
+    columns = (f"[{', '.join(map(string, listed))}]" for listed in (key.columns, key.parent_columns))
+    return call(
+        "op.create_foreign_key",
+        final_name(name),
+        string(table.name),
+        string(key.parent.name),
+        *columns,
+        source_schema=string(table.schema),
+        referent_schema=string(key.parent.schema),
+        match=key.match_full and string("FULL"),
+        ondelete=key.on_delete and string(key.on_delete.upper()),
+        onupdate=key.on_update and string(key.on_update.upper()),
+        deferrable=key.deferrable is not None,
+        initially=key.deferrable == "deferred" and string("DEFERRED"),
+        postgresql_not_valid=not_valid,
+    )
+
+
 def foreign_key(writer: Writer, key: ForeignKey) -> Procedure:
     definition, table = definition_of(key), writer.addition.table
     if not key.enforced:
         return declared(writer, definition, SHARE_ROW_EXCLUSIVE)
     if _goes_by_partition(writer.schema, table):
-        return _by_partition(writer, key)
-    guard = writer.guard(
-        *writer.add(f"{definition} NOT VALID"), lock=SHARE_ROW_EXCLUSIVE, hazards=_absorbing(writer, key)
-    )
-    return Procedure((replace(guard, also_locks=key.parent),), (writer.validate(),), (writer.unvalidate(definition),))
+        return (_by_any_partition if writer.portable else _by_partition)(writer, key)
+    add = writer.add(f"{definition} NOT VALID", creating_reference(table, writer.addition.name, key, not_valid=True))
+    guard = writer.guard(*add, lock=SHARE_ROW_EXCLUSIVE, hazards=_absorbing(writer, key))
+    return Procedure((replace(guard, also_locks=key.parent),), (writer.validate(),))
 
 
 def _goes_by_partition(schema: Schema, table: TableName) -> bool:
@@ -60,10 +85,10 @@ def _has_own(partition: Table, key: ForeignKey) -> bool:
 
 
 def _absorbing(writer: Writer, key: ForeignKey) -> tuple[str, ...]:
-    partitions = (
+    members = (
         leaves(writer.schema, writer.addition.table) if is_partitioned(writer.schema, writer.addition.table) else []
     )
-    names = ", ".join(str(partition.name) for partition in partitions if _has_own(partition, key))
+    names = ", ".join(str(partition.name) for partition in members if _has_own(partition, key))
     return (f"the same foreign key of {names} becomes a part of this one, and would be dropped with it",) * bool(names)
 
 
@@ -72,31 +97,33 @@ def _part_names(name: str, definition: str) -> tuple[str, str]:
     return name, shortened(f"{name}_{definition[:6]}", fits)
 
 
+def _setting_aside(writer: Writer) -> list[Step]:
+    if not writer.addition.displaces:
+        return []
+    old = writer.addition.displaces.existing
+    when = Conjunction(writer.missing, has_constraint(old.table, old.name))
+    return [step(old.table, writer.rule, Phase.GUARD, f"set {old.name} aside", when, *writer.make_way, neutral=True)]
+
+
 def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
     """Before 18 it cannot be NOT VALID here. Each partition gets its own, and those are taken over without a scan."""
     addition, schema, rule, definition = writer.addition, writer.schema, writer.rule, definition_of(key)
     taken = schema.taken if isinstance(schema, PostgresSchema) else frozenset()
     begun = {part.table: part.name for part in addition.begun}
-    guards: list[Step] = []
-    proofs, unmark = [], []
-    if writer.make_way:
-        assert addition.displaces
-        old = addition.displaces.existing
-        when = f"{writer.missing}\nAND {has_constraint(old.table, old.name)}"
-        guards.append(step(old.table, rule, Phase.GUARD, f"set {old.name} aside", when, *writer.make_way, neutral=True))
-    partitions = leaves(schema, addition.table)
-    for table in (partition.name for partition in partitions if not _has_own(partition, key)):
+    guards, proofs, unmark = _setting_aside(writer), [], []
+    members = leaves(schema, addition.table)
+    for table in (partition.name for partition in members if not _has_own(partition, key)):
         is_taken = bool(addition.displaces) or TableName(table.schema, addition.name) in taken
         name = begun.get(table) or _part_names(addition.name, addition.mark.definition)[is_taken]
         if table not in begun:
-            when = f"{writer.missing}\nAND NOT {has_constraint(table, name, marked(addition.mark.any_rollout))}"
+            when = Conjunction(writer.missing, negated(has_marked(table, name, addition.mark.any_rollout)))
             add = adding(table, name, f"{definition} NOT VALID", str(replace(addition.mark, part=True)))
             guards.append(
                 step(table, rule, Phase.GUARD, f"guard new rows with {name}", when, *add, lock=SHARE_ROW_EXCLUSIVE)
             )
         proofs.append(validation(table, rule, name, writer.missing))
         unmark.append(commenting(table, name, None))
-    known = ", ".join(regclass(partition.name) for partition in partitions)
+    known = ", ".join(regclass(partition.name) for partition in members)
     others = (
         f"EXISTS (SELECT FROM pg_partition_tree({regclass(addition.table)})\n"
         f"    WHERE pg_relation_size(relid) > 0 AND relid <> ALL (ARRAY[{known}]::regclass[]))"
@@ -120,17 +147,51 @@ def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
     )
 
 
-def remove_parts(existing: Existing, schema: Schema) -> list[Step]:
+def _by_any_partition(writer: Writer, key: ForeignKey) -> Procedure:
+    """The same for the partitions that there are when each step runs."""
+    addition, table, definition = writer.addition, writer.addition.table, definition_of(key)
+    names, mark = _part_names(addition.name, addition.mark.definition), replace(addition.mark, part=True)
+
+    def on_table(phase: Phase, purpose: str, *statements: str, lock: str, scans: bool = False) -> Step:
+        planned = step(table, writer.rule, phase, purpose, writer.missing, *statements, lock=lock, scans=scans)
+        return planned if scans else replace(planned, also_locks=key.parent)
+
+    add = partitions.adding_references(table, names, definition, mark)
+    guard = on_table(Phase.GUARD, "guard the new rows of each partition", add, lock=SHARE_ROW_EXCLUSIVE)
+    validate = partitions.validate_parts(table, mark.any_rollout)
+    proof = on_table(Phase.VALIDATE, "check the old rows", validate, lock=SHARE_UPDATE_EXCLUSIVE, scans=True)
+    join = on_table(
+        Phase.VALIDATE,
+        "join the partitions' foreign keys into one",
+        partitions.require_parts(table, mark.any_rollout),
+        *adding(
+            table,
+            addition.name,
+            definition,
+            addition.comment,
+            creating_reference(table, addition.name, key, not_valid=False),
+        ),
+        partitions.settle_parts(table, mark.any_rollout),
+        lock=ACCESS_EXCLUSIVE,
+    )
+    # Partitions may have been added between the two halves.
+    return Procedure((*_setting_aside(writer), guard), (guard, proof, replace(join, hazards=_absorbing(writer, key))))
+
+
+def remove_parts(existing: Existing, schema: Schema, *, portable: bool) -> list[Step]:
     """What an unfinished rollout may have left on the partitions."""
     if existing.evidence != "added" or not existing.mark or not _goes_by_partition(schema, existing.table):
         return []
+    if portable:
+        drop = partitions.settle_parts(existing.table, existing.mark.this_rollout)
+        return [step(existing.table, existing.rule, Phase.DROP, "remove the partitions' own foreign keys", None, drop)]
     return [
         step(
             table,
             existing.rule,
             Phase.DROP,
             f"remove {name}",
-            has_constraint(table, name, identifies(existing)),
+            has_marked(table, name, identifies(existing)),
             dropping(table, name),
         )
         for table in (partition.name for partition in leaves(schema, existing.table))

@@ -6,19 +6,19 @@ from ruleroute.draft import columns_of
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Addition, Block, Existing, Phase, Procedure, Removal, Renaming, Script, Step
-from ruleroute_postgres.rollout import checks, keys, not_null, references, removal, script
+from ruleroute.model.steps import Addition, Code, Existing, Marking, Phase, Procedure, Removal, Renaming, Script, Step
+from ruleroute_postgres.rollout import checks, keys, marking, not_null, references, removal, revision, script
 from ruleroute_postgres.rollout.names import IndexNames
 from ruleroute_postgres.rollout.writer import Writer, is_there, renaming_statements, step, validation
 
 
 class PostgresRollout:
-    def __init__(self, schema: Schema, *, discreet: bool) -> None:
-        self.schema, self.discreet = schema, discreet
+    def __init__(self, schema: Schema, *, discreet: bool, portable: bool) -> None:
+        self.schema, self.discreet, self.portable = schema, discreet, portable
         self.names = IndexNames(schema)
 
     def add(self, addition: Addition) -> Procedure:
-        writer = Writer(addition, self.schema)
+        writer = Writer(addition, self.schema, self.portable)
         match addition.condition:
             case NotNull() as condition if addition.where is None:
                 return not_null.not_null(writer, condition)
@@ -45,14 +45,17 @@ class PostgresRollout:
     def remove(self, planned: Removal) -> list[Step]:
         placing = []
         if (successor := planned.successor) and isinstance(successor.condition, Unique):
-            placing = keys.Key(Writer(successor, self.schema), successor.condition, self.names).placing()
-        return removal.remove(planned, placing, self.schema)
+            placing = keys.Key(Writer(successor, self.schema, self.portable), successor.condition, self.names).placing()
+        return removal.remove(planned, placing, self.schema, portable=self.portable)
+
+    def mark(self, markings: Sequence[Marking], purpose: str) -> Step:
+        return marking.marking_step(markings, purpose, self.schema)
 
     def cannot_remove(self, existing: Existing) -> str | None:
         table, condition = self.schema.tables.get(existing.table), existing.condition
         if table is None or existing.evidence != "seen":
             return None
-        if parent := self._inherited_from(existing):
+        if parent := self.inherited_from(existing):
             return f"it is inherited from {parent}"
         if not isinstance(condition, NotNull):
             return table.pinned.get(existing.name)
@@ -62,7 +65,7 @@ class PostgresRollout:
         keys = (c for c in table.constraints if c.name in table.pinned and isinstance(c.condition, Unique))
         return next((f"{key.name} needs it" for key in keys if column.name in columns_of(key)), None)
 
-    def _inherited_from(self, existing: Existing) -> TableName | None:
+    def inherited_from(self, existing: Existing) -> TableName | None:
         table, condition = self.schema.tables.get(existing.table), existing.condition
         for parent in self.schema.ancestors(table) if table else ():
             if isinstance(condition, NotNull):
@@ -88,5 +91,5 @@ class PostgresRollout:
     def script(self, name: Script, steps: Sequence[Step]) -> str:
         return script.script(name, steps, discreet=self.discreet)
 
-    def blocks(self, steps: Sequence[Step]) -> list[Block]:
-        return script.blocks(steps, discreet=self.discreet)
+    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code:
+        return revision.revision_code(steps, undo, discreet=self.discreet)

@@ -1,7 +1,7 @@
 """The pieces that the steps of every kind of constraint are made of."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from ruleroute.model.conditions import Condition, Deferrable, Unique
 from ruleroute.model.expression import Expression
@@ -9,14 +9,9 @@ from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Addition, Effect, Existing, Phase, Renaming, Step
-from ruleroute_postgres.rollout.lookups import (
-    CommentTest,
-    constraint_row,
-    has_constraint,
-    has_index,
-    identifies,
-    marked,
-)
+from ruleroute.python_code import call, string
+from ruleroute_postgres.rollout.calls import Conjunction, final_name, negated, operation
+from ruleroute_postgres.rollout.lookups import constraint_row, has_constraint, has_index, has_marked, identifies
 from ruleroute_postgres.text import indent, literal, qualified, quote
 
 ACCESS_EXCLUSIVE = "ACCESS EXCLUSIVE"
@@ -34,7 +29,7 @@ _BLOCKS: dict[str, Literal["reads and writes", "writes", "nothing"]] = {
     SHARE_ROW_EXCLUSIVE: "writes",
     SHARE_UPDATE_EXCLUSIVE: "nothing",
 }
-_EFFECTS = {Phase.GUARD: Effect.TIGHTENS, Phase.VALIDATE: Effect.NEUTRAL, Phase.DROP: Effect.LOOSENS}
+_EFFECTS = {Phase.GUARD: Effect.TIGHTENS, Phase.DROP: Effect.LOOSENS}
 
 
 def step(
@@ -50,7 +45,7 @@ def step(
     hazards: tuple[str, ...] = (),
 ) -> Step:
     atomic = not statements[0].startswith("DROP INDEX CONCURRENTLY")
-    effect = Effect.NEUTRAL if neutral else _EFFECTS[phase]
+    effect = Effect.NEUTRAL if neutral else _EFFECTS.get(phase, Effect.NEUTRAL)
     return Step(table, rule, phase, purpose, statements, lock, _BLOCKS[lock], effect, scans, when, atomic, hazards)
 
 
@@ -61,13 +56,36 @@ def validation(table: TableName, rule: str, name: str, when: str | None = None) 
     )
 
 
-def adding(table: TableName, name: str, definition: str, comment: str | None) -> tuple[str, ...]:
+def adding(
+    table: TableName, name: str, definition: str, comment: str | None, python: str | None = None
+) -> tuple[str, ...]:
+    """`python` is the operation of Alembic's that adds it, if there is one."""
     add = f"ALTER TABLE {qualified(table)} ADD CONSTRAINT {quote(name)}\n    {definition}"
-    return (add, commenting(table, name, comment)) if comment else (add,)
+    add = operation(add, python, table, name) if python else add
+    return (add, Commenting(table, name, comment)) if comment else (add,)
 
 
 def dropping(table: TableName, name: str) -> str:
-    return f"ALTER TABLE {qualified(table)} DROP CONSTRAINT {quote(name)}"
+    python = call("op.drop_constraint", final_name(name), string(table.name), schema=string(table.schema))
+    return operation(f"ALTER TABLE {qualified(table)} DROP CONSTRAINT {quote(name)}", python, table, name)
+
+
+def dropping_index(table: TableName, name: str, *, concurrently: bool) -> str:
+    options = {"postgresql_concurrently": concurrently, "if_exists": concurrently}
+    python = call("op.drop_index", final_name(name), schema=string(table.schema), **options)
+    sql = f"DROP INDEX {'CONCURRENTLY IF EXISTS ' if concurrently else ''}{beside(table, name)}"
+    return operation(sql, python, table, name)
+
+
+class Commenting(str):
+    """The comment of a constraint that has just been added."""
+
+    subject: tuple[TableName, str, str]
+
+    def __new__(cls, table: TableName, name: str, comment: str) -> Self:
+        self = super().__new__(cls, commenting(table, name, comment))
+        self.subject = table, name, comment
+        return self
 
 
 def commenting(table: TableName, name: str, comment: str | None, *, bare: bool = False) -> str:
@@ -101,16 +119,8 @@ def is_bare(condition: Condition, where: Expression | None) -> bool:
 
 
 def is_there(existing: Existing) -> str:
-    if not is_bare(existing.condition, existing.constraint.where):
-        return has_constraint(existing.table, existing.name, identifies(existing))
-    # The index of a constraint has no mark either.
-    own = "indexrelid NOT IN (SELECT conindid FROM pg_constraint WHERE contype <> 'f')"
-    return has_index(
-        existing.table,
-        existing.name,
-        identifies(existing),
-        *[own] * (not existing.mark or existing.evidence == "presumed"),
-    )
+    has = has_index if is_bare(existing.condition, existing.constraint.where) else has_marked
+    return has(existing.table, existing.name, identifies(existing))
 
 
 def renaming_statements(renaming: Renaming) -> list[str]:
@@ -147,6 +157,12 @@ class Writer:
 
     addition: Addition
     schema: Schema
+    portable: bool
+
+    @property
+    def begun(self) -> tuple[Existing, ...]:
+        """The work that the steps can leave out."""
+        return () if self.portable else self.addition.begun
 
     @property
     def known(self) -> Table | None:
@@ -157,24 +173,25 @@ class Writer:
         return self.addition.mark.rule
 
     @property
-    def is_it(self) -> CommentTest | None:
-        """What tells the finished constraint from another of its name."""
+    def is_it(self) -> str:
+        """A pattern for the comment that tells the finished constraint from another of its name."""
         addition = self.addition
         if addition.restores:
-            return identifies(addition.restores) if addition.succeeds else None
+            return identifies(addition.restores) if addition.succeeds else ""
         # What it replaces may have been made for the same rule, and changed by hand since.
-        return marked(
-            addition.mark.this_rollout if addition.displaces or addition.succeeds else addition.mark.any_rollout
-        )
+        return addition.mark.this_rollout if addition.displaces or addition.succeeds else addition.mark.any_rollout
 
     @property
     def missing(self) -> str:
         addition = self.addition
-        has = has_index if is_bare(addition.condition, addition.where) else has_constraint
+        if is_bare(addition.condition, addition.where):
+            there = has_index(addition.table, addition.name, self.is_it)
+        elif self.is_it:
+            there = has_marked(addition.table, addition.name, self.is_it)
+        else:
+            there = has_constraint(addition.table, addition.name)
         formerly = addition.restores and addition.restores.formerly
-        return f"NOT {has(addition.table, addition.name, self.is_it)}" + (
-            f"\nAND NOT {is_there(formerly)}" if formerly else ""
-        )
+        return Conjunction(negated(there), negated(is_there(formerly))) if formerly else negated(there)
 
     @property
     def make_way(self) -> list[str]:
@@ -185,9 +202,9 @@ class Writer:
             statements if renaming.existing.evidence == "seen" else [provided(is_there(renaming.existing), *statements)]
         )
 
-    def add(self, definition: str) -> tuple[str, ...]:
+    def add(self, definition: str, python: str | None = None) -> tuple[str, ...]:
         addition = self.addition
-        return (*self.make_way, *adding(addition.table, addition.name, definition, addition.comment))
+        return (*self.make_way, *adding(addition.table, addition.name, definition, addition.comment, python))
 
     def guard(
         self, *statements: str, purpose: str = "", lock: str = ACCESS_EXCLUSIVE, hazards: tuple[str, ...] = ()
@@ -201,10 +218,3 @@ class Writer:
     def validate(self) -> Step:
         table, name = self.addition.table, self.addition.name
         return validation(table, self.rule, name, has_constraint(table, name) if self.addition.restores else None)
-
-    def unvalidate(self, definition: str, name: str | None = None, *unless: str) -> Step:
-        """There is no statement for it, so the constraint is made anew."""
-        table, name = self.addition.table, name or self.addition.name
-        when = has_constraint(table, name, marked(self.addition.mark.this_rollout), "convalidated", *unless)
-        statements = dropping(table, name), *adding(table, name, f"{definition} NOT VALID", self.addition.comment)
-        return step(table, self.rule, Phase.GUARD, "guard only new rows again", when, *statements, neutral=True)

@@ -13,7 +13,7 @@ from psycopg import Connection
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column, Constraint, Schema, Table, Trigger, WideIndex
+from ruleroute.model.schema import Column, Constraint, Schema, Storage, Table, Trigger, WideIndex
 from ruleroute_postgres.language.library import Library, PostgresSchema
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema.constraints import is_chosen_name, parse_statement, read_constraint, read_index
@@ -81,6 +81,14 @@ FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
 WHERE indrelid = ANY (%(tables)s::oid[]) AND indisunique
   AND indexrelid NOT IN (SELECT conindid FROM pg_constraint WHERE contype IN ('p', 'u', 'x'))
 ORDER BY 1, 2"""
+
+_STORAGE = """
+SELECT indrelid, relname, coalesce(reloptions, '{}'), spcname, indisclustered, description
+FROM pg_index JOIN pg_class c ON c.oid = indexrelid LEFT JOIN pg_tablespace t ON t.oid = reltablespace
+LEFT JOIN pg_description ON (classoid, objoid) = ('pg_class'::regclass, indexrelid)
+    AND indexrelid IN (SELECT conindid FROM pg_constraint WHERE contype IN ('p', 'u', 'x'))
+WHERE indrelid = ANY (%(tables)s::oid[]) AND (indisunique OR indisexclusion)
+  AND (indisclustered OR num_nonnulls(reloptions, spcname, description) > 0)"""
 
 _RELATED = """
 WITH RECURSIVE family (oid) AS (
@@ -163,6 +171,12 @@ SELECT contypid, conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE con
 UNION ALL
 SELECT oid, NULL, 'NOT NULL value' FROM pg_type WHERE typtype = 'd' AND typnotnull"""
 
+# One of PostgreSQL's own hides any other of its name.
+_COLLATIONS = """
+SELECT collname, array_agg(nspname::text) FROM pg_collation JOIN pg_namespace n ON n.oid = collnamespace
+WHERE nspname <> 'pg_catalog' AND NOT EXISTS (SELECT FROM pg_collation own
+    WHERE own.collname = pg_collation.collname AND own.collnamespace = 'pg_catalog'::regnamespace) GROUP BY 1"""
+
 _LABELS = "SELECT enumtypid, array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum GROUP BY 1"
 
 
@@ -173,6 +187,7 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
     keys = read_type_keys(connection)
     library = read_library(connection, keys)
     library.search_path = tuple(search_path) or library.search_path
+    library.collations = dict(connection.execute(_COLLATIONS).fetchall())
     library.labels = {keys[oid]: labels for oid, labels in connection.execute(_LABELS)}
     for oid, name, definition in connection.execute(_DOMAINS).fetchall():
         if isinstance(constraint := _constraint(name, definition), Constraint):
@@ -191,8 +206,15 @@ def read_catalog(connection: Connection[Any], wanted: Callable[[TableName], bool
     for oid, name, type_oid, *row in connection.execute(_COLUMNS, {"tables": chosen}).fetchall():
         columns[oid][name] = _column(library, name, keys[type_oid], *row)
     read: dict[int, list[Constraint | str]] = defaultdict(list)
+    stored = {
+        (oid, name): Storage(tuple(option.partition("=")[::2] for option in options), *others)
+        for oid, name, options, *others in (connection.execute(_STORAGE, {"tables": chosen}) if related else ())
+    }
     for oid, name, definition, valid, comment in connection.execute(_CONSTRAINTS, {"tables": chosen}).fetchall():
-        read[oid].append(_constraint(name, definition, comment, valid=valid))
+        found = _constraint(name, definition, comment, valid=valid)
+        if (oid, name) in stored and isinstance(found, Constraint):
+            found = replace(found, storage=stored[oid, name])
+        read[oid].append(found)
 
     tables = {}
     for oid in chosen:

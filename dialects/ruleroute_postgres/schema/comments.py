@@ -9,6 +9,7 @@ from ruleroute.model.conditions import NotNull, Unique
 from ruleroute_postgres.schema.constraints import names
 from ruleroute_postgres.schema.naming import not_null_named
 from ruleroute_postgres.schema.state import State
+from ruleroute_postgres.schema.storage import change_storage
 
 
 def apply_comment(state: State, node: Any) -> None:
@@ -19,6 +20,8 @@ def apply_comment(state: State, node: Any) -> None:
         found = state.index_named(parts)
         if found and isinstance(key := found[1].condition, Unique) and key.index:
             found[0].swap(found[1], replace(found[1], comment=node.comment))
+        elif found:
+            change_storage(*found, comment=node.comment)
     elif not owner or not (table := state.tables.get(state.lookup(owner))):
         return
     elif node.objtype == ObjectType.OBJECT_COLUMN:

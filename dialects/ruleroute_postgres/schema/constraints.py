@@ -12,7 +12,7 @@ from pglast.stream import RawStream
 from ruleroute.model.conditions import Condition, Deferrable, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Constraint
+from ruleroute.model.schema import Constraint, Storage
 from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression, parse_statements
 from ruleroute_postgres.text import quote
 
@@ -94,7 +94,8 @@ def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[
             where = parse_expression(bracketed_after(sql, node.location, "WHERE")) if node.where_clause else None
         case _:
             raise SqlError("a rule cannot say this kind of constraint", node.location)
-    return Constraint(node.conname, condition, where, enforced and not node.skip_validation, enforced)
+    storage = Storage(storage_options(node.options), node.indexspace)
+    return Constraint(node.conname, condition, where, enforced and not node.skip_validation, enforced, storage=storage)
 
 
 def read_index(node: Any, sql: str) -> Constraint:
@@ -109,7 +110,13 @@ def read_index(node: Any, sql: str) -> Constraint:
     if node.whereClause:
         keyword = next(token for token in parser.scan(sql) if token.name == "WHERE")
         where = parse_expression(sql[keyword.end + 1 :].strip())
-    return Constraint(node.idxname, key, where)
+    return Constraint(node.idxname, key, where, storage=Storage(storage_options(node.options), node.tableSpace))
+
+
+def storage_options(options: Sequence[Any] | None) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (option.defname, printed(option.arg).strip("'\"") if option.arg else "true") for option in options or ()
+    )
 
 
 def _key(element: Any) -> Expression:

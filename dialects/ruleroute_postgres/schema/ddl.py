@@ -32,7 +32,7 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
     state = State(default_schema)
     for file in files:
         _read_file(state, file, found)
-        state.outer_path = None
+        state.outer_path = state.tablespace = None
         state.set_path(())  # each file is run by a session of its own
     tables = {name: with_type_rules(table, state.library) for name, table in state.finished().items()}
     indexes = frozenset(TableName(schema, name) for schema, names in state.indexes.items() for name in names)

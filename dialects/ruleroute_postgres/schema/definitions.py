@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pglast import ast
-from pglast.enums import ConstrType
+from pglast.enums import ConstrType, ObjectType
 
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.expression import Op, SqlError
@@ -69,6 +69,9 @@ def define(state: State, node: Any, sql: str) -> None:
         case ast.CreateRangeStmt(params=tuple(options)):
             subtype = next((option.arg for option in options if option.defname == "subtype"), None)
             define_type(state, names(node.typeName), "r", subtype)
+        case ast.DefineStmt(kind=ObjectType.OBJECT_COLLATION):
+            collation = state.new_name(names(node.defnames))
+            library.collations.setdefault(collation.name, []).append(collation.schema)
         case ast.CreateFunctionStmt():
             _define_function(state, node, sql)
         case ast.AlterFunctionStmt() if volatility := _volatility(node.actions):

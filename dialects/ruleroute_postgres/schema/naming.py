@@ -12,15 +12,20 @@ from ruleroute_postgres.text import MAX_NAME_BYTES, clip
 
 def default_name(table: str, constraint: Constraint, taken: Container[str]) -> str:
     match constraint.condition:
-        case Unique(primary=True):
-            return free_name(table, "", "pkey", taken)
         case Unique() | Exclusion() as key:
-            label = "excl" if isinstance(key, Exclusion) else "idx" if key.index else "key"
-            return free_name(table, key_words([*(_title(part.tree) for part in key.keys), *key.include]), label, taken)
+            return free_name(table, *name_words(key), taken)
         case ForeignKey(columns):
             return free_name(table, "_".join(columns), "fkey", taken)
     read = columns_of(constraint)
     return free_name(table, read.pop() if len(read) == 1 else "", "check", taken)
+
+
+def name_words(key: Unique | Exclusion) -> tuple[str, str]:
+    """What follows the table's name in that of its index."""
+    if isinstance(key, Unique) and key.primary:
+        return "", "pkey"
+    label = "excl" if isinstance(key, Exclusion) else "idx" if key.index else "key"
+    return key_words([*(_title(part.tree) for part in key.keys), *key.include]), label
 
 
 def not_null_named(table: DraftTable, name: str) -> str | None:

@@ -49,6 +49,8 @@ class State(Draft):
         self.outer_path: tuple[str, ...] | None = None
         # Every name that a constraint has had, so that a new one is known to be free without a search.
         self.constraint_names: set[str | None] = set()
+        # Where new indexes go, unless they say otherwise.
+        self.tablespace: str | None = None
         self.composites: dict[str, dict[str, Column]] = {}
 
     def set_path(self, schemas: Sequence[str]) -> None:
@@ -112,6 +114,8 @@ class State(Draft):
             table.name.name, constraint, self.taken(table.name.schema, relations=indexed)
         )
         self.constraint_names.add(name)
+        if indexed and self.tablespace and not constraint.storage.tablespace:
+            constraint = replace(constraint, storage=replace(constraint.storage, tablespace=self.tablespace))
         where = constraint.where and self.qualified(constraint.where)
         table.constraints.append(replace(constraint, name=name, condition=condition, where=where))
 

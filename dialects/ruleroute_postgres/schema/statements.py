@@ -18,6 +18,7 @@ from ruleroute_postgres.schema.comments import apply_comment
 from ruleroute_postgres.schema.constraints import names, parse_statement, read_index, renamed
 from ruleroute_postgres.schema.naming import free_name, key_words
 from ruleroute_postgres.schema.state import FROM_DATABASE, State
+from ruleroute_postgres.schema.storage import alter_index, cluster_on
 from ruleroute_postgres.schema.tables import CONSTRAINING, TableStatement
 from ruleroute_postgres.text import NAME
 
@@ -37,6 +38,12 @@ def apply(state: State, node: Any, sql: str) -> None:
             _create_table(state, node, sql)
         case ast.AlterTableStmt(objtype=ObjectType.OBJECT_TABLE):
             _alter_table(state, node, sql)
+        case ast.AlterTableStmt(objtype=ObjectType.OBJECT_INDEX):
+            alter_index(state, node)
+        case ast.ClusterStmt(indexname=str(index)) if table := state.tables.get(state.table_of(node.relation)):
+            cluster_on(table, index)
+        case ast.VariableSetStmt(name="default_tablespace", args=values):
+            state.tablespace = getattr(values[0].val, "sval", None) or None if values else None
         case ast.IndexStmt():
             _create_index(state, node, sql)
         case ast.CommentStmt():
@@ -121,7 +128,7 @@ def _create_index(state: State, node: Any, sql: str) -> None:
         index = node.idxname or free_name(name.name, words, "idx", state.taken(name.schema, relations=True))
         state.indexes[name.schema].add(index)
         if name in state.tables and (first := node.indexParams[0].name):
-            state.tables[name].indexes[index] = first
+            state.tables[name].indexes[index] = (first,)
     elif name not in state.views and not (node.if_not_exists and node.idxname in state.indexes[name.schema]):
         state.add_constraint(state.existing(node.relation), read_index(node, sql))
 

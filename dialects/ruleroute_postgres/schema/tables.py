@@ -16,6 +16,7 @@ from ruleroute_postgres.schema.constraints import bracketed_after, deferrable, n
 from ruleroute_postgres.schema.definitions import column_type, is_serial
 from ruleroute_postgres.schema.naming import not_null_named
 from ruleroute_postgres.schema.state import CREATE_FIRST, State
+from ruleroute_postgres.schema.storage import cluster_on
 
 # After a column's constraint, these are nodes of their own that qualify the one before.
 _ATTRIBUTES = {
@@ -141,6 +142,8 @@ class TableStatement:
                     table.require(constraint.condition.column)
             case Alter.AT_AlterConstraint:
                 self.alter_constraint(definition)
+            case Alter.AT_ClusterOn | Alter.AT_DropCluster:
+                cluster_on(table, name)
             case Alter.AT_DisableTrigAll:
                 table.unguarded = {
                     (owner, c.name)
@@ -229,7 +232,7 @@ class TableStatement:
         self.table.constraints.remove(index)
         if isinstance(index.condition, Unique):
             key = replace(index.condition, index=False, primary=key.primary, deferrable=key.deferrable)
-        return replace(constraint, name=constraint.name or index.name, condition=key)
+        return replace(constraint, name=constraint.name or index.name, condition=key, storage=index.storage)
 
 
 def _uncommented(column: Column) -> Column:

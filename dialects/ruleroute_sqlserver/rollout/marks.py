@@ -58,7 +58,7 @@ class Part(NamedTuple):
             ours = self.has_mark(f"{PREFIX}%" + re.sub(r"[\[%_]", r"[\g<0>]", _stored(mark.owner)))
         if rivals:
             ours += f"\n    AND NOT {self.has_mark(*rivals)}"
-        return ours + f"\n    OR {unmarked}" * (existing.evidence == "presumed")
+        return ours + f"\n    OR {unmarked}" * (existing.evidence == "allowed")
 
 
 def _stored(mark: str) -> str:

@@ -52,10 +52,12 @@ class Nullability:
         holders += (f"the computed column {c.name}" for c in self.table.columns.values() if self._is_read_by(c))
         if tightening:
             keys = ((c.name, c.condition) for c in self.table.constraints if isinstance(c.condition, Unique))
-            holders += known.indexed.get(place) or (
+            indexes = known.indexed.get(place, ())
+            holders += indexes
+            holders += (
                 f"the key {name or 'without a name'}"
                 for name, key in keys
-                if column.name in (*(key.columns or ()), *key.include)
+                if column.name in (*(key.columns or ()), *key.include) and f"the index {name}" not in indexes
             )
             holders += (
                 f"the SET NULL of {c.name or 'a foreign key'}"

@@ -8,7 +8,19 @@ from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.marks import PREFIX
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Addition, Block, Effect, Existing, Phase, Procedure, Removal, Renaming, Script, Step
+from ruleroute.model.steps import (
+    Addition,
+    Code,
+    Effect,
+    Existing,
+    Marking,
+    Phase,
+    Procedure,
+    Removal,
+    Renaming,
+    Script,
+    Step,
+)
 from ruleroute_sqlserver.conditions import assertion
 from ruleroute_sqlserver.rollout import actions, keys, script
 from ruleroute_sqlserver.rollout.marks import Part
@@ -30,6 +42,7 @@ class SqlServerRollout:
     schema: Schema
     online: bool
     discreet: bool
+    portable: bool
     # The columns that this plan is going to alter. An index on one must wait for that.
     altered: set[tuple[TableName, str]] = field(default_factory=set)
     # The filtered indexes that this plan is going to make. A column that a filter names cannot be altered.
@@ -45,28 +58,17 @@ class SqlServerRollout:
             self._admit(addition, Reference(addition.table, addition.name, condition))
         spares = bool(addition.restores and addition.restores.constraint.spares_replication)
         guard = _guard(addition, part, untrusted(part, condition, addition.where, spares_replication=spares))
-        off, on = (
-            f"ALTER TABLE {qualified(part.table)} {word} CONSTRAINT {quote(part.name)}" for word in ("NOCHECK", "CHECK")
-        )
         if isinstance(condition, Predicate | ForeignKey) and not condition.enforced:
-            statements = (*guard.statements, off)
+            statements = (
+                *guard.statements,
+                f"ALTER TABLE {qualified(part.table)} NOCHECK CONSTRAINT {quote(part.name)}",
+            )
             return Procedure(
                 (replace(guard, purpose="declare it, switched off", statements=statements, effect=Effect.NEUTRAL),)
             )
-        # Switched off and on again, it is no longer trusted.
-        ours = part.has_mark(addition.mark.this_rollout)
-        unvalidate = [
-            replace(guard, purpose="guard only new rows again", statements=(off, on), when=ours, effect=Effect.NEUTRAL)
-        ]
         if column := self._column(addition):
             guard = replace(guard, when=f"{guard.when}\n    AND {column.part.exists('is_nullable = 1')}")
-        if column and not column.obstacle(tightening=True):
-            back = (column.alteration("NULL"), column.part.unlabelling(), *guard.statements)
-            when = (
-                f"{column.part.has_mark(addition.mark.this_rollout)}\n    AND {column.is_as_restated(nullable=False)}"
-            )
-            unvalidate.append(replace(unvalidate[0], statements=back, when=when))
-        return Procedure((guard,), tuple(self._proof(part, addition)), tuple(unvalidate))
+        return Procedure((guard,), tuple(self._proof(part, addition)))
 
     def _admit(self, addition: Addition, reference: Reference) -> None:
         """Those that the plan drops count too, since they go only after the new ones have come."""
@@ -173,7 +175,7 @@ class SqlServerRollout:
         otherwise = [replace(step, purpose=f"{purpose}, if it is the other kind of key") for step in otherwise]
         if isinstance(old.condition, NotNull) and old.constraint.where is None:
             return self._loosening(old, old.condition.column, drop)
-        hazards = [_CLUSTERED, _OPTIONS] * (isinstance(old.condition, Unique) and not old.mark)
+        hazards = [_CLUSTERED, _OPTIONS] * (isinstance(old.condition, Unique) and (not old.mark or old.mark.adopted))
         hazards += ["SQL Server builds the new key's index offline, and the table is locked meanwhile"] * bool(
             successor
         )
@@ -222,6 +224,19 @@ class SqlServerRollout:
         statements = (*before, *alter.statements, *after)
         return [replace(alter, purpose=purpose, statements=statements, when="\n    AND ".join(tests), scans=True)]
 
+    def mark(self, markings: Sequence[Marking], purpose: str) -> Step:
+        statements: list[str] = []
+        for marking in markings:
+            existing, part = marking.existing, keys.part_of(marking.existing)
+            if isinstance(existing.condition, NotNull):
+                part = Part(existing.table, "COLUMN", existing.condition.column)
+            statements += part.unlabelling(), *part.labelling(str(marking.mark or ""))
+        rule = markings[0].existing.rule if len(markings) == 1 else ""
+        return _step(markings[0].existing.table, rule, Phase.ADOPT, purpose, None, statements, Effect.NEUTRAL)
+
+    def inherited_from(self, existing: Existing) -> TableName | None:
+        return None
+
     def cannot_remove(self, existing: Existing) -> str | None:
         if isinstance(existing.condition, NotNull) and existing.evidence == "seen":
             column = Nullability.of(self.schema, existing.table, existing.condition.column)
@@ -237,8 +252,8 @@ class SqlServerRollout:
     def script(self, name: Script, steps: Sequence[Step]) -> str:
         return script.script(name, steps, discreet=self.discreet)
 
-    def blocks(self, steps: Sequence[Step]) -> list[Block]:
-        return script.blocks(steps, discreet=self.discreet)
+    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code:
+        return script.revision_code(steps, undo, discreet=self.discreet)
 
 
 def _step(

@@ -1,9 +1,11 @@
-"""Writes steps as a script for sqlcmd, and as blocks for a migration tool."""
+"""Writes steps as a script for sqlcmd, and as the Python of a revision."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
-from ruleroute.model.steps import Block, Script, Step
+from ruleroute import python_code
+from ruleroute.model.steps import Code, Script, Step
 from ruleroute_sqlserver.text import SET_OPTIONS, batches, comment, discreetly
 
 _HEADERS = {
@@ -12,6 +14,14 @@ _HEADERS = {
     Script.ROLLBACK: "undoes what constraints.sql and validate.sql did, and nothing else.",
 }
 _SETTINGS = f"{SET_OPTIONS};\nSET LOCK_TIMEOUT 5000"
+_STEP = f'''
+def step(sql: str) -> None:
+    """Runs a batch that commits on its own and can be run again. On a connection, its settings end with it."""
+    sql = """{textwrap.indent(_SETTINGS, " " * 8).lstrip()};""" + "\\n" + sql
+    commit()
+    with op.get_context().autocommit_block():
+        op.execute(sql if op.get_context().as_sql else "EXEC sys.sp_executesql N'" + sql.replace("'", "''") + "'")
+'''
 _LAYOUT = re.compile(r"[\t\n\r]")
 
 
@@ -24,12 +34,17 @@ def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
     return header + batches([_SETTINGS, *parts])
 
 
-def blocks(steps: Sequence[Step], *, discreet: bool) -> list[Block]:
-    return [
-        Block("Filtered indexes need these options. Queries queue up behind a lock, so give up early.", (_SETTINGS,)),
-        *(Block(f"{s.title}\n{s.locking}", (_without_layout(_written(s, discreet=discreet)),)) for s in steps),
-        Block("", ("SET LOCK_TIMEOUT -1",)),
-    ]
+def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool) -> Code:
+    """None of Alembic's operations can say WITH NOCHECK, or share a batch with its condition."""
+
+    def body(listed: Sequence[Step]) -> list[str]:
+        lines: list[str] = []
+        for step in listed:
+            sql = _without_layout(_written(step, discreet=discreet))
+            lines += python_code.comment(step.summary), *python_code.running("step", sql)
+        return lines
+
+    return python_code.code(body(steps), body(undo), {"step": _STEP})
 
 
 def _written(step: Step, *, discreet: bool) -> str:

@@ -52,6 +52,8 @@ class Elements:
     columns: list[Column] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
     defaults: dict[str, str] = field(default_factory=dict)
+    # The columns of each index that is not unique.
+    indexes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # The columns that say neither NULL nor NOT NULL, which an alias type then decides.
     unstated: set[str] = field(default_factory=set)
     # The computed columns that are not PERSISTED.
@@ -199,6 +201,10 @@ class Elements:
             self.unique_index(name, column, clustered=cursor.at("CLUSTERED"))
             return
         clustered = cursor.at("CLUSTERED")
+        while cursor.take(*_INDEX_KINDS):
+            pass
+        if column or cursor.at("("):
+            self.plain_index(name, column)
         while not (cursor.at(",", ")", *_CONSTRAINTS, "NOT NULL", "NULL") or at_end(cursor)):
             if cursor.take("WHERE"):
                 self.filter()
@@ -208,6 +214,12 @@ class Elements:
                 cursor.group()
             else:
                 cursor.next()
+
+    def plain_index(self, name: str, column: str | None) -> None:
+        """From its columns on. It keeps ALTER COLUMN from making any of them NOT NULL."""
+        self.indexes[name] = self.names(column)
+        if self.cursor.take("INCLUDE"):
+            self.indexes[name] += self.names(None)
 
     def unique_index(self, name: str, column: str | None, *, clustered: bool) -> None:
         """From the key's columns on."""

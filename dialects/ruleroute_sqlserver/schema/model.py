@@ -27,7 +27,7 @@ class Reference(NamedTuple):
 class SqlServerSchema(Schema):
     # The alias type of a column, as SQL. The column itself has the base type.
     aliases: Mapping[ColumnName, str] = field(default_factory=dict)
-    # What keeps ALTER COLUMN from making a column NOT NULL, and from changing it at all. Only a catalog tells.
+    # What keeps ALTER COLUMN from making a column NOT NULL, and from changing it at all. DDL tells only of indexes.
     indexed: Mapping[ColumnName, Collection[str]] = field(default_factory=dict)
     bound: Mapping[ColumnName, Collection[str]] = field(default_factory=dict)
     # The names of the indexes whose filter only leaves out NULLs, and that are therefore shown without it.

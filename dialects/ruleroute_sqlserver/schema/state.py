@@ -71,6 +71,9 @@ class State(Draft):
                 table.columns[column.name] = column
                 self.unstated += [(table, column.name)] * (column.name in elements.unstated)
                 (self.virtual.add if column.name in elements.virtual else self.virtual.discard)((table, column.name))
+        for index, names in elements.indexes.items():
+            table.indexes.pop(spelled(index, table.indexes, str.lower), None)
+            table.indexes[index] = tuple(spelled(name, table.columns, str.lower) for name in names)
         if elements.partition_key is not None:
             table.partition_key = tuple(spelled(name, table.columns, str.lower) for name in elements.partition_key)
         for name, default in elements.defaults.items():
@@ -118,7 +121,12 @@ class State(Draft):
         # Partitions are no tables of their own here.
         tables = {name: replace(table, kind="table") for name, table in self.finished().items()}
         virtual = {(table.name, name) for table, name in self.virtual if self.tables.get(table.name) is table}
-        return SqlServerSchema(tables, names, "ddl", aliases, filtered=self.filtered, virtual=virtual)
+        indexed: dict[tuple[TableName, str], list[str]] = {}
+        for table in self.tables.values():
+            for index, columns in table.indexes.items():
+                for name in columns:
+                    indexed.setdefault((table.name, name), []).append(f"the index {index}")
+        return SqlServerSchema(tables, names, "ddl", aliases, indexed, filtered=self.filtered, virtual=virtual)
 
     def _resolved(self, key: ForeignKey, parent: DraftTable) -> ForeignKey:
         columns = tuple(spelled(name, parent.columns, str.lower) for name in key.parent_columns)

@@ -188,9 +188,10 @@ class Statement:
             table.constraints.remove(old)
         elements = self.elements()
         if table and self.cursor.at("("):
-            table.indexes[name.lower()] = spelled(elements.names(None)[0], table.columns, str.lower)
+            elements.plain_index(name, None)
         if table and clustered:
             elements.storage(of_rows=True)
+        if table:
             self.state.add(table, elements, self.start)
 
     def alter_index(self) -> None:
@@ -215,7 +216,7 @@ class Statement:
             if table and (index := self.state.named(table, name)):
                 table.constraints.remove(index)
             elif table:
-                table.indexes.pop(name.lower(), None)
+                table.indexes.pop(spelled(name, table.indexes, str.lower), None)
             self.elements().storage()
             if not cursor.take(","):
                 return

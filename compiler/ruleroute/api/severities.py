@@ -1,0 +1,102 @@
+"""The functions that change a rule's severity."""
+
+from pathlib import Path
+
+from ruleroute.arguments import Paths, as_paths, checked
+from ruleroute.ddl import Ddl
+from ruleroute.deriving.severity import find_rule, with_severity
+from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.dialect import Server
+from ruleroute.files import read_text, replace_file
+from ruleroute.migrating.review import Review
+from ruleroute.model.results import SeverityChange
+from ruleroute.model.routes import Route
+from ruleroute.model.rules import Severity
+from ruleroute.project import chosen_engine, open_project
+from ruleroute.rulefile.document import MAX_BYTES
+from ruleroute.rulefile.paths import required_rules
+from ruleroute.rulefile.reader import read_rule_set
+
+
+@checked
+def promote(
+    rules: Paths | None = None,
+    *,
+    rule: str,
+    db: str | None = None,
+    ddl: Paths = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
+    count: bool = True,
+    server_version: int | None = None,
+) -> SeverityChange:
+    """Make a rule E in its file, and plan what follows. The database is only read."""
+    source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
+    return _change(rules, rule, Severity.ERROR, db, source, dialect, Server(server_version), count=count)
+
+
+@checked
+def demote(
+    rules: Paths | None = None,
+    *,
+    rule: str,
+    to: str = "W",
+    db: str | None = None,
+    ddl: Paths = (),
+    dialect: str | None = None,
+    ddl_dialect: str | None = None,
+    encoding: str | None = None,
+    keep_going: bool = False,
+    count: bool = True,
+    server_version: int | None = None,
+) -> SeverityChange:
+    """Make a rule W or I in its file, and plan what follows. The database is only read."""
+    if to.upper() not in (Severity.WARNING, Severity.INFO):
+        raise refusal(f"a rule cannot be demoted to {to}", remedy="Write W or I.")
+    source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
+    return _change(rules, rule, Severity(to.upper()), db, source, dialect, Server(server_version), count=count)
+
+
+def _change(
+    rules: Paths | None,
+    name: str,
+    severity: Severity,
+    db: str | None,
+    ddl: Ddl,
+    dialect: str | None,
+    server: Server,
+    *,
+    count: bool,
+) -> SeverityChange:
+    paths, engine, problems = required_rules(as_paths(rules)), chosen_engine(db, dialect), Diagnostics()
+    rule_set = read_rule_set(paths, engine, problems)
+    problems.raise_errors()
+    table, rule = find_rule(rule_set.tables, name)
+    if (rule.severity, severity) == (Severity.INFO, Severity.WARNING):
+        raise refusal(f"{rule.name} is I, which is below W already", rule.place, "To make it W, edit the file.")
+    path = Path(rule.place.file)
+    before = read_text(path, MAX_BYTES)
+    after = before if rule.severity is severity else with_severity(before, table, rule, severity, engine)
+    # With no schema to compare with, the plan starts from the rules as they were.
+    older = None if db or ddl.paths or rule_set.ddl else paths
+    with open_project(paths, db, ddl, dialect, purpose="plan", server=server, older=older, edited=after) as project:
+        routed_table = next(t for t in project.tables if t.name == table.name)
+        routed = next(r for r in (*routed_table.rules, *routed_table.batch_rules) if r.rule.name == rule.name)
+        if severity is Severity.ERROR and routed.route is Route.PIPELINE:
+            project.found.warn(f"{rule.name} gets no constraint: {routed.reason}", routed.rule.place)
+        plan = Review.of(project, project.plan(()), count=count).plan
+    if after is not before:
+        replace_file(path, after.saved())
+    counts = [s.violations for s in plan.steps if (s.table, s.rule) == (str(table.name), rule.name)]
+    return SeverityChange(
+        table=str(table.name),
+        rule=rule.name,
+        file=str(path),
+        before=rule.severity.value,
+        after=severity.value,
+        violations=max((n for n in counts if n is not None), default=None),
+        plan=plan,
+        warnings=plan.warnings,
+    )

@@ -1,0 +1,85 @@
+"""Finds where a model and a rule say different things of a NOT NULL, a key or a reference."""
+
+from ruleroute.model.conditions import ForeignKey, NotNull
+from ruleroute.model.routes import Route
+from ruleroute.model.steps import Addition, Existing
+from ruleroute.planning.changes import Deliberation, is_compared
+from ruleroute.planning.existing import added, behaves_otherwise, existing_constraints, is_primary
+from ruleroute.planning.matching import Matching
+from ruleroute.planning.wanted import has_options_of
+
+_REMEDY = "Change the model or the rule, so that they agree."
+
+
+def report_disagreements(state: Deliberation, matching: Matching) -> None:
+    if matching.table.name not in state.matcher.models.tables:
+        return
+    state.changes.taken_over += matching.taken_over
+    wanted = set()
+    for addition, meaning in matching.wanted.items():
+        if is_compared(addition.condition):
+            wanted.add(declared := state.declared(matching, meaning))
+            _compare(state, matching, addition, declared)
+    for routed in matching.table.rules:
+        if routed.route is Route.PIPELINE and is_compared(routed.condition) and not routed.rule.is_strict:
+            declared = state.declared(matching, matching.comparer.meaning(routed.condition, routed.where))
+            if declared and declared not in wanted:
+                said = (
+                    f"the model has {declared.label}, which refuses rows that the rule {routed.rule.name} lets through"
+                )
+                state.conflict(declared, routed.rule.name, said, _REMEDY, routed.rule.place)
+
+
+def _compare(state: Deliberation, matching: Matching, addition: Addition, declared: Existing | None) -> None:
+    existing, changes, rule = matching.served.get(addition), state.changes, addition.mark.rule
+    is_dropped = existing is not None and existing.in_models in state.matcher.models.dropped
+    rival = declared or _rival(state, addition, existing)
+    # A constraint that is nobody's but the model's is the model's to change, so long as it still does the rule's job.
+    is_bound = addition.named or existing in matching.ours
+    if declared and (behaves_otherwise(declared, addition) or (is_bound and not has_options_of(declared, addition))):
+        said = f"the model gives {declared.label} other options than the rule {rule} does"
+    elif declared and is_dropped and addition.named and declared.name != addition.name:
+        said = f"the model calls {declared.name} what the rule {rule} calls {addition.name}"
+    elif declared:
+        said = None
+    elif rival:
+        said = f"the model's {rival.label} differs from the rule {rule}"
+    else:
+        said = _omission(state, addition, existing)
+    if said:
+        state.conflict(existing or added(addition), rule, said, _REMEDY, addition.place)
+    if existing and is_dropped and declared and not (said or is_bound):
+        changes.claimed = [other for other in changes.claimed if other is not existing]
+    elif rival and (said or is_dropped):
+        changes.taken_over.append(rival)
+
+
+def _rival(state: Deliberation, addition: Addition, existing: Existing | None) -> Existing | None:
+    """What the model has in its place: a constraint of its name, another primary key, a reference to elsewhere."""
+    wanted, names = addition.condition, {addition.name, existing.name if existing else None}
+    for other in existing_constraints(state.matcher.models.tables[addition.table]):
+        given = other.condition
+        if isinstance(given, NotNull) or isinstance(wanted, NotNull):
+            continue
+        if other.name in names or (addition.is_primary and is_primary(other)):
+            return other
+        if isinstance(wanted, ForeignKey) and isinstance(given, ForeignKey) and wanted.columns == given.columns:
+            others = (e for e in state.matchings[addition.table].pending if e.condition == given)
+            if next(others, None) or existing is None:
+                return other
+    return None
+
+
+def _omission(state: Deliberation, addition: Addition, existing: Existing | None) -> str | None:
+    """A model may leave to the rules what they have made. What it had, or says that it has not, is another matter."""
+    is_rules_own = existing is None or bool(existing.mark and not existing.mark.adopted)
+    is_lacking = not is_rules_own and existing is not None and existing.in_models in state.matcher.models.dropped
+    if isinstance(required := addition.condition, NotNull):
+        is_stated = (addition.table, required.column) in state.matcher.models.nullable and addition.where is None
+        said = f"the model lets {required.column} be NULL, and the rule {addition.mark.rule} does not"
+        return said if is_stated or is_lacking else None
+    return (
+        f"the model lacks {existing.label}, which the rule {addition.mark.rule} calls for"
+        if existing and is_lacking
+        else None
+    )

@@ -1,0 +1,82 @@
+"""Keeps the models' changes and the rules' from working against each other in one revision."""
+
+from alembic.operations import ops
+
+from ruleroute.model.conditions import NotNull
+from ruleroute.model.marks import Mark, with_mark
+from ruleroute.planning.changes import Changes
+from ruleroute.planning.existing import added
+from ruleroute.revisions.models import ModelChanges
+from ruleroute.revisions.operations import added_key, dropped_name, flattened, keep_only, table_of
+
+
+def leave_to_rules(models: ModelChanges, changes: Changes, store: str) -> None:
+    """Takes out what the rules' steps do, what would undo their constraints and marks, and drops of the store."""
+    keys = {e.in_models for e in changes.claimed if not isinstance(e.condition, NotNull)}
+    required = {e.in_models for e in (*changes.claimed, *changes.taken_over) if isinstance(e.condition, NotNull)}
+    taken = {(existing.table, existing.constraint) for existing in changes.taken_over}
+
+    def stays(operation: ops.MigrateOperation) -> bool:
+        table = table_of(operation, models.default_schema)
+        if isinstance(operation, ops.DropTableOp | ops.DropIndexOp) and table.schema == store:
+            return False
+        if isinstance(operation, ops.AlterColumnOp):
+            if (table, operation.column_name) in required:
+                operation.modify_nullable = None
+            _keep_mark(operation)
+            return operation.has_changes()
+        if table in models.tables and (table, added_key(operation, models.tables[table])) in taken:
+            return False
+        return (table, dropped_name(operation)) not in keys
+
+    keep_only(models.upgrade, stays)
+
+
+def _keep_mark(operation: ops.AlterColumnOp) -> None:
+    if (mark := Mark.within(operation.existing_comment)) and operation.modify_comment is not False:
+        comment = with_mark(operation.modify_comment or None, mark)
+        operation.modify_comment = False if comment == operation.existing_comment else comment
+
+
+def needs_models_first(models: ModelChanges, changes: Changes) -> bool:
+    """Whether they give a table what a new constraint may need, or would overwrite a mark that a step has changed."""
+    needed = {table for a in changes.additions for table in (a.table, getattr(a.condition, "parent", None))}
+    changed = (*map(added, changes.additions), *changes.drops, *changes.releases)
+    marked = {existing.in_models for existing in changed if isinstance(existing.condition, NotNull)}
+    for operation in flattened(models.upgrade):
+        table = table_of(operation, models.default_schema)
+        shapes = isinstance(operation, ops.CreateTableOp | ops.AddColumnOp | ops.AddConstraintOp)
+        if isinstance(operation, ops.CreateIndexOp):
+            shapes = operation.unique
+        elif isinstance(operation, ops.AlterColumnOp):
+            shapes = operation.modify_type is not None
+            if operation.modify_comment is not False and (table, operation.column_name) in marked:
+                return True
+        if shapes and table in needed:
+            return True
+    return False
+
+
+def take_late(models: ModelChanges, changes: Changes) -> list[ops.MigrateOperation]:
+    """Takes out what has to wait until the rules' old constraints have gone. A dropped table's indexes go along."""
+    upgrade, freed = models.upgrade, {(existing.table, existing.name) for existing in changes.drops}
+    gone = {table for table, column in models.removed() if column is None}
+    late = []
+
+    def stays(operation: ops.MigrateOperation) -> bool:
+        table = table_of(operation, models.default_schema)
+        key = added_key(operation, models.tables[table]) if table in models.tables else None
+        if table in gone or isinstance(operation, ops.DropColumnOp) or (key and (table, key.name) in freed):
+            late.append((table, operation))
+            return False
+        return True
+
+    keep_only(upgrade, stays)
+    return [
+        operation
+        if isinstance(operation, ops.DropTableOp)
+        else ops.ModifyTableOps(
+            table.name, [operation], schema=None if table.schema == models.default_schema else table.schema
+        )
+        for table, operation in late
+    ]

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -111,14 +112,46 @@ def test_an_adopted_name_stays_when_its_rule_is_renamed(db, work):
 @pytest.mark.parametrize("run", ["run", "run_offline"])
 def test_a_revision_keeps_the_comments_of_the_database_that_runs_it(db, work, derived, run):
     alembic = AlembicProject(db)
-    assert len(ruleroute.revision(message="Adopt", adopt=True, db=db.url).adopted) == 8
+    written = ruleroute.revision(message="Adopt", adopt=True, db=db.url)
+    assert (len(written.adopted), "autogenerate_plugins=" in written.warnings[0]) == (8, True)
     db.run("COMMENT ON CONSTRAINT adult ON t IS 'Another'; COMMENT ON CONSTRAINT once ON t IS 'New'")
     before = state(db)
     getattr(alembic, run)("upgrade", "head")
     assert (state(db, marks=False), ruleroute.adopt(db=db.url).adopted) == (before, ())
     alembic.run("downgrade", "base")
     assert state(db) == before
+    db.run(
+        """COMMENT ON CONSTRAINT adult ON t IS 'ruleroute/1 0a 0b {"project": "p", "rule": "r", "constraint": "c"}'"""
+    )
+    for command in (("upgrade", "head"), ("downgrade", "base")):
+        alembic.run(*command)
+        assert '"project": "p"' in db.dump()
     assert "has to see" in work.cli("revision", "--adopt", "-m", "x", "--from", "ruleroute.yml").stderr
+
+
+def test_a_replacement_takes_over_what_the_database_that_runs_it_has(db, work, derived):
+    alembic = AlembicProject(db)
+    ruleroute.adopt(db=db.url)
+    db.run("ALTER INDEX once SET (fillfactor = 50)")
+    edit(derived, "a >= 18", "a >= 21")
+    edit(derived, "a > 50", "a > 60")
+    edit(derived, "unique: b\n        constraint: once", "unique: [a, b]\n        constraint: once")
+    ruleroute.revision(message="change", db=db.url)
+    assert [
+        text for text in ("By law", "fillfactor", "100%") if any(text in f.read_text() for f in alembic.files)
+    ] == []
+    (mark,) = db.column(
+        "SELECT substring(description FROM 'ruleroute/1.*') FROM pg_description WHERE description ~ 'By law'"
+    )
+    db.run(f"COMMENT ON CONSTRAINT adult ON t IS E'Here.\\n{mark}'; COMMENT ON INDEX once IS 'Its index.'")
+    db.run("ALTER INDEX once SET (fillfactor = 90)")
+    before = db.dump()
+    alembic.run("upgrade", "head")
+    assert {("t", "adult", "CHECK ((a >= 21))", "Here. (ours)")} <= {*state(db)}
+    assert [text in db.dump() for text in ("(a, b) WITH (fillfactor='90')", "Its index.", "100% ours")] == [True] * 3
+    alembic.run("downgrade", "base")
+    db.run("DROP TABLE alembic_version")
+    assert db.dump() == before
 
 
 @pytest.mark.parametrize("way", ["apply", "scripts"])
@@ -153,6 +186,22 @@ def test_two_files_without_a_project_leave_each_other_alone(db, work, names):
     write_rules(work, [], names[1])
     ruleroute.apply(names[1], db=db.url)
     assert (list(db.constraints("t")), db.not_null("t")) == (["ck_t_a"], {"id"})
+
+
+def test_so_do_two_whose_folders_have_one_name_too(db, work):
+    db.run("CREATE TABLE t (a int, b int)")
+    for column in "aba":
+        done = ruleroute.apply(write_rules(work, [{"not_null": column}], f"{column}/db/ruleroute.yml"), db=db.url)
+    assert (db.not_null("t"), "A `project` in each file" in done.warnings[0]) == ({"a", "b"}, True)
+
+
+def test_a_clone_is_the_same_project_whatever_it_has_changed(db, work):
+    db.run("CREATE TABLE t (a int)")
+    for git in ("init -q shop", "clone -q shop build-7"):
+        subprocess.run(["git", *git.split()], check=True, capture_output=True)
+    ruleroute.apply(write_rules(work, [{"check": "a > 0"}], "shop/ruleroute.yml"), db=db.url)
+    ruleroute.apply(write_rules(work, [], "build-7/ruleroute.yml"), db=db.url)
+    assert db.constraints("t") == {}
 
 
 def test_scripts_of_two_files_leave_each_other_alone(db, work):

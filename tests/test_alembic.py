@@ -318,3 +318,14 @@ def test_names_and_texts_stay_text(db, work, alembic, run):
     assert ruleroute.plan(db=db.url).already_enforced == 20
     alembic.run("downgrade", "base")
     assert state(db) == start
+
+
+def test_a_database_that_lacks_a_revision_for_the_same_tables_is_refused(db, work, alembic):
+    work.rules({"name": "r", "check": "a > 0"})
+    revise(db=db.url, from_rules=None)
+    work.rules({"name": "r", "check": "a > 1"})
+    for target in ("+1", "head"):
+        with pytest.raises(ruleroute.InputError, match="Run `alembic upgrade head` first"):
+            revise(db=db.url, from_rules=None)
+        alembic.run("upgrade", target)
+    assert revise(db=db.url, from_rules=None)

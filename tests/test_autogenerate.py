@@ -157,7 +157,7 @@ def test_each_disagreement_fails_the_check_and_changes_nothing(db, work, adopted
         (model("nullable=False", REFERENCE.format("")), agreed, "the model lacks u"),
         (model("nullable=False", KEY), agreed, "the model lacks f"),
         (AGREED.replace(KEY, WIDER), agreed, "the model's u differs"),
-        (AGREED.replace("name='u'", "name='v'"), agreed, "the model calls v what the rule u calls u"),
+        (AGREED.replace("name='u'", "name='v'"), agreed, "give the rule `constraint: v`"),
         (AGREED.replace("name='f'", "name='f', ondelete='CASCADE'"), agreed, "the model gives f other options"),
         (AGREED.replace("['t.id']", "['t.a']"), agreed, "the model's f differs"),
         (AGREED, [REQUIRED | {"severity": "W"}, UNIQUE, REFERS], "the model has the NOT NULL on a, which refuses"),
@@ -181,6 +181,17 @@ def test_a_model_that_says_nullable_disagrees_even_with_a_not_null_that_a_rule_m
     assert alembic.drift() is None
     use_models(alembic, model("nullable=True"))
     assert "the model lets a be NULL" in alembic.drift()
+    alembic.use_models("""
+        from sqlalchemy import orm
+        class Base(orm.DeclarativeBase): pass
+        class T(Base):
+            __tablename__ = "t"
+            id = sa.Column(sa.Integer, primary_key=True)
+            a: orm.Mapped[int | None]
+            b = sa.Column(sa.Integer)
+        target_metadata = Base.metadata""")
+    work.rules({"not_null": ["a", "b"]})
+    assert re.findall(r"the model lets (\w+) be NULL", alembic.drift()) == ["a"]
 
 
 def test_what_both_change_alike_the_rule_rolls_out_and_goes_on_owning(db, work, adopted):
@@ -296,3 +307,75 @@ def test_a_template_without_imports_gets_the_helpers_inside(db, work, alembic):
     assert "u" in db.constraints("t")
     alembic.run("downgrade", "base")
     assert "u" not in db.constraints("t")
+
+
+def test_a_query_may_mean_another_table_s_column_of_that_name(db, work, alembic):
+    db.run("ALTER TABLE t ADD n int; CREATE TABLE u (id int PRIMARY KEY, a int, b int, n int)")
+    use_models(alembic, model() + "\n" + model("", "sa.Column('n', sa.Integer)").replace("'t'", "'u'"))
+    work.rules({"query": "SELECT u.n FROM t JOIN u USING (id)"})
+    assert "op.drop_column('t', 'n')" in alembic.autogenerate()
+
+
+def test_a_type_that_the_old_constraint_cannot_take_is_caught_when_the_revision_is_written(db, work, alembic):
+    work.rules({"name": "r", "check": "a > 0"})
+    ruleroute.apply(db=db.url)
+    work.rules({"name": "r", "check": "a <> ''"})
+    use_models(alembic, model().replace("'a', sa.Integer", "'a', sa.Text"))
+    with pytest.raises(CommandError, match="Demote the rule r and upgrade"):
+        alembic.autogenerate()
+    work.rules({"name": "r", "check": "a > 1"})
+    use_models(alembic, model().replace("'a', sa.Integer", "'a', sa.BigInteger"))
+    alembic.autogenerate()
+    assert alembic.drift() is None
+
+
+def test_what_a_model_creates_along_with_its_rules_follows_them(db, work, alembic):
+    checks = "sa.CheckConstraint('a > 0', name='c'), sa.Column('n', sa.Integer, sa.CheckConstraint('n > 0'))"
+    models = (
+        model("", "sa.Column('n', sa.Integer, nullable=False)") + "\n" + model("", KEY, checks).replace("'t'", "'u'")
+    )
+    rules = [{"primary_key": "id"}, UNIQUE | {"constraint": "u_a"}, {"name": "r", "check": "a > 0"}, {"check": "n > 0"}]
+    use_models(alembic, models.replace("name='u'", "name='u_a'"))
+    write_rules(work, {"t": [{"not_null": "n"}], "u": rules})
+    alembic.autogenerate()
+    assert {row[:2] for row in state(db) if row[3]} == {
+        ("t", "n"),
+        ("u", "id"),
+        ("u", "u_pkey"),
+        ("u", "u_a"),
+        ("u", "c"),
+    }
+    write_rules(work, {"u": [*rules[:2], {"name": "r", "check": "a > 5"}]})
+    alembic.autogenerate()
+    assert [text for text in db.constraints("u").values() if "CHECK" in text] == ["CHECK ((a > 5))"]
+
+
+def test_a_key_that_a_revision_made_for_rule_and_model_is_missed_in_the_model(db, work, alembic):
+    use_models(alembic, model("", KEY))
+    work.rules({"unique": "a"})
+    ruleroute.revision(message="m", db=db.url)
+    alembic.run("upgrade", "head")
+    assert alembic.drift() is None
+    use_models(alembic, model())
+    assert "the model lacks u" in alembic.drift()
+
+
+def test_a_unique_index_becomes_a_plain_one_only_once_its_rule_agrees(db, work, alembic):
+    db.run("CREATE UNIQUE INDEX ix_t_a ON t (a)")
+    work.rules({"unique": "a", "index": True, "constraint": "ix_t_a"})
+    ruleroute.adopt(db=db.url)
+    use_models(alembic, model("index=True"))
+    assert "the model lacks ix_t_a" in alembic.autogenerate()
+    work.rules()
+    alembic.autogenerate()
+    assert (alembic.drift(), db.refuses("INSERT INTO t VALUES (1, 1), (2, 1)")) == (None, False)
+
+
+def test_the_plugin_names_its_own_way_to_allow_a_drop(db, work, alembic):
+    work.rules({"primary_key": "id"})
+    ruleroute.adopt(db=db.url)
+    work.rules({"primary_key": "a"})
+    use_models(
+        alembic, model("primary_key=True").replace("Integer, primary_key=True), ", "Integer, nullable=False), ", 1)
+    )
+    assert "to ruleroute_allow_drop in env.py" in alembic.drift()

@@ -11,7 +11,7 @@ import pytest
 from alembic.util import CommandError
 
 import ruleroute
-from migrations import CASES, RULES, AlembicProject, Build, state, statements, write_rules
+from migrations import CASES, AlembicProject, Build, state, statements, write_rules
 
 
 class Migration:
@@ -21,8 +21,8 @@ class Migration:
         self.start = build(case["schema"], case["before"])
         self.start.again()
         write_rules(work, case["before"], "built.yml")
-        write_rules(work, case["after"], RULES)
-        allowed = {"rules": RULES, "allow_drop": case.get("allow_drop", ())}
+        write_rules(work, case["after"])
+        allowed = {"allow_drop": case.get("allow_drop", ())}
         self.live = {"db": db.url, **allowed}
         self.offline = {"from_rules": "built.yml", **allowed}
         if "PARTITION" in case["schema"]:
@@ -30,11 +30,11 @@ class Migration:
 
     def assert_done(self):
         assert state(self.db) == self.fresh
-        assert not ruleroute.plan(RULES, db=self.db.url).drift
+        assert not ruleroute.plan(db=self.db.url).drift
 
     def assert_undone(self):
         assert state(self.db) == self.start.state
-        assert not ruleroute.plan("built.yml", db=self.db.url, from_rules="built.yml").drift
+        assert not ruleroute.plan("built.yml", db=self.db.url).drift
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_by_apply(migration, work):
     assert planned.steps
     assert ruleroute.apply(**migration.live).steps == planned.steps
     migration.assert_done()
-    assert not ruleroute.plan(RULES, ddl=work.write("dump.sql", migration.db.dump())).drift
+    assert not ruleroute.plan(ddl=work.write("dump.sql", migration.db.dump())).drift
 
 
 @pytest.mark.parametrize("start", ["live", "offline"])

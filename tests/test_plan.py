@@ -359,7 +359,9 @@ ALTER INDEX i SET (fillfactor = 80);
 ALTER TABLE t CLUSTER ON u; COMMENT ON INDEX u IS 'The index'; COMMENT ON CONSTRAINT u ON t IS 'The key';
 COMMENT ON INDEX i IS 'Partial'; COMMENT ON INDEX x IS 'No overlap';
 CREATE TABLE parts (a int, CONSTRAINT pu UNIQUE (a) WITH (fillfactor = 60)) PARTITION BY LIST (a);
-CREATE TABLE part PARTITION OF parts DEFAULT"""
+CREATE TABLE part PARTITION OF parts DEFAULT; ALTER INDEX part_a_key RENAME TO mine;
+ALTER INDEX mine SET (fillfactor = 40);
+ALTER TABLE part CLUSTER ON mine; COMMENT ON CONSTRAINT mine ON part IS 'This part'"""
 
 
 @pytest.mark.parametrize("way", ["scripts", "scripts from a dump", "revisions"])
@@ -412,3 +414,19 @@ def test_on_sql_server_the_index_in_the_way_of_a_not_null_is_named(work, ddl):
 
     assert "a cannot be altered because of the index IX_t" in hazards(ddl)
     assert "IX_t" not in hazards(f"{ddl}\nDROP INDEX ix_T ON t")
+
+
+@pytest.mark.parametrize("way", ["scripts", "revisions"])
+def test_a_partition_keeps_a_foreign_key_of_its_own(db, work, way):
+    db.run("""CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (a int) PARTITION BY LIST (a);
+        CREATE TABLE k PARTITION OF t (CONSTRAINT a_theirs FOREIGN KEY (a) REFERENCES p) DEFAULT""")
+    work.rules({"foreign_key": "a", "references": "p"})
+    before, alembic = state(db), AlembicProject(db)
+    if way == "scripts":
+        work.roll_out(db, db=db.url)
+    else:
+        ruleroute.revision(message="m", db=db.url)
+        alembic.run("upgrade", "head")
+    assert ({*before} < {*state(db)}, ruleroute.plan(db=db.url).drift) == (True, False)
+    db.script("out/rollback.sql") if way == "scripts" else alembic.run("downgrade", "base")
+    assert state(db) == before

@@ -40,8 +40,8 @@ EDITS = {
     ),
     "demote public.u.there_a": (
         "there\n        not_null:\n          - a  # first\n          - b\n",
-        "there_b\n        not_null:\n          # first\n          - b\n"
-        "      - name: there_a\n        not_null: a\n        severity: W\n",
+        "there_b\n        not_null:\n          - b\n"
+        "      - name: there_a\n        not_null: a  # first\n        severity: W\n",
     ),
     "promote last": ("", ""),
 }
@@ -63,6 +63,14 @@ def test_json_stays_json(work, column):
         {"not_null": [other for other in "abc" if other != column], "severity": "W"},
         {"not_null": column, "severity": "E"},
     ]
+
+
+def test_a_column_takes_a_condition_for_each_engine_along(work):
+    work.write(
+        "ruleroute.yml", "tables: {t: {rules: [{not_null: [a, b], where: {postgres: c > 0, sqlserver: c > 0}}]}}"
+    )
+    ruleroute.demote(rule=ruleroute.explain().rules[0].name)
+    assert [(rule.severity, rule.route) for rule in ruleroute.explain().rules] == [("E", "check"), ("W", "pipeline")]
 
 
 def test_it_shows_the_plan_and_the_rows_in_the_way_and_leaves_the_database_alone(db, work):

@@ -22,6 +22,7 @@ from ruleroute.planning.matching import Matcher
 from ruleroute.planning.owners import Owners
 from ruleroute.planning.rollout import Migration, Planner
 from ruleroute.routing.router import route_rules
+from ruleroute.rulefile.git import folder_label
 from ruleroute.rulefile.older import read_older
 from ruleroute.rulefile.reader import read_rule_set
 from ruleroute.session import Session
@@ -132,7 +133,7 @@ def open_project(
         found.raise_errors()
         # An older rule that no longer fits the schema has lost its constraint along with its column.
         old_tables = route_rules(old_set, schema, dialects.named(old_set.dialect), engine, Diagnostics())
-        owners = Owners.of(written.tables, records_folder=purpose != "script")
+        owners = Owners.of(written.tables, folder_label, records_folder=purpose != "script")
         matcher = Matcher(schema if reader.name == engine.name else _bare(schema), engine, session, owners)
         with discretion(wanted=written.has_marks):
             yield Project(

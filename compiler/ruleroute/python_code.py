@@ -86,12 +86,17 @@ def call(function: str, *arguments: str, **keywords: object) -> str:
 
 def running(function: str, sql: str) -> list[str]:
     """The dialect has kept line breaks out of constants, so the text's layout does not bear on its meaning."""
-    sql, joined = _unbound(sql), re.sub(r"\n\s*", " ", sql)
-    if "\n" not in sql or (len(joined) <= _LONGEST_LINE and "--" not in sql):
+    sql, joined = _unbound(sql), on_one_line(sql)
+    if "\n" not in sql or (len(joined) <= _LONGEST_LINE and "\n" not in joined):
         return [call(function, sql_string(joined))]
     raw = "\\" in sql and '"""' not in sql and sql.replace("\n", "").isprintable()
     lines = [line.rstrip(" ") if raw else _escaped(line, '"""').rstrip(" ") for line in sql.split("\n")]
     return [f'{function}({"r" * raw}"""', *indented(lines), '""")']
+
+
+def on_one_line(sql: str) -> str:
+    """Unless a line break may end a comment, or continue a string."""
+    return sql if re.search(r"--|'\s*\n\s*'", sql) else re.sub(r"\n\s*", " ", sql)
 
 
 def _unbound(sql: str) -> str:

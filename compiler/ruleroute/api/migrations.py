@@ -161,7 +161,11 @@ def revision(
         if adopt:
             return _adopting_revision(project, alembic, message)
         _require_start(project, from_rules)
-        migration = project.plan(as_texts(allow_drop), alembic.models(project.engine.default_schema, project.found))
+        environment = alembic.environment(project.found)
+        migration = project.plan(as_texts(allow_drop), alembic.models(environment, project.engine))
+        if (applied := environment.applied(project)) is not None:
+            tables = {step.table for action in migration.order.actions for step in action.steps}
+            alembic.require_upgraded(applied, migration.order.rollout, tables)
     migration.warn_of_hazards(project.found)
     order = migration.order
     written = alembic.write(migration.engine, order.rollout, (order.first, order.second), message, project.found)
@@ -173,6 +177,7 @@ def _adopting_revision(project: Project, alembic: "AlembicProject", message: str
         raise refusal("--adopt has to see the constraints", remedy="Give --db URL, or --ddl with a dump.")
     planner = project.planner(Models())
     takeover = planner.adoption()
+    alembic.warn_unless_plugged_in(project.found)
     written = alembic.write(planner.engine, takeover.rollout, [takeover.work], message, project.found)
     return Revisions(revisions=written, conflicts=(), adopted=adopted(takeover), warnings=project.warnings)
 

@@ -161,7 +161,7 @@ def promote(sql: bool, rules: tuple[Path, ...] | None, form: str, **options: Any
     from ruleroute import api
     from ruleroute.output.plan_format import show_severity_change
 
-    show_result(api.promote(rules, **_start(options)), form, partial(show_severity_change, sql=sql))
+    show_result(api.promote(rules, **one_schema(**options)), form, partial(show_severity_change, sql=sql))
 
 
 @click.command(cls=StrictCommand)
@@ -174,7 +174,7 @@ def demote(sql: bool, rules: tuple[Path, ...] | None, form: str, **options: Any)
     from ruleroute import api
     from ruleroute.output.plan_format import show_severity_change
 
-    show_result(api.demote(rules, **_start(options)), form, partial(show_severity_change, sql=sql))
+    show_result(api.demote(rules, **one_schema(**options)), form, partial(show_severity_change, sql=sql))
 
 
 @click.command(cls=StrictCommand)
@@ -211,4 +211,4 @@ def _start(options: dict[str, Any]) -> dict[str, Any]:
     from ruleroute.dialect import ambient_url
 
     options = one_schema(**options)
-    return options if options["db"] or options["ddl"] or options.get("from_rules") else options | {"db": ambient_url()}
+    return options if options["db"] or options["ddl"] or options["from_rules"] else options | {"db": ambient_url()}

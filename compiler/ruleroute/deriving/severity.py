@@ -111,11 +111,10 @@ class _SeverityEditor(Editor):
     def split(self, rules: Items, entry: Entries, columns: Items, index: int, rule: Rule, severity: Severity) -> None:
         """One of several columns leaves the list, for an entry of its own with the same keys."""
         column, others = columns.items[index], [c for n, c in enumerate(columns.items) if n != index]
+        remark = ""
         if not columns.flow:
-            line = self.starts[column.place.line - 1]
-            comment = re.search(r"#.*", self.text[self.end(column) : self.starts[column.place.line]])
-            kept = f"{' ' * (column.place.column - 3)}{comment[0]}\n" if comment else ""
-            self.edits.append((line, self.starts[column.place.line], 0, kept))
+            remark = self.text[self.end(column) : self.starts[column.place.line]].rstrip()
+            self.edits.append((self.starts[column.place.line - 1], self.starts[column.place.line], 0, ""))
         else:
             comma = re.compile(r"\s*,[ \t]*").match(self.text, self.end(column))
             before = re.search(r",\s*$", self.text[self.start(columns) : self.start(column)])
@@ -123,7 +122,7 @@ class _SeverityEditor(Editor):
             self.edits.append((start, comma.end() if comma else self.end(column), 0, ""))
         settings = {name: self.inline(value) for name, (_, value) in entry.entries.items()}
         kind = next(name for name, (_, value) in entry.entries.items() if value is columns)
-        settings |= {kind: self.written(column), "severity": self.word(severity.value)}
+        settings |= {kind: self.written(column) + remark, "severity": self.word(severity.value)}
         if "name" in entry.entries:  # with several columns it is only the start of each rule's name
             settings["name"], name = self.word(rule.name), entry.entries["name"][1]
             if len(others) == 1 and isinstance(name, Scalar) and isinstance(others[0], Scalar):
@@ -135,5 +134,6 @@ class _SeverityEditor(Editor):
     def inline(self, value: Value) -> str:
         if isinstance(value, Items):
             return f"[{', '.join(map(self.inline, value.items))}]"
-        assert isinstance(value, Scalar)
+        if isinstance(value, Entries):
+            return "{" + ", ".join(f"{self.word(k)}: {self.inline(v)}" for k, (_, v) in value.entries.items()) + "}"
         return self.word(value.text)

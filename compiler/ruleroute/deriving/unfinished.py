@@ -20,7 +20,9 @@ def as_finished(schema: Schema) -> Schema:
             if (mark := Mark.within(part.comment)) and mark.part:
                 whole = _whole(part, mark)
                 pending.setdefault(_owner(table, whole, schema), {})[mark.definition, mark.constraint] = whole
-    tables = {name: _finished(table, [*pending.get(name, {}).values()]) for name, table in schema.tables.items()}
+    tables = {
+        name: _finished(table, [*pending.get(name, {}).values()], schema) for name, table in schema.tables.items()
+    }
     return replace(schema, tables=tables)
 
 
@@ -48,12 +50,16 @@ def _owner(table: Table, whole: Constraint, schema: Schema) -> TableName:
     return above[-1] if above and not isinstance(whole.condition, NotNull) else table.name
 
 
-def _finished(table: Table, pending: list[Constraint]) -> Table:
+def _finished(table: Table, pending: list[Constraint], schema: Schema) -> Table:
     """The NOT NULLs that only a pending primary key asks for are no rules of their own."""
     keys = [c for c in pending if isinstance(c.condition, Unique) and c.condition.primary]
     key_rules = {mark.rule for key in keys if (mark := Mark.within(key.comment))}
-    kept = []
-    for constraint in (*table.constraints, *pending):
+    # A child's copy of a CHECK has no mark, and would be left behind as its own.
+    present, kept = list(table.constraints), []
+    if table.parents:
+        own = schema.own_constraints(table)
+        present = [c for c in present if c in own or not isinstance(c.condition, Predicate | NotNull)]
+    for constraint in (*present, *pending):
         mark = Mark.within(constraint.comment)
         if isinstance(required := constraint.condition, NotNull):
             mark = mark or Mark.within(table.columns[required.column].not_null_comment)

@@ -27,7 +27,7 @@ class Mark:
     constraint: str
     # It only leads up to the constraint: a helper CHECK, or the index or foreign key of one partition.
     part: bool = False
-    # Without a project: the rule file's name, less its suffix, and the name of the folder that it was applied from.
+    # Without a project: the rule file's name, less its suffix, and the folder that it was applied from.
     file: str | None = None
     folder: str | None = None
     # It, or the constraint that it replaced, was someone else's first, or the models declare it too.

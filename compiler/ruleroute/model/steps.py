@@ -92,6 +92,8 @@ class Marking:
 
     existing: Existing
     mark: Mark | None
+    # Whether it may be missing. Such a one has a step to itself.
+    if_there: bool = False
 
     def reversed(self) -> "Marking":
         return Marking(replace(self.existing, mark=self.mark), self.existing.mark)
@@ -124,7 +126,7 @@ class Addition:
     succeeds: bool = False
     # The dropped constraint that it brings back, with the comment that it had.
     restores: Existing | None = None
-    # The constraint of its rule's earlier form, whose comment and storage it takes over.
+    # The constraint whose place it takes for the same rule, and whose comment and storage it takes over.
     follows: Existing | None = None
 
     @property

@@ -34,7 +34,7 @@ class Adder:
     def propose(self, matching: Matching) -> None:
         changes = self.state.changes
         changes.claimed += (
-            e for e in dict.fromkeys([*matching.served.values(), *matching.ours]) if e not in matching.pending
+            e for e in dict.fromkeys([*matching.served.values(), *matching.ours]) if not self.state.is_to_come(e)
         )
         for addition in matching.wanted:
             if not (existing := matching.served.get(addition)):
@@ -70,6 +70,10 @@ class Adder:
             return addition.name
         if declared and declared.name:
             return declared.name
+        ours = state.matchings[addition.table].ours
+        holders = state.by_name[addition.table.schema, state.name_key(addition.name)]
+        if any(e.table == addition.table and e not in ours and e not in state.serving for e in holders):
+            return addition.name  # the rule names that one, and should not get a second beside it
         names = conventional_names(addition, state.matcher.models, state.matcher.engine)
         name = next((name for name in names if self._is_free(addition, name)), addition.name)
         self.chosen.add((addition.table.schema, state.name_key(name)))
@@ -180,7 +184,7 @@ class Adder:
             conditions = existing.condition, addition.condition
             near = existing.table == addition.table and state.rollout.names_clash(*conditions)
             indexed = all(isinstance(condition, Unique | Exclusion) for condition in conditions)
-            never_comes = (existing.table, existing.constraint) in state.matcher.models.pending and any(
+            never_comes = state.matcher.models.is_pending(existing) and any(
                 existing.constraint == other.constraint for other in state.changes.taken_over
             )
             if (near or indexed) and existing not in addition.begun and not never_comes:

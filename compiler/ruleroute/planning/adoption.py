@@ -40,7 +40,7 @@ def obstacle(state: Deliberation, existing: Existing) -> str | None:
     """Why it is not adopted, although a rule speaks of it."""
     matching, mark = state.matchings[existing.table], existing.mark
     if mark and existing not in matching.ours and not matching.owner.is_stray(mark):
-        return f"it belongs to {_owner_of(mark)}"
+        return f"it belongs to {owner_of(mark)}"
     if parent := state.rollout.inherited_from(existing):
         return f"it is inherited from {parent}"
     if not existing.name:
@@ -90,6 +90,18 @@ def _treating_nulls_as(existing: Existing, addition: Addition) -> Addition:
     return addition
 
 
+def adopt_from_models(state: Deliberation) -> None:
+    """What comes with its rule, in one revision, follows that rule from the start."""
+    withheld = {(existing.table, existing.constraint) for existing in state.changes.taken_over}
+    for existing in filter(state.is_to_come, state.serving):
+        if (
+            (existing.table, existing.constraint) not in withheld
+            and is_adoptable(state, existing)
+            and (mark := claim(state, existing))
+        ):
+            state.changes.adoptions[existing] = mark
+
+
 def report_drift(state: Deliberation) -> None:
     """Reports what a plan would change if it were ours, unless that has been said."""
     said = {(conflict.table, conflict.constraint) for conflict in state.changes.conflicts}
@@ -124,16 +136,18 @@ def _report(state: Deliberation, matching: Matching, existing: Existing) -> None
         state.conflict(existing, rule, message, remedy, routed.rule.place if routed else None)
     elif existing.mark and existing not in state.serving and matching.owner.is_stray(existing.mark):
         remedy = (
-            f"If that has become this file, drop it with {state.consent.flag(existing)}, and run `ruleroute adopt`. "
+            f"If that has become this file, add {state.consent.flag(existing)}, and run `ruleroute adopt`. "
             "A `project` in each file settles this for good."
         )
-        state.warn(existing, f"stays, since it belongs to {_owner_of(existing.mark)}", None, remedy)
+        state.warn(existing, f"stays, since it belongs to {owner_of(existing.mark)}", None, remedy)
 
 
-def _owner_of(mark: Mark) -> str:
+def owner_of(mark: Mark) -> str:
     if mark.project:
         return f"the project {mark.project}"
-    return f"the rule file {mark.file}" + (f" in the folder {mark.folder}" if mark.folder else "")
+    if not mark.file:
+        return "a rule file without a project"
+    return f"the rule file {mark.file}" + (f" in a folder {mark.folder.rpartition('#')[0]}" if mark.folder else "")
 
 
 def moved_files(matchings: Sequence[Matching]) -> dict[Source, Source]:

@@ -7,6 +7,7 @@ from ruleroute.comparing.comparer import Meaning, Verdict
 from ruleroute.diagnostics import Diagnostics, Place
 from ruleroute.dialect import Rollout
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique
+from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Conflict
 from ruleroute.model.steps import Addition, Existing
@@ -48,6 +49,8 @@ class Changes:
     claimed: list[Existing] = field(default_factory=list)
     # Ours that no rule calls for any more, and that stay because a model does.
     releases: list[Existing] = field(default_factory=list)
+    # What the models are about to make, and a rule calls for, with the mark that it is to get.
+    adoptions: dict[Existing, Mark] = field(default_factory=dict)
     # The additions that a model asks for too.
     modelled: set[Addition] = field(default_factory=set)
     # What the models would add, and are not to: a rule does, or it disagrees.
@@ -89,6 +92,12 @@ class Deliberation:
         same = (e for e, said in self._modelled[name].items() if said.compare(meaning) is Verdict.SAME)
         is_key = isinstance(meaning.condition, Unique) and meaning.condition.primary
         return next((existing for existing in same if is_primary(existing) or not is_key), None)
+
+    def is_to_come(self, existing: Existing) -> bool:
+        """Whether the models are only about to make it."""
+        models = self.matcher.models
+        is_new_column = isinstance(existing.condition, NotNull) and existing.in_models in models.created
+        return existing.table in models.created or is_new_column or models.is_pending(existing)
 
     def warn(self, existing: Existing, predicate: str, place: Place | None, remedy: str = "") -> None:
         self.found.warn(f"{existing.table}: {existing.label} {predicate}", place, remedy)

@@ -13,6 +13,8 @@ from ruleroute.model.steps import Existing
 class Consent:
     names: Sequence[str]
     candidates: Sequence[Existing]
+    # The plugin has no command line.
+    in_env_py: bool
     _meant: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -30,7 +32,8 @@ class Consent:
         name = _identity(existing)[1]
         alone = {_identity(other) for other in self.candidates if name in _spellings(other)} <= {_identity(existing)}
         bare = alone and not isinstance(existing.condition, NotNull)
-        return f"--allow-drop {shlex.quote(name if bare else '.'.join(_identity(existing)))}"
+        name = name if bare else ".".join(_identity(existing))
+        return f"{name!r} to ruleroute_allow_drop in env.py" if self.in_env_py else f"--allow-drop {shlex.quote(name)}"
 
     def report_unused(self, found: Diagnostics) -> None:
         """Only a warning, since the same command is run again after the constraint has gone."""

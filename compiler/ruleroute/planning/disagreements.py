@@ -12,7 +12,7 @@ _REMEDY = "Change the model or the rule, so that they agree."
 
 
 def report_disagreements(state: Deliberation, matching: Matching) -> None:
-    if matching.table.name not in state.matcher.models.tables:
+    if not state.matcher.models.are_migrated or matching.table.name not in state.matcher.models.tables:
         return
     state.changes.taken_over += matching.taken_over
     wanted = set()
@@ -36,10 +36,12 @@ def _compare(state: Deliberation, matching: Matching, addition: Addition, declar
     rival = declared or _rival(state, addition, existing)
     # A constraint that is nobody's but the model's is the model's to change, so long as it still does the rule's job.
     is_bound = addition.named or existing in matching.ours
+    remedy = _REMEDY
     if declared and (behaves_otherwise(declared, addition) or (is_bound and not has_options_of(declared, addition))):
         said = f"the model gives {declared.label} other options than the rule {rule} does"
     elif declared and is_dropped and addition.named and declared.name != addition.name:
-        said = f"the model calls {declared.name} what the rule {rule} calls {addition.name}"
+        said = f"the model now calls {addition.name} {declared.name}, and the rule {rule} does not"
+        remedy = f"To rename it, give the rule `constraint: {declared.name}`."
     elif declared:
         said = None
     elif rival:
@@ -47,7 +49,7 @@ def _compare(state: Deliberation, matching: Matching, addition: Addition, declar
     else:
         said = _omission(state, addition, existing)
     if said:
-        state.conflict(existing or added(addition), rule, said, _REMEDY, addition.place)
+        state.conflict(existing or added(addition), rule, said, remedy, addition.place)
     if existing and is_dropped and declared and not (said or is_bound):
         changes.claimed = [other for other in changes.claimed if other is not existing]
     elif rival and (said or is_dropped):

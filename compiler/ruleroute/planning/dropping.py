@@ -59,7 +59,8 @@ class Dropper:
             state.changes.drops[existing] = drop
 
     def _is_kept_by_model(self, matching: Matching, existing: Existing) -> bool:
-        if is_scaffold(existing) or existing.in_models in self.state.matcher.models.dropped:
+        models = self.state.matcher.models
+        if not models.are_migrated or is_scaffold(existing) or existing.in_models in models.dropped:
             return False
         return is_compared(existing.condition) and bool(self.state.declared(matching, matching.existing[existing]))
 

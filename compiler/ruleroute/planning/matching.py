@@ -151,7 +151,7 @@ class Matcher:
         projects = {table.spec.project, (older or table).spec.project}
         pending = []
         for existing in existing_constraints(target) if target else ():
-            if (table.name, existing.constraint) in self.models.pending:
+            if self.models.is_pending(existing):
                 pending.append(existing)
             else:
                 matching.note(existing)

@@ -1,8 +1,9 @@
 """Whose a mark is: a project's, or for want of a `project`, a rule file's. docs/adoption.md states the policy."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ruleroute.model.rules import RULE_FILE_SUFFIXES, TableRules
 class Source(NamedTuple):
     """A rule file as a mark names it."""
 
+    # Its name, `#`, and a hash of where it is.
     folder: str
     file: str
 
@@ -39,9 +41,10 @@ class Owner:
         """Whether a file without a project made it that is nowhere near. That may have become this one."""
         if mark is None or mark.project or self.owns(mark):
             return False
-        folder = self.path.parent.parent / mark.folder if mark.folder else self.path.parent
+        folder = self.path.parent.parent / mark.folder.rpartition("#")[0] if mark.folder else self.path.parent
         others = (folder / f"{mark.file}{suffix}" for suffix in RULE_FILE_SUFFIXES)
-        return not (mark.file and any(other != self.path and os.path.isfile(other) for other in others))  # noqa: PTH113
+        is_near = any(other != self.path and os.path.isfile(other) for other in others)  # noqa: PTH113 - it never raises
+        return not (mark.file and is_near)
 
     def mark(self, definition: str, rule: str, constraint: str) -> Mark:
         if self.project:
@@ -54,23 +57,27 @@ class Owner:
 class Owners:
     """The rule files of one run."""
 
-    paths: Collection[Path] = ()
+    paths: Collection[Path]
+    label: Callable[[Path], str]
     # Scripts and revisions are the same wherever they are written, so their marks name no folder.
-    records_folder: bool = False
+    records_folder: bool
     # The files that were first applied from another folder.
     moved: Mapping[Source, Source] = field(default_factory=dict)
 
     @staticmethod
-    def of(tables: Iterable[TableRules], *, records_folder: bool) -> "Owners":
-        return Owners({_path(table) for table in tables}, records_folder)
+    def of(tables: Iterable[TableRules], label: Callable[[Path], str], *, records_folder: bool) -> "Owners":
+        return Owners({_path(table) for table in tables}, label, records_folder)
 
     def owner(self, table: TableRules) -> Owner:
         path = _path(table)
-        sources = {self._source(other) for other in (path, *self.paths)}
-        return Owner(table.project, self._source(path), sources, path, self.records_folder)
+        return Owner(table.project, self._source(path), self._sources, path, self.records_folder)
+
+    @cached_property
+    def _sources(self) -> set[Source]:
+        return {self._source(path) for path in self.paths}
 
     def _source(self, path: Path) -> Source:
-        source = Source(path.parent.name, path.stem)
+        source = Source(self.label(path.parent), path.stem)
         return self.moved.get(source, source)
 
 

@@ -13,7 +13,7 @@ from ruleroute.model.names import digest
 from ruleroute.model.routes import Route, RoutedTable
 from ruleroute.model.steps import Action, Marking
 from ruleroute.planning.adding import Adder
-from ruleroute.planning.adoption import claim, moved_files, obstacle, others, report_drift
+from ruleroute.planning.adoption import adopt_from_models, claim, moved_files, obstacle, others, owner_of, report_drift
 from ruleroute.planning.changes import Changes, Deliberation
 from ruleroute.planning.consent import Consent
 from ruleroute.planning.disagreements import report_disagreements
@@ -70,10 +70,10 @@ class Planner:
                     continue
                 if reason := obstacle(state, existing):
                     state.warn(existing, f"is not adopted for the rule {mark.rule}: {reason}", None)
-                else:
-                    markings.append(
-                        Marking(existing, replace(mark, adopted=not existing.mark or existing.mark.adopted))
-                    )
+                    continue
+                if existing.mark and existing not in matching.ours:
+                    state.warn(existing, f"is taken over from {owner_of(existing.mark)}", None)
+                markings.append(Marking(existing, replace(mark, adopted=not existing.mark or existing.mark.adopted)))
         rollout = digest("\0".join(f"{m.existing.table} {m.existing.name} {m.mark}" for m in markings), 8)
         markings = [replace(m, mark=m.mark and replace(m.mark, rollout=rollout)) for m in markings]
         by_table = [list(group) for _, group in groupby(markings, key=lambda marking: marking.existing.table)]
@@ -104,7 +104,9 @@ class Planner:
             with suppress(SqlError):
                 self.engine.add(reference)
         by_table = {matching.table.name: matching for matching in matchings}
-        return Deliberation(by_table, matcher, self.engine, Consent(allow_drop, droppable), self.found)
+        return Deliberation(
+            by_table, matcher, self.engine, Consent(allow_drop, droppable, matcher.models.are_migrated), self.found
+        )
 
     def _match(self, matcher: Matcher) -> list[Matching]:
         before = {table.name: table for table in self.older}
@@ -122,6 +124,7 @@ def _decide(state: Deliberation) -> Changes:
     while dropper.withhold() | adder.withhold():
         pass
     adder.settle_renames()
+    adopt_from_models(state)
     report_drift(state)
     _warn_of_unseen(state)
     state.consent.report_unused(state.found)

@@ -62,7 +62,7 @@ class _Sequencer:
         lines = [f"{a.table} {a.name} {a.mark.definition}" for a in (*changes.additions, *changes.renames.values())]
         lines += (
             f"{e.table} {e.name} {e.mark and e.mark.rollout}"
-            for e in (*changes.drops, *changes.validations, *changes.releases)
+            for e in (*changes.drops, *changes.validations, *changes.releases, *changes.adoptions)
         )
         self.rollout = digest("\0".join(lines), 8)
         # Each constraint under the name that it has by now, and each addition as it is carried out.
@@ -87,6 +87,7 @@ class _Sequencer:
         renames = self.rename() + [
             Action((self.engine.mark([m], f"leave {m.existing.label} to the model"),)) for m in releases
         ]
+        renames += self.adopt()
         additions = [a for a in in_adding_order(self.changes.additions) if self.prepare(a)]
         late = self.late(additions)
         guards = [self.guard(a, self.parts[0]) for a in additions if a not in late]
@@ -104,7 +105,7 @@ class _Sequencer:
             first.removals + second.removals,
             releases,
         )
-        undo = Undoer(self.engine, self.language, self.projects, self.changes, whole.removals).undo
+        undo = Undoer(self.engine, self.language, self.projects, self.changes, whole).undo
         return Sequenced(
             self.rollout,
             Half((*renames, *guards, *early_drops), tuple(undo(first))),
@@ -112,6 +113,16 @@ class _Sequencer:
             (*renames, *guards, *proofs, *early_drops, *late_drops),
             tuple(undo(whole)),
         )
+
+    def adopt(self) -> list[Action]:
+        """It needs no undoing, since the models' own downgrade drops what they have made."""
+        groups: dict[object, list[Marking]] = defaultdict(list)
+        for existing, mark in self.changes.adoptions.items():
+            # Alembic leaves out some CHECKs and references of a new table, so each of those has a step of its own.
+            group = existing.table if isinstance(existing.condition, NotNull | Unique) else existing
+            marked = replace(mark, rollout=self.rollout, adopted=True)
+            groups[group].append(Marking(replace(existing, rule=mark.rule), marked, if_there=group is existing))
+        return [Action((self.engine.mark(group, "adopt what the model has made"),)) for group in groups.values()]
 
     def now(self, existing: Existing) -> Existing:
         if existing in self.current:
@@ -149,13 +160,12 @@ class _Sequencer:
         rollout = next((part.mark.rollout for part in begun if part.mark), self.rollout)
         earlier = self.earlier_form(addition)
         is_adopted = addition in self.changes.modelled or bool(earlier and earlier.mark and earlier.mark.adopted)
+        displaces = self.retire(holder) if holder and holder is not predecessor and holder not in self.current else None
         prepared = replace(
             addition,
             mark=replace(addition.mark, rollout=rollout, adopted=is_adopted),
-            follows=earlier,
-            displaces=self.retire(holder)
-            if holder and holder is not predecessor and holder not in self.current
-            else None,
+            follows=earlier and self.now(earlier),
+            displaces=displaces,
             succeeds=predecessor is not None,
         )
         try:

@@ -1,6 +1,6 @@
 """Works out the way back from a plan, or from one of its halves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ruleroute.comparing.comparer import Comparer
@@ -31,14 +31,14 @@ class Undoer:
     language: Language
     projects: Mapping[TableName, str | None]
     changes: Changes
-    # Those of both halves.
-    removals: Sequence[Removal]
+    # Both halves.
+    whole: Part
 
     def undo(self, part: Part) -> list[Step]:
         """The same work with the roles exchanged: what was dropped is back before what replaced it goes."""
         restorable = (r for r in part.removals if not is_draft(r.existing.name) and not is_failed_build(r.existing))
         restored = {removal.successor or removal: self.restoration(removal) for removal in restorable}
-        moved = [d for r in self.removals for d in r.dependents]
+        moved = [d for r in self.whole.removals for d in r.dependents]
         going = {(addition.table, addition.name) for addition in part.additions}
         removals = [
             Removal(
@@ -81,6 +81,7 @@ class Undoer:
             condition, where = with_expressions(condition, tidy), where and tidy(where)
             mandatory = frozenset(c.name for c in table.columns.values() if c.not_null)
         name = old.constraint.name or f"nn_{digest(old.name, 8)}"  # a NOT NULL without a name needs one for its helper
+        heirs = (a for a in self.whole.additions if a.follows and (a.table, a.follows.name) == (old.table, old.name))
         return Addition(
             old.table,
             name,
@@ -91,6 +92,7 @@ class Undoer:
             named=old.named and name == old.name,
             succeeds=removal.successor is not None,
             restores=old,
+            follows=next(map(added, heirs), None),
         )
 
     def restore(self, addition: Addition) -> list[Step]:

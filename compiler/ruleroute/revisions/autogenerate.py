@@ -15,7 +15,7 @@ from ruleroute.model.results import Conflict
 from ruleroute.planning.rollout import Migration
 from ruleroute.project import chosen_engine, open_project
 from ruleroute.python_code import comment
-from ruleroute.revisions.mentions import blamed, refuse_mentions
+from ruleroute.revisions.mentions import blamed, refuse_mentions, refuse_retyping
 from ruleroute.revisions.merging import leave_to_rules, needs_models_first, take_late
 from ruleroute.revisions.models import ModelChanges
 from ruleroute.revisions.settings import Settings, configure
@@ -91,9 +91,11 @@ def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
         written = source(migration.engine.code(steps, order.rollback), order.rollout, context.opts.get("script"))
         operation = RulesOp(written, [step.title for step in steps])
         if needs_models_first(models, changes):
-            log.warning("%s", " ".join(_AFTER_MODELS))
+            if any(step.scans for step in steps):
+                log.warning("%s", " ".join(_AFTER_MODELS))
+                operation.notes = _AFTER_MODELS
             late = take_late(models, changes)  # a constraint must go before its column, and come back after it
-            upgrade.ops += [replace(operation, notes=_AFTER_MODELS), *late]
+            upgrade.ops += [operation, *late]
         else:
             # The steps commit as they go. Should one fail, no model change is committed that a rerun would trip over.
             upgrade.ops.insert(0, operation)
@@ -106,8 +108,9 @@ def _plan(settings: Settings, url: str, models: ModelChanges) -> Migration:
         with open_project(
             settings.rules, url, Ddl(), purpose="script", server=settings.server, amend=models.amend
         ) as project:
-            refuse_mentions(project, models.removed())
+            refuse_mentions(project, models.removed(), models.tables)
             migration = project.plan(settings.allow_drop, models.models())
+            refuse_retyping(project, models.retyped, migration.changes)
     except InputError as error:
         if meant := blamed(str(error), models.removed()):
             said = f"the models drop or rename {', '.join(meant)}, which the rules still mention. Change the rules too."

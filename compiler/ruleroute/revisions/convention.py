@@ -13,8 +13,12 @@ from ruleroute.model.steps import Addition
 Metadata = sa.MetaData | Sequence[sa.MetaData] | None
 
 
+def each_metadata(metadata: Metadata) -> list[sa.MetaData]:
+    return [metadata] if isinstance(metadata, sa.MetaData) else list(metadata or ())
+
+
 def convention_of(metadata: Metadata, default_schema: str) -> Callable[[Addition], str | None]:
-    listed = [metadata] if isinstance(metadata, sa.MetaData) else list(metadata or ())
+    listed = each_metadata(metadata)
     chosen = [one for one in listed if one.naming_convention != sa.MetaData().naming_convention]
 
     def name(addition: Addition) -> str | None:

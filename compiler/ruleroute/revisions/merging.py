@@ -7,12 +7,13 @@ from ruleroute.model.marks import Mark, with_mark
 from ruleroute.planning.changes import Changes
 from ruleroute.planning.existing import added
 from ruleroute.revisions.models import ModelChanges
-from ruleroute.revisions.operations import added_key, dropped_name, flattened, keep_only, table_of
+from ruleroute.revisions.operations import added_key, added_name, dropped_name, flattened, keep_only, table_of
 
 
 def leave_to_rules(models: ModelChanges, changes: Changes, store: str) -> None:
     """Takes out what the rules' steps do, what would undo their constraints and marks, and drops of the store."""
     keys = {e.in_models for e in changes.claimed if not isinstance(e.condition, NotNull)}
+    kept = keys - {existing.in_models for existing in (*changes.drops, *changes.renames)}
     required = {e.in_models for e in (*changes.claimed, *changes.taken_over) if isinstance(e.condition, NotNull)}
     taken = {(existing.table, existing.constraint) for existing in changes.taken_over}
 
@@ -27,7 +28,7 @@ def leave_to_rules(models: ModelChanges, changes: Changes, store: str) -> None:
             return operation.has_changes()
         if table in models.tables and (table, added_key(operation, models.tables[table])) in taken:
             return False
-        return (table, dropped_name(operation)) not in keys
+        return (table, dropped_name(operation)) not in keys and (table, added_name(operation)) not in kept
 
     keep_only(models.upgrade, stays)
 
@@ -40,6 +41,8 @@ def _keep_mark(operation: ops.AlterColumnOp) -> None:
 
 def needs_models_first(models: ModelChanges, changes: Changes) -> bool:
     """Whether they give a table what a new constraint may need, or would overwrite a mark that a step has changed."""
+    if changes.adoptions:
+        return True
     needed = {table for a in changes.additions for table in (a.table, getattr(a.condition, "parent", None))}
     changed = (*map(added, changes.additions), *changes.drops, *changes.releases)
     marked = {existing.in_models for existing in changed if isinstance(existing.condition, NotNull)}
@@ -65,8 +68,7 @@ def take_late(models: ModelChanges, changes: Changes) -> list[ops.MigrateOperati
 
     def stays(operation: ops.MigrateOperation) -> bool:
         table = table_of(operation, models.default_schema)
-        key = added_key(operation, models.tables[table]) if table in models.tables else None
-        if table in gone or isinstance(operation, ops.DropColumnOp) or (key and (table, key.name) in freed):
+        if table in gone or isinstance(operation, ops.DropColumnOp) or (table, added_name(operation)) in freed:
             late.append((table, operation))
             return False
         return True

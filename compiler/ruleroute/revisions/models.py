@@ -1,9 +1,13 @@
 """What SQLAlchemy's models say, and the schema that their changes will leave."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+import sqlalchemy as sa
 from alembic.autogenerate.api import AutogenContext
 from alembic.operations import ops
+from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.schema import AddConstraint, CreateIndex, CreateTable, ExecutableDDLElement
 
 from ruleroute.diagnostics import Diagnostics
@@ -12,9 +16,19 @@ from ruleroute.files import TextFile
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
-from ruleroute.model.schema import Constraint, Schema, Table
+from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.revisions.convention import convention_of
 from ruleroute.revisions.operations import added_key, dropped_name, flattened, table_of
+
+
+def declared_tables(
+    tables: Sequence[sa.Table], sql_dialect: sa.Dialect, engine: Dialect, default_schema: str
+) -> dict[TableName, Table]:
+    statements: list[ExecutableDDLElement] = [CreateTable(table) for table in tables]
+    statements += (CreateIndex(index) for table in tables for index in table.indexes)
+    statements += (AddConstraint(key) for table in tables for key in table.foreign_key_constraints if key.use_alter)
+    ddl = ";\n".join(str(statement.compile(dialect=sql_dialect)) for statement in statements)
+    return dict(engine.read_ddl([TextFile("the models", ddl)], default_schema, Diagnostics()).tables)
 
 
 @dataclass
@@ -24,12 +38,12 @@ class ModelChanges:
     default_schema: str
     tables: dict[TableName, Table] = field(default_factory=dict)
     pending: set[tuple[TableName, Constraint]] = field(default_factory=set)
+    # The columns that get another type, as they are now.
+    retyped: dict[tuple[TableName, str], Column] = field(default_factory=dict)
 
     def amend(self, schema: Schema, engine: Dialect) -> Schema:
         """The schema as the models' own changes will leave it, since the rules are written for that."""
-        self.tables = dict(
-            engine.read_ddl([TextFile("the models", self._ddl())], self.default_schema, Diagnostics()).tables
-        )
+        self.tables = declared_tables(self.context.sorted_tables, self.context.dialect, engine, self.default_schema)
         tables, names = dict(schema.tables), set(schema.names)
         for operation in flattened(self.upgrade):
             name = table_of(operation, self.default_schema)
@@ -43,13 +57,6 @@ class ModelChanges:
                 tables[name] = self._after(operation, tables[name], self.tables[name])
         return schema if tables == schema.tables else replace(schema, tables=tables, names=frozenset(names))
 
-    def _ddl(self) -> str:
-        tables = self.context.sorted_tables
-        statements: list[ExecutableDDLElement] = [CreateTable(table) for table in tables]
-        statements += (CreateIndex(index) for table in tables for index in table.indexes)
-        statements += (AddConstraint(key) for table in tables for key in table.foreign_key_constraints if key.use_alter)
-        return ";\n".join(str(statement.compile(dialect=self.context.dialect)) for statement in statements)
-
     def _after(self, operation: ops.MigrateOperation, table: Table, model: Table) -> Table:
         columns = dict(table.columns)
         match operation:
@@ -58,8 +65,9 @@ class ModelChanges:
             case ops.DropColumnOp(column_name=name):
                 del columns[name]
             case ops.AlterColumnOp(column_name=name):
-                typed = columns[name] if operation.modify_type is None else model.columns[name]
-                columns[name] = replace(columns[name], type=typed.type, storage=typed.storage)
+                if operation.modify_type is not None:
+                    self.retyped[table.name, name], typed = columns[name], model.columns[name]
+                    columns[name] = replace(columns[name], type=typed.type, storage=typed.storage)
                 if operation.modify_nullable is False and not columns[name].not_null:
                     columns[name] = replace(columns[name], not_null=True)
                     self.pending.add((table.name, Constraint(None, NotNull(name))))
@@ -71,18 +79,48 @@ class ModelChanges:
     def models(self) -> Models:
         """Call it after `amend`."""
         operations = ((table_of(o, self.default_schema), dropped_name(o)) for o in flattened(self.upgrade))
+        columns = (column for table in self.context.sorted_tables for column in table.columns)
+        # `nullable` is True by default as well.
+        stated = {
+            *(c for c in columns if getattr(c, "_user_defined_nullable", None) is True),
+            *_optional(DeclarativeBase),
+        }
+        tables = set(self.context.sorted_tables)
         nullable = {
-            (TableName(table.schema or self.default_schema, table.name), column.name)
-            for table in self.context.sorted_tables
-            for column in table.columns
-            if getattr(column, "_user_defined_nullable", None) is True  # `nullable` is True by default as well
+            (TableName(c.table.schema or self.default_schema, c.table.name), c.name)
+            for c in stated
+            if c.table in tables
         }
         dropped = {(table, name) for table, name in operations if name}
+        created: list[TableName | tuple[TableName, str]] = []
+        for operation in flattened(self.upgrade):
+            name = table_of(operation, self.default_schema)
+            if isinstance(operation, ops.CreateTableOp):
+                created.append(name)
+            elif isinstance(operation, ops.AddColumnOp):
+                created.append((name, operation.column.name))
         return Models(
-            self.tables, self.pending, dropped, nullable, convention_of(self.context.metadata, self.default_schema)
+            self.tables,
+            are_migrated=True,
+            created=created,
+            pending=self.pending,
+            dropped=dropped,
+            nullable=nullable,
+            convention=convention_of(self.context.metadata, self.default_schema),
         )
 
     def removed(self) -> list[tuple[TableName, str | None]]:
         """The tables, and the columns, that the models drop."""
         drops = (o for o in flattened(self.upgrade) if isinstance(o, ops.DropTableOp | ops.DropColumnOp))
         return [(table_of(o, self.default_schema), getattr(o, "column_name", None)) for o in drops]
+
+
+def _optional(base: type) -> Iterator[sa.Column[Any]]:
+    """The columns of the ORM's classes that an annotation such as `Mapped[int | None]` has made nullable."""
+    models: list[type] = base.__subclasses__()
+    for model in models:
+        annotated = {name for parent in model.__mro__ for name in getattr(parent, "__annotations__", ())}
+        if mapper := getattr(model, "__mapper__", None):
+            columns = (column for name, column in mapper.columns.items() if name in annotated)
+            yield from (column for column in columns if isinstance(column, sa.Column) and column.nullable)
+        yield from _optional(model)

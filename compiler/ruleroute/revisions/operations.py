@@ -40,6 +40,13 @@ def dropped_name(operation: ops.MigrateOperation) -> str | None:
     return None
 
 
+def added_name(operation: ops.MigrateOperation) -> str | None:
+    """Of the constraint or index that it adds."""
+    adds = isinstance(operation, ops.AddConstraintOp | ops.CreateIndexOp)
+    name = getattr(operation, "constraint_name", None) or getattr(operation, "index_name", None)
+    return name if adds and isinstance(name, str) else None
+
+
 def added_key(operation: ops.MigrateOperation, model: Table) -> Constraint | None:
     """The model's key or reference that it adds. Without a name, or under one that is cut short, by its columns."""
     shape: tuple[type, tuple[str, ...], bool]

@@ -4,36 +4,25 @@ import re
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from alembic.config import Config
-from alembic.runtime.environment import EnvironmentContext
 from alembic.script import Script, ScriptDirectory
 from alembic.util import rev_id
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Rollout
+from ruleroute.dialect import Dialect, Rollout
+from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
 from ruleroute.model.results import Revision
 from ruleroute.planning.sequence import Half
 from ruleroute.python_code import indented
-from ruleroute.revisions.convention import Metadata, convention_of
+from ruleroute.revisions.convention import convention_of
+from ruleroute.revisions.environment import Environment
 from ruleroute.revisions.source import Source, source, stamp, template_of
-
-
-class _Configured(Exception):
-    """Stops env.py before it can run anything."""
-
-    def __init__(self, metadata: Metadata) -> None:
-        self.metadata = metadata
-
-
-def _stop(*args: Any, target_metadata: Metadata = None, **options: Any) -> None:
-    raise _Configured(target_metadata)
 
 
 @dataclass(frozen=True)
@@ -63,26 +52,47 @@ class AlembicProject:
                 raise refusal("the Alembic project has several heads", Place(str(path)), remedy)
             return AlembicProject(config, scripts, scripts.get_revision(head))
 
-    def models(self, default_schema: str, found: Diagnostics) -> Models:
-        """Only their naming convention. env.py is run as for --sql, up to its `context.configure`."""
-        environment, metadata = EnvironmentContext(self.config, self.scripts, as_sql=True, destination_rev="head"), None
-        vars(environment)["configure"] = _stop  # Alembic's proxies do not reach a subclass
-        try:
-            with environment, redirect_stdout(sys.stderr):
-                self.scripts.run_env()
-        except _Configured as stopped:
-            metadata = stopped.metadata
-        except (Exception, SystemExit) as error:
-            said = f"new constraints cannot follow the naming convention, since env.py fails: {type(error).__name__}"
-            found.warn(said, Place(self.scripts.env_py_location), "`alembic upgrade head --sql` shows why.")
+    def environment(self, found: Diagnostics) -> Environment:
+        return Environment.read(self.config, self.scripts, found)
+
+    def models(self, environment: Environment, engine: Dialect) -> Models:
         texts = (path.read_text(errors="replace") for path in self._files())
         words = {word for text in texts for word in re.findall(r"\w+", text)}
-        return Models(convention=convention_of(metadata, default_schema), has_used=words.__contains__)
+        convention = convention_of(environment.metadata, engine.default_schema)
+        return Models(environment.tables(engine), convention=convention, has_used=words.__contains__)
+
+    def require_upgraded(self, applied: Collection[str], rollout: str, tables: Collection[TableName]) -> None:
+        """A plan that starts before an earlier one on the same tables would neither follow that nor undo itself."""
+        if self.head is None or self._has(rollout):
+            return
+        with _reporting(Path(self.scripts.dir)):
+            history = list(self.scripts.iterate_revisions(self.head.revision, "base"))
+            known = [
+                revision for revision in applied if revision in {s.revision for s in self.scripts.walk_revisions()}
+            ]
+            done = {script.revision for top in known for script in self.scripts.iterate_revisions(top, "base")}
+        for script in (script for script in history if script.revision not in done):
+            text = Path(script.path).read_text(errors="replace")
+            if stamp("") in text and any(re.search(rf"# {re.escape(str(table))}[,:]", text) for table in tables):
+                said = f"the database lacks the revision {script.revision}, which changes the same tables"
+                raise refusal(said, Place(_shortest(script.path)), "Run `alembic upgrade head` first.")
+
+    def _has(self, rollout: str) -> bool:
+        return self.head is not None and stamp(rollout) in Path(self.head.path).read_text(errors="replace")
+
+    def warn_unless_plugged_in(self, found: Diagnostics) -> None:
+        path = Path(self.scripts.env_py_location)
+        if path.is_file() and "ruleroute" not in path.read_text(errors="replace"):
+            said = (
+                "without ruleroute's plugin, autogenerate sees no rule change, and takes marks out of columns' comments"
+            )
+            remedy = 'Give context.configure: autogenerate_plugins=["alembic.autogenerate.*", "ruleroute"]'
+            found.warn(said, Place(_shortest(str(path))), remedy)
 
     def write(
         self, engine: Rollout, rollout: str, halves: Sequence[Half], message: str, found: Diagnostics
     ) -> tuple[Revision, ...]:
-        if self.head and stamp(rollout) in Path(self.head.path).read_text(errors="replace"):
+        if self.head and self._has(rollout):
             found.warn(f"the latest revision, {self.head.revision}, makes these changes already")
             return ()
         written: list[Revision] = []

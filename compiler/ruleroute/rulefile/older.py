@@ -1,6 +1,5 @@
 """Reads the rules that a plan starts from: another file or folder, or the same one at a git revision."""
 
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +8,7 @@ from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile, decoded, expand
 from ruleroute.model.rules import RULE_FILE_SUFFIXES, RuleSet
 from ruleroute.rulefile.document import MAX_BYTES
+from ruleroute.rulefile.git import git
 from ruleroute.rulefile.paths import USUAL_NAMES, rule_files
 from ruleroute.rulefile.reader import read_files
 
@@ -64,7 +64,7 @@ def _is_rule_file(name: str) -> bool:
 
 def _git(folder: Path, source: str, *arguments: str) -> bytes:
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+        done = git(folder, *arguments)
     except OSError as error:
         raise refusal(
             f"--from {source} needs git: {error.strerror}", remedy="Install it, or name a copy of the old file."

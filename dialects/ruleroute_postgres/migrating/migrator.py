@@ -139,7 +139,9 @@ class PostgresMigrator:
                     error, psycopg.IntegrityError | psycopg.DataError | psycopg.errors.RaiseException
                 ):
                     raise OldRowsError(describe(error) if discreet.get() else error.diag.message_primary) from None
-                hint = "Connect as the owner of the table. " * isinstance(error, psycopg.errors.InsufficientPrivilege)
+                hint = "Ask for that right, or connect as a role that has it. " * isinstance(
+                    error, psycopg.errors.InsufficientPrivilege
+                )
                 raise RunError(f"{step.title}: {describe(error)}\n  {hint}{_RESUME}") from error
 
     def _attempt(self, step: Step, time_left: float) -> None:

@@ -5,11 +5,12 @@ from typing import Any
 
 from psycopg import Connection
 
-from ruleroute.model.conditions import Exclusion, ForeignKey, Unique, expressions_of
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Action, Addition, Phase
+from ruleroute.model.steps import Action, Addition
+from ruleroute_postgres.rollout.writer import is_partitioned
 from ruleroute_postgres.text import literal
 
 # What a person would ask for, and an SQL condition that is false where the role lacks it.
@@ -23,7 +24,16 @@ def missing_rights(
 ) -> list[str]:
     needs = {"a server that takes writes": _TAKES_WRITES}
     for action in (action for action in actions if action.steps):
-        needs.update(need for step in action.steps for need in _altering(step.table, schema, step.phase))
+        subject = action.proves or action.removes
+        for step in action.steps:
+            tables = _reached(step.table, subject.condition, schema) if subject else [step.table]
+            needs.update((f"ownership of {t}", _of_table(t, "pg_has_role(relowner, 'USAGE')")) for t in tables)
+            needs.update([_on_schema("USAGE", step.table.schema)])
+            if any(statement.startswith("ALTER INDEX") for statement in step.statements):
+                needs.update([_on_schema("CREATE", step.table.schema)])
+        # What replaces a key is built where that is.
+        if action.removes and action.needs and (space := action.removes.constraint.storage.tablespace):
+            needs[f"CREATE on the tablespace {space}"] = f"has_tablespace_privilege({literal(space)}, 'CREATE')"
         if action.proves:
             needs.update(_adding(action.proves, schema))
             needs.update(_moving(action.proves, schema, store) if store else ())
@@ -52,20 +62,16 @@ def _on_table(right: str, table: TableName) -> Need:
     return f"{right} on {table}", _of_table(table, f"has_table_privilege(c.oid, '{right}')")
 
 
-def _family(table: TableName, schema: Schema) -> list[TableName]:
-    return [table, *(child.name for child in schema.descendants(table))]
-
-
-def _altering(table: TableName, schema: Schema, phase: Phase) -> Iterator[Need]:
-    for member in [table] if phase is Phase.ADOPT else _family(table, schema):
-        yield f"ownership of {member}", _of_table(member, "pg_has_role(relowner, 'USAGE')")
-        yield _on_schema("USAGE", member.schema)
+def _reached(table: TableName, condition: Condition, schema: Schema) -> list[TableName]:
+    """Every constraint passes to partitions, but no key or reference to the tables that inherit."""
+    passes_down = is_partitioned(schema, table) or isinstance(condition, NotNull | Predicate)
+    return [table, *(child.name for child in schema.descendants(table) if passes_down)]
 
 
 def _adding(addition: Addition, schema: Schema) -> Iterator[Need]:
     condition = addition.condition
     if isinstance(condition, Unique | Exclusion):
-        yield from (_on_schema("CREATE", member.schema) for member in _family(addition.table, schema))
+        yield from (_on_schema("CREATE", member.schema) for member in _reached(addition.table, condition, schema))
     if isinstance(condition, ForeignKey):
         yield _on_schema("USAGE", condition.parent.schema)
         for column in condition.parent_columns:

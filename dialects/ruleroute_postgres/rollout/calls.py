@@ -10,7 +10,7 @@ from functools import wraps
 from typing import ParamSpec, Self
 
 from ruleroute.model.names import TableName
-from ruleroute.python_code import call, indented, is_plain, sql_string, string
+from ruleroute.python_code import call, indented, is_plain, on_one_line, sql_string, string
 from ruleroute_postgres.text import dollar_quoted, qualified, without_layout
 
 Arguments = ParamSpec("Arguments")
@@ -55,8 +55,7 @@ def as_python(sql: str) -> str:
     """An expression that gives the SQL."""
     if isinstance(sql, Sql):
         return sql.python
-    sql = without_layout(sql)
-    return sql_string(sql if "--" in sql else re.sub(r"\n\s*", " ", sql))
+    return sql_string(on_one_line(without_layout(sql)))
 
 
 def is_ordinary(*names: str) -> bool:
@@ -97,7 +96,7 @@ def helper(*, runs: bool) -> Callable[[Callable[Arguments, str]], Callable[Argum
 
 
 def _fits(parameter: str, text: str) -> bool:
-    quotes = {"sql": "", "table": "'", "mark": "'"}.get(parameter, "'\"")
+    quotes = {"sql": "", "table": "'", "parent": "'", "mark": "'"}.get(parameter, "'\"")
     return is_plain(text) and not any(quote in text for quote in quotes)
 
 

@@ -17,10 +17,13 @@ def _included(key: Unique | Exclusion) -> str:
     return f" INCLUDE ({quote_all(key.include)})" if key.include else ""
 
 
+def options(storage: Storage) -> str:
+    return f"({', '.join(f'{quote(name)} = {literal(value)}' for name, value in storage.options)})"
+
+
 def _stored(storage: Storage, before_tablespace: str) -> str:
-    options = ", ".join(f"{quote(name)} = {literal(value)}" for name, value in storage.options)
     tablespace = f" {before_tablespace} {quote(storage.tablespace)}" if storage.tablespace else ""
-    return (f" WITH ({options})" if options else "") + tablespace
+    return (f" WITH {options(storage)}" if storage.options else "") + tablespace
 
 
 def parameters(key: Unique | Exclusion, storage: Storage) -> str:
@@ -66,7 +69,7 @@ def _creating(name: str, table: str, schema: str, key: Unique, where: Expression
         string(part.column) if part.column and is_ordinary(part.column) and sql == quote(part.column) else _text(sql)
         for part, sql in zip(key.keys, index_keys(key), strict=True)
     ]
-    options = ", ".join(f"{string(option)}: {string(literal(value))}" for option, value in storage.options)
+    given = ", ".join(f"{string(option)}: {string(literal(value))}" for option, value in storage.options)
     return call(
         "op.create_index",
         name,
@@ -76,7 +79,7 @@ def _creating(name: str, table: str, schema: str, key: Unique, where: Expression
         schema=schema,
         postgresql_include=key.include and f"[{', '.join(map(string, key.include))}]",
         postgresql_nulls_not_distinct=key.nulls_equal,
-        postgresql_with=options and f"{{{options}}}",
+        postgresql_with=given and f"{{{given}}}",
         postgresql_tablespace=storage.tablespace and string(storage.tablespace),
         postgresql_where=where and _text(where.sql),
         postgresql_concurrently=True,

@@ -21,7 +21,6 @@ from ruleroute_postgres.rollout.writer import (
     ACCESS_EXCLUSIVE,
     DEFERRABLE,
     SHARE_UPDATE_EXCLUSIVE,
-    Commenting,
     Writer,
     adding,
     beside,
@@ -33,7 +32,7 @@ from ruleroute_postgres.rollout.writer import (
     raising,
     step,
 )
-from ruleroute_postgres.schema.naming import name_words
+from ruleroute_postgres.schema.naming import default_name, name_words
 from ruleroute_postgres.text import literal, qualified, quote, quote_all
 
 
@@ -103,9 +102,9 @@ class Key:
         """A partition's index comes back as it was."""
         addition = self.writer.addition
         if table == addition.table:
-            return addition.storage
+            return self.writer.storage
         same = (c for c in self.writer.schema.tables[table].constraints if self._is_copy(c))
-        return next((c.storage for c in same), Storage(addition.storage.options, addition.storage.tablespace))
+        return next((c.storage for c in same), Storage(self.writer.storage.options, self.writer.storage.tablespace))
 
     def _is_copy(self, constraint: Constraint) -> bool:
         old = self.writer.addition.restores
@@ -130,7 +129,7 @@ class Key:
         find = (
             partitions.without_primary_key if self.key.primary and not addition.succeeds else partitions.without_index
         )
-        statements = indexes.building_on_partition(self.key, addition.where, addition.storage)
+        statements = indexes.building_on_partition(self.key, addition.where, self.writer.storage)
         build = self._building(addition.table, self.missing, *statements)
         return replace(
             build, purpose="build each partition's index", partitions=find(addition.table, addition.mark.definition)
@@ -138,6 +137,8 @@ class Key:
 
     def _building(self, table: TableName, when: str, *statements: str) -> Step:
         rule, hazards = self.writer.rule, []
+        if (lost := self.writer.addition.storage.tablespace) and not self.writer.storage.tablespace:
+            hazards.append(f"the new index goes into the default tablespace, and not into {lost}")
         if self.key.deferrable:
             hazards.append("until the key is in place, its index checks each row at once, not deferred")
         build = step(
@@ -177,19 +178,15 @@ class Key:
         """The statements that make the prepared indexes the key. None of them scans."""
         addition, table = self.writer.addition, self.writer.addition.table
         if self.finds_partitions:
-            statements = [self._on_only(table, addition.name), self._attaching()]
+            statements = [self._on_only(table, addition.name), self._attaching(), *self._restoring_parts()]
         elif is_partitioned(self.writer.schema, table):
             statements = list(self._joining())
         elif self.key.primary:
             statements = self._using(table, addition.name, part_name(table, addition.mark.definition))
         else:
             statements = self._using(table, addition.name, draft_name(table, addition.mark.definition))[:1]
-        statements += indexes.finishing(table, addition.name, addition.storage, restores=bool(addition.restores))
-        if addition.comment and self.bare:
-            statements.append(commenting(table, addition.name, addition.comment, bare=True))
-        elif addition.comment:
-            statements.append(Commenting(table, addition.name, addition.comment))
-        return [*self.writer.make_way, *statements]
+        statements += indexes.finishing(table, addition.name, self.writer.storage, restores=bool(addition.restores))
+        return [*self.writer.make_way, *statements, *self.writer.comments()]
 
     def _using(self, table: TableName, name: str, index: str) -> list[str]:
         if self.bare:
@@ -211,15 +208,33 @@ class Key:
             elif not own:
                 yield self._on_only(table, name)
             yield f"ALTER INDEX {beside(parent, names[parent])} ATTACH PARTITION {beside(table, name)}"
-            yield from indexes.finishing(table, name, self.storage(table), restores=bool(addition.restores))
+            yield from self._finishing_part(member, name)
         said = f"{addition.table} has partitions that this plan does not know; plan again"
         yield provided(negated(is_built(addition.table, addition.name)), raising(said))
+
+    def _finishing_part(self, partition: Table, name: str) -> list[str]:
+        table, restores = partition.name, bool(self.writer.addition.restores)
+        said = (c.comment for c in partition.constraints if c.comment and self._is_copy(c))
+        comments = [commenting(table, name, text, bare=self.bare) for text in said]
+        return [*indexes.finishing(table, name, self.storage(table), restores=restores), *comments]
+
+    def _restoring_parts(self) -> Iterator[str]:
+        """What a person had given to one partition's index, for the databases that have that partition."""
+        addition = self.writer.addition
+        for partition in self.writer.schema.descendants(addition.table):
+            for old in filter(self._is_copy, partition.constraints):
+                table, name = partition.name, old.name or ""
+                statements = self._finishing_part(partition, name)
+                if old.storage.options not in ((), addition.storage.options):
+                    statements.append(f"ALTER INDEX {beside(table, name)} SET {indexes.options(old.storage)}")
+                if statements or name != default_name(table.name, old, ()):
+                    yield partitions.renaming_part(table, beside(addition.table, addition.name), name, statements)
 
     def _attaching(self) -> str:
         addition = self.writer.addition
         words = name_words(replace(self.key, index=self.bare))
         if self.bare:
-            definition = literal(f" {indexes.index_definition(self.key, addition.where, addition.storage)}")
+            definition = literal(f" {indexes.index_definition(self.key, addition.where, self.writer.storage)}")
             using = "'ALTER INDEX ' || part.schema || part.draft || ' RENAME TO ' || name"
             on_only = f"'CREATE UNIQUE INDEX ' || name || ' ON ONLY ' || part.relid || {definition}"
         else:
@@ -264,10 +279,10 @@ def _is_leaf(table: Table) -> bool:
 
 def exclusion(writer: Writer, key: Exclusion) -> Procedure:
     addition = writer.addition
-    definition = indexes.exclusion_definition(key, addition.where, addition.storage)
+    definition = indexes.exclusion_definition(key, addition.where, writer.storage)
     hazards = [f"an exclusion constraint cannot be added online: it blocks {addition.table} while it is built"]
     if key.using == "gist" and {"=", "<>"} & set(key.operators):
         hazards.append("in an exclusion constraint, = and <> on plain values need the extension btree_gist")
-    finishing = indexes.finishing(addition.table, addition.name, addition.storage, restores=bool(addition.restores))
+    finishing = indexes.finishing(addition.table, addition.name, writer.storage, restores=bool(addition.restores))
     add = writer.guard(*writer.add(definition), *finishing, purpose="add the constraint", hazards=tuple(hazards))
     return Procedure((replace(add, scans=True),))

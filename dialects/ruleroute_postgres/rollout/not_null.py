@@ -7,7 +7,7 @@ the mark is a line in the column's comment.
 from dataclasses import dataclass, replace
 
 from ruleroute.model.conditions import NotNull
-from ruleroute.model.marks import Mark
+from ruleroute.model.marks import PREFIX, Mark
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Existing, Phase, Procedure, Step
@@ -16,6 +16,7 @@ from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.language.library import version_of
 from ruleroute_postgres.rollout.calls import Conjunction, helper, negated, operation
 from ruleroute_postgres.rollout.checks import creating_check
+from ruleroute_postgres.rollout.comments import mark_column
 from ruleroute_postgres.rollout.lookups import (
     column_row,
     has_constraint,
@@ -26,7 +27,7 @@ from ruleroute_postgres.rollout.lookups import (
     is_not_null,
     regclass,
 )
-from ruleroute_postgres.rollout.marking import is_marked_on_column, mark_column
+from ruleroute_postgres.rollout.marking import is_marked_on_column
 from ruleroute_postgres.rollout.writer import (
     SHARE_UPDATE_EXCLUSIVE,
     Writer,
@@ -100,7 +101,8 @@ def _by_helper(writer: Writer, column: _Column) -> Procedure:
     finish = []
     if found := Mark.within(addition.comment):
         is_alone = addition.restores or (writer.known and writer.known.kind == "table")
-        finish.append((mark_column if is_alone else mark_unless_children_have_it)(table, column.name, str(found)))
+        marking = table, column.name, str(found)
+        finish.append(mark_column(*marking, PREFIX) if is_alone else mark_unless_children_have_it(*marking))
     if addition.named and (writer.portable or version_of(writer.schema) not in range(1, 18)):
         finish.append(name_not_null(table, column.name, addition.name))
     # In one ALTER, the drop would come first and bring the scan back.
@@ -134,7 +136,7 @@ def mark_unless_children_have_it(table: TableName, column: str, mark: str) -> st
         "        UNION SELECT i.inhrelid FROM pg_inherits i JOIN child ON i.inhparent = child.inhrelid)\n"
         f"    SELECT FROM child JOIN pg_attribute ON attrelid = inhrelid\n"
         f"    WHERE attname = {literal(column)} AND attnotnull)",
-        mark_column(table, column, mark),
+        mark_column(table, column, mark, PREFIX),
     )
 
 
@@ -185,7 +187,7 @@ def remove(existing: Existing, condition: NotNull, schema: Schema, *, portable: 
         statements.append(drop_copies(table, name or not_null_name(table.name, column)))
     may_be_on_column = bool(existing.mark) and version < 18 and (portable or not is_seen)
     if may_be_on_column or (is_seen and is_marked_on_column(schema, table, column)):
-        statements.append(mark_column(table, column, ""))
+        statements.append(mark_column(table, column, "", PREFIX))
     if not is_seen and version < 18:
         check = _helper_name(existing.name, named=existing.named)
         is_left = has_marked(table, check, identifies(existing))

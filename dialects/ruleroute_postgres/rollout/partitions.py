@@ -1,11 +1,15 @@
-"""PL/pgSQL that finds a table's partitions when it runs, for revisions."""
+"""PL/pgSQL that finds a table's partitions when it runs."""
 
+from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute_postgres.rollout.calls import helper
 from ruleroute_postgres.rollout.lookups import regclass
 from ruleroute_postgres.rollout.writer import provided, raising
-from ruleroute_postgres.text import MAX_NAME_BYTES, indent, literal, quote
+from ruleroute_postgres.text import MAX_NAME_BYTES, indent, literal, qualified, quote
+
+# A setting that lasts for one transaction.
+_HIDDEN = "ruleroute.hidden"
 
 
 def _for_each(query: str, *statements: str, declare: str = "") -> str:
@@ -145,3 +149,50 @@ def attaching(table: TableName, index: str, definition: str, words: tuple[str, s
         f"EXECUTE 'ALTER INDEX ' || {parent}\n    || ' ATTACH PARTITION ' || coalesce(part.own, part.schema || name)",
         declare=" name text;",
     )
+
+
+def renaming_part(partition: TableName, index: str, name: str, then: list[str]) -> str:
+    """If the partition is there, gives its part of the index that name, and goes on with those statements."""
+    found = (
+        f"SELECT relid, relname FROM pg_partition_tree({literal(index)}) JOIN pg_index ON indexrelid = relid\n"
+        f"JOIN pg_class ON pg_class.oid = relid WHERE indrelid = to_regclass({literal(qualified(partition))})"
+    )
+    rename = f"EXECUTE 'ALTER INDEX ' || part.relid || {literal(f' RENAME TO {quote(name)}')}"
+    return _for_each(found, provided(f"part.relname <> {literal(name)}", rename), *then)
+
+
+def _deferring(mode: str) -> str:
+    return f"EXECUTE 'ALTER TABLE ' || part.relid || ' ALTER CONSTRAINT ' || part.name || {literal(f' {mode}')}"
+
+
+def beside_own_references(table: TableName, key: ForeignKey, mark: Mark, *statements: str) -> tuple[str, ...]:
+    """The server would make a partition's own foreign key a part of the table's, and later drop it with that."""
+    modes = ("NOT DEFERRABLE", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
+    mode = (None, "immediate", "deferred").index(key.deferrable)
+    hide = hide_own_references(table, qualified(key.parent), mark.any_rollout, modes[mode], modes[mode - 1])
+    return hide, *statements, show_own_references(modes[mode])
+
+
+@helper(runs=True)
+def hide_own_references(table: TableName, parent: str, mark: str, mode: str, other_mode: str) -> str:
+    """Keeps the partitions' own foreign keys from being taken for parts: those must have the same deferral."""
+    found = (
+        "SELECT oid, relid, quote_ident(conname) AS name\n"
+        f"FROM pg_partition_tree({regclass(table)}) JOIN pg_constraint ON conrelid = relid\n"
+        f"WHERE level > 0 AND conparentid = 0 AND confrelid = {literal(parent)}::regclass\n"
+        f"AND coalesce(obj_description(oid, 'pg_constraint'), '') !~ {literal(mark)} AND {literal(mode)} = CASE\n"
+        "    WHEN condeferred THEN 'DEFERRABLE INITIALLY DEFERRED' WHEN condeferrable THEN 'DEFERRABLE'\n"
+        "    ELSE 'NOT DEFERRABLE' END"
+    )
+    note = f"PERFORM set_config('{_HIDDEN}', concat_ws(' ', current_setting('{_HIDDEN}', true), part.oid), true)"
+    return _for_each(found, _deferring(other_mode), note)
+
+
+@helper(runs=True)
+def show_own_references(mode: str) -> str:
+    """Gives them their deferral back, in the same transaction."""
+    found = (
+        "SELECT conrelid::regclass AS relid, quote_ident(conname) AS name FROM pg_constraint\n"
+        f"WHERE oid::text = ANY (string_to_array(current_setting('{_HIDDEN}', true), ' '))"
+    )
+    return _for_each(found, _deferring(mode))

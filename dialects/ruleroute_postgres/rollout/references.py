@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName, shortened
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Existing, Phase, Procedure, Step
 from ruleroute.python_code import call, string
 from ruleroute_postgres.language.library import PostgresSchema, version_of
@@ -71,25 +71,14 @@ def foreign_key(writer: Writer, key: ForeignKey) -> Procedure:
     if _goes_by_partition(writer.schema, table):
         return (_by_any_partition if writer.portable else _by_partition)(writer, key)
     add = writer.add(f"{definition} NOT VALID", creating_reference(table, writer.addition.name, key, not_valid=True))
-    guard = writer.guard(*add, lock=SHARE_ROW_EXCLUSIVE, hazards=_absorbing(writer, key))
+    if is_partitioned(writer.schema, table):
+        add = partitions.beside_own_references(table, key, writer.addition.mark, *add)
+    guard = writer.guard(*add, lock=SHARE_ROW_EXCLUSIVE)
     return Procedure((replace(guard, also_locks=key.parent),), (writer.validate(),))
 
 
 def _goes_by_partition(schema: Schema, table: TableName) -> bool:
     return is_partitioned(schema, table) and version_of(schema) < 18
-
-
-def _has_own(partition: Table, key: ForeignKey) -> bool:
-    same = replace(key, flags_null=())
-    return any(c.condition == same and c.validated and not c.comment for c in partition.constraints)
-
-
-def _absorbing(writer: Writer, key: ForeignKey) -> tuple[str, ...]:
-    members = (
-        leaves(writer.schema, writer.addition.table) if is_partitioned(writer.schema, writer.addition.table) else []
-    )
-    names = ", ".join(str(partition.name) for partition in members if _has_own(partition, key))
-    return (f"the same foreign key of {names} becomes a part of this one, and would be dropped with it",) * bool(names)
 
 
 def _part_names(name: str, definition: str) -> tuple[str, str]:
@@ -105,6 +94,12 @@ def _setting_aside(writer: Writer) -> list[Step]:
     return [step(old.table, writer.rule, Phase.GUARD, f"set {old.name} aside", when, *writer.make_way, neutral=True)]
 
 
+def _joining(writer: Writer, key: ForeignKey) -> tuple[str, ...]:
+    table, name = writer.addition.table, writer.addition.name
+    add = adding(table, name, definition_of(key), None, creating_reference(table, name, key, not_valid=False))
+    return partitions.beside_own_references(table, key, writer.addition.mark, *add, *writer.comments())
+
+
 def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
     """Before 18 it cannot be NOT VALID here. Each partition gets its own, and those are taken over without a scan."""
     addition, schema, rule, definition = writer.addition, writer.schema, writer.rule, definition_of(key)
@@ -112,8 +107,9 @@ def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
     begun = {part.table: part.name for part in addition.begun}
     guards, proofs, unmark = _setting_aside(writer), [], []
     members = leaves(schema, addition.table)
-    for table in (partition.name for partition in members if not _has_own(partition, key)):
-        is_taken = bool(addition.displaces) or TableName(table.schema, addition.name) in taken
+    for table in (partition.name for partition in members):
+        has_name = any(constraint.name == addition.name for constraint in schema.tables[table].constraints)
+        is_taken = has_name or bool(addition.displaces) or TableName(table.schema, addition.name) in taken
         name = begun.get(table) or _part_names(addition.name, addition.mark.definition)[is_taken]
         if table not in begun:
             when = Conjunction(writer.missing, negated(has_marked(table, name, addition.mark.any_rollout)))
@@ -136,10 +132,9 @@ def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
         "join the partitions' foreign keys into one",
         writer.missing,
         refusal,
+        *_joining(writer, key),
         *unmark,
-        *adding(addition.table, addition.name, definition, addition.comment),
         lock=ACCESS_EXCLUSIVE,
-        hazards=_absorbing(writer, key),
     )
     return Procedure(
         tuple(replace(guard, also_locks=key.parent) for guard in guards),
@@ -164,18 +159,12 @@ def _by_any_partition(writer: Writer, key: ForeignKey) -> Procedure:
         Phase.VALIDATE,
         "join the partitions' foreign keys into one",
         partitions.require_parts(table, mark.any_rollout),
-        *adding(
-            table,
-            addition.name,
-            definition,
-            addition.comment,
-            creating_reference(table, addition.name, key, not_valid=False),
-        ),
+        *_joining(writer, key),
         partitions.settle_parts(table, mark.any_rollout),
         lock=ACCESS_EXCLUSIVE,
     )
     # Partitions may have been added between the two halves.
-    return Procedure((*_setting_aside(writer), guard), (guard, proof, replace(join, hazards=_absorbing(writer, key))))
+    return Procedure((*_setting_aside(writer), guard), (guard, proof, join))
 
 
 def remove_parts(existing: Existing, schema: Schema, *, portable: bool) -> list[Step]:

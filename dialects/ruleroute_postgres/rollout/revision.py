@@ -7,7 +7,7 @@ from itertools import count
 
 from ruleroute.diagnostics import printable
 from ruleroute.model.marks import Mark
-from ruleroute.model.steps import Code, Step
+from ruleroute.model.steps import Code, Phase, Step
 from ruleroute.python_code import AS_SQL, AUTOCOMMIT, call, code, comment, indented, running, string
 from ruleroute_postgres.rollout.calls import HELPERS, Sql, as_python, negated, parts_of
 from ruleroute_postgres.rollout.lookups import has_marked
@@ -73,8 +73,12 @@ class _Writer:
                 "`ruleroute compile --db`."
             )
             lines += [f"if {AS_SQL}:", *indented([call("refuse", string(said))])]
-        # A step that the second half repeats is needless where the two halves are one revision.
-        for step in dict.fromkeys(steps):
+        guards = set()
+        for step in steps:
+            if step in guards:
+                continue  # the second half repeats it for new partitions, which is needless within one revision
+            if step.phase is Phase.GUARD:
+                guards.add(step)
             lines += [comment(step.summary), *(self._atomic(step) if step.atomic else self._concurrent(step))]
         if spare := [step.cleanup for step in steps if step.cleanup]:
             said = (

@@ -1,16 +1,17 @@
 """The pieces that the steps of every kind of constraint are made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ruleroute.model.conditions import Condition, Deferrable, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Schema, Storage, Table
 from ruleroute.model.steps import Addition, Effect, Existing, Phase, Renaming, Step
 from ruleroute.python_code import call, string
 from ruleroute_postgres.rollout.calls import Conjunction, final_name, negated, operation
+from ruleroute_postgres.rollout.comments import mark_as_heir
 from ruleroute_postgres.rollout.lookups import constraint_row, has_constraint, has_index, has_marked, identifies
 from ruleroute_postgres.text import indent, literal, qualified, quote
 
@@ -204,7 +205,31 @@ class Writer:
 
     def add(self, definition: str, python: str | None = None) -> tuple[str, ...]:
         addition = self.addition
-        return (*self.make_way, *adding(addition.table, addition.name, definition, addition.comment, python))
+        return (*self.make_way, *adding(addition.table, addition.name, definition, None, python), *self.comments())
+
+    @property
+    def reads_earlier(self) -> bool:
+        """Whether the comment and storage parameters of what it follows are read only when the step runs."""
+        earlier = self.addition.follows
+        return earlier is not None and not self.addition.succeeds and (self.portable or earlier.evidence != "seen")
+
+    @property
+    def storage(self) -> Storage:
+        """A revision's other databases may have other tablespaces, so only a downgrade names one."""
+        addition, storage = self.addition, self.addition.storage
+        if self.reads_earlier:
+            storage = replace(storage, options=(), comment=None)
+        return replace(storage, tablespace=None) if self.portable and not addition.restores else storage
+
+    def comments(self) -> list[str]:
+        """For the constraint once it has its name."""
+        addition = self.addition
+        table, name, text = addition.table, addition.name, addition.comment
+        if self.reads_earlier and addition.follows:
+            return [mark_as_heir(table, name, addition.follows.name, str(Mark.within(text) or ""))]
+        if text and is_bare(addition.condition, addition.where):
+            return [commenting(table, name, text, bare=True)]
+        return [Commenting(table, name, text)] if text else []
 
     def guard(
         self, *statements: str, purpose: str = "", lock: str = ACCESS_EXCLUSIVE, hazards: tuple[str, ...] = ()

@@ -29,8 +29,8 @@ class Part(NamedTuple):
         )
         return [statement] * bool(mark)
 
-    def unlabelling(self) -> str:
-        return f"IF {self.has_mark(PREFIX)}\n        EXEC sys.sp_dropextendedproperty N'ruleroute', {self.path}"
+    def unlabelling(self, start: str = PREFIX) -> str:
+        return f"IF {self.has_mark(start)}\n        EXEC sys.sp_dropextendedproperty N'ruleroute', {self.path}"
 
     def has_mark(self, *starts: str) -> str:
         tests = " OR ".join(f"CAST(value AS nvarchar(4000)) LIKE {literal(start + '%')}" for start in starts)

@@ -230,9 +230,15 @@ class SqlServerRollout:
             existing, part = marking.existing, keys.part_of(marking.existing)
             if isinstance(existing.condition, NotNull):
                 part = Part(existing.table, "COLUMN", existing.condition.column)
-            statements += part.unlabelling(), *part.labelling(str(marking.mark or ""))
+            if existing.mark:
+                statements.append(part.unlabelling(existing.mark.any_rollout))
+            # On another database it may have someone else's mark.
+            statements += (
+                f"IF NOT {part.has_mark(PREFIX)}\n        {add}" for add in part.labelling(str(marking.mark or ""))
+            )
         rule = markings[0].existing.rule if len(markings) == 1 else ""
-        return _step(markings[0].existing.table, rule, Phase.ADOPT, purpose, None, statements, Effect.NEUTRAL)
+        when = part.exists() if marking.if_there else None
+        return _step(part.table, rule, Phase.ADOPT, purpose, when, statements, Effect.NEUTRAL)
 
     def inherited_from(self, existing: Existing) -> TableName | None:
         return None

@@ -42,7 +42,7 @@ def strip(db):
 def round_trip(db, work, /, **compile_options):
     """What was lost and what was gained by deriving, stripping and compiling."""
     before = catalog(db)
-    ruleroute.derive(db=db.url, out="ruleroute.yml", force=True)
+    ruleroute.derive(db=db.url, tables="*", out="ruleroute.yml", force=True)
     strip(db)
     work.roll_out(db, **compile_options)
     validated = {(table, name, re.sub(" NOT VALID$", "", definition)) for table, name, definition in before}

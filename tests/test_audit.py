@@ -290,6 +290,7 @@ def test_knocked_out_references_are_found_from_the_schema(corpus, work):
 
 
 @pytest.mark.parametrize(("name", "least"), [("chinook", 0.95), ("netbox", 0.9)])
+@pytest.mark.any_version
 def test_knocked_out_keys_are_found_with_data(corpus, db, work, name, least):
     load(db, work, corpus, name)
     references, primary = knock_out.with_data(db)

@@ -69,6 +69,7 @@ def test_rules_and_models_change_in_one_revision(db, work, alembic):
     assert state(db) == start
 
 
+@pytest.mark.any_version
 def test_the_plugin_reports_a_faulty_rule_file_as_alembic_does(work, alembic):
     use_models(alembic, T.format("sa.Column('b', sa.Integer)"))
     work.rules({"check": "nope > 0"})
@@ -76,6 +77,7 @@ def test_the_plugin_reports_a_faulty_rule_file_as_alembic_does(work, alembic):
         alembic.run("check")
 
 
+@pytest.mark.any_version
 def test_the_plugin_finds_the_rules_as_the_commands_do(work, alembic):
     use_models(alembic, T.format("sa.Column('b', sa.Integer)"))
     work.write("ruleroute.yaml", "tables: {t: {rules: [{check: nope > 0}]}}")
@@ -250,6 +252,7 @@ def test_before_adoption_an_edited_rule_fails_the_check(db, work, alembic):
         assert "ruleroute adopt" in alembic.drift()
 
 
+@pytest.mark.any_version
 def test_a_table_or_column_that_the_rules_mention_is_not_dropped_or_renamed(db, work, alembic):
     db.run("CREATE TABLE u (id int PRIMARY KEY, n int)")
     u = "\nsa.Table('u', target_metadata, sa.Column('id', sa.Integer, primary_key=True), {})"
@@ -279,6 +282,7 @@ CONVENTION = """target_metadata = sa.MetaData(naming_convention={
 
 
 @pytest.mark.parametrize("by_plugin", [True, False])
+@pytest.mark.any_version
 def test_new_constraints_follow_the_convention_and_existing_names_stay(db, work, alembic, by_plugin):
     old = [{"name": "old", "check": "b > 0"}]
     ruleroute.apply(write_rules(work, old), db=db.url)
@@ -299,6 +303,7 @@ def test_new_constraints_follow_the_convention_and_existing_names_stay(db, work,
     assert names == [["a_key", "a_key_#", "ck_t_old", "mine", "t_a_ok", "t_b_ix", "t_pkey"], ["t_pkey"]]
 
 
+@pytest.mark.any_version
 def test_a_template_without_imports_gets_the_helpers_inside(db, work, alembic):
     alembic.edit("migrations/script.py.mako", '${imports if imports else ""}', "")
     use_models(alembic, model())
@@ -309,6 +314,7 @@ def test_a_template_without_imports_gets_the_helpers_inside(db, work, alembic):
     assert "u" not in db.constraints("t")
 
 
+@pytest.mark.any_version
 def test_a_query_may_mean_another_table_s_column_of_that_name(db, work, alembic):
     db.run("ALTER TABLE t ADD n int; CREATE TABLE u (id int PRIMARY KEY, a int, b int, n int)")
     use_models(alembic, model() + "\n" + model("", "sa.Column('n', sa.Integer)").replace("'t'", "'u'"))

@@ -7,6 +7,8 @@ import pytest
 
 import ruleroute
 
+pytestmark = pytest.mark.any_version
+
 RULE = {"name": "positive", "check": "n > 0", "severity": "W"}
 
 

@@ -13,6 +13,8 @@ from peer_dbt import verdict
 from support import FIXTURES, ROOT, assert_golden, counts
 from tsql.checker import complaints
 
+pytestmark = pytest.mark.any_version
+
 CASES = FIXTURES / "import"
 SODA = yaml.safe_load((CASES / "soda.yml").read_text())
 

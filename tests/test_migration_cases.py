@@ -42,7 +42,13 @@ def builds():
     return {}
 
 
-@pytest.fixture(params=CASES)
+def marked(name):
+    """The steps differ between versions only for a NOT NULL, and on partitions."""
+    differs = re.search("not_null|IS NOT NULL|primary_key|PARTITION", str(CASES[name]))
+    return pytest.param(name, marks=[] if differs else [pytest.mark.any_version])
+
+
+@pytest.fixture(params=list(map(marked, CASES)))
 def migration(request, module_db, work, builds):
     def build(schema, rules):
         if (key := (schema, str(rules))) not in builds:

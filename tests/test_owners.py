@@ -11,6 +11,8 @@ import pytest
 import ruleroute
 from ruleroute.loading import notifying
 
+pytestmark = pytest.mark.any_version
+
 MARKUP = "<!channel> & ]]> 100%\n::error::\x01"
 
 

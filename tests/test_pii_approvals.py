@@ -8,6 +8,8 @@ import ruleroute
 from pii_project import ADDRESS, CLEAR, DDL, MAIL, ROWS, PiiProject
 from support import everything_shown
 
+pytestmark = pytest.mark.any_version
+
 STALE = ("outdated-approval", "x")
 
 

@@ -10,6 +10,8 @@ import generated_models
 import ruleroute
 from support import everything_stored
 
+pytestmark = pytest.mark.any_version
+
 SEEDS = range(400 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 20)
 MODELS = 8
 

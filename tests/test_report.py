@@ -8,6 +8,8 @@ from selenium.webdriver.support.select import Select
 import browser
 import ruleroute
 
+pytestmark = pytest.mark.any_version
+
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&amp;{{7*7}}"
 # The least contrast of any text with what is behind it, as WCAG measures that.
 CONTRAST = """

@@ -6,6 +6,8 @@ import pytest
 
 import ruleroute
 
+pytestmark = pytest.mark.any_version
+
 RULES = """\
 # Ours.
 tables:

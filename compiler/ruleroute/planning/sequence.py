@@ -131,6 +131,12 @@ class _Sequencer:
         evidence = "allowed" if drop and drop.allowed and existing.evidence == "presumed" else existing.evidence
         return replace(existing, evidence=evidence, rivals=tuple(dict.fromkeys(self.rivals[existing])))
 
+    def proven(self, existing: Existing) -> Existing:
+        """As it is once this plan's validations are done."""
+        current = self.now(existing)
+        is_validated = current.constraint.validated or existing in self.changes.validations
+        return replace(current, constraint=replace(current.constraint, validated=is_validated))
+
     def retire(self, holder: Existing) -> Renaming:
         drop = self.changes.drops.get(holder)
         name = retired_name(self.projects.get(holder.table), holder.table, holder.name, self.rollout)
@@ -232,7 +238,7 @@ class _Sequencer:
             half = int(waits or any(action in halves[1] for action in before))
             successor = next((self.prepared[a] for a in additions if self.predecessor(a) is drop.existing), None)
             dependents = (
-                self.now(d) if isinstance(d, Existing) else added(self.prepared[d])
+                self.proven(d) if isinstance(d, Existing) else added(self.prepared[d])
                 for d in drop.dependents
                 if isinstance(d, Existing) or d in additions
             )

@@ -56,6 +56,7 @@ def test_the_fallback_build_starts(monkeypatch):
     assert not started.socket_folder.exists()
 
 
+@pytest.mark.any_version
 def test_the_demo_tells_its_story_whatever_the_environment_names(work):
     environment = os.environ | {"RULEROUTE_DB": "postgresql://@/none?host=/nonexistent", "PGDATABASE": "none"}
     done = subprocess.run(

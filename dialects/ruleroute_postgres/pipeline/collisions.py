@@ -74,7 +74,7 @@ class Collisions:
             )
         tests = [
             *subject.sound(self.rule.reads.columns),
-            *[f"{STATE} <> 'stale'"] * self.upserts,
+            *[f"{STATE} NOT IN ('stale', 'seen')"] * self.upserts,
             *self._scoped,
             *tests,
         ]

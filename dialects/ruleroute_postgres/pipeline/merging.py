@@ -43,7 +43,7 @@ def _states(subject: Subject) -> Iterator[str]:
     """The first that holds is a row's."""
     check, spec = subject.check, subject.check.table.spec
     if subject.repeats_input:
-        yield f"WHEN {is_seen(subject)} THEN 'unchanged'"
+        yield f"WHEN {is_seen(subject)} THEN 'seen'"
     yield "WHEN t.ctid IS NULL THEN 'new'"
     yield f"WHEN {identical(check, check.updated)} THEN 'unchanged'"
     for name in spec.dating_columns:

@@ -141,9 +141,9 @@ def _outcomes(subject: Subject) -> dict[Count, str]:
         copies = bracketed(without(subject["copies"], subject["rejected"]))
         left_out = f"(SELECT count(DISTINCT {ROW}) FROM {_left_out(subject)} AS x)"
         return {Count.NEW: f"- {left_out} FROM {subject['rows']}", Count.UNCHANGED: f"FROM {copies} AS r"}
-    states = {Count.NEW: "new", Count.CHANGED: "updated", Count.UNCHANGED: "unchanged", Count.STALE: "stale"}
+    states = {Count.NEW: "new", Count.CHANGED: "updated", Count.UNCHANGED: "unchanged', 'seen", Count.STALE: "stale"}
     passed = bracketed(without(subject["rows"], subject["rejected"]))
-    return {kind: f"FROM {passed} AS r WHERE {STATE} = '{state}'" for kind, state in states.items()}
+    return {kind: f"FROM {passed} AS r WHERE {STATE} IN ('{state}')" for kind, state in states.items()}
 
 
 def _left_out(subject: Subject) -> str:
@@ -163,7 +163,7 @@ def inputs(subject: Subject, scope: Scope, *, portable: bool = False) -> Iterato
         return
     same_key = same_row(check, "t", "r")
     if check.table.spec.upsert:
-        current = f"(SELECT * FROM {subject['rows']} WHERE {STATE} <> 'stale') AS r"
+        current = f"(SELECT * FROM {subject['rows']} WHERE {STATE} NOT IN ('stale', 'seen')) AS r"
         yield from _as_table(subject, scope, "with_batch", _lacking(subject, current), current)
         return
     same = (
@@ -221,7 +221,7 @@ def _outputs(subject: Subject, scope: Scope) -> Iterator[Relation]:
         yield Relation(
             subject[part], f"SELECT * FROM {subject['passing']} WHERE {STATE} = '{state}'", materialized=False
         )
-    current = f"{subject['passing']} AS r"
+    current = f"(SELECT * FROM {subject['passing']} WHERE {STATE} <> 'seen') AS r"
     yield from _as_table(subject, scope, "after", _lacking(subject, current), current)
 
 

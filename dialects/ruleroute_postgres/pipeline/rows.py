@@ -83,17 +83,27 @@ def prepared(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Rela
     query = builder.query(row_id, source)
     # Rows that are only passed through cost nothing to read again.
     costly = bool(subject.fallible) or spec.upsert or spec.collapse or row_id.startswith("row_number")
-    yield Relation(subject["prepared" if spec.collapse else "rows"], query, costly, setup=tuple(builder.setup))
+    made = 0
     if spec.collapse:
+        yield Relation(subject["prepared"], query, costly, setup=tuple(builder.setup))
+        made = len(builder.setup)
         # Rows that `keep` tells apart are not the same row twice.
         orders = (node for key in check.keeping for order, _ in key.keep for node in order.tree.walk())
         columns = [*check.loaded, *(node.text for node in orders if node.op is Op.OWN and node.text in check.carried)]
-        compared = [*(quote(name) for name in columns if not check.is_counter(name)), *subject.helpers]
+        compared = [quote(name) for name in columns if not check.is_counter(name)]
+        for name, inputs in check.omissible.items():  # a default can be new each time
+            if quote(name) in compared:
+                compared[compared.index(quote(name))] = (
+                    f"CASE WHEN ({lacks(inputs)}) IS NOT TRUE THEN {quote(name)} END"
+                )
+        compared += (name for name in subject.helpers if name != FAULTS or builder.has_faults)
         ranked = f"""row_number() OVER (PARTITION BY ROW({", ".join(compared)})::text COLLATE "C" ORDER BY {ROW})"""
         whole = "".join(f" WHERE {test}" for test in subject.sound(()))
         copies = f"SELECT {ROW}, {ranked} AS n FROM {subject['prepared']}{whole}"
         yield Relation(subject["repeated"], f"SELECT {ROW} FROM {bracketed(copies)} AS copies WHERE n > 1")
-        yield Relation(subject["rows"], without(subject["prepared"], subject["repeated"]))
+        query = without(subject["prepared"], subject["repeated"])
+    query = builder.completed(query)
+    yield Relation(subject["rows"], query, costly, setup=tuple(builder.setup[made:]))
 
 
 def without(rows: str, ids: str, test: str = "") -> str:
@@ -114,6 +124,7 @@ class _Builder:
         self.conversions = conversions
         self.setup: list[str] = []
         self.has_faults = False
+        self.values: dict[str, str] = {}
 
     def query(self, row_id: str, source: str) -> str:
         check, target = self.check, self.check.target
@@ -130,7 +141,13 @@ class _Builder:
         }
         given = [c for c in self.conversions if not c.column.generated]
         malformed = {WHOLE_RECORD: MALFORMED} if check.feed else {}
-        query = self._converting(row_id, source, values, given, malformed, defaults)
+        self.values = values
+        return self._converting(row_id, source, values, given, malformed, defaults)
+
+    def completed(self, query: str) -> str:
+        check, values = self.check, self.values
+        if not values:
+            return query
         if check.table.spec.upsert and check.staged:
             query = merged_with_target(self.subject, query, [*values, FAULTS] if self.has_faults else [*values])
         if generated := [c for c in self.conversions if c.column.generated]:

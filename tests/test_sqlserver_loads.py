@@ -7,8 +7,8 @@ import pytest
 
 import ruleroute
 from ruleroute_sqlserver.pipeline.batch import SqlServerBatch
-from ruleroute_sqlserver.pipeline.store import Store
 from ruleroute_sqlserver.schema.plain_views import PlainView, read_plain_view
+from ruleroute_sqlserver.store.store import Store
 
 
 def load(server, work, text, name="t.csv", **options):

@@ -23,7 +23,7 @@ from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.names import TableName
 from ruleroute_sqlserver.dialect import SqlServer
-from ruleroute_sqlserver.pipeline.store import _ADDED, _TABLES
+from ruleroute_sqlserver.store.store import _ADDED, _TABLES
 from support import FIXTURES, ROOT
 from test_corpus import SQLSERVER
 from test_sqlserver_session import column

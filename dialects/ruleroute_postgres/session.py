@@ -35,9 +35,9 @@ from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.migrating.offenders import count_offenders
 from ruleroute_postgres.pipeline.run import Result, Runner
-from ruleroute_postgres.pipeline.store import Store
-from ruleroute_postgres.pipeline.stored import StoredRuns
 from ruleroute_postgres.schema.catalog import read_catalog
+from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.stored import StoredRuns
 from ruleroute_postgres.text import literal, qualified, quote
 
 OLDEST_VERSION = 15

@@ -23,9 +23,9 @@ from ruleroute_sqlserver.migrating.migrator import SqlServerMigrator
 from ruleroute_sqlserver.migrating.offenders import count_offenders
 from ruleroute_sqlserver.migrating.rights import missing_rights
 from ruleroute_sqlserver.pipeline.run import Runner
-from ruleroute_sqlserver.pipeline.store import Store
-from ruleroute_sqlserver.pipeline.stored import StoredRuns
 from ruleroute_sqlserver.schema.catalog import read_catalog
+from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.stored import StoredRuns
 from ruleroute_sqlserver.text import TEXT, qualified, quote
 from ruleroute_sqlserver.values import moment_text, read_moment
 

@@ -11,10 +11,10 @@ from ruleroute.dialect import Server
 from ruleroute.model.history_results import History, Pruning, Report
 from ruleroute.model.results import Findings, Selection
 from ruleroute.model.rules import Severity
-from ruleroute.reviewing.findings import review
-from ruleroute.reviewing.history import read_history
-from ruleroute.reviewing.pruning import prune_runs
 from ruleroute.rulefile.paths import optional_rules, rule_files
+from ruleroute.store.commands.findings import review
+from ruleroute.store.commands.history import read_history
+from ruleroute.store.commands.pruning import prune_runs
 
 
 @checked
@@ -90,7 +90,7 @@ def report(
     server_version: int | None = None,
 ) -> Report:
     """Write a run as one HTML file. The rules tell it what is PII today, and the state of their constraints."""
-    from ruleroute.reviewing.report import write_report  # the other commands do without templates and charts
+    from ruleroute.store.commands.report import write_report  # the other commands do without templates and charts
 
     _require_run_number(run)
     return write_report(optional_rules(as_paths(rules)), db, store_schema, run, Path(out), Server(server_version))

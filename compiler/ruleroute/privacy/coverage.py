@@ -9,7 +9,7 @@ from ruleroute.privacy.combining import suggested_category
 from ruleroute.privacy.models import Form
 from ruleroute.privacy.study import Study
 from ruleroute.privacy.tracing.steps import FURTHER
-from ruleroute.store import STORE_TABLES
+from ruleroute.store.format import STORE_TABLES
 
 
 def _tables(study: Study) -> list[TableName]:

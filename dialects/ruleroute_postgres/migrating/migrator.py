@@ -17,8 +17,8 @@ from ruleroute.session import Moved, OldRowsError, Patience
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.migrating.quarantine import Quarantine
 from ruleroute_postgres.migrating.watcher import SESSION, Watcher
-from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.rollout.script import plain
+from ruleroute_postgres.store.store import Store
 from ruleroute_postgres.text import qualified
 
 Connection = psycopg.Connection[Any]

@@ -17,7 +17,7 @@ from ruleroute.session import Moved
 from ruleroute_postgres.conditions import joins, own_rows
 from ruleroute_postgres.migrating.offenders import covered_rows, offending, ranked_above_one
 from ruleroute_postgres.pipeline.helper_columns import as_json
-from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.store.store import Store
 from ruleroute_postgres.text import literal, qualified
 
 # Under these, a value's text reads back as the same value in any session.

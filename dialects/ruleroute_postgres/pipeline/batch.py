@@ -21,9 +21,9 @@ from ruleroute_postgres.pipeline.rejects import record_rejects
 from ruleroute_postgres.pipeline.relations import Count, as_one_query, relations
 from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.pipeline.sequences import move_sequences
-from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.pipeline.whole_batch import FIRST_MEASURE
 from ruleroute_postgres.pipeline.writers import Writers
+from ruleroute_postgres.store.store import Store
 from ruleroute_postgres.text import literal
 
 EXAMPLES = 3

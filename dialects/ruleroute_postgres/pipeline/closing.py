@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import psycopg
 
 from ruleroute.model.replays import ReplayFeed
-from ruleroute.store import LOADED, SUPERSEDED
+from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_postgres.pipeline.conversions import collated
 from ruleroute_postgres.pipeline.evaluation import is_of_values
 from ruleroute_postgres.pipeline.helper_columns import ABSENT, FIRST_RUN, IDENTITY, ROW
@@ -14,7 +14,7 @@ from ruleroute_postgres.pipeline.matching import same_row
 from ruleroute_postgres.pipeline.origins import origin
 from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.pipeline.settings import settings
-from ruleroute_postgres.pipeline.store import JOINING, OPEN, Store
+from ruleroute_postgres.store.store import JOINING, OPEN, Store
 from ruleroute_postgres.text import literal, quote
 
 

@@ -25,9 +25,9 @@ from ruleroute_postgres.pipeline.rows import respelled
 from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject, needs_packing
 from ruleroute_postgres.pipeline.settings import reading_settings, settings
 from ruleroute_postgres.pipeline.spelling import Speller
-from ruleroute_postgres.pipeline.store import JOINING, Store
 from ruleroute_postgres.pipeline.temporary import Temporaries
 from ruleroute_postgres.states import OF_VALUES
+from ruleroute_postgres.store.store import JOINING, Store
 
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
 

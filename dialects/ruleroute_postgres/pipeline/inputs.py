@@ -8,7 +8,7 @@ from ruleroute.model.replays import ReplayFeed
 from ruleroute.session import Input
 from ruleroute_postgres.pipeline.helper_columns import FILE, IDENTITY, RECORD, ROW
 from ruleroute_postgres.pipeline.scope import Relation, Subject
-from ruleroute_postgres.pipeline.store import OPEN, Store
+from ruleroute_postgres.store.store import OPEN, Store
 from ruleroute_postgres.text import literal, quote
 
 # How typed values are written while they are hashed.

@@ -5,7 +5,7 @@ import json
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
-from ruleroute.store import ADDED_TO_TABLE_RESULT, rule_records, table_record
+from ruleroute.store.format import ADDED_TO_TABLE_RESULT, rule_records, table_record
 from ruleroute_postgres.pipeline.helper_columns import (
     CAUSE,
     FILE,
@@ -14,7 +14,7 @@ from ruleroute_postgres.pipeline.helper_columns import (
     RULE,
 )
 from ruleroute_postgres.pipeline.scope import Subject
-from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.store.store import Store
 
 
 def record_results(store: Store, run_id: int, subject: Subject, result: TableResult) -> None:

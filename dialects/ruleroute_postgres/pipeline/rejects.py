@@ -5,7 +5,7 @@ import json
 from ruleroute.model.conditions import Unique
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
-from ruleroute.store import LOADED, SUPERSEDED
+from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_postgres.pipeline.closing import Closing, key_columns
 from ruleroute_postgres.pipeline.findings import STALE_COUNTERS
 from ruleroute_postgres.pipeline.helper_columns import (
@@ -24,8 +24,8 @@ from ruleroute_postgres.pipeline.matching import has_key, is_seen, same_row
 from ruleroute_postgres.pipeline.origins import origin
 from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.pipeline.settings import settings
-from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.pipeline.verdicts import rejects
+from ruleroute_postgres.store.store import Store
 from ruleroute_postgres.text import bracketed, literal
 
 

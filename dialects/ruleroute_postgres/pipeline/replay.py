@@ -3,7 +3,7 @@
 from ruleroute.model.replays import ReplayFeed
 from ruleroute_postgres.pipeline.helper_columns import ABSENT, FILE, FIRST_RUN, IDENTITY, LINE, MALFORMED, RECORD, ROW
 from ruleroute_postgres.pipeline.scope import Relation, Subject
-from ruleroute_postgres.pipeline.store import Store
+from ruleroute_postgres.store.store import Store
 from ruleroute_postgres.text import literal, quote
 
 

@@ -18,8 +18,8 @@ from ruleroute_postgres.pipeline.evaluation import Evaluation, is_of_values
 from ruleroute_postgres.pipeline.relations import as_one_query, relations, tallies
 from ruleroute_postgres.pipeline.scope import Scope
 from ruleroute_postgres.pipeline.spelling import Speller, TooManySpellingsError
-from ruleroute_postgres.pipeline.store import Store
 from ruleroute_postgres.pipeline.writers import KeysChangedError, Writers, only_load
+from ruleroute_postgres.store.store import Store
 from ruleroute_postgres.text import literal, qualified, quote
 
 Connection = psycopg.Connection[Any]

@@ -12,8 +12,8 @@ from ruleroute.session import Moved, OldRowsError, Patience
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, REFUSED, ServerError, doing
 from ruleroute_sqlserver.migrating.quarantine import Quarantine
-from ruleroute_sqlserver.pipeline.store import Store
 from ruleroute_sqlserver.rollout.script import guarded
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import literal, qualified
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0

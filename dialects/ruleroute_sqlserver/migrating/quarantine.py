@@ -14,7 +14,7 @@ from ruleroute_sqlserver.conditions import joins, key_sql, ordering
 from ruleroute_sqlserver.errors import ServerError
 from ruleroute_sqlserver.hidden import refuse_hidden_values
 from ruleroute_sqlserver.migrating.offenders import offending
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import literal, qualified, quote, quote_all
 from ruleroute_sqlserver.values import definition, row_json
 

@@ -25,7 +25,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 from ruleroute_sqlserver.pipeline.inputs import gone_count
 from ruleroute_sqlserver.pipeline.scope import Scope, Subject
 from ruleroute_sqlserver.pipeline.sequences import move_sequences
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import literal, qualified, quote
 
 EXAMPLES = 3

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import Unique
 from ruleroute.model.replays import ReplayFeed
-from ruleroute.store import LOADED, SUPERSEDED
+from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_sqlserver import casts, shapes
 from ruleroute_sqlserver.pipeline.findings import rejects
 from ruleroute_sqlserver.pipeline.helper_columns import ABSENT, FIRST_RUN, REJECTED, ROW, RULE, STATE, omitted
 from ruleroute_sqlserver.pipeline.inputs import identity
 from ruleroute_sqlserver.pipeline.matching import has_key, same_row
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote, where
 from ruleroute_sqlserver.values import json_path, row_json
 

@@ -11,8 +11,8 @@ from ruleroute_sqlserver.pipeline.inputs import note_inputs
 from ruleroute_sqlserver.pipeline.scope import Piecewise, Scope, Statement
 from ruleroute_sqlserver.pipeline.sources import fill_origin
 from ruleroute_sqlserver.pipeline.spelling import Speller, refuse_dates_ordered_as_text
-from ruleroute_sqlserver.pipeline.store import Store
 from ruleroute_sqlserver.pipeline.writes import keeping_out
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import literal
 
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE, NULLIF or TRY_CONVERT."

@@ -15,7 +15,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 )
 from ruleroute_sqlserver.pipeline.matching import image_of
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote
 from ruleroute_sqlserver.values import as_text, concatenated, hashed, json_string
 

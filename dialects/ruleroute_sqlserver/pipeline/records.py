@@ -9,7 +9,7 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
 from ruleroute.model.rules import Origin
-from ruleroute.store import ADDED_TO_TABLE_RESULT, rule_records, table_record
+from ruleroute.store.format import ADDED_TO_TABLE_RESULT, rule_records, table_record
 from ruleroute_sqlserver.casts import cause_of
 from ruleroute_sqlserver.pipeline.closing import Closing, closed_at_once, stored_key
 from ruleroute_sqlserver.pipeline.helper_columns import (
@@ -29,7 +29,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 from ruleroute_sqlserver.pipeline.inputs import forget_inputs, identity
 from ruleroute_sqlserver.pipeline.rows import shown
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.pipeline.store import Store, constant
+from ruleroute_sqlserver.store.store import Store, constant
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote_all, quote_if_needed
 from ruleroute_sqlserver.values import concatenated, row_json
 

@@ -16,7 +16,7 @@ from ruleroute_sqlserver.pipeline.batch import SqlServerBatch
 from ruleroute_sqlserver.pipeline.evaluation import Evaluation
 from ruleroute_sqlserver.pipeline.layout import require_room
 from ruleroute_sqlserver.pipeline.scope import Scope
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import SET_DATE_ORDER
 
 ATTEMPTS = 4

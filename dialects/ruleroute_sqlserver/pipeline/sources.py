@@ -19,7 +19,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
     omitted,
 )
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.pipeline.store import Store
+from ruleroute_sqlserver.store.store import Store
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote
 from ruleroute_sqlserver.types import TEXTS, Family, family_of
 from ruleroute_sqlserver.values import concatenated, json_path, storage

@@ -9,7 +9,7 @@ from ruleroute import dialect as dialects
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.model.results import Findings, Selection
 from ruleroute.output.export import export, finding_table, row_table
-from ruleroute.reviewing.screening import RunScreen, read_screen
+from ruleroute.store.commands.screening import RunScreen, read_screen
 
 
 def review(

@@ -10,9 +10,9 @@ from ruleroute.loading.clock import read_moment
 from ruleroute.model.batch import seconds_in
 from ruleroute.model.history import Quarantine, Span
 from ruleroute.model.history_results import Pruning
-from ruleroute.reviewing.findings import matching
 from ruleroute.session import Session
-from ruleroute.store import no_runs
+from ruleroute.store.commands.findings import matching
+from ruleroute.store.format import no_runs
 
 _LONGEST_AGE = 100 * 365 * 86400
 

@@ -9,7 +9,7 @@ from itertools import product
 from ruleroute.diagnostics import InputError, RunError
 from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName, digest
-from ruleroute.store import FORMAT, OLDEST_FORMAT, require_format
+from ruleroute.store.format import FORMAT, OLDEST_FORMAT, require_format
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, NO_SUCH_SCHEMA, ServerError, doing
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote

@@ -11,7 +11,7 @@ from psycopg.errors import LockNotAvailable
 from ruleroute.diagnostics import RunError
 from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
-from ruleroute.store import OLDEST_FORMAT, require_format
+from ruleroute.store.format import OLDEST_FORMAT, require_format
 from ruleroute_postgres.text import literal, quote
 
 # Findings have no foreign key, which would cost a lookup for each one.

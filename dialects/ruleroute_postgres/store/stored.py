@@ -9,9 +9,9 @@ from ruleroute.model.history import LoggedRun, Quarantine, Span, StoredTable
 from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.model.schema import Column
-from ruleroute.store import RULE_COLUMNS, RUN_COLUMNS, TABLE_COLUMNS, finished_run, no_runs, stored_tables
+from ruleroute.store.format import RULE_COLUMNS, RUN_COLUMNS, TABLE_COLUMNS, finished_run, no_runs, stored_tables
 from ruleroute_postgres.language.statements import timestamp
-from ruleroute_postgres.pipeline.store import OPEN, Store
+from ruleroute_postgres.store.store import OPEN, Store
 from ruleroute_postgres.text import literal
 
 _FETCH = 2000

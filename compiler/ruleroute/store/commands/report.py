@@ -13,9 +13,9 @@ from ruleroute.model.history_results import Report
 from ruleroute.model.routes import Route
 from ruleroute.output.report.page import GENERATOR, Contents, render
 from ruleroute.project import open_project
-from ruleroute.reviewing.history import histories
-from ruleroute.reviewing.screening import RunScreen, read_screen
 from ruleroute.rulefile.paths import rule_files
+from ruleroute.store.commands.history import histories
+from ruleroute.store.commands.screening import RunScreen, read_screen
 
 RUNS, ROWS = 30, 2000
 _CLEAN_RUNS, _FEWEST_PER_RULE = 10, 3

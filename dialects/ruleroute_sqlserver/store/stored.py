@@ -12,8 +12,8 @@ from ruleroute.model.history import LoggedRun, Quarantine, Span, StoredTable
 from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.model.schema import Column
-from ruleroute.store import RULE_COLUMNS, RUN_COLUMNS, TABLE_COLUMNS, finished_run, no_runs, stored_tables
-from ruleroute_sqlserver.pipeline.store import OPEN, Store
+from ruleroute.store.format import RULE_COLUMNS, RUN_COLUMNS, TABLE_COLUMNS, finished_run, no_runs, stored_tables
+from ruleroute_sqlserver.store.store import OPEN, Store
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote, quote_all, where
 from ruleroute_sqlserver.values import moment_sql, moment_text, read_moment
 

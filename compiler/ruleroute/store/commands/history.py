@@ -8,9 +8,9 @@ from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import History, TableHistory
-from ruleroute.reviewing.findings import matching
-from ruleroute.reviewing.screening import has_age, read_screen
-from ruleroute.reviewing.trends import table_history
+from ruleroute.store.commands.findings import matching
+from ruleroute.store.commands.screening import has_age, read_screen
+from ruleroute.store.commands.trends import table_history
 
 _MOST_RUNS = 100_000
 

@@ -8,7 +8,7 @@ import pytest
 import ruleroute
 from ruleroute_sqlserver.pipeline.batch import SqlServerBatch
 from ruleroute_sqlserver.schema.plain_views import PlainView, read_plain_view
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 
 
 def load(server, work, text, name="t.csv", **options):
@@ -80,7 +80,7 @@ def test_a_store_of_format_1_is_read_as_it_is_and_extended_by_a_load(sql_server,
     sql_server.run("CREATE TABLE t (id int PRIMARY KEY, n int);\nINSERT INTO t VALUES (1, -1)")
     work.rules({"check": "n > 0"}, load="upsert")
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "_extend", lambda store, is_needed: None)
+        patch.setattr(SqlServerStore, "_extend", lambda store, is_needed: None)
         ruleroute.check(db=sql_server.url)
     assert len(ruleroute.findings(db=sql_server.url).findings) == len(ruleroute.history(db=sql_server.url).tables) == 1
     sql_server.run(

@@ -22,8 +22,9 @@ from engines import as_t_sql
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.names import TableName
+from ruleroute.store.ddl import create_tables
 from ruleroute_sqlserver.dialect import SqlServer
-from ruleroute_sqlserver.store.store import _ADDED, _TABLES
+from ruleroute_sqlserver.store.syntax import SqlServerSyntax
 from support import FIXTURES, ROOT
 from test_corpus import SQLSERVER
 from test_sqlserver_session import column
@@ -33,9 +34,10 @@ from tsql.recorder import Recorder
 
 def store_tables():
     """In format 2. The binder does not follow ALTER TABLE."""
-    tables = re.sub("CREATE CLUSTERED.*", "", _TABLES.format(schema="ruleroute", version=1, exact=""))
-    for table, columns in _ADDED.items():
-        added = "".join(f"[{name}] {kind}, " for name, kind in columns.items())
+    syntax = SqlServerSyntax()
+    tables = ";\n".join(sql for sql in create_tables(syntax, "ruleroute") if not sql.startswith("CREATE CLUSTERED"))
+    for table, columns in syntax.added_columns.items():
+        added = "".join(f"[{name}] {syntax.type_name(kind)}, " for name, kind in columns.items())
         tables = tables.replace(f"ruleroute.{table} (", f"ruleroute.{table} ({added}", 1)
     return f"{tables}\nCREATE TABLE ruleroute.run (run_id bigint, status varchar(20), started_at datetimeoffset)"
 
@@ -60,8 +62,10 @@ def test_the_checker_finds_wrong_syntax_and_wrong_names(tmp_path):
 
 
 def sending_lines():
-    """For each call in the dialect that sends SQL: its file, and the lines that it spans."""
-    for path in Path(ruleroute_sqlserver.__file__).parent.rglob("*.py"):
+    """For each call in the dialect or the store that sends SQL: its file, and the lines that it spans."""
+    dialect = Path(ruleroute_sqlserver.__file__).parent
+    store = Path(ruleroute.__file__).parent / "store"
+    for path in (*dialect.rglob("*.py"), *store.glob("*.py")):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", "")) in SENDING:
                 yield str(path), range(node.lineno, node.end_lineno + 1)
@@ -101,7 +105,7 @@ def seldom_sent(recorder, work):
     recorder.answers["FROM sys.columns AS c"][1] = column(2, "n", default_id=9, default="(NEXT VALUE FOR [dbo].[q])")
     ruleroute.load(db=recorder.url, tables="t", date_order="dmy", file=work.write("t.csv", "s,n\na,1\n"))
     work.tables({"t": {"columns": {"s": {"pii": True}}}})
-    recorder.answers[r"^SELECT table_name, \[rule\]"] = [("dbo.t", "adult", "E", 1, None, '{"n": "x"}', "{}", "")]
+    recorder.answers[r"^SELECT table_name, \[rule\]"] = [("dbo.t", "adult", "E", 1, None, '{"n": "x"}', "{}", "", None)]
     recorder.answers |= {"^SELECT row_id FROM": [(1,)], r"^SELECT TOP \(1\) row_key": [('{"n": "x"}',)]}
     assert ruleroute.findings(db=recorder.url).findings[0].row_key == {"n": "***"}
     return with_tables("CREATE TABLE t (s varchar(4), n int)", recorder.sent())

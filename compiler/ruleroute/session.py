@@ -1,38 +1,26 @@
 """What the compiler asks of a connection to an engine."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol, TypeVar
 
-from ruleroute.diagnostics import Diagnostic, RunError
+from ruleroute.diagnostics import Diagnostic
 from ruleroute.model.checks import CheckPlan, Mode
 from ruleroute.model.conditions import Condition
 from ruleroute.model.expression import Expression
-from ruleroute.model.history import LoggedRun, Quarantine, Span, StoredTable
+from ruleroute.model.history import Quarantine
 from ruleroute.model.masks import Masks
 from ruleroute.model.measures import Measure, Scan
 from ruleroute.model.names import TableName
-from ruleroute.model.replays import StoredSource
-from ruleroute.model.results import Example, Finding, RejectedRow, Selection, TableResult
+from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition, Step
+from ruleroute.store.archive import Archive
 
 Result = TypeVar("Result")
-
-
-class DeniedError(RunError):
-    """The role may not read the store."""
-
-    def __init__(self, store: str, said: str, grant: str) -> None:
-        """`grant` says how to let it read all of the store, which is too much where only the quarantine is denied."""
-        if "quarantine" in said:
-            grant = (
-                "Its rows hold unmasked values. `findings` without --rows does without them; else ask for SELECT on it."
-            )
-        super().__init__(f"could not read the schema {store}: {said}\n  {grant}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,60 +83,6 @@ class Batch(Protocol):
 
     def publish(self, table: TableName, statements: Sequence[str]) -> None:
         """Last of all, since they may rename or drop what the run has read."""
-
-
-class Archive(Protocol):
-    """What earlier runs have stored. Tables go by their names as text."""
-
-    def require_run(self, run_id: int | None) -> int:
-        """The run, or else the latest. Raises InputError unless it has finished."""
-
-    def results(self, run_id: int) -> Sequence[StoredTable]:
-        """Those of a run's tables. Like all that concerns findings, it needs no right to the quarantine."""
-
-    def rejected_tables(self, run_id: int) -> set[str]: ...
-
-    def sources(self, run_ids: Sequence[int], table: str) -> Sequence[StoredSource]:
-        """Of these runs, and of the replays that their rows have moved on to."""
-
-    def holds(self, run_id: int) -> Sequence[tuple[int, str]]:
-        """For each table that the run held: how many rows had passed, and why it was held."""
-
-    def unnoted_load(self, run_ids: Sequence[int], table: str) -> int | None:
-        """The latest load of the table, other than a replay, that took rows and could not compare keys with the runs'.
-
-        That is one of store format 1, and any that came after an awaiting row whose key did not convert.
-        """
-
-    def masked_columns(self, table: str) -> set[str]:
-        """Those that were masked for any of its quarantined rows."""
-
-    def rejecting_rules(self, run_id: int) -> set[str]:
-        """Those that its quarantined rows name."""
-
-    def is_from_files(self, run_id: int, table: str) -> bool:
-        """Whether no finding of a row lacks a line."""
-
-    def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]: ...
-
-    def count(self, selection: Selection, *, rows: bool) -> int: ...
-
-    def findings(self, selection: Selection) -> Iterator[Finding]: ...
-
-    def rejected_rows(self, selection: Selection) -> Iterator[RejectedRow]:
-        """Whole, whatever is to be masked."""
-
-    def exists(self) -> bool: ...
-
-    def history(self, span: Span) -> Sequence[StoredTable]:
-        """The oldest first."""
-
-    def sample(self, run_id: int, per_rule: int) -> Iterator[Finding]:
-        """Evenly spaced rows of each rule, each with all its findings."""
-
-    def runs(self) -> Sequence[LoggedRun]: ...
-
-    def quarantined(self) -> Sequence[Quarantine]: ...
 
 
 @dataclass(frozen=True, slots=True)

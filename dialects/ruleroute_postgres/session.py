@@ -29,15 +29,15 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
-from ruleroute.session import Archive, Batch, DeniedError, Migrator, Offenders, Patience, Profiler
+from ruleroute.session import Batch, Migrator, Offenders, Patience, Profiler
+from ruleroute.store.archive import Archive, DeniedError
 from ruleroute_postgres.conditions import assertion, joins, with_tables
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.migrating.offenders import count_offenders
 from ruleroute_postgres.pipeline.run import Result, Runner
 from ruleroute_postgres.schema.catalog import read_catalog
-from ruleroute_postgres.store.store import Store
-from ruleroute_postgres.store.stored import StoredRuns
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, qualified, quote
 
 OLDEST_VERSION = 15
@@ -225,14 +225,14 @@ class PostgresSession:
 
     def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         with doing(f"prune the schema {store}"):
-            Store(self.connection, store).forget(runs, quarantined)
+            PostgresStore(self.connection, store).forget(runs, quarantined)
 
     @contextmanager
     def stored(self, store: str) -> Iterator[Archive]:
         with self._reading(f"read the schema {store}"):
             self.connection.execute("SET LOCAL DateStyle = 'ISO'; SET LOCAL jit = off")
             try:
-                yield StoredRuns(Store(self.connection, store))
+                yield Archive(PostgresStore(self.connection, store))
             except psycopg.errors.InsufficientPrivilege as error:
                 remedy = "Grant the role USAGE on that schema, and SELECT on its tables."
                 raise DeniedError(store, describe(error), remedy) from error

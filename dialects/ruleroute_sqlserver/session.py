@@ -13,7 +13,8 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
-from ruleroute.session import Archive, Batch, DeniedError, Migrator, Offenders, Patience, Profiler, Result
+from ruleroute.session import Batch, Migrator, Offenders, Patience, Profiler, Result
+from ruleroute.store.archive import Archive, DeniedError
 from ruleroute_sqlserver.auditing.profiler import SqlServerProfiler
 from ruleroute_sqlserver.conditions import broken, joins, key_sql, with_tables
 from ruleroute_sqlserver.connection import Connection, open_connection
@@ -24,8 +25,7 @@ from ruleroute_sqlserver.migrating.offenders import count_offenders
 from ruleroute_sqlserver.migrating.rights import missing_rights
 from ruleroute_sqlserver.pipeline.run import Runner
 from ruleroute_sqlserver.schema.catalog import read_catalog
-from ruleroute_sqlserver.store.store import Store
-from ruleroute_sqlserver.store.stored import StoredRuns
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import TEXT, qualified, quote
 from ruleroute_sqlserver.values import moment_text, read_moment
 
@@ -144,13 +144,13 @@ class SqlServerSession:
 
     def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         with doing(f"prune the schema {store}"):
-            Store(self.connection, store).forget(runs, quarantined)
+            SqlServerStore(self.connection, store).forget(runs, quarantined)
 
     @contextmanager
     def stored(self, store: str) -> Iterator[Archive]:
         with doing(f"read the schema {store}"):
             try:
-                yield StoredRuns(Store(self.connection, store))
+                yield Archive(SqlServerStore(self.connection, store))
             except ServerError as error:
                 if error.number not in DENIED:
                     raise

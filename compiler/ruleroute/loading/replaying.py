@@ -12,7 +12,7 @@ from ruleroute.model.replays import ONE_AT_A_TIME, ReplayFeed, StoredSource
 from ruleroute.model.results import FAILS_RULE
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.privacy.origins import origins
-from ruleroute.session import Archive
+from ruleroute.store.archive import Archive
 
 T = TypeVar("T")
 

@@ -23,7 +23,8 @@ from ruleroute.planning.checks import plan_checks
 from ruleroute.planning.promises import warn_of_limits
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
-from ruleroute.session import DeniedError, Session
+from ruleroute.session import Session
+from ruleroute.store.archive import DeniedError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ruleroute.model.batch import DAY, HOUR, Volume, spelled_out
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.routes import RoutedRule
-from ruleroute.session import Archive
+from ruleroute.store.archive import Archive
 
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import NamedTuple
 
 from ruleroute.model.results import HELD_WITH, Rows
 
@@ -96,6 +97,14 @@ class LoggedRun:
     # By the real clock, whatever --as-of said.
     started_at: datetime
     status: str
+
+
+class Hold(NamedTuple):
+    """A table that a run held."""
+
+    # The rows that had passed.
+    passed: int
+    because: str
 
 
 @dataclass(frozen=True, slots=True, order=True)

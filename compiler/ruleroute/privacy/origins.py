@@ -3,7 +3,7 @@
 import re
 
 from ruleroute.model.names import TableName
-from ruleroute.session import Archive
+from ruleroute.store.archive import Archive
 
 _REPLAY = re.compile(r"runs? (\d+(?:, \d+)*)")
 

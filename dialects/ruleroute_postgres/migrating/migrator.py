@@ -18,7 +18,7 @@ from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.migrating.quarantine import Quarantine
 from ruleroute_postgres.migrating.watcher import SESSION, Watcher
 from ruleroute_postgres.rollout.script import plain
-from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import qualified
 
 Connection = psycopg.Connection[Any]
@@ -189,7 +189,7 @@ class PostgresMigrator:
             settings = self._local(self.patience.max_wait)
             with self.watcher.watching(0.25):
                 return Quarantine(
-                    self.connection, self.schema, Store(self.connection, store), planned, masks, settings
+                    self.connection, self.schema, PostgresStore(self.connection, store), planned, masks, settings
                 ).move(additions)
         except psycopg.Error as error:
             raise run_error("move the rows into quarantine", error, "No row has been moved.") from error

@@ -17,7 +17,7 @@ from ruleroute.session import Moved
 from ruleroute_postgres.conditions import joins, own_rows
 from ruleroute_postgres.migrating.offenders import covered_rows, offending, ranked_above_one
 from ruleroute_postgres.pipeline.helper_columns import as_json
-from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, qualified
 
 # Under these, a value's text reads back as the same value in any session.
@@ -45,7 +45,7 @@ def _doomed(alias: str = "") -> str:
 class Quarantine:
     connection: psycopg.Connection[Any]
     schema: Schema
-    store: Store
+    store: PostgresStore
     # Everything that the plan adds, since a foreign key that is only about to be there counts too.
     planned: Sequence[Addition]
     masks: Masks
@@ -54,8 +54,8 @@ class Quarantine:
     refused: dict[Addition, str] = field(default_factory=dict)
 
     def move(self, additions: Sequence[Addition]) -> Moved:
-        run_id, moved = self.store.start_run("apply"), None
-        try:
+        moved = None
+        with self.store.running("apply", None) as run_id:
             # Keys come last, so that the row which is kept is one that breaks no other rule.
             ordered = sorted(additions, key=lambda addition: isinstance(addition.condition, Unique))
             while moved is None:
@@ -63,10 +63,8 @@ class Quarantine:
                     moved = self._attempt([a for a in ordered if a not in self.refused], run_id)
                     if moved is None:
                         raise psycopg.Rollback
-        finally:
-            if not self.connection.broken:
-                self.store.finish_run(run_id, "aborted" if moved is None else "done")
-        return Moved(moved, self.refused, self.store.quarantine_query(run_id))
+            self.store.finish_run(run_id, "done")
+        return Moved(moved, self.refused, self.store.query("quarantine", run_id))
 
     def _attempt(self, additions: list[Addition], run_id: int) -> dict[Addition, int] | None:
         """None if a further rule had to be refused."""

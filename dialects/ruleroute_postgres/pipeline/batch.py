@@ -23,7 +23,7 @@ from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.pipeline.sequences import move_sequences
 from ruleroute_postgres.pipeline.whole_batch import FIRST_MEASURE
 from ruleroute_postgres.pipeline.writers import Writers
-from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal
 
 EXAMPLES = 3
@@ -34,7 +34,7 @@ class PostgresBatch:
         self,
         connection: psycopg.Connection[Any],
         scope: Scope,
-        store: Store,
+        store: PostgresStore,
         mode: Mode,
         writers: Writers | None,
         run_id: int | None,
@@ -168,7 +168,7 @@ class PostgresBatch:
         for source, subjects in readers.items():
             with doing(f"write the counters of {source}", "They must be integer columns that can be updated."):
                 self.connection.execute(writes.update_counters(subjects))
-        return self.store.findings_query(self.run_id)
+        return self.store.query("finding", self.run_id)
 
 
 def _query_error(rule: RoutedRule, error: psycopg.Error) -> RulerouteError:

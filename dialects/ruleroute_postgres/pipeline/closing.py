@@ -14,7 +14,7 @@ from ruleroute_postgres.pipeline.matching import same_row
 from ruleroute_postgres.pipeline.origins import origin
 from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.pipeline.settings import settings
-from ruleroute_postgres.store.store import JOINING, OPEN, Store
+from ruleroute_postgres.store.store import JOINING, PostgresStore
 from ruleroute_postgres.text import literal, quote
 
 
@@ -25,7 +25,7 @@ def key_columns(subject: Subject) -> list[str]:
 
 
 class Closing:
-    def __init__(self, store: Store, run_id: int, subject: Subject, scope: Scope) -> None:
+    def __init__(self, store: PostgresStore, run_id: int, subject: Subject, scope: Scope) -> None:
         self.store, self.run_id, self.subject, self.scope = store, run_id, subject, scope
         self.quarantine = f"{store.schema}.quarantine"
         # A row that is loaded into a partition is one of its table too.
@@ -33,7 +33,7 @@ class Closing:
         assert target
         relatives = (*schema.ancestors(target), *schema.descendants(target.name))
         family = [target, *(table for table in relatives if "partitioned" in (table.kind, target.kind))]
-        self.open_rows = f"table_name IN ({', '.join(literal(str(table.name)) for table in family)}) AND {OPEN}"
+        self.open_rows = store.open_rows([table.name for table in family])
 
     def close(self) -> None:
         """Before the run's own rejected rows are stored."""

@@ -27,7 +27,7 @@ from ruleroute_postgres.pipeline.settings import reading_settings, settings
 from ruleroute_postgres.pipeline.spelling import Speller
 from ruleroute_postgres.pipeline.temporary import Temporaries
 from ruleroute_postgres.states import OF_VALUES
-from ruleroute_postgres.store.store import JOINING, Store
+from ruleroute_postgres.store.store import JOINING, PostgresStore
 
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
 
@@ -41,7 +41,7 @@ def _is_of_expressions(error: psycopg.Error) -> bool:
 
 
 class Evaluation:
-    def __init__(self, connection: psycopg.Connection[Any], scope: Scope, store: Store, mode: Mode) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], scope: Scope, store: PostgresStore, mode: Mode) -> None:
         self.connection, self.scope, self.store, self.mode = connection, scope, store, mode
 
     def run(self) -> None:

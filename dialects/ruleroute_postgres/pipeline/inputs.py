@@ -8,7 +8,7 @@ from ruleroute.model.replays import ReplayFeed
 from ruleroute.session import Input
 from ruleroute_postgres.pipeline.helper_columns import FILE, IDENTITY, RECORD, ROW
 from ruleroute_postgres.pipeline.scope import Relation, Subject
-from ruleroute_postgres.store.store import OPEN, Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, quote
 
 # How typed values are written while they are hashed.
@@ -42,7 +42,7 @@ def identity(subject: Subject) -> str:
     return f"({literal(json.dumps(digests))}::jsonb ->> ({_input_name(subject)})) || ' ' || {own}"
 
 
-def note_inputs(store: Store, subject: Subject, source: str, *, appending: bool) -> None:
+def note_inputs(store: PostgresStore, subject: Subject, source: str, *, appending: bool) -> None:
     """Sets the subject's inputs. `source` is the FROM of the rows `s`."""
     execute, target = store.connection.execute, subject.check.target
     assert target
@@ -51,30 +51,20 @@ def note_inputs(store: Store, subject: Subject, source: str, *, appending: bool)
     subject.inputs = [Input(*row) for row in rows]
     if target.kind != "view" or target.base:
         subject.was_empty = not execute(f"SELECT FROM {subject.target} AS t LIMIT 1").fetchall()
-    if subject.was_empty or not store.exists():
+    if subject.was_empty:
         return
-    loads = f"""SELECT digest, min(run_id)
-        FROM {store.readable("table_result")} AS t, jsonb_object_keys(inputs) AS digest
-        WHERE table_name = {literal(str(subject.check.name))} AND NOT blocked
-          AND digest IN ({", ".join(literal(given.digest) for given in subject.inputs) or "NULL"}) GROUP BY 1"""
-    loaded_by = dict(execute(loads).fetchall())
+    loaded_by = store.loaded_inputs(subject.check.name)
     if appending:
         subject.appended = {given.name for given in subject.inputs if given.digest in loaded_by}
     else:
         subject.inputs = [replace(given, loaded_by=loaded_by.get(given.digest)) for given in subject.inputs]
 
 
-def forget_inputs(store: Store, run_id: int, subject: Subject) -> None:
-    """Those of earlier runs, whose rows the target has lost. One that was all rejected has lost none."""
-    earlier = "table_name = %s AND run_id <> %s AND passed > 0 AND inputs IS NOT NULL"
-    store.write(f"UPDATE {{}}.table_result SET inputs = NULL WHERE {earlier}", str(subject.check.name), run_id)
-
-
-def seen_rows(store: Store, subject: Subject, row_id: str, source: str) -> Relation:
+def seen_rows(store: PostgresStore, subject: Subject, row_id: str, source: str) -> Relation:
     """The rows of the inputs that were loaded before, but for those that are still in quarantine."""
     names = ", ".join(literal(given.name) for given in subject.inputs if given.loaded_by)
     own = identity(subject)
     rows = f"SELECT {row_id} AS {ROW}, {_input_name(subject)} AS input, {own} AS own {source}"
-    waiting = f"SELECT FROM {store.schema}.quarantine WHERE table_name = {literal(str(subject.check.name))} AND {OPEN}"
+    waiting = f"SELECT FROM {store.schema}.quarantine WHERE {store.open_rows([subject.check.name])}"
     tests = f"input IN ({names}) AND NOT EXISTS ({waiting} AND identity = own)"
     return Relation(subject["seen"], f"SELECT {ROW} FROM ({rows}) AS r WHERE {tests}", indexes=(ROW,))

@@ -19,34 +19,33 @@ from ruleroute_postgres.pipeline.helper_columns import (
     RULE,
     as_json,
 )
-from ruleroute_postgres.pipeline.inputs import HASHING, forget_inputs, identity
+from ruleroute_postgres.pipeline.inputs import HASHING, identity
 from ruleroute_postgres.pipeline.matching import has_key, is_seen, same_row
 from ruleroute_postgres.pipeline.origins import origin
 from ruleroute_postgres.pipeline.scope import Scope, Subject
 from ruleroute_postgres.pipeline.settings import settings
 from ruleroute_postgres.pipeline.verdicts import rejects
-from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import bracketed, literal
 
 
-def record_rejects(store: Store, run_id: int, subject: Subject, scope: Scope, result: TableResult) -> None:
+def record_rejects(store: PostgresStore, run_id: int, subject: Subject, scope: Scope, result: TableResult) -> None:
     """A replay moves the rows that are rejected again on to its own run. A held one leaves them where they are."""
     check, execute = subject.check, store.connection.execute
     if isinstance(check.feed, ReplayFeed):
         if result.blocked:
             return
-        replayed = store.awaiting_replay(check.feed.run_ids, check.name)
-        execute(f"UPDATE {store.schema}.quarantine SET replayed_by = {run_id} WHERE {replayed}")
+        store.move_replayed(check.feed.run_ids, check.name, run_id)
     with settings(store.connection, HASHING):
         if not result.blocked:
             Closing(store, run_id, subject, scope).close()
             if subject.was_empty:
-                forget_inputs(store, run_id, subject)
+                store.forget_inputs(check.name, run_id)
         if result.rows.rejected:
             execute(_rejects(store, run_id, subject, scope, is_held=result.blocked))
 
 
-def _rejects(store: Store, run_id: int, subject: Subject, scope: Scope, *, is_held: bool) -> str:
+def _rejects(store: PostgresStore, run_id: int, subject: Subject, scope: Scope, *, is_held: bool) -> str:
     check = subject.check
     names = ", ".join(literal(routed.rule.name) for routed in check.rules)
     # Numbered as the findings are.

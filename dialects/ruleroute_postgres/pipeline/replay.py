@@ -3,11 +3,11 @@
 from ruleroute.model.replays import ReplayFeed
 from ruleroute_postgres.pipeline.helper_columns import ABSENT, FILE, FIRST_RUN, IDENTITY, LINE, MALFORMED, RECORD, ROW
 from ruleroute_postgres.pipeline.scope import Relation, Subject
-from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, quote
 
 
-def _awaiting(store: Store, subject: Subject, feed: ReplayFeed) -> str:
+def _awaiting(store: PostgresStore, subject: Subject, feed: ReplayFeed) -> str:
     """Each with whether it is closed, or has a later twin among the others."""
     arrival = "coalesce(first_run, run_id)"
     has_twin = f"identity IS NOT NULL AND {arrival} < max({arrival}) OVER (PARTITION BY identity)"
@@ -18,7 +18,7 @@ def _awaiting(store: Store, subject: Subject, feed: ReplayFeed) -> str:
     )
 
 
-def refuse_clashes(store: Store, subject: Subject, feed: ReplayFeed) -> None:
+def refuse_clashes(store: PostgresStore, subject: Subject, feed: ReplayFeed) -> None:
     """Keys are compared without their case, since some types and collations ignore it."""
     if len(feed.run_ids) > 1 and subject.check.match:
         key = ", ".join(f"lower(coalesce(key, data) ->> {literal(name)})" for name in subject.check.match)
@@ -28,12 +28,12 @@ def refuse_clashes(store: Store, subject: Subject, feed: ReplayFeed) -> None:
             raise feed.clash()
 
 
-def count_closed(store: Store, subject: Subject, feed: ReplayFeed) -> int:
+def count_closed(store: PostgresStore, subject: Subject, feed: ReplayFeed) -> int:
     query = f"SELECT count(*) FROM {_awaiting(store, subject, feed)} WHERE is_stale"
     return int(store.connection.execute(query).fetchall()[0][0])
 
 
-def rejected_rows(store: Store, subject: Subject, feed: ReplayFeed) -> Relation:
+def rejected_rows(store: PostgresStore, subject: Subject, feed: ReplayFeed) -> Relation:
     check = subject.check
     # A column that nothing reads stays text, since its type may have gone with the staging table.
     read = {*check.carried, *check.read_columns}

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import psycopg
 
-from ruleroute.diagnostics import InputError, RunError
+from ruleroute.diagnostics import RunError
 from ruleroute.model.checks import CheckPlan, Mode
 from ruleroute.session import Batch
 from ruleroute_postgres.errors import describe, doing, run_error
@@ -19,7 +19,7 @@ from ruleroute_postgres.pipeline.relations import as_one_query, relations, talli
 from ruleroute_postgres.pipeline.scope import Scope
 from ruleroute_postgres.pipeline.spelling import Speller, TooManySpellingsError
 from ruleroute_postgres.pipeline.writers import KeysChangedError, Writers, only_load
-from ruleroute_postgres.store.store import Store
+from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, qualified, quote
 
 Connection = psycopg.Connection[Any]
@@ -63,26 +63,18 @@ class Runner:
 
     def run(self, judge: Callable[[Batch], Result]) -> Result:
         refuse_unassignable(self.plan)
-        store = Store(self.connection, self.mode.store)
+        store = PostgresStore(self.connection, self.mode.store)
         with ExitStack() as stack:
             if self.mode.writes_targets:
                 settings = f"{self.settings}; {_SETTINGS}"
                 self.writers = stack.enter_context(only_load(self.reconnect, settings, self.plan))
             if not self.mode.records:
                 return self._unrecorded(judge, store)
-            with doing(f"record the run in the schema {store.name}"):
-                run_id = store.start_run(self.mode.command, self.mode.batch, self.mode.clock, partial=self.mode.partial)
-            try:
+            mode = self.mode
+            with store.running(mode.command, mode.batch, mode.clock, partial=mode.partial) as run_id:
                 return self._retrying(judge, store, run_id)
-            except BaseException as error:
-                with suppress(psycopg.Error):
-                    if isinstance(error, InputError):  # a refusal leaves nothing behind
-                        store.forget([run_id], [])
-                with suppress(psycopg.Error):
-                    store.finish_run(run_id, "aborted")
-                raise
 
-    def _unrecorded(self, judge: Callable[[Batch], Result], store: Store) -> Result:
+    def _unrecorded(self, judge: Callable[[Batch], Result], store: PostgresStore) -> Result:
         """One read-only query, unless the run needs what only temporary objects can do."""
         with doing("start the checks"):
             can_create = self.connection.execute(_CAN_CREATE).fetchall()[0][0]
@@ -110,7 +102,7 @@ class Runner:
                     raise run_error("run the checks", cause, _READ_ONLY * is_of_values(cause)) from cause
         return self._attempt(judge, store, None, temporary=True)
 
-    def _retrying(self, judge: Callable[[Batch], Result], store: Store, run_id: int) -> Result:
+    def _retrying(self, judge: Callable[[Batch], Result], store: PostgresStore, run_id: int) -> Result:
         attempt = 1
         while True:
             try:
@@ -142,7 +134,7 @@ class Runner:
     def _attempt(
         self,
         judge: Callable[[Batch], Result],
-        store: Store,
+        store: PostgresStore,
         run_id: int | None,
         *,
         temporary: bool,
@@ -163,7 +155,7 @@ class Runner:
                     connection.execute("DISCARD TEMP")
             return result
 
-    def _evaluated(self, scope: Scope, store: Store) -> list[Any]:
+    def _evaluated(self, scope: Scope, store: PostgresStore) -> list[Any]:
         if scope.temporary:
             Evaluation(self.connection, scope, store, self.mode).run()
         else:

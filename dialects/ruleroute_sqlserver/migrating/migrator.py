@@ -13,7 +13,7 @@ from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, REFUSED, ServerError, doing
 from ruleroute_sqlserver.migrating.quarantine import Quarantine
 from ruleroute_sqlserver.rollout.script import guarded
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import literal, qualified
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
@@ -69,4 +69,4 @@ class SqlServerMigrator:
     def quarantine(self, additions: Sequence[Addition], planned: Sequence[Addition], store: str, masks: Masks) -> Moved:
         with doing("move the rows into quarantine", "No row has been moved."):
             self.connection.wait_for_locks(self.patience.max_wait)
-            return Quarantine(Store(self.connection, store), self.schema, planned, masks).move(additions)
+            return Quarantine(SqlServerStore(self.connection, store), self.schema, planned, masks).move(additions)

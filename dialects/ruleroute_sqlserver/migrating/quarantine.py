@@ -14,7 +14,7 @@ from ruleroute_sqlserver.conditions import joins, key_sql, ordering
 from ruleroute_sqlserver.errors import ServerError
 from ruleroute_sqlserver.hidden import refuse_hidden_values
 from ruleroute_sqlserver.migrating.offenders import offending
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import literal, qualified, quote, quote_all
 from ruleroute_sqlserver.values import definition, row_json
 
@@ -23,7 +23,7 @@ _MOVED = "#ruleroute_moved"
 
 @dataclass(frozen=True)
 class Quarantine:
-    store: Store
+    store: SqlServerStore
     schema: Schema
     # Everything that the plan adds, since a foreign key that is only about to be there counts too.
     planned: Sequence[Addition]

@@ -25,14 +25,14 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 from ruleroute_sqlserver.pipeline.inputs import gone_count
 from ruleroute_sqlserver.pipeline.scope import Scope, Subject
 from ruleroute_sqlserver.pipeline.sequences import move_sequences
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import literal, qualified, quote
 
 EXAMPLES = 3
 
 
 class SqlServerBatch:
-    def __init__(self, scope: Scope, store: Store, mode: Mode, run_id: int | None, *, is_locked: bool) -> None:
+    def __init__(self, scope: Scope, store: SqlServerStore, mode: Mode, run_id: int | None, *, is_locked: bool) -> None:
         """With `is_locked`, no other session has written to the targets since the rows were judged."""
         self.scope, self.store, self.mode, self.run_id, self.is_locked = scope, store, mode, run_id, is_locked
         self.connection = store.connection

@@ -14,7 +14,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import ABSENT, FIRST_RUN, REJEC
 from ruleroute_sqlserver.pipeline.inputs import identity
 from ruleroute_sqlserver.pipeline.matching import has_key, same_row
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote, where
 from ruleroute_sqlserver.values import json_path, row_json
 
@@ -52,7 +52,7 @@ def closed_at_once(subject: Subject, *, is_held: bool) -> str:
 
 @dataclass(frozen=True)
 class Closing:
-    store: Store
+    store: SqlServerStore
     run_id: int
     subject: Subject
 
@@ -60,7 +60,7 @@ class Closing:
         """Before the run's own rejected rows are stored."""
         check, store = self.subject.check, self.store
         if not store.connection.execute(
-            f"SELECT TOP (1) 1 FROM {self._quarantine} WHERE {store.open_rows(check.name)}"
+            f"SELECT TOP (1) 1 FROM {self._quarantine} WHERE {store.open_rows([check.name])}"
         ):
             return
         # A new row with a key supersedes every older one, its twins among them.
@@ -84,7 +84,7 @@ class Closing:
     def _update(self, settings: str, test: str) -> None:
         self.store.connection.execute(
             f"UPDATE q SET {settings} FROM {self._quarantine} AS q\n"
-            f"WHERE {self.store.open_rows(self.subject.check.name)} AND {test}"
+            f"WHERE {self.store.open_rows([self.subject.check.name])} AND {test}"
         )
 
     def _supersede(self) -> None:
@@ -161,5 +161,5 @@ class Closing:
             f"    COALESCE(o.absent, N'[]') {BY_CODE_POINT} AS {ABSENT}, {', '.join(values)}\n"
             f"FROM {schema}.quarantine AS o LEFT JOIN {schema}.run_log AS l ON l.run_id = o.run_id\n"
             f"CROSS APPLY (SELECT {', '.join(texts)}) AS v\n"
-            f"WHERE {self.store.open_rows(check.name)} AND {' AND '.join(whole)}"
+            f"WHERE {self.store.open_rows([check.name])} AND {' AND '.join(whole)}"
         )

@@ -12,7 +12,7 @@ from ruleroute_sqlserver.pipeline.scope import Piecewise, Scope, Statement
 from ruleroute_sqlserver.pipeline.sources import fill_origin
 from ruleroute_sqlserver.pipeline.spelling import Speller, refuse_dates_ordered_as_text
 from ruleroute_sqlserver.pipeline.writes import keeping_out
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import literal
 
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE, NULLIF or TRY_CONVERT."
@@ -21,7 +21,7 @@ _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE, NULLIF
 @dataclass
 class Evaluation:
     scope: Scope
-    store: Store
+    store: SqlServerStore
     mode: Mode
     # The statements that judged the rows without raising. An error would end a transaction, and so give up its locks.
     _succeeded: list[str] = field(default_factory=list)

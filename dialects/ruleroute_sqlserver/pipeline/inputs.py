@@ -1,7 +1,5 @@
 """Knows an input, and each of its rows, again by its content."""
 
-import json
-
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
@@ -15,7 +13,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
 )
 from ruleroute_sqlserver.pipeline.matching import image_of
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote
 from ruleroute_sqlserver.values import as_text, concatenated, hashed, json_string
 
@@ -52,7 +50,7 @@ def identity(subject: Subject) -> str:
     return f"({own}) {BY_CODE_POINT}"
 
 
-def note_inputs(store: Store, subject: Subject, *, appending: bool) -> None:
+def note_inputs(store: SqlServerStore, subject: Subject, *, appending: bool) -> None:
     """Sets the subject's inputs, and fills `seen` with those rows of known ones that are not still in quarantine."""
     number = f"CAST(CAST(CAST({_content_hash(subject)} AS binary(8)) AS bigint) AS decimal(38, 0))"
     rows = f"SELECT {_input_name(subject)} AS name, {number} AS number FROM {subject.origin} AS s"
@@ -62,7 +60,7 @@ def note_inputs(store: Store, subject: Subject, *, appending: bool) -> None:
     digests = {name: f"{count}:{int(total)}" for name, count, total in sums}
     if _is_known_where_rows_go(subject.check):
         subject.was_empty = not store.connection.execute(f"SELECT TOP (1) 1 FROM {subject.target} AS t")
-    loaded_by = _loaded(store, subject) if store.is_extended() and not subject.was_empty else {}
+    loaded_by = {} if subject.was_empty else store.loaded_inputs(subject.check.name)
     if appending:
         subject.appended, loaded_by = {name for name, digest in digests.items() if digest in loaded_by}, {}
     subject.inputs = [Input(name, digest, loaded_by.get(digest)) for name, digest in digests.items()]
@@ -71,7 +69,7 @@ def note_inputs(store: Store, subject: Subject, *, appending: bool) -> None:
     names = ", ".join(literal(given.name) for given in subject.inputs if given.loaded_by)
     own = f"SELECT s.{ROW}, {identity(subject)} AS own FROM {subject.origin} AS s"
     waiting = (
-        f"SELECT 1 FROM {store.schema}.quarantine WHERE {store.open_rows(subject.check.name)} AND [identity] = r.own"
+        f"SELECT 1 FROM {store.schema}.quarantine WHERE {store.open_rows([subject.check.name])} AND [identity] = r.own"
     )
     store.connection.execute(f"CREATE TABLE {subject['seen']} ({ROW} bigint NOT NULL PRIMARY KEY)")
     store.connection.execute(
@@ -82,24 +80,6 @@ def note_inputs(store: Store, subject: Subject, *, appending: bool) -> None:
 
 def _is_known_where_rows_go(check: TableCheck) -> bool:
     return check.target is not None and (check.target.kind != "view" or check.target.base is not None)
-
-
-def forget_inputs(store: Store, run_id: int, subject: Subject) -> None:
-    """Those of earlier runs, whose rows the target has lost. One that was all rejected has lost none."""
-    store.connection.execute(
-        f"UPDATE {store.schema}.table_result SET inputs = NULL\n"
-        f"WHERE table_name = {literal(str(subject.check.name))} AND run_id <> {run_id}\n"
-        "  AND passed > 0 AND inputs IS NOT NULL"
-    )
-
-
-def _loaded(store: Store, subject: Subject) -> dict[str, int]:
-    """By each digest, the first run that has loaded it."""
-    loads = store.connection.execute(
-        f"SELECT run_id, inputs FROM {store.schema}.table_result\n"
-        f"WHERE table_name = {literal(str(subject.check.name))} AND blocked = 0 AND inputs IS NOT NULL"
-    )
-    return {digest: run_id for run_id, inputs in sorted(loads, reverse=True) for digest in json.loads(inputs)}
 
 
 def gone_count(subject: Subject) -> str | None:

@@ -9,7 +9,7 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
 from ruleroute.model.rules import Origin
-from ruleroute.store.format import ADDED_TO_TABLE_RESULT, rule_records, table_record
+from ruleroute.store.records import rule_records, table_record
 from ruleroute_sqlserver.casts import cause_of
 from ruleroute_sqlserver.pipeline.closing import Closing, closed_at_once, stored_key
 from ruleroute_sqlserver.pipeline.helper_columns import (
@@ -26,10 +26,10 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
     lacks,
     omitted,
 )
-from ruleroute_sqlserver.pipeline.inputs import forget_inputs, identity
+from ruleroute_sqlserver.pipeline.inputs import identity
 from ruleroute_sqlserver.pipeline.rows import shown
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.store.store import Store, constant
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote_all, quote_if_needed
 from ruleroute_sqlserver.values import concatenated, row_json
 
@@ -91,21 +91,15 @@ def _first_rows_of_files(subject: Subject) -> str:
     return f"SELECT {ROW}, name FROM ({rows}) AS r WHERE earlier IS NULL OR earlier <> name ORDER BY {ROW}"
 
 
-def record_results(store: Store, run_id: int, subject: Subject, result: TableResult) -> None:
-    owner = {"run_id": run_id, "table_name": result.table}
+def record_results(store: SqlServerStore, run_id: int, subject: Subject, result: TableResult) -> None:
     rules = rule_records(subject.check, result)
-    record = {"run_id": run_id, **table_record(subject.check, result, subject.conventions, subject.inputs)}
-    if not store.is_extended():
-        record = {name: value for name, value in record.items() if name not in ADDED_TO_TABLE_RESULT}
-    elif has_several_files(subject.check):
+    record = table_record(subject.check, result, subject.conventions, subject.inputs)
+    if has_several_files(subject.check):
         record["files"] = json.dumps(store.connection.execute(_first_rows_of_files(subject)))
-    store.insert("table_result", [record])
-    store.insert(
-        "rule_result", [owner | {"position" if k == "number" else k: v for k, v in rule.items()} for rule in rules]
-    )
+    store.record_results(run_id, record, rules)
     broken = (rule | ({"severity": "W"} if rule["tolerated"] else {}) for rule in rules if rule["findings"])
     fields = ("number", "rule", "fingerprint", "severity", "message")
-    listed = ",\n".join(f"({', '.join(constant(rule[field]) for field in fields)})" for rule in broken)
+    listed = ",\n".join(f"({store.syntax.constants(rule[field] for field in fields)})" for rule in broken)
     if listed:
         findings = labelled(subject, {rule.name: rule.findings for rule in result.rules}, subject["found"])
         store.connection.execute(
@@ -117,23 +111,22 @@ def record_results(store: Store, run_id: int, subject: Subject, result: TableRes
         )
 
 
-def record_rejects(store: Store, run_id: int, subject: Subject, result: TableResult) -> None:
+def record_rejects(store: SqlServerStore, run_id: int, subject: Subject, result: TableResult) -> None:
     """A replay moves the rows that are rejected again on to its own run. A held one leaves them where they are."""
     check, execute = subject.check, store.connection.execute
     if isinstance(check.feed, ReplayFeed):
         if result.blocked:
             return
-        replayed = store.awaiting_replay(check.feed.run_ids, check.name)
-        execute(f"UPDATE {store.schema}.quarantine SET replayed_by = {run_id} WHERE {replayed}")
+        store.move_replayed(check.feed.run_ids, check.name, run_id)
     if not result.blocked:
         Closing(store, run_id, subject).close()
         if subject.was_empty:
-            forget_inputs(store, run_id, subject)
+            store.forget_inputs(check.name, run_id)
     if result.rows.rejected:
         execute(_rejects(store, run_id, subject, is_held=result.blocked))
 
 
-def _rejects(store: Store, run_id: int, subject: Subject, *, is_held: bool) -> str:
+def _rejects(store: SqlServerStore, run_id: int, subject: Subject, *, is_held: bool) -> str:
     check = subject.check
     names = " ".join(f"WHEN {n} THEN {literal(json.dumps(r.rule.name, ensure_ascii=False))}" for n, r in subject.rules)
     rules = f"STRING_AGG(CAST(CASE {RULE} {names} END AS {TEXT}), N', ') WITHIN GROUP (ORDER BY {RULE})"

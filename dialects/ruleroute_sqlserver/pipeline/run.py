@@ -16,7 +16,7 @@ from ruleroute_sqlserver.pipeline.batch import SqlServerBatch
 from ruleroute_sqlserver.pipeline.evaluation import Evaluation
 from ruleroute_sqlserver.pipeline.layout import require_room
 from ruleroute_sqlserver.pipeline.scope import Scope
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import SET_DATE_ORDER
 
 ATTEMPTS = 4
@@ -29,7 +29,7 @@ class Runner:
     mode: Mode
 
     def run(self, judge: Callable[[Batch], Result]) -> Result:
-        store, checks = Store(self.connection, self.mode.store), self.plan.tables
+        store, checks = SqlServerStore(self.connection, self.mode.store), self.plan.tables
         for subject in Scope(self.plan).subjects.values():
             require_room(subject)
             if self.mode.command == "load":
@@ -48,7 +48,7 @@ class Runner:
         with store.running(self.mode.command, self.mode.batch, self.mode.clock, partial=self.mode.partial) as run_id:
             return self._retrying(judge, store, run_id)
 
-    def _retrying(self, judge: Callable[[Batch], Result], store: Store, run_id: int | None) -> Result:
+    def _retrying(self, judge: Callable[[Batch], Result], store: SqlServerStore, run_id: int | None) -> Result:
         attempt = 1
         while True:
             try:
@@ -65,7 +65,7 @@ class Runner:
                 time.sleep(0.05 * 2**attempt)
                 attempt += 1
 
-    def _attempt(self, judge: Callable[[Batch], Result], store: Store, run_id: int | None) -> Result:
+    def _attempt(self, judge: Callable[[Batch], Result], store: SqlServerStore, run_id: int | None) -> Result:
         """First without locks. After a conflict, a load judges the same rows once more with the writers kept out."""
         connection, scope = self.connection, Scope(self.plan)
         evaluation = Evaluation(scope, store, self.mode)

@@ -19,7 +19,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import (
     omitted,
 )
 from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.store.store import Store
+from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote
 from ruleroute_sqlserver.types import TEXTS, Family, family_of
 from ruleroute_sqlserver.values import concatenated, json_path, storage
@@ -29,7 +29,7 @@ _PART = 1 << 20
 _STYLES = {Family.BINARY: ", 1", Family.TIMESTAMP: ", 121"}
 
 
-def fill_origin(subject: Subject, store: Store) -> None:
+def fill_origin(subject: Subject, store: SqlServerStore) -> None:
     match subject.check.feed:
         case FileFeed() as files:
             _from_files(subject, store, files)
@@ -42,7 +42,7 @@ def stored_name(file: str) -> str:
     return file.encode(errors="replace").decode()
 
 
-def _from_files(subject: Subject, store: Store, feed: FileFeed) -> None:
+def _from_files(subject: Subject, store: SqlServerStore, feed: FileFeed) -> None:
     """One JSON parameter is quick with either driver, and by position no name of the user's is in the SQL."""
     fields = ["bigint '$[1]'", *(f"{TEXT} '$[{at}]'" for at in range(2, 6))]
     if subject.is_packed:
@@ -71,7 +71,7 @@ def _parts(feed: FileFeed, omissible: list[str]) -> Iterator[str]:
     yield f"[{','.join(part)}]"
 
 
-def _awaiting(subject: Subject, store: Store, feed: ReplayFeed) -> str:
+def _awaiting(subject: Subject, store: SqlServerStore, feed: ReplayFeed) -> str:
     """Each with whether it is closed, or has a later twin among the others."""
     arrival = "COALESCE(first_run, run_id)"
     has_twin = f"[identity] IS NOT NULL AND {arrival} < MAX({arrival}) OVER (PARTITION BY [identity])"
@@ -93,7 +93,7 @@ def _clashes(awaiting: str, match: Sequence[str]) -> str:
     )
 
 
-def _from_quarantine(subject: Subject, store: Store, feed: ReplayFeed) -> None:
+def _from_quarantine(subject: Subject, store: SqlServerStore, feed: ReplayFeed) -> None:
     awaiting, fields = _awaiting(subject, store, feed), ""
     if len(feed.run_ids) > 1 and (match := subject.check.match) and store.connection.execute(_clashes(awaiting, match)):
         raise feed.clash()

@@ -12,7 +12,6 @@ from ruleroute.model.history import Quarantine, Span
 from ruleroute.model.history_results import Pruning
 from ruleroute.session import Session
 from ruleroute.store.commands.findings import matching
-from ruleroute.store.format import no_runs
 
 _LONGEST_AGE = 100 * 365 * 86400
 
@@ -25,8 +24,7 @@ def prune_runs(
     with dialects.for_url(db).connect(db) as session:
         limit = None if before is None else _limit(before, session)
         with session.stored(store) as archive:
-            if not archive.exists():
-                raise no_runs(store)
+            archive.require_store()
             runs, quarantined = sorted(archive.runs(), key=lambda run: run.run_id), archive.quarantined()
             known = {part.table for part in quarantined} | {run.table_name for run in archive.history(Span(last=1))}
         named = {_one(name, sorted(known)) for name in tables}

@@ -18,7 +18,8 @@ from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.marks import Marks
 from ruleroute.privacy.origins import origins
 from ruleroute.rulefile.reader import read_rule_set
-from ruleroute.session import Archive, Session
+from ruleroute.session import Session
+from ruleroute.store.archive import Archive
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,159 @@
+"""All that commands ask about earlier runs."""
+
+from collections.abc import Iterator, Sequence
+
+from ruleroute.diagnostics import RunError, refusal
+from ruleroute.model.history import Hold, LoggedRun, Quarantine, Span, StoredTable
+from ruleroute.model.replays import StoredSource
+from ruleroute.model.results import Finding, RejectedRow, Selection
+from ruleroute.store import quarantine
+from ruleroute.store.findings import read_findings, sampled_findings, selected_findings
+from ruleroute.store.format import FINISHED, OPEN
+from ruleroute.store.results import read_results
+from ruleroute.store.store import Store
+
+_LARGEST_RUN_ID = 2**63 - 1
+
+
+class DeniedError(RunError):
+    """The role may not read the store."""
+
+    def __init__(self, store: str, said: str, grant: str) -> None:
+        """`grant` says how to let it read all of the store, which is too much where only the quarantine is denied."""
+        if "quarantine" in said:
+            grant = (
+                "Its rows hold unmasked values. `findings` without --rows does without them; else ask for SELECT on it."
+            )
+        super().__init__(f"could not read the schema {store}: {said}\n  {grant}")
+
+
+class Archive:
+    """What earlier runs have stored. Tables go by their names as text."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.syntax = store.syntax
+        self.schema = store.schema
+
+    # Runs and their results.
+
+    def exists(self) -> bool:
+        return self.store.exists()
+
+    def require_store(self) -> None:
+        if not self.exists():
+            remedy = "Run check or load first, or name the --store-schema."
+            raise refusal(f"the schema {self.store.name} holds no runs", remedy=remedy)
+
+    def require_run(self, run_id: int | None) -> int:
+        """The run, or else the latest that has judged any rows. Raises InputError unless it has finished."""
+        self.require_store()
+        latest = self.store.scalar(f"SELECT MAX(run_id) FROM {self.schema}.run_log WHERE {FINISHED}")
+        if run_id is None:
+            if latest is None:
+                raise refusal("no run has finished", remedy="")
+            return int(latest)
+        status = self._status(run_id)
+        remedy = f"The latest is run {latest}." if latest else ""
+        if status is None:
+            raise refusal(f"there is no run {run_id}", remedy=remedy)
+        if status not in ("done", "held"):
+            raise refusal(f"run {run_id} is {status}, and has stored nothing", remedy=remedy)
+        return run_id
+
+    def _status(self, run_id: int) -> str | None:
+        if not 0 < run_id <= _LARGEST_RUN_ID:
+            return None
+        for (status,) in self.store.execute(f"SELECT status FROM {self.schema}.run WHERE run_id = {run_id}"):
+            return str(status)
+        return None
+
+    def runs(self) -> list[LoggedRun]:
+        query = f"SELECT run_id, {self.syntax.timestamp_output('started_at')}, status FROM {self.schema}.run"
+        return [
+            LoggedRun(run_id, self.syntax.read_timestamp(started_at), status)
+            for run_id, started_at, status in self.store.execute(query)
+        ]
+
+    def history(self, span: Span) -> list[StoredTable]:
+        """The oldest first."""
+        return read_results(self.store, span)
+
+    def results(self, run_id: int) -> list[StoredTable]:
+        """Those of a run's tables. Like all that concerns findings, it needs no right to the quarantine."""
+        return self.history(Span(run_id=run_id))
+
+    def holds(self, run_id: int) -> list[Hold]:
+        query = f"SELECT held, blocked_because FROM {self.schema}.table_result WHERE run_id = {run_id}"
+        return [Hold(*row) for row in self.store.execute(f"{query} AND blocked = {self.syntax.true}")]
+
+    # Findings.
+
+    def findings(self, selection: Selection) -> Iterator[Finding]:
+        assert selection.run_id is not None
+        return read_findings(self.store, selection.run_id, selected_findings(self.store, selection))
+
+    def sample(self, run_id: int, per_rule: int) -> Iterator[Finding]:
+        """Evenly spaced rows of each rule, each with all its findings."""
+        return read_findings(self.store, run_id, sampled_findings(self.store, run_id, per_rule))
+
+    def count(self, selection: Selection, *, rows: bool) -> int:
+        """Of the rejected rows, or else of the findings."""
+        if rows:
+            return quarantine.count_rejected_rows(self.store, selection)
+        findings = selected_findings(self.store, selection)
+        return int(self.store.scalar(f"SELECT {self.syntax.count_rows} FROM {findings}"))
+
+    def is_from_files(self, run_id: int, table: str) -> bool:
+        """Whether no finding of a row lacks a line."""
+        findings = selected_findings(self.store, Selection(run_id, [table]))
+        return not self.store.execute(self.syntax.first_row(f"{findings} AND row_id IS NOT NULL AND line IS NULL"))
+
+    def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]:
+        findings = selected_findings(self.store, Selection(run_id, [table], [rule]))
+        return {row_id for (row_id,) in self.store.execute(f"SELECT row_id FROM {findings}")}
+
+    # Rejected rows.
+
+    def rejected_rows(self, selection: Selection) -> Iterator[RejectedRow]:
+        """Whole, whatever is to be masked."""
+        return quarantine.read_rejected_rows(self.store, selection)
+
+    def rejected_tables(self, run_id: int) -> set[str]:
+        query = f"SELECT DISTINCT table_name FROM {self.schema}.quarantine WHERE run_id = {run_id}"
+        return {name for (name,) in self.store.execute(query)}
+
+    def rejecting_rules(self, run_id: int) -> set[str]:
+        """Those that its quarantined rows name."""
+        return quarantine.names_listed(self.store, "rules", f"run_id = {run_id}")
+
+    def masked_columns(self, table: str) -> set[str]:
+        """Those that were masked for any of its quarantined rows."""
+        return quarantine.names_listed(self.store, "masked", self.store.of_table(table))
+
+    def quarantined(self) -> list[Quarantine]:
+        flag = f"CASE WHEN {OPEN} THEN 1 ELSE 0 END"
+        rows = f"SELECT run_id, table_name, {flag} AS is_open FROM {self.store.readable('quarantine')} AS q"
+        groups = "run_id, table_name, is_open"
+        counts = self.store.execute(f"SELECT {groups}, {self.syntax.count_rows} FROM ({rows}) AS r GROUP BY {groups}")
+        return [Quarantine(run_id, table, bool(is_open), count) for run_id, table, is_open, count in counts]
+
+    def sources(self, run_ids: Sequence[int], table: str) -> list[StoredSource]:
+        """Of these runs, and of the replays that their rows have moved on to."""
+        return quarantine.read_sources(self.store, run_ids, table)
+
+    def unnoted_load(self, run_ids: Sequence[int], table: str) -> int | None:
+        """The latest load of the table, other than a replay, that took rows and could not compare keys with the runs'.
+
+        That is one of store format 1, and any that came after an awaiting row whose key did not convert.
+        """
+        could_not_compare = "conventions IS NULL"
+        if unconverted := quarantine.first_run_with_unconverted_key(self.store, run_ids, table):
+            could_not_compare += f" OR t.run_id > {unconverted}"
+        run_id: int | None = self.store.scalar(
+            f"SELECT MAX(t.run_id) FROM {self.store.readable('table_result')} AS t\n"
+            f"JOIN {self.schema}.run_log AS r ON r.run_id = t.run_id\n"
+            f"WHERE {self.store.of_table(table)} AND {self.syntax.quote('partial')} = {self.syntax.false} "
+            f"AND inserted + updated + unchanged > 0\n  AND ({could_not_compare})"
+        )
+        return run_id

@@ -1,0 +1,75 @@
+"""Reads `finding`. None of it needs a right to the quarantine."""
+
+import json
+from collections.abc import Iterator
+
+from ruleroute.model.results import Finding, Selection
+from ruleroute.store.store import Store
+
+_GRAVEST_FIRST = "CASE severity WHEN 'E' THEN 1 WHEN 'W' THEN 2 ELSE 3 END"
+
+
+def selected(store: Store, selection: Selection, alias: str) -> str:
+    """A condition on findings; or on rejected rows, if it names neither rules nor severities."""
+    syntax = store.syntax
+    filters = [f"{alias}.run_id = {selection.run_id}"]
+    if selection.tables:
+        filters.append(f"{alias}.table_name IN ({syntax.constants(selection.tables)})")
+    if selection.rules:
+        filters.append(f"{alias}.{syntax.quote('rule')} IN ({syntax.constants(selection.rules)})")
+    if selection.severities:
+        filters.append(f"{alias}.severity IN ({syntax.constants(selection.severities)})")
+    return " AND ".join(filters)
+
+
+def selected_findings(store: Store, selection: Selection) -> str:
+    """What follows FROM."""
+    return f"{store.schema}.finding AS f WHERE {selected(store, selection, 'f')}"
+
+
+def sampled_findings(store: Store, run_id: int, per_rule: int) -> str:
+    """What follows FROM: all findings of evenly spaced rows of each rule, and evenly spaced ones that have no row."""
+    of_run = f"{store.schema}.finding WHERE run_id = {run_id}"
+    window = f"PARTITION BY table_name, {store.syntax.quote('rule')}"
+    ranks = (
+        f"ROW_NUMBER() OVER ({window} ORDER BY row_id) - 1 AS place, "
+        f"({store.syntax.count_rows} OVER ({window}) + {per_rule - 1}) / {per_rule} AS stride"
+    )
+    # Only narrow rows are sorted.
+    picked = (
+        "SELECT DISTINCT table_name AS picked_table, row_id AS picked_row\n"
+        f"FROM (SELECT table_name, row_id, {ranks} FROM {of_run} AND row_id IS NOT NULL) AS q WHERE place % stride = 0"
+    )
+    of_rows = (
+        f"SELECT x.*, 0 AS place, 1 AS stride FROM {store.schema}.finding AS x\n"
+        f"JOIN ({picked}) AS p ON picked_table = table_name AND picked_row = row_id WHERE run_id = {run_id}"
+    )
+    without_rows = f"SELECT *, {ranks} FROM {of_run} AND row_id IS NULL"
+    return f"({of_rows}\nUNION ALL {without_rows}) AS f WHERE place % stride = 0"
+
+
+def read_findings(store: Store, run_id: int, rows: str) -> Iterator[Finding]:
+    """Streamed. `rows` is what follows FROM."""
+    return store.with_files(run_id, _findings(store, rows))
+
+
+def _findings(store: Store, rows: str) -> Iterator[Finding]:
+    syntax = store.syntax
+    rule_column = syntax.quote("rule")
+    query = (
+        f"SELECT table_name, {rule_column}, severity, row_id, line, {syntax.as_json('row_key')}, "
+        f"{syntax.as_json('value')}, message, {store.file_of_finding()}\n"
+        f"FROM {rows}\nORDER BY table_name, row_id, {_GRAVEST_FIRST}, {rule_column}"
+    )
+    for table, rule, severity, row_id, line, row_key, value, message, file in store.stream(query):
+        yield Finding(
+            table=table,
+            rule=rule,
+            severity=severity,
+            row_id=row_id,
+            line=line,
+            row_key=json.loads(row_key),
+            value=json.loads(value),
+            message=message,
+            file=file,
+        )

@@ -162,7 +162,7 @@ class Offenders:
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class LockPolicy:
     """In seconds: how long one attempt at a step may hold up other sessions, and how long to keep trying."""
 
     lock_timeout: float
@@ -242,7 +242,7 @@ class Session(Protocol):
         """Each as a noun phrase. It takes no lock."""
 
     def migrate(
-        self, schema: Schema, patience: Patience, report: Callable[[str], None]
+        self, schema: Schema, lock_policy: LockPolicy, report: Callable[[str], None]
     ) -> AbstractContextManager[Migrator]: ...
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:

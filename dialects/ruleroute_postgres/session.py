@@ -29,7 +29,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
-from ruleroute.session import Archive, Batch, DeniedError, Migrator, Offenders, Patience, Profiler
+from ruleroute.session import Archive, Batch, DeniedError, LockPolicy, Migrator, Offenders, Profiler
 from ruleroute_postgres.conditions import assertion, joins, with_tables
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
@@ -164,11 +164,11 @@ class PostgresSession:
             return missing_rights(self.connection, actions, schema, quarantine_in)
 
     def migrate(
-        self, schema: Schema, patience: Patience, report: Callable[[str], None]
+        self, schema: Schema, lock_policy: LockPolicy, report: Callable[[str], None]
     ) -> AbstractContextManager[Migrator]:
         from ruleroute_postgres.migrating.migrator import migrate
 
-        return migrate(self.connection, self.reconnect, schema, patience, report)
+        return migrate(self.connection, self.reconnect, schema, lock_policy, report)
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         with self._reading(f"verify the rules of {table}"):

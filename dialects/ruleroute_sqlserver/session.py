@@ -13,7 +13,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
-from ruleroute.session import Archive, Batch, DeniedError, Migrator, Offenders, Patience, Profiler, Result
+from ruleroute.session import Archive, Batch, DeniedError, LockPolicy, Migrator, Offenders, Profiler, Result
 from ruleroute_sqlserver.auditing.profiler import SqlServerProfiler
 from ruleroute_sqlserver.conditions import broken, joins, key_sql, with_tables
 from ruleroute_sqlserver.connection import Connection, open_connection
@@ -89,8 +89,8 @@ class SqlServerSession:
             return missing_rights(self.connection, actions, quarantine_in)
 
     @contextmanager
-    def migrate(self, schema: Schema, patience: Patience, report: Callable[[str], None]) -> Iterator[Migrator]:
-        yield SqlServerMigrator(self.connection, schema, patience, report)
+    def migrate(self, schema: Schema, lock_policy: LockPolicy, report: Callable[[str], None]) -> Iterator[Migrator]:
+        yield SqlServerMigrator(self.connection, schema, lock_policy, report)
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         """A query that asks for no rows is compiled, and reads nothing."""

@@ -25,7 +25,7 @@ from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
 from ruleroute.rulefile.paths import required_rules
 from ruleroute.scripts import write_scripts
-from ruleroute.session import Patience
+from ruleroute.session import LockPolicy
 
 if TYPE_CHECKING:
     from ruleroute.revisions.writing import AlembicProject
@@ -116,7 +116,7 @@ def apply(
     online: bool = False,
 ) -> Application:
     """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
-    patience, store = _patience(lock_timeout, max_wait), store_schema if quarantine else None
+    lock_policy, store = _lock_policy(lock_timeout, max_wait), store_schema if quarantine else None
     with _planning(rules, db, Ddl(), None, from_rules, Server(server_version, online), "apply") as project:
         assert project.session
         migration = project.plan(as_texts(allow_drop))
@@ -124,7 +124,7 @@ def apply(
         planned = Review.of(project, migration, count=count)
         if not confirm(planned.plan):
             return declined(planned)
-        return apply_plan(planned, project.session, patience, store, progress)
+        return apply_plan(planned, project.session, lock_policy, store, progress)
 
 
 @checked
@@ -195,9 +195,9 @@ def adopt(
     server_version: int | None = None,
 ) -> Adoption:
     """Mark the constraints that the rules call for as this project's, if `confirm` agrees. Nothing else changes."""
-    patience = _patience(lock_timeout, max_wait)
+    lock_policy = _lock_policy(lock_timeout, max_wait)
     with _planning(rules, db, Ddl(), None, from_rules, Server(server_version), "apply") as project:
-        return adopt_constraints(project, patience, confirm, progress)
+        return adopt_constraints(project, lock_policy, confirm, progress)
 
 
 def _planning(
@@ -214,10 +214,10 @@ def _planning(
     )
 
 
-def _patience(lock_timeout: float, max_wait: float) -> Patience:
+def _lock_policy(lock_timeout: float, max_wait: float) -> LockPolicy:
     if not (0 < lock_timeout <= _LONGEST_WAIT and 0 <= max_wait <= _LONGEST_WAIT):
         raise refusal("a wait must be above 0, and a week at most", remedy="The usual lock timeout is 0.5 s.")
-    return Patience(lock_timeout, max_wait)
+    return LockPolicy(lock_timeout, max_wait)
 
 
 def _require_start(project: Project, from_rules: StrPath | None) -> None:

@@ -7,7 +7,7 @@ from ruleroute.migrating.applying import require_rights
 from ruleroute.model.results import AdoptedConstraint, Adoption
 from ruleroute.planning.rollout import Takeover
 from ruleroute.project import Project
-from ruleroute.session import Patience
+from ruleroute.session import LockPolicy
 
 
 def adopted(takeover: Takeover) -> tuple[AdoptedConstraint, ...]:
@@ -19,7 +19,7 @@ def adopted(takeover: Takeover) -> tuple[AdoptedConstraint, ...]:
 
 
 def adopt_constraints(
-    project: Project, patience: Patience, confirm: Callable[[Adoption], bool], report: Callable[[str], None]
+    project: Project, lock_policy: LockPolicy, confirm: Callable[[Adoption], bool], report: Callable[[str], None]
 ) -> Adoption:
     session, takeover = project.session, project.planner().adoption()
     assert session
@@ -29,7 +29,7 @@ def adopt_constraints(
     )
     if not confirm(planned):
         return replace(planned, adopted=(), confirmed=False)
-    with session.migrate(project.schema, patience, report) as migrator:
+    with session.migrate(project.schema, lock_policy, report) as migrator:
         for step in takeover.work.steps:
             migrator.run(step)
     return planned

@@ -12,7 +12,7 @@ from ruleroute.model.results import Application, PlannedStep, Quarantined, Waiti
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition, Phase
 from ruleroute.privacy.marks import masks_of
-from ruleroute.session import Migrator, Moved, Offenders, OldRowsError, Patience, Session
+from ruleroute.session import LockPolicy, Migrator, Moved, Offenders, OldRowsError, Session
 
 
 def require_rights(session: Session, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> None:
@@ -26,14 +26,14 @@ def require_rights(session: Session, actions: Sequence[Action], schema: Schema, 
 
 
 def apply_plan(
-    review: Review, session: Session, patience: Patience, quarantine_in: str | None, report: Callable[[str], None]
+    review: Review, session: Session, lock_policy: LockPolicy, quarantine_in: str | None, report: Callable[[str], None]
 ) -> Application:
     project = review.project
     moving = (
         t for a in review.subjects for t in (a.table, *(part.name for part in project.schema.descendants(a.table)))
     )
     masks = masks_of(project, dict.fromkeys(moving, ())) if quarantine_in else Masks()
-    with session.migrate(review.project.schema, patience, lambda text: report(f"    {text}")) as migrator:
+    with session.migrate(review.project.schema, lock_policy, lambda text: report(f"    {text}")) as migrator:
         run = _Run(review, session, migrator, report, dict(review.offenders))
         moved = run.quarantine(quarantine_in, masks) if quarantine_in else None
         for action in review.migration.order.actions:

@@ -13,7 +13,7 @@ from ruleroute.diagnostics import RunError, discreet
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
-from ruleroute.session import Moved, OldRowsError, Patience
+from ruleroute.session import LockPolicy, Moved, OldRowsError
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.migrating.quarantine import Quarantine
 from ruleroute_postgres.migrating.watcher import SESSION, Watcher
@@ -79,7 +79,7 @@ def migrate(
     connection: Connection,
     reconnect: Callable[[], Connection],
     schema: Schema,
-    patience: Patience,
+    lock_policy: LockPolicy,
     report: Callable[[str], None],
 ) -> Iterator["PostgresMigrator"]:
     with ExitStack() as stack:
@@ -93,7 +93,7 @@ def migrate(
         with suppress(RunError):
             second = None if pooled else stack.enter_context(reconnect())
         watcher = Watcher(second, connection.info.backend_pid, report)
-        yield PostgresMigrator(connection, schema, patience, watcher, report, settings, pooled)
+        yield PostgresMigrator(connection, schema, lock_policy, watcher, report, settings, pooled)
 
 
 def _setting(settings: Mapping[str, str], scope: str) -> str:
@@ -108,24 +108,24 @@ def _timeout(seconds: float) -> dict[str, str]:
 class PostgresMigrator:
     connection: Connection
     schema: Schema
-    patience: Patience
+    lock_policy: LockPolicy
     watcher: Watcher
     report: Callable[[str], None]
     settings: dict[str, str]
     pooled: bool
 
     def run(self, step: Step) -> None:
-        deadline, pause, self.watcher.table = time.monotonic() + self.patience.max_wait, _FIRST_PAUSE, None
+        deadline, pause, self.watcher.table = time.monotonic() + self.lock_policy.max_wait, _FIRST_PAUSE, None
         while True:
             try:
-                with self.watcher.watching(min(self.patience.lock_timeout / 4, 0.25)):
-                    return self._attempt(step, max(deadline - time.monotonic(), self.patience.lock_timeout))
+                with self.watcher.watching(min(self.lock_policy.lock_timeout / 4, 0.25)):
+                    return self._attempt(step, max(deadline - time.monotonic(), self.lock_policy.lock_timeout))
             except (LockNotAvailable, DeadlockDetected):
                 blocked = f"{self.watcher.blockers or 'another session'} is in the way"
                 if time.monotonic() + pause >= deadline:
                     left = " An unfinished index may be left, which the next run rebuilds." * bool(step.cleanup)
                     raise RunError(
-                        f"{step.title}: gave up after {self.patience.max_wait:g} s, because {blocked}\n"
+                        f"{step.title}: gave up after {self.lock_policy.max_wait:g} s, because {blocked}\n"
                         f"  {_RESUME} To try for longer, raise --max-wait.{left}"
                     ) from None
                 self.report(f"{blocked}; trying again in {pause:g} s")
@@ -133,7 +133,7 @@ class PostgresMigrator:
                 pause = min(pause * 2, _LONGEST_PAUSE)
             except psycopg.Error as error:
                 # An invalid index would go on slowing writes, and even refusing some.
-                with suppress(psycopg.Error), self._outside_transaction(self.patience.max_wait):
+                with suppress(psycopg.Error), self._outside_transaction(self.lock_policy.max_wait):
                     self.connection.execute(step.cleanup or "")
                 if step.scans and isinstance(
                     error, psycopg.IntegrityError | psycopg.DataError | psycopg.errors.RaiseException
@@ -168,7 +168,7 @@ class PostgresMigrator:
         tables = [*map(qualified, filter(None, [step.table, step.also_locks])), *filter(None, [self.watcher.table])]
         with suppress(psycopg.errors.InsufficientPrivilege), self.connection.transaction():
             self.connection.execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
-        self.connection.execute(_setting(_timeout(self.patience.lock_timeout), "LOCAL"))
+        self.connection.execute(_setting(_timeout(self.lock_policy.lock_timeout), "LOCAL"))
 
     def _local(self, lock_timeout: float) -> str:
         return _setting(self.settings | _timeout(lock_timeout), "LOCAL")
@@ -186,7 +186,7 @@ class PostgresMigrator:
 
     def quarantine(self, additions: Sequence[Addition], planned: Sequence[Addition], store: str, masks: Masks) -> Moved:
         try:
-            settings = self._local(self.patience.max_wait)
+            settings = self._local(self.lock_policy.max_wait)
             with self.watcher.watching(0.25):
                 return Quarantine(
                     self.connection, self.schema, Store(self.connection, store), planned, masks, settings

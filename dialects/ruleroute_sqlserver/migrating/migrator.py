@@ -8,7 +8,7 @@ from ruleroute.diagnostics import RunError
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
-from ruleroute.session import Moved, OldRowsError, Patience
+from ruleroute.session import LockPolicy, Moved, OldRowsError
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, REFUSED, ServerError, doing
 from ruleroute_sqlserver.migrating.quarantine import Quarantine
@@ -31,11 +31,11 @@ WHERE l.resource_type = 'OBJECT' AND l.resource_database_id = DB_ID() AND s.sess
 class SqlServerMigrator:
     connection: Connection
     schema: Schema
-    patience: Patience
+    lock_policy: LockPolicy
     report: Callable[[str], None]
 
     def run(self, step: Step) -> None:
-        deadline, pause = time.monotonic() + self.patience.max_wait, _FIRST_PAUSE
+        deadline, pause = time.monotonic() + self.lock_policy.max_wait, _FIRST_PAUSE
         while error := self._attempt(step):
             if step.scans and (error.number in REFUSED or error.is_of_values):
                 raise OldRowsError(str(error))
@@ -45,7 +45,7 @@ class SqlServerMigrator:
             blocked = f"{self._holders(step) or 'another session'} is in the way"
             if time.monotonic() + pause >= deadline:
                 raise RunError(
-                    f"{step.title}: gave up after {self.patience.max_wait:g} s, because {blocked}\n"
+                    f"{step.title}: gave up after {self.lock_policy.max_wait:g} s, because {blocked}\n"
                     f"  {_RESUME} To try for longer, raise --max-wait."
                 )
             self.report(f"{blocked}; trying again in {pause:g} s")
@@ -54,7 +54,7 @@ class SqlServerMigrator:
 
     def _attempt(self, step: Step) -> ServerError | None:
         try:
-            self.connection.wait_for_locks(self.patience.lock_timeout)
+            self.connection.wait_for_locks(self.lock_policy.lock_timeout)
             self.connection.execute(guarded(step))
         except ServerError as error:
             self.connection.roll_back()
@@ -68,5 +68,5 @@ class SqlServerMigrator:
 
     def quarantine(self, additions: Sequence[Addition], planned: Sequence[Addition], store: str, masks: Masks) -> Moved:
         with doing("move the rows into quarantine", "No row has been moved."):
-            self.connection.wait_for_locks(self.patience.max_wait)
+            self.connection.wait_for_locks(self.lock_policy.max_wait)
             return Quarantine(Store(self.connection, store), self.schema, planned, masks).move(additions)

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import psycopg
-from psycopg.errors import DeadlockDetected, LockNotAvailable
+from psycopg.errors import DeadlockDetected, InsufficientPrivilege, LockNotAvailable, RaiseException
 
 from ruleroute.diagnostics import RunError, discreet
+from ruleroute.migrating.failures import BlockedError, retry_while_blocked, step_error
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
 from ruleroute.session import LockPolicy, Moved, OldRowsError
+from ruleroute.support.retry import Attempt
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.migrating.quarantine import Quarantine
 from ruleroute_postgres.migrating.watcher import SESSION, Watcher
@@ -37,9 +39,6 @@ _SMALL_SORTS = {"maintenance_work_mem": "8MB"}
 _HAS_OWN_SORTS = "SELECT FROM pg_settings WHERE name = 'maintenance_work_mem' AND source = 'client'"
 # Without it, the server would finish a long step for a client that has been killed, and keep the lock.
 _WATCH_CLIENT = {"client_connection_check_interval": "1s"}
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
-_RESUME = "The steps before it are done. Run apply again to go on."
 
 
 def is_pooled(connection: Connection) -> bool:
@@ -115,36 +114,32 @@ class PostgresMigrator:
     pooled: bool
 
     def run(self, step: Step) -> None:
-        deadline, pause, self.watcher.table = time.monotonic() + self.lock_policy.max_wait, _FIRST_PAUSE, None
-        while True:
-            try:
-                with self.watcher.watching(min(self.lock_policy.lock_timeout / 4, 0.25)):
-                    return self._attempt(step, max(deadline - time.monotonic(), self.lock_policy.lock_timeout))
-            except (LockNotAvailable, DeadlockDetected):
-                blocked = f"{self.watcher.blockers or 'another session'} is in the way"
-                if time.monotonic() + pause >= deadline:
-                    left = " An unfinished index may be left, which the next run rebuilds." * bool(step.cleanup)
-                    raise RunError(
-                        f"{step.title}: gave up after {self.lock_policy.max_wait:g} s, because {blocked}\n"
-                        f"  {_RESUME} To try for longer, raise --max-wait.{left}"
-                    ) from None
-                self.report(f"{blocked}; trying again in {pause:g} s")
-                time.sleep(pause)
-                pause = min(pause * 2, _LONGEST_PAUSE)
-            except psycopg.Error as error:
-                # An invalid index would go on slowing writes, and even refusing some.
-                with suppress(psycopg.Error), self._outside_transaction(self.lock_policy.max_wait):
-                    self.connection.execute(step.cleanup or "")
-                if step.scans and isinstance(
-                    error, psycopg.IntegrityError | psycopg.DataError | psycopg.errors.RaiseException
-                ):
-                    raise OldRowsError(describe(error) if discreet.get() else error.diag.message_primary) from None
-                hint = "Ask for that right, or connect as a role that has it. " * isinstance(
-                    error, psycopg.errors.InsufficientPrivilege
-                )
-                raise RunError(f"{step.title}: {describe(error)}\n  {hint}{_RESUME}") from error
+        self.watcher.table = None
+        retry_while_blocked(step, lambda attempt: self._attempt(step, attempt), self.lock_policy, self.report)
 
-    def _attempt(self, step: Step, time_left: float) -> None:
+    def _attempt(self, step: Step, attempt: Attempt) -> None:
+        lock_timeout = self.lock_policy.lock_timeout
+        try:
+            with self.watcher.watching(min(lock_timeout / 4, 0.25)):
+                self._execute(step, max(attempt.time_left, lock_timeout))
+        except (LockNotAvailable, DeadlockDetected):
+            raise BlockedError(self.watcher.blockers) from None
+        except psycopg.Error as error:
+            self._clean_up(step)
+            if step.scans and isinstance(error, psycopg.IntegrityError | psycopg.DataError | RaiseException):
+                raise OldRowsError(describe(error) if discreet.get() else error.diag.message_primary) from None
+            advice = ""
+            if isinstance(error, InsufficientPrivilege):
+                advice = "Ask for that right, or connect as a role that has it."
+            raise step_error(step, describe(error), advice) from error
+
+    def _clean_up(self, step: Step) -> None:
+        """An invalid index would go on slowing writes, and even refusing some."""
+        if step.cleanup:
+            with suppress(psycopg.Error), self._outside_transaction(self.lock_policy.max_wait):
+                self.connection.execute(step.cleanup)
+
+    def _execute(self, step: Step, time_left: float) -> None:
         execute = self.connection.execute
         with self.connection.transaction():
             execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._local(time_left)}")
@@ -166,7 +161,7 @@ class PostgresMigrator:
         if step.blocks == "nothing":
             return
         tables = [*map(qualified, filter(None, [step.table, step.also_locks])), *filter(None, [self.watcher.table])]
-        with suppress(psycopg.errors.InsufficientPrivilege), self.connection.transaction():
+        with suppress(InsufficientPrivilege), self.connection.transaction():
             self.connection.execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
         self.connection.execute(_setting(_timeout(self.lock_policy.lock_timeout), "LOCAL"))
 

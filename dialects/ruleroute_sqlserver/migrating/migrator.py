@@ -1,10 +1,9 @@
 """Runs steps on a live database, giving way to its other users."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ruleroute.diagnostics import RunError
+from ruleroute.migrating.failures import BlockedError, retry_while_blocked, step_error
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
@@ -16,8 +15,6 @@ from ruleroute_sqlserver.pipeline.store import Store
 from ruleroute_sqlserver.rollout.script import guarded
 from ruleroute_sqlserver.text import literal, qualified
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0
-_RESUME = "The steps before it are done. Run apply again to go on."
 # The general advice on these errors is meant for a load.
 _ADVICE = {**dict.fromkeys(DENIED, "It takes ALTER on the table."), **dict.fromkeys(REFUSED, "")}
 _HOLDERS = """
@@ -35,31 +32,19 @@ class SqlServerMigrator:
     report: Callable[[str], None]
 
     def run(self, step: Step) -> None:
-        deadline, pause = time.monotonic() + self.lock_policy.max_wait, _FIRST_PAUSE
-        while error := self._attempt(step):
-            if step.scans and (error.number in REFUSED or error.is_of_values):
-                raise OldRowsError(str(error))
-            if error.number not in LOCKED:
-                hint = _ADVICE.get(error.number or 0, error.advice)
-                raise RunError(f"{step.title}: {error}\n  {f'{hint} {_RESUME}'.lstrip()}")
-            blocked = f"{self._holders(step) or 'another session'} is in the way"
-            if time.monotonic() + pause >= deadline:
-                raise RunError(
-                    f"{step.title}: gave up after {self.lock_policy.max_wait:g} s, because {blocked}\n"
-                    f"  {_RESUME} To try for longer, raise --max-wait."
-                )
-            self.report(f"{blocked}; trying again in {pause:g} s")
-            time.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE)
+        retry_while_blocked(step, lambda attempt: self._attempt(step), self.lock_policy, self.report)
 
-    def _attempt(self, step: Step) -> ServerError | None:
+    def _attempt(self, step: Step) -> None:
         try:
             self.connection.wait_for_locks(self.lock_policy.lock_timeout)
             self.connection.execute(guarded(step))
         except ServerError as error:
             self.connection.roll_back()
-            return error
-        return None
+            if step.scans and (error.number in REFUSED or error.is_of_values):
+                raise OldRowsError(str(error)) from None
+            if error.number in LOCKED:
+                raise BlockedError(self._holders(step)) from None
+            raise step_error(step, str(error), _ADVICE.get(error.number or 0, error.advice)) from None
 
     def _holders(self, step: Step) -> str:
         with doing("look for the session that is in the way"):

@@ -1,0 +1,1 @@
+"""Diagnostics, file access and other plumbing that every stage may use."""

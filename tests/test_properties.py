@@ -11,8 +11,10 @@ import strategies as some
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.expression import Op
 from ruleroute.routing import reading, recognise, router
+from ruleroute_postgres import conditions
 from ruleroute_postgres.language import calls, judge
-from ruleroute_postgres.pipeline import findings, rows
+from ruleroute_postgres.pipeline import rows
+from ruleroute_postgres.pipeline.members import KeyRows
 
 WIDTH = ["single-row", "temporal", "cross-row", "cross-table"]
 ddl = st.sampled_from([some.DDL, None])
@@ -133,6 +135,10 @@ def _unconverted(real):
     return lambda self, row_id, source, values, *_: real(self, row_id, source, values, [], {"": "NULL"}, {})
 
 
+def _with_equal_nulls(check):
+    return replace(check, key=replace(check.key, nulls_equal=True))
+
+
 def _patch(target, name, make):
     return lambda monkeypatch: monkeypatch.setattr(target, name, make(getattr(target, name)))
 
@@ -146,15 +152,15 @@ BREAKAGES = {
         _patch(recognise, "not_null", lambda real: lambda p, table: real(p, table) if p.fails_on else None)
     ],
     a_check_flags_the_rows_that_its_constraint_refuses: [
-        _patch(findings, "violation", lambda real: lambda *args: real(*args).replace(") IS FALSE", ") IS NOT TRUE")),
-        _patch(rows._Builder, "_converting", _unconverted),
+        _patch(conditions, "violation", lambda real: lambda *args: real(*args).replace(") IS FALSE", ") IS NOT TRUE")),
+        _patch(rows.PostgresRows, "_converting", _unconverted),
         _patch(judge, "outcomes", lambda real: lambda *a, **k: [calls.Outcome(o.match, None) for o in real(*a, **k)]),
     ],
     a_key_flags_the_rows_that_cannot_stand_beside_another: [
         _patch(
-            findings.Finder,
-            "_duplicated",
-            lambda real: lambda self, rule, key, kept: real(self, rule, replace(key, nulls_equal=True), kept),
+            KeyRows,
+            "members",
+            lambda real: lambda self, check, *rest: real(self, _with_equal_nulls(check), *rest),
         )
     ],
     a_recognised_constraint_flags_what_the_predicate_says: [

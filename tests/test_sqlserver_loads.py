@@ -137,7 +137,7 @@ def columns(count, kind):
 
 
 def test_a_wide_file_is_loaded_and_replayed(sql_server, work, monkeypatch):
-    monkeypatch.setattr("ruleroute_sqlserver.pipeline.scope._WIDE", 2)
+    monkeypatch.setattr("ruleroute_sqlserver.pipeline.table._WIDE", 2)
     sql_server.run(f"CREATE TABLE t ({columns(4, 'smallint')})")
     assert load(sql_server, work, "c0,c1,c2,c3\n1,2.0,,4\n5,6,70000,8\n", tables="t").rejected == 1
     (finding,) = ruleroute.findings(db=sql_server.url).findings

@@ -1,6 +1,6 @@
 """What the compiler asks of an engine. Dialects register under the entry point `ruleroute.dialects`."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
@@ -10,14 +10,15 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Protocol
 
+from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.files import TextFile
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression, Node
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
-from ruleroute.model.routes import Behaviour, RoutedRule
+from ruleroute.model.routes import Behaviour
 from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.model.steps import Addition, Code, Existing, Marking, Procedure, Removal, Renaming, Script, Step
 from ruleroute.session import Session
@@ -271,14 +272,7 @@ class Dialect(Protocol):
 
     def qualified(self, table: TableName) -> str: ...
 
-    def age_sql(self, check: TableCheck, column: str, tests: Sequence[str] = ()) -> str:
-        """An aggregate: the seconds since the newest value, among the rows that pass the tests.
-
-        Values that are more than a day ahead are left out, or one wrong date would keep a table fresh for ever.
-        """
-
-    def gate_rules(self, check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
-        """What the target demands of a row besides its constraints. `staged` are the tables that the run loads."""
+    def column_types(self, schema: Schema) -> ColumnTypes: ...
 
     def checks_script(self, plan: CheckPlan) -> str: ...
 

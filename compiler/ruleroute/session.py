@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Protocol, TypeVar
 
 from ruleroute.diagnostics import Diagnostic
-from ruleroute.model.checks import CheckPlan, Mode
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import Condition
 from ruleroute.model.expression import Expression
 from ruleroute.model.history import Quarantine
@@ -18,44 +19,10 @@ from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition, Step
+from ruleroute.model.tally import Tally, Written
 from ruleroute.store.archive import Archive
 
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, slots=True)
-class Input:
-    """A file, or a staging table's rows, for a target in which they could come to stand twice."""
-
-    name: str
-    # Of the content, whatever the order of its rows.
-    digest: str
-    # The run that has loaded it already. Its rows that were loaded then count as unchanged.
-    loaded_by: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """One table's outcome, as the database counted it."""
-
-    # By the rule's name.
-    findings: Mapping[str, int]
-    input: int
-    rejected: int
-    repeated: int
-    # Rows with a finding of a key, and of a reference.
-    duplicates: int
-    orphans: int
-    # Of a load: what becomes of the rows that pass.
-    new: int
-    changed: int
-    unchanged: int
-    stale: int
-    # By the name of each measured rule: the rows that it applies to, and their NULLs or the seconds since the newest.
-    measures: Mapping[str, tuple[int, int | None]]
-    inputs: Sequence[Input] = ()
-    # The rows that were loaded with those before, and that the target no longer has as they were.
-    gone: int = 0
 
 
 class Batch(Protocol):
@@ -66,20 +33,19 @@ class Batch(Protocol):
 
     def tally(self, table: TableName) -> Tally: ...
 
-    def run_query(self, table: TableName, rule: RoutedRule) -> int:
+    def run_query(self, table: TableName, rule: RoutedRule, /) -> int:
         """Read-only, and within its time. The rows are its findings; gives their number."""
 
-    def add_finding(self, table: TableName, rule: RoutedRule, cause: str) -> None:
+    def add_finding(self, table: TableName, rule: RoutedRule, cause: str, /) -> None:
         """One that belongs to no row."""
 
-    def examples(self, table: TableName) -> Mapping[str, tuple[Example, ...]]:
+    def examples(self, table: TableName, /) -> Mapping[str, tuple[Example, ...]]:
         """A few findings of each rule, by the rule's name."""
 
-    def write_passing(self) -> Mapping[TableName, tuple[int, int]]:
-        """Load the passing rows; give the numbers that the target reports as inserted and as updated."""
+    def write_passing(self) -> Mapping[TableName, Written]: ...
 
-    def record(self, results: Sequence[TableResult], *, quarantine: bool) -> str | None:
-        """Store results, findings and perhaps rejected rows, and write the counters; give a query for the findings."""
+    def record(self, results: Sequence[TableResult]) -> str:
+        """Store results, findings and a load's rejected rows, and write the counters; give a query for the findings."""
 
     def publish(self, table: TableName, statements: Sequence[str]) -> None:
         """Last of all, since they may rename or drop what the run has read."""

@@ -38,7 +38,9 @@ def violation(condition: NotNull | Predicate, where: Expression | None, table: T
 
 def own_rows(name: TableName, table: Table | None) -> str:
     """The rows that a table's keys cover: not those of tables that inherit from it."""
-    return "ONLY " * (table is not None and table.kind == "parent") + qualified(name)
+    if table is not None and table.kind == "parent":
+        return f"ONLY {qualified(name)}"
+    return qualified(name)
 
 
 def comparable(value: str, column: Column) -> str:
@@ -57,8 +59,10 @@ def joins(key: ForeignKey, table: TableName, schema: Schema, child: str, parent:
             given, wanted = own.columns[column], theirs.columns[parent_column]
             source, target = library.base(given.type), library.base(wanted.type)
             if category(library, source) == category(library, target) == "S":
-                value += f"::{type_sql(target)}" * (source != target)
-                value += f""" COLLATE {wanted.collation or '"default"'}""" * (given.collation != wanted.collation)
+                if source != target:
+                    value += f"::{type_sql(target)}"
+                if given.collation != wanted.collation:
+                    value += " COLLATE " + (wanted.collation or '"default"')
         tests.append(f"{parent}.{quote(parent_column)} = {value}")
     return " AND ".join(tests)
 

@@ -1,27 +1,26 @@
 """PostgreSQL as the compiler sees it. What only some commands need is imported when they ask."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect, Language, Repairs, Rollout
 from ruleroute.files import TextFile
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
-from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Column, Schema
 from ruleroute.session import Session
 from ruleroute_postgres.language.language import PostgresLanguage
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.language.lineage import LINEAGE
+from ruleroute_postgres.pipeline.column_types import PostgresTypes
 from ruleroute_postgres.pipeline.conversions import kind_of
-from ruleroute_postgres.pipeline.gate_rules import gate_rules
-from ruleroute_postgres.pipeline.whole_batch import age
 from ruleroute_postgres.rollout import limits
 from ruleroute_postgres.text import fits, qualified
 
@@ -92,11 +91,8 @@ class Postgres(Dialect):
     def qualified(self, table: TableName) -> str:
         return qualified(table)
 
-    def age_sql(self, check: TableCheck, column: str, tests: Sequence[str] = ()) -> str:
-        return age(check, column, tests)
-
-    def gate_rules(self, check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
-        return gate_rules(check, staged, schema)
+    def column_types(self, schema: Schema) -> ColumnTypes:
+        return PostgresTypes(schema)
 
     def checks_script(self, plan: CheckPlan) -> str:
         from ruleroute_postgres.pipeline.script import checks_script

@@ -12,7 +12,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
-from ruleroute.model.checks import CheckPlan, Mode
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import (
     Condition,
     Exclusion,
@@ -218,9 +219,8 @@ class PostgresSession:
     def clock(self, fixed: datetime | None) -> datetime:
         with self._reading("read the clock"):
             self.connection.execute("SET LOCAL DateStyle = 'ISO'")
-            moment: datetime = self.connection.execute("SELECT coalesce(%s::timestamptz, now())", [fixed]).fetchall()[
-                0
-            ][0]
+            cursor = self.connection.execute("SELECT coalesce(%s::timestamptz, now())", [fixed])
+            moment: datetime = cursor.fetchall()[0][0]
             return moment
 
     def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:

@@ -22,7 +22,7 @@ def broken(condition: NotNull | Predicate) -> str:
 
 def flag(condition: NotNull | Predicate, where: Expression | None, unless: Sequence[str] = ()) -> str:
     """1 for a bad row, and otherwise NULL. Only CASE keeps the order in which a `where` guards its test."""
-    spared = f"WHEN {' OR '.join(unless)} THEN NULL " * bool(unless)
+    spared = f"WHEN {' OR '.join(unless)} THEN NULL " if unless else ""
     if where:
         return f"CASE {spared}WHEN {where.sql} THEN CASE WHEN {broken(condition)} THEN 1 END END"
     return f"CASE {spared}WHEN {broken(condition)} THEN 1 END"
@@ -41,11 +41,6 @@ def assertion(condition: NotNull | Predicate, where: Expression | None) -> str:
 
 def key_sql(key: Expression) -> str:
     return quote(key.column) if key.column is not None else f"({key.sql})"
-
-
-def of_row(sql: str, alias: str) -> str:
-    """With each of its columns taken from that row."""
-    return f"({with_own_columns(sql, lambda name: f'{alias}.{quote(name)}')})"
 
 
 def with_own_columns(sql: str, reference: Callable[[str], str]) -> str:
@@ -75,21 +70,15 @@ def joins(key: ForeignKey, table: TableName, schema: Schema, child: str, parent:
     return " AND ".join(tests)
 
 
-def refers(key: ForeignKey, alias: str) -> list[str]:
-    """With a NULL in its key a row refers to nothing; under MATCH FULL, only with all of it NULL."""
-    tests = [f"{alias}.{quote(column)} IS NOT NULL" for column in key.columns if column not in key.flags_null]
-    return [f"({' OR '.join(tests)})"] if key.match_full and tests else tests
-
-
 def ordering(terms: Iterable[tuple[str, str]]) -> str:
     """An ORDER BY from values and what follows each. T-SQL has no NULLS FIRST or LAST."""
     written = []
     for value, way in terms:
         words = way.upper().split()
-        written += [f"CASE WHEN {value} IS NULL THEN {int('LAST' in words)} ELSE {int('LAST' not in words)} END"] * (
-            "NULLS" in words
-        )
-        written.append(value + " DESC" * ("DESC" in words))
+        if "NULLS" in words:
+            of_null = int("LAST" in words)
+            written.append(f"CASE WHEN {value} IS NULL THEN {of_null} ELSE {1 - of_null} END")
+        written.append(f"{value} DESC" if "DESC" in words else value)
     return ", ".join(written)
 
 
@@ -98,7 +87,10 @@ def with_tables(expression: Expression, relation: Callable[[TableName], str | No
     sql = expression.sql
     for node in sorted((node for node in expression.tree.walk() if node.op is Op.TABLE), key=lambda node: -node.start):
         table = TableName(*node.name)
-        stand_in = relation(table)
-        written = stand_in + f" AS {quote(table.name)}" * (not node.args) if stand_in else qualified(table)
+        written = relation(table)
+        if written is None:
+            written = qualified(table)
+        elif not node.args:  # it has no alias
+            written += f" AS {quote(table.name)}"
         sql = sql[: node.start] + written + sql[node.end :]
     return Expression(sql, expression.tree)

@@ -1,26 +1,25 @@
 """SQL Server as the compiler sees it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
+from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect, Language, Repairs, Rollout, Translator
 from ruleroute.files import TextFile
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
-from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Column, Schema
 from ruleroute.session import Session
 from ruleroute_sqlserver.auditing.repairs import SqlServerRepairs
 from ruleroute_sqlserver.casts import can_be_blank
 from ruleroute_sqlserver.language.language import TransactSql
 from ruleroute_sqlserver.language.lineage import LINEAGE
-from ruleroute_sqlserver.pipeline.gate_rules import gate_rules
+from ruleroute_sqlserver.pipeline.column_types import SqlServerTypes
 from ruleroute_sqlserver.pipeline.script import checks_script
-from ruleroute_sqlserver.pipeline.whole_batch import age
 from ruleroute_sqlserver.rollout import limits
 from ruleroute_sqlserver.rollout.rollout import SqlServerRollout
 from ruleroute_sqlserver.text import MAX_NAME_LENGTH, qualified
@@ -97,11 +96,8 @@ class SqlServer(Dialect):
     def qualified(self, table: TableName) -> str:
         return qualified(table)
 
-    def age_sql(self, check: TableCheck, column: str, tests: Sequence[str] = ()) -> str:
-        return age(check, column, tests)
-
-    def gate_rules(self, check: TableCheck, staged: Collection[TableName], schema: Schema) -> list[RoutedRule]:
-        return gate_rules(check, staged, schema)
+    def column_types(self, schema: Schema) -> ColumnTypes:
+        return SqlServerTypes()
 
     def checks_script(self, plan: CheckPlan) -> str:
         return checks_script(plan)

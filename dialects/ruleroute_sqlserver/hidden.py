@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ruleroute.diagnostics import RunError
-from ruleroute.model.checks import CheckPlan
+from ruleroute.model.checks import TableCheck
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute_sqlserver.connection import Connection
@@ -24,9 +24,9 @@ JOIN sys.security_policies AS s ON s.object_id = p.object_id
 WHERE s.is_enabled = 1 AND p.predicate_type = 0"""
 
 
-def tables_read(plan: CheckPlan) -> set[TableName]:
+def tables_read(checks: Collection[TableCheck]) -> set[TableName]:
     tables = set()
-    for check in plan.tables:
+    for check in checks:
         tables.add(check.name)
         if not check.feed:
             tables.add(check.table.source)

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from ruleroute.diagnostics import Diagnostic, RunError
-from ruleroute.model.checks import CheckPlan, Mode
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.history import Quarantine

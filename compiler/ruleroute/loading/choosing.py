@@ -5,12 +5,12 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ruleroute.diagnostics import closest, refusal
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin
 
 
-def narrowed(plan: CheckPlan, names: Sequence[str], tags: Sequence[str]) -> CheckPlan:
+def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str]) -> CheckSet:
     """A rule is chosen if it has any of them. Counters stay as they are, since they count all rules."""
 
     def labels(check: TableCheck, routed: RoutedRule) -> tuple[str, ...]:
@@ -22,7 +22,7 @@ def narrowed(plan: CheckPlan, names: Sequence[str], tags: Sequence[str]) -> Chec
     def is_chosen(check: TableCheck, routed: RoutedRule) -> bool:
         return any(is_named(routed, name) for name in names) or any(tag in labels(check, routed) for tag in tags)
 
-    rules = [(check, routed) for check in plan.tables for routed in check.all_rules]
+    rules = [(check, routed) for check in checks.tables for routed in check.all_rules]
     for name in (name for name in names if not any(is_named(routed, name) for _, routed in rules)):
         raise _unknown("no rule is called", name, [routed.rule.name for _, routed in rules])
     known = [label for pair in rules for label in labels(*pair)]
@@ -45,7 +45,7 @@ def narrowed(plan: CheckPlan, names: Sequence[str], tags: Sequence[str]) -> Chec
         table = replace(check.table, rules=tuple(kept), batch_rules=tuple(r for r in chosen if r.rule.batch))
         return replace(check, table=table, counters=())
 
-    return plan.changed(narrow)
+    return checks.changed(narrow)
 
 
 def _unknown(complaint: str, word: str, known: Sequence[str]) -> Exception:

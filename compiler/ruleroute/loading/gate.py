@@ -6,29 +6,31 @@ from dataclasses import dataclass, replace
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
 from ruleroute.loading.measuring import measured
 from ruleroute.model.batch import Query
-from ruleroute.model.checks import CheckPlan, Mode, TableCheck
+from ruleroute.model.checks import CheckSet, Mode, TableCheck
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.history import StoredTable
 from ruleroute.model.names import TableName
 from ruleroute.model.results import FAILS_RULE, HELD_WITH, Example, Rates, Rows, RuleResult, Run, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin, Severity
-from ruleroute.session import Batch, Tally
+from ruleroute.model.tally import Tally
+from ruleroute.session import Batch
 
 
 @dataclass(frozen=True)
 class Gate:
-    plan: CheckPlan
+    checks: CheckSet
     mode: Mode
     history: Sequence[StoredTable]
     publications: Mapping[TableName, Sequence[str]]
     warnings: tuple[str, ...]
 
     def judge(self, batch: Batch) -> Run:
-        plan, mode = self.plan, self.mode
-        repeats = [note for check in plan.tables for note in _repeated_inputs(check, batch.tally(check.name), mode)]
+        checks, mode = self.checks, self.mode
+        repeats = [note for check in checks.tables for note in _repeated_inputs(check, batch.tally(check.name), mode)]
         results = [
-            _result(check, batch, [t for t in self.history if t.table_name == str(check.name)]) for check in plan.tables
+            _result(check, batch, [t for t in self.history if t.table_name == str(check.name)])
+            for check in checks.tables
         ]
         # One transaction loads all tables, and a child counts on its parent, so they are held together.
         if cause := next((result for result in results if result.blocked), None):
@@ -38,12 +40,12 @@ class Gate:
             sources = ", ".join(result.source for result in results)
             raise refusal(f"no row of {sources} is in the batch {mode.batch}", remedy="Check the value of --batch.")
         if mode.command == "load":
-            results = _held(results) if cause else _loaded(plan, results, batch, mode)
+            results = _held(results) if cause else _loaded(checks, results, batch, mode)
         # A load has left its rejected rows behind. After a check they are still among what would be published.
         is_spoilt = any(r.rows.all_rejected if mode.command == "load" else r.rows.rejected for r in results)
         published = {} if cause or is_spoilt else self.publications
-        results = [replace(r, published=c.name in published) for c, r in zip(plan.tables, results, strict=True)]
-        findings_sql = batch.record(results, quarantine=mode.command == "load")
+        results = [replace(r, published=c.name in published) for c, r in zip(checks.tables, results, strict=True)]
+        findings_sql = batch.record(results) if mode.records else None
         for table, statements in published.items():
             batch.publish(table, statements)
         return Run(
@@ -148,10 +150,10 @@ def _held(results: list[TableResult]) -> list[TableResult]:
     return [replace(result, rows=replace(result.rows, held=result.rows.passed)) for result in results]
 
 
-def _loaded(plan: CheckPlan, results: list[TableResult], batch: Batch, mode: Mode) -> list[TableResult]:
+def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mode) -> list[TableResult]:
     written = batch.write_passing() if mode.writes_targets else {}
     loaded = []
-    for check, result in zip(plan.tables, results, strict=True):
+    for check, result in zip(checks.tables, results, strict=True):
         tally = batch.tally(check.name)
         inserted, updated = written.get(check.name, (tally.new, tally.changed))
         spared = {"unchanged": tally.unchanged, "repeated": tally.repeated, "stale": tally.stale}

@@ -11,7 +11,7 @@ from ruleroute.model.history import StoredTable
 from ruleroute.model.results import NEWEST
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Severity
-from ruleroute.session import Tally
+from ruleroute.model.tally import Measured, Tally
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Verdict:
 
 
 def measured(check: TableCheck, routed: RoutedRule, tally: Tally, history: Sequence[StoredTable]) -> Verdict:
-    rows, value = tally.measures.get(routed.rule.name, (tally.input, None))
+    rows, value = tally.measures.get(routed.rule.name, Measured(tally.input, None))
     counted = f"{rows:,} row{'s' * (rows != 1)}"
     match routed.rule.batch:
         case RowCount(least, most):

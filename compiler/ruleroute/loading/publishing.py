@@ -5,14 +5,14 @@ import re
 from ruleroute.diagnostics import refusal
 from ruleroute.dialect import Dialect
 from ruleroute.model.batch import PLACEHOLDER
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.names import TableName
 from ruleroute.routing.batch import require_dialect
 
 
-def publications(plan: CheckPlan, engine: Dialect) -> dict[TableName, list[str]]:
+def publications(checks: CheckSet, engine: Dialect) -> dict[TableName, list[str]]:
     """Parents first."""
-    return {check.name: statements for check in plan.tables if (statements := _statements(check, engine))}
+    return {check.name: statements for check in checks.tables if (statements := _statements(check, engine))}
 
 
 def _statements(check: TableCheck, engine: Dialect) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from ruleroute.checks.plan import plan_checks
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Diagnostics, RunError, discretion, refusal
 from ruleroute.dialect import Server
@@ -16,10 +17,10 @@ from ruleroute.loading.publishing import publications
 from ruleroute.loading.sources import Sources
 from ruleroute.loading.volume import read_history
 from ruleroute.model.batch import Volume
-from ruleroute.model.checks import CheckPlan, Mode
+from ruleroute.model.checks import CheckSet, Mode
 from ruleroute.model.history import StoredTable
 from ruleroute.model.results import Run
-from ruleroute.planning.checks import plan_checks
+from ruleroute.planning.checks import prepare_checks
 from ruleroute.planning.promises import warn_of_limits
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
@@ -61,19 +62,20 @@ def run(
         masks = masks_of(with_marks(opened, sources.masked), sources_of(tables, sources.origins))
         feeds = sources.feeds(tables, schema, engine, found)
         tables, loading = with_implied(tables, project), sources.loading
-        plan = plan_checks(tables, schema, engine, found, feeds, mode.batch, sources.stated, loading=loading)
-        plan = plan.changed(lambda check: replace(check, clock=clock, masks=masks))
-        plan = narrowed(plan, only.rule_names, only.tags) if only else plan
-        warn_of_limits(plan, found, loading=loading and not sources.append)
+        checks = prepare_checks(tables, schema, engine, found, feeds, mode.batch, sources.stated, loading=loading)
+        checks = checks.changed(lambda check: replace(check, clock=clock, masks=masks))
+        checks = narrowed(checks, only.rule_names, only.tags) if only else checks
+        warn_of_limits(checks, found, loading=loading and not sources.append)
         found.raise_errors()
-        statements = publications(plan, engine) if mode.publishes else {}
+        statements = publications(checks, engine) if mode.publishes else {}
         if mode.publishes and mode.command == "check" and not statements:
             raise refusal("no table has anything to publish", remedy="Give it `publish`, or leave out --publish.")
         mode = replace(
             mode, clock=clock, partial=bool(only or sources.replays), publishes=bool(statements), append=sources.append
         )
-        history = _history(session, plan, mode, found)
-        gate = Gate(plan, mode, history, statements, project.warnings)
+        history = _history(session, checks, mode, found)
+        plan = plan_checks(checks, engine.column_types(schema), loading=loading)
+        gate = Gate(checks, mode, history, statements, project.warnings)
         try:
             return session.run(plan, mode, gate.judge)
         except RunError as error:
@@ -90,13 +92,13 @@ def _through_views(project: Project) -> Project:
     return replace(project, schema=schema, matcher=replace(project.matcher, schema=schema))
 
 
-def _history(session: Session, plan: CheckPlan, mode: Mode, found: Diagnostics) -> Sequence[StoredTable]:
+def _history(session: Session, checks: CheckSet, mode: Mode, found: Diagnostics) -> Sequence[StoredTable]:
     """As much as the volume rules compare with."""
-    if not any(isinstance(r.rule.batch, Volume) for check in plan.tables for r in check.table.batch_rules):
+    if not any(isinstance(r.rule.batch, Volume) for check in checks.tables for r in check.table.batch_rules):
         return ()
     try:
         with session.stored(mode.store) as archive:
-            return [run for check in plan.tables for run in read_history(archive, check)] if archive.exists() else ()
+            return [run for check in checks.tables for run in read_history(archive, check)] if archive.exists() else ()
     except DeniedError:
         if mode.records:
             raise

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ruleroute.dialect import Dialect
+from ruleroute.checks.plan import plan_checks
 from ruleroute.loading.implied import with_implied
 from ruleroute.model.batch import Freshness, NullRate, RowCount
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Expression, Node, Op
+from ruleroute.model.gate_rules import AggregateTest, BreaksFreshness, BreaksNullRate, BreaksRowCount, GateRule
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Severity, TableRules
 from ruleroute.model.schema import Schema
-from ruleroute.planning.checks import plan_checks
+from ruleroute.planning.checks import prepare_checks
 from ruleroute.privacy.marks import masks_of, sources_of
 from ruleroute.project import Project
 
@@ -32,40 +34,37 @@ def scripted_checks(project: Project) -> CheckPlan:
             return None
         rules = list(check.rules)
         for routed in check.table.batch_rules:
-            if not (tests := list(_as_aggregates(check, routed, project.engine))):
+            if not (tests := list(_as_aggregates(check, routed))):
                 found.warn(f"checks.sql leaves out {routed.rule.name}, which only `check` can run", routed.rule.place)
             rules += tests
-        return replace(check, table=replace(check.table, rules=tuple(rules), batch_rules=()))
+        return replace(check, table=replace(check.table, rules=tuple(rules), batch_rules=()), masks=masks)
 
     tables = with_implied(project.tables, project)
-    plan = plan_checks(tables, project.schema, project.engine, found, {}, None, Stated(), loading=False).changed(
-        scripted
-    )
-    return plan.changed(lambda check: replace(check, masks=masks))
+    checks = prepare_checks(tables, project.schema, project.engine, found, {}, None, Stated(), loading=False)
+    return plan_checks(checks.changed(scripted), project.engine.column_types(project.schema), loading=False)
 
 
 def _needs_types(spec: TableRules) -> bool:
     return bool(spec.source and (spec.mapping or spec.upsert or spec.collapse))
 
 
-def _as_aggregates(check: TableCheck, routed: RoutedRule, engine: Dialect) -> Iterator[RoutedRule]:
-    def rule(*tests: str, severity: Severity = routed.rule.severity) -> RoutedRule:
-        condition = Predicate(Expression(" OR ".join(tests), Node(Op.SPECIAL, ("batch",))), fails_on=True)
-        reads = replace(routed.reads, behaviour=replace(routed.reads.behaviour, aggregate=True))
-        return replace(routed, rule=replace(routed.rule, severity=severity), condition=condition, reads=reads)
-
+def _as_aggregates(check: TableCheck, routed: RoutedRule) -> Iterator[GateRule]:
     column = routed.condition.column if isinstance(routed.condition, NotNull) else ""
+    severity = routed.rule.severity
     match routed.rule.batch:
-        case RowCount(least, most) if routed.where or not check.table.spec.collapse:  # it counts the repeats too
-            yield rule(*(f"count(*) {sign} {n}" for sign, n in (("<", least), (">", most)) if n is not None))
-        case NullRate(least, most):
-            nulls = f"count(CASE WHEN {engine.language.quote(column)} IS NULL THEN 1 END) * 100.0"
-            yield rule(
-                *(f"{nulls} {sign} {n:f} * count(*)" for sign, n in (("<", least), (">", most)) if n is not None)
-            )
+        case RowCount() as limits if routed.where or not check.table.spec.collapse:  # it counts the repeats too
+            yield _aggregate(routed, BreaksRowCount(limits), severity)
+        case NullRate() as limits:
+            yield _aggregate(routed, BreaksNullRate(column, limits), severity)
+        case Freshness(warn_after, error_after) if warn_after and severity is Severity.ERROR:
+            yield _aggregate(routed, BreaksFreshness(column, error_after), severity)
+            yield _aggregate(routed, BreaksFreshness(column, warn_after, up_to=error_after), Severity.WARNING)
         case Freshness(warn_after, error_after):
-            age, is_graded = engine.age_sql(check, column), warn_after and routed.rule.severity is Severity.ERROR
-            yield rule(f"{age} IS NULL", f"{age} > {error_after if is_graded else warn_after or error_after}")
-            yield from [rule(f"{age} > {warn_after} AND {age} <= {error_after}", severity=Severity.WARNING)] * bool(
-                is_graded
-            )
+            yield _aggregate(routed, BreaksFreshness(column, warn_after or error_after), severity)
+
+
+def _aggregate(routed: RoutedRule, test: AggregateTest, severity: Severity) -> GateRule:
+    rule = replace(routed.rule, severity=severity)
+    condition = Predicate(Expression("", Node(Op.SPECIAL, ("batch",))), fails_on=True)
+    reads = replace(routed.reads, behaviour=replace(routed.reads.behaviour, aggregate=True))
+    return GateRule(rule, condition, routed.where, reads, routed.rule_class, routed.route, routed.reason, test=test)

@@ -1,22 +1,22 @@
-"""The pipeline half: which tables are checked, against what, and in which order."""
+"""What a run checks: its tables, each with its rules, its source and how that maps to the target."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from ruleroute.model.batch import Query
-from ruleroute.model.conditions import Condition, Exclusion, Predicate, Unique, meaning, with_expressions
+from ruleroute.model.conditions import Condition, Exclusion, Unique, meaning, with_expressions
 from ruleroute.model.conventions import Conventions
-from ruleroute.model.expression import Expression, Node, Op, unbound
+from ruleroute.model.expression import Expression, Op, unbound
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.masks import Masks
-from ruleroute.model.names import TableName, digest
+from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
-from ruleroute.model.routes import Reads, Route, RoutedRule, RoutedTable, RuleClass
-from ruleroute.model.rules import Origin, Rule, Severity
+from ruleroute.model.routes import RoutedRule, RoutedTable
+from ruleroute.model.row_steps import Needs
+from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.schema import Column, Schema, Table
 
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
@@ -55,7 +55,7 @@ class TableCheck:
     # Those that are written back to the source.
     counters: tuple[str, ...] = ()
     # Columns that the target fills from a sequence or by a trigger: unknown before the load, but never NULL.
-    drawn: frozenset[str] = frozenset()
+    target_filled: frozenset[str] = frozenset()
     feed: Feed | None = None
     # Only the source's rows that have this in the batch column.
     batch: str | None = None
@@ -70,6 +70,10 @@ class TableCheck:
     can_double: bool = False
     # Whether sys_error and its like are counters here, in source and target, and not the user's own data.
     counts: bool = False
+    # The target's columns whose value may not convert, or whose expression may raise an error.
+    fallible: tuple[str, ...] = ()
+    # The target's generated columns that the run has to compute, each with those that it is computed from.
+    generated_from: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def assumed_alike(self) -> list[str]:
@@ -114,18 +118,15 @@ class TableCheck:
         return *self.table.rules, *self.table.batch_rules
 
     @property
-    def measured(self) -> list[RoutedRule]:
-        """The batch rules that need more than the number of rows. They share one pass."""
-        rules = self.table.batch_rules
-        return [r for r in rules if not isinstance(r.rule.batch, Query) and (r.where or r.reads.columns)]
-
-    @property
     def query_columns(self) -> list[str]:
         """Those of {{source}}."""
         return [*(self.target.columns if self.target else ()), *(c for c in self.carried if not self.is_counter(c))]
 
     def is_counter(self, column: str) -> bool:
         return self.counts and column in COUNTERS
+
+    def without_counters(self, columns: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in columns if not self.is_counter(name))
 
     @property
     def source_columns(self) -> list[Column]:
@@ -148,6 +149,30 @@ class TableCheck:
         inputs = {name: self.inputs_of(name) for name in self.mapping}
         return {name: names for name, names in inputs.items() if names and omitted.issuperset(names)}
 
+    @cached_property
+    def filled_if_omitted(self) -> dict[str, list[str]]:
+        """Those of the omissible columns that the target then fills from a sequence or by a trigger."""
+        if self.target is None:
+            return {}
+        filled = {*self.target.set_by_triggers, *(c.name for c in self.target.columns.values() if c.sequenced)}
+        return {name: inputs for name, inputs in self.omissible.items() if name in filled}
+
+    @cached_property
+    def _fallible(self) -> frozenset[str]:
+        return frozenset(self.fallible)
+
+    def is_fallible(self, column: str) -> bool:
+        return column in self._fallible
+
+    def needs(self, columns: Iterable[str]) -> Needs:
+        """What a test on these columns cannot do without."""
+        read = dict.fromkeys(name for column in columns for name in (column, *self.generated_from.get(column, ())))
+        return Needs(
+            converted=tuple(name for name in read if self.is_fallible(name)),
+            well_formed=self.feed is not None,
+            given=tuple(name for name in read if name in self.filled_if_omitted),
+        )
+
     @property
     def read_columns(self) -> set[str]:
         """The source's columns from which loaded ones are made."""
@@ -169,7 +194,7 @@ class TableCheck:
         return [column] if column and not self.feed else []
 
     @property
-    def minted(self) -> list[str]:
+    def volatile(self) -> list[str]:
         """The loaded columns whose `from` reads nothing of the row and is new each time, as now() is."""
         trees = {name: value.tree for name, value in self.mapping.items() if not self.inputs_of(name)}
         return [name for name, tree in trees.items() if any(node.op in (Op.CALL, Op.CLOCK) for node in tree.walk())]
@@ -184,7 +209,7 @@ class TableCheck:
             routed
             for routed in keys
             if routed.rule.origin is not Origin.CONSTRAINT
-            and not self.drawn.intersection(routed.reads.columns)
+            and not self.target_filled.intersection(routed.reads.columns)
             and _key_meaning(routed.condition, routed.where) not in meanings
         ]
 
@@ -216,8 +241,29 @@ class TableCheck:
         return [rule.condition for rule in self.rules if isinstance(rule.condition, Unique) and rule.condition.keep]
 
     @property
+    def ordering_columns(self) -> list[str]:
+        """Those that `keep` reads."""
+        orders = [order for key in self.keeping for order, _ in key.keep]
+        return [node.text for order in orders for node in order.tree.walk() if node.op is Op.OWN]
+
+    @property
     def has_unloaded(self) -> bool:
         return self.target is not None and len(self.mapping) < len(self.target.columns)
+
+    def reads_unloaded(self, routed: RoutedRule) -> bool:
+        return self.staged and self.has_unloaded and any(name not in self.mapping for name in routed.reads.columns)
+
+    def unconverted_column(self, routed: RoutedRule) -> str | None:
+        """The loaded column, if this is the rule that its value converts."""
+        columns = routed.reads.columns
+        if routed.rule.origin is Origin.VALUES and columns and columns[0] in self.mapping:
+            return columns[0]
+        return None
+
+    @property
+    def has_several_files(self) -> bool:
+        """Then a line's number alone does not say where a row stood."""
+        return isinstance(self.feed, ReplayFeed) or (self.feed is not None and len(self.feed.files) > 1)
 
     @property
     def updated(self) -> tuple[str, ...]:
@@ -239,31 +285,6 @@ class TableCheck:
         """Whether the rows are on their way into the target, as opposed to in it."""
         return self.table.spec.source is not None
 
-    def gate_rule(self, name: str, message: str, test: str, columns: tuple[str, ...], origin: Origin) -> RoutedRule:
-        """What the target demands besides its constraints. `test` is SQL on the prepared rows, TRUE for a bad one."""
-        condition = Predicate(Expression(test, Node(Op.SPECIAL, (name,))), fails_on=True)
-        rule = Rule(
-            name, condition, self.table.spec.place, digest(f"{name}\0{message}"), message=message, origin=origin
-        )
-        return RoutedRule(rule, condition, None, Reads(columns), RuleClass.SINGLE_ROW, Route.PIPELINE, message)
-
-    def record_rule(self, test: str) -> RoutedRule:
-        return self.gate_rule(WELL_FORMED, "the record is malformed", test, (), Origin.VALUES)
-
-    def version_rule(self, column: str, test: str) -> RoutedRule:
-        message = f"the row gives no {column}, so it may be older than the target's"
-        return self.gate_rule(f"{column}_known", message, test, (column,), Origin.TARGET)
-
-    def replay_rule(self, run_id: int, test: str) -> RoutedRule:
-        message = f"run {run_id} may have loaded a newer row with this key; to update it all the same, replay this run"
-        return self.gate_rule("replay_order", message, test, self.match, Origin.TARGET)
-
-    def conversion_rule(self, name: str, test: str) -> RoutedRule:
-        assert self.target
-        verb = "does not convert to" if name in self.mapping and self.mapping[name].column else "cannot be computed as"
-        message = f"{name} {verb} {self.target.columns[name].storage}"
-        return self.gate_rule(f"{name}_type", message, test, (name,), Origin.VALUES)
-
 
 def _key_meaning(condition: Condition, where: Expression | None) -> str:
     condition = with_expressions(condition, unbound)
@@ -274,7 +295,7 @@ def _key_meaning(condition: Condition, where: Expression | None) -> str:
 
 
 @dataclass(frozen=True)
-class CheckPlan:
+class CheckSet:
     # Parents come before children. Tables share a group only if they depend on each other.
     groups: tuple[tuple[TableCheck, ...], ...]
     schema: Schema
@@ -283,17 +304,10 @@ class CheckPlan:
     def tables(self) -> tuple[TableCheck, ...]:
         return tuple(check for group in self.groups for check in group)
 
-    def changed(self, change: Callable[[TableCheck], TableCheck | None]) -> "CheckPlan":
+    def changed(self, change: Callable[[TableCheck], TableCheck | None]) -> "CheckSet":
         """None leaves a table out."""
         groups = (tuple(filter(None, map(change, group))) for group in self.groups)
         return replace(self, groups=tuple(filter(None, groups)))
-
-    def without_probes(self) -> "CheckPlan":
-        def plain(check: TableCheck) -> TableCheck:
-            rules = tuple(routed for routed in check.rules if routed.rule.origin is not Origin.PROBE)
-            return replace(check, table=replace(check.table, rules=rules))
-
-        return self.changed(plain)
 
 
 @dataclass(frozen=True)
@@ -311,6 +325,11 @@ class Mode:
     publishes: bool = False
     # Rows without a key are loaded even if their input has been before.
     append: bool = False
+
+    @property
+    def shows_examples(self) -> bool:
+        """A check that is not stored only counts."""
+        return self.records or self.command == "load"
 
     @property
     def writes_targets(self) -> bool:

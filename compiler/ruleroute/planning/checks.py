@@ -1,4 +1,4 @@
-"""Plans the checks of a run: how each source maps to its target, and which table comes first."""
+"""Prepares the checks of a run: how each source maps to its target, and which table comes first."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+from ruleroute.checks.gate_rules import gate_rules
+from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Dialect, Language
 from ruleroute.model.batch import Query
-from ruleroute.model.checks import COUNTERS, CheckPlan, Feed, TableCheck
+from ruleroute.model.checks import COUNTERS, CheckSet, Feed, TableCheck
 from ruleroute.model.conditions import ForeignKey, NotNull, Unique
 from ruleroute.model.conventions import Conventions, Stated
 from ruleroute.model.expression import Expression, Op, SqlError
@@ -24,7 +26,7 @@ from ruleroute.planning.counters import has_counters, writable_counters
 from ruleroute.planning.identifying import default_match, identified, match_rules
 
 
-def plan_checks(
+def prepare_checks(
     tables: Sequence[RoutedTable],
     schema: Schema,
     engine: Dialect,
@@ -34,7 +36,7 @@ def plan_checks(
     stated: Stated,
     *,
     loading: bool,
-) -> CheckPlan:
+) -> CheckSet:
     staged = {table.name for table in tables if table.spec.source}
     checks = {}
     for table in tables:
@@ -46,12 +48,13 @@ def plan_checks(
         conventions = replace(known, stated=stated.outranking(known.stated), unused=unused)
         checks[table.name] = replace(check, batch=batch, conventions=conventions)
     found.raise_errors()
+    types = engine.column_types(schema)
     for name, check in checks.items():
-        checks[name] = _with_rules(
-            check, [*match_rules(check, engine.language), *engine.gate_rules(check, staged, schema)]
-        )
+        check = _with_conversions(check, types)
+        demands = gate_rules(check, staged, schema, tries_indexes=types.tries_indexes)
+        checks[name] = _with_rules(check, [*match_rules(check, engine.language), *demands])
     parents = {name: _parents(check) & staged if check.staged else set() for name, check in checks.items()}
-    return CheckPlan(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)), schema)
+    return CheckSet(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)), schema)
 
 
 def _source(table: RoutedTable, feed: Feed | None, schema: Schema, engine: Dialect) -> Table | None:
@@ -101,8 +104,8 @@ def _table_check(
         dict.fromkeys(name for name in (*key, *counters, *ordering, *queried) if name not in target.columns)
     )
     supplied = bool(primary) and set(primary) <= set(mapping)
-    drawn = _drawn(target, mapping, engine.language) if spec.source else frozenset()
-    rules = tuple(rule for rule in table.rules if _can_judge(rule, drawn, source, found))
+    filled = _target_filled(target, mapping, engine.language) if spec.source else frozenset()
+    rules = tuple(rule for rule in table.rules if _can_judge(rule, filled, source, found))
     if isinstance(feed, ReplayFeed):  # its rows are old by now, and their age was judged when they came
         rules = tuple(r for r in rules if not (r.reads.behaviour.aggregate and r.reads.behaviour.clock))
     # A target's own counters get this run's counts, whatever the source holds.
@@ -110,7 +113,7 @@ def _table_check(
     rules = tuple(r for r in rules if r.rule.origin is Origin.WRITTEN or not counted.intersection(r.reads.columns))
     match = spec.match or (primary if supplied else default_match(table, target, tuple(mapping)))
     check = TableCheck(
-        replace(table, rules=rules, batch_rules=_batch_rules(table, feed, drawn, source, found)),
+        replace(table, rules=rules, batch_rules=_batch_rules(table, feed, filled, source, found)),
         target,
         source,
         key or (primary if supplied else match),
@@ -118,7 +121,7 @@ def _table_check(
         mapping,
         carried,
         counters,
-        drawn,
+        filled,
         feed,
         counts=counts,
     )
@@ -129,16 +132,16 @@ def _table_check(
 
 
 def _batch_rules(
-    table: RoutedTable, feed: Feed | None, drawn: frozenset[str], source: Table, found: Diagnostics
+    table: RoutedTable, feed: Feed | None, filled: frozenset[str], source: Table, found: Diagnostics
 ) -> tuple[RoutedRule, ...]:
     """A replay brings only the rest of a batch that has been measured already."""
     rules = table.batch_rules
     if isinstance(feed, ReplayFeed):
         rules = tuple(r for r in rules if isinstance(r.rule.batch, Query))
-    return tuple(rule for rule in rules if _can_judge(rule, drawn, source, found))
+    return tuple(rule for rule in rules if _can_judge(rule, filled, source, found))
 
 
-def _drawn(target: Table, mapping: Mapping[str, Expression], language: Language) -> frozenset[str]:
+def _target_filled(target: Table, mapping: Mapping[str, Expression], language: Language) -> frozenset[str]:
     """The columns that the target numbers or sets by a trigger, and those that it computes from them."""
     numbered = {*(c.name for c in target.columns.values() if c.sequenced), *target.set_by_triggers} - mapping.keys()
     keys, computed = set(map(language.name_key, numbered)), set()
@@ -176,6 +179,14 @@ def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: D
         )
 
 
+def _with_conversions(check: TableCheck, types: ColumnTypes) -> TableCheck:
+    if check.target is None or not check.staged:
+        return check
+    generated = [column.name for column in check.target.columns.values() if column.generated]
+    inputs = {name: tuple(types.generated_from(check, name)) for name in generated}
+    return replace(check, fallible=tuple(types.fallible(check)), generated_from=inputs)
+
+
 def _with_rules(check: TableCheck, more: Sequence[RoutedRule]) -> TableCheck:
     rules, taken = {routed.rule.name: routed for routed in check.rules}, {r.rule.name for r in check.table.batch_rules}
     for routed in more:
@@ -186,14 +197,14 @@ def _with_rules(check: TableCheck, more: Sequence[RoutedRule]) -> TableCheck:
     return replace(check, table=replace(check.table, rules=tuple(rules.values())))
 
 
-def _can_judge(routed: RoutedRule, drawn: frozenset[str], source: Table, found: Diagnostics) -> bool:
-    """Of a value that is not drawn yet, only NOT NULL and uniqueness can be judged."""
+def _can_judge(routed: RoutedRule, filled: frozenset[str], source: Table, found: Diagnostics) -> bool:
+    """Of a value that the target has yet to fill in, only NOT NULL and uniqueness can be judged."""
     match routed.condition:
-        case NotNull(required) if required in drawn:
+        case NotNull(required) if required in filled:
             return True
-        case Unique() as key if drawn.intersection(key.columns or ()):
+        case Unique() as key if filled.intersection(key.columns or ()):
             return True
-    if column := next((name for name in routed.reads.columns if name in drawn), None):
+    if column := next((name for name in routed.reads.columns if name in filled), None):
         said = f"cannot check {column} before the load: {source.name} lacks it, and the target fills it in"
         if routed.rule.origin is Origin.WRITTEN:
             found.error(said, routed.rule.place, f"Add {column} to the source, or leave it out of this rule.")

@@ -27,7 +27,7 @@ def identified(check: TableCheck, found: Diagnostics) -> TableCheck:
     """Matching follows the key on the `match` columns as it is defined: its expressions, its filter and its NULLs."""
     key = _defining_key(check, found) if check.staged else None
     nullable = _nullable_among(check.table, check.target, check.match)
-    is_made_up = bool({*check.omissible, *check.minted} & {*check.match})
+    is_made_up = bool({*check.omissible, *check.volatile} & {*check.match})
     if key is None:
         return replace(check, can_double=check.staged and bool(nullable or is_made_up or not check.match))
     is_partial = key.where is not None or key.key.columns is None

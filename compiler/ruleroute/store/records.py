@@ -8,10 +8,10 @@ from ruleroute.model.batch import Freshness
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.conventions import Conventions
+from ruleroute.model.inputs import Input
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
 from ruleroute.model.routes import RoutedRule
-from ruleroute.session import Input
 
 
 def table_record(

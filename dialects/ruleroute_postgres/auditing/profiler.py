@@ -14,7 +14,7 @@ from ruleroute.model.steps import Addition
 from ruleroute_postgres.conditions import joins, own_rows, violation
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.migrating.offenders import covered_rows, offending
-from ruleroute_postgres.pipeline.helper_columns import as_json
+from ruleroute_postgres.pipeline.json_values import as_json
 from ruleroute_postgres.text import literal, quote, quote_all
 
 # A table that was never analysed is taken to have 100 rows in each page.

@@ -16,7 +16,7 @@ from ruleroute.model.steps import Addition
 from ruleroute.session import Moved
 from ruleroute_postgres.conditions import joins, own_rows
 from ruleroute_postgres.migrating.offenders import covered_rows, offending, ranked_above_one
-from ruleroute_postgres.pipeline.helper_columns import as_json
+from ruleroute_postgres.pipeline.json_values import as_json
 from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, qualified
 

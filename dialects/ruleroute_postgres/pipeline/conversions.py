@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostic, InputError
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.checks import TableCheck
 from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.feeds import ValueKind
@@ -31,6 +31,13 @@ _BARE_NUMBER = r"^\s*[-+]?[0-9.]+\s*$"
 _BLANKS = " \t\r\n"
 # In these, as in text, a value can be empty.
 _CAN_BE_EMPTY = ("bytea", "char", "varbit", "xml", "tsvector", "tsquery", "hstore", "ltree")
+_KINDS = {
+    **dict.fromkeys((*_NUMBERS, "money"), ValueKind.NUMBER),
+    **dict.fromkeys(_BITS, ValueKind.INTEGER),
+    **dict.fromkeys(MOMENTS, ValueKind.DATE),
+    **dict.fromkeys(("json", "jsonb"), ValueKind.JSON),
+    "uuid": ValueKind.UUID,
+}
 
 
 @dataclass(frozen=True)
@@ -152,14 +159,18 @@ def _exact_if_other(conversion: Conversion, schema: Schema, stated: Stated) -> s
     if category(library, library.base(column.type)) == "D" and "D" not in kinds:
         # A time that it has made itself, as now() and to_timestamp() do, has no part that the source gave it.
         own = (*MOMENTS, "time", "timetz")
+    if test is None:
+        return None
     types = ", ".join(f"{literal(name)}::regtype" for name in own)
-    return test and f"CASE WHEN pg_typeof(CASE WHEN false THEN {conversion.sql} END) NOT IN ({types}) THEN {test} END"
+    return f"CASE WHEN pg_typeof(CASE WHEN false THEN {conversion.sql} END) NOT IN ({types}) THEN {test} END"
 
 
 def _computed(column: Column, expression: Expression, table: Table, schema: Schema) -> Conversion:
     names = dict.fromkeys(node.text for node in expression.tree.walk() if node.op is Op.NAME)
     inputs = tuple(table.columns[name] for name in names if name in table.columns)
-    sql = f"({expression.sql})" + "::text" * _hides_limits(column, schema)
+    sql = f"({expression.sql})"
+    if _hides_limits(column, schema):
+        sql += "::text"
     return Conversion(column, sql, inputs, _fits_text(sql, column), computed=True)
 
 
@@ -187,14 +198,15 @@ def _test(value: str, given: Column, column: Column, schema: Schema) -> str | No
         # An extension's type may raise even when it is only asked.
         inner = library.base(target.removesuffix("[]"))
         answers = "." not in inner or inner in library.labels
-        return (
-            f"pg_input_is_valid({value}::text, {literal(column.storage)})"
-            if answers and version_of(schema) >= 16
-            else None
-        )
+        if answers and version_of(schema) >= 16:
+            return f"pg_input_is_valid({value}::text, {literal(column.storage)})"
+        return None
     if source in _NUMBERS and target in _BITS:
-        limit, rounded = 2 ** _BITS[target], value if source in _BITS else f"round({value})"
-        return ALWAYS if _BITS.get(source, 64) <= _BITS[target] else f"{rounded} >= {-limit} AND {rounded} < {limit}"
+        if _BITS.get(source, 64) <= _BITS[target]:
+            return ALWAYS
+        limit = 2 ** _BITS[target]
+        rounded = value if source in _BITS else f"round({value})"
+        return f"{rounded} >= {-limit} AND {rounded} < {limit}"
     if source in _NUMBERS and (sized := _SIZED_NUMBER.fullmatch(column.storage)):
         scale = int(sized[2] or 0)
         return f"{value}::numeric = 'NaN' OR abs(round({value}::numeric, {scale})) < 1e{int(sized[1]) - scale}"
@@ -204,7 +216,9 @@ def _test(value: str, given: Column, column: Column, schema: Schema) -> str | No
 
 def _unsized(column: Column) -> str | None:
     name = next((name for name, pattern in _CUTTING.items() if re.match(pattern, column.storage)), None)
-    return name and name + "[]" * column.storage.endswith("]")
+    if name and column.storage.endswith("]"):
+        return f"{name}[]"
+    return name
 
 
 def uncut(value: str, column: Column) -> str:
@@ -223,21 +237,18 @@ def collated(value: str, column: Column) -> str:
 def kind_of(column: Column, schema: Schema) -> ValueKind:
     library = library_of(schema)
     base = library.base(column.type)
-    if base in _NUMBERS or base == "money":
-        return ValueKind.INTEGER if base in _BITS else ValueKind.NUMBER
-    kinds = dict.fromkeys(("date", "timestamp", "timestamptz"), ValueKind.DATE) | dict.fromkeys(
-        ("json", "jsonb"), ValueKind.JSON
-    )
-    kinds["uuid"] = ValueKind.UUID
-    if category(library, base) != "S" and _can_be_blank(base, library):
+    if base in _KINDS:
+        return _KINDS[base]
+    if category(library, base) == "S":
+        return ValueKind.TEXT
+    if _can_be_blank(base, library):
         return ValueKind.STRING
-    by_category = {"S": ValueKind.TEXT, "A": ValueKind.ARRAY}
-    return kinds.get(base) or by_category.get(category(library, base) or "", ValueKind.OTHER)
+    return ValueKind.ARRAY if category(library, base) == "A" else ValueKind.OTHER
 
 
-def refuse_unassignable(plan: CheckPlan) -> None:
+def refuse_unassignable(checks: Sequence[TableCheck], schema: Schema) -> None:
     """Text is parsed. Between other types, only what an INSERT would convert is converted."""
-    if problems := list(_unassignable(plan)):
+    if problems := list(_unassignable(checks, schema)):
         raise InputError(*problems)
 
 
@@ -249,14 +260,14 @@ def _sets(node: Node, library: Library) -> Iterator[Node]:
         yield from _sets(argument, library)
 
 
-def _unassignable(plan: CheckPlan) -> Iterator[Diagnostic]:
-    library = library_of(plan.schema)
-    for check in plan.tables:
+def _unassignable(checks: Sequence[TableCheck], schema: Schema) -> Iterator[Diagnostic]:
+    library = library_of(schema)
+    for check in checks:
         for expression in check.mapping.values():
             if call := next(_sets(expression.tree, library), None):
                 remedy = "Name a view as the source instead."
                 yield Diagnostic(f"`from` gives one value, and {call.text}() returns rows", expression.place, remedy)
-        for conversion in (c for c in conversions(check, plan.schema) if not c.computed):
+        for conversion in (c for c in conversions(check, schema) if not c.computed):
             given, column = conversion.inputs[0], conversion.column
             source, target = library.base(given.type), library.base(column.type)
             if not is_assignable(library, source, target) and category(library, source) != "S":

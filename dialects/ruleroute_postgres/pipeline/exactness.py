@@ -51,8 +51,10 @@ def exactness(value: str, column: Column, library: Library, *, has_date_order: b
         test = exactness("ruleroute_element", inner, library, has_date_order=has_date_order)
         if element == "money":  # these are not respelled, and the engine would skip any comma
             test = _matches("ruleroute_element", _AMOUNT)
+        if test is None:
+            return None
         elements = f"unnest(({text})::text[]) AS ruleroute_element"
-        return test and f"NOT EXISTS (SELECT FROM {elements} WHERE NOT ({test}))"
+        return f"NOT EXISTS (SELECT FROM {elements} WHERE NOT ({test}))"
     if shape := _shape(element, has_date_order=has_date_order):
         if element != base:
             return _matches(text, rf'^([][{{}}(),"\\\s]|empty|{shape})*$')

@@ -6,8 +6,15 @@ from typing import Any
 from psycopg import Connection
 
 from ruleroute.model.feeds import DataFile, FileFeed, PlainLines
-from ruleroute_postgres.pipeline.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
-from ruleroute_postgres.pipeline.scope import Relation
+from ruleroute.sql.graph.relations import Relation, view
+from ruleroute.sql.helper_columns import (
+    ABSENT,
+    FILE,
+    LINE,
+    MALFORMED,
+    RECORD,
+    ROW,
+)
 from ruleroute_postgres.pipeline.temporary import PACK, in_parts
 from ruleroute_postgres.text import literal, quote, quote_all
 
@@ -47,14 +54,15 @@ def copy_packed(connection: Connection[Any], origin: str, feed: FileFeed) -> Rel
     connection.execute(f"ANALYZE {origin}_packed ({ROW})")
     values = (f"pack_{n}[{at}] AS {quote(name)}" for n, pack in enumerate(packs) for at, name in enumerate(pack, 1))
     columns = ", ".join([ROW, LINE, RECORD, MALFORMED, FILE, ABSENT, *values])
-    return Relation(origin, f"SELECT {columns} FROM {origin}_packed", materialized=False)
+    return view(origin, f"SELECT {columns} FROM {origin}_packed")
 
 
 def _copy_records(
     connection: Connection[Any], origin: str, file: DataFile, before: int, lacking: tuple[str, ...]
 ) -> int:
     """Rows are numbered by their line, after `before`. Returns the last number."""
-    columns, row = quote_all([ROW, LINE, RECORD, MALFORMED, ABSENT, *file.columns]), before
+    columns = quote_all([ROW, LINE, RECORD, MALFORMED, ABSENT, *file.columns])
+    row = before
     with connection.cursor().copy(f"COPY {origin} ({columns}) FROM STDIN") as copy:
         for line, raw, fault, values, keyless in file.records():
             row = before + line
@@ -65,7 +73,9 @@ def _copy_records(
 
 def _copy_lines(connection: Connection[Any], origin: str, file: DataFile, before: int) -> int:
     """Likewise, but in the file's own form, so that the server takes the plain lines apart."""
-    mark, buffer, line = file.delimiter or "", io.StringIO(), 0
+    mark = file.delimiter or ""
+    buffer = io.StringIO()
+    line = 0
     columns = quote_all([ROW, LINE, RECORD, MALFORMED, *file.columns])
     never_empty = quote_all([MALFORMED, *(column for column in file.columns if column not in file.empty_strings)])
     options = f"FORMAT csv, DELIMITER {literal(mark)}, FORCE_NULL ({never_empty})"

@@ -1,160 +1,101 @@
-"""A source's rows as the target would store them."""
+"""Builds `rows` from layers of subqueries: test the values, convert them, merge with the target, generate columns."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 
-from ruleroute.model.conventions import TextColumn
-from ruleroute.model.expression import Op
+from ruleroute.model.row_steps import Convert, Generate, MergeWithTarget, Scan, State
 from ruleroute.model.schema import Column
-from ruleroute_postgres.conditions import with_columns_at
-from ruleroute_postgres.language.parser import parse_expression
-from ruleroute_postgres.pipeline.conversions import ALWAYS, Conversion, collated, conversions, uncut
-from ruleroute_postgres.pipeline.guards import guard
-from ruleroute_postgres.pipeline.helper_columns import (
-    ABSENT,
-    FAULTS,
-    MALFORMED,
-    OWNER,
-    ROW,
-    STATE,
-    WHOLE_RECORD,
-    json_object,
-    lacks,
-)
-from ruleroute_postgres.pipeline.merging import merged_with_target
-from ruleroute_postgres.pipeline.origins import in_batch, is_copied, origin
-from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
-from ruleroute_postgres.pipeline.sieve import SUSPECT, suspects
-from ruleroute_postgres.text import bracketed, qualified, quote
+from ruleroute.sql.graph.relations import Relation
+from ruleroute.sql.graph.rows import RowsBuilder
+from ruleroute.sql.helper_columns import ABSENT, FAULTS, MALFORMED, ROW, STATE
+from ruleroute_postgres.pipeline.conversions import ALWAYS, Conversion, collated, uncut
+from ruleroute_postgres.pipeline.json_values import json_object
+from ruleroute_postgres.pipeline.origins import NUMBERING, Origin, address, origin
+from ruleroute_postgres.pipeline.prefilter import SUSPECT, suspects
+from ruleroute_postgres.pipeline.renderer import PostgresRenderer
+from ruleroute_postgres.pipeline.respelling import plain_conversions
+from ruleroute_postgres.pipeline.table import OWNER, WHOLE_RECORD, PostgresTable
+from ruleroute_postgres.pipeline.trials import trial
+from ruleroute_postgres.text import bracketed, quote
+
+_OWN_ID = f"s.{ROW}"
 
 
-def _plain_columns(subject: Subject) -> dict[TextColumn, Column]:
-    """They stand beside the source's, so that a `from` can still take the text apart as it is written."""
-    return {text: Column(f"ruleroute_plain_{n}", "text", "text") for n, text in enumerate(subject.respellings, 1)}
+class PostgresRows(RowsBuilder[PostgresTable]):
+    renderer: PostgresRenderer
 
-
-def _from_plain_columns(subject: Subject) -> list[Conversion]:
-    check, plain = subject.check, _plain_columns(subject)
-    if not (plain and check.source):
-        return subject.conversions
-    mapping, casts = dict(check.mapping), defaultdict[str, dict[int, str]](dict)
-    for text, column in plain.items():
-        casts[text.target][text.start or 0] = column.name
-    for name, references in casts.items():
-        written = check.mapping[name]
-        mapping[name] = parse_expression(references[0] if written.column else with_columns_at(written.sql, references))
-    source = replace(check.source, columns={**check.source.columns, **{c.name: c for c in plain.values()}})
-    return conversions(replace(check, mapping=mapping, source=source), subject.schema)
-
-
-def respelled(subject: Subject, scope: Scope) -> Iterator[Relation]:
-    """The source's rows with plain dates and numbers, if its text has others."""
-    check, (row_id, source) = subject.check, origin(subject, scope)
-    if not subject.respellings:
-        return
-    items = [f"{row_id} AS {ROW}"]
-    items += (f"{subject.respellings[text]} AS {plain.name}" for text, plain in _plain_columns(subject).items())
-    replaced = {text.target for text in subject.respellings if text.start is None}
-    others = (given for name in check.mapping if name not in replaced for given in check.inputs_of(name))
-    items += (f"s.{quote(name)}" for name in dict.fromkeys([*check.carried, *others]))
-    if check.feed:
-        items += f"s.{MALFORMED}", f"s.{ABSENT}"
-    yield Relation(subject["respelled"], "SELECT " + ",\n    ".join(items) + f"\n{source}")
-
-
-def prepared(subject: Subject, scope: Scope, *, portable: bool) -> Iterator[Relation]:
-    """The relations after `origin` and `respelled`, up to `rows`."""
-    check, spec = subject.check, subject.check.table.spec
-    row_id, source = origin(subject, scope, portable=portable)
-    table, chosen = qualified(check.table.source), in_batch(check)
-    if is_copied(subject, scope):
-        table, chosen = subject["origin"], ""
-    converting = _from_plain_columns(subject)
-    if subject.respellings:
-        table, chosen = subject["respelled"], ""
-        row_id, source = f"s.{ROW}", f"FROM {table} AS s"
-    tried = [c for c in converting if c.column.name in subject.guarded and not c.column.generated]
-    is_sieved = bool(tried) and (row_id == "s.ctid" or (row_id == f"s.{ROW}" and not subject.is_wide))
-    if is_sieved:
-        yield suspects(subject["suspects"], table, chosen, tried)
-        source = f"FROM {table} AS s LEFT JOIN {subject['suspects']} ON {SUSPECT} = s.ctid{chosen}"
-    builder = _Builder(subject, converting, is_sieved)
-    query = builder.query(row_id, source)
-    # Rows that are only passed through cost nothing to read again.
-    costly = bool(subject.fallible) or spec.upsert or spec.collapse or row_id.startswith("row_number")
-    made = 0
-    if spec.collapse:
-        yield Relation(subject["prepared"], query, costly, setup=tuple(builder.setup))
-        made = len(builder.setup)
-        # Rows that `keep` tells apart are not the same row twice.
-        orders = (node for key in check.keeping for order, _ in key.keep for node in order.tree.walk())
-        columns = [*check.loaded, *(node.text for node in orders if node.op is Op.OWN and node.text in check.carried)]
-        compared = [quote(name) for name in columns if not check.is_counter(name)]
-        for name, inputs in check.omissible.items():  # a default can be new each time
-            if quote(name) in compared:
-                compared[compared.index(quote(name))] = (
-                    f"CASE WHEN ({lacks(inputs)}) IS NOT TRUE THEN {quote(name)} END"
-                )
-        compared += (name for name in subject.helpers if name != FAULTS or builder.has_faults)
-        ranked = f"""row_number() OVER (PARTITION BY ROW({", ".join(compared)})::text COLLATE "C" ORDER BY {ROW})"""
-        whole = "".join(f" WHERE {test}" for test in subject.sound(()))
-        copies = f"SELECT {ROW}, {ranked} AS n FROM {subject['prepared']}{whole}"
-        yield Relation(subject["repeated"], f"SELECT {ROW} FROM {bracketed(copies)} AS copies WHERE n > 1")
-        query = without(subject["prepared"], subject["repeated"])
-    query = builder.completed(query)
-    yield Relation(subject["rows"], query, costly, setup=tuple(builder.setup[made:]))
-
-
-def without(rows: str, ids: str, test: str = "") -> str:
-    return f"SELECT * FROM {rows} AS r\nWHERE NOT EXISTS (SELECT FROM {ids} AS x WHERE x.{ROW} = r.{ROW}{test})"
-
-
-def _default(column: Column) -> str:
-    """A check must not draw from the target's sequence."""
-    default = uncut(f"({column.default})" if column.default and not column.sequenced else "NULL", column)
-    return collated(default, column) if column.collation else default
-
-
-class _Builder:
-    """Layers of subqueries: test the values, convert them, merge with the target, and generate columns."""
-
-    def __init__(self, subject: Subject, conversions: list[Conversion], is_sieved: bool) -> None:
-        self.subject, self.check, self.is_sieved = subject, subject.check, is_sieved
-        self.conversions = conversions
-        self.setup: list[str] = []
+    def __init__(self, renderer: PostgresRenderer) -> None:
+        super().__init__(renderer)
+        table = self.table
+        self.check = table.check
+        self.origin = Origin(_OWN_ID, table["respelled"]) if table.respellings else origin(table)
+        self.conversions = plain_conversions(table)
+        # Those of the query so far, but for the id and FAULTS.
+        self.columns: list[str] = []
         self.has_faults = False
-        self.values: dict[str, str] = {}
+        self.is_prefiltered = False
+        # The functions that the query calls, and how many of them an earlier relation has created.
+        self.setup: list[str] = []
+        self.created = 0
 
-    def query(self, row_id: str, source: str) -> str:
-        check, target = self.check, self.check.target
-        if target is None or check.source is None:
-            return f"SELECT {row_id} AS {ROW}, s.*\n{source}" if row_id != f"s.{ROW}" else f"SELECT s.*\n{source}"
-        stored = [column for column in target.columns.values() if not (column.generated and check.staged)]
+    def finished(self, part: str) -> Relation:
+        spec = self.check.table.spec
+        # Rows that are only passed through cost nothing to read again.
+        is_costly = self.table.has_faults or spec.upsert or spec.collapse or self.origin.row_id == NUMBERING
+        setup = tuple(self.setup[self.created :])
+        self.created = len(self.setup)
+        return Relation(self.table[part], self.query, materialized=is_costly, setup=setup)
+
+    def scan(self, node: Scan) -> None:
+        self.query = f"SELECT {_with_id(self.origin.row_id)}s.*\n{self.origin.rows}"
+
+    def convert(self, node: Convert) -> Iterator[Relation]:
+        table, check, source = self.table, self.check, self.origin
+        assert check.target
+        given = [conversion for conversion in self.conversions if not conversion.column.generated]
+        tried = [conversion for conversion in given if conversion.column.name in table.tried_columns]
+        has_address = source.row_id == "s.ctid" or (source.row_id == _OWN_ID and not table.is_wide)
+        rows = source.rows
+        if tried and has_address:
+            self.is_prefiltered = True
+            yield suspects(table["suspects"], source, tried)
+            rows = f"FROM {source.relation} AS s LEFT JOIN {table['suspects']} ON {SUSPECT} = s.ctid{source.chosen}"
+        stored = [column for column in check.target.columns.values() if column.name not in check.generated_from]
         values = {column.name: self._copied(column) for column in stored}
         values |= {name: f"s.{quote(name)}" for name in check.carried}
         if check.omissible:
             values[ABSENT] = f"s.{ABSENT}"
-        defaults = {
-            name: f"CASE WHEN {lacks(inputs, 's.')} THEN {_default(target.columns[name])} END"
-            for name, inputs in check.omissible.items()
-        }
-        given = [c for c in self.conversions if not c.column.generated]
-        malformed = {WHOLE_RECORD: MALFORMED} if check.feed else {}
-        self.values = values
-        return self._converting(row_id, source, values, given, malformed, defaults)
+        defaults = {}
+        for name in check.omissible:
+            defaults[name] = f"CASE WHEN {table.is_absent(name, 's')} THEN {_default(check.target.columns[name])} END"
+        faults = {WHOLE_RECORD: MALFORMED} if check.feed else {}
+        self.columns = list(values)
+        self.query = self._converting(source.row_id, rows, values, given, faults, defaults)
 
-    def completed(self, query: str) -> str:
-        check, values = self.check, self.values
-        if not values:
-            return query
-        if check.table.spec.upsert and check.staged:
-            query = merged_with_target(self.subject, query, [*values, FAULTS] if self.has_faults else [*values])
-        if generated := [c for c in self.conversions if c.column.generated]:
-            kept = [*values, *[OWNER, STATE] * check.table.spec.upsert]
-            source = f"FROM {bracketed(query)} AS s"
-            query = self._converting(f"s.{ROW}", source, {name: f"s.{quote(name)}" for name in kept}, generated, {}, {})
-        return query
+    def merge_with_target(self, node: MergeWithTarget) -> None:
+        table, is_new = self.table, "t.ctid IS NULL"
+        assert self.check.target
+        taken_over = self.renderer.taken_over(node)
+        items = [f"r.{ROW}"]
+        for name in self.columns:
+            own = table.column(name, "r")
+            if name in taken_over:
+                items.append(f"CASE WHEN {is_new} THEN {own} ELSE {taken_over[name]} END AS {quote(name)}")
+            else:
+                items.append(own)
+        if self.has_faults:
+            items.append(f"r.{FAULTS}")
+        state = f"WHEN {is_new} THEN '{State.NEW}' ELSE {self.renderer.merge_with_target(node)}"
+        if table.repeats_input:
+            state = f"WHEN {self.renderer.is_seen()} THEN '{State.SEEN}' {state}"
+        items += [f"{address(self.check.target, 't')} AS {OWNER}", f"CASE {state} END AS {STATE}"]
+        self.columns += [OWNER, STATE]
+        joined = f"FROM {bracketed(self.query)} AS r\nLEFT JOIN {table.target} AS t ON {table.same_row('t', 'r')}"
+        self.query = "SELECT " + ",\n    ".join(items) + f"\n{joined}"
+
+    def generate(self, node: Generate) -> None:
+        generated = [conversion for conversion in self.conversions if conversion.column.name in node.columns]
+        values = {name: f"s.{quote(name)}" for name in self.columns}
+        self.query = self._converting(_OWN_ID, f"FROM {bracketed(self.query)} AS s", values, generated, {}, {})
 
     def _copied(self, column: Column) -> str:
         assert self.check.source
@@ -163,65 +104,92 @@ class _Builder:
         expression = self.check.mapping.get(column.name)
         if expression is None or expression.column is None:
             return _default(column)
-        given = self.check.source.columns[expression.column]
-        return (
-            f"s.{quote(given.name)}"
-            if given.collation == column.collation
-            else collated(f"s.{quote(given.name)}", column)
-        )
+        value = f"s.{quote(expression.column)}"
+        if self.check.source.columns[expression.column].collation == column.collation:
+            return value
+        return collated(value, column)
 
     def _converting(
         self,
         row_id: str,
-        source: str,
+        rows: str,
         values: Mapping[str, str],
-        conversions: list[Conversion],
+        conversions: Sequence[Conversion],
         faults: dict[str, str],
-        fallbacks: Mapping[str, str],
+        defaults: Mapping[str, str],
     ) -> str:
-        values, tests, is_wide = dict(values), [], self.subject.is_wide
+        values = dict(values)
+        tests: list[str] = []
         for conversion in conversions:
             column, value = conversion.column, conversion.cast
             if conversion.test != ALWAYS:
+                faults[column.name] = self._fault_name(len(tests))
                 tests.append(self._fault(conversion))
-                fault = f"ruleroute_fault[{len(tests)}]" if is_wide else f"ruleroute_fault_{len(tests) - 1}"
-                faults[column.name] = fault
-                if conversion.plain_test or conversion.exact or column.name in self.subject.guarded:
-                    value = f"CASE WHEN {fault} IS NULL THEN {conversion.stored} END"
+                if conversion.plain_test or conversion.exact or column.name in self.table.tried_columns:
+                    value = f"CASE WHEN {faults[column.name]} IS NULL THEN {conversion.stored} END"
             values[column.name] = collated(value, column)
-        for name, fallback in fallbacks.items():
-            values[name] = f"coalesce({values[name]}, {fallback})"
-        if tests:  # OFFSET keeps each test from being copied to wherever its result is used
-            own_id = "" if row_id == f"s.{ROW}" else f"{row_id} AS {ROW}, "
-            named = [f"{test} AS ruleroute_fault_{number}" for number, test in enumerate(tests)]
-            if is_wide:  # a query has 1,664 columns at most
-                named = [f"ARRAY[{', '.join(tests)}] AS ruleroute_fault"]
-            tested = f"SELECT {own_id}s.*,\n    " + ",\n    ".join(named) + f"\n{source}\nOFFSET 0"
-            row_id, source = f"s.{ROW}", f"FROM {bracketed(tested)} AS s"
+        for name, default in defaults.items():
+            values[name] = f"coalesce({values[name]}, {default})"
+        if tests:
+            rows = f"FROM {bracketed(self._tested(row_id, rows, tests))} AS s"
+            row_id = _OWN_ID
         if faults:
-            found = f"jsonb_strip_nulls({json_object(list(faults.items()))})"
-            earlier = f"s.{FAULTS}" if self.has_faults else "NULL"
-            values[FAULTS] = f"CASE WHEN coalesce({', '.join(faults.values())}) IS NULL THEN {earlier}\n        ELSE "
-            values[FAULTS] += f"coalesce({earlier}, '{{}}') || " * self.has_faults + f"{found} END"
+            values[FAULTS] = self._all_faults(faults)
             self.has_faults = True
+        elif self.has_faults:
+            values[FAULTS] = f"s.{FAULTS}"
         items = [sql if sql == f"s.{quote(name)}" else f"{sql} AS {quote(name)}" for name, sql in values.items()]
-        return f"SELECT {row_id} AS {ROW},\n    " + ",\n    ".join(items) + f"\n{source}"
+        return f"SELECT {row_id} AS {ROW},\n    " + ",\n    ".join(items) + f"\n{rows}"
+
+    def _fault_name(self, at: int) -> str:
+        return f"ruleroute_fault[{at + 1}]" if self.table.is_wide else f"ruleroute_fault_{at}"
+
+    def _tested(self, row_id: str, rows: str, tests: Sequence[str]) -> str:
+        """OFFSET keeps each test from being copied to wherever its result is used."""
+        if self.table.is_wide:  # a query has 1,664 columns at most
+            named = [f"ARRAY[{', '.join(tests)}] AS ruleroute_fault"]
+        else:
+            named = [f"{test} AS {self._fault_name(at)}" for at, test in enumerate(tests)]
+        return f"SELECT {_with_id(row_id)}s.*,\n    " + ",\n    ".join(named) + f"\n{rows}\nOFFSET 0"
+
+    def _all_faults(self, faults: Mapping[str, str]) -> str:
+        earlier = "NULL"
+        found = f"jsonb_strip_nulls({json_object(list(faults.items()))})"
+        if self.has_faults:
+            earlier = f"s.{FAULTS}"
+            found = f"coalesce({earlier}, '{{}}') || {found}"
+        return f"CASE WHEN coalesce({', '.join(faults.values())}) IS NULL THEN {earlier}\n        ELSE {found} END"
 
     def _fault(self, conversion: Conversion) -> str:
         """The value's text if it does not convert."""
-        column, cases = conversion.column, []
-        if column.name in self.subject.guarded:
-            name = self.subject[f"converts_{len(self.setup)}"]
-            trial = guard(
-                name, conversion.inputs, "s", conversion.cast, column.storage, reads_text=not conversion.computed
-            )
-            self.setup.append(trial.create)
-            present = "" if conversion.computed else f"num_nulls({conversion.sql}) = 0 AND "
-            if self.is_sieved and not column.generated:
-                present = f"{SUSPECT} IS NOT NULL AND {present}"
-            cases.append(f"WHEN {present}{trial.call} IS NOT NULL THEN {conversion.shown}")
+        cases = []
+        if conversion.column.name in self.table.tried_columns:
+            cases.append(f"WHEN {self._raises(conversion)} THEN {conversion.shown}")
         elif conversion.plain_test:
             cases.append(f"WHEN NOT ({conversion.plain_test}) THEN {conversion.sql}::text")
         if conversion.exact:
             cases.append(f"WHEN NOT ({conversion.exact}) THEN {conversion.sql}::text")
         return f"CASE {' '.join(cases)} END" if cases else "NULL::text"
+
+    def _raises(self, conversion: Conversion) -> str:
+        column, name = conversion.column, self.table[f"converts_{len(self.setup)}"]
+        tried = trial(name, conversion.inputs, "s", conversion.cast, column.storage, reads_text=not conversion.computed)
+        self.setup.append(tried.create)
+        tests = []
+        if self.is_prefiltered and not column.generated:
+            tests.append(f"{SUSPECT} IS NOT NULL")
+        if not conversion.computed:
+            tests.append(f"num_nulls({conversion.sql}) = 0")
+        return " AND ".join([*tests, f"{tried.call} IS NOT NULL"])
+
+
+def _with_id(row_id: str) -> str:
+    """What comes before `s.*` in a SELECT list."""
+    return "" if row_id == _OWN_ID else f"{row_id} AS {ROW}, "
+
+
+def _default(column: Column) -> str:
+    """A check must not draw from the target's sequence."""
+    value = f"({column.default})" if column.default and not column.sequenced else "NULL"
+    default = uncut(value, column)
+    return collated(default, column) if column.collation else default

@@ -1,6 +1,5 @@
 """Gives a run its transaction: one snapshot, one load of a target at a time, and a new try after a conflict."""
 
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -8,24 +7,27 @@ from typing import Any, TypeVar
 
 import psycopg
 
+from ruleroute.checks.conflicts import USUAL_ADVICE, Conflict, despite_conflicts
 from ruleroute.diagnostics import RunError
-from ruleroute.model.checks import CheckPlan, Mode
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import Mode
 from ruleroute.session import Batch
+from ruleroute.sql.graph.counts import counts_query, tallies
+from ruleroute.sql.graph.relations import as_one_query
+from ruleroute.support.retry import Attempt
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.pipeline.batch import PostgresBatch
 from ruleroute_postgres.pipeline.conversions import refuse_unassignable
 from ruleroute_postgres.pipeline.evaluation import Evaluation, is_of_values
-from ruleroute_postgres.pipeline.relations import as_one_query, relations, tallies
-from ruleroute_postgres.pipeline.scope import Scope
+from ruleroute_postgres.pipeline.graph import PostgresGraph
 from ruleroute_postgres.pipeline.spelling import Speller, TooManySpellingsError
+from ruleroute_postgres.pipeline.syntax import SYNTAX
 from ruleroute_postgres.pipeline.writers import KeysChangedError, Writers, only_load
 from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal, qualified, quote
 
 Connection = psycopg.Connection[Any]
 Result = TypeVar("Result")
-
-ATTEMPTS = 4
 
 # Compiling hundreds of small predicates takes JIT longer than running them. Row-level security must
 # fail, not hide rows. A NOT IN whose list outgrows work_mem is no longer hashed, and takes quadratic time.
@@ -44,6 +46,8 @@ _CAN_CREATE = """
 SELECT NOT current_setting('transaction_read_only')::boolean AND has_database_privilege(current_database(), 'TEMP')"""
 # What another session's commit can cause. On a new snapshot the rows concerned are findings.
 _CONFLICTS = ("40001", "40P01", "23503", "23505", "23P01")
+# What may not happen again where each relation is made by itself.
+_OF_ONE_QUERY = ("0A", "2", "3", "42", "54", "P0")
 _NEEDS_LOCK = "Run `ruleroute apply`, so that a constraint holds the key, or grant UPDATE, so that a load can lock it."
 _READ_ONLY = (
     "A value does not convert, or makes a rule raise an error. To find those rows, PostgreSQL needs temporary\n"
@@ -62,7 +66,7 @@ class Runner:
     writers: Writers | None = None
 
     def run(self, judge: Callable[[Batch], Result]) -> Result:
-        refuse_unassignable(self.plan)
+        refuse_unassignable(self.plan.checks, self.plan.schema)
         store = PostgresStore(self.connection, self.mode.store)
         with ExitStack() as stack:
             if self.mode.writes_targets:
@@ -79,13 +83,13 @@ class Runner:
         with doing("start the checks"):
             can_create = self.connection.execute(_CAN_CREATE).fetchall()[0][0]
         is_load = self.mode.command == "load"
-        fed = any(check.feed or (is_load and check.can_double) for check in self.plan.tables)
+        fed = any(table.check.feed or table.scan.recognise for table in self.plan.tables.values())
         if fed and not can_create:
             raise RunError(
                 "a file, a replay or a load without a key needs a temporary table, which this connection cannot create"
             )
         # Within one query, a stated order of dates would be that of the rules' constants too.
-        has_date_order = any(check.conventions.stated.date_order for check in self.plan.tables)
+        has_date_order = any(check.conventions.stated.date_order for check in self.plan.checks)
         if not (fed or (can_create and (is_load or has_date_order))):
             try:
                 return self._attempt(judge, store, None, temporary=False)
@@ -94,42 +98,36 @@ class Runner:
                     raise
             except RunError as error:
                 cause = error.__cause__
-                if not isinstance(cause, psycopg.Error) or not (cause.sqlstate or "").startswith(
-                    ("0A", "2", "3", "42", "54", "P0")
-                ):
+                if not (isinstance(cause, psycopg.Error) and (cause.sqlstate or "").startswith(_OF_ONE_QUERY)):
                     raise
                 if not can_create:
-                    raise run_error("run the checks", cause, _READ_ONLY * is_of_values(cause)) from cause
+                    advice = _READ_ONLY if is_of_values(cause) else ""
+                    raise run_error("run the checks", cause, advice) from cause
         return self._attempt(judge, store, None, temporary=True)
 
     def _retrying(self, judge: Callable[[Batch], Result], store: PostgresStore, run_id: int) -> Result:
-        attempt = 1
-        while True:
+        def attempt(this: Attempt) -> Result:
             try:
-                return self._attempt(judge, store, run_id, temporary=True, locking=attempt > 1)
+                return self._attempt(judge, store, run_id, temporary=True, locking=this.number > 1)
+            except KeysChangedError as error:
+                raise Conflict(str(error), _NEEDS_LOCK) from None
             except RunError as error:
                 cause = error.__cause__
-                if isinstance(error, KeysChangedError):
-                    said, advice = str(error), _NEEDS_LOCK
-                elif isinstance(cause, psycopg.Error) and cause.sqlstate in _CONFLICTS:
-                    said, advice = describe(cause), self._advice_on(cause)
-                else:
-                    raise
-                if attempt == ATTEMPTS:
-                    message = f"gave up after {ATTEMPTS} tries, and nothing was loaded: {said}\n  {advice}"
-                    raise RunError(message) from cause
-                time.sleep(0.05 * 2**attempt)
-                attempt += 1
+                if isinstance(cause, psycopg.Error) and cause.sqlstate in _CONFLICTS:
+                    raise Conflict(describe(cause), self._advice_on(cause)) from cause
+                raise
+
+        return despite_conflicts(attempt)
 
     def _advice_on(self, conflict: psycopg.Error) -> str:
         diag = conflict.diag
-        for check in self.plan.tables:
-            for column in (c for c in check.drawn if f"({quote(c)})=" in (diag.message_detail or "")):
+        for check in self.plan.checks:
+            for column in (c for c in check.target_filled if f"({quote(c)})=" in (diag.message_detail or "")):
                 table = qualified(check.name)
                 sequence = f"pg_get_serial_sequence({literal(table)}, {literal(column)})"
                 move = f"SELECT setval({sequence}, max({quote(column)})) FROM {table};"
                 return f"The sequence is behind the values in the table. To move it on: {move}"
-        return "Either others keep changing the same rows, or the target enforces something that was not checked."
+        return USUAL_ADVICE
 
     def _attempt(
         self,
@@ -140,43 +138,45 @@ class Runner:
         temporary: bool,
         locking: bool = False,
     ) -> Result:
-        connection, plan = self.connection, self.plan if temporary else self.plan.without_probes()
-        scope = Scope(plan, labelled=run_id is not None or self.mode.command == "load", temporary=temporary)
+        connection = self.connection
+        graph = PostgresGraph(self.plan, labelled=self.mode.shows_examples, temporary=temporary)
         with doing("commit"), connection.transaction(force_rollback=run_id is None):
             with doing("start the checks"):
                 self._begin(temporary=temporary, locking=locking)
                 if run_id is not None:
                     store.show_running(run_id)
             with doing("run the checks"):
-                counts = self._evaluated(scope, store)
-            result = judge(PostgresBatch(connection, scope, store, self.mode, self.writers, run_id, counts))
+                counts = self._evaluated(graph, store)
+            result = judge(PostgresBatch(graph, store, self.mode, run_id, self.writers, tallies(graph, counts)))
             if temporary:
                 with doing("clean up"):
                     connection.execute("DISCARD TEMP")
             return result
 
-    def _evaluated(self, scope: Scope, store: PostgresStore) -> list[Any]:
-        if scope.temporary:
-            Evaluation(self.connection, scope, store, self.mode).run()
+    def _evaluated(self, graph: PostgresGraph, store: PostgresStore) -> list[Any]:
+        if graph.temporary:
+            Evaluation(self.connection, graph, store, self.mode).run()
         else:
-            for subject in scope.subjects.values():
-                Speller(self.connection, subject).respell(temporary=False)
-                if order := subject.conventions.stated.date_order:
+            for table in graph.tables.values():
+                Speller(self.connection, table).respell(temporary=False)
+                if order := table.conventions.stated.date_order:
                     self.connection.execute(f"SET LOCAL DateStyle = {order}")
-        if not (query := tallies(scope, loading=self.mode.command == "load")):
+        query = counts_query(graph, loading=self.mode.command == "load")
+        if not query:
             return []
-        if not scope.temporary:
-            query = as_one_query(list(relations(scope)), query)
+        if not graph.temporary:
+            query = as_one_query(list(graph.relations()), query, SYNTAX)
         return self.connection.execute(query).fetchall()
 
     def _begin(self, *, temporary: bool, locking: bool) -> None:
         connection = self.connection
-        connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{'' if temporary else ', READ ONLY'}")
+        access = "" if temporary else ", READ ONLY"
+        connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{access}")
         connection.execute(self.settings)
         if locking and self.writers:  # or a steady writer would get in the way of every try
             self.writers.keep_out(connection)
         # Before the snapshot is taken, since TRUNCATE does not respect one.
-        for check in self.plan.tables:
+        for check in self.plan.checks:
             if check.source and check.source.kind != "view" and not check.feed:
                 # What a check publishes is the table itself, so no row may come into it unchecked.
                 is_published = self.mode.publishes and self.mode.command == "check" and check.table.spec.publish

@@ -1,13 +1,16 @@
 """Writes the checks as one read-only query for psql."""
 
-from ruleroute.model.checks import CheckPlan
-from ruleroute.model.rules import Origin
-from ruleroute_postgres.pipeline.helper_columns import RULE
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.sql.graph.relations import as_one_query, union, view
+from ruleroute.sql.helper_columns import RULE
+from ruleroute.sql.outcomes import rule_rows, shown_severity
+from ruleroute_postgres.pipeline.graph import PostgresGraph
+from ruleroute_postgres.pipeline.labels import KEY, VALUE
 from ruleroute_postgres.pipeline.origins import source_rows
-from ruleroute_postgres.pipeline.relations import as_one_query, relations
-from ruleroute_postgres.pipeline.scope import Relation, Scope, Subject
-from ruleroute_postgres.pipeline.texts import may_be_local, text_columns
-from ruleroute_postgres.pipeline.verdicts import rejects
+from ruleroute_postgres.pipeline.renderer import PostgresRenderer
+from ruleroute_postgres.pipeline.syntax import SYNTAX
+from ruleroute_postgres.pipeline.table import PostgresTable
+from ruleroute_postgres.pipeline.texts import may_be_local
 from ruleroute_postgres.text import bracketed, dollar_quoted, literal, qualified
 
 _HEADER = """\
@@ -31,11 +34,11 @@ _DISCREET = """
 
 
 def checks_script(plan: CheckPlan) -> str:
-    scope = Scope(plan.without_probes(), labelled=True)
-    subjects = [subject for subject in scope.subjects.values() if subject.check.rules]
-    if not subjects:
+    graph = PostgresGraph(plan, labelled=True, portable=True)
+    tables = [table for table in graph.tables.values() if table.check.rules]
+    if not tables:
         return f"{_HEADER}\n-- There are no rules.\n"
-    outcome = Relation("ruleroute_outcome", "\nUNION ALL\n".join(map(_outcome, subjects)), materialized=False)
+    outcome = view("ruleroute_outcome", union(_outcome(graph.renderer(table)) for table in tables))
     choice = """\
 \\if :{?findings}
 SELECT table_name, rule, severity, row_key, value FROM ruleroute_outcome WHERE found ORDER BY position, number, row_key
@@ -44,14 +47,15 @@ SELECT table_name, rule, severity, count(*) FILTER (WHERE found) AS findings FRO
 GROUP BY position, number, table_name, rule, severity HAVING bool_or(written OR found) ORDER BY position, number
 \\endif
 ;"""
-    stops = "".join(map(_stop_at_other_types, subjects)) + "".join(map(_stop_at_local_spellings, subjects))
-    stops += _DISCREET * any(check.masks for check in plan.tables)
-    return f"{_HEADER}{stops}\n{as_one_query([*relations(scope, portable=True), outcome], choice)}\n"
+    stops = "".join(map(_stop_at_other_types, tables)) + "".join(map(_stop_at_local_spellings, tables))
+    if any(check.masks for check in plan.checks):
+        stops += _DISCREET
+    return f"{_HEADER}{stops}\n{as_one_query([*graph.relations(), outcome], choice, SYNTAX)}\n"
 
 
-def _stop_at_other_types(subject: Subject) -> str:
+def _stop_at_other_types(table: PostgresTable) -> str:
     """As text, '9' is not below '10'. Whole numbers, and texts of one collation, compare alike whatever their size."""
-    check = subject.check
+    check = table.check
     if not (columns := check.assumed_alike):
         return ""
     source, target = (f"to_regclass({literal(qualified(name))})" for name in (check.table.source, check.name))
@@ -71,26 +75,23 @@ def _stop(query: str, message: str) -> str:
     return f"\nDO {dollar_quoted(body)};\n"
 
 
-def _stop_at_local_spellings(subject: Subject) -> str:
+def _stop_at_local_spellings(table: PostgresTable) -> str:
     """They would count as findings, although a run reads them."""
-    if not (columns := text_columns(subject)):
+    if not (columns := table.texts):
         return ""
-    rows = source_rows(subject, "\nOR ".join(map(may_be_local, columns)))
-    said = f"{subject.check.table.source} has dates or numbers in a local spelling, which only `ruleroute check` reads"
+    rows = source_rows(table, "\nOR ".join(map(may_be_local, columns)))
+    said = f"{table.check.table.source} has dates or numbers in a local spelling, which only `ruleroute check` reads"
     return _stop(f"SELECT {rows}", said)
 
 
-def _outcome(subject: Subject) -> str:
-    rules = ",\n".join(
-        f"({n}, {literal(r.rule.name)}, '{r.rule.severity}', {str(r.rule.origin is Origin.WRITTEN).lower()})"
-        for n, r in subject.rules
-    )
-    tolerated = f"r.severity = 'E' AND {RULE} IS NOT NULL AND NOT {rejects(subject, subject['found'])}"
-    severity = f"CASE WHEN {tolerated} THEN 'W' ELSE r.severity END"
+def _outcome(renderer: PostgresRenderer) -> str:
+    table = renderer.table
+    rules = bracketed("VALUES\n" + ",\n".join(rule_rows(table)))
+    is_found = f"{RULE} IS NOT NULL"
     return (
-        f"SELECT {subject.number} AS position, {literal(str(subject.check.name))} AS table_name, r.number, r.rule,\n"
-        f"    {severity if any(r.rule.tolerate for r in subject.check.rules) else 'r.severity'} AS severity,\n"
-        f"    r.written, {RULE} IS NOT NULL AS found, ruleroute_key AS row_key, ruleroute_value AS value\n"
-        f"FROM {bracketed('VALUES' + chr(10) + rules)} AS r (number, rule, severity, written)\n"
-        f"LEFT JOIN {subject['found']} ON {RULE} = r.number"
+        f"SELECT {table.plan.number} AS position, {literal(str(table.check.name))} AS table_name, r.number, r.rule,\n"
+        f"    {shown_severity(renderer, is_found)} AS severity,\n"
+        f"    r.written = 1 AS written, {is_found} AS found, {KEY} AS row_key, {VALUE} AS value\n"
+        f"FROM {rules} AS r (number, rule, severity, written)\n"
+        f"LEFT JOIN {table['found']} AS f ON {RULE} = r.number"
     )

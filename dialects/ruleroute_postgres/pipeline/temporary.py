@@ -11,8 +11,12 @@ from typing import Any
 
 from psycopg import Connection
 
-from ruleroute_postgres.pipeline.helper_columns import ROW
-from ruleroute_postgres.pipeline.scope import Relation, Scope, needs_packing
+from ruleroute.sql.graph.relations import Relation
+from ruleroute.sql.helper_columns import (
+    ROW,
+)
+from ruleroute_postgres.pipeline.graph import PostgresGraph
+from ruleroute_postgres.pipeline.table import needs_packing
 from ruleroute_postgres.text import quote
 
 # Columns in one packed value. Reading one of them takes the whole of it.
@@ -27,13 +31,14 @@ def in_parts(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
 @dataclass(frozen=True)
 class Temporaries:
     connection: Connection[Any]
-    scope: Scope
+    graph: PostgresGraph
 
     def create(self, relation: Relation) -> None:
         name, sql, execute = relation.name, relation.sql, self.connection.execute
         for statement in relation.setup:
             execute(statement)
-        columns = self._columns(sql) if any(subject.is_wide for subject in self.scope.subjects.values()) else []
+        may_be_wide = any(table.is_wide for table in self.graph.tables.values())
+        columns = self._columns(sql) if may_be_wide else []
         if relation.materialized and not needs_packing(columns):
             indexes = "".join(f"CREATE INDEX ON {name} USING hash ({quote(c)});\n" for c in relation.indexes)
             execute(f"CREATE TEMPORARY TABLE {name} AS\n{sql};\n{indexes}ANALYZE {name}")
@@ -43,16 +48,16 @@ class Temporaries:
         if len(columns) <= _MOST_COLUMNS:
             execute(f"CREATE TEMPORARY VIEW {name} AS\n{sql}")
         else:  # unlike a subquery, a join needs no alias before PostgreSQL 16
-            self.scope.inlined[name] = f"(({sql}) AS {name} CROSS JOIN (SELECT) AS {name}_nothing)"
+            self.graph.inlined[name] = f"(({sql}) AS {name} CROSS JOIN (SELECT) AS {name}_nothing)"
 
     def _columns(self, sql: str) -> list[str]:
-        return [
-            column.name for column in self.connection.execute(f"SELECT * FROM ({sql}) AS q LIMIT 0").description or ()
-        ]
+        cursor = self.connection.execute(f"SELECT * FROM ({sql}) AS q LIMIT 0")
+        return [column.name for column in cursor.description or ()]
 
     def _packed(self, name: str, sql: str, columns: list[str]) -> str:
         """Stores the rows, and gives the query that unpacks them. Empty tables give the packs their types."""
-        execute, own = self.connection.execute, [ROW] if ROW in columns else []
+        execute = self.connection.execute
+        own = [ROW] if ROW in columns else []
         fields = {quote(column): f"c{number}" for number, column in enumerate(columns) if column != ROW}
         packed, unpacked = list(own), list(own)
         for half, names in enumerate(in_parts(list(fields), _MOST_COLUMNS)):

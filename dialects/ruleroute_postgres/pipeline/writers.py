@@ -7,8 +7,10 @@ from typing import Any
 
 import psycopg
 
+from ruleroute.checks.refusals import other_load
 from ruleroute.diagnostics import RunError
-from ruleroute.model.checks import CheckPlan, TableCheck
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import TableCheck
 from ruleroute.model.names import TableName, digest
 from ruleroute_postgres.errors import doing, run_error
 from ruleroute_postgres.text import qualified, quote_all
@@ -36,7 +38,7 @@ class Writers:
 
     def require_same_keys(self, connection: Connection) -> None:
         """Before the rows are written. From then on nobody else writes where only a rule holds a key."""
-        for check in (check for check in self.plan.tables if check.unenforced_keys):
+        for check in (check for check in self.plan.checks if check.unenforced_keys):
             self.keep_out(connection, check.name)
             query = _keys_digest(check)
             with self.other.transaction(force_rollback=True):  # which gives its lock back, for `publish`
@@ -59,7 +61,7 @@ def only_load(reconnect: Callable[[], Connection], settings: str, plan: CheckPla
             other.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             other.execute(f"{settings}; SET LOCAL idle_in_transaction_session_timeout = 0")
             lockable = tuple(name for name in _written(plan) if _may_lock(other, name))
-        for name in sorted(check.name for check in plan.tables):
+        for name in sorted(check.name for check in plan.checks):
             _wait_for_loads(other, name)
         yield Writers(plan, other, lockable)
     finally:
@@ -67,8 +69,8 @@ def only_load(reconnect: Callable[[], Connection], settings: str, plan: CheckPla
 
 
 def _written(plan: CheckPlan) -> list[TableName]:
-    targets = (c.name for c in plan.tables if c.target and (c.target.kind != "view" or c.target.base))
-    return sorted({*targets, *(check.table.source for check in plan.tables if check.counters)})
+    targets = (c.name for c in plan.checks if c.target and (c.target.kind != "view" or c.target.base))
+    return sorted({*targets, *(check.table.source for check in plan.checks if check.counters)})
 
 
 def _may_lock(connection: Connection, name: TableName) -> bool:
@@ -81,7 +83,6 @@ def _wait_for_loads(connection: Connection, name: TableName) -> None:
         number = int(digest(f"ruleroute load {name}", 15), 16)
         connection.execute("SELECT pg_catalog.pg_advisory_xact_lock(%s)", [number])
     except psycopg.errors.LockNotAvailable:
-        remedy = "Run this one again when that has finished."
-        raise RunError(f"another load of {name} is still running\n  {remedy}") from None
+        raise other_load(name) from None
     except psycopg.Error as error:
         raise run_error("wait for other loads", error) from error

@@ -2,66 +2,70 @@
 
 from collections.abc import Sequence
 
-from ruleroute.model.checks import COUNTERS
-from ruleroute.model.rules import Severity
-from ruleroute_postgres.pipeline.findings import STALE_COUNTERS
-from ruleroute_postgres.pipeline.helper_columns import ROW, RULE, lacks
-from ruleroute_postgres.pipeline.matching import same_row
+from ruleroute.model.row_steps import State
+from ruleroute.sql.counters import Values, counters, severity, written
+from ruleroute.sql.helper_columns import (
+    ROW,
+    RULE,
+)
 from ruleroute_postgres.pipeline.origins import address
-from ruleroute_postgres.pipeline.scope import Subject
+from ruleroute_postgres.pipeline.renderer import PostgresRenderer
 from ruleroute_postgres.pipeline.sequences import next_value
-from ruleroute_postgres.pipeline.verdicts import rejects
+from ruleroute_postgres.pipeline.table import STALE_COUNTERS
 from ruleroute_postgres.text import bracketed, qualified, quote, quote_all
 
 
-def _taking(subject: Subject, part: str, columns: Sequence[str]) -> tuple[list[str], str]:
-    """The columns' values, and the FROM item that has them. A target's own counters get this run's counts."""
-    check, rows = subject.check, f"{subject[part]} AS r"
-    if any(map(check.is_counter, columns)):
-        rows += f"\nLEFT JOIN {bracketed(_counters([subject]))} AS c USING ({ROW})"
-
-    def value(name: str) -> str:
-        if check.is_counter(name):
-            return f"coalesce(c.{name}, 0)"
-        if (inputs := check.omissible.get(name)) and check.target and check.target.columns[name].sequenced:
-            return f"coalesce(r.{quote(name)}, CASE WHEN {lacks(inputs, 'r.')} THEN {next_value(subject, name)} END)"
-        return f"r.{quote(name)}"
-
-    return list(map(value, columns)), rows
+def _values(renderer: PostgresRenderer, state: State, columns: Sequence[str]) -> Values:
+    table, check = renderer.table, renderer.table.check
+    assert check.target
+    given = written(table, table[state], columns, _counters([renderer]))
+    values = dict(zip(columns, given.values, strict=True))
+    for name in columns:
+        if name in check.omissible and check.target.columns[name].sequenced and not check.is_counter(name):
+            numbered = f"CASE WHEN {table.is_absent(name, 'r')} THEN {next_value(table, name)} END"
+            values[name] = f"coalesce({values[name]}, {numbered})"
+    return Values(list(values.values()), given.rows)
 
 
-def insert(subject: Subject) -> str:
+def insert(renderer: PostgresRenderer) -> str:
     """Columns that the source lacks are left to the target's defaults."""
-    check = subject.check
-    values, rows = _taking(subject, "new", check.loaded)
-    if check.feed and (check.drawn or subject.drawn_if_omitted):  # the target numbers them in the file's order
-        rows += f"\nORDER BY r.{ROW}"
-    return (
-        f"INSERT INTO {qualified(subject.check.name)} ({quote_all(subject.check.loaded)}) OVERRIDING SYSTEM VALUE\n"
-        f"SELECT {', '.join(values)}\nFROM {rows}"
+    check = renderer.table.check
+    given = _values(renderer, State.NEW, check.loaded)
+    sql = (
+        f"INSERT INTO {qualified(check.name)} ({quote_all(check.loaded)}) OVERRIDING SYSTEM VALUE\n"
+        f"SELECT {', '.join(given.values)}\nFROM {given.rows}"
     )
+    if check.feed and (check.target_filled or check.filled_if_omitted):  # the target numbers them in the file's order
+        sql += f"\nORDER BY r.{ROW}"
+    return sql
 
 
-def _update(subject: Subject) -> str:
-    values, rows = _taking(subject, "changed", subject.check.updated)
-    settings = ", ".join(f"{quote(name)} = {value}" for name, value in zip(subject.check.updated, values, strict=True))
-    return f"UPDATE {subject.target} AS t SET {settings}\nFROM {rows}\nWHERE {same_row(subject.check, 't', 'r')}"
+def _update(renderer: PostgresRenderer) -> str:
+    table, columns = renderer.table, renderer.table.check.updated
+    given = _values(renderer, State.CHANGED, columns)
+    settings = ", ".join(f"{quote(name)} = {value}" for name, value in zip(columns, given.values, strict=True))
+    return f"UPDATE {table.target} AS t SET {settings}\nFROM {given.rows}\nWHERE {table.same_row('t', 'r')}"
 
 
-def together(group: Sequence[Subject]) -> str:
+def together(group: Sequence[PostgresRenderer]) -> str:
     """Foreign keys are tested at the end of a statement, so one does it all. It counts inserts and updates in turn."""
-    statements, counts = [], []
-    for subject in group:
-        updates = subject.check.table.spec.upsert and subject.check.updated
-        for part, sql in (("inserted", insert(subject)), ("updated", _update(subject) if updates else None)):
-            statements += [f"{subject[part]} AS {bracketed(sql + ' RETURNING 1')}"] if sql else []
-            counts.append(f"(SELECT count(*) FROM {subject[part]})" if sql else "0")
-    return "WITH " + ",\n".join(statements) + f"\nSELECT {', '.join(counts)}"
+    statements, counts = {}, []
+    for renderer in group:
+        table = renderer.table
+        statements[table["inserted"]] = insert(renderer)
+        counts.append(f"(SELECT count(*) FROM {table['inserted']})")
+        if table.check.table.spec.upsert and table.check.updated:
+            statements[table["updated"]] = _update(renderer)
+            counts.append(f"(SELECT count(*) FROM {table['updated']})")
+        else:
+            counts.append("0")
+    definitions = ",\n".join(f"{name} AS {bracketed(f'{sql} RETURNING 1')}" for name, sql in statements.items())
+    return f"WITH {definitions}\nSELECT {', '.join(counts)}"
 
 
-def update_counters(readers: Sequence[Subject]) -> str:
+def update_counters(readers: Sequence[PostgresRenderer]) -> str:
     """For one source, over all the targets that read it. Only rows whose counters change are written."""
-    check = readers[0].check
+    check = readers[0].table.check
     assert check.source is not None
     return (
         f"UPDATE {qualified(check.source.name)} AS s\n"
@@ -72,16 +76,9 @@ def update_counters(readers: Sequence[Subject]) -> str:
     )
 
 
-def _counters(subjects: Sequence[Subject]) -> str:
-    counts = ", ".join(f"count(*) FILTER (WHERE severity = '{code}') AS {name}" for name, code in COUNTERS.items())
-    findings = "\nUNION ALL\n".join(f"SELECT {ROW}, {_severity(s)} AS severity FROM {s['found']}" for s in subjects)
-    return f"SELECT {ROW}, {counts}\nFROM {bracketed(findings)} AS findings\nGROUP BY {ROW}"
-
-
-def _severity(subject: Subject) -> str:
-    """A tolerated finding counts as a warning."""
-    information = ", ".join(str(n) for n, rule in subject.rules if rule.rule.severity is Severity.INFO)
-    return (
-        f"CASE WHEN {rejects(subject, subject['found'])} THEN 'E' "
-        f"WHEN {RULE} IN ({information or 'NULL'}) THEN 'I' WHEN {RULE} <> {STALE_COUNTERS} THEN 'W' END"
-    )
+def _counters(readers: Sequence[PostgresRenderer]) -> str:
+    graded = []
+    for reader in readers:
+        grade = f"CASE WHEN f.{RULE} <> {STALE_COUNTERS} THEN {severity(reader)} END"
+        graded.append(f"SELECT f.{ROW}, {grade} AS severity FROM {reader.table['found']} AS f")
+    return counters(graded)

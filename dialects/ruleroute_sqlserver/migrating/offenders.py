@@ -7,9 +7,10 @@ from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
 from ruleroute.session import Offenders
-from ruleroute_sqlserver.conditions import flag, joins, key_sql, refers
+from ruleroute_sqlserver.conditions import flag, joins, key_sql
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import ServerError
+from ruleroute_sqlserver.pipeline.syntax import SYNTAX
 from ruleroute_sqlserver.text import qualified, quote, where
 
 # In seconds. Counting only informs, so it gives way on a table that is too large for it.
@@ -28,7 +29,7 @@ def offending(addition: Addition, schema: Schema, window: str = "COUNT_BIG(*)", 
         case ForeignKey():
             joined = joins(condition, addition.table, schema, alias, "ruleroute_parent")
             missing = f"NOT EXISTS (SELECT 1 FROM {qualified(condition.parent)} AS ruleroute_parent WHERE {joined})"
-            return f"{table} AS {alias}", " AND ".join([*refers(condition, alias), missing])
+            return f"{table} AS {alias}", " AND ".join([*SYNTAX.refers(condition, alias), missing])
     assert isinstance(condition, Unique)
     parts = [key_sql(key) for key in condition.keys]
     tests = [f"({addition.where.sql})"] if addition.where else []

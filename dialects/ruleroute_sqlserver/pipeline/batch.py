@@ -3,183 +3,159 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from ruleroute.diagnostics import refusal
 from ruleroute.model.batch import Query
+from ruleroute.model.check_plan import DuplicateCheck
 from ruleroute.model.checks import Mode
-from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
-from ruleroute.session import Tally
-from ruleroute_sqlserver.errors import DENIED, LOCKED, ConflictError, ServerError, doing, run_error
-from ruleroute_sqlserver.pipeline import records, whole_batch, writes
-from ruleroute_sqlserver.pipeline.findings import Finder, input_count
-from ruleroute_sqlserver.pipeline.helper_columns import (
+from ruleroute.model.row_steps import State
+from ruleroute.model.tally import Written
+from ruleroute.sql.batch import EXAMPLES, StoredBatch
+from ruleroute.sql.helper_columns import (
     CAUSE,
-    REJECTED,
     ROW,
     RULE,
 )
-from ruleroute_sqlserver.pipeline.inputs import gone_count
-from ruleroute_sqlserver.pipeline.scope import Scope, Subject
+from ruleroute_sqlserver.errors import DENIED, LOCKED, ConflictError, ServerError, doing, run_error
+from ruleroute_sqlserver.pipeline import query_rules, records, writes
+from ruleroute_sqlserver.pipeline.closing import SqlServerClosing
+from ruleroute_sqlserver.pipeline.counts import tally
+from ruleroute_sqlserver.pipeline.findings import Findings
+from ruleroute_sqlserver.pipeline.scope import SqlServerScope
 from ruleroute_sqlserver.pipeline.sequences import move_sequences
+from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.store.store import SqlServerStore
-from ruleroute_sqlserver.text import literal, qualified, quote
-
-EXAMPLES = 3
+from ruleroute_sqlserver.text import literal, qualified
 
 
-class SqlServerBatch:
-    def __init__(self, scope: Scope, store: SqlServerStore, mode: Mode, run_id: int | None, *, is_locked: bool) -> None:
+class SqlServerBatch(StoredBatch[SqlServerTable]):
+    scope: SqlServerScope
+    store: SqlServerStore
+
+    def __init__(
+        self, scope: SqlServerScope, store: SqlServerStore, mode: Mode, run_id: int | None, *, is_locked: bool
+    ) -> None:
         """With `is_locked`, no other session has written to the targets since the rows were judged."""
-        self.scope, self.store, self.mode, self.run_id, self.is_locked = scope, store, mode, run_id, is_locked
+        super().__init__(mode, run_id)
+        self.scope = scope
+        self.store = store
         self.connection = store.connection
+        self.is_locked = is_locked
         with doing("count the findings"):
-            self.tallies = {name: self._count(subject) for name, subject in scope.subjects.items()}
+            self.tallies = {name: tally(self.connection, scope.renderer(table)) for name, table in scope.tables.items()}
 
-    def _count(self, subject: Subject) -> Tally:
-        found, rows = subject["found"], f"SELECT COUNT_BIG(*) FROM {subject['rows']} AS r"
-        by_rule = dict(self.connection.execute(f"SELECT {RULE}, COUNT_BIG(*) FROM {found} GROUP BY {RULE}"))
-        queries = {"input": input_count(subject), "rejected": f"{rows} WHERE {REJECTED} = 1", "repeated": rows}
-        references = ", ".join(str(n) for n, rule in subject.rules if isinstance(rule.condition, ForeignKey))
-        queries["orphans"] = f"SELECT COUNT_BIG(DISTINCT {ROW}) FROM {found} WHERE {RULE} IN ({references or 0})"
-        queries["duplicates"] = _duplicate_count(subject)
-        for state in ("new", "changed", "unchanged", "stale", "seen"):
-            queries[state] = f"{rows} WHERE {writes.passing(state)}"
-        queries["gone"] = gone_count(subject) or "SELECT 0"
-        (row,) = self.connection.execute(f"SELECT {', '.join(f'({query})' for query in queries.values())}")
-        counts = dict(zip(queries, row, strict=True))
-        counts["repeated"] = counts["input"] - counts["repeated"] if subject.check.table.spec.collapse else 0
-        counts["unchanged"] += counts.pop("seen")
-        counts["input"] += subject.closed
-        counts["stale"] += subject.closed
-        names = [routed.rule.name for routed in subject.check.measured]
-        values = self.connection.execute(whole_batch.measures(subject, self.scope))[0] if names else ()
-        measures = {name: (values[2 * at], values[2 * at + 1]) for at, name in enumerate(names)}
-        findings = {rule.rule.name: by_rule.get(number, 0) for number, rule in subject.rules}
-        return Tally(findings, measures=measures, inputs=subject.inputs, **counts)
+    def doing(self, action: str, advice: str = "") -> AbstractContextManager[None]:
+        return doing(action, advice)
 
-    def run_query(self, table: TableName, rule: RoutedRule) -> int:
-        subject, query, place = self.scope.subjects[table], rule.rule.batch, rule.rule.place_of("query")
+    def run_query(self, name: TableName, rule: RoutedRule, /) -> int:
+        table, query = self.scope.tables[name], rule.rule.batch
         assert isinstance(query, Query)
+        place = rule.rule.place_of("query")
         try:
-            columns = self.connection.describe(whole_batch.over_query(subject, query, "SELECT TOP (0) *"))
+            columns = self.connection.describe(query_rules.over_query(table, query, "SELECT TOP (0) *"))
         except ServerError as error:
             if error.number in (None, *LOCKED, *DENIED):
                 raise run_error(f"run rule {rule.rule.name} ({place})", error) from error
             raise refusal(str(error), place, "SQL Server refuses it as it stands. Each column needs a name.") from None
+        keeping = query_rules.keeping(table, table.check.number(rule), columns, hidden=table.check.hides_queries)
         with doing(f"run rule {rule.rule.name} ({place})", "If its time has run out, raise its `timeout`."):
             self.connection.limit_statements(query.timeout)
             try:
-                keeping = whole_batch.keeping(
-                    subject, subject.check.number(rule), columns, hidden=subject.check.hides_queries
-                )
-                return self.connection.write(whole_batch.over_query(subject, query, keeping))
+                return self.connection.write(query_rules.over_query(table, query, keeping))
             finally:
                 self.connection.limit_statements(0)
 
-    def add_finding(self, table: TableName, rule: RoutedRule, cause: str) -> None:
-        subject = self.scope.subjects[table]
+    def add_finding(self, name: TableName, rule: RoutedRule, cause: str, /) -> None:
+        table = self.scope.tables[name]
         with doing("store the findings"):
-            values = f"{subject.check.number(rule)}, {literal(cause)}"
-            self.connection.execute(f"INSERT INTO {subject['found']} ({RULE}, {CAUSE}) VALUES ({values})")
+            values = f"{table.check.number(rule)}, {literal(cause)}"
+            self.connection.execute(f"INSERT INTO {table['found']} ({RULE}, {CAUSE}) VALUES ({values})")
 
-    def publish(self, table: TableName, statements: Sequence[str]) -> None:
-        with doing(f"publish {table}, so nothing was changed", "Correct its `publish`, and run this again."):
-            for statement in statements:
-                self.connection.execute(statement)
-
-    def tally(self, table: TableName) -> Tally:
-        return self.tallies[table]
-
-    def examples(self, table: TableName) -> Mapping[str, tuple[Example, ...]]:
-        subject, findings = self.scope.subjects[table], self.tallies[table].findings
+    def examples(self, name: TableName, /) -> Mapping[str, tuple[Example, ...]]:
+        table = self.scope.tables[name]
         examples: dict[str, tuple[Example, ...]] = defaultdict(tuple)
-        if self.mode.records or self.mode.command == "load":
-            ranked = f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {RULE} ORDER BY {ROW}) AS n FROM {subject['found']}"
-            query = records.labelled(subject, findings, f"(SELECT * FROM ({ranked}) AS ranked WHERE n <= {EXAMPLES})")
-            with doing("read the findings"):
-                for _, number, key, value, cause, line, file in self.connection.execute(f"{query}\nORDER BY id"):
-                    example = Example(
-                        row_key=json.loads(key), value=json.loads(value), line=line, cause=cause, file=file
-                    )
-                    examples[subject.check.all_rules[number - 1].rule.name] += (example,)
+        if not self.mode.shows_examples:
+            return examples
+        ranked = f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {RULE} ORDER BY {ROW}) AS n FROM {table['found']}"
+        first = f"(SELECT * FROM ({ranked}) AS ranked WHERE n <= {EXAMPLES})"
+        query = records.labelled(table, self.tallies[name].findings, first)
+        with doing("read the findings"):
+            for _, number, key, value, cause, line, file in self.connection.execute(f"{query}\nORDER BY id"):
+                example = Example(row_key=json.loads(key), value=json.loads(value), line=line, cause=cause, file=file)
+                examples[table.check.all_rules[number - 1].rule.name] += (example,)
         return examples
 
-    def write_passing(self) -> Mapping[TableName, tuple[int, int]]:
+    def write_passing(self) -> Mapping[TableName, Written]:
         counts = {}
-        for subject in self.scope.subjects.values():
-            with doing(f"load {subject.check.name}, so nothing was loaded"):
-                self._require_free_keys(subject)
-                move_sequences(self.connection, subject)
+        for table in self.scope.tables.values():
+            with doing(f"load {table.check.name}, so nothing was loaded"):
+                self._require_free_keys(table)
+                move_sequences(self.connection, table)
         for group in self.scope.groups:
-            with doing(f"load {', '.join(str(subject.check.name) for subject in group)}, so nothing was loaded"):
-                ordered = writes.in_order(group)
-                inserted = [self._insert(subject, postponed) for subject, postponed in ordered]
-                for (subject, postponed), count in zip(ordered, inserted, strict=True):
+            with doing(f"load {', '.join(str(table.check.name) for table in group)}, so nothing was loaded"):
+                turns = writes.in_order(group)
+                inserted = [self._insert(turn.table, turn.postponed) for turn in turns]
+                for (table, postponed), count in zip(turns, inserted, strict=True):
                     if postponed:
-                        self.connection.execute(writes.update(subject, sorted(postponed), "new"))
-                    counts[subject.check.name] = count, self._update(subject)
+                        self.connection.execute(writes.update(self.scope.renderer(table), sorted(postponed), State.NEW))
+                    counts[table.check.name] = Written(count, self._update(table))
         return counts
 
-    def _require_free_keys(self, subject: Subject) -> None:
+    def _require_free_keys(self, table: SqlServerTable) -> None:
         """Where only a rule holds a key, nobody else writes from here on."""
-        if self.is_locked or not (keys := subject.check.unenforced_keys):
+        numbers = set(map(table.check.number, table.check.unenforced_keys))
+        if self.is_locked or not numbers:
             return
-        self.connection.execute(writes.keeping_out(subject.check.name))
-        if any(self.connection.scalar(Finder(subject, self.scope).newly_colliding(rule)) for rule in keys):
+        self.connection.execute(writes.keeping_out(table.check.name))
+        findings = Findings(self.scope.renderer(table))
+        keys = [check for check in table.plan.checks if isinstance(check, DuplicateCheck) and check.number in numbers]
+        if any(self.connection.scalar(findings.newly_colliding(check)) for check in keys):
             raise ConflictError("another session has written keys since the rows were judged")
 
-    def _insert(self, subject: Subject, postponed: set[str]) -> int:
+    def _insert(self, table: SqlServerTable, postponed: set[str]) -> int:
         count = 0
-        for columns, insert in writes.inserts(subject, postponed):
-            with self._giving_identity(subject) if writes.gives_identity(subject, columns) else nullcontext():
-                count += self.connection.write(insert)
+        for insert in writes.inserts(self.scope.renderer(table), postponed):
+            with self._giving_identity(table) if writes.gives_identity(table, insert.columns) else nullcontext():
+                count += self.connection.write(insert.sql)
         return count
 
     @contextmanager
-    def _giving_identity(self, subject: Subject) -> Iterator[None]:
+    def _giving_identity(self, table: SqlServerTable) -> Iterator[None]:
         try:
-            self.connection.execute(f"SET IDENTITY_INSERT {qualified(subject.table_written)} ON")
+            self.connection.execute(f"SET IDENTITY_INSERT {qualified(table.table_written)} ON")
             yield
         finally:
             with suppress(ServerError):
-                self.connection.execute(f"SET IDENTITY_INSERT {qualified(subject.table_written)} OFF")
+                self.connection.execute(f"SET IDENTITY_INSERT {qualified(table.table_written)} OFF")
 
-    def _update(self, subject: Subject) -> int:
-        if not (expected := self.tallies[subject.check.name].changed):
+    def _update(self, table: SqlServerTable) -> int:
+        expected = self.tallies[table.check.name].changed
+        if not expected:
             return 0
-        if (updated := self.connection.write(writes.update(subject, subject.check.updated, "changed"))) < expected:
+        updated = self.connection.write(writes.update(self.scope.renderer(table), table.check.updated, State.CHANGED))
+        if updated < expected:
             raise ConflictError("another session has changed rows since they were judged")
         return updated
 
-    def record(self, results: Sequence[TableResult], *, quarantine: bool) -> str | None:
-        if self.run_id is None:
-            return None
-        readers: dict[TableName, list[Subject]] = defaultdict(list)
-        with doing("store the findings"):
-            for subject, result in zip(self.scope.subjects.values(), results, strict=True):
-                records.record_results(self.store, self.run_id, subject, result)
-                if quarantine:
-                    records.record_rejects(self.store, self.run_id, subject, result)
-                if subject.check.counters:
-                    readers[subject.check.table.source].append(subject)
-        for source, subjects in readers.items():
-            with doing(f"write the counters of {source}", "They must be integer columns that can be updated."):
-                self.connection.execute(writes.update_counters(subjects))
-        with doing("store the findings"):
-            self.store.finish_run(self.run_id, "held" if any(result.blocked for result in results) else "done")
-        return self.store.query("finding", self.run_id)
+    def table_record(self, table: SqlServerTable, result: TableResult) -> dict[str, object]:
+        record = super().table_record(table, result)
+        if table.check.has_several_files:
+            record["files"] = json.dumps(self.connection.execute(records.first_rows_of_files(table)))
+        return record
 
+    def store_findings(self, run_id: int, table: SqlServerTable, result: TableResult, rules: str) -> None:
+        self.connection.execute(records.storing_findings(self.store, run_id, table, result, rules))
 
-def _duplicate_count(subject: Subject) -> str:
-    """A row with NULL in its primary key has a finding of that rule too, but is no duplicate."""
-    tests = []
-    for number, routed in subject.rules:
-        if isinstance(key := routed.condition, Unique):
-            required = (name for name in key.columns or () if key.primary and name not in subject.check.drawn)
-            tests.append(" AND ".join([f"f.{RULE} = {number}", *(f"r.{quote(name)} IS NOT NULL" for name in required)]))
-    joined = f"{subject['found']} AS f JOIN {subject['rows']} AS r ON r.{ROW} = f.{ROW}"
-    return f"SELECT COUNT_BIG(DISTINCT f.{ROW}) FROM {joined} WHERE {' OR '.join(tests) or '1 = 0'}"
+    def close_quarantined(self, run_id: int, table: SqlServerTable) -> None:
+        SqlServerClosing(self.store, run_id, table).close()
+
+    def store_rejects(self, run_id: int, table: SqlServerTable, *, is_held: bool) -> None:
+        renderer = self.scope.renderer(table)
+        self.connection.execute(records.storing_rejects(self.store, run_id, renderer, is_held=is_held))
+
+    def write_counters(self, readers: Sequence[SqlServerTable]) -> None:
+        self.connection.execute(writes.update_counters([self.scope.renderer(table) for table in readers]))

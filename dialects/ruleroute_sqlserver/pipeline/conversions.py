@@ -1,42 +1,105 @@
-"""Refuses a source's column whose type does not convert to the target's. Even TRY_CONVERT raises on such a pair."""
+"""Fills `rows` with the source's values in the target's types, and with defaults."""
 
-from ruleroute.diagnostics import Diagnostic, InputError
-from ruleroute.model.checks import TableCheck
+from collections.abc import Iterable, Iterator
+
+from ruleroute.model.row_steps import State
 from ruleroute.model.schema import Column
-from ruleroute_sqlserver.types import MOMENTS, NUMBERS, Family, family_of, own_type
+from ruleroute.sql.helper_columns import FAULTS, ROW, STATE
+from ruleroute.sql.syntax import where
+from ruleroute_sqlserver import casts
+from ruleroute_sqlserver.pipeline.column_types import is_left_to_server
+from ruleroute_sqlserver.pipeline.helper_columns import REJECTED
+from ruleroute_sqlserver.pipeline.layout import creation, fed_columns, row_columns
+from ruleroute_sqlserver.pipeline.table import SqlServerTable
+from ruleroute_sqlserver.pipeline.texts import respelled_text
+from ruleroute_sqlserver.text import quote
+from ruleroute_sqlserver.values import as_text, concatenated, json_string
 
-# By the target's family. The server would also take a number for days since 1900, which no source means.
-_SOURCES = {
-    **dict.fromkeys((Family.INTEGER, Family.DECIMAL, Family.BOOLEAN), (*NUMBERS, Family.BOOLEAN, Family.BINARY)),
-    **dict.fromkeys((Family.FLOAT, Family.REAL), (*NUMBERS, Family.BOOLEAN)),
-    **dict.fromkeys(MOMENTS, MOMENTS),
-    Family.TIME: (Family.TIME, Family.TIMESTAMP, Family.ZONED),
-    Family.UUID: (Family.UUID, Family.BINARY),
-}
-# These convert only to and from text and bytes.
-_APART = ("xml", "hierarchyid", "geography", "geometry", "vector", "json")
-
-
-def require_convertible(check: TableCheck) -> None:
-    errors = []
-    for name, expression in check.mapping.items():
-        if check.source and check.target and expression.column is not None:
-            given, wanted = check.source.columns[expression.column], check.target.columns[name]
-            if not _converts(given, wanted):
-                said = f"{given.name} of {check.source.name} is {given.storage}, which does not convert to the "
-                said += f"{wanted.storage} of {name} in {check.name}"
-                remedy = f"Say how, with `columns: {{{name}: {{from: ...}}}}`."
-                errors.append(Diagnostic(said, expression.place or check.table.spec.places["source"], remedy))
-    if errors:
-        raise InputError(*errors)
+# JSON_VALUE gives no more than 4,000 characters.
+_LONGEST_PACKED_FAULT = 2000
 
 
-def _converts(given: Column, wanted: Column) -> bool:
-    """True unless the opposite is certain."""
-    if given.type == wanted.type or not (own_type(given.type) and own_type(wanted.type)):
-        return True
-    source, target = family_of(given.type), family_of(wanted.type)
-    apart = [own_type(column.type) in _APART for column in (given, wanted)]
-    if any(apart):
-        return not all(apart) and not {source, target} & _SOURCES.keys()
-    return target not in _SOURCES or source not in (*_SOURCES, Family.BINARY) or source in _SOURCES[target]
+def converting(table: SqlServerTable) -> Iterator[str]:
+    insert = _Insert(table)
+    for at, column in enumerate(table.columns.values()):
+        if not is_left_to_server(table.check, column):
+            insert.add(column, f"c{at}")
+    yield creation(table["rows"], row_columns(table))
+    yield insert.sql()
+
+
+def defaulting(table: SqlServerTable) -> Iterator[str]:
+    for name in table.check.omissible:
+        if default := _default(table.columns[name]):
+            tests = [f"{quote(name)} IS NULL", table.is_absent(name)]
+            yield f"UPDATE {table['rows']} SET {quote(name)} = {default}{where(tests)}"
+
+
+class _Insert:
+    """Each text and each converted value is named in a CROSS APPLY, since it is used several times."""
+
+    def __init__(self, table: SqlServerTable) -> None:
+        self.table = table
+        self.values = {ROW: f"s.{ROW}", STATE: f"'{State.NEW}'", REJECTED: "0"}
+        self.values |= {name: f"s.{name}" for name in fed_columns(table)}
+        self.texts: list[str] = []
+        self.converted: list[str] = []
+        self.packed_faults: list[str] = []
+
+    def add(self, column: Column, alias: str) -> None:
+        check, name = self.table.check, column.name
+        assert check.source
+        if name in check.carried or not check.staged:
+            self.values[quote(name)] = f"s.{quote(name)}"
+        elif name not in check.mapping:
+            if default := _default(column):
+                self.values[quote(name)] = default
+        elif given := check.mapping[name].column:  # a `from` is computed afterwards
+            if name in self.table.faults:
+                self._convert(check.source.columns[given], column, alias)
+            else:
+                self.values[quote(name)] = f"s.{quote(given)}"
+
+    def _convert(self, source: Column, column: Column, alias: str) -> None:
+        table, value = self.table, f"s.{quote(source.name)}"
+        if casts.takes_text(source, column):
+            self.texts.append(f"{respelled_text(table, column.name, casts.text_for(value, source, column))} AS {alias}")
+            present = f"t.{alias}"
+            cast = casts.from_text(present, column)
+        else:
+            present = value
+            cast = casts.from_typed(value, source, column)
+        self.converted.append(f"{cast} AS {alias}")
+        self.values[quote(column.name)] = f"v.{alias}"
+        failed, text = f"v.{alias} IS NULL AND {present} IS NOT NULL", as_text(value, source)
+        if member := table.packed_faults.get(column.name):
+            string = json_string(f"LEFT({text}, {_LONGEST_PACKED_FAULT})")
+            self.packed_faults.append(f"""CASE WHEN {failed} THEN N'"{member}": ' + {string} + N', ' END""")
+        else:
+            self.values[table.faults[column.name]] = f"CASE WHEN {failed} THEN {text} END"
+
+    def sql(self) -> str:
+        values = dict(self.values)
+        if self.packed_faults:
+            values[FAULTS] = concatenated(["N'{'", *self.packed_faults, """N'"": null}'"""])
+        lines = [
+            f"INSERT INTO {self.table['rows']} ({', '.join(values)})",
+            _selecting(values.values()),
+            f"FROM {self.table.origin} AS s",
+        ]
+        if self.texts:
+            lines.append(f"CROSS APPLY ({_selecting(self.texts)}) AS t")
+        if self.converted:
+            lines.append(f"CROSS APPLY ({_selecting(self.converted)}) AS v")
+        return "\n".join(lines)
+
+
+def _default(column: Column) -> str | None:
+    """A check must not draw from the sequence."""
+    if not column.default or column.sequenced:
+        return None
+    return "NEWID()" if "newsequentialid" in column.default.lower() else column.default
+
+
+def _selecting(values: Iterable[str]) -> str:
+    return "SELECT " + ",\n    ".join(values)

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 
 from ruleroute.model.checks import Mode
-from ruleroute.model.replays import ReplayFeed
+from ruleroute.sql.helper_columns import (
+    ROW,
+)
 from ruleroute_sqlserver.errors import ConflictError, ServerError, doing, run_error
 from ruleroute_sqlserver.pipeline.findings import judging, reading
-from ruleroute_sqlserver.pipeline.helper_columns import ROW
 from ruleroute_sqlserver.pipeline.inputs import note_inputs
-from ruleroute_sqlserver.pipeline.scope import Piecewise, Scope, Statement
+from ruleroute_sqlserver.pipeline.scope import SqlServerScope
 from ruleroute_sqlserver.pipeline.sources import fill_origin
 from ruleroute_sqlserver.pipeline.spelling import Speller, refuse_dates_ordered_as_text
+from ruleroute_sqlserver.pipeline.statements import Piecewise, Statement
 from ruleroute_sqlserver.pipeline.writes import keeping_out
 from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import literal
@@ -20,7 +22,7 @@ _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE, NULLIF
 
 @dataclass
 class Evaluation:
-    scope: Scope
+    scope: SqlServerScope
     store: SqlServerStore
     mode: Mode
     # The statements that judged the rows without raising. An error would end a transaction, and so give up its locks.
@@ -30,14 +32,13 @@ class Evaluation:
         connection = self.store.connection
         for statement in reading(self.scope):
             self._execute(statement)
-        for subject in self.scope.subjects.values():
-            check = subject.check
-            with doing(f"read {check.table.source}"):
-                fill_origin(subject, self.store)
-                refuse_dates_ordered_as_text(connection, subject)
-                Speller(connection, subject).respell()
-                if self.mode.command == "load" and check.can_double and not isinstance(check.feed, ReplayFeed):
-                    note_inputs(self.store, subject, appending=self.mode.append)
+        for table in self.scope.tables.values():
+            with doing(f"read {table.plan.scan.source}"):
+                fill_origin(table, self.store)
+                refuse_dates_ordered_as_text(connection, table)
+                Speller(connection, table).respell()
+                if table.plan.scan.recognise:
+                    note_inputs(self.store, table, table.plan.scan.recognise, append=self.mode.append)
 
     def judge(self) -> None:
         self._succeeded.clear()
@@ -48,9 +49,9 @@ class Evaluation:
         """Of a load, inside its transaction."""
         execute = self.store.connection.execute
         with doing("keep other writers out, so nothing was loaded"):
-            for name, subject in sorted(self.scope.subjects.items()):
+            for name, table in sorted(self.scope.tables.items()):
                 execute(keeping_out(name))
-                execute(f"DROP TABLE {subject['rows']};\nDELETE FROM {subject['found']}")
+                execute(f"DROP TABLE {table['rows']};\nDELETE FROM {table['found']}")
         with doing("run the checks"):
             try:
                 for sql in self._succeeded:
@@ -70,12 +71,13 @@ class Evaluation:
             self._run(statement.sql)
         except ServerError as error:
             if not (error.is_of_values and statement.pieces):
-                raise run_error(statement.action, error, _CANNOT_GUARD if error.is_of_values else "") from error
+                advice = _CANNOT_GUARD if error.is_of_values else ""
+                raise run_error(statement.action, error, advice) from error
             for piece in statement.pieces:
                 with doing(piece.action):
-                    self._sort_out(piece)
+                    self._isolate(piece)
 
-    def _sort_out(self, piece: Piecewise) -> None:
+    def _isolate(self, piece: Piecewise) -> None:
         """Takes ever smaller ranges until it has a row that raises, and then ever larger ones."""
         bounds = f"SELECT COALESCE(MIN({ROW}), 1), COALESCE(MAX({ROW}), 0) FROM {piece.rows}"
         ((first, last),) = self.store.connection.execute(bounds)
@@ -92,4 +94,5 @@ class Evaluation:
                 self._run(piece.failure(first, literal(str(error))))
                 first += 1
             else:
-                first, size = first + size, size * 2
+                first += size
+                size *= 2

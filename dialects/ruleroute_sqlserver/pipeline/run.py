@@ -1,25 +1,26 @@
 """Carries out a run. An error in a value would end a transaction, so only the writes are one."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ruleroute.checks.conflicts import Conflict, despite_conflicts
+from ruleroute.checks.refusals import other_load
 from ruleroute.diagnostics import RunError, refusal
-from ruleroute.model.checks import CheckPlan, Mode, TableCheck
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import Mode, TableCheck
 from ruleroute.model.names import digest
 from ruleroute.session import Batch, Result
+from ruleroute.support.retry import Attempt
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import CONFLICTS, ServerError, doing
 from ruleroute_sqlserver.hidden import refuse_hidden_values, tables_read
 from ruleroute_sqlserver.pipeline.batch import SqlServerBatch
 from ruleroute_sqlserver.pipeline.evaluation import Evaluation
 from ruleroute_sqlserver.pipeline.layout import require_room
-from ruleroute_sqlserver.pipeline.scope import Scope
+from ruleroute_sqlserver.pipeline.scope import SqlServerScope
 from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import SET_DATE_ORDER
-
-ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -29,45 +30,38 @@ class Runner:
     mode: Mode
 
     def run(self, judge: Callable[[Batch], Result]) -> Result:
-        store, checks = SqlServerStore(self.connection, self.mode.store), self.plan.tables
-        for subject in Scope(self.plan).subjects.values():
-            require_room(subject)
+        store = SqlServerStore(self.connection, self.mode.store)
+        checks = self.plan.checks
+        for table in SqlServerScope(self.plan).tables.values():
+            require_room(table)
             if self.mode.command == "load":
-                _require_visible_copies(subject.check)
+                _require_visible_copies(table.check)
         with doing("start the checks"):
-            refuse_hidden_values(self.connection, tables_read(self.plan))
+            refuse_hidden_values(self.connection, tables_read(checks))
             if any(check.feed for check in checks):
                 self.connection.require_openjson("reading a file or the quarantine")
             for name in sorted(check.name for check in checks if self.mode.writes_targets):
                 if not self.connection.lock(f"ruleroute load {digest(str(name))}", LOCK_TIMEOUT):
-                    raise RunError(
-                        f"another load of {name} is still running\n  Run this one again when that has finished."
-                    )
+                    raise other_load(name)
         if not self.mode.records:
             return self._retrying(judge, store, None)
         with store.running(self.mode.command, self.mode.batch, self.mode.clock, partial=self.mode.partial) as run_id:
             return self._retrying(judge, store, run_id)
 
     def _retrying(self, judge: Callable[[Batch], Result], store: SqlServerStore, run_id: int | None) -> Result:
-        attempt = 1
-        while True:
+        def attempt(_: Attempt) -> Result:
             try:
                 return self._attempt(judge, store, run_id)
             except RunError as error:
-                if not _is_conflict(error):
-                    raise
-                if attempt == ATTEMPTS:
-                    raise RunError(
-                        f"gave up after {ATTEMPTS} tries, and nothing was loaded: {error.__cause__}\n"
-                        "  Either others keep changing the same rows, or the target enforces something that was not "
-                        "checked."
-                    ) from error.__cause__
-                time.sleep(0.05 * 2**attempt)
-                attempt += 1
+                if _is_conflict(error):
+                    raise Conflict(str(error.__cause__)) from error.__cause__
+                raise
+
+        return despite_conflicts(attempt)
 
     def _attempt(self, judge: Callable[[Batch], Result], store: SqlServerStore, run_id: int | None) -> Result:
         """First without locks. After a conflict, a load judges the same rows once more with the writers kept out."""
-        connection, scope = self.connection, Scope(self.plan)
+        connection, scope = self.connection, SqlServerScope(self.plan)
         evaluation = Evaluation(scope, store, self.mode)
         try:
             evaluation.read()

@@ -1,14 +1,14 @@
 """Writes the checks as a script for sqlcmd or SSMS."""
 
-from ruleroute.model.checks import CheckPlan, TableCheck
-from ruleroute.model.rules import Origin
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import TableCheck
+from ruleroute.sql.helper_columns import RULE
+from ruleroute.sql.outcomes import rule_rows, shown_severity
 from ruleroute_sqlserver.hidden import script_refusal, tables_read
-from ruleroute_sqlserver.pipeline.findings import judging, reading, rejects
-from ruleroute_sqlserver.pipeline.helper_columns import (
-    RULE,
-)
+from ruleroute_sqlserver.pipeline.findings import judging, reading
 from ruleroute_sqlserver.pipeline.layout import require_room
-from ruleroute_sqlserver.pipeline.scope import Scope, Subject
+from ruleroute_sqlserver.pipeline.renderer import SqlServerRenderer
+from ruleroute_sqlserver.pipeline.scope import SqlServerScope
 from ruleroute_sqlserver.pipeline.spelling import refusing_local_spellings
 from ruleroute_sqlserver.text import SET_DATE_ORDER, SET_OPTIONS, batches, discreetly, literal, qualified
 
@@ -20,23 +20,31 @@ _EXCUSE = "The server's words are left out, since they may quote PII. `ruleroute
 
 
 def checks_script(plan: CheckPlan) -> str:
-    scope = Scope(plan)
-    subjects = [subject for subject in scope.subjects.values() if subject.check.rules]
-    if not subjects:
+    scope = SqlServerScope(plan)
+    tables = [table for table in scope.tables.values() if table.check.rules]
+    if not tables:
         return f"{_HEADER}\n-- There are no rules.\n"
-    for subject in subjects:
-        require_room(subject)
-    outcomes = "\nUNION ALL\n".join(map(_outcome, subjects))
+    for table in tables:
+        require_room(table)
+    outcomes = "\nUNION ALL\n".join(_outcome(scope.renderer(table)) for table in tables)
     result = f"SELECT table_name, [rule], severity, findings FROM (\n{outcomes}\n) AS outcome\n"
     result += "WHERE written = 1 OR findings > 0 ORDER BY position, number"
     work = [statement.sql for statement in reading(scope)]
-    work += (sql for subject in subjects for sql in refusing_local_spellings(subject))
+    work += (sql for table in tables for sql in refusing_local_spellings(table))
     work += (statement.sql for statement in judging(scope))
-    if any(check.masks for check in plan.tables):
+    if any(check.masks for check in plan.checks):
         work = [discreetly(sql, _EXCUSE) for sql in work]
-    stops = [_stop_at_other_types(subject.check) for subject in subjects if subject.check.assumed_alike]
+    stops = [_stop_at_other_types(table.check) for table in tables if table.check.assumed_alike]
     settings = f"{SET_OPTIONS};\n{SET_DATE_ORDER};\nSET NOCOUNT ON"
-    steps = [settings, script_refusal(tables_read(plan)), *stops, scope.dropping(), *work, result, scope.dropping()]
+    steps = [
+        settings,
+        script_refusal(tables_read(plan.checks)),
+        *stops,
+        scope.dropping(),
+        *work,
+        result,
+        scope.dropping(),
+    ]
     return f"{_HEADER}\n{batches(steps)}"
 
 
@@ -55,19 +63,14 @@ def _stop_at_other_types(check: TableCheck) -> str:
     )
 
 
-def _outcome(subject: Subject) -> str:
-    rules = ",\n".join(
-        f"    ({n}, {literal(r.rule.name)}, '{r.rule.severity}', {int(r.rule.origin is Origin.WRITTEN)})"
-        for n, r in subject.rules
-    )
-    counts = f"SELECT {RULE}, COUNT_BIG(*) AS findings FROM {subject['found']} GROUP BY {RULE}"
-    severity = (
-        f"CASE WHEN r.severity = 'E' AND f.findings > 0 AND NOT {rejects(subject, 'f')} THEN 'W' ELSE r.severity END"
-    )
+def _outcome(renderer: SqlServerRenderer) -> str:
+    table = renderer.table
+    rules = ",\n".join(f"    {row}" for row in rule_rows(table))
+    counts = f"SELECT {RULE}, COUNT_BIG(*) AS findings FROM {table['found']} GROUP BY {RULE}"
     return (
-        f"SELECT {subject.number} AS position, {literal(str(subject.check.name))} "
+        f"SELECT {table.plan.number} AS position, {literal(str(table.check.name))} "
         "AS table_name, r.number, r.[rule], r.written,\n"
-        f"    {severity if any(r.rule.tolerate for r in subject.check.rules) else 'r.severity'} AS severity,\n"
+        f"    {shown_severity(renderer, 'f.findings > 0')} AS severity,\n"
         f"    COALESCE(f.findings, 0) AS findings\nFROM (VALUES\n{rules}\n) AS r (number, [rule], severity, written)\n"
         f"LEFT JOIN ({counts}) AS f ON f.{RULE} = r.number"
     )

@@ -2,10 +2,11 @@
 
 import re
 
-from ruleroute.diagnostics import RunError
+from ruleroute.checks.refusals import sequence_behind
+from ruleroute.model.row_steps import State
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, ServerError
-from ruleroute_sqlserver.pipeline.scope import Subject
+from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.pipeline.writes import passing
 from ruleroute_sqlserver.text import literal, quote
 from ruleroute_sqlserver.types import Family, family_of
@@ -19,25 +20,36 @@ SELECT CAST(increment AS decimal(38, 0)), CAST(minimum_value AS decimal(38, 0)),
 FROM sys.sequences WHERE object_id = OBJECT_ID({})"""
 
 
-def move_sequences(connection: Connection, subject: Subject) -> None:
+def move_sequences(connection: Connection, table: SqlServerTable) -> None:
     """Before the rows are written, so that nobody draws one of their values meanwhile."""
-    for name in subject.check.loaded:
-        column = subject.columns[name]
-        drawn = _NEXT_VALUE.fullmatch(column.default or "")
-        if drawn and family_of(column.type) in (Family.INTEGER, Family.DECIMAL):
-            for row in connection.execute(_SEQUENCE.format(literal(drawn[1]))):
-                _move(connection, subject, quote(name), drawn[1], *map(int, row))
+    for name in table.check.loaded:
+        column = table.columns[name]
+        sequence = _NEXT_VALUE.fullmatch(column.default or "")
+        if sequence and family_of(column.type) in (Family.INTEGER, Family.DECIMAL):
+            for row in connection.execute(_SEQUENCE.format(literal(sequence[1]))):
+                _move(connection, table, quote(name), sequence[1], *map(int, row))
 
 
 def _move(
-    connection: Connection, subject: Subject, column: str, sequence: str, step: int, least: int, most: int, coming: int
+    connection: Connection,
+    table: SqlServerTable,
+    column: str,
+    sequence: str,
+    step: int,
+    least: int,
+    most: int,
+    coming: int,
 ) -> None:
     """Drawing a range, unlike a restart, takes no ALTER and cannot go back."""
+    furthest = "MAX" if step > 0 else "MIN"
     loaded = connection.scalar(
-        f"SELECT {'MAX' if step > 0 else 'MIN'}({column}) FROM {subject['rows']} AS r\n"
-        f"WHERE {passing('new')} AND {column} BETWEEN {least} AND {most}"
+        f"SELECT {furthest}({column}) FROM {table['rows']} AS r\n"
+        f"WHERE {passing(State.NEW)} AND {column} BETWEEN {least} AND {most}"
     )
-    if loaded is None or (size := (int(loaded) - coming) // step + 1) < 1:
+    if loaded is None:
+        return
+    size = (int(loaded) - coming) // step + 1
+    if size < 1:
         return
     try:
         connection.execute(
@@ -47,7 +59,4 @@ def _move(
     except ServerError as error:
         if error.number not in DENIED:
             raise
-        raise RunError(
-            f"the sequence {sequence} would later give out values that this load brings, so nothing was loaded\n"
-            f"  To let the load move it on: GRANT UPDATE ON OBJECT::{sequence} to this user."
-        ) from error
+        raise sequence_behind(sequence, f"GRANT UPDATE ON OBJECT::{sequence} to this user.") from error

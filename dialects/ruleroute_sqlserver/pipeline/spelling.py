@@ -3,21 +3,20 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from ruleroute.diagnostics import Place, quoted, refusal
+from ruleroute.checks.refusals import unsortable_text
+from ruleroute.diagnostics import Place
 from ruleroute.model.conventions import Notation, TextColumn
-from ruleroute.values.respelling import respelled
-from ruleroute.values.survey import Sighting, settle
-from ruleroute_sqlserver.connection import Connection
-from ruleroute_sqlserver.pipeline.helper_columns import (
+from ruleroute.sql.helper_columns import (
     FILE,
     LINE,
     ROW,
 )
-from ruleroute_sqlserver.pipeline.scope import Subject
-from ruleroute_sqlserver.pipeline.texts import cast_in_keep, ordered_texts, text_columns
+from ruleroute.values.respelling import respelled
+from ruleroute.values.survey import Sighting, settle
+from ruleroute_sqlserver.connection import Connection
+from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.shapes import (
     LONGEST_VALUE,
     is_local,
@@ -36,12 +35,12 @@ _CURRENCY = "$"
 _SHORT = f"nvarchar({LONGEST_VALUE}) {BY_CODE_POINT} NOT NULL"
 
 
-def refusing_local_spellings(subject: Subject) -> Iterator[str]:
+def refusing_local_spellings(table: SqlServerTable) -> Iterator[str]:
     """For a script, which would otherwise count as findings what `check` reads."""
-    for column in text_columns(subject.check, subject.check.mapping):
-        texts = f"SELECT {trimmed(quote(column.source))} AS written FROM {subject.origin} AS s"
+    for column in table.texts:
+        texts = f"SELECT {trimmed(quote(column.source))} AS written FROM {table.origin} AS s"
         said = (
-            f"{column.source} of {subject.check.table.source} has dates or numbers that are not written plainly, "
+            f"{column.source} of {table.check.table.source} has dates or numbers that are not written plainly, "
             "which this script cannot read. Run ruleroute check instead."
         )
         yield (
@@ -51,21 +50,19 @@ def refusing_local_spellings(subject: Subject) -> Iterator[str]:
         )
 
 
-def refuse_dates_ordered_as_text(connection: Connection, subject: Subject) -> None:
-    """`keep` would put 31.01.2024 after 01.02.2024, and 9:00 after 10:00. A cast in it would follow DATEFORMAT."""
-    as_text = ordered_texts(subject.check)
-    for name in dict.fromkeys([*as_text, *cast_in_keep(subject.check)]):
-        texts = f"FROM (SELECT {trimmed(quote(name))} AS written FROM {subject.origin} AS s) AS v"
+def refuse_dates_ordered_as_text(connection: Connection, table: SqlServerTable) -> None:
+    """A cast in `keep` would follow DATEFORMAT."""
+    as_text = table.plan.scan.ordered_texts
+    for name in dict.fromkeys([*as_text, *table.plan.scan.cast_texts]):
+        texts = f"FROM (SELECT {trimmed(quote(name))} AS written FROM {table.origin} AS s) AS v"
         query = f"SELECT MIN(written) {texts} WHERE {starts_locally('written')}"
         if name in as_text:
             query += f" OR {is_unpadded('written')}\nUNION ALL SELECT MIN(written) {texts} "
             query += f"HAVING COUNT(DISTINCT {offset_of('written')}) > 1"
-        for value in (value for (value,) in connection.execute(query) if value is not None):
-            raise refusal(
-                f"`keep` orders by {name}, which is text, and {quoted(value)} does not sort as what it stands for",
-                subject.check.table.spec.place,
-                f"Say how to read it, in T-SQL as CONVERT(date, {quote(name)}, 104), or load it into a column.",
-            )
+        for (value,) in connection.execute(query):
+            if value is not None:
+                remedy = f"Say how to read it, in T-SQL as CONVERT(date, {quote(name)}, 104), or load it into a column."
+                raise unsortable_text(table.check, name, value, remedy)
 
 
 @dataclass(frozen=True)
@@ -73,26 +70,26 @@ class Speller:
     """Only distinct values leave the server, a lot at a time."""
 
     connection: Connection
-    subject: Subject
+    table: SqlServerTable
 
-    @cached_property
-    def columns(self) -> list[TextColumn]:
-        return text_columns(self.subject.check, self.subject.check.mapping)
+    @property
+    def columns(self) -> Sequence[TextColumn]:
+        return self.table.texts
 
     def respell(self) -> None:
-        """Sets the subject's conventions and respellings. Raises InputError where a value is ambiguous."""
-        subject = self.subject
+        """Sets the table's conventions and respellings. Raises InputError where a value is ambiguous."""
+        table = self.table
         if not self.columns or not self._collect():
             return
-        subject.conventions = settle(
+        table.conventions = settle(
             (self._sighting(*row) for lot in self._unusual() for row in lot),
             self._with_point,
-            subject.conventions,
-            point_is_usual=subject.check.point_is_usual,
+            table.conventions,
+            point_is_usual=table.check.point_is_usual,
             currency=_CURRENCY,
         )
         self.connection.execute(
-            f"CREATE TABLE {subject['spellings']} "
+            f"CREATE TABLE {table['spellings']} "
             f"(number int NOT NULL, written {_SHORT}, plain {_SHORT}, PRIMARY KEY (number, written))"
         )
         for lot in self._unusual():
@@ -100,9 +97,10 @@ class Speller:
 
     def _collect(self) -> int:
         """Each unusual value with the first row that has it in each file, numbered in that order."""
-        table, count = self.subject["unusual"], 0
+        unusual = self.table["unusual"]
+        count = 0
         self.connection.execute(
-            f"CREATE TABLE {table} "
+            f"CREATE TABLE {unusual} "
             f"(place bigint PRIMARY KEY, number int NOT NULL, written {_SHORT}, id bigint NOT NULL)"
         )
         numbered = list(enumerate(self.columns))
@@ -116,10 +114,10 @@ class Speller:
             )
             short = f"CAST(v.written AS nvarchar({LONGEST_VALUE}))"
             count += self.connection.write(
-                f"INSERT INTO {table}\n"
+                f"INSERT INTO {unusual}\n"
                 f"SELECT {count} + ROW_NUMBER() OVER (ORDER BY MIN(id), number), number, written, MIN(id) FROM (\n"
                 f"SELECT v.number, {short} AS written, s.{ROW} AS id, {self._file} AS [file]\n"
-                f"FROM {self.subject.origin} AS s\n"
+                f"FROM {self.table.origin} AS s\n"
                 f"CROSS APPLY (VALUES\n    {texts}\n) AS v (number, written)\n"
                 f"WHERE LEN(v.written) <= {LONGEST_VALUE} AND ({tests})\n) AS u GROUP BY number, written, [file]"
             )
@@ -127,25 +125,25 @@ class Speller:
 
     @property
     def _file(self) -> str:
-        return f"CAST(s.{FILE} AS nvarchar(4000)) {BY_CODE_POINT}" if self.subject.check.feed else "N''"
+        return f"CAST(s.{FILE} AS nvarchar(4000)) {BY_CODE_POINT}" if self.table.check.feed else "N''"
 
     @property
     def _place(self) -> str:
-        return f"s.{FILE}, s.{LINE}" if self.subject.check.feed else "NULL, NULL"
+        return f"s.{FILE}, s.{LINE}" if self.table.check.feed else "NULL, NULL"
 
     def _unusual(self) -> Iterator[list[Any]]:
         """Fetched in lots, since a connection that is still reading cannot write."""
         done = 0
         while lot := self.connection.execute(
-            f"SELECT u.number, u.written, {self._place} FROM {self.subject['unusual']} AS u\n"
-            f"JOIN {self.subject['origin']} AS s ON s.{ROW} = u.id\n"
+            f"SELECT u.number, u.written, {self._place} FROM {self.table['unusual']} AS u\n"
+            f"JOIN {self.table['origin']} AS s ON s.{ROW} = u.id\n"
             f"WHERE u.place BETWEEN {done + 1} AND {done + _LOT} ORDER BY u.place"
         ):
             yield lot
             done += _LOT
 
     def _sighting(self, number: int, value: str, file: str | None, line: int | None) -> Sighting:
-        place = Place(file, line or 0, 1) if file else Place(str(self.subject.check.table.source))
+        place = Place(file, line or 0, 1) if file else Place(str(self.table.check.table.source))
         return Sighting(self.columns[number], value, place)
 
     def _with_point(self) -> Iterator[Sighting]:
@@ -153,28 +151,28 @@ class Speller:
             if column.notation in (Notation.NUMBER, Notation.MONEY):
                 texts = f"SELECT {trimmed(f's.{quote(column.source)}')} AS written, {self._file} AS [file]"
                 for row in self.connection.execute(
-                    f"SELECT MIN(written), [file], NULL FROM ({texts} FROM {self.subject.origin} AS s) AS v\n"
+                    f"SELECT MIN(written), [file], NULL FROM ({texts} FROM {self.table.origin} AS s) AS v\n"
                     f"WHERE written LIKE N'%.[0-9]%' AND NOT {is_unusual('written', column.notation)} GROUP BY [file]"
                 ):
                     yield self._sighting(number, *row)
 
     def _store(self, lot: Sequence[Any]) -> None:
-        subject, changes = self.subject, []
+        table, changes = self.table, []
         for number, value in dict.fromkeys((number, value) for number, value, *_ in lot):
-            plain = respelled(value, self.columns[number], subject.conventions, _CURRENCY)
+            plain = respelled(value, self.columns[number], table.conventions, _CURRENCY)
             if plain != value and len(plain) <= LONGEST_VALUE:
                 changes.append((number, value, plain))
         if not changes:
             return
-        if not subject.respellings:
+        if not table.respellings:
             self.connection.require_openjson("reading dates and numbers that are not written plainly")
-        subject.respellings.update((self.columns[number], number) for number, _, _ in changes)
+        table.respellings.update((self.columns[number], number) for number, _, _ in changes)
         short = f"nvarchar({LONGEST_VALUE})"
-        known = f"SELECT 1 FROM {subject['spellings']} AS m WHERE m.number = j.number"  # from another file
+        known = f"SELECT 1 FROM {table['spellings']} AS m WHERE m.number = j.number"  # from another file
         fields = f"n int '$[0]', w {short} '$[1]', p {short} '$[2]'"
         given = f"SELECT n AS number, w AS written, p AS plain FROM OPENJSON(?) WITH ({fields})"
         self.connection.execute(
-            f"INSERT INTO {subject['spellings']} SELECT * FROM ({given}) AS j\n"
+            f"INSERT INTO {table['spellings']} SELECT * FROM ({given}) AS j\n"
             f"WHERE NOT EXISTS ({known} AND m.written = j.written {BY_CODE_POINT})",
             json.dumps(changes, ensure_ascii=False),
         )

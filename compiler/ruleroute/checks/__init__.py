@@ -1,0 +1,1 @@
+"""A check or a load: its plan, its gate and its run."""

@@ -1,0 +1,218 @@
+"""Makes the check plan. What a check means, and what comes after what, is decided here and in plan_rows.py.
+
+Every function is pure: it reads no database and writes no SQL.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from ruleroute.checks.plan_rows import plan_close, plan_rows, plan_scan
+from ruleroute.column_types import ColumnTypes
+from ruleroute.model.batch import Freshness, Query
+from ruleroute.model.check_plan import (
+    AggregateCheck,
+    Cascade,
+    Check,
+    CheckPlan,
+    CheckStep,
+    DuplicateCheck,
+    ExclusionCheck,
+    Measure,
+    NativeCheck,
+    OrphanCheck,
+    Reject,
+    RowCheck,
+    RowChecks,
+    Sight,
+    TablePlan,
+    WindowCheck,
+)
+from ruleroute.model.checks import CheckSet, TableCheck
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique, expressions_of
+from ruleroute.model.expression import Node, Op
+from ruleroute.model.names import TableName
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.row_steps import Needs, OrderTerm, Scan
+from ruleroute.model.rules import Origin, Severity
+
+# By each table that the run loads, the place of its group.
+Staged = Mapping[TableName, int]
+
+
+def plan_checks(checks: CheckSet, types: ColumnTypes, *, loading: bool) -> CheckPlan:
+    staged = {check.name: at for at, group in enumerate(checks.groups) for check in group if check.staged}
+    read_as = _subquery_reads(checks, staged)
+    groups, number = [], 0
+    for at, group in enumerate(checks.groups):
+        tables = []
+        for check in group:
+            number += 1
+            scan = plan_scan(check, staged, types, loading=loading)
+            nodes = list(_checks(check, scan, staged))
+            circular = [node for node in nodes if isinstance(node, OrphanCheck) and _is_circular(node, check, staged)]
+            in_cascade = {node.number for node in circular}
+            table = TablePlan(
+                number=number,
+                group=at,
+                check=check,
+                scan=scan,
+                rows=tuple(plan_rows(check, types)),
+                steps=_in_order([node for node in nodes if node.number not in in_cascade], _reject(check)),
+                cascade=Cascade(tuple(replace(node, can_isolate=False) for node in circular)) if circular else None,
+                measures=tuple(_measures(check)),
+                close=plan_close(check, checks.schema),
+                read_as=read_as[check.name],
+            )
+            tables.append(table)
+        groups.append(tuple(tables))
+    return CheckPlan(tuple(groups), checks.schema)
+
+
+def _checks(check: TableCheck, scan: Scan, staged: Staged) -> Iterator[Check]:
+    for number, routed in enumerate(check.rules, 1):
+        # The target never leaves NULL in a column that it fills.
+        if not (isinstance(routed.condition, NotNull) and routed.condition.column in check.target_filled):
+            node = _check(check, number, routed, scan, staged)
+            is_whole = routed.reads.window or routed.reads.behaviour.aggregate
+            yield replace(node, can_isolate=not is_whole and routed.rule.origin in (Origin.WRITTEN, Origin.CONSTRAINT))
+
+
+def _check(check: TableCheck, number: int, routed: RoutedRule, scan: Scan, staged: Staged) -> Check:
+    # A rule on the values themselves is the one that judges the rows which lack them.
+    needs = Needs() if routed.rule.origin is Origin.VALUES else check.needs(routed.reads.columns)
+    match routed.condition:
+        case Unique() as key:
+            columns = key.columns or ()
+            return DuplicateCheck(
+                number=number,
+                rule=routed,
+                needs=needs,
+                one_per=_one_per(check),
+                reads_unloaded=check.reads_unloaded(routed),
+                key=key,
+                order=tuple(_order(key, scan)),
+                compares=check.target_filled.isdisjoint(columns),
+                required=tuple(name for name in columns if key.primary and name not in check.target_filled),
+            )
+        case Exclusion() as exclusion:
+            return ExclusionCheck(
+                number=number,
+                rule=routed,
+                needs=needs,
+                one_per=_one_per(check),
+                reads_unloaded=check.reads_unloaded(routed),
+                exclusion=exclusion,
+            )
+        case ForeignKey() as key:
+            is_loaded = check.staged and key.parent in staged
+            return OrphanCheck(number=number, rule=routed, needs=needs, key=key, parent_is_loaded=is_loaded)
+    if routed.reads.behaviour.aggregate:
+        return AggregateCheck(number=number, rule=routed, needs=needs)
+    if routed.reads.window:
+        return WindowCheck(number=number, rule=routed, needs=needs)
+    if routed.rule.origin is Origin.PROBE:
+        return NativeCheck(number=number, rule=routed, needs=needs)
+    return RowCheck(number=number, rule=routed, needs=needs)
+
+
+def _is_circular(node: OrphanCheck, check: TableCheck, staged: Staged) -> bool:
+    return node.parent_is_loaded and staged[node.key.parent] == staged[check.name]
+
+
+def _order(key: Unique, scan: Scan) -> Iterator[OrderTerm]:
+    for value, direction in key.keep:
+        if value.column in scan.ordered_texts:
+            yield OrderTerm(value, direction, as_number=True)
+        yield OrderTerm(value, direction)
+
+
+def _one_per(check: TableCheck) -> tuple[str, ...]:
+    """The columns of the first key that is sure to keep just one row for each value."""
+    for routed in check.rules:
+        key, is_sure = routed.condition, routed.rule.is_strict and not routed.where
+        if isinstance(key, Unique) and key.keep and key.columns and key.max_occurrence == 1 and is_sure:
+            return key.columns
+    return ()
+
+
+def _reject(check: TableCheck) -> Reject:
+    strict, tolerant = [], {}
+    for number, routed in enumerate(check.rules, 1):
+        if routed.rule.severity is not Severity.ERROR:
+            continue
+        if routed.rule.tolerate:
+            tolerant[number] = routed.rule.tolerate
+        else:
+            strict.append(number)
+    return Reject(tuple(strict), tolerant)
+
+
+def _in_order(nodes: Iterable[Check], reject: Reject) -> tuple[CheckStep, ...]:
+    """Rules with `keep` come last, since they ask which rows are rejected anyway."""
+    alone: list[CheckStep] = []
+    together: list[RowCheck] = []
+    keeping: list[CheckStep] = []
+    for node in nodes:
+        if isinstance(node, DuplicateCheck) and node.order:
+            keeping += [reject, node]
+        elif isinstance(node, RowCheck) and not node.is_isolated:
+            together.append(node)
+        else:
+            alone.append(node)
+    return *alone, RowChecks(tuple(together)), *keeping, reject
+
+
+def _measures(check: TableCheck) -> Iterator[Measure]:
+    """For the batch rules that need more than the number of rows."""
+    for number, routed in enumerate(check.table.batch_rules, len(check.rules) + 1):
+        if isinstance(routed.rule.batch, Query) or not (routed.where or routed.reads.columns):
+            continue
+        measure = Measure(number=number, rule=routed, needs=check.needs(routed.reads.columns))
+        if not isinstance(routed.condition, NotNull):
+            yield measure
+        elif isinstance(routed.rule.batch, Freshness):
+            yield replace(measure, age_of=routed.condition.column)
+        else:
+            yield replace(measure, nulls_in=routed.condition.column)
+
+
+def _subquery_reads(checks: CheckSet, staged: Staged) -> dict[TableName, dict[Sight, tuple[str, ...]]]:
+    reads: dict[TableName, dict[Sight, tuple[str, ...]]] = defaultdict(dict)
+    for reader in checks.tables:
+        for routed in reader.all_rules:
+            if not (reader.staged and routed.reads.subquery):
+                continue
+            nodes = _nodes(routed)
+            equated = {arg.text for node in nodes if node.name == ("=",) for arg in node.args if arg.op is Op.INNER}
+            named = {node.name for node in nodes if node.op is Op.TABLE}
+            for name in routed.reads.tables:
+                if name in staged and (name.schema, name.name) in named:
+                    sight = Sight.WITH_BATCH if staged[name] == staged[reader.name] else Sight.AFTER
+                    reads[name][sight] = tuple(sorted({*reads[name].get(sight, ()), *equated}))
+    return reads
+
+
+def _nodes(routed: RoutedRule) -> list[Node]:
+    expressions = list(expressions_of(routed.condition))
+    if routed.where:
+        expressions.append(routed.where)
+    return [node for expression in expressions for node in expression.tree.walk()]
+
+
+def isolating(table: TablePlan, numbers: Collection[int]) -> TablePlan:
+    """Plans again, after these rules have raised an error. The rows on which one does are then its findings too."""
+    nodes = [replace(node, is_isolated=True) if node.number in numbers else node for node in _outside_cascade(table)]
+    return replace(table, steps=_in_order(nodes, table.reject))
+
+
+def without_native_checks(plan: CheckPlan) -> CheckPlan:
+    def plain(table: TablePlan) -> TablePlan:
+        return replace(table, steps=tuple(step for step in table.steps if not isinstance(step, NativeCheck)))
+
+    return replace(plan, groups=tuple(tuple(map(plain, group)) for group in plan.groups))
+
+
+def _outside_cascade(table: TablePlan) -> list[Check]:
+    in_cascade = {node.number for node in table.cascade.references} if table.cascade else set()
+    return [node for node in table.checks if node.number not in in_cascade]

@@ -1,0 +1,45 @@
+"""What an engine has counted, and the gate judges."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ruleroute.model.inputs import Input
+
+
+class Measured(NamedTuple):
+    # Those that the rule applies to.
+    rows: int
+    # Their NULLs, or the seconds since the newest.
+    value: int | None
+
+
+class Written(NamedTuple):
+    """As the target reports it."""
+
+    inserted: int
+    updated: int
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """One table's outcome, as the database counted it."""
+
+    # By the rule's name.
+    findings: Mapping[str, int]
+    input: int
+    rejected: int
+    repeated: int
+    # Rows with a finding of a key, and of a reference.
+    duplicates: int
+    orphans: int
+    # Of a load: what becomes of the rows that pass.
+    new: int
+    changed: int
+    unchanged: int
+    stale: int
+    # By the name of each measured rule.
+    measures: Mapping[str, Measured]
+    inputs: Sequence[Input] = ()
+    # The rows that were loaded with those before, and that the target no longer has as they were.
+    gone: int = 0

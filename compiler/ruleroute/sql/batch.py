@@ -1,0 +1,107 @@
+"""An evaluated run on an engine that has a store: what is recorded, and in which order."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Generic
+
+from ruleroute.model.checks import Mode
+from ruleroute.model.names import TableName
+from ruleroute.model.replays import ReplayFeed
+from ruleroute.model.results import TableResult
+from ruleroute.model.tally import Tally
+from ruleroute.sql.scope import Scope, Table
+from ruleroute.store.records import rule_records, table_record
+from ruleroute.store.store import Store
+
+# How many findings of each rule a run shows.
+EXAMPLES = 3
+
+
+class StoredBatch(ABC, Generic[Table]):
+    store: Store
+    scope: Scope[Table]
+    tallies: Mapping[TableName, Tally]
+
+    def __init__(self, mode: Mode, run_id: int | None) -> None:
+        self.mode = mode
+        self.run_id = run_id
+
+    @abstractmethod
+    def doing(self, action: str, advice: str = "") -> AbstractContextManager[None]:
+        """Turns the engine's errors into a RunError that names the action."""
+
+    @abstractmethod
+    def store_findings(self, run_id: int, table: Table, result: TableResult, rules: str) -> None:
+        """`rules` is a FROM item `d` with the number, name, fingerprint, severity and message of each broken rule."""
+
+    @abstractmethod
+    def close_quarantined(self, run_id: int, table: Table) -> None:
+        """Carries out the plan's Close."""
+
+    @abstractmethod
+    def store_rejects(self, run_id: int, table: Table, *, is_held: bool) -> None: ...
+
+    @abstractmethod
+    def write_counters(self, readers: Sequence[Table]) -> None:
+        """Into one source, over all the targets that read it."""
+
+    def tally(self, table: TableName) -> Tally:
+        return self.tallies[table]
+
+    def publish(self, table: TableName, statements: Sequence[str]) -> None:
+        with self.doing(f"publish {table}, so nothing was changed", "Correct its `publish`, and run this again."):
+            for statement in statements:
+                self.store.execute(statement)
+
+    def record(self, results: Sequence[TableResult]) -> str:
+        assert self.run_id is not None
+        readers: dict[TableName, list[Table]] = defaultdict(list)
+        with self.doing("store the findings"):
+            for table, result in zip(self.scope.tables.values(), results, strict=True):
+                self._record_results(self.run_id, table, result)
+                if self.mode.command == "load":
+                    self.record_quarantine(self.run_id, table, result)
+                if table.check.counters:
+                    readers[table.check.table.source].append(table)
+        # Last, because an update may give a row a new id.
+        for source, tables in readers.items():
+            with self.doing(f"write the counters of {source}", "They must be integer columns that can be updated."):
+                self.write_counters(tables)
+        is_held = any(result.blocked for result in results)
+        with self.doing("store the findings"):
+            self.store.finish_run(self.run_id, "held" if is_held else "done")
+        return self.store.query("finding", self.run_id)
+
+    def table_record(self, table: Table, result: TableResult) -> dict[str, object]:
+        return table_record(table.check, result, table.conventions, table.inputs.all)
+
+    def _record_results(self, run_id: int, table: Table, result: TableResult) -> None:
+        rules = rule_records(table.check, result)
+        self.store.record_results(run_id, self.table_record(table, result), rules)
+        broken = []
+        for rule in rules:
+            if rule["findings"]:
+                severity = "W" if rule["tolerated"] else rule["severity"]
+                fields = [rule["number"], rule["rule"], rule["fingerprint"], severity, rule["message"]]
+                broken.append(f"({self.store.syntax.constants(fields)})")
+        if broken:
+            listed = ",\n".join(broken)
+            self.store_findings(
+                run_id, table, result, f"(VALUES\n{listed}\n) AS d (number, name, fingerprint, severity, message)"
+            )
+
+    def record_quarantine(self, run_id: int, table: Table, result: TableResult) -> None:
+        """A replay moves the rows that are rejected again on to its own run. A held one leaves them where they are."""
+        check = table.check
+        if isinstance(check.feed, ReplayFeed):
+            if result.blocked:
+                return
+            self.store.move_replayed(check.feed.run_ids, check.name, run_id)
+        if not result.blocked:
+            self.close_quarantined(run_id, table)  # before the run's own rejected rows are among them
+            if table.inputs.target_was_empty:
+                self.store.forget_inputs(check.name, run_id)
+        if result.rows.rejected:
+            self.store_rejects(run_id, table, is_held=result.blocked)

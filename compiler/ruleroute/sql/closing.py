@@ -1,0 +1,66 @@
+"""Carries out a plan's Close. An engine says how to reach the quarantined rows, `q`, and their keys, `t`."""
+
+from abc import ABC, abstractmethod
+from typing import Generic
+
+from ruleroute.model.replays import ReplayFeed
+from ruleroute.sql.helper_columns import FIRST_RUN
+from ruleroute.sql.scope import Table
+from ruleroute.sql.syntax import ALWAYS
+from ruleroute.store.store import Store
+
+
+class Closing(ABC, Generic[Table]):
+    def __init__(self, store: Store, run_id: int, table: Table) -> None:
+        self.store = store
+        self.run_id = run_id
+        self.table = table
+        self.node = table.plan.close
+        self.quarantine = f"{store.schema}.quarantine"
+        self.open_rows = store.open_rows(self.node.tables)
+
+    def close(self) -> None:
+        if not self.has_open_rows():
+            return
+        if self.node.twins:
+            self.close_twins()
+        if self.node.key:
+            self.supersede()
+
+    @abstractmethod
+    def close_twins(self) -> None: ...
+
+    @abstractmethod
+    def supersede(self) -> None: ...
+
+    def has_open_rows(self, *tests: str) -> bool:
+        rows = f"FROM {self.quarantine} WHERE {' AND '.join([self.open_rows, *tests])}"
+        return bool(self.store.execute(self.table.syntax.first_row("1", rows)))
+
+    def closed_as(self, reason: str) -> str:
+        """For the SET of an UPDATE."""
+        return f"closed_by = {self.run_id}, closed_as = '{reason}'"
+
+    @property
+    def is_replay(self) -> bool:
+        return isinstance(self.table.check.feed, ReplayFeed)
+
+    def latest_twins(self, identity: str) -> str:
+        """A join that gives a replayed row `s` the latest of the twins that it stands for, as `w`."""
+        column = self.table.syntax.quote("identity")
+        twins = (
+            f"SELECT {column}, MAX(first_run) AS first_run FROM {self.quarantine}"
+            f" WHERE closed_by = {self.run_id} GROUP BY {column}"
+        )
+        return f"\nLEFT JOIN ({twins}) AS w ON w.{column} = {identity}"
+
+    def is_older(self, new_version: str | None) -> str:
+        """Whether `t` is older than the row that has passed. A replayed one is as new as its latest twin."""
+        came_earlier = ALWAYS
+        if self.is_replay:
+            came_earlier = f"(t.{FIRST_RUN} < s.{FIRST_RUN} OR t.{FIRST_RUN} < w.first_run)"
+        if self.node.version is None:
+            return came_earlier
+        old = self.table.column(self.node.version, "t")
+        by_version = f"WHEN {old} < {new_version} THEN 1 WHEN {old} > {new_version} THEN 0"
+        return f"CASE {by_version} WHEN {came_earlier} THEN 1 END = 1"

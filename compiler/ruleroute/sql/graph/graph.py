@@ -1,0 +1,68 @@
+"""Lays a plan out as a sequence of relations. For table number n, `ruleroute_n_...` is:
+
+    prepared    the source's rows in the target's types, where repeats are collapsed
+    repeated    the ids of those repeats
+    rows        the others, as the target would store them; in an upsert, merged with its rows
+    copies      those of them that the target has already, unchanged
+    others      the target's rows that have no such copy
+    standing    the rows, but a copy with the target's values in the columns that the source lacks
+    found       a row for each finding
+    rejected    the ids of the rows with an E finding
+    passing     the rows without one
+    new         those of them that a load inserts
+    changed     those of them that it updates
+    with_batch  the target with all of the batch, for the subqueries of its own rules
+    after       the target after the load, for the subqueries of later tables
+
+Relations are yielded one by one, so that an engine can create each before the next is written.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from ruleroute.model.check_plan import Sight
+from ruleroute.sql.graph.cascade import found_with_cascade
+from ruleroute.sql.graph.findings import GraphRenderer
+from ruleroute.sql.graph.relations import Relation
+from ruleroute.sql.graph.rows import RowsBuilder
+from ruleroute.sql.graph.targets import beside_target, verdicts
+from ruleroute.sql.renderer import Parents
+from ruleroute.sql.scope import Scope, Table
+
+
+class Graph(Scope[Table]):
+    @abstractmethod
+    def renderer(self, table: Table) -> GraphRenderer[Table]: ...
+
+    @abstractmethod
+    def rows_builder(self, table: Table) -> RowsBuilder[Table]: ...
+
+    def stand_in(self, table: Table, sight: Sight) -> str:
+        return table[sight]
+
+    def relations(self) -> Iterator[Relation]:
+        for group in self.groups:
+            for table in group:
+                yield from self.scanned(table)
+                yield from self.prepared(table)
+            yield from self.judged(group)
+
+    def scanned(self, table: Table) -> Iterator[Relation]:
+        """What the engine needs before it can read the source's rows."""
+        return iter(())
+
+    def prepared(self, table: Table) -> Iterator[Relation]:
+        yield from self.rows_builder(table).relations()
+        yield from beside_target(self.renderer(table))
+
+    def judged(self, group: list[Table]) -> Iterator[Relation]:
+        earlier = [table for tables in self.groups[: group[0].plan.group] for table in tables]
+        passing = {table.check.name: Parents(table["passing"]) for table in earlier}
+        renderers = [self.renderer(table) for table in group]
+        if any(table.plan.cascade for table in group):
+            yield from found_with_cascade(renderers, passing)
+        else:
+            for renderer in renderers:
+                yield from renderer.found(renderer.table["found"], passing)
+        for renderer in renderers:
+            yield from verdicts(renderer)

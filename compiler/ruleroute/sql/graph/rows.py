@@ -1,0 +1,56 @@
+"""Builds a table's relation `rows`, with a method for each of the plan's row steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Generic
+
+from ruleroute.model.row_steps import Collapse, Convert, Generate, MergeWithTarget, Scan
+from ruleroute.sql.graph.relations import Relation, without
+from ruleroute.sql.renderer import Renderer
+from ruleroute.sql.scope import Table
+
+
+class RowsBuilder(ABC, Generic[Table]):
+    """Each step wraps `query`. One that has to read it twice makes a relation of it."""
+
+    def __init__(self, renderer: Renderer[Table]) -> None:
+        self.renderer = renderer
+        self.table = renderer.table
+        self.query = ""
+
+    def relations(self) -> Iterator[Relation]:
+        self.scan(self.table.plan.scan)
+        # FindCopies is not among these. It changes no row, and has relations of its own.
+        for step in self.table.plan.rows:
+            match step:
+                case Convert():
+                    yield from self.convert(step)
+                case Collapse():
+                    yield from self.collapse(step)
+                case MergeWithTarget():
+                    self.merge_with_target(step)
+                case Generate():
+                    self.generate(step)
+        yield self.finished("rows")
+
+    def finished(self, part: str) -> Relation:
+        """The query so far."""
+        return Relation(self.table[part], self.query)
+
+    @abstractmethod
+    def scan(self, node: Scan) -> None: ...
+
+    @abstractmethod
+    def convert(self, node: Convert) -> Iterator[Relation]: ...
+
+    def collapse(self, node: Collapse) -> Iterator[Relation]:
+        table = self.table
+        yield self.finished("prepared")
+        yield Relation(table["repeated"], self.renderer.collapse(node, table["prepared"]))
+        self.query = without(table["prepared"], table["repeated"])
+
+    def merge_with_target(self, node: MergeWithTarget) -> None:
+        raise self.table.syntax.unsupported("an upsert")
+
+    def generate(self, node: Generate) -> None:
+        raise self.table.syntax.unsupported("a table with generated columns")

@@ -1,0 +1,213 @@
+"""One table while a run is under way: the names of its relations, and the tests on one of its rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ruleroute.model.check_plan import TablePlan
+from ruleroute.model.conventions import TextColumn
+from ruleroute.model.inputs import Inputs
+from ruleroute.model.row_steps import PASSED_OVER, Convert, Needs, State
+from ruleroute.model.schema import Schema
+from ruleroute.model.tally import Measured, Tally
+from ruleroute.sql.helper_columns import MALFORMED, STATE
+from ruleroute.sql.syntax import ALWAYS, NEVER, Syntax
+
+
+class Compared(NamedTuple):
+    column: str
+    old: str
+    new: str
+
+
+def listed(states: Iterable[State]) -> str:
+    return "(" + ", ".join(f"'{state}'" for state in states) + ")"
+
+
+def is_written_or_there(state: str = STATE) -> str:
+    """Whether the target will have the row, if that passes."""
+    return f"{state} NOT IN {listed(PASSED_OVER)}"
+
+
+class RunTable:
+    """A `row` is the alias of a relation. Where it is left out, columns stand bare."""
+
+    syntax: Syntax
+
+    def __init__(self, plan: TablePlan, schema: Schema) -> None:
+        # It is made again if a rule raises an error.
+        self.plan = plan
+        self.check = plan.check
+        self.schema = schema
+        # The run learns the following as it reads the source.
+        self.conventions = plan.check.conventions
+        self.inputs = Inputs()
+        # How many of a replay's rows are closed, and so are not judged.
+        self.closed = 0
+
+    def __getitem__(self, part: str) -> str:
+        """The name of one of its relations."""
+        return f"ruleroute_{self.plan.number}_{part}"
+
+    @property
+    def alias(self) -> str:
+        """Predicates call the row under test by the target's name."""
+        return self.syntax.quote(self.check.name.name)
+
+    @property
+    def target(self) -> str:
+        """The rows that a new one can repeat or collide with, also where a view hides them. It needs an alias."""
+        syntax, target = self.syntax, self.check.target
+        if not (self.check.staged and target and target.base and target.base.hides_rows):
+            return syntax.own_rows(self.check.name, target)
+        values = {name: f"CAST(NULL AS {syntax.storage(column)})" for name, column in target.columns.items()}
+        values |= {name: syntax.quote(own) for name, own in target.base.names.items()}
+        columns = ", ".join(f"{value} AS {syntax.quote(name)}" for name, value in values.items())
+        return f"(SELECT {columns} FROM {syntax.own_rows(target.base.table.name, target.base.table)})"
+
+    @property
+    def repeats_input(self) -> bool:
+        return bool(self.inputs.repeated)
+
+    @property
+    def texts(self) -> tuple[TextColumn, ...]:
+        """The source's texts that stand for dates and numbers."""
+        for step in self.plan.rows:
+            if isinstance(step, Convert):
+                return step.texts
+        return ()
+
+    @property
+    def can_miss_rows(self) -> bool:
+        """Whether rows that an earlier run has loaded are to be looked for in the target."""
+        recognise = self.plan.scan.recognise
+        return self.repeats_input and recognise is not None and recognise.target_is_visible
+
+    @property
+    def helper_columns(self) -> list[str]:
+        """Those that `has_values` and `is_absent` read."""
+        return []
+
+    def tally(self, by_rule: Mapping[int, int], totals: Mapping[str, int], measured: Sequence[Any]) -> Tally:
+        """`totals` are fields of Tally. `measured` has the rows and the value of each Measure in turn."""
+        findings = {routed.rule.name: by_rule.get(number, 0) for number, routed in enumerate(self.check.rules, 1)}
+        measures = {}
+        for at, node in enumerate(self.plan.measures):
+            measures[node.rule.rule.name] = Measured(rows=measured[2 * at], value=measured[2 * at + 1])
+        tally = Tally(findings, measures=measures, inputs=self.inputs.all, **totals)
+        return replace(tally, input=tally.input + self.closed, stale=tally.stale + self.closed)
+
+    def column(self, name: str, row: str = "") -> str:
+        quoted = self.syntax.quote(name)
+        return f"{row}.{quoted}" if row else quoted
+
+    # Values that a row lacks
+
+    def is_absent(self, column: str, row: str = "") -> str:
+        """TRUE for a row that has no key or field for anything that this omissible column is made from."""
+        raise self.syntax.unsupported("rows that leave out a column")
+
+    def is_given(self, column: str, row: str = "") -> str:
+        return f"NOT ({self.is_absent(column, row)})"
+
+    def is_left_to_target(self, column: str, row: str = "") -> str:
+        return f"{self.column(column, row)} IS NULL AND {self.is_absent(column, row)}"
+
+    def fault(self, column: str) -> str:
+        """The text of a value that did not convert, or else NULL."""
+        raise self.syntax.unsupported(f"the conversion of {column}")
+
+    def has_fault(self, column: str) -> str:
+        return f"{self.fault(column)} IS NOT NULL"
+
+    def is_malformed(self) -> str:
+        return f"{MALFORMED} IS NOT NULL"
+
+    def has_values(self, needs: Needs) -> list[str]:
+        tests = [f"{self.fault(column)} IS NULL" for column in needs.converted]
+        if needs.well_formed:
+            tests.append(f"{MALFORMED} IS NULL")
+        return tests + [f"NOT ({self.is_left_to_target(column)})" for column in needs.given]
+
+    def lacks_values(self, needs: Needs) -> list[str]:
+        """Any one of these is the opposite of `has_values`."""
+        tests = [self.has_fault(column) for column in needs.converted]
+        if needs.well_formed:
+            tests.append(self.is_malformed())
+        return tests + [self.is_left_to_target(column) for column in needs.given]
+
+    # Whether two rows are the same
+
+    def match_parts(self, row: str) -> list[str]:
+        if self.check.match_key is None:
+            return [self.match_column(name, row) for name in self.check.match]
+        return [self.match_part(part.column, part.sql, row) for part in self.check.match_key.key.keys]
+
+    def match_part(self, column: str | None, sql: str, row: str) -> str:
+        return self.syntax.of_row(sql, row) if column is None else self.match_column(column, row)
+
+    def match_column(self, name: str, row: str) -> str:
+        value, target = self.column(name, row), self.check.target
+        return self.syntax.comparable(value, target.columns[name]) if target else value
+
+    def equal_parts(self, ones: Sequence[str], others: Sequence[str]) -> list[str]:
+        pairs = zip(ones, others, strict=True)
+        if self.check.match_key and self.check.match_key.key.nulls_equal:
+            return [self.syntax.equal_or_both_null(one, other) for one, other in pairs]
+        return [f"{one} = {other}" for one, other in pairs]
+
+    def same_row(self, one: str, other: str) -> str:
+        tests = self.equal_parts(self.match_parts(one), self.match_parts(other))
+        if self.check.match_key and (applies := self.check.match_key.where):
+            tests += [self.syntax.of_row(applies.sql, one), self.syntax.of_row(applies.sql, other)]
+        return " AND ".join(tests) or NEVER
+
+    def has_key(self, row: str) -> str:
+        """Whether the row would find itself in the target if it came again. Never UNKNOWN."""
+        check = self.check
+        if check.target is None or not set(check.volatile).isdisjoint(check.match):
+            return NEVER
+        tests = [self.syntax.is_surely_true(self.same_row(row, row))]
+        for name in check.match:
+            # A default, unlike NULL, can be new each time.
+            if name in check.omissible and check.target.columns[name].default:
+                tests.append(self.is_given(name, row))
+        return " AND ".join(tests)
+
+    def exact(self, value: str, column: str) -> str:
+        """In a form that is equal only for the very same values."""
+        return value
+
+    def identical(self, columns: Sequence[str]) -> str:
+        """Of the target's row `t` and the batch's `r`. A column that `r` leaves out does not count."""
+        compared = []
+        for name in columns:
+            old = self.exact(self.column(name, "t"), name)
+            new = self.exact(self.column(name, "r"), name)
+            if name in self.check.omissible:
+                new = f"CASE WHEN {self.is_absent(name, 'r')} THEN {old} ELSE {new} END"
+            compared.append(Compared(name, old, new))
+        return self.all_equal(compared)
+
+    def all_equal(self, compared: Sequence[Compared]) -> str:
+        if not compared:
+            return ALWAYS
+        return f"NOT {self.syntax.differ([pair.old for pair in compared], [pair.new for pair in compared])}"
+
+    def image(self, values: dict[str, str]) -> list[str]:
+        """What to group the rows `r` by, so that a group has the very same values, faults and absent columns."""
+        return list(values.values())
+
+    def shown(self, column: str, value: str, fault: str | None, has_any_fault: str | None) -> str:
+        """A value's text as a finding has it: as it came if it did not convert, and masked if it may be PII."""
+        check, masked = self.check, self.syntax.masked
+        if fault:
+            value = self.fault_or(masked(fault) if check.hides_faults else fault, value)
+        if check.hides(column):
+            return masked(value)
+        if has_any_fault and check.hides_beside_fault(column):
+            return f"CASE WHEN {has_any_fault} THEN {masked(value)} ELSE {value} END"
+        return value
+
+    def fault_or(self, fault: str, value: str) -> str:
+        return f"COALESCE({fault}, {value})"

@@ -15,7 +15,7 @@ from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.conditions import Predicate
 from ruleroute_sqlserver.dialect import SqlServer
-from ruleroute_sqlserver.translating.patterns import like_as_regex, regex_as_likes
+from ruleroute_sqlserver.language.patterns import like_as_regex, regex_as_likes
 from support import counts
 from test_corpus import SQLSERVER
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ruleroute.model.expression import Node, Op
+from ruleroute_sqlserver.language import patterns
 from ruleroute_sqlserver.text import BY_CODE_POINT, literal, quote
-from ruleroute_sqlserver.translating import constants, inward_dates, inward_functions, patterns
+from ruleroute_sqlserver.translating import constants, inward_dates, inward_functions
 from ruleroute_sqlserver.translating.common import (
     COMPARISONS,
     ORDERED,

@@ -3,7 +3,8 @@
 import re
 
 from ruleroute.model.expression import Node, Op
-from ruleroute_sqlserver.translating import constants, outward_functions, patterns
+from ruleroute_sqlserver.language import patterns
+from ruleroute_sqlserver.translating import constants, outward_functions
 from ruleroute_sqlserver.translating.common import (
     COMPARISONS,
     ORDERED,

@@ -10,7 +10,6 @@ from ruleroute.binding import Binder
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.expression import SqlError
-from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from support import FIXTURES, assert_golden
 
@@ -30,13 +29,14 @@ def lines_of(name):
 
 
 def schema_of(name, dialect):
-    return read_schema(Ddl([FIXTURES / "predicates" / name]), dialect, "s", Diagnostics())
+    return read_schema(Ddl([FIXTURES / "predicates" / name]), dialect, dialect.default_schema, Diagnostics())
 
 
 def translation(predicate, schema, written_in, engine):
-    table = schema.tables.get(TableName("s", "t"))
+    table = next((table for name, table in schema.tables.items() if name.name == "t"), None)
+    default_schema = table.name.schema if table else engine.default_schema
     types = {name: column.type for name, column in table.columns.items()} if table else None
-    tree = Binder("t", types, schema, "s", str.lower).bind(written_in.language.parse(predicate).tree)
+    tree = Binder("t", types, schema, default_schema, str.lower).bind(written_in.language.parse(predicate).tree)
     context = dialects.Context("t", is_condition=True, is_filter=False, version=engine.version)
     if written_in.translator:
         return written_in.translator.outward(tree, context)

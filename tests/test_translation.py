@@ -233,7 +233,7 @@ def test_a_regular_expression_and_its_like_patterns_match_the_same_texts(db):
         if likes := regex_as_likes(regex := start + "".join(atoms) + end):
             spelled_out.append(regex)
             test = " OR ".join(
-                " AND ".join(f"(s ~ '^{like_as_regex(p, '')}$') = {must}" for must, p in b) for b in likes
+                " AND ".join(f"(s ~ '^{like_as_regex(p, '')}$') = {must}" for p, must in b) for b in likes
             )
             assert db.column(f"SELECT s FROM texts WHERE (s ~ '{regex}') <> ({test})") == []
 

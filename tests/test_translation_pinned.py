@@ -11,6 +11,7 @@ from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.expression import SqlError
 from ruleroute.model.schema import Schema
+from ruleroute.sql.translation import translate
 from support import FIXTURES, assert_golden
 
 POSTGRES = dialects.named("postgres")
@@ -38,9 +39,7 @@ def translation(predicate, schema, written_in, engine):
     types = {name: column.type for name, column in table.columns.items()} if table else None
     tree = Binder("t", types, schema, default_schema, str.lower).bind(written_in.language.parse(predicate).tree)
     context = dialects.Context("t", is_condition=True, is_filter=False, version=engine.version)
-    if written_in.translator:
-        return written_in.translator.outward(tree, context)
-    return engine.translator.inward(tree, context)
+    return translate(tree, table.columns if table else {}, schema, written_in, engine, context)
 
 
 def outcome(predicate, schema, written_in, engine):

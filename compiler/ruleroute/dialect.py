@@ -1,6 +1,6 @@
 """What the compiler asks of an engine. Dialects register under the entry point `ruleroute.dialects`."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import Behaviour, RoutedRule
 from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.model.steps import Addition, Code, Existing, Marking, Procedure, Removal, Renaming, Script, Step
+from ruleroute.model.typed import Typed, TypedExpression
+from ruleroute.model.value_types import Type
 from ruleroute.session import Session
 
 # The dialect of a rule file that names none.
@@ -69,6 +71,15 @@ class Language(Protocol):
     def outline(self, expression: Expression, table: Table, schema: Schema) -> Node | None:
         """The tree without all that a catalog may spell in another way; None if there is no telling what that is."""
 
+    def column_type(self, column: Column) -> Type:
+        """Of a column that this dialect has read. Its `storage` may be empty, and then no sizes are known."""
+
+    def typed(self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool) -> TypedExpression:
+        """What a bound tree means, for other engines to print. Raises Untranslatable for what is not understood."""
+
+    def key_caveat(self, types: Sequence[Type], other: str) -> str | None:
+        """How a key of these types may differ here from one that compares exactly, as in the engine titled `other`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Context:
@@ -88,17 +99,6 @@ class Translation:
     sql: str
     # Where the engines may still differ.
     caveats: tuple[str, ...]
-
-
-class Translator(Protocol):
-    """Between a dialect and the default one, for bound trees. Raises SqlError where there is no faithful form."""
-
-    def inward(self, tree: Node, context: Context) -> Translation: ...
-
-    def outward(self, tree: Node, context: Context) -> Translation: ...
-
-    def key_caveat(self, columns: Sequence[Column | None]) -> str | None:
-        """How the two may differ on a key of these columns. None stands for one whose type is not known."""
 
 
 class Rollout(Protocol):
@@ -232,9 +232,8 @@ class Dialect(Protocol):
     @property
     def language(self) -> Language: ...
 
-    @property
-    def translator(self) -> Translator | None:
-        """None for the default dialect."""
+    def printed(self, tree: Typed, context: Context) -> Translation:
+        """In the engine's own SQL. Raises Untranslatable where it has no faithful form."""
 
     def code_page(self, ddl: bytes) -> str | None:
         """The encoding that a DDL file names for itself, if it does."""
@@ -304,6 +303,12 @@ def named(name: str, place: Place | None = None) -> Dialect:
     if name not in installed():
         raise refusal(f"unknown dialect {name!r}", place, f"Write {' or '.join(installed())}.")
     return _loaded(name)
+
+
+def type_of(column: Column) -> Type:
+    """The name of a type starts with that of its dialect, as in `sqlserver:int`, unless that is the default one."""
+    owner = column.type.partition(":")[0]
+    return _loaded(owner if owner in installed() else DEFAULT).language.column_type(column)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect, Language, Repairs, Rollout
+from ruleroute.dialect import Context, Dialect, Language, Repairs, Rollout, Translation
 from ruleroute.files import TextFile
 from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.conditions import Condition, Unique
@@ -15,6 +15,7 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Column, Schema
+from ruleroute.model.typed import Typed
 from ruleroute.session import Session
 from ruleroute_postgres.language.language import PostgresLanguage
 from ruleroute_postgres.language.library import PostgresSchema
@@ -41,9 +42,10 @@ class Postgres(Dialect):
     def language(self) -> Language:
         return PostgresLanguage()
 
-    @property
-    def translator(self) -> None:
-        return None
+    def printed(self, tree: Typed, context: Context) -> Translation:
+        from ruleroute_postgres.language.printer import PostgresPrinter
+
+        return PostgresPrinter(context).translation(tree)
 
     def code_page(self, ddl: bytes) -> str | None:
         from ruleroute_postgres.schema.encodings import declared_encoding

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect, Language, Repairs, Rollout, Translator
+from ruleroute.dialect import Context, Dialect, Language, Repairs, Rollout, Translation
 from ruleroute.files import TextFile
 from ruleroute.model.checks import CheckPlan, TableCheck
 from ruleroute.model.conditions import Condition, Unique
@@ -13,18 +13,19 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Column, Schema
+from ruleroute.model.typed import Typed
 from ruleroute.session import Session
 from ruleroute_sqlserver.auditing.repairs import SqlServerRepairs
 from ruleroute_sqlserver.casts import can_be_blank
 from ruleroute_sqlserver.language.language import TransactSql
 from ruleroute_sqlserver.language.lineage import LINEAGE
+from ruleroute_sqlserver.language.printer import TransactSqlPrinter
 from ruleroute_sqlserver.pipeline.gate_rules import gate_rules
 from ruleroute_sqlserver.pipeline.script import checks_script
 from ruleroute_sqlserver.pipeline.whole_batch import age
 from ruleroute_sqlserver.rollout import limits
 from ruleroute_sqlserver.rollout.rollout import SqlServerRollout
 from ruleroute_sqlserver.text import MAX_NAME_LENGTH, qualified
-from ruleroute_sqlserver.translating.translator import TransactSqlTranslator
 from ruleroute_sqlserver.types import MOMENTS, NUMBERS, TEXTS, TYPE_PREFIX, Family, family_of
 
 _KINDS = {
@@ -51,9 +52,8 @@ class SqlServer(Dialect):
     def language(self) -> Language:
         return TransactSql()
 
-    @property
-    def translator(self) -> Translator:
-        return TransactSqlTranslator()
+    def printed(self, tree: Typed, context: Context) -> Translation:
+        return TransactSqlPrinter(context).translation(tree)
 
     def code_page(self, ddl: bytes) -> str | None:
         return None  # a script has no way to name it

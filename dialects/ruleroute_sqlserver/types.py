@@ -1,71 +1,69 @@
-"""What SQL Server's types have in common with each other, and with those of the default dialect."""
+"""SQL Server's types, and what each is in neutral terms."""
 
 import re
-from enum import Enum, auto
+from dataclasses import replace
+from functools import cache
 
+from ruleroute import dialect as dialects
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column
+from ruleroute.model.value_types import MOMENTS as MOMENTS
+from ruleroute.model.value_types import NUMBERS as NUMBERS
+from ruleroute.model.value_types import TEXTS as TEXTS
+from ruleroute.model.value_types import Family as Family
+from ruleroute.model.value_types import Type
 
 # Keeps the types apart from another dialect's of the same name.
 TYPE_PREFIX = "sqlserver:"
 
-
-class Family(Enum):
-    INTEGER = auto()
-    DECIMAL = auto()
-    FLOAT = auto()
-    REAL = auto()
-    BOOLEAN = auto()
-    TEXT = auto()
-    # Text that is filled up with blanks.
-    PADDED = auto()
-    DATE = auto()
-    TIMESTAMP = auto()
-    ZONED = auto()
-    TIME = auto()
-    UUID = auto()
-    BINARY = auto()
-    OTHER = auto()
-    UNKNOWN = auto()
-
-
-NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.REAL)
-TEXTS = (Family.TEXT, Family.PADDED)
-MOMENTS = (Family.DATE, Family.TIMESTAMP, Family.ZONED)
-
-# For each family: SQL Server's types, and those of the default dialect.
-_TYPES = {
-    Family.INTEGER: ("tinyint smallint int integer bigint", "int2 int4 int8"),
-    Family.DECIMAL: ("decimal dec numeric money smallmoney", "numeric"),
-    Family.FLOAT: ("float double", "float8"),
-    Family.REAL: ("real", "float4"),
-    Family.BOOLEAN: ("bit", "bool"),
-    Family.TEXT: ("varchar nvarchar text ntext sysname", "text varchar"),
-    Family.PADDED: ("char nchar character", "bpchar"),
-    Family.DATE: ("date", "date"),
-    Family.TIMESTAMP: ("datetime datetime2 smalldatetime", "timestamp"),
-    Family.ZONED: ("datetimeoffset", "timestamptz"),
-    Family.TIME: ("time", "time"),
-    Family.UUID: ("uniqueidentifier", "uuid"),
-    Family.BINARY: ("binary varbinary image timestamp rowversion", "bytea"),
+_NAMES = {
+    Type(Family.INTEGER, bits=16): "tinyint smallint",
+    Type(Family.INTEGER, bits=32): "int integer",
+    Type(Family.INTEGER, bits=64): "bigint",
+    Type(Family.DECIMAL): "decimal dec numeric",
+    Type(Family.DECIMAL, precision=19, scale=4): "money",
+    Type(Family.DECIMAL, precision=10, scale=4): "smallmoney",
+    Type(Family.FLOAT): "float double",
+    Type(Family.REAL): "real",
+    Type(Family.BOOLEAN): "bit",
+    Type(Family.TEXT): "varchar nvarchar text ntext sysname",
+    Type(Family.PADDED): "char nchar character",
+    Type(Family.DATE): "date",
+    Type(Family.TIMESTAMP): "datetime datetime2 smalldatetime",
+    Type(Family.ZONED): "datetimeoffset",
+    Type(Family.TIME): "time",
+    Type(Family.UUID): "uniqueidentifier",
+    Type(Family.BINARY): "binary varbinary image timestamp rowversion",
 }
-_FAMILIES = {TYPE_PREFIX + name: family for family, (own, _) in _TYPES.items() for name in own.split()}
-_FAMILIES |= {name: family for family, (_, default) in _TYPES.items() for name in default.split()}
+_TYPES = {TYPE_PREFIX + name: kind for kind, names in _NAMES.items() for name in names.split()}
+# That of a computed column, which DDL does not state.
+_TYPES[TYPE_PREFIX] = Type(Family.UNKNOWN)
 # The old types for long values, which take no operator and no CHECK, and what has replaced each.
 OLD_LONG_TYPES = {"text": "varchar(max)", "ntext": "nvarchar(max)", "image": "varbinary(max)"}
 MONEY = ("money", "smallmoney")
-# When two meet, the earlier one gives the result its type.
-_PRECEDENCE = (Family.OTHER, *reversed(MOMENTS), Family.FLOAT, Family.REAL, Family.DECIMAL, Family.INTEGER)
 
 
+def type_named(name: str) -> Type:
+    """Of one of SQL Server's own, with its prefix."""
+    return replace(_TYPES.get(name, Type(Family.OTHER)), name=name)
+
+
+def column_type(column: Column) -> Type:
+    kind = replace(type_named(column.type), collation=column.collation)
+    sizes = [int(size) for size in modifiers(column.storage) if size.isdecimal()]
+    if sizes and kind.family is Family.DECIMAL:
+        return replace(kind, precision=sizes[0], scale=sizes[1] if len(sizes) > 1 else 0)
+    if sizes and kind.family in TEXTS:
+        return replace(kind, length=sizes[0])
+    return kind
+
+
+@cache
 def family_of(type_name: str | None) -> Family:
-    return Family.UNKNOWN if type_name in (None, TYPE_PREFIX) else _FAMILIES.get(type_name or "", Family.OTHER)
-
-
-def common(*families: Family) -> Family:
-    """Of values that are compared, or stand in for each other."""
-    ranked = (family for family in (*_PRECEDENCE, Family.TEXT, *families) if family in families)
-    return next((family for family in ranked if family is not Family.UNKNOWN), Family.UNKNOWN)
+    """The type may be another dialect's, where the schema was read from that one's DDL."""
+    if type_name is None:
+        return Family.UNKNOWN
+    return dialects.type_of(Column("", type_name, "")).family
 
 
 def base_name(column: Column) -> str:

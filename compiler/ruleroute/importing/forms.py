@@ -15,6 +15,7 @@ from ruleroute.model.batch import DAY, HOUR
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
+from ruleroute.sql.translation import translate
 
 SOURCE = "{{source}}"
 # Constants and comments, in which nothing is replaced.
@@ -107,12 +108,13 @@ class Forms:
     def matches(self, column: str, regex: str, *, any_case: bool = False) -> str:
         """An engine that has no regular expressions gets what `compile` would make of it."""
         name, default = "matches_any_case" if any_case else "matches", dialects.named(dialects.DEFAULT)
-        if not (translator := self.dialect.translator):
+        if self.dialect.name == default.name:
             return self.language.phrase(name, column, self.language.literal(regex))
         test = default.language.parse(default.language.phrase(name, _OPERAND, default.language.literal(regex)))
         binder = Binder(self.table.name, {_OPERAND: self.dialect.text_column.type}, Schema(), self.table.schema)
         context = Context(self.table.name, is_condition=True, is_filter=False, version=self.dialect.version)
-        return translator.inward(binder.bind(test.tree), context).sql.replace(self.language.quote(_OPERAND), column)
+        translation = translate(binder.bind(test.tree), {}, Schema(), default, self.dialect, context)
+        return translation.sql.replace(self.language.quote(_OPERAND), column)
 
     def qualified(self, table: TableName) -> str:
         return f"{self.language.quote(table.schema)}.{self.language.quote(table.name)}"

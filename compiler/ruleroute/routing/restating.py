@@ -1,4 +1,4 @@
-"""Puts what is written in one dialect into the engine's own SQL. The default dialect is the go-between."""
+"""Puts what is written in one dialect into the engine's own SQL."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,16 @@ from dataclasses import dataclass, field, replace
 from ruleroute import dialect as dialects
 from ruleroute.binding import Binder
 from ruleroute.diagnostics import Diagnostics, Place, refusal
-from ruleroute.dialect import Context, Dialect, Translation
+from ruleroute.dialect import Context, Dialect
 from ruleroute.model.conditions import Condition, ForeignKey, Predicate, Unique, with_expressions
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.routes import Behaviour
 from ruleroute.model.rules import Rule, TableRules
 from ruleroute.model.schema import Column, Schema
+from ruleroute.model.value_types import UNKNOWN
 from ruleroute.routing.reading import Reading
+from ruleroute.sql.translation import translate
 
 _LISTED = 5
 
@@ -29,26 +31,25 @@ class Restater:
 
     def rule(self, table: TableRules, reading: Reading) -> Reading:
         """The engine's own judgement of what is stable counts, since it is the one that runs the rule."""
-        condition, label = reading.condition, f"{table.name}: {reading.rule.name}"
+        label = f"{table.name}: {reading.rule.name}"
         known = self._readable(table) if table.name in self.schema.tables else None
-        changed: list[Behaviour] = []
+        judged: list[Behaviour] = []
 
         def restate(expression: Expression, *, is_condition: bool, is_filter: bool = False) -> Expression:
             context = Context(table.name.name, is_condition, is_filter, self.engine.version)
             native = self._translated(expression, context, known, label, reading.rule.place)
             if native is not expression:
-                changed.append(self.engine.language.judge(native.tree, self.schema, boolean=is_condition))
+                judged.append(self.engine.language.judge(native.tree, self.schema, boolean=is_condition))
             return native
 
-        condition = with_expressions(condition, lambda e: restate(e, is_condition=isinstance(condition, Predicate)))
-        is_key = isinstance(condition, Unique)
-        where = reading.where and restate(reading.where, is_condition=True, is_filter=is_key)
+        is_predicate = isinstance(reading.condition, Predicate)
+        condition = with_expressions(reading.condition, lambda part: restate(part, is_condition=is_predicate))
+        where = None
+        if reading.where:
+            where = restate(reading.where, is_condition=True, is_filter=isinstance(condition, Unique))
         behaviour = reading.reads.behaviour
-        if changed and self.written_in.name != self.engine.name:
-            unstable, assumed = (
-                next(filter(None, (getattr(b, part) for b in changed)), None) for part in ("unstable", "assumed")
-            )
-            behaviour = replace(behaviour, unstable=unstable, assumed=assumed, mutable=any(b.mutable for b in changed))
+        if judged and self.written_in.name != self.engine.name:
+            behaviour = _with_stability_of(judged, behaviour)
         if isinstance(condition, Unique):
             keep = ((restate(order, is_condition=False), self._ordering(way)) for order, way in condition.keep)
             condition = replace(condition, keep=tuple(keep))
@@ -59,26 +60,33 @@ class Restater:
         return Reading(rule, condition, where, replace(reading.reads, behaviour=behaviour))
 
     def mapping(self, table: TableRules) -> TableRules:
-        """A file's columns are not known yet, but all are text."""
-        columns = self._columns(table.source) if table.source in self.schema.tables else None
         row = table.source.name if table.source else table.name.name
         mapping = dict(table.mapping)
         for name, expression in table.mapping.items():
             if self._dialect_of(expression).name == self.engine.name:
                 continue
-            names = (node.text for node in expression.tree.walk() if node.op is Op.NAME)
-            texts = dict.fromkeys(names, self.engine.text_column) if table.source and not table.source.schema else None
-            bound = replace(expression, tree=self._bound(expression.tree, row, columns or texts))
+            columns = self._source_columns(table.source, expression)
+            bound = replace(expression, tree=self._bound(expression.tree, row, columns))
             context = Context("s", is_condition=False, is_filter=False, version=self.engine.version)
-            native = self._translated(bound, context, None, f"{table.name}: the `from` of {name}", table.place)
+            native = self._translated(bound, context, columns, f"{table.name}: the `from` of {name}", table.place)
             mapping[name] = replace(self.engine.language.parse(native.sql), place=expression.place)
         return replace(table, mapping=mapping)
 
     def warn(self, found: Diagnostics) -> None:
         for caveat, rules in self.caveats.items():
-            more = f", and {len(rules) - _LISTED} more" * (len(rules) > _LISTED)
-            remedy = f"So the engines can flag different rows for {'; '.join(list(rules)[:_LISTED])}{more}."
-            found.warn(caveat, next(iter(rules.values())), remedy)
+            listed = "; ".join(list(rules)[:_LISTED])
+            if len(rules) > _LISTED:
+                listed += f", and {len(rules) - _LISTED} more"
+            found.warn(caveat, next(iter(rules.values())), f"So the engines can flag different rows for {listed}.")
+
+    def _source_columns(self, source: TableName | None, expression: Expression) -> dict[str, Column] | None:
+        if columns := self._columns(source):
+            return columns
+        if source is None or source.schema:
+            return None
+        # A file's columns are not known yet, but all are text.
+        names = (node.text for node in expression.tree.walk() if node.op is Op.NAME)
+        return dict.fromkeys(names, self.engine.text_column)
 
     def _readable(self, table: TableRules) -> dict[str, Column]:
         return self._columns(table.source) | self._columns(table.name)
@@ -91,46 +99,53 @@ class Restater:
 
     def _bound(self, tree: Node, row: str, columns: dict[str, Column] | None) -> Node:
         types = None if columns is None else {name: column.type for name, column in columns.items()}
-        return Binder(
-            row, types, self.schema, self.engine.default_schema, dialects.name_key(self.written_in, self.engine)
-        ).bind(tree)
+        name_key = dialects.name_key(self.written_in, self.engine)
+        return Binder(row, types, self.schema, self.engine.default_schema, name_key).bind(tree)
 
     def _translated(
         self, expression: Expression, context: Context, columns: dict[str, Column] | None, label: str, place: Place
     ) -> Expression:
-        written_in, language = self._dialect_of(expression), self.engine.language
+        written_in = self._dialect_of(expression)
+        language = self.engine.language
         if written_in.name == self.engine.name:
             return expression
         if expression.column is not None and not context.is_condition:
             return Expression(language.quote(expression.column), expression.tree, expression.place)
-        tree, translations = expression.tree, list[Translation]()
         try:
-            if written_in.translator:
-                translations.append(written_in.translator.outward(tree, context))
-                tree = self._bound(
-                    dialects.named(dialects.DEFAULT).language.parse(translations[-1].sql).tree, context.row, columns
-                )
-            if self.engine.translator:
-                translations.append(self.engine.translator.inward(tree, context))
-                tree = self._bound(language.parse(translations[-1].sql).tree, context.row, columns)
+            translation = translate(expression.tree, columns or {}, self.schema, written_in, self.engine, context)
         except SqlError as error:
-            raise refusal(
-                error.message, expression.place_of(0 if translations else error.offset) or place, error.remedy
-            ) from None
-        for caveat in (caveat for translation in translations for caveat in translation.caveats):
+            raise refusal(error.message, expression.place_of(error.offset) or place, error.remedy) from None
+        try:
+            tree = language.parse(translation.sql).tree
+        except SqlError as error:  # its offset is not in the user's text
+            raise refusal(error.message, expression.place_of(0) or place, error.remedy) from None
+        for caveat in translation.caveats:
             self.caveats[caveat][label] = place
-        return Expression(translations[-1].sql, tree)
+        return Expression(translation.sql, self._bound(tree, context.row, columns))
 
     def _ordering(self, way: str) -> str:
         """The engines put NULL at different ends."""
         low = self.written_in.language.nulls_sort_low
         if low == self.engine.language.nulls_sort_low or "NULLS" in way.upper():
             return way
-        return f"{way} NULLS {'FIRST' if low != ('DESC' in way.upper()) else 'LAST'}".lstrip()
+        descending = "DESC" in way.upper()
+        end = "LAST" if low == descending else "FIRST"
+        return f"{way} NULLS {end}".lstrip()
 
     def note_key(self, table: TableRules, rule: Rule, condition: Condition, names: Sequence[str]) -> None:
-        translator = self.engine.translator or self.written_in.translator
-        if self.written_in.name != self.engine.name and translator and isinstance(condition, Unique | ForeignKey):
-            columns = self._readable(table)
-            if caveat := translator.key_caveat([columns.get(name) for name in condition.columns or names]):
+        if self.written_in.name == self.engine.name or not isinstance(condition, Unique | ForeignKey):
+            return
+        columns = self._readable(table)
+        types = [dialects.type_of(columns[name]) if name in columns else UNKNOWN for name in condition.columns or names]
+        for one, other in ((self.engine, self.written_in), (self.written_in, self.engine)):
+            if caveat := one.language.key_caveat(types, other.title):
                 self.caveats[caveat][f"{table.name}: {rule.name}"] = rule.place
+
+
+def _with_stability_of(judged: Sequence[Behaviour], behaviour: Behaviour) -> Behaviour:
+    return replace(
+        behaviour,
+        unstable=next((part.unstable for part in judged if part.unstable), None),
+        assumed=next((part.assumed for part in judged if part.assumed), None),
+        mutable=any(part.mutable for part in judged),
+    )

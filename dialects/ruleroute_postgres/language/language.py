@@ -1,10 +1,13 @@
 import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
 from ruleroute.model.expression import Expression, Node, SqlError
 from ruleroute.model.routes import Behaviour
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.typed import TypedExpression
+from ruleroute.model.value_types import Type
 from ruleroute_postgres import text
 from ruleroute_postgres.language import parser, statements
 from ruleroute_postgres.language.bodies import Inspector
@@ -12,6 +15,8 @@ from ruleroute_postgres.language.judge import Judge
 from ruleroute_postgres.language.library import library_of
 from ruleroute_postgres.language.phrases import PHRASES
 from ruleroute_postgres.language.tidy import outline, tidy
+from ruleroute_postgres.language.typer import PostgresTyper
+from ruleroute_postgres.language.value_types import column_type
 
 # Operator classes are told from mistakes by their customary ending.
 _ORDERING = re.compile(
@@ -47,6 +52,15 @@ class PostgresLanguage:
 
     def outline(self, expression: Expression, table: Table, schema: Schema) -> Node | None:
         return outline(expression, table, library_of(schema))
+
+    def column_type(self, column: Column) -> Type:
+        return column_type(column)
+
+    def typed(self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool) -> TypedExpression:
+        return PostgresTyper(row, schema).expression(tree, boolean=boolean)
+
+    def key_caveat(self, types: Sequence[Type], other: str) -> str | None:
+        return None
 
     def name_key(self, name: str) -> str:
         return name

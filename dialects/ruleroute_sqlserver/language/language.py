@@ -1,15 +1,19 @@
 """T-SQL as the language of a rule file. Only what is on a list here counts as deterministic."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.routes import Behaviour
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.typed import TypedExpression
+from ruleroute.model.value_types import Type
 from ruleroute_sqlserver import text
+from ruleroute_sqlserver.language.caveats import key_caveat
 from ruleroute_sqlserver.language.phrases import PHRASES
-from ruleroute_sqlserver.types import MOMENTS, TEXTS, TYPE_PREFIX, Family, cast_family, family_of
+from ruleroute_sqlserver.language.typer import TransactSqlTyper
+from ruleroute_sqlserver.types import MOMENTS, TEXTS, TYPE_PREFIX, Family, cast_family, column_type, family_of
 
 _CLOCKS = frozenset("getdate getutcdate sysutcdatetime sysdatetime sysdatetimeoffset currentdate".split())
 _AGGREGATES = frozenset("count sum avg min max stdev stdevp var varp string_agg checksum_agg".split())
@@ -72,6 +76,15 @@ class TransactSql:
             if any(node.op in (Op.CALL, Op.SPECIAL, Op.CASE, Op.CAST) for node in expression.tree.walk())
             else expression.tree
         )
+
+    def column_type(self, column: Column) -> Type:
+        return column_type(column)
+
+    def typed(self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool) -> TypedExpression:
+        return TransactSqlTyper(row, schema).expression(tree, boolean=boolean)
+
+    def key_caveat(self, types: Sequence[Type], other: str) -> str | None:
+        return key_caveat(types, other)
 
     def name_key(self, name: str) -> str:
         return name.lower()

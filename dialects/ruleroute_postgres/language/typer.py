@@ -1,0 +1,221 @@
+"""What PostgreSQL's conditions, operators and constants mean, as a typed tree."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import time
+
+from ruleroute.model.expression import Node, Op
+from ruleroute.model.typed import COMPARISONS, ColumnRef, Comparison, Match, Operation, Typed
+from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
+from ruleroute.sql import literals
+from ruleroute.sql.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
+from ruleroute.sql.typer import UNTYPED, Typer, infix, is_condition
+from ruleroute_postgres.language import typer_dates, typer_functions
+from ruleroute_postgres.language.literals import number_type
+from ruleroute_postgres.language.value_types import signature, type_named
+
+_LIKES = ("~~", "!~~", "~~*", "!~~*")
+_REGEXES = ("~", "~*", "!~", "!~*")
+_TRUTH_TESTS = {"true": Operation.IS_TRUE, "false": Operation.IS_FALSE, "unknown": Operation.IS_UNKNOWN}
+# By symbol and number of operands.
+_ARITHMETIC = {
+    ("+", 1): Operation.UNARY_PLUS,
+    ("-", 1): Operation.NEGATE,
+    ("+", 2): Operation.ADD,
+    ("-", 2): Operation.SUBTRACT,
+    ("*", 2): Operation.MULTIPLY,
+    ("/", 2): Operation.DIVIDE,
+    ("%", 2): Operation.REMAINDER,
+    ("&", 2): Operation.BIT_AND,
+    ("|", 2): Operation.BIT_OR,
+    ("#", 2): Operation.BIT_XOR,
+}
+_AS_FUNCTION = {("@", 1): "abs", ("|/", 1): "sqrt", ("^", 2): "power"}
+_TRUTH = dict.fromkeys("true t yes y on 1".split(), True) | dict.fromkeys("false f no n off 0".split(), False)
+_SPECIAL_MOMENTS = ("now", "today", "yesterday", "tomorrow", "infinity", "-infinity")
+
+
+def _is_match(node: Node) -> bool:
+    if node.op is Op.OPERATOR:
+        return node.text in (*_LIKES, *_REGEXES) and len(node.args) == 2
+    if node.op is Op.CALL:
+        return node.name in (("starts_with",), ("regexp_like",)) and len(node.args) >= 2
+    return node.op is Op.LIKE
+
+
+def _is_test(node: Node) -> bool:
+    is_special = node.op is Op.SPECIAL and node.text in ("symmetric", "any", "all")
+    return is_special or is_condition(node) or _is_match(node)
+
+
+class PostgresTyper(Typer):
+    """Overloads come from the library. What PostgreSQL has none for, as `bit = 1`, is typed by the wider operand."""
+
+    def adapts(self, node: Node) -> bool:
+        return node.op is Op.STRING or any(map(typer_dates.is_clock, node.walk()))
+
+    def test(self, node: Node) -> Typed:
+        match node.op, node.name:
+            case Op.IS, (word,):
+                return made(node, _TRUTH_TESTS[word], BOOLEAN, self.condition(node.args[0]))
+            case Op.DISTINCT, _:
+                left, right = node.args
+                return replace(self.test(infix("=", left, right, left.start)), operation=Operation.DISTINCT)
+            case Op.OPERATOR, (symbol,) if symbol in COMPARISONS and len(node.args) == 2:
+                operands = typer_dates.elapsed_and_interval(self, node) or self.values(node.args)
+                return self._comparison(node, symbol, *operands)
+            case Op.IN, _:
+                return self._in(node)
+            case Op.BETWEEN, _:
+                return self._between(node, *self.values(node.args))
+            case Op.SPECIAL, ("symmetric",):
+                value, one, other = self.values(node.args)
+                ways = [self._between(node, value, one, other), self._between(node, value, other, one)]
+                return made(node, Operation.ANY, BOOLEAN, *ways)
+            case Op.SPECIAL, (symbol, "any" | "all" as word):
+                return self._quantified(node, symbol, word)
+        if _is_match(node):
+            return self._match(node)
+        if _is_test(node):
+            raise refused(node)
+        value = self.value(node, Family.BOOLEAN)
+        if value.family not in (Family.BOOLEAN, Family.UNKNOWN):
+            raise refused(node, "a value that is not a bit, as a condition,")
+        return value
+
+    def _comparison(self, node: Node, symbol: str, left: Typed, right: Typed) -> Comparison:
+        operands = [left, right]
+        if found := signature(node, symbol, operands, self.schema, operator=True):
+            operands = [converted(operand, kind) for operand, kind in zip(operands, found.args, strict=True)]
+        # An operator between two types, as between real and double precision, works in the wider one.
+        common = common_type(operands)
+        args = tuple(converted(operand, common) for operand in operands)
+        return Comparison(Operation.COMPARE, BOOLEAN, args, origin(node), symbol, padded=common.family is Family.PADDED)
+
+    def _between(self, node: Node, value: Typed, low: Typed, high: Typed) -> Typed:
+        tests = [self._comparison(node, ">=", value, low), self._comparison(node, "<=", value, high)]
+        return made(node, Operation.BETWEEN, BOOLEAN, *tests)
+
+    def _in(self, node: Node) -> Typed:
+        value, *items = self.values(node.args)
+        # Two or more items that read no column become one array, of a type that they share with the value.
+        listed = [item for item in items if not any(isinstance(part, ColumnRef) for part in item.walk())]
+        if len(listed) > 1:
+            common = self.common_type([value, *listed])
+            items = [converted(item, common) if item in listed else item for item in items]
+        return made(node, Operation.IN, BOOLEAN, *(self._comparison(node, "=", value, item) for item in items))
+
+    def _quantified(self, node: Node, symbol: str, word: str) -> Typed:
+        value, array = node.args
+        if array.op is not Op.SPECIAL or array.name != ("array",) or not array.args:
+            raise refused(node, f"{word.upper()} over an array that is not written as ARRAY[...]")
+        tests = [self.condition(infix(symbol, value, item, value.start)) for item in array.args]
+        return made(node, Operation.ANY if word == "any" else Operation.ALL, BOOLEAN, *tests)
+
+    def _match(self, node: Node) -> Match:
+        subject, pattern, *options = node.args
+        if pattern.name == ("similar_to_escape",):
+            raise refused(node, "SIMILAR TO")
+        if any(arg.op is not Op.STRING for arg in (pattern, *options)):
+            raise refused(node, "a pattern that is not a constant")
+        symbol = "~~" if node.op is Op.LIKE else node.text
+        if symbol == "regexp_like":
+            flags = [option.text for option in options]
+            if flags not in ([], ["c"], ["i"]):
+                raise refused(options[0], "a flag other than i")
+            symbol = "~*" if flags == ["i"] else "~"
+        text = typer_functions.padded_or_text(self, subject)
+        operation = Operation.REGEX
+        escape = ""
+        if symbol == "starts_with":
+            operation = Operation.STARTS_WITH
+            text = converted(text, TEXT)
+        elif symbol in _LIKES:
+            operation = Operation.LIKE
+            escape = options[0].text if options else "\\"
+        args = (text, constant(pattern, TEXT, pattern.text))
+        negated = symbol.startswith("!")
+        return Match(operation, BOOLEAN, args, origin(node), negated, ignore_case=symbol.endswith("*"), escape=escape)
+
+    def term(self, node: Node, like: Family) -> Typed:
+        if _is_test(node):
+            return self.condition(node)
+        match node.op:
+            case Op.OWN | Op.INNER:
+                return self.operand(node)
+            case Op.NUMBER if literals.NUMBER.fullmatch(node.text):
+                return number(node, type_named(number_type(node.text)).family)
+            case Op.STRING:
+                return self._quoted(node, like)
+            case Op.BOOLEAN:
+                return constant(node, BOOLEAN, node.text == "true")
+            case Op.OPERATOR if len(node.name) == 1:
+                return self._operator(node, like)
+            case Op.CLOCK:
+                return typer_dates.clock(node, like)
+            case Op.CAST:
+                return typer_functions.cast(self, node)
+            case Op.CALL:
+                return typer_functions.call(self, node, like)
+        raise refused(node)
+
+    def _operator(self, node: Node, like: Family) -> Typed:
+        form = (node.text, len(node.args))
+        if form in _AS_FUNCTION:
+            return self.value(Node(Op.CALL, (_AS_FUNCTION[form],), node.args, node.start), like)
+        if form == ("||", 2):
+            return made(node, Operation.CONCATENATE, TEXT, *(typer_functions.as_text(self, arg) for arg in node.args))
+        if form not in _ARITHMETIC:
+            raise refused(node)
+        operation = _ARITHMETIC[form]
+        is_sum = operation in (Operation.ADD, Operation.SUBTRACT)
+        if is_sum and (moved := typer_dates.with_interval(self, node, like)):
+            return moved
+        values = self.values(node.args)
+        if is_sum and (moved := typer_dates.with_days(node, *values)):
+            return moved
+        return arithmetic(node, operation, self._arithmetic_type(node, values), values)
+
+    def _arithmetic_type(self, node: Node, values: Sequence[Typed]) -> Type:
+        families = {value.family for value in values}
+        allowed = (Family.INTEGER,) if node.text in ("&", "|", "#") else NUMBERS
+        if not families <= {*allowed, Family.UNKNOWN}:
+            raise refused(node, f"the operator {node.text} on these types")
+        if found := signature(node, node.text, values, self.schema, operator=True):
+            return found.result
+        if Family.UNKNOWN not in families:
+            return common_type(values)
+        if node.text in ("+", "-") and all(arg.op is not Op.NULL for arg in node.args):
+            self.note(UNTYPED)
+        return UNKNOWN
+
+    def _quoted(self, node: Node, like: Family) -> Typed:
+        if like is Family.UNKNOWN:
+            like = _family_by_looks(node)
+        text = node.text
+        if like in TEXTS:
+            return constant(node, TEXT, text)
+        if like is Family.UNKNOWN:
+            return constant(node, UNKNOWN, text)
+        if like in MOMENTS:
+            return typer_dates.moment(node, like)
+        if like in NUMBERS and literals.NUMBER.fullmatch(text):
+            return number(node, like)
+        if like is Family.BOOLEAN and text.lower() in _TRUTH:
+            return constant(node, BOOLEAN, _TRUTH[text.lower()])
+        if like is Family.TIME and literals.TIME.fullmatch(text):
+            return constant(node, Type(like), time.fromisoformat(text))
+        if like is Family.UUID and (uuid := literals.uuid(text)):
+            return constant(node, Type(like), uuid)
+        raise refused(node)
+
+
+def _family_by_looks(node: Node) -> Family:
+    """Of a quoted constant that meets nothing of a known type."""
+    if node.text.lower() in _SPECIAL_MOMENTS:
+        raise refused(node)
+    if literals.is_wordy(node.text):
+        return Family.TEXT
+    if "-" in node.text and (moment := literals.moment(node.text)):
+        return moment.family
+    return Family.UNKNOWN

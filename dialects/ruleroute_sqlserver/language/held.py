@@ -1,0 +1,44 @@
+"""SQL Server is left to make most implicit casts, so it may hold a value in a narrower type than the tree's."""
+
+from collections.abc import Sequence
+
+from ruleroute.model.typed import Operation, Typed
+from ruleroute.model.value_types import MOMENTS, NUMBERS, Family, widest
+
+ARITHMETIC = (
+    *(Operation.ADD, Operation.SUBTRACT, Operation.MULTIPLY, Operation.DIVIDE, Operation.INTEGER_DIVIDE),
+    *(Operation.REMAINDER, Operation.NEGATE, Operation.UNARY_PLUS),
+    *(Operation.BIT_AND, Operation.BIT_OR, Operation.BIT_XOR),
+)
+_LIKE_FIRST = (
+    *(Operation.ABS, Operation.SUM, Operation.MIN, Operation.MAX),
+    *(Operation.NULL_IF, Operation.WINDOW, Operation.QUERY),
+)
+
+
+def held(node: Typed) -> Family:
+    """The family of the T-SQL that is printed for the node."""
+    node = node.uncast
+    if node.family not in (*NUMBERS, *MOMENTS):
+        return node.family
+    match node.operation:
+        case Operation.EXTRACT | Operation.ROUND | Operation.TRUNCATE:
+            return Family.DECIMAL
+        case Operation.SIGN | Operation.FLOOR | Operation.CEILING | Operation.AVERAGE:
+            given = held(node.args[0])
+            return node.family if given is Family.INTEGER else given
+        case Operation.COALESCE | Operation.GREATEST | Operation.LEAST:
+            return widest(map(held, node.args))
+        case Operation.CASE:
+            return widest(map(held, [*node.args[1::2], node.args[-1]]))
+        case _ if node.operation in _LIKE_FIRST:
+            return held(node.args[0])
+        case _ if node.operation in ARITHMETIC:
+            families = [held(arg) for arg in node.args]
+            return Family.FLOAT if mixes_real(families) else widest(families)
+    return node.family
+
+
+def mixes_real(families: Sequence[Family]) -> bool:
+    """SQL Server would narrow the others to a real, where the tree widens the real."""
+    return Family.REAL in families and len(set(families)) > 1

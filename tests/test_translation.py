@@ -75,6 +75,25 @@ def test_arithmetic_is_not_done_in_a_narrow_type(work, predicate, check):
     assert in_t_sql(work, predicate, ddl)[0] == check
 
 
+@pytest.mark.parametrize(
+    ("value", "is_padded"),
+    [
+        ("coalesce(code, 'x')", True),
+        ("coalesce(code, name)", True),
+        ("coalesce(name, code)", False),
+        ("CASE WHEN a > 0 THEN name ELSE code END", True),
+        ("CASE WHEN a > 0 THEN code ELSE name END", False),
+        ("nullif(code, name)", False),
+    ],
+)
+def test_a_choice_of_texts_is_padded_where_it_is_in_postgres(db, work, value, is_padded):
+    db.run("CREATE TABLE t (a int, name text, code char(3)); INSERT INTO t VALUES (1, 'x', 'ab')")
+    assert db.column(f"SELECT pg_typeof({value}) = 'bpchar'::regtype FROM t") == [is_padded]
+    check, _ = in_t_sql(work, f"{value} = 'ab '")
+    assert (f"N'ab .' {EXACT}" not in check) == is_padded
+    assert is_padded or re.search(r"(COALESCE\(\[name], |THEN |ELSE )RTRIM\(\[code]\)", check)
+
+
 def test_the_old_long_types_are_cast_to_take_operators(work):
     work.rules({"check": "memo <> '' AND lower(old) LIKE 'a%'"})
     ddl = work.write("t.sql", "CREATE TABLE t (memo ntext, old text)")

@@ -12,7 +12,7 @@ from ruleroute.sql.nodes import arithmetic, common_type, constant, converted, ma
 from ruleroute.sql.typer import UNTYPED, Typer, infix, is_condition
 from ruleroute_postgres.language import typer_dates, typer_functions
 from ruleroute_postgres.language.literals import number_type
-from ruleroute_postgres.language.value_types import signature, type_named
+from ruleroute_postgres.language.value_types import common_text, signature, type_named
 
 _LIKES = ("~~", "!~~", "~~*", "!~~*")
 _REGEXES = ("~", "~*", "!~", "!~*")
@@ -53,6 +53,12 @@ class PostgresTyper(Typer):
 
     def adapts(self, node: Node) -> bool:
         return node.op is Op.STRING or any(map(typer_dates.is_clock, node.walk()))
+
+    def common_type(self, values: Sequence[Typed]) -> Type:
+        widest = common_type(values)
+        if widest.family not in TEXTS:
+            return widest
+        return common_text(values, self.schema) or widest
 
     def test(self, node: Node) -> Typed:
         match node.op, node.name:

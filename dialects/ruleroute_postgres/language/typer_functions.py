@@ -115,7 +115,8 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
 
 
 def _null_if(node: Node, test: Typed) -> Typed:
-    value = test.args[0].uncast
+    """It gives its first argument as the comparison takes that."""
+    value = test.args[0]
     return made(node, Operation.NULL_IF, value.type, value, test)
 
 

@@ -12,7 +12,7 @@ from ruleroute.model.value_types import TEXTS, Family, Type
 from ruleroute.sql.nodes import refused
 from ruleroute_postgres.language.calls import outcomes
 from ruleroute_postgres.language.library import CATALOG, library_of
-from ruleroute_postgres.language.overloads import UNKNOWN
+from ruleroute_postgres.language.overloads import UNKNOWN, common_type
 
 _TYPES = {
     "int2": Type(Family.INTEGER, bits=16),
@@ -68,6 +68,15 @@ def _names_of(values: Sequence[Typed]) -> list[str] | None:
         else:
             return None
     return names
+
+
+def common_text(values: Sequence[Typed], schema: Schema) -> Type | None:
+    """The type of a CASE or COALESCE over text. Whether that is padded turns on which comes first."""
+    names = _names_of(values)
+    if names is None:
+        return None
+    common = common_type(library_of(schema), names)
+    return type_named(common) if common and common != UNKNOWN else None
 
 
 def signature(node: Node, name: str, values: Sequence[Typed], schema: Schema, *, operator: bool) -> Signature | None:

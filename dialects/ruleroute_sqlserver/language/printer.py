@@ -152,9 +152,6 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
             arms += f" WHEN {self.junction(Operation.AND, missing)} THEN 0"
         return f"CASE {arms} ELSE 1 END = 1"
 
-    def print_case(self, node: Typed) -> str:
-        return super().print_case(Typed(node.operation, node.type, tuple(a.uncast for a in node.args), node.origin))
-
     def print_coalesce(self, node: Typed) -> str:
         return self.function(node) if len(node.args) > 1 else self.listed(node.args)
 

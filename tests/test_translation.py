@@ -94,6 +94,11 @@ def test_a_choice_of_texts_is_padded_where_it_is_in_postgres(db, work, value, is
     assert is_padded or re.search(r"(COALESCE\(\[name], |THEN |ELSE )RTRIM\(\[code]\)", check)
 
 
+def test_a_date_with_an_interval_meets_a_constant_as_a_timestamp(work):
+    check, _ = in_t_sql(work, "born + interval '1 day' >= '2020-01-02 12:00'")
+    assert check == "DATEADD(day, 1, [born]) >= CONVERT(datetime2, '2020-01-02T12:00:00', 126)"
+
+
 def test_the_old_long_types_are_cast_to_take_operators(work):
     work.rules({"check": "memo <> '' AND lower(old) LIKE 'a%'"})
     ddl = work.write("t.sql", "CREATE TABLE t (memo ntext, old text)")

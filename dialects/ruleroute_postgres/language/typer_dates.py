@@ -98,7 +98,7 @@ def with_interval(typer: Typer, node: Node, like: Family) -> Typed | None:
     start = typer.value(moved, like if like in MOMENTS else Family.UNKNOWN)
     if start.family not in (*MOMENTS, Family.UNKNOWN):
         raise refused(node, "an interval on this type")
-    if start.family is Family.DATE and isinstance(interval.value, Interval) and interval.value.seconds:
+    if start.family is Family.DATE:
         start = converted(start, _TIMESTAMP)
     return made(node, Operation.ADD_INTERVAL, Type(start.family), start, interval)
 

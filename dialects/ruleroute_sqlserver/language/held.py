@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ruleroute.model.typed import Operation, Typed
+from ruleroute.model.typed import Constant, Interval, Operation, Typed
 from ruleroute.model.value_types import MOMENTS, NUMBERS, Family, widest
 
 ARITHMETIC = (
@@ -31,12 +31,19 @@ def held(node: Typed) -> Family:
             return widest(map(held, node.args))
         case Operation.CASE:
             return widest(map(held, [*node.args[1::2], node.args[-1]]))
+        case Operation.ADD_INTERVAL if not interval_of(node.args[1]).seconds:
+            return held(node.args[0])
         case _ if node.operation in _LIKE_FIRST:
             return held(node.args[0])
         case _ if node.operation in ARITHMETIC:
             families = [held(arg) for arg in node.args]
             return Family.FLOAT if mixes_real(families) else widest(families)
     return node.family
+
+
+def interval_of(node: Typed) -> Interval:
+    assert isinstance(node, Constant) and isinstance(node.value, Interval)
+    return node.value
 
 
 def mixes_real(families: Sequence[Family]) -> bool:

@@ -1,9 +1,9 @@
 """The dates, times and intervals of a typed tree in T-SQL, which has no intervals."""
 
-from ruleroute.model.typed import ByUnit, Comparison, Constant, Interval, Typed, Unit
+from ruleroute.model.typed import ByUnit, Comparison, Typed, Unit
 from ruleroute.model.value_types import Family
 from ruleroute.sql.printer import refused
-from ruleroute_sqlserver.language.held import held
+from ruleroute_sqlserver.language.held import held, interval_of
 from ruleroute_sqlserver.language.printer_values import ValuePrinter
 
 _SERVER_ZONE = "the clock is read in the time zone of SQL Server's machine"
@@ -18,11 +18,6 @@ _STARTS = {
     Unit.MONTH: "DATEFROMPARTS(YEAR({0}), MONTH({0}), 1)",
     Unit.YEAR: "DATEFROMPARTS(YEAR({0}), 1, 1)",
 }
-
-
-def _interval(node: Typed) -> Interval:
-    assert isinstance(node, Constant) and isinstance(node.value, Interval)
-    return node.value
 
 
 class DatePrinter(ValuePrinter):
@@ -59,7 +54,7 @@ class DatePrinter(ValuePrinter):
 
     def print_add_interval(self, node: Typed) -> str:
         start = node.args[0]
-        interval = _interval(node.args[1])
+        interval = interval_of(node.args[1])
         with self.operand():
             sql = self.value(start)
         if start.family is Family.ZONED and (interval.months or interval.days):
@@ -75,7 +70,7 @@ class DatePrinter(ValuePrinter):
         """`a - b < interval` is `a < b + interval`, where a day has 24 hours and there are no months."""
         elapsed, limit = node.args
         end, start = self._operands(elapsed)
-        interval = _interval(limit)
+        interval = interval_of(limit)
         families = {held(arg) for arg in elapsed.args}
         if interval.months or len(families) > 1 or Family.DATE in families:
             raise refused(limit, "comparing this difference with an interval")

@@ -99,6 +99,13 @@ def test_a_date_with_an_interval_meets_a_constant_as_a_timestamp(work):
     assert check == "DATEADD(day, 1, [born]) >= CONVERT(datetime2, '2020-01-02T12:00:00', 126)"
 
 
+def test_a_sum_of_bigints_is_divided_with_its_fraction(work):
+    work.rules({"check": "sum(big) / 2 > sum(n) / 2"})
+    ddl = work.write("t.sql", "CREATE TABLE t (big bigint, n int)")
+    script = ruleroute.compile(dialect="sqlserver", ddl=ddl).files["checks.sql"]
+    assert "(SUM(CAST([big] AS decimal(19))) / 2) > (SUM(CAST([n] AS bigint)) / 2)" in script
+
+
 def test_the_old_long_types_are_cast_to_take_operators(work):
     work.rules({"check": "memo <> '' AND lower(old) LIKE 'a%'"})
     ddl = work.write("t.sql", "CREATE TABLE t (memo ntext, old text)")

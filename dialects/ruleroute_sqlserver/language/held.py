@@ -11,7 +11,7 @@ ARITHMETIC = (
     *(Operation.BIT_AND, Operation.BIT_OR, Operation.BIT_XOR),
 )
 _LIKE_FIRST = (
-    *(Operation.ABS, Operation.SUM, Operation.MIN, Operation.MAX),
+    *(Operation.ABS, Operation.MIN, Operation.MAX),
     *(Operation.NULL_IF, Operation.WINDOW, Operation.QUERY),
 )
 
@@ -24,7 +24,7 @@ def held(node: Typed) -> Family:
     match node.operation:
         case Operation.EXTRACT | Operation.ROUND | Operation.TRUNCATE:
             return Family.DECIMAL
-        case Operation.SIGN | Operation.FLOOR | Operation.CEILING | Operation.AVERAGE:
+        case Operation.SIGN | Operation.FLOOR | Operation.CEILING | Operation.SUM | Operation.AVERAGE:
             given = held(node.args[0])
             return node.family if given is Family.INTEGER else given
         case Operation.COALESCE | Operation.GREATEST | Operation.LEAST:

@@ -136,7 +136,8 @@ class ValuePrinter(Printer):
     def print_sum(self, node: Typed) -> str:
         (number,) = node.args
         if held(number) is Family.INTEGER:
-            return f"SUM(CAST({self.value(number)} AS bigint))"
+            wide = "bigint" if node.family is Family.INTEGER else "decimal(19)"
+            return f"SUM(CAST({self.value(number)} AS {wide}))"
         return f"SUM({self.value(number)})"
 
     def print_average(self, node: Typed) -> str:

@@ -106,6 +106,11 @@ def test_a_sum_of_bigints_is_divided_with_its_fraction(work):
     assert "(SUM(CAST([big] AS decimal(19))) / 2) > (SUM(CAST([n] AS bigint)) / 2)" in script
 
 
+def test_nullif_against_a_decimal_makes_the_quotient_keep_its_fraction(work):
+    assert in_t_sql(work, "a / nullif(b, 0.0) > 0.5")[0] == "([a] / NULLIF(CAST([b] AS decimal(19)), 0.0)) > 0.5"
+    assert in_t_sql(work, "a / nullif(b, 0) > 0.5")[0] == "([a] / NULLIF([b], 0)) > 0.5"
+
+
 def test_the_old_long_types_are_cast_to_take_operators(work):
     work.rules({"check": "memo <> '' AND lower(old) LIKE 'a%'"})
     ddl = work.write("t.sql", "CREATE TABLE t (memo ntext, old text)")

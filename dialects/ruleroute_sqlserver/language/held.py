@@ -10,10 +10,9 @@ ARITHMETIC = (
     *(Operation.REMAINDER, Operation.NEGATE, Operation.UNARY_PLUS),
     *(Operation.BIT_AND, Operation.BIT_OR, Operation.BIT_XOR),
 )
-_LIKE_FIRST = (
-    *(Operation.ABS, Operation.MIN, Operation.MAX),
-    *(Operation.NULL_IF, Operation.WINDOW, Operation.QUERY),
-)
+_LIKE_FIRST = (Operation.ABS, Operation.MIN, Operation.MAX, Operation.WINDOW, Operation.QUERY)
+# Likewise, but the printer widens an integer to the tree's type.
+_WIDENING = (Operation.SIGN, Operation.FLOOR, Operation.CEILING, Operation.SUM, Operation.AVERAGE, Operation.NULL_IF)
 
 
 def held(node: Typed) -> Family:
@@ -24,7 +23,7 @@ def held(node: Typed) -> Family:
     match node.operation:
         case Operation.EXTRACT | Operation.ROUND | Operation.TRUNCATE:
             return Family.DECIMAL
-        case Operation.SIGN | Operation.FLOOR | Operation.CEILING | Operation.SUM | Operation.AVERAGE:
+        case _ if node.operation in _WIDENING:
             given = held(node.args[0])
             return node.family if given is Family.INTEGER else given
         case Operation.COALESCE | Operation.GREATEST | Operation.LEAST:

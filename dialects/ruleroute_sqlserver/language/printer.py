@@ -168,7 +168,12 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
         operands = node.args[1].args
         if any(operand.family in TEXTS for operand in operands):  # NULLIF would go by the collation
             return super().print_null_if(node)
-        return f"NULLIF({self.listed(operands)})"
+        first, second = (self.value(operand) for operand in operands)
+        # It has the type of the first alone, and `a / nullif(b, 0.0)` must keep its fraction.
+        if held(operands[0]) is Family.INTEGER and node.family in (Family.DECIMAL, Family.FLOAT):
+            wide = "float" if node.family is Family.FLOAT else "decimal(19)"
+            first = f"CAST({first} AS {wide})"
+        return f"NULLIF({first}, {second})"
 
     def print_count_true(self, node: Typed) -> str:
         return f"({' + '.join(map(self.value, node.args))})"

@@ -93,9 +93,8 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
         case "coalesce" | "greatest" | "least", [_, *_]:
             values = typer.values(node.args, Family.UNKNOWN if like in NUMBERS else like)
             return typer.one_of(node, _CHOICES[name], values)
-        case "nullif", [first, second]:
-            test = typer.condition(infix("=", first, second, node.start))
-            return _null_if(node, test)
+        case "nullif", [_, _]:
+            return _null_if(typer, node)
         case "num_nulls" | "num_nonnulls", [_, *_]:
             op = Op.IS_NULL if name == "num_nulls" else Op.IS_NOT_NULL
             tests = [typer.condition(Node(op, (), (arg,))) for arg in node.args]
@@ -114,9 +113,13 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
     raise refused(node)
 
 
-def _null_if(node: Node, test: Typed) -> Typed:
-    """It gives its first argument as the comparison takes that."""
-    value = test.args[0]
+def _null_if(typer: Typer, node: Node) -> Typed:
+    """It gives its first argument in the type in which `=` takes that."""
+    first, second = node.args
+    test = typer.condition(infix("=", first, second, node.start))
+    operands = [operand.uncast for operand in test.args]
+    found = signature(node, "=", operands, typer.schema, operator=True)
+    value = converted(operands[0], found.args[0]) if found else operands[0]
     return made(node, Operation.NULL_IF, value.type, value, test)
 
 

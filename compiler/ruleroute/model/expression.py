@@ -86,7 +86,7 @@ class Node:
 
 @lru_cache(maxsize=4096)
 def _opening(op: Op, name: tuple[str, ...]) -> str:
-    return f"({op}{json.dumps(name) if name else ''}"
+    return f"({op}{json.dumps(name)}" if name else f"({op}"
 
 
 def clause(name: str, *args: Node) -> Node:

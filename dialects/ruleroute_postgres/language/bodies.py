@@ -16,9 +16,11 @@ from ruleroute.model.schema import Schema
 from ruleroute_postgres.language.calls import Types
 from ruleroute_postgres.language.judge import Judge
 from ruleroute_postgres.language.library import IMMUTABLE, Library, Routine
-from ruleroute_postgres.language.parser import Json, Restater, parse_statements
+from ruleroute_postgres.language.parser import Json, TreeBuilder, parse_statements
 
-_STATEMENT, _EXPRESSION = 0, 2  # PL/pgSQL's parse modes; higher ones are assignments
+# PL/pgSQL's parse modes; higher ones are assignments.
+_STATEMENT = 0
+_EXPRESSION = 2
 _MAX_CALL_DEPTH = 8
 _PLAIN_STATEMENTS = re.compile(
     r"PLpgSQL_stmt_(block|assign|if|case|loop|while|fori|foreach_a|exit|return|raise|assert|perform|execsql)"
@@ -86,20 +88,26 @@ class _Body:
             body = options["as"]["List"]["items"][0]["String"]["sval"]
             for statement in parse_statements(body):
                 self.returns(self.visit(statement, body, self.routine.result), self.routine.result)
-        seen, name = self.judge.behaviour, self.routine.name
-        doubt = seen.unstable or (seen.assumed and "the types in its body are not all known")
-        return Behaviour(
-            clock=seen.clock and f"{seen.clock.partition(' inside ')[0]} inside {name}()",
-            unstable=doubt and _unproven(self.routine, doubt).unstable,
-            hidden_reads=(*((table, name) for table in self.tables), *seen.hidden_reads),
-        )
+        return self.behaviour()
+
+    def behaviour(self) -> Behaviour:
+        seen = self.judge.behaviour
+        name = self.routine.name
+        clock = None
+        if seen.clock:
+            clock = f"{seen.clock.partition(' inside ')[0]} inside {name}()"
+        unstable = None
+        if seen.unstable or seen.assumed:
+            unstable = _unproven(self.routine, seen.unstable or "the types in its body are not all known").unstable
+        reads = [(table, name) for table in self.tables]
+        return Behaviour(clock=clock, unstable=unstable, hidden_reads=(*reads, *seen.hidden_reads))
 
     def visit(self, statement: Json, sql: str, wanted: str | None = None) -> Types:
         kind = next(iter(statement))
         if kind.endswith("Stmt") and kind != "SelectStmt":
             self.judge.depends("it runs statements other than SELECT")
         binder = Binder(self.routine.name, self.variables, Schema(), self.library.search_path[0])
-        tree = binder.bind(Restater(sql).node(statement))
+        tree = binder.bind(TreeBuilder(sql).node(statement))
         self.tables += (TableName(*node.name) for node in tree.walk() if node.op is Op.TABLE)
         if wanted:
             self.judge.constant(tree, self.judge.known(wanted))
@@ -123,7 +131,8 @@ class _Body:
             if kind.startswith("PLpgSQL_stmt_") and not _PLAIN_STATEMENTS.fullmatch(kind):
                 self.judge.depends("it uses cursors or dynamic SQL")
             elif kind == "PLpgSQL_expr":
-                mode, sql = body.get("parseMode", _STATEMENT), body["query"]
+                mode = body.get("parseMode", _STATEMENT)
+                sql = body["query"]
                 if mode > _EXPRESSION:
                     sql = sql.partition("=")[2]
                 sql = sql if mode == _STATEMENT else f"SELECT {sql}"
@@ -149,7 +158,12 @@ def _statements(body: Json) -> Iterator[Json]:
 
 
 def _tagged(value: Any) -> Iterator[tuple[str, Any]]:
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        if str(key).startswith("PLpgSQL_"):
-            yield str(key), item
+    if isinstance(value, list):
+        for item in value:
+            yield from _tagged(item)
+    if not isinstance(value, dict):
+        return
+    for key, item in value.items():
+        if key.startswith("PLpgSQL_"):
+            yield key, item
         yield from _tagged(item)

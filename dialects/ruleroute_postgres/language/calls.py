@@ -41,7 +41,16 @@ OPEN: Types = frozenset(
 )
 
 _MAX_COMBINATIONS = 1000
-_SPOKEN = {"int2": "smallint", "int4": "integer", "int8": "bigint", "float4": "real", "float8": "double precision"}
+_SPOKEN = {
+    "int2": "smallint",
+    "int4": "integer",
+    "int8": "bigint",
+    "float4": "real",
+    "float8": "double precision",
+    "bool": "boolean",
+    "unknown": "text",
+    "bpchar": "char",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +61,7 @@ class Outcome:
 
 
 def spoken(type_name: str) -> str:
-    return {**_SPOKEN, "bool": "boolean", "unknown": "text", "bpchar": "char"}.get(type_name, type_name)
+    return _SPOKEN.get(type_name, type_name)
 
 
 def unstable_cast(source: str, target: str) -> str:
@@ -97,8 +106,7 @@ def _combinations(args: tuple[Types, ...]) -> list[tuple[str, ...]]:
     rest = sorted(set().union(*args[1:]))
     return [
         (first, *(other if other in types else types[0] for types in choices[1:]))
-        for first in choices[0]
-        for other in rest
+        for first, other in product(choices[0], rest)
     ]
 
 
@@ -107,13 +115,17 @@ def _instability(library: Library, match: Match, types: tuple[str, ...], *, oper
     converted = list(zip(types, match.args, strict=True))
     # `text || anything` is declared stable, but PostgreSQL replaces it by a cast to text.
     inlined = operator and routine.name == "||" and "anynonarray" in routine.args
-    for source, target in [(source, "text") for source in types] if inlined else converted:
+    if inlined:
+        converted = [(source, "text") for source in types]
+    for source, target in converted:
         if not cast_is_immutable(library, source, target):
             return unstable_cast(source, target)
     if inlined or routine.volatility == IMMUTABLE:
         return None
     names = [spoken(name) for name in match.args]
-    call = " ".join([*names[:-1], routine.name, names[-1]]) if operator else f"{routine.name}({', '.join(names)})"
+    call = f"{routine.name}({', '.join(names)})"
+    if operator:
+        call = " ".join([*names[:-1], routine.name, names[-1]])
     if routine.definition is not None:
         return f"{call} is not declared IMMUTABLE"
     if routine.volatility != "s":

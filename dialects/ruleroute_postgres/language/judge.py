@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, product
 
 from ruleroute.diagnostics import closest
 from ruleroute.model.expression import Node, Op, SqlError
@@ -58,7 +59,8 @@ class Judge:
     def visit(self, node: Node) -> Types:
         match node.op:
             case Op.OWN | Op.INNER | Op.NAME:
-                self.loose += [node] if node.op is Op.OWN else []
+                if node.op is Op.OWN:
+                    self.loose.append(node)
                 return self.known(node.type)
             case Op.STRING | Op.NULL:
                 return only(UNKNOWN)
@@ -110,7 +112,9 @@ class Judge:
 
     def known(self, name: str | None) -> Types:
         found = self.library.type(self.library.base(name)) if name else None
-        return only(found.name) if found and (found.kind != "p" or found.name == "record") else OPEN
+        if found is None or (found.kind == "p" and found.name != "record"):
+            return OPEN
+        return only(found.name)
 
     def truth_value(self, node: Node) -> None:
         types = self.visit(node)
@@ -124,7 +128,7 @@ class Judge:
 
     def weigh(self, reasons: Sequence[str | None], *, assume: bool) -> None:
         """One entry for each type that is possible; None where that type is safe."""
-        reason = next(filter(None, reasons), None)
+        reason = next((reason for reason in reasons if reason), None)
         if reason and all(reasons):
             self.mutable = True
             self.depends(reason)
@@ -143,11 +147,12 @@ class Judge:
         """A string constant takes the type that its context gives it."""
         if node.op is not Op.STRING:
             return
-        guessed, shown = len(targets) > 1, literal(node.text)
+        guessed = len(targets) > 1
+        shown = literal(node.text)
         for target in sorted(targets, reverse=True):
             if guessed and not literals.could_be(self.library, node.text, target):
                 continue
-            unless = ", if it meets a date or a time" * guessed
+            unless = ", if it meets a date or a time" if guessed else ""
             if literals.reads_clock(self.library, node.text, target):
                 self.clock = self.clock or f"reads the clock through the constant {shown}{unless}"
             elif setting := literals.session_setting(self.library, node.text, target):
@@ -161,7 +166,8 @@ class Judge:
             return self.not_understood(value, f"the type {target_name} is not known here")
         if value.op is Op.SPECIAL and value.text == "array" and target.endswith("[]"):
             for element in value.args:
-                self.cast(element, target if element.op is Op.SPECIAL and element.text == "array" else target[:-2])
+                is_nested = element.op is Op.SPECIAL and element.text == "array"
+                self.cast(element, target if is_nested else target[:-2])
             return only(target)
         sources = self.visit(value)
         self.constant(value.args[0] if value.op is Op.CAST else value, only(target))
@@ -181,14 +187,19 @@ class Judge:
         types = self.visit_all(nodes)
         common = only(UNKNOWN)
         for options in types:
-            common = frozenset(filter(None, (common_type(self.library, (a, b)) for a in common for b in options)))
+            found = (common_type(self.library, pair) for pair in product(common, options))
+            common = frozenset(name for name in found if name)
         if not common:
             return self.not_understood(node, "its alternatives have no common type", "Cast them to one type.")
         common = only("text") if common == only(UNKNOWN) else common
         for arg, options in zip(nodes, types, strict=True):
             self.constant(arg, common)
-            pairs = [(a, b) for a in sorted(options) for b in sorted(common) if common_type(self.library, (a, b)) == b]
-            self.weigh([None if cast_is_immutable(self.library, *p) else unstable_cast(*p) for p in pairs], assume=True)
+            reasons: list[str | None] = []
+            for source, target in product(sorted(options), sorted(common)):
+                if common_type(self.library, (source, target)) == target:
+                    is_safe = cast_is_immutable(self.library, source, target)
+                    reasons.append(None if is_safe else unstable_cast(source, target))
+            self.weigh(reasons, assume=True)
         return common
 
     def case(self, node: Node) -> Types:
@@ -252,7 +263,9 @@ class Judge:
                 del self.loose[loose:]
         if not routines:
             guess = closest(node.text, self.library.functions)
-            remedy = f"Did you mean {guess}()? " * bool(guess) + "If it is your own, give --ddl or --db."
+            remedy = "If it is your own, give --ddl or --db."
+            if guess:
+                remedy = f"Did you mean {guess}()? {remedy}"
             return self.not_understood(node, f"the function {'.'.join(node.name)}() is not known here", remedy)
         if kinds & {"a", "w"}:
             found = outcomes(self.library, node.name, types, operator=False)
@@ -265,7 +278,7 @@ class Judge:
         """Arguments given by name are not matched to parameters, so only plain numbers are let through."""
         for routine in routines:
             self.enter(routine)
-        numbers = all(category(self.library, name) == "N" for options in types for name in options)
+        numbers = all(category(self.library, name) == "N" for name in chain(*types))
         if len(routines) > 1 or routines[0].volatility != IMMUTABLE or not numbers:
             return self.not_understood(node, f"{node.text}() is called with named arguments")
         return self.known(routines[0].result)
@@ -287,7 +300,8 @@ class Judge:
             for routine in self.library.visible(self.library.functions, name):
                 self.enter(routine)
             shown = ", ".join(spoken(min(options)) if len(options) == 1 else "?" for options in types)
-            what = f"no {'operator' if operator else 'function'} {name[-1]} is known for ({shown})"
+            kind = "operator" if operator else "function"
+            what = f"no {kind} {name[-1]} is known for ({shown})"
             return self.not_understood(node, what, "Check the spelling and the types.")
         for position, _ in strings:
             self.constant(args[position], frozenset(outcome.match.args[position] for outcome in found))
@@ -313,19 +327,26 @@ class Judge:
 
     def query(self, node: Node) -> Types:
         self.queries += 1
-        outputs = [types for part in node.args for types in self.visit_all(part.args) if part.text == "select"]
+        outputs = []
+        for part in node.args:
+            types = self.visit_all(part.args)
+            if part.text == "select":
+                outputs += types
         self.queries -= 1
-        return OPEN if len(outputs) != 1 else only("text") if outputs[0] == only(UNKNOWN) else outputs[0]
+        if len(outputs) != 1:
+            return OPEN
+        return only("text") if outputs[0] == only(UNKNOWN) else outputs[0]
 
     def special(self, node: Node) -> Types:
         match node.text:
             case "any" | "all":
                 value, array = node.args
-                left, arrays = self.visit(value), self.visit(array)
+                left = self.visit(value)
+                arrays = self.visit(array)
                 elements = frozenset(self.library.base(t.removesuffix("[]")) for t in arrays if t.endswith("[]"))
                 if arrays == only(UNKNOWN):
                     self.constant(array, frozenset(f"{name}[]" for name in left))
-                right = arrays if arrays == only(UNKNOWN) else OPEN if arrays == OPEN else elements
+                right = arrays if arrays in (only(UNKNOWN), OPEN) else elements
                 return self.apply(node, node.name[:-1], (value, Node(Op.NULL)), (left, right), operator=True)
             case "ANY_SUBLINK" | "ALL_SUBLINK":
                 self.operator(node, node.name[:-1] or ("=",), node.args)
@@ -359,7 +380,9 @@ class Judge:
             case "JsonIsPredicate":
                 return BOOL
         is_part = not node.text[:1].isupper() or node.text in ("String", "SortBy")
-        return OPEN if is_part or self.queries else self.not_understood(node, f"its {node.text} is not analysed")
+        if is_part or self.queries:
+            return OPEN
+        return self.not_understood(node, f"its {node.text} is not analysed")
 
 
 def _with_some_types(reason: str) -> str:

@@ -36,7 +36,9 @@ class PostgresLanguage:
 
     def split_key(self, sql: str, /) -> tuple[str, str]:
         ordering = _ORDERING.search(sql)
-        return (sql[: ordering.start()], " ".join(ordering[0].split())) if ordering else (sql, "")
+        if not ordering:
+            return sql, ""
+        return sql[: ordering.start()], " ".join(ordering[0].split())
 
     def read_query(self, sql: str, /) -> tuple[str, list[tuple[str, ...]]]:
         return statements.read_query(sql)

@@ -98,12 +98,14 @@ class Library:
     def storage(self, name: str, sql: str) -> str:
         """The SQL for a type, given as `sql`, once domains are taken away."""
         while (found := self.types.get(name)) and found.kind == "d" and found.inner and found.base_sql:
-            name, sql = found.inner, found.base_sql
+            name = found.inner
+            sql = found.base_sql
         return sql
 
     def type_named(self, name: Sequence[str], search_path: Sequence[str] | None = None) -> str:
         """The key of a type as it is written. One that is not known is taken to be first on the path."""
-        bare, brackets = name[-1].removesuffix("[]"), "[]" * name[-1].endswith("[]")
+        bare = name[-1].removesuffix("[]")
+        brackets = name[-1].removeprefix(bare)
         schemas = [name[-2]] if len(name) > 1 else [CATALOG, *(search_path or self.search_path)]
         keys = [bare if schema == CATALOG else f"{schema}.{bare}" for schema in schemas]
         return next((key for key in keys if key in self.types), keys[min(1, len(keys) - 1)]) + brackets
@@ -132,8 +134,8 @@ def builtin_library() -> Library:
 
 def new_library() -> Library:
     """A copy of those, which DDL may change."""
-    builtin, library = builtin_library(), Library()
-    library.types, library.casts = dict(builtin.types), dict(builtin.casts)
+    builtin = builtin_library()
+    library = Library(types=dict(builtin.types), casts=dict(builtin.casts))
     for copied, routines in ((library.functions, builtin.functions), (library.operators, builtin.operators)):
         copied |= {name: list(overloads) for name, overloads in routines.items()}
     return library
@@ -152,7 +154,10 @@ class PostgresSchema(Schema):
 
     @cached_property
     def _key_names(self) -> set[TableName]:
-        return {TableName(t.name.schema, c.name) for t in self.tables.values() for c in t.constraints if c.name}
+        names = set()
+        for table in self.tables.values():
+            names |= {TableName(table.name.schema, key.name) for key in table.constraints if key.name}
+        return names
 
 
 def library_of(schema: Schema) -> Library:

@@ -61,10 +61,13 @@ def is_implicit(library: Library, source: str, target: str) -> bool:
 
 def is_assignable(library: Library, source: str, target: str) -> bool:
     if source.endswith("[]") and target.endswith("[]"):
-        source, target = library.base(source[:-2]), library.base(target[:-2])
+        source = library.base(source[:-2])
+        target = library.base(target[:-2])
         return is_assignable(library, source, target) or category(library, source) == "S"
     cast = library.casts.get((source, target))
-    return source == target or (cast.context != "e" if cast else category(library, target) == "S")
+    if source == target:
+        return True
+    return cast.context != "e" if cast else category(library, target) == "S"
 
 
 def cast_is_immutable(library: Library, source: str, target: str) -> bool | None:
@@ -76,7 +79,8 @@ def cast_is_immutable(library: Library, source: str, target: str) -> bool | None
     cast = library.casts.get((source, target))
     if cast and cast.volatility:
         return cast.volatility == IMMUTABLE
-    before, after = library.type(source), library.type(target)
+    before = library.type(source)
+    after = library.type(target)
     if before is None or after is None:
         return False
     if cast or "S" in (before.category, after.category):

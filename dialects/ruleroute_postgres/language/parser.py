@@ -35,11 +35,14 @@ _FRAME_IS_WRITTEN = 1
 def parse_name(text: str) -> tuple[str, ...]:
     if not DOTTED_NAME.fullmatch(text):
         raise SqlError(f"{text!r} is not a name")
+    return tuple(clip(_folded(part)) for part in re.findall(NAME, text))
+
+
+def _folded(part: str) -> str:
+    if part.startswith('"'):
+        return part[1:-1].replace('""', '"')
     # Only ASCII letters are folded in a UTF-8 database.
-    return tuple(
-        clip(part[1:-1].replace('""', '"') if part[0] == '"' else part.encode().lower().decode())
-        for part in re.findall(NAME, text)
-    )
+    return part.encode().lower().decode()
 
 
 def parse_expression(text: str) -> Expression:
@@ -53,14 +56,14 @@ def parse_expression(text: str) -> Expression:
     if set(select) != {"whereClause", "limitOption", "op"}:
         extra = re.search(r"\b(order|group|having|limit|offset|fetch|for|window|union|except|intersect)\b", text, re.I)
         raise SqlError("this is more than one expression", extra.start() if extra else 0, _ONE_EXPRESSION)
-    tree = Restater(_PREFIX + text, len(_PREFIX)).node(select["whereClause"])
+    tree = TreeBuilder(_PREFIX + text, len(_PREFIX)).node(select["whereClause"])
     if "$" in text and (marker := next((n for n in tree.walk() if n.op is Op.NAME and n.end < 0), None)):
         raise SqlError(f"a rule has no parameter {marker.text}", marker.start, "Write the value itself.")
     return Expression(text, tree)
 
 
 def parse_statements(sql: str) -> list[Json]:
-    """The JSON form is several times quicker to get than pglast's objects, and guards its own stack."""
+    """The JSON form is several times quicker to get than pglast's objects, and checks its own depth."""
     try:
         return [statement["stmt"] for statement in json.loads(parser.parse_sql_json(sql))["stmts"]]
     except (parser.ParseError, RecursionError) as error:
@@ -115,8 +118,8 @@ def _negated(node: Node) -> Node:
     return Node(Op.NOT, (), (node,), node.start, sugared=True)
 
 
-class Restater:
-    """Restates one parse tree. A construct that it does not know keeps its whole content, as SPECIAL."""
+class TreeBuilder:
+    """Converts one parse tree. A construct that it does not know keeps its whole content, as SPECIAL."""
 
     def __init__(self, sql: str, origin: int = 0) -> None:
         self.sql = sql
@@ -203,7 +206,8 @@ class Restater:
         return _negated(test) if "not" in words else test
 
     def _a_expr(self, body: Json) -> Node:
-        kind, name = body["kind"].removeprefix("AEXPR_"), _builtin(_strings(body["name"]))
+        kind = body["kind"].removeprefix("AEXPR_")
+        name = _builtin(_strings(body["name"]))
         listed = "List" in body["rexpr"]
         args = self.nodes([body.get("lexpr"), body["rexpr"]["List"]["items"] if listed else body["rexpr"]])
         negated = kind.startswith("NOT_") or (kind, name) in (("IN", ("<>",)), ("LIKE", ("!~~",)))
@@ -224,7 +228,7 @@ class Restater:
         return _negated(node) if negated else node
 
     def _caseexpr(self, body: Json) -> Node:
-        arms = [when["CaseWhen"][part] for when in body["args"] for part in ("expr", "result")]
+        arms = [[when["CaseWhen"]["expr"], when["CaseWhen"]["result"]] for when in body["args"]]
         args = (*self.nodes([body.get("arg"), arms]), self.node(body.get("defresult", {})))
         return self.make(Op.CASE, body, *args, name=("simple",) if "arg" in body else ())
 
@@ -233,7 +237,8 @@ class Restater:
 
     def type(self, body: Json) -> Node:
         *schema, name = _builtin(_strings(body["names"]))
-        name += "[]" if "arrayBounds" in body else ""
+        if "arrayBounds" in body:
+            name += "[]"
         return self.make(Op.TYPE, body, *self.nodes(body.get("typmods")), name=(*schema, name))
 
     def _funccall(self, body: Json) -> Node:
@@ -258,17 +263,19 @@ class Restater:
         """Where each item stands in `(PARTITION BY a, b)`."""
         base = opening - self.origin
         spans: list[tuple[int, int]] = []
-        depth, fresh = 0, True
+        depth = 0
+        starts_item = True
         for token in parser.scan(self.sql[opening:])[3:]:
             char = self.sql[opening + token.start] if token.name.startswith("ASCII_") else " "
             depth += (char in "([") - (char in ")]")
             if depth < 0:
                 break
             if char == "," and not depth:
-                fresh = True
+                starts_item = True
             else:
-                spans.append((base + token.start if fresh else spans.pop()[0], base + token.end + 1))
-                fresh = False
+                start = base + token.start if starts_item else spans.pop()[0]
+                spans.append((start, base + token.end + 1))
+                starts_item = False
         return spans
 
     def _coalesceexpr(self, body: Json) -> Node:
@@ -304,7 +311,8 @@ class Restater:
         return node
 
     def _sublink(self, body: Json) -> Node:
-        kind, args = body["subLinkType"], self.nodes([body.get("testexpr"), body["subselect"]])
+        kind = body["subLinkType"]
+        args = self.nodes([body.get("testexpr"), body["subselect"]])
         operator = _strings(body.get("operName", []))
         if kind == "EXPR_SUBLINK":
             return args[0]
@@ -322,7 +330,8 @@ class Restater:
         for cte in body.get("withClause", {}).get("ctes", ()):
             name = {cte["CommonTableExpr"]["ctename"]}
             # Only a recursive one can read itself; otherwise its own name means the table.
-            self.ctes |= name if body["withClause"].get("recursive") else set()
+            if body["withClause"].get("recursive"):
+                self.ctes |= name
             clauses.append(clause("with", self.node(cte)))
             self.ctes |= name
         for key, value in body.items():
@@ -341,12 +350,15 @@ class Restater:
         alias = body.get("alias")
         if len(name) == 1 and name[0] in self.ctes:
             return self.make(Op.DERIVED, body, name=(*name, alias["aliasname"]) if alias else name)
-        aliases = (Node(Op.ALIAS, (alias["aliasname"], *_strings(alias.get("colnames", [])))),) if alias else ()
+        aliases = []
+        if alias:
+            aliases.append(Node(Op.ALIAS, (alias["aliasname"], *_strings(alias.get("colnames", [])))))
         start = self.offset(body)
         written = DOTTED_NAME.match(self.sql, start + self.origin)
         # After ONLY or TABLE, nothing but a table may stand.
         fixed = "inh" not in body or re.search(r"(?i)\btable\s*$", self.sql[: start + self.origin][-40:])
-        table = Node(Op.TABLE, name, aliases, start, written.end() - self.origin if written and not fixed else 0)
+        end = written.end() - self.origin if written and not fixed else 0
+        table = Node(Op.TABLE, name, tuple(aliases), start, end)
         return table if "inh" in body else clause("join", table, self.special("only", body))
 
     def _joinexpr(self, body: Json) -> Node:

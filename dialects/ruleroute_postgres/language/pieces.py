@@ -64,7 +64,8 @@ class Piece:
 
 def string(text: str) -> Piece:
     plain = "'" + text.replace("'", "''") + "'"
-    return Piece(plain if text.isprintable() else literal(text), Level.ATOM, UNKNOWN, text=text)
+    sql = plain if text.isprintable() else literal(text)
+    return Piece(sql, Level.ATOM, UNKNOWN, text=text)
 
 
 def number(text: str) -> Piece:

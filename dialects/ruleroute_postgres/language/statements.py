@@ -33,9 +33,16 @@ def _statements(sql: str) -> list[dict[str, Any]]:
 def _members(node: Any) -> Iterator[tuple[str, Any]]:
     pending = [node]
     while pending:
-        if isinstance(node := pending.pop(), dict):
+        node = pending.pop()
+        if isinstance(node, dict):
             yield from node.items()
-        pending += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
+
+
+def _table_name(body: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(body[part] for part in ("schemaname", "relname") if part in body)
 
 
 def read_query(sql: str) -> tuple[str, list[tuple[str, ...]]]:
@@ -44,15 +51,16 @@ def read_query(sql: str) -> tuple[str, list[tuple[str, ...]]]:
     if len(statements) != 1 or "SelectStmt" not in statements[0] or any(kind in _WRITES for kind, _ in members):
         raise SqlError("a query rule is one SELECT, which only reads", remedy="Have it return the rows that are wrong.")
     defined = {(body["ctename"],) for kind, body in members if kind == "CommonTableExpr"}
-    tables = (tuple(filter(None, (b.get("schemaname"), b["relname"]))) for kind, b in members if kind == "RangeVar")
+    tables = {_table_name(body) for kind, body in members if kind == "RangeVar"}
     last = [token for token in scan(sql) if token.name not in ("ASCII_59", "SQL_COMMENT", "C_COMMENT")][-1]
-    return sql[: last.end + 1].lstrip("; \t\n"), sorted(set(tables) - defined)
+    return sql[: last.end + 1].lstrip("; \t\n"), sorted(tables - defined)
 
 
 def check_script(sql: str) -> None:
     if not (statements := _statements(sql)):
         raise SqlError("there is no statement here", remedy="Write one, or remove the key.")
-    for kind, body in (pair for statement in statements for pair in statement.items()):
+    for statement in statements:
+        ((kind, body),) = statement.items()
         is_concurrent = kind != "RefreshMatViewStmt" and any(key == "concurrent" for key, _ in _members(body))
         if kind == "TransactionStmt" or is_concurrent or body.get("is_vacuumcmd"):
             remedy = "Leave out BEGIN, COMMIT, ROLLBACK, VACUUM and CONCURRENTLY."
@@ -70,7 +78,7 @@ def pin_clock(sql: str, moment: datetime) -> str:
         if not (found["keyword"] or found["call"]):
             return found[0]
         cast = _TYPES.get((found["keyword"] or "").lower())
-        return f"({timestamp(moment)}{f'::{cast}' * bool(cast)})"
+        return f"({timestamp(moment)}::{cast})" if cast else f"({timestamp(moment)})"
 
     return _CLOCK.sub(pin, sql)
 

@@ -76,7 +76,9 @@ def outline(expression: Expression, table: Table, library: Library) -> Node | No
     def blurred(node: Node) -> Node:
         if node.op is Op.CAST:
             return blurred(node.args[0])
-        return Node(Op.STRING, ("",)) if node.op is Op.STRING else node.with_args(tuple(map(blurred, node.args)))
+        if node.op is Op.STRING:
+            return Node(Op.STRING, ("",))
+        return node.with_args(tuple(map(blurred, node.args)))
 
     return blurred(tree) if all(map(tidier.known, types)) else None
 
@@ -95,6 +97,10 @@ def _piece(sql: str, level: Level, type_name: str | None, parts: Sequence[Piece]
 
 def _listed(pieces: Sequence[Piece]) -> str:
     return ", ".join(piece.sql for piece in pieces)
+
+
+def _negated(keyword: str, negated: bool) -> str:
+    return f"NOT {keyword}" if negated else keyword
 
 
 def _barest(full: Sequence[Piece], holds: Callable[[tuple[str, ...]], bool]) -> Sequence[Piece]:
@@ -119,7 +125,10 @@ class _Tidier:
         base = self.library.base(name)
         found = self.library.type(base.removesuffix("[]"))
         # An enum's operators do not take a domain over it.
-        return base if found and ("." not in base or (found.kind == "e" and base == name)) else None
+        if found is None:
+            return None
+        is_builtin = "." not in base
+        return base if is_builtin or (found.kind == "e" and base == name) else None
 
     def visit(self, node: Node) -> Piece:
         match node.op:
@@ -168,15 +177,19 @@ class _Tidier:
         value, *rest = self.visit_all(node.args)
         match node.op:
             case Op.IS_NULL | Op.IS_NOT_NULL | Op.IS:
-                words = f"IS {'NOT ' * negated}{node.text.upper()}" if node.op is Op.IS else node.op.upper()
+                words = node.op.upper()
+                if node.op is Op.IS:
+                    words += f" {_negated(node.text.upper(), negated)}"
                 return _piece(f"{value.at(Level.OTHER)} {words}", Level.IS, "bool", [value])
             case Op.DISTINCT if rest[0].sql == "NULL":
                 raise _Unfamiliar
             case Op.DISTINCT:
                 return self.infix("IS DISTINCT FROM", self.resolved("=", [value, *rest])[0], Level.IS, "bool")
             case Op.BETWEEN:
-                symbols, word = (("<", ">"), "OR") if negated else ((">=", "<="), "AND")
-                return self.connect(word, [self.operator(s, [value, b]) for s, b in zip(symbols, rest, strict=True)])
+                low, high = rest
+                if negated:
+                    return self.connect("OR", [self.operator("<", [value, low]), self.operator(">", [value, high])])
+                return self.connect("AND", [self.operator(">=", [value, low]), self.operator("<=", [value, high])])
             case Op.LIKE:
                 pattern = self.function(("like_escape",), rest) if len(rest) > 1 else rest[0]
                 return self.operator("!~~" if negated else "~~", [value, pattern])
@@ -186,7 +199,8 @@ class _Tidier:
 
     def cast(self, value: Node, type_node: Node) -> Piece:
         key = self.library.type_named(type_node.name)
-        target, modifiers = self.known(key), _listed(self.visit_all(type_node.args))
+        target = self.known(key)
+        modifiers = _listed(self.visit_all(type_node.args))
         if modifiers and (key.endswith("[]") or key == "interval"):
             raise _Unfamiliar
         if target == key and key.endswith("[]") and value.op is Op.SPECIAL and value.text == "array" and value.args:
@@ -196,12 +210,16 @@ class _Tidier:
         inner = self.visit(value)
         if target == key and not modifiers:
             return cast(inner, key)
-        sql = f"{inner.at(Level.CAST)}::{type_sql(key)}" + f"({modifiers})" * bool(modifiers)
+        sql = f"{inner.at(Level.CAST)}::{type_sql(key)}"
+        if modifiers:
+            sql += f"({modifiers})"
         return _piece(sql, Level.CAST, target, [inner])
 
     def match(self, name: Sequence[str], types: Sequence[str | None], *, operator: bool) -> Match | None:
         known = tuple(frozenset([one]) for one in types if one)
-        found = outcomes(self.library, tuple(name), known, operator=operator) if len(known) == len(types) else ()
+        if len(known) < len(types):
+            return None
+        found = outcomes(self.library, tuple(name), known, operator=operator)
         return found[0].match if found else None
 
     def resolved(
@@ -213,17 +231,21 @@ class _Tidier:
         if found is None or not all(wanted == UNKNOWN or self.known(wanted) for wanted in found.args):
             return args, None
         full = [cast(arg, wanted) for arg, wanted in zip(args, found.args, strict=True)]
-        return _barest(full, lambda types: self.match(parts, types, operator=operator) == found), self.known(
-            found.result
-        )
+        barest = _barest(full, lambda types: self.match(parts, types, operator=operator) == found)
+        return barest, self.known(found.result)
 
     def infix(self, symbol: str, args: Sequence[Piece], level: Level, result: str | None) -> Piece:
         left, right = args
         # Brackets are saved only where everyone knows the precedence.
         arithmetic = level in (Level.SUM, Level.PRODUCT)
         chained = arithmetic or (level is Level.OTHER and left.symbol in (symbol, "->"))
-        tight = level + 1 if arithmetic else Level.OTHER if level < Level.OTHER else Level.SIGN
-        sql = f"{left.at(level if chained and left.level == level else tight)} {symbol} {right.at(tight)}"
+        tight: int = Level.SIGN
+        if arithmetic:
+            tight = level + 1
+        elif level < Level.OTHER:
+            tight = Level.OTHER
+        on_left = level if chained and left.level == level else tight
+        sql = f"{left.at(on_left)} {symbol} {right.at(tight)}"
         return _piece(sql, level, result, args, symbol)
 
     def operator(self, symbol: str, given: Sequence[Piece]) -> Piece:
@@ -231,8 +253,10 @@ class _Tidier:
             raise _Unfamiliar
         args, result = self.resolved(symbol, given)
         if len(args) == 1:
-            sql, is_sign = args[0].at(Level.ATOM), symbol in "+-"
-            return _piece(symbol + " " * (not is_sign) + sql, Level.SIGN if is_sign else Level.OR, result, args)
+            operand = args[0].at(Level.ATOM)
+            if symbol in "+-":
+                return _piece(symbol + operand, Level.SIGN, result, args)
+            return _piece(f"{symbol} {operand}", Level.OR, result, args)
         value, pattern = args
         escaper = "like_escape" if symbol in _PATTERNS else "similar_to_escape"
         if symbol in _PATTERNS or (symbol in _SIMILAR and pattern.symbol == escaper):
@@ -240,17 +264,20 @@ class _Tidier:
             sql = f"{value.at(Level.OTHER)} {(_PATTERNS | _SIMILAR)[symbol]} {' ESCAPE '.join(texts)}"
             return _piece(sql, Level.PATTERN, "bool", args)
         level = _LEVELS.get(symbol, Level.OTHER)
-        return self.infix(symbol, args, level, result or ("bool" if level is Level.COMPARISON else None))
+        if result is None and level is Level.COMPARISON:
+            result = "bool"
+        return self.infix(symbol, args, level, result)
 
     def connect(self, word: str, operands: list[Piece]) -> Piece:
         """The grammar joins `(a AND b) AND c` into one list, so what reaches here from DDL must be joined too."""
         if operands[0].symbol == word:
             operands = [*operands[0].parts, *operands[1:]]
-        low, high = operands[0], operands[-1]
+        low = operands[0]
+        high = operands[-1]
         symbols = (">=", "<=") if word == "AND" else ("<", ">")
         if len(operands) == 2 and (low.symbol, high.symbol) == symbols and low.parts[0] == high.parts[0]:
             value, bottom, top = (piece.at(Level.OTHER) for piece in (*low.parts, high.parts[1]))
-            sql = f"{value} {'NOT ' * (word == 'OR')}BETWEEN {bottom} AND {top}"
+            sql = f"{value} {_negated('BETWEEN', word == 'OR')} {bottom} AND {top}"
             return _piece(sql, Level.PATTERN, "bool", operands, word)
         return _piece(f" {word} ".join(piece.at(Level.NOT) for piece in operands), Level[word], "bool", operands, word)
 
@@ -269,27 +296,29 @@ class _Tidier:
     def array(self, elements: Sequence[Piece]) -> Piece:
         bare, element = self.unified(elements)
         full = [cast(piece, element) for piece in elements] if element else elements
-        array_type = element and elements and element.removesuffix("[]") + "[]"
-        return _piece(f"ARRAY[{_listed(bare)}]", Level.ATOM, array_type or None, full, "ARRAY")
+        array_type = element.removesuffix("[]") + "[]" if element and elements else None
+        return _piece(f"ARRAY[{_listed(bare)}]", Level.ATOM, array_type, full, "ARRAY")
 
     def among(self, value: Piece, items: list[Piece], *, negated: bool) -> Piece:
         """IN as the server stores it: the constants as one array, and a comparison for each other item."""
-        symbol, constants = "<>" if negated else "=", [item for item in items if not item.reads_row]
+        symbol = "<>" if negated else "="
+        constants = [item for item in items if not item.reads_row]
         target = self.common([value, *constants])
         if len(constants) < 2:
             tests = [self.operator(symbol, [value, item]) for item in items]
         elif target:
-            listed = self.quantified(
-                symbol, "ALL" if negated else "ANY", value, self.array([cast(c, target) for c in constants])
-            )
+            word = "ALL" if negated else "ANY"
+            listed = self.quantified(symbol, word, value, self.array([cast(item, target) for item in constants]))
             tests = [listed, *(self.operator(symbol, [value, item]) for item in items if item.reads_row)]
         else:
-            sql = f"{value.at(Level.OTHER)} {'NOT ' * negated}IN ({_listed(items)})"
+            sql = f"{value.at(Level.OTHER)} {_negated('IN', negated)} ({_listed(items)})"
             return _piece(sql, Level.PATTERN, "bool", [value, *items])
-        return self.connect("AND" if negated else "OR", tests) if len(tests) > 1 else tests[0]
+        if len(tests) == 1:
+            return tests[0]
+        return self.connect("AND" if negated else "OR", tests)
 
     def quantified(self, symbol: str, word: str, value: Piece, array: Piece) -> Piece:
-        element = array.type and array.type.removesuffix("[]")
+        element = array.type.removesuffix("[]") if array.type else None
         found = self.match((symbol,), [value.type, element], operator=True)
         if found and all(map(self.known, found.args)):
             left = cast(value, found.args[0])
@@ -308,31 +337,39 @@ class _Tidier:
         """`x IN (a, b)`, if that would compare the same values by the same operator."""
         if array.symbol != "ARRAY" or len(array.parts) < 2 or array.reads_row:
             return None
-        wanted, items = found.args[1], []
+        wanted = found.args[1]
+        items = []
         for item in (cast(part, found.args[1]) for part in array.parts):
+            bare = item.inner or item
             # text and varchar hold the same values, so a constant may pass through either.
-            via_varchar = wanted == "text" and item.inner and item.inner.type == "varchar" and item.inner.inner
-            items.append(via_varchar or item.inner or item)
-        for value in filter(None, (left.inner, left)):
+            if wanted == "text" and item.inner and item.inner.type == "varchar":
+                bare = item.inner.inner or item.inner
+            items.append(bare)
+        for value in [left.inner, left] if left.inner else [left]:
             common = self.common([value, *items])
             same_values = common == wanted or (common, wanted) == ("varchar", "text")
             if same_values and self.match((symbol,), [value.type, common], operator=True) == found:
-                sql = f"{value.at(Level.OTHER)} {'NOT ' * (symbol == '<>')}IN ({_listed(items)})"
+                sql = f"{value.at(Level.OTHER)} {_negated('IN', symbol == '<>')} ({_listed(items)})"
                 return _piece(sql, Level.PATTERN, "bool", [value, *items])
         return None
 
     def case(self, node: Node) -> Piece:
         *arms, otherwise = self.visit_all(node.args)
-        operand, arms = (arms[0], arms[1:]) if node.name else (None, arms)
+        operand = arms.pop(0) if node.name else None
         tests = arms[::2]
         if operand:
             compared = [self.resolved("=", [operand, test])[0] for test in tests]
             tests = [pair[1] if pair[0] == operand else test for pair, test in zip(compared, tests, strict=True)]
         (otherwise, *results), result = self.unified([otherwise, *arms[1::2]])
-        words = ["CASE", *([operand.sql] if operand else [])]
+        words = ["CASE"]
+        parts = [*arms, otherwise]
+        if operand:
+            words.append(operand.sql)
+            parts.append(operand)
         words += (f"WHEN {test.sql} THEN {value.sql}" for test, value in zip(tests, results, strict=True))
-        words += [f"ELSE {otherwise.sql}"] * (otherwise.sql != "NULL")
-        return _piece(" ".join([*words, "END"]), Level.CAST, result, [*arms, otherwise, *filter(None, [operand])])
+        if otherwise.sql != "NULL":
+            words.append(f"ELSE {otherwise.sql}")
+        return _piece(" ".join([*words, "END"]), Level.CAST, result, parts)
 
     def function(self, name: tuple[str, ...], given: Sequence[Piece]) -> Piece:
         args, result = self.resolved(name, given, operator=False)
@@ -341,7 +378,8 @@ class _Tidier:
         if len(schemas) == 1 and CATALOG not in schemas:
             name = (*schemas, name[-1])
         bare = len(name) == 1 and name[0] in ("left", "right", "substring")
-        sql = f"{name[0] if bare else '.'.join(map(quote, name))}({_listed(args)})"
+        written = name[0] if bare else ".".join(map(quote, name))
+        sql = f"{written}({_listed(args)})"
         return _piece(sql, Level.ATOM, result, args, name[-1])
 
     def call(self, node: Node) -> Piece:
@@ -352,7 +390,8 @@ class _Tidier:
         if node.name == ("nullif",):
             found = self.match(("=",), [piece.type for piece in given], operator=True)
             args = self.resolved("=", given)[0]
-            return _piece(f"nullif({_listed(args)})", Level.ATOM, self.known(found.args[0]) if found else None, args)
+            result = self.known(found.args[0]) if found else None
+            return _piece(f"nullif({_listed(args)})", Level.ATOM, result, args)
         call = self.function(node.name, given)
         if not node.sugared:
             return call

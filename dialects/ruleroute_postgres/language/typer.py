@@ -116,7 +116,8 @@ class PostgresTyper(Typer):
         if array.op is not Op.SPECIAL or array.name != ("array",) or not array.args:
             raise refused(node, f"{word.upper()} over an array that is not written as ARRAY[...]")
         tests = [self.condition(infix(symbol, value, item, value.start)) for item in array.args]
-        return made(node, Operation.ANY if word == "any" else Operation.ALL, BOOLEAN, *tests)
+        operation = Operation.ANY if word == "any" else Operation.ALL
+        return made(node, operation, BOOLEAN, *tests)
 
     def _match(self, node: Node) -> Match:
         subject, pattern, *options = node.args

@@ -101,7 +101,8 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
             return made(node, Operation.COUNT_TRUE, INTEGER, *tests)
         case "min" | "max", [argument]:
             value = typer.value(argument)
-            return made(node, Operation.MIN if name == "min" else Operation.MAX, value.type, value)
+            operation = Operation.MIN if name == "min" else Operation.MAX
+            return made(node, operation, value.type, value)
         case "mod", [dividend, divisor]:
             return typer.value(infix("%", dividend, divisor, node.start))
         case "concat", [_, _, *_]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import product
 
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.routes import Behaviour
@@ -47,7 +48,9 @@ class TransactSql:
 
     def split_key(self, sql: str, /) -> tuple[str, str]:
         ordering = re.search(r"(?i)(?=\s)(\s+(ASC|DESC))?(\s+NULLS\s+(FIRST|LAST))?$", sql)
-        return (sql[: ordering.start()], " ".join(ordering[0].split())) if ordering else (sql, "")
+        if not ordering:
+            return sql, ""
+        return sql[: ordering.start()], " ".join(ordering[0].split())
 
     def read_query(self, sql: str, /) -> tuple[str, list[tuple[str, ...]]]:
         from ruleroute_sqlserver.language import statements
@@ -71,11 +74,9 @@ class TransactSql:
 
     def outline(self, expression: Expression, table: Table, schema: Schema) -> Node | None:
         """The catalog keeps constants as they were written, but may restate a function."""
-        return (
-            None
-            if any(node.op in (Op.CALL, Op.SPECIAL, Op.CASE, Op.CAST) for node in expression.tree.walk())
-            else expression.tree
-        )
+        if any(node.op in (Op.CALL, Op.SPECIAL, Op.CASE, Op.CAST) for node in expression.tree.walk()):
+            return None
+        return expression.tree
 
     def column_type(self, column: Column) -> Type:
         return column_type(column)
@@ -107,7 +108,7 @@ class TransactSql:
         clock = any(node.text in _CLOCKS for node in calls)
         return Behaviour(
             clock="reads the clock" if clock else None,
-            unstable=next(filter(None, map(_doubt, tree.walk())), None),
+            unstable=next((doubt for doubt in map(_doubt, tree.walk()) if doubt), None),
             aggregate=any(node.op is Op.CALL and node.text in _AGGREGATES for node in _own_level(tree)),
         )
 
@@ -124,7 +125,8 @@ def _doubt(node: Node) -> str | None:
     if _converts_date(node):
         return "converting to or from a date can depend on the session's language and DATEFORMAT"
     if node.op is Op.SPECIAL and node.text == "date part":
-        return f"the {node.name[0]} follows the session's DATEFIRST" if node.name[0] in ("week", "weekday") else None
+        part = node.name[0]
+        return f"the {part} follows the session's DATEFIRST" if part in ("week", "weekday") else None
     if node.op is Op.CALL and len(node.name) > 1:
         return f"the function {'.'.join(node.name)}() could read other rows or tables"
     if node.op in (Op.CALL, Op.SPECIAL) and node.text not in _DETERMINISTIC | _AGGREGATES:
@@ -135,23 +137,30 @@ def _doubt(node: Node) -> str | None:
 def _converts_date(node: Node) -> bool:
     """Whether text may become a date there, or a date text, in a way that the session decides."""
     if node.op is Op.CAST:
-        value, _, *style = node.args
-        wanted, given = cast_family(node), _family(value)
-        if style and style[0].op is Op.NUMBER and style[0].text not in _LOCAL_STYLES:
-            return False
-        if value.op is Op.STRING:
-            return wanted in MOMENTS and _is_local(value.text, TYPE_PREFIX + node.args[1].text)
-        # Only the two old types are printed with the month's name.
-        named, whole = (
-            given is Family.UNKNOWN or value.type in _OLD_DATES,
-            [n.text for n in node.args[1].args] == ["max"],
-        )
-        return (wanted in MOMENTS and given in (*TEXTS, Family.UNKNOWN)) or (
-            wanted in TEXTS and named and not (whole and given is Family.UNKNOWN)
-        )
-    columns = [arg.type for arg in node.args if arg.op is Op.OWN and family_of(arg.type) in MOMENTS]
-    compares = node.op in (Op.OPERATOR, Op.IN, Op.BETWEEN)
-    return compares and any(_is_local(arg.text, kind) for kind in columns for arg in node.args if arg.op is Op.STRING)
+        return _casts_date(node)
+    if node.op not in (Op.OPERATOR, Op.IN, Op.BETWEEN):
+        return False
+    kinds = [arg.type for arg in node.args if arg.op is Op.OWN and family_of(arg.type) in MOMENTS]
+    texts = [arg.text for arg in node.args if arg.op is Op.STRING]
+    return any(_is_local(constant, kind) for constant, kind in product(texts, kinds))
+
+
+def _casts_date(cast: Node) -> bool:
+    value, target, *style = cast.args
+    wanted = cast_family(cast)
+    given = _family(value)
+    if style and style[0].op is Op.NUMBER and style[0].text not in _LOCAL_STYLES:
+        return False
+    if value.op is Op.STRING:
+        return wanted in MOMENTS and _is_local(value.text, TYPE_PREFIX + target.text)
+    if wanted in MOMENTS:
+        return given in (*TEXTS, Family.UNKNOWN)
+    if wanted not in TEXTS:
+        return False
+    if given is Family.UNKNOWN:
+        return [size.text for size in target.args] != ["max"]
+    # Only the two old types are printed with the month's name.
+    return value.type in _OLD_DATES
 
 
 def _is_local(text: str, kind: str | None) -> bool:

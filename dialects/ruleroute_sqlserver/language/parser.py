@@ -3,6 +3,7 @@
 import re
 import sys
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from sqlglot import Dialect, TokenType, exp
@@ -50,9 +51,33 @@ _T_SQL = Dialect.get_or_raise("tsql")
 _DISGUISE = "ruleroute_call_"
 _HAVE_SYNTAX = frozenset("CAST TRY_CAST CONVERT TRY_CONVERT TRIM EXISTS AND OR NOT LIKE IN CASE IF ANY ALL".split())
 _SYNONYMS = {"currenttimestamp": "getdate"}
-_PART_NAMES = """year yy yyyy, quarter qq q, month mm m, dayofyear dy y, day dd d, week wk ww, weekday dw w, hour hh,
-minute mi n, second ss s, millisecond ms, microsecond mcs, nanosecond ns, tzoffset tz, iso_week isowk isoww"""
-_DATE_PARTS = {alias: names.split()[0] for names in _PART_NAMES.split(",") for alias in names.split()}
+_DATE_PARTS = {
+    "yy": "year",
+    "yyyy": "year",
+    "qq": "quarter",
+    "q": "quarter",
+    "mm": "month",
+    "m": "month",
+    "dy": "dayofyear",
+    "y": "dayofyear",
+    "dd": "day",
+    "d": "day",
+    "wk": "week",
+    "ww": "week",
+    "dw": "weekday",
+    "w": "weekday",
+    "hh": "hour",
+    "mi": "minute",
+    "n": "minute",
+    "ss": "second",
+    "s": "second",
+    "ms": "millisecond",
+    "mcs": "microsecond",
+    "ns": "nanosecond",
+    "tz": "tzoffset",
+    "isowk": "iso_week",
+    "isoww": "iso_week",
+}
 _TAKE_DATE_PART = ("dateadd", "datediff", "datediff_big", "datepart", "datename", "datetrunc", "date_bucket")
 _TYPE_NAMES = {"integer": "int", "numeric": "decimal"}
 _CLAUSES = {"expressions": "select", "from_": "from", "joins": "from", "with_": "with"}
@@ -61,11 +86,12 @@ _CLAUSES = {"expressions": "select", "from_": "from", "joins": "from", "with_": 
 def parse_name(text: str) -> tuple[str, ...]:
     if not re.fullmatch(rf"{NAME}(?:\s*\.\s*{NAME})*", text):
         raise SqlError(f"{text!r} is not a name")
-    closers = {"[": "]", '"': '"'}
-    return tuple(
-        part[1:-1].replace(closers[part[0]] * 2, closers[part[0]]) if part[0] in closers else part
-        for part in re.findall(NAME, text)
-    )
+    return tuple(map(_unquoted, re.findall(NAME, text)))
+
+
+def _unquoted(part: str) -> str:
+    closer = {"[": "]", '"': '"'}.get(part[0])
+    return part[1:-1].replace(closer + closer, closer) if closer else part
 
 
 def parse_expression(text: str) -> Expression:
@@ -81,7 +107,9 @@ def parse_expression(text: str) -> Expression:
     except ParseError as error:
         detail = error.errors[0] if error.errors else {}
         near = detail.get("highlight") or ""
-        offset = len(detail.get("start_context") or "") - len(_PREFIX) if len(text) < 80 else text.find(near)
+        offset = text.find(near)
+        if len(text) < 80:  # sqlglot cuts a longer context short
+            offset = len(detail.get("start_context") or "") - len(_PREFIX)
         raise SqlError(f'syntax error at or near "{near}"', max(offset, 0), _ONE_EXPRESSION) from None
     except SqlglotError:
         raise SqlError("a quote or bracket is not closed", 0, _ONE_EXPRESSION) from None
@@ -90,15 +118,18 @@ def parse_expression(text: str) -> Expression:
 
 
 def _parse(sql: str) -> exp.Expr | None:
-    tokens, parser = _T_SQL.tokenize(sql), _T_SQL.parser()
+    tokens = _T_SQL.tokenize(sql)
+    parser = _T_SQL.parser()
     for at, token in enumerate(tokens[:-1]):
-        word, before = token.text.upper(), [earlier.text.upper() for earlier in tokens[max(at - 2, 0) : at]]
+        word = token.text.upper()
+        before = [earlier.text.upper() for earlier in tokens[max(at - 2, 0) : at]]
         is_type = before[-1:] == ["AS"] or before in (["CONVERT", "("], ["TRY_CONVERT", "("])
         known = (word in parser.FUNCTIONS or word in parser.FUNCTION_PARSERS) and word not in _HAVE_SYNTAX
         is_word = sql[token.start : token.end + 1] == token.text
         is_call = known and is_word and not is_type and tokens[at + 1].token_type is TokenType.L_PAREN
         if is_call or (is_type and word == "REAL"):  # which it would take for float
-            token.token_type, token.text = TokenType.VAR, _DISGUISE + token.text
+            token.token_type = TokenType.VAR
+            token.text = _DISGUISE + token.text
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + _FRAMES)
     try:
@@ -111,7 +142,8 @@ def _screen(found: re.Match[str]) -> str:
     """Blanks out a comment, and refuses what sqlglot would take but SQL Server would not."""
     if found[0] in (";", "::", "||"):
         raise SqlError(f"a T-SQL predicate has no `{found[0]}`", found.start(), _ONE_EXPRESSION)
-    return " " * len(found[0]) if found[0][0] in "-/" else found[0]
+    is_comment = found[0].startswith(("--", "/*"))
+    return " " * len(found[0]) if is_comment else found[0]
 
 
 def _usual(found: re.Match[str]) -> str:
@@ -130,35 +162,35 @@ def _children(value: Any) -> tuple[Node, ...]:
 
 def _node(node: Any) -> Node:
     def make(op: Op, *args: Node, name: tuple[str, ...] = ()) -> Node:
-        made = Node(op, name, args, args[0].start if args else _start(node))
+        start = args[0].start if args else _start(node)
+        made = Node(op, name, args, start)
         return Node(Op.NOT, (), (made,), made.start) if node.args.get("negate") else made
 
     def parts() -> tuple[Node, ...]:
-        return tuple(child for key in node.arg_types for child in _children(node.args.get(key)))
+        return tuple(chain.from_iterable(_children(node.args.get(key)) for key in node.arg_types))
 
     match node:
         case exp.Paren() | exp.Alias() | exp.Where() | exp.From():
             return _node(node.this)
         case exp.Cast():
-            return make(Op.CAST, _node(node.this), _node(node.to), name=("try",) * isinstance(node, exp.TryCast))
+            name: tuple[str, ...] = ("try",) if isinstance(node, exp.TryCast) else ()
+            return make(Op.CAST, _node(node.this), _node(node.to), name=name)
         case exp.Convert():  # as which the catalog keeps a CAST
-            value, kind = _node(node.expression), _node(node.this)
+            name = ("try",) if node.args.get("safe") else ()
             return make(
-                Op.CAST, value, kind, *_children(node.args.get("style")), name=("try",) * bool(node.args.get("safe"))
+                Op.CAST, _node(node.expression), _node(node.this), *_children(node.args.get("style")), name=name
             )
         case exp.Case():
-            arms = (_node(part) for arm in node.args["ifs"] for part in (arm.this, arm.args["true"]))
+            arms = []
+            for arm in node.args["ifs"]:
+                arms += [_node(arm.this), _node(arm.args["true"])]
             otherwise = _children(node.args.get("default")) or (Node(Op.NULL),)
-            return make(Op.CASE, *_children(node.this), *arms, *otherwise, name=("simple",) * bool(node.this))
+            name = ("simple",) if node.this else ()
+            return make(Op.CASE, *_children(node.this), *arms, *otherwise, name=name)
         case exp.Collate():
             return make(Op.SPECIAL, _node(node.this), name=(node.expression.name.lower(), "collate"))
         case exp.Escape():
-            like = _node(node.this)
-            return like.with_args(
-                (like.args[0].with_args((*like.args[0].args, _node(node.expression))),)
-                if like.op is Op.NOT
-                else (*like.args, _node(node.expression))
-            )
+            return _with_escape(_node(node.this), _node(node.expression))
         case exp.NullSafeNEQ():
             return make(Op.DISTINCT, *parts())
         case exp.NullSafeEQ():
@@ -201,8 +233,8 @@ def _node(node: Any) -> Node:
         case exp.Table() | exp.With():
             raise SqlError("only plain tables of this database can be read here", _start(node), "Use a view.")
         case exp.DataType():
-            name, *sizes = re.findall(r"\w+", node.sql("tsql").lower().replace(_DISGUISE, ""))
-            return make(Op.TYPE, *(Node(Op.NUMBER, (size,)) for size in sizes), name=(_TYPE_NAMES.get(name, name),))
+            word, *sizes = re.findall(r"\w+", node.sql("tsql").lower().replace(_DISGUISE, ""))
+            return make(Op.TYPE, *(Node(Op.NUMBER, (size,)) for size in sizes), name=(_TYPE_NAMES.get(word, word),))
         case exp.Dot() if isinstance(node.expression, exp.Func):
             call = _node(node.expression)
             return make(
@@ -220,12 +252,20 @@ def _node(node: Any) -> Node:
     return make(Op.SPECIAL, *parts(), name=(*settings, node.key))
 
 
+def _with_escape(like: Node, escape: Node) -> Node:
+    if like.op is Op.NOT:
+        (negated,) = like.args
+        return like.with_args((negated.with_args((*negated.args, escape)),))
+    return like.with_args((*like.args, escape))
+
+
 def _call(name: str, args: tuple[Node, ...], start: int) -> Node:
     """In the form in which the catalog keeps it."""
     if name == "iif" and len(args) == 3:
         return Node(Op.CASE, (), args, start)
     if name in ("year", "month", "day"):
-        name, args = "datepart", (Node(Op.NAME, (name,)), *args)
+        args = (Node(Op.NAME, (name,)), *args)
+        name = "datepart"
     if name in _TAKE_DATE_PART and args and args[0].name:
         part = args[0].text.lower()
         args = (Node(Op.SPECIAL, (_DATE_PARTS.get(part, part), "date part"), (), args[0].start), *args[1:])

@@ -9,6 +9,9 @@ PHRASES = {
     "now": "SYSDATETIME()",
     "ago": "DATEADD({1}, -{0}, SYSDATETIME())",
     "later": "DATEADD({2}, {1}, {0})",
-    **{"stddev_samp": "STDEV({0})", "stddev_pop": "STDEVP({0})", "var_samp": "VAR({0})", "var_pop": "VARP({0})"},
+    "stddev_samp": "STDEV({0})",
+    "stddev_pop": "STDEVP({0})",
+    "var_samp": "VAR({0})",
+    "var_pop": "VARP({0})",
     "age": "DATEDIFF_BIG(second, {0}, SYSUTCDATETIME())",
 }

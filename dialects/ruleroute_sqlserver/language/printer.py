@@ -87,7 +87,7 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
 
     def junction(self, operation: Operation, tests: Sequence[Typed]) -> str:
         """Only CASE keeps the order, on which a guard such as `b = 0 OR a / b > 1` relies."""
-        if not any(_can_raise(part) for test in tests[1:] for part in test.walk()):
+        if not any(map(_holds_what_can_raise, tests[1:])):
             return super().junction(operation, tests)
         holding = [self.condition(test) for test in tests]
         failing = [f"NOT ({test})" for test in holding]
@@ -212,6 +212,10 @@ def _in_order(deciding: Sequence[str], verdict: int, others: Sequence[str], othe
 
 def _is_number(node: Typed) -> bool:
     return isinstance(node, Constant) and not node.quoted and node.family in NUMBERS
+
+
+def _holds_what_can_raise(test: Typed) -> bool:
+    return any(map(_can_raise, test.walk()))
 
 
 def _can_raise(node: Typed) -> bool:

@@ -40,7 +40,8 @@ class TextPrinter(ValuePrinter):
         elif Family.TEXT in families:
             sqls = [self._with_last_character(operand) for operand in operands]
         # COLLATE goes on a constant where there is one: on a varchar it would change the code page.
-        at = 1 if len(operands) == 2 and is_quoted(operands[1]) and not is_quoted(operands[0]) else 0
+        only_second = [is_quoted(operand) for operand in operands] == [False, True]
+        at = 1 if only_second else 0
         if not is_quoted(operands[at]) and families != {Family.TEXT}:
             sqls[at] = f"(N'' + {sqls[at]})"
         if not is_null(operands[at]):

@@ -125,7 +125,7 @@ class ValuePrinter(Printer):
         number, *places = (self.value(arg) for arg in node.args)
         if held(node.args[0]) not in _EXACT:  # a float's half must go to the even number
             raise refused(node)
-        return f"{number} + 0.0, {places[0] if places else 0}"
+        return f"{number} + 0.0, {places[0]}" if places else f"{number} + 0.0, 0"
 
     def print_round(self, node: Typed) -> str:
         return f"ROUND({self._rounding(node)})"

@@ -2,16 +2,26 @@
 
 from datetime import UTC, datetime
 from itertools import accumulate
+from typing import NamedTuple
 
 from ruleroute.model.expression import SqlError
 from ruleroute_sqlserver.language.tokens import Cursor, tokenize
 from ruleroute_sqlserver.values import moment_sql
 
-# By function: its type, and whether it is in UTC.
+
+class _Clock(NamedTuple):
+    type: str
+    in_utc: bool = False
+
+
 _CLOCKS = {
-    **dict.fromkeys(("GETDATE", "CURRENT_TIMESTAMP"), ("datetime", False)),
-    **{"SYSDATETIME": ("datetime2", False), "SYSDATETIMEOFFSET": ("datetimeoffset", False)},
-    **{"GETUTCDATE": ("datetime", True), "SYSUTCDATETIME": ("datetime2", True), "CURRENT_DATE": ("date", False)},
+    "GETDATE": _Clock("datetime"),
+    "CURRENT_TIMESTAMP": _Clock("datetime"),
+    "SYSDATETIME": _Clock("datetime2"),
+    "SYSDATETIMEOFFSET": _Clock("datetimeoffset"),
+    "GETUTCDATE": _Clock("datetime", in_utc=True),
+    "SYSUTCDATETIME": _Clock("datetime2", in_utc=True),
+    "CURRENT_DATE": _Clock("date"),
 }
 _BEYOND_READING = ("INTO", ";", "INSERT", "UPDATE", "DELETE", "MERGE", "EXEC", "EXECUTE", "OPENROWSET", "OPENQUERY")
 
@@ -54,7 +64,8 @@ def pin_clock(sql: str, moment: datetime) -> str:
             and (is_call or token.key.startswith("CURRENT"))
             and not (at and tokens[at - 1].key == ".")
         ):
-            kind, in_utc = _CLOCKS[token.key]
-            constant = moment_sql(moment.astimezone(UTC) if in_utc else moment, kind)
-            sql = sql[: token.start] + constant + sql[tokens[at + 2 * is_call].end :]
+            clock = _CLOCKS[token.key]
+            constant = moment_sql(moment.astimezone(UTC) if clock.in_utc else moment, clock.type)
+            last = tokens[at + 2] if is_call else token
+            sql = sql[: token.start] + constant + sql[last.end :]
     return sql

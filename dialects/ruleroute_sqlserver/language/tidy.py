@@ -11,6 +11,8 @@ from ruleroute_sqlserver.text import quote, quote_if_needed
 
 _KEYWORDS = ("AND", "OR", "NOT", "IN", "IS", "NULL", "LIKE", "BETWEEN", "CASE", "WHEN", "THEN", "ELSE", "END", "ESCAPE")
 _CONSTANT = r"(?:N?'(?:[^']|'')*'|-?[\d.]+)"
+# Each pair costs a parse.
+_MAX_BRACKETS = 200
 
 
 def tidy(expression: Expression) -> Expression:
@@ -36,7 +38,8 @@ def tidy(expression: Expression) -> Expression:
 
 
 def renamed(expression: Expression, old: str, new: str) -> Expression:
-    sql, tokens = expression.sql, tokenize(expression.sql)
+    sql = expression.sql
+    tokens = tokenize(sql)
     for token, after in reversed(list(zip(tokens, [*tokens[1:], tokens[0]], strict=True))):
         if token.kind in ("word", "name") and token.text.lower() == old.lower() and after.key not in ("(", "."):
             sql = sql[: token.start] + quote(new) + sql[token.end :]
@@ -45,19 +48,23 @@ def renamed(expression: Expression, old: str, new: str) -> Expression:
 
 def _brackets(tokens: list[Token]) -> list[tuple[Token, Token]]:
     """The pairs that only group, outermost first: not those of a call or of IN."""
-    pairs, open_ones = [], []
+    pairs = []
+    # None stands for one that does not only group.
+    open_ones: list[Token | None] = []
     for before, token in zip([None, *tokens], tokens, strict=False):
         if token.key == "(":
-            open_ones.append(
-                (token, before is None or before.kind == "symbol" or before.key in set(_KEYWORDS) - {"IN"})
-            )
-        elif token.key == ")" and open_ones and (opened := open_ones.pop())[1]:
-            pairs.append((opened[0], token))
-    return sorted(pairs, key=lambda pair: pair[0].start) if len(pairs) <= 200 else []
+            groups = before is None or before.kind == "symbol" or before.key in set(_KEYWORDS) - {"IN"}
+            open_ones.append(token if groups else None)
+        elif token.key == ")" and open_ones and (opening := open_ones.pop()):
+            pairs.append((opening, token))
+    if len(pairs) > _MAX_BRACKETS:
+        return []
+    return sorted(pairs, key=lambda pair: pair[0].start)
 
 
 def _spaced(sql: str, tokens: list[Token], name: Callable[[str], str]) -> str:
-    text, glue = "", True
+    text = ""
+    glue = True
     for before, token in zip([None, *tokens], tokens, strict=False):
         after_operand = (
             before is not None
@@ -66,15 +73,20 @@ def _spaced(sql: str, tokens: list[Token], name: Callable[[str], str]) -> str:
         )
         tight = glue or token.key in (")", ",", ".") or (token.key == "(" and after_operand)
         written = name(token.text) if token.kind == "name" else sql[token.start : token.end]
-        text += " " * (not tight) + (token.key if token.key in _KEYWORDS else written)
+        if not tight:
+            text += " "
+        text += token.key if token.key in _KEYWORDS else written
         glue = token.key in ("(", ".", "$") or (token.key in ("-", "+", "~") and not after_operand)
     return text
 
 
 def _flat(node: Node) -> Node:
-    args = [_flat(arg) for arg in node.args]
-    if node.op in (Op.AND, Op.OR):
-        args = [part for arg in args for part in (arg.args if arg.op is node.op else [arg])]
+    args: list[Node] = []
+    for arg in map(_flat, node.args):
+        if node.op in (Op.AND, Op.OR) and arg.op is node.op:
+            args += arg.args
+        else:
+            args.append(arg)
     return replace(node, args=tuple(args))
 
 

@@ -9,6 +9,8 @@ from sqlglot.errors import SqlglotError
 
 from ruleroute.model.expression import SqlError
 
+Kind = Literal["word", "name", "string", "number", "symbol"]
+
 _UNCLOSED = re.compile(r"""'[^']*+'|"[^"]*+"|\[[^]]*+]|--[^\n]*|/\*.*?\*/|(?P<open>['"[]|/\*)""", re.S)
 
 
@@ -23,7 +25,7 @@ class _Plain(Tokenizer):
 
 @dataclass(slots=True)
 class Token:
-    kind: Literal["word", "name", "string", "number", "symbol"]
+    kind: Kind
     # Without quotes.
     text: str
     start: int
@@ -43,19 +45,25 @@ def tokenize(sql: str) -> list[Token]:
         raise SqlError("a quote, bracket or comment is never closed", opening.start() if opening else 0) from None
     tokens: list[Token] = []
     for token in found:
-        start, end, last = token.start, token.end + 1, tokens[-1] if tokens else None
+        start = token.start
+        end = token.end + 1
+        last = tokens[-1] if tokens else None
         if token.token_type in (TokenType.STRING, TokenType.NATIONAL_STRING):
             tokens.append(Token("string", token.text, start, end))
         elif token.token_type is TokenType.IDENTIFIER:
             tokens.append(Token("name", token.text, start, end))
         elif last and last.end == start and _continues(last, sql[start:end]):
-            tokens[-1] = Token("number" if last.kind == "number" else "word", sql[last.start : end], last.start, end)
+            kind: Kind = "number" if last.kind == "number" else "word"
+            tokens[-1] = Token(kind, sql[last.start : end], last.start, end)
         else:
-            kind: Literal["word", "number", "symbol"] = "symbol"
-            if token.token_type is TokenType.NUMBER or re.match(r"\w", token.text):
-                kind = "number" if token.token_type is TokenType.NUMBER else "word"
-            tokens.append(Token(kind, sql[start:end], start, end))
+            tokens.append(Token(_kind_of(token.token_type, token.text), sql[start:end], start, end))
     return tokens
+
+
+def _kind_of(token_type: TokenType, text: str) -> Kind:
+    if token_type is TokenType.NUMBER:
+        return "number"
+    return "word" if re.match(r"\w", text) else "symbol"
 
 
 def _continues(last: Token, text: str) -> bool:
@@ -99,7 +107,8 @@ class Cursor:
         return self.take(*phrases) or self.fail(" or ".join(phrases))
 
     def fail(self, wanted: str) -> NoReturn:
-        found = "the end of the batch" if self.done else repr(self.sql[self.peek().start : self.peek().end][:40])
+        token = self.peek()
+        found = "the end of the batch" if self.done else repr(self.sql[token.start : token.end][:40])
         raise SqlError(f"expected {wanted}, but found {found}", self.peek().start)
 
     def next(self) -> Token:
@@ -109,7 +118,9 @@ class Cursor:
         return self.tokens[self.position - 1]
 
     def name(self) -> str:
-        return self.next().text if self.peek().kind in ("word", "name") and self.peek().text else self.fail("a name")
+        if self.peek().kind not in ("word", "name") or not self.peek().text:
+            self.fail("a name")
+        return self.next().text
 
     def dotted(self) -> list[str]:
         parts = [self.name()]
@@ -119,7 +130,8 @@ class Cursor:
 
     def group(self) -> str:
         """Passes `( ... )`, and gives the text inside."""
-        start, depth = self.peek().end, 1
+        start = self.peek().end
+        depth = 1
         self.expect("(")
         while depth:
             if self.done:

@@ -59,7 +59,8 @@ def call(typer: Typer, node: Node) -> Typed:
         case "min" | "max", [argument] if (value := typer.value(argument)).family is not Family.UUID:
             if value.family in TEXTS:
                 typer.note(caveats.ORDERED)
-            return made(node, Operation.MIN if name == "min" else Operation.MAX, value.type, value)
+            operation = Operation.MIN if name == "min" else Operation.MAX
+            return made(node, operation, value.type, value)
     if name in (*_OF_NUMBERS, *_OF_FLOATS, "round", "avg"):
         return _of_numbers(typer, node)
     if name in typer_text.FUNCTIONS:
@@ -108,7 +109,8 @@ def _of_numbers(typer: Typer, node: Node) -> Typed:
         case _, [] if name in _OF_FLOATS:
             return made(node, _OF_FLOATS[name], FLOAT, converted(value, FLOAT))
         case "round", [int(places), *cut] if value.family in (Family.DECIMAL, Family.UNKNOWN) and None not in cut:
-            return made(node, Operation.TRUNCATE if any(cut) else Operation.ROUND, result, value, integer(node, places))
+            operation = Operation.TRUNCATE if any(cut) else Operation.ROUND
+            return made(node, operation, result, value, integer(node, places))
         case "avg", [] if value.family not in (Family.INTEGER, Family.UNKNOWN):  # that of whole numbers is cut
             if is_money(value.type):
                 raise refused(node, "an average of money, which keeps four places,", AS_DECIMAL)
@@ -174,4 +176,5 @@ def _whole(node: Node, value: Typed) -> Typed:
     """A cast to an integer rounds only money, and cuts the rest."""
     if value.family is Family.INTEGER:
         return value
-    return made(node, Operation.ROUND if is_money(value.type) else Operation.TRUNCATE, Type(value.family), value)
+    operation = Operation.ROUND if is_money(value.type) else Operation.TRUNCATE
+    return made(node, operation, Type(value.family), value)

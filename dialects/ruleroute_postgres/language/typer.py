@@ -105,10 +105,10 @@ class PostgresTyper(Typer):
     def _in(self, node: Node) -> Typed:
         value, *items = self.values(node.args)
         # Two or more items that read no column become one array, of a type that they share with the value.
-        listed = [item for item in items if not any(isinstance(part, ColumnRef) for part in item.walk())]
+        listed = [item for item in items if not _reads_column(item)]
         if len(listed) > 1:
             common = self.common_type([value, *listed])
-            items = [converted(item, common) if item in listed else item for item in items]
+            items = [item if _reads_column(item) else converted(item, common) for item in items]
         return made(node, Operation.IN, BOOLEAN, *(self._comparison(node, "=", value, item) for item in items))
 
     def _quantified(self, node: Node, symbol: str, word: str) -> Typed:
@@ -215,6 +215,10 @@ class PostgresTyper(Typer):
         if like is Family.UUID and (uuid := literals.uuid(text)):
             return constant(node, Type(like), uuid)
         raise refused(node)
+
+
+def _reads_column(value: Typed) -> bool:
+    return any(isinstance(part, ColumnRef) for part in value.walk())
 
 
 def _family_by_looks(node: Node) -> Family:

@@ -111,6 +111,12 @@ def test_nullif_against_a_decimal_makes_the_quotient_keep_its_fraction(work):
     assert in_t_sql(work, "a / nullif(b, 0) > 0.5")[0] == "([a] / NULLIF([b], 0)) > 0.5"
 
 
+def test_the_blanks_of_a_string_in_an_array_count_beside_a_char(db, work):
+    assert db.column("SELECT 'ab'::char(3) = ANY (ARRAY['ab '])") == [False]
+    check, _ = in_t_sql(work, "code = ANY (ARRAY['ab '])")
+    assert check == f"((N'' + (RTRIM([code]) + N'.')) {EXACT} = (N'ab ' + N'.'))"
+
+
 def test_the_old_long_types_are_cast_to_take_operators(work):
     work.rules({"check": "memo <> '' AND lower(old) LIKE 'a%'"})
     ddl = work.write("t.sql", "CREATE TABLE t (memo ntext, old text)")

@@ -115,7 +115,10 @@ class PostgresTyper(Typer):
         value, array = node.args
         if array.op is not Op.SPECIAL or array.name != ("array",) or not array.args:
             raise refused(node, f"{word.upper()} over an array that is not written as ARRAY[...]")
-        tests = [self.condition(infix(symbol, value, item, value.start)) for item in array.args]
+        items = array.args
+        if symbol in COMPARISONS:
+            items = tuple(map(_as_element, items))
+        tests = [self.condition(infix(symbol, value, item, value.start)) for item in items]
         operation = Operation.ANY if word == "any" else Operation.ALL
         return made(node, operation, BOOLEAN, *tests)
 
@@ -215,6 +218,13 @@ class PostgresTyper(Typer):
         if like is Family.UUID and (uuid := literals.uuid(text)):
             return constant(node, Type(like), uuid)
         raise refused(node)
+
+
+def _as_element(item: Node) -> Node:
+    """In an array a string is text, even beside a char(n). That shows only where it ends in a blank."""
+    if item.op is Op.STRING and item.text.endswith(" "):
+        return Node(Op.CAST, (), (item, Node(Op.TYPE, ("text",))), item.start)
+    return item
 
 
 def _reads_column(value: Typed) -> bool:

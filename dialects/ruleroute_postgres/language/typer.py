@@ -116,7 +116,7 @@ class PostgresTyper(Typer):
         if array.op is not Op.SPECIAL or array.name != ("array",) or not array.args:
             raise refused(node, f"{word.upper()} over an array that is not written as ARRAY[...]")
         items = array.args
-        if symbol in COMPARISONS:
+        if symbol in COMPARISONS and value.op is not Op.STRING and self.value(value).family is Family.PADDED:
             items = tuple(map(_as_element, items))
         tests = [self.condition(infix(symbol, value, item, value.start)) for item in items]
         operation = Operation.ANY if word == "any" else Operation.ALL

@@ -15,7 +15,7 @@ from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.conditions import Predicate
 from ruleroute_sqlserver.dialect import SqlServer
-from ruleroute_sqlserver.translating.patterns import like_as_regex, regex_as_likes
+from ruleroute_sqlserver.language.patterns import like_as_regex, regex_as_likes
 from support import counts
 from test_corpus import SQLSERVER
 
@@ -73,6 +73,48 @@ def test_arithmetic_is_not_done_in_a_narrow_type(work, predicate, check):
         "CREATE TABLE t (hi tinyint, lo tinyint, n int, pay money, tip smallmoney, rough smalldatetime, seen datetime)"
     )
     assert in_t_sql(work, predicate, ddl)[0] == check
+
+
+@pytest.mark.parametrize(
+    ("value", "is_padded"),
+    [
+        ("coalesce(code, 'x')", True),
+        ("coalesce(code, name)", True),
+        ("coalesce(name, code)", False),
+        ("CASE WHEN a > 0 THEN name ELSE code END", True),
+        ("CASE WHEN a > 0 THEN code ELSE name END", False),
+        ("nullif(code, name)", False),
+    ],
+)
+def test_a_choice_of_texts_is_padded_where_it_is_in_postgres(db, work, value, is_padded):
+    db.run("CREATE TABLE t (a int, name text, code char(3)); INSERT INTO t VALUES (1, 'x', 'ab')")
+    assert db.column(f"SELECT pg_typeof({value}) = 'bpchar'::regtype FROM t") == [is_padded]
+    check, _ = in_t_sql(work, f"{value} = 'ab '")
+    assert (f"N'ab .' {EXACT}" not in check) == is_padded
+    assert is_padded or re.search(r"(COALESCE\(\[name], |THEN |ELSE )RTRIM\(\[code]\)", check)
+
+
+def test_a_date_with_an_interval_meets_a_constant_as_a_timestamp(work):
+    check, _ = in_t_sql(work, "born + interval '1 day' >= '2020-01-02 12:00'")
+    assert check == "DATEADD(day, 1, [born]) >= CONVERT(datetime2, '2020-01-02T12:00:00', 126)"
+
+
+def test_a_sum_of_bigints_is_divided_with_its_fraction(work):
+    work.rules({"check": "sum(big) / 2 > sum(n) / 2"})
+    ddl = work.write("t.sql", "CREATE TABLE t (big bigint, n int)")
+    script = ruleroute.compile(dialect="sqlserver", ddl=ddl).files["checks.sql"]
+    assert "(SUM(CAST([big] AS decimal(19))) / 2) > (SUM(CAST([n] AS bigint)) / 2)" in script
+
+
+def test_nullif_against_a_decimal_makes_the_quotient_keep_its_fraction(work):
+    assert in_t_sql(work, "a / nullif(b, 0.0) > 0.5")[0] == "([a] / NULLIF(CAST([b] AS decimal(19)), 0.0)) > 0.5"
+    assert in_t_sql(work, "a / nullif(b, 0) > 0.5")[0] == "([a] / NULLIF([b], 0)) > 0.5"
+
+
+def test_the_blanks_of_a_string_in_an_array_count_beside_a_char(db, work):
+    assert db.column("SELECT 'ab'::char(3) = ANY (ARRAY['ab '])") == [False]
+    check, _ = in_t_sql(work, "code = ANY (ARRAY['ab '])")
+    assert check == f"((N'' + (RTRIM([code]) + N'.')) {EXACT} = (N'ab ' + N'.'))"
 
 
 def test_the_old_long_types_are_cast_to_take_operators(work):
@@ -233,7 +275,7 @@ def test_a_regular_expression_and_its_like_patterns_match_the_same_texts(db):
         if likes := regex_as_likes(regex := start + "".join(atoms) + end):
             spelled_out.append(regex)
             test = " OR ".join(
-                " AND ".join(f"(s ~ '^{like_as_regex(p, '')}$') = {must}" for must, p in b) for b in likes
+                " AND ".join(f"(s ~ '^{like_as_regex(p, '')}$') = {must}" for p, must in b) for b in likes
             )
             assert db.column(f"SELECT s FROM texts WHERE (s ~ '{regex}') <> ({test})") == []
 

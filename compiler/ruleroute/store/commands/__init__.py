@@ -1,1 +1,1 @@
-"""Reads what runs have stored: their findings, their history, and a report."""
+"""The commands on stored runs: findings, history, prune and report."""

@@ -1,14 +1,17 @@
 """Lists and exports what a run has found and rejected."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from ruleroute import dialect as dialects
-from ruleroute.diagnostics import closest, refusal
+from ruleroute.diagnostics import refusal
+from ruleroute.model.history import StoredTable
 from ruleroute.model.results import Findings, Selection
 from ruleroute.output.export import export, finding_table, row_table
+from ruleroute.store.archive import Archive
+from ruleroute.store.commands.names import matching_tables, require_rule
 from ruleroute.store.commands.screening import RunScreen, read_screen
 
 
@@ -29,46 +32,49 @@ def review(
         with session.stored(store) as archive:
             run_id = archive.require_run(wanted.run_id)
             results = archive.results(run_id)
-            # Only `apply` stores rows without results. Whoever wants just findings may not be let into the quarantine.
-            is_moved = rows or bool(not results and (wanted.tables or wanted.rules))
-            rejecting = archive.rejected_tables(run_id) if is_moved else set()
-            known = sorted({*rejecting, *(table.table_name for table in results)})
-            tables = [full for name in wanted.tables for full in matching(name, known, f"run {run_id} has no table")]
-            names = {rule.rule for table in results for rule in table.rules}
-            names |= archive.rejecting_rules(run_id) if is_moved and wanted.rules else set()
-        for name in wanted.rules:
-            matching(name, sorted(names), f"run {run_id} has no rule", qualified=False)
-        if out and rows and len(several := [name for name in tables or known if name in rejecting]) > 1:
-            raise refusal("a file of rows holds those of one table", remedy=f"Name one of {', '.join(several)}.")
-        chosen = replace(wanted, run_id=run_id, tables=tables)
-        screen = read_screen(
-            () if unmasked else rules, db, session, store, [(run_id, name) for name in tables or known]
-        )
+            chosen, tables = _resolve(archive, replace(wanted, run_id=run_id), results, rows=rows, is_export=bool(out))
+        screen = read_screen(() if unmasked else rules, db, session, store, [(run_id, name) for name in tables])
         with session.stored(store) as archive:
             total = archive.count(chosen, rows=rows)
+            listed = Findings(run_id=run_id, total=total, findings=(), rows=(), warnings=screen.warnings)
             shown = RunScreen(screen, archive, run_id, results)
-            rejected = (row if unmasked else shown.row(row) for row in (archive.rejected_rows(chosen) if rows else ()))
-            found = map(shown.finding, () if rows else archive.findings(chosen))
-            if out:
-                export(out, row_table(rejected, unmasked=unmasked) if rows else finding_table(found), private=unmasked)
-            return Findings(
-                run_id=run_id,
-                total=total,
-                findings=() if out else tuple(islice(found, limit)),
-                rows=() if out else tuple(islice(rejected, limit)),
-                warnings=screen.warnings,
-            )
+            if rows:
+                rejected = archive.rejected_rows(chosen)
+                if not unmasked:
+                    rejected = map(shown.row, rejected)
+                if out is None:
+                    return replace(listed, rows=tuple(islice(rejected, limit)))
+                export(out, row_table(rejected, unmasked=unmasked), private=unmasked)
+            else:
+                found = map(shown.finding, archive.findings(chosen))
+                if out is None:
+                    return replace(listed, findings=tuple(islice(found, limit)))
+                export(out, finding_table(found), private=False)
+            return listed
 
 
-def matching(name: str, known: Sequence[str], complaint: str, *, qualified: bool = True) -> list[str]:
-    def among(key: Callable[[str], str]) -> list[str]:
-        return [
-            other for other in known if key(other) == key(name) or (qualified and key(other).endswith(key(f".{name}")))
-        ]
+def _resolve(
+    archive: Archive, wanted: Selection, results: Sequence[StoredTable], *, rows: bool, is_export: bool
+) -> tuple[Selection, list[str]]:
+    """The selection with its tables' full names, and the tables that it covers. Refuses a name that the run lacks."""
+    run_id = wanted.run_id
+    assert run_id is not None
+    # Only `apply` stores rows without results. Whoever wants just findings may not be let into the quarantine.
+    reads_quarantine = rows or (not results and bool(wanted.tables or wanted.rules))
+    rejecting = archive.rejected_tables(run_id) if reads_quarantine else set()
+    known_tables = sorted(rejecting | {table.table_name for table in results})
+    named = []
+    for name in wanted.tables:
+        named += matching_tables(name, known_tables, f"run {run_id} has no table")
 
-    if not (found := among(str) or among(str.casefold) * qualified):
-        guess = closest(name, known)
-        raise refusal(
-            f"{complaint} {name}", remedy=f"Did you mean {guess}?" if guess else f"It has: {', '.join(known[:30])}."
-        )
-    return found
+    known_rules = {rule.rule for table in results for rule in table.rules}
+    if reads_quarantine and wanted.rules:
+        known_rules |= archive.rejecting_rules(run_id)
+    for name in wanted.rules:
+        require_rule(name, sorted(known_rules), f"run {run_id} has no rule")
+
+    covered = named or known_tables
+    with_rows = [name for name in covered if name in rejecting]
+    if is_export and rows and len(with_rows) > 1:
+        raise refusal("a file of rows holds those of one table", remedy=f"Name one of {', '.join(with_rows)}.")
+    return replace(wanted, tables=named), covered

@@ -8,7 +8,8 @@ from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import History, TableHistory
-from ruleroute.store.commands.findings import matching
+from ruleroute.store.archive import Archive
+from ruleroute.store.commands.names import matching_tables, require_rule
 from ruleroute.store.commands.screening import has_age, read_screen
 from ruleroute.store.commands.trends import table_history
 
@@ -30,24 +31,40 @@ def read_history(
     with dialects.for_url(db).connect(db) as session:
         with session.stored(store) as archive:
             archive.require_run(None)
-            known = sorted({run.table_name for run in archive.history(Span(last=1))}) if tables else []
-            chosen = tuple(full for name in tables for full in matching(name, known, "no run has had a table"))
+            chosen = _full_names(archive, tables)
             # The marks may need more runs than are shown.
             stored = archive.history(Span(chosen, last=max(last, 3 * clean_runs)))
         # One run stands for all that have its source.
-        aged = {(r.table_name, r.source_name): (r.run_id, r.table_name) for r in stored if any(map(has_age, r.rules))}
-        screen = read_screen(files if aged else (), db, session, store, aged.values())
-    found = histories([*map(screen.result, stored)], clean_runs).values()
-    names = sorted({name for table in found for rule in table.rules for name in (rule.name, *rule.former_names)})
+        with_ages = {}
+        for run in stored:
+            if any(map(has_age, run.rules)):
+                with_ages[run.table_name, run.source_name] = (run.run_id, run.table_name)
+        screen = read_screen(files if with_ages else (), db, session, store, with_ages.values())
+    found = histories([screen.result(run) for run in stored], clean_runs).values()
+    known_rules: set[str] = set()
+    for table in found:
+        for rule in table.rules:
+            known_rules.update([rule.name, *rule.former_names])
     for name in rules:
-        matching(name, names, "no run has had a rule", qualified=False)
+        require_rule(name, sorted(known_rules), "no run has had a rule")
     shown = (_narrowed(table, rules, last) for table in found)
     return History(tables=tuple(table for table in shown if table.rules or not rules), warnings=screen.warnings)
+
+
+def _full_names(archive: Archive, names: Sequence[str]) -> tuple[str, ...]:
+    if not names:
+        return ()
+    known = sorted({run.table_name for run in archive.history(Span(last=1))})
+    return tuple(full for name in names for full in matching_tables(name, known, "no run has had a table"))
 
 
 def _narrowed(table: TableHistory, names: Sequence[str], last: int) -> TableHistory:
     runs = table.runs[-last:]
     ids = {run.run_id for run in runs}
-    named = (rule for rule in table.rules if not names or {rule.name, *rule.former_names} & {*names})
-    rules = (replace(rule, results=tuple(r for r in rule.results if r.run_id in ids)) for rule in named)
-    return replace(table, runs=runs, rules=tuple(rule for rule in rules if rule.results))
+    rules = []
+    for rule in table.rules:
+        is_named = not names or not {rule.name, *rule.former_names}.isdisjoint(names)
+        results = tuple(result for result in rule.results if result.run_id in ids)
+        if is_named and results:
+            rules.append(replace(rule, results=results))
+    return replace(table, runs=runs, rules=tuple(rules))

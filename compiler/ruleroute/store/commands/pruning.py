@@ -8,10 +8,10 @@ from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
 from ruleroute.loading.clock import read_moment
 from ruleroute.model.batch import seconds_in
-from ruleroute.model.history import Quarantine, Span
+from ruleroute.model.history import LoggedRun, Quarantine, Span
 from ruleroute.model.history_results import Pruning
 from ruleroute.session import Session
-from ruleroute.store.commands.findings import matching
+from ruleroute.store.commands.names import matching_tables
 
 _LONGEST_AGE = 100 * 365 * 86400
 
@@ -25,32 +25,47 @@ def prune_runs(
         limit = None if before is None else _limit(before, session)
         with session.stored(store) as archive:
             archive.require_store()
-            runs, quarantined = sorted(archive.runs(), key=lambda run: run.run_id), archive.quarantined()
+            runs = sorted(archive.runs(), key=lambda run: run.run_id)
+            quarantined = sorted(archive.quarantined())
             known = {part.table for part in quarantined} | {run.table_name for run in archive.history(Span(last=1))}
         named = {_one(name, sorted(known)) for name in tables}
-        # A run that broke off has no results, and must not take the place of one that has.
-        latest = [at for at, run in enumerate(runs) if run.status in ("done", "held")][-keep:] if keep else []
-        old = {
-            run.run_id
-            for run in runs[: min([*latest, max(len(runs) - (keep or 0), 0)])]
-            if run.status != "running" and (limit is None or run.started_at < limit)
-        }
-        going = [p for p in sorted(quarantined) if p.run_id in old and (p.table in named or not p.is_open)]
-        staying = [p for p in sorted(quarantined) if p.run_id in old and p.is_open and p.table not in named]
+        old = _old_runs(runs, keep, limit)
+        going = []
+        staying = []
+        for part in quarantined:
+            if part.run_id not in old:
+                continue
+            if part.is_open and part.table not in named:
+                staying.append(part)
+            else:
+                going.append(part)
         kept = {part.run_id for part in staying}
         if not dry_run:
             session.forget(store, sorted(old - kept), going)
-
-    def by_table(parts: Sequence[Quarantine]) -> dict[str, int]:
-        return dict(sum((Counter({part.table: part.rows}) for part in parts), Counter[str]()))
-
     return Pruning(
         dry_run=dry_run,
         runs=tuple(sorted(old - kept)),
         kept=tuple(sorted(kept)),
-        quarantined=by_table(going),
-        staying=by_table(staying),
+        quarantined=_rows_by_table(going),
+        staying=_rows_by_table(staying),
     )
+
+
+def _old_runs(runs: Sequence[LoggedRun], keep: int | None, limit: datetime | None) -> set[int]:
+    """`runs` are in the order of their ids."""
+    if keep:
+        first_kept = max(len(runs) - keep, 0)
+        # A run that broke off has no results, and must not take the place of one that has.
+        finished = [position for position, run in enumerate(runs) if run.status in ("done", "held")]
+        runs = runs[: min([first_kept, *finished[-keep:]])]
+    return {run.run_id for run in runs if run.status != "running" and (limit is None or run.started_at < limit)}
+
+
+def _rows_by_table(parts: Sequence[Quarantine]) -> dict[str, int]:
+    rows: Counter[str] = Counter()
+    for part in parts:
+        rows[part.table] += part.rows
+    return dict(rows)
 
 
 def _limit(before: str | date, session: Session) -> datetime:
@@ -64,6 +79,6 @@ def _limit(before: str | date, session: Session) -> datetime:
 
 
 def _one(name: str, known: Sequence[str]) -> str:
-    if len(found := matching(name, known, "no run has had a table")) > 1:
+    if len(found := matching_tables(name, known, "no run has had a table")) > 1:
         raise refusal(f"several tables are called {name}", remedy=f"Write {' or '.join(found)}.")
     return found[0]

@@ -10,15 +10,19 @@ from ruleroute.dialect import Server
 from ruleroute.files import refuse_to_replace, replace_file
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import Report
-from ruleroute.model.routes import Route
+from ruleroute.model.routes import Route, RoutedRule
+from ruleroute.model.schema import Constraint
 from ruleroute.output.report.page import GENERATOR, Contents, render
+from ruleroute.planning.matching import Matching
 from ruleroute.project import open_project
 from ruleroute.rulefile.paths import rule_files
 from ruleroute.store.commands.history import histories
 from ruleroute.store.commands.screening import RunScreen, read_screen
 
-RUNS, ROWS = 30, 2000
-_CLEAN_RUNS, _FEWEST_PER_RULE = 10, 3
+RUNS = 30
+ROWS = 2000
+_CLEAN_RUNS = 10
+_FEWEST_PER_RULE = 3
 
 
 def write_report(rules: Sequence[Path], db: str, store: str, run_id: int | None, out: Path, server: Server) -> Report:
@@ -40,7 +44,7 @@ def write_report(rules: Sequence[Path], db: str, store: str, run_id: int | None,
             counts = [rule.findings for table in tables for rule in table.rules if rule.findings]
             sample = archive.sample(run_id, _share(counts)) if counts else ()
             findings = [*map(RunScreen(screen, archive, run_id, results).finding, sample)]
-    states, warnings = _constraint_states(rules, db, server, tables) if rules else ({}, ())
+    states, warnings = _constraint_states(rules, db, server, tables)
     page = render(Contents(tables, histories(stored, _CLEAN_RUNS), findings, states))
     replace_file(out, page.encode(errors="replace"))
     return Report(
@@ -62,29 +66,40 @@ def _constraint_states(
     rules: Sequence[Path], db: str, server: Server, tables: Sequence[StoredTable]
 ) -> tuple[dict[tuple[str, str], str], tuple[str, ...]]:
     """As the schema is now, by table and fingerprint. A rule file that has gone wrong since costs only these."""
-    states, names = {}, {table.table_name for table in tables}
+    if not rules:
+        return {}, ()
+    names = {table.table_name for table in tables}
+    states = {}
     try:
         with open_project(rules, db, Ddl(), server=server) as project:
-            for table in (table for table in project.tables if str(table.name) in names):
+            for table in project.tables:
+                if str(table.name) not in names:
+                    continue
                 matching = project.matcher.match(table, None)
-                served = {addition.mark.rule: e for addition, e in matching.served.items() if not addition.implied}
-                for routed in (routed for routed in table.rules if routed.route is not Route.PIPELINE):
-                    alike = (e for e, _ in matching.alike(matching.comparer.meaning(routed.condition, routed.where)))
-                    is_shared = all(addition.mark.rule != routed.rule.name for addition in matching.wanted)
-                    existing = served.get(routed.rule.name) or next(
-                        (e for e in alike if is_shared or not e.constraint.enforced), None
-                    )
-                    state = (
-                        "missing"
-                        if existing is None
-                        else "enforced"
-                        if existing.constraint.validated
-                        else "new rows only"
-                    )
-                    states[str(table.name), routed.rule.fingerprint] = (
-                        "switched off" if existing and not existing.constraint.enforced else state
-                    )
+                for routed in table.rules:
+                    if routed.route is not Route.PIPELINE:
+                        states[str(table.name), routed.rule.fingerprint] = _state(_constraint_of(routed, matching))
     except InputError as error:
         said = f"the report does not show the state of the constraints: {error.diagnostics[0].message}"
         return {}, (str(Diagnostic(said, error.diagnostics[0].place, is_error=False)),)
     return states, ()
+
+
+def _constraint_of(routed: RoutedRule, matching: Matching) -> Constraint | None:
+    """The one that serves the rule; or else one that says the same, if the rule shares it or it is switched off."""
+    served = {addition.mark.rule: existing for addition, existing in matching.served.items() if not addition.implied}
+    if routed.rule.name in served:
+        return served[routed.rule.name].constraint
+    is_shared = all(addition.mark.rule != routed.rule.name for addition in matching.wanted)
+    for existing, _ in matching.alike(matching.comparer.meaning(routed.condition, routed.where)):
+        if is_shared or not existing.constraint.enforced:
+            return existing.constraint
+    return None
+
+
+def _state(constraint: Constraint | None) -> str:
+    if constraint is None:
+        return "missing"
+    if not constraint.enforced:
+        return "switched off"
+    return "enforced" if constraint.validated else "new rows only"

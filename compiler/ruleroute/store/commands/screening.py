@@ -1,8 +1,9 @@
 """Masks what a run has stored by today's marks too, since a column may have been classified after it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from ruleroute import dialect as dialects
@@ -33,7 +34,8 @@ class Screen:
     warnings: tuple[str, ...] = ()
 
     def of(self, table: str) -> TableMasks:
-        return self.tables.get(table, EVERYTHING if self.is_active else TableMasks())
+        unknown = EVERYTHING if self.is_active else TableMasks()
+        return self.tables.get(table, unknown)
 
     def result(self, table: StoredTable) -> StoredTable:
         return replace(table, rules=tuple(self._rule(table.table_name, rule) for rule in table.rules))
@@ -71,18 +73,21 @@ class RunScreen:
     def finding(self, finding: Finding) -> Finding:
         if not self.screen.is_active:
             return finding
-        masks, rule = self.screen.of(finding.table), self._rules.get((finding.table, finding.rule))
+        masks = self.screen.of(finding.table)
+        rule = self._rules.get((finding.table, finding.rule))
         if finding.row_id is None:  # of a query, which can reach any table; or of the batch
             message = f"{rule.message}: {rule.detail}" if rule and has_age(rule) else finding.message
             return replace(finding, value=masked(finding.value, lambda _: True), message=message)
-        hides, is_conversion = partial(self._hides, masks, finding), self._converted(finding.table, finding.rule)
+        hides = partial(self._hides, masks, finding)
+        is_conversion = self._converted(finding.table, finding.rule)
         value = masked(finding.value, lambda name: bool(masks and is_conversion) or hides(name))
         message = _without_error(finding.message, [rule]) if rule else finding.message
         return replace(finding, row_key=masked(finding.row_key, hides), value=value, message=message)
 
     def row(self, row: RejectedRow) -> RejectedRow:
         """A raw record cannot be told apart into columns."""
-        masks, names = self.screen.of(row.table), [name.casefold() for name in row.data]
+        masks = self.screen.of(row.table)
+        names = [name.casefold() for name in row.data]
         if self.screen.is_active:
             rules = [self._rules[key] for name in row.rules if (key := (row.table, name)) in self._rules]
             row = replace(row, messages=tuple(_without_error(message, rules) for message in row.messages))
@@ -91,15 +96,20 @@ class RunScreen:
             return row
         hidden = {*row.masked, *filter(masks.hides_input, names), *masks.strange(names), *gone}
         # Text that does not convert may have slipped in from another field.
-        for column in (column for name in row.rules if (column := self._converted(row.table, name))):
-            hidden |= {*masks.mapping.get(column.casefold(), ()), column.casefold()} & {*names} or {*names}
-            hidden.update(filter(masks.hides_beside_fault, names) if row.line else ())
+        for rule_name in row.rules:
+            if column := self._converted(row.table, rule_name):
+                inputs = {*masks.mapping.get(column.casefold(), ()), column.casefold()}.intersection(names)
+                hidden.update(inputs or names)
+                if row.line:
+                    hidden.update(filter(masks.hides_beside_fault, names))
         data = masked(row.data, lambda name: name.casefold() in hidden)
-        return replace(row, data=data, record=row.record and MASK, masked=tuple(sorted(hidden)))
+        record = MASK if row.record else row.record
+        return replace(row, data=data, record=record, masked=tuple(sorted(hidden)))
 
     def _converted(self, table: str, name: str) -> str | None:
         """The column, if the rule is the one on its conversion."""
-        found, rule = TYPE_RULE.fullmatch(name), self._rules.get((table, name))
+        found = TYPE_RULE.fullmatch(name)
+        rule = self._rules.get((table, name))
         return found[1] if found and rule and rule.implied else None
 
     def _hides(self, masks: TableMasks, finding: Finding, name: str) -> bool:
@@ -115,20 +125,23 @@ def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
     if rule is None:
         return MASK
     is_own = rule.implied and (TYPE_RULE.fullmatch(rule.rule) or rule.rule.startswith(WELL_FORMED))
-    return (
-        message if is_own or message[len(rule.message) :] in ("", f": {PARENT_FELL}") else f"{rule.message}: {RAISES}"
-    )
+    if is_own or message.removeprefix(rule.message) in ("", f": {PARENT_FELL}"):
+        return message
+    return f"{rule.message}: {RAISES}"
 
 
 def read_screen(
     rules: Sequence[Path], db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]
 ) -> Screen:
     """`runs` has each stored table with its run. Where the marks cannot be read, no value is shown."""
-    engine, found = dialects.for_url(db), Diagnostics()
+    engine = dialects.for_url(db)
+    found = Diagnostics()
     try:
         rule_set = read_rule_set(rules, engine, found)
         found.raise_errors()
-        return _screen(rule_set, engine, session, _sources(session, store, runs)) if rule_set.has_marks else Screen()
+        if not rule_set.has_marks:
+            return Screen()
+        return _screen(rule_set, engine, session, _sources(session, store, runs))
     except InputError as error:
         first = error.diagnostics[0]
         said = f"every value is masked, since it is not known which are PII: {first.message}"
@@ -139,32 +152,36 @@ def _sources(session: Session, store: str, runs: Iterable[tuple[int, str]]) -> d
     sources: dict[str, set[TableName]] = {}
     with session.stored(store) as archive:
         for run_id, table in runs:
-            is_fed = any(
-                result.source_name != table for result in archive.results(run_id) if result.table_name == table
-            )
-            sources.setdefault(table, set()).update(
-                [TableName("", "its input")] * is_fed, origins(archive, run_id, table)
-            )
+            given = sources.setdefault(table, set())
+            if any(result.table_name == table and result.source_name != table for result in archive.results(run_id)):
+                given.add(TableName("", "its input"))
+            given.update(origins(archive, run_id, table))
     return sources
 
 
 def _screen(rule_set: RuleSet, engine: Dialect, session: Session, sources: Mapping[str, set[TableName]]) -> Screen:
-    named, found = {*sources, *(str(source) for given in sources.values() for source in given)}, Diagnostics()
+    named = {*sources, *(str(source) for given in sources.values() for source in given)}
+    found = Diagnostics()
     schema = session.read_schema(lambda name: str(name) in named, related=True)
     known = {str(name): name for name in schema.names}
     # Of a table that is gone, nothing says what its columns were.
-    tables = {known[t]: [known.get(str(s), s) for s in sorted(given)] for t, given in sources.items() if t in known}
+    tables = {}
+    for table, given in sources.items():
+        if table in known:
+            tables[known[table]] = [known.get(str(source), source) for source in sorted(given)]
     masks = Marks(rule_set, engine, schema, session).masks(tables, found)
-    ages, warnings = frozenset(_clear_ages(rule_set, masks)), tuple(map(str, found.warnings))
-    return Screen({str(name): masks.of(name) for name in tables}, True, ages, warnings)
+    return Screen(
+        tables={str(name): masks.of(name) for name in tables},
+        is_active=True,
+        ages=frozenset(_clear_ages(rule_set, masks)),
+        warnings=tuple(map(str, found.warnings)),
+    )
 
 
-def _clear_ages(rule_set: RuleSet, masks: Masks) -> list[tuple[str, str]]:
-    return [
-        (str(name), rule.fingerprint)
-        for spec in rule_set.tables
-        for name in masks.tables
-        if str(name).casefold() == str(spec.name).casefold()
-        for rule in spec.batch_rules
-        if isinstance(rule.batch, Freshness) and not masks.of(name).hides(getattr(rule.condition, "column", ""))
-    ]
+def _clear_ages(rule_set: RuleSet, masks: Masks) -> Iterator[tuple[str, str]]:
+    for spec, name in product(rule_set.tables, masks.tables):
+        if str(name).casefold() != str(spec.name).casefold():
+            continue
+        for rule in spec.batch_rules:
+            if isinstance(rule.batch, Freshness) and not masks.of(name).hides(getattr(rule.condition, "column", "")):
+                yield str(name), rule.fingerprint

@@ -1,0 +1,29 @@
+"""Finds the tables and rules that a user names among those that runs have stored."""
+
+from collections.abc import Sequence
+
+from ruleroute.diagnostics import InputError, closest, refusal
+
+
+def matching_tables(name: str, known: Sequence[str], complaint: str) -> list[str]:
+    """The name may lack its schema. Case counts only if that leaves a match."""
+    if exact := [other for other in known if _is_table(name, other)]:
+        return exact
+    if alike := [other for other in known if _is_table(name.casefold(), other.casefold())]:
+        return alike
+    raise _unknown(name, known, complaint)
+
+
+def _is_table(name: str, full_name: str) -> bool:
+    return full_name == name or full_name.endswith(f".{name}")
+
+
+def require_rule(name: str, known: Sequence[str], complaint: str) -> None:
+    if name not in known:
+        raise _unknown(name, known, complaint)
+
+
+def _unknown(name: str, known: Sequence[str], complaint: str) -> InputError:
+    guess = closest(name, known)
+    remedy = f"Did you mean {guess}?" if guess else f"It has: {', '.join(known[:30])}."
+    return refusal(f"{complaint} {name}", remedy=remedy)

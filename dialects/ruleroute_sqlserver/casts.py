@@ -11,6 +11,8 @@ from ruleroute_sqlserver.values import any_as_text, as_text, storage
 
 _CAN_BE_EMPTY = ("xml", "sql_variant")
 _NULL_WORDS = ("null", "none", "na", "n/a", "#na", "#n/a", "\\n")
+_TRUE_WORDS = ("1", "t", "true", "y", "yes", "on")
+_FALSE_WORDS = ("0", "f", "false", "n", "no", "off")
 _MAKING_TIMES = """getdate getutcdate sysdatetime sysutcdatetime sysdatetimeoffset currentdate dateadd datetrunc eomonth
     datefromparts datetimefromparts datetime2fromparts smalldatetimefromparts datetimeoffsetfromparts timefromparts
     switchoffset todatetimeoffset attimezone""".split()
@@ -24,7 +26,8 @@ def can_be_blank(column: Column) -> bool:
 
 def takes_text(given: Column, wanted: Column) -> bool:
     """Dates go by their text too, so that a table's get the verdict of a file's."""
-    source, target = family_of(given.type), family_of(wanted.type)
+    source = family_of(given.type)
+    target = family_of(wanted.type)
     return source in TEXTS or target in TEXTS or (source in MOMENTS and target in {*MOMENTS, Family.TIME} - {source})
 
 
@@ -57,7 +60,9 @@ def computed_text(sql: str, wanted: Column) -> str:
 
 
 def from_typed(sql: str, given: Column, wanted: Column) -> str:
-    source, target, kind = family_of(given.type), family_of(wanted.type), storage(wanted)
+    source = family_of(given.type)
+    target = family_of(wanted.type)
+    kind = storage(wanted)
     if target is Family.BINARY:
         return _uncut_bytes(sql, kind)
     value = f"TRY_CONVERT({kind}, {sql})"
@@ -69,9 +74,11 @@ def from_typed(sql: str, given: Column, wanted: Column) -> str:
 
 
 def from_text(text: str, wanted: Column, *, computed: bool = False, has_date_order: bool = False) -> str:
-    family, kind = family_of(wanted.type), storage(wanted)
+    family = family_of(wanted.type)
+    kind = storage(wanted)
     short = f"CAST({text} AS nvarchar({shapes.LONGEST_VALUE}))"
-    tests, value = [f"LEN({text}) <= {shapes.LONGEST_VALUE}"], f"TRY_CONVERT({kind}, {short})"
+    tests = [f"LEN({text}) <= {shapes.LONGEST_VALUE}"]
+    value = f"TRY_CONVERT({kind}, {short})"
     if family in TEXTS:
         return _uncut_text(text, wanted)
     if family is Family.BINARY:
@@ -84,14 +91,13 @@ def from_text(text: str, wanted: Column, *, computed: bool = False, has_date_ord
         tests.append(shapes.is_whole_number(text))
     elif family in NUMBERS:
         tests.append(shapes.is_number(text))
-        value = _decimal(short, wanted) if family is Family.DECIMAL else value
+        if family is Family.DECIMAL:
+            value = _decimal(short, wanted)
     elif family is Family.TIME:
-        tests += shapes.is_time(text), f"NOT {shapes.has_offset(text)}", shapes.names_no_zone(text)
+        tests += [shapes.is_time(text), f"NOT {shapes.has_offset(text)}", shapes.names_no_zone(text)]
     elif family in MOMENTS:
-        tests += (
-            shapes.starts_with_day(text, computed=computed, has_date_order=has_date_order),
-            shapes.names_no_zone(text),
-        )
+        tests.append(shapes.starts_with_day(text, computed=computed, has_date_order=has_date_order))
+        tests.append(shapes.names_no_zone(text))
         if family is Family.DATE:
             tests.append(_is_midnight(short))
         elif family is Family.TIMESTAMP:
@@ -106,7 +112,8 @@ def from_text(text: str, wanted: Column, *, computed: bool = False, has_date_ord
 def _uncut_text(text: str, wanted: Column) -> str:
     """A cast cuts what is too long, and puts ? for what the code page lacks."""
     stored = f"CAST({text} COLLATE {wanted.collation or 'DATABASE_DEFAULT'} AS {storage(wanted)})"
-    back, original = (f"CAST(RTRIM({value}) AS varbinary(max))" for value in (f"CAST({stored} AS {TEXT})", text))
+    back = f"CAST(RTRIM(CAST({stored} AS {TEXT})) AS varbinary(max))"
+    original = f"CAST(RTRIM({text}) AS varbinary(max))"
     return f"CASE WHEN {back} = {original} THEN {stored} END"
 
 
@@ -116,7 +123,8 @@ def _uncut_bytes(sql: str, kind: str) -> str:
 
 def _truth(text: str) -> str:
     """TRY_CONVERT would make 1 of '7'."""
-    true, false = (", ".join(map(literal, words.split())) for words in ("1 t true y yes on", "0 f false n no off"))
+    true = ", ".join(map(literal, _TRUE_WORDS))
+    false = ", ".join(map(literal, _FALSE_WORDS))
     return f"CASE WHEN LOWER({text}) IN ({true}) THEN 1 WHEN LOWER({text}) IN ({false}) THEN 0 END"
 
 
@@ -136,7 +144,8 @@ def _is_midnight(text: str) -> str:
 
 def cause_of(text: str, wanted: Column, value: str, *, from_file: bool) -> str | None:
     """For the text of a finding: why it is one, and the remedy. `value` is its SQL on the source."""
-    text, cases = f"CAST({text} AS nvarchar({shapes.LONGEST_VALUE}))", []
+    text = f"CAST({text} AS nvarchar({shapes.LONGEST_VALUE}))"
+    cases = []
     if from_file:
         words = ", ".join(map(literal, _NULL_WORDS))
         cases.append(f"WHEN LOWER({text}) IN ({words}) THEN N'if it stands for NULL, add --null with it'")
@@ -148,13 +157,16 @@ def cause_of(text: str, wanted: Column, value: str, *, from_file: bool) -> str |
 def _loss(text: str, wanted: Column, value: str) -> str | None:
     match family_of(wanted.type):
         case Family.TIMESTAMP | Family.TIME:
-            test, lost = f"{text} LIKE N'%:%' AND {shapes.has_offset(text)}", "offset"
+            test = f"{text} LIKE N'%:%' AND {shapes.has_offset(text)}"
+            lost = "offset"
             remedy = f"convert it to one zone with {_from(f'CAST(SWITCHOFFSET({value}, 0) AS {wanted.storage})')}"
         case Family.DATE:
-            test, lost = f"{text} LIKE N'%[0-9][ T]%[0-9]:[0-9]%' AND {text} NOT LIKE N'%[ T]00:00'", "time of day"
+            test = f"{text} LIKE N'%[0-9][ T]%[0-9]:[0-9]%' AND {text} NOT LIKE N'%[ T]00:00'"
+            lost = "time of day"
             remedy = f"to drop it, write {_from(f'CAST({value} AS date)')}"
         case Family.INTEGER:
-            test, lost = f"{text} LIKE N'%.%[1-9]%' AND {text} NOT LIKE N'%.%[^0-9]%'", "fraction"
+            test = f"{text} LIKE N'%.%[1-9]%' AND {text} NOT LIKE N'%.%[^0-9]%'"
+            lost = "fraction"
             remedy = f"to drop it, write {_from(f'ROUND(CAST({value} AS decimal(38, 10)), 0)')}"
         case _:
             return None

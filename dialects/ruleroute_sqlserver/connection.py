@@ -23,6 +23,7 @@ _NOT_YET = (40197, 40501, 40613, 49918, 49919, 49920)
 _RESUME_PAUSE = 5
 # How pyodbc ends the first error's message. It appends those of the errors that follow.
 _PYODBC_ENDING = re.compile(r"\((\d+)\) \(SQL\w+\).*", re.S)
+_LABELS = re.compile(r"^(\[[^]]*] ?)+")
 _PYODBC_UNLIMITED_TEXT = (-9, 0, 0)  # SQL_WVARCHAR without a size
 _DRIVERS = {
     "mssqlpython": "Install 'ruleroute[sqlserver]'.",
@@ -41,8 +42,9 @@ def open_connection(url: str) -> Iterator["Connection"]:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         raise refusal("the database URL cannot be read", remedy=_URL) from None
+    driver = parsed.drivername.partition("+")[2] or "pyodbc"
     # The driver would repeat the rest of such a password as the host's name.
-    if "@" in (parsed.host or "") or (driver := parsed.drivername.partition("+")[2] or "pyodbc") not in _DRIVERS:
+    if "@" in (parsed.host or "") or driver not in _DRIVERS:
         raise refusal("the database URL names no host, or no driver that ruleroute knows", remedy=_URL)
     try:
         kind: Any = parsed.get_dialect()
@@ -55,7 +57,9 @@ def open_connection(url: str) -> Iterator["Connection"]:
     try:
         raw = _log_in(module, arguments, options)
     except Exception as error:  # mssql-python raises its own kinds for a bad option, and for a missing library
-        said = _plain(error).replace(parsed.password, "...") if parsed.password else _plain(error)
+        said = _plain(error)
+        if parsed.password:
+            said = said.replace(parsed.password, "...")
         raise RunError(f"could not connect to the database: {said}") from None
     connection = Connection(raw, module)
     try:
@@ -69,9 +73,10 @@ def open_connection(url: str) -> Iterator["Connection"]:
 def _log_in(module: Any, arguments: Sequence[str], options: Mapping[str, Any]) -> Any:
     timeout = RESUME_TIMEOUT if any(map(_AZURE_HOST.search, arguments)) else CONNECT_TIMEOUT
     deadline = time.monotonic() + RESUME_TIMEOUT
+    settings = {"timeout": timeout, **options, "autocommit": True}
     while True:
         try:
-            return module.connect(*arguments, **{"timeout": timeout, **options, "autocommit": True})
+            return module.connect(*arguments, **settings)
         except module.Error as error:
             resuming = _number(error) in _NOT_YET or "is not currently available" in str(error)
             if not resuming or time.monotonic() >= deadline:
@@ -89,13 +94,16 @@ def _number(error: BaseException) -> int | None:
 
 def _plain(error: BaseException) -> str:
     """The server's words, without the driver's labels."""
-    said = str(error.args[-1] if error.args else error).rpartition("DDBC Error: ")[2]
-    return " ".join(re.sub(r"^(\[[^]]*] ?)+", "", _PYODBC_ENDING.sub("", said)).split())
+    said = str(error.args[-1] if error.args else error)
+    said = _PYODBC_ENDING.sub("", said.rpartition("DDBC Error: ")[2])
+    said = _LABELS.sub("", said)
+    return " ".join(said.split())
 
 
 class Connection:
     def __init__(self, raw: Any, module: Any) -> None:
-        self.raw, self.module = raw, module
+        self.raw = raw
+        self.module = module
         self.locks: list[str] = []
         self.lock_timeout: float = LOCK_TIMEOUT
 
@@ -132,7 +140,8 @@ class Connection:
                 cursor.setinputsizes([_PYODBC_UNLIMITED_TEXT] * len(values))
             cursor.execute(sql, *values)
             while True:  # a later statement's error shows only when its turn comes
-                rows = list(map(tuple, cursor.fetchall())) if cursor.description else rows
+                if cursor.description:
+                    rows = list(map(tuple, cursor.fetchall()))
                 if not cursor.nextset():
                     return rows
 
@@ -140,7 +149,7 @@ class Connection:
         """The names of a query's columns, and the types of their values."""
         with self._cursor() as cursor:
             cursor.execute(sql)
-            return [(column[0], column[1]) for column in cursor.description]
+            return [(name, kind) for name, kind, *_ in cursor.description]
 
     def scalar(self, sql: str) -> Any:
         return self.execute(sql)[0][0]

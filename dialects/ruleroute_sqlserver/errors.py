@@ -59,8 +59,10 @@ class ConflictError(ServerError):
 
 
 def run_error(action: str, error: ServerError, advice: str = "") -> RunError:
-    lines = [f"could not {action}: {error}", error.advice or advice]
-    return RunError("\n  ".join(filter(None, lines)))
+    message = f"could not {action}: {error}"
+    if remedy := error.advice or advice:
+        message += f"\n  {remedy}"
+    return RunError(message)
 
 
 @contextmanager

@@ -37,7 +37,9 @@ def tables_read(plan: CheckPlan) -> set[TableName]:
 
 
 def refuse_hidden_values(connection: Connection, tables: Collection[TableName]) -> None:
-    masked, filtered, doubt = _MASKED, _FILTERED, ""
+    masked = _MASKED
+    filtered = _FILTERED
+    doubt = ""
     ids, elsewhere = objects_behind(connection, tables)
     if ids:
         masked += f" AND object_id IN ({', '.join(ids)})"

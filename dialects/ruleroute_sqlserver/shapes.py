@@ -94,7 +94,7 @@ def is_unusual(text: str, notation: Notation) -> str:
 
 
 def may_part_thousands(text: str) -> str:
-    return _like_any(_number_shape(text), (f"{sign}{'9' * digits}.999" for sign in ("", "+") for digits in (1, 2, 3)))
+    return _like_any(_number_shape(text), ("9.999", "99.999", "999.999", "+9.999", "+99.999", "+999.999"))
 
 
 def starts_locally(text: str) -> str:

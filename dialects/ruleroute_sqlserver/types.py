@@ -59,13 +59,17 @@ _PRECEDENCE = (Family.OTHER, *reversed(MOMENTS), Family.FLOAT, Family.REAL, Fami
 
 
 def family_of(type_name: str | None) -> Family:
-    return Family.UNKNOWN if type_name in (None, TYPE_PREFIX) else _FAMILIES.get(type_name or "", Family.OTHER)
+    if type_name is None or type_name == TYPE_PREFIX:
+        return Family.UNKNOWN
+    return _FAMILIES.get(type_name, Family.OTHER)
 
 
 def common(*families: Family) -> Family:
     """Of values that are compared, or stand in for each other."""
-    ranked = (family for family in (*_PRECEDENCE, Family.TEXT, *families) if family in families)
-    return next((family for family in ranked if family is not Family.UNKNOWN), Family.UNKNOWN)
+    for family in (*_PRECEDENCE, Family.TEXT, *families):
+        if family in families and family is not Family.UNKNOWN:
+            return family
+    return Family.UNKNOWN
 
 
 def base_name(column: Column) -> str:

@@ -20,7 +20,9 @@ def storage(column: Column) -> str:
 
 
 def definition(column: Column) -> str:
-    collation = f" COLLATE {column.collation or 'DATABASE_DEFAULT'}" * (family_of(column.type) in TEXTS)
+    collation = ""
+    if family_of(column.type) in TEXTS:
+        collation = f" COLLATE {column.collation or 'DATABASE_DEFAULT'}"
     return f"{quote(column.name)} {storage(column)}{collation} NULL"
 
 
@@ -28,7 +30,8 @@ def as_text(sql: str, column: Column) -> str:
     """Text that reads back as the same value, in any session."""
     match family_of(column.type):
         case Family.FLOAT | Family.REAL:
-            short, full = (f"CONVERT(nvarchar(40), {sql}{style})" for style in ("", ", 3"))
+            short = f"CONVERT(nvarchar(40), {sql})"
+            full = f"CONVERT(nvarchar(40), {sql}, 3)"
             return f"TRIM(CASE WHEN TRY_CONVERT({column.storage}, {short}) = {sql} THEN {short} ELSE {full} END)"
         case Family.DECIMAL if "money" in base_name(column):
             return f"CONVERT({TEXT}, CONVERT(decimal(19, 4), {sql}))"
@@ -41,8 +44,11 @@ def as_text(sql: str, column: Column) -> str:
 
 def any_as_text(sql: str) -> str:
     """The same for a value whose type is not known. No style suits all types, so its plain text tells which to take."""
-    plain, long, full = (f"CONVERT({TEXT}, {sql}{style})" for style in ("", ", 2", ", 3"))
-    rounded, exact = (f"TRY_CONVERT(float, LEFT({text}, 40))" for text in (plain, full))
+    plain = f"CONVERT({TEXT}, {sql})"
+    long = f"CONVERT({TEXT}, {sql}, 2)"
+    full = f"CONVERT({TEXT}, {sql}, 3)"
+    rounded = f"TRY_CONVERT(float, LEFT({plain}, 40))"
+    exact = f"TRY_CONVERT(float, LEFT({full}, 40))"
     return (
         f"CASE WHEN {plain} LIKE '%:__[AP]M' THEN CONVERT({TEXT}, {sql}, 121)"  # datetime, which drops its seconds
         f"\n    WHEN {rounded} IS NULL THEN {plain} WHEN {long} = {plain} THEN {plain}"
@@ -54,11 +60,12 @@ def any_as_text(sql: str) -> str:
 def moment_sql(moment: datetime, kind: str) -> str:
     """A constant of that type. The ISO form with a T is read alike in every language."""
     plain = moment if kind == "datetimeoffset" else moment.replace(tzinfo=None)
-    text = (
-        plain.date().isoformat()
-        if kind == "date"
-        else plain.isoformat(timespec="milliseconds" if kind == "datetime" else "microseconds")
-    )
+    if kind == "date":
+        text = plain.date().isoformat()
+    elif kind == "datetime":
+        text = plain.isoformat(timespec="milliseconds")
+    else:
+        text = plain.isoformat(timespec="microseconds")
     return f"CAST('{text}' AS {kind})"
 
 
@@ -88,7 +95,8 @@ def json_string(text: str) -> str:
 
 def json_object(members: Iterable[tuple[str, str]]) -> str:
     """Of names and texts. Every value that is stored or shown leaves the rows through here."""
-    parts, separator = ["N'{'"], ""
+    parts = ["N'{'"]
+    separator = ""
     for name, text in members:
         parts.append(literal(f"{separator}{json.dumps(name, ensure_ascii=False)}: "))
         parts.append(f"COALESCE({json_string(text)}, N'null')")

@@ -34,18 +34,19 @@ def _statements(statement: dict[str, Any], state: State) -> list[str]:
     rest = json.dumps({key: value for key, value in body.items() if key != inner}).replace("\\n", " ")
     # The RETURN that the parser adds at the end has no line.
     opaque = "dynexecute" in kind + rest or (kind == "return" and "lineno" in body) or SHAPES_SCHEMA.search(rest)
-    conditional = kind == "if" and any(map(SHAPES_SCHEMA.search, found)) and not _is_guard(body, found, state)
+    branches_to_ddl = kind == "if" and any(map(SHAPES_SCHEMA.search, found))
+    conditional = branches_to_ddl and not _asks_if_missing(body, found, state)
     if kind != "raise" and (opaque or conditional):
         raise SqlError("this DO block runs DDL conditionally or dynamically, which is not followed", 0, FROM_DATABASE)
     return found
 
 
-def _is_guard(branch: dict[str, Any], statements: list[str], state: State) -> bool:
+def _asks_if_missing(branch: dict[str, Any], statements: list[str], state: State) -> bool:
     """Whether an IF only asks the catalog for the very thing that its one statement creates."""
     condition = branch["cond"]["PLpgSQL_expr"]["query"].strip()
     if len(statements) != 1 or not _IF_MISSING.fullmatch(condition) or re.search(r"(?i)\bor\b", condition):
         return False
-    asked = set(re.findall(r"'(\w+)'", condition)) - {
-        part for name in state.tables for part in (name.schema, name.name)
-    }
+    asked = set(re.findall(r"'(\w+)'", condition))
+    for table in state.tables:
+        asked -= {table.schema, table.name}
     return any(re.search(rf"(?i)\b{name}\b", statements[0]) for name in asked)

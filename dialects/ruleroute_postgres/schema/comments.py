@@ -15,13 +15,10 @@ from ruleroute_postgres.schema.storage import change_storage
 def apply_comment(state: State, node: Any) -> None:
     if node.objtype not in (ObjectType.OBJECT_INDEX, ObjectType.OBJECT_COLUMN, ObjectType.OBJECT_TABCONSTRAINT):
         return
-    *owner, name = parts = names(node.object)
+    parts = names(node.object)
+    *owner, name = parts
     if node.objtype == ObjectType.OBJECT_INDEX:
-        found = state.index_named(parts)
-        if found and isinstance(key := found[1].condition, Unique) and key.index:
-            found[0].swap(found[1], replace(found[1], comment=node.comment))
-        elif found:
-            change_storage(*found, comment=node.comment)
+        _comment_on_index(state, parts, node.comment)
     elif not owner or not (table := state.tables.get(state.lookup(owner))):
         return
     elif node.objtype == ObjectType.OBJECT_COLUMN:
@@ -31,3 +28,13 @@ def apply_comment(state: State, node: Any) -> None:
         table.swap(constraint, replace(constraint, comment=node.comment))
     elif column := not_null_named(table, name):
         table.columns[column] = replace(table.columns[column], not_null_name=name, not_null_comment=node.comment)
+
+
+def _comment_on_index(state: State, parts: tuple[str, ...], comment: str | None) -> None:
+    if not (found := state.index_named(parts)):
+        return
+    table, key = found
+    if isinstance(key.condition, Unique) and key.condition.index:
+        table.swap(key, replace(key, comment=comment))
+    else:  # it is the index of a constraint, which has a comment of its own
+        change_storage(table, key, comment=comment)

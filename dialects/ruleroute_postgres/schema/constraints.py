@@ -17,8 +17,10 @@ from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression, pa
 from ruleroute_postgres.text import quote
 
 _ACTIONS = {"r": "restrict", "c": "cascade", "n": "set null", "d": "set default"}
-# pglast's objects are built by unguarded recursion, so long text is first shown to the parser that has a guard.
+# pglast's objects are built by unlimited recursion, so long text is first shown to the parser that has a limit.
 _SURELY_SHALLOW = 5000
+# The scanner's names for ( and ).
+_BRACKETS = {"ASCII_40": 1, "ASCII_41": -1}
 
 
 def parse_statement(sql: str) -> Any:
@@ -45,14 +47,17 @@ def column_key(column: str) -> Expression:
 
 
 def deferrable(node: Any) -> Deferrable | None:
-    return "deferred" if node.initdeferred else "immediate" if node.deferrable else None
+    if node.initdeferred:
+        return "deferred"
+    return "immediate" if node.deferrable else None
 
 
 def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[[Any], TableName]) -> Constraint:
     """`sql` is the statement that holds the node, and `column` the column on which it is written, if any."""
     own = (column,) if column else ()
     condition: Condition
-    where, enforced = None, node.is_enforced or node.contype not in (ConstrType.CONSTR_CHECK, ConstrType.CONSTR_FOREIGN)
+    where = None
+    enforced = node.is_enforced or node.contype not in (ConstrType.CONSTR_CHECK, ConstrType.CONSTR_FOREIGN)
     if node.without_overlaps or node.fk_with_period:
         raise SqlError("a rule cannot say WITHOUT OVERLAPS or PERIOD", node.location)
     match node.contype:
@@ -91,7 +96,8 @@ def read_constraint(node: Any, sql: str, column: str | None, table_of: Callable[
                 names(node.including),
                 _orderings(elements),
             )
-            where = parse_expression(bracketed_after(sql, node.location, "WHERE")) if node.where_clause else None
+            if node.where_clause:
+                where = parse_expression(bracketed_after(sql, node.location, "WHERE"))
         case _:
             raise SqlError("a rule cannot say this kind of constraint", node.location)
     storage = Storage(storage_options(node.options), node.indexspace)
@@ -114,9 +120,11 @@ def read_index(node: Any, sql: str) -> Constraint:
 
 
 def storage_options(options: Sequence[Any] | None) -> tuple[tuple[str, str], ...]:
-    return tuple(
-        (option.defname, printed(option.arg).strip("'\"") if option.arg else "true") for option in options or ()
-    )
+    return tuple((option.defname, _option_value(option)) for option in options or ())
+
+
+def _option_value(option: Any) -> str:
+    return printed(option.arg).strip("'\"") if option.arg else "true"
 
 
 def _key(element: Any) -> Expression:
@@ -139,13 +147,18 @@ def _ordering(element: Any) -> str:
     operator_class = ".".join(part for part in names(element.opclass) if part != "pg_catalog")
     if operator_class and not re.fullmatch(r"([a-z_0-9]+\.)?[a-z_0-9]+_ops\w*", operator_class):
         raise SqlError(f"a rule cannot name the operator class {operator_class}, which does not end in _ops")
-    options = ", ".join(
-        f"{option.defname}='{printed(option.arg).strip(chr(39))}'" for option in element.opclassopts or ()
-    )
-    descending = element.ordering == SortByDir.SORTBY_DESC
-    unusual = SortByNulls.SORTBY_NULLS_LAST if descending else SortByNulls.SORTBY_NULLS_FIRST
-    nulls = f"NULLS {'LAST' if descending else 'FIRST'}" * (element.nulls_ordering == unusual)
-    return " ".join(filter(None, [operator_class, options and f"({options})", "DESC" * descending, nulls]))
+    words = [operator_class] if operator_class else []
+    if element.opclassopts:
+        values = ((option.defname, printed(option.arg).strip("'")) for option in element.opclassopts)
+        options = ", ".join(f"{name}='{value}'" for name, value in values)
+        words.append(f"({options})")
+    if element.ordering == SortByDir.SORTBY_DESC:
+        words.append("DESC")
+        if element.nulls_ordering == SortByNulls.SORTBY_NULLS_LAST:
+            words.append("NULLS LAST")
+    elif element.nulls_ordering == SortByNulls.SORTBY_NULLS_FIRST:
+        words.append("NULLS FIRST")
+    return " ".join(words)
 
 
 def bracketed_after(sql: str, start: int, keyword: str) -> str:
@@ -166,7 +179,7 @@ def _bracketed(sql: str, keyword: str) -> str:
     depth = 1
     while depth:
         token = next(tokens)
-        depth += (token.name == "ASCII_40") - (token.name == "ASCII_41")
+        depth += _BRACKETS.get(token.name, 0)
     return sql[opening.end + 1 : token.start].strip()
 
 

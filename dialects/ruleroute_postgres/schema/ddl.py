@@ -42,7 +42,8 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
 def _read_file(state: State, file: TextFile, found: Diagnostics) -> None:
     backslash_escapes = False
     for statement in statements(file.text):
-        sql, node = statement.sql, None
+        sql = statement.sql
+        node = None
         if setting := _ESCAPES.match(sql):
             backslash_escapes = setting[1].lower() == "off"
         try:

@@ -34,7 +34,9 @@ def type_of(library: Library, type_node: Any) -> tuple[str, str]:
     *schema, name = names(type_node.names)
     if is_serial(type_node):
         return _SERIALS[name], _SERIALS[name]
-    return library.type_named([*schema, name + "[]" * bool(type_node.arrayBounds)]), printed(type_node)
+    if type_node.arrayBounds:
+        name += "[]"
+    return library.type_named([*schema, name]), printed(type_node)
 
 
 def column_type(library: Library, definition: Any) -> dict[str, Any]:
@@ -81,21 +83,25 @@ def define(state: State, node: Any, sql: str) -> None:
 
 def define_type(state: State, name: Sequence[str | None], kind: str, inner: Any = None) -> str:
     """`kind` is as in pg_type; `inner` is the type node of a domain's base or a range's subtype."""
-    library, key = state.library, str(state.new_name(name))
+    library = state.library
+    key = str(state.new_name(name))
     inner_key, sql = type_of(library, inner) if inner else (None, None)
     if inner_key and library.base(inner_key).removesuffix("[]") == key:
         raise SqlError(f"the type {key} cannot be made of itself")
     base = library.type(inner_key) if inner_key and kind == "d" else None
     category = base.category if base else {"e": "E", "c": "C", "r": "R"}.get(kind, "U")
     drop_type(state, key, with_columns=False)
-    library.types[key] = Type(key, kind, category, inner=inner_key, base_sql=sql if kind == "d" else None)
+    base_sql = sql if kind == "d" else None
+    library.types[key] = Type(key, kind, category, inner=inner_key, base_sql=base_sql)
     return key
 
 
 def drop_type(state: State, key: str, *, with_columns: bool) -> None:
     for known in (state.library.types, state.library.labels, state.library.domains):
         known.pop(key, None)
-    for table in list(state.tables.values()) if with_columns else ():
+    if not with_columns:
+        return
+    for table in list(state.tables.values()):
         for column in [column for column in table.columns.values() if column.type.removesuffix("[]") == key]:
             state.drop_column(table, column.name)
 
@@ -106,7 +112,8 @@ def rename_type(state: State, old: str, new: str) -> None:
         return
     library.types[new] = library.types.pop(old)._replace(name=new)
     library.types |= {key: found._replace(inner=new) for key, found in library.types.items() if found.inner == old}
-    library.labels[new], library.domains[new] = library.labels.pop(old, []), library.domains.pop(old, [])
+    library.labels[new] = library.labels.pop(old, [])
+    library.domains[new] = library.domains.pop(old, [])
     sql = ".".join(map(quote, new.split(".", 1)))
     for table in state.tables.values():
         for column in [column for column in table.columns.values() if column.type.removesuffix("[]") == old]:
@@ -143,31 +150,39 @@ def _alter_domain(state: State, node: Any, sql: str) -> None:
 def _alter_enum(state: State, node: Any) -> None:
     library = state.library
     key = library.type_named(names(node.typeName))
-    labels, neighbour = library.labels.get(key), node.oldVal or node.newValNeighbor
+    labels = library.labels.get(key)
+    neighbour = node.oldVal or node.newValNeighbor
     if labels is None or (neighbour and neighbour not in labels):
         raise SqlError(f"the DDL has not created this enum, or this label of {key}, by this point", 0, CREATE_FIRST)
     if node.oldVal:
         labels[labels.index(neighbour)] = node.newVal
         state.refuse_renaming(Op.STRING, neighbour, key)
     elif node.newVal not in labels:
-        labels.insert(labels.index(neighbour) + node.newValIsAfter if neighbour else len(labels), node.newVal or "")
+        position = labels.index(neighbour) if neighbour else len(labels)
+        if neighbour and node.newValIsAfter:
+            position += 1
+        labels.insert(position, node.newVal or "")
 
 
 def _define_function(state: State, node: Any, sql: str) -> None:
-    library, name = state.library, state.new_name(names(node.funcname))
+    library = state.library
+    name = state.new_name(names(node.funcname))
     inputs = [p for p in node.parameters or () if p.mode.value not in "ot"]  # not OUT or TABLE
     args = [type_of(library, parameter.argType)[0] for parameter in inputs]
     routines = library.functions[name.name]
     routines[:] = [routine for routine in routines if (routine.schema, routine.args) != (name.schema, args)]
+    result = type_of(library, node.returnType)[0] if node.returnType else "record"
+    kind = "s" if node.returnType and node.returnType.setof else "f"
+    variadic = args[-1].removesuffix("[]") if inputs and inputs[-1].mode.value == "v" else None
     routines.append(
         Routine(
             name.schema,
             name.name,
             args,
-            type_of(library, node.returnType)[0] if node.returnType else "record",
-            _volatility(node.options) or "v",
-            "s" if node.returnType and node.returnType.setof else "f",
-            args[-1].removesuffix("[]") if inputs and inputs[-1].mode.value == "v" else None,
+            result,
+            volatility=_volatility(node.options) or "v",
+            kind=kind,
+            variadic=variadic,
             defaults=sum(parameter.defexpr is not None for parameter in inputs),
             definition=sql,
         )
@@ -186,4 +201,7 @@ def drop_functions(state: State, target: Any) -> list[Routine]:
 
 
 def _volatility(options: Sequence[Any] | None) -> str | None:
-    return next((_VOLATILITIES[option.arg.sval] for option in options or () if option.defname == "volatility"), None)
+    for option in options or ():
+        if option.defname == "volatility":
+            return _VOLATILITIES[option.arg.sval]
+    return None

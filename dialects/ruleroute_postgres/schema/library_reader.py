@@ -73,15 +73,19 @@ def read_library(connection: Connection[Any], keys: dict[int, str]) -> Library:
     stock = _stock_libraries[build]
     library = Library.of(read_library_rows(connection, keys, f"NOT {_IS_STOCK}"))
     for routines, own in ((library.functions, stock.functions), (library.operators, stock.operators)):
-        routines |= own | {name: own.get(name, []) + further for name, further in routines.items()}
+        extended = {name: own.get(name, []) + further for name, further in routines.items()}
+        routines.update(own | extended)
     return library
 
 
 def read_library_rows(connection: Connection[Any], keys: dict[int, str], routines: str = "true") -> Rows:
     """Each row has the fields of a Type, a Routine or a Cast. `routines` is SQL that chooses among the routines."""
-    types = (row for row in connection.execute(_TYPES).fetchall() if not keys[row[0]].endswith("[]"))
+    types = []
+    for oid, kind, category, preferred, inner, *rest in connection.execute(_TYPES).fetchall():
+        if not keys[oid].endswith("[]"):
+            types.append([keys[oid], kind, category, preferred, keys.get(inner), *rest])
     return {
-        "types": [[keys[row[0]], *row[1:4], keys.get(row[4]), *row[5:]] for row in types],
+        "types": types,
         **_routines(connection, keys, routines),
         "casts": [[keys[source], keys[target], *rest] for source, target, *rest in connection.execute(_CASTS)],
     }
@@ -89,10 +93,11 @@ def read_library_rows(connection: Connection[Any], keys: dict[int, str], routine
 
 def _routines(connection: Connection[Any], keys: dict[int, str], condition: str) -> Rows:
     def read(query: str) -> list[list[Any]]:
-        return [
-            [*row[:2], [keys[int(oid)] for oid in row[2].split()], keys[row[3]], *row[4:6], keys.get(row[6]), *row[7:]]
-            for row in connection.execute(query).fetchall()
-        ]
+        routines = []
+        for schema, name, arg_oids, result, volatility, kind, variadic, *rest in connection.execute(query).fetchall():
+            args = [keys[int(oid)] for oid in arg_oids.split()]
+            routines.append([schema, name, args, keys[result], volatility, kind, keys.get(variadic), *rest])
+        return routines
 
     return {
         "functions": read(f"{_FUNCTIONS} AND {condition.format(own='p')}"),

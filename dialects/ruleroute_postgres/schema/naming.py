@@ -1,7 +1,6 @@
 """The names that PostgreSQL gives to constraints and indexes that were created without one."""
 
 from collections.abc import Container, Sequence
-from itertools import count
 
 from ruleroute.draft import DraftTable, columns_of
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique
@@ -17,14 +16,20 @@ def default_name(table: str, constraint: Constraint, taken: Container[str]) -> s
         case ForeignKey(columns):
             return free_name(table, "_".join(columns), "fkey", taken)
     read = columns_of(constraint)
-    return free_name(table, read.pop() if len(read) == 1 else "", "check", taken)
+    only_column = read.pop() if len(read) == 1 else ""
+    return free_name(table, only_column, "check", taken)
 
 
 def name_words(key: Unique | Exclusion) -> tuple[str, str]:
     """What follows the table's name in that of its index."""
     if isinstance(key, Unique) and key.primary:
         return "", "pkey"
-    label = "excl" if isinstance(key, Exclusion) else "idx" if key.index else "key"
+    if isinstance(key, Exclusion):
+        label = "excl"
+    elif key.index:
+        label = "idx"
+    else:
+        label = "key"
     return key_words([*(_title(part.tree) for part in key.keys), *key.include]), label
 
 
@@ -43,22 +48,38 @@ def not_null_name(table: str, column: str, taken: Container[str] = ()) -> str:
 
 
 def free_name(first: str, second: str, label: str, taken: Container[str]) -> str:
-    return next(name for n in count() if (name := _joined(first, second, f"{label}{n or ''}")) not in taken)
+    name = _joined(first, second, label)
+    number = 0
+    while name in taken:
+        number += 1
+        name = _joined(first, second, f"{label}{number}")
+    return name
 
 
 def key_words(titles: Sequence[str | None]) -> str:
     words: list[str] = []
     for title in titles:
-        words.append(next(word for n in count() if (word := f"{title or 'expr'}{n or ''}") not in words))
+        word = stem = title or "expr"
+        number = 0
+        while word in words:
+            number += 1
+            word = f"{stem}{number}"
+        words.append(word)
     return "_".join(words)
 
 
 def _joined(first: str, second: str, label: str) -> str:
     """`first_second_label`, where the longer of the two gives way until the whole fits."""
-    sizes = [len(first.encode()), len(second.encode())]
-    while sum(sizes) > MAX_NAME_BYTES - len(label) - 1 - bool(second):
-        sizes[sizes[0] <= sizes[1]] -= 1
-    return "_".join(filter(None, [clip(first, sizes[0]), clip(second, sizes[1]), label]))
+    first_size = len(first.encode())
+    second_size = len(second.encode())
+    underscores = 2 if second else 1
+    while first_size + second_size > MAX_NAME_BYTES - len(label) - underscores:
+        if first_size > second_size:
+            first_size -= 1
+        else:
+            second_size -= 1
+    parts = (clip(first, first_size), clip(second, second_size), label)
+    return "_".join(part for part in parts if part)
 
 
 def _title(node: Node) -> str | None:

@@ -36,7 +36,8 @@ def with_views_apart(sql: str) -> Iterator[str]:
     tables = [element.relation for element in schema.schemaElts if isinstance(element, ast.CreateStmt)]
     own = {name.relname for name in (*tables, *(view.view for view in views)) if name}
     for view in views:
-        (relations := _Relations())(view)
+        relations = _Relations()
+        relations(view)
         # The new schema comes first on the search path.
         for relation in relations.named:
             if not relation.schemaname and relation.relname in own - relations.ctes:

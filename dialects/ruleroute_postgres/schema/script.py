@@ -11,6 +11,7 @@ _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _READS_DATA = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.I | re.S)
 _END_OF_DATA = re.compile(r"^\\\.[ \t]*$", re.M)
 _SENDS_QUERY = re.compile(r"\\(g|gx|gset|gexec)\b")
+_BRACKETS = {"(": 1, ")": -1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +25,15 @@ class Statement:
 
 
 def statements(text: str) -> Iterator[Statement]:
-    position, start, brackets, blocks = 0, None, 0, 0
+    position = 0
+    # Of the statement that is being read: its offset, what is open in it, and its first four words.
+    start = None
+    brackets = 0
+    blocks = 0
     words: list[str] = []
     while token := _TOKEN.search(text, position):
-        position, word = token.end(), token[0]
+        position = token.end()
+        word = token[0]
         finished = []
         if word.startswith("--"):
             continue
@@ -41,16 +47,18 @@ def statements(text: str) -> Iterator[Statement]:
                 start = None
             finished.append(command)
         elif word == ";" and not brackets and not blocks:
-            finished += [Statement(text[start : token.start()], start)] if start is not None else []
+            if start is not None:
+                finished.append(Statement(text[start : token.start()], start))
             start = None
         else:
             if start is None:
-                start, words = token.start(), []
-            brackets = max(0, brackets + (word == "(") - (word == ")"))
-            words += [word.lower()] if len(words) < 4 else []
+                start = token.start()
+                words = []
+            brackets = max(0, brackets + _BRACKETS.get(word, 0))
+            if len(words) < 4:
+                words.append(word.lower())
             if words[0] == "create" and ("function" in words or "procedure" in words) and not brackets:
-                # The semicolons of a BEGIN ATOMIC body end nothing.
-                blocks += {"begin": 1, "case": bool(blocks), "end": -bool(blocks)}.get(word.lower(), 0)
+                blocks = _open_blocks(blocks, word.lower())
         if finished and _READS_DATA.match(finished[-1].sql):
             data_end = _END_OF_DATA.search(text, position)
             position = data_end.end() if data_end else len(text)
@@ -58,6 +66,15 @@ def statements(text: str) -> Iterator[Statement]:
         yield from finished
     if start is not None:
         yield Statement(text[start:], start)
+
+
+def _open_blocks(before: int, word: str) -> int:
+    """After a word of a routine. The semicolons of a BEGIN ATOMIC body end nothing."""
+    if word == "begin" or (before and word == "case"):
+        return before + 1
+    if before and word == "end":
+        return before - 1
+    return before
 
 
 def _line_end(text: str, position: int) -> int:

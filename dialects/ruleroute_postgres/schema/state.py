@@ -29,7 +29,8 @@ class _Taken:
     relations: bool
 
     def __contains__(self, name: object) -> bool:
-        state, name = self.state, str(name)
+        state = self.state
+        name = str(name)
         if self.relations and (name in state.indexes[self.schema] or TableName(self.schema, name) in state.tables):
             return True
         neighbours = (table for table in state.tables.values() if table.name.schema == self.schema)
@@ -66,7 +67,10 @@ class State(Draft):
         return [TableName(schema, parts[-1] or "") for schema in schemas]
 
     def lookup(self, parts: Sequence[str | None]) -> TableName:
-        return next((n for n in self.on_path(parts) if n in self.tables or n in self.others), self.new_name(parts))
+        for name in self.on_path(parts):
+            if name in self.tables or name in self.others:
+                return name
+        return self.new_name(parts)
 
     def table_of(self, relation: Any) -> TableName:
         return self.lookup([relation.schemaname, relation.relname])
@@ -93,7 +97,7 @@ class State(Draft):
         if missing := columns_of(constraint) - table.columns.keys():
             raise SqlError(f"{table.name} has no column {min(missing)} at this point", 0, CREATE_FIRST)
         if any(c.name and c.name == constraint.name and _share_names(c, constraint) for c in table.constraints):
-            return  # the server refuses the second one, which guarded scripts count on
+            return  # the server refuses the second one, which scripts that run twice count on
         self.constraint_names.add(constraint.name)
         condition = with_expressions(constraint.condition, self.qualified)
         if isinstance(condition, NotNull):
@@ -107,8 +111,9 @@ class State(Draft):
             if not (parent and parent.primary_key):
                 raise SqlError(f"no primary key of {condition.parent} is known at this point", 0, CREATE_FIRST)
             condition = replace(condition, parent_columns=parent.primary_key)
-        for column in condition.columns or () if isinstance(condition, Unique) and condition.primary else ():
-            table.require(column)
+        if isinstance(condition, Unique) and condition.primary:
+            for column in condition.columns or ():
+                table.require(column)
         indexed = isinstance(condition, Unique | Exclusion)
         name = constraint.name or default_name(
             table.name.name, constraint, self.taken(table.name.schema, relations=indexed)
@@ -116,7 +121,7 @@ class State(Draft):
         self.constraint_names.add(name)
         if indexed and self.tablespace and not constraint.storage.tablespace:
             constraint = replace(constraint, storage=replace(constraint.storage, tablespace=self.tablespace))
-        where = constraint.where and self.qualified(constraint.where)
+        where = self.qualified(constraint.where) if constraint.where else None
         table.constraints.append(replace(constraint, name=name, condition=condition, where=where))
 
     def drop_constraint(self, table: DraftTable, constraint: Constraint) -> None:
@@ -131,13 +136,13 @@ class State(Draft):
 
     def using(self, op: Op, name: str) -> list[tuple[DraftTable, Constraint]]:
         """The constraints whose text holds a call, a type or a string of this name."""
-        return [
-            (table, constraint)
-            for table in self.tables.values()
-            for constraint in table.constraints
-            for expression in filter(None, [*expressions_of(constraint.condition), constraint.where])
-            if any(node.op is op and node.text.removesuffix("[]") == name for node in expression.tree.walk())
-        ]
+        found = []
+        for table in self.tables.values():
+            for constraint in table.constraints:
+                for expression in (*expressions_of(constraint.condition), constraint.where):
+                    if expression and _mentions(expression, op, name):
+                        found.append((table, constraint))
+        return found
 
     def refuse_renaming(self, op: Op, name: str, column_type: str | None = None) -> None:
         for table, constraint in self.using(op, name):
@@ -147,7 +152,8 @@ class State(Draft):
 
     def qualified(self, expression: Expression) -> Expression:
         """With the schema of each function and type that only the present search path finds."""
-        sql, library = expression.sql, self.library
+        sql = expression.sql
+        library = self.library
         if library.search_path == (self.default_schema,):
             return expression
         nodes = [node for node in expression.tree.walk() if node.op in (Op.CALL, Op.TYPE) and len(node.name) == 1]
@@ -160,6 +166,10 @@ class State(Draft):
             if len(schemas) == 1 and CATALOG not in schemas and DOTTED_NAME.match(sql, node.start):
                 sql = f"{sql[: node.start]}{quote(min(schemas))}.{sql[node.start :]}"
         return expression if sql == expression.sql else parse_expression(sql)
+
+
+def _mentions(expression: Expression, op: Op, name: str) -> bool:
+    return any(node.op is op and node.text.removesuffix("[]") == name for node in expression.tree.walk())
 
 
 def _share_names(one: Constraint, other: Constraint) -> bool:

@@ -43,7 +43,7 @@ def apply(state: State, node: Any, sql: str) -> None:
         case ast.ClusterStmt(indexname=str(index)) if table := state.tables.get(state.table_of(node.relation)):
             cluster_on(table, index)
         case ast.VariableSetStmt(name="default_tablespace", args=values):
-            state.tablespace = getattr(values[0].val, "sval", None) or None if values else None
+            state.tablespace = _first_text(values)
         case ast.IndexStmt():
             _create_index(state, node, sql)
         case ast.CommentStmt():
@@ -61,18 +61,21 @@ def apply(state: State, node: Any, sql: str) -> None:
             | ast.SelectStmt(intoClause=ast.IntoClause(rel=other))
             | ast.CreateForeignTableStmt(base=ast.CreateStmt(relation=other))
         ) if other:
-            state.others.add(name := state.new_name([other.schemaname, other.relname]))
+            name = state.new_name([other.schemaname, other.relname])
+            state.others.add(name)
             if getattr(node, "objtype", None) == ObjectType.OBJECT_MATVIEW:
                 state.views.add(name)
         case ast.CreateSchemaStmt(schemaname=str(schema), schemaElts=tuple(elements)):
-            outer, state.library.search_path = state.library.search_path, (schema, *state.library.search_path)
+            outer = state.library.search_path
+            state.library.search_path = (schema, *outer)
             try:
                 for element in elements:
                     apply(state, element, sql)
             finally:
                 state.library.search_path = outer
         case ast.TransactionStmt(kind=TransactionStmtKind.TRANS_STMT_COMMIT) if state.outer_path:
-            state.library.search_path, state.outer_path = state.outer_path, None
+            state.library.search_path = state.outer_path
+            state.outer_path = None
         case ast.VariableSetStmt(name="search_path", args=values, is_local=local):
             state.outer_path = (state.outer_path or state.library.search_path) if local else None
             state.set_path([getattr(value.val, "sval", "") for value in values or ()])
@@ -88,6 +91,13 @@ def apply(state: State, node: Any, sql: str) -> None:
             raise SqlError("what a ROLLBACK undoes is not followed", 0, FROM_DATABASE)
         case _:
             definitions.define(state, node, sql)
+
+
+def _first_text(values: Any) -> str | None:
+    """Of a SET. None for DEFAULT, and for an empty text."""
+    if not values:
+        return None
+    return getattr(values[0].val, "sval", None) or None
 
 
 def _create_table(state: State, node: Any, sql: str) -> None:
@@ -110,11 +120,19 @@ def _alter_table(state: State, node: Any, sql: str) -> None:
     constrains = any(command.subtype in CONSTRAINING for command in node.cmds)
     if state.table_of(node.relation) in state.tables or (constrains and not node.missing_ok):
         statement = TableStatement(sql, state.existing(node.relation), state)
-        # The server does all the drops of a statement first, and the constraints after the columns.
-        turns = {"Drop": 0, "AddConstraint": 2, "Validate": 3}
-        for command in sorted(node.cmds, key=lambda c: next((n for k, n in turns.items() if k in c.subtype.name), 1)):
+        for command in sorted(node.cmds, key=_turn):
             if not _attaches_foreign_table(state, command):
                 statement.alter(command, recurse=node.relation.inh)
+
+
+def _turn(command: Any) -> int:
+    """The server does all the drops of a statement first, and the constraints after the columns."""
+    kind = command.subtype.name
+    if "Drop" in kind:
+        return 0
+    if "AddConstraint" in kind:
+        return 2
+    return 3 if "Validate" in kind else 1
 
 
 def _attaches_foreign_table(state: State, command: Any) -> bool:
@@ -134,7 +152,8 @@ def _create_index(state: State, node: Any, sql: str) -> None:
 
 
 def _rename(state: State, node: Any) -> None:
-    relation, new = node.relation, node.newname
+    relation = node.relation
+    new = node.newname
     table = state.tables.get(state.table_of(relation)) if relation else None
     match node.renameType:
         case ObjectType.OBJECT_COLUMN if table:
@@ -148,7 +167,8 @@ def _rename(state: State, node: Any) -> None:
         case ObjectType.OBJECT_INDEX | ObjectType.OBJECT_TABLE if not table and (
             index := state.index_named([relation.schemaname, relation.relname])
         ):
-            index[0].swap(index[1], replace(index[1], name=new))
+            owner, constraint = index
+            owner.swap(constraint, replace(constraint, name=new))
             state.constraint_names.add(new)
         case ObjectType.OBJECT_DOMCONSTRAINT:
             constraints = state.library.domains[state.library.type_named(names(node.object))]
@@ -191,10 +211,11 @@ def _drop(state: State, kind: ObjectType | None, target: Any) -> None:
     elif kind in _TYPES:
         definitions.drop_type(state, definitions.type_of(state.library, target)[0], with_columns=True)
     elif kind == ObjectType.OBJECT_INDEX:
-        state.indexes[state.new_name(names(target)).schema].discard(names(target)[-1])
+        name = state.new_name(names(target))
+        state.indexes[name.schema].discard(name.name)
         for table in state.tables.values():
-            if table.name.schema == state.new_name(names(target)).schema:
-                table.indexes.pop(names(target)[-1], None)
+            if table.name.schema == name.schema:
+                table.indexes.pop(name.name, None)
         if index := state.index_named(names(target)):
             state.drop_constraint(*index)
     elif kind == ObjectType.OBJECT_FUNCTION:

@@ -24,10 +24,11 @@ def alter_index(state: State, node: Any) -> None:
     for command in node.cmds:
         if not (found := state.index_named([node.relation.schemaname, node.relation.relname])):
             return
+        table, key = found
         if command.subtype == Alter.AT_SetTableSpace:
-            change_storage(*found, tablespace=command.name)
+            change_storage(table, key, tablespace=command.name)
         elif command.subtype in (Alter.AT_SetRelOptions, Alter.AT_ResetRelOptions):
             named = dict(storage_options(command.def_))
-            kept = {name: value for name, value in found[1].storage.options if name not in named}
+            kept = {name: value for name, value in key.storage.options if name not in named}
             options = kept | named if command.subtype == Alter.AT_SetRelOptions else kept
-            change_storage(*found, options=tuple(options.items()))
+            change_storage(table, key, options=tuple(options.items()))

@@ -59,13 +59,8 @@ class TableStatement:
 
     def add_all(self, constraints: list[Constraint]) -> None:
         """The primary key comes first and references last. Keys that say the same are merged."""
-
-        def turn(constraint: Constraint) -> int:
-            key = constraint.condition
-            return 0 if isinstance(key, Unique) and key.primary else 2 if isinstance(key, ForeignKey) else 1
-
         kept: list[Constraint] = []
-        for constraint in sorted(constraints, key=turn):
+        for constraint in sorted(constraints, key=_turn):
             twin = next((other for other in kept if _same_index(other, constraint)), None)
             if twin is None:
                 kept.append(constraint)
@@ -75,23 +70,18 @@ class TableStatement:
             self.state.add_constraint(self.table, constraint)
 
     def copy(self, model: DraftTable, options: int) -> list[Constraint]:
-        like = TableLikeOption
         for column in model.columns.values():
-            defaults = bool(options & like.CREATE_TABLE_LIKE_DEFAULTS)
-            self.table.columns[column.name] = replace(
-                _uncommented(column),
-                default=column.default if defaults else None,
-                generated=column.generated if options & like.CREATE_TABLE_LIKE_GENERATED else None,
-                sequenced=column.sequenced and defaults,
-            )
-        checks = [c for c in model.constraints if isinstance(c.condition, Predicate)]
-        named = [c for c in model.constraints if isinstance(c.condition, NotNull)]
-        keys = [replace(c, name=None) for c in model.constraints if isinstance(c.condition, Unique | Exclusion)]
-        copies = (
-            named
-            + checks * bool(options & like.CREATE_TABLE_LIKE_CONSTRAINTS)
-            + keys * bool(options & like.CREATE_TABLE_LIKE_INDEXES)
-        )
+            copied = _uncommented(column)
+            if not options & TableLikeOption.CREATE_TABLE_LIKE_DEFAULTS:
+                copied = replace(copied, default=None, sequenced=False)
+            if not options & TableLikeOption.CREATE_TABLE_LIKE_GENERATED:
+                copied = replace(copied, generated=None)
+            self.table.columns[column.name] = copied
+        copies = [c for c in model.constraints if isinstance(c.condition, NotNull)]
+        if options & TableLikeOption.CREATE_TABLE_LIKE_CONSTRAINTS:
+            copies += (c for c in model.constraints if isinstance(c.condition, Predicate))
+        if options & TableLikeOption.CREATE_TABLE_LIKE_INDEXES:
+            copies += (replace(c, name=None) for c in model.constraints if isinstance(c.condition, Unique | Exclusion))
         return [replace(copy, comment=None) for copy in copies]
 
     def join(self, parent: DraftTable) -> None:
@@ -107,12 +97,15 @@ class TableStatement:
             condition = constraint.condition
             passes_down = parent.partitioned or (isinstance(condition, Predicate) and condition.inherit)
             if passes_down and (condition, constraint.where) not in own:
-                indexed = isinstance(condition, Unique | Exclusion)
-                copy = replace(constraint, name=None if indexed else constraint.name, comment=None)
+                copy = replace(constraint, comment=None)
+                if isinstance(condition, Unique | Exclusion):  # its index has a name of its own
+                    copy = replace(copy, name=None)
                 self.state.add_constraint(self.table, copy)
 
     def alter(self, command: Any, *, recurse: bool) -> None:
-        table, name, definition = self.table, command.name, command.def_
+        table = self.table
+        name = command.name
+        definition = command.def_
         family = list(table.family()) if recurse else [table]
         match command.subtype:
             case Alter.AT_AddColumn if definition.colname not in table.columns:
@@ -130,7 +123,8 @@ class TableStatement:
             case Alter.AT_AddIdentity | Alter.AT_DropIdentity:
                 self.change(family, name, sequenced=command.subtype == Alter.AT_AddIdentity)
             case Alter.AT_SetExpression | Alter.AT_DropExpression:
-                self.change(family, name, generated=definition and printed(definition))
+                formula = printed(definition) if definition else None
+                self.change(family, name, generated=formula)
             case Alter.AT_AddConstraint:
                 self.state.add_constraint(table, self.read(definition, None))
             case Alter.AT_DropConstraint:
@@ -194,7 +188,8 @@ class TableStatement:
             self.change(family, column, not_null_name=None, not_null_comment=None)
         for constraint in [c for c in self.table.constraints if c.condition == NotNull(column)]:
             self.table.constraints.remove(constraint)
-            self.table.constraints += [replace(constraint, validated=True)] * required
+            if required:
+                self.table.constraints.append(replace(constraint, validated=True))
 
     def change(self, family: list[DraftTable], column: str, **changes: Any) -> None:
         if any(column not in member.columns for member in family):
@@ -205,11 +200,12 @@ class TableStatement:
     def add_column(self, definition: Any, family: list[DraftTable]) -> list[Constraint]:
         """Returns the column's constraints, which must wait for the table's other columns."""
         name = definition.colname
-        for member in family if definition.typeName else ():  # a partition's column has only options
+        if definition.typeName:  # a partition's column has only options
             serial = is_serial(definition.typeName)
-            not_null = serial or (name in member.columns and member.columns[name].not_null)
             typed = column_type(self.state.library, definition)
-            member.columns[name] = Column(name, not_null=not_null, sequenced=serial, **typed)
+            for member in family:
+                not_null = serial or (name in member.columns and member.columns[name].not_null)
+                member.columns[name] = Column(name, not_null=not_null, sequenced=serial, **typed)
         pending: list[Any] = []
         for node in definition.constraints or ():
             if node.contype == ConstrType.CONSTR_DEFAULT:
@@ -235,6 +231,13 @@ class TableStatement:
         return replace(constraint, name=constraint.name or index.name, condition=key, storage=index.storage)
 
 
+def _turn(constraint: Constraint) -> int:
+    key = constraint.condition
+    if isinstance(key, Unique) and key.primary:
+        return 0
+    return 2 if isinstance(key, ForeignKey) else 1
+
+
 def _uncommented(column: Column) -> Column:
     return replace(column, comment=None, not_null_name=None, not_null_comment=None)
 
@@ -244,7 +247,8 @@ def _columns_in(sql: str) -> set[str]:
 
 
 def _same_index(first: Constraint, second: Constraint) -> bool:
-    one, other = first.condition, second.condition
+    one = first.condition
+    other = second.condition
     if isinstance(one, Unique) and isinstance(other, Unique) and not one.index:
         return replace(one, primary=False) == replace(other, primary=False) and first.where == second.where
     return isinstance(one, Exclusion) and (one, first.where) == (other, second.where)

@@ -25,8 +25,11 @@ def _of(column: Column, type_name: str, library: Library) -> Iterator[TypeRule]:
     needs_cast = base != column.type and base in library.labels
     value = f"{quote(column.name)}::{type_sql(base)}" if needs_cast else quote(column.name)
     if labels := library.labels.get(type_name):
-        listed = parse_expression(f"{value} IN ({', '.join(map(literal, labels))})")
-        yield TypeRule(column.name, type_name, Predicate(listed, False) if needs_cast else tuple(labels))
+        if needs_cast:
+            listed = parse_expression(f"{value} IN ({', '.join(map(literal, labels))})")
+            yield TypeRule(column.name, type_name, Predicate(listed, False))
+        else:
+            yield TypeRule(column.name, type_name, tuple(labels))
     conditions = [c.condition for c in sorted(library.domains.get(type_name, ()), key=lambda c: c.name or "")]
     if any(isinstance(condition, NotNull) for condition in conditions):
         yield TypeRule(column.name, type_name, NotNull(column.name))

@@ -45,7 +45,8 @@ class PlainView:
             fields: Any = target.val.fields if isinstance(target.val, ast.ColumnRef) else [None]
             if isinstance(fields[-1], ast.String) and fields[-1].sval in below.columns:
                 shown.setdefault(str(fields[-1].sval), name)
-        where, option = self.query.whereClause, None
+        where = self.query.whereClause
+        option = None
         if where and self.has_check_option:
             test = parse_expression(f"({printed(where)}) IS TRUE")
             option = Constraint(f"{view.name.name}_check_option", Predicate(test, fails_on=False))

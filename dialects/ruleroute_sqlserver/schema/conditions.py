@@ -19,7 +19,10 @@ def condition_end(tokens: Sequence[Token], start: int) -> int:
         key = tokens[position].key
         if key in STARTERS and not depth:
             return position
-        depth += (key in ("(", "CASE")) - (key in (")", "END"))
+        if key in ("(", "CASE"):
+            depth += 1
+        elif key in (")", "END"):
+            depth -= 1
     return len(tokens)
 
 
@@ -29,8 +32,12 @@ def block_end(tokens: Sequence[Token], start: int) -> int:
         return condition_end(tokens, start) - 1
     depth = 0
     for end in range(start, len(tokens)):
-        key, follows = tokens[end].key, tokens[end + 1].key if end + 1 < len(tokens) else ""
-        depth += (key == "CASE" or (key == "BEGIN" and not follows.startswith(("TRAN", "DISTRIB")))) - (key == "END")
+        key = tokens[end].key
+        follows = tokens[end + 1].key if end + 1 < len(tokens) else ""
+        if key == "CASE" or (key == "BEGIN" and not follows.startswith(("TRAN", "DISTRIB"))):
+            depth += 1
+        elif key == "END":
+            depth -= 1
         if depth <= 0:
             return end
     return len(tokens)

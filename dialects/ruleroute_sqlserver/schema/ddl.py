@@ -29,7 +29,8 @@ _DROPS_BY_VARIABLE = re.compile(r"ALTER TABLE .* DROP CONSTRAINT \[?", re.I)
 
 
 def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
-    reader, variables = _Reader(default_schema, found), dict[str, str]()
+    reader = _Reader(default_schema, found)
+    variables: dict[str, str] = {}
     for original in files:
         file = without_sqlcmd(original, variables, found)
         try:
@@ -75,7 +76,8 @@ class _Batch:
         self.reader.found.error(message, self.file.place(offset if self.origin is None else self.origin), remedy)
 
     def apply(self, *, last_try: bool = False) -> None:
-        cursor, begin = self.cursor, self.cursor.position
+        cursor = self.cursor
+        begin = cursor.position
         self.lost = False
         try:
             Statement(cursor, self.reader.state, self.reader.default_schema).apply()
@@ -92,7 +94,8 @@ class _Batch:
         cursor = self.cursor
         executed = {token.start for token in self.executed_strings()}
         while not cursor.done:
-            begin, token = cursor.position, cursor.peek()
+            begin = cursor.position
+            token = cursor.peek()
             if token.start in executed:
                 self.note_text(token.text, token.start)
             elif token.kind != "word":
@@ -108,7 +111,8 @@ class _Batch:
         return executed_strings(tokens, self.reader.state.inert_procedures) if _executes(tokens) else []
 
     def step(self) -> None:
-        cursor, token = self.cursor, self.cursor.peek()
+        cursor = self.cursor
+        token = cursor.peek()
         before = cursor.tokens[cursor.position - 1].key if cursor.position else ""
         if cursor.at("EXEC (", "EXECUTE (") and cursor.peek(2).kind == "string" and cursor.peek(3).key == ")":
             self.run_constant()
@@ -142,7 +146,8 @@ class _Batch:
 
     def would_matter(self) -> bool:
         """Dropping from a table that is not there does nothing, whether or not it runs."""
-        tokens, start = self.cursor.tokens, self.cursor.position
+        tokens = self.cursor.tokens
+        start = self.cursor.position
         words = tokens[start : condition_end(tokens, start)]
         if any(token.text.startswith("#") for token in words[:3]):
             return False
@@ -150,7 +155,8 @@ class _Batch:
 
     def branch(self) -> None:
         cursor = self.cursor
-        tokens, word = cursor.tokens, cursor.peek().key
+        tokens = cursor.tokens
+        word = cursor.peek().key
         first = condition_end(tokens, cursor.position)
         last = block_end(tokens, first)
         if last + 2 < len(tokens) and Cursor(cursor.sql, tokens, last + 1).at(*_CONTINUATIONS):
@@ -161,13 +167,16 @@ class _Batch:
                 tokens[cursor.position + 1 : first], tokens[first : last + 1], self.reader.state
             )
         self.governed_until = max(self.governed_until, last)
-        self.uncertain_until = max(self.uncertain_until, last if runs is None else -1)
+        if runs is None:
+            self.uncertain_until = max(self.uncertain_until, last)
         skips = runs is False and first < len(tokens) and tokens[first].key != "IF"
-        self.lost, cursor.position = skips, last + 1 if skips else first
+        self.lost = skips
+        cursor.position = last + 1 if skips else first
 
     def run_constant(self) -> None:
         cursor = self.cursor
-        text, uncertain = cursor.peek(2), cursor.position <= self.uncertain_until
+        text = cursor.peek(2)
+        uncertain = cursor.position <= self.uncertain_until
         cursor.position += 4
         if _SHAPES_TABLES.search(text.text):
             try:
@@ -176,7 +185,8 @@ class _Batch:
                 self.report(error.message, text.start)
                 return
             origin = text.start if self.origin is None else self.origin
-            _Batch(self.reader, self.file, inner, origin, uncertain_until=len(inner.tokens) if uncertain else -1).walk()
+            uncertain_until = len(inner.tokens) if uncertain else -1
+            _Batch(self.reader, self.file, inner, origin, uncertain_until=uncertain_until).walk()
 
     def note_text(self, text: str, offset: int) -> None:
         if not _SHAPES_TABLES.search(text) or _DEFINES_MODULE.match(text):
@@ -188,9 +198,12 @@ class _Batch:
 
     def at_module(self) -> bool:
         """A procedure, function, trigger or view takes up the rest of its batch."""
-        cursor, state = self.cursor, self.reader.state
-        skip = 3 if cursor.at("CREATE OR ALTER") else 1 if cursor.at("CREATE", "ALTER") else 0
-        if not skip or cursor.peek(skip).key not in _MODULES:
+        cursor = self.cursor
+        state = self.reader.state
+        if not cursor.at("CREATE", "ALTER"):
+            return False
+        skip = 3 if cursor.at("CREATE OR ALTER") else 1
+        if cursor.peek(skip).key not in _MODULES:
             return False
         try:
             name = table_name(Cursor(cursor.sql, cursor.tokens, cursor.position + skip + 1), self.reader.default_schema)

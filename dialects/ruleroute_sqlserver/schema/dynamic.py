@@ -18,13 +18,18 @@ def executed_strings(tokens: Sequence[Token], inert_procedures: Collection[str])
     others = [statement for statement in statements if not _runs_text(statement, inert_procedures)]
     followed = 0
     while followed < len(reaching):
-        new, followed = reaching[followed:], len(reaching)
+        new = reaching[followed:]
+        followed = len(reaching)
         variables = {token.key for statement in new for token in statement if token.key.startswith("@")}
         reads_rows = any(token.key in ("FROM", "FETCH") for statement in new for token in statement)
-        pending, others = others, []
+        pending = others
+        others = []
         for statement in pending:
             stores = any(token.key in _STORING for token in statement)
-            (reaching if _sets(statement, variables) or (reads_rows and stores) else others).append(statement)
+            if _sets(statement, variables) or (reads_rows and stores):
+                reaching.append(statement)
+            else:
+                others.append(statement)
     return [token for statement in reaching for token in statement if token.kind == "string"]
 
 

@@ -40,7 +40,9 @@ def read_type(cursor: Cursor) -> tuple[str, str]:
     if cursor.take("VARYING", "PRECISION") == "VARYING":
         name = {"nchar": "nvarchar"}.get(name, f"var{name}")
     size = cursor.group().strip() if cursor.at("(") else ""
-    return "real" if name == "float" and size.isdecimal() and int(size) <= 24 else national + name, cursor.since(begin)
+    if name == "float" and size.isdecimal() and int(size) <= 24:
+        return "real", cursor.since(begin)
+    return national + name, cursor.since(begin)
 
 
 @dataclass
@@ -133,7 +135,8 @@ class Elements:
         match cursor.expect(*_CONSTRAINTS[1:]):
             case "DEFAULT":
                 default = cursor.value()
-                self.defaults[cursor.name() if cursor.take("FOR") else self.own(column)[0]] = default
+                owner = cursor.name() if cursor.take("FOR") else self.own(column)[0]
+                self.defaults[owner] = default
                 cursor.take("WITH VALUES")
                 return
             case "CHECK":
@@ -148,12 +151,15 @@ class Elements:
                 columns = self.names(column) if kind == "FOREIGN KEY" else self.own(column)
                 if kind == "FOREIGN KEY":
                     cursor.expect("REFERENCES")
-                condition, replicated = self.reference(columns), cursor.take("NOT FOR REPLICATION")
+                condition = self.reference(columns)
+                replicated = cursor.take("NOT FOR REPLICATION")
         self.constraints.append(Constraint(name, condition, spares_replication=bool(replicated)))
 
     def reference(self, columns: tuple[str, ...]) -> ForeignKey:
         cursor = self.cursor
-        key = ForeignKey(columns, table_name(cursor, self.default_schema), self.names(None) if cursor.at("(") else ())
+        parent = table_name(cursor, self.default_schema)
+        parent_columns = self.names(None) if cursor.at("(") else ()
+        key = ForeignKey(columns, parent, parent_columns)
         while event := cursor.take("ON DELETE", "ON UPDATE"):
             action = _ACTIONS[cursor.expect(*_ACTIONS)]
             key = replace(key, on_delete=action) if event == "ON DELETE" else replace(key, on_update=action)
@@ -196,7 +202,8 @@ class Elements:
                 cursor.group()
 
     def inline_index(self, column: str | None) -> None:
-        cursor, name = self.cursor, self.cursor.name()
+        cursor = self.cursor
+        name = cursor.name()
         if cursor.take("UNIQUE"):
             self.unique_index(name, column, clustered=cursor.at("CLUSTERED"))
             return
@@ -231,10 +238,16 @@ class Elements:
         self.constraints.append(Constraint(name, key, where))
 
     def filter(self) -> Expression:
-        cursor, begin, start = self.cursor, self.cursor.position, self.cursor.peek().start
+        cursor = self.cursor
+        begin = cursor.position
+        start = cursor.peek().start
         while not (cursor.at(",", ")", "WITH", "ON", "FILESTREAM_ON") or at_end(cursor)):
-            cursor.group() if cursor.at("(") else cursor.next()
-        return _expression(cursor.since(begin) if cursor.position > begin else "", start)
+            if cursor.at("("):
+                cursor.group()
+            else:
+                cursor.next()
+        sql = cursor.since(begin) if cursor.position > begin else ""
+        return _expression(sql, start)
 
 
 _OLD_OPTIONS = (

@@ -63,7 +63,8 @@ def with_nulls(constraint: Constraint, columns: Mapping[str, Column]) -> Constra
 
 def _tested_for_null(where: Expression | None) -> set[str]:
     """The columns of a filter that says nothing but `a IS NOT NULL AND b IS NOT NULL`."""
-    columns, pending = set(), [where.tree] if where else []
+    columns = set()
+    pending = [where.tree] if where else []
     while pending:
         match pending.pop():
             case Node(Op.AND, _, args):

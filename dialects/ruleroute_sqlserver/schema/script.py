@@ -24,7 +24,8 @@ def without_sqlcmd(file: TextFile, variables: dict[str, str], found: Diagnostics
     def filled(text: str) -> str:
         return _VARIABLE.sub(lambda use: variables.get(use[1].lower(), use[0]), text)
 
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for match in (match for match in _COMMAND.finditer(file.text) if match["command"]):
         pieces.append(filled(file.text[position : match.start()]))
         position = match.end()
@@ -53,10 +54,11 @@ def batches(text: str, tokens: list[Token]) -> Iterator[list[Token]]:
     for token in tokens:
         if token.start < line_end:  # the count after GO
             continue
-        rest = token.key == "GO" and _AFTER_GO.match(text, token.end)
+        rest = _AFTER_GO.match(text, token.end) if token.key == "GO" else None
         if rest and not text[text.rfind("\n", 0, token.start) + 1 : token.start].strip():
             yield batch
-            batch, line_end = [], rest.end()
+            batch = []
+            line_end = rest.end()
         else:
             batch.append(token)
     yield batch

@@ -65,12 +65,13 @@ class State(Draft):
         return next((c for c in table.constraints if (c.name or "").lower() == name.lower()), None)
 
     def add(self, table: DraftTable, elements: Elements, offset: int, *, trusted: bool = True) -> None:
-        """What is there already stays as it is: scripts guard such statements with IF NOT EXISTS."""
+        """What is there already stays as it is: scripts put such statements under IF NOT EXISTS."""
         for column in elements.columns:
             if spelled(column.name, table.columns, str.lower) not in table.columns:
                 table.columns[column.name] = column
-                self.unstated += [(table, column.name)] * (column.name in elements.unstated)
-                (self.virtual.add if column.name in elements.virtual else self.virtual.discard)((table, column.name))
+                if column.name in elements.unstated:
+                    self.unstated.append((table, column.name))
+                self.set_virtual(table, column.name, is_virtual=column.name in elements.virtual)
         for index, names in elements.indexes.items():
             table.indexes.pop(spelled(index, table.indexes, str.lower), None)
             table.indexes[index] = tuple(spelled(name, table.columns, str.lower) for name in names)
@@ -78,8 +79,8 @@ class State(Draft):
             table.partition_key = tuple(spelled(name, table.columns, str.lower) for name in elements.partition_key)
         for name, default in elements.defaults.items():
             column = table.columns[self.column(table, name, offset)]
-            drawn = column.sequenced or "NEXT VALUE FOR" in default.upper()
-            table.columns[column.name] = replace(column, default=default, sequenced=drawn)
+            sequenced = column.sequenced or "NEXT VALUE FOR" in default.upper()
+            table.columns[column.name] = replace(column, default=default, sequenced=sequenced)
         for constraint in elements.constraints:
             if constraint.name and self.named(table, constraint.name):
                 continue
@@ -87,8 +88,9 @@ class State(Draft):
             condition = with_columns(constraint.condition, spelling.__getitem__)
             if isinstance(condition, Unique):
                 condition = replace(condition, keys=tuple(column_key(spelling[k.tree.text]) for k in condition.keys))
-                for column_name in condition.columns or () if condition.primary else ():
-                    table.require(column_name)
+                if condition.primary:
+                    for column_name in condition.columns or ():
+                        table.require(column_name)
             elif isinstance(condition, ForeignKey) and (parent := self.find(condition.parent)):
                 condition = self._resolved(condition, parent)
             # WITH NOCHECK spares the old rows only from a CHECK or a foreign key.
@@ -97,7 +99,15 @@ class State(Draft):
 
     def rename_column(self, table: DraftTable, old: str, new: str) -> None:
         super().rename_column(table, old, new)
-        self.virtual = {(owner, new if (owner, name) == (table, old) else name) for owner, name in self.virtual}
+        if (table, old) in self.virtual:
+            self.virtual.remove((table, old))
+            self.virtual.add((table, new))
+
+    def set_virtual(self, table: DraftTable, column: str, *, is_virtual: bool) -> None:
+        if is_virtual:
+            self.virtual.add((table, column))
+        else:
+            self.virtual.discard((table, column))
 
     def switch(self, table: DraftTable, constraint: Constraint, *, enforced: bool, scan: bool = False) -> None:
         """Only a scan restores the trust that switching a constraint off takes away."""
@@ -115,7 +125,8 @@ class State(Draft):
         for table in self.tables.values():
             table.constraints = [self._finished(table, constraint) for constraint in table.constraints]
             for column in [column for column in table.columns.values() if column.type in self.base_types]:
-                aliases[table.name, column.name], (base, storage) = column.storage, self.base_types[column.type]
+                aliases[table.name, column.name] = column.storage
+                base, storage = self.base_types[column.type]
                 table.columns[column.name] = replace(column, type=base, storage=storage)
         names = frozenset({*self.tables, *self.others})
         # Partitions are no tables of their own here.

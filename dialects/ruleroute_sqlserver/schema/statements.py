@@ -9,6 +9,7 @@ from ruleroute.draft import DraftTable
 from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName, spelled
+from ruleroute.model.schema import Constraint
 from ruleroute_sqlserver.language.parser import parse_name
 from ruleroute_sqlserver.language.tokens import Cursor
 from ruleroute_sqlserver.schema.elements import Elements, at_end, read_type, table_name
@@ -56,7 +57,8 @@ class Statement:
 
     def table(self) -> DraftTable:
         """A temporary table or a view gets a stand-in, so that what is said of it goes nowhere."""
-        offset, name = self.cursor.peek().start, self.table_name()
+        offset = self.cursor.peek().start
+        name = self.table_name()
         if name.name.startswith("#") or spelled(name, self.state.others, str.lower) in self.state.others:
             return DraftTable(name)
         return self.state.existing(name, offset)
@@ -71,7 +73,9 @@ class Statement:
             self.state.add(table, elements, self.start, trusted=trusted)
 
     def create_table(self) -> None:
-        cursor, name, elements = self.cursor, self.table_name(), self.elements()
+        cursor = self.cursor
+        name = self.table_name()
+        elements = self.elements()
         if cursor.take("("):
             elements.read_list()
             cursor.expect(")")
@@ -89,7 +93,8 @@ class Statement:
         self.add(table, elements)
 
     def alter_table(self) -> None:
-        cursor, table = self.cursor, self.table()
+        cursor = self.cursor
+        table = self.table()
         checking = cursor.take("WITH CHECK", "WITH NOCHECK")
         match cursor.expect(
             "ADD", "CHECK CONSTRAINT", "NOCHECK CONSTRAINT", "ALTER COLUMN", "DROP", *_INERT_ALTERATIONS
@@ -107,21 +112,31 @@ class Statement:
 
     def switch(self, table: DraftTable, *, enforced: bool, scan: bool) -> None:
         cursor = self.cursor
-        chosen = [c for c in table.constraints if not isinstance(c.condition, Unique)] if cursor.take("ALL") else None
-        while chosen is None or cursor.take(","):
-            offset, name = cursor.peek().start, cursor.name()
-            if not (constraint := self.state.named(table, name)) and table.columns:
-                raise SqlError(f"{table.name} has no constraint {name} at this point", offset)
-            chosen = [*(chosen or ()), *filter(None, [constraint])]
+        if cursor.take("ALL"):
+            chosen = [c for c in table.constraints if not isinstance(c.condition, Unique)]
+        else:
+            chosen = self.named_constraint(table)
+        while cursor.take(","):
+            chosen += self.named_constraint(table)
         for constraint in dict.fromkeys(chosen):
             self.state.switch(table, constraint, enforced=enforced, scan=scan)
 
+    def named_constraint(self, table: DraftTable) -> list[Constraint]:
+        """The one whose name comes next; or none, of a stand-in."""
+        offset = self.cursor.peek().start
+        name = self.cursor.name()
+        if constraint := self.state.named(table, name):
+            return [constraint]
+        if table.columns:
+            raise SqlError(f"{table.name} has no constraint {name} at this point", offset)
+        return []
+
     def alter_column(self, table: DraftTable) -> None:
         cursor = self.cursor
-        offset, name = cursor.peek().start, cursor.name()
+        offset = cursor.peek().start
+        name = cursor.name()
         if table.columns and (change := cursor.take("ADD PERSISTED", "DROP PERSISTED")):
-            place = table, self.state.column(table, name, offset)
-            (self.state.virtual.discard if change == "ADD PERSISTED" else self.state.virtual.add)(place)
+            self.state.set_virtual(table, self.state.column(table, name, offset), is_virtual=change == "DROP PERSISTED")
             return
         if not table.columns or cursor.take("ADD", "DROP"):
             return
@@ -136,11 +151,13 @@ class Statement:
         self.state.unstated = [pair for pair in self.state.unstated if pair != (table, column.name)]
 
     def drop_parts(self, table: DraftTable) -> None:
-        cursor, kind = self.cursor, "CONSTRAINT"
+        cursor = self.cursor
+        kind = "CONSTRAINT"
         while not cursor.take("PERIOD FOR SYSTEM_TIME"):
             kind = cursor.take("CONSTRAINT", "COLUMN", "INDEX") or kind
             cursor.take("IF EXISTS")
-            offset, name = cursor.peek().start, cursor.name()
+            offset = cursor.peek().start
+            name = cursor.name()
             if kind == "COLUMN":
                 self.state.drop_column(table, spelled(name, table.columns, str.lower))
             elif constraint := self.state.named(table, name):
@@ -162,20 +179,18 @@ class Statement:
                 return
 
     def create_index(self) -> None:
-        cursor, elements = self.cursor, self.elements()
+        cursor = self.cursor
+        elements = self.elements()
         clustered = cursor.take("CLUSTERED", "NONCLUSTERED") == "CLUSTERED"
         cursor.expect("INDEX")
         name = cursor.name()
         cursor.expect("ON")
-        table, begin = self.table(), cursor.position
+        table = self.table()
+        begin = cursor.position
         elements.unique_index(name, None, clustered=clustered)
         rebuilt = re.search(r"(?i)DROP_EXISTING(?!\s*=\s*OFF)", cursor.since(begin))
-        if (
-            rebuilt
-            and (old := self.state.named(table, name))
-            and isinstance(old.condition, Unique)
-            and old.condition.index
-        ):
+        old = self.state.named(table, name)
+        if rebuilt and old and isinstance(old.condition, Unique) and old.condition.index:
             table.constraints.remove(old)
         self.add(table, elements)
 
@@ -184,27 +199,28 @@ class Statement:
         name = self.cursor.name()
         self.cursor.expect("ON")
         table = self.state.find(self.table_name())
-        if table and (old := self.state.named(table, name)) and isinstance(old.condition, Unique):
+        if table is None:
+            return
+        if (old := self.state.named(table, name)) and isinstance(old.condition, Unique):
             table.constraints.remove(old)
         elements = self.elements()
-        if table and self.cursor.at("("):
+        if self.cursor.at("("):
             elements.plain_index(name, None)
-        if table and clustered:
+        if clustered:
             elements.storage(of_rows=True)
-        if table:
-            self.state.add(table, elements, self.start)
+        self.state.add(table, elements, self.start)
 
     def alter_index(self) -> None:
         cursor = self.cursor
         name = None if cursor.take("ALL") else cursor.name()
         cursor.expect("ON")
-        table, action = self.state.find(self.table_name()), cursor.take("DISABLE", "REBUILD")
-        for constraint in list(table.constraints) if table and action else ():
-            if (
-                table
-                and isinstance(constraint.condition, Unique)
-                and (name is None or constraint is self.state.named(table, name))
-            ):
+        table = self.state.find(self.table_name())
+        action = cursor.take("DISABLE", "REBUILD")
+        if table is None or not action:
+            return
+        for constraint in list(table.constraints):
+            is_named = name is None or constraint is self.state.named(table, name)
+            if is_named and isinstance(constraint.condition, Unique):
                 self.state.switch(table, constraint, enforced=action == "REBUILD", scan=True)
 
     def drop_indexes(self) -> None:
@@ -222,17 +238,23 @@ class Statement:
                 return
 
     def qualify(self, parts: list[str] | tuple[str, ...]) -> TableName:
-        return TableName(parts[-2] if len(parts) > 1 else self.default_schema, parts[-1] if parts else "")
+        schema = parts[-2] if len(parts) > 1 else self.default_schema
+        name = parts[-1] if parts else ""
+        return TableName(schema, name)
 
     def create_type(self) -> None:
-        cursor, name = self.cursor, self.table_name().name
+        cursor = self.cursor
+        name = self.table_name().name
         if cursor.take("FROM"):
             base, storage = read_type(cursor)
             self.state.base_types[TYPE_PREFIX + name.lower()] = TYPE_PREFIX + base, storage
             self.define_type(name, not_null=bool(cursor.take("NOT NULL")))
 
     def define_type(self, name: str, *, not_null: bool) -> None:
-        (self.state.required_types.add if not_null else self.state.required_types.discard)(TYPE_PREFIX + name.lower())
+        if not_null:
+            self.state.required_types.add(TYPE_PREFIX + name.lower())
+        else:
+            self.state.required_types.discard(TYPE_PREFIX + name.lower())
 
     def transfer(self) -> None:
         schema = self.cursor.name()
@@ -242,16 +264,22 @@ class Statement:
             self.state.rename_table(table, TableName(schema, table.name.name))
 
     def execute(self) -> None:
-        cursor, begin = self.cursor, self.cursor.position
-        words, strings = set(), []
+        cursor = self.cursor
+        begin = cursor.position
+        words = set()
+        strings = []
         while not at_end(cursor):
             token = cursor.next()
-            words.add(token.text.lower()) if token.kind != "string" else strings.append(token.text)
+            if token.kind == "string":
+                strings.append(token.text)
+            else:
+                words.add(token.text.lower())
         if "sp_rename" in words and len(strings) >= 2:
             self.rename(parse_name(strings[0]), strings[1])
         elif words & _LABELLING and strings[:1] == ["ruleroute"] and len(strings) >= 7:
             schema, _, table, kind, part = strings[-5:]
-            self.mark(None if "sp_dropextendedproperty" in words else strings[1], schema, table, part, kind.upper())
+            value = None if "sp_dropextendedproperty" in words else strings[1]
+            self.mark(value, schema, table, part, kind.upper())
         elif "sp_addtype" in words and cursor.position > begin + 1:
             arguments = [t.text for t in cursor.tokens[begin : cursor.position] if t.kind != "symbol"]
             name = arguments[[text.lower() for text in arguments].index("sp_addtype") + 1 :][:1]
@@ -276,10 +304,8 @@ class Statement:
         if owner and (column := spelled(parts[-1], owner.columns, str.lower)) in owner.columns:
             state.rename_column(owner, column, new)
             return
-        for candidate in (
-            [owner]
-            if owner
-            else [t for t in state.tables.values() if t.name.schema.lower() == self.qualify(parts).schema.lower()]
-        ):
+        schema = self.qualify(parts).schema.lower()
+        candidates = [owner] if owner else [t for t in state.tables.values() if t.name.schema.lower() == schema]
+        for candidate in candidates:
             if constraint := state.named(candidate, parts[-1]):
                 candidate.swap(constraint, replace(constraint, name=new))

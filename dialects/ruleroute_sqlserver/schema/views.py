@@ -32,15 +32,20 @@ class Behind(NamedTuple):
 def objects_behind(connection: Connection, tables: Collection[TableName]) -> Behind:
     """These, and all that they read."""
     ids = [f"OBJECT_ID({literal(qualified(table))})" for table in sorted(tables)]
-    pending, followed, elsewhere = list(ids), set[int](), dict[str, set[TableName]]()
+    pending = list(ids)
+    followed: set[int] = set()
+    elsewhere: dict[str, set[TableName]] = {}
     while pending:
-        indirect = [row for row in connection.execute(_INDIRECT.format(", ".join(pending))) if row[1] not in followed]
+        indirect = connection.execute(_INDIRECT.format(", ".join(pending)))
         pending = []
         for kind, number, schema, name in indirect:
+            if number in followed:
+                continue
             followed.add(number)
             named = literal(qualified(TableName(schema, name)))
+            query = _SYNONYM.format(number) if kind == "SN" else _REFERENCED.format(named)
             try:
-                read = connection.execute(_SYNONYM.format(number) if kind == "SN" else _REFERENCED.format(named))
+                read = connection.execute(query)
             except ServerError as error:
                 if error.number is None:
                     raise

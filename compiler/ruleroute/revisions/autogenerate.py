@@ -88,7 +88,7 @@ def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
     if steps := [step for action in order.actions for step in action.steps]:
         for step in steps:
             log.info("Detected rule change: %s", step.title)
-        written = source(migration.engine.code(steps, order.rollback), order.rollout, context.opts.get("script"))
+        written = source(migration.engine.code(steps, order.rollback), order.rollout, context.migration_context.script)
         operation = RulesOp(written, [step.title for step in steps])
         if needs_models_first(models, changes):
             if any(step.scans for step in steps):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
-from sqlalchemy.sql.elements import conv
+from sqlalchemy.schema import conv
 
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Op

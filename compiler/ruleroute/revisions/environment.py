@@ -1,10 +1,12 @@
-"""What a project's env.py gives to `context.configure`. It is run as for --sql, and stopped there."""
+"""What a project's env.py gives to `context.configure`. It is run as for --sql, and stopped before any revision."""
 
+import io
+import logging
 import sys
-from collections.abc import Mapping
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import sqlalchemy as sa
 from alembic.config import Config
@@ -20,13 +22,28 @@ from ruleroute.revisions.convention import Metadata, each_metadata
 from ruleroute.revisions.models import declared_tables
 
 
-class _Configured(Exception):
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self.options = options
+class _Stopped(Exception):
+    """env.py has come as far as running the revisions."""
 
 
-def _stop(*args: Any, **options: Any) -> None:
-    raise _Configured(options)
+def _stop(*arguments: object) -> NoReturn:
+    raise _Stopped
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Alembic would log that it is generating SQL. A filter outlasts the logging setup of env.py."""
+
+    def is_warning(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
+
+    logger = logging.getLogger("alembic.runtime.migration")
+    logger.addFilter(is_warning)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        logger.removeFilter(is_warning)
 
 
 @dataclass(frozen=True)
@@ -35,16 +52,21 @@ class Environment:
 
     @staticmethod
     def read(config: Config, scripts: ScriptDirectory, found: Diagnostics) -> "Environment":
-        context = EnvironmentContext(config, scripts, as_sql=True, destination_rev="head")
-        vars(context)["configure"] = _stop  # Alembic's proxies do not reach a subclass
+        context = EnvironmentContext(
+            config, scripts, fn=_stop, as_sql=True, destination_rev="head", output_buffer=io.StringIO()
+        )
+        failure = None
         try:
-            with context, redirect_stdout(sys.stderr):
+            with context, _quiet():
                 scripts.run_env()
-        except _Configured as stopped:
-            return Environment(stopped.options)
         except (Exception, SystemExit) as error:
-            said = f"new constraints cannot follow the naming convention, since env.py fails: {type(error).__name__}"
-            found.warn(said, Place(scripts.env_py_location), "`alembic upgrade head --sql` shows why.")
+            failure = type(error).__name__
+        # `configure` notes its arguments first, so they are known even where the URL is only a placeholder.
+        if "target_metadata" in context.context_opts:
+            return Environment(context.context_opts)
+        if failure:
+            message = f"new constraints cannot follow the naming convention, since env.py fails: {failure}"
+            found.warn(message, Place(scripts.env_py_location), "`alembic upgrade head --sql` shows why.")
         return Environment()
 
     @property

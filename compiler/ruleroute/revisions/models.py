@@ -1,13 +1,11 @@
 """What SQLAlchemy's models say, and the schema that their changes will leave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import sqlalchemy as sa
 from alembic.autogenerate.api import AutogenContext
 from alembic.operations import ops
-from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.schema import AddConstraint, CreateIndex, CreateTable, ExecutableDDLElement
 
 from ruleroute.diagnostics import Diagnostics
@@ -18,6 +16,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
 from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.revisions.convention import convention_of
+from ruleroute.revisions.nullability import declared_nullable
 from ruleroute.revisions.operations import added_key, dropped_name, flattened, table_of
 
 
@@ -78,27 +77,20 @@ class ModelChanges:
 
     def models(self) -> Models:
         """Call it after `amend`."""
-        operations = ((table_of(o, self.default_schema), dropped_name(o)) for o in flattened(self.upgrade))
-        columns = (column for table in self.context.sorted_tables for column in table.columns)
-        # `nullable` is True by default as well.
-        stated = {
-            *(c for c in columns if getattr(c, "_user_defined_nullable", None) is True),
-            *_optional(DeclarativeBase),
-        }
-        tables = set(self.context.sorted_tables)
         nullable = {
-            (TableName(c.table.schema or self.default_schema, c.table.name), c.name)
-            for c in stated
-            if c.table in tables
+            (TableName(column.table.schema or self.default_schema, column.table.name), column.name)
+            for column in declared_nullable(self.context.sorted_tables)
         }
-        dropped = {(table, name) for table, name in operations if name}
         created: list[TableName | tuple[TableName, str]] = []
+        dropped = set()
         for operation in flattened(self.upgrade):
-            name = table_of(operation, self.default_schema)
+            table = table_of(operation, self.default_schema)
             if isinstance(operation, ops.CreateTableOp):
-                created.append(name)
+                created.append(table)
             elif isinstance(operation, ops.AddColumnOp):
-                created.append((name, operation.column.name))
+                created.append((table, operation.column.name))
+            elif name := dropped_name(operation):
+                dropped.add((table, name))
         return Models(
             self.tables,
             are_migrated=True,
@@ -113,14 +105,3 @@ class ModelChanges:
         """The tables, and the columns, that the models drop."""
         drops = (o for o in flattened(self.upgrade) if isinstance(o, ops.DropTableOp | ops.DropColumnOp))
         return [(table_of(o, self.default_schema), getattr(o, "column_name", None)) for o in drops]
-
-
-def _optional(base: type) -> Iterator[sa.Column[Any]]:
-    """The columns of the ORM's classes that an annotation such as `Mapped[int | None]` has made nullable."""
-    models: list[type] = base.__subclasses__()
-    for model in models:
-        annotated = {name for parent in model.__mro__ for name in getattr(parent, "__annotations__", ())}
-        if mapper := getattr(model, "__mapper__", None):
-            columns = (column for name, column in mapper.columns.items() if name in annotated)
-            yield from (column for column in columns if isinstance(column, sa.Column) and column.nullable)
-        yield from _optional(model)

@@ -32,7 +32,7 @@ def commit() -> None:
         )
 """,
 }
-_PERCENT_GUARD = (
+_PERCENT_CHECK = (
     f'if {AS_SQL} and op.get_context().dialect.paramstyle in ("format", "pyformat"):',
     """    refuse("--sql would double each percent sign: give env.py dialect_opts={'paramstyle': 'named'}")""",
 )
@@ -40,22 +40,31 @@ _PERCENT_GUARD = (
 
 def code(upgrade: Sequence[str], downgrade: Sequence[str], helpers: Mapping[str, str]) -> Code:
     """Of the helpers, by name, it takes those that are called."""
-    bodies = [(*_percent_guard(lines), *lines) for lines in (upgrade, downgrade)]
-    known, used = {**_HELPERS, **helpers}, set[str]()
-    texts = [line for body in bodies for line in body if not line.lstrip().startswith("#")]
-    for text in texts:  # grows as it goes
-        called = {*re.findall(r"(?<![\w.])(\w+)\(", text)} & known.keys() - used
-        used |= called
-        texts += (known[name] for name in called)
-    return Code("\n\n\n".join(source.strip() for name, source in known.items() if name in used), *bodies)
+    upgrade = _with_percent_check(upgrade)
+    downgrade = _with_percent_check(downgrade)
+    known = {**_HELPERS, **helpers}
+    used = set()
+    unread = _without_comments([*upgrade, *downgrade])
+    while unread:
+        for name in re.findall(r"(?<![\w.])(\w+)\(", unread.pop()):
+            if name in known and name not in used:
+                used.add(name)
+                unread.append(known[name])
+    return Code("\n\n\n".join(source.strip() for name, source in known.items() if name in used), upgrade, downgrade)
 
 
-def _percent_guard(lines: Sequence[str]) -> Sequence[str]:
-    return _PERCENT_GUARD if any("%" in line for line in lines if not line.lstrip().startswith("#")) else ()
+def _with_percent_check(lines: Sequence[str]) -> tuple[str, ...]:
+    if any("%" in line for line in _without_comments(lines)):
+        return (*_PERCENT_CHECK, *lines)
+    return tuple(lines)
+
+
+def _without_comments(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if not line.lstrip().startswith("#")]
 
 
 def indented(lines: Iterable[str]) -> list[str]:
-    return [line and f"    {line}" for line in lines]
+    return [f"    {line}" if line else "" for line in lines]
 
 
 def comment(text: str) -> str:
@@ -86,12 +95,17 @@ def call(function: str, *arguments: str, **keywords: object) -> str:
 
 def running(function: str, sql: str) -> list[str]:
     """The dialect has kept line breaks out of constants, so the text's layout does not bear on its meaning."""
-    sql, joined = _unbound(sql), on_one_line(sql)
+    joined = on_one_line(sql)
     if "\n" not in sql or (len(joined) <= _LONGEST_LINE and "\n" not in joined):
         return [call(function, sql_string(joined))]
-    raw = "\\" in sql and '"""' not in sql and sql.replace("\n", "").isprintable()
-    lines = [line.rstrip(" ") if raw else _escaped(line, '"""').rstrip(" ") for line in sql.split("\n")]
-    return [f'{function}({"r" * raw}"""', *indented(lines), '""")']
+    sql = _unbound(sql)
+    lines = sql.split("\n")
+    if "\\" in sql and '"""' not in sql and sql.replace("\n", "").isprintable():
+        opening = 'r"""'
+    else:
+        opening = '"""'
+        lines = [_escaped(line, '"""') for line in lines]
+    return [f"{function}({opening}", *indented(line.rstrip(" ") for line in lines), '""")']
 
 
 def on_one_line(sql: str) -> str:

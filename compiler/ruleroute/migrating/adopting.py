@@ -11,18 +11,20 @@ from ruleroute.session import LockPolicy
 
 
 def adopted(takeover: Takeover) -> tuple[AdoptedConstraint, ...]:
-    return tuple(
-        AdoptedConstraint(table=str(m.existing.table), constraint=m.existing.in_models[1], rule=m.mark.rule)
-        for m in takeover.markings
-        if m.mark
-    )
+    constraints = []
+    for marking in takeover.markings:
+        if marking.mark:
+            table, name = marking.existing.in_models
+            constraints.append(AdoptedConstraint(table=str(table), constraint=name, rule=marking.mark.rule))
+    return tuple(constraints)
 
 
 def adopt_constraints(
     project: Project, lock_policy: LockPolicy, confirm: Callable[[Adoption], bool], report: Callable[[str], None]
 ) -> Adoption:
-    session, takeover = project.session, project.planner().adoption()
+    session = project.session
     assert session
+    takeover = project.planner().adoption()
     require_rights(session, takeover.work.actions, project.schema, None)
     planned = Adoption(
         adopted=adopted(takeover), already_ours=takeover.already_ours, confirmed=True, warnings=project.warnings

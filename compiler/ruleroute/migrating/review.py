@@ -16,15 +16,17 @@ class Review:
     project: Project
     migration: Migration
     # The constraints against which old rows are held.
-    subjects: Sequence[Addition]
+    scanned: Sequence[Addition]
     offenders: Mapping[Addition, Offenders]
 
     @staticmethod
     def of(project: Project, migration: Migration, *, count: bool) -> "Review":
         scanning = (action for action in migration.order.actions if any(step.scans for step in action.steps))
-        subjects = list(dict.fromkeys(action.proves for action in scanning if action.proves))
-        offenders = project.session.offenders(subjects, project.schema) if project.session and count else {}
-        return Review(project, migration, subjects, offenders)
+        scanned = list(dict.fromkeys(action.proves for action in scanning if action.proves))
+        offenders: Mapping[Addition, Offenders] = {}
+        if project.session and count:
+            offenders = project.session.offenders(scanned, project.schema)
+        return Review(project, migration, scanned, offenders)
 
     @property
     def plan(self) -> Plan:
@@ -38,7 +40,11 @@ class Review:
 
     def shown(self, step: Step, action: Action) -> PlannedStep:
         found = self.offenders.get(action.proves) if action.proves else None
-        hazards = [*step.hazards, *[f"it locks {step.also_locks} too"] * (step.also_locks not in (None, step.table))]
+        violations = found.count if found else None
+        violations_sql = found.query if found else None
+        hazards = list(step.hazards)
+        if step.locks_another_table:
+            hazards.append(f"it locks {step.also_locks} too")
         if action.proves and (old_rows := _old_rows(step, action.proves, found)):
             hazards.append(old_rows)
         return PlannedStep(
@@ -52,25 +58,31 @@ class Review:
             scans=step.scans,
             effect=step.effect.value,
             hazards=tuple(hazards),
-            violations=found.count if found else None,
-            violations_sql=found.query if found else None,
+            violations=violations,
+            violations_sql=violations_sql,
         )
 
 
 def _old_rows(step: Step, addition: Addition, found: Offenders | None) -> str | None:
     freezes = (
-        step.phase is Phase.GUARD
+        step.phase is Phase.ENFORCE
         and step.effect is Effect.TIGHTENS
         and isinstance(addition.condition, NotNull | Predicate)
     )
     if found is None or found.count is None:
         if freezes:
             return "an old row that breaks the rule cannot be updated from now on, unless the update mends it"
-        return f"the old rows could not be counted: {found.trouble}" if found and step.scans else None
+        if found and step.scans:
+            return f"the old rows could not be counted: {found.trouble}"
+        return None
+    if found.count == 0:
+        return None
     rows = f"{found.count:,} old rows break" if found.count > 1 else "1 old row breaks"
-    if found.count and freezes:
+    if freezes:
         return f"{rows} the rule, and cannot be updated from now on, unless the update mends that"
-    if found.count and step.scans:
-        unguarded = not isinstance(addition.condition, NotNull | Predicate | ForeignKey)
-        return f"{rows} the rule, so this waits for cleaning" + "; until then a key cannot guard new rows" * unguarded
-    return None
+    if not step.scans:
+        return None
+    hazard = f"{rows} the rule, so this waits for cleaning"
+    if not isinstance(addition.condition, NotNull | Predicate | ForeignKey):
+        hazard += "; until then a key cannot guard new rows"
+    return hazard

@@ -36,15 +36,28 @@ class Mark:
     @staticmethod
     def within(comment: str | None) -> "Mark | None":
         found = _MARK.search(comment or "")
-        try:
-            fields = json.loads(found[3]) if found else {}
-            names = fields.get("project"), str(fields["rule"]), str(fields["constraint"])
-        except (ValueError, KeyError):
-            return None
         if not found:
             return None
-        file, folder = (str(fields[key]) if key in fields else None for key in ("file", "folder"))
-        return Mark(found[1], found[2], *names, fields.get("part") is True, file, folder, fields.get("adopted") is True)
+        definition, rollout, text = found.groups()
+        try:
+            fields = json.loads(text)
+        except ValueError:
+            return None
+        if "rule" not in fields or "constraint" not in fields:
+            return None
+        file = str(fields["file"]) if "file" in fields else None
+        folder = str(fields["folder"]) if "folder" in fields else None
+        return Mark(
+            definition,
+            rollout,
+            project=fields.get("project"),
+            rule=str(fields["rule"]),
+            constraint=str(fields["constraint"]),
+            part=fields.get("part") is True,
+            file=file,
+            folder=folder,
+            adopted=fields.get("adopted") is True,
+        )
 
     @property
     def any_rollout(self) -> str:
@@ -58,7 +71,9 @@ class Mark:
     @property
     def owner(self) -> str:
         """Text that the marks of this project hold, and no others."""
-        return " {" + f'"project": {json.dumps(self.project)}, ' * bool(self.project) + '"rule": '
+        if self.project:
+            return f' {{"project": {json.dumps(self.project)}, "rule": '
+        return ' {"rule": '
 
     def __str__(self) -> str:
         keys = ("project", "rule", "constraint", "part", "file", "folder", "adopted")
@@ -67,8 +82,12 @@ class Mark:
 
 def with_mark(comment: str | None, mark: Mark | None) -> str | None:
     """The comment with this mark, or none, in place of the one that it has."""
-    lines = [line for line in (comment or "").split("\n") if not _MARK.match(line)] if comment else []
-    return "\n".join([*lines, *([str(mark)] if mark else [])]) or None
+    lines = []
+    if comment:
+        lines = [line for line in comment.split("\n") if not _MARK.match(line)]
+    if mark:
+        lines.append(str(mark))
+    return "\n".join(lines) or None
 
 
 def draft_name(table: TableName, definition: str) -> str:

@@ -14,7 +14,8 @@ class Models:
     # Whether the same revision brings the schema in line with them. Otherwise they only tell what is shared with them.
     are_migrated: bool = False
     # The tables that they create, and the columns that they add to others.
-    created: Collection[TableName | tuple[TableName, str]] = ()
+    new_tables: Collection[TableName] = ()
+    new_columns: Collection[tuple[TableName, str]] = ()
     # The constraints that the models are about to give to tables which exist. The schema shows them already.
     pending: Collection[tuple[TableName, Constraint]] = ()
     # The constraints that the models would drop, by name; a NOT NULL by its column's.

@@ -17,7 +17,7 @@ RESTORES = "restore "
 
 class Phase(StrEnum):
     ADOPT = "adopt"  # only marks change
-    GUARD = "guard"  # new rows must obey
+    ENFORCE = "guard"  # new rows must obey; the value is fixed, since programs read it from a plan's JSON
     VALIDATE = "validate"  # old rows are shown to obey
     DROP = "drop"
 
@@ -53,7 +53,7 @@ class Existing:
     # False where ruleroute derived the name, which a NOT NULL then does not bear.
     named: bool = True
     # The definitions of the other constraints that bear its name before or after the plan.
-    rivals: tuple[str, ...] = ()
+    namesakes: tuple[str, ...] = ()
     # Itself under the name that it had before this plan set it aside.
     formerly: "Existing | None" = None
 
@@ -64,12 +64,16 @@ class Existing:
     @property
     def name(self) -> str:
         """A NOT NULL without a name goes by its column's."""
-        return self.constraint.name or (self.condition.column if isinstance(self.condition, NotNull) else "")
+        if self.constraint.name:
+            return self.constraint.name
+        return self.condition.column if isinstance(self.condition, NotNull) else ""
 
     @property
     def in_models(self) -> tuple[TableName, str]:
         """There a NOT NULL goes by its column's name, whatever the engine calls it."""
-        return self.table, self.condition.column if isinstance(self.condition, NotNull) else self.name
+        if isinstance(self.condition, NotNull):
+            return self.table, self.condition.column
+        return self.table, self.name
 
     @property
     def label(self) -> str:
@@ -183,19 +187,27 @@ class Step:
 
     @property
     def locking(self) -> str:
-        other = f", on {self.also_locks} too" * (self.also_locks not in (None, self.table))
+        duration = "during a scan" if self.scans else "for a moment"
         blocks = "neither reads nor writes" if self.blocks == "nothing" else self.blocks
-        return f"{self.lock} {'during a scan' if self.scans else 'for a moment'}{other}; blocks {blocks}."
+        return f"{self.lock} {duration}{self._other_lock}; blocks {blocks}."
 
     @property
     def summary(self) -> str:
         """One line, for a reviewer."""
-        other = f", on {self.also_locks} too" if self.also_locks not in (None, self.table) else ""
-        return f"{self.title} ({self.lock}{other}; {'scans' if self.scans else 'no scan'})"
+        scan = "scans" if self.scans else "no scan"
+        return f"{self.title} ({self.lock}{self._other_lock}; {scan})"
 
     @property
-    def excuse(self) -> str:
-        """For an error that may quote a row."""
+    def locks_another_table(self) -> bool:
+        return self.also_locks not in (None, self.table)
+
+    @property
+    def _other_lock(self) -> str:
+        return f", on {self.also_locks} too" if self.locks_another_table else ""
+
+    @property
+    def masked_error(self) -> str:
+        """What is said in place of an error that may quote a row."""
         return (
             f"{self.title}: it failed, probably on old rows such as duplicates. The server's words are left out, "
             "since they may quote PII; `ruleroute plan` gives a query for those rows."
@@ -203,16 +215,19 @@ class Step:
 
     @property
     def title(self) -> str:
-        return f"{self.table}{f', rule {self.rule}' if self.rule else ''}: {self.purpose}"
+        if self.rule:
+            return f"{self.table}, rule {self.rule}: {self.purpose}"
+        return f"{self.table}: {self.purpose}"
 
 
 @dataclass(frozen=True, slots=True)
 class Procedure:
     """How an engine adds one constraint."""
 
-    guard: tuple[Step, ...]
+    # After these, new rows must obey.
+    enforce: tuple[Step, ...]
     validate: tuple[Step, ...] = ()
-    # For a key: whether a foreign key can refer to it once `guard` is done.
+    # For a key: whether a foreign key can refer to it once `enforce` is done.
     referable: bool = True
 
 

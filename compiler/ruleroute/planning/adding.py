@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ruleroute.comparing.comparer import Verdict
 from ruleroute.model.conditions import Exclusion, NotNull, Unique
@@ -10,7 +11,7 @@ from ruleroute.model.marks import is_retired
 from ruleroute.model.names import TableName
 from ruleroute.model.steps import Addition, Existing
 from ruleroute.planning.adoption import ADOPT, is_adoptable
-from ruleroute.planning.changes import Deliberation, Drop
+from ruleroute.planning.changes import Drop, PlanState
 from ruleroute.planning.existing import (
     behaves_otherwise,
     depends_on_nulls,
@@ -24,18 +25,24 @@ from ruleroute.planning.existing import (
 from ruleroute.planning.matching import Matching
 from ruleroute.planning.wanted import conventional_names, has_options_of
 
-_HAS_NAME = "has that name"
+
+class _Obstacle(NamedTuple):
+    """A constraint that an addition cannot stand beside."""
+
+    existing: Existing
+    reason: str
+    has_its_name: bool = False
 
 
 @dataclass(frozen=True)
 class Adder:
-    state: Deliberation
+    state: PlanState
 
     def propose(self, matching: Matching) -> None:
         changes = self.state.changes
-        changes.claimed += (
-            e for e in dict.fromkeys([*matching.served.values(), *matching.ours]) if not self.state.is_to_come(e)
-        )
+        for claimed in dict.fromkeys([*matching.served.values(), *matching.ours]):
+            if not self.state.is_to_come(claimed):
+                changes.claimed.append(claimed)
         for addition in matching.wanted:
             if not (existing := matching.served.get(addition)):
                 begun = matching.begun(addition)
@@ -80,10 +87,12 @@ class Adder:
         return name
 
     def _is_free(self, addition: Addition, name: str) -> bool:
-        state, ours = self.state, self.state.matchings[addition.table].ours
+        state = self.state
+        ours = state.matchings[addition.table].ours
         key = addition.table.schema, state.name_key(name)
         stays = any(e in state.serving or e not in ours for e in state.by_name[key])
-        return not (stays or key in self.chosen or state.matcher.schema.has_name(TableName(key[0], name)))
+        is_relation = state.matcher.schema.has_name(TableName(addition.table.schema, name))
+        return not (stays or key in self.chosen or is_relation)
 
     @cached_property
     def chosen(self) -> set[tuple[str, str]]:
@@ -93,15 +102,16 @@ class Adder:
 
     def _report_exempt_children(self, addition: Addition, existing: Existing) -> None:
         """A NOT NULL can have been set on a parent alone."""
-        state, required = self.state, existing.condition
+        state = self.state
+        required = existing.condition
         if not (isinstance(required, NotNull) and existing.evidence == "seen" and existing.constraint.validated):
             return
         for child in state.matcher.schema.descendants(existing.table):
             wanted = state.matchings[child.name].wanted if child.name in state.matchings else ()
             if not child.columns[required.column].not_null and all(other.condition != required for other in wanted):
-                said = f"{existing.label} does not reach {child.name}, whose rows the rule covers too"
+                message = f"{existing.label} does not reach {child.name}, whose rows the rule covers too"
                 remedy = "Give that table the same rule."
-                state.conflict(existing, addition.mark.rule, said, remedy, addition.place, blocks=True)
+                state.conflict(existing, addition.mark.rule, message, remedy, addition.place, blocks=True)
 
     def _new_name(self, matching: Matching, existing: Existing, addition: Addition) -> str | None:
         """Only where the rule or its model has changed its mind: a name that someone else gave stays."""
@@ -109,7 +119,8 @@ class Adder:
             return None
         if isinstance(existing.condition, NotNull) and existing.constraint.where is None and not addition.named:
             return None
-        declared, mark = self.state.declared(matching, matching.wanted[addition]), existing.mark
+        declared = self.state.declared(matching, matching.wanted[addition])
+        mark = existing.mark
         if declared and not addition.named and existing.in_models in self.state.matcher.models.dropped:
             is_due = has_options_of(declared, addition)
         elif mark and not is_retired(existing.name, matching.table.spec.project):
@@ -122,7 +133,8 @@ class Adder:
 
     def withhold(self) -> bool:
         """Takes back the additions that something is in the way of, and says whether there were any."""
-        state, before = self.state, len(self.state.blocked)
+        state = self.state
+        before = len(state.blocked)
         for addition in list(state.changes.additions):
             if self._lacks_key(addition) or self._is_blocked(addition):
                 state.changes.additions.remove(addition)
@@ -130,52 +142,69 @@ class Adder:
         return len(state.blocked) > before
 
     def _lacks_key(self, reference: Addition) -> bool:
-        state, condition = self.state, reference.condition
+        state = self.state
+        condition = reference.condition
         withheld = any(refers_to(condition, key) for key in state.blocked)
         return withheld and not any(rests_on(condition, key.table, referable(key)) for key in state.everything)
 
     def _is_blocked(self, addition: Addition) -> bool:
-        state, matching = self.state, self.state.matchings[addition.table]
+        state = self.state
+        matching = state.matchings[addition.table]
         alike = dict(matching.alike(matching.meaning_of(addition)))
-        for rival, why in self._rivals(addition, alike):
-            if rival in state.changes.drops:
-                continue
-            is_droppable = rival.table in state.matchings and rival not in state.serving
-            remedies = [f"To replace it, add {state.consent.flag(rival)}."] * is_droppable
-            if is_droppable and is_adoptable(state, rival):
-                remedies = [f"{ADOPT} To replace it just this once, add {state.consent.flag(rival)}."]
-            remedies += ["To have both, give the rule another `constraint`."] * why.startswith(_HAS_NAME)
-            said = f"the rule {addition.mark.rule} cannot have its constraint {addition.name}: {rival.label} {why}"
-            state.conflict(rival, addition.mark.rule, said, " ".join(remedies), addition.place, blocks=True)
-            return True
+        for obstacle in self._obstacles(addition, alike):
+            if obstacle.existing not in state.changes.drops:
+                self._report(addition, obstacle)
+                return True
         for other, verdict in alike.items():
             if verdict is Verdict.UNKNOWN and other not in matching.ours and other not in state.changes.drops:
-                said = f"cannot tell whether {other.label} says the same as this rule, which gets a constraint too"
+                message = f"cannot tell whether {other.label} says the same as this rule, which gets a constraint too"
                 remedy = "If it does, write the rule as `ruleroute derive` does."
-                remedy += " With --db it may be able to ask the server." * (not matching.comparer.session)
-                state.found.warn(f"{addition.table}: {said}", addition.place, remedy)
+                if not matching.comparer.session:
+                    remedy += " With --db it may be able to ask the server."
+                state.found.warn(f"{addition.table}: {message}", addition.place, remedy)
         return False
 
-    def _rivals(self, addition: Addition, alike: dict[Existing, Verdict]) -> Iterator[tuple[Existing, str]]:
-        """The constraints that it cannot stand beside, each with the reason."""
-        state, changes = self.state, self.state.changes
+    def _report(self, addition: Addition, obstacle: _Obstacle) -> None:
+        state = self.state
+        other = obstacle.existing
+        remedies = []
+        if other.table in state.matchings and other not in state.serving:
+            if is_adoptable(state, other):
+                remedies.append(f"{ADOPT} To replace it just this once, add {state.consent.flag(other)}.")
+            else:
+                remedies.append(f"To replace it, add {state.consent.flag(other)}.")
+        if obstacle.has_its_name:
+            remedies.append("To have both, give the rule another `constraint`.")
+        rule = addition.mark.rule
+        message = f"the rule {rule} cannot have its constraint {addition.name}: {other.label} {obstacle.reason}"
+        state.conflict(other, rule, message, " ".join(remedies), addition.place, blocks=True)
+
+    def _obstacles(self, addition: Addition, alike: dict[Existing, Verdict]) -> Iterator[_Obstacle]:
+        state = self.state
+        changes = state.changes
         if addition.is_primary:
-            yield from (
-                (e, "is its primary key now") for e in state.matchings[addition.table].existing if is_primary(e)
-            )
+            for key in filter(is_primary, state.matchings[addition.table].existing):
+                yield _Obstacle(key, "is its primary key now")
         for other in alike:
             if behaves_otherwise(other, addition) and other not in state.serving:
-                yield other, "has other actions or deferral"
-        if holder := self._holder(addition):
-            changes.name_holders[addition], verdict = holder, alike.get(holder)
-            is_twin = holder.mark and holder.mark.definition == addition.mark.definition
-            if is_twin and depends_on_nulls(addition.condition, state.matcher.engine):
-                changes.twins.add(addition)
-            if verdict is Verdict.SAME and is_failed_build(holder):
-                changes.drops.setdefault(holder, Drop(holder, addition.mark.rule, addition.columns, urgent=True))
-            doubt = "ruleroute cannot tell whether it says the same; --db can"
-            if holder not in changes.renames:
-                yield holder, f"{_HAS_NAME}, and {doubt if verdict is Verdict.UNKNOWN else 'is something else'}"
+                yield _Obstacle(other, "has other actions or deferral")
+        holder = self._holder(addition)
+        if holder is None:
+            return
+        changes.name_holders[addition] = holder
+        has_its_definition = holder.mark and holder.mark.definition == addition.mark.definition
+        if has_its_definition and depends_on_nulls(addition.condition, state.matcher.engine):
+            changes.rebuilt.add(addition)
+        verdict = alike.get(holder)
+        if verdict is Verdict.SAME and is_failed_build(holder):
+            changes.drops.setdefault(holder, Drop(holder, addition.mark.rule, addition.columns, urgent=True))
+        if holder in changes.renames:
+            return
+        if verdict is Verdict.UNKNOWN:
+            reason = "has that name, and ruleroute cannot tell whether it says the same; --db can"
+        else:
+            reason = "has that name, and is something else"
+        yield _Obstacle(holder, reason, has_its_name=True)
 
     def _holder(self, addition: Addition) -> Existing | None:
         """A key's index takes its name from the whole schema."""

@@ -3,21 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ruleroute.model.conditions import NotNull, Unique
 from ruleroute.model.marks import Mark
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.steps import Addition, Existing
-from ruleroute.planning.changes import Deliberation
+from ruleroute.planning.changes import PlanState
 from ruleroute.planning.existing import does_more, is_scaffold
 from ruleroute.planning.matching import Matching
-from ruleroute.planning.owners import Source
+from ruleroute.planning.owners import Source, folder_name
 from ruleroute.planning.wanted import definition, has_options_of
 
 ADOPT = "Run `ruleroute adopt`, or `ruleroute revision --adopt`, and it follows its rule from then on."
 
 
-def claim(state: Deliberation, existing: Existing) -> Mark | None:
+def claim(state: PlanState, existing: Existing) -> Mark | None:
     """The mark that it would get. One that differs from its rule is marked as it is, so that a plan replaces it."""
     matching = state.matchings[existing.table]
     naming = _naming_rule(state, existing)
@@ -36,9 +37,10 @@ def claim(state: Deliberation, existing: Existing) -> Mark | None:
     return None
 
 
-def obstacle(state: Deliberation, existing: Existing) -> str | None:
+def obstacle(state: PlanState, existing: Existing) -> str | None:
     """Why it is not adopted, although a rule speaks of it."""
-    matching, mark = state.matchings[existing.table], existing.mark
+    matching = state.matchings[existing.table]
+    mark = existing.mark
     if mark and existing not in matching.ours and not matching.owner.is_stray(mark):
         return f"it belongs to {owner_of(mark)}"
     if parent := state.rollout.inherited_from(existing):
@@ -51,7 +53,7 @@ def obstacle(state: Deliberation, existing: Existing) -> str | None:
     return None
 
 
-def is_adoptable(state: Deliberation, existing: Existing) -> bool:
+def is_adoptable(state: PlanState, existing: Existing) -> bool:
     is_others = existing.table in state.matchings and existing not in state.matchings[existing.table].ours
     return is_others and claim(state, existing) is not None and not obstacle(state, existing)
 
@@ -63,20 +65,21 @@ def others(matching: Matching) -> Iterator[Existing]:
             yield existing
 
 
-def _naming_rule(state: Deliberation, existing: Existing) -> RoutedRule | None:
+def _naming_rule(state: PlanState, existing: Existing) -> RoutedRule | None:
     """A rule names a NOT NULL by its column. What refuses no row, or serves another rule, is left out."""
-    matching, served = state.matchings[existing.table], state.serving.get(existing)
+    matching = state.matchings[existing.table]
+    served = state.serving.get(existing)
     if not existing.constraint.enforced and not served:
         return None
-    twin = matching.twins.get(existing)
-    if isinstance(existing.condition, NotNull) and twin and not twin.rule.is_strict and not served:
-        return twin
+    pipeline_rule = matching.pipeline_rules.get(existing)
+    if isinstance(existing.condition, NotNull) and pipeline_rule and not pipeline_rule.rule.is_strict and not served:
+        return pipeline_rule
     routed = matching.rules_by_constraint.get(state.name_key(existing.constraint.name or ""))
     serves = {addition.mark.rule for addition in matching.serves.get(existing, ())}
     return routed if routed and (not serves or routed.rule.name in serves) else None
 
 
-def _differs_in_options(state: Deliberation, existing: Existing) -> bool:
+def _differs_in_options(state: PlanState, existing: Existing) -> bool:
     """For one that serves the rule which names it."""
     served = state.matchings[existing.table].serves.get(existing, ())
     naming = [addition for addition in served if addition.named and addition.name == existing.name]
@@ -90,7 +93,7 @@ def _treating_nulls_as(existing: Existing, addition: Addition) -> Addition:
     return addition
 
 
-def adopt_from_models(state: Deliberation) -> None:
+def adopt_from_models(state: PlanState) -> None:
     """What comes with its rule, in one revision, follows that rule from the start."""
     withheld = {(existing.table, existing.constraint) for existing in state.changes.taken_over}
     for existing in filter(state.is_to_come, state.serving):
@@ -102,38 +105,31 @@ def adopt_from_models(state: Deliberation) -> None:
             state.changes.adoptions[existing] = mark
 
 
-def report_drift(state: Deliberation) -> None:
+def report_drift(state: PlanState) -> None:
     """Reports what a plan would change if it were ours, unless that has been said."""
-    said = {(conflict.table, conflict.constraint) for conflict in state.changes.conflicts}
+    reported = {(conflict.table, conflict.constraint) for conflict in state.changes.conflicts}
     claimed = set(state.changes.claimed)
     for matching in state.matchings.values():
         for existing in others(matching):
             is_dropped = existing.in_models in state.matcher.models.dropped and existing not in claimed
-            if not (is_dropped or existing in state.changes.drops or (str(existing.table), existing.name) in said):
+            if not (is_dropped or existing in state.changes.drops or (str(existing.table), existing.name) in reported):
                 _report(state, matching, existing)
 
 
-def _report(state: Deliberation, matching: Matching, existing: Existing) -> None:
-    naming, twin = _naming_rule(state, existing), matching.twins.get(existing)
-    routed = naming or twin
-    if existing in state.serving:
-        said = "has other options than its rule" if _differs_in_options(state, existing) else None
-    elif twin and not twin.rule.is_strict:
-        routed, said = twin, f"refuses rows that the rule {twin.rule.name} lets through"
-    elif naming and twin:
-        said = "is there although its rule has `route: pipeline`" if twin.rule.route == "pipeline" else None
-    elif naming:
-        said = f"differs from the rule {naming.rule.name}, which names it"
-    else:
-        said = "did the job of a rule that has gone" if existing in matching.former and not twin else None
-    if said:
-        rule = routed.rule.name if routed else matching.former[existing].mark.rule
-        remedies = [ADOPT] if routed and is_adoptable(state, existing) else []
+def _report(state: PlanState, matching: Matching, existing: Existing) -> None:
+    if difference := _difference(state, matching, existing):
+        routed = difference.routed
+        remedies = []
+        if routed and is_adoptable(state, existing):
+            remedies.append(ADOPT)
         if existing not in state.serving:
-            remedies.append(f"To drop it{' just this once' if remedies else ''}, add {state.consent.flag(existing)}.")
+            to_drop = "To drop it just this once" if remedies else "To drop it"
+            remedies.append(f"{to_drop}, add {state.consent.flag(existing)}.")
         remedy = " ".join(remedies) or "Write the rule as `ruleroute derive` does."
-        message = f"{existing.label} {said}, and is not this project's"
-        state.conflict(existing, rule, message, remedy, routed.rule.place if routed else None)
+        message = f"{existing.label} {difference.text}, and is not this project's"
+        rule = routed.rule.name if routed else matching.former[existing].mark.rule
+        place = routed.rule.place if routed else None
+        state.conflict(existing, rule, message, remedy, place)
     elif existing.mark and existing not in state.serving and matching.owner.is_stray(existing.mark):
         remedy = (
             f"If that has become this file, add {state.consent.flag(existing)}, and run `ruleroute adopt`. "
@@ -142,12 +138,41 @@ def _report(state: Deliberation, matching: Matching, existing: Existing) -> None
         state.warn(existing, f"stays, since it belongs to {owner_of(existing.mark)}", None, remedy)
 
 
+class _Difference(NamedTuple):
+    text: str
+    # None for a rule that has gone.
+    routed: RoutedRule | None
+
+
+def _difference(state: PlanState, matching: Matching, existing: Existing) -> _Difference | None:
+    naming = _naming_rule(state, existing)
+    pipeline_rule = matching.pipeline_rules.get(existing)
+    if existing in state.serving:
+        if _differs_in_options(state, existing):
+            return _Difference("has other options than its rule", naming or pipeline_rule)
+        return None
+    if pipeline_rule:
+        rule = pipeline_rule.rule
+        if not rule.is_strict:
+            return _Difference(f"refuses rows that the rule {rule.name} lets through", pipeline_rule)
+        if naming and rule.route == "pipeline":
+            return _Difference("is there although its rule has `route: pipeline`", naming)
+        return None
+    if naming:
+        return _Difference(f"differs from the rule {naming.rule.name}, which names it", naming)
+    if existing in matching.former:
+        return _Difference("did the job of a rule that has gone", None)
+    return None
+
+
 def owner_of(mark: Mark) -> str:
     if mark.project:
         return f"the project {mark.project}"
     if not mark.file:
         return "a rule file without a project"
-    return f"the rule file {mark.file}" + (f" in a folder {mark.folder.rpartition('#')[0]}" if mark.folder else "")
+    if mark.folder:
+        return f"the rule file {mark.file} in a folder {folder_name(mark.folder)}"
+    return f"the rule file {mark.file}"
 
 
 def moved_files(matchings: Sequence[Matching]) -> dict[Source, Source]:
@@ -155,9 +180,11 @@ def moved_files(matchings: Sequence[Matching]) -> dict[Source, Source]:
 
     As git tells a rename, it goes by what the two have in common: at least as many constraints as they differ in.
     """
-    settled, scores = set(), Counter[tuple[Source, Source]]()
+    settled = set()
+    scores = Counter[tuple[Source, Source]]()
     for matching in matchings:
-        here, serving = matching.owner.source, set(matching.served.values())
+        here = matching.owner.source
+        serving = set(matching.served.values())
         if any(e.mark and e.mark.folder == here.folder for e in matching.ours):
             settled.add(here)
         rules = {routed.rule.name for routed in matching.table.rules}
@@ -169,6 +196,7 @@ def moved_files(matchings: Sequence[Matching]) -> dict[Source, Source]:
         known = {existing.rule for existing in matching.existing}
         new = sum(a not in matching.served and a.mark.rule not in known for a in matching.wanted)
         for here, there in scores:
-            scores[here, there] -= new if here == matching.owner.source else 0
+            if here == matching.owner.source:
+                scores[here, there] -= new
     ranked = reversed(scores.most_common())
     return {here: there for (here, there), score in ranked if score >= 0 and here not in settled}

@@ -24,7 +24,7 @@ class Drop:
     existing: Existing
     rule: str
     columns: frozenset[str]
-    # It need not wait until old rows are proven, only until any replacement guards new ones.
+    # It need not wait until old rows are proven, only until any replacement is enforced on new ones.
     urgent: bool = False
     # Its rule is still there, outside the schema, so nothing replaces it.
     demoted: bool = False
@@ -43,7 +43,7 @@ class Changes:
     # For an addition or a rename: the dropped or renamed constraint that has the name now.
     name_holders: dict[Addition, Existing] = field(default_factory=dict)
     # The keys whose name holder was made for the very same definition, but is built otherwise.
-    twins: set[Addition] = field(default_factory=set)
+    rebuilt: set[Addition] = field(default_factory=set)
     conflicts: list[Conflict] = field(default_factory=list)
     # The constraints that serve a rule, and all those that are ours.
     claimed: list[Existing] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Changes:
 
 
 @dataclass
-class Deliberation:
+class PlanState:
     matchings: dict[TableName, Matching]
     matcher: Matcher
     rollout: Rollout
@@ -69,9 +69,10 @@ class Deliberation:
     blocked: list[Addition] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        schema = self.matcher.schema
-        others = (e for name, t in schema.tables.items() if name not in self.matchings for e in existing_constraints(t))
-        self.everything = [*dict.fromkeys(e for m in self.matchings.values() for e in m.existing), *others]
+        self.everything = list(dict.fromkeys(e for matching in self.matchings.values() for e in matching.existing))
+        for name, table in self.matcher.schema.tables.items():
+            if name not in self.matchings:
+                self.everything += existing_constraints(table)
         self.serving = {e: a for matching in self.matchings.values() for a, e in matching.served.items()}
         self.by_name: dict[tuple[str, str], list[Existing]] = defaultdict(list)
         for existing in self.everything:
@@ -85,19 +86,27 @@ class Deliberation:
 
     def declared(self, matching: Matching, meaning: Meaning) -> Existing | None:
         """The NOT NULL, key or reference of the table's model that refuses the same rows."""
-        if (name := matching.table.name) not in self._modelled:
-            model = self.matcher.models.tables.get(name)
-            kept = (e for e in (existing_constraints(model) if model else ()) if is_compared(e.condition))
-            self._modelled[name] = {e: matching.comparer.meaning(e.condition, e.constraint.where) for e in kept}
-        same = (e for e, said in self._modelled[name].items() if said.compare(meaning) is Verdict.SAME)
-        is_key = isinstance(meaning.condition, Unique) and meaning.condition.primary
-        return next((existing for existing in same if is_primary(existing) or not is_key), None)
+        wants_primary = isinstance(meaning.condition, Unique) and meaning.condition.primary
+        for existing, its_meaning in self._model_constraints(matching).items():
+            if its_meaning.compare(meaning) is Verdict.SAME and (is_primary(existing) or not wants_primary):
+                return existing
+        return None
+
+    def _model_constraints(self, matching: Matching) -> dict[Existing, Meaning]:
+        name = matching.table.name
+        model = self.matcher.models.tables.get(name)
+        if model is None:
+            return {}
+        if name not in self._modelled:
+            compared = (e for e in existing_constraints(model) if is_compared(e.condition))
+            self._modelled[name] = {e: matching.comparer.meaning(e.condition, e.constraint.where) for e in compared}
+        return self._modelled[name]
 
     def is_to_come(self, existing: Existing) -> bool:
         """Whether the models are only about to make it."""
         models = self.matcher.models
-        is_new_column = isinstance(existing.condition, NotNull) and existing.in_models in models.created
-        return existing.table in models.created or is_new_column or models.is_pending(existing)
+        is_new_column = isinstance(existing.condition, NotNull) and existing.in_models in models.new_columns
+        return existing.table in models.new_tables or is_new_column or models.is_pending(existing)
 
     def warn(self, existing: Existing, predicate: str, place: Place | None, remedy: str = "") -> None:
         self.found.warn(f"{existing.table}: {existing.label} {predicate}", place, remedy)

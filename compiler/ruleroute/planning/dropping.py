@@ -7,7 +7,7 @@ from ruleroute.model.conditions import NotNull
 from ruleroute.model.marks import is_retired
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.steps import Addition, Existing
-from ruleroute.planning.changes import Deliberation, Drop, follows, is_compared, replaces
+from ruleroute.planning.changes import Drop, PlanState, follows, is_compared, replaces
 from ruleroute.planning.existing import is_primary, is_scaffold, key_columns, referable, rests_on
 from ruleroute.planning.matching import Matching
 
@@ -16,45 +16,50 @@ class _Objection(Exception):
     """Why a constraint cannot go, and what to do. Without texts where another conflict says it all."""
 
     def __init__(self, reason: str = "", remedy: str = "") -> None:
-        self.reason, self.remedy = reason, remedy
+        self.reason = reason
+        self.remedy = remedy
 
 
 @dataclass(frozen=True)
 class Dropper:
-    state: Deliberation
+    state: PlanState
 
     def propose(self, matching: Matching) -> None:
-        twins = matching.twins
         for existing in matching.existing:
+            pipeline_rule = matching.pipeline_rules.get(existing)
             if addition := self.state.serving.get(existing):
-                self._explain_staying(existing, addition, twins.get(existing))
+                self._explain_staying(existing, addition, pipeline_rule)
             elif (existing.table, existing.name) not in self.state.begun:
-                self._propose_one(matching, existing, twins.get(existing))
+                self._propose_one(matching, existing, pipeline_rule)
 
-    def _explain_staying(self, existing: Existing, served: Addition, twin: RoutedRule | None) -> None:
+    def _explain_staying(self, existing: Existing, served: Addition, pipeline_rule: RoutedRule | None) -> None:
         if self.state.consent.covers(existing):
             self.state.warn(existing, f"stays, because the rule {served.mark.rule} calls for it", served.place)
-        elif twin and not twin.rule.is_strict and served.implied:
-            said = f"stays for the primary key, and refuses rows that the rule {twin.rule.name} lets through"
-            self.state.warn(existing, said, twin.rule.place)
+        elif pipeline_rule and not pipeline_rule.rule.is_strict and served.implied:
+            message = (
+                f"stays for the primary key, and refuses rows that the rule {pipeline_rule.rule.name} lets through"
+            )
+            self.state.warn(existing, message, pipeline_rule.rule.place)
 
-    def _propose_one(self, matching: Matching, existing: Existing, twin: RoutedRule | None) -> None:
-        state, meaning = self.state, matching.existing[existing]
-        ours, allowed = existing in matching.ours, state.consent.covers(existing)
+    def _propose_one(self, matching: Matching, existing: Existing, pipeline_rule: RoutedRule | None) -> None:
+        state = self.state
+        ours = existing in matching.ours
+        allowed = state.consent.covers(existing)
         if not (ours or allowed):
             return
-        hurried = ours and allowed and not self._is_guarded(existing)
-        rule = twin.rule.name if twin else existing.rule
-        drop = Drop(existing, rule, meaning.columns, hurried or bool(twin), demoted=bool(twin), allowed=allowed)
-        if not allowed and twin and twin.rule.is_strict and twin.rule.route != "pipeline":
+        demoted = pipeline_rule is not None
+        urgent = demoted or (ours and allowed and not self._needs_consent(existing))
+        rule = pipeline_rule.rule.name if pipeline_rule else existing.rule
+        drop = Drop(existing, rule, matching.existing[existing].columns, urgent, demoted, allowed)
+        if not allowed and pipeline_rule and pipeline_rule.rule.is_strict and pipeline_rule.rule.route != "pipeline":
             if not (existing.mark and existing.mark.adopted):
-                said = f"stays, though its rule would not be made a constraint now: {twin.reason}"
+                message = f"stays, though its rule would not be made a constraint now: {pipeline_rule.reason}"
                 remedy = "Add `route: constraint` to keep it, or `route: pipeline` to drop it."
-                state.warn(existing, said, twin.rule.place, remedy)
+                state.warn(existing, message, pipeline_rule.rule.place, remedy)
         elif not allowed and self._is_kept_by_model(matching, existing):
-            self._leave_to_model(drop, twin)
+            self._leave_to_model(drop, pipeline_rule)
         else:
-            if twin is None:
+            if pipeline_rule is None:
                 self._warn_of_rerouting(matching, existing)
             state.changes.drops[existing] = drop
 
@@ -64,13 +69,14 @@ class Dropper:
             return False
         return is_compared(existing.condition) and bool(self.state.declared(matching, matching.existing[existing]))
 
-    def _leave_to_model(self, drop: Drop, twin: RoutedRule | None) -> None:
+    def _leave_to_model(self, drop: Drop, pipeline_rule: RoutedRule | None) -> None:
         """Once dropped, it would come back with the next revision."""
-        state, existing = self.state, drop.existing
-        if heir := next((a for a in state.changes.additions if follows(a, drop)), None):
-            said = f"the rule {heir.mark.rule} has changed, and the model still has {existing.label} as it was"
-            state.conflict(existing, heir.mark.rule, said, "Change the model too.", heir.place)
-        elif twin is None or twin.rule.is_strict:
+        state = self.state
+        existing = drop.existing
+        if successor := next((a for a in state.changes.additions if follows(a, drop)), None):
+            message = f"the rule {successor.mark.rule} has changed, and the model still has {existing.label} as it was"
+            state.conflict(existing, successor.mark.rule, message, "Change the model too.", successor.place)
+        elif pipeline_rule is None or pipeline_rule.rule.is_strict:
             state.changes.releases.append(existing)
             state.warn(existing, "has no rule any more, and stays for the model", None, "To drop it, change the model.")
 
@@ -81,7 +87,7 @@ class Dropper:
             if rule.name == existing.rule and routed.route is Route.PIPELINE and rule.is_strict and not rule.route:
                 self.state.warn(existing, f"goes, and its rule gets no other: {routed.reason}", rule.place)
 
-    def _is_guarded(self, existing: Existing) -> bool:
+    def _needs_consent(self, existing: Existing) -> bool:
         return is_primary(existing) or bool(self._resting_on(existing))
 
     def _resting_on(self, key: Existing) -> list[Existing]:
@@ -100,12 +106,13 @@ class Dropper:
                 withheld = True
                 del drops[drop.existing]
                 if objection.reason:
-                    said = f"{drop.existing.label} is no longer called for, but {objection.reason}"
-                    self.state.conflict(drop.existing, drop.rule, said, objection.remedy, None)
+                    message = f"{drop.existing.label} is no longer called for, but {objection.reason}"
+                    self.state.conflict(drop.existing, drop.rule, message, objection.remedy, None)
         return withheld
 
     def _require_unneeded(self, drop: Drop) -> None:
-        state, existing = self.state, drop.existing
+        state = self.state
+        existing = drop.existing
         if not drop.urgent and any(replaces(addition, drop) for addition in state.blocked):
             raise _Objection
         if isinstance(existing.condition, NotNull) and (matching := state.matchings.get(existing.table)):
@@ -117,16 +124,17 @@ class Dropper:
             raise _Objection(obstacle, "See to that first, or drop it by hand.")
 
     def _require_consent(self, existing: Existing) -> None:
-        state, matching = self.state, self.state.matchings.get(existing.table)
+        state = self.state
+        matching = state.matchings.get(existing.table)
         # A constraint is set aside only once its drop has been agreed to.
         retired = matching and is_retired(existing.name, matching.table.spec.project)
         consents = retired or is_scaffold(existing) or state.consent.covers(existing)
-        if heir := next(self._served_by_copies(existing), None):
-            needed = f"its copy on {heir.table} serves the rule {heir.mark.rule}"
+        if served := next(self._served_by_copies(existing), None):
+            needed = f"its copy on {served.table} serves the rule {served.mark.rule}"
             if not consents:
                 raise _Objection(needed, f"Add {state.consent.flag(existing)}, and plan once more afterwards.")
-            state.warn(existing, f"goes, though {needed}", heir.place, "Plan once more afterwards.")
-        if self._is_guarded(existing) and not consents:
+            state.warn(existing, f"goes, though {needed}", served.place, "Plan once more afterwards.")
+        if self._needs_consent(existing) and not consents:
             kind = "it is a primary key" if is_primary(existing) else "a foreign key refers to it"
             raise _Objection(kind, f"To drop it, add {state.consent.flag(existing)}.")
 
@@ -141,16 +149,19 @@ class Dropper:
                     yield addition
 
     def _find_dependents(self, drop: Drop) -> None:
-        state, key, drops = self.state, drop.existing, self.state.changes.drops
+        state = self.state
+        drops = state.changes.drops
+        key = drop.existing
         if not (columns := referable(key)):
             return
         keys = [referable(e) for e in state.everything if e.table == key.table and e not in drops]
         keys += (key_columns(a.condition, a.where) for a in state.changes.additions if a.table == key.table)
-        has_heir, drop.dependents = columns in keys, []
+        has_other_key = columns in keys
+        drop.dependents = []
         for reference in (e for e in self._resting_on(key) if e not in drops):
             table = state.matcher.schema.tables.get(reference.table)
             rests = f"{reference.name} on {reference.table} rests on it"
-            if has_heir and not (table and table.kind == "partitioned"):
+            if has_other_key and not (table and table.kind == "partitioned"):
                 drop.dependents.append(reference)
             elif served := state.serving.get(reference):
                 raise _Objection(rests, f"Remove the rule {served.mark.rule}, or give it `route: pipeline`.")
@@ -159,7 +170,7 @@ class Dropper:
             else:
                 raise _Objection(rests, f"To drop that too, add {state.consent.flag(reference)}.")
         for addition in (a for a in state.changes.additions if rests_on(a.condition, key.table, columns)):
-            if not has_heir:
+            if not has_other_key:
                 refers = f"the rule {addition.mark.rule} of {addition.table} refers to it"
                 raise _Objection(refers, "Keep a key on those columns.")
             drop.dependents.append(addition)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ruleroute.dialect import Dialect
-from ruleroute.model.conditions import NO_ACTION, Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import NO_ACTION, Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft, with_mark
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Table
@@ -24,7 +24,8 @@ def existing_constraints(table: Table) -> Iterator[Existing]:
 
 def _seen(table: TableName, constraint: Constraint) -> Existing:
     mark = Mark.within(constraint.comment)
-    return Existing(table, constraint, mark.rule if mark else "", mark)
+    rule = mark.rule if mark else ""
+    return Existing(table, constraint, rule, mark)
 
 
 def presumed(addition: Addition) -> Existing:
@@ -40,9 +41,11 @@ def added(addition: Addition) -> Existing:
     )
 
 
-def as_rival(mark: Mark, *, of_twin: bool) -> str:
+def namesake_prefix(mark: Mark, *, same_definition: bool) -> str:
     """How its mark starts. Only the rollout tells apart two constraints that were made for the same definition."""
-    return f"{mark.definition} {mark.rollout} " if of_twin else mark.definition
+    if same_definition:
+        return f"{mark.definition} {mark.rollout} "
+    return mark.definition
 
 
 def is_scaffold(existing: Existing) -> bool:
@@ -66,7 +69,8 @@ def _is_enforced(condition: Condition) -> bool:
 
 def suffices(existing: Existing, addition: Addition) -> bool:
     """For one that refuses the same rows: whether it is all that the rule asks for. It may be more."""
-    wanted, given = addition.condition, existing.condition
+    wanted = addition.condition
+    given = existing.condition
     if _is_enforced(wanted) and not existing.constraint.enforced:
         return False
     match wanted, given:
@@ -82,11 +86,14 @@ def suffices(existing: Existing, addition: Addition) -> bool:
 
 def behaves_otherwise(existing: Existing, addition: Addition) -> bool:
     """Whether the rule states an action or a deferral that the constraint does not have."""
-    wanted, given = addition.condition, existing.condition
-    stated = ["deferrable"] * isinstance(wanted, Unique | Exclusion | ForeignKey)
-    stated += ["on_delete", "on_update", "on_delete_columns"] * isinstance(wanted, ForeignKey)
-    pairs = ((getattr(wanted, name), getattr(given, name, None)) for name in stated)
-    return any(asked and (None if asked == NO_ACTION else asked) != has for asked, has in pairs)
+    for option in ("deferrable", "on_delete", "on_update", "on_delete_columns"):
+        stated = getattr(addition.condition, option, None)
+        if not stated:
+            continue
+        wanted = None if stated == NO_ACTION else stated
+        if wanted != getattr(existing.condition, option, None):
+            return True
+    return False
 
 
 def does_more(existing: Existing, addition: Addition) -> bool:
@@ -114,8 +121,9 @@ def is_built_otherwise(existing: Existing, addition: Addition, engine: Dialect) 
 
 def key_columns(condition: Condition, where: object) -> frozenset[str] | None:
     """The columns, if it is a key that a foreign key could rest on."""
-    plain = isinstance(condition, Unique) and where is None and condition.deferrable is None and condition.columns
-    return frozenset(plain) if plain else None
+    if isinstance(condition, Unique) and where is None and condition.deferrable is None and condition.columns:
+        return frozenset(condition.columns)
+    return None
 
 
 def referable(key: Existing) -> frozenset[str] | None:

@@ -51,10 +51,10 @@ class Matching:
     def alike(self, meaning: Meaning) -> Iterator[tuple[Existing, Verdict]]:
         """The table's finished constraints that refuse the same rows, or may."""
         for existing in self._index.candidates(meaning):
-            if (
-                not is_scaffold(existing)
-                and (verdict := meaning.compare(self.existing[existing])) is not Verdict.DIFFERENT
-            ):
+            if is_scaffold(existing):
+                continue
+            verdict = meaning.compare(self.existing[existing])
+            if verdict is not Verdict.DIFFERENT:
                 yield existing, verdict
 
     def serving(self, addition: Addition, meaning: Meaning) -> list[Existing]:
@@ -63,8 +63,12 @@ class Matching:
         for existing, verdict in self.alike(meaning):
             made_for_it = self.ours.get(existing) == addition.mark.definition
             fits = has_options_of(existing, addition) or self.is_shared(existing)
-            if made_for_it or (verdict is Verdict.SAME and fits):
-                found += [existing] * (suffices(existing, addition) or (made_for_it and _stands_in(existing, addition)))
+            if made_for_it:
+                serves = suffices(existing, addition) or _stands_in(existing, addition)
+            else:
+                serves = verdict is Verdict.SAME and fits and suffices(existing, addition)
+            if serves:
+                found.append(existing)
         return sorted(
             found,
             key=lambda e: (e in self.pending, e.name != addition.name, e not in self.ours, not e.constraint.validated),
@@ -93,18 +97,19 @@ class Matching:
         return {self.comparer.language.name_key(name): routed for name, routed in names if name}
 
     @cached_property
-    def twins(self) -> dict[Existing, RoutedRule]:
+    def pipeline_rules(self) -> dict[Existing, RoutedRule]:
         """For each constraint a rule outside the schema that says the same; for choice one that lets rows pass."""
-        twins: dict[Existing, RoutedRule] = {}
+        pipeline_rules: dict[Existing, RoutedRule] = {}
         outside = [routed for routed in self.table.rules if routed.route is Route.PIPELINE and self.existing]
         for routed in sorted(outside, key=lambda routed: routed.rule.is_strict):
             for existing in self._saying_the_same(routed):
                 if existing.constraint.enforced or existing in self.ours:
-                    twins.setdefault(existing, routed)
-        return twins
+                    pipeline_rules.setdefault(existing, routed)
+        return pipeline_rules
 
     def _saying_the_same(self, routed: RoutedRule) -> list[Existing]:
-        reads, its_own = routed.reads, [existing for existing in self.ours if existing.rule == routed.rule.name]
+        reads = routed.reads
+        its_own = [existing for existing in self.ours if existing.rule == routed.rule.name]
         if reads.subquery or reads.window or reads.behaviour.aggregate:
             # Whether such a predicate is taken for a reference turns on what is known of the schema.
             return [e for e in its_own if isinstance(e.condition, ForeignKey) and e.condition.parent in reads.tables]
@@ -144,13 +149,15 @@ class Matcher:
     models: Models = field(default_factory=Models)
 
     def match(self, table: RoutedTable, older: RoutedTable | None) -> Matching:
-        target, owner = self.schema.tables.get(table.name), self.owners.owner(table.spec)
+        target = self.schema.tables.get(table.name)
+        owner = self.owners.owner(table.spec)
         mandatory = mandatory_columns(table, target, owner)
         comparer = Comparer(target, self.schema, self.engine.language, self.session, mandatory)
         matching = Matching(table, owner, comparer, wanted_constraints(table, comparer, self.engine, owner))
         projects = {table.spec.project, (older or table).spec.project}
         pending = []
-        for existing in existing_constraints(target) if target else ():
+        constraints = existing_constraints(target) if target else ()
+        for existing in constraints:
             if self.models.is_pending(existing):
                 pending.append(existing)
             else:
@@ -215,7 +222,7 @@ def _share_with_models(matching: Matching, pending: Sequence[Existing]) -> None:
     """What a rule and a model both ask for, the rule rolls out, since that blocks nobody."""
     for existing in pending:
         meaning = matching.comparer.meaning(existing.condition, existing.constraint.where)
-        same = (a for a, said in matching.wanted.items() if said.compare(meaning) is Verdict.SAME)
+        same = (a for a, wanted in matching.wanted.items() if wanted.compare(meaning) is Verdict.SAME)
         if any(has_options_of(existing, addition) and addition not in matching.served for addition in same):
             matching.taken_over.append(existing)
         else:

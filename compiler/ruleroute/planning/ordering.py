@@ -15,7 +15,9 @@ _ORDER = (NotNull, Predicate, Unique, Exclusion, ForeignKey)
 
 
 def rank(condition: Condition, where: Expression | None) -> int:
-    return _ORDER.index(Predicate if isinstance(condition, NotNull) and where else type(condition))
+    if isinstance(condition, NotNull) and where:
+        return _ORDER.index(Predicate)
+    return _ORDER.index(type(condition))
 
 
 def in_adding_order(additions: Iterable[Addition]) -> list[Addition]:

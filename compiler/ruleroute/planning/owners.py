@@ -41,7 +41,9 @@ class Owner:
         """Whether a file without a project made it that is nowhere near. That may have become this one."""
         if mark is None or mark.project or self.owns(mark):
             return False
-        folder = self.path.parent.parent / mark.folder.rpartition("#")[0] if mark.folder else self.path.parent
+        folder = self.path.parent
+        if mark.folder:
+            folder = folder.parent / folder_name(mark.folder)
         others = (folder / f"{mark.file}{suffix}" for suffix in RULE_FILE_SUFFIXES)
         is_near = any(other != self.path and os.path.isfile(other) for other in others)  # noqa: PTH113 - it never raises
         return not (mark.file and is_near)
@@ -79,6 +81,11 @@ class Owners:
     def _source(self, path: Path) -> Source:
         source = Source(self.label(path.parent), path.stem)
         return self.moved.get(source, source)
+
+
+def folder_name(label: str) -> str:
+    """Of a `Source.folder`."""
+    return label.rpartition("#")[0]
 
 
 def _path(table: TableRules) -> Path:

@@ -1,7 +1,7 @@
 """Puts changes in an order that never leaves a rule unenforced.
 
-A plan has two halves, so that old rows can be cleaned between them. The first guards new rows and drops what
-nothing replaces. The second validates, and drops what has been replaced.
+A plan has two halves, so that old rows can be cleaned between them. The first enforces the rules on new rows and
+drops what nothing replaces. The second validates, and drops what has been replaced.
 """
 
 from collections import defaultdict
@@ -10,13 +10,21 @@ from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.dialect import Language, Rollout
-from ruleroute.model.conditions import ForeignKey, NotNull, Unique
+from ruleroute.model.conditions import NotNull, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import retired_name, with_mark
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.steps import Action, Addition, Existing, Marking, Procedure, Removal, Renaming, Step
 from ruleroute.planning.changes import Changes, Drop, follows, replaces
-from ruleroute.planning.existing import added, as_rival, is_primary, is_scaffold, key_columns, refers_to, rests_on
+from ruleroute.planning.existing import (
+    added,
+    is_primary,
+    is_scaffold,
+    key_columns,
+    namesake_prefix,
+    refers_to,
+    rests_on,
+)
 from ruleroute.planning.ordering import in_adding_order, rank, renamed, rests_on_swap
 from ruleroute.planning.undo import Part, Undoer
 
@@ -57,62 +65,59 @@ class _Sequencer:
         language: Language,
         found: Diagnostics,
     ) -> None:
-        self.changes, self.projects, self.engine, self.found = changes, projects, engine, found
+        self.changes = changes
+        self.projects = projects
+        self.engine = engine
         self.language = language
-        lines = [f"{a.table} {a.name} {a.mark.definition}" for a in (*changes.additions, *changes.renames.values())]
-        lines += (
-            f"{e.table} {e.name} {e.mark and e.mark.rollout}"
-            for e in (*changes.drops, *changes.validations, *changes.releases, *changes.adoptions)
-        )
-        self.rollout = digest("\0".join(lines), 8)
+        self.found = found
+        self.rollout = _rollout_hash(changes)
+        self.namesakes = _namesakes(changes, self.rollout)
         # Each constraint under the name that it has by now, and each addition as it is carried out.
         self.current: dict[Existing, Existing] = {}
         self.prepared: dict[Addition, Addition] = {}
         self.procedures: dict[Addition, Procedure] = {}
-        self.guards: dict[Addition, Action] = {}
+        self.enforcements: dict[Addition, Action] = {}
         self.proofs: dict[Addition, Action] = {}
         self.removed: dict[Existing, Action] = {}
-        self.parts = Part(), Part()
-        self.rivals: dict[Existing, list[str]] = defaultdict(list)
-        heirs = {addition: existing for existing, addition in changes.renames.items()}
-        for addition, holder in changes.name_holders.items():
-            mark = replace(addition.mark, rollout=self.rollout)
-            self.rivals[holder].append(as_rival(mark, of_twin=addition in changes.twins))
-            if (heir := heirs.get(addition)) and heir.mark and holder.mark:
-                self.rivals[holder].append(heir.mark.definition)
-                self.rivals[heir].append(holder.mark.definition)
+        self.first = Part()
+        self.second = Part()
 
     def run(self) -> Sequenced:
-        releases = [Marking(existing, None) for existing in self.changes.releases]
-        renames = self.rename() + [
-            Action((self.engine.mark([m], f"leave {m.existing.label} to the model"),)) for m in releases
-        ]
-        renames += self.adopt()
+        renames = [*self.rename(), *self.release(), *self.adopt()]
         additions = [a for a in in_adding_order(self.changes.additions) if self.prepare(a)]
         late = self.late(additions)
-        guards = [self.guard(a, self.parts[0]) for a in additions if a not in late]
-        proofs = self.validate([a for a in additions if a not in late])
+        early = [addition for addition in additions if addition not in late]
+        enforcements = [self.enforce(addition, self.first) for addition in early]
+        proofs = self.validate(early)
         last = [a for a in late if rests_on_swap(a.condition, self.prepared.values(), self.engine)]
-        proofs += (action for a in late if a not in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
+        proofs += self.add_in_second_half([a for a in late if a not in last])
         early_drops, late_drops = self.remove([a for a in additions if a not in last], late)
-        late_drops += (action for a in last for action in (self.guard(a, self.parts[1]), self.prove(a)))
+        late_drops += self.add_in_second_half(last)
 
-        first, second = self.parts
-        first.markings += releases
-        whole = Part(
-            first.renamings + second.renamings,
-            first.additions + second.additions,
-            first.removals + second.removals,
-            releases,
-        )
+        whole = self.first.followed_by(self.second)
         undo = Undoer(self.engine, self.language, self.projects, self.changes, whole).undo
         return Sequenced(
             self.rollout,
-            Half((*renames, *guards, *early_drops), tuple(undo(first))),
-            Half((*proofs, *late_drops), tuple(undo(second))),
-            (*renames, *guards, *proofs, *early_drops, *late_drops),
+            Half((*renames, *enforcements, *early_drops), tuple(undo(self.first))),
+            Half((*proofs, *late_drops), tuple(undo(self.second))),
+            (*renames, *enforcements, *proofs, *early_drops, *late_drops),
             tuple(undo(whole)),
         )
+
+    def add_in_second_half(self, additions: Sequence[Addition]) -> list[Action]:
+        actions = []
+        for addition in additions:
+            actions.append(self.enforce(addition, self.second))
+            actions.append(self.prove(addition))
+        return actions
+
+    def release(self) -> list[Action]:
+        actions = []
+        for existing in self.changes.releases:
+            marking = Marking(existing, None)
+            self.first.markings.append(marking)
+            actions.append(Action((self.engine.mark([marking], f"leave {existing.label} to the model"),)))
+        return actions
 
     def adopt(self) -> list[Action]:
         """It needs no undoing, since the models' own downgrade drops what they have made."""
@@ -128,8 +133,10 @@ class _Sequencer:
         if existing in self.current:
             return self.current[existing]
         drop = self.changes.drops.get(existing)
-        evidence = "allowed" if drop and drop.allowed and existing.evidence == "presumed" else existing.evidence
-        return replace(existing, evidence=evidence, rivals=tuple(dict.fromkeys(self.rivals[existing])))
+        evidence = existing.evidence
+        if evidence == "presumed" and drop and drop.allowed:
+            evidence = "allowed"
+        return replace(existing, evidence=evidence, namesakes=tuple(dict.fromkeys(self.namesakes[existing])))
 
     def proven(self, existing: Existing) -> Existing:
         """As it is once this plan's validations are done."""
@@ -140,20 +147,21 @@ class _Sequencer:
     def retire(self, holder: Existing) -> Renaming:
         drop = self.changes.drops.get(holder)
         name = retired_name(self.projects.get(holder.table), holder.table, holder.name, self.rollout)
-        renaming = Renaming(replace(self.now(holder), rule=drop.rule if drop else holder.rule), name)
+        rule = drop.rule if drop else holder.rule
+        renaming = Renaming(replace(self.now(holder), rule=rule), name)
         self.current[holder] = replace(renamed(renaming), formerly=renaming.existing)
         return renaming
 
     def rename(self) -> list[Action]:
-        renamings = self.parts[0].renamings
+        renamings = self.first.renamings
         for existing, addition in self.changes.renames.items():
             holder = self.changes.name_holders.get(addition)
             if holder and holder not in self.current:
                 renamings.append(self.retire(holder))
-            mark = existing.mark and replace(
-                existing.mark, rule=addition.mark.rule, constraint=addition.mark.constraint
-            )
-            comment = with_mark(existing.constraint.comment, mark) if mark else None
+            comment = None
+            if existing.mark:
+                mark = replace(existing.mark, rule=addition.mark.rule, constraint=addition.mark.constraint)
+                comment = with_mark(existing.constraint.comment, mark)
             renamings.append(Renaming(replace(self.now(existing), rule=addition.mark.rule), addition.name, comment))
             self.current[existing] = renamed(renamings[-1])
         return [Action(tuple(self.engine.rename(renaming))) for renaming in renamings]
@@ -166,11 +174,14 @@ class _Sequencer:
         rollout = next((part.mark.rollout for part in begun if part.mark), self.rollout)
         earlier = self.earlier_form(addition)
         is_adopted = addition in self.changes.modelled or bool(earlier and earlier.mark and earlier.mark.adopted)
-        displaces = self.retire(holder) if holder and holder is not predecessor and holder not in self.current else None
+        displaces = None
+        if holder and holder is not predecessor and holder not in self.current:
+            displaces = self.retire(holder)
+        followed = self.now(earlier) if earlier else None
         prepared = replace(
             addition,
             mark=replace(addition.mark, rollout=rollout, adopted=is_adopted),
-            follows=earlier and self.now(earlier),
+            follows=followed,
             displaces=displaces,
             succeeds=predecessor is not None,
         )
@@ -199,18 +210,30 @@ class _Sequencer:
         keys = [a for a in additions if self.prepared[a].succeeds or not self.procedures[a].referable]
         return keys + [a for a in additions if any(refers_to(a.condition, key) for key in keys)]
 
-    def guard(self, addition: Addition, part: Part) -> Action:
-        prepared, steps = self.prepared[addition], self.procedures[addition].guard
-        needs = []
-        if isinstance(addition.condition, ForeignKey):
-            for key in (key for key in self.guards if refers_to(addition.condition, key)):
-                needs.append(self.guards[key] if self.procedures[key].referable else self.proofs[key])
-                swap = None if self.procedures[key].referable else self.predecessor(key)
-                needs += [self.removed[swap]] if swap in self.removed and swap else []
-        part.additions += [prepared] * (prepared.mark.rollout == self.rollout)
-        part.renamings += filter(None, [prepared.displaces])
-        self.guards[addition] = Action(steps, tuple(needs), addition)
-        return self.guards[addition]
+    def enforce(self, addition: Addition, part: Part) -> Action:
+        prepared = self.prepared[addition]
+        if prepared.mark.rollout == self.rollout:
+            part.additions.append(prepared)
+        if prepared.displaces:
+            part.renamings.append(prepared.displaces)
+        needs = self.referenced_keys(addition)
+        self.enforcements[addition] = Action(self.procedures[addition].enforce, tuple(needs), addition)
+        return self.enforcements[addition]
+
+    def referenced_keys(self, addition: Addition) -> list[Action]:
+        """For a foreign key, the actions that put its key in place."""
+        actions = []
+        for key in self.enforcements:
+            if not refers_to(addition.condition, key):
+                continue
+            if self.procedures[key].referable:
+                actions.append(self.enforcements[key])
+                continue
+            actions.append(self.proofs[key])
+            old_key = self.predecessor(key)
+            if old_key and old_key in self.removed:
+                actions.append(self.removed[old_key])
+        return actions
 
     def validate(self, additions: Sequence[Addition]) -> list[Action]:
         old = {addition: existing for existing, addition in self.changes.validations.items()}
@@ -220,7 +243,7 @@ class _Sequencer:
         return [self.proofs[a] if a in old else self.prove(a) for a in in_adding_order([*additions, *old])]
 
     def prove(self, addition: Addition) -> Action:
-        needs = [self.guards[addition]]
+        needs = [self.enforcements[addition]]
         if addition.is_primary or not self.procedures[addition].referable:
             not_nulls = (a for a in self.proofs if isinstance(a.condition, NotNull) and a.where is None)
             needs += (self.proofs[a] for a in not_nulls if a.table == addition.table and a.columns <= addition.columns)
@@ -228,31 +251,40 @@ class _Sequencer:
         return self.proofs[addition]
 
     def remove(self, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], list[Action]]:
-        halves: tuple[list[Action], list[Action]] = [], []
+        """The drops of the first half, and those of the second."""
+        early_drops: list[Action] = []
+        late_drops: list[Action] = []
         drops = sorted(
             self.changes.drops.values(), key=lambda d: -rank(d.existing.condition, d.existing.constraint.where)
         )
         for drop in drops:
             needs, waits = self.needs(drop, [*additions, *self.changes.validations.values()], late)
             before = [self.removed[other] for other in self.removed if _goes_first(other, drop)]
-            half = int(waits or any(action in halves[1] for action in before))
-            successor = next((self.prepared[a] for a in additions if self.predecessor(a) is drop.existing), None)
-            dependents = (
-                self.proven(d) if isinstance(d, Existing) else added(self.prepared[d])
-                for d in drop.dependents
-                if isinstance(d, Existing) or d in additions
-            )
-            removal = Removal(replace(self.now(drop.existing), rule=drop.rule), successor, tuple(dependents))
-            self.parts[half].removals.append(removal)
-            self.removed[drop.existing] = Action(
-                tuple(self.engine.remove(removal)), (*needs, *before), None, removal.existing
-            )
-            halves[half].append(self.removed[drop.existing])
-        return halves
+            removal = self.removal(drop, additions)
+            action = Action(tuple(self.engine.remove(removal)), (*needs, *before), removes=removal.existing)
+            self.removed[drop.existing] = action
+            if waits or any(other in late_drops for other in before):
+                self.second.removals.append(removal)
+                late_drops.append(action)
+            else:
+                self.first.removals.append(removal)
+                early_drops.append(action)
+        return early_drops, late_drops
+
+    def removal(self, drop: Drop, additions: Sequence[Addition]) -> Removal:
+        successor = next((self.prepared[a] for a in additions if self.predecessor(a) is drop.existing), None)
+        dependents = []
+        for dependent in drop.dependents:
+            if isinstance(dependent, Existing):
+                dependents.append(self.proven(dependent))
+            elif dependent in additions:
+                dependents.append(added(self.prepared[dependent]))
+        return Removal(replace(self.now(drop.existing), rule=drop.rule), successor, tuple(dependents))
 
     def needs(self, drop: Drop, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], bool]:
         """What must be done before a drop, and whether any of that is in the second half."""
-        needs, waits = [], False
+        needs = []
+        waits = False
         for addition in additions:
             takes_over = self.changes.name_holders.get(addition) is drop.existing or addition in drop.dependents
             takes_over |= addition.is_primary and self.predecessor(addition) is drop.existing
@@ -262,9 +294,32 @@ class _Sequencer:
             if not drop.urgent or drop.dependents or addition in late or (takes_over and addition.is_primary):
                 needs.append(self.proofs[addition])
                 waits = True
-            elif addition in self.guards and (takes_over or not drop.demoted):
-                needs.append(self.guards[addition])
+            elif addition in self.enforcements and (takes_over or not drop.demoted):
+                needs.append(self.enforcements[addition])
         return needs, waits
+
+
+def _rollout_hash(changes: Changes) -> str:
+    """It is stored in marks, and tells this plan's constraints from any other's."""
+    lines = [f"{a.table} {a.name} {a.mark.definition}" for a in (*changes.additions, *changes.renames.values())]
+    for existing in (*changes.drops, *changes.validations, *changes.releases, *changes.adoptions):
+        made_by = existing.mark.rollout if existing.mark else None
+        lines.append(f"{existing.table} {existing.name} {made_by}")
+    return digest("\0".join(lines), 8)
+
+
+def _namesakes(changes: Changes, rollout: str) -> dict[Existing, list[str]]:
+    """For each constraint, how the marks of the others start that bear its name at some point of the plan."""
+    namesakes: dict[Existing, list[str]] = defaultdict(list)
+    renamed_for = {addition: existing for existing, addition in changes.renames.items()}
+    for addition, holder in changes.name_holders.items():
+        mark = replace(addition.mark, rollout=rollout)
+        namesakes[holder].append(namesake_prefix(mark, same_definition=addition in changes.rebuilt))
+        taker = renamed_for.get(addition)
+        if taker and taker.mark and holder.mark:
+            namesakes[holder].append(taker.mark.definition)
+            namesakes[taker].append(holder.mark.definition)
+    return namesakes
 
 
 def _goes_first(other: Existing, drop: Drop) -> bool:

@@ -10,7 +10,7 @@ from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.steps import RESTORES, Addition, Marking, Removal, Renaming, Step
 from ruleroute.planning.changes import Changes
-from ruleroute.planning.existing import added, as_rival, is_failed_build, refers_to
+from ruleroute.planning.existing import added, is_failed_build, namesake_prefix, refers_to
 from ruleroute.planning.ordering import in_adding_order, in_removing_order, renamed, rests_on_swap
 from ruleroute.planning.wanted import definition
 
@@ -23,6 +23,14 @@ class Part:
     additions: list[Addition] = field(default_factory=list)
     removals: list[Removal] = field(default_factory=list)
     markings: list[Marking] = field(default_factory=list)
+
+    def followed_by(self, other: "Part") -> "Part":
+        return Part(
+            self.renamings + other.renamings,
+            self.additions + other.additions,
+            self.removals + other.removals,
+            self.markings + other.markings,
+        )
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Undoer:
         going = {(addition.table, addition.name) for addition in part.additions}
         removals = [
             Removal(
-                replace(added(addition), rivals=self.predecessors(addition)),
+                replace(added(addition), namesakes=self.predecessors(addition)),
                 restored.get(addition),
                 tuple(d for d in moved if refers_to(d.condition, addition) and (d.table, d.name) not in going),
             )
@@ -55,33 +63,35 @@ class Undoer:
         steps += (step for addition in last for step in self.restore(addition))
         for renaming in reversed(part.renamings):
             old = renaming.existing
-            steps += self.engine.rename(
-                Renaming(renamed(renaming), old.name, renaming.comment and old.constraint.comment)
-            )
+            comment = old.constraint.comment if renaming.comment else None
+            steps += self.engine.rename(Renaming(renamed(renaming), old.name, comment))
         return steps + [self.engine.mark([m.reversed()], f"take {m.existing.label} back") for m in part.markings]
 
     def predecessors(self, addition: Addition) -> tuple[str, ...]:
         """The definitions of the constraints that get the name back."""
         return tuple(
-            as_rival(holder.mark, of_twin=taker in self.changes.twins)
+            namesake_prefix(holder.mark, same_definition=taker in self.changes.rebuilt)
             for taker, holder in self.changes.name_holders.items()
             if holder.mark and (taker.table, taker.name) == (addition.table, addition.name)
         )
 
     def restoration(self, removal: Removal) -> Addition:
         old = removal.existing
-        project, constraint = self.projects.get(old.table), old.constraint
-        mark = old.mark or Mark(
-            definition(project, old.condition, constraint.where), ANY_ROLLOUT, project, old.rule, old.name
-        )
-        table, condition, where = self.engine.schema.tables.get(old.table), old.condition, constraint.where
+        condition = old.condition
+        where = old.constraint.where
+        project = self.projects.get(old.table)
+        mark = old.mark or Mark(definition(project, condition, where), ANY_ROLLOUT, project, old.rule, old.name)
+        table = self.engine.schema.tables.get(old.table)
         mandatory = old.mandatory
         if table and old.evidence == "seen":  # the catalog's own text would not come back from it unchanged
             tidy = Comparer(table, self.engine.schema, self.language).tidy
-            condition, where = with_expressions(condition, tidy), where and tidy(where)
+            condition = with_expressions(condition, tidy)
+            where = tidy(where) if where else None
             mandatory = frozenset(c.name for c in table.columns.values() if c.not_null)
         name = old.constraint.name or f"nn_{digest(old.name, 8)}"  # a NOT NULL without a name needs one for its helper
-        heirs = (a for a in self.whole.additions if a.follows and (a.table, a.follows.name) == (old.table, old.name))
+        replacements = (
+            a for a in self.whole.additions if a.follows and (a.table, a.follows.name) == (old.table, old.name)
+        )
         return Addition(
             old.table,
             name,
@@ -92,11 +102,13 @@ class Undoer:
             named=old.named and name == old.name,
             succeeds=removal.successor is not None,
             restores=old,
-            follows=next(map(added, heirs), None),
+            follows=next(map(added, replacements), None),
         )
 
     def restore(self, addition: Addition) -> list[Step]:
         assert addition.restores
         procedure = self.engine.add(addition)
-        steps = [*procedure.guard, *(procedure.validate if addition.restores.constraint.validated else ())]
+        steps = list(procedure.enforce)
+        if addition.restores.constraint.validated:
+            steps += procedure.validate
         return [replace(step, purpose=f"{RESTORES}{addition.restores.label}: {step.purpose}") for step in steps]

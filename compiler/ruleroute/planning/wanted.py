@@ -27,13 +27,14 @@ from ruleroute.planning.owners import Owner
 
 def mandatory_columns(table: RoutedTable, target: Table | None, owner: Owner) -> set[str]:
     """Without those whose NOT NULL is this project's, and goes unless a rule still asks for it."""
-    mandatory = {
-        column.name
-        for column in (target.columns.values() if target else ())
-        if column.not_null and not owner.owns(Mark.within(column.not_null_comment) or Mark.within(column.comment))
-    }
+    mandatory = set()
+    columns = target.columns.values() if target else ()
+    for column in columns:
+        if column.not_null and not owner.owns(Mark.within(column.not_null_comment) or Mark.within(column.comment)):
+            mandatory.add(column.name)
     for rule in table.rules:
-        mandatory.update(rule.reads.columns if rule.route in (Route.NOT_NULL, Route.PRIMARY_KEY) else ())
+        if rule.route in (Route.NOT_NULL, Route.PRIMARY_KEY):
+            mandatory.update(rule.reads.columns)
     return mandatory
 
 
@@ -41,20 +42,25 @@ def wanted_constraints(
     table: RoutedTable, comparer: Comparer, engine: Dialect, owner: Owner
 ) -> dict[Addition, Meaning]:
     """Rules that say the same share one constraint, unless each asks for one by name."""
-    alike: dict[Hashable, dict[Addition, Meaning]] = {}
+    alike: dict[Hashable, list[Addition]] = {}
+    meanings = {}
     for addition in _additions(table, set(comparer.mandatory), engine, owner):
-        said = comparer.meaning(addition.condition, addition.where)
-        alike.setdefault((said.written, options(addition.condition, addition.where)), {})[addition] = said
-    return {
-        addition: group[addition]
-        for group in alike.values()
-        for addition in [addition for addition in group if addition.named] or [next(iter(group))]
-    }
+        meanings[addition] = comparer.meaning(addition.condition, addition.where)
+        key = meanings[addition].written, options(addition.condition, addition.where)
+        alike.setdefault(key, []).append(addition)
+    wanted = []
+    for group in alike.values():
+        named = [addition for addition in group if addition.named]
+        wanted += named or group[:1]
+    return {addition: meanings[addition] for addition in wanted}
 
 
 def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect, owner: Owner) -> Iterator[Addition]:
     def addition(routed: RoutedRule, name: str, condition: Condition) -> Addition:
         rule = routed.rule
+        columns = frozenset(routed.reads.columns)
+        if isinstance(condition, NotNull) and not routed.where:
+            columns = frozenset([condition.column])
         return Addition(
             table.name,
             name,
@@ -62,9 +68,7 @@ def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect, owner: 
             routed.where,
             owner.mark(definition(table.spec.project, condition, routed.where), rule.name, name),
             rule.place,
-            frozenset(
-                [condition.column] if isinstance(condition, NotNull) and not routed.where else routed.reads.columns
-            ),
+            columns,
             routed.assumed,
             frozenset(mandatory.intersection(routed.reads.columns)),
             named=name == rule.constraint,
@@ -74,7 +78,9 @@ def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect, owner: 
     for rule in rules:
         yield addition(rule, rule.constraint_name, rule.condition)
     for rule in rules:
-        for column in rule.reads.columns if rule.route is Route.PRIMARY_KEY else ():
+        if rule.route is not Route.PRIMARY_KEY:
+            continue
+        for column in rule.reads.columns:
             name = shortened(f"nn_{rule.constraint_name}_{column}", engine.name_fits)
             yield replace(addition(rule, name, NotNull(column)), implied=True)
 
@@ -82,8 +88,9 @@ def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect, owner: 
 def conventional_names(addition: Addition, models: Models, engine: Dialect) -> list[str]:
     """The second is for where another constraint has the first."""
     name = None if addition.named else models.convention(addition)
-    names = [name, f"{name}_{addition.mark.definition[:6]}"] if name else []
-    return [shortened(name, engine.name_fits) for name in names]
+    if not name:
+        return []
+    return [shortened(name, engine.name_fits), shortened(f"{name}_{addition.mark.definition[:6]}", engine.name_fits)]
 
 
 def has_options_of(existing: Existing, addition: Addition) -> bool:
@@ -120,5 +127,6 @@ def options(condition: Condition, where: Expression | None) -> tuple[object, ...
 def definition(project: str | None, condition: Condition, where: Expression | None) -> str:
     """A hash of a rule as it is written, whatever its name. It is stored in marks: never change it."""
     plain = replace(condition, flags_null=()) if isinstance(condition, ForeignKey) else condition
-    text = meaning(with_expressions(plain, unbound), where and unbound(where))
+    plain_where = unbound(where) if where else None
+    text = meaning(with_expressions(plain, unbound), plain_where)
     return digest(f"{project or ''}\0{text}\0{options(condition, where)}")

@@ -52,8 +52,12 @@ class ConflictsOp(ops.MigrateOperation):
     def reverse(self) -> "ConflictsOp":
         return ConflictsOp(())
 
+    @property
+    def messages(self) -> list[str]:
+        return [f"{conflict.table}: {conflict.message}. {conflict.remedy}".rstrip() for conflict in self.conflicts]
+
     def to_diff_tuple(self) -> tuple[str, ...]:
-        return ("ruleroute", *(f"{c.table}: {c.message}. {c.remedy}".rstrip() for c in self.conflicts))
+        return ("ruleroute", *self.messages)
 
 
 @renderers.dispatch_for(RulesOp)
@@ -62,13 +66,17 @@ def _render_steps(context: AutogenContext, operation: RulesOp) -> list[str]:
         context.imports.add(operation.source.imports)
     # Alembic's printer indents by what it takes for Python's blocks. It passes over a text that starts as a comment.
     lines = [*map(comment, operation.notes), *operation.source.upgrades]
-    return ["\n".join(lines if lines[0].startswith("#") else [comment("Written by ruleroute."), *lines])]
+    if not lines[0].startswith("#"):
+        lines.insert(0, comment("Written by ruleroute."))
+    return ["\n".join(lines)]
 
 
 @renderers.dispatch_for(ConflictsOp)
 def _render_conflicts(context: AutogenContext, operation: ConflictsOp) -> list[str]:
-    said = [comment(f"Not settled by this revision: {text}") for text in operation.to_diff_tuple()[1:]]
-    return ["\n".join([*said, "pass"])] if said else []
+    if not operation.conflicts:
+        return []
+    notes = [comment(f"Not settled by this revision: {message}") for message in operation.messages]
+    return ["\n".join([*notes, "pass"])]
 
 
 def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
@@ -83,7 +91,8 @@ def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
         migration = _plan(settings, url, models)
     except RulerouteError as error:
         raise CommandError(f"ruleroute: {error}") from None
-    changes, order = migration.changes, migration.order
+    changes = migration.changes
+    order = migration.order
     leave_to_rules(models, changes, settings.store_schema)
     if steps := [step for action in order.actions for step in action.steps]:
         for step in steps:
@@ -113,8 +122,10 @@ def _plan(settings: Settings, url: str, models: ModelChanges) -> Migration:
             refuse_retyping(project, models.retyped, migration.changes)
     except InputError as error:
         if meant := blamed(str(error), models.removed()):
-            said = f"the models drop or rename {', '.join(meant)}, which the rules still mention. Change the rules too."
-            raise CommandError(f"ruleroute: {said}\n\n{error}") from None
+            message = (
+                f"the models drop or rename {', '.join(meant)}, which the rules still mention. Change the rules too."
+            )
+            raise CommandError(f"ruleroute: {message}\n\n{error}") from None
         raise
     migration.warn_of_hazards(project.found)
     for warning in project.warnings:

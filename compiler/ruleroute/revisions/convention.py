@@ -23,9 +23,11 @@ def convention_of(metadata: Metadata, default_schema: str) -> Callable[[Addition
 
     def name(addition: Addition) -> str | None:
         table = addition.table
-        owners = (one for one in listed if {table.name, str(table)} & one.tables.keys())
-        found = next(owners, chosen[0] if chosen else None)
-        return _name(addition, found, default_schema) if found in chosen and found else None
+        owners = [one for one in listed if {table.name, str(table)} & one.tables.keys()]
+        candidates = owners or chosen
+        if candidates and candidates[0] in chosen:
+            return _name(addition, candidates[0], default_schema)
+        return None
 
     return name
 
@@ -56,17 +58,22 @@ def _constraint(
     made: sa.Constraint
     match condition:
         case ForeignKey(columns, parent, parent_columns):
-            own = table(addition.table, [*columns, *(parent_columns if parent == addition.table else ())])
-            other = own if parent == addition.table else table(parent, parent_columns)
+            if parent == addition.table:
+                own = other = table(parent, [*columns, *parent_columns])
+            else:
+                own = table(addition.table, columns)
+                other = table(parent, parent_columns)
             made = sa.ForeignKeyConstraint(columns, [other.c[column] for column in parent_columns], name=stem)
         case Unique() if condition.index or addition.where or condition.columns is None:
             own = table(addition.table, read)
             return sa.Index(stem, *own.c, unique=True)
         case Unique():
             own = table(addition.table, read)
-            made = (sa.PrimaryKeyConstraint if condition.primary else sa.UniqueConstraint)(*read, name=stem)
+            kind = sa.PrimaryKeyConstraint if condition.primary else sa.UniqueConstraint
+            made = kind(*read, name=stem)
         case NotNull() | Predicate():
-            own = table(addition.table, [condition.column] if isinstance(condition, NotNull) else read)
+            tested = [condition.column] if isinstance(condition, NotNull) else read
+            own = table(addition.table, tested)
             made = sa.CheckConstraint(sa.func.test(*(sa.column(column.name) for column in own.c)), name=stem)
         case _:
             return None

@@ -4,7 +4,7 @@ import io
 import logging
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -84,9 +84,12 @@ class Environment:
 
     def applied(self, project: Project) -> list[str] | None:
         """The revisions that the project's database is at, if there is one that can say."""
-        name, schema = self.options.get("version_table", "alembic_version"), self.options.get("version_table_schema")
+        if not (project.session and self.options):
+            return None
+        name = self.options.get("version_table", "alembic_version")
+        schema = self.options.get("version_table_schema")
         tables = [table for table in project.schema.names if table.name == name and schema in (None, table.schema)]
-        if project.session and self.options:
-            with suppress(RunError):
-                return [row[0] or "" for table in tables for row in project.session.texts(table, ["version_num"])]
-        return None
+        try:
+            return [version or "" for table in tables for (version,) in project.session.texts(table, ["version_num"])]
+        except RunError:
+            return None

@@ -1,9 +1,8 @@
 """Finds the model changes that the rules would not survive."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from ruleroute.diagnostics import Place
 from ruleroute.model.batch import Query
 from ruleroute.model.conditions import Predicate
 from ruleroute.model.feeds import ValueKind
@@ -12,24 +11,21 @@ from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Column, Table
 from ruleroute.planning.changes import Changes
 from ruleroute.project import Project
-
-# A table, with a column of it or None for the whole.
-Removed = Sequence[tuple[TableName, str | None]]
+from ruleroute.revisions.models import Removed
 
 
-def refuse_mentions(project: Project, removed: Removed, modelled: Mapping[TableName, Table]) -> None:
+def refuse_mentions(project: Project, removed: Sequence[Removed], modelled: Mapping[TableName, Table]) -> None:
     """Routing has found those in rules on rows. The others would only stop a run."""
     for table, column in removed:
         for spec in project.rule_set.tables:
-            for place in _places(spec, table, column):
-                project.found.error(f"this mentions {column or table}", place)
+            if _is_mentioned(spec, table, column):
+                project.found.error(f"this mentions {column or table}", spec.places.get(f"column {column}", spec.place))
             _judge_queries(project, spec, table, column, {**project.schema.tables, **modelled})
     project.found.raise_errors()
 
 
-def blamed(error: str, removed: Removed) -> list[str]:
-    meant = ((table, column) for table, column in removed if _has_word(error, column or table.name))
-    return [f"{table}.{column}" if column else str(table) for table, column in meant]
+def blamed(error: str, removed: Sequence[Removed]) -> list[str]:
+    return [str(one) for one in removed if _has_word(error, one.column or one.table.name)]
 
 
 def _judge_queries(
@@ -49,17 +45,20 @@ def _judge_queries(
 
 def refuse_retyping(project: Project, retyped: Mapping[tuple[TableName, str], Column], changes: Changes) -> None:
     """A changed rule's old constraint goes only after the models' changes, and would not take the new type."""
-    engine, schema = project.engine, project.schema
+    engine = project.engine
+    schema = project.schema
     for existing, drop in changes.drops.items():
-        for name in drop.columns if isinstance(existing.condition, Predicate) or existing.constraint.where else ():
+        has_expression = isinstance(existing.condition, Predicate) or existing.constraint.where
+        is_replaced = any(addition.table == existing.table for addition in changes.additions)
+        if not (has_expression and is_replaced):
+            continue
+        for name in drop.columns:
             old = retyped.get((existing.table, name))
             new = schema.tables[existing.table].columns.get(name)
-            is_replaced = any(addition.table == existing.table for addition in changes.additions)
-            if old and new and is_replaced and _differ(engine.kind_of(old, schema), engine.kind_of(new, schema)):
-                said = f"{existing.table}: the model gives {name} another kind of type while {existing.label} is there"
-                project.found.error(
-                    said, None, f"Demote the rule {drop.rule} and upgrade. Then change the type, and promote it."
-                )
+            if old and new and _differ(engine.kind_of(old, schema), engine.kind_of(new, schema)):
+                message = f"the model gives {name} another kind of type while {existing.label} is there"
+                remedy = f"Demote the rule {drop.rule} and upgrade. Then change the type, and promote it."
+                project.found.error(f"{existing.table}: {message}", None, remedy)
     project.found.raise_errors()
 
 
@@ -67,14 +66,17 @@ def _differ(*kinds: ValueKind) -> bool:
     return len({*kinds}) > 1 and {*kinds} != {ValueKind.INTEGER, ValueKind.NUMBER}
 
 
-def _places(spec: TableRules, table: TableName, column: str | None) -> Iterator[Place]:
-    names = []
+def _is_mentioned(spec: TableRules, table: TableName, column: str | None) -> bool:
+    if not column:
+        return table in (spec.name, spec.source)
+    texts = []
     if table == spec.name:
-        names += [*spec.mapping, *spec.classified, *spec.match, *spec.dating_columns]
+        texts += [*spec.mapping, *spec.classified, *spec.match, *spec.dating_columns]
     if table == (spec.source or spec.name):
-        names += [*spec.key, *filter(None, [spec.batch_column]), *(value.sql for value in spec.mapping.values())]
-    if any(_has_word(name, column) for name in names) if column else table in (spec.name, spec.source):
-        yield spec.places.get(f"column {column}", spec.place)
+        texts += [*spec.key, *(value.sql for value in spec.mapping.values())]
+        if spec.batch_column:
+            texts.append(spec.batch_column)
+    return any(_has_word(text, column) for text in texts)
 
 
 def _has_word(text: str, name: str) -> bool:

@@ -4,6 +4,7 @@ from alembic.operations import ops
 
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.marks import Mark, with_mark
+from ruleroute.model.names import TableName
 from ruleroute.planning.changes import Changes
 from ruleroute.planning.existing import added
 from ruleroute.revisions.models import ModelChanges
@@ -62,23 +63,23 @@ def needs_models_first(models: ModelChanges, changes: Changes) -> bool:
 
 def take_late(models: ModelChanges, changes: Changes) -> list[ops.MigrateOperation]:
     """Takes out what has to wait until the rules' old constraints have gone. A dropped table's indexes go along."""
-    upgrade, freed = models.upgrade, {(existing.table, existing.name) for existing in changes.drops}
-    gone = {table for table, column in models.removed() if column is None}
+    freed = {(existing.table, existing.name) for existing in changes.drops}
+    gone = {removed.table for removed in models.removed() if removed.column is None}
     late = []
 
     def stays(operation: ops.MigrateOperation) -> bool:
         table = table_of(operation, models.default_schema)
         if table in gone or isinstance(operation, ops.DropColumnOp) or (table, added_name(operation)) in freed:
-            late.append((table, operation))
+            late.append(_at_top_level(operation, table, models.default_schema))
             return False
         return True
 
-    keep_only(upgrade, stays)
-    return [
-        operation
-        if isinstance(operation, ops.DropTableOp)
-        else ops.ModifyTableOps(
-            table.name, [operation], schema=None if table.schema == models.default_schema else table.schema
-        )
-        for table, operation in late
-    ]
+    keep_only(models.upgrade, stays)
+    return late
+
+
+def _at_top_level(operation: ops.MigrateOperation, table: TableName, default_schema: str) -> ops.MigrateOperation:
+    if isinstance(operation, ops.DropTableOp):
+        return operation
+    schema = None if table.schema == default_schema else table.schema
+    return ops.ModifyTableOps(table.name, [operation], schema=schema)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from alembic.autogenerate.api import AutogenContext
@@ -30,6 +31,16 @@ def declared_tables(
     return dict(engine.read_ddl([TextFile("the models", ddl)], default_schema, Diagnostics()).tables)
 
 
+class Removed(NamedTuple):
+    """What the models drop: a column, or with None the whole table."""
+
+    table: TableName
+    column: str | None
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}" if self.column else str(self.table)
+
+
 @dataclass
 class ModelChanges:
     context: AutogenContext
@@ -43,7 +54,8 @@ class ModelChanges:
     def amend(self, schema: Schema, engine: Dialect) -> Schema:
         """The schema as the models' own changes will leave it, since the rules are written for that."""
         self.tables = declared_tables(self.context.sorted_tables, self.context.dialect, engine, self.default_schema)
-        tables, names = dict(schema.tables), set(schema.names)
+        tables = dict(schema.tables)
+        names = set(schema.names)
         for operation in flattened(self.upgrade):
             name = table_of(operation, self.default_schema)
             if isinstance(operation, ops.DropTableOp):
@@ -54,7 +66,9 @@ class ModelChanges:
                 names.add(name)
             elif name in self.tables and name in schema.tables:
                 tables[name] = self._after(operation, tables[name], self.tables[name])
-        return schema if tables == schema.tables else replace(schema, tables=tables, names=frozenset(names))
+        if tables == schema.tables:
+            return schema
+        return replace(schema, tables=tables, names=frozenset(names))
 
     def _after(self, operation: ops.MigrateOperation, table: Table, model: Table) -> Table:
         columns = dict(table.columns)
@@ -65,7 +79,8 @@ class ModelChanges:
                 del columns[name]
             case ops.AlterColumnOp(column_name=name):
                 if operation.modify_type is not None:
-                    self.retyped[table.name, name], typed = columns[name], model.columns[name]
+                    self.retyped[table.name, name] = columns[name]
+                    typed = model.columns[name]
                     columns[name] = replace(columns[name], type=typed.type, storage=typed.storage)
                 if operation.modify_nullable is False and not columns[name].not_null:
                     columns[name] = replace(columns[name], not_null=True)
@@ -81,27 +96,34 @@ class ModelChanges:
             (TableName(column.table.schema or self.default_schema, column.table.name), column.name)
             for column in declared_nullable(self.context.sorted_tables)
         }
-        created: list[TableName | tuple[TableName, str]] = []
+        new_tables = []
+        new_columns = []
         dropped = set()
         for operation in flattened(self.upgrade):
             table = table_of(operation, self.default_schema)
             if isinstance(operation, ops.CreateTableOp):
-                created.append(table)
+                new_tables.append(table)
             elif isinstance(operation, ops.AddColumnOp):
-                created.append((table, operation.column.name))
+                new_columns.append((table, operation.column.name))
             elif name := dropped_name(operation):
                 dropped.add((table, name))
         return Models(
             self.tables,
             are_migrated=True,
-            created=created,
+            new_tables=new_tables,
+            new_columns=new_columns,
             pending=self.pending,
             dropped=dropped,
             nullable=nullable,
             convention=convention_of(self.context.metadata, self.default_schema),
         )
 
-    def removed(self) -> list[tuple[TableName, str | None]]:
-        """The tables, and the columns, that the models drop."""
-        drops = (o for o in flattened(self.upgrade) if isinstance(o, ops.DropTableOp | ops.DropColumnOp))
-        return [(table_of(o, self.default_schema), getattr(o, "column_name", None)) for o in drops]
+    def removed(self) -> list[Removed]:
+        removed = []
+        for operation in flattened(self.upgrade):
+            table = table_of(operation, self.default_schema)
+            if isinstance(operation, ops.DropTableOp):
+                removed.append(Removed(table, None))
+            elif isinstance(operation, ops.DropColumnOp):
+                removed.append(Removed(table, operation.column_name))
+        return removed

@@ -1,6 +1,6 @@
 """Reads the operations that Alembic's autogenerate has found."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from alembic.operations import ops
 
@@ -11,15 +11,20 @@ from ruleroute.model.schema import Constraint, Table
 
 def flattened(container: ops.OpContainer) -> Iterator[ops.MigrateOperation]:
     for operation in container.ops:
-        yield from flattened(operation) if isinstance(operation, ops.OpContainer) else [operation]
+        if isinstance(operation, ops.OpContainer):
+            yield from flattened(operation)
+        else:
+            yield operation
 
 
 def keep_only(container: ops.OpContainer, stays: Callable[[ops.MigrateOperation], bool]) -> None:
-    kept = []
+    kept: list[ops.MigrateOperation] = []
     for operation in container.ops:
         if isinstance(operation, ops.OpContainer):
             keep_only(operation, stays)
-        if bool(operation.ops) if isinstance(operation, ops.OpContainer) else stays(operation):
+            if operation.ops:
+                kept.append(operation)
+        elif stays(operation):
             kept.append(operation)
     container.ops[:] = kept
 
@@ -48,22 +53,29 @@ def added_name(operation: ops.MigrateOperation) -> str | None:
 
 
 def added_key(operation: ops.MigrateOperation, model: Table) -> Constraint | None:
-    """The model's key or reference that it adds. Without a name, or under one that is cut short, by its columns."""
-    shape: tuple[type, tuple[str, ...], bool]
+    """The model's key or reference that it adds."""
     match operation:
         case ops.CreateForeignKeyOp():
-            name, shape = operation.constraint_name, (ForeignKey, tuple(operation.local_cols), False)
+            return _find(model, ForeignKey, added_name(operation), operation.local_cols)
         case ops.CreateUniqueConstraintOp():
-            name, shape = operation.constraint_name, (Unique, tuple(operation.columns), False)
+            return _find(model, Unique, added_name(operation), operation.columns)
         case ops.CreateIndexOp(unique=True):
-            name, shape = operation.index_name, (Unique, tuple(c.name for c in operation.to_index().columns), True)
-        case _:
-            return None
-    keys = [c for c in model.constraints if isinstance(c.condition, shape[0])]
-    alike = (
-        c
-        for c in keys
-        if (getattr(c.condition, "columns", None), getattr(c.condition, "index", False)) == shape[1:]
-        and not getattr(c.condition, "primary", False)
-    )
-    return next((c for c in keys if c.name == name), None) or next(alike, None)
+            columns = [column.name for column in operation.to_index().columns]
+            return _find(model, Unique, added_name(operation), columns, is_index=True)
+    return None
+
+
+def _find(
+    model: Table, kind: type[Unique | ForeignKey], name: str | None, columns: Sequence[str], *, is_index: bool = False
+) -> Constraint | None:
+    """Without a name, or under one that is cut short, by its columns."""
+    for constraint in model.constraints:
+        if isinstance(constraint.condition, kind) and constraint.name == name:
+            return constraint
+    for constraint in model.constraints:
+        key = constraint.condition
+        if not isinstance(key, kind) or key.columns != tuple(columns):
+            continue
+        if isinstance(key, ForeignKey) or (key.index == is_index and not key.primary):
+            return constraint
+    return None

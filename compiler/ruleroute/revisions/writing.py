@@ -40,12 +40,7 @@ class AlembicProject:
         toml = path if path.suffix == ".toml" else path.with_name("pyproject.toml")
         ini = path.with_name("alembic.ini") if path == toml else path
         with _reporting(path):
-            config = Config(
-                ini if ini.is_file() else None,
-                toml if toml.is_file() else None,
-                section,
-                cmd_opts=Namespace(quiet=True),
-            )
+            config = Config(_if_there(ini), _if_there(toml), section, cmd_opts=Namespace(quiet=True))
             scripts = ScriptDirectory.from_config(config)
             if head == "head" and len(heads := scripts.get_heads()) > 1:
                 remedy = f"Merge them with `alembic merge heads`, or choose one with --head: {', '.join(heads)}."
@@ -67,15 +62,13 @@ class AlembicProject:
             return
         with _reporting(Path(self.scripts.dir)):
             history = list(self.scripts.iterate_revisions(self.head.revision, "base"))
-            known = [
-                revision for revision in applied if revision in {s.revision for s in self.scripts.walk_revisions()}
-            ]
+            known = {script.revision for script in self.scripts.walk_revisions()}.intersection(applied)
             done = {script.revision for top in known for script in self.scripts.iterate_revisions(top, "base")}
         for script in (script for script in history if script.revision not in done):
             text = Path(script.path).read_text(errors="replace")
             if stamp("") in text and any(re.search(rf"# {re.escape(str(table))}[,:]", text) for table in tables):
-                said = f"the database lacks the revision {script.revision}, which changes the same tables"
-                raise refusal(said, Place(_shortest(script.path)), "Run `alembic upgrade head` first.")
+                message = f"the database lacks the revision {script.revision}, which changes the same tables"
+                raise refusal(message, Place(_shortest(script.path)), "Run `alembic upgrade head` first.")
 
     def _has(self, rollout: str) -> bool:
         return self.head is not None and stamp(rollout) in Path(self.head.path).read_text(errors="replace")
@@ -83,11 +76,11 @@ class AlembicProject:
     def warn_unless_plugged_in(self, found: Diagnostics) -> None:
         path = Path(self.scripts.env_py_location)
         if path.is_file() and "ruleroute" not in path.read_text(errors="replace"):
-            said = (
+            message = (
                 "without ruleroute's plugin, autogenerate sees no rule change, and takes marks out of columns' comments"
             )
             remedy = 'Give context.configure: autogenerate_plugins=["alembic.autogenerate.*", "ruleroute"]'
-            found.warn(said, Place(_shortest(str(path))), remedy)
+            found.warn(message, Place(_shortest(str(path))), remedy)
 
     def write(
         self, engine: Rollout, rollout: str, halves: Sequence[Half], message: str, found: Diagnostics
@@ -97,13 +90,14 @@ class AlembicProject:
             return ()
         written: list[Revision] = []
         paths_before = self._files()
+        parent = self.head.revision if self.head else "head"
         try:
             for half in (half for half in halves if half.steps):
                 with _reporting(template_of(self.scripts)):
                     text = source(engine.code(half.steps, half.undo), rollout, self.scripts)
-                title = message + " (validate)" * bool(written)
-                parent = written[-1].revision if written else self.head.revision if self.head else "head"
+                title = f"{message} (validate)" if written else message
                 script = self._generate(title, parent, text)
+                parent = script.revision
                 written.append(Revision(revision=script.revision, path=_shortest(script.path), steps=len(half.steps)))
         except BaseException:
             for path in self._files() - paths_before:  # half a plan must not be left to run
@@ -130,22 +124,33 @@ class AlembicProject:
                 upgrades=upgrades,
                 downgrades=downgrades,
             )
-        parts, written = (
-            text.imports + upgrades + downgrades,
-            Path(script.path).read_text(errors="replace") if script else "",
-        )
-        names = {"op", *["sa"] * ("sa.text(" in parts)}
-        # A formatter may have changed all but the comments.
-        comments = Counter(re.findall(r"(?m)^\s*(?:pass  )?(# .*\S)", f"{upgrades}\n{downgrades}"))
-        is_whole = all(written.count(said) >= times for said, times in comments.items())
-        if not script or not is_whole or not all(hasattr(script.module, n) for n in names):
+        if not script or not _is_whole(script, text.imports, f"{upgrades}\n{downgrades}"):
             remedy = "Like Alembic's own, it needs ${upgrades}, ${downgrades}, and the imports of `op` and `sa`."
             raise refusal("this template does not make a revision of the steps", Place(str(template)), remedy)
         return script
 
 
+def _is_whole(script: Script, helpers: str, bodies: str) -> bool:
+    """Whether the template has taken the bodies, and imports what they need."""
+    names = ["op"]
+    if "sa.text(" in helpers + bodies:
+        names.append("sa")
+    if not all(hasattr(script.module, name) for name in names):
+        return False
+    # A formatter may have changed all but the comments.
+    written = Path(script.path).read_text(errors="replace")
+    comments = Counter(re.findall(r"(?m)^\s*(?:pass  )?(# .*\S)", bodies))
+    return all(written.count(comment) >= times for comment, times in comments.items())
+
+
+def _if_there(path: Path) -> Path | None:
+    return path if path.is_file() else None
+
+
 def _shortest(path: str) -> str:
-    return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path
+    if Path(path).is_relative_to(Path.cwd()):
+        return str(Path(path).relative_to(Path.cwd()))
+    return path
 
 
 @contextmanager

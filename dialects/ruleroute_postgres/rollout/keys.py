@@ -62,7 +62,7 @@ class Key:
             if own
         )
         # A primary key comes last, since it would scan for NULLs before the NOT NULLs are in place.
-        phase = Phase.VALIDATE if self.key.primary else Phase.GUARD
+        phase = Phase.VALIDATE if self.key.primary else Phase.ENFORCE
         place = step(
             table, writer.rule, phase, f"put {addition.name} in place", self.missing, *self.placing(), hazards=hazards
         )
@@ -142,7 +142,7 @@ class Key:
         if self.key.deferrable:
             hazards.append("until the key is in place, its index checks each row at once, not deferred")
         build = step(
-            table, rule, Phase.GUARD, "build the index", when, *statements, lock=SHARE_UPDATE_EXCLUSIVE, scans=True
+            table, rule, Phase.ENFORCE, "build the index", when, *statements, lock=SHARE_UPDATE_EXCLUSIVE, scans=True
         )
         return replace(build, hazards=tuple(hazards), obstacle=self._has_duplicates(table))
 
@@ -165,7 +165,7 @@ class Key:
         keep = step(
             table,
             self.writer.rule,
-            Phase.GUARD,
+            Phase.ENFORCE,
             "mark the index as built",
             missing,
             *statements,

@@ -24,7 +24,7 @@ def identifies(existing: Existing) -> str:
         return f"^(?!.*{PREFIX})"
     if existing.evidence == "seen":
         return mark.any_rollout
-    rivals = f"(?!{'|'.join(existing.rivals)})" if existing.rivals else ""
+    rivals = f"(?!{'|'.join(existing.namesakes)})" if existing.namesakes else ""
     if existing.evidence == "added":
         return f"{PREFIX}({mark.definition} {mark.rollout}|{rivals}[0-9a-f]+ {ANY_ROLLOUT}) "
     ours = f"{rivals}[0-9a-f]+ [a-z0-9]+" + re.escape(mark.owner).replace("\\ ", " ").replace("\\{", "[{]")

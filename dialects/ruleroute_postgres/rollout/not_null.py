@@ -76,7 +76,7 @@ def _as_constraint(writer: Writer, column: _Column) -> Procedure:
     statements = *writer.make_way, *adding(table, name, f"NOT NULL {quote(column.name)} NOT VALID", addition.comment)
     purpose = f"guard new rows against NULL in {column.name}"
     return Procedure(
-        (step(table, writer.rule, Phase.GUARD, purpose, column.is_nullable, *statements),),
+        (step(table, writer.rule, Phase.ENFORCE, purpose, column.is_nullable, *statements),),
         (validation(table, writer.rule, name, has_constraint(table, name)),),
     )
 
@@ -96,7 +96,7 @@ def _by_helper(writer: Writer, column: _Column) -> Procedure:
         f"guard new rows against NULL in {column.name}",
         Conjunction(column.is_nullable, negated(has_check)),
     )
-    guard = step(table, rule, Phase.GUARD, purpose, missing, *writer.make_way, *add)
+    guard = step(table, rule, Phase.ENFORCE, purpose, missing, *writer.make_way, *add)
 
     finish = []
     if found := Mark.within(addition.comment):

@@ -91,7 +91,7 @@ def _setting_aside(writer: Writer) -> list[Step]:
         return []
     old = writer.addition.displaces.existing
     when = Conjunction(writer.missing, has_constraint(old.table, old.name))
-    return [step(old.table, writer.rule, Phase.GUARD, f"set {old.name} aside", when, *writer.make_way, neutral=True)]
+    return [step(old.table, writer.rule, Phase.ENFORCE, f"set {old.name} aside", when, *writer.make_way, neutral=True)]
 
 
 def _joining(writer: Writer, key: ForeignKey) -> tuple[str, ...]:
@@ -115,7 +115,7 @@ def _by_partition(writer: Writer, key: ForeignKey) -> Procedure:
             when = Conjunction(writer.missing, negated(has_marked(table, name, addition.mark.any_rollout)))
             add = adding(table, name, f"{definition} NOT VALID", str(replace(addition.mark, part=True)))
             guards.append(
-                step(table, rule, Phase.GUARD, f"guard new rows with {name}", when, *add, lock=SHARE_ROW_EXCLUSIVE)
+                step(table, rule, Phase.ENFORCE, f"guard new rows with {name}", when, *add, lock=SHARE_ROW_EXCLUSIVE)
             )
         proofs.append(validation(table, rule, name, writer.missing))
         unmark.append(commenting(table, name, None))
@@ -152,7 +152,7 @@ def _by_any_partition(writer: Writer, key: ForeignKey) -> Procedure:
         return planned if scans else replace(planned, also_locks=key.parent)
 
     add = partitions.adding_references(table, names, definition, mark)
-    guard = on_table(Phase.GUARD, "guard the new rows of each partition", add, lock=SHARE_ROW_EXCLUSIVE)
+    guard = on_table(Phase.ENFORCE, "guard the new rows of each partition", add, lock=SHARE_ROW_EXCLUSIVE)
     validate = partitions.validate_parts(table, mark.any_rollout)
     proof = on_table(Phase.VALIDATE, "check the old rows", validate, lock=SHARE_UPDATE_EXCLUSIVE, scans=True)
     join = on_table(

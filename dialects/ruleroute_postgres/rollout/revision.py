@@ -77,7 +77,7 @@ class _Writer:
         for step in steps:
             if step in guards:
                 continue  # the second half repeats it for new partitions, which is needless within one revision
-            if step.phase is Phase.GUARD:
+            if step.phase is Phase.ENFORCE:
                 guards.add(step)
             lines += [comment(step.summary), *(self._atomic(step) if step.atomic else self._concurrent(step))]
         if spare := [step.cleanup for step in steps if step.cleanup]:
@@ -96,7 +96,7 @@ class _Writer:
             opening = ["adding", string(qualified(table)), string(name), self._constant(name, mark)]
         body = _running(*statements)
         if self.discreet and step.scans:
-            body = running("op.execute", as_block(None, map(without_layout, statements), printable(step.excuse)))
+            body = running("op.execute", as_block(None, map(without_layout, statements), printable(step.masked_error)))
         return [f"for _ in {call(*opening, *map(as_python, tests))}:", *indented(body)]
 
     def _constant(self, constraint: str, mark: str) -> str:
@@ -110,8 +110,8 @@ class _Writer:
             found = f"op.get_bind().execute(sa.text({as_python(step.partitions)})).all()"
             body = [f"for schema, table, index in {found}:", *indented(body)]
         if self.discreet and step.obstacle:
-            trial = as_block(without_layout(step.obstacle), [excusing(step)], printable(step.excuse))
-            raising = f'raise RuntimeError(f"{{type(error.orig).__name__}}: " + {string(step.excuse)}) from None'
+            trial = as_block(without_layout(step.obstacle), [excusing(step)], printable(step.masked_error))
+            raising = f'raise RuntimeError(f"{{type(error.orig).__name__}}: " + {string(step.masked_error)}) from None'
             body = ["try:", *indented(body), "except sa.exc.DBAPIError as error:", *indented([raising])]
             body = body if step.partitions else [f"if {AS_SQL}:", *indented(running("op.execute", trial)), *body]
         return [f"if {call('due', *map(as_python, parts_of(step.when)))}:", *indented(body)]

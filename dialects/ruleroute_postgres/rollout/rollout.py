@@ -39,7 +39,9 @@ class PostgresRollout:
     def rename(self, renaming: Renaming) -> list[Step]:
         old, purpose = renaming.existing, f"rename {renaming.existing.name} to {renaming.name}"
         return [
-            step(old.table, old.rule, Phase.GUARD, purpose, is_there(old), *renaming_statements(renaming), neutral=True)
+            step(
+                old.table, old.rule, Phase.ENFORCE, purpose, is_there(old), *renaming_statements(renaming), neutral=True
+            )
         ]
 
     def remove(self, planned: Removal) -> list[Step]:

@@ -55,7 +55,7 @@ def standing_alone(statement: str) -> str:
 def _guarded(step: Step, *, discreet: bool) -> str:
     """An atomic step as one statement."""
     if discreet and step.scans:
-        return as_block(step.when, step.statements, printable(step.excuse))
+        return as_block(step.when, step.statements, printable(step.masked_error))
     return plain(step)[0] if len(step.statements) == 1 and not step.when else as_block(step.when, step.statements)
 
 
@@ -103,4 +103,4 @@ def _silenced(statement: str, step: Step) -> list[str]:
 
 
 def excusing(step: Step) -> str:
-    return f"RAISE USING MESSAGE = {literal(printable(step.excuse))}"
+    return f"RAISE USING MESSAGE = {literal(printable(step.masked_error))}"

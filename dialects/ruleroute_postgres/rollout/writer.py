@@ -30,7 +30,7 @@ _BLOCKS: dict[str, Literal["reads and writes", "writes", "nothing"]] = {
     SHARE_ROW_EXCLUSIVE: "writes",
     SHARE_UPDATE_EXCLUSIVE: "nothing",
 }
-_EFFECTS = {Phase.GUARD: Effect.TIGHTENS, Phase.DROP: Effect.LOOSENS}
+_EFFECTS = {Phase.ENFORCE: Effect.TIGHTENS, Phase.DROP: Effect.LOOSENS}
 
 
 def step(
@@ -237,7 +237,14 @@ class Writer:
         lock = ACCESS_EXCLUSIVE if self.addition.displaces else lock
         purpose = purpose or f"guard new rows with {self.addition.name}"
         return step(
-            self.addition.table, self.rule, Phase.GUARD, purpose, self.missing, *statements, lock=lock, hazards=hazards
+            self.addition.table,
+            self.rule,
+            Phase.ENFORCE,
+            purpose,
+            self.missing,
+            *statements,
+            lock=lock,
+            hazards=hazards,
         )
 
     def validate(self) -> Step:

@@ -49,7 +49,7 @@ class Part(NamedTuple):
         unmarked = f"{self.exists(*bare)}\n    AND NOT {self.has_mark(PREFIX)}"
         if mark is None:
             return unmarked
-        rivals = [PREFIX + rival for rival in existing.rivals]
+        rivals = [PREFIX + rival for rival in existing.namesakes]
         if existing.evidence == "seen":
             ours, rivals = self.has_mark(mark.any_rollout), [r for r in rivals if r.startswith(mark.any_rollout)]
         elif existing.evidence == "added":

@@ -143,7 +143,9 @@ class SqlServerRollout:
     def rename(self, renaming: Renaming) -> list[Step]:
         old, purpose = renaming.existing, f"rename {renaming.existing.name} to {renaming.name}"
         return [
-            _step(old.table, old.rule, Phase.GUARD, purpose, p.stands_for(old), _renaming(renaming, p), Effect.NEUTRAL)
+            _step(
+                old.table, old.rule, Phase.ENFORCE, purpose, p.stands_for(old), _renaming(renaming, p), Effect.NEUTRAL
+            )
             for p in keys.parts_of(old)
         ]
 
@@ -289,7 +291,7 @@ def _guard(addition: Addition, part: Part, create: str) -> Step:
     if addition.restores and addition.restores.formerly:
         when += f"\n    AND NOT ({_is_there(addition.restores.formerly)})"
     step = _step(
-        part.table, mark.rule, Phase.GUARD, f"guard new rows with {part.name}", when, statements, Effect.TIGHTENS
+        part.table, mark.rule, Phase.ENFORCE, f"guard new rows with {part.name}", when, statements, Effect.TIGHTENS
     )
     return replace(step, also_locks=_parent(addition.condition))
 

@@ -48,7 +48,7 @@ def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool
 
 
 def _written(step: Step, *, discreet: bool) -> str:
-    return discreetly(guarded(step), step.excuse) if discreet and step.scans else guarded(step)
+    return discreetly(guarded(step), step.masked_error) if discreet and step.scans else guarded(step)
 
 
 def guarded(step: Step) -> str:

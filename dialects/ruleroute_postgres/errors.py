@@ -34,8 +34,10 @@ def describe(error: psycopg.Error) -> str:
         kind = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
         names = "".join(f" on {name}" for name in (diag.constraint_name, diag.column_name) if name)
         return f"{kind}{names} (the server's words are left out, since they may quote PII)"
-    said = diag.message_primary or " ".join(str(error).split())
-    return f"{said} ({diag.message_detail.rstrip('.')})" if diag.message_detail else said
+    message = diag.message_primary or " ".join(str(error).split())
+    if diag.message_detail:
+        message += f" ({diag.message_detail.rstrip('.')})"
+    return message
 
 
 def run_error(action: str, error: psycopg.Error, advice: str = "") -> RunError:
@@ -43,7 +45,10 @@ def run_error(action: str, error: psycopg.Error, advice: str = "") -> RunError:
     advice = _ADVICE.get(state) or advice or _ADVICE.get(state[:2], "")
     if error.diag.source_function == "check_enable_rls":
         advice = _ROW_SECURITY
-    return RunError(f"could not {action}: {describe(error)}" + (f"\n  {advice}" if advice else ""))
+    message = f"could not {action}: {describe(error)}"
+    if advice:
+        message += f"\n  {advice}"
+    return RunError(message)
 
 
 @contextmanager

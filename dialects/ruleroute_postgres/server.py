@@ -21,6 +21,7 @@ from ruleroute_postgres.session import OLDEST_VERSION
 
 _PROGRAMS = ("initdb", "postgres", "psql")
 _DEBIAN = Path("/usr/lib/postgresql")
+_INITDB = ("-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 _START_SECONDS = 60
 # A socket's path must fit about 100 bytes.
 _MAX_FOLDER_LENGTH = 50
@@ -83,8 +84,8 @@ def _candidates() -> Iterator[Path]:
 def _usable(folder: Path) -> bool:
     if not all(os.access(folder / program, os.X_OK) for program in _PROGRAMS):
         return False
-    said = subprocess.run([folder / "postgres", "--version"], capture_output=True, text=True, check=False).stdout
-    major = said.partition(") ")[2][:2]
+    version = subprocess.run([folder / "postgres", "--version"], capture_output=True, text=True, check=False).stdout
+    major = version.partition(") ")[2][:2]
     return major.isdecimal() and int(major) >= OLDEST_VERSION
 
 
@@ -93,47 +94,47 @@ def throwaway_server() -> Iterator[Server]:
     """A server that listens only on a socket in a private folder, and leaves nothing behind."""
     if sys.platform == "win32":
         raise RunError("the throw-away server needs Linux or macOS. On Windows, run this under WSL.")
-    binaries, account = find_binaries(), _account()
-    default = tempfile.gettempdir()
-    usable = len(default) <= _MAX_FOLDER_LENGTH and _can(account, "-x", Path(default))
-    folder = Path(tempfile.mkdtemp(prefix="ruleroute-", dir=default if usable else "/tmp"))
+    binaries = find_binaries()
+    account = _account()
+    folder = _private_folder(account)
     try:
         if account:
             os.chown(folder, account["user"], account["group"])
-        runnable = binaries if _can(account, "-x", binaries / "postgres") else _copy_of(binaries, folder)
+        runnable = binaries
+        if not _can(account, "-x", binaries / "postgres"):
+            runnable = _copy_of(binaries, folder)
         options: dict[str, Any] = {"cwd": folder, "env": _environment(), **account}
-        initdb: list[str | Path] = [
-            runnable / "initdb",
-            "-D",
-            "data",
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-locale",
-        ]
-        done = subprocess.run([*initdb, "--no-sync"], capture_output=True, text=True, check=False, **options)
+        done = subprocess.run([runnable / "initdb", *_INITDB], capture_output=True, text=True, check=False, **options)
         if done.returncode:
             raise RunError(f"initdb in {binaries} failed:\n{done.stderr.strip()}")
-        settings = ("listen_addresses=", f"unix_socket_directories={folder}", "fsync=off", "timezone=UTC")
-        postgres: list[str | Path] = [runnable / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
-        with (folder / "log").open("wb") as log:
-            supervisor = subprocess.Popen(
-                ["/bin/sh", "-c", _SUPERVISOR, "sh", folder, *postgres],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **options,
-            )
-        with supervisor:  # leaving this closes the pipe and waits
+        with _start(runnable, folder, options):  # leaving this closes the pipe and waits
             server = Server(binaries, folder)
             _wait_for(server)
             yield server
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _private_folder(account: dict[str, Any]) -> Path:
+    parent = tempfile.gettempdir()
+    if len(parent) > _MAX_FOLDER_LENGTH or not _can(account, "-x", Path(parent)):
+        parent = "/tmp"
+    return Path(tempfile.mkdtemp(prefix="ruleroute-", dir=parent))
+
+
+def _start(binaries: Path, folder: Path, options: dict[str, Any]) -> subprocess.Popen[bytes]:
+    """The server, under its supervisor."""
+    settings = ("listen_addresses=", f"unix_socket_directories={folder}", "fsync=off", "timezone=UTC")
+    postgres: list[str | Path] = [binaries / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
+    with (folder / "log").open("wb") as log:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _SUPERVISOR, "sh", folder, *postgres],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            **options,
+        )
 
 
 def _wait_for(server: Server) -> None:
@@ -181,8 +182,5 @@ def _copy_of(binaries: Path, folder: Path) -> Path:
 
 def _environment() -> dict[str, str]:
     """Without the variables that would point PostgreSQL's programs at another server."""
-    return {
-        **{k: v for k, v in os.environ.items() if not k.startswith("PG")},
-        "LC_ALL": "C",
-        "PGCLIENTENCODING": "UTF8",
-    }
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+    return kept | {"LC_ALL": "C", "PGCLIENTENCODING": "UTF8"}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import RunError
+from ruleroute.migrating.quarantining import in_moving_order
 from ruleroute.migrating.review import Review
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.expression import Op
@@ -90,7 +91,7 @@ class _Run:
     def quarantine(self, store: str, masks: Masks) -> None:
         suspects = [a for a in self.review.scanned if a not in self.offenders or self.offenders[a].count != 0]
         refused = {a: reason for a in suspects if (reason := _cannot_choose(a, self.review.project.schema))}
-        movable = [addition for addition in suspects if addition not in refused]
+        movable = in_moving_order([addition for addition in suspects if addition not in refused])
         self.unmoved = refused
         if not movable:
             return

@@ -35,6 +35,16 @@ class Script(StrEnum):
     VALIDATE = "validate.sql"
     ROLLBACK = "rollback.sql"
 
+    @property
+    def heading(self) -> str:
+        """The script's first sentence, which a dialect ends."""
+        purposes = {
+            Script.CONSTRAINTS: "from here on, new rows must obey the rules",
+            Script.VALIDATE: "proves that the old rows obey the rules too, and drops what has been replaced",
+            Script.ROLLBACK: "undoes what constraints.sql and validate.sql did",
+        }
+        return f"{self}, written by ruleroute: {purposes[self]}"
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Existing:
@@ -88,6 +98,10 @@ class Renaming:
     name: str
     # Its comment afterwards, or None to leave that as it is.
     comment: str | None = None
+
+    @property
+    def purpose(self) -> str:
+        return f"rename {self.existing.name} to {self.name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +171,40 @@ class Removal:
     # Foreign keys that rest on it, and are made anew in that transaction on another key of the same columns.
     dependents: tuple[Existing, ...] = ()
 
+    @property
+    def purpose(self) -> str:
+        if self.successor:
+            return f"put the new primary key in the place of {self.existing.name}"
+        return f"remove {self.existing.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """SQL that a revision can say more briefly: as one of Alembic's operations, or by a function of its own."""
+
+    sql: str
+    python: str
+
+    def __str__(self) -> str:
+        return self.sql
+
+
+@dataclass(frozen=True, slots=True)
+class ConstraintComment:
+    """SQL that comments on a constraint which has just been added. A revision can do the two as one."""
+
+    sql: str
+    table: TableName
+    constraint: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.sql
+
+
+# A statement, a query or a condition. `str` gives the text of each.
+Sql = str | Call | ConstraintComment
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -166,20 +214,20 @@ class Step:
     rule: str
     phase: Phase
     purpose: str
-    statements: tuple[str, ...]
+    statements: tuple[Sql, ...]
     lock: str
     # What that lock keeps other sessions from doing.
     blocks: Literal["reads and writes", "writes", "nothing"]
     effect: Effect
     scans: bool = False
-    # An SQL condition, true while the step is still to be done. It makes scripts safe to run again.
-    when: str | None = None
+    # SQL conditions that all hold while the step is still to be done. They make scripts safe to run again.
+    when: tuple[Sql, ...] = ()
     atomic: bool = True
     hazards: tuple[str, ...] = ()
     # In a revision: a query for the partitions that it is repeated for.
-    partitions: str | None = None
+    partitions: Sql | None = None
     # Removes what the step leaves behind if it fails, or if it was run needlessly.
-    cleanup: str | None = None
+    cleanup: Sql | None = None
     # For a scan that is not atomic: an SQL condition, true if old rows would make it fail.
     obstacle: str | None = None
     # The other table of a foreign key.

@@ -22,15 +22,15 @@ class PostgresRepairs:
             case Unique() as key:
                 return self._key(addition, key)
             case Exclusion() as exclusion:
-                return [*adding(table, name, indexes.exclusion_definition(exclusion, where), None)]
+                return [adding(table, name, indexes.exclusion_definition(exclusion, where))]
             case ForeignKey() as reference if is_partitioned(self.schema, table):
-                return [*adding(table, name, references.definition_of(reference), None)]
+                return [adding(table, name, references.definition_of(reference))]
             case ForeignKey() as reference:
                 definition = references.definition_of(reference)
             case NotNull() | Predicate() as test:
                 definition = f"CHECK ({assertion(test, where, self.schema.tables.get(table))})"
                 definition += " NO INHERIT" * (isinstance(test, Predicate) and not test.inherit)
-        statements = [*adding(table, name, f"{definition} NOT VALID", None), _validating(table, name)]
+        statements = [adding(table, name, f"{definition} NOT VALID"), _validating(table, name)]
         if isinstance(required := addition.condition, NotNull) and where is None:
             statements += (
                 f"ALTER TABLE {qualified(table)} ALTER {quote(required.column)} SET NOT NULL",
@@ -44,13 +44,13 @@ class PostgresRepairs:
         if not (whole or bare):
             listed = indexes.index_definition(key, None).removesuffix(" NULLS NOT DISTINCT")
             definition = f"{kind}{' NULLS NOT DISTINCT' * key.nulls_equal} {listed}{DEFERRABLE[key.deferrable]}"
-            return [*adding(table, name, definition, None)]
+            return [adding(table, name, definition)]
         index = (
             f"CREATE UNIQUE INDEX {'CONCURRENTLY ' * whole}{quote(name)}\n"
             f"    ON {qualified(table)} {indexes.index_definition(key, addition.where)}"
         )
         using = f"{kind} USING INDEX {quote(name)}{DEFERRABLE[key.deferrable]}"
-        return [index] if bare else [index, *adding(table, name, using, None)]
+        return [index] if bare else [index, adding(table, name, using)]
 
     def drop(self, table: TableName, constraint: Constraint) -> list[str]:
         condition, name = constraint.condition, constraint.name or ""
@@ -73,7 +73,7 @@ class PostgresRepairs:
         if isinstance(condition, ForeignKey):
             return [f"ALTER TABLE {qualified(table)} ALTER CONSTRAINT {quote(name)} ENFORCED"]
         definition = f"CHECK ({condition.expression.sql}){' NO INHERIT' * (not condition.inherit)} NOT VALID"
-        return [dropping(table, name), *adding(table, name, definition, None), _validating(table, name)]
+        return [dropping(table, name), adding(table, name, definition), _validating(table, name)]
 
     def enable_triggers(self, table: TableName) -> list[str]:
         return [f"ALTER TABLE {qualified(table)} ENABLE TRIGGER ALL"]

@@ -20,16 +20,16 @@ from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.migrating.quarantine import Quarantine
 from ruleroute_postgres.migrating.watcher import SESSION, Watcher
 from ruleroute_postgres.pipeline.store import Store
-from ruleroute_postgres.rollout.script import plain
+from ruleroute_postgres.rollout.script import all_of, plain
 from ruleroute_postgres.text import qualified
 
 Connection = psycopg.Connection[Any]
 
 # "rule" and "aply" in ASCII.
-_LOCK = (0x72756C65, 0x61706C79)
+_LOCK = f"{0x72756C65}, {0x61706C79}"
 _HOLDER = f"""
 SELECT {SESSION} FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({_LOCK[0]}, {_LOCK[1]}, 2) AND database = datid
+WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({_LOCK}, 2) AND database = datid
   AND datname = current_database()"""
 
 # A timeout that is meant for an application's queries would cut off every long scan.
@@ -43,9 +43,12 @@ _WATCH_CLIENT = {"client_connection_check_interval": "1s"}
 
 def is_pooled(connection: Connection) -> bool:
     """A pooler makes up the process id that it gives its client. Each transaction may then get another session."""
-    return bool(
-        connection.execute("SELECT pg_catalog.pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid
-    )
+    return not _holds(connection, f"pg_catalog.pg_backend_pid() = {connection.info.backend_pid}")
+
+
+def _holds(connection: Connection, condition: str) -> bool:
+    (answer,) = connection.execute(f"SELECT {condition}").fetchall()[0]
+    return bool(answer)
 
 
 @contextmanager
@@ -57,14 +60,15 @@ def excluding_others(connection: Connection) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(psycopg.Error):
-            connection.execute("" if pooled else f"SELECT pg_catalog.pg_advisory_unlock({_LOCK[0]}, {_LOCK[1]})")
+        if not pooled:
+            with suppress(psycopg.Error):
+                connection.execute(f"SELECT pg_catalog.pg_advisory_unlock({_LOCK})")
 
 
 def _take_lock(connection: Connection, function: str) -> None:
     """It does not queue: a waiting statement holds a snapshot, for which the other run's index build would wait."""
     for _ in range(10):  # the server may take a moment to end the session of one that has just finished
-        if connection.execute(f"SELECT pg_catalog.{function}({_LOCK[0]}, {_LOCK[1]})").fetchall()[0][0]:
+        if _holds(connection, f"pg_catalog.{function}({_LOCK})"):
             return
         time.sleep(0.05)
     holder = "".join(f", in {session}" for (session,) in connection.execute(_HOLDER))
@@ -84,13 +88,16 @@ def migrate(
     with ExitStack() as stack:
         with doing("prepare the session"):
             pooled = is_pooled(connection)
-            settings = _SETTINGS | ({} if connection.execute(_HAS_OWN_SORTS).rowcount else _SMALL_SORTS)
+            settings = dict(_SETTINGS)
+            if not connection.execute(_HAS_OWN_SORTS).rowcount:
+                settings |= _SMALL_SORTS
         with suppress(psycopg.Error), connection.transaction():  # not every platform has it
             connection.execute(_setting(_WATCH_CLIENT, "LOCAL"))
             settings |= _WATCH_CLIENT
         second = None
-        with suppress(RunError):
-            second = None if pooled else stack.enter_context(reconnect())
+        if not pooled:
+            with suppress(RunError):
+                second = stack.enter_context(reconnect())
         watcher = Watcher(second, connection.info.backend_pid, report)
         yield PostgresMigrator(connection, schema, lock_policy, watcher, report, settings, pooled)
 
@@ -137,7 +144,7 @@ class PostgresMigrator:
         """An invalid index would go on slowing writes, and even refusing some."""
         if step.cleanup:
             with suppress(psycopg.Error), self._outside_transaction(self.lock_policy.max_wait):
-                self.connection.execute(step.cleanup)
+                self.connection.execute(str(step.cleanup))
 
     def _execute(self, step: Step, time_left: float) -> None:
         execute = self.connection.execute
@@ -145,7 +152,7 @@ class PostgresMigrator:
             execute(f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._local(time_left)}")
             if self.pooled:
                 _take_lock(self.connection, "pg_try_advisory_xact_lock")
-            if step.when and not execute(f"SELECT {step.when}").fetchall()[0][0]:
+            if step.when and not _holds(self.connection, all_of(step.when)):
                 return
             if step.atomic:
                 self._queue(step)
@@ -160,7 +167,11 @@ class PostgresMigrator:
         """Waiting for this lock holds nobody up, and makes autovacuum give way."""
         if step.blocks == "nothing":
             return
-        tables = [*map(qualified, filter(None, [step.table, step.also_locks])), *filter(None, [self.watcher.table])]
+        tables = [qualified(step.table)]
+        if step.also_locks:
+            tables.append(qualified(step.also_locks))
+        if self.watcher.table:
+            tables.append(self.watcher.table)
         with suppress(InsufficientPrivilege), self.connection.transaction():
             self.connection.execute(f"LOCK {', '.join(tables)} IN SHARE UPDATE EXCLUSIVE MODE")
         self.connection.execute(_setting(_timeout(self.lock_policy.lock_timeout), "LOCAL"))

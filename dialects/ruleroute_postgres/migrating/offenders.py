@@ -1,11 +1,11 @@
 """Finds the rows of a table that a new constraint refuses."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 import psycopg
 
+from ruleroute.migrating.counting import CountError, OffendingRows, Scan, count_in_scans
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
@@ -22,14 +22,16 @@ _RULES_PER_SCAN = 1000
 
 def covered_rows(addition: Addition, schema: Schema) -> str:
     condition = addition.condition
-    passes_down = isinstance(condition, NotNull) or (isinstance(condition, Predicate) and condition.inherit)
-    return qualified(addition.table) if passes_down else own_rows(addition.table, schema.tables.get(addition.table))
+    if isinstance(condition, NotNull) or (isinstance(condition, Predicate) and condition.inherit):
+        return qualified(addition.table)
+    return own_rows(addition.table, schema.tables.get(addition.table))
 
 
 def offending(addition: Addition, schema: Schema) -> str:
     """A condition on the table's rows."""
-    condition, rows = addition.condition, covered_rows(addition, schema)
-    scope = [f"({addition.where.sql}) IS TRUE"] if addition.where else []
+    condition = addition.condition
+    rows = covered_rows(addition, schema)
+    scope = _scope(addition)
     match condition:
         case NotNull() | Predicate():
             return violation(condition, addition.where, schema.tables.get(addition.table))
@@ -53,13 +55,18 @@ def offending(addition: Addition, schema: Schema) -> str:
             return f"{tested} AND NOT EXISTS (SELECT FROM {parent} AS {alias} WHERE {joined})"
 
 
+def _scope(addition: Addition) -> list[str]:
+    """The test of its `where`, if it has one."""
+    return [f"({addition.where.sql}) IS TRUE"] if addition.where else []
+
+
 def _parts(key: Unique) -> str:
     return ", ".join(part.sql if part.column else f"({part.sql})" for part in key.keys)
 
 
 def _shared_keys(addition: Addition, schema: Schema, outputs: str, *tests: str) -> str:
     assert isinstance(addition.condition, Unique)
-    where = _where([*([f"({addition.where.sql}) IS TRUE"] if addition.where else []), *tests])
+    where = _where([*_scope(addition), *tests])
     rows = covered_rows(addition, schema)
     return f"SELECT {outputs} FROM {rows}{where} GROUP BY {_parts(addition.condition)} HAVING count(*) > 1"
 
@@ -69,8 +76,9 @@ def ranked_above_one(addition: Addition, schema: Schema, function: str, order: s
     key = addition.condition
     assert isinstance(key, Unique)
     parts = ", ".join(f"({part.sql})" for part in key.keys)
-    tests = [*among, *([f"({addition.where.sql}) IS TRUE"] if addition.where else [])]
-    tests += [] if key.nulls_equal else [f"num_nulls({parts}) = 0"]
+    tests = [*among, *_scope(addition)]
+    if not key.nulls_equal:
+        tests.append(f"num_nulls({parts}) = 0")
     window = f"{function} OVER (PARTITION BY {parts}{order})"
     ranked = f"SELECT tableoid, ctid, {window} AS n FROM {covered_rows(addition, schema)}{_where(tests)}"
     return f"(tableoid, ctid) IN (SELECT tableoid, ctid FROM ({ranked}) AS ranked WHERE n > 1)"
@@ -83,42 +91,34 @@ def _where(tests: list[str]) -> str:
 def count_offenders(
     connection: psycopg.Connection[Any], additions: Sequence[Addition], schema: Schema
 ) -> dict[Addition, Offenders]:
-    """Call it inside a transaction. The rules on single rows of a table share a scan."""
+    """Call it inside a transaction."""
     # Hidden rows would go uncounted; this makes them an error instead.
     connection.execute(
         f"SET LOCAL row_security = off; SET LOCAL statement_timeout = '{COUNT_TIMEOUT}'; SET LOCAL jit = off"
     )
-    found: dict[Addition, Offenders] = {}
 
-    def count(group: list[Addition]) -> None:
-        rows, tests = covered_rows(group[0], schema), [offending(addition, schema) for addition in group]
-        query = f"SELECT count(*) FROM {rows} WHERE {tests[0]}"
-        if isinstance(key := group[0].condition, Unique):  # one pass, where finding the rows takes two
-            complete = [] if key.nulls_equal else [f"num_nulls({_parts(key)}) = 0"]
-            shared = _shared_keys(group[0], schema, "count(*) AS n", *complete)
-            query = f"SELECT coalesce(sum(n), 0)::bigint FROM ({shared}) AS shared"
-        elif len(group) > 1:
-            query = f"SELECT {', '.join(f'count(*) FILTER (WHERE {test})' for test in tests)} FROM {rows}"
-        counts: Sequence[int | None]
+    def count(scan: Scan) -> Sequence[int]:
         try:
             with connection.transaction():
-                counts, trouble = connection.execute(query).fetchall()[0], ""
+                counts: Sequence[int] = connection.execute(_counting(scan, schema)).fetchall()[0]
         except psycopg.Error as error:
             if connection.broken:
                 raise
-            if len(group) > 1 and isinstance(error, psycopg.DataError | psycopg.errors.RaiseException):
-                for addition in group:
-                    count([addition])
-                return
-            counts, trouble = [None] * len(group), describe(error)
-        for addition, test, number in zip(group, tests, counts, strict=True):
-            found[addition] = Offenders(number, f"SELECT * FROM {rows} WHERE {test};", trouble)
+            is_of_values = isinstance(error, psycopg.DataError | psycopg.errors.RaiseException)
+            raise CountError(describe(error), is_of_values=is_of_values) from error
+        return counts
 
-    def scanned(addition: Addition) -> str:
-        return covered_rows(addition, schema) if isinstance(addition.condition, NotNull | Predicate) else ""
+    rows = {a: OffendingRows(covered_rows(a, schema), offending(a, schema)) for a in additions}
+    return count_in_scans(rows, count, _RULES_PER_SCAN)
 
-    for rows, members in groupby(sorted(additions, key=scanned), key=scanned):
-        listed, size = list(members), _RULES_PER_SCAN if rows else 1
-        for start in range(0, len(listed), size):
-            count(listed[start : start + size])
-    return found
+
+def _counting(scan: Scan, schema: Schema) -> str:
+    addition, first = next(iter(scan.items()))
+    if len(scan) > 1:
+        counts = ", ".join(f"count(*) FILTER (WHERE {rows.test})" for rows in scan.values())
+        return f"SELECT {counts} FROM {first.source}"
+    if isinstance(key := addition.condition, Unique):  # one pass, where finding the rows takes two
+        complete = [] if key.nulls_equal else [f"num_nulls({_parts(key)}) = 0"]
+        shared = _shared_keys(addition, schema, "count(*) AS n", *complete)
+        return f"SELECT coalesce(sum(n), 0)::bigint FROM ({shared}) AS shared"
+    return f"SELECT count(*) FROM {first.source} WHERE {first.test}"

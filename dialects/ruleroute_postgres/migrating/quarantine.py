@@ -1,13 +1,14 @@
 """Moves offending rows, whole, into ruleroute's schema, unless that would touch any other row."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg
 from psycopg.errors import RaiseException
 
+from ruleroute.migrating.quarantining import Referrer, referrers
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
@@ -54,13 +55,12 @@ class Quarantine:
     refused: dict[Addition, str] = field(default_factory=dict)
 
     def move(self, additions: Sequence[Addition]) -> Moved:
-        run_id, moved = self.store.start_run("apply"), None
+        run_id = self.store.start_run("apply")
+        moved = None
         try:
-            # Keys come last, so that the row which is kept is one that breaks no other rule.
-            ordered = sorted(additions, key=lambda addition: isinstance(addition.condition, Unique))
             while moved is None:
                 with self.connection.transaction():
-                    moved = self._attempt([a for a in ordered if a not in self.refused], run_id)
+                    moved = self._attempt([a for a in additions if a not in self.refused], run_id)
                     if moved is None:
                         raise psycopg.Rollback
         finally:
@@ -70,7 +70,8 @@ class Quarantine:
 
     def _attempt(self, additions: list[Addition], run_id: int) -> dict[Addition, int] | None:
         """None if a further rule had to be refused."""
-        execute, before = self.connection.execute, len(self.refused)
+        execute = self.connection.execute
+        before = len(self.refused)
         execute(f"{_SETTINGS}; {self.settings}")
         self.store.show_running(run_id)
         counts = {}
@@ -87,12 +88,11 @@ class Quarantine:
         tables = list(dict.fromkeys(addition.table for addition, count in counts.items() if count))
         for child, key in self._references(tables):
             for number, count in execute(self._orphans(child, key)).fetchall():
-                reason = (
-                    f"{count:,} other {'row' if count == 1 else 'rows'} of {child} would lose the row that it refers to"
-                )
-                self.refused.setdefault(
-                    additions[number], reason.replace("it refers", "they refer") if count > 1 else reason
-                )
+                if count == 1:
+                    reason = f"1 other row of {child} would lose the row that it refers to"
+                else:
+                    reason = f"{count:,} other rows of {child} would lose the row that they refer to"
+                self.refused.setdefault(additions[number], reason)
         if len(self.refused) == before and tables and not self._delete_only_those(tables, run_id):
             meddling = {table for table in tables if self._runs_code_on_delete(table)} or set(tables)
             for addition in (addition for addition in additions if addition.table in meddling):
@@ -109,14 +109,12 @@ class Quarantine:
             addition, self.schema, "row_number()", f" ORDER BY {order}, tableoid, ctid", f"NOT {_doomed()}"
         )
 
-    def _references(self, tables: list[TableName]) -> Iterator[tuple[TableName, ForeignKey]]:
+    def _references(self, tables: list[TableName]) -> list[Referrer]:
         schema = self.schema
-        relatives = (t for name in tables for t in (*schema.ancestors(schema.tables[name]), *schema.descendants(name)))
-        family = {*tables, *(table.name for table in relatives)}
-        existing = [(table.name, c.condition) for table in schema.tables.values() for c in table.constraints]
-        for child, key in dict.fromkeys([*existing, *((a.table, a.condition) for a in self.planned)]):
-            if isinstance(key, ForeignKey) and key.parent in family:
-                yield child, key
+        family = set(tables)
+        for name in tables:
+            family.update(table.name for table in (*schema.ancestors(schema.tables[name]), *schema.descendants(name)))
+        return list(dict.fromkeys(referrers(family, schema, self.planned)))
 
     def _orphans(self, child: TableName, key: ForeignKey) -> str:
         """By the number of the rule that dooms their parent: how many rows that stay would be left without one."""
@@ -164,7 +162,8 @@ class Quarantine:
         except (psycopg.IntegrityError, psycopg.NotSupportedError, RaiseException):
             return False
         (doomed,) = execute(f"SELECT count(*) FROM ({rules}) AS rows").fetchall()[0]
-        return bool(execute(_CHANGED).fetchall()[0][0] - before <= moved == doomed)
+        (after,) = execute(_CHANGED).fetchall()[0]
+        return bool(moved == doomed and after - before <= moved)
 
     def _runs_code_on_delete(self, table: TableName) -> bool:
         family = [qualified(name) for name in (table, *(child.name for child in self.schema.descendants(table)))]

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 
-FIRST_REPORT, REPORT_EVERY = 2.0, 10.0
+FIRST_REPORT = 2.0
+REPORT_EVERY = 10.0
 
 # A session's query is left out, since it may hold data.
 SESSION = """concat('session ', pid, ' (', nullif(concat_ws(', ',
@@ -29,14 +30,17 @@ FROM pg_stat_progress_create_index WHERE pid = %(pid)s"""
 class Watcher:
     def __init__(self, connection: psycopg.Connection[Any] | None, pid: int, report: Callable[[str], None]) -> None:
         """Without a connection of its own it can still tell the time."""
-        self.connection, self.pid, self.report = connection, {"pid": pid}, report
+        self.connection = connection
+        self.pid = pid
+        self.report = report
         # As last seen during the step: the sessions that it waited for, and the table that it wanted of them.
         self.blockers = ""
         self.table: str | None = None
 
     @contextmanager
     def watching(self, interval: float) -> Iterator[None]:
-        self.blockers, done = "", threading.Event()
+        self.blockers = ""
+        done = threading.Event()
         thread = threading.Thread(target=self._watch, args=(done, interval), daemon=True)
         thread.start()
         try:
@@ -46,18 +50,29 @@ class Watcher:
             thread.join()
 
     def _watch(self, done: threading.Event, interval: float) -> None:
-        start, due = time.monotonic(), FIRST_REPORT
+        start = time.monotonic()
+        due = FIRST_REPORT
         while not done.wait(interval):
             waits = self._ask(_BLOCKERS)
             if waits:
-                self.blockers, self.table = ", ".join(dict.fromkeys(row[0] for row in waits)), waits[0][1]
+                self.blockers = ", ".join(dict.fromkeys(session for session, _ in waits))
+                _, self.table = waits[0]
             if (elapsed := time.monotonic() - start) >= due:
                 due += REPORT_EVERY
-                phases = [phase + f", {share}%" * (share is not None) for phase, share in self._ask(_PROGRESS)]
-                doing = f"waiting for {self.blockers}" if waits else next(iter(phases), "still running")
+                doing = f"waiting for {self.blockers}" if waits else self._progress()
                 self.report(f"{elapsed:.0f} s: {doing}")
 
+    def _progress(self) -> str:
+        rows = self._ask(_PROGRESS)
+        if not rows:
+            return "still running"
+        phase, percent = rows[0]
+        return str(phase) if percent is None else f"{phase}, {percent}%"
+
     def _ask(self, query: str) -> list[Any]:
-        with suppress(psycopg.Error):
-            return self.connection.execute(query, self.pid).fetchall() if self.connection else []
-        return []
+        if self.connection is None:
+            return []
+        try:
+            return self.connection.execute(query, {"pid": self.pid}).fetchall()
+        except psycopg.Error:
+            return []

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.names import TableName
-from ruleroute.model.steps import Effect, Procedure
+from ruleroute.model.steps import Effect, Procedure, Sql
 from ruleroute.python_code import call, string
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.rollout.calls import as_python, final_name, helper
@@ -13,23 +13,31 @@ from ruleroute_postgres.text import qualified, quote
 
 
 def check(writer: Writer, condition: NotNull | Predicate) -> Procedure:
-    test = assertion(condition, writer.addition.where, writer.known)
+    addition = writer.addition
+    test = assertion(condition, addition.where, writer.known)
     definition = f"CHECK ({test})"
-    if isinstance(condition, Predicate):
-        definition += " NO INHERIT" * (not condition.inherit)
-        if not condition.enforced:
-            return declared(writer, definition, ACCESS_EXCLUSIVE)
-    table, name = writer.addition.table, writer.addition.name
-    probe = [require_immutable(table, table.name, writer.rule, test)] if writer.addition.assumed else []
-    children = writer.schema.descendants(table) if not writer.addition.displaces else []
-    hazards = tuple(
+    python: str | None = creating_check(addition.table, addition.name, test)
+    if isinstance(condition, Predicate) and not condition.inherit:
+        definition += " NO INHERIT"
+        python = None
+    if isinstance(condition, Predicate) and not condition.enforced:
+        return declared(writer, definition, ACCESS_EXCLUSIVE)
+    statements: list[Sql] = []
+    if addition.assumed:
+        statements.append(require_immutable(addition.table, addition.table.name, writer.rule, test))
+    statements += writer.add(f"{definition} NOT VALID", python)
+    return Procedure((writer.enforce(*statements, hazards=_merging_hazards(writer)),), (writer.validate(),))
+
+
+def _merging_hazards(writer: Writer) -> tuple[str, ...]:
+    addition = writer.addition
+    if addition.displaces or addition.restores:
+        return ()
+    return tuple(
         f"the CHECK of that name on {child.name} becomes a copy of this one, and may be dropped with it"
-        for child in children
-        if not writer.addition.restores and any(c.name == name for c in writer.schema.own_constraints(child))
+        for child in writer.schema.descendants(addition.table)
+        if any(constraint.name == addition.name for constraint in writer.schema.own_constraints(child))
     )
-    python = creating_check(table, name, test) if isinstance(condition, NotNull) or condition.inherit else None
-    guard = writer.guard(*probe, *writer.add(f"{definition} NOT VALID", python), hazards=hazards)
-    return Procedure((guard,), (writer.validate(),))
 
 
 def creating_check(table: TableName, name: str, test: str) -> str:
@@ -39,17 +47,17 @@ def creating_check(table: TableName, name: str, test: str) -> str:
 
 def declared(writer: Writer, definition: str, lock: str) -> Procedure:
     hazards = ("`enforced: false` needs PostgreSQL 18",)
-    add = writer.guard(*writer.add(f"{definition} NOT ENFORCED"), purpose="declare it", lock=lock, hazards=hazards)
+    add = writer.enforce(*writer.add(f"{definition} NOT ENFORCED"), purpose="declare it", lock=lock, hazards=hazards)
     return Procedure((replace(add, effect=Effect.NEUTRAL),))
 
 
 @helper(runs=True)
 def require_immutable(table: TableName, name: str, rule: str, sql: str) -> str:
     """The rule was routed without column types. A CHECK takes any expression, but an index only an immutable one."""
-    said = f"rule {rule} depends on the session, given its column types; plan with --db or --ddl"
+    message = f"rule {rule} depends on the session, given its column types; plan with --db or --ddl"
     copy = f"pg_temp.{quote(name)}"  # the test may put the table's name before a column's
     return (
         f"BEGIN\n    CREATE TABLE {copy} (LIKE {qualified(table)});\n"
         f"    CREATE INDEX ON {copy} ((1)) WHERE {sql};\n    DROP TABLE {copy};\n"
-        f"EXCEPTION WHEN invalid_object_definition THEN\n    {raising(said)};\nEND"
+        f"EXCEPTION WHEN invalid_object_definition THEN\n    {raising(message)};\nEND"
     )

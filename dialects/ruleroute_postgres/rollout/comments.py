@@ -3,11 +3,20 @@
 A comment that has a mark is changed only if that has `instead_of` in it, so nobody else's is overwritten.
 """
 
+from typing import NamedTuple
+
 from ruleroute.model.marks import PREFIX
 from ruleroute.model.names import TableName
 from ruleroute_postgres.rollout.calls import helper
 from ruleroute_postgres.rollout.lookups import column_row, constraint_row, index_row
 from ruleroute_postgres.text import indent, literal, qualified, quote
+
+
+class _Commented(NamedTuple):
+    """SQL for the start of the statement that sets something's comment, and for the comment that it has."""
+
+    target: str
+    comment: str
 
 
 def _commenting(target: str, comment: str, mark: str) -> str:
@@ -26,16 +35,16 @@ def _remarking(target: str, comment: str, mark: str, instead_of: str) -> str:
     )
 
 
-def _on_constraint(table: TableName, name: str) -> tuple[str, str]:
-    """SQL for the start of the statement that sets its comment, and for that comment."""
+def _on_constraint(table: TableName, name: str) -> _Commented:
     comment = f"(SELECT obj_description(oid, 'pg_constraint')\n    {constraint_row(table, name)})"
-    return literal(f"COMMENT ON CONSTRAINT {quote(name)} ON {qualified(table)}"), comment
+    return _Commented(literal(f"COMMENT ON CONSTRAINT {quote(name)} ON {qualified(table)}"), comment)
 
 
-def _on_index(table: TableName, name: str) -> tuple[str, str]:
-    row, missing = index_row(table, name), literal(quote(f"the missing index {name}"))
+def _on_index(table: TableName, name: str) -> _Commented:
+    row = index_row(table, name)
+    missing = literal(quote(f"the missing index {name}"))
     target = f"'COMMENT ON INDEX ' || coalesce((SELECT indexrelid::regclass::text {row}),\n    {missing})"
-    return target, f"(SELECT obj_description(indexrelid, 'pg_class') {row})"
+    return _Commented(target, f"(SELECT obj_description(indexrelid, 'pg_class') {row})")
 
 
 @helper(runs=True)
@@ -70,7 +79,8 @@ def mark_not_null(table: TableName, column: str, mark: str, instead_of: str) -> 
 @helper(runs=True)
 def mark_as_heir(table: TableName, name: str, earlier: str, mark: str) -> str:
     """Marks a constraint or index, and gives it the comments and storage parameters of the one that it replaces."""
-    on_constraint, of_constraint = _on_constraint(table, name)[0], _on_constraint(table, earlier)[1]
+    on_constraint = _on_constraint(table, name).target
+    of_constraint = _on_constraint(table, earlier).comment
     is_constraint = f"EXISTS (SELECT {constraint_row(table, name)})"
     target = f"CASE WHEN {is_constraint}\n    THEN {on_constraint} ELSE 'COMMENT ON INDEX ' || heir END"
     statements = (

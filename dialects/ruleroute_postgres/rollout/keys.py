@@ -6,26 +6,28 @@ put in place at once (a primary key's, or a partition's) waits under a second na
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import draft_name
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Storage, Table
-from ruleroute.model.steps import Phase, Procedure, Step
+from ruleroute.model.steps import Phase, Procedure, Sql, Step
 from ruleroute_postgres.rollout import indexes, partitions
-from ruleroute_postgres.rollout.calls import Conjunction, negated
+from ruleroute_postgres.rollout.calls import negated
 from ruleroute_postgres.rollout.lookups import has_index, has_primary_key, is_built
 from ruleroute_postgres.rollout.names import IndexNames
 from ruleroute_postgres.rollout.writer import (
     ACCESS_EXCLUSIVE,
     DEFERRABLE,
     SHARE_UPDATE_EXCLUSIVE,
+    Tests,
     Writer,
     adding,
     beside,
     commenting,
-    dropping_index,
+    drop_index,
     is_bare,
     is_partitioned,
     provided,
@@ -40,6 +42,13 @@ def part_name(table: TableName, definition: str) -> str:
     return draft_name(table, definition).replace("_", "_part_")
 
 
+class _Member(NamedTuple):
+    parent: TableName
+    partition: Table
+    # The name of a primary key of its own, which has to be its part of the table's.
+    own_key: str | None
+
+
 @dataclass(frozen=True)
 class Key:
     writer: Writer
@@ -47,19 +56,21 @@ class Key:
     names: IndexNames
 
     def procedure(self) -> Procedure:
-        addition, writer, table = self.writer.addition, self.writer, self.writer.addition.table
+        writer = self.writer
+        addition = writer.addition
+        table = addition.table
         whole = not is_partitioned(writer.schema, table)
         if whole and not self.key.primary:
             lock = SHARE_UPDATE_EXCLUSIVE if self.bare else ACCESS_EXCLUSIVE
-            place = writer.guard(*self.placing(), purpose=f"put {addition.name} in place", lock=lock)
+            place = writer.enforce(*self.placing(), purpose=f"put {addition.name} in place", lock=lock)
             return Procedure((*self.build(table, self.missing), place))
         prepare = self.prepare_all()
         if addition.succeeds:
             return Procedure(prepare, self.catch_up(), referable=whole)
         hazards = tuple(
-            f"the primary key of {member.name} becomes a part of this one, and would be dropped with it"
-            for _, member, own in self.members()
-            if own
+            f"the primary key of {member.partition.name} becomes a part of this one, and would be dropped with it"
+            for member in self.members()
+            if member.own_key
         )
         # A primary key comes last, since it would scan for NULLs before the NOT NULLs are in place.
         phase = Phase.VALIDATE if self.key.primary else Phase.ENFORCE
@@ -80,8 +91,11 @@ class Key:
             return (self._build_on_partitions(),)
         if not is_partitioned(self.writer.schema, table):
             return tuple(self.prepare(table))
-        members = [member.name for _, member, own in self.members() if _is_leaf(member) and not own]
-        return tuple(step for member in members for step in self.prepare(member))
+        steps = []
+        for member in self.members():
+            if _is_leaf(member.partition) and not member.own_key:
+                steps += self.prepare(member.partition.name)
+        return tuple(steps)
 
     def catch_up(self) -> tuple[Step, ...]:
         """Partitions may have been added between the two halves."""
@@ -92,10 +106,15 @@ class Key:
         return is_bare(self.key, self.writer.addition.where)
 
     @property
-    def missing(self) -> str:
+    def is_first_primary_key(self) -> bool:
+        """Whether it is a primary key that neither takes the place of another nor comes back."""
         addition = self.writer.addition
-        if self.key.primary and not (addition.succeeds or addition.restores):
-            return negated(has_primary_key(addition.table, self.key.columns or ()))
+        return self.key.primary and not (addition.succeeds or addition.restores)
+
+    @property
+    def missing(self) -> Tests:
+        if self.is_first_primary_key:
+            return (negated(has_primary_key(self.writer.addition.table, self.key.columns or ())),)
         return self.writer.missing
 
     def storage(self, table: TableName) -> Storage:
@@ -114,29 +133,29 @@ class Key:
     def kind(self) -> str:
         return "PRIMARY KEY" if self.key.primary else "UNIQUE"
 
-    def build(self, table: TableName, missing: str) -> list[Step]:
+    def build(self, table: TableName, missing: Tests) -> list[Step]:
         addition = self.writer.addition
         draft = draft_name(table, addition.mark.definition)
         if any(part.name == draft and part.constraint.enforced for part in self.writer.begun):
             return []
-        clear = dropping_index(table, draft, concurrently=True)
+        clear = drop_index(table, draft, concurrently=True)
         create = indexes.building(table, draft, self.key, addition.where, self.storage(table))
-        build = self._building(table, Conjunction(missing, negated(is_built(table, draft))), clear, create)
+        build = self._building(table, (*missing, negated(is_built(table, draft))), clear, create)
         return [replace(build, cleanup=clear)]
 
     def _build_on_partitions(self) -> Step:
         addition = self.writer.addition
-        find = (
-            partitions.without_primary_key if self.key.primary and not addition.succeeds else partitions.without_index
-        )
+        if self.key.primary and not addition.succeeds:
+            query = partitions.without_primary_key(addition.table, addition.mark.definition)
+        else:
+            query = partitions.without_index(addition.table, addition.mark.definition)
         statements = indexes.building_on_partition(self.key, addition.where, self.writer.storage)
         build = self._building(addition.table, self.missing, *statements)
-        return replace(
-            build, purpose="build each partition's index", partitions=find(addition.table, addition.mark.definition)
-        )
+        return replace(build, purpose="build each partition's index", partitions=query)
 
-    def _building(self, table: TableName, when: str, *statements: str) -> Step:
-        rule, hazards = self.writer.rule, []
+    def _building(self, table: TableName, when: Tests, *statements: Sql) -> Step:
+        rule = self.writer.rule
+        hazards = []
         if (lost := self.writer.addition.storage.tablespace) and not self.writer.storage.tablespace:
             hazards.append(f"the new index goes into the default tablespace, and not into {lost}")
         if self.key.deferrable:
@@ -147,8 +166,12 @@ class Key:
         return replace(build, hazards=tuple(hazards), obstacle=self._has_duplicates(table))
 
     def _has_duplicates(self, table: TableName) -> str:
-        parts, where = ", ".join(f"({part.sql})" for part in self.key.keys), self.writer.addition.where
-        tests = [*([f"({where.sql})"] if where else []), *[f"num_nulls({parts}) = 0"] * (not self.key.nulls_equal)]
+        parts = ", ".join(f"({part.sql})" for part in self.key.keys)
+        tests = []
+        if where := self.writer.addition.where:
+            tests.append(f"({where.sql})")
+        if not self.key.nulls_equal:
+            tests.append(f"num_nulls({parts}) = 0")
         rows = f"ONLY {qualified(table)} WHERE {' AND '.join(tests) or 'true'}"
         return f"EXISTS (SELECT FROM {rows} GROUP BY {parts} HAVING count(*) > 1)"
 
@@ -157,7 +180,7 @@ class Key:
         name = part_name(table, mark.definition)
         if any(part.name == name for part in self.writer.begun):
             return []
-        missing = Conjunction(self.missing, negated(has_index(table, name, mark.any_rollout)))
+        missing = (*self.missing, negated(has_index(table, name, mark.any_rollout)))
         statements = (
             f"ALTER INDEX {beside(table, draft_name(table, mark.definition))} RENAME TO {name}",
             commenting(table, name, str(replace(mark, part=True)), bare=True),
@@ -174,48 +197,55 @@ class Key:
         )
         return [*self.build(table, missing), keep]
 
-    def placing(self) -> list[str]:
+    def placing(self) -> list[Sql]:
         """The statements that make the prepared indexes the key. None of them scans."""
-        addition, table = self.writer.addition, self.writer.addition.table
+        addition = self.writer.addition
+        table = addition.table
+        statements: list[Sql]
         if self.finds_partitions:
             statements = [self._on_only(table, addition.name), self._attaching(), *self._restoring_parts()]
         elif is_partitioned(self.writer.schema, table):
             statements = list(self._joining())
         elif self.key.primary:
-            statements = self._using(table, addition.name, part_name(table, addition.mark.definition))
+            statements = list(self._using_part(table, addition.name))
         else:
-            statements = self._using(table, addition.name, draft_name(table, addition.mark.definition))[:1]
+            statements = [self._using(table, addition.name, draft_name(table, addition.mark.definition))]
         statements += indexes.finishing(table, addition.name, self.writer.storage, restores=bool(addition.restores))
         return [*self.writer.make_way, *statements, *self.writer.comments()]
 
-    def _using(self, table: TableName, name: str, index: str) -> list[str]:
+    def _using(self, table: TableName, name: str, index: str) -> str:
         if self.bare:
-            taking = f"ALTER INDEX {beside(table, index)} RENAME TO {quote(name)}"
-        else:
-            (taking,) = adding(table, name, f"{self.kind} USING INDEX {index}{DEFERRABLE[self.key.deferrable]}", None)
-        return [taking, commenting(table, name, None, bare=True)]
+            return f"ALTER INDEX {beside(table, index)} RENAME TO {quote(name)}"
+        return adding(table, name, f"{self.kind} USING INDEX {index}{DEFERRABLE[self.key.deferrable]}")
+
+    def _using_part(self, table: TableName, name: str) -> list[str]:
+        """For an index that has been waiting, and now loses its mark."""
+        index = part_name(table, self.writer.addition.mark.definition)
+        return [self._using(table, name, index), commenting(table, name, None, bare=True)]
 
     def _joining(self) -> Iterator[str]:
         """ONLY keeps the server from building an index, or from taking someone else's for a part of this one."""
         addition = self.writer.addition
         names = {addition.table: addition.name}
         yield self._on_only(addition.table, addition.name)
-        for parent, member, own in self.members():
-            table, shape = member.name, replace(self.key, index=self.bare)
-            name = names[table] = own or self.names.choose(member, Constraint(None, shape, addition.where), addition)
-            if not own and _is_leaf(member):
-                yield from self._using(table, name, part_name(table, addition.mark.definition))
-            elif not own:
+        part = Constraint(None, replace(self.key, index=self.bare), addition.where)
+        for parent, partition, own_key in self.members():
+            table = partition.name
+            name = names[table] = own_key or self.names.choose(partition, part, addition)
+            if not own_key and _is_leaf(partition):
+                yield from self._using_part(table, name)
+            elif not own_key:
                 yield self._on_only(table, name)
             yield f"ALTER INDEX {beside(parent, names[parent])} ATTACH PARTITION {beside(table, name)}"
-            yield from self._finishing_part(member, name)
-        said = f"{addition.table} has partitions that this plan does not know; plan again"
-        yield provided(negated(is_built(addition.table, addition.name)), raising(said))
+            yield from self._finishing_part(partition, name)
+        message = f"{addition.table} has partitions that this plan does not know; plan again"
+        yield provided(negated(is_built(addition.table, addition.name)), raising(message))
 
     def _finishing_part(self, partition: Table, name: str) -> list[str]:
-        table, restores = partition.name, bool(self.writer.addition.restores)
-        said = (c.comment for c in partition.constraints if c.comment and self._is_copy(c))
-        comments = [commenting(table, name, text, bare=self.bare) for text in said]
+        table = partition.name
+        restores = bool(self.writer.addition.restores)
+        texts = (c.comment for c in partition.constraints if c.comment and self._is_copy(c))
+        comments = [commenting(table, name, text, bare=self.bare) for text in texts]
         return [*indexes.finishing(table, name, self.storage(table), restores=restores), *comments]
 
     def _restoring_parts(self) -> Iterator[str]:
@@ -223,7 +253,8 @@ class Key:
         addition = self.writer.addition
         for partition in self.writer.schema.descendants(addition.table):
             for old in filter(self._is_copy, partition.constraints):
-                table, name = partition.name, old.name or ""
+                table = partition.name
+                name = old.name or ""
                 statements = self._finishing_part(partition, name)
                 if old.storage.options not in ((), addition.storage.options):
                     statements.append(f"ALTER INDEX {beside(table, name)} SET {indexes.options(old.storage)}")
@@ -251,26 +282,37 @@ class Key:
         return f"ALTER TABLE ONLY {qualified(table)} ADD CONSTRAINT {quote(name)}\n    {self._definition(table)}"
 
     def _definition(self, table: TableName) -> str:
-        definition = self.kind + " NULLS NOT DISTINCT" * self.key.nulls_equal
+        definition = self.kind
+        if self.key.nulls_equal:
+            definition += " NULLS NOT DISTINCT"
         definition += f" ({quote_all(self.key.columns or ())}){indexes.parameters(self.key, self.storage(table))}"
         return definition + DEFERRABLE[self.key.deferrable]
 
-    def members(self, parent: TableName | None = None) -> Iterator[tuple[TableName, Table, str | None]]:
-        """Each partition with its parent, and the name of a primary key of its own, which has to be its part."""
-        addition, schema = self.writer.addition, self.writer.schema
-        parent = parent or addition.table
-        for member in schema.descendants(parent) if is_partitioned(schema, parent) else ():
-            if parent not in member.parents:
+    def members(self, parent: TableName | None = None) -> Iterator[_Member]:
+        """The partitions at every level, each before its own."""
+        schema = self.writer.schema
+        parent = parent or self.writer.addition.table
+        if not is_partitioned(schema, parent):
+            return
+        for partition in schema.descendants(parent):
+            if parent not in partition.parents:
                 continue
-            keys = (c for c in member.constraints if isinstance(c.condition, Unique) and c.condition.primary)
-            own = next(keys, None) if self.key.primary and not (addition.succeeds or addition.restores) else None
-            if own and member.primary_key != self.key.columns:
-                raise SqlError(
-                    f"the partition {member.name} has a primary key of its own, on ({', '.join(member.primary_key)})",
-                    remedy="Drop that one first, or write this key as `unique` and `not_null`.",
-                )
-            yield parent, member, own.name if own else None
-            yield from () if own else self.members(member.name)
+            if own := self._own_primary_key(partition):
+                yield _Member(parent, partition, own.name)
+            else:
+                yield _Member(parent, partition, None)
+                yield from self.members(partition.name)
+
+    def _own_primary_key(self, partition: Table) -> Constraint | None:
+        if not self.is_first_primary_key:
+            return None
+        own = next((c for c in partition.constraints if isinstance(c.condition, Unique) and c.condition.primary), None)
+        if own and partition.primary_key != self.key.columns:
+            raise SqlError(
+                f"the partition {partition.name} has a primary key of its own, on ({', '.join(partition.primary_key)})",
+                remedy="Drop that one first, or write this key as `unique` and `not_null`.",
+            )
+        return own
 
 
 def _is_leaf(table: Table) -> bool:
@@ -284,5 +326,5 @@ def exclusion(writer: Writer, key: Exclusion) -> Procedure:
     if key.using == "gist" and {"=", "<>"} & set(key.operators):
         hazards.append("in an exclusion constraint, = and <> on plain values need the extension btree_gist")
     finishing = indexes.finishing(addition.table, addition.name, writer.storage, restores=bool(addition.restores))
-    add = writer.guard(*writer.add(definition), *finishing, purpose="add the constraint", hazards=tuple(hazards))
+    add = writer.enforce(*writer.add(definition), *finishing, purpose="add the constraint", hazards=tuple(hazards))
     return Procedure((replace(add, scans=True),))

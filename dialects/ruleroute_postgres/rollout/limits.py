@@ -48,7 +48,8 @@ def obstacle(name: TableName, condition: Condition, schema: Schema) -> str | Non
         return None
     library = library_of(schema)
     for column, key in zip(condition.columns, condition.parent_columns, strict=True):
-        own, other = library.base(table.columns[column].type), library.base(parent.columns[key].type)
+        own = library.base(table.columns[column].type)
+        other = library.base(parent.columns[key].type)
         comparable = is_implicit(library, own, other) or any({own, other} <= family for family in _FAMILIES)
         if not comparable and library.type(own) and library.type(other):
             return f"a foreign key cannot join {column} ({spoken(own)}) to {parent.name}.{key} ({spoken(other)})"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ruleroute.model.marks import ANY_ROLLOUT, PREFIX
 from ruleroute.model.names import TableName
-from ruleroute.model.steps import Existing
+from ruleroute.model.steps import Existing, Sql
 from ruleroute_postgres.rollout.calls import helper
 from ruleroute_postgres.text import literal, qualified
 
@@ -24,11 +24,13 @@ def identifies(existing: Existing) -> str:
         return f"^(?!.*{PREFIX})"
     if existing.evidence == "seen":
         return mark.any_rollout
-    rivals = f"(?!{'|'.join(existing.namesakes)})" if existing.namesakes else ""
+    no_namesake = f"(?!{'|'.join(existing.namesakes)})" if existing.namesakes else ""
     if existing.evidence == "added":
-        return f"{PREFIX}({mark.definition} {mark.rollout}|{rivals}[0-9a-f]+ {ANY_ROLLOUT}) "
-    ours = f"{rivals}[0-9a-f]+ [a-z0-9]+" + re.escape(mark.owner).replace("\\ ", " ").replace("\\{", "[{]")
-    return PREFIX + ours if existing.evidence == "presumed" else f"^(?!.*{PREFIX}(?!{ours}))"
+        return f"{PREFIX}({mark.definition} {mark.rollout}|{no_namesake}[0-9a-f]+ {ANY_ROLLOUT}) "
+    ours = f"{no_namesake}[0-9a-f]+ [a-z0-9]+" + re.escape(mark.owner).replace("\\ ", " ").replace("\\{", "[{]")
+    if existing.evidence == "presumed":
+        return PREFIX + ours
+    return f"^(?!.*{PREFIX}(?!{ours}))"
 
 
 def constraint_row(table: TableName, name: str) -> str:
@@ -96,7 +98,7 @@ def is_in_primary_key(table: TableName, column: str) -> str:
     )
 
 
-def has_primary_key(table: TableName, columns: Iterable[str]) -> str:
+def has_primary_key(table: TableName, columns: Iterable[str]) -> Sql:
     return has_primary_key_on(table, ", ".join(sorted(columns, key=str.encode)))
 
 

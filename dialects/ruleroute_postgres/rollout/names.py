@@ -17,29 +17,34 @@ class IndexNames:
 
     @cached_property
     def taken(self) -> set[TableName]:
-        schema = self.schema
-        taken = {*schema.names, *(schema.taken if isinstance(schema, PostgresSchema) else ())}
-        return taken | {
-            TableName(t.name.schema, c.name) for t in schema.tables.values() for c in t.constraints if c.name
-        }
+        taken = set(self.schema.names)
+        if isinstance(self.schema, PostgresSchema):
+            taken.update(self.schema.taken)
+        for table in self.schema.tables.values():
+            taken.update(TableName(table.name.schema, c.name) for c in table.constraints if c.name)
+        return taken
 
     def choose(self, partition: Table, key: Constraint, addition: Addition) -> str:
         """The same answer each time that it is asked for one key."""
+        asked = partition.name, addition.mark.definition
+        if asked not in self.chosen:
+            earlier = self._earlier(partition, key) if addition.restores else None
+            self.chosen[asked] = earlier or self._free_name(partition, key, addition)
+            self.taken.add(TableName(partition.name.schema, self.chosen[asked]))
+        return self.chosen[asked]
+
+    def _free_name(self, partition: Table, key: Constraint, addition: Addition) -> str:
         table = partition.name
-        if (table, addition.mark.definition) not in self.chosen:
-            name = self._earlier(partition, key) if addition.restores else None
-            taken = {other.name for other in self.taken if other.schema == table.schema}
+        taken = {other.name for other in self.taken if other.schema == table.schema}
+        if not addition.restores:
             # DDL does not spell out what the parent's other keys are called on a partition.
             inherited = (c for parent in self.schema.ancestors(partition) for c in parent.constraints)
-            if not addition.restores:
-                taken |= {default_name(table.name, c, ()) for c in inherited if isinstance(c.condition, Unique)}
-            if addition.displaces:
-                taken.add(default_name(table.name, key, ()))
-            if addition.succeeds:  # the old primary key has gone by then
-                taken -= {default_name(table.name, key, ())}
-            self.chosen[table, addition.mark.definition] = name = name or default_name(table.name, key, taken)
-            self.taken.add(TableName(table.schema, name))
-        return self.chosen[table, addition.mark.definition]
+            taken |= {default_name(table.name, c, ()) for c in inherited if isinstance(c.condition, Unique)}
+        if addition.displaces:
+            taken.add(default_name(table.name, key, ()))
+        if addition.succeeds:  # the old primary key has gone by then
+            taken.discard(default_name(table.name, key, ()))
+        return default_name(table.name, key, taken)
 
     def _earlier(self, partition: Table, key: Constraint) -> str | None:
         return next(

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.marks import PREFIX, Mark
 from ruleroute.model.names import TableName, shortened
-from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Existing, Phase, Procedure, Step
+from ruleroute.model.schema import Schema, Table
+from ruleroute.model.steps import Existing, Phase, Procedure, Sql, Step
 from ruleroute.python_code import call, string
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.language.library import version_of
-from ruleroute_postgres.rollout.calls import Conjunction, helper, negated, operation
+from ruleroute_postgres.rollout.calls import helper, negated, operation
 from ruleroute_postgres.rollout.checks import creating_check
 from ruleroute_postgres.rollout.comments import mark_column
 from ruleroute_postgres.rollout.lookups import (
@@ -31,8 +31,8 @@ from ruleroute_postgres.rollout.marking import is_marked_on_column
 from ruleroute_postgres.rollout.writer import (
     SHARE_UPDATE_EXCLUSIVE,
     Writer,
-    adding,
-    dropping,
+    add_constraint,
+    drop_constraint,
     is_partitioned,
     provided,
     step,
@@ -50,19 +50,25 @@ class _Column:
     name: str
 
     @property
-    def is_nullable(self) -> str:
+    def is_nullable(self) -> Sql:
         return negated(is_not_null(self.table, self.name))
 
-    def alter(self, *, nullable: bool) -> str:
+    @property
+    def purpose(self) -> str:
+        return f"guard new rows against NULL in {self.name}"
+
+    def alter(self, *, nullable: bool) -> Sql:
         table = self.table
-        sql = f"ALTER TABLE {qualified(table)} ALTER COLUMN {quote(self.name)} {'DROP' if nullable else 'SET'} NOT NULL"
+        verb = "DROP" if nullable else "SET"
+        sql = f"ALTER TABLE {qualified(table)} ALTER COLUMN {quote(self.name)} {verb} NOT NULL"
         arguments = string(table.name), string(self.name)
         python = call("op.alter_column", *arguments, nullable=str(nullable), schema=string(table.schema))
         return operation(sql, python, table, self.name)
 
 
 def not_null(writer: Writer, condition: NotNull) -> Procedure:
-    addition, column = writer.addition, _Column(writer.addition.table, condition.column)
+    addition = writer.addition
+    column = _Column(addition.table, condition.column)
     # What comes back has its mark where it was.
     was_on_column = addition.restores and is_marked_on_column(writer.schema, column.table, column.name)
     is_native = version_of(writer.schema) >= 18 and not (writer.begun or was_on_column)
@@ -70,15 +76,18 @@ def not_null(writer: Writer, condition: NotNull) -> Procedure:
 
 
 def _as_constraint(writer: Writer, column: _Column) -> Procedure:
-    addition, table, known = writer.addition, column.table, writer.known
-    taken = {c.not_null_name for c in known.columns.values() if c.name != column.name} if known else set()
-    name = addition.name if addition.named else not_null_name(table.name, column.name, {n for n in taken if n})
-    statements = *writer.make_way, *adding(table, name, f"NOT NULL {quote(column.name)} NOT VALID", addition.comment)
-    purpose = f"guard new rows against NULL in {column.name}"
-    return Procedure(
-        (step(table, writer.rule, Phase.ENFORCE, purpose, column.is_nullable, *statements),),
-        (validation(table, writer.rule, name, has_constraint(table, name)),),
-    )
+    addition = writer.addition
+    table = column.table
+    name = addition.name if addition.named else _servers_name(column, writer.known)
+    add = add_constraint(table, name, f"NOT NULL {quote(column.name)} NOT VALID", addition.comment)
+    enforce = step(table, writer.rule, Phase.ENFORCE, column.purpose, (column.is_nullable,), *writer.make_way, *add)
+    return Procedure((enforce,), (validation(table, writer.rule, name, (has_constraint(table, name),)),))
+
+
+def _servers_name(column: _Column, table: Table | None) -> str:
+    columns = table.columns.values() if table else ()
+    taken = {other.not_null_name for other in columns if other.not_null_name and other.name != column.name}
+    return not_null_name(column.table.name, column.name, taken)
 
 
 def _helper_name(name: str, *, named: bool) -> str:
@@ -86,37 +95,47 @@ def _helper_name(name: str, *, named: bool) -> str:
 
 
 def _by_helper(writer: Writer, column: _Column) -> Procedure:
-    addition, table, rule = writer.addition, column.table, writer.rule
+    addition = writer.addition
+    table = column.table
+    rule = writer.rule
     begun = (part.name for part in addition.begun if part.mark and part.mark.part)
     check = next(begun, _helper_name(addition.name, named=addition.named))
-    test, mark = assertion(NotNull(column.name), None, writer.known), str(replace(addition.mark, part=True))
-    add = adding(table, check, f"CHECK ({test}) NOT VALID", mark, creating_check(table, check, test))
     has_check = has_marked(table, check, addition.mark.any_rollout)
-    purpose, missing = (
-        f"guard new rows against NULL in {column.name}",
-        Conjunction(column.is_nullable, negated(has_check)),
-    )
-    guard = step(table, rule, Phase.ENFORCE, purpose, missing, *writer.make_way, *add)
 
-    finish = []
-    if found := Mark.within(addition.comment):
-        is_alone = addition.restores or (writer.known and writer.known.kind == "table")
-        marking = table, column.name, str(found)
-        finish.append(mark_column(*marking, PREFIX) if is_alone else mark_unless_children_have_it(*marking))
+    validate = [validation(table, rule, check, (has_check,))]
+    if not (writer.known or addition.restores):
+        validate.append(_validation_by_column(column, rule))
+    children = [child.name for child in writer.schema.descendants(table) if child.columns[column.name].not_null]
+    hazards: tuple[str, ...] = ()
+    if children:
+        hazards = (f"{children[0]} has a NOT NULL of its own, so before 18 this one is never dropped unasked",)
+    purpose = "turn the proven CHECK into NOT NULL"
+    finish = _finishing(writer, column, check)
+    validate.append(step(table, rule, Phase.VALIDATE, purpose, (has_check,), *finish, hazards=hazards))
+    if writer.begun:
+        return Procedure((), tuple(validate))
+
+    test = assertion(NotNull(column.name), None, writer.known)
+    mark = str(replace(addition.mark, part=True))
+    add = add_constraint(table, check, f"CHECK ({test}) NOT VALID", mark, creating_check(table, check, test))
+    missing = column.is_nullable, negated(has_check)
+    enforce = step(table, rule, Phase.ENFORCE, column.purpose, missing, *writer.make_way, *add)
+    return Procedure((enforce,), tuple(validate))
+
+
+def _finishing(writer: Writer, column: _Column, check: str) -> list[Sql]:
+    """The statements that put the NOT NULL in the place of its helper."""
+    addition = writer.addition
+    statements = []
+    if mark := Mark.within(addition.comment):
+        if addition.restores or (writer.known and writer.known.kind == "table"):
+            statements.append(mark_column(column.table, column.name, str(mark), PREFIX))
+        else:
+            statements.append(mark_unless_children_have_it(column.table, column.name, str(mark)))
     if addition.named and (writer.portable or version_of(writer.schema) not in range(1, 18)):
-        finish.append(name_not_null(table, column.name, addition.name))
+        statements.append(name_not_null(column.table, column.name, addition.name))
     # In one ALTER, the drop would come first and bring the scan back.
-    finish += column.alter(nullable=False), dropping(table, check)
-    own = [child.name for child in writer.schema.descendants(table) if child.columns[column.name].not_null]
-    hazards = tuple(
-        f"{name} has a NOT NULL of its own, so before 18 this one is never dropped unasked" for name in own[:1]
-    )
-    validate = (
-        validation(table, rule, check, has_check),
-        *([] if writer.known or addition.restores else [_validation_by_column(column, rule)]),
-        step(table, rule, Phase.VALIDATE, "turn the proven CHECK into NOT NULL", has_check, *finish, hazards=hazards),
-    )
-    return Procedure(() if writer.begun else (guard,), validate)
+    return [*statements, column.alter(nullable=False), drop_constraint(column.table, check)]
 
 
 @helper(runs=True)
@@ -152,11 +171,9 @@ def validate_not_null(table: TableName, column: str) -> str:
 
 
 def _validation_by_column(column: _Column, rule: str) -> Step:
-    purpose, statement = (
-        "check the old rows, if the column is NOT NULL NOT VALID",
-        validate_not_null(column.table, column.name),
-    )
-    return step(column.table, rule, Phase.VALIDATE, purpose, None, statement, lock=SHARE_UPDATE_EXCLUSIVE, scans=True)
+    purpose = "check the old rows, if the column is NOT NULL NOT VALID"
+    statement = validate_not_null(column.table, column.name)
+    return step(column.table, rule, Phase.VALIDATE, purpose, (), statement, lock=SHARE_UPDATE_EXCLUSIVE, scans=True)
 
 
 def validate(existing: Existing, condition: NotNull) -> Step:
@@ -177,21 +194,28 @@ def drop_copies(table: TableName, name: str) -> str:
 
 
 def remove(existing: Existing, condition: NotNull, schema: Schema, *, portable: bool) -> list[Step]:
-    table, rule, column = existing.table, existing.rule, condition.column
-    is_seen, version = existing.evidence == "seen", version_of(schema)
-    when = [has_marked_not_null(table, column, identifies(existing)) if existing.mark else is_not_null(table, column)]
-    when += [] if is_seen else [negated(is_in_primary_key(table, column))]
-    statements, steps = [_Column(table, column).alter(nullable=True)], []
+    table = existing.table
+    column = condition.column
+    is_seen = existing.evidence == "seen"
+    version = version_of(schema)
+    when = []
+    if existing.mark:
+        when.append(has_marked_not_null(table, column, identifies(existing)))
+    else:
+        when.append(is_not_null(table, column))
+    if not is_seen:
+        when.append(negated(is_in_primary_key(table, column)))
+    statements = [_Column(table, column).alter(nullable=True)]
     if is_partitioned(schema, table) and (portable or version not in range(1, 18)):
         name = existing.constraint.name if existing.named else None
         statements.append(drop_copies(table, name or not_null_name(table.name, column)))
     may_be_on_column = bool(existing.mark) and version < 18 and (portable or not is_seen)
     if may_be_on_column or (is_seen and is_marked_on_column(schema, table, column)):
         statements.append(mark_column(table, column, "", PREFIX))
-    if not is_seen and version < 18:
-        check = _helper_name(existing.name, named=existing.named)
-        is_left = has_marked(table, check, identifies(existing))
-        steps.append(
-            step(table, rule, Phase.DROP, "remove the helper CHECK, if it is left", is_left, dropping(table, check))
-        )
-    return [*steps, step(table, rule, Phase.DROP, f"allow NULL in {column}", Conjunction(*when), *statements)]
+    drop = step(table, existing.rule, Phase.DROP, f"allow NULL in {column}", tuple(when), *statements)
+    if is_seen or version >= 18:
+        return [drop]
+    check = _helper_name(existing.name, named=existing.named)
+    is_left = has_marked(table, check, identifies(existing))
+    purpose = "remove the helper CHECK, if it is left"
+    return [step(table, existing.rule, Phase.DROP, purpose, (is_left,), drop_constraint(table, check)), drop]

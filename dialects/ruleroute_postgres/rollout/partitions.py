@@ -1,8 +1,11 @@
 """PL/pgSQL that finds a table's partitions when it runs."""
 
+from typing import NamedTuple
+
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
+from ruleroute.model.steps import Sql
 from ruleroute_postgres.rollout.calls import helper
 from ruleroute_postgres.rollout.lookups import regclass
 from ruleroute_postgres.rollout.writer import provided, raising
@@ -10,6 +13,14 @@ from ruleroute_postgres.text import MAX_NAME_BYTES, indent, literal, qualified, 
 
 # A setting that lasts for one transaction.
 _HIDDEN = "ruleroute.hidden"
+
+
+class PartNames(NamedTuple):
+    """For a partition's own foreign key."""
+
+    usual: str
+    # For where the copy of an earlier foreign key has the usual name.
+    spare: str
 
 
 def _for_each(query: str, *statements: str, declare: str = "") -> str:
@@ -36,12 +47,12 @@ def _parts(table: TableName, mark: str) -> str:
     )
 
 
-def adding_references(table: TableName, names: tuple[str, str], definition: str, mark: Mark) -> str:
-    """The second name is for where the first is taken."""
-    first, second = (literal(quote(name)) for name in names)
-    is_taken = f"EXISTS (SELECT FROM pg_constraint WHERE conrelid = relid AND conname = {literal(names[0])})"
+def adding_references(table: TableName, names: PartNames, definition: str, mark: Mark) -> str:
+    usual = literal(quote(names.usual))
+    spare = literal(quote(names.spare))
+    is_taken = f"EXISTS (SELECT FROM pg_constraint WHERE conrelid = relid AND conname = {literal(names.usual)})"
     return _for_each(
-        f"SELECT relid, CASE WHEN {is_taken}\n    THEN {second} ELSE {first} END AS name\n"
+        f"SELECT relid, CASE WHEN {is_taken}\n    THEN {spare} ELSE {usual} END AS name\n"
         f"{_unmarked(table, mark.any_rollout)}",
         "EXECUTE 'ALTER TABLE ' || part.relid || ' ADD CONSTRAINT ' || part.name\n"
         f"    || {literal(f' {definition} NOT VALID')}",
@@ -118,9 +129,10 @@ def attaching(table: TableName, index: str, definition: str, words: tuple[str, s
     `words` follow the partition's name in that. `using` and `on_only` are SQL for the statement that
     gives a leaf, and a partitioned partition, its key. They read `part` and `name`.
     """
-    middle, label = (literal(word and f"_{word}") for word in words)
-    is_primary = words[1] == "pkey"
-    own = f"(SELECT conindid::regclass::text {_OWN_PRIMARY_KEY})" if is_primary else "NULL"
+    columns, kind = words
+    middle = literal(f"_{columns}" if columns else "")
+    label = literal(f"_{kind}" if kind else "")
+    own = f"(SELECT conindid::regclass::text {_OWN_PRIMARY_KEY})" if kind == "pkey" else "NULL"
     parent = (
         f"(SELECT relid FROM pg_partition_tree({literal(index)}) JOIN pg_index ON indexrelid = relid\n"
         "    WHERE indrelid = part.parentrelid)"
@@ -165,12 +177,20 @@ def _deferring(mode: str) -> str:
     return f"EXECUTE 'ALTER TABLE ' || part.relid || ' ALTER CONSTRAINT ' || part.name || {literal(f' {mode}')}"
 
 
-def beside_own_references(table: TableName, key: ForeignKey, mark: Mark, *statements: str) -> tuple[str, ...]:
+def beside_own_references(table: TableName, key: ForeignKey, mark: Mark, *statements: Sql) -> tuple[Sql, ...]:
     """The server would make a partition's own foreign key a part of the table's, and later drop it with that."""
-    modes = ("NOT DEFERRABLE", "DEFERRABLE", "DEFERRABLE INITIALLY DEFERRED")
-    mode = (None, "immediate", "deferred").index(key.deferrable)
-    hide = hide_own_references(table, qualified(key.parent), mark.any_rollout, modes[mode], modes[mode - 1])
-    return hide, *statements, show_own_references(modes[mode])
+    match key.deferrable:
+        case None:
+            mode = "NOT DEFERRABLE"
+            other_mode = "DEFERRABLE INITIALLY DEFERRED"
+        case "immediate":
+            mode = "DEFERRABLE"
+            other_mode = "NOT DEFERRABLE"
+        case "deferred":
+            mode = "DEFERRABLE INITIALLY DEFERRED"
+            other_mode = "DEFERRABLE"
+    hide = hide_own_references(table, qualified(key.parent), mark.any_rollout, mode, other_mode)
+    return hide, *statements, show_own_references(mode)
 
 
 @helper(runs=True)

@@ -7,12 +7,12 @@ from itertools import count
 
 from ruleroute.diagnostics import printable
 from ruleroute.model.marks import Mark
-from ruleroute.model.steps import Code, Phase, Step
+from ruleroute.model.steps import Call, Code, ConstraintComment, Phase, Sql, Step
 from ruleroute.python_code import AS_SQL, AUTOCOMMIT, call, code, comment, indented, running, string
-from ruleroute_postgres.rollout.calls import HELPERS, Sql, as_python, negated, parts_of
+from ruleroute_postgres.rollout.calls import HELPERS, as_python, negated
 from ruleroute_postgres.rollout.lookups import has_marked
-from ruleroute_postgres.rollout.script import LOCK_TIMEOUT, as_block, excusing, standing_alone
-from ruleroute_postgres.rollout.writer import SHARE_UPDATE_EXCLUSIVE, Commenting
+from ruleroute_postgres.rollout.script import LOCK_TIMEOUT, as_block, raising_masked, standing_alone
+from ruleroute_postgres.rollout.writer import SHARE_UPDATE_EXCLUSIVE
 from ruleroute_postgres.text import qualified, without_layout
 
 _TAG = "$step$"
@@ -52,10 +52,15 @@ def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool
     written = code(writer.body(steps), writer.body(undo), _HELPERS | HELPERS)
     # No text of the user's may end the block that it stands in.
     bodies = "\n".join([*written.upgrade, *written.downgrade])
-    tag = next(tag for number in count() if (tag := f"$step{number or ''}$") not in bodies)
+    tag = _TAG
+    numbers = count(1)
+    while tag in bodies:
+        tag = f"$step{next(numbers)}$"
     marks = "".join(f"{name} = {string(mark)}\n" for mark, name in writer.marks.items())
-    heading = f"# By these comments ruleroute knows the constraints as its own.\n{marks}\n\n" if marks else ""
-    return replace(written, helpers=heading + written.helpers.replace(_TAG, tag))
+    helpers = written.helpers.replace(_TAG, tag)
+    if marks:
+        helpers = f"# By these comments ruleroute knows the constraints as its own.\n{marks}\n\n{helpers}"
+    return replace(written, helpers=helpers)
 
 
 @dataclass
@@ -67,42 +72,52 @@ class _Writer:
     def body(self, steps: Sequence[Step]) -> list[str]:
         lines = []
         if tables := ", ".join(dict.fromkeys(str(step.table) for step in steps if step.partitions)):
-            said = (
+            message = (
                 f"Each partition of {tables} needs an index that is built concurrently, and a script from --sql cannot "
                 "look for the partitions. Run this revision on the database, or get a script from "
                 "`ruleroute compile --db`."
             )
-            lines += [f"if {AS_SQL}:", *indented([call("refuse", string(said))])]
-        guards = set()
+            lines += [f"if {AS_SQL}:", *indented([call("refuse", string(message))])]
+        enforced = set()
         for step in steps:
-            if step in guards:
+            if step in enforced:
                 continue  # the second half repeats it for new partitions, which is needless within one revision
             if step.phase is Phase.ENFORCE:
-                guards.add(step)
-            lines += [comment(step.summary), *(self._atomic(step) if step.atomic else self._concurrent(step))]
+                enforced.add(step)
+            lines.append(comment(step.summary))
+            lines += self._atomic(step) if step.atomic else self._concurrent(step)
         if spare := [step.cleanup for step in steps if step.cleanup]:
-            said = (
+            message = (
                 f"drop the spare index that a rerun of a script from --sql builds ({SHARE_UPDATE_EXCLUSIVE}; no scan)"
             )
-            lines += [comment(said), AUTOCOMMIT, *indented(_running(*spare))]
+            lines += [comment(message), AUTOCOMMIT, *indented(_running(*spare))]
         return lines
 
     def _atomic(self, step: Step) -> list[str]:
-        tests, statements, opening = list(parts_of(step.when)), list(step.statements), ["step"]
-        if isinstance(last := statements[-1], Commenting) and (absent := _absence(last)) in tests and not step.scans:
-            table, name, mark = last.subject
+        tests = list(step.when)
+        statements = list(step.statements)
+        opening = ["step"]
+        last = statements[-1]
+        if isinstance(last, ConstraintComment) and not step.scans and (absent := _absence(last)) and absent in tests:
             tests.remove(absent)
             statements.pop()
-            opening = ["adding", string(qualified(table)), string(name), self._constant(name, mark)]
-        body = _running(*statements)
+            mark = self._constant(last.constraint, last.text)
+            opening = ["adding", string(qualified(last.table)), string(last.constraint), mark]
         if self.discreet and step.scans:
-            body = running("op.execute", as_block(None, map(without_layout, statements), printable(step.masked_error)))
+            texts = [without_layout(str(statement)) for statement in statements]
+            body = running("op.execute", as_block(None, texts, printable(step.masked_error)))
+        else:
+            body = _running(*statements)
         return [f"for _ in {call(*opening, *map(as_python, tests))}:", *indented(body)]
 
     def _constant(self, constraint: str, mark: str) -> str:
-        stem = re.sub(r"\W+", "_", f"MARK_{constraint}", flags=re.ASCII).upper()
-        names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
-        return self.marks.setdefault(mark, next(name for name in names if name not in self.marks.values()))
+        if mark not in self.marks:
+            name = stem = re.sub(r"\W+", "_", f"MARK_{constraint}", flags=re.ASCII).upper()
+            numbers = count(2)
+            while name in self.marks.values():
+                name = f"{stem}_{next(numbers)}"
+            self.marks[mark] = name
+        return self.marks[mark]
 
     def _concurrent(self, step: Step) -> list[str]:
         body = [AUTOCOMMIT, *indented(_running(*step.statements))]
@@ -110,24 +125,30 @@ class _Writer:
             found = f"op.get_bind().execute(sa.text({as_python(step.partitions)})).all()"
             body = [f"for schema, table, index in {found}:", *indented(body)]
         if self.discreet and step.obstacle:
-            trial = as_block(without_layout(step.obstacle), [excusing(step)], printable(step.masked_error))
+            trial = as_block(without_layout(step.obstacle), [raising_masked(step)], printable(step.masked_error))
             raising = f'raise RuntimeError(f"{{type(error.orig).__name__}}: " + {string(step.masked_error)}) from None'
             body = ["try:", *indented(body), "except sa.exc.DBAPIError as error:", *indented([raising])]
-            body = body if step.partitions else [f"if {AS_SQL}:", *indented(running("op.execute", trial)), *body]
-        return [f"if {call('due', *map(as_python, parts_of(step.when)))}:", *indented(body)]
+            if not step.partitions:
+                body = [f"if {AS_SQL}:", *indented(running("op.execute", trial)), *body]
+        return [f"if {call('due', *map(as_python, step.when))}:", *indented(body)]
 
 
-def _running(*statements: str) -> list[str]:
+def _running(*statements: Sql) -> list[str]:
     lines = []
-    for sql in statements:
-        lines += [sql.python] if isinstance(sql, Sql) else running("op.execute", standing_alone(without_layout(sql)))
+    for statement in statements:
+        if isinstance(statement, Call):
+            lines.append(statement.python)
+        else:
+            lines += running("op.execute", standing_alone(without_layout(str(statement))))
     return lines
 
 
-def _absence(commenting: Commenting) -> str | None:
+def _absence(commenting: ConstraintComment) -> Sql | None:
     """The condition that `adding` tests, if that can write this comment."""
-    table, name, text = commenting.subject
-    mark = Mark.within(text)
-    if mark and str(mark) == text and isinstance(has_marked(table, name, text), Sql):
-        return negated(has_marked(table, name, mark.any_rollout))
-    return None
+    mark = Mark.within(commenting.text)
+    if mark is None or str(mark) != commenting.text:
+        return None
+    # It is a call only where the names and the mark need no escaping.
+    if not isinstance(has_marked(commenting.table, commenting.constraint, commenting.text), Call):
+        return None
+    return negated(has_marked(commenting.table, commenting.constraint, mark.any_rollout))

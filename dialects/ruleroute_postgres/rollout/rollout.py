@@ -14,7 +14,9 @@ from ruleroute_postgres.rollout.writer import Writer, is_there, renaming_stateme
 
 class PostgresRollout:
     def __init__(self, schema: Schema, *, discreet: bool, portable: bool) -> None:
-        self.schema, self.discreet, self.portable = schema, discreet, portable
+        self.schema = schema
+        self.discreet = discreet
+        self.portable = portable
         self.names = IndexNames(schema)
 
     def add(self, addition: Addition) -> Procedure:
@@ -37,12 +39,9 @@ class PostgresRollout:
         return [validation(existing.table, existing.rule, existing.name)]
 
     def rename(self, renaming: Renaming) -> list[Step]:
-        old, purpose = renaming.existing, f"rename {renaming.existing.name} to {renaming.name}"
-        return [
-            step(
-                old.table, old.rule, Phase.ENFORCE, purpose, is_there(old), *renaming_statements(renaming), neutral=True
-            )
-        ]
+        old = renaming.existing
+        statements = renaming_statements(renaming)
+        return [step(old.table, old.rule, Phase.ENFORCE, renaming.purpose, (is_there(old),), *statements, neutral=True)]
 
     def remove(self, planned: Removal) -> list[Step]:
         placing = []
@@ -54,7 +53,8 @@ class PostgresRollout:
         return marking.marking_step(markings, purpose, self.schema)
 
     def cannot_remove(self, existing: Existing) -> str | None:
-        table, condition = self.schema.tables.get(existing.table), existing.condition
+        table = self.schema.tables.get(existing.table)
+        condition = existing.condition
         if table is None or existing.evidence != "seen":
             return None
         if parent := self.inherited_from(existing):
@@ -68,8 +68,11 @@ class PostgresRollout:
         return next((f"{key.name} needs it" for key in keys if column.name in columns_of(key)), None)
 
     def inherited_from(self, existing: Existing) -> TableName | None:
-        table, condition = self.schema.tables.get(existing.table), existing.condition
-        for parent in self.schema.ancestors(table) if table else ():
+        table = self.schema.tables.get(existing.table)
+        condition = existing.condition
+        if table is None:
+            return None
+        for parent in self.schema.ancestors(table):
             if isinstance(condition, NotNull):
                 inherited = condition.column in parent.columns and parent.columns[condition.column].not_null
             else:

@@ -3,25 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from ruleroute.diagnostics import printable
-from ruleroute.model.steps import Script, Step
+from ruleroute.model.steps import Script, Sql, Step
 from ruleroute_postgres.states import CAUGHT
 from ruleroute_postgres.text import comment, dollar_quoted, indent, literal
 
 LOCK_TIMEOUT = "5s"
 
-_HEADERS = {
-    Script.CONSTRAINTS: (
-        "from here on, new rows must obey the rules.",
-        "Run validate.sql afterwards. Until then, an old row that breaks a rule cannot be updated.",
-    ),
-    Script.VALIDATE: (
-        "proves that the old rows obey the rules too, and drops what has been replaced.",
-        "It stops at the first rule that they break. Clean those rows, and run it again.",
-    ),
-    Script.ROLLBACK: (
-        "undoes what constraints.sql and validate.sql did.",
-        "It goes by the comments that those left, so nothing that was there before is removed.",
-    ),
+_ADVICE = {
+    Script.CONSTRAINTS: "Run validate.sql afterwards. Until then, an old row that breaks a rule cannot be updated.",
+    Script.VALIDATE: "It stops at the first rule that they break. Clean those rows, and run it again.",
+    Script.ROLLBACK: "It goes by the comments that those left, so nothing that was there before is removed.",
 }
 _PROCEDURAL = ("IF ", "EXECUTE ", "BEGIN", "DECLARE ")
 _GIVE_UP_EARLY = "Queries queue up behind a statement that waits for a lock, so give up early."
@@ -31,39 +22,42 @@ _RESET = "RESET lock_timeout;\nRESET client_min_messages;\nRESET standard_confor
 _NO_TIMEOUT = "SET lock_timeout = 0"
 
 
-def as_block(when: str | None, statements: Iterable[str], excuse: str | None = None) -> str:
+def all_of(conditions: Iterable[Sql]) -> str:
+    return "\nAND ".join(map(str, conditions))
+
+
+def as_block(when: str | None, statements: Iterable[Sql], masked_error: str | None = None) -> str:
     body = "\n".join(f"{statement};" for statement in statements)
     if when:
         body = f"IF {when}\nTHEN\n{indent(body)}\nEND IF;"
-    handler = (
-        f"EXCEPTION WHEN {CAUGHT} THEN\n    RAISE USING ERRCODE = SQLSTATE, MESSAGE = {literal(excuse)};\n"
-        if excuse
-        else ""
-    )
-    block = f" BEGIN\n{indent(body)}\n{handler}END "
-    return f"DO {dollar_quoted(block)}"
+    block = f" BEGIN\n{indent(body)}\n"
+    if masked_error:
+        block += f"EXCEPTION WHEN {CAUGHT} THEN\n"
+        block += f"    RAISE USING ERRCODE = SQLSTATE, MESSAGE = {literal(masked_error)};\n"
+    return "DO " + dollar_quoted(f"{block}END ")
 
 
 def plain(step: Step) -> list[str]:
-    return list(map(standing_alone, step.statements))
+    return [standing_alone(str(statement)) for statement in step.statements]
 
 
 def standing_alone(statement: str) -> str:
     return as_block(None, [statement]) if statement.startswith(_PROCEDURAL) else statement
 
 
-def _guarded(step: Step, *, discreet: bool) -> str:
-    """An atomic step as one statement."""
+def _as_one_statement(step: Step, *, discreet: bool) -> str:
+    """For an atomic step."""
     if discreet and step.scans:
-        return as_block(step.when, step.statements, printable(step.masked_error))
-    return plain(step)[0] if len(step.statements) == 1 and not step.when else as_block(step.when, step.statements)
+        return as_block(all_of(step.when), step.statements, printable(step.masked_error))
+    if len(step.statements) == 1 and not step.when:
+        return standing_alone(str(step.statements[0]))
+    return as_block(all_of(step.when), step.statements)
 
 
 def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
-    purpose, advice = _HEADERS[name]
     header = [
-        f"-- {name}, written by ruleroute: {purpose}",
-        f"-- {advice}",
+        f"-- {name.heading}.",
+        f"-- {_ADVICE[name]}",
         "-- Run it with psql -f, not inside a transaction. It is safe to run again.",
         "",
         "\\set ON_ERROR_STOP on",
@@ -81,26 +75,26 @@ def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
 
 def _step(step: Step, *, discreet: bool) -> str:
     if step.atomic:
-        body = f"{_guarded(step, discreet=discreet)};"
+        body = f"{_as_one_statement(step, discreet=discreet)};"
     else:
         lines = [f"{statement};" for statement in (_NO_TIMEOUT, *step.statements)]
-        lines += _silenced(lines.pop(), step) if discreet and step.scans else []
+        if discreet and step.scans:
+            scan = lines.pop()
+            lines += _silenced(scan, step)
         body = "\n".join([*lines, f"{_SET_TIMEOUT};"])
         if step.when:  # it cannot run inside DO
-            question = f"SELECT (\n{indent(step.when)}\n) IS TRUE AS ruleroute_todo \\gset"
+            question = f"SELECT (\n{indent(all_of(step.when))}\n) IS TRUE AS ruleroute_todo \\gset"
             body = f"{question}\n\\if :ruleroute_todo\n{indent(body)}\n\\endif"
     return "\n".join([comment(step.title), comment(step.locking), body])
 
 
 def _silenced(statement: str, step: Step) -> list[str]:
     """It cannot run inside DO, so it is psql that keeps its error's text back."""
-    failing = f"{as_block(None, [excusing(step)])};"
-    before, after = (
-        ["\\set ON_ERROR_STOP off", "\\set VERBOSITY sqlstate"],
-        ["\\set VERBOSITY terse", "\\set ON_ERROR_STOP on"],
-    )
+    failing = f"{as_block(None, [raising_masked(step)])};"
+    before = ["\\set ON_ERROR_STOP off", "\\set VERBOSITY sqlstate"]
+    after = ["\\set VERBOSITY terse", "\\set ON_ERROR_STOP on"]
     return [*before, statement, *after, "\\if :ERROR", indent(failing), "\\endif"]
 
 
-def excusing(step: Step) -> str:
+def raising_masked(step: Step) -> str:
     return f"RAISE USING MESSAGE = {literal(printable(step.masked_error))}"

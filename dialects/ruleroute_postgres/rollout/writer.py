@@ -1,16 +1,16 @@
 """The pieces that the steps of every kind of constraint are made of."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal
 
 from ruleroute.model.conditions import Condition, Deferrable, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema, Storage, Table
-from ruleroute.model.steps import Addition, Effect, Existing, Phase, Renaming, Step
+from ruleroute.model.steps import Addition, ConstraintComment, Effect, Existing, Phase, Renaming, Sql, Step
 from ruleroute.python_code import call, string
-from ruleroute_postgres.rollout.calls import Conjunction, final_name, negated, operation
+from ruleroute_postgres.rollout.calls import final_name, negated, operation
 from ruleroute_postgres.rollout.comments import mark_as_heir
 from ruleroute_postgres.rollout.lookups import constraint_row, has_constraint, has_index, has_marked, identifies
 from ruleroute_postgres.text import indent, literal, qualified, quote
@@ -18,6 +18,9 @@ from ruleroute_postgres.text import indent, literal, qualified, quote
 ACCESS_EXCLUSIVE = "ACCESS EXCLUSIVE"
 SHARE_ROW_EXCLUSIVE = "SHARE ROW EXCLUSIVE"
 SHARE_UPDATE_EXCLUSIVE = "SHARE UPDATE EXCLUSIVE"
+
+# SQL conditions that must all hold.
+Tests = tuple[Sql, ...]
 
 DEFERRABLE: dict[Deferrable | None, str] = {
     None: "",
@@ -38,74 +41,78 @@ def step(
     rule: str,
     phase: Phase,
     purpose: str,
-    when: str | None,
-    *statements: str,
+    when: Tests,
+    *statements: Sql,
     lock: str = ACCESS_EXCLUSIVE,
     scans: bool = False,
     neutral: bool = False,
     hazards: tuple[str, ...] = (),
 ) -> Step:
-    atomic = not statements[0].startswith("DROP INDEX CONCURRENTLY")
+    atomic = not str(statements[0]).startswith("DROP INDEX CONCURRENTLY")
     effect = Effect.NEUTRAL if neutral else _EFFECTS.get(phase, Effect.NEUTRAL)
     return Step(table, rule, phase, purpose, statements, lock, _BLOCKS[lock], effect, scans, when, atomic, hazards)
 
 
-def validation(table: TableName, rule: str, name: str, when: str | None = None) -> Step:
+def validation(table: TableName, rule: str, name: str, when: Tests = ()) -> Step:
     statement = f"ALTER TABLE {qualified(table)} VALIDATE CONSTRAINT {quote(name)}"
     return step(
         table, rule, Phase.VALIDATE, "check the old rows", when, statement, lock=SHARE_UPDATE_EXCLUSIVE, scans=True
     )
 
 
-def adding(
+def adding(table: TableName, name: str, definition: str) -> str:
+    return f"ALTER TABLE {qualified(table)} ADD CONSTRAINT {quote(name)}\n    {definition}"
+
+
+def add_constraint(
     table: TableName, name: str, definition: str, comment: str | None, python: str | None = None
-) -> tuple[str, ...]:
+) -> tuple[Sql, ...]:
     """`python` is the operation of Alembic's that adds it, if there is one."""
-    add = f"ALTER TABLE {qualified(table)} ADD CONSTRAINT {quote(name)}\n    {definition}"
-    add = operation(add, python, table, name) if python else add
-    return (add, Commenting(table, name, comment)) if comment else (add,)
+    sql = adding(table, name, definition)
+    add = operation(sql, python, table, name) if python else sql
+    if comment:
+        return add, constraint_comment(table, name, comment)
+    return (add,)
 
 
 def dropping(table: TableName, name: str) -> str:
+    return f"ALTER TABLE {qualified(table)} DROP CONSTRAINT {quote(name)}"
+
+
+def drop_constraint(table: TableName, name: str) -> Sql:
     python = call("op.drop_constraint", final_name(name), string(table.name), schema=string(table.schema))
-    return operation(f"ALTER TABLE {qualified(table)} DROP CONSTRAINT {quote(name)}", python, table, name)
+    return operation(dropping(table, name), python, table, name)
 
 
-def dropping_index(table: TableName, name: str, *, concurrently: bool) -> str:
-    options = {"postgresql_concurrently": concurrently, "if_exists": concurrently}
-    python = call("op.drop_index", final_name(name), schema=string(table.schema), **options)
-    sql = f"DROP INDEX {'CONCURRENTLY IF EXISTS ' if concurrently else ''}{beside(table, name)}"
-    return operation(sql, python, table, name)
+def drop_index(table: TableName, name: str, *, concurrently: bool) -> Sql:
+    schema = string(table.schema)
+    python = call(
+        "op.drop_index", final_name(name), schema=schema, postgresql_concurrently=concurrently, if_exists=concurrently
+    )
+    drop = "DROP INDEX CONCURRENTLY IF EXISTS" if concurrently else "DROP INDEX"
+    return operation(f"{drop} {beside(table, name)}", python, table, name)
 
 
-class Commenting(str):
-    """The comment of a constraint that has just been added."""
-
-    subject: tuple[TableName, str, str]
-
-    def __new__(cls, table: TableName, name: str, comment: str) -> Self:
-        self = super().__new__(cls, commenting(table, name, comment))
-        self.subject = table, name, comment
-        return self
+def constraint_comment(table: TableName, name: str, text: str) -> ConstraintComment:
+    return ConstraintComment(commenting(table, name, text), table, name, text)
 
 
 def commenting(table: TableName, name: str, comment: str | None, *, bare: bool = False) -> str:
-    return f"{_comment_on(table, name, bare=bare)}\n    IS {literal(comment) if comment else 'NULL'}"
+    text = literal(comment) if comment else "NULL"
+    return f"{_comment_on(table, name, bare=bare)}\n    IS {text}"
 
 
 def _comment_on(table: TableName, name: str, *, bare: bool) -> str:
-    return (
-        f"COMMENT ON INDEX {beside(table, name)}"
-        if bare
-        else f"COMMENT ON CONSTRAINT {quote(name)} ON {qualified(table)}"
-    )
+    if bare:
+        return f"COMMENT ON INDEX {beside(table, name)}"
+    return f"COMMENT ON CONSTRAINT {quote(name)} ON {qualified(table)}"
 
 
 def beside(table: TableName, index: str) -> str:
     return qualified(TableName(table.schema, index))
 
 
-def provided(condition: str, *statements: str) -> str:
+def provided(condition: Sql, *statements: Sql) -> str:
     body = "\n".join(f"{statement};" for statement in statements)
     return f"IF {condition}\nTHEN\n{indent(body)}\nEND IF"
 
@@ -119,29 +126,37 @@ def is_bare(condition: Condition, where: Expression | None) -> bool:
     return isinstance(condition, Unique) and (condition.index or where is not None or condition.columns is None)
 
 
-def is_there(existing: Existing) -> str:
+def is_there(existing: Existing) -> Sql:
     has = has_index if is_bare(existing.condition, existing.constraint.where) else has_marked
     return has(existing.table, existing.name, identifies(existing))
 
 
 def renaming_statements(renaming: Renaming) -> list[str]:
-    old, name = renaming.existing, renaming.name
-    table, bare = old.table, is_bare(old.condition, old.constraint.where)
+    old = renaming.existing
+    table = old.table
+    name = renaming.name
+    bare = is_bare(old.condition, old.constraint.where)
     if bare:
-        statements = [f"ALTER INDEX {beside(table, old.name)} RENAME TO {quote(name)}"]
+        rename = f"ALTER INDEX {beside(table, old.name)} RENAME TO {quote(name)}"
     else:
-        statements = [f"ALTER TABLE {qualified(table)} RENAME CONSTRAINT {quote(old.name)} TO {quote(name)}"]
-    if old.evidence == "seen" or not (mark := Mark.within(renaming.comment)):
-        return statements + [commenting(table, name, renaming.comment, bare=bare)] * bool(renaming.comment)
-    # The comment has not been seen, so only the names in its mark are changed.
-    said = f"obj_description({literal(beside(table, name))}::regclass, 'pg_class')"
-    said = said if bare else f"(SELECT obj_description(oid, 'pg_constraint') {constraint_row(table, name)})"
+        rename = f"ALTER TABLE {qualified(table)} RENAME CONSTRAINT {quote(old.name)} TO {quote(name)}"
+    if not renaming.comment:
+        return [rename]
+    mark = Mark.within(renaming.comment)
+    if old.evidence == "seen" or not mark:
+        return [rename, commenting(table, name, renaming.comment, bare=bare)]
+    return [rename, _renaming_in_mark(table, name, mark, bare=bare)]
+
+
+def _renaming_in_mark(table: TableName, name: str, mark: Mark, *, bare: bool) -> str:
+    """The comment has not been seen, so only the names in its mark are changed."""
+    if bare:
+        comment = f"obj_description({literal(beside(table, name))}::regclass, 'pg_class')"
+    else:
+        comment = f"(SELECT obj_description(oid, 'pg_constraint') {constraint_row(table, name)})"
     names = literal("\\1" + str(mark).removeprefix(mark.this_rollout).replace("\\", "\\\\"))
-    changed = f"regexp_replace(\n    {said},\n    '({mark.any_rollout}[a-z0-9]+ ).*', {names}, 'n')"
-    return [
-        *statements,
-        f"EXECUTE {literal(_comment_on(table, name, bare=bare) + ' IS ')} || quote_nullable({changed})",
-    ]
+    changed = f"regexp_replace(\n    {comment},\n    '({mark.any_rollout}[a-z0-9]+ ).*', {names}, 'n')"
+    return f"EXECUTE {literal(_comment_on(table, name, bare=bare) + ' IS ')} || quote_nullable({changed})"
 
 
 def leaves(schema: Schema, table: TableName) -> list[Table]:
@@ -180,10 +195,12 @@ class Writer:
         if addition.restores:
             return identifies(addition.restores) if addition.succeeds else ""
         # What it replaces may have been made for the same rule, and changed by hand since.
-        return addition.mark.this_rollout if addition.displaces or addition.succeeds else addition.mark.any_rollout
+        if addition.displaces or addition.succeeds:
+            return addition.mark.this_rollout
+        return addition.mark.any_rollout
 
     @property
-    def missing(self) -> str:
+    def missing(self) -> Tests:
         addition = self.addition
         if is_bare(addition.condition, addition.where):
             there = has_index(addition.table, addition.name, self.is_it)
@@ -191,21 +208,22 @@ class Writer:
             there = has_marked(addition.table, addition.name, self.is_it)
         else:
             there = has_constraint(addition.table, addition.name)
-        formerly = addition.restores and addition.restores.formerly
-        return Conjunction(negated(there), negated(is_there(formerly))) if formerly else negated(there)
+        if addition.restores and addition.restores.formerly:
+            return negated(there), negated(is_there(addition.restores.formerly))
+        return (negated(there),)
 
     @property
     def make_way(self) -> list[str]:
         if not (renaming := self.addition.displaces):
             return []
         statements = renaming_statements(renaming)
-        return (
-            statements if renaming.existing.evidence == "seen" else [provided(is_there(renaming.existing), *statements)]
-        )
+        if renaming.existing.evidence == "seen":
+            return statements
+        return [provided(is_there(renaming.existing), *statements)]
 
-    def add(self, definition: str, python: str | None = None) -> tuple[str, ...]:
-        addition = self.addition
-        return (*self.make_way, *adding(addition.table, addition.name, definition, None, python), *self.comments())
+    def add(self, definition: str, python: str | None = None) -> tuple[Sql, ...]:
+        add = add_constraint(self.addition.table, self.addition.name, definition, None, python)
+        return (*self.make_way, *add, *self.comments())
 
     @property
     def reads_earlier(self) -> bool:
@@ -216,23 +234,27 @@ class Writer:
     @property
     def storage(self) -> Storage:
         """A revision's other databases may have other tablespaces, so only a downgrade names one."""
-        addition, storage = self.addition, self.addition.storage
+        storage = self.addition.storage
         if self.reads_earlier:
             storage = replace(storage, options=(), comment=None)
-        return replace(storage, tablespace=None) if self.portable and not addition.restores else storage
+        if self.portable and not self.addition.restores:
+            storage = replace(storage, tablespace=None)
+        return storage
 
-    def comments(self) -> list[str]:
+    def comments(self) -> list[Sql]:
         """For the constraint once it has its name."""
         addition = self.addition
-        table, name, text = addition.table, addition.name, addition.comment
+        text = addition.comment
         if self.reads_earlier and addition.follows:
-            return [mark_as_heir(table, name, addition.follows.name, str(Mark.within(text) or ""))]
-        if text and is_bare(addition.condition, addition.where):
-            return [commenting(table, name, text, bare=True)]
-        return [Commenting(table, name, text)] if text else []
+            return [mark_as_heir(addition.table, addition.name, addition.follows.name, str(Mark.within(text) or ""))]
+        if not text:
+            return []
+        if is_bare(addition.condition, addition.where):
+            return [commenting(addition.table, addition.name, text, bare=True)]
+        return [constraint_comment(addition.table, addition.name, text)]
 
-    def guard(
-        self, *statements: str, purpose: str = "", lock: str = ACCESS_EXCLUSIVE, hazards: tuple[str, ...] = ()
+    def enforce(
+        self, *statements: Sql, purpose: str = "", lock: str = ACCESS_EXCLUSIVE, hazards: tuple[str, ...] = ()
     ) -> Step:
         lock = ACCESS_EXCLUSIVE if self.addition.displaces else lock
         purpose = purpose or f"guard new rows with {self.addition.name}"
@@ -248,5 +270,6 @@ class Writer:
         )
 
     def validate(self) -> Step:
-        table, name = self.addition.table, self.addition.name
-        return validation(table, self.rule, name, has_constraint(table, name) if self.addition.restores else None)
+        addition = self.addition
+        when = (has_constraint(addition.table, addition.name),) if addition.restores else ()
+        return validation(addition.table, self.rule, addition.name, when)

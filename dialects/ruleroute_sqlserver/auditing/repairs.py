@@ -9,7 +9,7 @@ from ruleroute.model.steps import Addition, Existing
 from ruleroute_sqlserver.rollout import keys
 from ruleroute_sqlserver.rollout.marks import Part
 from ruleroute_sqlserver.rollout.nullability import Nullability
-from ruleroute_sqlserver.rollout.rollout import dropping, untrusted
+from ruleroute_sqlserver.rollout.steps import dropping, untrusted
 from ruleroute_sqlserver.text import qualified, quote
 
 
@@ -23,7 +23,7 @@ class SqlServerRepairs:
             known = self.schema.tables[table]
             lax = [name for name in condition.columns or () if condition.primary and not known.columns[name].not_null]
             columns = filter(None, (Nullability.of(self.schema, table, name) for name in lax))
-            return [*(c.alteration("NOT NULL") for c in columns), keys.creation(addition, known, online=False)[1]]
+            return [*(c.alteration("NOT NULL") for c in columns), keys.creation(addition, known, online=False).sql]
         if isinstance(condition, NotNull) and addition.where is None:
             column = Nullability.of(self.schema, table, condition.column)
             if column and not column.obstacle(tightening=True):

@@ -12,7 +12,7 @@ from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, REFUSED, ServerError, doing
 from ruleroute_sqlserver.migrating.quarantine import Quarantine
 from ruleroute_sqlserver.pipeline.store import Store
-from ruleroute_sqlserver.rollout.script import guarded
+from ruleroute_sqlserver.rollout.script import conditional
 from ruleroute_sqlserver.text import literal, qualified
 
 # The general advice on these errors is meant for a load.
@@ -37,7 +37,7 @@ class SqlServerMigrator:
     def _attempt(self, step: Step) -> None:
         try:
             self.connection.wait_for_locks(self.lock_policy.lock_timeout)
-            self.connection.execute(guarded(step))
+            self.connection.execute(conditional(step))
         except ServerError as error:
             self.connection.roll_back()
             if step.scans and (error.number in REFUSED or error.is_of_values):

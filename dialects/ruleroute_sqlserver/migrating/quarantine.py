@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.migrating.quarantining import Referrer, referrers
+from ruleroute.model.conditions import Unique
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
@@ -30,16 +31,16 @@ class Quarantine:
     masks: Masks
 
     def move(self, additions: Sequence[Addition]) -> Moved:
-        connection, store = self.store.connection, self.store
+        store = self.store
+        connection = store.connection
         refuse_hidden_values(connection, {addition.table for addition in additions})
-        # Keys come last, so that the row which is kept is one that breaks no other rule.
-        ordered = sorted(additions, key=lambda addition: isinstance(addition.condition, Unique))
         # Before the transaction, which an error in a rule would end.
-        refused = {addition: reason for addition in ordered if (reason := self._objection(addition))}
+        refused = {addition: reason for addition in additions if (reason := self._objection(addition))}
         moved: dict[Addition, int] = {}
         with store.running("apply", None) as run_id, connection.transaction():
-            for addition in (addition for addition in ordered if addition not in refused):
-                for table in {addition.table, *(child for child, _ in self._references(addition.table))}:
+            for addition in (addition for addition in additions if addition not in refused):
+                children = (referrer.child for referrer in self._references(addition.table))
+                for table in {addition.table, *children}:
                     connection.execute(f"SELECT COUNT_BIG(*) FROM {qualified(table)} WITH (TABLOCK, HOLDLOCK)")
                 if reason := self._objection(addition):
                     refused[addition] = reason
@@ -48,14 +49,13 @@ class Quarantine:
             store.finish_run(run_id, "done")
         return Moved(moved, refused, store.query("quarantine", run_id))
 
-    def _references(self, table: TableName) -> Iterator[tuple[TableName, ForeignKey]]:
-        existing = ((t.name, c.condition) for t in self.schema.tables.values() for c in t.constraints)
-        for child, key in (*existing, *((addition.table, addition.condition) for addition in self.planned)):
-            if isinstance(key, ForeignKey) and key.parent == table:
-                yield child, key
+    def _references(self, table: TableName) -> Iterator[Referrer]:
+        return referrers([table], self.schema, self.planned)
 
     def _objection(self, addition: Addition) -> str | None:
-        table, key, scalar = self.schema.tables[addition.table], addition.condition, self.store.connection.scalar
+        table = self.schema.tables[addition.table]
+        key = addition.condition
+        scalar = self.store.connection.scalar
         if trigger := next((trigger for trigger in table.triggers if trigger.on_delete), None):
             return f"the {trigger.name} could change other rows"
         if old := next((c for c in table.columns.values() if c.storage in ("text", "ntext", "image")), None):
@@ -75,12 +75,16 @@ class Quarantine:
                 f"{qualified(child)} AS ruleroute_child WHERE EXISTS (SELECT 1 FROM {rows} WHERE {test} AND {joined})"
             )
             if count := scalar(f"SELECT COUNT_BIG(*) FROM {referring}"):
-                return f"{count:,} {'row' if count == 1 else 'rows'} of {child} could lose the row referred to"
+                noun = "row" if count == 1 else "rows"
+                return f"{count:,} {noun} of {child} could lose the row referred to"
         return None
 
     def _move(self, addition: Addition, run_id: int, before: int) -> int:
-        table, key, connection = self.schema.tables[addition.table], addition.condition, self.store.connection
-        order = ordering((key_sql(value), way) for value, way in key.keep) if isinstance(key, Unique) else ""
+        table = self.schema.tables[addition.table]
+        connection = self.store.connection
+        order = ""
+        if isinstance(key := addition.condition, Unique):
+            order = ordering((key_sql(value), way) for value, way in key.keep)
         rows, test = offending(addition, self.schema, "ROW_NUMBER()", f" ORDER BY {order}")
         columns = [column for column in table.columns.values() if not column.generated]
         names = [column.name for column in columns]

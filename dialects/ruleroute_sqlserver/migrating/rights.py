@@ -20,8 +20,10 @@ def missing_rights(connection: Connection, actions: Sequence[Action], quarantine
             for column in key.parent_columns:
                 asked = f"{literal(qualified(key.parent))}, 'OBJECT', 'REFERENCES', {literal(quote(column))}, 'COLUMN'"
                 needs[f"REFERENCES on {key.parent} ({column})"] = asked
-        for right in ("SELECT", "DELETE") if quarantine_in else ():
-            needs[f"{right} on {addition.table}"] = f"{literal(qualified(addition.table))}, 'OBJECT', '{right}'"
+        if quarantine_in:
+            for right in ("SELECT", "DELETE"):
+                needs[f"{right} on {addition.table}"] = f"{literal(qualified(addition.table))}, 'OBJECT', '{right}'"
     rows = ",\n".join(f"    ({number}, HAS_PERMS_BY_NAME({asked}))" for number, asked in enumerate(needs.values()))
     lacking = connection.execute(f"SELECT number FROM (VALUES\n{rows}\n) AS needs (number, held) WHERE held = 0")
-    return [[*needs][number] for (number,) in sorted(lacking)]
+    names = list(needs)
+    return [names[number] for (number,) in sorted(lacking)]

@@ -1,7 +1,8 @@
 """The referential actions that SQL Server refuses. Some turn on all the other references."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
 
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.expression import SqlError
@@ -15,6 +16,13 @@ _EVENTS = ("delete", "update")
 Path = tuple[Reference, ...]
 
 
+class _Change(NamedTuple):
+    table: TableName
+    event: str
+    # For an update of only some columns.
+    columns: tuple[str, ...] | None = None
+
+
 def require_possible(addition: Addition, others: Sequence[Reference], schema: Schema) -> None:
     key = addition.condition
     assert isinstance(key, ForeignKey)
@@ -23,18 +31,26 @@ def require_possible(addition: Addition, others: Sequence[Reference], schema: Sc
             remedy = f"Leave out `on_{event}`, or give it another action."
             raise SqlError(f"SQL Server refuses `on_{event}: {action}`, since {reason}", remedy=remedy)
     new = Reference(addition.table, addition.name, key)
-    acting: dict[TableName, list[Reference]] = defaultdict(list)
-    for reference in (*others, new) if new.acts else ():
-        acting[reference.key.parent] += [reference] * reference.acts
-    for root, event in ((root, event) for root in list(acting) for event in _EVENTS):
+    if new.acts:
+        _require_single_paths(new, others)
+
+
+def _require_single_paths(new: Reference, others: Sequence[Reference]) -> None:
+    acting: dict[TableName, list[Reference]] = {reference.key.parent: [] for reference in (*others, new)}
+    for reference in (*others, new):
+        if reference.acts:
+            acting[reference.key.parent].append(reference)
+    for root, event in product(acting, _EVENTS):
         for table, path in _meetings(root, event, acting):
-            if any(reference is new for reference in path):
-                names = ", ".join(dict.fromkeys(r.name or f"a reference of {r.table}" for r in path if r is not new))
-                raise SqlError(
-                    f"SQL Server lets an action reach a table only once, and with {names or 'this'} "
-                    f"{'a delete from' if event == 'delete' else 'an update of'} {root} would reach {table} twice",
-                    remedy="Leave out the action on one of them. If the other is on its way out, roll that out first.",
-                )
+            if not any(reference is new for reference in path):
+                continue
+            names = ", ".join(dict.fromkeys(r.name or f"a reference of {r.table}" for r in path if r is not new))
+            change = "a delete from" if event == "delete" else "an update of"
+            raise SqlError(
+                f"SQL Server lets an action reach a table only once, and with {names or 'this'} "
+                f"{change} {root} would reach {table} twice",
+                remedy="Leave out the action on one of them. If the other is on its way out, roll that out first.",
+            )
 
 
 def _objections(addition: Addition, key: ForeignKey, event: str, action: str | None, schema: Schema) -> Iterator[str]:
@@ -57,11 +73,12 @@ def _meetings(
 ) -> Iterator[tuple[TableName, Path]]:
     """The tables that are reached a second time, each with the references on both ways to it."""
     reached: dict[TableName, Path] = {root: ()}
-    pending: list[tuple[TableName, str, tuple[str, ...] | None]] = [(root, event, None)]
+    pending = [_Change(root, event)]
     while pending:
         parent, event, changed = pending.pop()
         for reference in acting.get(parent, ()):
-            key, path = reference.key, (*reached[parent], reference)
+            key = reference.key
+            path = (*reached[parent], reference)
             action = key.actions[_EVENTS.index(event)]
             if action in (None, "restrict") or (changed and not {*changed} & {*key.parent_columns}):
                 continue
@@ -69,6 +86,7 @@ def _meetings(
                 yield reference.table, (*reached[reference.table], *path)
                 continue
             reached[reference.table] = path
-            # Setting columns is an update of just those.
-            cascades = action == "cascade"
-            pending.append((reference.table, event if cascades else "update", None if cascades else key.columns))
+            if action == "cascade":
+                pending.append(_Change(reference.table, event))
+            else:  # setting columns is an update of just those
+                pending.append(_Change(reference.table, "update", key.columns))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import zip_longest
+from typing import NamedTuple
 
 from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import Expression, Node, Op
@@ -16,6 +17,12 @@ _COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 # A whole number beyond 32 bits is written as a decimal.
 _WHOLE = {"bit": range(2), "tinyint": range(2**8), "smallint": range(-(2**15), 2**15)}
 _INT = range(-(2**31), 2**31)
+
+
+class Creation(NamedTuple):
+    part: Part
+    sql: str
+    is_filtered: bool = False
 
 
 def filter_terms(where: Expression, table: Table | None) -> list[str] | None:
@@ -63,8 +70,10 @@ def _constant(node: Node, column: Column | None) -> str | None:
     if text.startswith("(") or kind in OLD_LONG_TYPES or family is Family.BINARY:
         return None
     if family in TEXTS and not kind.startswith("n"):
-        return text[1:] if node.text.isascii() or not node.sugared else None
-    return text[node.text.isascii() and not kind.startswith("n") :]
+        return text.removeprefix("N") if node.text.isascii() or not node.sugared else None
+    if node.text.isascii() and not kind.startswith("n"):
+        return text.removeprefix("N")
+    return text
 
 
 def _takes_number(kind: str, family: Family, number: str) -> bool:
@@ -84,43 +93,58 @@ def _nullable(key: Unique, mandatory: frozenset[str]) -> list[str]:
 
 
 def _filter(key: Unique, where: Expression | None, mandatory: frozenset[str], table: Table | None) -> list[str]:
-    terms = [
-        *(f"{quote(column)} IS NOT NULL" for column in _nullable(key, mandatory)),
-        *(filter_terms(where, table) or [where.sql] if where else []),
-    ]
+    terms = [f"{quote(column)} IS NOT NULL" for column in _nullable(key, mandatory)]
+    if where:
+        terms += filter_terms(where, table) or [where.sql]
     return list(dict.fromkeys(terms))
 
 
-def creation(addition: Addition, table: Table | None, *, online: bool) -> tuple[Part, str]:
-    key, owner, name = addition.condition, qualified(addition.table), quote(addition.name)
+def _ordered_columns(key: Unique) -> str:
+    columns = []
+    for part, ordering in zip_longest(key.keys, key.orderings, fillvalue=None):
+        if part and "DESC" in (ordering or "").upper():
+            columns.append(f"{key_sql(part)} DESC")
+        elif part:
+            columns.append(key_sql(part))
+    return ", ".join(columns)
+
+
+def creation(addition: Addition, table: Table | None, *, online: bool) -> Creation:
+    key = addition.condition
     assert isinstance(key, Unique)
-    pairs = zip_longest(key.keys, key.orderings, fillvalue=None)
-    columns = ", ".join(key_sql(part) + " DESC" * ("DESC" in (way or "").upper()) for part, way in pairs if part)
-    terms, option = _filter(key, addition.where, addition.mandatory, table), " WITH (ONLINE = ON)" * online
-    # Left to itself the index is partitioned like its table, which such a key cannot be.
-    option += " ON [default]" * bool(table and lacks_partition_column(table, key.columns or ()))
+    owner = qualified(addition.table)
+    name = quote(addition.name)
+    columns = _ordered_columns(key)
+    options = " WITH (ONLINE = ON)" if online else ""
+    if table and lacks_partition_column(table, key.columns or ()):
+        # Left to itself the index is partitioned like its table, which such a key cannot be.
+        options += " ON [default]"
+    terms = _filter(key, addition.where, addition.mandatory, table)
     if terms or ((key.index or key.include) and not key.primary):
-        create = f"CREATE UNIQUE INDEX {name} ON {owner} ({columns})"
-        create += f" INCLUDE ({quote_all(key.include)})" * bool(key.include)
-        create += f"\n        WHERE {' AND '.join(terms)}" * bool(terms)
-        return Part(addition.table, "INDEX", addition.name), create + option
+        sql = f"CREATE UNIQUE INDEX {name} ON {owner} ({columns})"
+        if key.include:
+            sql += f" INCLUDE ({quote_all(key.include)})"
+        if terms:
+            sql += f"\n        WHERE {' AND '.join(terms)}"
+        return Creation(Part(addition.table, "INDEX", addition.name), sql + options, is_filtered=bool(terms))
     kind = "PRIMARY KEY NONCLUSTERED" if key.primary else "UNIQUE"
-    return Part(
-        addition.table, "CONSTRAINT", addition.name
-    ), f"ALTER TABLE {owner} ADD CONSTRAINT {name} {kind} ({columns}){option}"
+    sql = f"ALTER TABLE {owner} ADD CONSTRAINT {name} {kind} ({columns}){options}"
+    return Creation(Part(addition.table, "CONSTRAINT", addition.name), sql)
 
 
 def part_of(existing: Existing) -> Part:
-    key, is_index = existing.condition, False
+    key = existing.condition
     if isinstance(key, Unique) and not key.primary:
         filtered = existing.evidence != "seen" and _filter(key, existing.constraint.where, existing.mandatory, None)
-        is_index = bool(key.index or key.include or filtered)
-    return Part(existing.table, "INDEX" if is_index else "CONSTRAINT", existing.name)
+        if key.index or key.include or filtered:
+            return Part(existing.table, "INDEX", existing.name)
+    return Part(existing.table, "CONSTRAINT", existing.name)
 
 
 def parts_of(existing: Existing) -> list[Part]:
     """All that it may be. Which of a key's columns could be NULL when it was made, only the catalog tells."""
-    key, likely = existing.condition, part_of(existing)
+    key = existing.condition
+    likely = part_of(existing)
     if existing.evidence == "seen" or not isinstance(key, Unique) or existing.constraint.where:
         return [likely]
     if key.primary or key.nulls_equal or key.index or key.include:
@@ -131,5 +155,7 @@ def parts_of(existing: Existing) -> list[Part]:
 def filter_columns(addition: Addition) -> set[str]:
     key = addition.condition
     assert isinstance(key, Unique)
-    tested = {node.text for node in addition.where.tree.walk() if node.op is Op.OWN} if addition.where else set()
-    return tested | {*_nullable(key, addition.mandatory)}
+    columns = set(_nullable(key, addition.mandatory))
+    if addition.where:
+        columns.update(node.text for node in addition.where.tree.walk() if node.op is Op.OWN)
+    return columns

@@ -45,7 +45,9 @@ def _of_check(table: Table, condition: NotNull | Predicate, where: Expression | 
 
 
 def _read_by(expression: Expression | None) -> list[str]:
-    return [node.text for node in expression.tree.walk() if node.op is Op.OWN] if expression else []
+    if expression is None:
+        return []
+    return [node.text for node in expression.tree.walk() if node.op is Op.OWN]
 
 
 def _not_persisted(table: Table, names: Iterable[str], schema: Schema) -> str | None:
@@ -88,7 +90,8 @@ def _of_reference(name: TableName, key: ForeignKey, schema: Schema) -> str | Non
         return "SQL Server has neither MATCH FULL nor a list of columns to set"
     if key.parent == name and {*key.actions} - {None, "restrict"}:
         return "SQL Server allows no action on a table's reference to itself"
-    table, parent = schema.tables.get(name), schema.tables.get(key.parent)
+    table = schema.tables.get(name)
+    parent = schema.tables.get(key.parent)
     if table and (virtual := _not_persisted(table, key.columns, schema)):
         return virtual
     if parent and (
@@ -104,12 +107,18 @@ def _of_reference(name: TableName, key: ForeignKey, schema: Schema) -> str | Non
     if keys and all((parent.name, c.name) in details(schema).filtered for c in keys):
         return f"{keys[0].name} on {parent.name} is a filtered index, to which no foreign key can refer"
     for own, theirs in zip(key.columns, key.parent_columns, strict=True):
-        if _differ(one := table.columns[own], other := parent.columns[theirs]):
-            said = (
-                f"{c.storage}{f' COLLATE {c.collation}' * (one.collation != other.collation)}" for c in (one, other)
-            )
-            return "a foreign key needs the same type on both sides, and this has {} and {}".format(*said)
+        one = table.columns[own]
+        other = parent.columns[theirs]
+        if _differ(one, other):
+            types = f"{_type_beside(one, other)} and {_type_beside(other, one)}"
+            return f"a foreign key needs the same type on both sides, and this has {types}"
     return None
+
+
+def _type_beside(column: Column, other: Column) -> str:
+    if column.collation == other.collation:
+        return column.storage
+    return f"{column.storage} COLLATE {column.collation}"
 
 
 def _differ(one: Column, other: Column) -> bool:

@@ -24,10 +24,9 @@ class Part(NamedTuple):
         )
 
     def labelling(self, mark: str | None, verb: str = "add") -> list[str]:
-        statement = (
-            f"EXEC sys.sp_{verb}extendedproperty N'ruleroute', {literal(_stored(mark or ''))},\n        {self.path}"
-        )
-        return [statement] * bool(mark)
+        if not mark:
+            return []
+        return [f"EXEC sys.sp_{verb}extendedproperty N'ruleroute', {literal(_stored(mark))},\n        {self.path}"]
 
     def unlabelling(self, start: str = PREFIX) -> str:
         return f"IF {self.has_mark(start)}\n        EXEC sys.sp_dropextendedproperty N'ruleroute', {self.path}"
@@ -38,27 +37,35 @@ class Part(NamedTuple):
 
     def exists(self, *tests: str) -> str:
         view = {"CONSTRAINT": "sys.objects", "INDEX": "sys.indexes", "COLUMN": "sys.columns"}[self.kind]
-        owner = f"{'parent_' * (self.kind == 'CONSTRAINT')}object_id = OBJECT_ID({literal(qualified(self.table))})"
+        table_id = "parent_object_id" if self.kind == "CONSTRAINT" else "object_id"
+        owner = f"{table_id} = OBJECT_ID({literal(qualified(self.table))})"
         return f"EXISTS (SELECT 1 FROM {view} WHERE {' AND '.join([owner, f'name = {literal(self.name)}', *tests])})"
 
     def stands_for(self, existing: Existing) -> str:
         """By its name and its mark, which tells it from its replacement."""
         mark = existing.mark
-        # A key that is a constraint is listed among the indexes too.
-        bare = ["is_unique_constraint = 0", "is_primary_key = 0"] * (self.kind == "INDEX")
-        unmarked = f"{self.exists(*bare)}\n    AND NOT {self.has_mark(PREFIX)}"
         if mark is None:
-            return unmarked
-        rivals = [PREFIX + rival for rival in existing.namesakes]
+            return self._is_unmarked()
+        namesakes = [PREFIX + start for start in existing.namesakes]
         if existing.evidence == "seen":
-            ours, rivals = self.has_mark(mark.any_rollout), [r for r in rivals if r.startswith(mark.any_rollout)]
+            test = self.has_mark(mark.any_rollout)
+            namesakes = [start for start in namesakes if start.startswith(mark.any_rollout)]
         elif existing.evidence == "added":
-            ours = self.has_mark(mark.this_rollout, f"{PREFIX}{'_' * len(mark.definition)} {ANY_ROLLOUT} ")
+            any_definition = "_" * len(mark.definition)
+            test = self.has_mark(mark.this_rollout, f"{PREFIX}{any_definition} {ANY_ROLLOUT} ")
         else:  # the rule may have been reworded since its mark was made
-            ours = self.has_mark(f"{PREFIX}%" + re.sub(r"[\[%_]", r"[\g<0>]", _stored(mark.owner)))
-        if rivals:
-            ours += f"\n    AND NOT {self.has_mark(*rivals)}"
-        return ours + f"\n    OR {unmarked}" * (existing.evidence == "allowed")
+            test = self.has_mark(f"{PREFIX}%" + re.sub(r"[\[%_]", r"[\g<0>]", _stored(mark.owner)))
+        if namesakes:
+            test += f"\n    AND NOT {self.has_mark(*namesakes)}"
+        if existing.evidence == "allowed":
+            test += f"\n    OR {self._is_unmarked()}"
+        return test
+
+    def _is_unmarked(self) -> str:
+        tests = []
+        if self.kind == "INDEX":  # a key that is a constraint is listed among the indexes too
+            tests = ["is_unique_constraint = 0", "is_primary_key = 0"]
+        return f"{self.exists(*tests)}\n    AND NOT {self.has_mark(PREFIX)}"
 
 
 def _stored(mark: str) -> str:

@@ -14,6 +14,7 @@ from ruleroute_sqlserver.types import TEXTS, TYPE_PREFIX, Family, base_name, fam
 _CANNOT_BE_ALTERED = ("text", "ntext", "image", "timestamp", "rowversion")
 _ALSO_PLAIN = ("hierarchyid", "geography", "geometry", "sql_variant")
 _NAMES = {"integer": "int", "dec": "decimal", "double": "float"}
+_DEFAULT_COLLATION = "CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS sysname)"
 _PLAIN = "is_computed = 0 AND is_sparse = 0 AND is_masked = 0 AND is_rowguidcol = 0 AND encryption_type IS NULL"
 
 
@@ -29,7 +30,9 @@ class Nullability:
     def of(schema: Schema, name: TableName, column: str) -> "Nullability | None":
         table = schema.tables.get(name)
         known = table.columns.get(column) if table else None
-        return Nullability(schema, table, known) if table and known and known.type.startswith(TYPE_PREFIX) else None
+        if table and known and known.type.startswith(TYPE_PREFIX):
+            return Nullability(schema, table, known)
+        return None
 
     @property
     def part(self) -> Part:
@@ -40,33 +43,34 @@ class Nullability:
         return details(self.schema).aliases.get((self.table.name, self.column.name))
 
     def obstacle(self, *, tightening: bool) -> str | None:
-        """An index stands only in the way of NOT NULL."""
-        column, place, known = self.column, (self.table.name, self.column.name), details(self.schema)
+        column = self.column
         if column.generated or (column.sequenced and not column.default):
             return f"the server gives {column.name} its values"
-        if base_name(column) in _CANNOT_BE_ALTERED or (
-            family_of(column.type) is Family.OTHER and base_name(column) not in _ALSO_PLAIN
-        ):
+        is_exotic = family_of(column.type) is Family.OTHER and base_name(column) not in _ALSO_PLAIN
+        if is_exotic or base_name(column) in _CANNOT_BE_ALTERED:
             return f"ALTER COLUMN cannot restate the type {column.storage}"
-        holders = [*known.bound.get(place, ())]
+        holders = list(details(self.schema).bound.get((self.table.name, column.name), ()))
         holders += (f"the computed column {c.name}" for c in self.table.columns.values() if self._is_read_by(c))
         if tightening:
-            keys = ((c.name, c.condition) for c in self.table.constraints if isinstance(c.condition, Unique))
-            indexes = known.indexed.get(place, ())
-            holders += indexes
-            holders += (
-                f"the key {name or 'without a name'}"
-                for name, key in keys
-                if column.name in (*(key.columns or ()), *key.include) and f"the index {name}" not in indexes
-            )
-            holders += (
-                f"the SET NULL of {c.name or 'a foreign key'}"
-                for c in self.table.constraints
-                if isinstance(key := c.condition, ForeignKey)
-                and column.name in key.columns
-                and "set null" in key.actions
-            )
-        return f"{column.name} cannot be altered because of {', '.join(dict.fromkeys(holders))}" if holders else None
+            holders += self._in_way_of_not_null()
+        if not holders:
+            return None
+        return f"{column.name} cannot be altered because of {', '.join(dict.fromkeys(holders))}"
+
+    def _in_way_of_not_null(self) -> list[str]:
+        """An index stands only in the way of NOT NULL."""
+        name = self.column.name
+        indexes = details(self.schema).indexed.get((self.table.name, name), ())
+        keys = []
+        references = []
+        for constraint in self.table.constraints:
+            key = constraint.condition
+            if isinstance(key, Unique) and name in (*(key.columns or ()), *key.include):
+                if f"the index {constraint.name}" not in indexes:
+                    keys.append(f"the key {constraint.name or 'without a name'}")
+            elif isinstance(key, ForeignKey) and name in key.columns and "set null" in key.actions:
+                references.append(f"the SET NULL of {constraint.name or 'a foreign key'}")
+        return [*indexes, *keys, *references]
 
     def _is_read_by(self, other: Column) -> bool:
         from ruleroute_sqlserver.language.parser import parse_expression  # sqlglot is slow to import
@@ -77,25 +81,45 @@ class Nullability:
             return True
         return any(node.op is Op.NAME and node.text.lower() == self.column.name.lower() for node in nodes)
 
+    @property
+    def _collation(self) -> str | None:
+        """The one to restate. An alias type takes none."""
+        return None if self._alias else self.column.collation
+
     def alteration(self, nullability: str) -> str:
-        collation = f" COLLATE {self.column.collation}" * bool(self.column.collation and not self._alias)
-        restated = f"{quote(self.column.name)} {self._alias or self.column.storage}{collation}"
+        restated = f"{quote(self.column.name)} {self._alias or self.column.storage}"
+        if self._collation:
+            restated += f" COLLATE {self._collation}"
         return f"ALTER TABLE {qualified(self.table.name)} ALTER COLUMN {restated} {nullability}"
 
     def is_as_restated(self, *, nullable: bool) -> str:
         """The DDL may be out of date or leave a collation out, and the column may have changed since the plan."""
-        column, family, sizes = self.column, family_of(self.column.type), modifiers(self.column.storage)
-        name = _NAMES.get(base_name(column), base_name(column))
+        family = family_of(self.column.type)
+        name = _NAMES.get(base_name(self.column), base_name(self.column))
         tests = [f"is_nullable = {int(nullable)}", f"user_type_id = TYPE_ID({literal(self._alias or name)})"]
+        if not self._alias:
+            tests += _size_tests(name, family, modifiers(self.column.storage))
         if family in (*TEXTS, Family.BINARY):
-            length = -1 if sizes == ["max"] else int(sizes[0] if sizes else 1) * (1 + name.startswith("n"))
-            tests += [f"max_length = {length}"] * (not self._alias) + ["is_ansi_padded = 1", "is_filestream = 0"]
-        elif name in ("decimal", "numeric") and not self._alias:
-            tests += f"precision = {(*sizes, 18)[0]}", f"scale = {(*sizes[1:], 0)[0]}"
-        elif name in ("time", "datetime2", "datetimeoffset") and not self._alias:
-            tests.append(f"scale = {(*sizes, 7)[0]}")
+            tests += ["is_ansi_padded = 1", "is_filestream = 0"]
         if family in TEXTS:
-            stated = column.collation and not self._alias
-            default = "CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS sysname)"
-            tests.append(f"collation_name = {literal(column.collation or '') if stated else default}")
+            collation = literal(self._collation) if self._collation else _DEFAULT_COLLATION
+            tests.append(f"collation_name = {collation}")
         return self.part.exists(f"\n        {' AND '.join(tests)}", f"\n        {_PLAIN}").replace("AND \n", "AND\n")
+
+
+def _size_tests(name: str, family: Family, sizes: list[str]) -> list[str]:
+    """A size that is left out has its type's default."""
+    if family in (*TEXTS, Family.BINARY):
+        if sizes == ["max"]:
+            return ["max_length = -1"]
+        length = int(sizes[0]) if sizes else 1
+        bytes_per_character = 2 if name.startswith("n") else 1
+        return [f"max_length = {length * bytes_per_character}"]
+    if name in ("decimal", "numeric"):
+        precision = sizes[0] if sizes else 18
+        scale = sizes[1] if len(sizes) > 1 else 0
+        return [f"precision = {precision}", f"scale = {scale}"]
+    if name in ("time", "datetime2", "datetimeoffset"):
+        scale = sizes[0] if sizes else 7
+        return [f"scale = {scale}"]
+    return []

@@ -8,11 +8,6 @@ from ruleroute import python_code
 from ruleroute.model.steps import Code, Script, Step
 from ruleroute_sqlserver.text import SET_OPTIONS, batches, comment, discreetly
 
-_HEADERS = {
-    Script.CONSTRAINTS: "from here on, new rows must obey the rules.",
-    Script.VALIDATE: "proves that the old rows obey the rules too, and drops what has been replaced.",
-    Script.ROLLBACK: "undoes what constraints.sql and validate.sql did, and nothing else.",
-}
 _SETTINGS = f"{SET_OPTIONS};\nSET LOCK_TIMEOUT 5000"
 _STEP = f'''
 def step(sql: str) -> None:
@@ -26,7 +21,8 @@ _LAYOUT = re.compile(r"[\t\n\r]")
 
 
 def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
-    header = f"-- {name}, written by ruleroute: {_HEADERS[name]}\n"
+    ending = ", and nothing else." if name is Script.ROLLBACK else "."
+    header = f"-- {name.heading}{ending}\n"
     header += "-- Run it with sqlcmd -b -i, or in SSMS. It is safe to run again.\n\n"
     if not steps:
         return f"{header}-- There is nothing to do.\n"
@@ -48,14 +44,20 @@ def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool
 
 
 def _written(step: Step, *, discreet: bool) -> str:
-    return discreetly(guarded(step), step.masked_error) if discreet and step.scans else guarded(step)
+    if discreet and step.scans:
+        return discreetly(conditional(step), step.masked_error)
+    return conditional(step)
 
 
-def guarded(step: Step) -> str:
-    statements = ["BEGIN TRANSACTION", *step.statements, "COMMIT"] if len(step.statements) > 1 else step.statements
+def conditional(step: Step) -> str:
+    """The step as one batch, which does nothing once it has been done."""
+    statements = list(map(str, step.statements))
+    if len(statements) > 1:
+        statements = ["BEGIN TRANSACTION", *statements, "COMMIT"]
     if not step.when:
         return ";\n".join(statements)
-    return "\n".join([f"IF {step.when}", "BEGIN", *(f"    {statement};" for statement in statements), "END"])
+    when = "\n    AND ".join(map(str, step.when))
+    return "\n".join([f"IF {when}", "BEGIN", *(f"    {statement};" for statement in statements), "END"])
 
 
 def attempt(statements: Sequence[str], tolerated: str) -> str:

@@ -7,7 +7,6 @@ import pytest
 
 import ruleroute
 from migrations import CASES, AlembicProject, write_rules
-from ruleroute.model.expression import SqlError
 from support import FIXTURES, assert_golden
 
 PINNED = FIXTURES / "pinned" / "rollouts"
@@ -84,7 +83,7 @@ def test_the_rollout_is_as_pinned(work, name, dialect):
     for start in (from_older_rules, from_ddl):
         try:
             parts = start(work, before, after, options)
-        except (ruleroute.InputError, SqlError) as error:
+        except ruleroute.InputError as error:
             parts = {type(error).__name__: str(error)}
         for title, part in parts.items():
             text += f"======== {start.__name__}: {title}\n{part.rstrip()}\n\n"

@@ -353,3 +353,21 @@ def test_a_rollback_restates_what_it_can_and_the_drop_warns_of_the_rest(work):
     assert "([id]) NOT FOR REPLICATION;" in done.files["rollback.sql"]
     assert "IGNORE_DUP_KEY" in "".join(done.warnings)
     assert "NOT NULL back as a CHECK, since a cannot be altered because of the key uq_a" in "".join(done.warnings)
+
+
+def test_a_rollback_brings_back_a_primary_key_whose_not_null_only_older_rules_show(work):
+    work.rules({"primary_key": "id"})
+    older = Path("ruleroute.yml").rename("older.yml")
+    work.rules({"primary_key": "a"}, {"not_null": "id"})
+    ddl = work.write("schema.sql", "CREATE TABLE t (id int, a int)")
+    files = ruleroute.compile(dialect="sqlserver", ddl=ddl, from_rules=older, allow_drop=["pk_t"]).files
+    assert "PRIMARY KEY NONCLUSTERED ([id])" in files["rollback.sql"]
+
+
+def test_a_plan_that_cannot_be_rolled_back_is_refused(work):
+    work.rules({"primary_key": "id"})
+    older = Path("ruleroute.yml").rename("older.yml")
+    work.rules()
+    ddl = work.write("schema.sql", "CREATE TABLE t (id int); CREATE INDEX ix ON t (id)")
+    with pytest.raises(ruleroute.InputError, match="no rollback can be written"):
+        ruleroute.compile(dialect="sqlserver", ddl=ddl, from_rules=older, allow_drop=["pk_t"])

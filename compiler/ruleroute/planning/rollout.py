@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import filterfalse, groupby
 
-from ruleroute.diagnostics import Diagnostics
+from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.dialect import Rollout
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.expression import SqlError
@@ -61,7 +61,11 @@ class Planner:
         state = self._state(allow_drop)
         changes = _decide(state)
         projects = {table.name: table.spec.project for table in self.tables}
-        order = sequence(changes, projects, self.engine, self.matcher.engine.language, self.found)
+        try:
+            order = sequence(changes, projects, self.engine, self.matcher.engine.language, self.found)
+        except SqlError as error:  # what cannot be added is reported with its rule, so this is from the way back
+            self.found.raise_errors()
+            raise refusal(f"no rollback can be written for this plan: {error.message}", remedy=error.remedy) from None
         return Migration(changes, order, self.engine)
 
     def adoption(self) -> Takeover:

@@ -136,7 +136,10 @@ class SqlServerRollout:
             if column is None:
                 hazards = ["without the columns' types, those of a primary key must be declared NOT NULL already"]
             elif not column.column.not_null and (addition.table, name) not in self.altered:
-                reason = column.obstacle(tightening=True) or "so far only a CHECK requires it"
+                obstacle = column.obstacle(tightening=True)
+                if addition.restores and not obstacle:
+                    continue  # older rules have declared it NOT NULL for this key, which the DDL does not show
+                reason = obstacle or "so far only a CHECK requires it"
                 remedy = "Declare it NOT NULL by hand, or write the key as `unique`."
                 raise SqlError(f"a primary key needs {name} declared NOT NULL, but {reason}", remedy=remedy)
         return hazards

@@ -6,10 +6,16 @@ from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
+from alembic.operations import ops
+from sqlalchemy.dialects import mssql
 
 import ruleroute
 from migrations import AlembicProject, write_rules
+from ruleroute.model.names import TableName
+from ruleroute.revisions.models import declared_tables
 from ruleroute.revisions.nullability import declared_nullable
+from ruleroute.revisions.operations import added_key
+from ruleroute_sqlserver.dialect import SqlServer
 
 CONVENTION = "import sqlalchemy\ntarget_metadata = sqlalchemy.MetaData(naming_convention={'ck': 'c_%(table_name)s'})"
 
@@ -56,3 +62,11 @@ def test_only_a_stated_nullable_counts_and_the_model_stays_as_it_is():
     assert [column.name for column in declared_nullable([table])] == ["stated"]
     assert [column.nullable for column in table.columns] == [False, True, True, False]
     assert [column.name for column in table.primary_key] == ["id"]
+
+
+def test_a_new_key_without_a_name_is_told_from_the_models_others_by_its_columns():
+    """SQL Server makes up the names, so the model's keys have none."""
+    table = sa.Table("t", sa.MetaData(), *(sa.Column(name, sa.Integer, unique=True) for name in "ab"))
+    model = declared_tables([table], mssql.dialect(), SqlServer(), "dbo")[TableName("dbo", "t")]
+    for column in "ab":
+        assert added_key(ops.CreateUniqueConstraintOp(None, "t", [column]), model).condition.columns == (column,)

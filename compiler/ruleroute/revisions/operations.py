@@ -70,7 +70,7 @@ def _find(
 ) -> Constraint | None:
     """Without a name, or under one that is cut short, by its columns."""
     for constraint in model.constraints:
-        if isinstance(constraint.condition, kind) and constraint.name == name:
+        if isinstance(constraint.condition, kind) and name and constraint.name == name:
             return constraint
     for constraint in model.constraints:
         key = constraint.condition

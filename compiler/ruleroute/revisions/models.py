@@ -1,13 +1,12 @@
 """What SQLAlchemy's models say, and the schema that their changes will leave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from alembic.autogenerate.api import AutogenContext
 from alembic.operations import ops
-from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.schema import AddConstraint, CreateIndex, CreateTable, ExecutableDDLElement
 
 from ruleroute.diagnostics import Diagnostics
@@ -18,6 +17,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
 from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.revisions.convention import convention_of
+from ruleroute.revisions.nullability import declared_nullable
 from ruleroute.revisions.operations import added_key, dropped_name, flattened, table_of
 
 
@@ -29,6 +29,16 @@ def declared_tables(
     statements += (AddConstraint(key) for table in tables for key in table.foreign_key_constraints if key.use_alter)
     ddl = ";\n".join(str(statement.compile(dialect=sql_dialect)) for statement in statements)
     return dict(engine.read_ddl([TextFile("the models", ddl)], default_schema, Diagnostics()).tables)
+
+
+class Removed(NamedTuple):
+    """What the models drop: a column, or with None the whole table."""
+
+    table: TableName
+    column: str | None
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}" if self.column else str(self.table)
 
 
 @dataclass
@@ -44,7 +54,8 @@ class ModelChanges:
     def amend(self, schema: Schema, engine: Dialect) -> Schema:
         """The schema as the models' own changes will leave it, since the rules are written for that."""
         self.tables = declared_tables(self.context.sorted_tables, self.context.dialect, engine, self.default_schema)
-        tables, names = dict(schema.tables), set(schema.names)
+        tables = dict(schema.tables)
+        names = set(schema.names)
         for operation in flattened(self.upgrade):
             name = table_of(operation, self.default_schema)
             if isinstance(operation, ops.DropTableOp):
@@ -55,7 +66,9 @@ class ModelChanges:
                 names.add(name)
             elif name in self.tables and name in schema.tables:
                 tables[name] = self._after(operation, tables[name], self.tables[name])
-        return schema if tables == schema.tables else replace(schema, tables=tables, names=frozenset(names))
+        if tables == schema.tables:
+            return schema
+        return replace(schema, tables=tables, names=frozenset(names))
 
     def _after(self, operation: ops.MigrateOperation, table: Table, model: Table) -> Table:
         columns = dict(table.columns)
@@ -66,7 +79,8 @@ class ModelChanges:
                 del columns[name]
             case ops.AlterColumnOp(column_name=name):
                 if operation.modify_type is not None:
-                    self.retyped[table.name, name], typed = columns[name], model.columns[name]
+                    self.retyped[table.name, name] = columns[name]
+                    typed = model.columns[name]
                     columns[name] = replace(columns[name], type=typed.type, storage=typed.storage)
                 if operation.modify_nullable is False and not columns[name].not_null:
                     columns[name] = replace(columns[name], not_null=True)
@@ -78,49 +92,38 @@ class ModelChanges:
 
     def models(self) -> Models:
         """Call it after `amend`."""
-        operations = ((table_of(o, self.default_schema), dropped_name(o)) for o in flattened(self.upgrade))
-        columns = (column for table in self.context.sorted_tables for column in table.columns)
-        # `nullable` is True by default as well.
-        stated = {
-            *(c for c in columns if getattr(c, "_user_defined_nullable", None) is True),
-            *_optional(DeclarativeBase),
-        }
-        tables = set(self.context.sorted_tables)
         nullable = {
-            (TableName(c.table.schema or self.default_schema, c.table.name), c.name)
-            for c in stated
-            if c.table in tables
+            (TableName(column.table.schema or self.default_schema, column.table.name), column.name)
+            for column in declared_nullable(self.context.sorted_tables)
         }
-        dropped = {(table, name) for table, name in operations if name}
-        created: list[TableName | tuple[TableName, str]] = []
+        new_tables = []
+        new_columns = []
+        dropped = set()
         for operation in flattened(self.upgrade):
-            name = table_of(operation, self.default_schema)
+            table = table_of(operation, self.default_schema)
             if isinstance(operation, ops.CreateTableOp):
-                created.append(name)
+                new_tables.append(table)
             elif isinstance(operation, ops.AddColumnOp):
-                created.append((name, operation.column.name))
+                new_columns.append((table, operation.column.name))
+            elif name := dropped_name(operation):
+                dropped.add((table, name))
         return Models(
             self.tables,
             are_migrated=True,
-            created=created,
+            new_tables=new_tables,
+            new_columns=new_columns,
             pending=self.pending,
             dropped=dropped,
             nullable=nullable,
             convention=convention_of(self.context.metadata, self.default_schema),
         )
 
-    def removed(self) -> list[tuple[TableName, str | None]]:
-        """The tables, and the columns, that the models drop."""
-        drops = (o for o in flattened(self.upgrade) if isinstance(o, ops.DropTableOp | ops.DropColumnOp))
-        return [(table_of(o, self.default_schema), getattr(o, "column_name", None)) for o in drops]
-
-
-def _optional(base: type) -> Iterator[sa.Column[Any]]:
-    """The columns of the ORM's classes that an annotation such as `Mapped[int | None]` has made nullable."""
-    models: list[type] = base.__subclasses__()
-    for model in models:
-        annotated = {name for parent in model.__mro__ for name in getattr(parent, "__annotations__", ())}
-        if mapper := getattr(model, "__mapper__", None):
-            columns = (column for name, column in mapper.columns.items() if name in annotated)
-            yield from (column for column in columns if isinstance(column, sa.Column) and column.nullable)
-        yield from _optional(model)
+    def removed(self) -> list[Removed]:
+        removed = []
+        for operation in flattened(self.upgrade):
+            table = table_of(operation, self.default_schema)
+            if isinstance(operation, ops.DropTableOp):
+                removed.append(Removed(table, None))
+            elif isinstance(operation, ops.DropColumnOp):
+                removed.append(Removed(table, operation.column_name))
+        return removed

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from ruleroute.deriving.diffs import Region
-from ruleroute.deriving.writing import indented, scalar
+from ruleroute.deriving.writing import indented
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.files import TextFile
 from ruleroute.rulefile.document import Entries, Items, Scalar, Value, read_document
+from ruleroute.rulefile.dumper import scalar
 
 # By key: a value, a patch for what is under the key, or None to take the key out.
 Patch = dict[str, Any]

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ruleroute.deriving.editing import Editor
-from ruleroute.deriving.writing import scalar
 from ruleroute.diagnostics import Diagnostics, InputError, closest, refusal
 from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.rules import Rule, Severity, TableRules
 from ruleroute.rulefile.document import Entries, Items, Scalar, Value, read_document
+from ruleroute.rulefile.dumper import scalar
 from ruleroute.rulefile.reader import read_files
 
 

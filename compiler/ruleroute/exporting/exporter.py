@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.exporting import dbt, odcs
@@ -14,19 +12,9 @@ from ruleroute.exporting.written import Written
 from ruleroute.files import refuse_to_replace, replace_file
 from ruleroute.model.exchange import Export
 from ruleroute.project import open_project
+from ruleroute.rulefile.dumper import dump
 
 _SIGN = "Written by ruleroute export"
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def export(rules: Sequence[Path], to: str, out: Path | None) -> Export:
@@ -51,7 +39,7 @@ def export(rules: Sequence[Path], to: str, out: Path | None) -> Export:
 def _text(part: dict[str, Any] | str) -> str:
     if isinstance(part, str):
         return f"-- {_SIGN}.\n{part}"
-    return f"# {_SIGN}.\n" + yaml.dump(part, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return f"# {_SIGN}.\n" + dump(part)
 
 
 def _write(files: dict[Path, str], tests: Path) -> None:

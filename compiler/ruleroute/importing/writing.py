@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from ruleroute.deriving.entries import Describer, Entry
-from ruleroute.deriving.writing import comment_line, entry_lines, indented, scalar, setting_lines
+from ruleroute.deriving.writing import comment_line, entry_lines, indented, setting_lines
 from ruleroute.importing.draft import Draft, Test
 from ruleroute.importing.finishing import Finished
 from ruleroute.model.schema import Schema
+from ruleroute.rulefile.dumper import scalar
 
 
 def document(draft: Draft, tables: Sequence[Finished]) -> str:

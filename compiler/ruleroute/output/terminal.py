@@ -1,15 +1,20 @@
 """Prints lines and tables, in colour where there is a terminal."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, JustifyMethod
+from rich.table import Table
 from rich.text import Text
 
 _COLOURS = {"E": "red", "W": "yellow", "I": "blue"}
-_INDENT, _GAP = 2, 2
+# Before each column, so that it indents the table too.
+_GAP = 2
+_UNLIMITED = sys.maxsize
 # With less room than this beside the others, the last column goes under them.
 _MIN_LAST_COLUMN = 40
+_INDENT_BELOW = 3 * _GAP
 
 
 def text(value: str, style: str = "") -> Text:
@@ -21,25 +26,34 @@ def text(value: str, style: str = "") -> Text:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Text]], right: Sequence[str] = ()) -> list[Text]:
     """Only the last column is ever wrapped, and only on a terminal: in a file each row can be searched."""
-    console, cells = Console(), [[Text(header, "dim") for header in headers], *rows]
-    widths = [max(row[column].cell_len for row in cells) for column in range(len(headers))]
-    start = _INDENT + sum(widths[:-1]) + _GAP * (len(widths) - 1)
-    wraps = console.is_terminal and start + widths[-1] > console.width and headers[-1] not in right
-    below = wraps and console.width - start < _MIN_LAST_COLUMN
-    margin = _INDENT + 2 * _GAP if below else start
-    lines = []
-    for number, row in enumerate(cells):
-        padded = [
-            Text.assemble(" " * (width - cell.cell_len), cell) if header in right else cell
-            for header, width, cell in zip(headers, widths, row, strict=True)
-        ]
-        line = Text(" " * _INDENT)
-        for cell, width in zip(padded[:-1], widths, strict=False):
-            line.append_text(cell).append(" " * (width - cell.cell_len + _GAP))
-        last = list(padded[-1].wrap(console, max(console.width - margin, 10))) if wraps else [padded[-1]]
-        lines.append(line if below else line.append_text(last.pop(0)))
-        lines += (Text.assemble(" " * margin, part, style="dim" * below) for part in last if number and part.plain)
+    console = Console()
+    rows = list(rows)
+    whole = _laid_out(headers, rows, right, _UNLIMITED)
+    if not console.is_terminal or whole[0].cell_len <= console.width or headers[-1] in right:
+        return whole
+    header, *starts = _laid_out(headers[:-1], [row[:-1] for row in rows], right, _UNLIMITED)
+    if console.width - header.cell_len - _GAP >= _MIN_LAST_COLUMN:
+        return _laid_out(headers, rows, right, console.width)
+    lines = [header]
+    for start, row in zip(starts, rows, strict=True):
+        lines.append(start)
+        wrapped = row[-1].wrap(console, max(console.width - _INDENT_BELOW, 10))
+        lines += (Text.assemble(" " * _INDENT_BELOW, part, style="dim") for part in wrapped if part.plain)
     return lines
+
+
+def _laid_out(headers: Sequence[str], rows: Iterable[Sequence[Text]], right: Sequence[str], width: int) -> list[Text]:
+    """Lines of equal length, the header first. Every cell is a Text, in which rich looks for no markup or emoji."""
+    grid = Table(box=None, padding=(0, 0, 0, _GAP), header_style="dim")
+    for header in headers:
+        justify: JustifyMethod = "right" if header in right else "left"
+        grid.add_column(Text(header), justify=justify, no_wrap=True, overflow="fold")
+    grid.columns[-1].no_wrap = False
+    for row in rows:
+        grid.add_row(*row)
+    console = Console()
+    rendered = console.render_lines(grid, console.options.update_width(width), pad=False)
+    return [Text.assemble(*((segment.text, segment.style or "") for segment in line)) for line in rendered]
 
 
 def severity(level: str, note: str = "") -> Text:

@@ -19,7 +19,7 @@ from ruleroute.model.feeds import DataFile, PlainLines, Record, Value, ValueKind
 
 
 @dataclass
-class _Survey:
+class _Profile:
     """What only the whole file shows."""
 
     quotes_every_field: bool
@@ -40,24 +40,24 @@ class _Delimited:
         self.rows, self.layout, self.nulls = rows, rows.layout, frozenset(nulls)
         self.width, self.named_width = len(rows.kinds), rows.layout.widths.start
         self.texts = frozenset(at for at, kind in enumerate(rows.kinds) if kind is ValueKind.TEXT)
-        self.survey = survey = self._surveyed()
-        self.keeps_empty = not survey.quotes_every_field and "" not in self.nulls
+        self.profile = profile = self._profiled()
+        self.keeps_empty = not profile.quotes_every_field and "" not in self.nulls
         self.titles = {
             number: text
             for number, text in enumerate(self.layout.above, 1)
             if is_title(self.layout.syntax.fields_alone(text), rows.kinds, self.layout.widths)
         }
         self.skipped = (
-            len(self.titles) + survey.empty_rows[False] + (0 if self.keeps_empty else survey.empty_rows[True])
+            len(self.titles) + profile.empty_rows[False] + (0 if self.keeps_empty else profile.empty_rows[True])
         )
 
     def _plain(self, forms: list[Form], nulls: Collection[str]) -> re.Pattern[str] | None:
         return plain_line(self.layout, forms, nulls) if can_be_plain(self.layout) else None
 
-    def _surveyed(self) -> _Survey:
+    def _profiled(self) -> _Profile:
         unnamed = {at for at, name in enumerate(self.layout.header) if not name.strip()}
-        survey = _Survey(self.layout.is_quoted, unnamed)
-        pattern = self._plain(survey.plain_forms(self.width), ())
+        profile = _Profile(self.layout.is_quoted, unnamed)
+        pattern = self._plain(profile.plain_forms(self.width), ())
 
         def current() -> re.Pattern[str] | None:
             return pattern
@@ -66,16 +66,16 @@ class _Delimited:
             if isinstance(row, PlainLines) or row.fault:
                 continue
             if self._is_blank(row.fields):
-                survey.empty_rows[self._has_empty_quotes(row.fields)] += 1
+                profile.empty_rows[self._has_empty_quotes(row.fields)] += 1
                 continue
-            survey.escapes_nulls |= EscapedNull in map(type, row.fields)
-            used = {at for at in survey.unused if "".join(row.fields[at : at + 1]).strip()}
-            has_bare = survey.quotes_every_field and str in map(type, row.fields[: self.named_width])
+            profile.escapes_nulls |= EscapedNull in map(type, row.fields)
+            used = {at for at in profile.unused if "".join(row.fields[at : at + 1]).strip()}
+            has_bare = profile.quotes_every_field and str in map(type, row.fields[: self.named_width])
             if used or has_bare:
-                survey.unused -= used
-                survey.quotes_every_field &= not has_bare
-                pattern = self._plain(survey.plain_forms(self.width), ())
-        return survey
+                profile.unused -= used
+                profile.quotes_every_field &= not has_bare
+                pattern = self._plain(profile.plain_forms(self.width), ())
+        return profile
 
     def _is_blank(self, fields: list[str]) -> bool:
         """In a text column, blanks are a value."""
@@ -113,7 +113,7 @@ class _Delimited:
 
     def _value(self, text: str, at: int) -> str | None:
         if not text:
-            is_text = self.keeps_empty and at in self.texts and (isinstance(text, Quoted) or self.survey.escapes_nulls)
+            is_text = self.keeps_empty and at in self.texts and (isinstance(text, Quoted) or self.profile.escapes_nulls)
             return "" if is_text else None
         if text in self.nulls:
             # A writer that quotes only where it must does so to tell this text from NULL.
@@ -140,6 +140,6 @@ def open_delimited(
         empty_strings=frozenset(columns.names[at] for at in source.texts if source.keeps_empty),
         point_is_usual=layout.syntax.delimiter != ";",
         skipped=source.skipped,
-        ignored=columns.ignored | {columns.names[at] for at in source.survey.unused},
+        ignored=columns.ignored | {columns.names[at] for at in source.profile.unused},
         places=columns.places,
     )

@@ -39,7 +39,7 @@ def is_json_lines(snapshot: Snapshot) -> bool:
 
 
 @dataclass
-class _Survey:
+class _Profile:
     """What only the whole file shows."""
 
     # Keys that differ only in case or spacing share a column.
@@ -52,28 +52,28 @@ class _Survey:
     has_local_text: bool = False
 
 
-def _surveyed(snapshot: Snapshot, expected: Expected) -> _Survey:
-    survey, columns, spelled = _Survey(), dict[str, int](), set[str]()
+def _profiled(snapshot: Snapshot, expected: Expected) -> _Profile:
+    profile, columns, spelled = _Profile(), dict[str, int](), set[str]()
     for number, line in enumerate(snapshot, 1):
         if not line.strip():
-            survey.blank_lines += 1
+            profile.blank_lines += 1
             continue
         if isinstance(members := _members(line), str):
             continue
-        for key in [key for key in members if key not in survey.positions]:
-            survey.positions[key] = columns.setdefault(expected.identity(key), len(columns))
+        for key in [key for key in members if key not in profile.positions]:
+            profile.positions[key] = columns.setdefault(expected.identity(key), len(columns))
             if len(columns) > MAX_COLUMNS:
                 raise too_many_columns("its keys make", Place(snapshot.name, number, 1), "Nest the variable ones.")
-            if len(columns) > len(survey.header):
-                survey.header.append((storable(key), Place(snapshot.name, number, line.find(f'"{key}"') + 1 or 1)))
+            if len(columns) > len(profile.header):
+                profile.header.append((storable(key), Place(snapshot.name, number, line.find(f'"{key}"') + 1 or 1)))
             if expected.kind_of(key) in _SPELLED:
                 spelled.add(key)
-        if not _has_twins(members, survey.positions):
-            survey.objects += 1
-            survey.uses.update(members.keys())
+        if not _has_twins(members, profile.positions):
+            profile.objects += 1
+            profile.uses.update(members.keys())
         texts = (value for key in spelled if type(value := members.get(key)) is str)
-        survey.has_local_text = survey.has_local_text or any(map(_LOCAL.search, texts))
-    return survey
+        profile.has_local_text = profile.has_local_text or any(map(_LOCAL.search, texts))
+    return profile
 
 
 @dataclass(frozen=True)
@@ -131,25 +131,25 @@ class _JsonLines:
 
 def open_json_lines(snapshot: Snapshot, options: FileOptions, expected: Expected, *, beside_text: bool) -> DataFile:
     """`beside_text` says that delimited files are loaded with it."""
-    survey = _surveyed(snapshot, expected)
-    if not survey.header:
+    profile = _profiled(snapshot, expected)
+    if not profile.header:
         remedy = "JSON Lines has one object on each line, and no [ ]."
         raise refusal("no line of it is a JSON object", Place(snapshot.name), remedy)
     uses = Counter[int]()
-    for key, count in survey.uses.items():
-        uses[survey.positions[key]] += count
+    for key, count in profile.uses.items():
+        uses[profile.positions[key]] += count
     columns = expected.columns(
-        survey.header, {at for at in range(len(survey.header)) if 2 * uses[at] <= survey.objects}
+        profile.header, {at for at in range(len(profile.header)) if 2 * uses[at] <= profile.objects}
     )
     source = _JsonLines(
-        snapshot, survey.positions, columns, options.nulls, options.decimal, beside_text or survey.has_local_text
+        snapshot, profile.positions, columns, options.nulls, options.decimal, beside_text or profile.has_local_text
     )
     return DataFile(
         snapshot.name,
         columns.names,
         source.records,
-        omitted=frozenset(name for at, name in enumerate(columns.names) if uses[at] < survey.objects),
-        skipped=survey.blank_lines,
+        omitted=frozenset(name for at, name in enumerate(columns.names) if uses[at] < profile.objects),
+        skipped=profile.blank_lines,
         ignored=columns.ignored,
         places=columns.places,
     )

@@ -9,8 +9,8 @@ from ruleroute.ddl import Ddl, read_schema, report_unread
 from ruleroute.deriving.choice import Choice, chosen_tables
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.merging import merge
+from ruleroute.deriving.routes import pin_routes
 from ruleroute.deriving.unfinished import as_finished
-from ruleroute.deriving.vetting import vet
 from ruleroute.deriving.writing import Section, document
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.files import TextFile, read_text
@@ -53,7 +53,7 @@ def derive_rules(
     tables = chosen_tables(schema, choice)
     describer = Describer(schema, dialect.language)
     entries = {table.name: describer.entries(table) for table in tables}
-    vet(entries, schema, dialect, unread)
+    pin_routes(entries, schema, dialect, unread)
     for table in tables:
         for reason in table.unread:
             unread.error(f"{table.name}: {reason}")

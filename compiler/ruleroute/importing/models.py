@@ -10,7 +10,7 @@ from sqlalchemy import MetaData, create_mock_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from ruleroute.deriving.entries import Describer
-from ruleroute.deriving.vetting import vet
+from ruleroute.deriving.routes import pin_routes
 from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.files import TextFile
 from ruleroute.importing.draft import Draft, Test
@@ -34,7 +34,7 @@ def read_models(draft: Draft, reference: str) -> None:
     ddl = TextFile(reference, ";\n".join(statements))
     schema = dialect.read_ddl([ddl], dialect.default_schema, unread)
     entries = {name: Describer(schema, dialect.language).entries(table) for name, table in schema.tables.items()}
-    vet(entries, schema, dialect, unread)
+    pin_routes(entries, schema, dialect, unread)
     for name, listed in entries.items():
         for entry in listed:
             label = f"{entry.constraint or next(iter(entry.settings))} on {name}"

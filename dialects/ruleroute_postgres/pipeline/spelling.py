@@ -9,8 +9,8 @@ from psycopg import Connection
 
 from ruleroute.diagnostics import Place, RunError, quoted, refusal
 from ruleroute.model.conventions import Notation
+from ruleroute.values.inference import Sample, infer_conventions
 from ruleroute.values.respelling import respelled
-from ruleroute.values.survey import Sighting, settle
 from ruleroute_postgres.pipeline.helper_columns import FILE, LINE, ROW
 from ruleroute_postgres.pipeline.origins import source_rows
 from ruleroute_postgres.pipeline.scope import Subject
@@ -66,7 +66,7 @@ class Speller:
         if not self.columns:
             return
         unusual = self._through_table() if temporary else self._at_once()
-        subject.conventions = settle(
+        subject.conventions = infer_conventions(
             map(self._sighting, unusual()),
             self._with_point,
             subject.conventions,
@@ -125,12 +125,12 @@ class Speller:
             )
         return lambda: iter(rows)
 
-    def _sighting(self, row: Sequence[Any]) -> Sighting:
+    def _sighting(self, row: Sequence[Any]) -> Sample:
         number, value, file, line = row
         place = Place(file, line, 1) if file else Place(str(self.subject.check.table.source))
-        return Sighting(self.columns[number], value, place)
+        return Sample(self.columns[number], value, place)
 
-    def _with_point(self) -> Iterator[Sighting]:
+    def _with_point(self) -> Iterator[Sample]:
         file = f"s.{FILE}" if self.subject.check.feed else "NULL::text"
         for number, column in enumerate(self.columns):
             if column.notation in (Notation.NUMBER, Notation.MONEY):

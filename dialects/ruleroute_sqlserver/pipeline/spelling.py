@@ -8,8 +8,8 @@ from typing import Any
 
 from ruleroute.diagnostics import Place, quoted, refusal
 from ruleroute.model.conventions import Notation, TextColumn
+from ruleroute.values.inference import Sample, infer_conventions
 from ruleroute.values.respelling import respelled
-from ruleroute.values.survey import Sighting, settle
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.pipeline.helper_columns import (
     FILE,
@@ -84,7 +84,7 @@ class Speller:
         subject = self.subject
         if not self.columns or not self._collect():
             return
-        subject.conventions = settle(
+        subject.conventions = infer_conventions(
             (self._sighting(*row) for lot in self._unusual() for row in lot),
             self._with_point,
             subject.conventions,
@@ -144,11 +144,11 @@ class Speller:
             yield lot
             done += _LOT
 
-    def _sighting(self, number: int, value: str, file: str | None, line: int | None) -> Sighting:
+    def _sighting(self, number: int, value: str, file: str | None, line: int | None) -> Sample:
         place = Place(file, line or 0, 1) if file else Place(str(self.subject.check.table.source))
-        return Sighting(self.columns[number], value, place)
+        return Sample(self.columns[number], value, place)
 
-    def _with_point(self) -> Iterator[Sighting]:
+    def _with_point(self) -> Iterator[Sample]:
         for number, column in enumerate(self.columns):
             if column.notation in (Notation.NUMBER, Notation.MONEY):
                 texts = f"SELECT {trimmed(f's.{quote(column.source)}')} AS written, {self._file} AS [file]"

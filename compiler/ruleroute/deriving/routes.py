@@ -13,7 +13,7 @@ from ruleroute.routing.router import route_rules
 _NOWHERE = Place("")
 
 
-def vet(tables: dict[TableName, list[Entry]], schema: Schema, dialect: Dialect, unread: Diagnostics) -> None:
+def pin_routes(tables: dict[TableName, list[Entry]], schema: Schema, dialect: Dialect, unread: Diagnostics) -> None:
     """The rules are routed with the schema's types and without, since the file may be used either way."""
     entries = {
         (table, str(number)): entry
@@ -39,13 +39,13 @@ def vet(tables: dict[TableName, list[Entry]], schema: Schema, dialect: Dialect, 
     )
     for key, entry in entries.items():
         if key in typed:
-            _settle(entry, typed[key], untyped.get(key))
+            _pin_route(entry, typed[key], untyped.get(key))
         else:
             unread.error(f"{key[0]}: {entry.constraint or 'a constraint'} cannot be written as a rule")
             tables[key[0]].remove(entry)
 
 
-def _settle(entry: Entry, typed: RoutedRule, untyped: RoutedRule | None) -> None:
+def _pin_route(entry: Entry, typed: RoutedRule, untyped: RoutedRule | None) -> None:
     behaviour = typed.reads.behaviour
     if typed.route is Route.NOT_NULL:
         entry.settings["route"] = "check"

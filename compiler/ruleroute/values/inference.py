@@ -1,4 +1,4 @@
-"""Settles how each column writes its dates and numbers, from its values, or asks."""
+"""Infers how each column writes its dates and numbers, from its values, or asks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +13,7 @@ from ruleroute.values.respelling import chosen_day
 from ruleroute.values.width import narrowed
 
 
-class Sighting(NamedTuple):
+class Sample(NamedTuple):
     column: TextColumn
     value: str
     # A file's name and line, or else the name of the source.
@@ -24,19 +24,19 @@ class Sighting(NamedTuple):
 class _Evidence:
     """About one custom: the first value that allows just these choices, and the first that depends on the choice."""
 
-    allowing: dict[frozenset[str], Sighting] = field(default_factory=dict)
-    doubtful: Sighting | None = None
+    allowing: dict[frozenset[str], Sample] = field(default_factory=dict)
+    doubtful: Sample | None = None
     # A number has both marks, as no slip of the pen gives.
     is_certain: bool = False
 
-    def note(self, choices: Iterable[str], seen: Sighting, *, is_doubtful: bool) -> None:
-        self.allowing.setdefault(frozenset(choices), seen)
+    def note(self, choices: Iterable[str], sample: Sample, *, is_doubtful: bool) -> None:
+        self.allowing.setdefault(frozenset(choices), sample)
         if is_doubtful and self.doubtful is None:
-            self.doubtful = seen
+            self.doubtful = sample
 
     @property
-    def shown(self) -> dict[str, Sighting]:
-        return {min(choices): seen for choices, seen in self.allowing.items() if len(choices) == 1}
+    def shown(self) -> dict[str, Sample]:
+        return {min(choices): sample for choices, sample in self.allowing.items() if len(choices) == 1}
 
 
 def _left_by(evidence: Iterable[_Evidence]) -> set[str]:
@@ -45,7 +45,7 @@ def _left_by(evidence: Iterable[_Evidence]) -> set[str]:
     return set(allowed[0]).intersection(*allowed) if allowed else set()
 
 
-class Survey:
+class _FileInference:
     """A column's own values decide. Failing that, the other columns do, if they are written alike and all agree."""
 
     def __init__(self, known: Conventions, *, point_is_usual: bool, currency: str) -> None:
@@ -53,44 +53,44 @@ class Survey:
         self._dates: dict[tuple[str, str], _Evidence] = defaultdict(_Evidence)
         self._numbers: dict[str, _Evidence] = defaultdict(_Evidence)
         # For each order in which a column can have a year of doubtful century, the first such date.
-        self._years: dict[tuple[str, str | None, str], tuple[Sighting, Written]] = {}
+        self._years: dict[tuple[str, str | None, str], tuple[Sample, Written]] = {}
 
     @property
     def has_marks(self) -> bool:
         return bool(self._numbers)
 
-    def note(self, seen: Sighting) -> None:
+    def note(self, sample: Sample) -> None:
         """It needs every value that is not plain, and for each column of numbers one that has a decimal point."""
-        seen = seen._replace(value=narrowed(seen.value))
-        match seen.column.notation:
+        sample = sample._replace(value=narrowed(sample.value))
+        match sample.column.notation:
             case Notation.DATE:
-                self._note_date(seen.value, seen)
+                self._note_date(sample.value, sample)
             case Notation.DATES:
-                for value in dates_inside(seen.value):
-                    self._note_date(value, seen)
+                for value in dates_inside(sample.value):
+                    self._note_date(value, sample)
             case Notation.MONEY:
-                self._note_number(without_currency(seen.value, self.currency), seen)
+                self._note_number(without_currency(sample.value, self.currency), sample)
             case _:
-                self._note_number(seen.value, seen)
+                self._note_number(sample.value, sample)
 
-    def _note_date(self, value: str, seen: Sighting) -> None:
+    def _note_date(self, value: str, sample: Sample) -> None:
         written = take_apart(value)
         if not (written and written.is_whole):  # it will be a finding, and is no witness
             return
         for order, day in written.days.items():
             if _has_doubtful_year(day):
-                self._years.setdefault((seen.column.source, written.separator, order), (seen, written))
+                self._years.setdefault((sample.column.source, written.separator, order), (sample, written))
         if written.separator is not None and (likely := written.likely()):
-            evidence = self._dates[seen.column.source, written.separator]
-            evidence.note(likely, seen, is_doubtful=len(set(likely.values())) > 1)
+            evidence = self._dates[sample.column.source, written.separator]
+            evidence.note(likely, sample, is_doubtful=len(set(likely.values())) > 1)
 
-    def _note_number(self, value: str, seen: Sighting) -> None:
+    def _note_number(self, value: str, sample: Sample) -> None:
         if marks := possible_marks(value):
-            evidence = self._numbers[seen.column.source]
-            evidence.note(marks, seen, is_doubtful=len(marks) > 1)
+            evidence = self._numbers[sample.column.source]
+            evidence.note(marks, sample, is_doubtful=len(marks) > 1)
             evidence.is_certain |= "." in value and "," in value
             if len(marks) > 1 and "," in value and evidence.doubtful and "," not in evidence.doubtful.value:
-                evidence.doubtful = seen  # 1,234 is in doubt even where 1.234 is not
+                evidence.doubtful = sample  # 1,234 is in doubt even where 1.234 is not
 
     def conventions(self) -> Conventions:
         """Raises InputError where a value could be read in two ways."""
@@ -103,11 +103,11 @@ class Survey:
         for column in () if known.stated.decimal else self._numbers.keys() - marks.keys():
             marks[column] = self._decimal_mark(column)
         conventions = replace(known, date_orders=dict(orders), decimal_marks=marks)
-        for seen, written in () if known.stated.first_year else self._years.values():
-            if (day := chosen_day(written, seen.column, conventions)) and _has_doubtful_year(day):
+        for sample, written in () if known.stated.first_year else self._years.values():
+            if (day := chosen_day(written, sample.column, conventions)) and _has_doubtful_year(day):
                 doubt = f"could be in 19{day.year} or in 20{day.year}"
                 remedy = "Add --first-year with the first of the hundred years that are meant, such as 1930 or 1970."
-                raise _refusal(seen, doubt, remedy)
+                raise _refusal(sample, doubt, remedy)
         return conventions
 
     def _date_order(self, column: str, separator: str) -> str:
@@ -141,16 +141,16 @@ class Survey:
             return "."
         raise _unsettled(own, "could have a decimal or a thousands mark", "--decimal . or --decimal ,")
 
-    def _takes_point_at_its_word(self, seen: Sighting) -> bool:
+    def _takes_point_at_its_word(self, sample: Sample) -> bool:
         """1.234 is how programs write that number. But not 1.000 for a whole one, nor beside dates like 13.05.2024."""
-        if "," in seen.value or seen.column.notation is not Notation.NUMBER:
+        if "," in sample.value or sample.column.notation is not Notation.NUMBER:
             return False
         return self.point_is_usual and all(separator != "." for _, separator in self._dates)
 
 
-def settle(
-    sightings: Iterable[Sighting],
-    with_point: Callable[[], Iterable[Sighting]],
+def infer_conventions(
+    samples: Iterable[Sample],
+    with_point: Callable[[], Iterable[Sample]],
     known: Conventions,
     *,
     point_is_usual: bool,
@@ -158,20 +158,22 @@ def settle(
 ) -> Conventions:
     """Each file speaks for itself, and several must then agree.
 
-    `sightings` has each file's values that are not plain, and those like 1.234. `with_point` gives one like 1.5 for
+    `samples` has each file's values that are not plain, and those like 1.234. `with_point` gives one like 1.5 for
     each file and column.
     """
-    surveys: dict[str, Survey] = defaultdict(lambda: Survey(known, point_is_usual=point_is_usual, currency=currency))
-    for seen in sightings:
-        surveys[seen.place.file].note(seen)
-    with_marks = {file for file, survey in surveys.items() if survey.has_marks and not known.stated.decimal}
-    for seen in with_point() if with_marks else ():
-        if seen.place.file in with_marks:
-            surveys[seen.place.file].note(seen)
+    by_file: dict[str, _FileInference] = defaultdict(
+        lambda: _FileInference(known, point_is_usual=point_is_usual, currency=currency)
+    )
+    for sample in samples:
+        by_file[sample.place.file].note(sample)
+    with_marks = {file for file, inference in by_file.items() if inference.has_marks and not known.stated.decimal}
+    for sample in with_point() if with_marks else ():
+        if sample.place.file in with_marks:
+            by_file[sample.place.file].note(sample)
     orders: dict[str, dict[str, str]] = {column: dict(own) for column, own in known.date_orders.items()}
     marks = dict(known.decimal_marks)
-    for file, survey in surveys.items():
-        own = survey.conventions()
+    for file, inference in by_file.items():
+        own = inference.conventions()
         unlike = [column for column, mark in own.decimal_marks.items() if marks.setdefault(column, mark) != mark]
         for column, by_separator in own.date_orders.items():
             settled = orders.setdefault(column, {})
@@ -191,14 +193,15 @@ def _unsettled(evidence: _Evidence, doubt: str, option: str) -> InputError:
     return _refusal(evidence.doubtful, f"{doubt}, and {_disagreement(evidence.shown)}", f"Add {option}.")
 
 
-def _disagreement(shown: Mapping[str, Sighting]) -> str:
+def _disagreement(shown: Mapping[str, Sample]) -> str:
     if len(shown) < 2:
         return "no other value settles it"
     values = (
-        quoted(seen.value) + (f" on line {seen.place.line}" if seen.place.line else "") for seen in shown.values()
+        quoted(sample.value) + (f" on line {sample.place.line}" if sample.place.line else "")
+        for sample in shown.values()
     )
     return f"the column has both {' and '.join(values)}"
 
 
-def _refusal(seen: Sighting, doubt: str, remedy: str) -> InputError:
-    return refusal(f"{quoted(seen.value)} in {seen.column.source} {doubt}", seen.place, remedy)
+def _refusal(sample: Sample, doubt: str, remedy: str) -> InputError:
+    return refusal(f"{quoted(sample.value)} in {sample.column.source} {doubt}", sample.place, remedy)

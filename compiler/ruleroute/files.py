@@ -57,8 +57,10 @@ def decoded(name: str, data: bytes, max_bytes: int, named: Naming | None = None)
             Place(name),
             "Split it into several files and name their folder.",
         )
-    encoding = encoding_of(data, named(data) if named else None)
-    saved = "".join(decode(name, [data], encoding, NAME_IT if named else SAVE_IT))
+    encoding_name = named(data) if named else None
+    remedy = NAME_IT if named else SAVE_IT
+    encoding = encoding_of(data, encoding_name)
+    saved = "".join(decode(name, [data], encoding, remedy))
     newline = next((mark for mark in ("\r\n", "\n", "\r") if mark in saved), "\n")
     text = re.sub(r"\r\n?", "\n", saved).lstrip("\ufeff")
     file = TextFile(name, text, encoding, newline, saved.startswith("\ufeff"))
@@ -101,9 +103,10 @@ def writing_whole(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     refuse_special(path)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}")
+    mode = 0o600 if private else 0o666
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666)) as stream:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
             if target.exists() and not private:
                 _copy_rights(target, draft)
             yield stream

@@ -35,20 +35,21 @@ __all__ = [
     "revision",
 ]
 
-_MODULES = {
-    **dict.fromkeys(("pii_propagate", "pii_validate"), "pii"),
-    **dict.fromkeys(("export", "import_rules"), "exchange"),
-    **dict.fromkeys(("adopt", "apply", "compile", "plan", "revision"), "migrations"),
-    **dict.fromkeys(("demote", "promote"), "severities"),
-    **dict.fromkeys(("check", "load"), "runs"),
-    **dict.fromkeys(("audit", "derive", "explain"), "schemas"),
-    **dict.fromkeys(("findings", "history", "prune", "report"), "stored"),
+_FUNCTIONS = {
+    "exchange": ("export", "import_rules"),
+    "migrations": ("adopt", "apply", "compile", "plan", "revision"),
+    "pii": ("pii_propagate", "pii_validate"),
+    "runs": ("check", "load"),
+    "schemas": ("audit", "derive", "explain"),
+    "severities": ("demote", "promote"),
+    "stored": ("findings", "history", "prune", "report"),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # A command starts sooner without the others' code.
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        for module, functions in _FUNCTIONS.items():
+            if name in functions:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -25,7 +25,8 @@ def import_rules(
     strict: bool = False,
 ) -> Import:
     """Translate other tools' rules, into the file `out` if one is given."""
-    path, paths = as_path(out), as_paths(inputs)
+    path = as_path(out)
+    paths = as_paths(inputs)
     if force and path is None:
         raise refusal("--force replaces a file, and none is named", remedy="Give -o FILE, or leave out --force.")
     if path and path.exists() and any(given.exists() and given.samefile(path) for given in paths):

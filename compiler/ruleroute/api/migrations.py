@@ -54,7 +54,8 @@ def compile(
     with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
-        order, changes = migration.order, migration.changes
+        order = migration.order
+        changes = migration.changes
         steps = {
             Script.CONSTRAINTS: order.first.steps,
             Script.VALIDATE: order.second.steps,
@@ -116,7 +117,8 @@ def apply(
     online: bool = False,
 ) -> Application:
     """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
-    patience, store = _patience(lock_timeout, max_wait), store_schema if quarantine else None
+    lock_policy = _lock_policy(lock_timeout, max_wait)
+    store = store_schema if quarantine else None
     with _planning(rules, db, Ddl(), None, from_rules, Server(server_version, online), "apply") as project:
         assert project.session
         migration = project.plan(as_texts(allow_drop))
@@ -124,7 +126,7 @@ def apply(
         planned = Review.of(project, migration, count=count)
         if not confirm(planned.plan):
             return declined(planned)
-        return apply_plan(planned, project.session, patience, store, progress)
+        return apply_plan(planned, project.session, lock_policy, store, progress)
 
 
 @checked
@@ -147,7 +149,7 @@ def revision(
     server_version: int | None = None,
     online: bool = False,
 ) -> Revisions:
-    """Write the plan into an Alembic project: one revision that guards, and one that validates.
+    """Write the plan into an Alembic project: one revision that constrains new rows, and one that validates.
 
     With `adopt`, write one that does what `adopt` does, and no more.
     """
@@ -195,9 +197,9 @@ def adopt(
     server_version: int | None = None,
 ) -> Adoption:
     """Mark the constraints that the rules call for as this project's, if `confirm` agrees. Nothing else changes."""
-    patience = _patience(lock_timeout, max_wait)
+    lock_policy = _lock_policy(lock_timeout, max_wait)
     with _planning(rules, db, Ddl(), None, from_rules, Server(server_version), "apply") as project:
-        return adopt_constraints(project, patience, confirm, progress)
+        return adopt_constraints(project, lock_policy, confirm, progress)
 
 
 def _planning(
@@ -214,7 +216,7 @@ def _planning(
     )
 
 
-def _patience(lock_timeout: float, max_wait: float) -> Patience:
+def _lock_policy(lock_timeout: float, max_wait: float) -> Patience:
     if not (0 < lock_timeout <= _LONGEST_WAIT and 0 <= max_wait <= _LONGEST_WAIT):
         raise refusal("a wait must be above 0, and a week at most", remedy="The usual lock timeout is 0.5 s.")
     return Patience(lock_timeout, max_wait)

@@ -65,10 +65,8 @@ def check(
         batch=batch,
         stated=Stated(date_order, decimal, first_year),
     )
-    mode, only = (
-        Mode("check", store_schema, store, batch, publishes=publish),
-        running.Narrowing(as_texts(rule_names), as_texts(tags)),
-    )
+    mode = Mode("check", store_schema, store, batch, publishes=publish)
+    only = running.Narrowing(as_texts(rule_names), as_texts(tags))
     run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), only)
     return _notified(run, webhooks, samples=samples)
 
@@ -138,7 +136,9 @@ def _run(
     has_source = sources.files or sources.source or sources.source_schema or sources.replays
     paths = optional_rules(as_paths(rules)) if has_source else required_rules(as_paths(rules))
     run = running.run(paths, db, sources, mode, server, as_of, only)
-    return run if paths else replace(run, warnings=(*run.warnings, str(_NO_RULES)))
+    if paths:
+        return run
+    return replace(run, warnings=(*run.warnings, str(_NO_RULES)))
 
 
 def _replays(replay: int | Sequence[int] | None) -> Sequence[int]:

@@ -11,7 +11,9 @@ from ruleroute.diagnostics import Place, refusal
 from ruleroute.dialect import Server
 from ruleroute.files import refuse_special, replace_file
 from ruleroute.model.audit_results import Audit
+from ruleroute.model.names import TableName
 from ruleroute.model.results import Derivation, ExplainedRule, Explanation
+from ruleroute.model.routes import RoutedRule
 from ruleroute.project import open_project, refuse_unread
 from ruleroute.rulefile.paths import optional_rules, required_rules
 
@@ -38,22 +40,25 @@ def explain(
         dialect,
         server=Server(server_version),
     ) as project:
-        explained = tuple(
-            ExplainedRule(
-                table=str(table.name),
-                name=routed.rule.name,
-                severity=routed.rule.severity.value,
-                rule_class=routed.rule_class.value,
-                route=routed.route.value,
-                reason=routed.reason,
-                assumed=routed.assumed,
-                constraint=routed.constraint_name or None,
-                fingerprint=routed.rule.fingerprint,
-            )
-            for table in project.tables
-            for routed in sorted((*table.rules, *table.batch_rules), key=lambda routed: routed.rule.place.line)
-        )
-        return Explanation(rules=explained, warnings=project.warnings)
+        explained: list[ExplainedRule] = []
+        for table in project.tables:
+            as_written = sorted((*table.rules, *table.batch_rules), key=lambda routed: routed.rule.place.line)
+            explained += (_explained(table.name, routed) for routed in as_written)
+        return Explanation(rules=tuple(explained), warnings=project.warnings)
+
+
+def _explained(table: TableName, routed: RoutedRule) -> ExplainedRule:
+    return ExplainedRule(
+        table=str(table),
+        name=routed.rule.name,
+        severity=routed.rule.severity.value,
+        rule_class=routed.rule_class.value,
+        route=routed.route.value,
+        reason=routed.reason,
+        assumed=routed.assumed,
+        constraint=routed.constraint_name or None,
+        fingerprint=routed.rule.fingerprint,
+    )
 
 
 @checked
@@ -88,7 +93,8 @@ def derive(
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     # --keep-going also passes over what a database has and no rule can say.
     refuse_unread(replace(source, keep_going=False), db, is_read=bool(source.paths))
-    derivation, file = derive_rules(db, source, dialect, choice, path if merge and exists else None)
+    merge_into = path if merge and exists else None
+    derivation, file = derive_rules(db, source, dialect, choice, merge_into)
     if path and file:
         replace_file(path, file.saved())
     return derivation
@@ -122,9 +128,17 @@ def audit(
     if time_limit != _TIME_LIMIT and not data:
         raise refusal("--time-limit is for reading rows", remedy="Add --data, or leave out --time-limit.")
     paths = optional_rules(as_paths(rules))
-    choice, files = Choice(as_texts(schemas), as_texts(tables), as_texts(exclude)), (as_path(write), as_path(baseline))
+    choice = Choice(as_texts(schemas), as_texts(tables), as_texts(exclude))
     request = auditing.Request(
-        choice, data, time_limit, as_texts(codes), as_texts(fail_on), *files, update_baseline, progress
+        choice,
+        data,
+        time_limit,
+        as_texts(codes),
+        as_texts(fail_on),
+        as_path(write),
+        as_path(baseline),
+        update_baseline,
+        progress,
     )
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     with open_project(paths, db, source, dialect, purpose="audit", server=Server(server_version)) as project:

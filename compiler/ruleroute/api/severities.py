@@ -70,7 +70,9 @@ def _change(
     *,
     count: bool,
 ) -> SeverityChange:
-    paths, engine, problems = required_rules(as_paths(rules)), chosen_engine(db, dialect), Diagnostics()
+    paths = required_rules(as_paths(rules))
+    engine = chosen_engine(db, dialect)
+    problems = Diagnostics()
     rule_set = read_rule_set(paths, engine, problems)
     problems.raise_errors()
     table, rule = find_rule(rule_set.tables, name)
@@ -78,7 +80,9 @@ def _change(
         raise refusal(f"{rule.name} is I, which is below W already", rule.place, "To make it W, edit the file.")
     path = Path(rule.place.file)
     before = read_text(path, MAX_BYTES)
-    after = before if rule.severity is severity else with_severity(before, table, rule, severity, engine)
+    after = before
+    if rule.severity is not severity:
+        after = with_severity(before, table, rule, severity, engine)
     # With no schema to compare with, the plan starts from the rules as they were.
     older = None if db or ddl.paths or rule_set.ddl else paths
     with open_project(paths, db, ddl, dialect, purpose="plan", server=server, older=older, edited=after) as project:

@@ -37,8 +37,8 @@ def findings(
     The rules say what is PII today.
     """
     levels = [level.upper() for level in as_texts(severities)]
-    for level in sorted({*levels} - {*Severity}):
-        raise refusal(f"`severities` cannot be {level!r}", remedy="Write E, W or I.")
+    if unknown := set(levels) - set(Severity):
+        raise refusal(f"`severities` cannot be {min(unknown)!r}", remedy="Write E, W or I.")
     if limit is not None and limit < 0:
         raise refusal("`limit` cannot be negative", remedy="Give a number of findings, or 0 for all.")
     if limit and out is not None:
@@ -97,7 +97,8 @@ def report(
 
 
 def _rules(rules: Paths | None) -> Sequence[Path]:
-    rule_files(paths := optional_rules(as_paths(rules)))  # a mistyped name is refused, even where it is not needed
+    paths = optional_rules(as_paths(rules))
+    rule_files(paths)  # a mistyped name is refused, even where it is not needed
     return paths
 
 

@@ -22,8 +22,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            count = len(error.diagnostics)
-            fail(f"{error}\n\n{count} errors." if count > 1 else str(error), BAD_INPUT)
+            message = str(error)
+            if len(error.diagnostics) > 1:
+                message += f"\n\n{len(error.diagnostics)} errors."
+            fail(message, BAD_INPUT)
         except RunError as error:
             fail(f"error: {error}", BROKEN)
         except KeyboardInterrupt:

@@ -47,7 +47,8 @@ def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: A
     if is_typed("time_limit") and not options["data"]:
         raise click.UsageError("--time-limit is for reading rows. Add --data, or leave it out.")
     options = one_dialect(**one_schema(**options))
-    options["db"] = options["db"] or (None if options["ddl"] else ambient_url())
+    if not options["db"]:
+        options["db"] = None if options["ddl"] else ambient_url()
     for name in ("codes", "fail_on"):
         if options[name]:
             options[name] = [word.strip().lower() for given in options[name] for word in given.split(",")]

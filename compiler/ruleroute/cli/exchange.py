@@ -55,7 +55,8 @@ def export(rules: tuple[Path, ...] | None, to: str, out: Path | None, form: str)
     from ruleroute import api
     from ruleroute.output.exchange_format import describe_export
 
-    out = out or (Path("dbt_checks") if to == "dbt" else None)
+    if out is None and to == "dbt":
+        out = Path("dbt_checks")
 
     def show(result: "Export") -> None:
         if out is None:

@@ -115,8 +115,9 @@ def apply(yes: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **opt
         show_plan(planned, sql=sql, stderr=form == "json")
         if yes or not planned.steps:
             return True
-        moves = options["quarantine"] and any(step.scans and step.violations != 0 for step in planned.steps)
-        return _agrees(f"{'Move the rows that break a rule into quarantine, and run' if moves else 'Run'} these steps?")
+        if options["quarantine"] and any(step.scans and step.violations != 0 for step in planned.steps):
+            return _agrees("Move the rows that break a rule into quarantine, and run these steps?")
+        return _agrees("Run these steps?")
 
     done = api.apply(rules, db=db, confirm=confirm, progress=lambda line: click.echo(line, err=True), **options)
     show_result(done, form, show_application, warned=True)
@@ -141,9 +142,9 @@ def adopt(yes: bool, rules: tuple[Path, ...] | None, form: str, **options: Any) 
     def confirm(planned: "Adoption") -> bool:
         show_warnings(planned)
         show_candidates(planned.adopted, stderr=form == "json")
-        return (
-            yes or not planned.adopted or _agrees("From then on, changing a rule changes its constraint. Adopt these?")
-        )
+        if yes or not planned.adopted:
+            return True
+        return _agrees("From then on, changing a rule changes its constraint. Adopt these?")
 
     done = api.adopt(rules, db=db, confirm=confirm, progress=lambda line: click.echo(line, err=True), **options)
     show_result(done, form, show_adoption, warned=True)
@@ -211,4 +212,6 @@ def _start(options: dict[str, Any]) -> dict[str, Any]:
     from ruleroute.dialect import ambient_url
 
     options = one_schema(**options)
-    return options if options["db"] or options["ddl"] or options["from_rules"] else options | {"db": ambient_url()}
+    if options["db"] or options["ddl"] or options["from_rules"]:
+        return options
+    return options | {"db": ambient_url()}

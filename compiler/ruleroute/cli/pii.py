@@ -66,5 +66,6 @@ def validate(form: str, **options: Any) -> None:
     from ruleroute import api
     from ruleroute.output.pii_format import show_validation
 
-    show_result(result := api.pii_validate(**one_dialect(**one_schema(**options))), form, show_validation)
+    result = api.pii_validate(**one_dialect(**one_schema(**options)))
+    show_result(result, form, show_validation)
     sys.exit(0 if result.ok else VERDICT)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,13 @@ _WEBHOOK = "RULEROUTE_WEBHOOK"
 
 
 def _source_options(command: Command) -> Command:
-    options = [
+    options: list[Callable[[Command], Command]] = [
+        tables_argument,
+        store_schema_option,
+        server_version_option,
+        rules_option,
+        database_options,
+        formats("junit", "github"),
         click.option("--source", metavar="TABLE", help="Read this table or view."),
         click.option("--source-schema", metavar="NAME", help="Read each table's namesake in this schema."),
         click.option("--batch", metavar="ID", help="Only the rows with this value in the table's batch_column."),
@@ -66,9 +73,7 @@ def _source_options(command: Command) -> Command:
     ]
     for option in reversed(options):
         command = option(command)
-    return tables_argument(
-        store_schema_option(server_version_option(rules_option(database_options(formats("junit", "github")(command)))))
-    )
+    return command
 
 
 @click.command(cls=StrictCommand)
@@ -113,9 +118,18 @@ def _spare(junit: Path | None) -> None:
 
 
 def _arguments(options: dict[str, Any], *, notify: bool) -> dict[str, Any]:
-    named = (name.partition(_WEBHOOK) for name in os.environ if name == _WEBHOOK or name.startswith(f"{_WEBHOOK}_"))
-    webhooks = {owner[1:] or "*": os.environ[_WEBHOOK + owner] for _, _, owner in named}
-    return with_database(**options) | {"webhooks": webhooks if notify else None}
+    webhooks = _webhooks() if notify else None
+    return with_database(**options) | {"webhooks": webhooks}
+
+
+def _webhooks() -> dict[str, str]:
+    """The URLs in the environment, by owner."""
+    webhooks = {}
+    for name, url in os.environ.items():
+        if name == _WEBHOOK or name.startswith(f"{_WEBHOOK}_"):
+            owner = name.removeprefix(_WEBHOOK).removeprefix("_")
+            webhooks[owner or "*"] = url
+    return webhooks
 
 
 def _finish(run: "Run", form: str, junit: Path | None) -> None:

@@ -10,7 +10,9 @@ import click
 if TYPE_CHECKING:
     from ruleroute.model.results import Result
 
-VERDICT, BAD_INPUT, BROKEN = 1, 2, 3
+VERDICT = 1
+BAD_INPUT = 2
+BROKEN = 3
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Shown = TypeVar("Shown", bound="Result")

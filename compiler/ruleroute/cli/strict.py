@@ -24,9 +24,11 @@ class StrictCommand(click.Command):
 
 
 def _require_sound(ctx: click.Context, parameter: click.Parameter, value: object, times: int) -> None:
-    is_option = isinstance(parameter, click.Option)
-    name = "/".join((*parameter.opts, *parameter.secondary_opts)) if is_option else "an argument"
-    is_switch = isinstance(parameter, click.Option) and parameter.is_flag and not parameter.secondary_opts
+    name = "an argument"
+    is_switch = False
+    if isinstance(parameter, click.Option):
+        name = "/".join((*parameter.opts, *parameter.secondary_opts))
+        is_switch = parameter.is_flag and not parameter.secondary_opts
     if times > 1 and not (parameter.multiple or is_switch):
         raise click.UsageError(f"{name} takes one value, and is given {times} times. Give it once.", ctx)
     given = value if isinstance(value, list | tuple) else [value]

@@ -10,7 +10,7 @@ from rich.text import Text
 from ruleroute.model.audit_results import Audit, AuditFinding
 from ruleroute.model.codes import Code
 from ruleroute.output.run_format import shown_values
-from ruleroute.output.terminal import counted, show, text
+from ruleroute.output.terminal import counted, first_few, show, text
 
 _PER_CODE = 5
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
@@ -18,8 +18,10 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 def show_audit(audit: Audit, *, in_full: bool, written_to: Path | None) -> None:
     shown = [finding for finding in audit.findings if in_full or finding.confidence != "low"]
-    lines, left_out = [], len(audit.findings) - len(shown)
-    for code, members in groupby(sorted(shown, key=lambda f: [*Code].index(Code(f.code))), key=lambda f: Code(f.code)):
+    left_out = len(audit.findings) - len(shown)
+    lines = []
+    in_order = sorted(shown, key=lambda finding: list(Code).index(Code(finding.code)))
+    for code, members in groupby(in_order, key=lambda finding: Code(finding.code)):
         group = list(members)
         listed = group if in_full or len(group) <= _PER_CODE + 1 else group[:_PER_CODE]
         lines.append(
@@ -35,41 +37,50 @@ def show_audit(audit: Audit, *, in_full: bool, written_to: Path | None) -> None:
 
 
 def subject_of(finding: AuditFinding) -> str:
-    columns = f" ({', '.join(finding.columns)})" * bool(finding.columns and finding.code != Code.NO_KEY)
-    parent = f" -> {finding.references} ({', '.join(finding.referenced_columns)})" * bool(finding.references)
-    return finding.table + columns + parent
+    subject = finding.table
+    if finding.columns and finding.code != Code.NO_KEY:
+        subject += f" ({', '.join(finding.columns)})"
+    if finding.references:
+        subject += f" -> {finding.references} ({', '.join(finding.referenced_columns)})"
+    return subject
 
 
 def _finding(finding: AuditFinding, *, with_fix: bool) -> Iterator[Text]:
     yield Text.assemble(f"  {finding.confidence:8}", text(subject_of(finding), "bold"), text(f": {finding.evidence}"))
-    details = [("row", shown_values(row)) for row in finding.examples]
-    if with_fix:
-        fix = finding.fix
-        blocks = (("all", finding.violations_sql), ("fix", fix.advice), ("rule", fix.rule), ("sql", fix.sql))
-        details += [
-            (label * (not n), line) for label, block in blocks if block for n, line in enumerate(block.split("\n"))
-        ]
-    yield from (Text.assemble((f"{'':10}{label:6}", "dim"), text(line)) for label, line in details)
+    for row in finding.examples:
+        yield _detail("row", shown_values(row))
+    if not with_fix:
+        return
+    fix = finding.fix
+    blocks = {"all": finding.violations_sql, "fix": fix.advice, "rule": fix.rule, "sql": fix.sql}
+    for label, block in blocks.items():
+        if block:
+            first, *rest = block.split("\n")
+            yield _detail(label, first)
+            yield from (_detail("", line) for line in rest)
+
+
+def _detail(label: str, line: str) -> Text:
+    return Text.assemble((f"{'':10}{label:6}", "dim"), text(line))
 
 
 def _summary(audit: Audit, left_out: int, written_to: Path | None, *, in_full: bool) -> Iterator[str]:
     grades = Counter(finding.confidence for finding in audit.findings)
     listed = ", ".join(f"{grades[grade]:,} {grade}" for grade in ("high", "medium", "low") if grades[grade])
-    accepted = f"; {len(audit.suppressed):,} more ignored or in the baseline" * bool(audit.suppressed)
     found = f"{counted(len(audit.findings), 'finding')} ({listed})" if listed else "no findings"
-    yield f"{counted(audit.tables, 'table')}: {found}{accepted}."
+    if audit.suppressed:
+        found += f"; {len(audit.suppressed):,} more ignored or in the baseline"
+    yield f"{counted(audit.tables, 'table')}: {found}."
     if not in_full and (left_out or len({f.code for f in audit.findings}) < len(audit.findings)):
         yield "--all shows every finding and every fix, low confidence included."
-    for reason, number in Counter(table.reason for table in audit.unexamined).most_common(_PER_CODE):
+    for reason, _ in Counter(table.reason for table in audit.unexamined).most_common(_PER_CODE):
         names = [table.table for table in audit.unexamined if table.reason == reason]
-        yield f"Rows not examined, since {reason}: {', '.join(names[:3])}{f' and {number - 3:,} more' * (number > 3)}."
+        yield f"Rows not examined, since {reason}: {first_few(names, 3)}."
     if not audit.data:
         yield "No rows were read. With --db, --data finds more."
-    if written_to:
-        yield (
-            f"Wrote {counted(audit.written, 'W rule')} to {written_to}."
-            if audit.written
-            else "There was nothing new to write."
-        )
+    if written_to and audit.written:
+        yield f"Wrote {counted(audit.written, 'W rule')} to {written_to}."
+    elif written_to:
+        yield "There was nothing new to write."
     if audit.blocking:
         yield f"--fail-on covers {counted(audit.blocking, 'finding')}."

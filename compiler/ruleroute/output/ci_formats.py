@@ -16,7 +16,8 @@ def _is_error(rule: RuleResult) -> bool:
 
 def _lines(rule: RuleResult) -> list[str]:
     """With control characters spelled out, which XML cannot hold and a log would obey."""
-    summary = f"{counted(rule.findings, 'finding')} ({rule.severity}{', tolerated' * rule.tolerated}): {rule.message}"
+    note = ", tolerated" if rule.tolerated else ""
+    summary = f"{counted(rule.findings, 'finding')} ({rule.severity}{note}): {rule.message}"
     return [text(line).plain for line in (summary, *map(example_line, rule.examples)) if line]
 
 
@@ -32,7 +33,8 @@ def to_junit(run: Run) -> str:
         suite = SubElement(root, "testsuite", name=name)
         for rule in table.rules:
             case = SubElement(suite, "testcase", classname=name, name=text(rule.name).plain)
-            case.attrib |= {"file": text(rule.file).plain, "line": str(rule.line)} if rule.file else {}
+            if rule.file:
+                case.attrib |= {"file": text(rule.file).plain, "line": str(rule.line)}
             if rule.status == "undecided":
                 SubElement(case, "skipped", message=rule.detail or "")
             elif _is_error(rule):
@@ -55,13 +57,21 @@ def to_github(run: Run) -> str:
             place = {"file": rule.file, "line": str(rule.line)} if rule.file else {}
             title = f"{table.table}: {rule.name}"
             if rule.findings:
-                level = "error" if _is_error(rule) else "notice" if rule.severity == "I" else "warning"
-                lines.append(_command(level, "\n".join(_lines(rule)), **place, title=title))
+                lines.append(_command(_level(rule), "\n".join(_lines(rule)), **place, title=title))
             elif rule.status == "undecided":
                 lines.append(_command("notice", rule.detail or "", **place, title=title))
-        lines += [_command("error", held, title=table.table)] if (held := _held(table)) else []
-    findings = sum(rule.findings for table in run.tables for rule in table.rules)
-    return "\n".join([*lines, f"{counted(findings, 'finding')}{f' in run {run.run_id}' * bool(run.run_id)}."])
+        if held := _held(table):
+            lines.append(_command("error", held, title=table.table))
+    summary = counted(sum(rule.findings for table in run.tables for rule in table.rules), "finding")
+    if run.run_id:
+        summary += f" in run {run.run_id}"
+    return "\n".join([*lines, f"{summary}."])
+
+
+def _level(rule: RuleResult) -> str:
+    if _is_error(rule):
+        return "error"
+    return "notice" if rule.severity == "I" else "warning"
 
 
 def _command(level: str, message: str, **properties: str) -> str:

@@ -13,7 +13,8 @@ from ruleroute.model.results import Finding, RejectedRow
 
 Cells = Sequence[object]
 
-_SHEET_ROWS, _CELL_LENGTH = 1_048_576, 32_767
+_SHEET_ROWS = 1_048_576
+_CELL_LENGTH = 32_767
 
 
 def finding_table(findings: Iterable[Finding]) -> Iterator[Cells]:
@@ -27,9 +28,11 @@ def row_table(rows: Iterable[RejectedRow], *, unmasked: bool) -> Iterator[Cells]
     for number, row in enumerate(rows):
         if not number:
             yield *row.data, *OWN_COLUMNS
-        masked = [name for name, value in row.data.items() if value == MASK and name.casefold() in row.masked]
+        masked = []
+        if not unmasked:
+            masked = [name for name, value in row.data.items() if value == MASK and name.casefold() in row.masked]
         found = row.row_id, "; ".join(row.messages or row.rules), row.file, row.line, row.record
-        yield *row.data.values(), *found, _listed(() if unmasked else masked), _listed(row.absent)
+        yield *row.data.values(), *found, _listed(masked), _listed(row.absent)
 
 
 def _listed(columns: Sequence[str]) -> str | None:
@@ -37,7 +40,8 @@ def _listed(columns: Sequence[str]) -> str | None:
 
 
 def pairs(values: Mapping[str, str | None]) -> str:
-    return ", ".join(f"{name} = {'NULL' if value is None else value}" for name, value in values.items())
+    shown = {name: "NULL" if value is None else value for name, value in values.items()}
+    return ", ".join(f"{name} = {value}" for name, value in shown.items())
 
 
 def export(path: Path, table: Iterable[Cells], *, private: bool) -> None:
@@ -71,7 +75,8 @@ def _write_workbook(stream: BinaryIO, table: Iterable[Cells]) -> None:
     from xlsxwriter import Workbook
 
     with Workbook(stream, {"constant_memory": True}) as workbook:
-        sheet, as_text = workbook.add_worksheet(), workbook.add_format({"num_format": "@"})
+        sheet = workbook.add_worksheet()
+        as_text = workbook.add_format({"num_format": "@"})
         sheet.freeze_panes(1, 0)
         for row, cells in enumerate(table):
             for column, cell in enumerate(cells):

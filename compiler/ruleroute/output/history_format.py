@@ -21,24 +21,21 @@ NOTES = {
 def show_history(history: History, *, by_run: bool) -> None:
     """`by_run` lists each result of each rule."""
     for past in history.tables:
-        owner = f" of {past.owner}" * bool(past.owner)
+        owner = f" of {past.owner}" if past.owner else ""
         span = f"{counted(len(past.runs), 'run')} since {_when(past.runs[0])}"
-        span += f"; the last {_RUNS} are listed" * (len(past.runs) > _RUNS and not by_run)
+        if len(past.runs) > _RUNS and not by_run:
+            span += f"; the last {_RUNS} are listed"
         show(Text.assemble(text(past.table, "bold"), text(f"{owner}: {span}")))
         if not by_run:
-            headers = ("run", "as of", "status", "rows", "rejected", "duplicate", "missing ref.", "NULL")
-            show(*table(headers, map(_run, past.runs[-_RUNS:]), ("run", *headers[3:7])), Text())
+            numbers = ("rows", "rejected", "duplicate", "missing ref.")
+            headers = ("run", "as of", "status", *numbers, "NULL")
+            show(*table(headers, map(_run, past.runs[-_RUNS:]), right=("run", *numbers)), Text())
         if past.rules:
-            show(
-                *table(
-                    ("rule", "severity", "latest", "failed", "trend", "note"),
-                    map(_rule, past.rules),
-                    ("latest", "failed"),
-                ),
-                Text(),
-            )
-        for rule in past.rules if by_run else ():
-            _show_results(past, rule)
+            rule_headers = ("rule", "severity", "latest", "failed", "trend", "note")
+            show(*table(rule_headers, map(_rule, past.rules), right=("latest", "failed")), Text())
+        if by_run:
+            for rule in past.rules:
+                _show_results(past, rule)
 
 
 def _when(run: PastRun) -> str:
@@ -47,13 +44,16 @@ def _when(run: PastRun) -> str:
 
 def _run(run: PastRun) -> list[Text]:
     holds = run.is_held and not run.held_with
-    words = {
-        "held": holds,
-        f"held with {run.held_with}": run.is_held and not holds,
-        "rerun": run.rerun,
-        "partial": run.partial,
-    }
-    status = ", ".join([run.command, *(word for word, applies in words.items() if applies)])
+    words = [run.command]
+    if holds:
+        words.append("held")
+    elif run.is_held:
+        words.append(f"held with {run.held_with}")
+    if run.rerun:
+        words.append("rerun")
+    if run.partial:
+        words.append("partial")
+    status = ", ".join(words)
     shares = map(percentage, (run.rates.reject, run.rates.duplicate, run.rates.missing_reference))
     nulls = ", ".join(f"{name} {percentage(rate)}" for name, rate in run.null_rates.items() if rate)
     return [
@@ -81,8 +81,14 @@ def _show_results(past: TableHistory, rule: RuleHistory) -> None:
     times = {run.run_id: _when(run) for run in past.runs}
 
     def row(result: PastResult) -> list[Text]:
-        seen = percentage(result.rate) if result.measure is None else f"{result.measure:,.4f}".rstrip("0").rstrip(".")
-        cells = f"{result.findings:,}", seen, result.status + ", a sudden change" * result.sudden
+        if result.measure is None:
+            seen = percentage(result.rate)
+        else:
+            seen = f"{result.measure:,.4f}".rstrip("0").rstrip(".")
+        status = result.status
+        if result.sudden:
+            status += ", a sudden change"
+        cells = f"{result.findings:,}", seen, status
         return [
             text(str(result.run_id)),
             text(times[result.run_id]),
@@ -99,13 +105,14 @@ def show_pruning(pruning: Pruning) -> None:
     def rows(counts: Mapping[str, int]) -> str:
         return ", ".join(f"{counted(number, 'quarantined row')} of {name}" for name, number in counts.items())
 
-    also = f", and {rows(pruning.quarantined)}" * bool(pruning.quarantined)
-    show(text(f"{'Would delete' if pruning.dry_run else 'Deleted'} {counted(len(pruning.runs), 'run')}{also}."))
+    verb = "Would delete" if pruning.dry_run else "Deleted"
+    also = f", and {rows(pruning.quarantined)}" if pruning.quarantined else ""
+    show(text(f"{verb} {counted(len(pruning.runs), 'run')}{also}."))
     if pruning.kept:
         said = f"Kept {counted(len(pruning.kept), 'old run')} for {rows(pruning.staying)}."
         show(text(f"{said} To delete those too, name the table with --quarantine."))
 
 
 def show_report(report: Report) -> None:
-    sampled = f", of which it shows {report.shown:,}" * (report.shown < report.findings)
+    sampled = f", of which it shows {report.shown:,}" if report.shown < report.findings else ""
     show(text(f"Wrote {report.path}: run {report.run_id}, {counted(report.findings, 'finding')}{sampled}."))

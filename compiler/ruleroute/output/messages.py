@@ -1,6 +1,6 @@
 """What a webhook is told of a run. docs/owners.md specifies the plain form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
 from ruleroute.model.results import Example, Run, TableResult
@@ -9,22 +9,30 @@ from ruleroute.output.terminal import counted
 
 _LONGEST_VALUE = 200
 # Slack takes 50 blocks of 3,000 characters.
-_BLOCKS, _LONGEST_BLOCK = 45, 2900
+_BLOCKS = 45
+_LONGEST_BLOCK = 2900
 
 
 def _headline(run: Run, owner: str | None, tables: Sequence[TableResult]) -> str:
     rules = counted(sum(len(failures(table)) for table in tables), "rule")
-    held = ", and the batch is held" * any(table.blocked and run.command == "load" for table in tables)
-    names = ", ".join(table.table for table in tables[:3]) + ", ..." * (len(tables) > 3)
-    return (
-        f"ruleroute {run.command}{f' {run.run_id}' * bool(run.run_id)}{f' for {owner}' * bool(owner)}: {rules} failed "
-        f"on {names}{held}"
-    )
+    headline = f"ruleroute {run.command}"
+    if run.run_id:
+        headline += f" {run.run_id}"
+    if owner:
+        headline += f" for {owner}"
+    headline += f": {rules} failed on {', '.join(table.table for table in tables[:3])}"
+    if len(tables) > 3:
+        headline += ", ..."
+    if run.command == "load" and any(table.blocked for table in tables):
+        headline += ", and the batch is held"
+    return headline
 
 
 def _clipped(example: Example) -> Example:
-    key, value = ({n: v and v[:_LONGEST_VALUE] for n, v in part.items()} for part in (example.row_key, example.value))
-    return replace(example, row_key=key, value=value)
+    def shortened(values: Mapping[str, str | None]) -> dict[str, str | None]:
+        return {name: None if value is None else value[:_LONGEST_VALUE] for name, value in values.items()}
+
+    return replace(example, row_key=shortened(example.row_key), value=shortened(example.value))
 
 
 def plain_message(run: Run, owner: str | None, tables: Sequence[TableResult]) -> dict[str, object]:
@@ -33,21 +41,27 @@ def plain_message(run: Run, owner: str | None, tables: Sequence[TableResult]) ->
         return asdict(replace(table, rules=tuple(rules)))
 
     return {
-        **{"summary": _headline(run, owner, tables), "owner": owner, "command": run.command},
-        **{"run_id": run.run_id, "as_of": run.as_of, "tables": [described(table) for table in tables]},
+        "summary": _headline(run, owner, tables),
+        "owner": owner,
+        "command": run.command,
+        "run_id": run.run_id,
+        "as_of": run.as_of,
+        "tables": [described(table) for table in tables],
     }
 
 
 def slack_message(run: Run, owner: str | None, tables: Sequence[TableResult]) -> dict[str, object]:
     """All of it is plain text, so that no value can mention a channel or become a link."""
-    texts = [headline := _headline(run, owner, tables)]
+    headline = _headline(run, owner, tables)
+    texts = [headline]
     for table in tables:
-        held = f" Held: {table.blocked_because}." * table.blocked
+        held = f" Held: {table.blocked_because}." if table.blocked else ""
         texts.append(f"{table.table}: {table.rows.rejected:,} of {counted(table.rows.input, 'row')} rejected.{held}")
         for rule in failures(table):
             samples = "".join(f"\n    {line}" for line in map(example_line, rule.examples) if line)
             texts.append(f"{rule.name} ({rule.severity}), {counted(rule.findings, 'finding')}: {rule.message}{samples}")
-    texts[_BLOCKS:] = [f"... and {len(texts) - _BLOCKS:,} more."] * (len(texts) > _BLOCKS)
+    if len(texts) > _BLOCKS:
+        texts = [*texts[:_BLOCKS], f"... and {len(texts) - _BLOCKS:,} more."]
     blocks = [
         {"type": "section", "text": {"type": "plain_text", "text": _escaped(t)[:_LONGEST_BLOCK], "emoji": False}}
         for t in texts

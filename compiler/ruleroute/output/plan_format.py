@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from rich.text import Text
@@ -25,47 +25,67 @@ _COLOURS = {"tightens": "green", "loosens": "yellow", "neutral": ""}
 
 def show_plan(plan: Plan, *, sql: bool = False, stderr: bool = False) -> None:
     lines: list[Text] = []
-    numbered = list(enumerate(plan.steps, 1))
-    for name, members in groupby(sorted(numbered, key=lambda pair: pair[1].table), key=lambda pair: pair[1].table):
-        steps = list(members)
-        header, *rows = table(
-            ("step", "phase", "rule", "effect", "lock", "does"), (_row(*pair) for pair in steps), ("step",)
-        )
-        notes = {
-            (step.rule, hazard): text(f"  ! step {n}: {hazard}", "yellow")
-            for n, step in reversed(steps)
-            for hazard in reversed(step.hazards)
-        }
-        lines += [text(name, "bold"), header, *rows, *reversed(notes.values()), Text()]
-    for number, step in numbered if sql else ():
-        lines += [text(f"-- step {number}: {step.purpose}", "dim"), *map(text, step.sql.split("\n")), Text()]
+    numbered = dict(enumerate(plan.steps, 1))
+    by_table: dict[str, dict[int, PlannedStep]] = {}
+    for number, step in numbered.items():
+        by_table.setdefault(step.table, {})[number] = step
+    headers = ("step", "phase", "rule", "effect", "lock", "does")
+    for name, steps in sorted(by_table.items()):
+        rows = (_row(number, step) for number, step in steps.items())
+        lines += [text(name, "bold"), *table(headers, rows, right=("step",)), *_hazards(steps), Text()]
+    if sql:
+        for number, step in numbered.items():
+            lines += [text(f"-- step {number}: {step.purpose}", "dim"), *map(text, step.sql.split("\n")), Text()]
     show(*lines, text(_summary(plan)), stderr=stderr)
 
 
+def _hazards(steps: Mapping[int, PlannedStep]) -> list[Text]:
+    """Each of a rule's hazards once. It names the first step that has it, and stands in the place of the last."""
+    first_steps: dict[tuple[str, str], int] = {}
+    for number, step in steps.items():
+        for hazard in step.hazards:
+            first = first_steps.pop((step.rule, hazard), number)
+            first_steps[step.rule, hazard] = first
+    return [text(f"  ! step {number}: {hazard}", "yellow") for (_, hazard), number in first_steps.items()]
+
+
+def _blocks_during_scan(step: PlannedStep) -> bool:
+    return step.scans and step.blocks != "nothing"
+
+
 def _row(number: int, step: PlannedStep) -> list[Text]:
-    lock = f"{step.lock}, {'during a scan' if step.scans else 'briefly'}"
-    blocking = step.scans and step.blocks != "nothing"
+    duration = "during a scan" if step.scans else "briefly"
+    lock_colour = "red" if _blocks_during_scan(step) else ""
     effect = "" if step.effect == "neutral" else step.effect
-    cells = text(str(number)), text(step.phase), text(step.rule), text(effect, _COLOURS[step.effect])
-    return [*cells, text(lock, "red" * blocking), text(step.purpose)]
+    return [
+        text(str(number)),
+        text(step.phase),
+        text(step.rule),
+        text(effect, _COLOURS[step.effect]),
+        text(f"{step.lock}, {duration}", lock_colour),
+        text(step.purpose),
+    ]
 
 
 def _summary(plan: Plan) -> str:
     if not plan.steps:
-        there = f" {counted(plan.already_enforced, 'constraint')} in place." * bool(plan.already_enforced)
-        return ("No steps." if plan.conflicts else "No changes.") + there + _conflicts(plan.conflicts)
+        summary = "No steps." if plan.conflicts else "No changes."
+        if plan.already_enforced:
+            summary += f" {counted(plan.already_enforced, 'constraint')} in place."
+        return summary + _conflicts(plan.conflicts)
     phases = ", ".join(f"{count:,} {phase}" for phase, count in Counter(step.phase for step in plan.steps).items())
-    blocking = sum(step.scans and step.blocks != "nothing" for step in plan.steps)
-    locks = f"{blocking:,} of them will block a table during a scan." if blocking else "No scan blocks reads or writes."
-    return (
-        f"{counted(len(plan.steps), 'step')}: {phases}."
-        + f" {locks}" * any(s.scans for s in plan.steps)
-        + _conflicts(plan.conflicts)
-    )
+    summary = f"{counted(len(plan.steps), 'step')}: {phases}."
+    if blocking := sum(map(_blocks_during_scan, plan.steps)):
+        summary += f" {blocking:,} of them will block a table during a scan."
+    elif any(step.scans for step in plan.steps):
+        summary += " No scan blocks reads or writes."
+    return summary + _conflicts(plan.conflicts)
 
 
 def _conflicts(conflicts: Sequence[Conflict]) -> str:
-    return f" {counted(len(conflicts), 'conflict')} left; see the warnings." * bool(conflicts)
+    if not conflicts:
+        return ""
+    return f" {counted(len(conflicts), 'conflict')} left; see the warnings."
 
 
 def show_application(application: Application) -> None:
@@ -76,26 +96,32 @@ def show_application(application: Application) -> None:
         text(f"{moved.table}, rule {moved.rule}: {counted(moved.rows, 'row')} moved into quarantine.")
         for moved in application.quarantined
     ]
-    lines += [text(f"  {application.quarantine_sql}")] * bool(application.quarantine_sql)
+    if application.quarantine_sql:
+        lines.append(text(f"  {application.quarantine_sql}"))
     for rule in application.waiting:
         lines += _waiting(rule)
     if application.steps or application.waiting:
-        waits = f"; {counted(len(application.waiting), 'rule')} waiting. Clean those rows, and run apply again" * bool(
-            application.waiting
-        )
-        lines.append(text(f"{counted(len(application.steps), 'step')} done{waits}.{_conflicts(application.conflicts)}"))
+        summary = f"{counted(len(application.steps), 'step')} done"
+        if application.waiting:
+            summary += f"; {counted(len(application.waiting), 'rule')} waiting. Clean those rows, and run apply again"
+        lines.append(text(f"{summary}.{_conflicts(application.conflicts)}"))
     if lines:
         show(*lines)
 
 
 def _waiting(rule: WaitingRule) -> list[Text]:
-    state = "New rows are held to it already." if rule.guarded else "It cannot guard new rows before that."
+    state = "It cannot guard new rows before that."
+    if rule.guarded:
+        state = "New rows are held to it already."
     lines = [text(f"{rule.table}, rule {rule.rule} waits: {rule.reason}. {state}", "red")]
     lines += [text(f"  {line}") for line in (rule.violations_sql or "").splitlines()]
-    lines += [text(f"  They were not moved into quarantine: {rule.not_quarantined}.")] * bool(rule.not_quarantined)
+    if rule.not_quarantined:
+        lines.append(text(f"  They were not moved into quarantine: {rule.not_quarantined}."))
     for name in rule.staying:
-        hint = f" If it is in the way of the cleaning, add --allow-drop {shlex.quote(name)}." * rule.guarded
-        lines.append(text(f"  {name} stays until then.{hint}"))
+        line = f"  {name} stays until then."
+        if rule.guarded:
+            line += f" If it is in the way of the cleaning, add --allow-drop {shlex.quote(name)}."
+        lines.append(text(line))
     return lines
 
 
@@ -106,7 +132,9 @@ def show_candidates(adopted: Sequence[AdoptedConstraint], *, stderr: bool) -> No
 
 
 def show_adoption(adoption: Adoption) -> None:
-    ours = f" {counted(adoption.already_ours, 'constraint')} adopted or made before." if adoption.already_ours else ""
+    ours = ""
+    if adoption.already_ours:
+        ours = f" {counted(adoption.already_ours, 'constraint')} adopted or made before."
     if not adoption.confirmed:
         show(text("Nothing was changed."))
     elif adoption.adopted:
@@ -116,9 +144,10 @@ def show_adoption(adoption: Adoption) -> None:
 
 
 def show_severity_change(change: SeverityChange, *, sql: bool) -> None:
-    done = (
-        f"is {change.after} already" if change.before == change.after else f"is now {change.after}, not {change.before}"
-    )
+    if change.before == change.after:
+        done = f"is {change.after} already"
+    else:
+        done = f"is now {change.after}, not {change.before}"
     show(text(f"{change.file}: the rule {change.rule} of {change.table} {done}."), Text())
     show_plan(change.plan, sql=sql)
     own = [step for step in change.plan.steps if (step.table, step.rule) == (change.table, change.rule)]

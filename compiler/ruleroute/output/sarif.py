@@ -52,17 +52,23 @@ def _uri(finding: AuditFinding) -> str:
     if not finding.file:
         return f"database/{quote(finding.table, safe='')}"
     # It shows nothing behind a symbolic link.
-    path, root = Path(finding.file).resolve(), Path.cwd().resolve()
-    return quote(path.relative_to(root).as_posix()) if path.is_relative_to(root) else path.as_uri()
+    path = Path(finding.file).resolve()
+    root = Path.cwd().resolve()
+    if path.is_relative_to(root):
+        return quote(path.relative_to(root).as_posix())
+    return path.as_uri()
 
 
 def _result(finding: AuditFinding) -> dict[str, object]:
-    line, fix, identity = finding.line or 1, finding.fix, digest("\0".join(finding.identity))
+    line = finding.line or 1
+    fix = finding.fix
+    identity = digest("\0".join(finding.identity))
     location = {
         "physicalLocation": {"artifactLocation": {"uri": _uri(finding)}, "region": {"startLine": line}},
         "logicalLocations": [{"fullyQualifiedName": finding.table, "kind": "table"}],
     }
-    said = "\n\n".join(filter(None, [f"{subject_of(finding)}: {finding.evidence}", fix.advice, fix.rule, fix.sql]))
+    paragraphs = (f"{subject_of(finding)}: {finding.evidence}", fix.advice, fix.rule, fix.sql)
+    said = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
     return {
         "ruleId": finding.code,
         "level": "note" if finding.confidence == "low" else finding.level,

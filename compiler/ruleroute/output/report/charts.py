@@ -26,30 +26,31 @@ def rows_by_run(runs: Sequence[PastRun]) -> Markup:
     chart = pygal.StackedBar(
         width=460, height=150, margin=4, spacing=6, max_scale=4, min_scale=2, truncate_label=-1, **_BARE
     )
-    padding, step = [None] * max(_FEWEST_BARS - len(runs), 0), max(len(runs), _FEWEST_BARS) // 4
+    bars = max(len(runs), _FEWEST_BARS)
     chart.value_formatter = "{:,.0f}".format
     chart.y_labels = _ticks(max(run.rows.input for run in runs))
-    chart.x_labels = [
-        run.as_of[5:10] * (at % step == 0 and at < max(len(runs), _FEWEST_BARS) - 1) for at, run in enumerate(runs)
-    ] + [""] * len(padding)
+    dates = [""] * bars
+    for at in range(0, min(len(runs), bars - 1), bars // 4):
+        dates[at] = runs[at].as_of[5:10]
+    chart.x_labels = dates
     parts = {
         "passed": [0 if run.is_held else run.rows.passed for run in runs],
         "rejected": [run.rows.rejected for run in runs],
         "held": [run.rows.passed if run.is_held else 0 for run in runs],
     }
     for name, counts in parts.items():
-        labels = (
-            f"Run {run.run_id}, {run.as_of[:10]}: {count:,} {name}" for run, count in zip(runs, counts, strict=True)
-        )
-        chart.add(
-            name,
-            [*({"value": n, "label": label} if n else None for n, label in zip(counts, labels, strict=True)), *padding],
-        )
+        points: list[object] = [None] * bars
+        for at, (run, count) in enumerate(zip(runs, counts, strict=True)):
+            if count:
+                points[at] = {"value": count, "label": f"Run {run.run_id}, {run.as_of[:10]}: {count:,} {name}"}
+        chart.add(name, points)
     return _svg(chart)
 
 
 def _ticks(highest: int) -> list[int]:
-    step = next(s for power in range(19) for s in (10**power, 2 * 10**power, 5 * 10**power) if 4 * s >= highest)
+    """At most four steps of a round size."""
+    round_numbers = (digit * 10**power for power in range(19) for digit in (1, 2, 5))
+    step = next(number for number in round_numbers if 4 * number >= highest)
     return list(range(0, max(highest, 1) + step, step))
 
 
@@ -58,12 +59,16 @@ def sparkline(results: Sequence[PastResult]) -> Markup:
     chart = pygal.StackedBar(
         width=150, height=26, margin=0, spacing=0, show_x_labels=False, show_y_labels=False, **_BARE
     )
-    is_measured = any(result.measure is not None for result in results)
-    values = [(r.measure or 0) if is_measured else r.rate or float(r.findings) for r in results]
+    if any(result.measure is not None for result in results):
+        values = [result.measure or 0 for result in results]
+    else:
+        values = [result.rate or float(result.findings) for result in results]
     heights = [max(value / (max(values) or 1), 0.1) for value in values]
-    chart.range, padding = (0, 1), [None] * max(_FEWEST_BARS - len(results), 0)
+    chart.range = (0, 1)
     for status in ("passed", "failed", "undecided"):
-        chart.add(
-            status, [*(h if r.status == status else None for h, r in zip(heights, results, strict=True)), *padding]
-        )
+        points: list[float | None] = [None] * max(len(results), _FEWEST_BARS)
+        for at, result in enumerate(results):
+            if result.status == status:
+                points[at] = heights[at]
+        chart.add(status, points)
     return _svg(chart)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -20,7 +21,9 @@ from ruleroute.output.terminal import counted, text
 
 GENERATOR = '<meta name="generator" content="ruleroute">'
 
-_LONGEST_VALUE, _MOST_VALUES, _MOST_CHARTS = 200, 40, 300
+_LONGEST_VALUE = 200
+_MOST_VALUES = 40
+_MOST_CHARTS = 300
 _LOADED = ("inserted", "updated", "unchanged", "repeated", "stale", "rejected", "held")
 
 
@@ -44,6 +47,12 @@ class _Rule:
     chart: Markup | None
 
 
+class _Verdict(NamedTuple):
+    # The header's CSS class.
+    tone: str
+    words: str
+
+
 def render(contents: Contents) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
@@ -54,16 +63,14 @@ def render(contents: Contents) -> str:
     )
     environment.filters |= {"count": "{:,}".format, "share": percentage, "counted": counted, "value": _value}
     style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
-    rules, tables = _rules(contents), contents.tables
+    rules = _rules(contents)
+    tables = contents.tables
     names = ("passed", "rejected") if tables[0].command == "check" else _LOADED
-    rows: dict[tuple[str, int], list[Finding]] = {}
-    for position, finding in enumerate(contents.findings):
-        rows.setdefault((finding.table, -position - 1 if finding.row_id is None else finding.row_id), []).append(
-            finding
-        )
     levels: Counter[str] = Counter()
-    for rule in (rule for table in tables for rule in table.rules):
-        levels["W" if rule.tolerated else rule.severity] += rule.findings
+    for table in tables:
+        for rule in table.rules:
+            level = "W" if rule.tolerated else rule.severity
+            levels[level] += rule.findings
     return environment.get_template("page.html").render(
         generator=Markup(GENERATOR),
         style=Markup(style),
@@ -85,61 +92,77 @@ def render(contents: Contents) -> str:
         charts={name: charts.rows_by_run(past.runs) for name, past in contents.histories.items() if len(past.runs) > 1},
         notes=NOTES,
         held_with=HELD_WITH,
-        rows=sorted(rows.values(), key=lambda row: (row[0].row_id is not None, "EWI".index(row[0].severity))),
+        rows=_by_row(contents.findings),
         shown=len(contents.findings),
         most_values=_MOST_VALUES,
     )
 
 
+def _by_row(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """Findings on a batch come first, each by itself; then the rows, the gravest first."""
+    rows: dict[tuple[str, int], list[Finding]] = {}
+    for position, finding in enumerate(findings, 1):
+        row_id = -position if finding.row_id is None else finding.row_id
+        rows.setdefault((finding.table, row_id), []).append(finding)
+    return sorted(rows.values(), key=lambda row: (row[0].row_id is not None, "EWI".index(row[0].severity)))
+
+
 def _value(value: str) -> str:
-    return text(value[:_LONGEST_VALUE]).plain + "…" * (len(value) > _LONGEST_VALUE)
+    if len(value) > _LONGEST_VALUE:
+        value = value[:_LONGEST_VALUE] + "…"
+    return text(value).plain
 
 
-def _verdict(tables: Sequence[StoredTable], levels: Counter[str]) -> tuple[str, str]:
-    """Its tone, and its words."""
-    rejected, loaded = sum(table.rejected for table in tables), tables[0].command == "load"
-    if tables[0].status == "held":
-        return "bad", "Held: nothing was loaded" if loaded else "Failed: a load would be held"
-    spoilt = [table.table_name for table in tables if table.rows.all_rejected]
-    if spoilt and loaded:
-        return "bad", f"Failed: every row for {', '.join(spoilt)} was rejected"
-    if rejected:
-        return (
-            ("warn", f"Loaded, with {counted(rejected, 'row')} set aside")
-            if loaded
-            else ("bad", f"Failed: {counted(rejected, 'row')} rejected")
-        )
-    word = "Loaded" if loaded else "Passed"
-    return ("warn", f"{word}, with warnings") if levels["W"] else ("good", word)
+def _verdict(tables: Sequence[StoredTable], levels: Counter[str]) -> _Verdict:
+    rejected = sum(table.rejected for table in tables)
+    is_held = tables[0].status == "held"
+    if tables[0].command == "load":
+        outcome = "Loaded"
+        if is_held:
+            return _Verdict("bad", "Held: nothing was loaded")
+        if emptied := [table.table_name for table in tables if table.rows.all_rejected]:
+            return _Verdict("bad", f"Failed: every row for {', '.join(emptied)} was rejected")
+        if rejected:
+            return _Verdict("warn", f"Loaded, with {counted(rejected, 'row')} set aside")
+    else:
+        outcome = "Passed"
+        if is_held:
+            return _Verdict("bad", "Failed: a load would be held")
+        if rejected:
+            return _Verdict("bad", f"Failed: {counted(rejected, 'row')} rejected")
+    if levels["W"]:
+        return _Verdict("warn", f"{outcome}, with warnings")
+    return _Verdict("good", outcome)
 
 
 def _rules(contents: Contents) -> dict[str, list[_Rule]]:
     """The gravest first. A rule that has never failed and measures nothing needs no chart."""
     rules: dict[str, list[_Rule]] = {}
-    number = drawn = 0
+    number = 0
+    charted = 0
     for table in contents.tables:
         name = table.table_name
         past = {(rule.fingerprint, rule.name): rule for rule in contents.histories[name].rules}
         rules[name] = []
-        for rule in sorted(
-            table.rules,
-            key=lambda r: (
-                not r.findings,
-                r.status == "passed",
-                "EWI".index(r.severity),
-                not (r.findings and r.detail),
-            ),
-        ):
-            history, number = past[rule.fingerprint, rule.rule], number + 1
+        for rule in sorted(table.rules, key=_gravest_first):
+            number += 1
+            history = past[rule.fingerprint, rule.rule]
             varies = any(result.findings or result.measure is not None for result in history.results)
-            chart = (
-                charts.sparkline(history.results)
-                if varies and len(history.results) > 1 and drawn < _MOST_CHARTS
-                else None
-            )
-            drawn += chart is not None
-            state = "the target's own" if rule.implied else "none" if rule.route == "pipeline" else "unknown"
-            rules[name].append(
-                _Rule(number, rule, contents.states.get((name, rule.fingerprint), state), history, chart)
-            )
+            chart = None
+            if varies and len(history.results) > 1 and charted < _MOST_CHARTS:
+                chart = charts.sparkline(history.results)
+                charted += 1
+            state = contents.states.get((name, rule.fingerprint), _default_state(rule))
+            rules[name].append(_Rule(number, rule, state, history, chart))
     return rules
+
+
+def _gravest_first(rule: StoredRule) -> tuple[int, ...]:
+    fails_batch = rule.findings and rule.detail
+    return not rule.findings, rule.status == "passed", "EWI".index(rule.severity), not fails_batch
+
+
+def _default_state(rule: StoredRule) -> str:
+    if rule.implied:
+        return "the target's own"
+    return "none" if rule.route == "pipeline" else "unknown"

@@ -111,4 +111,6 @@ def as_texts(texts: Texts | None) -> Sequence[str]:
 
 
 def as_paths(paths: Paths | None) -> Sequence[Path]:
-    return (Path(paths),) if isinstance(paths, str | PathLike) else tuple(map(Path, paths or ()))
+    if isinstance(paths, str | PathLike):
+        return (Path(paths),)
+    return tuple(map(Path, paths or ()))

@@ -33,7 +33,9 @@ class Binder:
             scope: dict[str, Columns] = {}
             self._collect(node.clauses().get("from", ()), scope)
             return node.with_args(tuple(self._bind_clause(part, scope, scopes) for part in node.args))
-        return node.with_args(tuple(self.bind(arg, scopes) for arg in node.args)) if node.args else node
+        if not node.args:
+            return node
+        return node.with_args(tuple(self.bind(arg, scopes) for arg in node.args))
 
     def _bind_clause(self, part: Node, scope: dict[str, Columns], scopes: tuple[Mapping[str, Columns], ...]) -> Node:
         # These may also name the query's outputs, which are not tracked.
@@ -41,7 +43,8 @@ class Binder:
         return self.bind(part, ({**scope, **outputs}, *scopes))
 
     def _table(self, node: Node) -> TableName:
-        name = TableName(node.name[-2] if len(node.name) > 1 else self.default_schema, node.text)
+        schema = node.name[-2] if len(node.name) > 1 else self.default_schema
+        name = TableName(schema, node.text)
         return spelled(name, self.schema.names, self.name_key)
 
     def _collect(self, items: tuple[Node, ...], scope: dict[str, Columns]) -> None:
@@ -49,8 +52,9 @@ class Binder:
             if item.op is Op.TABLE:
                 alias = item.args[0].name if item.args else (item.text,)
                 table = self.schema.tables.get(self._table(item))
-                known = table is not None and len(alias) == 1
-                columns = {c.name: c.type for c in table.columns.values()} if table and known else None
+                columns = None
+                if table and len(alias) == 1:  # a longer alias renames the columns
+                    columns = {column.name: column.type for column in table.columns.values()}
                 scope[self.name_key(alias[0])] = columns
             elif item.op is Op.DERIVED:
                 scope[self.name_key(item.text)] = None
@@ -75,7 +79,10 @@ class Binder:
             if None in scope.values() or name in scope:
                 return Node(Op.INNER, ("", name), start=node.start)
         if self.row is not None and spelled(name, self.row, self.name_key) not in self.row:
-            nearby = {c: t for scope in scopes for columns in scope.values() for c, t in (columns or {}).items()}
+            nearby: dict[str, str] = {}
+            for scope in scopes:
+                for columns in scope.values():
+                    nearby.update(columns or {})
             return self._found(node, Op.OWN, (name,), {**nearby, **self.row})
         return self._found(node, Op.OWN, (name,), self.row)
 
@@ -83,4 +90,5 @@ class Binder:
         column = spelled(node.text, columns or (), self.name_key)
         if columns is not None and column not in columns:
             self.unknown.append((node, columns))
-        return Node(op, (*name[:-1], column), (), node.start, node.end, columns.get(column) if columns else None)
+        column_type = columns.get(column) if columns else None
+        return Node(op, (*name[:-1], column), (), node.start, node.end, column_type)

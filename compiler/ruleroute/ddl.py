@@ -53,7 +53,9 @@ def _migrations(path: Path, found: Diagnostics) -> list[Path]:
     files = expand(path, (".sql",))
     undoing = [file for file in files if path.is_dir() and _UNDO_FILE.fullmatch(file.name)]
     if undoing:
-        message = f"files that undo a migration are not read: {undoing[0].name}" + ", ..." * (len(undoing) > 1)
+        message = f"files that undo a migration are not read: {undoing[0].name}"
+        if len(undoing) > 1:
+            message += ", ..."
         found.add(Diagnostic(message, Place(str(path)), is_error=False))
     return [file for file in files if file not in undoing]
 

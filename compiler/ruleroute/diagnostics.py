@@ -37,7 +37,8 @@ class Place:
         characters are found again in order.
         """
         wanted = [char for char in value[: offset + 1] if not char.isspace()]
-        found, start = 0, self.column - 1
+        found = 0
+        start = self.column - 1
         for number in range(self.line, len(self.lines) + 1):
             text = self.lines[number - 1]
             for index in range(start, len(text)):
@@ -56,7 +57,8 @@ class Place:
         text = printable(line).rstrip()
         caret = self.column - 1
         if caret > _EXCERPT_WIDTH - 20:
-            text, caret = "..." + text[caret - 40 :], 43
+            text = "..." + text[caret - 40 :]
+            caret = 43
         if len(text) > _EXCERPT_WIDTH:
             text = text[:_EXCERPT_WIDTH] + "..."
         gutter = str(self.line)
@@ -83,9 +85,12 @@ class Diagnostic:
 
     def __str__(self) -> str:
         where = f"{self.place}: " if self.place else ""
-        lines = [f"{where}{'error' if self.is_error else 'warning'}: {self.message}"]
-        lines += self.place.excerpt() if self.place else []
-        lines += [f"  {self.remedy}"] if self.remedy else []
+        level = "error" if self.is_error else "warning"
+        lines = [f"{where}{level}: {self.message}"]
+        if self.place:
+            lines += self.place.excerpt()
+        if self.remedy:
+            lines.append(f"  {self.remedy}")
         return "\n".join(lines)
 
 
@@ -142,7 +147,9 @@ def refusal(message: str, place: Place | None = None, remedy: str = "") -> Input
 
 def printable(text: str) -> str:
     """With a blank for each line break and control character."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 @contextmanager
@@ -172,4 +179,8 @@ def closest(word: str, candidates: Iterable[str], likeness: float = 0.6) -> str 
 
 
 def _in_file_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    return sorted(diagnostics, key=lambda d: (d.place.file, d.place.line, d.place.column) if d.place else ("", 0, 0))
+    def position(diagnostic: Diagnostic) -> tuple[str, int, int]:
+        place = diagnostic.place or Place("")
+        return place.file, place.line, place.column
+
+    return sorted(diagnostics, key=position)

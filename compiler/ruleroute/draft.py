@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from typing import Literal
 
 from ruleroute.diagnostics import Place
 from ruleroute.model.conditions import (
@@ -10,7 +11,7 @@ from ruleroute.model.conditions import (
     ForeignKey,
     NotNull,
     Unique,
-    expressions_of,
+    all_expressions,
     with_columns,
     with_expressions,
 )
@@ -29,12 +30,18 @@ class DraftTable:
     # By the name of an index that is not unique: its columns, or the first of them.
     indexes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # The foreign keys, of any table, whose triggers on this one are switched off.
-    unguarded: set[tuple["DraftTable", str | None]] = field(default_factory=set)
+    bypassed_keys: set[tuple["DraftTable", str | None]] = field(default_factory=set)
     place: Place | None = None
 
     @property
     def partitioned(self) -> bool:
         return bool(self.partition_key)
+
+    @property
+    def kind(self) -> Literal["table", "partitioned", "parent"]:
+        if self.partitioned:
+            return "partitioned"
+        return "parent" if self.children else "table"
 
     def family(self) -> Iterator["DraftTable"]:
         """The table and all that inherit from it or are its partitions."""
@@ -72,14 +79,14 @@ class Draft:
                 parents[child.name] = (*parents.get(child.name, ()), table.name)
         bypassed: dict[tuple[DraftTable, str | None], tuple[TableName, ...]] = {}
         for table in self.tables.values():
-            for key in table.unguarded:
+            for key in table.bypassed_keys:
                 bypassed[key] = (*bypassed.get(key, ()), table.name)
         return {
             name: Table(
                 name,
                 table.columns,
                 tuple(table.constraints),
-                "partitioned" if table.partitioned else "parent" if table.children else "table",
+                table.kind,
                 parents.get(name, ()),
                 partition_key=table.partition_key,
                 indexed=frozenset(table.columns.keys() & {columns[0] for columns in table.indexes.values()}),
@@ -118,7 +125,8 @@ class Draft:
         self.change_references(table.name, lambda key: None if column in key.parent_columns else key)
 
     def rename_table(self, table: DraftTable, new: TableName) -> None:
-        old, table.name = table.name, new
+        old = table.name
+        table.name = new
         self.tables = {other.name: other for other in self.tables.values()}
         self.change_references(old, lambda key: replace(key, parent=new))
 
@@ -126,28 +134,26 @@ class Draft:
         def column(name: str) -> str:
             return new if name == old else name
 
+        def constraint(written: Constraint) -> Constraint:
+            condition = with_expressions(with_columns(written.condition, column), expression)
+            where = expression(written.where) if written.where else None
+            return replace(written, condition=condition, where=where)
+
         def expression(written: Expression) -> Expression:
             return self.renamed(written, old, new)
 
         for member in table.family():
             member.columns = {column(name): replace(c, name=column(name)) for name, c in member.columns.items()}
             member.indexes = {index: tuple(map(column, names)) for index, names in member.indexes.items()}
-            member.partition_key = tuple(name and column(name) for name in member.partition_key)
-            member.constraints = [
-                replace(
-                    constraint,
-                    condition=with_expressions(with_columns(constraint.condition, column), expression),
-                    where=constraint.where and expression(constraint.where),
-                )
-                for constraint in member.constraints
-            ]
+            member.partition_key = tuple(None if name is None else column(name) for name in member.partition_key)
+            member.constraints = [constraint(one) for one in member.constraints]
         self.change_references(
             table.name, lambda key: replace(key, parent_columns=tuple(map(column, key.parent_columns)))
         )
 
 
 def columns_of(constraint: Constraint) -> set[str]:
-    expressions = filter(None, [*expressions_of(constraint.condition), constraint.where])
+    expressions = all_expressions(constraint.condition, constraint.where)
     columns = {node.text for expression in expressions for node in expression.tree.walk() if node.op is Op.NAME}
     match constraint.condition:
         case NotNull(column):

@@ -11,7 +11,7 @@ from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discretion, refusal
 from ruleroute.dialect import Dialect, Server
 from ruleroute.files import TextFile
-from ruleroute.model.conditions import ForeignKey, expressions_of
+from ruleroute.model.conditions import ForeignKey, all_expressions
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
@@ -83,28 +83,27 @@ def open_project(
     """
     found = Diagnostics()
     chosen = chosen_engine(db, dialect)
-    rule_set = (
-        read_rule_set(rules, chosen, found, edited)
-        if rules
-        else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
-    )
-    written, written_in = rule_set, dialects.named(rule_set.dialect)
+    if rules:
+        rule_set = read_rule_set(rules, chosen, found, edited)
+    else:
+        rule_set = RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
+    written = rule_set
+    written_in = dialects.named(rule_set.dialect)
     engine = reader = server.running(chosen or written_in)
     with ExitStack() as stack:
         session = None
         try:
             refuse_unread(ddl, db, is_read=bool(ddl.paths or rule_set.ddl))
-            old_set = (
-                read_older(older, rules, engine, found) if older is not None and rules else RuleSet(written_in.name, ())
-            )
+            old_set = RuleSet(written_in.name, ())
+            if older is not None and rules:
+                old_set = read_older(older, rules, engine, found)
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
                 if purpose == "apply":
                     stack.enter_context(session.excluding_other_migrations())
                 rule_set = complete(rule_set, session, engine)
-                for spec in (spec for spec in rule_set.tables if rules and spec.source and not spec.place):
-                    said = f"{spec.name} is not in the rule file, so only the target's constraints were checked"
-                    found.warn(said, Place(str(rules[0])))
+                if rules:
+                    _warn_of_tables_without_rules(rule_set, rules[0], found)
                 named = _tables_named(rule_set, engine) | _tables_named(old_set, engine)
                 key = dialects.name_key(written_in, engine)
                 keys = {key(str(name)) for name in named}
@@ -134,11 +133,19 @@ def open_project(
         # An older rule that no longer fits the schema has lost its constraint along with its column.
         old_tables = route_rules(old_set, schema, dialects.named(old_set.dialect), engine, Diagnostics())
         owners = Owners.of(written.tables, folder_label, records_folder=purpose != "script")
-        matcher = Matcher(schema if reader.name == engine.name else _bare(schema), engine, session, owners)
+        matched = schema if reader.name == engine.name else _bare(schema)
+        matcher = Matcher(matched, engine, session, owners)
         with discretion(wanted=written.has_marks):
             yield Project(
                 written_in, engine, schema, tables, session, found, old_tables, matcher, rule_set.ignores, written, ddl
             )
+
+
+def _warn_of_tables_without_rules(rule_set: RuleSet, file: Path, found: Diagnostics) -> None:
+    for spec in rule_set.tables:
+        if spec.source and not spec.place:
+            said = f"{spec.name} is not in the rule file, so only the target's constraints were checked"
+            found.warn(said, Place(str(file)))
 
 
 def refuse_unread(ddl: Ddl, db: str | None, *, is_read: bool) -> None:
@@ -158,8 +165,11 @@ def _also_in(schema: Schema, theirs: str, ours: str) -> Schema:
     twins = {
         TableName(ours, name.name): table for name, table in schema.tables.items() if name.schema == theirs != ours
     }
-    tables = {**{name: replace(table, name=name) for name, table in twins.items()}, **schema.tables}
-    return replace(schema, tables=tables, names=schema.names | twins.keys()) if twins else schema
+    if not twins:
+        return schema
+    tables = {name: replace(table, name=name) for name, table in twins.items()}
+    tables.update(schema.tables)
+    return replace(schema, tables=tables, names=schema.names | twins.keys())
 
 
 def _bare(schema: Schema) -> Schema:
@@ -189,7 +199,7 @@ def _tables_named(rule_set: RuleSet, engine: Dialect) -> set[TableName]:
         for rule in (*table.rules, *table.batch_rules):
             if isinstance(rule.condition, ForeignKey):
                 names.add(rule.condition.parent)
-            for expression in filter(None, [*expressions_of(rule.condition), rule.where]):
+            for expression in all_expressions(rule.condition, rule.where):
                 nodes = (node for node in expression.tree.walk() if node.op is Op.TABLE)
                 names.update(TableName(*(engine.default_schema, *node.name)[-2:]) for node in nodes)
     return names

@@ -30,7 +30,8 @@ def write_scripts(folder: Path, files: Mapping[str, str], applied: Iterable[str]
             raise refusal(
                 "ruleroute did not write this file, and will not replace it", Place(str(folder / name)), remedy
             )
-    old, new = before.get(Script.ROLLBACK, b"").decode(errors="replace"), files[Script.ROLLBACK]
+    old = before.get(Script.ROLLBACK, b"").decode(errors="replace")
+    new = files[Script.ROLLBACK]
     # A drop leaves no mark, so there is no telling whether its script has been run.
     restores = f": {RESTORES}" in old and old != new
     if restores or any(_undoes(old, rollout) and not _undoes(new, rollout) for rollout in applied):

@@ -27,8 +27,11 @@ class Choice:
             in_schema = _matches(self.schemas, table.schema)
         else:
             in_schema = table.schema.lower() not in (_OWN_SCHEMA, (self.source_schema or "").lower())
-        named = _matches(self.tables, table.name, str(table)) if self.tables else not _matches(self.unasked, table.name)
-        return in_schema and named and not _matches(self.exclude, table.name, str(table))
+        if not in_schema or _matches(self.exclude, table.name, str(table)):
+            return False
+        if self.tables:
+            return _matches(self.tables, table.name, str(table))
+        return not _matches(self.unasked, table.name)
 
 
 def _matches(patterns: Sequence[str], *names: str) -> bool:
@@ -50,6 +53,5 @@ def chosen_tables(schema: Schema, choice: Choice) -> list[Table]:
 
 def _no_match(kind: str, pattern: str, names: set[str]) -> Exception:
     guess = closest(pattern, sorted(names - {pattern}))
-    return refusal(
-        f"no {kind} matches {pattern!r}", remedy=f"Did you mean {guess}?" if guess else "Patterns take * and ?."
-    )
+    remedy = f"Did you mean {guess}?" if guess else "Patterns take * and ?."
+    return refusal(f"no {kind} matches {pattern!r}", remedy=remedy)

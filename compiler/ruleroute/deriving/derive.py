@@ -23,13 +23,13 @@ from ruleroute.project import chosen_engine
 from ruleroute.rulefile.document import MAX_BYTES
 
 # In which migration tools note how far they have come. Each tool changes its own as it likes.
-_MIGRATION_TABLES = (
-    *("alembic_version", "alembic_version_*", "*_alembic_version", "migrate_version", "django_migrations"),
-    *("flyway_schema_history", "databasechangelog", "databasechangeloglock", "schema_migrations"),
-    *("ar_internal_metadata", "__efmigrationshistory", "__migrationhistory", "_prisma_migrations"),
-    *("knex_migrations", "knex_migrations_lock", "sequelizemeta", "goose_db_version", "_sqlx_migrations"),
-    *("__diesel_schema_migrations", "atlas_schema_revisions", "doctrine_migration_versions", "_yoyo_*", "yoyo_lock"),
-)
+_MIGRATION_TABLES = """
+    alembic_version alembic_version_* *_alembic_version migrate_version django_migrations
+    flyway_schema_history databasechangelog databasechangeloglock schema_migrations
+    ar_internal_metadata __efmigrationshistory __migrationhistory _prisma_migrations
+    knex_migrations knex_migrations_lock sequelizemeta goose_db_version _sqlx_migrations
+    __diesel_schema_migrations atlas_schema_revisions doctrine_migration_versions _yoyo_* yoyo_lock
+""".split()
 _KINDS = (
     "tables not_null check primary_key unique unique_index foreign_key exclusion not_valid not_enforced domains enums"
 )
@@ -39,7 +39,9 @@ def derive_rules(
     db: str | None, ddl: Ddl, dialect_name: str | None, choice: Choice, merge_into: Path | None
 ) -> tuple[Derivation, TextFile | None]:
     """The result, and the file to write; none if a merge has nothing to add."""
-    found, unread, choice = Diagnostics(), Diagnostics(), replace(choice, unasked=_MIGRATION_TABLES)
+    found = Diagnostics()
+    unread = Diagnostics()
+    choice = replace(choice, unasked=_MIGRATION_TABLES)
     dialect = chosen_engine(db, dialect_name) or dialects.named(dialects.DEFAULT)
     if db is not None:
         with dialect.connect(db) as session:
@@ -59,7 +61,7 @@ def derive_rules(
             unread.error(f"{table.name}: {reason}")
         for entry in entries[table.name]:
             for warning in entry.warnings:
-                found.warn(f"{table.name}: {entry.constraint or next(iter(entry.settings.values()))} is {warning}")
+                found.warn(f"{table.name}: {entry.constraint or entry.demand} is {warning}")
     report_unread(unread, found, keep_going=ddl.keep_going)
     sections = _sections(tables, entries, describer, choice.source_schema)
     if merge_into:
@@ -67,7 +69,8 @@ def derive_rules(
         file, added = merge(before, sections, schema, dialect, found)
         changed = file.text.rstrip() != before.text.rstrip()
     else:
-        file, changed = TextFile("", document(dialect.name, sections)), True
+        file = TextFile("", document(dialect.name, sections))
+        changed = True
         added = sum(len(entry.conditions) for section in sections for entry in section.entries)
     warnings = tuple(map(str, found.warnings))
     derivation = Derivation(
@@ -83,10 +86,13 @@ def _is_partition(table: Table, schema: Schema) -> bool:
 def _sections(
     tables: list[Table], entries: dict[TableName, list[Entry]], describer: Describer, staging: str | None
 ) -> list[Section]:
-    try:
-        (staging,) = describer.language.parse_name(staging) if staging else (None,)
-    except (SqlError, ValueError):
-        raise refusal(f"{staging!r} is not a schema's name", remedy="Write it as in SQL, such as staging.") from None
+    if staging:
+        try:
+            (staging,) = describer.language.parse_name(staging)
+        except (SqlError, ValueError):
+            raise refusal(
+                f"{staging!r} is not a schema's name", remedy="Write it as in SQL, such as staging."
+            ) from None
     sections = []
     sources: dict[TableName, TableName] = {}
     for table in tables:
@@ -108,10 +114,18 @@ def _counts(tables: list[Table], schema: Schema) -> dict[str, int]:
             counts.update(tables=1, not_null=sum(column.not_null for column in table.columns.values()))
         for constraint in schema.own_constraints(table):
             match constraint.condition:
-                case Unique(primary=primary, index=index):
-                    counts["primary_key" if primary else "unique_index" if index else "unique"] += 1
-                case Predicate() | ForeignKey() | Exclusion() as other:
-                    counts[{Predicate: "check", ForeignKey: "foreign_key", Exclusion: "exclusion"}[type(other)]] += 1
+                case Unique(primary=True):
+                    counts["primary_key"] += 1
+                case Unique(index=True):
+                    counts["unique_index"] += 1
+                case Unique():
+                    counts["unique"] += 1
+                case Predicate():
+                    counts["check"] += 1
+                case ForeignKey():
+                    counts["foreign_key"] += 1
+                case Exclusion():
+                    counts["exclusion"] += 1
             counts.update(
                 not_valid=constraint.enforced and not constraint.validated, not_enforced=not constraint.enforced
             )

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruleroute.deriving.diffs import Region
 from ruleroute.deriving.writing import indented
@@ -22,71 +22,113 @@ class Listed(Patch):
     """A patch for a list, whose items go by their `name`."""
 
 
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    # Among those at one place.
+    rank: int
+    text: str
+
+
 class Editor:
     """Collects edits. Block collections get YAML lines, and bracketed ones what is YAML in brackets too."""
 
     def __init__(self, text: str) -> None:
         self.text = text if text.endswith("\n") else text + "\n"
         self.starts = [0, *(found.end() for found in re.finditer("[\n\x85\u2028\u2029]", self.text))]
-        # From, to, rank among those at one place, and the new text.
-        self.edits: list[tuple[int, int, int, str]] = []
+        self.edits: list[_Edit] = []
         self.opened: set[int] = set()
 
+    @property
+    def is_json(self) -> bool:
+        return self.text.lstrip().startswith("{")
+
+    def rewrite(self, start: int, end: int, text: str) -> None:
+        self.edits.append(_Edit(start, end, 0, text))
+
+    def insert(self, offset: int, text: str, rank: int = 0) -> None:
+        self.edits.append(_Edit(offset, offset, rank, text))
+
+    def _in_order(self) -> list[_Edit]:
+        return sorted(self.edits, key=lambda edit: (edit.start, edit.end, edit.rank))
+
     def result(self) -> str:
-        pieces, position = list[str](), 0
-        for start, end, _, text in sorted(self.edits, key=lambda edit: edit[:3]):
-            pieces += self.text[position:start], text
-            position = max(position, end)
+        pieces: list[str] = []
+        position = 0
+        for edit in self._in_order():
+            pieces += self.text[position : edit.start], edit.text
+            position = max(position, edit.end)
         return "".join([*pieces, self.text[position:]])
 
     def regions(self) -> list[Region]:
         """The lines that the edits touch."""
-        ends, found = [found.start() for found in re.finditer("\n", self.text)], list[Region]()
-        shift = position = 0
-        for start, end, _, text in sorted(self.edits, key=lambda edit: edit[:3]):
-            first, last = bisect_left(ends, start), min(bisect_left(ends, max(position, end)) + 1, len(ends))
-            before = found.pop() if found and found[-1][1] > first else (first, 0, first + shift, 0)
-            shift += text.count("\n") - self.text.count("\n", max(position, start), end)
-            found.append((before[0], last, before[2], last + shift))
-            position = max(position, end)
-        return found
+        line_ends = [found.start() for found in re.finditer("\n", self.text)]
+        regions: list[Region] = []
+        # How many lines the edits so far have added.
+        shift = 0
+        position = 0
+        for edit in self._in_order():
+            old_start = bisect_left(line_ends, edit.start)
+            new_start = old_start + shift
+            if regions and regions[-1].old_end > old_start:
+                overlapping = regions.pop()
+                old_start = overlapping.old_start
+                new_start = overlapping.new_start
+            shift += edit.text.count("\n") - self.text.count("\n", max(position, edit.start), edit.end)
+            position = max(position, edit.end)
+            old_end = min(bisect_left(line_ends, position) + 1, len(line_ends))
+            regions.append(Region(old_start, old_end, new_start, old_end + shift))
+        return regions
 
     def start(self, value: Value) -> int:
         return self.starts[value.place.line - 1] + value.place.column - 1
 
     def end(self, value: Value) -> int:
-        return min(self.starts[min(value.end[0], len(self.starts) - 1)] + value.end[1], len(self.text))
+        return min(self._line_start(value.end.line) + value.end.column, len(self.text))
+
+    def _line_start(self, line: int) -> int:
+        return self.starts[min(line, len(self.starts) - 1)]
 
     def append(self, collection: Items | Entries, lines: Sequence[str], in_brackets: str, rank: int = 0) -> None:
-        children = collection.items if isinstance(collection, Items) else collection.entries
-        line, column = collection.end
         if collection.flow:
-            closing = self.starts[line] + column - 1
-            last = len(self.text[:closing].rstrip())
-            offset = last if self.text[last - 1] in ']}"[{,' else closing
-            separated = (children and self.text[last - 1] != ",") or id(collection) in self.opened
-            self.opened.add(id(collection))
-            self.edits.append((offset, offset, rank, ", " * bool(separated) + in_brackets))
+            self._append_in_brackets(collection, in_brackets, rank)
             return
-        first = (
-            collection.items[0].place
-            if isinstance(collection, Items)
-            else next(iter(collection.entries.values()))[0].place
-        )
-        opening = first.lines[first.line - 1]
-        margin = len(opening) - len(opening.lstrip()) if isinstance(collection, Items) else first.column - 1
-        offset = self.starts[min(line + bool(column), len(self.starts) - 1)]
-        self.edits.append((offset, offset, rank, "".join(f"{' ' * margin}{text}".rstrip() + "\n" for text in lines)))
+        next_line = collection.end.line
+        if collection.end.column:
+            next_line += 1
+        indent = " " * _margin(collection)
+        self.insert(self._line_start(next_line), "".join(f"{indent}{line}".rstrip() + "\n" for line in lines), rank)
+
+    def _append_in_brackets(self, collection: Items | Entries, text: str, rank: int) -> None:
+        children = collection.items if isinstance(collection, Items) else collection.entries
+        closing = self.starts[collection.end.line] + collection.end.column - 1
+        last = len(self.text[:closing].rstrip())
+        offset = last if self.text[last - 1] in ']}"[{,' else closing
+        if (children and self.text[last - 1] != ",") or id(collection) in self.opened:
+            text = f", {text}"
+        self.opened.add(id(collection))
+        self.insert(offset, text, rank)
+
+
+def _margin(block: Items | Entries) -> int:
+    """By how many columns its dashes or keys are indented."""
+    if isinstance(block, Entries):
+        return next(iter(block.entries.values())).key.place.column - 1
+    first = block.items[0].place
+    opening = first.lines[first.line - 1]
+    return len(opening) - len(opening.lstrip())
 
 
 def patched(file: TextFile, patch: Patch) -> tuple[TextFile, list[Region]]:
     """The result is read again, since through an anchor an edit in one place can turn up in another."""
-    root, patcher = read_document(file, Diagnostics()), _Patcher(file.text)
+    root = read_document(file, Diagnostics())
+    patcher = _Patcher(file.text)
     assert root is not None
     patcher.apply(root, patch, 0)
     if not patcher.edits:
         return file, []
-    changed, problems = replace(file, text=patcher.result()), Diagnostics()
+    changed = replace(file, text=patcher.result())
+    problems = Diagnostics()
     try:
         is_right = _data(read_document(changed, problems)) == _merged(_data(root), patch) and not problems.demoted()
     except InputError:
@@ -108,14 +150,21 @@ def _data(value: Value | None) -> Any:
 def _merged(data: Any, patch: Any) -> Any:
     """With every value as text, as a document has it."""
     if isinstance(patch, Listed):
-        items = [_merged(item, patch[item["name"]]) if item.get("name") in patch else item for item in data or ()]
+        items = []
+        for item in data or ():
+            if item.get("name") in patch:
+                item = _merged(item, patch[item["name"]])
+            items.append(item)
         present = {item.get("name") for item in items}
-        new = (name for name in patch if name not in present)
-        return [*items, *(_merged({"name": name}, patch[name]) for name in new)]
+        return items + [_merged({"name": name}, patch[name]) for name in patch if name not in present]
     if isinstance(patch, dict):
-        merged = (data if isinstance(data, dict) else {}) | {key: None for key in patch if not data or key not in data}
-        kept = (key for key in merged if key not in patch or patch[key] is not None)
-        return {key: _merged(merged[key], patch[key]) if key in patch else merged[key] for key in kept}
+        merged = dict(data) if isinstance(data, dict) else {}
+        for key, inner in patch.items():
+            if inner is None:
+                merged.pop(key, None)
+            else:
+                merged[key] = _merged(merged.get(key), inner)
+        return merged
     return json.dumps(patch) if isinstance(patch, bool) else patch
 
 
@@ -123,70 +172,101 @@ def _plain(patch: Any) -> Any:
     """What a patch makes of nothing."""
     if isinstance(patch, Listed):
         return [{"name": name, **_plain(inner)} for name, inner in patch.items()]
-    return {key: _plain(v) for key, v in patch.items() if v is not None} if isinstance(patch, dict) else patch
+    if isinstance(patch, dict):
+        return {key: _plain(inner) for key, inner in patch.items() if inner is not None}
+    return patch
 
 
 class _Patcher(Editor):
     def apply(self, value: Value, patch: Patch, depth: int) -> None:
         """At one place, what is added further inside comes first."""
         if isinstance(value, Items):
-            named = {_data(item).get("name"): item for item in value.items if isinstance(item, Entries)}
-            for called, inner in patch.items():
-                if called in named:
-                    self.apply(named[called], inner, depth + 1)
-                else:
-                    item = {"name": called, **_plain(inner)}
-                    self.append(value, self._item_lines(item), self._inline(item), -depth)
-            return
-        assert isinstance(value, Entries)
+            self._apply_to_list(value, patch, depth)
+        else:
+            assert isinstance(value, Entries)
+            self._apply_to_mapping(value, patch, depth)
+
+    def _apply_to_list(self, items: Items, patch: Patch, depth: int) -> None:
+        named = {_data(item).get("name"): item for item in items.items if isinstance(item, Entries)}
+        for name, inner in patch.items():
+            if name in named:
+                self.apply(named[name], inner, depth + 1)
+            else:
+                item = {"name": name, **_plain(inner)}
+                self.append(items, self._item_lines(item), self._inline(item), -depth)
+
+    def _apply_to_mapping(self, mapping: Entries, patch: Patch, depth: int) -> None:
         for key, new in patch.items():
-            name, old = value.entries.get(key, (None, None))
-            if name is None or old is None:
+            old = mapping.entries.get(key)
+            if old is None:
                 if new is not None:
-                    self.append(value, self._lines(key, _plain(new)), self._inline({key: _plain(new)})[1:-1], -depth)
+                    self.append(mapping, self._lines(key, _plain(new)), self._inline_member(key, _plain(new)), -depth)
             elif new is None:
-                self._remove(value, key, patch)
-            elif isinstance(new, dict) and not isinstance(old, Scalar) and (_data(old) or value.flow):
-                self.apply(old, new, depth + 1)
-            elif _data(old) != _merged(None, new):
-                margin, end = "\n" + " " * (name.place.column - 1), self.end(old)
-                text = (
-                    self._inline({key: _plain(new)})[1:-1] if value.flow else margin.join(self._lines(key, _plain(new)))
-                )
-                self.edits.append((self.start(name), end, 0, text + "\n" * (self.text[end - 1] == "\n")))
-        if not value.flow and not _merged(_data(value), patch):
-            first = next(iter(value.entries.values()))[0]
-            start = self.starts[first.place.line - 1]
-            self.edits.append((start, start, 0, " " * (first.place.column - 1) + "{}\n"))
+                self._remove(mapping, key, patch)
+            elif isinstance(new, dict) and not isinstance(old.value, Scalar) and (_data(old.value) or mapping.flow):
+                self.apply(old.value, new, depth + 1)
+            elif _data(old.value) != _merged(None, new):
+                self._set(mapping, key, _plain(new))
+        if not mapping.flow and not _merged(_data(mapping), patch):
+            first = next(iter(mapping.entries.values())).key
+            self.insert(self.starts[first.place.line - 1], " " * _margin(mapping) + "{}\n")
+
+    def _set(self, mapping: Entries, key: str, new: Any) -> None:
+        old = mapping.entries[key]
+        if mapping.flow:
+            text = self._inline_member(key, new)
+        else:
+            line_break = "\n" + " " * (old.key.place.column - 1)
+            text = line_break.join(self._lines(key, new))
+        end = self.end(old.value)
+        if self.text[end - 1] == "\n":
+            text += "\n"
+        self.rewrite(self.start(old.key), end, text)
 
     def _remove(self, mapping: Entries, key: str, patch: Patch) -> None:
-        keys, (name, value) = [*mapping.entries], mapping.entries[key]
-        start, end, at = self.start(name), self.end(value), keys.index(key)
+        member = mapping.entries[key]
+        start = self.start(member.key)
+        end = self.end(member.value)
         if mapping.flow:
+            keys = list(mapping.entries)
+            at = keys.index(key)
             if any(patch.get(later, True) is not None for later in keys[at + 1 :]):
-                end = self.start(mapping.entries[keys[at + 1]][0])
+                end = self.start(mapping.entries[keys[at + 1]].key)
             elif at:
-                start = self.end(mapping.entries[keys[at - 1]][1])
-        elif rest := re.match(r"[ \t]*\n", self.text[end - (self.text[end - 1] == "\n") : end + 200]):
-            start, end = self.starts[name.place.line - 1], end - (self.text[end - 1] == "\n") + rest.end()
+                start = self.end(mapping.entries[keys[at - 1]].value)
+            self.rewrite(start, end, "")
+            return
+        # A block scalar ends after its line break.
+        text_end = end - 1 if self.text[end - 1] == "\n" else end
+        if rest_of_line := re.match(r"[ \t]*\n", self.text[text_end : end + 200]):
+            self.rewrite(self.starts[member.key.place.line - 1], text_end + rest_of_line.end(), "")
         else:  # a comment stays
-            end += len(self.text[end : end + 200]) - len(self.text[end : end + 200].lstrip(" \t"))
-        self.edits.append((start, end, 0, ""))
+            following = self.text[end : end + 200]
+            blanks = len(following) - len(following.lstrip(" \t"))
+            self.rewrite(start, end + blanks, "")
 
     def _inline(self, value: Any) -> str:
-        if isinstance(value, bool) or self.text.lstrip().startswith("{"):
+        if isinstance(value, bool) or self.is_json:
             return json.dumps(value, ensure_ascii=False)
         if isinstance(value, dict):
-            return "{" + ", ".join(f"{self._inline(key)}: {self._inline(v)}" for key, v in value.items()) + "}"
-        return f"[{', '.join(map(self._inline, value))}]" if isinstance(value, list) else scalar(value, in_list=True)
+            return "{" + ", ".join(self._inline_member(key, inner) for key, inner in value.items()) + "}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._inline, value))}]"
+        return scalar(value, in_list=True)
+
+    def _inline_member(self, key: str, value: Any) -> str:
+        return f"{self._inline(key)}: {self._inline(value)}"
 
     def _item_lines(self, item: dict[str, Any]) -> list[str]:
         first, *rest = (line for key, value in item.items() for line in self._lines(key, value))
         return [f"- {first}", *indented(rest, 2)]
 
     def _lines(self, key: str, value: Any) -> list[str]:
+        """Unlike the dumper's, these end in no block, which would take in a comment that stands after the old value."""
+        if isinstance(value, str):
+            return [f"{scalar(key)}: {scalar(value)}"]
         if value and isinstance(value, dict):
             return [f"{scalar(key)}:", *indented([line for k, v in value.items() for line in self._lines(k, v)], 2)]
         if value and isinstance(value, list) and isinstance(value[0], dict):
             return [f"{scalar(key)}:", *indented([line for item in value for line in self._item_lines(item)], 2)]
-        return [f"{scalar(key)}: {scalar(value) if isinstance(value, str) else self._inline(value)}"]
+        return [f"{scalar(key)}: {self._inline(value)}"]

@@ -28,6 +28,11 @@ class Entry:
     # What the user should be told besides.
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def demand(self) -> Setting:
+        """The value of its first key, such as the predicate."""
+        return next(iter(self.settings.values()))
+
     def note(self, text: str) -> None:
         self.comments.append(text)
         self.warnings.append(text)
@@ -63,7 +68,8 @@ class Describer:
         inherited = {column for ancestor in ancestors for column in ancestor.columns}
         for rule in table.type_rules:
             repeats = isinstance(rule.demand, NotNull) and table.columns[rule.column].not_null
-            entries += [] if rule.column in inherited or repeats else [self.type_rule(table, rule)]
+            if rule.column not in inherited and not repeats:
+                entries.append(self.type_rule(table, rule))
         return entries
 
     def not_null(self, columns: list[str]) -> Entry:
@@ -74,50 +80,69 @@ class Describer:
             return expression if expression.column else self.language.tidy(expression, table, self.schema)
 
         condition = with_expressions(constraint.condition, tidy)
-        where = constraint.where and self.language.tidy(constraint.where, table, self.schema)
-        settings = {key: value for key, value in self.settings(condition, where) if value not in (None, "", [])}
-        settings |= {"constraint": self.name(constraint.name)} if constraint.name else {}
-        entry = Entry({k: v for k, v in settings.items() if v is not None}, [condition], where, constraint.name)
+        where = None
+        if constraint.where:
+            where = self.language.tidy(constraint.where, table, self.schema)
+        settings = {key: value for key, value in self.settings(condition, where) if value not in ("", [])}
+        if constraint.name:
+            settings["constraint"] = self.name(constraint.name)
+        entry = Entry(settings, [condition], where, constraint.name)
         if not constraint.enforced:
             entry.note("not enforced by the schema (NOT ENFORCED, disabled or invalid), so bad rows can be in it")
-            entry.settings |= {} if "enforced" in settings else {"route": "pipeline"}
+            if "enforced" not in settings:
+                entry.settings["route"] = "pipeline"
         elif constraint.spares_replication:
             entry.note("NOT FOR REPLICATION: replicated rows go around it, so bad rows can be in it")
         elif not constraint.validated:
             entry.note("not yet validated (NOT VALID, or untrusted): new rows obey it, but old rows may not")
         return entry
 
-    def settings(self, condition: Condition, where: Expression | None) -> Iterator[tuple[str, Setting | None]]:
-        """In the order in which they are written. None stands for the default."""
+    def settings(self, condition: Condition, where: Expression | None) -> Iterator[tuple[str, Setting]]:
+        """In the order in which they are written, without those that have their default."""
         match condition:
             case NotNull(column):
                 yield "not_null", self.name(column)
             case Predicate(expression):
                 yield "check", expression.sql
-                yield "inherit", None if condition.inherit else False
+                if not condition.inherit:
+                    yield "inherit", False
             case Unique():
-                yield "primary_key" if condition.primary else "unique", _one_or_list(self.keys(condition))
-                yield "where", where.sql if where else None
-                yield "nulls", "equal" if condition.nulls_equal else None
-                yield "index", condition.index or None
+                kind = "primary_key" if condition.primary else "unique"
+                yield kind, _one_or_list(self.keys(condition))
+                if where:
+                    yield "where", where.sql
+                if condition.nulls_equal:
+                    yield "nulls", "equal"
+                if condition.index:
+                    yield "index", True
             case Exclusion(_, operators):
                 pairs = zip(self.keys(condition), operators, strict=True)
                 yield "exclusion", [f"{key} WITH {operator}" for key, operator in pairs]
-                yield "where", where.sql if where else None
-                yield "using", None if condition.using == Exclusion((), ()).using else self.name(condition.using)
-            case ForeignKey(columns, parent, parent_columns):
-                nulled = f" ({self.listed(condition.on_delete_columns)})" if condition.on_delete_columns else ""
-                yield "foreign_key", _one_or_list(list(map(self.name, columns)))
-                yield "references", f"{self.table_name(parent)} ({self.listed(parent_columns)})".removesuffix(" ()")
-                yield "match", "full" if condition.match_full else None
-                yield "on_delete", condition.on_delete and condition.on_delete + nulled
-                yield "on_update", condition.on_update
-        if isinstance(condition, Unique | Exclusion):
+                if where:
+                    yield "where", where.sql
+                if condition.using != Exclusion((), ()).using:
+                    yield "using", self.name(condition.using)
+            case ForeignKey():
+                yield from self._foreign_key_settings(condition)
+        if isinstance(condition, Unique | Exclusion) and condition.include:
             yield "include", list(map(self.name, condition.include))
-        if isinstance(condition, Unique | Exclusion | ForeignKey):
+        if isinstance(condition, Unique | Exclusion | ForeignKey) and condition.deferrable:
             yield "deferrable", condition.deferrable
-        if isinstance(condition, Predicate | ForeignKey):
-            yield "enforced", None if condition.enforced else False
+        if isinstance(condition, Predicate | ForeignKey) and not condition.enforced:
+            yield "enforced", False
+
+    def _foreign_key_settings(self, key: ForeignKey) -> Iterator[tuple[str, Setting]]:
+        yield "foreign_key", _one_or_list(list(map(self.name, key.columns)))
+        yield "references", self.table_name(key.parent) + self._in_parentheses(key.parent_columns)
+        if key.match_full:
+            yield "match", "full"
+        if key.on_delete:
+            yield "on_delete", key.on_delete + self._in_parentheses(key.on_delete_columns)
+        if key.on_update:
+            yield "on_update", key.on_update
+
+    def _in_parentheses(self, columns: tuple[str, ...]) -> str:
+        return f" ({self.listed(columns)})" if columns else ""
 
     def keys(self, key: Unique | Exclusion) -> list[str]:
         parts = [self.name(part.column) if part.column else part.sql for part in key.keys]

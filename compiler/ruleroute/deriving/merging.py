@@ -15,7 +15,7 @@ from ruleroute.files import TextFile
 from ruleroute.model.conditions import Condition, NotNull, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.routes import RoutedTable
-from ruleroute.model.rules import RuleSet, Severity
+from ruleroute.model.rules import RuleSet, Severity, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.document import Entries, Items, Value, read_document
@@ -41,10 +41,11 @@ def merge(
     assert isinstance(root, Entries)
     if "tables" not in root.entries:
         raise refusal("the rule file has no `tables` to add to", Place(file.name), "Add the line `tables: {}`.")
-    tables = root.entries["tables"][1]
+    tables = root.entries["tables"].value
     assert isinstance(tables, Entries)
     bodies = {key.place: body for key, body in tables.entries.values()}
-    editor, added = _Editor(file.text), 0
+    editor = _Editor(file.text)
+    added = 0
     for section in sections:
         if existing := routed.get(section.table):
             section = replace(section, entries=_missing(section.entries, existing, schema, dialect, found))
@@ -68,16 +69,17 @@ def _verify(before: RuleSet, merged: TextFile, added: int, dialect: Dialect) -> 
     """Through an anchor, text added in one place can turn up in another."""
     problems = Diagnostics()
     after = {table.name: table for table in read_files([merged], dialect, problems).tables}
-    kept = all(
-        table.name in after
-        and [(r.fingerprint, r.severity) for r in table.rules]
-        == [(r.fingerprint, r.severity) for r in after[table.name].rules[: len(table.rules)]]
-        for table in before.tables
-    )
+    kept = all(table.name in after and _starts_with(after[table.name], table) for table in before.tables)
     total = sum(len(table.rules) for table in after.values()) - sum(len(table.rules) for table in before.tables)
     if not kept or total != added or problems.demoted():
         remedy = "Spell out lists of rules that are shared through an alias, or derive into a new file."
         raise refusal("the new rules cannot be added without changing what the file says", Place(merged.name), remedy)
+
+
+def _starts_with(table: TableRules, start: TableRules) -> bool:
+    old = [(rule.fingerprint, rule.severity) for rule in start.rules]
+    new = [(rule.fingerprint, rule.severity) for rule in table.rules]
+    return new[: len(old)] == old
 
 
 def _missing(
@@ -95,23 +97,26 @@ def _missing(
     implied = {NotNull(column) for key in keys if key.rule.severity is Severity.ERROR for column in key.reads.columns}
     missing = []
     for entry in entries:
+        # The rule that stands for the same constraint, whatever it demands.
+        counterpart = by_name.get(entry.constraint or "")
+        if counterpart is None and keys and "primary_key" in entry.settings:
+            counterpart = keys[0]
         new = []
-        for condition in (condition for condition in entry.conditions if condition not in implied):
+        for condition in entry.conditions:
+            if condition in implied:
+                continue
             same = by_meaning.get(meaning(condition, entry.where))
-            rival = by_name.get(entry.constraint or "") or next(
-                (k for k in keys if "primary_key" in entry.settings), None
-            )
             if same and same.rule.severity is not Severity.ERROR:
                 found.warn(
                     f"the schema refuses the rows that this {same.rule.severity} rule lets through", same.rule.place
                 )
             elif same and _actions(same.condition) != _actions(condition):
                 found.warn(f"the schema's {entry.constraint or 'key'} has other actions or deferral", same.rule.place)
-            elif rival and not same:
+            elif counterpart and not same:
                 message = (
                     f"the schema's {entry.constraint or 'key'} is not written like this rule, which stays as it is"
                 )
-                found.warn(message, rival.rule.place, f"The schema has: {next(iter(entry.settings.values()))}")
+                found.warn(message, counterpart.rule.place, f"The schema has: {entry.demand}")
             elif not same:
                 new.append(condition)
         if len(new) == len(entry.conditions):
@@ -129,22 +134,23 @@ def _actions(condition: Condition) -> tuple[object, ...]:
 
 class _Editor(Editor):
     def add_table(self, tables: Entries, section: Section) -> None:
-        body = ({"source": section.source} if section.source else {}) | {"rules": [e.settings for e in section.entries]}
+        body: dict[str, object] = {}
+        if section.source:
+            body["source"] = section.source
+        body["rules"] = [entry.settings for entry in section.entries]
         self.append(tables, ["", *writing.section_lines(section)], _json({section.key: body})[1:-1], rank=1)
 
     def add_rules(self, body: Value, entries: Sequence[Entry]) -> None:
         assert isinstance(body, Entries)
         if not entries:
             return
-        settings, lines = (
-            [entry.settings for entry in entries],
-            [line for e in entries for line in writing.entry_lines(e)],
-        )
-        key, rules = body.entries.get("rules", (None, None))
-        if not isinstance(rules, Items) or key is None:
-            self.append(body, writing.rules_lines(entries), _json({"rules": settings})[1:-1])
+        settings = [entry.settings for entry in entries]
+        rules = body.entries.get("rules")
+        if rules and isinstance(rules.value, Items):
+            lines = [line for entry in entries for line in writing.entry_lines(entry)]
+            self.append(rules.value, lines, _json(settings)[1:-1])
         else:
-            self.append(rules, lines, _json(settings)[1:-1])
+            self.append(body, writing.rules_lines(entries), _json({"rules": settings})[1:-1])
 
 
 def _json(value: object) -> str:

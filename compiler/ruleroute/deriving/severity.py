@@ -4,55 +4,70 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ruleroute.deriving.editing import Editor
-from ruleroute.diagnostics import Diagnostics, InputError, closest, refusal
+from ruleroute.diagnostics import Diagnostics, InputError, Place, closest, refusal
 from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile
 from ruleroute.model.conditions import NotNull
+from ruleroute.model.names import TableName
 from ruleroute.model.rules import Rule, Severity, TableRules
 from ruleroute.rulefile.document import Entries, Items, Scalar, Value, read_document
 from ruleroute.rulefile.dumper import scalar
 from ruleroute.rulefile.reader import read_files
 
 
+class _Spelling(NamedTuple):
+    """One way to name a rule."""
+
+    text: str
+    table: TableRules
+    rule: Rule
+
+
+class _Identity(NamedTuple):
+    """What must stay as it is when a severity changes."""
+
+    table: TableName
+    name: str
+    settings: tuple[object, ...]
+
+
 def find_rule(tables: Sequence[TableRules], name: str) -> tuple[TableRules, Rule]:
-    spellings = [
-        (spelling, table, rule)
-        for table in tables
-        for rule in (*table.rules, *table.batch_rules)
-        for spelling in (rule.name, f"{table.name.name}.{rule.name}", f"{table.name}.{rule.name}")
-    ]
-    found = [(t, r) for spelling, t, r in spellings if spelling == name] or [
-        (t, r) for spelling, t, r in spellings if spelling.lower() == name.lower()
-    ]
+    spellings: list[_Spelling] = []
+    for table in tables:
+        for rule in (*table.rules, *table.batch_rules):
+            texts = (rule.name, f"{table.name.name}.{rule.name}", f"{table.name}.{rule.name}")
+            spellings += (_Spelling(text, table, rule) for text in texts)
+    found = [spelling for spelling in spellings if spelling.text == name]
+    if not found:
+        found = [spelling for spelling in spellings if spelling.text.lower() == name.lower()]
     if len(found) > 1:
-        choices = " or ".join(f"{table.name}.{rule.name}" for table, rule in found[:5])
+        choices = " or ".join(f"{one.table.name}.{one.rule.name}" for one in found[:5])
         raise refusal(f"{len(found)} tables have a rule {name}", remedy=f"Write one in full, such as {choices}.")
     if not found:
-        guess = closest(name, (spelling for spelling, _, _ in spellings))
+        guess = closest(name, (spelling.text for spelling in spellings))
         remedy = f"Did you mean {guess}?" if guess else "`ruleroute explain` lists the rules' names."
         raise refusal(f"no rule is called {name}", remedy=remedy)
-    return found[0]
+    return found[0].table, found[0].rule
 
 
 def with_severity(
     file: TextFile, table: TableRules, rule: Rule, severity: Severity, engine: Dialect | None
 ) -> TextFile:
-    root, editor = read_document(file, Diagnostics()), _SeverityEditor(file.text)
-    rules, entry = next(
-        pair for pair in _entries(root) if any(k.place == rule.place for k, _ in pair[1].entries.values())
-    )
-    listed = next(value for key, value in entry.entries.values() if key.place == rule.place)
+    editor = _SeverityEditor(file.text)
+    rules, entry, listed = next(_written_at(read_document(file, Diagnostics()), rule.place))
     siblings = [other for other in (*table.rules, *table.batch_rules) if other.place == rule.place]
     if len(siblings) > 1 and isinstance(listed, Items) and isinstance(rule.condition, NotNull):
         editor.split(rules, entry, listed, siblings.index(rule), rule, severity)
     else:
         editor.set(entry, severity)
     changed = replace(file, text=editor.result())
-    expected = {
-        key: severity if key[:2] == (table.name, rule.name) else was for key, was in _severities(file, engine).items()
-    }
+    expected = _severities(file, engine)
+    for identity in expected:
+        if identity.table == table.name and identity.name == rule.name:
+            expected[identity] = severity
     try:
         is_right = _severities(changed, engine) == expected
     except InputError:
@@ -65,31 +80,38 @@ def with_severity(
     return changed
 
 
-def _entries(value: Value | None) -> Iterator[tuple[Items, Entries]]:
-    """Each mapping in a list, with that list."""
+class _WrittenRule(NamedTuple):
+    rules: Items
+    entry: Entries
+    # Of the key that gives its kind.
+    value: Value
+
+
+def _written_at(value: Value | None, place: Place) -> Iterator[_WrittenRule]:
+    """The mappings in a list that have a key at this place."""
     if isinstance(value, Entries):
-        for _, inner in value.entries.values():
-            yield from _entries(inner)
+        for member in value.entries.values():
+            yield from _written_at(member.value, place)
     elif isinstance(value, Items):
-        yield from ((value, item) for item in value.items if isinstance(item, Entries))
+        for entry in (item for item in value.items if isinstance(item, Entries)):
+            for member in entry.entries.values():
+                if member.key.place == place:
+                    yield _WrittenRule(value, entry, member.value)
 
 
-def _severities(file: TextFile, engine: Dialect | None) -> dict[tuple[object, ...], Severity]:
+def _severities(file: TextFile, engine: Dialect | None) -> dict[_Identity, Severity]:
     problems = Diagnostics()
     tables = read_files([file], engine, problems, with_ddl=False).tables
     problems.raise_errors()
-    return {
-        (table.name, r.name, r.fingerprint, r.message, r.tags, r.tolerate, r.route): r.severity
-        for table in tables
-        for r in (*table.rules, *table.batch_rules)
-    }
+    severities = {}
+    for table in tables:
+        for rule in (*table.rules, *table.batch_rules):
+            settings = (rule.fingerprint, rule.message, rule.tags, rule.tolerate, rule.route)
+            severities[_Identity(table.name, rule.name, settings)] = rule.severity
+    return severities
 
 
 class _SeverityEditor(Editor):
-    @property
-    def is_json(self) -> bool:
-        return self.text.lstrip().startswith("{")
-
     def word(self, text: str) -> str:
         return json.dumps(text, ensure_ascii=False) if self.is_json else scalar(text, in_list=True)
 
@@ -97,39 +119,50 @@ class _SeverityEditor(Editor):
         return self.text[self.start(value) : self.end(value)]
 
     def set(self, entry: Entries, severity: Severity) -> None:
-        key, value = entry.entries.get("severity", (None, None))
+        old = entry.entries.get("severity")
         # What `<<` brings, or an alias stands for, is written further up.
-        if key and value and self.start(entry) <= self.start(key) < self.start(value):
-            self.edits.append((self.start(value), self.end(value), 0, self.word(severity.value)))
+        if old and self.start(entry) <= self.start(old.key) < self.start(old.value):
+            self.rewrite(self.start(old.value), self.end(old.value), self.word(severity.value))
         else:
             self.add_line(entry, f"{self.word('severity')}: {self.word(severity.value)}")
 
     def add_line(self, entry: Entries, line: str) -> None:
-        own = {name: pair for name, pair in entry.entries.items() if self.start(pair[0]) >= self.start(entry)}
+        own = {name: member for name, member in entry.entries.items() if self.start(member.key) >= self.start(entry)}
         self.append(replace(entry, entries=own or entry.entries), [line], line)
 
     def split(self, rules: Items, entry: Entries, columns: Items, index: int, rule: Rule, severity: Severity) -> None:
         """One of several columns leaves the list, for an entry of its own with the same keys."""
-        column, others = columns.items[index], [c for n, c in enumerate(columns.items) if n != index]
+        column = columns.items[index]
+        others = [other for at, other in enumerate(columns.items) if at != index]
         remark = ""
-        if not columns.flow:
-            remark = self.text[self.end(column) : self.starts[column.place.line]].rstrip()
-            self.edits.append((self.starts[column.place.line - 1], self.starts[column.place.line], 0, ""))
+        if columns.flow:
+            self.remove_from_brackets(columns, column)
         else:
-            comma = re.compile(r"\s*,[ \t]*").match(self.text, self.end(column))
-            before = re.search(r",\s*$", self.text[self.start(columns) : self.start(column)])
-            start = self.start(column) - (len(before[0]) if before and not comma else 0)
-            self.edits.append((start, comma.end() if comma else self.end(column), 0, ""))
+            remark = self.text[self.end(column) : self.starts[column.place.line]].rstrip()
+            self.rewrite(self.starts[column.place.line - 1], self.starts[column.place.line], "")
         settings = {name: self.inline(value) for name, (_, value) in entry.entries.items()}
         kind = next(name for name, (_, value) in entry.entries.items() if value is columns)
         settings |= {kind: self.written(column) + remark, "severity": self.word(severity.value)}
         if "name" in entry.entries:  # with several columns it is only the start of each rule's name
-            settings["name"], name = self.word(rule.name), entry.entries["name"][1]
+            settings["name"] = self.word(rule.name)
+            name = entry.entries["name"].value
             if len(others) == 1 and isinstance(name, Scalar) and isinstance(others[0], Scalar):
-                self.edits.append((self.start(name), self.end(name), 0, self.word(f"{name.text}_{others[0].text}")))
+                self.rewrite(self.start(name), self.end(name), self.word(f"{name.text}_{others[0].text}"))
         lines = [f"{self.word(name)}: {value}" for name, value in settings.items()]
         block = [f"- {lines[0]}", *(f"  {line}" for line in lines[1:])]
-        self.append(rules if rules.flow else replace(rules, end=entry.end), block, f"{{{', '.join(lines)}}}")
+        if not rules.flow:
+            rules = replace(rules, end=entry.end)  # right after the entry that it leaves
+        self.append(rules, block, f"{{{', '.join(lines)}}}")
+
+    def remove_from_brackets(self, items: Items, item: Value) -> None:
+        """With the comma after it, or else the one before it."""
+        start = self.start(item)
+        end = self.end(item)
+        if comma_after := re.compile(r"\s*,[ \t]*").match(self.text, end):
+            end = comma_after.end()
+        elif comma_before := re.search(r",\s*$", self.text[self.start(items) : start]):
+            start -= len(comma_before[0])
+        self.rewrite(start, end, "")
 
     def inline(self, value: Value) -> str:
         if isinstance(value, Items):

@@ -55,10 +55,11 @@ def _finished(table: Table, pending: list[Constraint], schema: Schema) -> Table:
     keys = [c for c in pending if isinstance(c.condition, Unique) and c.condition.primary]
     key_rules = {mark.rule for key in keys if (mark := Mark.within(key.comment))}
     # A child's copy of a CHECK has no mark, and would be left behind as its own.
-    present, kept = list(table.constraints), []
+    present = list(table.constraints)
     if table.parents:
         own = schema.own_constraints(table)
         present = [c for c in present if c in own or not isinstance(c.condition, Predicate | NotNull)]
+    kept = []
     for constraint in (*present, *pending):
         mark = Mark.within(constraint.comment)
         if isinstance(required := constraint.condition, NotNull):
@@ -66,9 +67,8 @@ def _finished(table: Table, pending: list[Constraint], schema: Schema) -> Table:
             is_scaffold = mark is not None and mark.rule in key_rules
         else:
             is_replaced = bool(keys) and constraint not in keys and getattr(constraint.condition, "primary", False)
-            is_scaffold = (
-                is_replaced or is_draft(constraint.name) or is_retired(constraint.name, mark.project if mark else None)
-            )
+            project = mark.project if mark else None
+            is_scaffold = is_replaced or is_draft(constraint.name) or is_retired(constraint.name, project)
         if not (is_scaffold or (mark and mark.part)):
             kept.append(constraint)
     return replace(table, constraints=tuple(kept))

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from ruleroute.diagnostics import InputError, Place, refusal
-from ruleroute.rulefile.document import Entries, Items, Scalar, Value
+from ruleroute.rulefile.document import Entries, Items, Member, Scalar, Value
 
 TEMPLATE = re.compile(r"\{\{.*?}}|\{%.*?%}|\{#.*?#}|\$\{\s*[^\W\d][^}]*}", re.S)
 NUMBER = r"[-+]?(?:\d{1,18}\.?\d{0,18}|\.\d{1,18})"
@@ -134,7 +134,7 @@ def item_of(data: object, place: Place, key: str = "this") -> Item:
 
     def value(part: object) -> Value:
         if isinstance(part, dict):
-            return Entries(place, True, {k: (Scalar(place, k, False), value(v)) for k, v in part.items()})
+            return Entries(place, True, {k: Member(Scalar(place, k, False), value(v)) for k, v in part.items()})
         if isinstance(part, list):
             return Items(place, True, [value(member) for member in part])
         return Scalar(place, part, False) if isinstance(part, str) else Scalar(place, json.dumps(part), True)

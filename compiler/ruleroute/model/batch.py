@@ -8,7 +8,9 @@ from typing import Literal
 
 from ruleroute.model.names import TableName
 
-HOUR, DAY = 3600, 86400
+HOUR = 3600
+DAY = 86400
+_SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
 # Comments and constants come first, so that nothing inside one is taken for a placeholder.
 PLACEHOLDER = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\{\{\s*([^\W\d]\w*)\s*}}", re.S)
 # What {{source}} stands for in a query.
@@ -64,16 +66,21 @@ BatchTest = RowCount | Freshness | Volume | NullRate | Query
 
 def seconds_in(text: str) -> int | None:
     written = re.fullmatch(r"([1-9]\d{0,4}) ?([smhdw])", text)
-    return int(written[1]) * {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}[written[2]] if written else None
+    if not written:
+        return None
+    return int(written[1]) * _SECONDS[written[2]]
 
 
 def spelled_out(seconds: float) -> str:
-    """In its two largest units."""
-    left, parts = int(seconds), list[str]()
-    for unit, size in (("d", DAY), ("h", HOUR), ("min", 60), ("s", 1)):
-        parts += [f"{left // size:,} {unit}" if left >= size else ""] * bool(parts or left >= size)
-        left %= size
-    return " ".join(filter(None, parts[:2])) or "0 s"
+    """In its largest unit, and the next smaller one."""
+    left = int(seconds)
+    units = [(unit, size) for unit, size in (("d", DAY), ("h", HOUR), ("min", 60), ("s", 1)) if size <= left]
+    parts = []
+    for unit, size in units[:2]:
+        count, left = divmod(left, size)
+        if count:
+            parts.append(f"{count:,} {unit}")
+    return " ".join(parts) or "0 s"
 
 
 def bounds(least: object, most: object, unit: str = "") -> str:
@@ -87,7 +94,8 @@ def demand(test: BatchTest, column: str) -> str:
     match test:
         case RowCount(least, most):
             low, high = (None if n is None else f"{n:,}" for n in (least, most))
-            return f"expected {bounds(low, high)} row{'s' * ((most or least) != 1)}"
+            noun = "row" if (most or least) == 1 else "rows"
+            return f"expected {bounds(low, high)} {noun}"
         case Freshness(warn_after, error_after):
             return f"expected {column} within the last {spelled_out(warn_after or error_after or 0)}"
         case Volume():

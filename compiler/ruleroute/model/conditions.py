@@ -64,7 +64,7 @@ class ForeignKey:
     on_delete: str | None = None
     on_update: str | None = None
     deferrable: Deferrable | None = None
-    # Columns in which NULL is a finding too, as under an unguarded NOT EXISTS.
+    # Columns in which NULL is a finding too, as under a NOT EXISTS without IS NOT NULL.
     flags_null: tuple[str, ...] = ()
     # MATCH FULL: a key is either all NULL or has a parent.
     match_full: bool = False
@@ -97,6 +97,12 @@ def expressions_of(condition: Condition) -> tuple[Expression, ...]:
         case Unique(keys) | Exclusion(keys):
             return keys
     return ()
+
+
+def all_expressions(condition: Condition, where: Expression | None) -> tuple[Expression, ...]:
+    if where is None:
+        return expressions_of(condition)
+    return (*expressions_of(condition), where)
 
 
 def with_expressions(condition: Condition, change: Callable[[Expression], Expression]) -> Condition:
@@ -133,7 +139,9 @@ def meaning(condition: Condition, where: Expression | None) -> str:
             parts = ["unique", primary, nulls_equal, max_occurrence, *(key.tree.canonical() for key in keys)]
         case ForeignKey(columns, parent, parent_columns):
             parts = ["references", *columns, parent, *parent_columns, "null", *condition.flags_null]
-            parts += ["full"] * condition.match_full
+            if condition.match_full:
+                parts.append("full")
         case Exclusion(keys, operators):
             parts = ["exclusion", *(key.tree.canonical() for key in keys), *operators]
-    return "\0".join(map(str, [*parts, where.tree.canonical() if where else ""]))
+    parts.append(where.tree.canonical() if where else "")
+    return "\0".join(map(str, parts))

@@ -78,4 +78,6 @@ class Conventions:
     @classmethod
     def from_json(cls, text: str) -> "Conventions":
         stored = json.loads(text)
-        return cls(**stored | {"stated": Stated(**stored["stated"]), "unused": tuple(stored["unused"])})
+        stored["stated"] = Stated(**stored["stated"])
+        stored["unused"] = tuple(stored["unused"])
+        return cls(**stored)

@@ -137,9 +137,12 @@ class FileFeed:
     def rows(self) -> Iterator[FedRow]:
         row = 0
         for file in self.files:
-            before, lacking = row, self.lacking_in(file)
+            before = row
+            lacking = self.lacking_in(file)
             position = {column: at for at, column in enumerate((*file.columns, *lacking))}
-            order, nulls = [position[column] for column in self.columns], [None] * len(lacking)
+            order = [position[column] for column in self.columns]
+            nulls = [None] * len(lacking)
             for line, raw, fault, values, absent in file.records():
-                row, padded = before + line, [*values, *nulls]
+                row = before + line
+                padded = [*values, *nulls]
                 yield FedRow(row, file.name, line, raw, fault, [padded[at] for at in order], absent + lacking)

@@ -44,7 +44,8 @@ def shortened(name: str, fits: Callable[[str], bool]) -> str:
     """The name, or as much of it as fits together with a hash of the whole."""
     if fits(name):
         return name
-    stem, suffix = name[:200], "_" + digest(name, 8)
+    stem = name[:200]
+    suffix = "_" + digest(name, 8)
     while not fits(stem + suffix):
         stem = stem[:-1]
     return stem.rstrip("_") + suffix

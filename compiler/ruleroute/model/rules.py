@@ -53,7 +53,8 @@ class Threshold:
     percent: bool
 
     def __str__(self) -> str:
-        return f"{self.amount:f}{'%' if self.percent else ''}"
+        unit = "%" if self.percent else ""
+        return f"{self.amount:f}{unit}"
 
     def admits(self, count: int, total: int) -> bool:
         return count * 100 <= self.amount * total if self.percent else count <= self.amount
@@ -91,15 +92,20 @@ class Rule:
     def description(self) -> str:
         """What is wrong with a row that breaks the rule: the message, where the user wrote none."""
         if self.batch:
-            return demand(self.batch, self.condition.column if isinstance(self.condition, NotNull) else "")
+            column = self.condition.column if isinstance(self.condition, NotNull) else ""
+            return demand(self.batch, column)
         match self.condition:
             case NotNull(column):
                 return f"{column} is NULL"
             case Predicate(expression, fails_on):
                 return expression.sql if fails_on else f"expected {expression.sql}"
             case Unique(keys, primary, max_occurrence=limit):
-                fault = "is NULL or not unique" if primary else "is not unique"
-                fault = f"occurs more than {limit} times" if limit > 1 else fault
+                if limit > 1:
+                    fault = f"occurs more than {limit} times"
+                elif primary:
+                    fault = "is NULL or not unique"
+                else:
+                    fault = "is not unique"
                 return f"({', '.join(key.sql for key in keys)}) {fault}"
             case ForeignKey(columns, parent):
                 return f"({', '.join(columns)}) has no match in {parent}"
@@ -151,8 +157,12 @@ class TableRules:
     @property
     def dating_columns(self) -> tuple[str, ...]:
         """Those that tell whether an update comes too late."""
-        names = [self.newer_by, self.corrections.column if self.corrections else None]
-        return tuple(dict.fromkeys(filter(None, names)))
+        names = []
+        if self.newer_by:
+            names.append(self.newer_by)
+        if self.corrections and self.corrections.column not in names:
+            names.append(self.corrections.column)
+        return tuple(names)
 
     @property
     def owner(self) -> str | None:

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from ruleroute.model.conditions import ForeignKey, NotNull, expressions_of, with_columns, with_expressions
+from ruleroute.model.conditions import (
+    ForeignKey,
+    NotNull,
+    all_expressions,
+    with_columns,
+    with_expressions,
+)
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.schema import Constraint, Table, ViewBase
 
@@ -35,15 +41,21 @@ class Projection:
         # A column that the view computes takes no value.
         columns = {name: replace(column, generated="NULL") for name, column in self.view.columns.items()}
         for theirs, ours in shown.items():
-            column, own = replace(table.columns[theirs], name=ours), self.view.columns[ours]
+            column = replace(table.columns[theirs], name=ours)
+            own = self.view.columns[ours]
             if own.default:
                 column = replace(column, default=own.default, sequenced=own.sequenced)
             if column.generated:
                 formula = self.renamed(column.generated)
-                column = replace(column, generated=formula.sql if formula else "NULL")
+                generated = formula.sql if formula else "NULL"
+                column = replace(column, generated=generated)
             columns[ours] = column
-        constraints, unread = [], list(table.unread)
-        for constraint in (*table.constraints, *filter(None, [self.check_option])):
+        demands = list(table.constraints)
+        if self.check_option:
+            demands.append(self.check_option)
+        constraints = []
+        unread = list(table.unread)
+        for constraint in demands:
             read = _columns_of(constraint)
             if read <= shown.keys() and not _has_subquery(constraint):
                 constraints.append(self._with_names(constraint))
@@ -59,11 +71,12 @@ class Projection:
             return self.renamed(expression.sql) or expression
 
         condition = with_columns(with_expressions(constraint.condition, renamed), lambda n: self.shown.get(n, n))
-        return replace(constraint, condition=condition, where=constraint.where and renamed(constraint.where))
+        where = renamed(constraint.where) if constraint.where else None
+        return replace(constraint, condition=condition, where=where)
 
 
-def _expressions(constraint: Constraint) -> list[Expression]:
-    return [*expressions_of(constraint.condition), *filter(None, [constraint.where])]
+def _expressions(constraint: Constraint) -> tuple[Expression, ...]:
+    return all_expressions(constraint.condition, constraint.where)
 
 
 def _has_subquery(constraint: Constraint) -> bool:

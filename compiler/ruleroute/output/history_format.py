@@ -81,9 +81,8 @@ def _show_results(past: TableHistory, rule: RuleHistory) -> None:
     times = {run.run_id: _when(run) for run in past.runs}
 
     def row(result: PastResult) -> list[Text]:
-        if result.measure is None:
-            seen = percentage(result.rate)
-        else:
+        seen = percentage(result.rate)
+        if result.measure is not None:
             seen = f"{result.measure:,.4f}".rstrip("0").rstrip(".")
         status = result.status
         if result.sudden:

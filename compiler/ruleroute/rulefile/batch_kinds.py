@@ -24,7 +24,8 @@ _CYCLES: dict[str, Literal["weekday", "monthday", "hour"] | int] = {
     "hour": "hour",
     "day": DAY,
 }
-_QUERY_TIMEOUT, _MOST_PERIODS = 60, 400
+_QUERY_TIMEOUT = 60
+_MOST_PERIODS = 400
 
 # The condition only names the column that is measured, so that it is looked up and translated like any other.
 Reading = list[tuple[Condition, BatchTest]]
@@ -37,7 +38,9 @@ class BatchKind:
 
 
 def _of_no_column(test: BatchTest | None, fields: Fields, sql: Sql) -> Reading:
-    return [(Predicate(sql.parse("1 = 0", fields.mapping.place), fails_on=True), test)] if test else []
+    if test is None:
+        return []
+    return [(Predicate(sql.parse("1 = 0", fields.mapping.place), fails_on=True), test)]
 
 
 def _count(value: Value) -> int:
@@ -63,7 +66,8 @@ def _require_bounds(fields: Fields, least: Decimal | int | None, most: Decimal |
 
 def _row_count(fields: Fields, sql: Sql) -> Reading:
     def limits(value: Value) -> RowCount:
-        inner = Fields(read.mapping(value, example := "row_count: {min: 1, max: 5000000}"), fields.found)
+        example = "row_count: {min: 1, max: 5000000}"
+        inner = Fields(read.mapping(value, example), fields.found)
         inner.allow(("min", "max"))
         least, most = (inner.get(key, _count) for key in ("min", "max"))
         _require_bounds(inner, least, most, example)
@@ -79,17 +83,19 @@ def _freshness(fields: Fields, sql: Sql) -> Reading:
         fields.error("freshness needs `warn_after` or `error_after`", fields.mapping.place, "Add `error_after: 2d`.")
     elif warn and error and warn >= error:
         fields.error("the warning would never come before the error", fields.places["warn_after"], "Make it shorter.")
-    if column:
-        fields.places[f"column {column[0]}"] = column[1]
-    return [(NotNull(column[0]), Freshness(warn, error))] if column else []
+    if column is None:
+        return []
+    fields.places[f"column {column.name}"] = column.place
+    return [(NotNull(column.name), Freshness(warn, error))]
 
 
 def _null_rate(fields: Fields, sql: Sql) -> Reading:
     columns = read_columns(fields, sql, "null_rate")
     least, most = (fields.get(key, _percentage) for key in ("min", "max"))
     _require_bounds(fields, least, most, "max: 40%")
-    for key in (key for key, share in (("min", least), ("max", most)) if share and share > 100):
-        fields.error("no more than all rows can be NULL", fields.places[key], "Write 100% or less.")
+    for key, share in (("min", least), ("max", most)):
+        if share and share > 100:
+            fields.error("no more than all rows can be NULL", fields.places[key], "Write 100% or less.")
     return [(NotNull(column), NullRate(least, most)) for column in columns]
 
 
@@ -113,16 +119,20 @@ def _volume(fields: Fields, sql: Sql) -> Reading:
     def settings(value: Value) -> Volume:
         inner = Fields(read.mapping(value, "volume: {same: weekday, periods: 8, band: 30%}"), fields.found)
         inner.allow(("same", "periods", "min_periods", "band", "skip"))
-        same, band = inner.get("same", _cycle) or "weekday", inner.get("band", _percentage)
+        same = inner.get("same", _cycle) or "weekday"
+        band = inner.get("band", _percentage)
         periods = inner.get("periods", read.positive_integer) or 8
-        least, skip = inner.get("min_periods", read.positive_integer) or min(periods, 3), inner.each("skip", _day)
+        least = inner.get("min_periods", read.positive_integer) or min(periods, 3)
+        skip = inner.each("skip", _day)
         if periods > _MOST_PERIODS:
             inner.error(f"at most {_MOST_PERIODS} periods are compared", inner.places["periods"], "Write fewer.")
         if least > periods:
             inner.error("`min_periods` is above `periods`", inner.places["min_periods"], "Lower it.")
         if inner.failed:
             raise InputError
-        return Volume(same, periods, least, Decimal(30) if band is None else band, frozenset(skip))
+        if band is None:
+            band = Decimal(30)
+        return Volume(same, periods, least, band, frozenset(skip))
 
     return _of_no_column(fields.get("volume", settings), fields, sql)
 
@@ -160,10 +170,12 @@ def meaning_of(test: BatchTest) -> str:
         case RowCount(least, most):
             return f"row_count {least} {most}"
         case Freshness(warn_after, error_after):
-            return f"freshness {sorted(filter(None, [warn_after, error_after]))}"
+            return f"freshness {sorted(limit for limit in (warn_after, error_after) if limit)}"
         case Volume(same):
             return f"volume {same}"
         case NullRate(least, most):
-            return f"null_rate {least and least.normalize()} {most and most.normalize()}"
+            # A zero keeps the digits that it was written with.
+            low, high = (share.normalize() if share else share for share in (least, most))
+            return f"null_rate {low} {high}"
         case Query(sql):
             return f"query {' '.join(sql.split())}"

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -23,6 +23,23 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _QUOTE_IT = "Put the whole value in quotes, or on the next line after `|`."
 
 
+class Position(NamedTuple):
+    """Both count from 0."""
+
+    line: int
+    column: int
+
+
+class Member(NamedTuple):
+    """Of a mapping."""
+
+    key: "Scalar"
+    value: "Value"
+
+
+_START = Position(0, 0)
+
+
 @dataclass(slots=True)
 class Scalar:
     place: Place
@@ -31,8 +48,8 @@ class Scalar:
     # What follows an unquoted value on its last line.
     rest: str = ""
     size: int = 1
-    # The line and column just after it, from 0; for a block collection, after its last value.
-    end: tuple[int, int] = (0, 0)
+    # Just after it; for a block collection, after its last value.
+    end: Position = _START
 
     @property
     def is_null(self) -> bool:
@@ -45,16 +62,16 @@ class Items:
     flow: bool
     items: list["Value"] = field(default_factory=list)
     size: int = 1
-    end: tuple[int, int] = (0, 0)
+    end: Position = _START
 
 
 @dataclass(slots=True)
 class Entries:
     place: Place
     flow: bool
-    entries: dict[str, tuple[Scalar, "Value"]] = field(default_factory=dict)
+    entries: dict[str, Member] = field(default_factory=dict)
     size: int = 1
-    end: tuple[int, int] = (0, 0)
+    end: Position = _START
 
 
 Value = Scalar | Items | Entries
@@ -82,13 +99,13 @@ class _Composer:
         self.found = found
         self.anchors: dict[str, Value] = {}
         self.nodes = 0
-        self.reached = (0, 0)
+        self.reached = _START
 
     def place(self, mark: Any) -> Place:
         return Place(self.name, mark.line + 1, mark.column + 1, self.lines)
 
     def reach(self, event: Any) -> None:
-        self.reached = event.end_mark.line, event.end_mark.column
+        self.reached = Position(event.end_mark.line, event.end_mark.column)
 
     def document(self, events: Iterator[Any]) -> Value | None:
         root = None
@@ -119,25 +136,31 @@ class _Composer:
         # Long text counts for more, so that aliases cannot multiply it either.
         self.count(1 + len(getattr(event, "value", "")) // 64, place)
         value: Value
-        if isinstance(event, yaml.ScalarEvent):
-            value = Scalar(place, "", plain=False, rest=REPORTED) if tagged else self.scalar(event, place)
+        if not isinstance(event, yaml.ScalarEvent):
+            value = self.collection(event, events, place, depth)
+        elif tagged:
+            value = Scalar(place, "", plain=False, rest=REPORTED)
         else:
-            children = []
-            while not isinstance(child := next(events), yaml.CollectionEndEvent):
-                children.append(self.value(child, events, depth + 1))
-            if flow := bool(event.flow_style):
-                self.reach(child)
-            if flow and (split := _split_in_brackets(children)):
-                self.report_split(split)
-                value = Scalar(place, "", plain=False, rest=REPORTED)
-            elif isinstance(event, yaml.SequenceStartEvent):
-                value = Items(place, flow, children)
-            else:
-                value = Entries(place, flow, self.entries(children))
-        value.size, value.end = self.nodes - before, self.reached
+            value = self.scalar(event, place)
+        value.size = self.nodes - before
+        value.end = self.reached
         if event.anchor:
             self.anchors[event.anchor] = value
         return value
+
+    def collection(self, event: Any, events: Iterator[Any], place: Place, depth: int) -> Value:
+        children = []
+        while not isinstance(child := next(events), yaml.CollectionEndEvent):
+            children.append(self.value(child, events, depth + 1))
+        flow = bool(event.flow_style)
+        if flow:
+            self.reach(child)
+            if split := _split_in_brackets(children):
+                self.report_split(split)
+                return Scalar(place, "", plain=False, rest=REPORTED)
+        if isinstance(event, yaml.SequenceStartEvent):
+            return Items(place, flow, children)
+        return Entries(place, flow, self.entries(children))
 
     def count(self, nodes: int, place: Place) -> None:
         self.nodes += nodes
@@ -153,30 +176,33 @@ class _Composer:
             place = Place(self.name, place.line + 1, 1, self.lines)
         plain = not event.style and not event.tag
         end = event.end_mark
-        # A slice of bounded length: a JSON file can be one long line.
-        rest = self.lines[end.line][end.column : end.column + 500] if end.line < len(self.lines) else ""
+        rest = ""
+        if plain and end.line < len(self.lines):
+            # A slice of bounded length: a JSON file can be one long line.
+            rest = self.lines[end.line][end.column : end.column + 500]
         if "\0" in event.value:
             self.found.error("no database can store a NUL character in text", place, "Remove the \\0.")
-        return Scalar(place, event.value.replace("\0", ""), plain, rest if plain else "")
+        return Scalar(place, event.value.replace("\0", ""), plain, rest)
 
-    def entries(self, children: list[Value]) -> dict[str, tuple[Scalar, Value]]:
-        entries: dict[str, tuple[Scalar, Value]] = {}
-        merged: dict[str, tuple[Scalar, Value]] = {}
+    def entries(self, children: list[Value]) -> dict[str, Member]:
+        entries: dict[str, Member] = {}
+        merged: dict[str, Member] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key, Scalar):
                 self.found.error("a key must be plain text", key.place, _QUOTE_IT)
             elif key.plain and key.text == "<<":
-                for base in value.items if isinstance(value, Items) else [value]:
+                bases = value.items if isinstance(value, Items) else [value]
+                for base in bases:
                     if isinstance(base, Entries):
                         merged = {**base.entries, **merged}
                     else:
                         self.found.error("`<<` merges only mappings", key.place, "Write `<<: *anchor`.")
             elif key.text in entries:
-                first = entries[key.text][0].place.line
+                first = entries[key.text].key.place.line
                 remedy = "Keep one of them. A new rule starts with `- `."
                 self.found.error(f"duplicate key {key.text!r}, first on line {first}", key.place, remedy)
             else:
-                entries[key.text] = key, value
+                entries[key.text] = Member(key, value)
         return {**merged, **entries}
 
     def report_split(self, pieces: list[Scalar]) -> None:

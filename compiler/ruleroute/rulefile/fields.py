@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ruleroute import dialect as dialects
 from ruleroute.diagnostics import Diagnostics, InputError, Place, closest, refusal
@@ -35,7 +35,7 @@ class Fields:
         return key in self.mapping.entries
 
     def key_place(self, key: str) -> Place:
-        return self.mapping.entries[key][0].place
+        return self.mapping.entries[key].key.place
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -72,11 +72,10 @@ class Fields:
             if key in keys:
                 continue
             if self.mapping.flow and isinstance(value, Scalar) and not value.text:
-                message = f"unknown key {key!r}"
                 remedy = "Between braces a comma ends a value. Put the value before it in quotes."
             else:
-                message, remedy = f"unknown key {key!r}", _suggest(key, keys)
-            self.error(message, name.place, remedy)
+                remedy = _suggest(key, keys)
+            self.error(f"unknown key {key!r}", name.place, remedy)
 
 
 def mapping(value: Value, example: str) -> Entries:
@@ -172,6 +171,11 @@ def filled(value: Value, placeholders: Mapping[str, str]) -> str:
     return PLACEHOLDER.sub(fill, written)
 
 
+class ColumnAt(NamedTuple):
+    name: str
+    place: Place
+
+
 @dataclass(frozen=True)
 class Sql:
     """Reads the values that are SQL in the file's dialect."""
@@ -191,7 +195,7 @@ class Sql:
         return self.for_engine(value, one)
 
     def for_engine(self, value: Value, read: Callable[[Value, "Sql"], T]) -> T:
-        """Where each engine has its own text all are read, so that a slip shows before the other one is used."""
+        """Where each engine has its own text all are read, so that a mistake shows before the other one is used."""
         if not (isinstance(value, Entries) and value.entries.keys() & dialects.installed().keys()):
             return read(value, self)
         texts = {
@@ -224,9 +228,14 @@ class Sql:
             raise refusal(f"{written.strip()!r} is not a name like {example}", place, remedy)
         return name
 
-    def column(self, value: Value) -> tuple[str, Place]:
+    def column(self, value: Value) -> ColumnAt:
         # Under a key that asks for a column, `null` can only be a mistake or a name.
-        return self.name(text(value), value.place, 1, "customer_id")[0], value.place
+        return ColumnAt(self.identifier(text(value), value.place, "customer_id"), value.place)
+
+    def identifier(self, written: str, place: Place, example: str) -> str:
+        """A name of one part."""
+        (name,) = self.name(written, place, 1, example)
+        return name
 
     def folded(self, written: str) -> str:
         """What is no name in SQL is taken as it is."""

@@ -27,7 +27,8 @@ def _read_ignore(item: Value, found: Diagnostics) -> Ignore:
     fields = Fields(read.mapping(item, _EXAMPLE), found)
     fields.allow(IGNORE_KEYS)
     code = fields.get("code", read.choice("code", {code.value: code.value for code in Code}))
-    table, reason = fields.get("table", read.text), fields.get("reason", read.text)
+    table = fields.get("table", read.text)
+    reason = fields.get("reason", read.text)
     if not fields.failed and not (reason and (code or table)):
         raise refusal("an ignore needs a `reason`, and a `code` or a `table`", item.place, f"For example: {_EXAMPLE}")
     return Ignore(code or "*", table or "*", tuple(fields.each("columns", read.text)), reason or "", item.place)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.model.conditions import (
@@ -40,6 +41,22 @@ class Kind:
     read: Callable[[Fields, Sql], list[Condition]]
     # The keys that only this kind of rule takes.
     keys: tuple[str, ...] = ()
+
+
+class _KeyPart(NamedTuple):
+    expression: Expression
+    # Such as DESC.
+    ordering: str
+
+
+class _Reference(NamedTuple):
+    parent: TableName
+    columns: tuple[str, ...]
+
+
+class _ExclusionElement(NamedTuple):
+    part: _KeyPart
+    operator: str
 
 
 def read_columns(fields: Fields, sql: Sql, key: str) -> tuple[str, ...]:
@@ -84,20 +101,21 @@ def _accepted_values(fields: Fields, sql: Sql) -> list[Condition]:
         return []
     # NULL passes anyway, and inside IN it would let every other value pass too.
     literals = dict.fromkeys(sql.language.literal(value.text) for value in values if not value.is_null)
-    name = sql.language.quote(column[0])
+    name = sql.language.quote(column.name)
     test = f"{name} IN ({', '.join(literals)})" if literals else f"{name} IS NULL"
-    return [Predicate(sql.parse(test, column[1]), fails_on=False)]
+    return [Predicate(sql.parse(test, column.place), fails_on=False)]
 
 
-def _key(value: Value, sql: Sql) -> tuple[Expression, str]:
+def _key(value: Value, sql: Sql) -> _KeyPart:
     """A column, which needs no quotes here even if it is a keyword, or an expression; and its ordering."""
     written, ordering = sql.language.split_key(read.text(value))
     if re.fullmatch(r"[^\W\d]\w*", written) and not read.scalar(value).rest.lstrip().startswith("#>"):
-        return _column_expression(sql.name(written, value.place, 1, "email")[0], value.place, sql), ordering
+        column = sql.identifier(written, value.place, "email")
+        return _KeyPart(_column_expression(column, value.place, sql), ordering)
     if re.fullmatch(rf"\(?{_NAME_PIECE}+(,{_NAME_PIECE}+)+\)?", written) and "'" not in written:
         remedy = f"Write a list: [{written.strip('()')}]"
         raise refusal("the parts of a key go in a YAML list", value.place, remedy)
-    return sql.expression(replace(read.scalar(value), text=written)), ordering
+    return _KeyPart(sql.expression(replace(read.scalar(value), text=written)), ordering)
 
 
 def column_or_expression(value: Value, sql: Sql) -> Expression:
@@ -110,31 +128,38 @@ def column_or_expression(value: Value, sql: Sql) -> Expression:
         return _column_expression(*sql.column(value), sql)
 
 
-def _orderings(parts: list[tuple[Expression, str]]) -> tuple[str, ...]:
-    return tuple(ordering for _, ordering in parts) if any(ordering for _, ordering in parts) else ()
+def _orderings(parts: list[_KeyPart]) -> tuple[str, ...]:
+    orderings = tuple(part.ordering for part in parts)
+    return orderings if any(orderings) else ()
 
 
 def _keep(fields: Fields, sql: Sql) -> tuple[tuple[Expression, str], ...]:
     """An ORDER BY, as one text or as a list of its terms."""
 
-    def terms(value: Value) -> list[tuple[Expression, str]]:
-        written, parts, depth, start = read.text(value), [], 0, 0
+    def terms(value: Value) -> list[_KeyPart]:
+        written = read.text(value)
+        parts = []
+        depth = 0
+        start = 0
         for found in re.finditer(r"""'[^']*'|"[^"]*"|[(\[]|[])]|,|$""", written):
-            depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
-            if found[0] == "" or (found[0] == "," and not depth):
+            if found[0] in ("(", "["):
+                depth += 1
+            elif found[0] in (")", "]"):
+                depth -= 1
+            elif found[0] == "" or (found[0] == "," and not depth):
                 term = written[start : found.start()]
                 place = value.place.inside(written, start + len(term) - len(term.lstrip()))
                 parts.append(_key(replace(read.scalar(value), text=term.strip(), place=place), sql))
                 start = found.end()
         return parts
 
-    return tuple(term for listed in fields.each("keep", terms) for term in listed)
+    return tuple((term.expression, term.ordering) for listed in fields.each("keep", terms) for term in listed)
 
 
 def _unique(fields: Fields, sql: Sql) -> list[Condition]:
     parts = fields.each("unique", lambda value: _key(value, sql))
     unique = Unique(
-        tuple(key for key, _ in parts),
+        tuple(part.expression for part in parts),
         nulls_equal=bool(fields.get("nulls", read.choice("value", {"distinct": False, "equal": True}))),
         max_occurrence=fields.get("max_occurrence", read.positive_integer) or 1,
         index=bool(fields.get("index", read.flag) or _orderings(parts)),
@@ -164,7 +189,7 @@ def _primary_key(fields: Fields, sql: Sql) -> list[Condition]:
 
 
 def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
-    def references(value: Value) -> tuple[TableName, tuple[str, ...]]:
+    def references(value: Value) -> _Reference:
         written = read.text(value)
         parts = re.fullmatch(rf"({_NAME_PIECE}+)(?:\((.*)\))?", written, re.S)
         if not parts:
@@ -172,25 +197,28 @@ def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
         names = []
         for piece in re.finditer(f"{_NAME_PIECE}+", parts[2] or ""):
             place = value.place.inside(written, parts.start(2) + piece.end() - len(piece[0].lstrip()))
-            names.append(sql.name(piece[0], place, 1, "code")[0])
+            names.append(sql.identifier(piece[0], place, "code"))
             fields.places[f"parent {names[-1]}"] = place
-        return sql.table(parts[1], value.place), tuple(names)
+        return _Reference(sql.table(parts[1], value.place), tuple(names))
 
     def on_delete(value: Value) -> tuple[str | None, tuple[str, ...]]:
         listed = re.fullmatch(r"(set[ _]\w+)\s*\((.*)\)", read.text(value), re.I)
         if not listed:
             return _action(value), ()
-        names = tuple(sql.name(piece, value.place, 1, "code")[0] for piece in re.findall(f"{_NAME_PIECE}+", listed[2]))
+        names = tuple(sql.identifier(piece, value.place, "code") for piece in re.findall(f"{_NAME_PIECE}+", listed[2]))
         if not set(names) <= set(columns):
             raise refusal("only columns of the key can be set", value.place, f"Choose among {', '.join(columns)}.")
         return _action(Scalar(value.place, listed[1], plain=False)), names
 
     columns = read_columns(fields, sql, "foreign_key")
-    parent = fields.get("references", references)
+    reference = fields.get("references", references)
+    # Without one the other keys are still read, so that all their faults are reported.
+    parent, parent_columns = reference or _Reference(TableName("", ""), ())
     action, nulled = fields.get("on_delete", on_delete) or (None, ())
     key = ForeignKey(
         columns,
-        *(parent or (TableName("", ""), ())),
+        parent,
+        parent_columns,
         on_delete=action,
         on_update=fields.get("on_update", _action),
         deferrable=_deferrable(fields),
@@ -201,23 +229,23 @@ def _foreign_key(fields: Fields, sql: Sql) -> list[Condition]:
     if "references" not in fields:
         remedy = "Add `references: ref.country (code)`."
         fields.error("foreign_key needs `references`", fields.mapping.place, remedy)
-    return [key] if parent else []
+    return [key] if reference else []
 
 
 def _exclusion(fields: Fields, sql: Sql) -> list[Condition]:
-    def element(value: Value) -> tuple[tuple[Expression, str], str]:
+    def element(value: Value) -> _ExclusionElement:
         parts = re.fullmatch(r"(.*\S)\s+WITH\s*([-+*/<>=~!@#%^&|`?]+)", read.text(value), re.I | re.S)
         if not parts or "--" in parts[2] or "/*" in parts[2]:
             remedy = "For example: exclusion: [room WITH =, during WITH &&]"
             raise refusal("expected `expression WITH operator`", value.place, remedy)
-        return _key(Scalar(value.place, parts[1], plain=False), sql), parts[2]
+        return _ExclusionElement(_key(Scalar(value.place, parts[1], plain=False), sql), parts[2])
 
     elements = fields.each("exclusion", element)
-    parts = [part for part, _ in elements]
-    using = fields.get("using", lambda value: sql.name(read.text(value), value.place, 1, "gist")[0])
+    parts = [element.part for element in elements]
+    using = fields.get("using", lambda value: sql.identifier(read.text(value), value.place, "gist"))
     exclusion = Exclusion(
-        tuple(key for key, _ in parts),
-        tuple(operator for _, operator in elements),
+        tuple(part.expression for part in parts),
+        tuple(element.operator for element in elements),
         _deferrable(fields),
         include=read_columns(fields, sql, "include"),
         orderings=_orderings(parts),

@@ -14,8 +14,17 @@ from ruleroute.rulefile.fields import Fields, Sql
 from ruleroute.rulefile.kinds import column_or_expression
 
 LOADING_KEYS = (
-    *("columns", "load", "match", "repeats", "newer_by", "corrections", "batch_column", "publish"),
-    *("encoding", "ignore_columns", "counters"),
+    "columns",
+    "load",
+    "match",
+    "repeats",
+    "newer_by",
+    "corrections",
+    "batch_column",
+    "publish",
+    "encoding",
+    "ignore_columns",
+    "counters",
 )
 COLUMN_KEYS = ("from", *PII_KEYS)
 
@@ -23,9 +32,8 @@ COLUMN_KEYS = ("from", *PII_KEYS)
 def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
     upsert = fields.get("load", read.choice("load", {"insert": False, "upsert": True}))
     match = dict(fields.each("match", sql.column))
-    newer_by, batch_column = (
-        fields.get(key, lambda value: sql.column(value)[0]) for key in ("newer_by", "batch_column")
-    )
+    newer_by = fields.get("newer_by", lambda value: sql.column(value).name)
+    batch_column = fields.get("batch_column", lambda value: sql.column(value).name)
     mapping, classified = fields.get("columns", lambda value: _columns(value, fields, sql)) or ({}, {})
     table = replace(
         table,
@@ -49,16 +57,17 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
                 fields.key_place(key),
                 "Add `load: upsert`.",
             )
-    return replace(
-        table, places={**fields.places, **table.places, **{f"match {c}": place for c, place in match.items()}}
-    )
+    match_places = {f"match {column}": place for column, place in match.items()}
+    return replace(table, places={**fields.places, **table.places, **match_places})
 
 
 def _columns(value: Value, table: Fields, sql: Sql) -> tuple[dict[str, Expression], dict[str, Classification]]:
-    mapping, classified = {}, {}
+    mapping = {}
+    classified = {}
     for key, body in read.mapping(value, "email: {from: lower(mail)}").entries.values():
         with table.reporting():
-            name, table.places[f"mapped {sql.column(key)[0]}"] = sql.column(key)
+            name, place = sql.column(key)
+            table.places[f"mapped {name}"] = place
             fields = Fields(read.mapping(body, "{from: lower(mail)}"), table.found)
             fields.allow(COLUMN_KEYS)
             if fields.mapping.entries.keys() - {"from"}:
@@ -72,10 +81,8 @@ def _window(value: Value, newer_by: str | None, table: Fields, sql: Sql) -> Wind
     example = "{column: booked_on, within: 30d}"
     fields = Fields(read.mapping(value, example), table.found)
     fields.allow(("column", "within"))
-    column, seconds = (
-        fields.get("column", lambda name: sql.column(name)[0]) or newer_by,
-        fields.get("within", read.duration),
-    )
+    column = fields.get("column", lambda name: sql.column(name).name) or newer_by
+    seconds = fields.get("within", read.duration)
     if not (column and seconds) and not fields.failed:
         raise refusal("`corrections` needs a column of dates and a time", value.place, f"For example: {example}")
     return Window(column, seconds) if column and seconds else None

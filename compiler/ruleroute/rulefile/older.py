@@ -25,7 +25,8 @@ def read_older(source: str | Sequence[Path], rules: Sequence[Path], engine: Dial
         return read_files(expand(Path(source), RULE_FILE_SUFFIXES), engine, found, with_ddl=False)
     revision, _, named = source.removeprefix(_GIT).partition(":")
     files: dict[Path, TextFile] = {}
-    for path in [Path(named)] if named else rules:
+    paths = [Path(named)] if named else rules
+    for path in paths:
         committed = _committed(path, revision, source)
         if not committed and not named and path.name in USUAL_NAMES:
             (other_name,) = {*USUAL_NAMES} - {path.name}
@@ -41,20 +42,20 @@ def read_older(source: str | Sequence[Path], rules: Sequence[Path], engine: Dial
 
 def _committed(path: Path, revision: str, source: str) -> dict[Path, TextFile]:
     """The file, or the folder's rule files, as they were then."""
-    folder = next(parent for parent in path.resolve().parents if parent.is_dir())
-    folder = path.resolve() if path.is_dir() else folder
+    folder = path.resolve()
+    if not path.is_dir():
+        folder = next(parent for parent in folder.parents if parent.is_dir())
     commit = (
         _git(folder, source, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
     )
     inner = path.resolve().relative_to(folder).as_posix()
     listed = _git(folder, source, "--literal-pathspecs", "ls-tree", "-rz", "--name-only", commit, "--", inner)
-    return {
-        folder / name: decoded(
-            f"{revision}:{name}", _git(folder, source, "cat-file", "blob", f"{commit}:./{name}"), MAX_BYTES
-        )
-        for name in listed.decode(errors="surrogateescape").split("\0")
-        if name == inner or _is_rule_file(name)
-    }
+    files = {}
+    for name in listed.decode(errors="surrogateescape").split("\0"):
+        if name == inner or _is_rule_file(name):
+            content = _git(folder, source, "cat-file", "blob", f"{commit}:./{name}")
+            files[folder / name] = decoded(f"{revision}:{name}", content, MAX_BYTES)
+    return files
 
 
 def _is_rule_file(name: str) -> bool:
@@ -71,7 +72,8 @@ def _git(folder: Path, source: str, *arguments: str) -> bytes:
         ) from None
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
-        said = "there is no such revision" if said.startswith("Needed a single") else said
+        if said.startswith("Needed a single"):
+            said = "there is no such revision"
         remedy = (
             "Write a commit, branch or tag, such as git:HEAD or git:origin/main. A shallow clone may have to fetch it."
         )

@@ -95,14 +95,13 @@ def _merge(value: Value, outer: Fields) -> tuple[frozenset[str], str]:
     example = "{of: [email, phone], gives: contact}"
     fields = Fields(read.mapping(value, example), outer.found)
     fields.allow(("of", "gives"))
-    parts, whole = frozenset(fields.each("of", read.label)), fields.get("gives", read.label)
+    parts = frozenset(fields.each("of", read.label))
+    whole = fields.get("gives", read.label)
     if len(parts) < 2 or not whole:
-        raise (
-            InputError
-            if fields.failed
-            else refusal(
-                "this needs `of`, with two categories or more, and `gives`", value.place, f"For example: {example}"
-            )
+        if fields.failed:
+            raise InputError
+        raise refusal(
+            "this needs `of`, with two categories or more, and `gives`", value.place, f"For example: {example}"
         )
     return parts, whole
 
@@ -112,7 +111,8 @@ def _transformation(value: Value, outer: Fields, sql: Sql) -> Transformation:
     fields = Fields(read.mapping(value, example), outer.found)
     fields.allow(("name", "approved_by", "function", "column", "from", "lineage_fingerprint", *_GIVEN))
     name, approver, function = (fields.get(key, read.label) for key in ("name", "approved_by", "function"))
-    column, sources = fields.get("column", lambda v: _column(v, sql)), fields.each("from", lambda v: _column(v, sql))
+    column = fields.get("column", lambda written: _column(written, sql))
+    sources = fields.each("from", lambda written: _column(written, sql))
     gives = replace(read_classification(fields, sql), approved_by=None)
     if fields.failed:
         raise InputError
@@ -127,7 +127,8 @@ def _transformation(value: Value, outer: Fields, sql: Sql) -> Transformation:
     if function and gives.lineage_fingerprint:
         remedy = "Leave it out: a function is approved for whatever it is given."
         raise refusal("`lineage_fingerprint` is for a `column`", value.place, remedy)
-    function = function and function.lower()
+    if function:
+        function = function.lower()
     return Transformation(
         name, approver, gives, value.place, function, column, tuple(sources), gives.lineage_fingerprint
     )

@@ -61,11 +61,8 @@ def read_files(
             message = f"this file is written for {dialect.name}, and an earlier one for {language.name}"
             found.error(message, fields.mapping.place, "Use one dialect in all the files.")
             continue
-        for name, place in fields.each("ddl", lambda value: (read.text(value), value.place)) if with_ddl else ():
-            if (file.parent / name).exists():
-                ddl.append(file.parent / name)
-            else:
-                found.error(f"no such DDL file: {name}", place, "The path is taken from the rule file's folder.")
+        if with_ddl:
+            ddl += _ddl_paths(fields, file.parent)
         ignores += read_ignores(fields)
         sql = Sql(dialect.language, (engine or dialect).default_schema, (engine or dialect).name, dialect.name)
         policy = with_policy(policy, fields, sql, file.parent)
@@ -75,6 +72,16 @@ def read_files(
                 found.error(f"table {table.name} is already described at {first.place}", table.place, remedy)
     written_in = language.name if language else dialects.DEFAULT
     return RuleSet(written_in, tuple(tables.values()), tuple(dict.fromkeys(ddl)), tuple(ignores), policy)
+
+
+def _ddl_paths(fields: Fields, folder: Path) -> list[Path]:
+    paths = []
+    for name, place in fields.each("ddl", lambda value: (read.text(value), value.place)):
+        if (folder / name).exists():
+            paths.append(folder / name)
+        else:
+            fields.found.error(f"no such DDL file: {name}", place, "The path is taken from the rule file's folder.")
+    return paths
 
 
 def _open(file: TextFile, found: Diagnostics) -> Fields:
@@ -99,8 +106,10 @@ def _open(file: TextFile, found: Diagnostics) -> Fields:
 def _read_tables(fields: Fields, sql: Sql) -> list[TableRules]:
     project = fields.get("project", read.label)
     listed = fields.get("tables", lambda value: read.mapping(value, "core.customer: {rules: [...]}"))
+    if listed is None:
+        return []
     tables = []
-    for name, body in listed.entries.values() if listed else ():
+    for name, body in listed.entries.values():
         with fields.reporting():
             tables.append(_read_table(name, body, project, sql, fields.found))
     return tables
@@ -113,6 +122,8 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
     source = fields.get("source", lambda value: sql.table(read.text(value), value.place))
     key = dict(fields.each("key", sql.column))
     table = sql.table(name.text, name.place)
+    if source == table:
+        source = None
     spec = TableRules(
         table,
         name.place,
@@ -120,14 +131,15 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
         batch_rules=tuple(rule for rule in rules if rule.batch),
         tags=tuple(fields.each("tags", read.label)),
         project=project,
-        source=source if source != table else None,
+        source=source,
         key=tuple(key),
         stewardship=read_stewardship(fields),
         gate_batch=bool(fields.get("gate", read.choice("gate", {"rows": False, "batch": True}))),
         max_reject_rate=fields.get("max_reject_rate", _rate),
         places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
     )
-    spec, keys = with_loading(spec, fields, sql), fields.mapping.entries.keys()
+    spec = with_loading(spec, fields, sql)
+    keys = fields.mapping.entries.keys()
     is_private = "columns" in keys or bool(keys & {*STEWARDSHIP_KEYS})
     return replace(
         spec, only_described=is_private and not spec.mapping and keys <= {"columns", "owner", *STEWARDSHIP_KEYS}

@@ -54,7 +54,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
     severity = fields.get("severity", read.choice("severity", SEVERITIES)) or Severity.ERROR
     where = fields.get("where", sql.expression)
     message = fields.get("message", read.text)
-    constraint = fields.get("constraint", lambda v: sql.name(read.text(v), v.place, 1, "ck_customer_adult")[0])
+    constraint = fields.get("constraint", lambda v: sql.identifier(read.text(v), v.place, "ck_customer_adult"))
     route = fields.get("route", read.choice("route", _ROUTES))
     tolerate = fields.get("tolerate", read.threshold)
     if route == "check" and kind not in ("check", "fail_when", None):
@@ -77,10 +77,18 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
         remedy = "Write one rule for each column, or remove `constraint`."
         fields.error("several columns cannot share one constraint name", fields.places["constraint"], remedy)
         constraint = None
+    if tolerate and not tolerate.amount:
+        tolerate = None
+    if kind in BATCH_KINDS:
+        route = "pipeline"
     rules = []
     for condition, batch in conditions:
-        fingerprint = digest(meaning(condition, where) + (f"\0{meaning_of(batch)}" if batch else ""))
-        only_warns = isinstance(batch, Freshness) and not batch.error_after and severity is Severity.ERROR
+        hashed = meaning(condition, where)
+        if batch:
+            hashed += f"\0{meaning_of(batch)}"
+        fingerprint = digest(hashed)
+        if isinstance(batch, Freshness) and not batch.error_after and severity is Severity.ERROR:
+            severity = Severity.WARNING
         if name and isinstance(condition, NotNull) and len(conditions) > 1:
             rule_name = f"{name}_{condition.column}"
         else:
@@ -91,14 +99,14 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
                 condition,
                 fields.key_place(kind),
                 fingerprint,
-                severity=Severity.WARNING if only_warns else severity,
+                severity=severity,
                 where=where,
                 message=message,
                 constraint=constraint,
-                route="pipeline" if batch else route,
+                route=route,
                 batch=batch,
                 tags=tags,
-                tolerate=tolerate if tolerate and tolerate.amount else None,
+                tolerate=tolerate,
                 places=fields.places,
             )
         )
@@ -106,7 +114,12 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
 
 
 def _refuse_row_keys(fields: Fields, kind: str, route: str | None) -> None:
-    for key in ("constraint", *["route"] * (route == "constraint"), *["tolerate"] * (kind != "query")):
+    keys = ["constraint"]
+    if route == "constraint":
+        keys.append("route")
+    if kind != "query":
+        keys.append("tolerate")
+    for key in keys:
         if key in fields:
             message = f"`{key}` does not apply to `{kind}`, which judges the batch as a whole"
             fields.error(message, fields.key_place(key), "Remove it.")
@@ -144,11 +157,12 @@ def _derived_name(kind: str, condition: Condition, fingerprint: str, *, conditio
         plain = condition.columns is not None and condition.max_occurrence == 1
     else:
         plain = kind not in ("check", "fail_when", "query")
-    words = [
-        *([] if kind == "primary_key" else columns if plain else columns[:2]),
-        "check" if kind == "fail_when" else kind,
-        *([] if plain and not conditional else [fingerprint[:6]]),
-    ]
+    words = []
+    if kind != "primary_key":
+        words += columns if plain else columns[:2]
+    words.append("check" if kind == "fail_when" else kind)
+    if conditional or not plain:
+        words.append(fingerprint[:6])
     return re.sub(r"\W+", "_", "_".join(words))
 
 
@@ -160,7 +174,8 @@ def _with_distinct_names(rules: list[Rule], found: Diagnostics) -> tuple[Rule, .
             found.error(message, rule.place_of("name"), "Give each rule of a table its own name.")
     distinct = []
     for rule in rules:
-        name, number = rule.name, 1
+        name = rule.name
+        number = 1
         while "name" not in rule.places and name in taken:
             number += 1
             name = f"{rule.name}_{number}"

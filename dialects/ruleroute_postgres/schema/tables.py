@@ -145,14 +145,14 @@ class TableStatement:
             case Alter.AT_ClusterOn | Alter.AT_DropCluster:
                 cluster_on(table, name)
             case Alter.AT_DisableTrigAll:
-                table.unguarded = {
+                table.bypassed_keys = {
                     (owner, c.name)
                     for owner in self.state.tables.values()
                     for c in owner.constraints
                     if isinstance(c.condition, ForeignKey) and (owner is table or c.condition.parent == table.name)
                 }
             case Alter.AT_EnableTrigAll:
-                table.unguarded = set()
+                table.bypassed_keys = set()
             case Alter.AT_AttachPartition:
                 replace(self, table=self.state.existing(definition.name)).join(table)
             case Alter.AT_DetachPartition:

@@ -59,8 +59,10 @@ def _with_byte_order(form: str, start: bytes) -> str:
 
 def decode(name: str, chunks: Iterable[bytes], encoding: str, remedy: str) -> Iterator[str]:
     """Raises InputError, with its place, for a byte that the encoding lacks."""
-    decoder, position = codecs.getincrementaldecoder(encoding)(), _Position()
-    for chunk in chain(filter(None, chunks), [b""]):
+    decoder = codecs.getincrementaldecoder(encoding)()
+    position = _Position()
+    # Only the last chunk is empty, which tells the decoder that the input has ended.
+    for chunk in chain((chunk for chunk in chunks if chunk), [b""]):
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeDecodeError as error:

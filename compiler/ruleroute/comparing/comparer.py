@@ -14,6 +14,7 @@ from ruleroute.model.conditions import (
     NotNull,
     Predicate,
     Unique,
+    all_expressions,
     expressions_of,
 )
 from ruleroute.model.expression import Expression, Node, Op
@@ -52,7 +53,8 @@ class Comparer:
         return Normaliser(self.language.name_key, {column.name for column in columns if column.composite})
 
     def form(self, condition: Condition, where: Expression | None, tree: Callable[[Expression], Node]) -> Hashable:
-        normal, name = self.normaliser, self.language.name_key
+        normal = self.normaliser
+        name = self.language.name_key
         scope = normal.truth(tree(where)) if where else TRUE
         match condition:
             case NotNull(column):
@@ -71,7 +73,9 @@ class Comparer:
         """Distinct NULLs are written as a filter that leaves them out, as SQL Server has to."""
         present = {Node(Op.IS_NOT_NULL, (), (part,)) for part in parts}
         certain = {Node(Op.IS_NOT_NULL, (), (Node(Op.NAME, (self.language.name_key(c),)),)) for c in self.mandatory}
-        tests = {*(scope.args if scope.op is Op.AND else [scope]), *(() if key.nulls_equal else present)}
+        tests = set(scope.args) if scope.op is Op.AND else {scope}
+        if not key.nulls_equal:
+            tests |= present
         return frozenset(parts), joined(Op.AND, tests - (certain & present)), key.max_occurrence
 
 
@@ -99,15 +103,21 @@ class Meaning:
 
     @cached_property
     def expressions(self) -> list[Expression]:
-        keys = (e for e in expressions_of(self.condition) if e.column is None or isinstance(self.condition, Predicate))
-        return [*keys, *filter(None, [self.where])]
+        expressions = [
+            e for e in expressions_of(self.condition) if e.column is None or isinstance(self.condition, Predicate)
+        ]
+        if self.where:
+            expressions.append(self.where)
+        return expressions
 
     @cached_property
     def columns(self) -> frozenset[str]:
-        trees = (expression.tree for expression in filter(None, [*expressions_of(self.condition), self.where]))
+        trees = (expression.tree for expression in all_expressions(self.condition, self.where))
         names = [node.text for tree in trees for node in tree.walk() if node.op in (Op.NAME, Op.OWN)]
-        names += [self.condition.column] if isinstance(self.condition, NotNull) else []
-        names += self.condition.columns if isinstance(self.condition, ForeignKey) else ()
+        if isinstance(self.condition, NotNull):
+            names.append(self.condition.column)
+        elif isinstance(self.condition, ForeignKey):
+            names += self.condition.columns
         return frozenset(map(self.comparer.language.name_key, names))
 
     @cached_property
@@ -122,7 +132,8 @@ class Meaning:
     @cached_property
     def outline(self) -> Hashable:
         """Without all that a catalog may spell in another way; None if there is no telling what that is."""
-        comparer, table = self.comparer, self.comparer.table
+        comparer = self.comparer
+        table = comparer.table
         assert table
         trees = {e.tree: comparer.language.outline(e, table, comparer.schema) for e in self.expressions}
         if None in trees.values():
@@ -132,9 +143,14 @@ class Meaning:
     @cached_property
     def served(self) -> Hashable:
         """As the server restates it, or None if it cannot be asked."""
-        session, table = self.comparer.session, self.comparer.table
-        restated = session.restate(table, self.condition, self.where) if session and table else None
-        return restated and self.comparer.form(*restated, lambda expression: expression.tree)
+        session = self.comparer.session
+        table = self.comparer.table
+        if not (session and table):
+            return None
+        restated = session.restate(table, self.condition, self.where)
+        if restated is None:
+            return None
+        return self.comparer.form(*restated, lambda expression: expression.tree)
 
 
 def _family(condition: Condition) -> type:

@@ -18,27 +18,35 @@ class MeaningIndex(Generic[Owner]):
         self._by_columns: dict[frozenset[str], _Group[Owner]] = defaultdict(_Group)
 
     def add(self, owner: Owner, meaning: Meaning) -> None:
-        self._by_columns[meaning.columns].members.append((owner, meaning))
+        group = self._by_columns[meaning.columns]
+        group.owners.append(owner)
+        group.meanings.append(meaning)
 
     def candidates(self, meaning: Meaning) -> list[Owner]:
         """In the order in which they were added. Any that is left out compares as DIFFERENT."""
         group = self._by_columns[meaning.columns]
-        return [group.members[position][0] for position in group.positions(meaning)]
+        return [group.owners[position] for position in group.positions(meaning)]
 
 
 @dataclass
 class _Group(Generic[Owner]):
-    members: list[tuple[Owner, Meaning]] = field(default_factory=list)
+    # These two run side by side.
+    owners: list[Owner] = field(default_factory=list)
+    meanings: list[Meaning] = field(default_factory=list)
     by_form: dict[Hashable, list[int]] = field(default_factory=lambda: defaultdict(list))
     indexed: int = 0
 
     def positions(self, meaning: Meaning) -> list[int]:
-        if len(self.members) <= _FEW or None in (forms := [*_forms(meaning)]):
-            return [*range(len(self.members))]
-        for position in range(self.indexed, len(self.members)):
-            for form in _forms(self.members[position][1]):
+        count = len(self.meanings)
+        if count <= _FEW:
+            return list(range(count))
+        forms = list(_forms(meaning))
+        if None in forms:
+            return list(range(count))
+        for position in range(self.indexed, count):
+            for form in _forms(self.meanings[position]):
                 self.by_form[form].append(position)
-        self.indexed = len(self.members)
+        self.indexed = count
         return sorted({position for form in (*forms, None) for position in self.by_form[form]})
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ruleroute.model.expression import Node, Op
 
-TRUE, FALSE = Node(Op.BOOLEAN, ("true",)), Node(Op.BOOLEAN, ("false",))
+TRUE = Node(Op.BOOLEAN, ("true",))
+FALSE = Node(Op.BOOLEAN, ("false",))
 
 OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "=": "<>", "<>": "="}
 _MIRRORED = {">": "<", ">=": "<="}
@@ -22,8 +23,10 @@ class Normaliser:
 
     def truth(self, node: Node, *, negated: bool = False) -> Node:
         """A tree that is TRUE exactly where `node` is TRUE, or if `negated`, where it is FALSE."""
-        if node.op is Op.OPERATOR and len(node.args) == len(node.name) + 1 == 2 and node.text in OPPOSITE:
-            return self._comparison(OPPOSITE[node.text] if negated else node.text, *node.args)
+        is_binary = node.op is Op.OPERATOR and len(node.args) == 2 and len(node.name) == 1
+        if is_binary and node.text in OPPOSITE:
+            symbol = OPPOSITE[node.text] if negated else node.text
+            return self._comparison(symbol, *node.args)
         match node:
             case Node(Op.NOT, _, (inner,)):
                 return self.truth(inner, negated=not negated)
@@ -31,7 +34,8 @@ class Normaliser:
                 op = Op.AND if (node.op is Op.AND) != negated else Op.OR
                 return joined(op, (self.truth(arg, negated=negated) for arg in node.args))
             case Node(Op.BOOLEAN | Op.NULL):
-                return TRUE if node == (FALSE if negated else TRUE) else FALSE
+                wanted = FALSE if negated else TRUE
+                return TRUE if node == wanted else FALSE
             case Node(Op.IS, ("true" | "false" as word,), (inner,)):
                 holds = self.truth(inner, negated=word == "false")
                 return _not_true(holds) if negated else holds
@@ -42,14 +46,15 @@ class Normaliser:
                 return self.truth(Node(Op.OR, (), tuple(_operator("=", value, i) for i in items)), negated=negated)
             case Node(Op.IS_NULL, _, (Node(Op.CASE, (), (test, result, Node(Op.NULL))),)) if negated:
                 # How a dialect says "and then", where AND keeps no order.
-                rest = TRUE if result.op is Op.NUMBER else self.truth(Node(Op.IS_NULL, (), (result,)), negated=True)
+                rest = TRUE
+                if result.op is not Op.NUMBER:
+                    rest = self.truth(Node(Op.IS_NULL, (), (result,)), negated=True)
                 return joined(Op.AND, [self.truth(test), rest])
             case Node(Op.IS_NULL | Op.IS_NOT_NULL, _, (Node(Op.NAME | Op.OWN) as column,)) if (
                 column.text not in self.composite
             ):
-                return Node(
-                    Op.IS_NULL if (node.op is Op.IS_NULL) != negated else Op.IS_NOT_NULL, (), (self.value(column),)
-                )
+                op = Op.IS_NULL if (node.op is Op.IS_NULL) != negated else Op.IS_NOT_NULL
+                return Node(op, (), (self.value(column),))
         return Node(Op.NOT, (), (self.value(node),)) if negated else self.value(node)
 
     def value(self, node: Node) -> Node:
@@ -59,7 +64,9 @@ class Normaliser:
             return node
         tests = range(0, len(node.args) - 1, 2) if node.op is Op.CASE and not node.name else ()
         args = tuple(self.truth(arg) if at in tests else self.value(arg) for at, arg in enumerate(node.args))
-        return Node(node.op, node.name, (args[0], *_sorted(args[1:])) if node.op is Op.IN else args)
+        if node.op is Op.IN:
+            args = (args[0], *_sorted(args[1:]))
+        return Node(node.op, node.name, args)
 
     def _comparison(self, symbol: str, left: Node, right: Node) -> Node:
         if symbol in ("=", "<>") and right.op is Op.BOOLEAN and left.op in (Op.NAME, Op.OWN):
@@ -67,16 +74,26 @@ class Normaliser:
         sides = [_plain_number(self.value(side)) for side in (left, right)]
         if symbol in _MIRRORED:
             return _operator(_MIRRORED[symbol], *reversed(sides))
-        return _operator(symbol, *(sorted(sides, key=Node.canonical) if symbol in ("=", "<>") else sides))
+        if symbol in ("=", "<>"):
+            sides.sort(key=Node.canonical)
+        return _operator(symbol, *sides)
 
 
 def joined(op: Op, operands: Iterable[Node]) -> Node:
     """AND or OR over normal trees."""
     neutral, decisive = (TRUE, FALSE) if op is Op.AND else (FALSE, TRUE)
-    parts = {part for operand in operands for part in (operand.args if operand.op is op else [operand])} - {neutral}
+    parts: set[Node] = set()
+    for operand in operands:
+        if operand.op is op:
+            parts.update(operand.args)
+        else:
+            parts.add(operand)
+    parts.discard(neutral)
     if decisive in parts:
         return decisive
-    return Node(op, (), _sorted(parts)) if len(parts) > 1 else next(iter(parts), neutral)
+    if len(parts) > 1:
+        return Node(op, (), _sorted(parts))
+    return parts.pop() if parts else neutral
 
 
 def _not_true(holds: Node) -> Node:
@@ -100,5 +117,10 @@ def _is_exact(item: Node) -> bool:
 
 def _plain_number(node: Node) -> Node:
     """Compared with anything, 0.50 is 0.5."""
-    written = re.fullmatch(r"(-?)(\d*)\.(\d*?)0*", node.text) if node.op is Op.NUMBER and "." in node.text else None
-    return Node(Op.NUMBER, (f"{written[1]}{written[2] or 0}.{written[3]}".removesuffix("."),)) if written else node
+    if node.op is not Op.NUMBER or "." not in node.text:
+        return node
+    written = re.fullmatch(r"(-?)(\d*)\.(\d*?)0*", node.text)
+    if not written:
+        return node
+    sign, whole, fraction = written.groups()
+    return Node(Op.NUMBER, (f"{sign}{whole or 0}.{fraction}".removesuffix("."),))

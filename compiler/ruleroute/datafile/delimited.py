@@ -2,9 +2,8 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ruleroute.datafile.headers import Expected
 from ruleroute.datafile.layout import Layout
@@ -26,8 +25,9 @@ class _Profile:
     # The positions of the unnamed columns that have no value.
     unused: set[int]
     escapes_nulls: bool = False
-    # Rows of nothing but empty fields, by whether a text column has one in quotes.
-    empty_rows: Counter[bool] = field(default_factory=Counter)
+    # Rows of nothing but empty fields: those in which no text column has one in quotes, and the others.
+    empty_rows: int = 0
+    empty_quoted_rows: int = 0
 
     def plain_forms(self, width: int) -> list[Form]:
         """Of the lines from which it has nothing to learn."""
@@ -37,19 +37,22 @@ class _Profile:
 
 class _Delimited:
     def __init__(self, rows: Rows, nulls: Collection[str]) -> None:
-        self.rows, self.layout, self.nulls = rows, rows.layout, frozenset(nulls)
-        self.width, self.named_width = len(rows.kinds), rows.layout.widths.start
+        self.rows = rows
+        self.layout = rows.layout
+        self.nulls = frozenset(nulls)
+        self.width = len(rows.kinds)
+        self.named_width = rows.layout.widths.start
         self.texts = frozenset(at for at, kind in enumerate(rows.kinds) if kind is ValueKind.TEXT)
-        self.profile = profile = self._profiled()
-        self.keeps_empty = not profile.quotes_every_field and "" not in self.nulls
+        self.profile = self._profiled()
+        self.keeps_empty = not self.profile.quotes_every_field and "" not in self.nulls
         self.titles = {
             number: text
             for number, text in enumerate(self.layout.above, 1)
             if is_title(self.layout.syntax.fields_alone(text), rows.kinds, self.layout.widths)
         }
-        self.skipped = (
-            len(self.titles) + profile.empty_rows[False] + (0 if self.keeps_empty else profile.empty_rows[True])
-        )
+        self.skipped = len(self.titles) + self.profile.empty_rows
+        if not self.keeps_empty:
+            self.skipped += self.profile.empty_quoted_rows
 
     def _plain(self, forms: list[Form], nulls: Collection[str]) -> re.Pattern[str] | None:
         return plain_line(self.layout, forms, nulls) if can_be_plain(self.layout) else None
@@ -66,14 +69,19 @@ class _Delimited:
             if isinstance(row, PlainLines) or row.fault:
                 continue
             if self._is_blank(row.fields):
-                profile.empty_rows[self._has_empty_quotes(row.fields)] += 1
+                if self._has_empty_quotes(row.fields):
+                    profile.empty_quoted_rows += 1
+                else:
+                    profile.empty_rows += 1
                 continue
-            profile.escapes_nulls |= EscapedNull in map(type, row.fields)
+            if EscapedNull in map(type, row.fields):
+                profile.escapes_nulls = True
             used = {at for at in profile.unused if "".join(row.fields[at : at + 1]).strip()}
             has_bare = profile.quotes_every_field and str in map(type, row.fields[: self.named_width])
             if used or has_bare:
                 profile.unused -= used
-                profile.quotes_every_field &= not has_bare
+                if has_bare:
+                    profile.quotes_every_field = False
                 pattern = self._plain(profile.plain_forms(self.width), ())
         return profile
 
@@ -132,11 +140,12 @@ def open_delimited(
     if titles := [text for text in source.titles.values() if re.search(r"\w", text) and not re.match('"?sep=', text)]:
         said = f"the header is on line {len(layout.above) + 1}, and the title above it is skipped"
         found.warn(f"{said}: {quoted(storable(titles[0].strip()[:60]))}", Place(snapshot.name))
+    plain_delimiter = layout.syntax.delimiter if can_be_plain(layout) else None
     return DataFile(
         snapshot.name,
         columns.names,
         source.parts,
-        delimiter=layout.syntax.delimiter if can_be_plain(layout) else None,
+        delimiter=plain_delimiter,
         empty_strings=frozenset(columns.names[at] for at in source.texts if source.keeps_empty),
         point_is_usual=layout.syntax.delimiter != ";",
         skipped=source.skipped,

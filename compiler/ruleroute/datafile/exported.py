@@ -38,16 +38,19 @@ def read_back(file: DataFile, header: Sequence[str]) -> DataFile:
             remedy = "Export the rows again with --unmasked, or load them with --replay."
             raise refusal(f"{column} is masked in this export", Place(file.name, record.line, 1), remedy)
         values = [exports.from_cell(value) if isinstance(value, str) else value for value in cells.values()]
-        is_unmended = cell(record, exports.RECORD) and all(value is None for value in values)
+        fault = record.fault
+        if cell(record, exports.RECORD) and all(value is None for value in values):
+            fault = _UNMENDED
         keyless = _names(cell(record, exports.ABSENT))
         absent = tuple(kept[at] for at, value in cells.items() if value is None and header[at] in keyless)
-        return Record(record.line, record.raw, _UNMENDED if is_unmended else record.fault, values, absent)
+        return Record(record.line, record.raw, fault, values, absent)
 
     def records() -> Iterator[Record]:
         return map(restored, file.records())
 
     # An unnamed column of the first file has a name now.
-    omitted, unused = set[str](), {column for at, column in kept.items() if re.fullmatch(r"column_\d+", header[at])}
+    unused = {column for at, column in kept.items() if re.fullmatch(r"column_\d+", header[at])}
+    omitted: set[str] = set()
     for record in records():
         omitted.update(record.absent)
         unused -= {column for column, value in zip(kept.values(), record.values, strict=True) if value}

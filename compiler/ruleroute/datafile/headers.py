@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ruleroute.diagnostics import InputError, Place, discreet, refusal
 from ruleroute.model.feeds import ValueKind
@@ -41,14 +42,23 @@ class Names:
 
     def like(self, written: str) -> set[str]:
         """The names that are nearest to it, if it differs from any only in case and spacing."""
-        if _joined(written) not in self._tables[-1]:
+        if _joined(written) not in self._tables[-1]:  # the loosest, which rules out most texts at once
             return set()
-        tiers = (table.get(key(written)) for key, table in zip(_LOOSER, self._tables, strict=True))
-        return next(filter(None, tiers))
+        for key, table in zip(_LOOSER, self._tables, strict=True):
+            if names := table.get(key(written)):
+                return names
+        return set()
 
     def find(self, written: str) -> str | None:
         names = self.like(written)
         return min(names) if len(names) == 1 else None
+
+
+class Heading(NamedTuple):
+    """A column's name as the file spells it."""
+
+    written: str
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -58,15 +68,17 @@ class Columns:
     names: tuple[str, ...]
     kinds: tuple[ValueKind, ...]
     ignored: frozenset[str]
-    places: Mapping[str, tuple[str, Place]]
+    places: Mapping[str, Heading]
 
 
 class Expected:
     """The columns that a file may have, for the table that `wanted` names."""
 
     def __init__(self, kinds: Mapping[str, ValueKind], ignored: Collection[str], wanted: str) -> None:
-        self.kinds, self.wanted = kinds, wanted
-        self.loaded, self.ignored = Names(kinds), Names(ignored)
+        self.kinds = kinds
+        self.wanted = wanted
+        self.loaded = Names(kinds)
+        self.ignored = Names(ignored)
 
     def kind_of(self, written: str) -> ValueKind:
         name = self.loaded.find(written)
@@ -76,36 +88,40 @@ class Expected:
         """The same for two JSON keys that stand for one column."""
         return self.loaded.find(written) or written
 
-    def columns(self, header: Sequence[tuple[str, Place]], rare: Collection[int] = ()) -> Columns:
+    def columns(self, header: Sequence[Heading], rare: Collection[int] = ()) -> Columns:
         """A column that is not expected gets a name too, since a rejected row is kept whole.
 
         `rare` has the positions of the keys that most records lack.
         """
-        header = self._without_values(header, rare) if discreet.get() else header
-        places: dict[str, tuple[str, Place]] = {}
-        ignored, spellings = set(), {written for written, _ in header}
+        if discreet.get():
+            header = self._without_values(header, rare)
+        places: dict[str, Heading] = {}
+        ignored = set()
+        spellings = {heading.written for heading in header}
         for number, (written, place) in enumerate(header, 1):
             label = written if _trimmed(written) else f"column_{number}"
             name = self.loaded.find(label) or self._spare(label, number, places)
             if name in places:
-                said = f"both {places[name][0]!r} and {written!r} stand for the column {name}"
+                said = f"both {places[name].written!r} and {written!r} stand for the column {name}"
                 raise refusal(said, place, "Rename one.")
-            places[name] = written, place
+            places[name] = Heading(written, place)
             if self._is_ignored(label, spellings):
                 ignored.add(name)
         kinds = tuple(self.kinds.get(name, ValueKind.TEXT) for name in places)
         return Columns(tuple(places), kinds, frozenset(ignored), places)
 
-    def _without_values(self, header: Sequence[tuple[str, Place]], rare: Collection[int]) -> list[tuple[str, Place]]:
+    def _without_values(self, header: Sequence[Heading], rare: Collection[int]) -> list[Heading]:
         """A record can pass for the header by one word, and a key can be a value. Such columns go by position."""
-        named = {at for at, (written, _) in enumerate(header) if _trimmed(written)}
-        known = {at for at in named if self.loaded.like(header[at][0]) or self.ignored.like(header[at][0])}
+        named = {at for at, heading in enumerate(header) if _trimmed(heading.written)}
+        known = {at for at in named if self.loaded.like(header[at].written) or self.ignored.like(header[at].written)}
         is_sure = len(known) > 1 and 2 * len(known) >= min(len(named), len(self.kinds))
         if not (doubted := {at for at in named - known if at in rare or not is_sure}):
             return [*header]
-        return [
-            ("" if at in doubted else written, replace(place, lines=())) for at, (written, place) in enumerate(header)
-        ]
+        headings = []
+        for at, heading in enumerate(header):
+            written = "" if at in doubted else heading.written
+            headings.append(Heading(written, replace(heading.place, lines=())))
+        return headings
 
     def _is_ignored(self, label: str, header: Collection[str]) -> bool:
         """Where the header has a name just as it is ignored, that is the one which is meant."""

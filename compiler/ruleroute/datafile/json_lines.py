@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from ruleroute.datafile.headers import MAX_COLUMNS, Columns, Expected, too_many_columns
+from ruleroute.datafile.headers import MAX_COLUMNS, Columns, Expected, Heading, too_many_columns
 from ruleroute.datafile.options import FileOptions
 from ruleroute.datafile.snapshots import UNSTORABLE, Snapshot, fault_of, storable
 from ruleroute.diagnostics import Place, refusal
@@ -44,7 +44,7 @@ class _Profile:
 
     # Keys that differ only in case or spacing share a column.
     positions: dict[str, int] = field(default_factory=dict)
-    header: list[tuple[str, Place]] = field(default_factory=list)
+    header: list[Heading] = field(default_factory=list)
     # How many objects there are, and how many of them have each key.
     objects: int = 0
     uses: Counter[str] = field(default_factory=Counter)
@@ -53,7 +53,10 @@ class _Profile:
 
 
 def _profiled(snapshot: Snapshot, expected: Expected) -> _Profile:
-    profile, columns, spelled = _Profile(), dict[str, int](), set[str]()
+    profile = _Profile()
+    columns: dict[str, int] = {}
+    # The keys of numbers and dates.
+    spelled: set[str] = set()
     for number, line in enumerate(snapshot, 1):
         if not line.strip():
             profile.blank_lines += 1
@@ -65,7 +68,8 @@ def _profiled(snapshot: Snapshot, expected: Expected) -> _Profile:
             if len(columns) > MAX_COLUMNS:
                 raise too_many_columns("its keys make", Place(snapshot.name, number, 1), "Nest the variable ones.")
             if len(columns) > len(profile.header):
-                profile.header.append((storable(key), Place(snapshot.name, number, line.find(f'"{key}"') + 1 or 1)))
+                place = Place(snapshot.name, number, max(line.find(f'"{key}"'), 0) + 1)
+                profile.header.append(Heading(storable(key), place))
             if expected.kind_of(key) in _SPELLED:
                 spelled.add(key)
         if not _has_twins(members, profile.positions):
@@ -104,11 +108,12 @@ class _JsonLines:
             raise ValueError("two of its keys stand for one column")
         if "\\u" in line and UNSTORABLE.search("".join(_strings(members))):
             raise ValueError("it holds a NUL character, or half of a surrogate pair")
-        names, kinds = self.columns.names, self.columns.kinds
+        names = self.columns.names
         given = {self.positions[key]: value for key, value in members.items()}
-        values = [self._value(given.get(at), kind) for at, kind in enumerate(kinds)]
-        absent = () if len(given) == len(names) else tuple(name for at, name in enumerate(names) if at not in given)
-        return values, absent
+        values = [self._value(given.get(at), kind) for at, kind in enumerate(self.columns.kinds)]
+        if len(given) == len(names):
+            return values, ()
+        return values, tuple(name for at, name in enumerate(names) if at not in given)
 
     def _value(self, value: Any, kind: ValueKind) -> Value:
         plain = _plain(value, kind)
@@ -138,9 +143,8 @@ def open_json_lines(snapshot: Snapshot, options: FileOptions, expected: Expected
     uses = Counter[int]()
     for key, count in profile.uses.items():
         uses[profile.positions[key]] += count
-    columns = expected.columns(
-        profile.header, {at for at in range(len(profile.header)) if 2 * uses[at] <= profile.objects}
-    )
+    rare = {at for at in range(len(profile.header)) if 2 * uses[at] <= profile.objects}
+    columns = expected.columns(profile.header, rare)
     source = _JsonLines(
         snapshot, profile.positions, columns, options.nulls, options.decimal, beside_text or profile.has_local_text
     )
@@ -175,7 +179,9 @@ def _as_integer(written: str) -> str:
     if written.isdigit() or not re.fullmatch(r"-?[\d.]+(e[-+]?\d{1,3})?", written, re.I):
         return written
     number = Decimal(written)
-    return str(int(number)) if number.adjusted() < 40 and number == number.to_integral_value() else written
+    if number.adjusted() < 40 and number == number.to_integral_value():
+        return str(int(number))
+    return written
 
 
 def _plain(value: Any, kind: ValueKind) -> Value:
@@ -197,8 +203,10 @@ def _written(value: Any) -> str:
 
 
 def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for member in [*value, *value.values()] if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        yield from _strings([*value, *value.values()])
+    elif isinstance(value, list):
+        for member in value:
             yield from _strings(member)
     elif isinstance(value, str):
         yield value

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from ruleroute.datafile.headers import MAX_COLUMNS, Expected, too_many_columns
+from ruleroute.datafile.headers import MAX_COLUMNS, Expected, Heading, too_many_columns
 from ruleroute.datafile.options import FileOptions
 from ruleroute.datafile.snapshots import Overlong, Snapshot, storable, too_long
 from ruleroute.datafile.syntax import MalformedError, Quoted, Syntax
@@ -34,12 +34,13 @@ class Layout:
     def is_quoted(self) -> bool:
         return all(isinstance(name, Quoted) for name in self.header[: self.widths.start])
 
-    def places(self, file: str) -> Iterator[tuple[str, Place]]:
-        text, at = self.lines[0], 0
+    def places(self, file: str) -> Iterator[Heading]:
+        text = self.lines[0]
+        at = 0
         shown = [""] * len(self.above) + [text]
         for name in self.header:
             at = max(at, text.find(name, at))
-            yield storable(name), Place(file, len(shown), at + 1, shown)
+            yield Heading(storable(name), Place(file, len(shown), at + 1, shown))
             at = min(at + len(name) + 1, len(text))
 
 
@@ -67,8 +68,10 @@ def find_layout(snapshot: Snapshot, options: FileOptions, expected: Expected) ->
     if not best.known:
         said = f"none of the first {HEADER_WITHIN} lines is a header that names a column of {expected.wanted}"
         remedy = "Add a header, give its names with `columns: {name: {from: ...}}`, or name the --delimiter or --quote."
-        raise refusal(said, Place(snapshot.name, 1, 1, [] if discreet.get() else start[:1]), remedy)
-    line, mark = start[best.at], best.syntax.delimiter
+        shown = [] if discreet.get() else start[:1]
+        raise refusal(said, Place(snapshot.name, 1, 1, shown), remedy)
+    line = start[best.at]
+    mark = best.syntax.delimiter
     syntax = replace(best.syntax, padded=0 < line.count(mark) == line.count(f"{mark} "))
     if not options.delimiter and not any(other in line for other in DELIMITERS):
         syntax = replace(syntax, delimiter=_for_one_column(snapshot, start[best.at + 1 :]))
@@ -90,8 +93,11 @@ def _record_at(start: Sequence[str], at: int, syntax: Syntax) -> tuple[list[str]
     lines = [start[at]]
 
     def more() -> str:
-        lines.extend(following := start[at + len(lines) :][:1])
-        return "".join(following)
+        following = at + len(lines)
+        if following >= len(start):
+            return ""
+        lines.append(start[following])
+        return start[following]
 
     try:
         return syntax.fields(start[at], more, MAX_COLUMNS), lines
@@ -108,4 +114,6 @@ def _for_one_column(snapshot: Snapshot, below: Sequence[str]) -> str:
     if snapshot.has_suffix(".tsv", ".tab"):
         return "\t"
     with_commas = [line.strip() for line in below if "," in line]
-    return ";" if with_commas and all(re.fullmatch(r"-?[\d.]+,\d+", line) for line in with_commas) else ","
+    if with_commas and all(re.fullmatch(r"-?[\d.]+,\d+", line) for line in with_commas):
+        return ";"
+    return ","

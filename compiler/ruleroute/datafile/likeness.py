@@ -33,7 +33,8 @@ def is_like_record(fields: Sequence[str], kinds: Sequence[ValueKind], widths: ra
 
 def is_title(fields: Sequence[str], kinds: Sequence[ValueKind], widths: range) -> bool:
     """Of a line above the header. In doubt it is a record, which is then rejected and not lost."""
-    filled, fits = [field for field in fields if field.strip()], _fits(fields, kinds)
+    filled = [field for field in fields if field.strip()]
+    fits = _fits(fields, kinds)
     if not re.search(r"\w", "".join(filled)) or re.match(r"\s*(#|sep=)", fields[0]):
         return True
     if fits.count(True) > fits.count(False) and (len(fields) > 1 or len(fields) in widths):

@@ -22,17 +22,17 @@ def open_data_files(
 ) -> FileFeed:
     """`kinds` has the columns that are expected of them, for the table that `wanted` names."""
     _refuse_repeats(paths)
-    spool, expected = Spool(), Expected(kinds, options.ignored, wanted)
+    spool = Spool()
+    expected = Expected(kinds, options.ignored, wanted)
     snapshots = [take_snapshot(path, options.encoding, spool) for path in paths]
     all_json = all(map(is_json_lines, snapshots))
-    return FileFeed(
-        tuple(
-            open_json_lines(snapshot, options, expected, beside_text=not all_json)
-            if is_json_lines(snapshot)
-            else _open_text(snapshot, options, expected, found)
-            for snapshot in snapshots
-        )
-    )
+    files = []
+    for snapshot in snapshots:
+        if is_json_lines(snapshot):
+            files.append(open_json_lines(snapshot, options, expected, beside_text=not all_json))
+        else:
+            files.append(_open_text(snapshot, options, expected, found))
+    return FileFeed(tuple(files))
 
 
 def _refuse_repeats(paths: Sequence[Path]) -> None:

@@ -38,18 +38,23 @@ class _Cursor:
     """Goes through lines, and can give back those that one row has taken."""
 
     def __init__(self, lines: Iterator[str]) -> None:
-        self._lines, self._returned = lines, deque[str]()
+        self._lines = lines
+        self._returned: deque[str] = deque()
         self.taken: list[str] = []
         self._size = 0
 
     def plain(self, pattern: re.Pattern[str]) -> list[str]:
-        texts, size, matches = list[str](), 0, pattern.fullmatch
-        for line in self._taken_back() if self._returned else self._lines:
+        texts: list[str] = []
+        size = 0
+        matches = pattern.fullmatch
+        lines = self._taken_back() if self._returned else self._lines
+        for line in lines:
             if not matches(line):
                 self._returned.appendleft(line)
                 break
             texts.append(line)
-            if (size := size + len(line)) > _LOT:
+            size += len(line)
+            if size > _LOT:
                 break
         return texts
 
@@ -58,7 +63,8 @@ class _Cursor:
             yield self._returned.popleft()
 
     def first(self) -> str:
-        self.taken, self._size = [], 0
+        self.taken = []
+        self._size = 0
         return self._take()
 
     def more(self) -> str:
@@ -68,7 +74,8 @@ class _Cursor:
         return line
 
     def _take(self) -> str:
-        if line := self._returned.popleft() if self._returned else next(self._lines, ""):
+        line = self._returned.popleft() if self._returned else next(self._lines, "")
+        if line:
             self.taken.append(line)
             self._size += len(line)
         return line
@@ -89,7 +96,8 @@ class Rows:
     def read(self, plain: Callable[[], re.Pattern[str] | None]) -> Iterator[Row | PlainLines]:
         """Those below the header. `plain` is asked, as the reading goes on, which lines need not be taken apart."""
         line = len(self.layout.above) + len(self.layout.lines) + 1
-        cursor, widths = _Cursor(islice(self.snapshot, line - 1, None)), self.layout.widths
+        cursor = _Cursor(islice(self.snapshot, line - 1, None))
+        widths = self.layout.widths
         while True:
             while (pattern := plain()) and (texts := cursor.plain(pattern)):
                 yield PlainLines(line, texts)
@@ -115,16 +123,20 @@ class Rows:
         fault = fault_of(raw) or fault
         if not fault and self.layout.syntax.escape and any("\0" in field for field in fields):
             fault = fault_of("\0")
-        return Row(line, raw, fault, [] if fault else fields[: widths[-1]])
+        if fault:
+            return Row(line, raw, fault, [])
+        return Row(line, raw, None, fields[: widths[-1]])
 
     def _fault(self, fields: list[str], widths: range) -> str | None:
-        count, header = len(fields), self.layout.header
+        count = len(fields)
+        header = self.layout.header
         if count < widths.start and are_blank(fields):
             return None  # an empty row
         # With one column nothing shows the delimiter, so a comma at the end may be part of the text.
         is_one_text = len(header) == 1 and self.kinds[0] is ValueKind.TEXT
         if count < widths.start or (count > widths[-1] and (is_one_text or "".join(fields[widths[-1] :]).strip())):
-            return f"it has {count} {'field' if count == 1 else 'fields'}, and the header has {widths.start}"
+            noun = "field" if count == 1 else "fields"
+            return f"it has {count} {noun}, and the header has {widths.start}"
         # Files that are joined end to end bring their byte order marks along.
         first = fields[0].removeprefix("\ufeff")
         if first in (header[0], f'"{header[0]}"') and fields[1 : widths.start] == header[1 : widths.start]:
@@ -133,7 +145,8 @@ class Rows:
 
     def _judge_quotes(self, cursor: _Cursor, line: int, widths: range, fault: str | None) -> str | None:
         """Two stray quotes look like one field of several lines. Returns what is wrong with the row."""
-        syntax, (first, *others) = self.layout.syntax, cursor.taken
+        syntax = self.layout.syntax
+        first, *others = cursor.taken
         if not syntax.quote or syntax.quote not in first:
             return fault
         # Spreadsheets end a record with CR LF, and a line inside a field with LF alone.

@@ -60,7 +60,9 @@ def _no_room(error: OSError) -> InputError:
 
 class _Stretch(io.RawIOBase):
     def __init__(self, spool: Spool, start: int, end: int) -> None:
-        self._spool, self._at, self._end = spool, start, end
+        self._spool = spool
+        self._at = start
+        self._end = end
 
     def readable(self) -> bool:
         return True
@@ -100,7 +102,8 @@ class Snapshot:
 
 
 def take_snapshot(path: Path, encoding: str | None, spool: Spool) -> Snapshot:
-    place, start = Place(str(path)), spool.size
+    place = Place(str(path))
+    start = spool.size
     try:
         if path.exists() and not path.is_file():
             remedy = "Name a file. Save a stream to disk first, since nothing shows whether it was cut short."
@@ -127,7 +130,9 @@ def _version(stream: IO[bytes]) -> tuple[int, int]:
 def _texts(stream: IO[bytes], named: str | None, place: Place) -> Iterator[str]:
     is_zipped = stream.read(2) == b"\x1f\x8b"
     stream.seek(0)
-    read = partial(gzip.GzipFile(fileobj=stream).read if is_zipped else stream.read, SAMPLE)
+    read = partial(stream.read, SAMPLE)
+    if is_zipped:
+        read = partial(gzip.GzipFile(fileobj=stream).read, SAMPLE)
     start = read()
     if kind := _OTHER_FORMATS.get(start[:4]):
         raise refusal(f"this is {kind}", place, "Save it as CSV, TSV or JSON Lines.")
@@ -142,9 +147,12 @@ def fault_of(raw: str) -> str | None:
     """What is wrong with a record's text as such."""
     if isinstance(raw, Overlong):
         return too_long()
-    if found := UNSTORABLE.search(raw):
-        return "it holds a NUL character" if found[0] == "\0" else "it holds half of a surrogate pair"
-    return None
+    found = UNSTORABLE.search(raw)
+    if not found:
+        return None
+    if found[0] == "\0":
+        return "it holds a NUL character"
+    return "it holds half of a surrogate pair"
 
 
 def too_long() -> str:

@@ -35,7 +35,8 @@ class Syntax:
         if not (self.quote and self.quote in line) and not (self.escape and self.escape in line):
             bare = line.rstrip("\r\n").split(self.delimiter)
             return [field.lstrip(" ") for field in bare] if self.padded else bare
-        fields, at = list[str](), 0
+        fields: list[str] = []
+        at = 0
         while True:
             while self.padded and line.startswith(" ", at):
                 at += 1
@@ -82,7 +83,9 @@ class Syntax:
         return rf"|{re.escape(self.escape)}(?:\r\n|.|\Z)" if self.escape else ""
 
     def _bare_field(self, written: str) -> str:
-        return EscapedNull(written) if self.escape and written == f"{self.escape}N" else self._unescaped(written, "")
+        if self.escape and written == f"{self.escape}N":
+            return EscapedNull(written)
+        return self._unescaped(written, "")
 
     def _unescaped(self, written: str, quote: str) -> str:
         if not (self.escape and self.escape in written):

@@ -77,7 +77,9 @@ class Describer:
 
     def constraint(self, table: Table, constraint: Constraint) -> Entry:
         def tidy(expression: Expression) -> Expression:
-            return expression if expression.column else self.language.tidy(expression, table, self.schema)
+            if expression.column:
+                return expression
+            return self.language.tidy(expression, table, self.schema)
 
         condition = with_expressions(constraint.condition, tidy)
         where = None

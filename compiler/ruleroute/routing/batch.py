@@ -12,25 +12,30 @@ from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.routing.reading import Reading
 
+_NOT_DATES = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.TEXT)
+
 
 def route_batch_rule(reading: Reading, table: TableRules, schema: Schema, engine: Dialect) -> RoutedRule:
-    rule, reads, test = reading.rule, reading.reads, reading.rule.batch
-    rule_class, because = RuleClass.CROSS_ROW, "judges the batch as a whole"
+    rule = reading.rule
+    reads = reading.reads
+    test = rule.batch
+    rule_class = RuleClass.CROSS_ROW
+    because = "judges the batch as a whole"
     if isinstance(test, Query):
         require_dialect(test.dialect, engine, "query", rule.place_of("query"))
         if others := [name for name in test.tables if name not in (table.name, table.source)]:
-            rule_class, because = RuleClass.CROSS_TABLE, f"is a query that reads {others[0]}"
-        behaviour = replace(reads.behaviour, clock="reads the clock" if test.reads_clock else None)
+            rule_class = RuleClass.CROSS_TABLE
+            because = f"is a query that reads {others[0]}"
+        clock = "reads the clock" if test.reads_clock else None
+        behaviour = replace(reads.behaviour, clock=clock)
         reads = replace(reads, tables=test.tables, behaviour=behaviour)
     elif isinstance(test, Freshness) and isinstance(reading.condition, NotNull):
-        target, name = schema.tables.get(table.name), reading.condition.column
-        if target and engine.kind_of(target.columns[name], schema) in (
-            ValueKind.INTEGER,
-            ValueKind.NUMBER,
-            ValueKind.TEXT,
-        ):
+        target = schema.tables.get(table.name)
+        name = reading.condition.column
+        if target and engine.kind_of(target.columns[name], schema) in _NOT_DATES:
             raise refusal(f"{name} holds no dates", rule.place_of("freshness"), "Name a date or a timestamp.")
-        rule_class, because = RuleClass.TEMPORAL, f"holds the newest {name} against the clock"
+        rule_class = RuleClass.TEMPORAL
+        because = f"holds the newest {name} against the clock"
     reason = f"{because}; a constraint sees only the row being written"
     return RoutedRule(rule, reading.condition, reading.where, reads, rule_class, Route.PIPELINE, reason)
 

@@ -14,7 +14,8 @@ def classify(condition: Condition, reads: Reads, table: TableRules) -> tuple[Rul
         if name not in (table.name, table.source):
             return RuleClass.CROSS_TABLE, f"reads {name}{inside}"
     if read:
-        return RuleClass.CROSS_ROW, f"reads other rows of {read[0][0]}{read[0][1]}"
+        name, inside = read[0]
+        return RuleClass.CROSS_ROW, f"reads other rows of {name}{inside}"
     if isinstance(condition, Unique | Exclusion):
         return RuleClass.CROSS_ROW, "compares rows with each other"
     if behaviour.aggregate:

@@ -44,11 +44,12 @@ class Keys:
             self._mandatory[table].add(condition.column)
         elif isinstance(condition, Unique) and condition.columns and condition.max_occurrence == 1:
             adopted = self._deferred.get((table, frozenset(condition.columns)))
-            adopts = adopted and not from_schema and adopted.primary >= condition.primary
-            self._keys[table].append(
-                replace(condition, deferrable=adopted.deferrable) if adopted and adopts else condition
-            )
-            self._mandatory[table].update(condition.columns if condition.primary else ())
+            if adopted and not from_schema and (adopted.primary or not condition.primary):
+                self._keys[table].append(replace(condition, deferrable=adopted.deferrable))
+            else:
+                self._keys[table].append(condition)
+            if condition.primary:
+                self._mandatory[table].update(condition.columns)
 
     def mandatory(self, table: TableName, columns: Iterable[str]) -> bool:
         return self._mandatory[table].issuperset(columns)

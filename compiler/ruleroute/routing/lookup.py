@@ -14,7 +14,9 @@ def unknown_column(
     known = list(columns)
     guess = closest(name, known)
     if guess is None:
-        remedy = f"The columns are: {', '.join(map(language.quote, known[:30]))}{', ...' * (len(known) > 30)}"
+        remedy = f"The columns are: {', '.join(map(language.quote, known[:30]))}"
+        if len(known) > 30:
+            remedy += ", ..."
     else:
         remedy = _spell(language.quote(guess), guess, same_but_for_case=guess.lower() == name.lower())
     return Diagnostic(f"{owner} has no column {name}", place, remedy)

@@ -22,12 +22,11 @@ PREFIXES = {
 
 def name_constraints(tables: list[RoutedTable], engine: Dialect, found: Diagnostics) -> list[RoutedTable]:
     """Give every constraint a name that fits the engine and is free in its schema."""
-    derived = {
-        (table.name, rule.rule.name): _derived(table.name, rule)
-        for table in tables
-        for rule in table.rules
-        if rule.route is not Route.PIPELINE and not rule.rule.constraint
-    }
+    derived: dict[tuple[TableName, str], str] = {}
+    for table in tables:
+        for routed in table.rules:
+            if routed.route is not Route.PIPELINE and not routed.rule.constraint:
+                derived[table.name, routed.rule.name] = _derived(table.name, routed)
     uses = Counter((table.schema, name) for (table, _), name in derived.items())
     uses.update((t.name.schema, r.rule.constraint) for t in tables for r in t.rules if r.rule.constraint)
     given: dict[tuple[object, str], RoutedRule] = {}
@@ -45,22 +44,23 @@ def name_constraints(tables: list[RoutedTable], engine: Dialect, found: Diagnost
         # A key's index takes its name from the whole schema.
         indexed = routed.route in (Route.UNIQUE, Route.PRIMARY_KEY, Route.EXCLUSION)
         bare_index = isinstance(routed.condition, Unique) and routed.condition.index
-        for scope in (*[table] * (not bare_index), *[table.schema] * indexed):
+        scopes: list[object] = []
+        if not bare_index:
+            scopes.append(table)
+        if indexed:
+            scopes.append(table.schema)
+        for scope in scopes:
             if (first := given.setdefault((scope, rule.constraint), routed)) is not routed:
                 message = f"duplicate constraint name {rule.constraint!r}, first at {first.rule.place}"
                 found.error(message, place, "Give each constraint its own name.")
         return rule.constraint
 
-    return [
-        replace(
-            table,
-            rules=tuple(
-                rule if rule.route is Route.PIPELINE else replace(rule, constraint_name=name_of(table.name, rule))
-                for rule in table.rules
-            ),
-        )
-        for table in tables
-    ]
+    def named(table: TableName, routed: RoutedRule) -> RoutedRule:
+        if routed.route is Route.PIPELINE:
+            return routed
+        return replace(routed, constraint_name=name_of(table, routed))
+
+    return [replace(table, rules=tuple(named(table.name, routed) for routed in table.rules)) for table in tables]
 
 
 def _derived(table: TableName, routed: RoutedRule) -> str:

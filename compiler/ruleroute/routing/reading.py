@@ -69,10 +69,12 @@ class RuleReader:
                 condition = replace(condition, keys=tuple(bound(k, boolean=False, role="a key") for k in keys))
                 if isinstance(condition, Unique) and condition.keep:
                     # What only orders the duplicates has no bearing on the route.
-                    own, self.columns = self.columns, self._with_source()
+                    own_columns = self.columns
+                    self.columns = self._with_source()
                     order = tuple((bound(e, boolean=False, role="`keep`"), way) for e, way in condition.keep)
-                    self.columns = own
-                    condition, parts[len(keys) :] = replace(condition, keep=order), []
+                    self.columns = own_columns
+                    condition = replace(condition, keep=order)
+                    del parts[len(keys) :]
             case ForeignKey(columns, parent, parent_columns):
                 errors += self._missing(self.table.name, columns, rule, "column")
                 errors += self.missing_table(parent, rule.place_of("references"))
@@ -88,13 +90,18 @@ class RuleReader:
         if not self.table.source or self.columns is None:
             return self.columns
         source = self.schema.tables.get(self.table.source)
-        return {c.name: c.type for c in source.columns.values()} | dict(self.columns) if source else None
+        if source is None:
+            return None
+        return {column.name: column.type for column in source.columns.values()} | dict(self.columns)
 
     def missing_table(self, name: TableName, place: Place | None) -> list[Diagnostic]:
         problem = unknown_table(name, self.schema, place, self.language)
-        if problem and not problem.is_error:
-            self.found.add(problem)
-        return [problem] if problem and problem.is_error else []
+        if problem is None:
+            return []
+        if problem.is_error:
+            return [problem]
+        self.found.add(problem)
+        return []
 
     def _missing(self, name: TableName, columns: tuple[str, ...], rule: Rule, role: str) -> list[Diagnostic]:
         table = self.schema.tables.get(name)
@@ -143,7 +150,8 @@ class RuleReader:
         if columns is not None:
             owner = node.name[-2] if len(node.name) > 1 else self.table.name
             return unknown_column(node.text, owner, columns, place, self.language)
-        column, table = self.language.quote(node.text), self.language.quote(self.table.name.name)
+        column = self.language.quote(node.text)
+        table = self.language.quote(self.table.name.name)
         return Diagnostic(
             f"{'.'.join(node.name[:-1])} names no table of this rule",
             place,

@@ -4,6 +4,8 @@ Every function looks at the violation: the tree that is TRUE for a bad row. Whet
 not TRUE is FALSE or NULL makes no difference to a finding.
 """
 
+from typing import NamedTuple
+
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op, negate
 from ruleroute.model.names import TableName
@@ -12,6 +14,26 @@ from ruleroute.routing.keys import Keys
 
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">=", "=": "=", "<>": "<>"}
 _NEGATED = {">": "<=", ">=": "<", "<": ">=", "<=": ">", "=": "<>", "<>": "="}
+
+
+class _NullFiltered(NamedTuple):
+    """`a IS NOT NULL AND b IS NOT NULL AND test`."""
+
+    # None unless there is exactly one.
+    test: Node | None
+    not_null: set[Node]
+
+
+class _CountAbove(NamedTuple):
+    """`window > limit`."""
+
+    window: Node
+    limit: int
+
+
+class _ColumnPair(NamedTuple):
+    own: Node
+    parent: Node
 
 
 def not_null(predicate: Predicate, table: Table | None) -> NotNull | None:
@@ -25,19 +47,22 @@ def not_null(predicate: Predicate, table: Table | None) -> NotNull | None:
 
 def unique(predicate: Predicate, table: Table | None) -> Unique | None:
     """`count(*) OVER (PARTITION BY key) > n`, with all of the key tested for NULL or none of it."""
-    test, guarded = _guarded_test(predicate)
-    window, limit = _count_above(test) if test else (None, 0)
-    if window is None or limit < 1:
+    test, present = _null_filtered(predicate)
+    above = _count_above(test) if test else None
+    if above is None or above.limit < 1:
         return None
-    call, clauses = window.args[0], window.clauses()
+    window = above.window
+    call = window.args[0]
+    clauses = window.clauses()
     if call.text != "count" or set(clauses) != {"partition"} or len(call.args) != 1:
         return None
-    parts, counted = list(dict.fromkeys(clauses["partition"])), call.args[0]
+    parts = list(dict.fromkeys(clauses["partition"]))
+    counted = call.args[0]
     if counted in parts:
-        guarded.add(counted)  # count(x) is 0 for the rows in which x is NULL
+        present.add(counted)  # count(x) is 0 for the rows in which x is NULL
     elif counted.op not in (Op.STAR, Op.NUMBER):
         return None
-    if guarded and guarded != set(parts):
+    if present and present != set(parts):
         return None
     columns = [node for part in parts for node in part.walk() if node.op is Op.OWN]
     if not columns or (table and any(table.columns[column.text].composite for column in columns)):
@@ -50,35 +75,39 @@ def unique(predicate: Predicate, table: Table | None) -> Unique | None:
         Expression(predicate.expression.sql[part.start : part.end], part, dialect=predicate.expression.dialect)
         for part in parts
     )
-    return Unique(keys, nulls_equal=not guarded, max_occurrence=limit)
+    return Unique(keys, nulls_equal=not present, max_occurrence=above.limit)
 
 
 def foreign_key(predicate: Predicate, keys: Keys) -> ForeignKey | None:
     """NOT EXISTS or NOT IN on a bare table. NOT IN needs a parent without NULLs, or it flags nothing."""
-    test, guarded = _guarded_test(predicate)
+    test, present = _null_filtered(predicate)
     match test:
         case Node(Op.NOT, _, (Node(Op.EXISTS, _, (query,)),)):
-            pairs, nulls_pass = _correlation(query), False
+            pairs = _correlation(query)
+            nulls_pass = False
         case Node(Op.NOT, _, (Node(Op.IN_QUERY, _, (value, query)),)):
-            pairs, nulls_pass = _membership(value, query), True
+            pairs = _membership(value, query)
+            nulls_pass = True
         case _:
             return None
     if not pairs:
         return None
     (source,) = query.clauses()["from"]
     parent = TableName(*source.name)
-    columns, parent_columns = tuple(own.text for own, _ in pairs), tuple(inner.text for _, inner in pairs)
+    columns = tuple(pair.own.text for pair in pairs)
+    parent_columns = tuple(pair.parent.text for pair in pairs)
     if len(set(columns)) < len(columns) or len(set(parent_columns)) < len(columns):
         return None
-    if not guarded <= {own for own, _ in pairs}:
+    if not present <= {pair.own for pair in pairs}:
         return None
-    unguarded = tuple(own.text for own, _ in pairs if own not in guarded)
-    if nulls_pass:
-        filtered = "where" in query.clauses()
-        # (99, NULL) NOT IN (...) can be TRUE, where a foreign key lets the row pass.
-        if not (filtered or keys.mandatory(parent, parent_columns)) or (len(pairs) > 1 and unguarded):
-            return None
-    return ForeignKey(columns, parent, parent_columns, flags_null=() if nulls_pass else unguarded)
+    nullable = tuple(pair.own.text for pair in pairs if pair.own not in present)
+    if not nulls_pass:
+        return ForeignKey(columns, parent, parent_columns, flags_null=nullable)
+    filtered = "where" in query.clauses()
+    # (99, NULL) NOT IN (...) can be TRUE, where a foreign key lets the row pass.
+    if not (filtered or keys.mandatory(parent, parent_columns)) or (len(pairs) > 1 and nullable):
+        return None
+    return ForeignKey(columns, parent, parent_columns)
 
 
 def _conjuncts(node: Node) -> list[Node]:
@@ -107,15 +136,19 @@ def _null_test(node: Node, *, null: bool) -> Node | None:
     return None
 
 
-def _guarded_test(predicate: Predicate) -> tuple[Node | None, set[Node]]:
-    """Splits `a IS NOT NULL AND b IS NOT NULL AND test`."""
-    parts = [(part, _null_test(part, null=False)) for part in _conjuncts(predicate.violation)]
-    tests = [part for part, value in parts if value is None]
-    return tests[0] if len(tests) == 1 else None, {value for _, value in parts if value is not None}
+def _null_filtered(predicate: Predicate) -> _NullFiltered:
+    tests = []
+    present = set()
+    for part in _conjuncts(predicate.violation):
+        if (value := _null_test(part, null=False)) is None:
+            tests.append(part)
+        else:
+            present.add(value)
+    test = tests[0] if len(tests) == 1 else None
+    return _NullFiltered(test, present)
 
 
-def _count_above(node: Node) -> tuple[Node | None, int]:
-    """The window and n of a test that amounts to `window > n`."""
+def _count_above(node: Node) -> _CountAbove | None:
     negated = node.op is Op.NOT
     match node.args[0] if negated else node:
         case Node(Op.OPERATOR, (symbol,), (Node(Op.WINDOW) as window, Node(Op.NUMBER, (number,)))):
@@ -123,12 +156,17 @@ def _count_above(node: Node) -> tuple[Node | None, int]:
         case Node(Op.OPERATOR, (symbol,), (Node(Op.NUMBER, (number,)), Node(Op.WINDOW) as window)):
             symbol = _MIRRORED.get(symbol, "")
         case _:
-            return None, 0
-    symbol = _NEGATED.get(symbol, "") if negated else symbol
+            return None
+    if negated:
+        symbol = _NEGATED.get(symbol, "")
+    if not number.isdecimal():
+        return None
     counts_rows = any(arg.op in (Op.STAR, Op.NUMBER) for arg in window.args[0].args)
-    if number.isdecimal() and (symbol in (">", ">=") or (symbol == "<>" and number == "1" and counts_rows)):
-        return window, int(number) - (symbol == ">=")
-    return None, 0
+    if symbol == ">=":
+        return _CountAbove(window, int(number) - 1)
+    if symbol == ">" or (symbol == "<>" and number == "1" and counts_rows):
+        return _CountAbove(window, int(number))
+    return None
 
 
 def _reads_bare_table(query: Node) -> bool:
@@ -139,8 +177,8 @@ def _reads_bare_table(query: Node) -> bool:
     return False
 
 
-def _correlation(query: Node) -> list[tuple[Node, Node]]:
-    """The (own, parent) columns of a subquery that has nothing but equalities between such."""
+def _correlation(query: Node) -> list[_ColumnPair]:
+    """Of a subquery that has nothing but equalities between the row's columns and its own."""
     clauses = query.clauses()
     if not _reads_bare_table(query) or "where" not in clauses:
         return []
@@ -153,14 +191,14 @@ def _correlation(query: Node) -> list[tuple[Node, Node]]:
             case Node(Op.OPERATOR, ("=",), (Node(Op.OWN) as own, Node(Op.INNER) as inner)) | Node(
                 Op.OPERATOR, ("=",), (Node(Op.INNER) as inner, Node(Op.OWN) as own)
             ):
-                pairs.append((own, inner))
+                pairs.append(_ColumnPair(own, inner))
             case _:
                 return []
     return pairs
 
 
-def _membership(value: Node, query: Node) -> list[tuple[Node, Node]]:
-    """The (own, parent) columns of `columns IN (SELECT columns FROM table)`."""
+def _membership(value: Node, query: Node) -> list[_ColumnPair]:
+    """Of `columns IN (SELECT columns FROM table)`."""
     clauses = query.clauses()
     owns = value.args if value.op is Op.SPECIAL and value.text == "row" else (value,)
     inners = clauses.get("select", ())
@@ -169,8 +207,8 @@ def _membership(value: Node, query: Node) -> list[tuple[Node, Node]]:
     if any(own.op is not Op.OWN for own in owns) or any(inner.op is not Op.INNER for inner in inners):
         return []
     if "where" in clauses:
-        # The one filter that changes nothing: the usual guard against NULLs in the list.
+        # The one filter that changes nothing: the usual one that keeps NULLs out of the list.
         filtered = {_null_test(test, null=False) for test in _conjuncts(clauses["where"][0])}
         if filtered != set(inners):
             return []
-    return list(zip(owns, inners, strict=True))
+    return [_ColumnPair(own, inner) for own, inner in zip(owns, inners, strict=True)]

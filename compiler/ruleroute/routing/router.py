@@ -51,7 +51,8 @@ class _Router:
         reader = RuleReader(table, self.schema, self.written_in, self.engine, self.found)
         self.found.add(*reader.missing_table(table.name, table.place))
         target = self.schema.tables.get(table.name)
-        readings, primary = [], None
+        readings = []
+        primary = None
         for rule in table.rules:
             try:
                 reading = reader.read(rule)
@@ -67,17 +68,18 @@ class _Router:
                 if primary:
                     message = f"{table.name} already has a primary key, on line {primary.place.line}"
                     self.found.error(message, rule.place, "Write further keys as `unique`.")
-                primary = primary or rule
+                else:
+                    primary = rule
             readings.append(reading)
         return readings
 
     def batch_rules(self, table: TableRules) -> tuple[RoutedRule, ...]:
-        reader, routed = RuleReader(table, self.schema, self.written_in, self.engine, self.found), []
+        reader = RuleReader(table, self.schema, self.written_in, self.engine, self.found)
+        routed = []
         for rule in table.batch_rules:
             try:
-                routed.append(
-                    route_batch_rule(self.restater.rule(table, reader.read(rule)), table, self.schema, self.engine)
-                )
+                reading = self.restater.rule(table, reader.read(rule))
+                routed.append(route_batch_rule(reading, table, self.schema, self.engine))
             except InputError as error:
                 self.found.add(*error.diagnostics)
         return tuple(routed)
@@ -106,7 +108,8 @@ class _Router:
             return replace(reading, condition=recognise.foreign_key(condition, self.keys) or condition)
         if not isinstance(condition, ForeignKey):
             return reading
-        parent, place = condition.parent, reading.rule.place_of("references")
+        parent = condition.parent
+        place = reading.rule.place_of("references")
         columns = condition.parent_columns or self.keys.primary(parent) or self.unenforced.primary(parent)
         if not columns:
             remedy = f"Name the columns: `references: {parent} (id)`."
@@ -119,7 +122,10 @@ class _Router:
     def route(self, table: TableRules, reading: Reading) -> RoutedRule:
         rule_class, because = classify(reading.condition, reading.reads, table)
         reading = self.restater.rule(table, reading)
-        rule, condition, where, behaviour = reading.rule, reading.condition, reading.where, reading.reads.behaviour
+        rule = reading.rule
+        condition = reading.condition
+        where = reading.where
+        behaviour = reading.reads.behaviour
         obstacle = (
             _kept_out(rule)
             or self.obstacle(table.name, reading, rule_class, because)
@@ -143,7 +149,8 @@ class _Router:
 
     def obstacle(self, table: TableName, reading: Reading, rule_class: RuleClass, because: str) -> str | None:
         """Why no engine could hold the rule as a constraint."""
-        condition, behaviour = reading.condition, reading.reads.behaviour
+        condition = reading.condition
+        behaviour = reading.reads.behaviour
         if behaviour.clock:
             return f"{behaviour.clock}; a constraint would age, and fail at a restore"
         if table in self.schema.tables and self.schema.tables[table].kind == "view":
@@ -156,7 +163,9 @@ class _Router:
             if reading.reads.subquery or behaviour.hidden_reads:
                 return f"{because} in a subquery or function, which an index cannot do"
             vouched = reading.rule.route == "constraint" and not behaviour.mutable
-            return None if vouched else behaviour.unstable and f"{behaviour.unstable}; an index needs a fixed result"
+            if vouched or not behaviour.unstable:
+                return None
+            return f"{behaviour.unstable}; an index needs a fixed result"
         if rule_class is not RuleClass.SINGLE_ROW:
             return f"{because}; a CHECK sees only the row being written"
         if reading.reads.subquery:
@@ -210,7 +219,8 @@ def _constraint(reading: Reading) -> tuple[Route, str]:
             return Route.PRIMARY_KEY, "identifies each row"
         case Unique():
             nulls = "NULLs count as equal" if condition.nulls_equal else "NULLs are distinct"
-            return (Route.UNIQUE, f"no two rows{' under its `where`' if reading.where else ''} share the key; {nulls}")
+            scope = " under its `where`" if reading.where else ""
+            return Route.UNIQUE, f"no two rows{scope} share the key; {nulls}"
         case Exclusion():
             return Route.EXCLUSION, "no two rows may conflict"
         case ForeignKey(_, parent, parent_columns):

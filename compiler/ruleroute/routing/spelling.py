@@ -19,7 +19,8 @@ def respelled(tables: Iterable[TableRules], schema: Schema, key: Callable[[str],
 
     def column_of(name: TableName) -> Callable[[str], str]:
         table = schema.tables.get(name)
-        return lambda column: spelled(column, table.columns if table else (), key)
+        columns = table.columns if table else ()
+        return lambda column: spelled(column, columns, key)
 
     def rule_of(table: TableName, rule: Rule) -> Rule:
         condition = with_columns(rule.condition, column_of(table))
@@ -30,23 +31,31 @@ def respelled(tables: Iterable[TableRules], schema: Schema, key: Callable[[str],
         return replace(rule, condition=condition)
 
     def table_of(table: TableRules) -> TableRules:
-        name, source = table_name(table.name), table.source and table_name(table.source)
-        labels = tuple(map(column_of(source or name), table.key))
-        own, window = column_of(name), table.corrections
+        name = table_name(table.name)
+        source = table_name(table.source) if table.source else None
+        own = column_of(name)
+        of_source = column_of(source or name)
+        newer_by = own(table.newer_by) if table.newer_by else None
+        batch_column = of_source(table.batch_column) if table.batch_column else None
+        corrections = table.corrections
+        if corrections:
+            corrections = replace(corrections, column=own(corrections.column))
+        places = {_part(part, own): place for part, place in table.places.items()}
+        places.update(table.places)
         return replace(
             table,
             name=name,
             source=source,
-            key=labels,
+            key=tuple(map(of_source, table.key)),
             rules=tuple(rule_of(name, rule) for rule in table.rules),
             batch_rules=tuple(rule_of(name, rule) for rule in table.batch_rules),
             mapping={own(column): expression for column, expression in table.mapping.items()},
             classified={own(column): said for column, said in table.classified.items()},
             match=tuple(map(own, table.match)),
-            newer_by=table.newer_by and own(table.newer_by),
-            corrections=window and replace(window, column=own(window.column)),
-            batch_column=table.batch_column and column_of(source or name)(table.batch_column),
-            places={**{_part(part, own): place for part, place in table.places.items()}, **table.places},
+            newer_by=newer_by,
+            corrections=corrections,
+            batch_column=batch_column,
+            places=places,
         )
 
     return [table_of(table) for table in tables]

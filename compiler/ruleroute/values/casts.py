@@ -10,8 +10,10 @@ _TRIMS = ("trim", "btrim", "ltrim", "rtrim")
 # The texts with digits that no respelling changes: a plain zero, and a date of zeros.
 _ZEROS = {
     Notation.INTEGER: r"-?0+",
-    **dict.fromkeys((Notation.NUMBER, Notation.MONEY), r"-?0*\.?0+"),
-    **dict.fromkeys((Notation.DATE, Notation.DATES), r"[-0./: TZ+]+"),
+    Notation.NUMBER: r"-?0*\.?0+",
+    Notation.MONEY: r"-?0*\.?0+",
+    Notation.DATE: r"[-0./: TZ+]+",
+    Notation.DATES: r"[-0./: TZ+]+",
 }
 
 
@@ -29,8 +31,10 @@ def read_as(
     elif tree.op is not Op.SELECT:
         for position, argument in enumerate(tree.args):
             is_day = notation is Notation.DATE and tree.name == ("||",) and position == 0  # a time is joined to it
-            is_handed_on = is_day or (notation and _hands_on(tree, position, notation))
-            yield from read_as(argument, notation if is_handed_on else None, notation_of)
+            if notation and (is_day or _hands_on(tree, position, notation)):
+                yield from read_as(argument, notation, notation_of)
+            else:
+                yield from read_as(argument, None, notation_of)
 
 
 def _hands_on(node: Node, position: int, notation: Notation) -> bool:

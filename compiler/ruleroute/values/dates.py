@@ -23,7 +23,9 @@ _YEAR_FIRST = re.compile(
 )
 _SEPARATED = re.compile(r"(\d\d?)([-./ ])\s?(\d\d?)\2\s?(\d{4}|\d\d)(?!\d)", _FLAGS)
 _COMPACT = re.compile(r"(\d\d)()(\d\d)((?:19|2\d)\d\d|\d\d)(?!\d)", _FLAGS)
-_DAY, _MONTH, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<m>[a-z]{3,9})\.?", r"(?P<y>\d{4}|\d\d(?!:))(?!\d)"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_MONTH = r"(?P<m>[a-z]{3,9})\.?"
+_YEAR = r"(?P<y>\d{4}|\d\d(?!:))(?!\d)"
 _NAMED = [
     re.compile(pattern, _FLAGS)
     for pattern in (
@@ -37,7 +39,7 @@ _TIME_INSIDE = re.compile(r"([a-z]{3} +\d\d?|\d\d? +[a-z]{3}) (\d\d:[\d:.]+)( [a
 # Oracle and DB2 part a time with points, and SQL Server sets its milliseconds off with a colon.
 _TIME = re.compile(
     r"(?:T|[-:_]|,?\s+(?:at\s+)?)(?:(\d\d?)(?::(\d\d?)(?::(\d\d?))?|\.(\d\d)\.(\d\d))|(\d\d)(\d\d)(\d\d))"
-    r"(?:[.,](\d+)|:(\d{3})(?!\d))?\s*(?:([ap])\.?m\b\.?)?\s*(.*)",
+    r"(?:[.,](?P<fraction>\d+)|:(?P<milliseconds>\d{3})(?!\d))?\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>.*)",
     _FLAGS,
 )
 _DIGITS_ONLY = re.compile(r"((?:19|20)\d{6})(\d{6})", _FLAGS)
@@ -86,11 +88,13 @@ class Written(NamedTuple):
 
 
 def take_apart(value: str) -> Written | None:
-    text, weekday = value.replace("\u202f", " ").replace("\xa0", " ").strip(), None
+    text = value.replace("\u202f", " ").replace("\xa0", " ").strip()
+    weekday = None
     if found := _DIGITS_ONLY.fullmatch(text):
         text = f"{found[1]}T{found[2]}"
     if named := _WEEKDAY.match(text):
-        text, weekday = text[named.end() :], _WEEKDAYS.index(named[1].lower())
+        weekday = _WEEKDAYS.index(named[1].lower())
+        text = text[named.end() :]
     if found := _TIME_INSIDE.fullmatch(text):
         text = f"{found[1]} {found[4]} {found[2]}{found[3] or ''}{found[5]}"
     if found := _YEAR_FIRST.match(text):
@@ -119,19 +123,29 @@ def in_iso(written: Written, day: Day, first_year: int) -> str | None:
     if written.rest in ("", "."):
         return dated.isoformat()
     time = _iso_time(written.rest)
-    return time and f"{dated.isoformat()} {time}"
+    if time is None:
+        return None
+    return f"{dated.isoformat()} {time}"
 
 
 def _iso_time(text: str) -> str | None:
     if not (found := _TIME.fullmatch(text)):
         return None
-    hour, minute, *seconds = map(int, filter(None, found.groups()[:8]))
-    fraction, half, zone = found[9] or found[10], found[11], _iso_zone(found[12])
+    # Of the three ways to write the digits, one has matched.
+    hour, minute, *seconds = (int(digits) for digits in found.groups()[:8] if digits)
+    fraction = found["fraction"] or found["milliseconds"]
+    half = found["half"]
+    zone = _iso_zone(found["zone"])
     if zone is None or (fraction and not seconds) or (half and hour > 12):
         return None
     if half:
-        hour = hour % 12 + (12 if half.lower() == "p" else 0)
-    return f"{hour:02}:{minute:02}:{sum(seconds):02}{f'.{fraction}' if fraction else ''}{zone}"
+        hour %= 12
+        if half.lower() == "p":
+            hour += 12
+    time = f"{hour:02}:{minute:02}:{sum(seconds):02}"
+    if fraction:
+        time += f".{fraction}"
+    return time + zone
 
 
 def _iso_zone(text: str) -> str | None:

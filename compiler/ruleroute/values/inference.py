@@ -26,7 +26,7 @@ class _Evidence:
 
     allowing: dict[frozenset[str], Sample] = field(default_factory=dict)
     doubtful: Sample | None = None
-    # A number has both marks, as no slip of the pen gives.
+    # A number has both marks, as no typing error gives.
     is_certain: bool = False
 
     def note(self, choices: Iterable[str], sample: Sample, *, is_doubtful: bool) -> None:
@@ -45,12 +45,21 @@ def _left_by(evidence: Iterable[_Evidence]) -> set[str]:
     return set(allowed[0]).intersection(*allowed) if allowed else set()
 
 
+class _DateColumn(NamedTuple):
+    """The dates of a column that have one character between their parts."""
+
+    source: str
+    separator: str
+
+
 class _FileInference:
     """A column's own values decide. Failing that, the other columns do, if they are written alike and all agree."""
 
     def __init__(self, known: Conventions, *, point_is_usual: bool, currency: str) -> None:
-        self.known, self.point_is_usual, self.currency = known, point_is_usual, currency
-        self._dates: dict[tuple[str, str], _Evidence] = defaultdict(_Evidence)
+        self.known = known
+        self.point_is_usual = point_is_usual
+        self.currency = currency
+        self._dates: dict[_DateColumn, _Evidence] = defaultdict(_Evidence)
         self._numbers: dict[str, _Evidence] = defaultdict(_Evidence)
         # For each order in which a column can have a year of doubtful century, the first such date.
         self._years: dict[tuple[str, str | None, str], tuple[Sample, Written]] = {}
@@ -81,14 +90,15 @@ class _FileInference:
             if _has_doubtful_year(day):
                 self._years.setdefault((sample.column.source, written.separator, order), (sample, written))
         if written.separator is not None and (likely := written.likely()):
-            evidence = self._dates[sample.column.source, written.separator]
+            evidence = self._dates[_DateColumn(sample.column.source, written.separator)]
             evidence.note(likely, sample, is_doubtful=len(set(likely.values())) > 1)
 
     def _note_number(self, value: str, sample: Sample) -> None:
         if marks := possible_marks(value):
             evidence = self._numbers[sample.column.source]
             evidence.note(marks, sample, is_doubtful=len(marks) > 1)
-            evidence.is_certain |= "." in value and "," in value
+            if "." in value and "," in value:
+                evidence.is_certain = True
             if len(marks) > 1 and "," in value and evidence.doubtful and "," not in evidence.doubtful.value:
                 evidence.doubtful = sample  # 1,234 is in doubt even where 1.234 is not
 
@@ -96,28 +106,36 @@ class _FileInference:
         """Raises InputError where a value could be read in two ways."""
         known = self.known
         orders = defaultdict(dict, {column: dict(by_separator) for column, by_separator in known.date_orders.items()})
-        for column, separator in () if known.stated.date_order else self._dates:
-            if separator not in orders[column]:
-                orders[column][separator] = self._date_order(column, separator)
+        if not known.stated.date_order:
+            for dates in self._dates:
+                if dates.separator not in orders[dates.source]:
+                    orders[dates.source][dates.separator] = self._date_order(dates)
         marks = dict(known.decimal_marks)
-        for column in () if known.stated.decimal else self._numbers.keys() - marks.keys():
-            marks[column] = self._decimal_mark(column)
+        if not known.stated.decimal:
+            for column in self._numbers.keys() - marks.keys():
+                marks[column] = self._decimal_mark(column)
         conventions = replace(known, date_orders=dict(orders), decimal_marks=marks)
-        for sample, written in () if known.stated.first_year else self._years.values():
-            if (day := chosen_day(written, sample.column, conventions)) and _has_doubtful_year(day):
+        if not known.stated.first_year:
+            self._refuse_doubtful_years(conventions)
+        return conventions
+
+    def _refuse_doubtful_years(self, conventions: Conventions) -> None:
+        for sample, written in self._years.values():
+            day = chosen_day(written, sample.column, conventions)
+            if day and _has_doubtful_year(day):
                 doubt = f"could be in 19{day.year} or in 20{day.year}"
                 remedy = "Add --first-year with the first of the hundred years that are meant, such as 1930 or 1970."
                 raise _refusal(sample, doubt, remedy)
-        return conventions
 
-    def _date_order(self, column: str, separator: str) -> str:
-        own = self._dates[column, separator]
+    def _date_order(self, dates: _DateColumn) -> str:
+        own = self._dates[dates]
         left = _left_by([own])
         if own.doubtful is None:  # dates that go against the first are findings
             return min(frozenset(left) or next(iter(own.allowing.keys())), key=DATE_ORDERS.index)
         if len(left) > 1:
-            alike = _left_by(other for (_, between), other in self._dates.items() if between == separator)
-            left = alike if len(alike) == 1 else left
+            alike = _left_by(evidence for other, evidence in self._dates.items() if other.separator == dates.separator)
+            if len(alike) == 1:
+                left = alike
         if len(left) == 1:
             return left.pop()
         if "ymd" in left:
@@ -145,7 +163,7 @@ class _FileInference:
         """1.234 is how programs write that number. But not 1.000 for a whole one, nor beside dates like 13.05.2024."""
         if "," in sample.value or sample.column.notation is not Notation.NUMBER:
             return False
-        return self.point_is_usual and all(separator != "." for _, separator in self._dates)
+        return self.point_is_usual and all(dates.separator != "." for dates in self._dates)
 
 
 def infer_conventions(
@@ -167,21 +185,28 @@ def infer_conventions(
     for sample in samples:
         by_file[sample.place.file].note(sample)
     with_marks = {file for file, inference in by_file.items() if inference.has_marks and not known.stated.decimal}
-    for sample in with_point() if with_marks else ():
-        if sample.place.file in with_marks:
-            by_file[sample.place.file].note(sample)
+    if with_marks:
+        for sample in with_point():
+            if sample.place.file in with_marks:
+                by_file[sample.place.file].note(sample)
     orders: dict[str, dict[str, str]] = {column: dict(own) for column, own in known.date_orders.items()}
     marks = dict(known.decimal_marks)
     for file, inference in by_file.items():
         own = inference.conventions()
-        unlike = [column for column, mark in own.decimal_marks.items() if marks.setdefault(column, mark) != mark]
+        for column, mark in own.decimal_marks.items():
+            if marks.setdefault(column, mark) != mark:
+                raise _unlike_earlier_files(file, column)
         for column, by_separator in own.date_orders.items():
-            settled = orders.setdefault(column, {})
-            unlike += (column for between, order in by_separator.items() if settled.setdefault(between, order) != order)
-        if unlike:
-            said = f"this file writes {unlike[0]} in another way than one before it"
-            raise refusal(said, Place(file), "Load them one at a time.")
+            agreed = orders.setdefault(column, {})
+            for separator, order in by_separator.items():
+                if agreed.setdefault(separator, order) != order:
+                    raise _unlike_earlier_files(file, column)
     return replace(known, date_orders=orders, decimal_marks=marks)
+
+
+def _unlike_earlier_files(file: str, column: str) -> InputError:
+    said = f"this file writes {column} in another way than one before it"
+    return refusal(said, Place(file), "Load them one at a time.")
 
 
 def _has_doubtful_year(day: Day) -> bool:

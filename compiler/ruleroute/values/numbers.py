@@ -52,7 +52,7 @@ def without_currency(value: str, symbol: str) -> str:
         return value
     sign = re.escape(symbol)
     found = re.fullmatch(rf"\s*([-+(]?){sign}\s?([^{sign}]+)|([^{sign}]+?)\s?{sign}([-)]?)\s*", value)
-    return "".join(filter(None, found.groups())) if found else value
+    return "".join(found.groups(default="")) if found else value
 
 
 def _signed(value: str) -> str:

@@ -31,7 +31,9 @@ def chosen_day(written: Written, column: TextColumn, conventions: Conventions) -
 
 def _iso_date(value: str, column: TextColumn, conventions: Conventions) -> str:
     written = take_apart(value)
-    day = written and chosen_day(written, column, conventions)
-    if not (written and day):
+    if written is None:
+        return value
+    day = chosen_day(written, column, conventions)
+    if day is None:
         return value
     return in_iso(written, day, conventions.stated.first_year or USUAL_FIRST_YEAR) or value

@@ -8,4 +8,6 @@ _NARROW = {0x3000: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 def narrowed(value: str) -> str:
     """A text without a digit is no date or number, and stays as it is."""
-    return value.translate(_NARROW) if not value.isascii() and re.search(r"\d", value) else value
+    if value.isascii() or not re.search(r"\d", value):
+        return value
+    return value.translate(_NARROW)

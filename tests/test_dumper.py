@@ -49,6 +49,14 @@ def test_a_predicate_is_not_folded_its_quotes_are_not_doubled_and_nothing_in_it_
     assert entry_lines(Entry({"check": text}, [])) == lines
 
 
+def test_a_long_list_wraps_between_its_items_where_it_always_has():
+    values = [f"value number {number}" for number in range(8)]
+    assert entry_lines(Entry({"values": values}, [])) == [
+        f"- values: [{', '.join(values[:6])},",
+        f"           {', '.join(values[6:])}]",
+    ]
+
+
 def test_deriving_over_a_file_that_is_quoted_and_wrapped_in_another_way_changes_nothing(work):
     ddl = work.write("schema.sql", 'CREATE TABLE t ("A" int NOT NULL, b text NOT NULL CONSTRAINT c CHECK (-"A" < 0))')
     rules = """[{not_null: ["\\U00000022A\\U00000022",\n      b]}, {check: '-"A" < 0', constraint: c}]"""

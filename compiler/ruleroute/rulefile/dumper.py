@@ -1,11 +1,15 @@
 """Writes YAML through PyYAML, in the one style of rule files and exports."""
 
+import re
+import sys
 from functools import lru_cache
+from typing import Any
 
 import yaml
 
-# Of a list in brackets: the first item that starts beyond it goes on a new line.
-_WIDTH = 96
+_TEXT = "tag:yaml.org,2002:str"
+# From the start of its key. Deriving again must not rewrap the lists in users' files.
+_LIST_WIDTH = 105
 
 
 class Bracketed(list[object]):
@@ -13,11 +17,13 @@ class Bracketed(list[object]):
 
 
 class _Dumper(yaml.SafeDumper):
+    event: Any
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", str(text), self._style(text))
+        return self.represent_scalar(_TEXT, str(text), self._style(text))
 
     def represent_bracketed(self, items: Bracketed) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)
@@ -26,25 +32,42 @@ class _Dumper(yaml.SafeDumper):
         """Where a block cannot stand, as in brackets, PyYAML takes double quotes in its place."""
         if not _is_visible(text):
             return '"'
-        if text.endswith("\n\n") or text == "\n":  # as a block, it would take in the blank lines that follow it
-            return '"'
         if "\n" in text:
-            return "|"
-        if "'" in text and not self.analyze_scalar(text).allow_block_plain:
-            return "|"  # in a block, SQL's own quotes need no doubling
+            # A block with blank lines at its end would take in those that follow it.
+            is_trim = text.strip() and text.removesuffix("\n") == text.strip()
+            return "|" if is_trim else '"'
+        if not re.match(r"[\w(]", text):  # YAML would take some signs bare, but a reader cannot tell which
+            return "'"
         return None
 
-    # No text is folded, so that a predicate can be searched for.
+    def choose_scalar_style(self) -> str:
+        """SQL's own quotes are not doubled where that can be helped."""
+        style: str = super().choose_scalar_style()
+        text = self.event.value
+        if style != "'" or "'" not in text:
+            return style
+        if not self.flow_level and not self.simple_key_context and text == text.strip():
+            return "|"
+        return "'" if '"' in text else '"'
 
-    def write_plain(self, text: str, split: bool = True) -> None:
-        super().write_plain(text, split=False)
+    def expect_flow_sequence(self) -> None:
+        self._margin = (self.indent or 0) + _LIST_WIDTH
+        super().expect_flow_sequence()
+        self.indent = self.column  # further lines start under the first item
 
-    def write_single_quoted(self, text: str, split: bool = True) -> None:
-        super().write_single_quoted(text, split=False)
+    def expect_scalar(self) -> None:
+        """A list wraps between its items. PyYAML's own width would also fold the texts."""
+        if self.flow_level and self.column > (self.indent or 0):
+            written = self.event.value
+            if self.event.tag == _TEXT:
+                written = scalar(written, in_list=True)
+            if self.column + len(written) > self._margin:
+                self.write_indent()
+        super().expect_scalar()
 
     def write_double_quoted(self, text: str, split: bool = True) -> None:
         self.allow_unicode = _is_visible(text)  # or PyYAML would not escape a no-break space and its like
-        super().write_double_quoted(text, split=False)
+        super().write_double_quoted(text, split)
         self.allow_unicode = True
 
 
@@ -58,7 +81,8 @@ def _is_visible(text: str) -> bool:
 
 
 def dump(data: object) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
+    """No text is folded, so that a predicate can be searched for."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
 
 
 @lru_cache(maxsize=4096)

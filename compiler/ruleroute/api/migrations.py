@@ -14,13 +14,7 @@ from ruleroute.migrating.adopting import adopt_constraints, adopted
 from ruleroute.migrating.applying import apply_plan, declined, require_rights
 from ruleroute.migrating.review import Review
 from ruleroute.model.orm import Models
-from ruleroute.model.results import (
-    Adoption,
-    Application,
-    Compilation,
-    Plan,
-    Revisions,
-)
+from ruleroute.model.results import Adoption, Application, Compilation, Plan, Revisions
 from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
 from ruleroute.rulefile.paths import required_rules
@@ -54,7 +48,8 @@ def compile(
     with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
-        order, changes = migration.order, migration.changes
+        order = migration.order
+        changes = migration.changes
         steps = {
             Script.CONSTRAINTS: order.first.steps,
             Script.VALIDATE: order.second.steps,
@@ -116,7 +111,8 @@ def apply(
     online: bool = False,
 ) -> Application:
     """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
-    lock_policy, store = _lock_policy(lock_timeout, max_wait), store_schema if quarantine else None
+    lock_policy = _lock_policy(lock_timeout, max_wait)
+    store = store_schema if quarantine else None
     with _planning(rules, db, Ddl(), None, from_rules, Server(server_version, online), "apply") as project:
         assert project.session
         migration = project.plan(as_texts(allow_drop))
@@ -147,7 +143,7 @@ def revision(
     server_version: int | None = None,
     online: bool = False,
 ) -> Revisions:
-    """Write the plan into an Alembic project: one revision that guards, and one that validates.
+    """Write the plan into an Alembic project: one revision that constrains new rows, and one that validates.
 
     With `adopt`, write one that does what `adopt` does, and no more.
     """

@@ -10,13 +10,9 @@ from psycopg import Connection
 from ruleroute.checks.refusals import unsortable_text
 from ruleroute.diagnostics import Place, RunError
 from ruleroute.model.conventions import Notation
-from ruleroute.sql.helper_columns import (
-    FILE,
-    LINE,
-    ROW,
-)
+from ruleroute.sql.helper_columns import FILE, LINE, ROW
+from ruleroute.values.inference import Sample, infer_conventions
 from ruleroute.values.respelling import respelled
-from ruleroute.values.survey import Sighting, settle
 from ruleroute_postgres.pipeline.origins import source_rows
 from ruleroute_postgres.pipeline.table import PostgresTable
 from ruleroute_postgres.pipeline.texts import is_unusual, text_of
@@ -72,8 +68,8 @@ class Speller:
         if not self.columns:
             return
         unusual = self._through_table() if temporary else self._at_once()
-        table.conventions = settle(
-            map(self._sighting, unusual()),
+        table.conventions = infer_conventions(
+            map(self._sample, unusual()),
             self._with_point,
             table.conventions,
             point_is_usual=table.check.point_is_usual,
@@ -131,18 +127,18 @@ class Speller:
             )
         return lambda: iter(rows)
 
-    def _sighting(self, row: Sequence[Any]) -> Sighting:
+    def _sample(self, row: Sequence[Any]) -> Sample:
         number, value, file, line = row
         place = Place(file, line, 1) if file else Place(str(self.table.check.table.source))
-        return Sighting(self.columns[number], value, place)
+        return Sample(self.columns[number], value, place)
 
-    def _with_point(self) -> Iterator[Sighting]:
+    def _with_point(self) -> Iterator[Sample]:
         file = f"s.{FILE}" if self.table.check.feed else "NULL::text"
         for number, column in enumerate(self.columns):
             if column.notation in (Notation.NUMBER, Notation.MONEY):
                 rows = source_rows(self.table, f"strpos({text_of(column)}, '.') > 0 AND NOT {is_unusual(column)}")
                 query = f"SELECT {number}, min({text_of(column)}), {file}, 0 {rows} GROUP BY 3"
-                yield from map(self._sighting, self.connection.execute(query).fetchall())
+                yield from map(self._sample, self.connection.execute(query).fetchall())
 
     def _changes(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, str, str]]:
         for number, value, *_ in rows:

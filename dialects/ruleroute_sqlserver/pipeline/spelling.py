@@ -8,13 +8,9 @@ from typing import Any
 from ruleroute.checks.refusals import unsortable_text
 from ruleroute.diagnostics import Place
 from ruleroute.model.conventions import Notation, TextColumn
-from ruleroute.sql.helper_columns import (
-    FILE,
-    LINE,
-    ROW,
-)
+from ruleroute.sql.helper_columns import FILE, LINE, ROW
+from ruleroute.values.inference import Sample, infer_conventions
 from ruleroute.values.respelling import respelled
-from ruleroute.values.survey import Sighting, settle
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.shapes import (
@@ -81,8 +77,8 @@ class Speller:
         table = self.table
         if not self.columns or not self._collect():
             return
-        table.conventions = settle(
-            (self._sighting(*row) for lot in self._unusual() for row in lot),
+        table.conventions = infer_conventions(
+            (self._sample(*row) for lot in self._unusual() for row in lot),
             self._with_point,
             table.conventions,
             point_is_usual=table.check.point_is_usual,
@@ -142,11 +138,11 @@ class Speller:
             yield lot
             done += _LOT
 
-    def _sighting(self, number: int, value: str, file: str | None, line: int | None) -> Sighting:
+    def _sample(self, number: int, value: str, file: str | None, line: int | None) -> Sample:
         place = Place(file, line or 0, 1) if file else Place(str(self.table.check.table.source))
-        return Sighting(self.columns[number], value, place)
+        return Sample(self.columns[number], value, place)
 
-    def _with_point(self) -> Iterator[Sighting]:
+    def _with_point(self) -> Iterator[Sample]:
         for number, column in enumerate(self.columns):
             if column.notation in (Notation.NUMBER, Notation.MONEY):
                 texts = f"SELECT {trimmed(f's.{quote(column.source)}')} AS written, {self._file} AS [file]"
@@ -154,7 +150,7 @@ class Speller:
                     f"SELECT MIN(written), [file], NULL FROM ({texts} FROM {self.table.origin} AS s) AS v\n"
                     f"WHERE written LIKE N'%.[0-9]%' AND NOT {is_unusual('written', column.notation)} GROUP BY [file]"
                 ):
-                    yield self._sighting(number, *row)
+                    yield self._sample(number, *row)
 
     def _store(self, lot: Sequence[Any]) -> None:
         table, changes = self.table, []

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from ruleroute.arguments import Paths, as_paths, checked
 from ruleroute.ddl import Ddl
 from ruleroute.model.privacy_results import PiiPropagation, PiiValidation
-from ruleroute.privacy import reporting
-from ruleroute.privacy.study import study
+from ruleroute.privacy import results
+from ruleroute.privacy.analysis import analyse
 from ruleroute.rulefile.paths import optional_rules
 
 
@@ -39,8 +39,8 @@ def pii_propagate(
 ) -> PiiPropagation:
     """Classify the models' columns by what they are made from. The YAML changes only with `write`."""
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
-    return reporting.propagation(
-        study(optional_rules(as_paths(rules)), as_paths(models), db, source, dialect, views=views), write=write
+    return results.propagation(
+        analyse(optional_rules(as_paths(rules)), as_paths(models), db, source, dialect, views=views), write=write
     )
 
 
@@ -59,6 +59,6 @@ def pii_validate(
 ) -> PiiValidation:
     """Find what is missing from the metadata, or at odds with the models."""
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
-    return reporting.validation(
-        study(optional_rules(as_paths(rules)), as_paths(models), db, source, dialect, views=views)
+    return results.validation(
+        analyse(optional_rules(as_paths(rules)), as_paths(models), db, source, dialect, views=views)
     )

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ruleroute.auditing.accepting import Known, covers, names_table, read_baseline, write_baseline
+from ruleroute.auditing.audited_schema import CONFIDENCES, LOW, AuditedSchema, Observation
 from ruleroute.auditing.drift import drift
-from ruleroute.auditing.fixes import Speller
+from ruleroute.auditing.fixes import FindingWriter
 from ruleroute.auditing.missing import missing
 from ruleroute.auditing.proposals import write_proposals
 from ruleroute.auditing.rewrites import rewrites
-from ruleroute.auditing.subject import CONFIDENCES, LOW, Observation, Subject
-from ruleroute.auditing.survey import Survey
+from ruleroute.auditing.scanner import RowScanner
+from ruleroute.auditing.suppression import BaselineEntry, covers, names_table, read_baseline, write_baseline
 from ruleroute.auditing.weaknesses import weaknesses
 from ruleroute.deriving.choice import Choice, chosen_tables
 from ruleroute.diagnostics import closest, refusal
@@ -62,23 +62,23 @@ class Request:
 def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
     if not has_rules and (unseen := next((c for c in (*request.codes, *request.fail_on) if c in FROM_RULES), None)):
         raise refusal(f"{unseen} is found only against rules", remedy="Name their file with -r.")
-    subject, path = _subject(project, request), request.baseline
+    audited, path = _audited_schema(project, request), request.baseline
     if path and request.update_baseline:
         refuse_special(path)
     known = read_baseline(path) if path and (path.exists() or not request.update_baseline) else set()
-    survey = (
-        Survey(subject, project.session.profiler(subject.schema), request.progress)
+    scanner = (
+        RowScanner(audited, project.session.profiler(audited.schema), request.progress)
         if request.data and project.session
         else None
     )
-    seen = (o for o in _observe(project, subject, survey, request) if o.code in (request.codes or [o.code]))
-    speller = Speller(subject, project.written_in if has_rules else project.engine)
-    ranked = sorted(((speller.finding(o), o) for o in seen), key=lambda pair: _rank(pair[0]))
-    unexamined = {str(name): reason for name, reason in sorted(survey.unexamined.items())} if survey else {}
-    audited, present = {str(table.name) for table in subject.tables}, set(map(str, subject.schema.names))
+    seen = (o for o in _observe(project, audited, scanner, request) if o.code in (request.codes or [o.code]))
+    writer = FindingWriter(audited, project.written_in if has_rules else project.engine)
+    ranked = sorted(((writer.finding(o), o) for o in seen), key=lambda pair: _rank(pair[0]))
+    unexamined = {str(name): reason for name, reason in sorted(scanner.unexamined.items())} if scanner else {}
+    chosen, present = {str(table.name) for table in audited.tables}, set(map(str, audited.schema.names))
 
     def was_sought(code: str, table: str) -> bool:
-        is_there = table in audited or table not in present
+        is_there = table in chosen or table not in present
         is_read = request.data and table not in unexamined
         return (
             is_there
@@ -97,24 +97,26 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
     if path and request.update_baseline:
         known = write_baseline(path, [f for f, _ in counted], known, lambda entry: was_sought(entry.code, entry.table))
     marked = [
-        replace(finding, suppressed_by=reason or ("the baseline" if Known.of(finding).is_among(known) else None))
+        replace(
+            finding, suppressed_by=reason or ("the baseline" if BaselineEntry.of(finding).is_among(known) else None)
+        )
         for (finding, _), reason in zip(ranked, reasons, strict=True)
     ]
     findings = tuple(finding for finding in marked if not finding.suppressed_by)
     return Audit(
         dialect=project.engine.name,
-        tables=len(subject.whole_tables),
+        tables=len(audited.whole_tables),
         data=request.data,
         findings=findings,
         suppressed=tuple(finding for finding in marked if finding.suppressed_by),
         unexamined=tuple(Unexamined(table=table, reason=reason) for table, reason in unexamined.items()),
         blocking=sum(map(request.blocks, findings)),
-        written=write_proposals(request.write, [o for _, o in counted], speller) if request.write else 0,
+        written=write_proposals(request.write, [o for _, o in counted], writer) if request.write else 0,
         warnings=project.warnings,
     )
 
 
-def _subject(project: Project, request: Request) -> Subject:
+def _audited_schema(project: Project, request: Request) -> AuditedSchema:
     schema, rules = project.schema, {table.name: table for table in project.tables}
     if schema.origin == "none":
         raise refusal("there is no schema to audit", remedy="Give --db URL, or --ddl with a file or folder.")
@@ -129,18 +131,20 @@ def _subject(project: Project, request: Request) -> Subject:
     tables = [table for name in sorted(chosen | parts) if (table := schema.tables[name]).kind != "view"]
     for table in tables:
         for reason in table.unread:
-            project.found.warn(f"{table.name}: this is not audited, since it cannot be read: {reason}")
+            project.found.warn(f"{table.name}: this is not chosen, since it cannot be read: {reason}")
     stored = (name for name, table in schema.tables.items() if table.kind != "view")
     masks = masks_of(project, dict.fromkeys(stored, ())) if request.data else Masks()
-    return Subject(schema, project.engine, project.session, tables, rules, masks)
+    return AuditedSchema(schema, project.engine, project.session, tables, rules, masks)
 
 
-def _observe(project: Project, subject: Subject, survey: Survey | None, request: Request) -> Iterator[Observation]:
-    yield from weaknesses(subject)
-    for table in (table for table in subject.tables if table.name in subject.rules):
-        yield from drift(subject, table, project.matcher.match(subject.rules[table.name], None))
-        yield from rewrites(subject, table)
-    yield from missing(subject, survey, request.time_limit)
+def _observe(
+    project: Project, audited: AuditedSchema, scanner: RowScanner | None, request: Request
+) -> Iterator[Observation]:
+    yield from weaknesses(audited)
+    for table in (table for table in audited.tables if table.name in audited.rules):
+        yield from drift(audited, table, project.matcher.match(audited.rules[table.name], None))
+        yield from rewrites(audited, table)
+    yield from missing(audited, scanner, request.time_limit)
 
 
 def _rank(finding: AuditFinding) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ruleroute.auditing.subject import HIGH, MEDIUM, Observation, Subject
+from ruleroute.auditing.audited_schema import HIGH, MEDIUM, AuditedSchema, Observation
 from ruleroute.comparing.comparer import Verdict
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import NotNull, Unique
@@ -13,7 +13,7 @@ from ruleroute.planning.existing import is_scaffold
 from ruleroute.planning.matching import Matching
 
 
-def drift(subject: Subject, table: Table, matching: Matching) -> Iterator[Observation]:
+def drift(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[Observation]:
     for addition, meaning in matching.wanted.items():
         if addition not in matching.served and not addition.implied:
             doubtful = [other.label for other, verdict in matching.alike(meaning) if verdict is Verdict.UNKNOWN]
@@ -26,7 +26,7 @@ def drift(subject: Subject, table: Table, matching: Matching) -> Iterator[Observ
                 said + "".join(f", unless {label} says the same" for label in doubtful[:1]),
                 MEDIUM if doubtful else HIGH,
                 ((table.name, Constraint(None, addition.condition, addition.where)),),
-                subject.repairs.add(addition),
+                audited.repairs.add(addition),
                 "The rule is there already. `ruleroute apply` adds its constraint.",
                 rule=addition.mark.rule,
                 place=addition.place,
@@ -56,13 +56,13 @@ def drift(subject: Subject, table: Table, matching: Matching) -> Iterator[Observ
                     f"the rule {rule.name} {lets}, but {existing.label} {refuses} its rows",
                     HIGH if is_same else MEDIUM,
                     ((table.name, existing.constraint),),
-                    [] if is_needed or not is_same else subject.repairs.drop(table.name, existing.constraint),
+                    [] if is_needed or not is_same else audited.repairs.drop(table.name, existing.constraint),
                     "Make it a strict E rule" + ("." if is_needed else ", or else drop the constraint."),
                     rule=rule.name,
                     place=rule.place,
                 )
-    own = set(subject.schema.own_constraints(table))
-    inherited = {name for above in subject.schema.ancestors(table) for name, c in above.columns.items() if c.not_null}
+    own = set(audited.schema.own_constraints(table))
+    inherited = {name for above in audited.schema.ancestors(table) for name, c in above.columns.items() if c.not_null}
     for existing in matching.existing:
         condition = existing.condition
         is_own = condition.column not in inherited if isinstance(condition, NotNull) else existing.constraint in own

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ruleroute.auditing.subject import Observation, Subject, route_of
+from ruleroute.auditing.audited_schema import AuditedSchema, Observation, route_of
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import entry_lines
 from ruleroute.dialect import Dialect
@@ -15,13 +15,13 @@ from ruleroute.model.schema import Constraint
 
 
 @dataclass(frozen=True)
-class Speller:
-    subject: Subject
+class FindingWriter:
+    audited: AuditedSchema
     # The rule file's dialect.
     written_in: Dialect
 
     def finding(self, seen: Observation) -> AuditFinding:
-        table, condition = self.subject.schema.tables[seen.table], seen.constraint.condition
+        table, condition = self.audited.schema.tables[seen.table], seen.constraint.condition
         reference = condition if isinstance(condition, ForeignKey) else None
         place = seen.place or table.place
         return AuditFinding(
@@ -29,7 +29,7 @@ class Speller:
             level=seen.code.level,
             confidence=seen.confidence,
             table=str(seen.table),
-            columns=self.subject.columns(table, seen.constraint),
+            columns=self.audited.columns(table, seen.constraint),
             kind=route_of(seen.constraint).value,
             references=str(reference.parent) if reference else None,
             referenced_columns=reference.parent_columns if reference else (),
@@ -46,7 +46,7 @@ class Speller:
         )
 
     def _fix(self, seen: Observation) -> Fix:
-        subject, lines, advice = self.subject, list[str](), [seen.advice]
+        audited, lines, advice = self.audited, list[str](), [seen.advice]
         statements = list(seen.statements or ())
         for table, constraint in sorted(seen.rules, key=lambda pair: pair[0] != seen.table):
             lines += entry_lines(
@@ -55,21 +55,21 @@ class Speller:
             if seen.statements is not None:
                 continue
             key = constraint.condition
-            if obstacle := subject.engine.obstacle(table, key, constraint.where, subject.schema):
+            if obstacle := audited.engine.obstacle(table, key, constraint.where, audited.schema):
                 advice.append(f"As things are it can only be checked in the pipeline: {obstacle}.")
                 continue
-            if isinstance(key, ForeignKey) and not subject.has_key(
-                subject.schema.tables[key.parent], key.parent_columns
+            if isinstance(key, ForeignKey) and not audited.has_key(
+                audited.schema.tables[key.parent], key.parent_columns
             ):
                 advice.append(f"{key.parent} needs a key on ({', '.join(key.parent_columns)}) first.")
-            statements += subject.adding(table, constraint)
+            statements += audited.adding(table, constraint)
         sql = "\n".join(f"{statement};" for statement in statements)
         return Fix(rule="\n".join(lines) or None, sql=sql or None, advice=" ".join(filter(None, advice)) or None)
 
     def entry(self, table: TableName, constraint: Constraint) -> Entry:
-        subject, test = self.subject, constraint.condition
-        known, engine = subject.schema.tables[table], subject.engine
-        describer = Describer(subject.schema, engine.language, self.written_in.language)
+        audited, test = self.audited, constraint.condition
+        known, engine = audited.schema.tables[table], audited.engine
+        describer = Describer(audited.schema, engine.language, self.written_in.language)
         entry = describer.constraint(known, constraint)
         settings = entry.settings
         match test:

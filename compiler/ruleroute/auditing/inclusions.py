@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ruleroute.auditing import words
+from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.auditing.profiles import NEARLY, Columns, Profile
 from ruleroute.auditing.references import LIKELY, POSSIBLE, SURE, Guess, Guesser, undisputed
-from ruleroute.auditing.subject import HIGH, LOW, MEDIUM, Observation, proposal
-from ruleroute.auditing.survey import SAMPLE, Survey
+from ruleroute.auditing.scanner import SAMPLE, RowScanner
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.feeds import ValueKind
@@ -22,7 +22,7 @@ _CHANCE = 1e-6
 
 @dataclass(frozen=True)
 class Inclusions:
-    survey: Survey
+    scanner: RowScanner
     guesser: Guesser
     profiles: Mapping[TableName, Profile]
 
@@ -42,17 +42,17 @@ class Inclusions:
                     )
                 continue
             is_open = (column,) != label and not (
-                (named and named[0].score >= SURE) or self.survey.subject.original_of(table)
+                (named and named[0].score >= SURE) or self.scanner.audited.original_of(table)
             )
             unnamed = (
                 [g for g in self._unnamed(profile, column) if g.key not in (n.key for n in named)] if is_open else []
             )
             candidates[column] = [*named, *unnamed[:_MOST_UNNAMED]]
         if profile.rows > 2 * SAMPLE:
-            sample = self.survey.measure(table, _measures(candidates), sampled=True)
+            sample = self.scanner.measure(table, _measures(candidates), sampled=True)
             for guesses in candidates.values():
                 guesses[:] = [g for g in guesses if g.score >= LIKELY or _share(g, sample) <= 4 * NEARLY]
-        counts = self.survey.measure(table, _measures(candidates))
+        counts = self.scanner.measure(table, _measures(candidates))
         for column, guesses in candidates.items():
             yield from self._verdict(
                 profile, column, [g for g in guesses if counts[Filled(g.key.columns)]], counts, label
@@ -71,13 +71,13 @@ class Inclusions:
 
     def _is_telling(self, profile: Profile, key: ForeignKey) -> bool:
         """Whether the values would hardly all be among the parent's by chance."""
-        subject, column, parent = self.survey.subject, key.columns[-1], self.profiles.get(key.parent)
-        kind, values = subject.kind(profile.table, column), profile.distinct(column)
+        audited, column, parent = self.scanner.audited, key.columns[-1], self.profiles.get(key.parent)
+        kind, values = audited.kind(profile.table, column), profile.distinct(column)
         if parent is None or values > parent.rows * (1 + _ORPHANS) or words.says(column, words.AMOUNTS):
             return False
         if kind in (ValueKind.UUID, ValueKind.TEXT):
             return values >= (1 if kind is ValueKind.UUID else 5)
-        if {kind, subject.kind(parent.table, key.parent_columns[-1])} != {ValueKind.INTEGER}:
+        if {kind, audited.kind(parent.table, key.parent_columns[-1])} != {ValueKind.INTEGER}:
             return False
         (low, high), (first, last) = profile.span(column), parent.span(key.parent_columns[-1])
         if low < first or high > last or values < 5:
@@ -86,7 +86,7 @@ class Inclusions:
         if min(parent.rows / (high - low + 1), 1) ** values < _CHANCE:
             return True
         # Small integers are contained in everything. Only reaching both ends of the parent's keys says something.
-        is_marked = bool(subject.parts(profile.table, column).marker) or column in profile.table.indexed
+        is_marked = bool(audited.parts(profile.table, column).marker) or column in profile.table.indexed
         reaches = high - low >= 0.95 * (last - first) and 20 <= values < profile.filled(column)
         return reaches and (is_marked or first > 100)
 
@@ -104,7 +104,7 @@ class Inclusions:
             return proposal(Code.MISSING_FOREIGN_KEY, profile.table.name, guess.key, said, confidence)
 
         def near_miss(guess: Guess, confidence: str) -> Observation:
-            return self.survey.near_miss(found(guess, confidence), counts[Breaking(guess.key)], label)
+            return self.scanner.near_miss(found(guess, confidence), counts[Breaking(guess.key)], label)
 
         holding = [guess for guess in guesses if not counts[Breaking(guess.key)]]
         telling = [

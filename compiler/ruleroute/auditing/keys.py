@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 
 from ruleroute.auditing import words
+from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation, proposal
 from ruleroute.auditing.parents import Parents
-from ruleroute.auditing.subject import HIGH, LOW, MEDIUM, Observation, Subject, proposal
 from ruleroute.model.codes import Code
 from ruleroute.model.schema import Constraint, Table
 
 
-def is_keyless(subject: Subject, table: Table) -> bool:
-    return bool(table.columns) and not any(key.primary for key in subject.keys(table))
+def is_keyless(audited: AuditedSchema, table: Table) -> bool:
+    return bool(table.columns) and not any(key.primary for key in audited.keys(table))
 
 
-def suggested_keys(subject: Subject, parents: Parents, table: Table) -> dict[tuple[str, ...], str]:
+def suggested_keys(audited: AuditedSchema, parents: Parents, table: Table) -> dict[tuple[str, ...], str]:
     """Without the rows: likeliest first, each with the reason."""
     suggested = {}
-    for key in (key.columns or () for key in subject.keys(table)):
-        if subject.is_identified_by(table, key):
+    for key in (key.columns or () for key in audited.keys(table)):
+        if audited.is_identified_by(table, key):
             suggested[key] = "is unique and NOT NULL already"
     for column in parents.likely_keys(table):
         suggested.setdefault(_with_partition_key(table, [column]), "looks like its key")
-    linked = [name for name in table.columns if subject.parts(table, name).marker in words.ID_MARKERS]
+    linked = [name for name in table.columns if audited.parts(table, name).marker in words.ID_MARKERS]
     if len(linked) > 1 and linked[:2] == list(table.columns)[:2] and len(table.columns) - len(linked) <= 2:
         suggested.setdefault(_with_partition_key(table, linked[:3]), "seems to link two tables")
     elif borrowed := parents.borrowed_key(table):
@@ -34,14 +34,16 @@ def _with_partition_key(table: Table, columns: Sequence[str]) -> tuple[str, ...]
     return tuple(dict.fromkeys([*columns, *filter(None, table.partition_key)]))
 
 
-def keyless(subject: Subject, table: Table, key: tuple[str, ...], reason: str, *, proven: bool = False) -> Observation:
-    is_minor = subject.original_of(table) or subject.is_identified_by(table, key)
+def keyless(
+    audited: AuditedSchema, table: Table, key: tuple[str, ...], reason: str, *, proven: bool = False
+) -> Observation:
+    is_minor = audited.original_of(table) or audited.is_identified_by(table, key)
     confidence = LOW if is_minor else HIGH if proven else MEDIUM
     if key:
         return proposal(
-            Code.NO_KEY, table.name, subject.key(key, primary=True), f"({', '.join(key)}) {reason}", confidence
+            Code.NO_KEY, table.name, audited.key(key, primary=True), f"({', '.join(key)}) {reason}", confidence
         )
-    wanted = Constraint(None, subject.key((), primary=True))
+    wanted = Constraint(None, audited.key((), primary=True))
     advice = "Choose the columns that identify a row, or add an identity column."
     return Observation(
         Code.NO_KEY,

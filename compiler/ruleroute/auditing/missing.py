@@ -3,43 +3,43 @@
 import time
 from collections.abc import Iterator
 
+from ruleroute.auditing.audited_schema import AuditedSchema, Observation
 from ruleroute.auditing.inclusions import Inclusions
 from ruleroute.auditing.keys import is_keyless, keyless, suggested_keys
 from ruleroute.auditing.parents import Parents
+from ruleroute.auditing.patterns import Patterns
 from ruleroute.auditing.profiles import profile
 from ruleroute.auditing.references import Guesser, missing_references
-from ruleroute.auditing.regularities import Regularities
-from ruleroute.auditing.subject import Observation, Subject
-from ruleroute.auditing.survey import Survey
+from ruleroute.auditing.scanner import RowScanner
 from ruleroute.model.names import TableName
 
 # Of the time limit. The rest is for the references, which need every table's keys.
 _FOR_PROFILES = 0.6
 
 
-def missing(subject: Subject, survey: Survey | None, seconds: float) -> Iterator[Observation]:
-    parents, read, start = Parents(subject, {}), dict[TableName, Regularities](), time.monotonic()
-    tables = subject.whole_tables
-    if survey:
+def missing(audited: AuditedSchema, scanner: RowScanner | None, seconds: float) -> Iterator[Observation]:
+    parents, read, start = Parents(audited, {}), dict[TableName, Patterns](), time.monotonic()
+    tables = audited.whole_tables
+    if scanner:
         # The smallest come first, so that one large table cannot use up the time of all the others.
-        tables = sorted(tables, key=lambda table: survey.profiler.estimate(table.name))
-        survey.deadline = start + seconds * _FOR_PROFILES
+        tables = sorted(tables, key=lambda table: scanner.profiler.estimate(table.name))
+        scanner.deadline = start + seconds * _FOR_PROFILES
         for number, table in enumerate(tables, 1):
-            survey.progress(f"columns of {table.name} ({number} of {len(tables)})")
-            with survey.reading(table):
-                read[table.name] = Regularities(survey, parents, profile(survey, parents, table))
+            scanner.progress(f"columns of {table.name} ({number} of {len(tables)})")
+            with scanner.reading(table):
+                read[table.name] = Patterns(scanner, parents, profile(scanner, parents, table))
                 yield from read[table.name].observations()
-        survey.deadline = start + seconds
-    found = {name: regularities.unique_columns for name, regularities in read.items() if regularities.profile.rows}
-    guesser = Guesser(subject, Parents(subject, found) if found else parents)
-    profiles = {name: regularities.profile for name, regularities in read.items()}
+        scanner.deadline = start + seconds
+    found = {name: patterns.unique_columns for name, patterns in read.items() if patterns.profile.rows}
+    guesser = Guesser(audited, Parents(audited, found) if found else parents)
+    profiles = {name: patterns.profile for name, patterns in read.items()}
     for number, table in enumerate(tables, 1):
         references = None
-        if survey and table.name in read:
-            survey.progress(f"references of {table.name} ({number} of {len(tables)})")
-            with survey.reading(table):
-                inclusions = Inclusions(survey, guesser, profiles)
+        if scanner and table.name in read:
+            scanner.progress(f"references of {table.name} ({number} of {len(tables)})")
+            with scanner.reading(table):
+                inclusions = Inclusions(scanner, guesser, profiles)
                 references = list(inclusions.observations(profiles[table.name], read[table.name].key[0]))
-        elif is_keyless(subject, table):
-            yield keyless(subject, table, *next(iter(suggested_keys(subject, parents, table).items()), ((), "")))
+        elif is_keyless(audited, table):
+            yield keyless(audited, table, *next(iter(suggested_keys(audited, parents, table).items()), ((), "")))
         yield from missing_references(guesser, table) if references is None else references

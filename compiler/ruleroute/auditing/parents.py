@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ruleroute.auditing import words
-from ruleroute.auditing.subject import Subject
+from ruleroute.auditing.audited_schema import AuditedSchema
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
@@ -70,15 +70,15 @@ def _in_order(parents: Iterable[Parent]) -> list[Parent]:
 
 
 class Parents:
-    def __init__(self, subject: Subject, found: Mapping[TableName, Sequence[tuple[str, ...]]]) -> None:
+    def __init__(self, audited: AuditedSchema, found: Mapping[TableName, Sequence[tuple[str, ...]]]) -> None:
         """`found` has the keys that the rows have shown, each table's main one first."""
-        self.subject = subject
-        staged = {routed.spec.source for routed in subject.rules.values()}
+        self.audited = audited
+        staged = {routed.spec.source for routed in audited.rules.values()}
         tables = [
             table
-            for name, table in sorted(subject.schema.tables.items())
+            for name, table in sorted(audited.schema.tables.items())
             if table.kind != "view"
-            and not (name in staged or subject.is_partition(table) or subject.original_of(table))
+            and not (name in staged or audited.is_partition(table) or audited.original_of(table))
         ]
         names = sorted({name for table in tables for name in words.spellings(table.name.name)}, key=len)
         # Shortest first, and in one text so that a search is quick.
@@ -110,10 +110,10 @@ class Parents:
         if parent.identifier or not parent.keys:
             return False
         last = parent.keys[0][-1]
-        is_ordinal = self.subject.parts(parent.table, last).marker in words.KEY_MARKERS or words.says(
+        is_ordinal = self.audited.parts(parent.table, last).marker in words.KEY_MARKERS or words.says(
             last, words.ORDINALS
         )
-        return is_ordinal and self.subject.kind(parent.table, last) in KEY_KINDS
+        return is_ordinal and self.audited.kind(parent.table, last) in KEY_KINDS
 
     def named(self, stem: str) -> bool:
         return stem in self._spellings
@@ -143,26 +143,26 @@ class Parents:
         return _in_order(parent for column in table.columns for parent in self._weak.get(words.squashed(column), table))
 
     def label(self, table: Table, column: str) -> str:
-        stem, marker = self.subject.parts(table, column)
+        stem, marker = self.audited.parts(table, column)
         return "".join(stem) + marker
 
     def _parent(self, table: Table, found: Sequence[tuple[str, ...]] | None) -> Parent:
-        declared = self.subject.keys(table)
+        declared = self.audited.keys(table)
         keys = [*(key.columns or () for key in declared), *(found or ())]
         if not (declared and declared[0].primary):
             likely = [(column,) for column in self.likely_keys(table) if found is None or (column,) in keys]
             keys = [*(found or ())[:1], *likely[:1], *keys]
         # Beside a natural primary key, a unique id is what others refer to.
-        keys.sort(key=lambda key: [self.subject.parts(table, column) for column in key] != [((), "id")])
+        keys.sort(key=lambda key: [self.audited.parts(table, column) for column in key] != [((), "id")])
         main = keys[0] if keys else ()
         own = (column for column in reversed(main) if len(main) == 1 or self.is_own(table, column))
-        others = [self.subject.parts(table, name) for name in table.columns if (name,) != main]
+        others = [self.audited.parts(table, name) for name in table.columns if (name,) != main]
         is_link = len(others) > 1 and all(marker in words.ID_MARKERS for _, marker in others)
         return Parent(table, tuple(dict.fromkeys(keys)), next(own, None), is_link)
 
     def is_own(self, table: Table, column: str) -> bool:
         """Whether the name says that it identifies this table's rows, and no other's."""
-        parts, marker = self.subject.parts(table, column)
+        parts, marker = self.audited.parts(table, column)
         stem, names = "".join(parts), words.spellings(table.name.name)
         if not marker or not stem or stem in names:
             return bool(marker) and (marker in words.ID_MARKERS or bool(stem) or column == next(iter(table.columns)))
@@ -175,8 +175,8 @@ class Parents:
 
     def likely_keys(self, table: Table) -> Iterator[str]:
         """Going by names and defaults alone, likeliest first."""
-        columns = [name for name in table.columns if self.subject.kind(table, name) in KEY_KINDS]
-        parts = {name: self.subject.parts(table, name) for name in columns}
+        columns = [name for name in table.columns if self.audited.kind(table, name) in KEY_KINDS]
+        parts = {name: self.audited.parts(table, name) for name in columns}
         yield from (name for name in columns if parts[name] == ((), "id"))
         own = [name for name in columns if self.is_own(table, name)]
         yield from (
@@ -190,5 +190,5 @@ class Parents:
 
     def borrowed_key(self, table: Table) -> str | None:
         """A first column that is another table's key, as in a subtype, and no second one, as in a link table."""
-        marked = [self.subject.parts(table, name).marker in words.ID_MARKERS for name in list(table.columns)[:2]]
+        marked = [self.audited.parts(table, name).marker in words.ID_MARKERS for name in list(table.columns)[:2]]
         return next(iter(table.columns)) if marked == [True, False] else None

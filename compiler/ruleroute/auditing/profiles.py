@@ -6,7 +6,7 @@ from itertools import combinations, permutations
 from ruleroute.auditing import words
 from ruleroute.auditing.keys import is_keyless, suggested_keys
 from ruleroute.auditing.parents import Parents
-from ruleroute.auditing.survey import Survey
+from ruleroute.auditing.scanner import RowScanner
 from ruleroute.model.conditions import Predicate
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.measures import Breaking, Distinct, Extreme, Filled, Measure
@@ -50,36 +50,36 @@ class Profile:
         return self.whole[Extreme(column, greatest=False)], self.whole[Extreme(column, greatest=True)]
 
 
-def profile(survey: Survey, parents: Parents, table: Table) -> Profile:
-    subject = survey.subject
-    kinds = {name: subject.kind(table, name) for name in table.columns}
+def profile(scanner: RowScanner, parents: Parents, table: Table) -> Profile:
+    audited = scanner.audited
+    kinds = {name: audited.kind(table, name) for name in table.columns}
     singles: list[Columns] = [(name,) for name, kind in kinds.items() if kind in _SCALARS]
-    tests = _tests(survey, table)
+    tests = _tests(scanner, table)
     counts = [Filled(), *(Filled((name,)) for name in kinds)]
     measures: list[Measure] = [*counts, *map(Distinct, singles), *map(Filled, tests), *map(Breaking, tests.values())]
-    found = Profile(table, sample := survey.measure(table, measures, sampled=True))
+    found = Profile(table, sample := scanner.measure(table, measures, sampled=True))
 
     def nearly_unique(key: Columns) -> bool:
         return sample[Filled(key)] - sample[Distinct(key)] <= max(2 * NEARLY * sample[Filled(key)], 1)
 
     named: list[Columns] = []
-    if is_keyless(subject, table):
+    if is_keyless(audited, table):
         leading = (tuple(table.columns)[:length] for length in (1, 2, 3, 4))
         named = [
-            key for key in (*suggested_keys(subject, parents, table), *leading) if all((c,) in singles for c in key)
+            key for key in (*suggested_keys(audited, parents, table), *leading) if all((c,) in singles for c in key)
         ]
     repeating = [key[0] for key in singles if sample[Distinct(key)] > 1 and not nearly_unique(key)]
     members = [c for c in repeating if kinds[c] is ValueKind.DATE or words.says(c, words.IDENTIFIERS)][:_MOST_IN_PAIRS]
     pairs: list[Columns] = [p for p in combinations(members, 2) if {kinds[c] for c in p} != {ValueKind.DATE}]
     several = [key for key in (*named, *pairs) if len(key) > 1]
-    sample |= survey.measure(table, [*map(Filled, several), *map(Distinct, several)], sampled=True)
+    sample |= scanner.measure(table, [*map(Filled, several), *map(Distinct, several)], sampled=True)
     # The fewer values its columns have, the less a pair is unique by chance.
     pairs = sorted(filter(nearly_unique, pairs), key=lambda p: sample[Distinct(p[:1])] * sample[Distinct(p[1:])])
     alone = [key for key in singles if kinds[key[0]] in _IDENTIFYING and not words.says(key[0], words.AMOUNTS)]
     found.keys = [
         key
         for key in dict.fromkeys([*named, *alone, *pairs[:_MOST_PAIRS]])
-        if nearly_unique(key) and not subject.has_key(table, key)
+        if nearly_unique(key) and not audited.has_key(table, key)
     ]
     found.tests = {
         columns: test
@@ -90,26 +90,26 @@ def profile(survey: Survey, parents: Parents, table: Table) -> Profile:
         Extreme(name, end) for name, kind in kinds.items() if kind is ValueKind.INTEGER for end in (False, True)
     )
     measures = [*counts, *extremes, *map(Filled, [*found.keys, *found.tests]), *map(Distinct, found.keys)]
-    found.whole = survey.measure(table, [*measures, *map(Breaking, found.tests.values())])
+    found.whole = scanner.measure(table, [*measures, *map(Breaking, found.tests.values())])
     return found
 
 
-def _tests(survey: Survey, table: Table) -> dict[Columns, Predicate]:
+def _tests(scanner: RowScanner, table: Table) -> dict[Columns, Predicate]:
     """That a number is not negative, or one date not after another; unless a CHECK or a rule reads those already."""
-    subject, tests = survey.subject, dict[Columns, Predicate]()
-    judged = subject.checked_columns(table)
+    audited, tests = scanner.audited, dict[Columns, Predicate]()
+    judged = audited.checked_columns(table)
     for name, column in table.columns.items():
-        is_number = subject.kind(table, name) in (ValueKind.INTEGER, ValueKind.NUMBER) and not column.generated
+        is_number = audited.kind(table, name) in (ValueKind.INTEGER, ValueKind.NUMBER) and not column.generated
         if (
             is_number
             and words.says(name, words.AMOUNTS)
-            and not subject.parts(table, name).marker
+            and not audited.parts(table, name).marker
             and {name} not in judged
         ):
-            tests[name,] = Predicate(subject.expression(f"{{}} >= {subject.engine.zero(column)}", name), fails_on=False)
-    dates = [name for name in table.columns if subject.kind(table, name) is ValueKind.DATE][:_MOST_DATES]
+            tests[name,] = Predicate(audited.expression(f"{{}} >= {audited.engine.zero(column)}", name), fails_on=False)
+    dates = [name for name in table.columns if audited.kind(table, name) is ValueKind.DATE][:_MOST_DATES]
     for early, late in permutations(dates, 2):
         # Between different types the result could depend on the session's time zone.
         if table.columns[early].type == table.columns[late].type and not any({early, late} <= read for read in judged):
-            tests[early, late] = Predicate(subject.expression("{} <= {}", early, late), fails_on=False)
+            tests[early, late] = Predicate(audited.expression("{} <= {}", early, late), fails_on=False)
     return tests

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruleroute.auditing.fixes import Speller
-from ruleroute.auditing.subject import LOW, Observation
+from ruleroute.auditing.audited_schema import LOW, Observation
+from ruleroute.auditing.fixes import FindingWriter
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.merging import merge
 from ruleroute.deriving.writing import Section, document
@@ -14,23 +14,23 @@ from ruleroute.model.names import TableName
 from ruleroute.rulefile.document import MAX_BYTES
 
 
-def write_proposals(path: Path, observations: Sequence[Observation], speller: Speller) -> int:
+def write_proposals(path: Path, observations: Sequence[Observation], writer: FindingWriter) -> int:
     """A file that exists only gains rules. Gives their number."""
-    subject, entries = speller.subject, dict[TableName, dict[str, Entry]]()
+    audited, entries = writer.audited, dict[TableName, dict[str, Entry]]()
     for seen in (seen for seen in observations if seen.proposed and seen.confidence != LOW):
-        entry = speller.entry(seen.table, seen.constraint)
+        entry = writer.entry(seen.table, seen.constraint)
         entry.settings["severity"] = "W"
         entry.comments = [f"proposed with {seen.confidence} confidence: {seen.evidence}"]
         entries.setdefault(seen.table, {}).setdefault(str(entry.settings), entry)
-    describer = Describer(subject.schema, speller.written_in.language)
+    describer = Describer(audited.schema, writer.written_in.language)
     sections = [Section(name, describer.table_name(name), None, [*entries[name].values()]) for name in sorted(entries)]
     refuse_special(path)
     if path.exists():
         file, added = merge(
-            read_text(path, MAX_BYTES), sections, subject.schema, subject.engine, Diagnostics(), speller.written_in
+            read_text(path, MAX_BYTES), sections, audited.schema, audited.engine, Diagnostics(), writer.written_in
         )
     else:
-        file, added = TextFile("", document(speller.written_in.name, sections)), sum(map(len, entries.values()))
+        file, added = TextFile("", document(writer.written_in.name, sections)), sum(map(len, entries.values()))
     if added:
         replace_file(path, file.saved())
     return added

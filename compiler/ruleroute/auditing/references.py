@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ruleroute.auditing import words
+from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation, proposal
 from ruleroute.auditing.parents import KEY_KINDS, Parent, Parents
-from ruleroute.auditing.subject import HIGH, LOW, MEDIUM, Observation, Subject, proposal
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.feeds import ValueKind
@@ -40,15 +40,15 @@ def missing_references(guesser: "Guesser", table: Table) -> Iterator[Observation
 
 
 def undisputed(guesses: list[Guess]) -> Guess:
-    best, rivals = guesses[0], [guess for guess in guesses[1:] if guesses[0].score - guess.score < 0.001]
-    if not rivals:
+    best, tied = guesses[0], [guess for guess in guesses[1:] if guesses[0].score - guess.score < 0.001]
+    if not tied:
         return best
-    return Guess(best.key, min(best.score, LIKELY - 0.1), f"{best.reason}, but {rivals[0].key.parent} fits as well")
+    return Guess(best.key, min(best.score, LIKELY - 0.1), f"{best.reason}, but {tied[0].key.parent} fits as well")
 
 
 class Guesser:
-    def __init__(self, subject: Subject, parents: Parents) -> None:
-        self.subject, self.parents = subject, parents
+    def __init__(self, audited: AuditedSchema, parents: Parents) -> None:
+        self.audited, self.parents = audited, parents
         # By a column's label: the parents that columns of that name have elsewhere.
         self.habits: dict[str, Counter[tuple[TableName, str]]] = defaultdict(Counter)
         # By the same label: those columns' names, and a table for each.
@@ -62,8 +62,8 @@ class Guesser:
         indexed: list[bool] = []
         tables = [parent.table for parent in self.parents.all.values()]
         for table in tables:
-            for key in (key for key in self.subject.referring(table) if len(key.columns) == 1):
-                if key.parent in self.parents.all and self.subject.parts(table, key.columns[0]).stem:
+            for key in (key for key in self.audited.referring(table) if len(key.columns) == 1):
+                if key.parent in self.parents.all and self.audited.parts(table, key.columns[0]).stem:
                     self.habits[self.parents.label(table, key.columns[0])][key.parent, key.parent_columns[0]] += 1
                     self.precedents[self.parents.label(table, key.columns[0])][key.columns[0]] = table.name.name
         for table in tables:
@@ -77,24 +77,24 @@ class Guesser:
         for parent in (self.parents.all[name] for name, _ in self.type_tables.most_common(1)):
             for table in tables:
                 for column in filter(None, (self.discriminator(table, name) for name in table.columns)):
-                    if parent.identifier and self.subject.parts(table, column).marker:
+                    if parent.identifier and self.audited.parts(table, column).marker:
                         self.habits[self.parents.label(table, column)][parent.table.name, parent.identifier] += 1
 
     def _is_beside_any_id(self, table: Table, column: str) -> bool:
         """A column of types, in a table with an id that names no table."""
-        stem, marker = self.subject.parts(table, column)
+        stem, marker = self.audited.parts(table, column)
         if not (
             marker and len(stem) > 1 and stem[-1] in words.DISCRIMINATORS and self.parents.ends_a_name("".join(stem))
         ):
             return False
-        others = (self.subject.parts(table, name) for name in table.columns)
+        others = (self.audited.parts(table, name) for name in table.columns)
         return any(marker == "id" and words.ANYTHING & {*other[-1:]} for other, marker in others)
 
     def discriminator(self, table: Table, column: str) -> str | None:
         """The column that says which table this one refers to, row by row."""
-        stem, marker = self.subject.parts(table, column)
+        stem, marker = self.audited.parts(table, column)
         for other in self._kinds(table).get("".join(stem), ()) if stem and marker else ():
-            said, marked = self.subject.parts(table, other)
+            said, marked = self.audited.parts(table, other)
             whole = "".join(said)
             # order_id beside order_type_id, where order types are a table
             is_lookup = any(ending.at_word for ending in self.parents.endings(whole, table))
@@ -102,7 +102,7 @@ class Guesser:
                 return other
         if marker and "".join(stem) in words.ANYTHING and not self.parents.named("".join(stem)):
             return next(
-                (c for c in table.columns if words.DISCRIMINATORS & {*self.subject.parts(table, c).stem[-1:]}), None
+                (c for c in table.columns if words.DISCRIMINATORS & {*self.audited.parts(table, c).stem[-1:]}), None
             )
         return None
 
@@ -111,15 +111,15 @@ class Guesser:
         if table.name not in self._discriminators:
             found = self._discriminators[table.name] = defaultdict(list)
             for column in table.columns:
-                whole = "".join(self.subject.parts(table, column).stem)
+                whole = "".join(self.audited.parts(table, column).stem)
                 for word in filter(whole.endswith, words.DISCRIMINATORS):
                     found[whole.removesuffix(word)].append(column)
         return self._discriminators[table.name]
 
     def open_columns(self, table: Table) -> dict[str, list[Guess]]:
         """For each column that could be a reference and has no foreign key: its parents, likeliest first."""
-        held = {column for key in self.subject.referring(table) for column in key.columns}
-        original, found = self.subject.original_of(table), {}
+        held = {column for key in self.audited.referring(table) for column in key.columns}
+        original, found = self.audited.original_of(table), {}
         for column in table.columns:
             if column not in held and self._may_refer(table, column):
                 found[column] = self._guesses(table, column)
@@ -132,15 +132,15 @@ class Guesser:
         return found
 
     def _may_refer(self, table: Table, column: str) -> bool:
-        known, stem = table.columns[column], self.subject.parts(table, column).stem
+        known, stem = table.columns[column], self.audited.parts(table, column).stem
         foreign = len(stem) > 0 and stem[0] in words.FOREIGN_SYSTEMS and not self.parents.ends_a_name("".join(stem))
         computed = known.sequenced or known.generated
-        return self.subject.kind(table, column) in KEY_KINDS and not (
+        return self.audited.kind(table, column) in KEY_KINDS and not (
             computed or foreign or self.discriminator(table, column)
         )
 
     def _guesses(self, table: Table, column: str) -> list[Guess]:
-        if not (self.subject.parts(table, column).stem and self._may_refer(table, column)):
+        if not (self.audited.parts(table, column).stem and self._may_refer(table, column)):
             return []
         guesses = [*self._by_habit(table, column)]
         for parent, score, reason in self._matches(table, column):
@@ -157,17 +157,17 @@ class Guesser:
         return sorted(best.values(), key=lambda guess: -guess.score)
 
     def fits(self, table: Table, key: ForeignKey) -> bool:
-        parent = self.subject.schema.tables[key.parent]
+        parent = self.audited.schema.tables[key.parent]
         pairs = zip(key.columns, key.parent_columns, strict=True)
-        kinds = ({self.subject.kind(table, own), self.subject.kind(parent, theirs)} for own, theirs in pairs)
+        kinds = ({self.audited.kind(table, own), self.audited.kind(parent, theirs)} for own, theirs in pairs)
         is_itself = key.parent == table.name and key.columns == key.parent_columns
         return not is_itself and all(len(both) == 1 or both <= {*_NUMBERS} for both in kinds)
 
     def _key(self, table: Table, column: str, parent: Parent) -> tuple[ForeignKey, float] | None:
         """The key of the parent that the column would hold, and how well it suits the name."""
-        label, marker = self.parents.label(table, column), self.subject.parts(table, column).marker
+        label, marker = self.parents.label(table, column), self.audited.parts(table, column).marker
         for (name,) in (key for key in parent.keys if len(key) == 1 and (parent.table, key) != (table, (column,))):
-            theirs = self.subject.parts(parent.table, name)
+            theirs = self.audited.parts(parent.table, name)
             if label == self.parents.label(parent.table, name) or (marker == theirs.marker not in ("", "id")):
                 # Beside a surrogate key, a natural one is often only copied.
                 return ForeignKey((column,), parent.table.name, (name,)), 1 if name == parent.identifier else 0.75
@@ -178,11 +178,11 @@ class Guesser:
         own = {words.squashed(name): name for name in table.columns if name != column} if len(main) > 1 else {}
         columns = tuple(column if name == identifier else own.get(words.squashed(name), "") for name in main)
         suits = (
-            0.55 if marker in words.KEY_MARKERS and self.subject.parts(parent.table, identifier).marker == "id" else 1
+            0.55 if marker in words.KEY_MARKERS and self.audited.parts(parent.table, identifier).marker == "id" else 1
         )
         if not marker:
             same = table.columns[column].storage == parent.table.columns[identifier].storage
-            suits *= 1 if same or self.subject.kind(table, column) in (ValueKind.INTEGER, ValueKind.UUID) else 0.6
+            suits *= 1 if same or self.audited.kind(table, column) in (ValueKind.INTEGER, ValueKind.UUID) else 0.6
         return (
             (ForeignKey(columns, parent.table.name, main), suits * (1 if parent.keys else 0.8))
             if all(columns)
@@ -200,14 +200,14 @@ class Guesser:
                 reason = f"this schema's columns of a like name{example} refer to {parent}"
                 # Without an id in them, line and line2 have little in common.
                 is_loose = (
-                    like and not self.subject.parts(table, column).marker and words.words(like) != words.words(column)
+                    like and not self.audited.parts(table, column).marker and words.words(like) != words.words(column)
                 )
                 yield Guess(
                     ForeignKey((column,), parent, (key,)), 0.5 if is_loose else 0.88 if uses > 1 else 0.8, reason
                 )
 
     def _matches(self, table: Table, column: str) -> Iterator[Match]:
-        stem, marker = self.subject.parts(table, column)
+        stem, marker = self.audited.parts(table, column)
         is_numbered = len(stem) > 1 and (stem[-1].isdigit() or len(stem[-1]) == 1)  # as in address_2 and port_a
         if is_numbered and not self.parents.named("".join(stem)):
             stem, factor = stem[:-1], _WITH_ROLE
@@ -267,7 +267,7 @@ class Guesser:
         for parent in sharing:
             assert parent.identifier
             reason = f"it is named like the key of {parent.table.name}"
-            if not (stem := "".join(self.subject.parts(parent.table, parent.identifier).stem)):
+            if not (stem := "".join(self.audited.parts(parent.table, parent.identifier).stem)):
                 return
             is_sole = len(sharing) == 1 and parent.identifier in (
                 *parent.table.primary_key,
@@ -309,7 +309,7 @@ class Guesser:
             ]
             for parent in people:
                 is_text = (
-                    self.subject.kind(parent.table, parent.identifier) is ValueKind.TEXT if parent.identifier else False
+                    self.audited.kind(parent.table, parent.identifier) is ValueKind.TEXT if parent.identifier else False
                 )
                 nearness = 0.05 * (parent is own and bool(roles & words.SUPERIORS)) - 0.2 * (is_text and not marker)
                 yield parent, score + nearness, f"its name is a person's role, and {parent.table.name} holds people"
@@ -333,7 +333,7 @@ class Guesser:
             columns = tuple(own.get(words.squashed(name), "") for name in parent.keys[0])
             is_detail = words.squashed(table.name.name).startswith(min(words.spellings(parent.name), key=len))
             key = ForeignKey(columns, parent.table.name, parent.keys[0])
-            is_twin = any({*other.columns} == {*columns} for other in self.subject.keys(table) if other.columns)
+            is_twin = any({*other.columns} == {*columns} for other in self.audited.keys(table) if other.columns)
             if all(columns) and not is_twin and self.fits(table, key):
                 guess = Guess(key, 0.7, f"it has all the columns of the key of {parent.table.name}")
                 yield replace(guess, score=SURE) if is_detail else guess

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation
 from ruleroute.auditing.routed import as_rules
-from ruleroute.auditing.subject import HIGH, LOW, MEDIUM, Observation, Subject
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op, SqlError, unbound
@@ -25,19 +25,19 @@ class _NoNulls(Keys):
         return True
 
 
-def rewrites(subject: Subject, table: Table) -> Iterator[Observation]:
-    for routed in subject.rules[table.name].rules:
+def rewrites(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
+    for routed in audited.rules[table.name].rules:
         if routed.route is not Route.PIPELINE or not may_be_constraint(routed.rule):
             continue
-        for rules, said, confidence in _candidates(subject, table, routed):
+        for rules, said, confidence in _candidates(audited, table, routed):
             held = [
                 (pair, r)
-                for pair, r in zip(rules, as_rules(subject, rules), strict=True)
+                for pair, r in zip(rules, as_rules(audited, rules), strict=True)
                 if r and r.route is not Route.PIPELINE
             ]
             if held and held[-1][0] is rules[-1]:
                 statements = [
-                    sql for (name, _), r in held for sql in subject.adding(name, Constraint(None, r.condition, r.where))
+                    sql for (name, _), r in held for sql in audited.adding(name, Constraint(None, r.condition, r.where))
                 ]
                 yield Observation(
                     Code.REWRITABLE,
@@ -54,47 +54,47 @@ def rewrites(subject: Subject, table: Table) -> Iterator[Observation]:
                 break
 
 
-def _candidates(subject: Subject, table: Table, routed: RoutedRule) -> Iterator[Rewrite]:
+def _candidates(audited: AuditedSchema, table: Table, routed: RoutedRule) -> Iterator[Rewrite]:
     def parsed(expression: Expression) -> Expression:
-        return subject.engine.language.parse(expression.sql)
+        return audited.engine.language.parse(expression.sql)
 
     test, where = routed.condition, routed.where and parsed(routed.where)
     if isinstance(test, ForeignKey):
-        yield from _as_reference(subject, table, test, where)
+        yield from _as_reference(audited, table, test, where)
     if not isinstance(test, Predicate):
         return
     if reference := recognise.foreign_key(test, _NoNulls(Schema())):
-        for rules, _, _ in _as_reference(subject, table, reference, where):
+        for rules, _, _ in _as_reference(audited, table, reference, where):
             yield rules, "finds nothing once the parent has a NULL, and a foreign key has no such trap", HIGH
-    if key := _as_key(subject, table, test):
+    if key := _as_key(audited, table, test):
         yield [(table.name, Constraint(None, key, where))], "looks for duplicates, which a unique key refuses", MEDIUM
-    for parts in _splits(subject, parsed(test.expression), Op.OR if test.fails_on else Op.AND):
+    for parts in _splits(audited, parsed(test.expression), Op.OR if test.fails_on else Op.AND):
         rules = [(table.name, Constraint(None, replace(test, expression=part), where)) for part in parts]
         yield rules, f"joins two tests, and a constraint can hold {parts[-1].sql}", HIGH
-    if stamped := _against_stamp(subject, table, test.expression):
+    if stamped := _against_stamp(audited, table, test.expression):
         rules = [(table.name, Constraint(None, replace(test, expression=stamped), where))]
         yield rules, "reads the clock; the time at which the row was made would not age", LOW
 
 
-def _as_reference(subject: Subject, table: Table, key: ForeignKey, where: Expression | None) -> Iterator[Rewrite]:
-    normaliser, changes = subject.comparer(table).normaliser, []
-    rules = [(table.name, Constraint(None, NotNull(c))) for c in key.flags_null if c not in subject.mandatory(table)]
+def _as_reference(audited: AuditedSchema, table: Table, key: ForeignKey, where: Expression | None) -> Iterator[Rewrite]:
+    normaliser, changes = audited.comparer(table).normaliser, []
+    rules = [(table.name, Constraint(None, NotNull(c))) for c in key.flags_null if c not in audited.mandatory(table)]
     changes += ["not_null for its NULLs"] * bool(rules)
     if where:
         scope = normaliser.truth(where.tree)
-        present = {normaliser.truth(subject.expression("{} IS NOT NULL", column).tree) for column in key.columns}
+        present = {normaliser.truth(audited.expression("{} IS NOT NULL", column).tree) for column in key.columns}
         if rules or not {*(scope.args if scope.op is Op.AND else [scope])} <= present:
             return
         changes.append("no `where`, since a foreign key spares NULL anyway")
-    parent = subject.schema.tables.get(key.parent)
-    if lacks_key := bool(parent and not subject.has_key(parent, key.parent_columns)):
-        rules.append((key.parent, Constraint(None, subject.key(key.parent_columns))))
+    parent = audited.schema.tables.get(key.parent)
+    if lacks_key := bool(parent and not audited.has_key(parent, key.parent_columns)):
+        rules.append((key.parent, Constraint(None, audited.key(key.parent_columns))))
         changes.append(f"a key on {key.parent}")
     rules.append((table.name, Constraint(None, replace(key, flags_null=()))))
     yield rules, f"would be a foreign key with {' and '.join(changes)}", MEDIUM if lacks_key else HIGH
 
 
-def _as_key(subject: Subject, table: Table, test: Predicate) -> Unique | None:
+def _as_key(audited: AuditedSchema, table: Table, test: Predicate) -> Unique | None:
     """EXISTS another row with the same values, or a count of such rows above 1."""
     match test.violation:
         case Node(Op.EXISTS, _, (query,)):
@@ -109,7 +109,7 @@ def _as_key(subject: Subject, table: Table, test: Predicate) -> Unique | None:
     sources = [TableName(*node.name) if node.op is Op.TABLE else None for node in clauses.get("from", ())]
     if {*clauses, "select"} != {"select", "from", "where"} or sources not in (
         [table.name],
-        [subject.rules[table.name].source],
+        [audited.rules[table.name].source],
     ):
         return None
     compared: dict[str, list[str]] = {"=": [], "<>": []}
@@ -118,11 +118,11 @@ def _as_key(subject: Subject, table: Table, test: Predicate) -> Unique | None:
         if not (is_pair and node.text in compared and node.args[0].text == node.args[1].text):
             return None
         compared[node.text].append(node.args[0].text)
-    tells_apart = len(compared["<>"]) == others and (not others or subject.has_key(table, compared["<>"]))
-    return subject.key(compared["="]) if compared["="] and tells_apart else None
+    tells_apart = len(compared["<>"]) == others and (not others or audited.has_key(table, compared["<>"]))
+    return audited.key(compared["="]) if compared["="] and tells_apart else None
 
 
-def _splits(subject: Subject, whole: Expression, joint: Op) -> Iterator[tuple[Expression, Expression]]:
+def _splits(audited: AuditedSchema, whole: Expression, joint: Op) -> Iterator[tuple[Expression, Expression]]:
     """Both orders of the halves, at each place where the text falls into two tests."""
 
     def operands(node: Node) -> list[Node]:
@@ -131,7 +131,7 @@ def _splits(subject: Subject, whole: Expression, joint: Op) -> Iterator[tuple[Ex
     for word in re.finditer(rf"\b{joint}\b", whole.sql, re.I) if whole.tree.op is joint else ():
         try:
             left, right = (
-                subject.engine.language.parse(s.strip()) for s in (whole.sql[: word.start()], whole.sql[word.end() :])
+                audited.engine.language.parse(s.strip()) for s in (whole.sql[: word.start()], whole.sql[word.end() :])
             )
         except SqlError:
             continue
@@ -139,19 +139,19 @@ def _splits(subject: Subject, whole: Expression, joint: Op) -> Iterator[tuple[Ex
             yield from ((left, right), (right, left))
 
 
-def _against_stamp(subject: Subject, table: Table, test: Expression) -> Expression | None:
+def _against_stamp(audited: AuditedSchema, table: Table, test: Expression) -> Expression | None:
     """With the clock replaced by a column whose default is the clock."""
-    language = subject.engine.language
+    language = audited.engine.language
     read = {node.text for node in unbound(test).tree.walk() if node.op is Op.NAME}
     for column in table.columns.values():
-        if column.default and column.name not in read and subject.kind(table, column.name) is ValueKind.DATE:
+        if column.default and column.name not in read and audited.kind(table, column.name) is ValueKind.DATE:
             clocks = [
                 node
                 for node in language.parse(test.sql).tree.walk()
                 if node.op is Op.CLOCK or (node.op is Op.CALL and not node.args)
             ]
             try:
-                is_stamp = language.judge(language.parse(column.default).tree, subject.schema, boolean=False).clock
+                is_stamp = language.judge(language.parse(column.default).tree, audited.schema, boolean=False).clock
                 if is_stamp and len(clocks) == 1:
                     head, rest = test.sql[: clocks[0].start], test.sql[clocks[0].start :]
                     return language.parse(head + language.quote(column.name) + re.sub(r"^\w+(\(\))?", "", rest))

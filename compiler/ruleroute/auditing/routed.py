@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ruleroute.auditing.subject import Subject
+from ruleroute.auditing.audited_schema import AuditedSchema
 from ruleroute.diagnostics import Diagnostics, Place
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
@@ -14,14 +14,14 @@ from ruleroute.routing.router import route_rules
 _NOWHERE = Place("")
 
 
-def as_rules(subject: Subject, constraints: Sequence[tuple[TableName, Constraint]]) -> list[RoutedRule | None]:
+def as_rules(audited: AuditedSchema, constraints: Sequence[tuple[TableName, Constraint]]) -> list[RoutedRule | None]:
     """Each as an E rule; None for one that cannot be read as such."""
     rules: dict[TableName, list[Rule]] = defaultdict(list)
     for number, (table, constraint) in enumerate(constraints):
         rules[table].append(Rule(str(number), constraint.condition, _NOWHERE, "", where=constraint.where))
-    engine = subject.engine
+    engine = audited.engine
     rule_set = RuleSet(engine.name, tuple(TableRules(name, _NOWHERE, tuple(listed)) for name, listed in rules.items()))
     routed = {
-        r.rule.name: r for t in route_rules(rule_set, subject.schema, engine, engine, Diagnostics()) for r in t.rules
+        r.rule.name: r for t in route_rules(rule_set, audited.schema, engine, engine, Diagnostics()) for r in t.rules
     }
     return [routed.get(str(number)) for number in range(len(constraints))]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation
 from ruleroute.auditing.routed import as_rules
-from ruleroute.auditing.subject import HIGH, LOW, MEDIUM, Observation, Subject
-from ruleroute.auditing.truth import why_never_false, without_listed_null
+from ruleroute.auditing.tautologies import why_never_false, without_listed_null
 from ruleroute.comparing.comparer import Verdict
 from ruleroute.comparing.index import MeaningIndex
 from ruleroute.model.codes import Code
@@ -19,24 +19,24 @@ from ruleroute.planning.existing import existing_constraints, is_scaffold
 from ruleroute.planning.wanted import options
 
 
-def weaknesses(subject: Subject) -> Iterator[Observation]:
+def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
     checks = []
-    for table in subject.tables:
-        for constraint in subject.schema.own_constraints(table):
-            yield from _switched_off(subject, table, constraint)
+    for table in audited.tables:
+        for constraint in audited.schema.own_constraints(table):
+            yield from _switched_off(audited, table, constraint)
             match constraint.condition:
                 case Predicate() as test:
                     checks.append((table.name, constraint))
-                    yield from _never_false(subject, table, constraint, test)
+                    yield from _never_false(audited, table, constraint, test)
                 case ForeignKey() as reference:
-                    yield from _types(subject, table, constraint, reference)
+                    yield from _types(audited, table, constraint, reference)
                 case Unique(primary=False, nulls_equal=False) as key if constraint.enforced:
-                    yield from _nullable(subject, table, constraint, key)
-        yield from _duplicates(subject, table)
-        yield from _idle_domains(subject, table)
-    for table in subject.whole_tables:
-        yield from _some_partitions(subject, table) if table.kind == "partitioned" else ()
-    for (name, constraint), routed in zip(checks, as_rules(subject, checks), strict=True):
+                    yield from _nullable(audited, table, constraint, key)
+        yield from _duplicates(audited, table)
+        yield from _idle_domains(audited, table)
+    for table in audited.whole_tables:
+        yield from _some_partitions(audited, table) if table.kind == "partitioned" else ()
+    for (name, constraint), routed in zip(checks, as_rules(audited, checks), strict=True):
         behaviour = routed.reads.behaviour if routed else None
         if behaviour and behaviour.hidden_reads:
             read, function = behaviour.hidden_reads[0]
@@ -52,7 +52,7 @@ def weaknesses(subject: Subject) -> Iterator[Observation]:
             constraint,
             f"{_called(constraint)} {said}",
             rules=((name, replace(constraint, name=None)),),
-            statements=subject.repairs.drop(name, constraint),
+            statements=audited.repairs.drop(name, constraint),
             advice="As a rule it is checked at each load. Drop the CHECK once that is in place.",
         )
 
@@ -61,8 +61,8 @@ def _called(constraint: Constraint) -> str:
     return constraint.name or "a constraint without a name"
 
 
-def _switched_off(subject: Subject, table: Table, constraint: Constraint) -> Iterator[Observation]:
-    name, repairs = _called(constraint), subject.repairs
+def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) -> Iterator[Observation]:
+    name, repairs = _called(constraint), audited.repairs
     sound = replace(constraint, validated=True, enforced=True, spares_replication=False)
     if isinstance(sound.condition, Predicate | ForeignKey):
         sound = replace(sound, condition=replace(sound.condition, enforced=True))
@@ -75,44 +75,46 @@ def _switched_off(subject: Subject, table: Table, constraint: Constraint) -> Ite
         yield replace(found, code=code, evidence=f"{name} {said}", statements=repairs.enforce(table.name, constraint))
     elif constraint.spares_replication:
         statements = (
-            [*repairs.drop(table.name, constraint), *subject.adding(table.name, sound)] if constraint.name else []
+            [*repairs.drop(table.name, constraint), *audited.adding(table.name, sound)] if constraint.name else []
         )
         said = f"{name} is NOT FOR REPLICATION, so replicated rows go around it and it is never trusted"
         yield replace(found, evidence=said, confidence=MEDIUM, statements=statements)
     elif not constraint.validated:
         said = f"{name} holds for new rows, but older ones may break it"
         yield replace(found, evidence=said, statements=repairs.enforce(table.name, constraint))
-    if constraint.enforced and (unguarded := table.bypassed.get(constraint.name or "")):
-        statements = [sql for other in unguarded for sql in repairs.enable_triggers(other)]
+    if constraint.enforced and (unchecked := table.bypassed.get(constraint.name or "")):
+        statements = [sql for other in unchecked for sql in repairs.enable_triggers(other)]
         yield replace(
             found,
             code=Code.DISABLED_TRIGGERS,
-            evidence=f"{name} is not checked on writes to {' and '.join(map(str, unguarded))}",
-            statements=[*statements, *repairs.drop(table.name, constraint), *subject.adding(table.name, sound)],
+            evidence=f"{name} is not checked on writes to {' and '.join(map(str, unchecked))}",
+            statements=[*statements, *repairs.drop(table.name, constraint), *audited.adding(table.name, sound)],
             advice="It is made anew, since only that checks the rows written meanwhile.",
         )
 
 
-def _never_false(subject: Subject, table: Table, constraint: Constraint, test: Predicate) -> Iterator[Observation]:
-    comparer = subject.comparer(table)
+def _never_false(
+    audited: AuditedSchema, table: Table, constraint: Constraint, test: Predicate
+) -> Iterator[Observation]:
+    comparer = audited.comparer(table)
     if reason := why_never_false(test, comparer):
         mended = without_listed_null(test, comparer)
         meant = [replace(constraint, condition=replace(test, expression=mended))] if mended else []
-        adding = (sql for other in meant for sql in subject.adding(table.name, other))
+        adding = (sql for other in meant for sql in audited.adding(table.name, other))
         yield Observation(
             Code.CHECK_NEVER_FALSE,
             table.name,
             constraint,
             f"{_called(constraint)} is {comparer.tidy(test.expression).sql}: {reason}",
             rules=tuple((table.name, other) for other in meant),
-            statements=[*subject.repairs.drop(table.name, constraint), *adding],
+            statements=[*audited.repairs.drop(table.name, constraint), *adding],
             advice="NULL passes without being listed." if mended else "Write what it was meant to say.",
         )
 
 
-def _idle_domains(subject: Subject, table: Table) -> Iterator[Observation]:
+def _idle_domains(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
     for rule in table.type_rules if not table.parents else ():
-        if isinstance(rule.demand, Predicate) and (reason := why_never_false(rule.demand, subject.comparer(table))):
+        if isinstance(rule.demand, Predicate) and (reason := why_never_false(rule.demand, audited.comparer(table))):
             yield Observation(
                 Code.CHECK_NEVER_FALSE,
                 table.name,
@@ -127,14 +129,14 @@ def _sizes(column: Column) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", column.storage.partition("(")[2])]
 
 
-def _types(subject: Subject, table: Table, constraint: Constraint, key: ForeignKey) -> Iterator[Observation]:
-    if not (parent := subject.schema.tables.get(key.parent)):
+def _types(audited: AuditedSchema, table: Table, constraint: Constraint, key: ForeignKey) -> Iterator[Observation]:
+    if not (parent := audited.schema.tables.get(key.parent)):
         return
     names = zip(key.columns, key.parent_columns, strict=False)
     pairs = [(table.columns[own], parent.columns[theirs]) for own, theirs in names if theirs in parent.columns]
     pairs = [(a, b) for a, b in pairs if a.storage != b.storage and (a.type, _sizes(a)) != (b.type, _sizes(b))]
     if pairs:
-        texts = all(subject.kind(table, own.name) is ValueKind.TEXT for own, _ in pairs)
+        texts = all(audited.kind(table, own.name) is ValueKind.TEXT for own, _ in pairs)
         is_roomy = texts and all(not _sizes(a) or (_sizes(b) and _sizes(a) >= _sizes(b)) for a, b in pairs)
         yield Observation(
             Code.TYPES_DIFFER,
@@ -143,14 +145,14 @@ def _types(subject: Subject, table: Table, constraint: Constraint, key: ForeignK
             "; ".join(f"{a.name} is {a.storage}, and {parent.name}.{b.name} is {b.storage}" for a, b in pairs),
             LOW if is_roomy else MEDIUM,
             ((table.name, constraint),),
-            [sql for own, theirs in pairs for sql in subject.repairs.retype(table.name, own, theirs)],
+            [sql for own, theirs in pairs for sql in audited.repairs.retype(table.name, own, theirs)],
             "Changing a type can rewrite the table, and blocks it meanwhile. Views on the column must be made anew.",
         )
 
 
-def _nullable(subject: Subject, table: Table, constraint: Constraint, key: Unique) -> Iterator[Observation]:
-    required, name_key = subject.mandatory(table), subject.engine.language.name_key
-    normaliser = subject.comparer(table).normaliser
+def _nullable(audited: AuditedSchema, table: Table, constraint: Constraint, key: Unique) -> Iterator[Observation]:
+    required, name_key = audited.mandatory(table), audited.engine.language.name_key
+    normaliser = audited.comparer(table).normaliser
 
     def tests(other: Constraint) -> tuple[Node, ...]:
         scope = normaliser.truth(other.where.tree) if other.where else None
@@ -158,7 +160,7 @@ def _nullable(subject: Subject, table: Table, constraint: Constraint, key: Uniqu
 
     def is_seen_to(column: str) -> bool:
         """Its filter leaves the NULLs out on purpose, or another key covers them."""
-        named, rest = Node(Op.NAME, (name_key(column),)), {*key.keys} - {subject.expression("{}", column)}
+        named, rest = Node(Op.NAME, (name_key(column),)), {*key.keys} - {audited.expression("{}", column)}
         others = (
             c for c in table.constraints if isinstance(c.condition, Unique) and c is not constraint and c.enforced
         )
@@ -181,7 +183,7 @@ def _nullable(subject: Subject, table: Table, constraint: Constraint, key: Uniqu
         strict = replace(constraint, name=None, condition=replace(key, nulls_equal=True))
         said = f"rows with NULL in {' or '.join(lax)} can repeat the rest of the key"
     # So is a key of which each row uses either this column or another.
-    rest = {*key.keys} - {subject.expression("{}", column) for column in lax}
+    rest = {*key.keys} - {audited.expression("{}", column) for column in lax}
     others = (c.condition for c in table.constraints if isinstance(c.condition, Unique) and c is not constraint)
     is_one_of_several = any(
         rest < {*other.keys} and required.isdisjoint(k.column for k in {*other.keys} - rest) for other in others
@@ -197,7 +199,7 @@ def _nullable(subject: Subject, table: Table, constraint: Constraint, key: Uniqu
     )
 
 
-def _duplicates(subject: Subject, table: Table) -> Iterator[Observation]:
+def _duplicates(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
     def worth(existing: Existing) -> tuple[object, ...]:
         """The best comes first."""
         constraint, key = existing.constraint, existing.condition
@@ -213,7 +215,7 @@ def _duplicates(subject: Subject, table: Table) -> Iterator[Observation]:
             existing.name,
         )
 
-    own, comparer = set(subject.schema.own_constraints(table)), replace(subject.comparer(table), session=None)
+    own, comparer = set(audited.schema.own_constraints(table)), replace(audited.comparer(table), session=None)
     ranked = sorted((e for e in existing_constraints(table) if not is_scaffold(e)), key=worth)
     meanings = {e: comparer.meaning(e.condition, e.constraint.where) for e in ranked}
     better = MeaningIndex[Existing]()
@@ -232,7 +234,7 @@ def _duplicates(subject: Subject, table: Table) -> Iterator[Observation]:
             pinned, advice = table.pinned.get(other.name), ""
             if pinned:
                 advice = f"It cannot simply be dropped: {pinned}."
-            elif isinstance(other.condition, Unique) and (referring := _referring(subject, table, other.condition)):
+            elif isinstance(other.condition, Unique) and (referring := _referring(audited, table, other.condition)):
                 advice = f"If {referring} rests on it, drop that first and add it again afterwards. Never use CASCADE."
             yield Observation(
                 Code.DUPLICATE,
@@ -241,13 +243,13 @@ def _duplicates(subject: Subject, table: Table) -> Iterator[Observation]:
                 f"{other.label} refuses the same rows as {kept.label}" + ", with other actions or deferral" * differs,
                 LOW if carries or pinned else MEDIUM if differs or advice else HIGH,
                 ((table.name, kept.constraint),),
-                [] if pinned else subject.repairs.drop(table.name, other.constraint),
+                [] if pinned else audited.repairs.drop(table.name, other.constraint),
                 advice,
             )
 
 
-def _referring(subject: Subject, table: Table, key: Unique) -> str | None:
-    for child in subject.schema.tables.values():
+def _referring(audited: AuditedSchema, table: Table, key: Unique) -> str | None:
+    for child in audited.schema.tables.values():
         for constraint in child.constraints:
             match constraint.condition:
                 case ForeignKey(_, table.name, columns) if {*columns} == {*(key.columns or ())}:
@@ -255,14 +257,14 @@ def _referring(subject: Subject, table: Table, key: Unique) -> str | None:
     return None
 
 
-def _some_partitions(subject: Subject, table: Table) -> Iterator[Observation]:
+def _some_partitions(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
     def references(member: Table) -> dict[object, Constraint]:
         keys = ((c, c.condition) for c in member.constraints if isinstance(c.condition, ForeignKey))
         return {(key.parent, frozenset(zip(key.columns, key.parent_columns, strict=False))): c for c, key in keys}
 
-    members = subject.schema.descendants(table.name)
+    members = audited.schema.descendants(table.name)
     leaves = {
-        leaf.name: {key for member in (leaf, *subject.schema.ancestors(leaf)) for key in references(member)}
+        leaf.name: {key for member in (leaf, *audited.schema.ancestors(leaf)) for key in references(member)}
         for leaf in members
         if leaf.kind == "table"
     }

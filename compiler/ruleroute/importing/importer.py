@@ -8,12 +8,12 @@ from ruleroute import dialect as dialects
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError, Place, refusal
 from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
-from ruleroute.importing import gate, odcs, rule_table, writing
+from ruleroute.importing import gate, odcs, rule_file, rule_table
 from ruleroute.importing.dbt import manifest, project, properties
 from ruleroute.importing.draft import Draft
-from ruleroute.importing.finishing import finish
 from ruleroute.importing.items import Item
 from ruleroute.importing.soda import checks, contracts
+from ruleroute.importing.tables import imported_tables
 from ruleroute.model.exchange import Import, ImportedFile, Untranslated
 from ruleroute.model.expression import SqlError
 from ruleroute.model.routes import Route
@@ -62,7 +62,7 @@ def import_rules(
     formats = _read(draft, inputs, encoding)
     if live_table:
         formats[rule_table.read_live(draft, db, live_table)] = "rule-table"
-    text = writing.document(draft, finish(draft, _schema(target_schema, engine)))
+    text = rule_file.document(draft, imported_tables(draft, _schema(target_schema, engine)))
     given = {"--table": table, "--schema": schema, "--target-schema": target_schema, "--encoding": encoding}
     for option, value in given.items():
         if value is not None and option not in draft.used:
@@ -120,7 +120,7 @@ def _read(draft: Draft, inputs: Sequence[str], encoding: str | None) -> dict[str
     for given in dict.fromkeys(inputs):
         root, before = Path(given), len(formats)
         if _MODELS.fullmatch(given) and not root.exists():
-            from ruleroute.importing.models import read_models
+            from ruleroute.importing.sqlalchemy_models import read_models
 
             read_models(draft, given)
             formats[given] = "sqlalchemy"

@@ -41,14 +41,14 @@ def read(draft: Draft, root: Item) -> str | None:
     first = len(draft.tests)
     for part in contract.objects:
         contract.read_object(part)
-    for promise in root["slaProperties"].items:
-        if promise["property"].written.lower() in ("freshness", "latency"):
-            with draft.test(promise, promise["property"].written) as test:
-                test.table, column = contract.element((promise["element"] or root["slaDefaultElement"]).text)
-                unit = _UNITS[promise["unit"].one_of(*_UNITS)]
-                if unit not in SECONDS and promise["value"].number % 1:
-                    raise promise["value"].refusal("must be a whole number of years")
-                form = contract.forms(test.table).freshness(column, promise["value"].number, unit)
+    for sla in root["slaProperties"].items:
+        if sla["property"].written.lower() in ("freshness", "latency"):
+            with draft.test(sla, sla["property"].written) as test:
+                test.table, column = contract.element((sla["element"] or root["slaDefaultElement"]).text)
+                unit = _UNITS[sla["unit"].one_of(*_UNITS)]
+                if unit not in SECONDS and sla["value"].number % 1:
+                    raise sla["value"].refusal("must be a whole number of years")
+                form = contract.forms(test.table).freshness(column, sla["value"].number, unit)
                 test.rules = [*form.rules]
     for test in draft.tests[first:]:
         test.schema = contract.schema
@@ -100,7 +100,7 @@ class _Contract:
         if part["physicalType"] and part["physicalType"].written.lower() != "table":
             draft.unconstrained.add(table)
         for item in (part, *properties):
-            self.list_slips(item, table)
+            self.list_misspelt_keys(item, table)
         of_key = own.pop("primaryKey", {})
         if own:
             draft.describe(table, **own)
@@ -116,7 +116,7 @@ class _Contract:
             with draft.test(rule, f"a quality rule on {table.name}", table) as test:
                 quality_rules(test, forms, rule, None, lambda name: self.column(part, name))
 
-    def list_slips(self, part: Item, table: TableName) -> None:
+    def list_misspelt_keys(self, part: Item, table: TableName) -> None:
         for key, item in part.entries.items():
             if (meant := closest(key, _DEMANDING, 0.8)) and key not in (
                 *_DEMANDING,

@@ -90,10 +90,10 @@ class Upstream:
                 pending = {t for name, text in texts for t in self._named_in(text or "", name)}.union(*linked)
             if session and not (self.tables & known.names) - known.system <= schema.tables.keys():
                 schema = session.read_schema(self.tables.__contains__, related=True)
-            pending = {*self._kin(schema)} - self.tables
+            pending = {*self._related(schema)} - self.tables
         return schema
 
-    def _kin(self, schema: Schema) -> Iterator[TableName]:
+    def _related(self, schema: Schema) -> Iterator[TableName]:
         """The schema has a key's parent already. That is followed further only if its key may come from elsewhere."""
         names = self.models.metadata.names
         for table in (schema.tables[name] for name in self.tables & schema.tables.keys()):

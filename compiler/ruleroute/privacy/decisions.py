@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ruleroute.model.privacy import Classification, ColumnName, Transformation
-from ruleroute.privacy.combining import is_below, strictest
+from ruleroute.privacy.classifications import is_below, strictest
 from ruleroute.privacy.inheritance import UNCLASSIFIED, Outcome, unresolved
 from ruleroute.privacy.metadata import Names
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ruleroute.model.names import digest
 from ruleroute.model.privacy import Classification, ColumnName, Policy, Transformation
-from ruleroute.privacy.combining import is_below, together
+from ruleroute.privacy.classifications import is_below, together
 from ruleroute.privacy.tracing.steps import Kind, Step
 
 PSEUDONYMOUS = "pseudonymous_identifier"

@@ -13,10 +13,10 @@ from ruleroute.model.privacy import ColumnName, Transformation
 from ruleroute.privacy.models import UNTRACED_WRITE, Form, Model, Models
 from ruleroute.privacy.tracing.expressions import QUERIES
 from ruleroute.privacy.tracing.feeds import Feed, combined, unwound
-from ruleroute.privacy.tracing.parsing import parse, quietly
+from ruleroute.privacy.tracing.parser import parse, quietly
 from ruleroute.privacy.tracing.queries import Tracer
 from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
-from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, Kind, Recipe, Rows, Step, any_of
+from ruleroute.privacy.tracing.steps import CONSTANT, UNLISTED, Kind, Recipe, Rows, Step, any_of
 from ruleroute.privacy.tracing.writes import Writes
 
 
@@ -57,7 +57,7 @@ class Lineage:
             if self.has(column) is not False:
                 self.mapped[column] = Step(Kind.DERIVED, tuple(self._reading(source) for source in sources))
                 steps = self.steps.setdefault(column.table, {})
-                steps.setdefault(column.name, steps.get(FURTHER, CONSTANT))
+                steps.setdefault(column.name, steps.get(UNLISTED, CONSTANT))
                 self.reads[column.table] = sorted({*self.reads.get(column.table, ()), *(s.table for s in sources)})
 
     def _reading(self, column: ColumnName) -> Step:
@@ -69,17 +69,17 @@ class Lineage:
         return {model.form for model in self.models.of(table)}
 
     def columns(self, table: TableName) -> list[str]:
-        """With FURTHER unless they are all known."""
+        """With UNLISTED unless they are all known."""
         models, traced = self.models, self.steps.get(table, {})
-        if self.forms(table) & {Form.QUERY, Form.WRITE} == {Form.QUERY} and traced and FURTHER not in traced:
+        if self.forms(table) & {Form.QUERY, Form.WRITE} == {Form.QUERY} and traced and UNLISTED not in traced:
             return [*traced]
         known = models.columns.get(table)
-        return [*known] if known else [*dict.fromkeys([*traced, *models.metadata.listed.get(table, ()), FURTHER])]
+        return [*known] if known else [*dict.fromkeys([*traced, *models.metadata.listed.get(table, ()), UNLISTED])]
 
     def has(self, column: ColumnName) -> bool | None:
         """None where its table's columns are not known."""
         columns = self.columns(column.table)
-        return None if FURTHER in columns else column.name in columns
+        return None if UNLISTED in columns else column.name in columns
 
     def _named(self, parts: Sequence[str], model: Model) -> Relation:
         models, names = self.models, self.models.metadata.names
@@ -129,7 +129,7 @@ class Lineage:
         # The writes may need the columns that a query gives.
         for model in sorted(self.models.of(table), key=lambda model: model.form is not Form.QUERY):
             made = [name for feed in feeds[Form.QUERY][:1] for name, _ in feed.columns]
-            feeds[model.form] += self._feeds(table, model, known or (None if FURTHER in made else made or None))
+            feeds[model.form] += self._feeds(table, model, known or (None if UNLISTED in made else made or None))
         steps, rows = combined(table, feeds[Form.QUERY], [*feeds[Form.WRITE], *feeds[Form.LOAD]])
         if any(model.is_view for model in self.models.of(table)):
             self.viewed[table] = [column for feed in feeds[Form.QUERY] for column in feed.columns]
@@ -137,10 +137,10 @@ class Lineage:
         if table in self._read and self.forms(table) != {Form.GENERATED}:
             steps, rows = unwound(table, steps | generated, rows)
         steps |= generated
-        if FURTHER in steps:  # those that the table is known to have are among them
+        if UNLISTED in steps:  # those that the table is known to have are among them
             listed = known or self.models.metadata.listed.get(table, ())
-            steps |= {name: steps[FURTHER] for name in listed if name not in steps}
-            steps = {name: step for name, step in steps.items() if not (known and name == FURTHER)}
+            steps |= {name: steps[UNLISTED] for name in listed if name not in steps}
+            steps = {name: step for name, step in steps.items() if not (known and name == UNLISTED)}
         self.steps[table], self.rows[table] = steps, rows
         self.reads[table] = sorted(other for other in self._read if other.schema and other != table)
         self._trees.pop(table, None)
@@ -190,7 +190,7 @@ class Lineage:
     def _untraced(self, table: TableName, model: Model, reason: str, columns: Sequence[str] | None) -> Feed:
         if model.form is Form.QUERY:
             step = Step(Kind.OPAQUE, reason=reason, recipe=_whole(model.sql))
-            return Feed([(name, step) for name in model.columns or [FURTHER]], Rows())
+            return Feed([(name, step) for name in model.columns or [UNLISTED]], Rows())
         said = f"{model.verb} on {table} is not traced"
         if not model.obstacle:
             self.models.found.warn(said, model.place, f"{reason[0].upper()}{reason[1:]}. {UNTRACED_WRITE}")
@@ -199,7 +199,7 @@ class Lineage:
             return Feed((), Rows(filters=(step,)))
         words = model.words
         changed = (
-            name for name in columns or [FURTHER] if words is None or name == FURTHER or name.casefold() in words
+            name for name in columns or [UNLISTED] if words is None or name == UNLISTED or name.casefold() in words
         )
         return Feed([(name, step) for name in changed], Rows(), updates=True)
 

@@ -12,17 +12,17 @@ from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
 from ruleroute.model.rules import TableRules
 from ruleroute.privacy.catalog import Upstream
-from ruleroute.privacy.gathering import Gatherer
-from ruleroute.privacy.kinship import Kinship, read_by
+from ruleroute.privacy.collector import ModelCollector
 from ruleroute.privacy.lineage import Lineage
+from ruleroute.privacy.links import ColumnLinks, read_by
 from ruleroute.privacy.marks import Marks, Sourced
 from ruleroute.privacy.metadata import Metadata, Names
 from ruleroute.privacy.model_files import ModelFiles
 from ruleroute.privacy.models import Models, input_of
 from ruleroute.privacy.propagation import Propagation
-from ruleroute.privacy.slips import Slips
 from ruleroute.privacy.templates import is_templated
-from ruleroute.privacy.tracing.steps import FURTHER
+from ruleroute.privacy.tracing.steps import UNLISTED
+from ruleroute.privacy.unknown_names import UnknownNames
 from ruleroute.rulefile.fields import Sql
 
 _NAMED = 5
@@ -42,7 +42,7 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     for path in rule_set.policy.models:
         ModelFiles(models, written_in).add_path(path, None)
     for path in (file for given in marks.ddl.paths for file in expand(given, (".sql",))):
-        Gatherer(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
+        ModelCollector(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
     for table in (table for table, alias in models.aliases.items() if is_templated(alias)):
         said = f"only dbt can work out the alias of {table.name}, so its table could not be masked"
         own.error(said, models.by_table[table][0].place, "Name the project's target/manifest.json as `pii.models`.")
@@ -55,21 +55,21 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     wanted = [*sources, *(source for given in sources.values() for source in given), *mapped]
     wanted += upstream.written_views(marks.schema, marks.session)
     models.add_tables(upstream.read(wanted, marks.schema, marks.session))
-    Gatherer(models, engine).add_views(upstream.views.items())
+    ModelCollector(models, engine).add_views(upstream.views.items())
     relevant = {*map(names.table, upstream.tables)}
     models.reach = relevant | upstream.marked_readers()
-    kinship = Kinship.of(models, [*specs.values()])
+    links = ColumnLinks.of(models, [*specs.values()])
     for table, spec in specs.items():
         others = [source for source in sources.get(table, ()) if source != names.table(input_of(spec))]
         models.add_load(spec, written_in, of_any_source=bool(others))
         for source in others:
-            kinship.pair(source, input_of(spec))
+            links.pair(source, input_of(spec))
     lineage = Lineage(models)
     lineage.trace(models.reach, rule_set.policy.transformations)
-    propagation = Propagation(metadata, lineage, kinship, rule_set.policy, suggests=False)
+    propagation = Propagation(metadata, lineage, links, rule_set.policy, suggests=False)
     propagation.run()
     decision = _Decision(propagation, specs)
-    found.add(*Slips(propagation, specs, relevant, decision.masked).found(written_in.language))
+    found.add(*UnknownNames(propagation, specs, relevant, decision.masked).found(written_in.language))
     found.raise_errors()
     found.add(*(warning for table, given in sources.items() for warning in decision.warnings(table, given)))
     return Masks({name: decision.of(names.table(name), sources[names.table(name)]) for name in tables}, is_active=True)
@@ -83,12 +83,12 @@ class _Decision:
     def __post_init__(self) -> None:
         self.lineage, self.metadata = self.propagation.lineage, self.propagation.metadata
         self.models = self.lineage.models
-        self._by_kin: dict[TableName, list[str]] = {}
-        for column in self.propagation.kin:
-            self._by_kin.setdefault(column.table, []).append(column.name)
+        self._linked_columns: dict[TableName, list[str]] = {}
+        for column in self.propagation.linked:
+            self._linked_columns.setdefault(column.table, []).append(column.name)
 
     def _names(self, table: TableName) -> list[str]:
-        groups = (self.models.columns, self.lineage.steps, self.metadata.listed, self._by_kin)
+        groups = (self.models.columns, self.lineage.steps, self.metadata.listed, self._linked_columns)
         return [*dict.fromkeys(name for group in groups for name in group.get(table, ()))]
 
     def _is_masked(self, column: ColumnName) -> bool:
@@ -99,7 +99,7 @@ class _Decision:
     def masked(self, table: TableName) -> frozenset[str]:
         names = (name for name in self._names(table) if self._is_masked(ColumnName(table, name)))
         is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
-        return _folded([*names, *[FURTHER] * bool(is_doubted)])
+        return _folded([*names, *[UNLISTED] * bool(is_doubted)])
 
     def _input(self, table: TableName) -> TableName:
         return self.metadata.names.table(input_of(self.specs[table]))

@@ -3,14 +3,14 @@
 import re
 from itertools import groupby
 
-from ruleroute.privacy.study import Study
+from ruleroute.privacy.analysis import Analysis
 
 
-def flowchart(study: Study) -> str:
-    of = study.propagation.of
+def flowchart(analysis: Analysis) -> str:
+    of = analysis.propagation.of
     shown = (
         c
-        for c in study.propagation.columns
+        for c in analysis.propagation.columns
         if of(c).is_unresolved or any(of(s).said.is_sensitive for s in (c, *of(c).sources))
     )
     sources = {column: sorted(of(column).sources) for column in sorted(shown)}

@@ -19,7 +19,7 @@ from ruleroute.importing.dbt.relations import REFERENCE, Relations
 from ruleroute.importing.importer import GENERATED, MAX_BYTES
 from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
-from ruleroute.privacy.gathering import Gatherer
+from ruleroute.privacy.collector import ModelCollector
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.models import Model, Models
 from ruleroute.privacy.templates import Template, hooks_in, is_templated, with_name
@@ -41,8 +41,8 @@ class ModelFiles:
     _configs: list[tuple[TableName, Item]] = field(default_factory=list)
 
     @cached_property
-    def gatherer(self) -> Gatherer:
-        return Gatherer(self.models, self.dialect)
+    def collector(self) -> ModelCollector:
+        return ModelCollector(self.models, self.dialect)
 
     def add_path(self, path: Path, encoding: str | None) -> None:
         if path.suffix.lower() == ".json":
@@ -51,7 +51,7 @@ class ModelFiles:
         unwanted = {*GENERATED, *_NO_MODELS * (path / "dbt_project.yml").exists()}
         suffixes = (".sql", ".yml", ".yaml", ".py")
         paths = [p for p in expand(path, suffixes) if not unwanted.intersection(p.relative_to(path).parts)]
-        relations, metadata = self.gatherer.relations(), self.models.metadata
+        relations, metadata = self.collector.relations(), self.models.metadata
         self._add_properties(relations, [p for p in paths if p.suffix.lower() in (".yml", ".yaml")])
         self._described = {}
         sources = {table for key, table in relations.known.items() if len(key) == 2}
@@ -94,7 +94,7 @@ class ModelFiles:
             if not (root.is_mapping and any(root[section].is_list for section in properties.SECTIONS)):
                 continue
             sections = {item.place: section for section in properties.SECTIONS for item in root[section].items}
-            for node in properties.locate(self.gatherer.relations(Diagnostics()) if located else relations, root):
+            for node in properties.locate(self.collector.relations(Diagnostics()) if located else relations, root):
                 if not isinstance(table := relations.known.get(key := node.keys[-1]), TableName):
                     continue
                 section = sections.get(node.written.place, "sources")
@@ -117,7 +117,7 @@ class ModelFiles:
                     self.models.aliases[self.models.metadata.names.table(table)] = alias
                 self._add_templated(table, template, Place(file.name, 1, 1), relations)
             return
-        statements = self.gatherer.add_file(file)
+        statements = self.collector.add_file(file)
         queries = [statement for statement in statements if not statement.table]
         if len(queries) == len(statements) and not _SCRIPT.search(file.text):
             for query in queries:
@@ -161,14 +161,14 @@ class ModelFiles:
     def _add_hooks(self, table: TableName, hooks: Iterable[str], place: Place, relations: Relations) -> None:
         for hook in hooks:
             named = REFERENCE.sub(lambda call: self._written(relations.called(call[0])), hook)
-            self.gatherer.add_hooks(with_name(named, self._written(table)), place)
+            self.collector.add_hooks(with_name(named, self._written(table)), place)
 
     def _written(self, table: TableName) -> str:
         return ".".join(map(self.dialect.language.quote, (table.schema, table.name)))
 
     def _add_manifest(self, file: TextFile) -> None:
         models = self.models
-        manifest, relations, folder = Manifest.read(file), self.gatherer.relations(), Path(file.name).parent
+        manifest, relations, folder = Manifest.read(file), self.collector.relations(), Path(file.name).parent
         nodes = manifest.locate(relations)
         project = folder.parent if folder.name else Path("..")
         written = (

@@ -84,10 +84,10 @@ class Models:
     def add(self, model: Model, *, replacing: bool = True) -> None:
         table = self.metadata.names.table(model.table)
         earlier = [other for other in self.by_table.get(table, ()) if not (replacing and model.replaces(other))]
-        rival = next((other for other in earlier if other.form is Form.QUERY), None)
-        if rival and model.form is Form.QUERY and not model.of_schema and rival.place != model.place:
+        namesake = next((other for other in earlier if other.form is Form.QUERY), None)
+        if namesake and model.form is Form.QUERY and not model.of_schema and namesake.place != model.place:
             remedy = "Its columns get what any of them gives. Give each a name of its own."
-            self.found.warn(f"{table} is made in {rival.place.file} too", model.place, remedy)
+            self.found.warn(f"{table} is made in {namesake.place.file} too", model.place, remedy)
         self.by_table[table] = [*earlier, model]
 
     def add_tables(self, schema: Schema, *, is_draft: bool = False) -> None:

@@ -7,22 +7,22 @@ from functools import cached_property, partial
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName, Policy, Transformation
 from ruleroute.privacy import decisions
-from ruleroute.privacy.combining import suggested_category
+from ruleroute.privacy.classifications import suggested_category
 from ruleroute.privacy.decisions import Stale, as_source, objection, withheld
 from ruleroute.privacy.inheritance import CONSTANT, Inheritance, Outcome, by_rule, copied, decided, merged, unresolved
-from ruleroute.privacy.kinship import Kinship
 from ruleroute.privacy.lineage import Lineage
+from ruleroute.privacy.links import ColumnLinks
 from ruleroute.privacy.metadata import Metadata
 from ruleroute.privacy.models import Form
-from ruleroute.privacy.selection import Selection, inherited_from, shortened
-from ruleroute.privacy.tracing.steps import FURTHER, Kind, Step
+from ruleroute.privacy.row_selection import Selection, inherited_from, shortened
+from ruleroute.privacy.tracing.steps import UNLISTED, Kind, Step
 
 
 @dataclass
 class Propagation:
     metadata: Metadata
     lineage: Lineage
-    kinship: Kinship
+    links: ColumnLinks
     policy: Policy
     # Whether a name may raise a class.
     suggests: bool = True
@@ -31,8 +31,8 @@ class Propagation:
     stale: dict[ColumnName, Stale] = field(default_factory=dict)
     # The records that say more than their sources do, and that --write leaves as they are.
     kept: set[ColumnName] = field(default_factory=set)
-    # For a column: the masked ones whose values it holds by kinship.
-    kin: dict[ColumnName, dict[ColumnName, Outcome]] = field(default_factory=dict)
+    # For a column: the masked ones whose values it holds through a link.
+    linked: dict[ColumnName, dict[ColumnName, Outcome]] = field(default_factory=dict)
     # With what the user has said, but before the doubt that its model's rows may cast on it.
     _own: dict[ColumnName, Outcome] = field(default_factory=dict)
     _selections: dict[TableName, Selection] = field(default_factory=dict)
@@ -49,8 +49,8 @@ class Propagation:
         return [ColumnName(table, name) for table, steps in self.lineage.steps.items() for name in steps]
 
     def run(self) -> None:
-        """Kinship also leads against the flow of the models, so they are gone through until nothing is new."""
-        self.kinship.add_writes(self.lineage)
+        """Links also lead against the flow of the models, so they are gone through until nothing is new."""
+        self.links.add_writes(self.lineage)
         followed = set[ColumnName]()
         listed = (ColumnName(t, name) for t in self.lineage.steps for name in self.lineage.models.columns.get(t, ()))
         stated, traced = sorted(self.metadata.columns), [*self.columns, *listed]
@@ -72,8 +72,8 @@ class Propagation:
                 self._origins.add(column)
                 found.setdefault(source, {})[column] = copied(self._stated(column), column, None)
         for source, origins in found.items():
-            self.kin.setdefault(source, {}).update(origins)
-        self._follow({source: outcome for source in found if (outcome := self._of_kin(source))}, followed)
+            self.linked.setdefault(source, {}).update(origins)
+        self._follow({source: outcome for source in found if (outcome := self._of_linked(source))}, followed)
         return bool(found)
 
     def _copied_by(self, column: ColumnName) -> ColumnName | None:
@@ -94,11 +94,11 @@ class Propagation:
     def _follow(self, outcomes: dict[ColumnName, Outcome], followed: set[ColumnName]) -> bool:
         is_new = False
         for column, outcome in outcomes.items():
-            if outcome.said.is_masked and column not in followed and column.name != FURTHER:
+            if outcome.said.is_masked and column not in followed and column.name != UNLISTED:
                 followed.add(column)
-                for other in self.kinship.reached(column, is_stated=self._is_stated(column)):
-                    if column not in self.kin or other not in self.kin[column]:
-                        self.kin.setdefault(other, {})[column] = copied(outcome, column, None)
+                for other in self.links.reached(column, is_stated=self._is_stated(column)):
+                    if column not in self.linked or other not in self.linked[column]:
+                        self.linked.setdefault(other, {})[column] = copied(outcome, column, None)
                         is_new = True
         return is_new
 
@@ -132,7 +132,7 @@ class Propagation:
     def _decided(self, column: ColumnName) -> Outcome:
         declared = self.metadata.columns.get(column)
         if (computed := self._computed(column, declared)) is None:
-            parents = () if declared else self.kinship.parents.get(column.table, ())
+            parents = () if declared else self.links.parents.get(column.table, ())
             return self.of(ColumnName(parents[0], column.name)) if len(parents) == 1 else self._stated(column)
         self.computed[column] = computed
         if declared is None:
@@ -163,14 +163,14 @@ class Propagation:
 
     def _computed(self, column: ColumnName, declared: Classification | None) -> Outcome | None:
         """None for a column of which only the user can say anything."""
-        steps, kin = self.lineage.steps.get(column.table, {}), self._of_kin(column)
-        step = steps.get(column.name) or (None if declared else steps.get(FURTHER))
+        steps, linked = self.lineage.steps.get(column.table, {}), self._of_linked(column)
+        step = steps.get(column.name) or (None if declared else steps.get(UNLISTED))
         if step is None and not declared and Form.QUERY in self.lineage.forms(column.table) and steps:
             step = Step(Kind.OPAQUE, reason="the model's SQL does not give it")
         if step is None:
-            return kin
+            return linked
         outcome = self._inheritance(column.table).of(step)
-        outcome = decided(outcome, [kin], self.policy) if kin else outcome
+        outcome = decided(outcome, [linked], self.policy) if linked else outcome
         for rule in self._rules.get(column, ()):
             outcome = self._by_rule(column, outcome, rule)
         is_blank = outcome.said.pii is None and not (outcome.is_unresolved or (declared and declared.is_override))
@@ -180,8 +180,8 @@ class Propagation:
             return replace(outcome, said=said)
         return outcome
 
-    def _of_kin(self, column: ColumnName) -> Outcome | None:
-        origins = [outcome for _, outcome in sorted(self.kin.get(column, {}).items())]
+    def _of_linked(self, column: ColumnName) -> Outcome | None:
+        origins = [outcome for _, outcome in sorted(self.linked.get(column, {}).items())]
         return decided(origins[0], origins[1:], self.policy) if origins else None
 
     @cached_property
@@ -211,7 +211,7 @@ class Propagation:
             return Selection.recorded(None)
         if table not in self._selections:
             self._open.add(table)
-            declared, parents = self.metadata.of(table).row_selection, self.kinship.parents.get(table, ())
+            declared, parents = self.metadata.of(table).row_selection, self.links.parents.get(table, ())
             rows = self.lineage.rows.get(table) if self.lineage.forms(table) != {Form.GENERATED} else None
             if rows:
                 outputs = self.lineage.steps[table].values()
@@ -272,8 +272,8 @@ class Propagation:
         stated = self._stated(column) if declared and declared.is_stated else Outcome(as_source(None))
         prior = replace(copied(stated, column, None), sources=frozenset())
         is_filled = any(model.form is not Form.GENERATED and model.verb not in ("UPDATE", "DELETE") for model in models)
-        kin = filter(None, [self._of_kin(column)])
-        return decided(CONSTANT if is_filled and not stated.said.is_masked else prior, kin, self.policy)
+        linked = filter(None, [self._of_linked(column)])
+        return decided(CONSTANT if is_filled and not stated.said.is_masked else prior, linked, self.policy)
 
 
 def _aggregates(root: Step) -> bool:

@@ -7,21 +7,21 @@ from ruleroute.diagnostics import Place
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.privacy_results import PiiProblem
-from ruleroute.privacy.combining import is_below
+from ruleroute.privacy.analysis import Analysis
+from ruleroute.privacy.classifications import is_below
 from ruleroute.privacy.decisions import Stale
 from ruleroute.privacy.models import Form
-from ruleroute.privacy.study import Study
 
 
 @dataclass(frozen=True)
 class Validation:
-    study: Study
+    analysis: Analysis
 
     def problems(self) -> list[PiiProblem]:
-        study = self.study
-        columns = sorted({*study.metadata.columns, *study.propagation.columns})
-        tables = sorted({*study.metadata.tables, *study.lineage.steps})
-        sensitive = {c.table for c in columns if study.propagation.of(c).said.is_sensitive}
+        analysis = self.analysis
+        columns = sorted({*analysis.metadata.columns, *analysis.propagation.columns})
+        tables = sorted({*analysis.metadata.tables, *analysis.lineage.steps})
+        sensitive = {c.table for c in columns if analysis.propagation.of(c).said.is_sensitive}
         found = [
             *(problem for column in columns for problem in self._of_column(column)),
             *(problem for table in tables for problem in self._of_table(table, is_sensitive=table in sensitive)),
@@ -30,11 +30,11 @@ class Validation:
         return sorted(dict.fromkeys(found), key=lambda problem: (problem.table, problem.column or "", problem.code))
 
     def _problem(
-        self, code: str, subject: ColumnName | TableName, message: str, remedy: str, place: Place | None = None
+        self, code: str, target: ColumnName | TableName, message: str, remedy: str, place: Place | None = None
     ) -> PiiProblem:
-        table, column = subject if isinstance(subject, ColumnName) else (subject, None)
-        places, models = self.study.metadata.places, self.study.lineage.models.by_table.get(table)
-        place = place or places.get(subject) or (models[0].place if models else None) or places.get(table)
+        table, column = target if isinstance(target, ColumnName) else (target, None)
+        places, models = self.analysis.metadata.places, self.analysis.lineage.models.by_table.get(table)
+        place = place or places.get(target) or (models[0].place if models else None) or places.get(table)
         return PiiProblem(
             code=code,
             table=str(table),
@@ -46,13 +46,13 @@ class Validation:
         )
 
     def _of_column(self, column: ColumnName) -> Iterator[PiiProblem]:
-        study, declared = self.study, self.study.metadata.columns.get(column, Classification())
-        if study.lineage.has(column) is False:
-            is_override = declared.is_override and column.table in study.lineage.steps
+        analysis, declared = self.analysis, self.analysis.metadata.columns.get(column, Classification())
+        if analysis.lineage.has(column) is False:
+            is_override = declared.is_override and column.table in analysis.lineage.steps
             code, what = ("override-without-column", "override") if is_override else ("missing-column", "metadata")
             yield self._problem(code, column, f"{column.table} has no such column", f"Rename or remove its {what}.")
             return
-        outcome = study.propagation.of(column)
+        outcome = analysis.propagation.of(column)
         said = outcome.said
         if said.pii and said.classification_status == "approved" and not said.pii_category:
             yield self._problem(
@@ -65,10 +65,10 @@ class Validation:
                 f"it is {said.sensitivity} PII, and has no masking policy",
                 "Add `masking_policy`.",
             )
-        own, stale = study.propagation.own(column), study.propagation.stale.get(column)
+        own, stale = analysis.propagation.own(column), analysis.propagation.stale.get(column)
         if stale:
             yield self._outdated(column, stale)
-        elif study.metadata.of(column.table).protected and own.unreviewed:
+        elif analysis.metadata.of(column.table).protected and own.unreviewed:
             behind = sorted(own.unreviewed - {column})
             why = f"{behind[0]} is unreviewed" if behind else own.said.review_reason or "it is unreviewed"
             yield self._problem(
@@ -77,15 +77,15 @@ class Validation:
                 f"the model is protected, and {why}",
                 "Classify that, or approve this column.",
             )
-        step = study.lineage.mapped.get(column) or study.lineage.steps.get(column.table, {}).get(column.name)
+        step = analysis.lineage.mapped.get(column) or analysis.lineage.steps.get(column.table, {}).get(column.name)
         missing = {part.missing for part in step.walk() if part.missing} if step else set()
-        recorded = (study.metadata.names.column(*source) for source in declared.propagated_from)
-        for gone in sorted({*missing, *(c for c in recorded if study.lineage.has(c) is False)}):
+        recorded = (analysis.metadata.names.column(*source) for source in declared.propagated_from)
+        for gone in sorted({*missing, *(c for c in recorded if analysis.lineage.has(c) is False)}):
             remedy = "Correct the model." if gone in missing else "Run `ruleroute pii propagate --write`."
             yield self._problem("missing-column", column, f"it is made from {gone}, which is gone", remedy)
-        if (domain := declared.row_access_domain) and domain not in study.policy.domains:
+        if (domain := declared.row_access_domain) and domain not in analysis.policy.domains:
             yield self._undeclared(column, domain)
-        if step and (computed := study.propagation.computed.get(column)):
+        if step and (computed := analysis.propagation.computed.get(column)):
             if declared.is_override and not declared.approved_by:
                 yield self._problem(
                     "override-without-approver", column, "its override names no approver", "Add `approved_by`."
@@ -107,7 +107,7 @@ class Validation:
         )
 
     def _of_rows(self, table: TableName) -> Iterator[PiiProblem]:
-        selection = self.study.propagation.selection(table)
+        selection = self.analysis.propagation.selection(table)
         others = [
             c for c in (*selection.filtered_by, *selection.joined_by) if not f"{selection.reason}".endswith(f" {c}")
         ]
@@ -116,24 +116,24 @@ class Validation:
         if selection.is_stale:
             remedy = f"Review that, and give its `row_selection` the `lineage_fingerprint: {entry}`."
             yield self._problem("outdated-approval", table, f"{reason}, which is not what was approved", remedy)
-        elif self.study.metadata.of(table).protected and selection.reason and not selection.is_approved:
+        elif self.analysis.metadata.of(table).protected and selection.reason and not selection.is_approved:
             remedy = f"Review that, and give it `row_selection: {{lineage_fingerprint: {entry}, approved_by: NAME}}`."
             yield self._problem("unreviewed-in-protected", table, f"the model is protected, and {reason}", remedy)
 
-    def _undeclared(self, subject: ColumnName | TableName, domain: str) -> PiiProblem:
+    def _undeclared(self, target: ColumnName | TableName, domain: str) -> PiiProblem:
         return self._problem(
-            "undeclared-domain", subject, f"{domain} is no row-access domain", "Add it to `domains` under `pii`."
+            "undeclared-domain", target, f"{domain} is no row-access domain", "Add it to `domains` under `pii`."
         )
 
     def _of_table(self, table: TableName, *, is_sensitive: bool) -> Iterator[PiiProblem]:
-        study, said = self.study, self.study.metadata.of(table)
+        analysis, said = self.analysis, self.analysis.metadata.of(table)
         yield from self._of_rows(table)
-        if said.protected and study.lineage.forms(table) <= {Form.GENERATED}:
+        if said.protected and analysis.lineage.forms(table) <= {Form.GENERATED}:
             for name in (
                 name
-                for name in study.lineage.models.columns.get(table, ())
-                if ColumnName(table, name) not in study.metadata.columns
-                and name not in study.lineage.steps.get(table, ())
+                for name in analysis.lineage.models.columns.get(table, ())
+                if ColumnName(table, name) not in analysis.metadata.columns
+                and name not in analysis.lineage.steps.get(table, ())
             ):
                 yield self._problem(
                     "unreviewed-in-protected",
@@ -141,27 +141,29 @@ class Validation:
                     "the table is protected, and this is not classified",
                     "Classify it, or give its model.",
                 )
-        if is_sensitive and not said.owner and table not in study.staging:
+        if is_sensitive and not said.owner and table not in analysis.staging:
             yield self._problem("no-owner", table, "it has sensitive columns, and no owner", "Add `owner`.")
-        for domain in sorted({*said.row_access_domains, *said.row_access_dropped} - {*study.policy.domains}):
+        for domain in sorted({*said.row_access_domains, *said.row_access_dropped} - {*analysis.policy.domains}):
             yield self._undeclared(table, domain)
-        for domain in study.domains.gains(table):
+        for domain in analysis.domains.gains(table):
             yield self._problem(
                 "undeclared-domain",
                 table,
                 f"it has rows by {domain}, and does not say so",
                 "Add that to `row_access_domains`.",
             )
-        for domain in study.domains.loses(table):
+        for domain in analysis.domains.loses(table):
             remedy = "Keep its column, or add the domain to `row_access_dropped`."
             yield self._problem(
                 "undeclared-domain", table, f"it loses the {domain} of its rows, and does not say so", remedy
             )
 
     def _of_rules(self) -> Iterator[PiiProblem]:
-        study = self.study
-        for rule in study.policy.transformations:
-            for column in (study.metadata.names.column(*name) for name in filter(None, [rule.column, *rule.sources])):
-                if study.lineage.has(column) is False:
+        analysis = self.analysis
+        for rule in analysis.policy.transformations:
+            for column in (
+                analysis.metadata.names.column(*name) for name in filter(None, [rule.column, *rule.sources])
+            ):
+                if analysis.lineage.has(column) is False:
                     said = f"the transformation {rule.name} names it, and it is gone"
                     yield self._problem("missing-column", column, said, "Correct the transformation.", rule.place)

@@ -11,8 +11,8 @@ from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.files import TextFile
 from ruleroute.importing.dbt import generic
 from ruleroute.importing.dbt.calls import configured
+from ruleroute.importing.dbt.declarations import read_constraints, read_freshness
 from ruleroute.importing.dbt.layout import COMMENT, CONFIG_CALL
-from ruleroute.importing.dbt.promises import read_constraints, read_freshness
 from ruleroute.importing.dbt.relations import REFERENCE, Relations, folded
 from ruleroute.importing.draft import Draft, Test
 from ruleroute.importing.forms import Forms

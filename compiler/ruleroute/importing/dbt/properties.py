@@ -8,10 +8,10 @@ from pathlib import Path
 from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.importing.dbt import generic, project
 from ruleroute.importing.dbt.calls import CONFIG
+from ruleroute.importing.dbt.declarations import read_constraints, read_freshness
 from ruleroute.importing.dbt.layout import Layout
 from ruleroute.importing.dbt.nodes import SECTIONS as SECTIONS
 from ruleroute.importing.dbt.nodes import Locator, Node, tests_of
-from ruleroute.importing.dbt.promises import read_constraints, read_freshness
 from ruleroute.importing.dbt.relations import Relations
 from ruleroute.importing.draft import Draft, Test
 from ruleroute.importing.items import Item, item_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from ruleroute.dialect import Function, LineageFacts
-from ruleroute.privacy.tracing.recipes import Speller
+from ruleroute.privacy.tracing.recipes import RecipeWriter
 from ruleroute.privacy.tracing.scopes import Relation, Scope
 from ruleroute.privacy.tracing.steps import CONSTANT, Kind, Step, any_of, chosen, noted, once
 
@@ -73,7 +73,7 @@ class Expressions:
             kind = Kind.KEPT
         else:
             kind = Kind.AGGREGATED if parts.aggregates else Kind.HASHED if parts.is_hashed else Kind.DERIVED
-        recipe = Speller(parts.reads, parts.clauses, self._spelled).recipe(expression)
+        recipe = RecipeWriter(parts.reads, parts.clauses, self._spelled).recipe(expression)
         step = chosen(Step(kind, inputs, reason=reason, recipe=recipe), parts.deciders, Kind.DECIDED)
         if parts.reads_rows:
             step = noted(chosen(step, scope.joined.rows.all), *scope.joined.rows.recipe)

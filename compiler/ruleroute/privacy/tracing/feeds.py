@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
-from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, ROW_PARTS, Kind, Rows, Step, any_of, branching, chosen
+from ruleroute.privacy.tracing.steps import CONSTANT, ROW_PARTS, UNLISTED, Kind, Rows, Step, any_of, branching, chosen
 
 
 @dataclass(frozen=True)
 class Feed:
     """Values that a statement gives its table."""
 
-    # FURTHER stands for any others.
+    # UNLISTED stands for any others.
     columns: Sequence[tuple[str, Step]]
     rows: Rows
     # It changes the rows that `rows` chooses. Otherwise it adds them; or with no columns, leaves only them.
@@ -25,7 +25,7 @@ def combined(table: TableName, made: Sequence[Feed], written: Sequence[Feed]) ->
     feeds = [(_by_name(feed), feed) for feed in (*made, *written)]
     steps = {}
     for name in dict.fromkeys(name for given, _ in feeds for name in given):
-        values = [(given.get(name) or given.get(FURTHER), feed) for given, feed in feeds]
+        values = [(given.get(name) or given.get(UNLISTED), feed) for given, feed in feeds]
         branches = [(v or CONSTANT, f.rows) for v, f in values[len(made) :] if v or (f.columns and not f.updates)]
         if made:
             first = any_of(value or CONSTANT for value, _ in values[: len(made)])

@@ -10,7 +10,7 @@ from sqlglot import exp
 from ruleroute.dialect import Dialect, Function
 from ruleroute.privacy.tracing.expressions import QUERIES, Expressions, conjuncts
 from ruleroute.privacy.tracing.joins import Condition, joined_naturally, joined_on, joined_using, restricted
-from ruleroute.privacy.tracing.parsing import folded
+from ruleroute.privacy.tracing.parser import folded
 from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
 from ruleroute.privacy.tracing.steps import Kind, Rows, Step, any_of, branching, chosen, noted, once
 

@@ -47,7 +47,7 @@ _Part = str | Step | _Operand
 
 
 @dataclass(frozen=True)
-class Speller:
+class RecipeWriter:
     # By the id of their nodes: what the columns and subqueries stand for, and the clauses of each window.
     reads: Mapping[int, Step]
     clauses: Mapping[int, Sequence[exp.Expr]]

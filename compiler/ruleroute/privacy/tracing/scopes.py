@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
-from ruleroute.privacy.tracing.steps import FURTHER, Kind, Rows, Step, any_of, chosen, once
+from ruleroute.privacy.tracing.steps import UNLISTED, Kind, Rows, Step, any_of, chosen, once
 
 Key = Callable[[str], str]
 
@@ -24,17 +24,17 @@ class Relation:
 
     @staticmethod
     def of_table(table: TableName, names: Sequence[str], rows: Rows) -> "Relation":
-        """FURTHER is among the names unless they are all known."""
+        """UNLISTED is among the names unless they are all known."""
 
         def column(name: str) -> Step:
-            if name == FURTHER:
+            if name == UNLISTED:
                 return Step(
                     Kind.OPAQUE, reason=f"a star cannot be expanded, since the columns of {table} are not known"
                 )
             return Step(Kind.SOURCE, source=ColumnName(table, name))
 
-        known = [(name, column(name)) for name in names if name != FURTHER]
-        return Relation(known, rows, column if FURTHER in names else None, table)
+        known = [(name, column(name)) for name in names if name != UNLISTED]
+        return Relation(known, rows, column if UNLISTED in names else None, table)
 
     @staticmethod
     def blurred(step: Step, rows: Rows, names: Sequence[str] = (), *, is_open: bool = True) -> "Relation":
@@ -43,7 +43,7 @@ class Relation:
 
     @property
     def outputs(self) -> list[tuple[str, Step]]:
-        return [*self.columns, *([(FURTHER, self.further(FURTHER))] if self.further else [])]
+        return [*self.columns, *([(UNLISTED, self.further(UNLISTED))] if self.further else [])]
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -111,7 +111,7 @@ class Joined:
 
     def star(self) -> Relation:
         def further(name: str) -> Step:
-            if name == FURTHER:
+            if name == UNLISTED:
                 return value_of(self.possible(name))
             reason = "it comes through a star that cannot be expanded"
             return Step(Kind.UNRESOLVED, (value_of(self.possible(name)),), reason=reason)
@@ -158,7 +158,7 @@ class Scope:
             joined = scope.joined.only(alias, self.key) if alias else scope.joined
             known = joined.known(name, self.key)
             cells = known or joined.possible(name)
-            # An outer table is only a rival if it is known to have the column.
+            # An outer table is only a candidate if it is known to have the column.
             cells = cells if known or not found else []
             is_unclear |= not known and len(cells) > 1
             scope.read += cells

@@ -31,7 +31,7 @@ class Statement:
     words: frozenset[str] | None = None
 
 
-class Scanner:
+class StatementScanner:
     def __init__(self, syntax: ScriptSyntax) -> None:
         self._syntax, self._quoted = syntax, f"(?:{syntax.quoted_name})"
         self._name = name = rf"(?:{self._quoted}|[\w$#]++|\.)++"

@@ -8,7 +8,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
 
 # Stands for the columns of a table that nobody has listed.
-FURTHER = "*"
+UNLISTED = "*"
 
 
 class Kind(Enum):

@@ -10,7 +10,7 @@ from ruleroute.privacy.tracing.expressions import QUERIES
 from ruleroute.privacy.tracing.feeds import Feed
 from ruleroute.privacy.tracing.queries import Tracer
 from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
-from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, Kind, Rows, Step, once
+from ruleroute.privacy.tracing.steps import CONSTANT, UNLISTED, Kind, Rows, Step, once
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Writes:
         )
         if (names := named or self.columns) is None or given.further:
             step = Step(Kind.UNRESOLVED, given.steps, reason="its columns go by their position, and are not all known")
-            return [(name, step) for name in names or [FURTHER]]
+            return [(name, step) for name in names or [UNLISTED]]
         return [(name, step) for name, (_, step) in zip(names, given.columns, strict=False)]
 
     def _insert(self, node: exp.Insert, outer: Scope) -> Iterator[Feed]:
@@ -86,7 +86,7 @@ class Writes:
         if not (conflict := node.args.get("conflict")):
             yield inserted
             return
-        proposed = Relation(inserted.columns, further=lambda name: dict(inserted.columns).get(FURTHER, CONSTANT))
+        proposed = Relation(inserted.columns, further=lambda name: dict(inserted.columns).get(UNLISTED, CONSTANT))
         scope = outer.inner(self._target(listed.this if listed else node.this, outer) + Joined.of("excluded", proposed))
         own = outer.inner(Joined.of("", proposed))
         keys = [self.tracer.expressions.step(key, own) for key in conflict.args.get("conflict_keys") or ()]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import comment_line, entry_lines, indented, scalar, setting_lines
 from ruleroute.importing.draft import Draft, Test
-from ruleroute.importing.finishing import Finished
+from ruleroute.importing.tables import ImportedTable
 from ruleroute.model.schema import Schema
 
 
-def document(draft: Draft, tables: Sequence[Finished]) -> str:
+def document(draft: Draft, tables: Sequence[ImportedTable]) -> str:
     describer = Describer(Schema(), draft.dialect.language)
     lines = ["version: 1", f"dialect: {draft.dialect.name}"]
     lines += (line for key, value in draft.top.items() for line in setting_lines(key, value))

@@ -79,7 +79,7 @@ def route_of(constraint: Constraint) -> Route:
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedSchema:
     schema: Schema
     engine: Dialect
     session: Session | None

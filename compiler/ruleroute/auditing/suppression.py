@@ -31,7 +31,7 @@ def _fits(pattern: str, name: str) -> bool:
     return name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())
 
 
-class Known(NamedTuple):
+class BaselineEntry(NamedTuple):
     """A finding's identity. docs/audit.md specifies how it is stored."""
 
     table: str
@@ -41,15 +41,15 @@ class Known(NamedTuple):
     name: str
 
     @staticmethod
-    def of(finding: AuditFinding) -> "Known":
-        return Known(*finding.identity)
+    def of(finding: AuditFinding) -> "BaselineEntry":
+        return BaselineEntry(*finding.identity)
 
-    def is_among(self, known: set["Known"]) -> bool:
+    def is_among(self, known: set["BaselineEntry"]) -> bool:
         """A near miss whose rows have been corrected is nothing new."""
         return self in known or (not self.name and self._replace(code=Code.NEAR_MISS.value) in known)
 
 
-def read_baseline(path: Path) -> set[Known]:
+def read_baseline(path: Path) -> set[BaselineEntry]:
     if not path.exists():
         raise refusal("no such baseline", Place(str(path)), _ANEW)
     file = read_text(path, MAX_BYTES)
@@ -59,7 +59,7 @@ def read_baseline(path: Path) -> set[Known]:
             raise refusal(
                 f"this ruleroute reads baselines of version {VERSION}", Place(file.name), "Upgrade ruleroute."
             )
-        return {Known(*(str(entry[name]) for name in Known._fields)) for entry in stored["findings"]}
+        return {BaselineEntry(*(str(entry[name]) for name in BaselineEntry._fields)) for entry in stored["findings"]}
     except json.JSONDecodeError as error:
         raise refusal(
             f"the baseline is not JSON: {error.msg}", file.place(error.pos), f"Mend it, or remove it. {_ANEW}"
@@ -71,10 +71,10 @@ def read_baseline(path: Path) -> set[Known]:
 
 
 def write_baseline(
-    path: Path, findings: Sequence[AuditFinding], old: set[Known], was_sought: Callable[[Known], bool]
-) -> set[Known]:
+    path: Path, findings: Sequence[AuditFinding], old: set[BaselineEntry], was_sought: Callable[[BaselineEntry], bool]
+) -> set[BaselineEntry]:
     """What this audit has not looked for stays in it."""
-    known = {*map(Known.of, findings), *(entry for entry in old if not was_sought(entry))}
+    known = {*map(BaselineEntry.of, findings), *(entry for entry in old if not was_sought(entry))}
     lines = ",\n".join(f"  {json.dumps(entry._asdict(), ensure_ascii=False)}" for entry in sorted(known))
     replace_file(path, f'{{"version": {VERSION}, "findings": [\n{lines}\n]}}\n'.encode())
     return known

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from ruleroute.auditing.subject import Observation, Subject
+from ruleroute.auditing.audited_schema import AuditedSchema, Observation
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.masks import masked
@@ -22,8 +22,8 @@ _PER_SCAN, _JOINS_PER_SCAN = 1000, 24
 
 
 @dataclass
-class Survey:
-    subject: Subject
+class RowScanner:
+    audited: AuditedSchema
     profiler: Profiler
     progress: Callable[[str], None]
     deadline: float = 0
@@ -59,12 +59,12 @@ class Survey:
 
     def near_miss(self, proposed: Observation, violations: int, label: Sequence[str]) -> Observation:
         """With some of the rows that break it, if there is time. `label` names the columns that identify one."""
-        table = self.subject.schema.tables[proposed.table]
-        addition, examples = self.subject.addition(table.name, proposed.constraint), list[dict[str, str | None]]()
+        table = self.audited.schema.tables[proposed.table]
+        addition, examples = self.audited.addition(table.name, proposed.constraint), list[dict[str, str | None]]()
         with suppress(UnmeasurableError):
-            shown = list(dict.fromkeys([*self.subject.columns(table, proposed.constraint), *label]))
+            shown = list(dict.fromkeys([*self.audited.columns(table, proposed.constraint), *label]))
             rows = self.profiler.examples(self._scan(table), addition, shown, EXAMPLES)
-            hidden = self.subject.hidden(table, proposed.constraint.condition)
+            hidden = self.audited.hidden(table, proposed.constraint.condition)
             examples = [masked({n: row[n] for n in (*label, *shown)}, lambda n: n.casefold() in hidden) for row in rows]
         return replace(
             proposed,

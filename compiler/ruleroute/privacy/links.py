@@ -15,30 +15,30 @@ from ruleroute.privacy.models import Form, Models, input_of
 
 
 @dataclass
-class Kinship:
+class ColumnLinks:
     models: Models
     # Where a table's columns have namesakes: its partitions, its parent, and what it may really be called.
-    twins: dict[TableName, set[TableName]] = field(default_factory=lambda: defaultdict(set))
+    counterparts: dict[TableName, set[TableName]] = field(default_factory=lambda: defaultdict(set))
     parents: dict[TableName, Sequence[TableName]] = field(default_factory=dict)
     # The foreign keys to a column, and what a view stores it in.
     references: dict[ColumnName, set[ColumnName]] = field(default_factory=lambda: defaultdict(set))
     loads: dict[TableName, TableRules] = field(default_factory=dict)
 
     @staticmethod
-    def of(models: Models, specs: Sequence[TableRules]) -> "Kinship":
-        kinship, names = Kinship(models), models.metadata.names
+    def of(models: Models, specs: Sequence[TableRules]) -> "ColumnLinks":
+        links, names = ColumnLinks(models), models.metadata.names
         for schema in (*models.drafts, models.schema):
             for table in schema.tables.values():
-                kinship.parents[names.table(table.name)] = [*map(names.table, table.parents)]
+                links.parents[names.table(table.name)] = [*map(names.table, table.parents)]
                 for parent in table.parents:
-                    kinship.pair(table.name, parent)
-                kinship._add_references(table.name, (c.condition for c in table.constraints), schema)
+                    links.pair(table.name, parent)
+                links._add_references(table.name, (c.condition for c in table.constraints), schema)
         for spec in specs:
-            kinship.loads[names.table(spec.name)] = spec
-            kinship._add_references(spec.name, (rule.condition for rule in spec.rules), models.schema)
+            links.loads[names.table(spec.name)] = spec
+            links._add_references(spec.name, (rule.condition for rule in spec.rules), models.schema)
         for name in models.guessed:
-            kinship.twins[name].update(candidates(models, name))
-        return kinship
+            links.counterparts[name].update(candidates(models, name))
+        return links
 
     def add_writes(self, lineage: Lineage) -> None:
         """What is written to a view lands in the table behind it."""
@@ -52,8 +52,8 @@ class Kinship:
 
     def pair(self, one: TableName, other: TableName) -> None:
         one, other = map(self.models.metadata.names.table, (one, other))
-        self.twins[one].add(other)
-        self.twins[other].add(one)
+        self.counterparts[one].add(other)
+        self.counterparts[other].add(one)
 
     def _add_references(self, table: TableName, conditions: Iterable[Condition], schema: Schema) -> None:
         column = self.models.metadata.names.column
@@ -74,7 +74,10 @@ class Kinship:
         return seen - {origin}
 
     def _alike(self, column: ColumnName) -> Iterator[ColumnName]:
-        yield from (self.models.metadata.names.column(twin, column.name) for twin in self.twins.get(column.table, ()))
+        yield from (
+            self.models.metadata.names.column(counterpart, column.name)
+            for counterpart in self.counterparts.get(column.table, ())
+        )
         yield from self.references.get(column, ())
 
     def _inputs(self, column: ColumnName) -> Iterator[ColumnName]:

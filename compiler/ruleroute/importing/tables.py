@@ -10,7 +10,7 @@ from ruleroute.deriving.entries import Describer
 from ruleroute.diagnostics import Diagnostics, InputError, printable, refusal
 from ruleroute.files import TextFile
 from ruleroute.importing.draft import Draft, Settings, Test
-from ruleroute.importing.naming import elsewhere, with_schemas
+from ruleroute.importing.table_names import elsewhere, with_schemas
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
@@ -24,7 +24,7 @@ _NAMELESS = {"check", "fail_when", "query"}
 
 
 @dataclass
-class Finished:
+class ImportedTable:
     """One table of the file."""
 
     name: TableName
@@ -32,8 +32,8 @@ class Finished:
     tests: list[Test] = field(default_factory=list)
 
 
-def finish(draft: Draft, target_schema: str | None) -> list[Finished]:
-    describer, tables = Describer(Schema(), draft.dialect.language), dict[TableName, Finished]()
+def imported_tables(draft: Draft, target_schema: str | None) -> list[ImportedTable]:
+    describer, tables = Describer(Schema(), draft.dialect.language), dict[TableName, ImportedTable]()
     tests: dict[TableName, list[Test]] = defaultdict(list)
     for test in draft.tests:
         if test.table:
@@ -51,7 +51,7 @@ def finish(draft: Draft, target_schema: str | None) -> list[Finished]:
         if is_source:
             source = {"source": describer.table_name(name)}
             draft.used.add("--target-schema")
-        tables[target] = table = Finished(target, source | draft.settings.get(name, {}), tests[name])
+        tables[target] = table = ImportedTable(target, source | draft.settings.get(name, {}), tests[name])
         _settle(draft, table, unreachable, is_staging=draft.is_staging(name) and "source" not in table.settings)
     return list(tables.values())
 
@@ -79,7 +79,7 @@ def _read(
         yield test, rule, routed
 
 
-def _settle(draft: Draft, table: Finished, unreachable: Mapping[TableName, str], *, is_staging: bool) -> None:
+def _settle(draft: Draft, table: ImportedTable, unreachable: Mapping[TableName, str], *, is_staging: bool) -> None:
     _one_primary_key(table.tests)
     read: list[tuple[Test, Settings, Sequence[RoutedRule]]] = []
     for test in table.tests:

@@ -8,14 +8,14 @@ from ruleroute.dialect import Language
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
 from ruleroute.model.rules import TableRules
-from ruleroute.privacy.kinship import candidates, read_by
+from ruleroute.privacy.links import candidates, read_by
 from ruleroute.privacy.models import input_of
 from ruleroute.privacy.propagation import Propagation
 from ruleroute.routing.lookup import unknown_column, unknown_table
 
 
 @dataclass
-class Slips:
+class UnknownNames:
     propagation: Propagation
     specs: Mapping[TableName, TableRules]
     # The tables that the values may come from.
@@ -49,7 +49,7 @@ class Slips:
         names = [*self.models.columns[table], *self.lineage.steps.get(table, ())]
         if spec := self.specs.get(table):
             names = [name for name in names if name in self.models.columns[table] or not spec.mapping.get(name)]
-            sources = self.propagation.kinship.twins.get(own := self.metadata.names.table(input_of(spec)), ())
+            sources = self.propagation.links.counterparts.get(own := self.metadata.names.table(input_of(spec)), ())
             names += (name for source in (own, *sources) for name in self.models.columns.get(source, ()))
             names += (*spec.key, *spec.ignored_columns, *(n for e in spec.mapping.values() for n in read_by(e)))
         return {*map(self.metadata.names.key, names)}

@@ -13,9 +13,9 @@ from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.schema import Schema
+from ruleroute.privacy.analysis import Analysis
 from ruleroute.privacy.metadata import Home
-from ruleroute.privacy.study import Study
-from ruleroute.privacy.tracing.steps import FURTHER
+from ruleroute.privacy.tracing.steps import UNLISTED
 
 _STATED = ("pii", "pii_category", "sensitivity")
 _RECORDED = [f.name for f in fields(Classification) if f.name not in ("approved_by", "row_access_domain")]
@@ -24,24 +24,24 @@ _LISTS = ("models", "seeds", "snapshots", "sources", "tables", "columns")
 
 @dataclass
 class Recorder:
-    study: Study
+    analysis: Analysis
     patches: dict[TextFile, Patch] = field(default_factory=dict)
 
     def changes(self) -> list[tuple[TextFile, str]]:
         """Each file that changes, as it would be, with its diff."""
-        study = self.study
-        for table, steps in sorted(study.lineage.steps.items()):
+        analysis = self.analysis
+        for table, steps in sorted(analysis.lineage.steps.items()):
             self._record_domains(table)
             self._record_selection(table)
-            for column in (ColumnName(table, name) for name in steps if name != FURTHER):
+            for column in (ColumnName(table, name) for name in steps if name != UNLISTED):
                 if values := self._values(column):
                     self._record(column, values)
-        for column, said in study.metadata.columns.items():
+        for column, said in analysis.metadata.columns.items():
             if (
                 said.propagation_method
                 and not said.is_override
-                and study.lineage.has(column) is False
-                and column in study.metadata.written
+                and analysis.lineage.has(column) is False
+                and column in analysis.metadata.written
             ):
                 self._record(column, dict.fromkeys(_RECORDED))
         changes = []
@@ -52,8 +52,8 @@ class Recorder:
         return changes
 
     def _values(self, column: ColumnName) -> Patch:
-        propagation = self.study.propagation
-        declared, outcome = self.study.metadata.columns.get(column), propagation.of(column)
+        propagation = self.analysis.propagation
+        declared, outcome = self.analysis.metadata.columns.get(column), propagation.of(column)
         said, sources, computed = outcome.said, self._written(outcome.sources), propagation.computed[column]
         if declared and declared.is_override:
             # So that a later change of its sources is seen. To note them beside a stale approval would renew it.
@@ -83,11 +83,11 @@ class Recorder:
         return values | {"propagated_from": sources, "lineage_fingerprint": fingerprint}
 
     def _written(self, columns: Iterable[ColumnName]) -> list[str] | None:
-        describer = Describer(Schema(), self.study.dialect.language)
+        describer = Describer(Schema(), self.analysis.dialect.language)
         return [f"{describer.table_name(c.table)}.{describer.name(c.name)}" for c in sorted(columns)] or None
 
     def _record_selection(self, table: TableName) -> None:
-        selection, declared = self.study.propagation.selection(table), self.study.metadata.of(table).row_selection
+        selection, declared = self.analysis.propagation.selection(table), self.analysis.metadata.of(table).row_selection
         if (declared and declared.approved_by) or not (declared or selection.reason):
             return
         lists = {"filtered_by": self._written(selection.filtered_by), "joined_by": self._written(selection.joined_by)}
@@ -96,19 +96,19 @@ class Recorder:
         self._meta(home, self._at(home), home.item)["row_selection"] = record if selection.reason else None
 
     def _record_domains(self, table: TableName) -> None:
-        changes = {"gains": self.study.domains.gains(table), "loses": self.study.domains.loses(table)}
-        if any(changes.values()) or self.study.metadata.of(table).has_proposal:
+        changes = {"gains": self.analysis.domains.gains(table), "loses": self.analysis.domains.loses(table)}
+        if any(changes.values()) or self.analysis.metadata.of(table).has_proposal:
             home, proposal = self._home(table), Patch({key: listed or None for key, listed in changes.items()})
             self._meta(home, self._at(home), home.item)["proposed_row_access"] = (
                 proposal if any(changes.values()) else None
             )
 
     def _home(self, table: TableName) -> Home:
-        study = self.study
-        if table not in study.metadata.homes:
-            key = Describer(Schema(), study.dialect.language).table_name(table)
-            return Home(study.default_file, ("tables", key), Item(None, Place("")), is_dbt=False)
-        return study.metadata.homes[table]
+        analysis = self.analysis
+        if table not in analysis.metadata.homes:
+            key = Describer(Schema(), analysis.dialect.language).table_name(table)
+            return Home(analysis.default_file, ("tables", key), Item(None, Place("")), is_dbt=False)
+        return analysis.metadata.homes[table]
 
     def _at(self, home: Home, *further: str) -> Patch:
         patch = self.patches.setdefault(home.file, {})
@@ -120,12 +120,12 @@ class Recorder:
         return patch
 
     def _record(self, column: ColumnName, values: Patch) -> None:
-        written = self.study.metadata.written.get(column)
+        written = self.analysis.metadata.written.get(column)
         for home, key in written or ((self._home(column.table), None),):
             self._of_column(column, home, key).update(values)
 
     def _of_column(self, column: ColumnName, home: Home, key: str | None) -> Patch:
-        plain = Describer(Schema(), self.study.dialect.language).name(column.name)
+        plain = Describer(Schema(), self.analysis.dialect.language).name(column.name)
         if not home.is_dbt:
             return self._at(home, "columns", key or plain)
         patch = self._at(home, "columns", key or column.name)

@@ -24,7 +24,7 @@ class Selection:
     parts: Mapping[str, Outcome]
     declared: RowSelection | None
     # What an approval is given for.
-    subject: Outcome = CONSTANT
+    reviewed: Outcome = CONSTANT
 
     @staticmethod
     def of(rows: Rows, outputs: Iterable[Step], inheritance: Inheritance, declared: RowSelection | None) -> "Selection":
@@ -62,7 +62,7 @@ class Selection:
 
     @property
     def fingerprint(self) -> str:
-        return self.subject.fingerprint
+        return self.reviewed.fingerprint
 
     def _reason(self, *parts: str) -> str | None:
         for part in (part for part in parts if self.parts[part].tells):
@@ -82,7 +82,7 @@ class Selection:
     @cached_property
     def is_approved(self) -> bool:
         declared = self.declared
-        return bool(declared and declared.approved_by and self.subject.has_fingerprint(declared.lineage_fingerprint))
+        return bool(declared and declared.approved_by and self.reviewed.has_fingerprint(declared.lineage_fingerprint))
 
     @property
     def is_stale(self) -> bool:

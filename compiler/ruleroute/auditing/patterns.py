@@ -6,11 +6,11 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from ruleroute.auditing import words
+from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.auditing.keys import is_keyless, keyless, suggested_keys
 from ruleroute.auditing.parents import Parents
 from ruleroute.auditing.profiles import NEARLY, Columns, Profile
-from ruleroute.auditing.subject import HIGH, LOW, MEDIUM, Observation, proposal
-from ruleroute.auditing.survey import Survey
+from ruleroute.auditing.scanner import RowScanner
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Condition, NotNull, Predicate
 from ruleroute.model.feeds import ValueKind
@@ -29,25 +29,25 @@ def _by_rows(rows: int, *, is_apt: bool = True) -> str:
 
 
 @dataclass(frozen=True)
-class Regularities:
-    survey: Survey
+class Patterns:
+    scanner: RowScanner
     parents: Parents
     profile: Profile
 
     @cached_property
     def key(self) -> tuple[Columns, str, bool]:
         """The primary key that the table has or could have, the reason, and whether the rows prove it."""
-        subject, table, profile = self.survey.subject, self.profile.table, self.profile
-        if not is_keyless(subject, table):
-            return subject.keys(table)[0].columns or () if table.columns else (), "", True
-        suggested = suggested_keys(subject, self.parents, table)
+        audited, table, profile = self.scanner.audited, self.profile.table, self.profile
+        if not is_keyless(audited, table):
+            return audited.keys(table)[0].columns or () if table.columns else (), "", True
+        suggested = suggested_keys(audited, self.parents, table)
         others = sorted(profile.keys, key=lambda key: (key[0] != next(iter(table.columns)), len(key)))
         for key in (*suggested, *(others if profile.rows >= 3 * FEW else ())):
-            is_declared = subject.is_identified_by(table, key)
+            is_declared = audited.is_identified_by(table, key)
             if is_declared or not profile.rows:
                 return key, suggested.get(key, ""), is_declared
             faults = profile.rows - profile.whole[Distinct(key)] if key in profile.keys else None
-            if subject.has_key(table, key, holding=True) and len(key) == 1:
+            if audited.has_key(table, key, holding=True) and len(key) == 1:
                 faults = profile.rows - profile.filled(*key)
             if faults == 0 and (key in suggested or all(self._could_identify(column) for column in key)):
                 return key, f"is unique and never NULL in all {profile.rows:,} rows", key in suggested
@@ -56,7 +56,7 @@ class Regularities:
         return (), "no column or pair of columns is seen to identify its rows" if profile.rows >= 3 * FEW else "", False
 
     def _could_identify(self, column: str) -> bool:
-        kind = self.survey.subject.kind(self.profile.table, column)
+        kind = self.scanner.audited.kind(self.profile.table, column)
         return kind is not ValueKind.NUMBER and not words.says(column, words.AMOUNTS | words.OPEN_ENDED - {"name"})
 
     @property
@@ -70,10 +70,10 @@ class Regularities:
         return [key for key in (self.key[0], *(unique if self.key[0] else ())) if key]
 
     def observations(self) -> Iterator[Observation]:
-        subject, table = self.survey.subject, self.profile.table
-        if is_keyless(subject, table):
-            yield keyless(subject, table, *self.key[:2], proven=self.key[2])
-        if not subject.original_of(table):
+        audited, table = self.scanner.audited, self.profile.table
+        if is_keyless(audited, table):
+            yield keyless(audited, table, *self.key[:2], proven=self.key[2])
+        if not audited.original_of(table):
             for found in (self._nulls(), self._keys(), self._tests(), self._value_sets()):
                 yield from found
 
@@ -85,11 +85,11 @@ class Regularities:
             yield proposal(code, name, condition, f"{claim} in all {rows:,} rows", confidence)
         elif faults and faults <= NEARLY * rows:
             found = proposal(code, name, condition, f"{claim} in all but {faults:,} of {rows:,} rows", confidence)
-            yield self.survey.near_miss(found, faults, self.key[0])
+            yield self.scanner.near_miss(found, faults, self.key[0])
 
     def _nulls(self) -> Iterator[Observation]:
-        subject, table, rows = self.survey.subject, self.profile.table, self.profile.rows
-        required = subject.mandatory(table) | {c.column for c, where in subject.stated(table) if isinstance(c, NotNull)}
+        audited, table, rows = self.scanner.audited, self.profile.table, self.profile.rows
+        required = audited.mandatory(table) | {c.column for c, where in audited.stated(table) if isinstance(c, NotNull)}
         for name, column in table.columns.items():
             faults = rows - self.profile.filled(name)
             if name not in required and not column.generated and (faults or name not in self.key[0]):
@@ -98,8 +98,8 @@ class Regularities:
                 )
 
     def _keys(self) -> Iterator[Observation]:
-        subject, table, profile = self.survey.subject, self.profile.table, self.profile
-        known = [*(key.columns or () for key in subject.keys(table)), self.key[0]]
+        audited, table, profile = self.scanner.audited, self.profile.table, self.profile
+        known = [*(key.columns or () for key in audited.keys(table)), self.key[0]]
         known += (key for key in profile.keys if len(key) == 1 and profile.repeats(key) == 0)
         for key in profile.keys:
             rows, faults, is_main = profile.filled(*key), profile.repeats(key) or 0, key == self.key[0]
@@ -112,13 +112,13 @@ class Regularities:
             if is_main:
                 confidence = HIGH
             elif len(key) == 1:
-                is_apt = words.says(key[0], words.IDENTIFIERS) or subject.kind(table, key[0]) is ValueKind.UUID
+                is_apt = words.says(key[0], words.IDENTIFIERS) or audited.kind(table, key[0]) is ValueKind.UUID
                 is_prose = words.says(key[0], words.OPEN_ENDED) or self._is_reference(key[0])
                 confidence = LOW if is_prose and faults else _by_rows(rows, is_apt=not is_prose) if is_apt else LOW
             else:
                 # How many pairs of rows would share it if its columns had nothing to do with each other.
                 expected = rows**2 / (2 * max(profile.distinct(key[0]) * profile.distinct(key[1]), 1))
-                has_date = any(subject.kind(table, column) is ValueKind.DATE for column in key)
+                has_date = any(audited.kind(table, column) is ValueKind.DATE for column in key)
                 is_spread = any(profile.distinct(column) > 0.5 * profile.sample[Filled()] for column in key)
                 confidence = (
                     MEDIUM if expected >= 10 + 20 * faults and rows >= ENOUGH and not (has_date and is_spread) else LOW
@@ -126,11 +126,11 @@ class Regularities:
             if not (faults and confidence == LOW):
                 claim = f"({', '.join(key)}) is unique"
                 yield from self._judge(
-                    Code.ALWAYS_UNIQUE, subject.key(key, primary=is_main), claim, rows, faults, confidence
+                    Code.ALWAYS_UNIQUE, audited.key(key, primary=is_main), claim, rows, faults, confidence
                 )
 
     def _is_reference(self, column: str) -> bool:
-        stem, marker = self.survey.subject.parts(self.profile.table, column)
+        stem, marker = self.scanner.audited.parts(self.profile.table, column)
         return marker in words.ID_MARKERS and any(
             self.parents.ends_a_name("".join(stem[at:])) for at in range(len(stem))
         )
@@ -153,26 +153,26 @@ class Regularities:
                     )
 
     def _value_sets(self) -> Iterator[Observation]:
-        subject, table, profile = self.survey.subject, self.profile.table, self.profile
-        taken = {name for key in subject.referring(table) for name in key.columns} | {
+        audited, table, profile = self.scanner.audited, self.profile.table, self.profile
+        taken = {name for key in audited.referring(table) for name in key.columns} | {
             r.column for r in table.type_rules
         }
 
-        checked, hidden = subject.checked_columns(table), subject.hidden(table)
+        checked, hidden = audited.checked_columns(table), audited.hidden(table)
 
         def may_be_listed(name: str) -> bool:
-            kind, sampled = subject.kind(table, name), profile.sample[Filled((name,))]
+            kind, sampled = audited.kind(table, name), profile.sample[Filled((name,))]
             is_code = kind is ValueKind.TEXT or (kind is ValueKind.INTEGER and words.says(name, words.CATEGORIES))
             is_free = name not in taken and {name} not in checked and not table.columns[name].generated
             is_small = 1 < profile.distinct(name) <= min(_MOST_VALUES + _MOST_STRAYS, sampled / FEW)
-            return is_code and is_free and is_small and subject.parts(table, name).marker not in words.ID_MARKERS
+            return is_code and is_free and is_small and audited.parts(table, name).marker not in words.ID_MARKERS
 
         # The rule would spell a masked column's values out.
         columns = [name for name in filter(may_be_listed, table.columns) if name.casefold() not in hidden]
-        for name, counts in self.survey.frequencies(table, columns, _MOST_VALUES + _MOST_STRAYS).items():
+        for name, counts in self.scanner.frequencies(table, columns, _MOST_VALUES + _MOST_STRAYS).items():
             rows = profile.filled(name)
             common = [value for value, count in counts.items() if count > NEARLY * rows]
-            # A rare value is a slip if it is very rare, or nearly a common one.
+            # A rare value is a typo if it is very rare, or nearly a common one.
             folded = [value.strip().lower() for value in common]
             values = [
                 value
@@ -182,7 +182,7 @@ class Regularities:
             ]
             if not 1 < len(values) <= _MOST_VALUES or any(len(v) > 40 or not v.isprintable() for v in values):
                 continue
-            is_text, language = subject.kind(table, name) is ValueKind.TEXT, subject.engine.language
+            is_text, language = audited.kind(table, name) is ValueKind.TEXT, audited.engine.language
             listed = ", ".join(map(language.literal, values) if is_text else sorted(values, key=int))
             test = Predicate(language.parse(f"{language.quote(name)} IN ({listed})"), fails_on=False)
             is_apt, faults = words.says(name, words.CATEGORIES), max(rows - sum(counts[value] for value in values), 0)

@@ -12,19 +12,19 @@ from ruleroute.importing.dbt.relations import Relations
 from ruleroute.importing.draft import Draft
 from ruleroute.model.names import TableName
 from ruleroute.privacy.models import UNTRACED_WRITE, Form, Model, Models
-from ruleroute.privacy.tracing.statements import Scanner, Statement
+from ruleroute.privacy.tracing.statements import Statement, StatementScanner
 
 
 @dataclass
-class Gatherer:
+class ModelCollector:
     """For SQL of one dialect."""
 
     models: Models
     dialect: Dialect
 
     @cached_property
-    def _scanner(self) -> Scanner:
-        return Scanner(self.dialect.lineage.syntax)
+    def _scanner(self) -> StatementScanner:
+        return StatementScanner(self.dialect.lineage.syntax)
 
     def relations(self, found: Diagnostics | None = None) -> Relations:
         return Relations(Draft(self.dialect, None, None, found or self.models.found))

@@ -14,10 +14,10 @@ from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
 from ruleroute.model.rules import RuleSet
+from ruleroute.privacy.collector import ModelCollector
 from ruleroute.privacy.domains import Domains
-from ruleroute.privacy.gathering import Gatherer
-from ruleroute.privacy.kinship import Kinship
 from ruleroute.privacy.lineage import Lineage
+from ruleroute.privacy.links import ColumnLinks
 from ruleroute.privacy.metadata import Metadata, Names
 from ruleroute.privacy.model_files import ModelFiles
 from ruleroute.privacy.models import Models
@@ -30,7 +30,7 @@ from ruleroute.rulefile.reader import read_rule_set
 
 
 @dataclass(frozen=True)
-class Study:
+class Analysis:
     dialect: Dialect
     policy: Policy
     metadata: Metadata
@@ -44,9 +44,9 @@ class Study:
     warnings: tuple[str, ...]
 
 
-def study(
+def analyse(
     rules: Sequence[Path], paths: Sequence[Path], db: str | None, ddl: Ddl, dialect_name: str | None, *, views: bool
-) -> Study:
+) -> Analysis:
     found, chosen = Diagnostics(), chosen_engine(db, dialect_name)
     rule_set = (
         read_rule_set(rules, chosen, found) if rules else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
@@ -68,10 +68,10 @@ def study(
         ddl = ddl if ddl.paths else replace(ddl, paths=rule_set.ddl)
         schema = session.read_schema(_any) if session else read_schema(ddl, dialect, dialect.default_schema, found)
         models.add_tables(schema)
-        gatherer = Gatherer(models, dialect)
-        gatherer.add_views(session.views(schema.names).items() if session else ())
+        collector = ModelCollector(models, dialect)
+        collector.add_views(session.views(schema.names).items() if session else ())
     for path in (file for given in ddl.paths for file in expand(given, (".sql",))) if db is None else ():
-        gatherer.add_script(open_sql(path, ddl.encoding, dialect))
+        collector.add_script(open_sql(path, ddl.encoding, dialect))
     metadata.add_rules(rule_set.tables)
     metadata.add_homes(rule_set.tables, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
     for path in paths:
@@ -87,7 +87,7 @@ def study(
     if paths and not views:  # of the schema's own, only those that are read or described
         tables = {t for t in tables if t in metadata.tables or not all(model.of_schema for model in models.of(t))}
     lineage.trace(tables, policy.transformations)
-    propagation = Propagation(metadata, lineage, Kinship.of(models, rule_set.tables), policy)
+    propagation = Propagation(metadata, lineage, ColumnLinks.of(models, rule_set.tables), policy)
     propagation.run()
     _warn_of_orphans(metadata, lineage, found)
     staging = frozenset(metadata.names.table(spec.source) for spec in rule_set.tables if spec.source)
@@ -96,7 +96,7 @@ def study(
     default = next((f for f in files if f.name == name), TextFile(name, f"version: 1\ndialect: {dialect.name}\n"))
     warnings = tuple(map(str, found.warnings))
     domains = Domains(metadata, lineage)
-    return Study(dialect, policy, metadata, lineage, propagation, domains, staging, default, warnings)
+    return Analysis(dialect, policy, metadata, lineage, propagation, domains, staging, default, warnings)
 
 
 def _warn_of_orphans(metadata: Metadata, lineage: Lineage, found: Diagnostics) -> None:

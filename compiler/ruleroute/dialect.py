@@ -1,6 +1,6 @@
 """What the compiler asks of an engine. Dialects register under the entry point `ruleroute.dialects`."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
@@ -179,6 +179,21 @@ class ScriptSyntax:
     executes: str
     # What gives a table's rows to another without a query: the groups `schema` and `name`. {part} matches any name.
     hands_over: tuple[str, ...]
+    # What a statement must have for `hands_over` to be looked for in it.
+    may_hand_over: str
+    # The start of a statement that creates a function, up to its name.
+    creates_function: str
+    # The start of one that gives a table a second name, up to that name. FOR and the table follow it.
+    creates_synonym: str | None
+    # What follows the name in an ALTER TABLE or ALTER VIEW that moves or changes values.
+    alters_values: str | None
+    # Such a statement gives a column, or the whole table, another name; the whole table.
+    renames: str | None
+    renames_table: str | None
+    # Besides SELECT, a word that shows an INSERT to take more than constants.
+    insert_source: str
+    # The first word of a statement that only this engine has, and that shows a file to be a script and no model.
+    script_word: str | None
 
 
 class Function(Enum):
@@ -208,6 +223,10 @@ class LineageFacts:
     # In a view, a bare name stands first for a table of the view's own schema.
     looks_in_own_schema: bool
     system_columns: frozenset[str]
+    # What an upsert calls the row that it could not insert.
+    upsert_alias: str | None
+    # What sqlglot takes off the name of a temporary table, by the flag that it sets in its place.
+    temporary_prefixes: Mapping[str, str]
     # A regular expression for the server's own tables that quote the values of others, as their names are written.
     quoting_tables: str
     syntax: ScriptSyntax

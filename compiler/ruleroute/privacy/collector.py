@@ -26,6 +26,9 @@ class ModelCollector:
     def _scanner(self) -> StatementScanner:
         return StatementScanner(self.dialect.lineage.syntax)
 
+    def is_script(self, file: TextFile) -> bool:
+        return self._scanner.is_script(file.text)
+
     def relations(self, found: Diagnostics | None = None) -> Relations:
         return Relations(Draft(self.dialect, None, None, found or self.models.found))
 
@@ -41,7 +44,7 @@ class ModelCollector:
                 self._add_statement(replace(model, has_own_path=offset is not None))
         for text, start in texts:
             if computed := self._scanner.computed_write(text):
-                self._add_computed(computed[1], file.place(start + computed[0]))
+                self._add_computed(computed.names, file.place(start + computed.offset))
         return statements
 
     def _add_computed(self, names: Iterable[str], place: Place) -> None:

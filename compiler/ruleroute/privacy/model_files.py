@@ -25,7 +25,6 @@ from ruleroute.privacy.models import Model, Models
 from ruleroute.privacy.templates import Template, hooks_in, is_templated, with_name
 from ruleroute.rulefile.document import read_document
 
-_SCRIPT = re.compile(r"(?im)^\s*(?:CREATE|ALTER|DROP|GRANT|REVOKE|COMMENT|INSERT|COPY|DELETE|TRUNCATE)\s")
 _NO_MODELS = ("macros", "tests", "analyses")
 _NOT_SQL = "the model is not SQL"
 
@@ -119,7 +118,7 @@ class ModelFiles:
             return
         statements = self.collector.add_file(file)
         queries = [statement for statement in statements if not statement.table]
-        if len(queries) == len(statements) and not _SCRIPT.search(file.text):
+        if len(queries) == len(statements) and not self.collector.is_script(file):
             for query in queries:
                 table = self._table_of(path, path.stem, relations, query.query)
                 self._add(table, query.query, file.place(query.offset))

@@ -17,14 +17,15 @@ _KINDS = {"a": Function.AGGREGATE, "w": Function.AGGREGATE, "s": Function.SET}
 def _function(name: tuple[str, ...], schema: Schema) -> Function | None:
     """A bare name may stand for any function that has it, since overloads go by types and by the search path."""
     *where, bare = name
-    routines = [r for r in library_of(schema).functions.get(bare, ()) if where in ([], [r.schema])]
+    routines = [routine for routine in library_of(schema).functions.get(bare, ()) if where in ([], [routine.schema])]
     if not routines:
         return Function.SCALAR if bare in _OTHERS and where in ([], [CATALOG]) else None
-    if _READING.match(bare) or any(
-        r.definition is not None or not (r.schema == CATALOG or r.volatility == IMMUTABLE or bare in _OTHERS)
-        for r in routines
-    ):
+    if _READING.match(bare):
         return None
+    for routine in routines:
+        is_builtin = routine.schema == CATALOG or routine.volatility == IMMUTABLE or bare in _OTHERS
+        if routine.definition is not None or not is_builtin:
+            return None
     return next((_KINDS[routine.kind] for routine in routines if routine.kind in _KINDS), Function.SCALAR)
 
 
@@ -37,6 +38,8 @@ LINEAGE = LineageFacts(
     recurses_unasked=False,
     looks_in_own_schema=False,
     system_columns=frozenset("cmax cmin ctid tableoid xmax xmin".split()),
+    upsert_alias="excluded",
+    temporary_prefixes={},
     quoting_tables=r"(?:.*\.)?pg_(?:stat.*|cursors|largeobject|prepared_statements)",
     syntax=ScriptSyntax(
         quoted_name=r'(?:"[^"]*+")++',
@@ -53,6 +56,14 @@ LINEAGE = LineageFacts(
             r"(?:(?P<schema>{part})\.)?{part}\s+RENAME\s+TO\s+(?P<name>{part})",
             r"(?P<name>{part})\s+SET\s+SCHEMA\s+(?P<schema>{part})",
         ),
+        may_hand_over=r"ALTER\s+(?:\w+\s+)?(?:TABLE|VIEW)",
+        creates_function=r"CREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|AGGREGATE)",
+        creates_synonym=None,
+        alters_values=r"RENAME\b|.*\bTYPE\b.*\bUSING\b",
+        renames=r"\bRENAME\b",
+        renames_table=r"RENAME\s+TO\b",
+        insert_source=r"EXEC\w*|TABLE|NEW|OLD",
+        script_word=r"COMMENT|COPY",
         changes_path=r"SET\s+(?:(?:LOCAL|SESSION)\s+)?(?:search_path|SCHEMA(?=\s*'))\b",
     ),
 )

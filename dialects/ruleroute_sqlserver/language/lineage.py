@@ -15,7 +15,9 @@ def _function(name: tuple[str, ...], schema: Schema) -> Function | None:
     """A scalar function of the user's cannot be called without its schema."""
     if len(name) > 1 or name[0] in _READING:
         return None
-    return Function.AGGREGATE if name[0] in _AGGREGATES else Function.SET if name[0] in _SETS else Function.SCALAR
+    if name[0] in _AGGREGATES:
+        return Function.AGGREGATE
+    return Function.SET if name[0] in _SETS else Function.SCALAR
 
 
 LINEAGE = LineageFacts(
@@ -27,6 +29,8 @@ LINEAGE = LineageFacts(
     recurses_unasked=True,
     looks_in_own_schema=True,
     system_columns=frozenset(),
+    upsert_alias=None,
+    temporary_prefixes={"global_": "##", "temporary": "#"},
     quoting_tables=r"(?:.*\.)?sys\.(?:dm_|query_store_).*",
     syntax=ScriptSyntax(
         quoted_name=r'(?:"[^"]*+")++|\[(?:[^]]|]])*+]',
@@ -41,6 +45,15 @@ LINEAGE = LineageFacts(
         ending=r"WITH\s+CHECK\s+OPTION",
         changes_path=None,
         executes=r"EXEC|EXECUTE",
+        may_hand_over=r"ALTER\s+(?:\w+\s+)?(?:TABLE|VIEW)|TRANSFER|sp_rename",
+        creates_function=r"CREATE\s+(?:FUNCTION|AGGREGATE)",
+        creates_synonym=r"CREATE\s+SYNONYM",
+        alters_values=None,
+        renames=None,
+        renames_table=None,
+        # @new and @old are what routines commonly call a row's values.
+        insert_source=r"EXEC\w*|TABLE|NEW|OLD",
+        script_word=None,
         hands_over=(
             r"SWITCH\s+(?:PARTITION\s+\S+\s+)?TO\s+(?:(?P<schema>{part})\.)?(?P<name>{part})",
             r"sp_rename\s[^']*'(?:(?P<schema>{part})\.)?{part}'\s*,[^']*'(?P<name>{part})",

@@ -47,8 +47,11 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
 def folded(identifier: exp.Expr, dialect: Dialect) -> str:
     if not isinstance(identifier, exp.Identifier) or identifier.quoted:
         return identifier.name
-    temporary = "##" if identifier.args.get("global_") else "#" if identifier.args.get("temporary") else ""
-    return temporary + _fold(identifier.name, dialect.name)
+    name = _fold(identifier.name, dialect.name)
+    for flag, prefix in dialect.lineage.temporary_prefixes.items():
+        if identifier.args.get(flag):
+            return prefix + name
+    return name
 
 
 @lru_cache(maxsize=1 << 14)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from ruleroute.dialect import ScriptSyntax
 
@@ -12,7 +13,6 @@ _NEVER = "(?!)"
 _LIST = r"(?:\((?!\s*(?:SELECT|WITH)\b)(?P<columns>[^()]*)\)\s*)?"
 _QUERY = re.compile(r"[(\s]*(?:SELECT|WITH)\b", _FLAGS)
 _WRITE = re.compile(r"\s*(?:WITH|INSERT|UPDATE|MERGE)\b", _FLAGS)
-_ROUTINE = re.compile(r'\bCREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|AGGREGATE)\s+(?:[^\s(]+\.)?"?(\w+)', _FLAGS)
 _COMPUTED = re.compile(r"\b(?:UPDATE|INSERT\s+INTO|MERGE(?:\s+INTO)?)\s+[\w.\"\[]*(?:%|'\Z)", _FLAGS)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
@@ -31,6 +31,14 @@ class Statement:
     words: frozenset[str] | None = None
 
 
+class ComputedWrite(NamedTuple):
+    """A write that is put together around its table's name."""
+
+    offset: int
+    # The strings that may be that name.
+    names: list[str]
+
+
 class StatementScanner:
     def __init__(self, syntax: ScriptSyntax) -> None:
         self._syntax, self._quoted = syntax, f"(?:{syntax.quoted_name})"
@@ -42,7 +50,17 @@ class StatementScanner:
             _FLAGS,
         )
         self._delete = re.compile(rf"\s*DELETE\s+{modifiers}(?:FROM\s+)?{modifiers}(?P<name>{name})", _FLAGS)
-        self._synonym = re.compile(rf"\s*CREATE\s+SYNONYM\s+(?P<name>{name})\s+FOR\s+(?P<table>{name})", _FLAGS)
+        self._synonym = re.compile(
+            rf"\s*(?:{syntax.creates_synonym or _NEVER})\s+(?P<name>{name})\s+FOR\s+(?P<table>{name})", _FLAGS
+        )
+        self._function = re.compile(rf'\b(?:{syntax.creates_function})\s+(?:[^\s(]+\.)?"?(\w+)', _FLAGS)
+        self._may_hand_over = re.compile(rf"\b(?:{syntax.may_hand_over})\b", _FLAGS)
+        self._renames = re.compile(syntax.renames or _NEVER, _FLAGS)
+        self._renames_table = re.compile(syntax.renames_table or _NEVER, _FLAGS)
+        self._insert_source = re.compile(rf"\b(?:SELECT|{syntax.insert_source})\b", _FLAGS)
+        self._script = re.compile(
+            rf"(?im)^\s*(?:CREATE|ALTER|DROP|GRANT|REVOKE|INSERT|DELETE|TRUNCATE|{syntax.script_word or _NEVER})\s"
+        )
         part = rf"(?:{self._quoted}|\w++)"
         self._hands_over = [re.compile(rf"(?<!\w){p.replace('{part}', part)}", _FLAGS) for p in syntax.hands_over]
         self._option = re.compile(syntax.write_option, _FLAGS)
@@ -50,8 +68,8 @@ class StatementScanner:
         self._write = re.compile(
             rf"\b(?:(?P<verb>INSERT|MERGE)\s+{modifiers}(?:INTO\s+)?{modifiers}|(?P<into>INTO)\s+{modifiers}(?:TABLE\s+)?"
             rf"|(?P<update>UPDATE)\s+{modifiers}(?=(?:{name}\s+){{1,3}}(?:(?:{syntax.insert_option})\s*)?SET\b)"
-            rf"|(?P<rename>ALTER)\s+{modifiers}(?:TABLE|VIEW)\s+(?:IF\s+EXISTS\s+)?{modifiers}"
-            rf"(?={name}\s+(?:RENAME\b|.*\bTYPE\b.*\bUSING\b)))"
+            rf"|(?P<alter>ALTER)\s+{modifiers}(?:TABLE|VIEW)\s+(?:IF\s+EXISTS\s+)?{modifiers}"
+            rf"(?={name}\s+(?:{syntax.alters_values or _NEVER})))"
             rf"(?!(?:ON|OR|AS|TO|INTO|FROM|VALUES|DEFAULT|JOIN)\b)(?P<name>{name})",
             _FLAGS,
         )
@@ -74,19 +92,25 @@ class StatementScanner:
                 yield from self._statement(text[start:end], part[0], offset + start)
 
     def _handed_over(self, text: str, bare: str, offset: int) -> Iterator[Statement]:
-        is_of_table = re.search(r"\bALTER\s+(?:\w+\s+)?(?:TABLE|VIEW)\b|\bTRANSFER\b|\bsp_rename\b", bare, re.I)
-        for found in (found for pattern in self._hands_over if is_of_table for found in pattern.finditer(text)):
-            if bare[found.start()] == text[found.start()]:  # it is in no comment
-                name = ".".join(filter(None, found.group("schema", "name")))
-                yield Statement(name, offset + found.start(), verb="RENAME")
+        if not self._may_hand_over.search(bare):
+            return
+        for pattern in self._hands_over:
+            for found in pattern.finditer(text):
+                if bare[found.start()] == text[found.start()]:  # it is in no comment
+                    name = ".".join(filter(None, found.group("schema", "name")))
+                    yield Statement(name, offset + found.start(), verb="RENAME")
 
-    def computed_write(self, text: str) -> tuple[int, list[str]] | None:
-        """Where a write is put together around its table's name, and the strings that may be that name."""
+    def is_script(self, text: str) -> bool:
+        """Whether it does more than query."""
+        return bool(self._script.search(text))
+
+    def computed_write(self, text: str) -> ComputedWrite | None:
         strings = [*self._executed(text)]
         if not (write := next((string for string in strings if _COMPUTED.search(string[0])), None)):
             return None
         names = [name[1] for string in strings if (name := re.fullmatch(r"'(\w+(?:\.\w+)?)'", string[0]))]
-        return write.start(), [*names, *(f"{a}.{b}" for a, b in pairwise(names) if "." not in a + b)]
+        qualified = [f"{schema}.{table}" for schema, table in pairwise(names) if "." not in schema + table]
+        return ComputedWrite(write.start(), [*names, *qualified])
 
     def _executed(self, text: str) -> Iterator[re.Match[str]]:
         """The strings of a text that executes any."""
@@ -98,7 +122,7 @@ class StatementScanner:
 
     def functions_in(self, text: str) -> set[str]:
         """The names of those that it creates, in lower case."""
-        return {name.lower() for name in _ROUTINE.findall(text)}
+        return {name.lower() for name in self._function.findall(text)}
 
     def change_of_path(self, text: str) -> int | None:
         """Where bare names first come to stand for other tables."""
@@ -112,7 +136,8 @@ class StatementScanner:
         at = 0
         while found := noise.search(text, at):
             end = _end_of_comment(text, found.start()) if found[0] == "/*" else found.end()
-            blank = ("?" if found["string"] else " ") * (end - found.start())
+            filler = "?" if found["string"] else " "
+            blank = filler * (end - found.start())
             parts += text[at : found.start()], found["kept"] or blank
             at = end
         return "".join([*parts, text[at:]])
@@ -169,19 +194,28 @@ class StatementScanner:
 
     def untraced_writes(self, bare: str, offset: int) -> Iterator[Statement]:
         for write in self._write.finditer(bare):
-            verb = (write["verb"] or write["into"] or write["update"] or _altering(bare)).upper()
-            if verb == "INSERT" and not re.search(r"\b(?:SELECT|EXEC\w*|TABLE|NEW|OLD)\b", bare, re.I):
+            verb = self._verb(write, bare)
+            if verb == "INSERT" and not self._insert_source.search(bare):
                 continue  # of constants
-            named = re.finditer(rf"({self._quoted})|[\w$#]+", bare)
-            words = frozenset((word[0][1:-1] if word[1] else word[0]).casefold() for word in named)
-            words |= {*re.findall(r"\w+", bare.casefold())}  # a hook stands in quotes
-            is_named = verb in ("UPDATE", "ALTER") or (verb == "RENAME" and not re.search(r"RENAME\s+TO\b", bare, re.I))
-            for name in self._aliased(write["name"], bare) if write["update"] else [write["name"]]:
-                yield Statement(name, offset + write.start(), verb=verb, words=words if is_named else None)
+            renames_column = verb == "RENAME" and not self._renames_table.search(bare)
+            words = self._words(bare) if verb in ("UPDATE", "ALTER") or renames_column else None
+            names = self._aliased(write["name"], bare) if write["update"] else [write["name"]]
+            for name in names:
+                yield Statement(name, offset + write.start(), verb=verb, words=words)
 
+    def _verb(self, write: re.Match[str], bare: str) -> str:
+        if write["alter"]:
+            return "RENAME" if self._renames.search(bare) else "ALTER"
+        return (write["verb"] or write["into"] or write["update"]).upper()
 
-def _altering(bare: str) -> str:
-    return "RENAME" if re.search(r"\bRENAME\b", bare, re.I) else "ALTER"
+    def _words(self, bare: str) -> frozenset[str]:
+        words = set(re.findall(r"\w+", bare.casefold()))  # a hook stands in quotes
+        for found in re.finditer(rf"(?P<quoted>{self._quoted})|[\w$#]+", bare):
+            word = found[0]
+            if found["quoted"]:
+                word = word[1:-1]
+            words.add(word.casefold())
+        return frozenset(words)
 
 
 def _end_of_comment(text: str, start: int) -> int:

@@ -87,7 +87,8 @@ class Writes:
             yield inserted
             return
         proposed = Relation(inserted.columns, further=lambda name: dict(inserted.columns).get(UNLISTED, CONSTANT))
-        scope = outer.inner(self._target(listed.this if listed else node.this, outer) + Joined.of("excluded", proposed))
+        target = self._target(listed.this if listed else node.this, outer)
+        scope = outer.inner(target + Joined.of(self.tracer.dialect.lineage.upsert_alias or "", proposed))
         own = outer.inner(Joined.of("", proposed))
         keys = [self.tracer.expressions.step(key, own) for key in conflict.args.get("conflict_keys") or ()]
         # Of rows with one key, only one is left. Without a list, any column may be of that key.

@@ -97,7 +97,8 @@ class Stewardship:
     row_selection: RowSelection | None = None
 
     def over(self, other: "Stewardship") -> "Stewardship":
-        return Stewardship(**{f.name: getattr(self, f.name) or getattr(other, f.name) for f in fields(self)})
+        merged = {key.name: getattr(self, key.name) or getattr(other, key.name) for key in fields(self)}
+        return Stewardship(**merged)
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,20 +47,17 @@ class Analysis:
 def analyse(
     rules: Sequence[Path], paths: Sequence[Path], db: str | None, ddl: Ddl, dialect_name: str | None, *, views: bool
 ) -> Analysis:
-    found, chosen = Diagnostics(), chosen_engine(db, dialect_name)
-    rule_set = (
-        read_rule_set(rules, chosen, found) if rules else RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
-    )
-    found.raise_errors()
-    if (dialect := dialects.named(rule_set.dialect)) is not (chosen or dialect):
-        remedy = "Give the rule file the `dialect` of the models."
-        raise refusal(f"the rule file is written for {dialect.name}", Place(str(rules[0])), remedy)
+    found = Diagnostics()
+    rule_set = _rule_set(rules, chosen_engine(db, dialect_name), found)
+    dialect = dialects.named(rule_set.dialect)
     sql = Sql(dialect.language, dialect.default_schema, dialect.name, dialect.name)
-    metadata, policy = Metadata(Names(dialect.language.name_key), found), rule_set.policy
+    metadata = Metadata(Names(dialect.language.name_key), found)
+    policy = rule_set.policy
     models = Models(dialect, sql, metadata, found)
     paths = paths or policy.models
     has_ddl = bool(ddl.paths or rule_set.ddl)
-    refuse_unread(replace(ddl, encoding=None) if paths else ddl, db, is_read=has_ddl)  # models have an encoding too
+    options = replace(ddl, encoding=None) if paths else ddl  # models have an encoding too
+    refuse_unread(options, db, is_read=has_ddl)
     if views and db is None and not has_ddl:
         raise refusal("--views reads those of a schema, and none is given", remedy="Give --db URL, or --ddl PATH.")
     files = [read_text(path, MAX_BYTES) for path in rule_files(rules)]
@@ -69,9 +66,12 @@ def analyse(
         schema = session.read_schema(_any) if session else read_schema(ddl, dialect, dialect.default_schema, found)
         models.add_tables(schema)
         collector = ModelCollector(models, dialect)
-        collector.add_views(session.views(schema.names).items() if session else ())
-    for path in (file for given in ddl.paths for file in expand(given, (".sql",))) if db is None else ():
-        collector.add_script(open_sql(path, ddl.encoding, dialect))
+        if session:
+            collector.add_views(session.views(schema.names).items())
+    if db is None:
+        for given in ddl.paths:
+            for path in expand(given, (".sql",)):
+                collector.add_script(open_sql(path, ddl.encoding, dialect))
     metadata.add_rules(rule_set.tables)
     metadata.add_homes(rule_set.tables, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
     for path in paths:
@@ -83,9 +83,10 @@ def analyse(
     if not (models.by_table or metadata.columns or schema.names - schema.system):
         remedy = "Give --models, --db or --ddl; classify columns under `columns` in the rule file, or in dbt's `meta`."
         raise refusal("there are no models, and no column is classified", remedy=remedy)
-    lineage, tables = Lineage(models), {*models.by_table, *models.asides}
+    lineage = Lineage(models)
+    tables = {*models.by_table, *models.asides}
     if paths and not views:  # of the schema's own, only those that are read or described
-        tables = {t for t in tables if t in metadata.tables or not all(model.of_schema for model in models.of(t))}
+        tables = {table for table in tables if _is_read_or_described(models, table)}
     lineage.trace(tables, policy.transformations)
     propagation = Propagation(metadata, lineage, ColumnLinks.of(models, rule_set.tables), policy)
     propagation.run()
@@ -97,6 +98,22 @@ def analyse(
     warnings = tuple(map(str, found.warnings))
     domains = Domains(metadata, lineage)
     return Analysis(dialect, policy, metadata, lineage, propagation, domains, staging, default, warnings)
+
+
+def _rule_set(rules: Sequence[Path], chosen: Dialect | None, found: Diagnostics) -> RuleSet:
+    if not rules:
+        return RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
+    rule_set = read_rule_set(rules, chosen, found)
+    found.raise_errors()
+    dialect = dialects.named(rule_set.dialect)
+    if chosen and dialect is not chosen:
+        remedy = "Give the rule file the `dialect` of the models."
+        raise refusal(f"the rule file is written for {dialect.name}", Place(str(rules[0])), remedy)
+    return rule_set
+
+
+def _is_read_or_described(models: Models, table: TableName) -> bool:
+    return table in models.metadata.tables or not all(model.of_schema for model in models.of(table))
 
 
 def _warn_of_orphans(metadata: Metadata, lineage: Lineage, found: Diagnostics) -> None:

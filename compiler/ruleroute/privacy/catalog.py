@@ -29,12 +29,13 @@ class Upstream:
         for table in models.guessed:
             self._others.setdefault(models.aliases.get(table, table.name).casefold(), set()).add(table)
         for spec in specs:
-            keys = (rule.condition for rule in spec.rules if isinstance(rule.condition, ForeignKey))
-            read = (
-                table for expression in spec.mapping.values() for table in self._named_in(expression.sql, spec.name)
+            self._link(
+                spec.name, (rule.condition.parent for rule in spec.rules if isinstance(rule.condition, ForeignKey))
             )
-            self._link(spec.name, [*(key.parent for key in keys), *read, *filter(None, [spec.source])])
+            for expression in spec.mapping.values():
+                self._link(spec.name, self._named_in(expression.sql, spec.name))
             if spec.source:
+                self._link(spec.name, [spec.source])
                 self._link(spec.source, [spec.name])
 
     def _link(self, table: TableName, others: Iterable[TableName]) -> None:
@@ -42,9 +43,11 @@ class Upstream:
 
     def _named_in(self, sql: str, reader: TableName) -> Iterator[TableName]:
         """A bare name that several schemas have is in the default one or the reader's own, or is not resolved."""
-        models, near = self.models, (self.models.engine.default_schema.casefold(), reader.schema.casefold())
+        models = self.models
+        near = (self.models.engine.default_schema.casefold(), reader.schema.casefold())
         for before, word in {(found["before"], found["word"]) for found in _NAME.finditer(sql.casefold())}:
-            yield from filter(None, [models.stems.get(word)])
+            if word in models.stems:
+                yield models.stems[word]
             for name, tables in self._by_word.get(word, {}).items():
                 if before and name == word:
                     yield from (table for table in tables if before in _words(table.schema))
@@ -55,16 +58,21 @@ class Upstream:
     def written_views(self, known: Schema, session: Session | None) -> set[TableName]:
         """What a model writes to these may land in any table."""
         models = self.models
-        written = {t for t in (*models.by_table, *models.asides) if any(m.form is Form.WRITE for m in models.of(t))}
-        deployed = session.views(written & known.names) if session and written & known.names else ()
-        return {*deployed, *(table for table in written if any(model.is_view for model in models.of(table)))}
+        written = {table for table in (*models.by_table, *models.asides) if Form.WRITE in models.forms(table)}
+        views = {table for table in written if models.is_view(table)}
+        if session and (deployed := written & known.names):
+            views.update(session.views(deployed))
+        return views
 
     def marked_readers(self) -> set[TableName]:
         """The models' files between the tables that have been read and any marks further down. No more is read."""
-        models, names = self.models, self.models.metadata.names
+        models = self.models
+        names = self.models.metadata.names
         readers: dict[TableName, set[TableName]] = {}
         for table, each in models.by_table.items():
-            for model in (model for model in each if model.form is Form.QUERY and not model.of_schema):
+            for model in each:
+                if model.form is not Form.QUERY or model.of_schema:
+                    continue
                 for source in self._named_in(model.sql, table):
                     readers.setdefault(names.table(source), set()).add(table)
         below = _closure(map(names.table, self.tables), readers)
@@ -77,7 +85,8 @@ class Upstream:
 
     def read(self, tables: Iterable[TableName], known: Schema, session: Session | None) -> Schema:
         """Gives a schema that has them all. `known` is one that has been read with what is related."""
-        schema, pending, names = known, {*tables}, self.models.metadata.names
+        schema = known
+        pending = {*tables}
         present = {str(name).casefold(): name for name in known.names}
         while pending:
             while pending := {present.get(str(name).casefold(), name) for name in pending} - self.tables:
@@ -85,13 +94,22 @@ class Upstream:
                 unread = {n for n in pending & known.names if n not in schema.tables or schema.tables[n].kind == "view"}
                 views = session.views(unread) if session and unread else {}
                 self.views |= views
-                texts = [*views.items(), *((n, m.sql) for n in pending for m in self.models.of(names.table(n)))]
-                linked = (self._others.get(key.casefold(), ()) for name in pending for key in (str(name), name.name))
-                pending = {t for name, text in texts for t in self._named_in(text or "", name)}.union(*linked)
+                pending = self._read_by(pending, views)
             if session and not (self.tables & known.names) - known.system <= schema.tables.keys():
                 schema = session.read_schema(self.tables.__contains__, related=True)
             pending = {*self._related(schema)} - self.tables
         return schema
+
+    def _read_by(self, tables: set[TableName], views: Mapping[TableName, str | None]) -> set[TableName]:
+        found: set[TableName] = set()
+        for name, definition in views.items():
+            found.update(self._named_in(definition or "", name))
+        for name in tables:
+            for model in self.models.of(self.models.metadata.names.table(name)):
+                found.update(self._named_in(model.sql, name))
+            found.update(self._others.get(str(name).casefold(), ()))
+            found.update(self._others.get(name.name.casefold(), ()))
+        return found
 
     def _related(self, schema: Schema) -> Iterator[TableName]:
         """The schema has a key's parent already. That is followed further only if its key may come from elsewhere."""
@@ -104,7 +122,8 @@ class Upstream:
                 is_plain = parent and not (parent.parents or self.models.of(names.table(key.parent)))
                 if not (parent and is_plain and _owns(parent, key.parent_columns or parent.primary_key)):
                     yield key.parent
-                yield from self._others.get(str(key.parent).casefold(), ()) and [key.parent]
+                if self._others.get(str(key.parent).casefold()):
+                    yield key.parent
 
 
 def _closure(start: Iterable[TableName], links: Mapping[TableName, set[TableName]]) -> set[TableName]:

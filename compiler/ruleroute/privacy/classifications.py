@@ -39,24 +39,39 @@ def together(parts: Sequence[Classification], mapping: Mapping[frozenset[str], s
     """PII if any is, and not PII only if all are known not to be."""
     personal = [part for part in parts if part.pii]
     policies = {part.masking_policy for part in personal or parts}
+    only_policy = policies.pop() if len(policies) == 1 else None
     return Classification(
-        pii=True if personal else False if parts and all(part.pii is False for part in parts) else None,
-        pii_category=_category(frozenset(filter(None, (part.pii_category for part in personal))), mapping),
+        pii=_pii(parts),
+        pii_category=_category(frozenset(part.pii_category for part in personal if part.pii_category), mapping),
         sensitivity=strictest(part.sensitivity for part in parts),
-        masking_policy=policies.pop() if len(policies) == 1 else None,
+        masking_policy=only_policy,
     )
+
+
+def _pii(parts: Sequence[Classification]) -> bool | None:
+    if any(part.pii for part in parts):
+        return True
+    if parts and all(part.pii is False for part in parts):
+        return False
+    return None
 
 
 def _category(categories: frozenset[str], mapping: Mapping[frozenset[str], str]) -> str | None:
     if len(categories) < 2:
         return min(categories, default=None)
-    covering = (sorted((group for group in known if categories <= group), key=len) for known in (mapping, _CATEGORIES))
-    return next(
-        (known[groups[0]] for known, groups in zip((mapping, _CATEGORIES), covering, strict=True) if groups), MIXED
-    )
+    for known in (mapping, _CATEGORIES):
+        if covering := [group for group in known if categories <= group]:
+            return known[min(covering, key=len)]
+    return MIXED
 
 
 def suggested_category(column: str) -> str | None:
     spoken = " ".join(words(column))
-    found = [(match.start(), kind) for kind, p in _SUGGESTIONS.items() if (match := re.search(rf"\b(?:{p})$", spoken))]
-    return min(found)[1] if found and not re.match(r"(is|has|n|num) ", spoken) else None
+    if re.match(r"(is|has|n|num) ", spoken):
+        return None
+    starts = {}
+    for category, pattern in _SUGGESTIONS.items():
+        if match := re.search(rf"\b(?:{pattern})$", spoken):
+            starts[category] = match.start()
+    # The longest match wins.
+    return min(sorted(starts), key=starts.__getitem__, default=None)

@@ -34,13 +34,14 @@ class ModelCollector:
 
     def add_file(self, file: TextFile) -> list[Statement]:
         """Of models. Gives its statements, among which a bare query has yet to be named."""
-        found, texts = self.models.found, [*self.dialect.statements(file)]
+        found = self.models.found
+        texts = [*self.dialect.statements(file)]
         statements = [statement for text, offset in texts for statement in self._scanner.statements_in(text, offset)]
         self.models.functions |= self._scanner.functions_in(file.text)
         if (offset := self._scanner.change_of_path(file.text)) is not None:
             found.warn("the search path is not followed", file.place(offset), "Name tables with their schemas.")
-        for statement in (statement for statement in statements if statement.table):
-            if model := self._model(statement, file.place(statement.offset)):
+        for statement in statements:
+            if statement.table and (model := self._model(statement, file.place(statement.offset))):
                 self._add_statement(replace(model, has_own_path=offset is not None))
         for text, start in texts:
             if computed := self._scanner.computed_write(text):
@@ -61,7 +62,8 @@ class ModelCollector:
 
     def _add_statement(self, model: Model) -> None:
         table = self.models.metadata.names.table(model.table)
-        self.models.guessed.update([table] * model.has_own_path)
+        if model.has_own_path:
+            self.models.guessed.add(table)
         if model.obstacle:
             self.models.found.warn(model.obstacle, model.place, UNTRACED_WRITE)
         if model.obstacle or model.verb == "DELETE":

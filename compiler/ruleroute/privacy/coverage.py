@@ -1,6 +1,7 @@
 """What neither a mark nor a model speaks of."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
@@ -14,10 +15,12 @@ from ruleroute.store import STORE_TABLES
 
 def _tables(analysis: Analysis) -> list[TableName]:
     """The user's own. A partition goes with its table."""
-    models, names = analysis.lineage.models, analysis.metadata.names
+    models = analysis.lineage.models
+    names = analysis.metadata.names
     read = (table for tables in analysis.lineage.reads.values() for table in tables)
     tables = {*map(names.table, (*models.schema.names, *models.columns, *read))} - models.schema.system
-    stores = {t.schema for t in tables if all(TableName(t.schema, name) in tables for name in ("run_log", "finding"))}
+    stores = {table.schema for table in tables if table.name == "run_log"}
+    stores &= {table.schema for table in tables if table.name == "finding"}
     own = (table for table in tables if not (table.schema in stores and table.name in STORE_TABLES))
     return sorted(table for table in own if not analysis.propagation.links.parents.get(table))
 
@@ -38,44 +41,68 @@ def _is_reviewed(analysis: Analysis, column: ColumnName) -> bool:
     return bool(declared and (declared.is_stated or declared.is_override))
 
 
-def uncovered(analysis: Analysis) -> tuple[list[TableName], list[PiiSuspect]]:
-    """The tables that have no lineage and are not classified in full, and the columns that look like PII."""
-    lineage, read = analysis.lineage, dict[TableName, set[str]]()
+class Gaps(NamedTuple):
+    # The tables that have no lineage and are not classified in full.
+    untraced: list[TableName]
+    # The columns that look like PII.
+    suspects: list[PiiSuspect]
+
+
+class _Suspicion:
+    """Judges an unclassified column by the marks on its copies and its namesakes, or else by its name."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._declared = analysis.metadata.columns
+        declared = sorted(self._declared.items(), reverse=True)
+        stated = [column for column, said in declared if said.pii and said.is_stated]
+        cleared = {column.name.casefold() for column, said in declared if said.pii is False}
+        self._namesakes = {column.name.casefold(): column for column in stated if column.name.casefold() not in cleared}
+        self._copies: dict[ColumnName | None, ColumnName] = {}
+        for column in stated:
+            if step := analysis.lineage.steps.get(column.table, {}).get(column.name):
+                self._copies[step.copied] = column
+
+    def of(self, column: ColumnName) -> PiiSuspect | None:
+        if marked := self._copies.get(column) or self._namesakes.get(column.name.casefold()):
+            category = self._declared[marked].pii_category
+            reason = f"{marked} is PII"
+        elif category := suggested_category(column.name):
+            reason = f"its name suggests {category}"
+        else:
+            return None
+        return PiiSuspect(table=str(column.table), column=column.name, pii_category=category, reason=reason)
+
+
+def _unchecked_writes(analysis: Analysis, table: TableName) -> Iterator[ColumnName]:
+    """Others may write to such a table too."""
+    for name in analysis.lineage.steps.get(table, ()):
+        column = ColumnName(table, name)
+        if name != UNLISTED and not (analysis.propagation.own(column).said.is_masked or _is_reviewed(analysis, column)):
+            yield column
+
+
+def uncovered(analysis: Analysis) -> Gaps:
+    lineage = analysis.lineage
+    read: dict[TableName, set[str]] = {}
     for outcome in analysis.propagation.computed.values():
         for source in outcome.sources:
             read.setdefault(source.table, set()).add(source.name)
-    declared = sorted(analysis.metadata.columns.items(), reverse=True)
-    stated = [column for column, said in declared if said.pii and said.is_stated]
-    marked = {column.name.casefold(): column for column in stated}
-    cleared = {column.name.casefold() for column, said in declared if said.pii is False}
-    copies = {step.copied: c for c in stated if (step := lineage.steps.get(c.table, {}).get(c.name))}
-    untraced, suspects = [], []
-    counterparts = analysis.propagation.links.counterparts
-    built = {
-        marked_as
-        for table in lineage.models.guessed & lineage.steps.keys()
-        for marked_as in counterparts.get(table, ())
-    }
+    built: set[TableName] = set()
+    for table in lineage.models.guessed & lineage.steps.keys():
+        built.update(analysis.propagation.links.counterparts.get(table, ()))
+    suspicion = _Suspicion(analysis)
+    gaps = Gaps([], [])
     for table in _tables(analysis):
         columns = [*_unclassified(analysis, table, read.get(table, set()))]
-        forms, steps = lineage.forms(table), lineage.steps.get(table, {})
+        forms = lineage.forms(table)
+        steps = lineage.steps.get(table, {})
         is_blank = forms <= {Form.GENERATED} and table not in built and (columns or table not in lineage.models.columns)
         is_written = Form.WRITE in forms and Form.QUERY not in forms
         if is_blank or (is_written and any(column.name not in steps for column in columns)):
-            untraced.append(table)
-        # Others may write to such a table too.
-        written = (ColumnName(table, name) for name in steps if is_written and name != UNLISTED)
-        unchecked = (
-            c for c in written if not (analysis.propagation.own(c).said.is_masked or _is_reviewed(analysis, c))
-        )
-        for column in dict.fromkeys([*columns, *unchecked]):
-            marked_as = copies.get(column) or (
-                None if column.name.casefold() in cleared else marked.get(column.name.casefold())
-            )
-            category = (
-                analysis.metadata.columns[marked_as].pii_category if marked_as else suggested_category(column.name)
-            )
-            if marked_as or category:
-                reason = f"{marked_as} is PII" if marked_as else f"its name suggests {category}"
-                suspects.append(PiiSuspect(table=str(table), column=column.name, pii_category=category, reason=reason))
-    return untraced, suspects
+            gaps.untraced.append(table)
+        if is_written:
+            columns += _unchecked_writes(analysis, table)
+        for column in dict.fromkeys(columns):
+            if suspect := suspicion.of(column):
+                gaps.suspects.append(suspect)
+    return gaps

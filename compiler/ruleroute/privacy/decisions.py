@@ -56,12 +56,13 @@ def withheld(computed: Outcome, approved: Classification, reason: str) -> Outcom
 def overridden(computed: Outcome, declared: Classification) -> Outcome:
     said = computed.said
     pii = said.pii if declared.pii is None else declared.pii
+    inherited = said if pii else UNCLASSIFIED
     own = Classification(
-        pii,
-        declared.pii_category or (said.pii_category if pii else None),
-        declared.sensitivity or said.sensitivity,
-        "approved",
-        declared.masking_policy or (said.masking_policy if pii else None),
+        pii=pii,
+        pii_category=declared.pii_category or inherited.pii_category,
+        sensitivity=declared.sensitivity or said.sensitivity,
+        classification_status="approved",
+        masking_policy=declared.masking_policy or inherited.masking_policy,
         approved_by=declared.approved_by,
         propagation_method="override",
     )
@@ -133,9 +134,9 @@ def raised(computed: Outcome, declared: Classification) -> Outcome:
 
 def as_source(declared: Classification | None) -> Classification:
     said = declared or UNCLASSIFIED
-    is_classified = said.pii is not None or said.sensitivity is not None
-    return replace(
-        said,
-        classification_status=said.classification_status or ("proposed" if is_classified else "unreviewed"),
-        propagation_method="override" if said.is_override else said.propagation_method,
-    )
+    if not said.classification_status:
+        is_classified = said.pii is not None or said.sensitivity is not None
+        said = replace(said, classification_status="proposed" if is_classified else "unreviewed")
+    if said.is_override:
+        said = replace(said, propagation_method="override")
+    return said

@@ -32,9 +32,9 @@ class Domains:
                     if carrying or not (columns or domain in self.metadata.of(table).row_access_dropped):
                         held.setdefault(domain, set()).update(carrying)
             lost = self._upstream(table) - held.keys()
-            held |= {
-                domain: set() for domain in self.metadata.of(table).row_access_domains if domain not in {*held, *lost}
-            }
+            for domain in self.metadata.of(table).row_access_domains:
+                if domain not in lost:
+                    held.setdefault(domain, set())
         return self._held[table]
 
     def _upstream(self, table: TableName) -> set[str]:

@@ -86,47 +86,58 @@ def unresolved(known: Classification, reason: str | None) -> Classification:
 
 def copied(source: Outcome, column: ColumnName, fingerprint: str | None) -> Outcome:
     """`fingerprint` is that of the column's own lineage, where that counts."""
-    said, status = source.said, source.said.classification_status
-    if source.is_unresolved:
-        copy = unresolved(said, f"{column} is unresolved")
-    else:
-        state = status if said != UNCLASSIFIED else "not classified"
-        copy = replace(
-            Classification(said.pii, said.pii_category, said.sensitivity, status, said.masking_policy),
-            propagation_method="copied",
-            review_reason=None if status == "approved" else f"{column} is {state}",
-            inherited_approval=said.approver if status == "approved" else None,
-        )
+    said = source.said
     classes = (said.pii, said.pii_category, said.sensitivity) if said.is_masked else ()
-    # What stands for a file has no name that a user could write.
-    named = frozenset([column] * bool(column.table.schema))
-    return Outcome(
-        copy,
-        named,
-        frozenset([column] * said.is_masked),
-        grounds_of(*map(str, (column, fingerprint, *classes))),
-        source.unreviewed if named else frozenset(),
+    outcome = Outcome(
+        _class_of_copy(source, column),
+        grounds=grounds_of(*map(str, (column, fingerprint, *classes))),
         is_blind=source.is_unresolved,
     )
+    if said.is_masked:
+        outcome = replace(outcome, personal=frozenset([column]))
+    if not column.table.schema:
+        return outcome  # what stands for a file has no name that a user could write
+    return replace(outcome, sources=frozenset([column]), unreviewed=source.unreviewed)
+
+
+def _class_of_copy(source: Outcome, column: ColumnName) -> Classification:
+    said = source.said
+    if source.is_unresolved:
+        return unresolved(said, f"{column} is unresolved")
+    copy = Classification(
+        pii=said.pii,
+        pii_category=said.pii_category,
+        sensitivity=said.sensitivity,
+        classification_status=said.classification_status,
+        masking_policy=said.masking_policy,
+        propagation_method="copied",
+    )
+    if said.classification_status == "approved":
+        return replace(copy, inherited_approval=said.approver)
+    state = "not classified" if said == UNCLASSIFIED else said.classification_status
+    return replace(copy, review_reason=f"{column} is {state}")
 
 
 def by_rule(outcome: Outcome, rule: Transformation) -> Outcome:
     """What the rule leaves open is inherited. It cannot approve what is not known."""
-    said, given = outcome.said, rule.gives
+    said = outcome.said
+    given = rule.gives
     pii = said.pii if given.pii is None else given.pii
     if pii is None or (given.pii is None and outcome.unreviewed):
         return outcome
+    inherited = said if pii else UNCLASSIFIED
     approved = Classification(
         pii=pii,
-        pii_category=given.pii_category or (said.pii_category if pii else None),
+        pii_category=given.pii_category or inherited.pii_category,
         sensitivity=given.sensitivity or said.sensitivity,
-        masking_policy=given.masking_policy or (said.masking_policy if pii else None),
+        masking_policy=given.masking_policy or inherited.masking_policy,
         classification_status="approved",
         propagation_method="approved_rule",
         propagation_rule=rule.name,
         inherited_approval=rule.approved_by,
     )
-    return Outcome(approved, outcome.sources, outcome.personal if pii else frozenset(), outcome.grounds)
+    personal = outcome.personal if pii else frozenset()
+    return Outcome(approved, outcome.sources, personal, outcome.grounds)
 
 
 def decided(value: Outcome, deciders: Iterable[Outcome], policy: Policy, *, is_own: bool = False) -> Outcome:
@@ -138,24 +149,28 @@ def decided(value: Outcome, deciders: Iterable[Outcome], policy: Policy, *, is_o
     if not active:
         return value
     telling = [replace(decider, sources=decider.personal) for decider in active if decider.tells]
-    parts = [*[value] * (not value.is_constant), *active]
-    was, said = value.said, together([part.said for part in parts], policy.categories)
+    parts = active if value.is_constant else [value, *active]
+    was = value.said
+    said = together([part.said for part in parts], policy.categories)
     whole = merged(was, [value, *telling])
     is_same = (said.pii, said.pii_category, said.sensitivity) == (was.pii, was.pii_category, was.sensitivity)
     blind = next((decider for decider in active if decider.is_blind), None)
-    if value.is_unresolved or (blind and not was.pii):
-        reason = was.review_reason if value.is_unresolved or not blind else blind.said.review_reason
-        return replace(whole, said=unresolved(said, reason))
+    if value.is_unresolved:
+        return replace(whole, said=unresolved(said, was.review_reason))
+    if blind and not was.pii:
+        return replace(whole, said=unresolved(said, blind.said.review_reason))
     if is_same or (was.pii and not is_own and not is_below(was.sensitivity or "public", said.sensitivity or "public")):
-        return replace(whole, sources=whole.sources if is_own else value.sources, is_constant=value.is_constant)
+        sources = whole.sources if is_own else value.sources
+        return replace(whole, sources=sources, is_constant=value.is_constant)
     cause = min((column for decider in telling for column in decider.personal), default=None)
     unknown = next((part for part in parts if part.said.pii is None), None) if said.pii is None else None
-    said = replace(
-        said,
-        classification_status="unreviewed" if unknown or was.classification_status == "unreviewed" else "proposed",
-        propagation_method="inferred",
-        review_reason=f"{cause} decides it" if cause else unknown.said.review_reason if unknown else "it is computed",
-    )
+    reason: str | None = "it is computed"
+    if cause:
+        reason = f"{cause} decides it"
+    elif unknown:
+        reason = unknown.said.review_reason
+    status = "unreviewed" if unknown or was.classification_status == "unreviewed" else "proposed"
+    said = replace(said, classification_status=status, propagation_method="inferred", review_reason=reason)
     return replace(whole, said=said, unreviewed=merged(said, parts).unreviewed)
 
 
@@ -174,21 +189,24 @@ class Inheritance:
     def of(self, root: Step) -> Outcome:
         for step in root.walk(self._outcomes.__contains__):
             outcome = self.read(step) if step.source else replace(self._inherited(step), grounds=self._grounds(step))
-            for rule in self.policy.transformations if step.function else ():
-                outcome = by_rule(outcome, rule) if rule.covers(step.function, self.default_schema) else outcome
+            for rule in self.policy.transformations:
+                if step.function and rule.covers(step.function, self.default_schema):
+                    outcome = by_rule(outcome, rule)
             self._outcomes[step] = outcome
         return self._outcomes[root]
 
     def _grounds(self, step: Step) -> str:
         """A join or a branch that no PII decides changes nothing of what a value tells."""
         outcomes = self._outcomes
-        given, deciders = (all_grounds(outcomes[part] for part in step.inputs), [outcomes[d] for d in step.deciders])
+        given = all_grounds(outcomes[part] for part in step.inputs)
+        deciders = [outcomes[d] for d in step.deciders]
         deciding = all_grounds(decider for decider in deciders if decider.tells or step.kind is not Kind.MATCHED)
         words = [part if isinstance(part, str) else outcomes[part].grounds for part in step.recipe]
         return grounds_of(given, deciding, *words) if deciding or words else given
 
     def _inherited(self, step: Step) -> Outcome:
-        given, deciders = ([self._outcomes[part] for part in parts] for parts in (step.inputs, step.deciders))
+        given = [self._outcomes[part] for part in step.inputs]
+        deciders = [self._outcomes[part] for part in step.deciders]
         if step.kind is Kind.PAIRED:
             return CONSTANT if self.trusts_keys and given[0].tells and deciders[0].tells else given[0]
         if step.kind in (Kind.DECIDED, Kind.MATCHED):
@@ -203,11 +221,14 @@ class Inheritance:
         if step.kind is Kind.KEPT and len({(outcome.said, outcome.sources) for outcome in inputs}) == 1:
             return replace(whole, said=inputs[0].said)
         if step.kind is Kind.AGGREGATED:
-            status, reason = "unreviewed", "an aggregate may still tell of one person"
+            status = "unreviewed"
+            reason = "an aggregate may still tell of one person"
         elif said.pii is None:
-            status, reason = "unreviewed", next(o.said.review_reason for o in inputs if o.said.pii is None)
+            status = "unreviewed"
+            reason = next(o.said.review_reason for o in inputs if o.said.pii is None)
         else:
-            status, reason = "proposed", "it is a hash or a token" if step.kind is Kind.HASHED else "it is computed"
+            status = "proposed"
+            reason = "it is a hash or a token" if step.kind is Kind.HASHED else "it is computed"
         category = PSEUDONYMOUS if step.kind is Kind.HASHED and said.pii else said.pii_category
         said = replace(said, pii_category=category, classification_status=status, review_reason=reason)
         return replace(whole, said=replace(said, propagation_method="inferred"))

@@ -20,8 +20,11 @@ from ruleroute.privacy.tracing.steps import CONSTANT, UNLISTED, Kind, Recipe, Ro
 from ruleroute.privacy.tracing.writes import Writes
 
 
+@dataclass
 class _Untraced(Exception):
     """A query reads a model that is to be traced first."""
+
+    table: TableName
 
 
 @dataclass
@@ -43,22 +46,27 @@ class Lineage:
     def trace(self, tables: Iterable[TableName], transformations: Sequence[Transformation]) -> None:
         """These, and the models that they read."""
         for table in sorted(tables):
-            self._pending |= {table: None} if self.models.of(table) else {}
+            if self.models.of(table):
+                self._pending[table] = None
             while self._pending:
                 try:
-                    self._trace(last := next(reversed(self._pending)))
+                    last = next(reversed(self._pending))
+                    self._trace(last)
                     del self._pending[last]
                 except _Untraced as other:
-                    self._pending[other.args[0]] = None
+                    self._pending[other.table] = None
         names = self.models.metadata.names
-        for rule in (rule for rule in transformations if rule.column and rule.sources):
-            assert rule.column
-            column, sources = names.column(*rule.column), [names.column(*source) for source in rule.sources]
-            if self.has(column) is not False:
-                self.mapped[column] = Step(Kind.DERIVED, tuple(self._reading(source) for source in sources))
-                steps = self.steps.setdefault(column.table, {})
-                steps.setdefault(column.name, steps.get(UNLISTED, CONSTANT))
-                self.reads[column.table] = sorted({*self.reads.get(column.table, ()), *(s.table for s in sources)})
+        for rule in transformations:
+            if not (rule.column and rule.sources):
+                continue
+            column = names.column(*rule.column)
+            sources = [names.column(*source) for source in rule.sources]
+            if self.has(column) is False:
+                continue
+            self.mapped[column] = Step(Kind.DERIVED, tuple(self._reading(source) for source in sources))
+            steps = self.steps.setdefault(column.table, {})
+            steps.setdefault(column.name, steps.get(UNLISTED, CONSTANT))
+            self.reads[column.table] = sorted({*self.reads.get(column.table, ()), *(s.table for s in sources)})
 
     def _reading(self, column: ColumnName) -> Step:
         if self.has(column) is False:
@@ -66,11 +74,12 @@ class Lineage:
         return Step(Kind.SOURCE, source=column)
 
     def forms(self, table: TableName) -> set[Form]:
-        return {model.form for model in self.models.of(table)}
+        return self.models.forms(table)
 
     def columns(self, table: TableName) -> list[str]:
         """With UNLISTED unless they are all known."""
-        models, traced = self.models, self.steps.get(table, {})
+        models = self.models
+        traced = self.steps.get(table, {})
         if self.forms(table) & {Form.QUERY, Form.WRITE} == {Form.QUERY} and traced and UNLISTED not in traced:
             return [*traced]
         known = models.columns.get(table)
@@ -82,7 +91,8 @@ class Lineage:
         return None if UNLISTED in columns else column.name in columns
 
     def _named(self, parts: Sequence[str], model: Model) -> Relation:
-        models, names = self.models, self.models.metadata.names
+        models = self.models
+        names = self.models.metadata.names
         if re.fullmatch(model.dialect.lineage.quoting_tables, ".".join(parts), re.I):
             return _unknown(f"{parts[-1]} may quote any table", parts)
         table = TableName(*(models.engine.default_schema, *parts)[-2:])
@@ -124,14 +134,14 @@ class Lineage:
     def _trace(self, table: TableName) -> None:
         if table in self.steps:
             return
-        self._read, known = set(), self.models.columns.get(table)
+        self._read = set()
+        known = self.models.columns.get(table)
         feeds: dict[Form, list[Feed]] = {form: [] for form in Form}
         # The writes may need the columns that a query gives.
         for model in sorted(self.models.of(table), key=lambda model: model.form is not Form.QUERY):
-            made = [name for feed in feeds[Form.QUERY][:1] for name, _ in feed.columns]
-            feeds[model.form] += self._feeds(table, model, known or (None if UNLISTED in made else made or None))
+            feeds[model.form] += self._feeds(table, model, known or _made_columns(feeds[Form.QUERY]))
         steps, rows = combined(table, feeds[Form.QUERY], [*feeds[Form.WRITE], *feeds[Form.LOAD]])
-        if any(model.is_view for model in self.models.of(table)):
+        if self.models.is_view(table):
             self.viewed[table] = [column for feed in feeds[Form.QUERY] for column in feed.columns]
         generated = {name: step for feed in feeds[Form.GENERATED] for name, step in feed.columns}
         if table in self._read and self.forms(table) != {Form.GENERATED}:
@@ -141,7 +151,8 @@ class Lineage:
             listed = known or self.models.metadata.listed.get(table, ())
             steps |= {name: steps[UNLISTED] for name in listed if name not in steps}
             steps = {name: step for name, step in steps.items() if not (known and name == UNLISTED)}
-        self.steps[table], self.rows[table] = steps, rows
+        self.steps[table] = steps
+        self.rows[table] = rows
         self.reads[table] = sorted(other for other in self._read if other.schema and other != table)
         self._trees.pop(table, None)
 
@@ -155,10 +166,11 @@ class Lineage:
                 feeds = self._traced(table, model, tracer, columns)
         except SqlError as error:
             feeds = [self._untraced(table, model, error.message, columns)]
-        return [
-            replace(feed, columns=[(names.column(table, name).name, step) for name, step in feed.columns])
-            for feed in feeds
-        ]
+        named = []
+        for feed in feeds:
+            columns_of_feed = [(names.column(table, name).name, step) for name, step in feed.columns]
+            named.append(replace(feed, columns=columns_of_feed))
+        return named
 
     def _traced(self, table: TableName, model: Model, tracer: Tracer, columns: Sequence[str] | None) -> list[Feed]:
         scope = Scope(self.models.metadata.names.key)
@@ -168,7 +180,9 @@ class Lineage:
             values = [(name, self._value(name, sql, model, tracer, scope)) for name, sql in model.values.items()]
             return [Feed(values, source.rows)]
         trees = self._trees.setdefault(table, {})
-        tree = trees[model.sql] = trees.get(model.sql) or parse(model.sql, model.dialect)
+        if model.sql not in trees:
+            trees[model.sql] = parse(model.sql, model.dialect)
+        tree = trees[model.sql]
         if model.form is Form.WRITE:
             return Writes(tracer, columns).feeds(tree, scope)
         if not isinstance(tree, QUERIES):
@@ -207,6 +221,14 @@ class Lineage:
         if len(name) == 1 and name[0] in self.models.functions:
             return None
         return model.dialect.lineage.function(name, self.models.schema)
+
+
+def _made_columns(queries: Sequence[Feed]) -> list[str] | None:
+    """Those that the first query gives, if they are all known."""
+    if not queries:
+        return None
+    names = [name for name, _ in queries[0].columns]
+    return names if names and UNLISTED not in names else None
 
 
 def _whole(text: str) -> Recipe:

@@ -26,16 +26,17 @@ class ColumnLinks:
 
     @staticmethod
     def of(models: Models, specs: Sequence[TableRules]) -> "ColumnLinks":
-        links, names = ColumnLinks(models), models.metadata.names
+        links = ColumnLinks(models)
+        names = models.metadata.names
         for schema in (*models.drafts, models.schema):
             for table in schema.tables.values():
                 links.parents[names.table(table.name)] = [*map(names.table, table.parents)]
                 for parent in table.parents:
                     links.pair(table.name, parent)
-                links._add_references(table.name, (c.condition for c in table.constraints), schema)
+                links.add_references(table.name, (c.condition for c in table.constraints), schema)
         for spec in specs:
             links.loads[names.table(spec.name)] = spec
-            links._add_references(spec.name, (rule.condition for rule in spec.rules), models.schema)
+            links.add_references(spec.name, (rule.condition for rule in spec.rules), models.schema)
         for name in models.guessed:
             links.counterparts[name].update(candidates(models, name))
         return links
@@ -45,9 +46,12 @@ class ColumnLinks:
         pending = [table for table in lineage.viewed if lineage.forms(table) & {Form.WRITE, Form.LOAD}]
         seen = {*pending}
         while pending:
-            for name, step in lineage.viewed[table := pending.pop()]:
-                self.references[ColumnName(table, name)] |= (kept := step.kept)
-                pending += (below := ({column.table for column in kept} & lineage.viewed.keys()) - seen)
+            table = pending.pop()
+            for name, step in lineage.viewed[table]:
+                kept = step.kept
+                self.references[ColumnName(table, name)] |= kept
+                below = ({column.table for column in kept} & lineage.viewed.keys()) - seen
+                pending += below
                 seen |= below
 
     def pair(self, one: TableName, other: TableName) -> None:
@@ -55,7 +59,7 @@ class ColumnLinks:
         self.counterparts[one].add(other)
         self.counterparts[other].add(one)
 
-    def _add_references(self, table: TableName, conditions: Iterable[Condition], schema: Schema) -> None:
+    def add_references(self, table: TableName, conditions: Iterable[Condition], schema: Schema) -> None:
         column = self.models.metadata.names.column
         for key in (key for key in conditions if isinstance(key, ForeignKey)):
             parent = schema.tables.get(key.parent)
@@ -65,25 +69,28 @@ class ColumnLinks:
 
     def reached(self, origin: ColumnName, *, is_stated: bool) -> set[ColumnName]:
         """A load's target tells of its source too, unless its class has only come from there."""
-        seen, pending = {origin}, [origin]
+        seen = {origin}
+        pending = [origin]
         while pending:
             column = pending.pop()
-            new = {*self._alike(column), *(self._inputs(column) if is_stated or column != origin else ())} - seen
+            new = set(self._alike(column))
+            if is_stated or column != origin:
+                new.update(self._inputs(column))
+            new -= seen
             seen |= new
             pending += new
         return seen - {origin}
 
     def _alike(self, column: ColumnName) -> Iterator[ColumnName]:
-        yield from (
-            self.models.metadata.names.column(counterpart, column.name)
-            for counterpart in self.counterparts.get(column.table, ())
-        )
+        for table in self.counterparts.get(column.table, ()):
+            yield self.models.metadata.names.column(table, column.name)
         yield from self.references.get(column, ())
 
     def _inputs(self, column: ColumnName) -> Iterator[ColumnName]:
         if not (spec := self.loads.get(column.table)):
             return
-        metadata, source = self.models.metadata, input_of(spec)
+        metadata = self.models.metadata
+        source = input_of(spec)
         yield metadata.names.column(source, column.name)
         for name, expression in spec.mapping.items():
             if metadata.names.column(column.table, name) != column:
@@ -96,7 +103,8 @@ class ColumnLinks:
 
 def candidates(models: Models, table: TableName) -> list[TableName]:
     """What a model that the schema lacks may be deployed as. dbt builds in schemas that only its profile knows."""
-    key, schema = models.metadata.names.key, models.schema
+    key = models.metadata.names.key
+    schema = models.schema
     name = models.aliases.get(table, table.name)
     namesakes = [other for other in models.namesakes.get(key(name), ()) if other in schema.names]
     if table in namesakes:

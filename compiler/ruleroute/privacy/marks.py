@@ -51,7 +51,11 @@ class Marks:
 
 
 def sources_of(tables: Sequence[RoutedTable], origins: Sourced) -> Sourced:
-    return {table.name: [*filter(None, [table.spec.source]), *sorted(origins.get(table.name, ()))] for table in tables}
+    sources = {}
+    for table in tables:
+        declared = [table.spec.source] if table.spec.source else []
+        sources[table.name] = [*declared, *sorted(origins.get(table.name, ()))]
+    return sources
 
 
 def masks_of(project: Project, tables: Sourced) -> Masks:
@@ -61,10 +65,12 @@ def masks_of(project: Project, tables: Sourced) -> Masks:
 
 def with_marks(project: Project, columns: Mapping[TableName, Collection[str]]) -> Project:
     """As if the rule file called these PII."""
+    if not columns:
+        return project
     specs = {str(spec.name).casefold(): spec for spec in project.rule_set.tables}
     for table, names in columns.items():
         spec = specs.get(str(table).casefold()) or TableRules(table, Place(""), ())
         unmarked = (name for name in sorted(names) if not spec.classified.get(name, Classification()).is_masked)
         marks = dict.fromkeys(unmarked, Classification(pii=True))
         specs[str(table).casefold()] = replace(spec, classified={**spec.classified, **marks})
-    return replace(project, rule_set=replace(project.rule_set, tables=tuple(specs.values()))) if columns else project
+    return replace(project, rule_set=replace(project.rule_set, tables=tuple(specs.values())))

@@ -32,21 +32,12 @@ _TYPED = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.DATE, ValueKind.UUID, V
 
 def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     """Raises InputError for a mark that is lost."""
-    written_in, engine, rule_set, own = marks.written_in, marks.engine, marks.rule_set, Diagnostics()
-    sql = Sql(written_in.language, engine.default_schema, engine.name, written_in.name)
-    metadata = Metadata(Names(marks.name_key), own)
-    names, models = metadata.names, Models(engine, sql, metadata, own)
-    for name in sorted(marks.schema.names):
-        names.table(name)
-    metadata.add_rules(rule_set.tables)
-    for path in rule_set.policy.models:
-        ModelFiles(models, written_in).add_path(path, None)
-    for path in (file for given in marks.ddl.paths for file in expand(given, (".sql",))):
-        ModelCollector(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
-    for table in (table for table, alias in models.aliases.items() if is_templated(alias)):
-        said = f"only dbt can work out the alias of {table.name}, so its table could not be masked"
-        own.error(said, models.by_table[table][0].place, "Name the project's target/manifest.json as `pii.models`.")
-    own.raise_errors()
+    written_in = marks.written_in
+    engine = marks.engine
+    rule_set = marks.rule_set
+    models = _read_models(marks)
+    metadata = models.metadata
+    names = metadata.names
     specs = {names.table(spec.name): spec for spec in rule_set.tables}
     sources = {names.table(table): [*map(names.table, given)] for table, given in tables.items()}
     specs |= {table: TableRules(table, Place(""), ()) for table in sources if table not in specs}
@@ -75,13 +66,39 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     return Masks({name: decision.of(names.table(name), sources[names.table(name)]) for name in tables}, is_active=True)
 
 
+def _read_models(marks: Marks) -> Models:
+    """With the marks of the rule file and of the models' own files. Their warnings are for `pii propagate` to give."""
+    engine = marks.engine
+    written_in = marks.written_in
+    found = Diagnostics()
+    sql = Sql(written_in.language, engine.default_schema, engine.name, written_in.name)
+    metadata = Metadata(Names(marks.name_key), found)
+    models = Models(engine, sql, metadata, found)
+    for name in sorted(marks.schema.names):
+        metadata.names.table(name)  # the schema's spelling comes first
+    metadata.add_rules(marks.rule_set.tables)
+    for path in marks.rule_set.policy.models:
+        ModelFiles(models, written_in).add_path(path, None)
+    for given in marks.ddl.paths:
+        for path in expand(given, (".sql",)):
+            ModelCollector(models, marks.ddl_dialect).add_script(open_sql(path, marks.ddl.encoding, marks.ddl_dialect))
+    for table, alias in models.aliases.items():
+        if is_templated(alias):
+            model, *_ = models.by_table[table]
+            said = f"only dbt can work out the alias of {table.name}, so its table could not be masked"
+            found.error(said, model.place, "Name the project's target/manifest.json as `pii.models`.")
+    found.raise_errors()
+    return models
+
+
 @dataclass
 class _Decision:
     propagation: Propagation
     specs: Mapping[TableName, TableRules]
 
     def __post_init__(self) -> None:
-        self.lineage, self.metadata = self.propagation.lineage, self.propagation.metadata
+        self.lineage = self.propagation.lineage
+        self.metadata = self.propagation.metadata
         self.models = self.lineage.models
         self._linked_columns: dict[TableName, list[str]] = {}
         for column in self.propagation.linked:
@@ -97,9 +114,10 @@ class _Decision:
         return self.propagation.of(column).said.is_masked or bool(declared and declared.pii)
 
     def masked(self, table: TableName) -> frozenset[str]:
-        names = (name for name in self._names(table) if self._is_masked(ColumnName(table, name)))
-        is_doubted = table not in self.models.columns and self.propagation.selection(table).doubt
-        return _folded([*names, *[UNLISTED] * bool(is_doubted)])
+        names = [name for name in self._names(table) if self._is_masked(ColumnName(table, name))]
+        if table not in self.models.columns and self.propagation.selection(table).doubt:
+            names.append(UNLISTED)
+        return _folded(names)
 
     def _input(self, table: TableName) -> TableName:
         return self.metadata.names.table(input_of(self.specs[table]))
@@ -112,17 +130,22 @@ class _Decision:
         return next((s for s in self._undeclared(table, sources) if s not in self.models.schema.names), None)
 
     def of(self, table: TableName, sources: Sequence[TableName]) -> TableMasks:
-        spec, schema = self.specs[table], self.models.schema
+        spec = self.specs[table]
+        schema = self.models.schema
         inputs = [self._input(table), *sources] if sources else []
         columns = schema.tables[table].columns if table in schema.tables else {}
+        typed = (name for name, column in columns.items() if self.models.engine.kind_of(column, schema) in _TYPED)
+        mapping = {}
+        for name, value in spec.mapping.items():
+            mapping[name.casefold()] = [read.casefold() for read in read_by(value)]
         masks = TableMasks(
-            self.masked(table),
-            frozenset[str]().union(*map(self.masked, inputs)),
-            _folded(self.models.columns.get(table, ())),
-            {name.casefold(): [read.casefold() for read in read_by(value)] for name, value in spec.mapping.items()},
-            _folded(spec.key),
-            _folded(name for source in sources for name in self.models.columns.get(source, ())),
-            _folded(name for name, column in columns.items() if self.models.engine.kind_of(column, schema) in _TYPED),
+            masked=self.masked(table),
+            masked_inputs=frozenset[str]().union(*map(self.masked, inputs)),
+            columns=_folded(self.models.columns.get(table, ())),
+            mapping=mapping,
+            labels=_folded(spec.key),
+            inputs=_folded(name for source in sources for name in self.models.columns.get(source, ())),
+            typed=_folded(typed),
         )
         return replace(masks, masked=masks.columns, masked_inputs=_ALL) if self._gone(table, sources) else masks
 
@@ -137,7 +160,8 @@ class _Decision:
                 said = f"{source} brings PII to columns of {table} that have no mark ({', '.join(bare[:_NAMED])})"
                 remedy = "Mark them, or name it as the table's `source`. A run from elsewhere would show them."
                 yield Diagnostic(said, remedy=remedy, is_error=False)
-        yield from filter(None, [self._doubt(table)])
+        if doubt := self._doubt(table):
+            yield doubt
 
     def _marked(self, table: TableName) -> frozenset[str]:
         """On the table, or on its declared source."""
@@ -151,14 +175,20 @@ class _Decision:
         doubted = [c for c in columns if c in propagation.stale or _is_in_doubt(propagation, c)]
         if not doubted:
             return None
-        listed = ", ".join(column.name for column in doubted[:_NAMED]) + ", ..." * (len(doubted) > _NAMED)
+        listed = ", ".join(column.name for column in doubted[:_NAMED])
+        if len(doubted) > _NAMED:
+            listed += ", ..."
         reason = propagation.of(doubted[0]).said.review_reason
         said = f"{table} has columns that are masked until they are reviewed ({listed}): {reason}"
-        selection, stale = propagation.selection(table), propagation.stale.get(doubted[0])
-        remedy = "`ruleroute pii propagate --views` shows what to approve."
-        if stale or selection.is_stale:
-            owner, fingerprint = (doubted[0].name, stale.fingerprint) if stale else ("its rows", selection.fingerprint)
-            remedy = f"Review it as it is deployed. Then add {fingerprint} to the `lineage_fingerprint` of {owner}."
+        selection = propagation.selection(table)
+        stale = propagation.stale.get(doubted[0])
+        renewal = "Review it as it is deployed. Then add {} to the `lineage_fingerprint` of {}."
+        if stale:
+            remedy = renewal.format(stale.fingerprint, doubted[0].name)
+        elif selection.is_stale:
+            remedy = renewal.format(selection.fingerprint, "its rows")
+        else:
+            remedy = "`ruleroute pii propagate --views` shows what to approve."
         return Diagnostic(said, remedy=remedy, is_error=False)
 
 

@@ -65,33 +65,37 @@ class Metadata:
             return False
         if (earlier := self.columns.get(column, said)) != said:
             if not yields:
-                message, remedy = f"{column} is classified otherwise at", "Make the two agree, or keep one of them."
+                message = f"{column} is classified otherwise at"
+                remedy = "Make the two agree, or keep one of them."
                 self.conflicts.append(Diagnostic(f"{message} {self.places[column]}", place, remedy))
             if earlier.is_masked or (yields and (earlier.is_override or not said.is_masked)):
                 return not yields
-        self.columns[column], self.places[column] = said, place
+        self.columns[column] = said
+        self.places[column] = place
         return True
 
     def add_rules(self, specs: Sequence[TableRules]) -> None:
         for spec in specs:
             table = self.names.table(spec.name)
-            self.tables[table], self.places[table] = spec.stewardship, spec.place
+            self.tables[table] = spec.stewardship
+            self.places[table] = spec.place
             for name in dict.fromkeys([*spec.classified, *spec.mapping]):
                 place = spec.places.get(f"mapped {name}", Place(""))
                 self._note(self.names.column(table, name), spec.classified.get(name), place)
 
     def add_homes(self, specs: Sequence[TableRules], roots: Iterable[tuple[TextFile, Item]], sql: Sql) -> None:
         """Where the rule files have those."""
-        homes = {
-            body.place: Home(file, ("tables", key), body, is_dbt=False)
-            for file, root in roots
-            for key, body in root["tables"].entries.items()
-        }
+        homes = {}
+        for file, root in roots:
+            for key, body in root["tables"].entries.items():
+                homes[body.place] = Home(file, ("tables", key), body, is_dbt=False)
         for spec in specs:
-            self.homes[table := self.names.table(spec.name)] = home = homes[spec.place]
+            table = self.names.table(spec.name)
+            home = self.homes[table] = homes[spec.place]
             for key in home.item["columns"].entries:
                 (name,) = sql.language.parse_name(key)
-                self.listed.setdefault(table, {})[(column := self.names.column(table, name)).name] = None
+                column = self.names.column(table, name)
+                self.listed.setdefault(table, {})[column.name] = None
                 self.written[column] = [(home, key)]
 
     def add_dbt(
@@ -117,18 +121,20 @@ class Metadata:
         for item in columns:
             written = item["name"].written
             column = self.names.column(table, written if item["quote"].flag() else sql.folded(written))
-            copies, is_own = self.written.get(column, []) if column in self.columns else [], item.place in own
+            copies = self.written.get(column, []) if column in self.columns else []
+            is_own = item.place in own
             classification = read_classification(self._meta(item), sql)
             is_said = self._note(column, classification, item.place, yields=not (home and is_own))
             if home and is_own and (is_said or column not in self.columns):
                 self.written[column] = [*copies, (home, written)]
 
     def _meta(self, node: Item) -> Fields:
-        entries = {
-            key: pair
-            for meta in (node["meta"], node["config"]["meta"])
-            if isinstance(meta.value, Entries)
-            for key, pair in meta.value.entries.items()
-            if meta[key] and (key != "owner" or not (meta[key].is_list or meta[key].is_mapping))
-        }
+        entries = {}
+        for meta in (node["meta"], node["config"]["meta"]):
+            if not isinstance(meta.value, Entries):
+                continue
+            for key, pair in meta.value.entries.items():
+                is_nested_owner = key == "owner" and (meta[key].is_list or meta[key].is_mapping)
+                if meta[key] and not is_nested_owner:
+                    entries[key] = pair
         return Fields(Entries(node.place, False, entries), self.found)

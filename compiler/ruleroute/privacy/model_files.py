@@ -47,10 +47,13 @@ class ModelFiles:
         if path.suffix.lower() == ".json":
             self._add_manifest(read_text(path, MAX_BYTES))
             return
-        unwanted = {*GENERATED, *_NO_MODELS * (path / "dbt_project.yml").exists()}
+        unwanted = set(GENERATED)
+        if (path / "dbt_project.yml").exists():
+            unwanted.update(_NO_MODELS)
         suffixes = (".sql", ".yml", ".yaml", ".py")
         paths = [p for p in expand(path, suffixes) if not unwanted.intersection(p.relative_to(path).parts)]
-        relations, metadata = self.collector.relations(), self.models.metadata
+        relations = self.collector.relations()
+        metadata = self.models.metadata
         self._add_properties(relations, [p for p in paths if p.suffix.lower() in (".yml", ".yaml")])
         self._described = {}
         sources = {table for key, table in relations.known.items() if len(key) == 2}
@@ -75,8 +78,10 @@ class ModelFiles:
             self._add_hooks(table, hooks_in(config), config.place, relations)
             if config["materialized"].data == "incremental":
                 self.models.accumulating.add(self.models.metadata.names.table(table))
-        for (section, name), definition in layout.definitions.items() if layout else ():
-            if layout and isinstance(model := relations.known.get((name,)), TableName):
+        if layout is None:
+            return
+        for (section, name), definition in layout.definitions.items():
+            if isinstance(model := relations.known.get((name,)), TableName):
                 names = {section, layout.settings["name"].data, *definition.folders, name}
                 self._add_hooks(model, hooks_in(layout.settings, names), layout.settings.place, relations)
 
@@ -87,28 +92,31 @@ class ModelFiles:
         self, relations: Relations, paths: Sequence[Path], *, located: bool = False
     ) -> set[tuple[str, ...]]:
         """With `located`, a manifest has said where the tables are."""
-        models, keys = self.models, set()
+        models = self.models
+        keys = set()
         for file in (read_text(path, MAX_BYTES) for path in paths):
             root = Item(read_document(file, models.found), Place(file.name))
             if not (root.is_mapping and any(root[section].is_list for section in properties.SECTIONS)):
                 continue
             sections = {item.place: section for section in properties.SECTIONS for item in root[section].items}
             for node in properties.locate(self.collector.relations(Diagnostics()) if located else relations, root):
-                if not isinstance(table := relations.known.get(key := node.keys[-1]), TableName):
+                key = node.keys[-1]
+                if not isinstance(table := relations.known.get(key), TableName):
                     continue
                 section = sections.get(node.written.place, "sources")
                 path = (section, key[0], "tables", key[1]) if node.source else (section, key[0])
                 # Only a model's latest version is written to.
                 home = Home(file, path, node.written, is_dbt=True) if key[-1] == node.written["name"].text else None
                 models.metadata.add_dbt(table, node.written, node.columns, home, models.sql, group=node.source)
-                models.guessed.update([models.metadata.names.table(table)] * (not located))
                 keys.add(key)
                 if not located:
+                    models.guessed.add(models.metadata.names.table(table))
                     self._configs.append((table, node.written["config"]))
         return keys
 
     def _add_file(self, file: TextFile, relations: Relations) -> None:
-        found, path = self.models.found, Path(file.name)
+        found = self.models.found
+        path = Path(file.name)
         if is_templated(file.text):
             for template in Template.all_in(path, file.text):
                 table = self._table_of(path, template.name, relations, template.code)
@@ -129,8 +137,11 @@ class ModelFiles:
 
     def _table_of(self, path: Path, name: str, relations: Relations, sql: str = "") -> TableName:
         """That of a file which holds only a query. It is not the namesake that the query reads."""
-        models, names = self.models, self.models.metadata.names
-        stem, key, read = models.sql.folded(name), names.key, _namesakes_read(name, sql)
+        models = self.models
+        names = self.models.metadata.names
+        stem = models.sql.folded(name)
+        key = names.key
+        read = _namesakes_read(name, sql)
         if (name,) not in relations.known and "." not in stem:
             described = [t for t in sorted(self._described.get(key(stem), ())) if not {"", t.schema.casefold()} & read]
             described = [t for t in described if key(t.schema) == key(path.parent.name)] or described
@@ -149,7 +160,8 @@ class ModelFiles:
 
     def _add_templated(self, table: TableName, template: Template, place: Place, relations: Relations) -> None:
         self._add_hooks(table, [template.config], place, relations)
-        self.models.accumulating.update([self.models.metadata.names.table(table)] * template.accumulates)
+        if template.accumulates:
+            self.models.accumulating.add(self.models.metadata.names.table(table))
         for query in template.queries:
             try:
                 self._add(table, without_jinja(with_name(query, self._written(table)), relations, bare=True), place)
@@ -167,13 +179,12 @@ class ModelFiles:
 
     def _add_manifest(self, file: TextFile) -> None:
         models = self.models
-        manifest, relations, folder = Manifest.read(file), self.collector.relations(), Path(file.name).parent
+        manifest = Manifest.read(file)
+        relations = self.collector.relations()
+        folder = Path(file.name).parent
         nodes = manifest.locate(relations)
         project = folder.parent if folder.name else Path("..")
-        written = (
-            node["patch_path"].data or (node["source_name"] and node["original_file_path"].data)
-            for _, node in nodes.values()
-        )
+        written = (_properties_file(located.node) for located in nodes.values())
         paths = sorted({project / name.rpartition("://")[2] for name in written if name})
         described = self._add_properties(relations, [path for path in paths if path.is_file()], located=True)
         catalog = _catalog(folder / "catalog.json")
@@ -185,7 +196,8 @@ class ModelFiles:
             if name in catalog and models.metadata.names.table(table) not in models.columns:
                 models.know(table, catalog[name])
             if node["resource_type"].data in ("model", "snapshot"):
-                place, code = Place(node["original_file_path"].data or file.name), node["raw_code"].data or ""
+                place = Place(node["original_file_path"].data or file.name)
+                code = node["raw_code"].data or ""
                 if node["language"].data not in (None, "sql"):
                     self._add(table, code, place, _NOT_SQL)
                 elif node["compiled_code"]:
@@ -195,6 +207,14 @@ class ModelFiles:
                 self._add_hooks(table, hooks_in(node["config"]), place, relations)
                 if node["config"]["materialized"].data in ("incremental", "snapshot"):
                     models.accumulating.add(models.metadata.names.table(table))
+
+
+def _properties_file(node: Item) -> str | None:
+    """A source is defined in its properties file, and a model only described there."""
+    path: str | None = node["patch_path"].data
+    if not path and node["source_name"]:
+        path = node["original_file_path"].data
+    return path
 
 
 def _namesakes_read(name: str, sql: str) -> set[str]:

@@ -102,7 +102,8 @@ class Models:
                 continue
             self.know(name, table.columns)
             parents = [schema.tables[parent] for parent in table.parents if parent in schema.tables]
-            own = (c for c in table.columns.values() if not any(c.name in parent.columns for parent in parents))
+            inherited = {column for parent in parents for column in parent.columns}
+            own = (column for column in table.columns.values() if column.name not in inherited)
             if values := {column.name: column.generated for column in own if column.generated}:
                 place = table.place or Place("")
                 self.add(
@@ -116,10 +117,14 @@ class Models:
     def add_load(self, spec: TableRules, dialect: Dialect, *, of_any_source: bool = False) -> None:
         """A load takes each column from its `from`, or else from its namesake."""
         names = self.metadata.names
-        target, source = names.table(spec.name), names.table(input_of(spec))
-        given, taken = None if of_any_source else self.columns.get(source), self.columns.get(target)
+        target = names.table(spec.name)
+        source = names.table(input_of(spec))
+        given = None if of_any_source else self.columns.get(source)
+        taken = self.columns.get(target)
         mentioned = [name for table in (target, source) for name in self.metadata.listed.get(table, ())]
-        read = {names.key(node.text) for e in spec.mapping.values() for node in e.tree.walk() if node.name}
+        read: set[str] = set()
+        for expression in spec.mapping.values():
+            read.update(names.key(node.text) for node in expression.tree.walk() if node.name)
         own = self.metadata.listed.get(target, ())
         likely = (name for name in given or mentioned if names.key(name) not in read or name in own)
         there = None if given is None else {names.key(name) for name in given}
@@ -132,14 +137,24 @@ class Models:
             self.add(Model(target, "", spec.place, dialect, Form.LOAD, values=values, source=source))
 
     def of(self, table: TableName) -> list[Model]:
-        is_known = table in self.by_table or table in self.columns or table in self.metadata.tables
-        asides = [m for m in self.asides.get(table, ()) if table in self.by_table or m.verb != "DELETE"]
-        return [*self.by_table.get(table, ()), *asides * is_known]
+        asides = self.asides.get(table, ())
+        if table in self.by_table:
+            return [*self.by_table[table], *asides]
+        if table in self.columns or table in self.metadata.tables:
+            return [model for model in asides if model.verb != "DELETE"]
+        return []
+
+    def forms(self, table: TableName) -> set[Form]:
+        return {model.form for model in self.of(table)}
+
+    def is_view(self, table: TableName) -> bool:
+        return any(model.is_view for model in self.of(table))
 
     @cached_property
     def namesakes(self) -> dict[str, list[TableName]]:
         """Every table that is known, by the key of its bare name. Ask once all is gathered."""
-        names, found = self.metadata.names, dict[str, list[TableName]]()
+        names = self.metadata.names
+        found: dict[str, list[TableName]] = {}
         known = {*self.by_table, *self.columns, *self.metadata.tables, *(self.schema.names - self.schema.system)}
         for table in sorted({names.table(table) for table in known}):
             found.setdefault(names.key(table.name), []).append(table)

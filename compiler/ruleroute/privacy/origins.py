@@ -10,7 +10,9 @@ _REPLAY = re.compile(r"runs? (\d+(?:, \d+)*)")
 
 def origins(archive: Archive, run_id: int, table: str) -> set[TableName]:
     """Behind any replays. A run that has been pruned stands for a table that is gone."""
-    found, pending, seen = set[TableName](), [run_id], {run_id}
+    found: set[TableName] = set()
+    pending = [run_id]
+    seen = {run_id}
     while pending:
         run = pending.pop()
         if not (results := [result for result in archive.results(run) if result.table_name == table]):
@@ -24,4 +26,6 @@ def origins(archive: Archive, run_id: int, table: str) -> set[TableName]:
         elif results[0].source_name != table and not archive.is_from_files(run, table):
             schema, _, name = results[0].source_name.partition(".")
             found.add(TableName(schema, name))
-    return set() if found and archive.is_from_files(run_id, table) else found
+    if found and archive.is_from_files(run_id, table):
+        return set()
+    return found

@@ -51,13 +51,17 @@ class Propagation:
     def run(self) -> None:
         """Links also lead against the flow of the models, so they are gone through until nothing is new."""
         self.links.add_writes(self.lineage)
-        followed = set[ColumnName]()
+        followed: set[ColumnName] = set()
         listed = (ColumnName(t, name) for t in self.lineage.steps for name in self.lineage.models.columns.get(t, ()))
-        stated, traced = sorted(self.metadata.columns), [*self.columns, *listed]
+        stated = sorted(self.metadata.columns)
+        traced = [*self.columns, *listed]
         # The first round needs no tracing, and is nearly always all there is to find.
         self._follow({column: self._stated(column) for column in stated if self._is_stated(column)}, followed)
         every = [*traced, *stated]
-        while self._follow({c: self.of(c) for c in every}, followed) or self._follow_back(stated, followed):
+        while True:
+            is_new = self._follow({column: self.of(column) for column in every}, followed)
+            if not is_new and not self._follow_back(stated, followed):
+                return
             self._forget()
 
     def _forget(self) -> None:
@@ -78,11 +82,16 @@ class Propagation:
 
     def _copied_by(self, column: ColumnName) -> ColumnName | None:
         """The unclassified column at the start of a chain of copies. A filter by PII may be all that makes it PII."""
-        chain, filters = {column}, set[ColumnName]()
+        chain = {column}
+        filters: set[ColumnName] = set()
         while self.lineage.forms(column.table) == {Form.QUERY} and self._has_file(column.table):
             filters.update(self.selection(column.table).filtered_by)
             step = self.lineage.steps.get(column.table, {}).get(column.name)
-            if not (source := step and step.copied) or (column := self.metadata.names.column(*source)) in chain:
+            source = step.copied if step else None
+            if not source:
+                return None
+            column = self.metadata.names.column(*source)
+            if column in chain:
                 return None
             declared = self.metadata.columns.get(column)
             if declared and (declared.is_mark or (declared.is_stated and declared.pii is not None)):
@@ -109,7 +118,9 @@ class Propagation:
 
     def _stated(self, column: ColumnName) -> Outcome:
         said = as_source(self.metadata.columns.get(column))
-        return Outcome(said, unreviewed=frozenset([column] * (said.classification_status == "unreviewed")))
+        if said.classification_status == "unreviewed":
+            return Outcome(said, unreviewed=frozenset([column]))
+        return Outcome(said)
 
     def of(self, column: ColumnName) -> Outcome:
         column = self.metadata.names.column(*column)
@@ -146,9 +157,16 @@ class Propagation:
             return withheld(
                 computed, declared, f"its old rows may hold {former}; once they are rebuilt, delete its record"
             )
-        if not declared.is_override:
-            return (decisions.followed if declared.propagation_method else decisions.raised)(computed, declared)
-        approved, names = decisions.overridden(computed, declared), self.metadata.names
+        if declared.is_override:
+            return self._overridden(column, computed, declared)
+        if declared.propagation_method:
+            return decisions.followed(computed, declared)
+        return decisions.raised(computed, declared)
+
+    def _overridden(self, column: ColumnName, computed: Outcome, declared: Classification) -> Outcome:
+        """The override, if its approval still holds."""
+        approved = decisions.overridden(computed, declared)
+        names = self.metadata.names
         sources = [names.column(*source) for source in declared.propagated_from]
         reason = objection(computed, approved.said, declared.lineage_fingerprint, sources)
         is_bared = declared.propagation_method in ("inferred", "unresolved") and not declared.lineage_fingerprint
@@ -163,14 +181,18 @@ class Propagation:
 
     def _computed(self, column: ColumnName, declared: Classification | None) -> Outcome | None:
         """None for a column of which only the user can say anything."""
-        steps, linked = self.lineage.steps.get(column.table, {}), self._of_linked(column)
-        step = steps.get(column.name) or (None if declared else steps.get(UNLISTED))
+        steps = self.lineage.steps.get(column.table, {})
+        linked = self._of_linked(column)
+        step = steps.get(column.name)
+        if step is None and not declared:
+            step = steps.get(UNLISTED)
         if step is None and not declared and Form.QUERY in self.lineage.forms(column.table) and steps:
             step = Step(Kind.OPAQUE, reason="the model's SQL does not give it")
         if step is None:
             return linked
         outcome = self._inheritance(column.table).of(step)
-        outcome = decided(outcome, [linked], self.policy) if linked else outcome
+        if linked:
+            outcome = decided(outcome, [linked], self.policy)
         for rule in self._rules.get(column, ()):
             outcome = self._by_rule(column, outcome, rule)
         is_blank = outcome.said.pii is None and not (outcome.is_unresolved or (declared and declared.is_override))
@@ -187,9 +209,9 @@ class Propagation:
     @cached_property
     def _rules(self) -> dict[ColumnName, list[Transformation]]:
         rules: dict[ColumnName, list[Transformation]] = {}
-        for rule in (rule for rule in self.policy.transformations if rule.column):
-            assert rule.column
-            rules.setdefault(self.metadata.names.column(*rule.column), []).append(rule)
+        for rule in self.policy.transformations:
+            if rule.column:
+                rules.setdefault(self.metadata.names.column(*rule.column), []).append(rule)
         return rules
 
     def _by_rule(self, column: ColumnName, traced: Outcome, rule: Transformation) -> Outcome:
@@ -211,7 +233,8 @@ class Propagation:
             return Selection.recorded(None)
         if table not in self._selections:
             self._open.add(table)
-            declared, parents = self.metadata.of(table).row_selection, self.links.parents.get(table, ())
+            declared = self.metadata.of(table).row_selection
+            parents = self.links.parents.get(table, ())
             rows = self.lineage.rows.get(table) if self.lineage.forms(table) != {Form.GENERATED} else None
             if rows:
                 outputs = self.lineage.steps[table].values()
@@ -221,9 +244,11 @@ class Propagation:
             self._selections[table] = selection
             self._open.remove(table)
             # At once, since a long chain of models would be too deep for recursion.
-            self._told[table] = self._told.get(parents[0], selection.parts) if parents and not rows else selection.parts
+            self._told[table] = selection.parts
             if rows:
                 self._told[table] = inherited_from(rows, self._inheritance(table))
+            elif parents and parents[0] in self._told:
+                self._told[table] = self._told[parents[0]]
         return self._selections[table]
 
     def _inheriting(self, table: TableName, *, of_rows: bool, trusts_keys: bool = False) -> Inheritance:
@@ -251,13 +276,16 @@ class Propagation:
         if step.kind is Kind.PRIOR and column.name in self.lineage.steps[column.table]:
             return self._prior(column)
         source = self.own(column) if step.kind is Kind.PRIOR else self.of(column)
-        declared, computed = self.metadata.columns.get(column), self.computed.get(column)
+        declared = self.metadata.columns.get(column)
+        computed = self.computed.get(column)
         is_traced = computed and column.name in self.lineage.steps.get(column.table, ())
         is_own = not source.said.is_masked or (declared and declared.is_stated and declared.is_masked)
         if is_own and not (counts and is_traced):
             return copied(source, column, None)
+        if computed and is_traced:
+            return copied(source, column, computed.fingerprint)
         recorded = declared.lineage_fingerprint if declared else None
-        return copied(source, column, computed.fingerprint if computed and is_traced else recorded)
+        return copied(source, column, recorded)
 
     def _is_made(self, table: TableName) -> bool:
         return Form.QUERY in self.lineage.forms(table)
@@ -268,12 +296,15 @@ class Propagation:
 
     def _prior(self, column: ColumnName) -> Outcome:
         """A table that is only updated has values of which just the user knows."""
-        declared, models = self.metadata.columns.get(column), self.lineage.models.of(column.table)
+        declared = self.metadata.columns.get(column)
+        models = self.lineage.models.of(column.table)
         stated = self._stated(column) if declared and declared.is_stated else Outcome(as_source(None))
         prior = replace(copied(stated, column, None), sources=frozenset())
         is_filled = any(model.form is not Form.GENERATED and model.verb not in ("UPDATE", "DELETE") for model in models)
-        linked = filter(None, [self._of_linked(column)])
-        return decided(CONSTANT if is_filled and not stated.said.is_masked else prior, linked, self.policy)
+        if is_filled and not stated.said.is_masked:
+            prior = CONSTANT
+        linked = self._of_linked(column)
+        return decided(prior, [linked], self.policy) if linked else prior
 
 
 def _aggregates(root: Step) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import NamedTuple
 
 from ruleroute.deriving.diffs import unified
 from ruleroute.deriving.editing import Listed, Patch, patched
@@ -22,13 +23,18 @@ _RECORDED = [f.name for f in fields(Classification) if f.name not in ("approved_
 _LISTS = ("models", "seeds", "snapshots", "sources", "tables", "columns")
 
 
+class Change(NamedTuple):
+    # As it would be.
+    file: TextFile
+    diff: str
+
+
 @dataclass
 class Recorder:
     analysis: Analysis
     patches: dict[TextFile, Patch] = field(default_factory=dict)
 
-    def changes(self) -> list[tuple[TextFile, str]]:
-        """Each file that changes, as it would be, with its diff."""
+    def changes(self) -> list[Change]:
         analysis = self.analysis
         for table, steps in sorted(analysis.lineage.steps.items()):
             self._record_domains(table)
@@ -45,16 +51,19 @@ class Recorder:
             ):
                 self._record(column, dict.fromkeys(_RECORDED))
         changes = []
-        for old, patch in sorted(self.patches.items(), key=lambda pair: pair[0].name):
-            new, regions = patched(old, patch)
+        for old in sorted(self.patches, key=lambda file: file.name):
+            new, regions = patched(old, self.patches[old])
             if old.text != new.text:
-                changes.append((new, unified(old, new, regions, is_new=not Path(old.name).exists())))
+                changes.append(Change(new, unified(old, new, regions, is_new=not Path(old.name).exists())))
         return changes
 
     def _values(self, column: ColumnName) -> Patch:
         propagation = self.analysis.propagation
-        declared, outcome = self.analysis.metadata.columns.get(column), propagation.of(column)
-        said, sources, computed = outcome.said, self._written(outcome.sources), propagation.computed[column]
+        declared = self.analysis.metadata.columns.get(column)
+        outcome = propagation.of(column)
+        said = outcome.said
+        sources = self._written(outcome.sources)
+        computed = propagation.computed[column]
         if declared and declared.is_override:
             # So that a later change of its sources is seen. To note them beside a stale approval would renew it.
             is_new = sources and outcome.sources != {*declared.propagated_from}
@@ -87,7 +96,8 @@ class Recorder:
         return [f"{describer.table_name(c.table)}.{describer.name(c.name)}" for c in sorted(columns)] or None
 
     def _record_selection(self, table: TableName) -> None:
-        selection, declared = self.analysis.propagation.selection(table), self.analysis.metadata.of(table).row_selection
+        selection = self.analysis.propagation.selection(table)
+        declared = self.analysis.metadata.of(table).row_selection
         if (declared and declared.approved_by) or not (declared or selection.reason):
             return
         lists = {"filtered_by": self._written(selection.filtered_by), "joined_by": self._written(selection.joined_by)}
@@ -97,11 +107,14 @@ class Recorder:
 
     def _record_domains(self, table: TableName) -> None:
         changes = {"gains": self.analysis.domains.gains(table), "loses": self.analysis.domains.loses(table)}
-        if any(changes.values()) or self.analysis.metadata.of(table).has_proposal:
-            home, proposal = self._home(table), Patch({key: listed or None for key, listed in changes.items()})
-            self._meta(home, self._at(home), home.item)["proposed_row_access"] = (
-                proposal if any(changes.values()) else None
-            )
+        if any(changes.values()):
+            proposal: Patch | None = {key: listed or None for key, listed in changes.items()}
+        elif self.analysis.metadata.of(table).has_proposal:
+            proposal = None
+        else:
+            return
+        home = self._home(table)
+        self._meta(home, self._at(home), home.item)["proposed_row_access"] = proposal
 
     def _home(self, table: TableName) -> Home:
         analysis = self.analysis
@@ -121,7 +134,10 @@ class Recorder:
 
     def _record(self, column: ColumnName, values: Patch) -> None:
         written = self.analysis.metadata.written.get(column)
-        for home, key in written or ((self._home(column.table), None),):
+        if not written:
+            self._of_column(column, self._home(column.table), None).update(values)
+            return
+        for home, key in written:
             self._of_column(column, home, key).update(values)
 
     def _of_column(self, column: ColumnName, home: Home, key: str | None) -> Patch:
@@ -129,18 +145,18 @@ class Recorder:
         if not home.is_dbt:
             return self._at(home, "columns", key or plain)
         patch = self._at(home, "columns", key or column.name)
-        patch |= {"quote": True} if key is None and plain != column.name else {}
+        if key is None and plain != column.name:
+            patch["quote"] = True
         item = next((item for item in home.item["columns"].items if item["name"].data == key), Item(None, Place("")))
         return self._meta(home, patch, item)
 
     def _meta(self, home: Home, patch: Patch, item: Item) -> Patch:
         """Where the file has it already; otherwise under `config`, as dbt has wanted it since 1.10."""
-        is_older = "meta" in item or (
-            not item["config"]["meta"] and any("meta" in c for c in home.item["columns"].items)
-        )
-        for key in (
-            () if not home.is_dbt else ("meta",) if is_older and not item["config"]["meta"] else ("config", "meta")
-        ):
+        if not home.is_dbt:
+            return patch
+        is_used = "meta" in item or any("meta" in column for column in home.item["columns"].items)
+        path = ["meta"] if is_used and not item["config"]["meta"] else ["config", "meta"]
+        for key in path:
             inner = patch.setdefault(key, {})
             assert isinstance(inner, dict)
             patch = inner

@@ -36,8 +36,9 @@ class Selection:
                 all_grounds(map(inheritance.of, outputs)),
             ]
         else:
-            joins = (map(inheritance.of, steps) for steps in (rows.inner_joins, rows.outer_joins))
-            words = [all_grounds(join for join in each if join.tells) for each in joins]
+            words = []
+            for joins in (rows.inner_joins, rows.outer_joins):
+                words.append(all_grounds(join for join in map(inheritance.of, joins) if join.tells))
         return Selection(parts, declared, replace(CONSTANT, grounds=grounds_of(*words)))
 
     @staticmethod
@@ -65,13 +66,15 @@ class Selection:
         return self.reviewed.fingerprint
 
     def _reason(self, *parts: str) -> str | None:
-        for part in (part for part in parts if self.parts[part].tells):
-            outcome, verb = self.parts[part], "filtered" if part == "filters" else "joined"
+        for part in parts:
+            outcome = self.parts[part]
+            if not outcome.tells:
+                continue
+            verb = "filtered" if part == "filters" else "joined"
             if outcome.personal:
                 return f"its rows are {verb} by {min(outcome.personal)}"
-            return (
-                f"it is not known what its rows are {verb} by: {(outcome.said.review_reason or '').rpartition(': ')[2]}"
-            )
+            _, _, cause = (outcome.said.review_reason or "").rpartition(": ")
+            return f"it is not known what its rows are {verb} by: {cause}"
         return None
 
     @cached_property

@@ -27,10 +27,14 @@ def with_name(text: str, table: str) -> str:
 
 def hooks_in(config: Item, names: Collection[str] = ()) -> Iterator[str]:
     """Of a model's `config`; or of a project's settings, for the model whose project, folders and name are `names`."""
-    for key, item in config.entries.items() if config.is_mapping else ():
+    if not config.is_mapping:
+        return
+    for key, item in config.entries.items():
         if re.fullmatch(r"\+?(?:pre|post)[-_]hook|on-run-(?:start|end)", key):
             hooks = item.items if item.is_list else [item]
-            yield from (str((hook["sql"] if hook.is_mapping else hook).data) for hook in hooks)
+            for hook in hooks:
+                sql = hook["sql"] if hook.is_mapping else hook
+                yield str(sql.data)
         elif key in names:
             yield from hooks_in(item, names)
 

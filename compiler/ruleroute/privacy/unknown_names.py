@@ -23,11 +23,13 @@ class UnknownNames:
     masked: Callable[[TableName], frozenset[str]]
 
     def __post_init__(self) -> None:
-        self.lineage, self.metadata = self.propagation.lineage, self.propagation.metadata
+        self.lineage = self.propagation.lineage
+        self.metadata = self.propagation.metadata
         self.models = self.lineage.models
 
     def found(self, language: Language) -> Iterator[Diagnostic]:
-        metadata, models = self.metadata, self.models
+        metadata = self.metadata
+        models = self.models
         stated: dict[TableName, list[ColumnName]] = {}
         for column, said in metadata.columns.items():
             if said.is_masked and said.is_stated and metadata.places.get(column):
@@ -49,16 +51,21 @@ class UnknownNames:
         names = [*self.models.columns[table], *self.lineage.steps.get(table, ())]
         if spec := self.specs.get(table):
             names = [name for name in names if name in self.models.columns[table] or not spec.mapping.get(name)]
-            sources = self.propagation.links.counterparts.get(own := self.metadata.names.table(input_of(spec)), ())
+            own = self.metadata.names.table(input_of(spec))
+            sources = self.propagation.links.counterparts.get(own, ())
             names += (name for source in (own, *sources) for name in self.models.columns.get(source, ()))
             names += (*spec.key, *spec.ignored_columns, *(n for e in spec.mapping.values() for n in read_by(e)))
         return {*map(self.metadata.names.key, names)}
 
     def _may_be_another(self, table: TableName, columns: Sequence[ColumnName]) -> bool:
         """A table that is not there yet harms nobody."""
-        schema, marked = self.models.schema, {column.name.casefold() for column in columns}
+        schema = self.models.schema
+        marked = {column.name.casefold() for column in columns}
         others = (name for name in schema.names - schema.system if not self.masked(name))
-        return bool(closest(table.name, (name.name for name in others), 0.75)) or any(
-            marked & ({name.casefold() for name in self.models.columns.get(other, ())} - self.masked(other))
-            for other in self.relevant
-        )
+        if closest(table.name, (name.name for name in others), 0.75):
+            return True
+        for other in self.relevant:
+            theirs = {name.casefold() for name in self.models.columns.get(other, ())}
+            if marked & (theirs - self.masked(other)):
+                return True
+        return False

@@ -1,7 +1,7 @@
 """What must hold of the metadata."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Place
 from ruleroute.model.names import TableName
@@ -32,24 +32,32 @@ class Validation:
     def _problem(
         self, code: str, target: ColumnName | TableName, message: str, remedy: str, place: Place | None = None
     ) -> PiiProblem:
-        table, column = target if isinstance(target, ColumnName) else (target, None)
-        places, models = self.analysis.metadata.places, self.analysis.lineage.models.by_table.get(table)
-        place = place or places.get(target) or (models[0].place if models else None) or places.get(table)
-        return PiiProblem(
-            code=code,
-            table=str(table),
-            column=column,
-            message=message,
-            remedy=remedy,
-            file=place.file if place else None,
-            line=place.line or None if place else None,
+        table = target.table if isinstance(target, ColumnName) else target
+        column = target.name if isinstance(target, ColumnName) else None
+        problem = PiiProblem(
+            code=code, table=str(table), column=column, message=message, remedy=remedy, file=None, line=None
         )
+        if place := place or self._place(target, table):
+            return replace(problem, file=place.file, line=place.line or None)
+        return problem
+
+    def _place(self, target: ColumnName | TableName, table: TableName) -> Place | None:
+        """Where it is described; or else where its model is, or its table's description."""
+        places = self.analysis.metadata.places
+        if place := places.get(target):
+            return place
+        models = self.analysis.lineage.models.by_table.get(table)
+        if models and models[0].place:
+            return models[0].place
+        return places.get(table)
 
     def _of_column(self, column: ColumnName) -> Iterator[PiiProblem]:
-        analysis, declared = self.analysis, self.analysis.metadata.columns.get(column, Classification())
+        analysis = self.analysis
+        declared = self.analysis.metadata.columns.get(column, Classification())
         if analysis.lineage.has(column) is False:
             is_override = declared.is_override and column.table in analysis.lineage.steps
-            code, what = ("override-without-column", "override") if is_override else ("missing-column", "metadata")
+            code = "override-without-column" if is_override else "missing-column"
+            what = "override" if is_override else "metadata"
             yield self._problem(code, column, f"{column.table} has no such column", f"Rename or remove its {what}.")
             return
         outcome = analysis.propagation.of(column)
@@ -65,7 +73,8 @@ class Validation:
                 f"it is {said.sensitivity} PII, and has no masking policy",
                 "Add `masking_policy`.",
             )
-        own, stale = analysis.propagation.own(column), analysis.propagation.stale.get(column)
+        own = analysis.propagation.own(column)
+        stale = analysis.propagation.stale.get(column)
         if stale:
             yield self._outdated(column, stale)
         elif analysis.metadata.of(column.table).protected and own.unreviewed:
@@ -102,17 +111,18 @@ class Validation:
     def _outdated(self, column: ColumnName, stale: Stale) -> PiiProblem:
         owner = f"the transformation {stale.rule.name}" if stale.rule else "it"
         remedy = f"It is masked until it is reviewed. Then give {owner} `lineage_fingerprint: {stale.fingerprint}`."
-        return self._problem(
-            "outdated-approval", column, stale.reason, remedy, stale.rule.place if stale.rule else None
-        )
+        place = stale.rule.place if stale.rule else None
+        return self._problem("outdated-approval", column, stale.reason, remedy, place)
 
     def _of_rows(self, table: TableName) -> Iterator[PiiProblem]:
         selection = self.analysis.propagation.selection(table)
+        reason = f"{selection.reason}"
         others = [
-            c for c in (*selection.filtered_by, *selection.joined_by) if not f"{selection.reason}".endswith(f" {c}")
+            column for column in (*selection.filtered_by, *selection.joined_by) if not reason.endswith(f" {column}")
         ]
-        columns = ", ".join(map(str, dict.fromkeys(others)))
-        reason, entry = f"{selection.reason}{f', and by {columns}' * bool(columns)}", selection.fingerprint
+        if others:
+            reason += f", and by {', '.join(map(str, dict.fromkeys(others)))}"
+        entry = selection.fingerprint
         if selection.is_stale:
             remedy = f"Review that, and give its `row_selection` the `lineage_fingerprint: {entry}`."
             yield self._problem("outdated-approval", table, f"{reason}, which is not what was approved", remedy)
@@ -126,21 +136,15 @@ class Validation:
         )
 
     def _of_table(self, table: TableName, *, is_sensitive: bool) -> Iterator[PiiProblem]:
-        analysis, said = self.analysis, self.analysis.metadata.of(table)
+        analysis = self.analysis
+        said = self.analysis.metadata.of(table)
         yield from self._of_rows(table)
         if said.protected and analysis.lineage.forms(table) <= {Form.GENERATED}:
-            for name in (
-                name
-                for name in analysis.lineage.models.columns.get(table, ())
-                if ColumnName(table, name) not in analysis.metadata.columns
-                and name not in analysis.lineage.steps.get(table, ())
-            ):
-                yield self._problem(
-                    "unreviewed-in-protected",
-                    ColumnName(table, name),
-                    "the table is protected, and this is not classified",
-                    "Classify it, or give its model.",
-                )
+            for name in analysis.lineage.models.columns.get(table, ()):
+                column = ColumnName(table, name)
+                if column not in analysis.metadata.columns and name not in analysis.lineage.steps.get(table, ()):
+                    message = "the table is protected, and this is not classified"
+                    yield self._problem("unreviewed-in-protected", column, message, "Classify it, or give its model.")
         if is_sensitive and not said.owner and table not in analysis.staging:
             yield self._problem("no-owner", table, "it has sensitive columns, and no owner", "Add `owner`.")
         for domain in sorted({*said.row_access_domains, *said.row_access_dropped} - {*analysis.policy.domains}):
@@ -161,9 +165,9 @@ class Validation:
     def _of_rules(self) -> Iterator[PiiProblem]:
         analysis = self.analysis
         for rule in analysis.policy.transformations:
-            for column in (
-                analysis.metadata.names.column(*name) for name in filter(None, [rule.column, *rule.sources])
-            ):
+            named = [rule.column, *rule.sources] if rule.column else rule.sources
+            for name in named:
+                column = analysis.metadata.names.column(*name)
                 if analysis.lineage.has(column) is False:
                     said = f"the transformation {rule.name} names it, and it is gone"
                     yield self._problem("missing-column", column, said, "Correct the transformation.", rule.place)

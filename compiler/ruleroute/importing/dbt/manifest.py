@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruleroute import dialect as dialects
 from ruleroute.diagnostics import InputError, Place, refusal
@@ -23,6 +23,12 @@ _TABLES = ("model", "seed", "snapshot", "source")
 _STORED = ("table", "incremental", "seed", "snapshot")
 
 
+class Located(NamedTuple):
+    # What ref() or source() calls it.
+    key: tuple[str, ...]
+    node: Item
+
+
 @dataclass(frozen=True)
 class Manifest:
     file: TextFile
@@ -38,7 +44,7 @@ class Manifest:
         except json.JSONDecodeError as error:
             raise refusal(f"not valid JSON: {error.msg}", file.place(error.pos), "Have dbt write it again.") from None
         parts = [data.get(part) for part in ("nodes", "sources")] if isinstance(data, dict) else [None]
-        if not all(isinstance(p, dict) and all(isinstance(node, dict) for node in p.values()) for p in parts):
+        if not all(map(_holds_nodes, parts)):
             raise refusal("this is no manifest of dbt's", Place(file.name), "Name target/manifest.json.")
         nodes = {name: node for part in parts for name, node in sorted((part or {}).items())}
         macros = [*data["macros"]] if isinstance(data.get("macros"), dict) else []
@@ -50,12 +56,14 @@ class Manifest:
             if node.get("resource_type") in kinds:
                 yield name, item_of(node, Place(self.file.name), name)
 
-    def locate(self, relations: Relations) -> dict[str, tuple[tuple[str, ...], Item]]:
+    def locate(self, relations: Relations) -> dict[str, Located]:
         """By its id, each node that stands for a table, with its key."""
-        found: dict[str, tuple[tuple[str, ...], Item]] = {}
+        found: dict[str, Located] = {}
         root = self.metadata["project_name"].data
         # Packages may have models of the same name. A plain ref() means the project's own.
-        for name, node in sorted(self.items(*_TABLES), key=lambda pair: pair[1]["package_name"].data != root):
+        nodes = dict(self.items(*_TABLES))
+        for name in sorted(nodes, key=lambda name: nodes[name]["package_name"].data != root):
+            node = nodes[name]
             own, version, kind = node["name"].written, node["version"], node["config"]["materialized"].data
             table = _relation(relations.draft, node)
             place = f"{own} is ephemeral, and has no table" if kind == "ephemeral" else table
@@ -77,8 +85,12 @@ class Manifest:
                 relations.draft.databases[table].add(node["database"].written)
             if node["resource_type"].data == "model" and not node["config"]["schema"]:
                 relations.target = relations.target or table.schema
-            found[name] = key, node
+            found[name] = Located(key, node)
         return found
+
+
+def _holds_nodes(part: object) -> bool:
+    return isinstance(part, dict) and all(isinstance(node, dict) for node in part.values())
 
 
 def _relation(draft: Draft, node: Item) -> TableName:
@@ -123,11 +135,11 @@ def read(draft: Draft, file: TextFile) -> None:
                 arguments = metadata["kwargs"].entries
                 model = arguments.pop("model", metadata["kwargs"]["model"])
                 attached = tables.get(node["attached_node"].data)
-                test.table = relations.table(attached[0]) if attached else relations.called(model.written)
+                test.table = relations.table(attached.key) if attached else relations.called(model.written)
                 called = ".".join(part.written for part in (metadata["namespace"], metadata["name"]) if part)
                 generic.translate(test, called, arguments, node["config"].entries, relations)
             else:
-                read_from = [tables[i.written][0] for i in node["depends_on"]["nodes"].items if i.written in tables]
+                read_from = [tables[i.written].key for i in node["depends_on"]["nodes"].items if i.written in tables]
                 if not read_from:
                     raise refusal("it reads no model or source")
                 test.table = relations.table(read_from[0])

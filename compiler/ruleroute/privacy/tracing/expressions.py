@@ -42,8 +42,17 @@ class _Parts:
     aggregates: bool = False
     is_hashed: bool = True
 
+    @property
+    def computed_kind(self) -> Kind:
+        if self.aggregates:
+            return Kind.AGGREGATED
+        return Kind.HASHED if self.is_hashed else Kind.DERIVED
+
     def read(self, node: exp.Expr, step: Step, at: _Position) -> None:
-        (self.deciders if at.decides else self.inputs).append(step)
+        if at.decides:
+            self.deciders.append(step)
+        else:
+            self.inputs.append(step)
         self.reads[id(node)] = step
         self.is_hashed &= at.decides or at.is_hashed
 
@@ -57,10 +66,12 @@ class Expressions:
     query: Callable[[exp.Expr, Scope], Relation]
 
     def step(self, expression: exp.Expr, scope: Scope) -> Step:
-        parts, pending = _Parts(), [(expression, _Position())]
+        parts = _Parts()
+        pending = [(expression, _Position())]
         while pending:
             pending += self._visit(*pending.pop(), scope, parts)
-        core, inputs = self._core(expression), once(parts.inputs)
+        core = self._core(expression)
+        inputs = once(parts.inputs)
         is_whole = core is expression or _count_reads(core) == _count_reads(expression)
         function = self._whole_function(core) if is_whole else None
         reason = None
@@ -72,7 +83,7 @@ class Expressions:
         elif is_whole and isinstance(core, exp.Column | exp.Subquery):
             kind = Kind.KEPT
         else:
-            kind = Kind.AGGREGATED if parts.aggregates else Kind.HASHED if parts.is_hashed else Kind.DERIVED
+            kind = parts.computed_kind
         recipe = RecipeWriter(parts.reads, parts.clauses, self._spelled).recipe(expression)
         step = chosen(Step(kind, inputs, reason=reason, recipe=recipe), parts.deciders, Kind.DECIDED)
         if parts.reads_rows:
@@ -82,12 +93,15 @@ class Expressions:
     def condition(self, conjunct: exp.Expr, scope: Scope) -> Step:
         if not self.is_pairing(conjunct):
             return self.step(conjunct, scope)
-        one, other = self.step(conjunct.this, scope), self.step(conjunct.expression, scope)
+        one = self.step(conjunct.this, scope)
+        other = self.step(conjunct.expression, scope)
         return Step(Kind.DERIVED, (Step(Kind.PAIRED, (one,), (other,)), Step(Kind.PAIRED, (other,), (one,))))
 
     def is_pairing(self, conjunct: exp.Expr) -> bool:
-        sides = (conjunct.this, conjunct.expression) if isinstance(conjunct, exp.EQ) else ()
-        return bool(sides) and all(isinstance(self._core(s), exp.Column) and _count_reads(s) == 1 for s in sides)
+        if not isinstance(conjunct, exp.EQ):
+            return False
+        sides = (conjunct.this, conjunct.expression)
+        return all(isinstance(self._core(side), exp.Column) and _count_reads(side) == 1 for side in sides)
 
     def gives_rows(self, expression: exp.Expr) -> bool:
         """Whether it calls a function that returns a set."""
@@ -96,7 +110,8 @@ class Expressions:
 
     def called(self, call: exp.Expr) -> tuple[str, ...]:
         """The parts of a function's name."""
-        parent, name = call.parent, call.name.lower()
+        parent = call.parent
+        name = call.name.lower()
         if isinstance(parent, exp.Dot) and call is parent.expression:
             return parent.this.name.lower(), name
         return (parent.db.lower(), name) if isinstance(parent, exp.Table) and parent.db else (name,)
@@ -136,7 +151,9 @@ class Expressions:
                     parts.read(node.this, scope.column(None, name) or CONSTANT, at)
                 elif isinstance(path := node.this, exp.Dot) and isinstance(path.this, exp.Identifier):
                     parts.read(path, scope.column(self.fold(path.this), self.fold(path.expression)) or CONSTANT, at)
-                below = [call, *[node.this] * (not isinstance(node.this, exp.Identifier | exp.Dot))]
+                below = [call]
+                if not isinstance(node.this, exp.Identifier | exp.Dot):
+                    below.append(node.this)
             case exp.Anonymous():
                 builtin = self._call(node, parts)
                 at = at._replace(is_hashed=at.is_hashed or builtin in self.facts.hashing)
@@ -155,16 +172,16 @@ class Expressions:
 
     def _column(self, node: exp.Column, at: _Position, scope: Scope, parts: _Parts) -> None:
         alias = self.fold(node.args["table"]) if node.table else None
-        name = alias or "" if node.is_star else self.fold(node.this)
+        name = (alias or "") if node.is_star else self.fold(node.this)
         is_bare = not (alias or scope.knows(name))
         if (node.is_star or is_bare) and (row := scope.row(name)):
             parts.obstacles.setdefault(Kind.UNRESOLVED, "it reads a row as a whole")
             parts.read(node, any_of(row.steps), at)
         elif not (is_bare and not node.this.args.get("quoted") and name.lower() in _WORDS):
-            hidden = (
-                Step(Kind.OPAQUE, reason=f"{name} is a system column") if name in self.facts.system_columns else None
-            )
-            parts.read(node, scope.column(alias, name) or hidden or scope.missing(alias, name), at)
+            step = scope.column(alias, name)
+            if step is None and name in self.facts.system_columns:
+                step = Step(Kind.OPAQUE, reason=f"{name} is a system column")
+            parts.read(node, step or scope.missing(alias, name), at)
 
     def _clauses(self, window: exp.Expr, scope: Scope) -> Iterator[exp.Expr]:
         """With those of the named windows that it builds on."""
@@ -178,7 +195,8 @@ class Expressions:
 
     def _call(self, call: exp.Anonymous, parts: _Parts) -> str | None:
         """Gives its name, if it is one of the engine's own. Another function's name says nothing of what it reads."""
-        kind, name = self.function(self.called(call)), call.name.lower()
+        kind = self.function(self.called(call))
+        name = call.name.lower()
         if kind is None:
             parts.obstacles.setdefault(Kind.OPAQUE, f"the function {name}() is not known")
             return None
@@ -231,7 +249,8 @@ def _count_reads(node: exp.Expr) -> int:
 
 
 def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
-    found, pending = list[exp.Expr](), [condition] if condition else []
+    found: list[exp.Expr] = []
+    pending = [condition] if condition else []
     while pending:
         node = pending.pop()
         if isinstance(node, exp.And | exp.Paren | exp.Where | exp.Having | exp.Qualify):

@@ -18,22 +18,30 @@ class Feed:
     # It changes the rows that `rows` chooses. Otherwise it adds them; or with no columns, leaves only them.
     updates: bool = False
 
+    @property
+    def adds(self) -> bool:
+        return bool(self.columns) and not self.updates
+
 
 def combined(table: TableName, made: Sequence[Feed], written: Sequence[Feed]) -> tuple[dict[str, Step], Rows]:
     """`made` are the queries of which any one may have made the table, and `written` what is done to it then."""
-    adding = [feed for feed in written if feed.columns and not feed.updates]
-    feeds = [(_by_name(feed), feed) for feed in (*made, *written)]
+    feeds = (*made, *written)
+    given = [_by_name(feed) for feed in feeds]
+    is_added_to = any(feed.adds for feed in written)
     steps = {}
-    for name in dict.fromkeys(name for given, _ in feeds for name in given):
-        values = [(given.get(name) or given.get(UNLISTED), feed) for given, feed in feeds]
-        branches = [(v or CONSTANT, f.rows) for v, f in values[len(made) :] if v or (f.columns and not f.updates)]
+    for name in dict.fromkeys(name for columns in given for name in columns):
+        values = [columns.get(name) or columns.get(UNLISTED) for columns in given]
+        branches = []
         if made:
-            first = any_of(value or CONSTANT for value, _ in values[: len(made)])
-            branches.insert(0, (first, sum((feed.rows for feed in made), Rows())))
-        elif not adding:
-            branches.insert(0, (Step(Kind.PRIOR, source=ColumnName(table, name)), Rows()))
+            first = any_of(value or CONSTANT for value in values[: len(made)])
+            branches.append((first, sum((feed.rows for feed in made), Rows())))
+        elif not is_added_to:
+            branches.append((Step(Kind.PRIOR, source=ColumnName(table, name)), Rows()))
+        for value, feed in zip(values[len(made) :], written, strict=True):
+            if value or feed.adds:
+                branches.append((value or CONSTANT, feed.rows))
         steps[name] = branching(branches)
-    return steps, sum((feed.rows for _, feed in feeds if not feed.updates), Rows())
+    return steps, sum((feed.rows for feed in feeds if not feed.updates), Rows())
 
 
 def _by_name(feed: Feed) -> dict[str, Step]:
@@ -53,17 +61,22 @@ def unwound(table: TableName, steps: Mapping[str, Step], rows: Rows) -> tuple[di
     def prior(step: Step) -> Step:
         return replace(step, kind=Kind.PRIOR)
 
-    reads = {name: {s.source.name for s in step.walk() if s.source and is_own(s)} for name, step in steps.items()}
+    def own_columns(root: Step) -> set[str]:
+        return {step.source.name for step in root.walk() if step.source and is_own(step)}
+
+    reads = {name: own_columns(step) for name, step in steps.items()}
     plain = {name: _replaced(step, is_own, prior) for name, step in steps.items()}
 
     def held(step: Step, reader: str | None) -> Step:
         assert step.source
-        reached, pending = dict[str, None](), [step.source.name] * (step.source.name != reader)
+        reached: dict[str, None] = {}
+        pending = [] if step.source.name == reader else [step.source.name]
         while pending:
             if (name := pending.pop()) not in reached and name in plain:
                 reached[name] = None
                 pending += sorted(reads[name])
-        own, others = [*reached][:1], [*reached][1:]
+        own = [*reached][:1]
+        others = [*reached][1:]
         value = any_of([prior(step), *(plain[name] for name in own)])
         return chosen(value, (plain[name] for name in others))
 
@@ -77,7 +90,8 @@ def unwound(table: TableName, steps: Mapping[str, Step], rows: Rows) -> tuple[di
 def _replaced(root: Step, is_wanted: Callable[[Step], bool], change: Callable[[Step], Step]) -> Step:
     new: dict[Step, Step] = {}
     for step in root.walk():
-        inputs, deciders = (tuple(new[part] for part in parts) for parts in (step.inputs, step.deciders))
+        inputs = tuple(new[part] for part in step.inputs)
+        deciders = tuple(new[part] for part in step.deciders)
         recipe = tuple(new[part] if isinstance(part, Step) else part for part in step.recipe)
         new[step] = change(step) if is_wanted(step) else replace(step, inputs=inputs, deciders=deciders, recipe=recipe)
     return new[root]

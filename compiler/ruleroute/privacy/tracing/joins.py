@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ruleroute.privacy.tracing.scopes import Cell, Joined, Key, value_of
+from ruleroute.privacy.tracing.scopes import Cell, Joined, Key, Source, value_of
 from ruleroute.privacy.tracing.steps import Kind, Rows, Step, chosen, once
 
 
@@ -17,13 +17,17 @@ class Condition:
     # It says that two columns are equal.
     is_pairing: bool
 
+    @property
+    def sources(self) -> set[Source]:
+        return {cell.source for cell in self.cells}
+
 
 def restricted(joined: Joined, conditions: Sequence[Condition]) -> Joined:
     """By a WHERE or an inner join, which mean the same. A value inherits from what its row is looked up by."""
     position = {source: at for at, source in enumerate(joined.sources)}
-    links = [c for c in conditions if len({source for source, _ in c.cells}) > 1]
-    for link in sorted(links, key=lambda link: max(position[source] for source, _ in link.cells)):
-        for source in sorted({source for source, _ in link.cells}, key=position.__getitem__, reverse=True):
+    links = [c for c in conditions if len(c.sources) > 1]
+    for link in sorted(links, key=lambda link: max(position[source] for source in link.sources)):
+        for source in sorted(link.sources, key=position.__getitem__, reverse=True):
             own = next(step for reader, step in link.cells if reader is source)
             # A chain of lookups is followed in the order of the FROM. Backwards, it would reach every table.
             others = [
@@ -55,18 +59,23 @@ def joined_on(left: Joined, right: Joined, side: str, conditions: Sequence[Condi
 
 
 def joined_using(left: Joined, right: Joined, side: str, names: Sequence[str], key: Key) -> Joined:
-    conditions, merged = [], []
+    conditions = []
+    merged = []
     for name in names:
         one, other = (part.known(name, key) or part.possible(name) for part in (left, right))
         if not (one and other):
             conditions.append(Condition(Step(Kind.OPAQUE, reason=f"{name} is not on both sides of a join"), (), False))
             continue
-        first, second = value_of(one), value_of(other)
+        first = value_of(one)
+        second = value_of(other)
         step = Step(Kind.DERIVED, (Step(Kind.PAIRED, (first,), (second,)), Step(Kind.PAIRED, (second,), (first,))))
         conditions.append(Condition(step, [*one, *other], True))
-        merged.append((name, {"RIGHT": other, "FULL": [*one, *other]}.get(side, one)))
-    joined, keys = joined_on(left, right, side, conditions), {key(name) for name, _ in merged}
-    return replace(joined, columns=[*merged, *(column for column in joined.columns if key(column[0]) not in keys)])
+        cells = {"RIGHT": other, "FULL": [*one, *other]}.get(side, one)
+        merged.append((name, cells))
+    joined = joined_on(left, right, side, conditions)
+    keys = {key(name) for name, _ in merged}
+    rest = [(name, cells) for name, cells in joined.columns if key(name) not in keys]
+    return replace(joined, columns=[*merged, *rest])
 
 
 def joined_naturally(left: Joined, right: Joined, side: str, key: Key) -> Joined:

@@ -18,7 +18,8 @@ from ruleroute.model.expression import SqlError
 def quietly() -> Iterator[None]:
     """What sqlglot would log, and a tree of a shape that was not foreseen, become a column's reason."""
     logger = logging.getLogger("sqlglot")
-    was, logger.disabled = logger.disabled, True
+    was = logger.disabled
+    logger.disabled = True
     try:
         yield
     except ParseError as error:

@@ -30,7 +30,8 @@ class Tracer:
         table: Callable[[Sequence[str]], Relation],
         function: Callable[[tuple[str, ...]], Function | None],
     ) -> None:
-        self.dialect, self.table = dialect, table
+        self.dialect = dialect
+        self.table = table
         self.expressions = Expressions(dialect.lineage, dialect.default_schema, self.fold, function, self.query)
 
     def fold(self, identifier: exp.Expr) -> str:
@@ -59,7 +60,8 @@ class Tracer:
         if clause.recursive:
             scope.ctes |= {name: _opaque("it comes out of a recursive query") for name, _ in named}
         for name, cte in named:
-            body, may_recurse = cte.this.unnest(), clause.recursive or self.dialect.lineage.recurses_unasked
+            body = cte.this.unnest()
+            may_recurse = clause.recursive or self.dialect.lineage.recurses_unasked
             names = (scope.key(self.fold(t.this)) for t in body.find_all(exp.Table) if t.this and not t.db)
             if not (may_recurse and isinstance(body, exp.Union) and name in names):
                 scope.ctes[name] = self.query(cte.this, scope).renamed(self._aliased(cte))
@@ -71,7 +73,7 @@ class Tracer:
             # In further rounds, a value can move to any column.
             whole = self.query(cte.this, scope).renamed(self._aliased(cte))
             step = Step(Kind.UNRESOLVED, whole.steps, reason="it comes out of a recursive query")
-            columns = [column for column, _ in whole.columns]
+            columns = whole.names
             rows = whole.rows + Rows(filters=(step,))
             scope.ctes[name] = Relation.blurred(
                 chosen(step, whole.rows.all), rows, columns, is_open=bool(whole.further)
@@ -86,7 +88,9 @@ class Tracer:
         given = self._outputs(node, scope)
         if group := node.args.get("group"):
             keys = [self._key(key, given, scope, outputs_first=False) for key in _group_keys(group)]
-            _add_rows(scope, Rows(layout=once(keys, given.steps if group.args.get("all") else ())))
+            if group.args.get("all"):
+                keys += given.steps
+            _add_rows(scope, Rows(layout=once(keys)))
             given = self._outputs(node, scope)
         tests = [*conjuncts(node.args.get("having")), *conjuncts(node.args.get("qualify"))]
         having = once(self.expressions.step(test, scope) for test in tests)
@@ -99,11 +103,12 @@ class Tracer:
             step = Step(Kind.UNRESOLVED, given.steps, reason="it is taken out of, or made into, JSON or XML")
             return Relation.blurred(chosen(step, given.rows.all), given.rows, ["document"])
         if any(value and key not in _CLAUSES for key, value in node.args.items()):
-            return _opaque("the query has a clause that is not understood", [n for n, _ in given.columns], given.steps)
+            return _opaque("the query has a clause that is not understood", given.names, given.steps)
         return given
 
     def _outputs(self, node: exp.Select, scope: Scope) -> Relation:
-        columns, stars = list[tuple[str, Step]](), list[Relation]()
+        columns: list[tuple[str, Step]] = []
+        stars: list[Relation] = []
         for item in node.expressions:
             if isinstance(item, exp.Star):
                 star = scope.joined.star()
@@ -138,10 +143,11 @@ class Tracer:
     def _key(self, key: exp.Expr, given: Relation, scope: Scope, *, outputs_first: bool = True) -> Step:
         """An item of GROUP BY or ORDER BY, which may name or number an output."""
         if isinstance(key, exp.Ordered):
-            return noted(self._key(key.this, given, scope), *["desc"] * bool(key.args.get("desc")))
+            step = self._key(key.this, given, scope)
+            return noted(step, "desc") if key.args.get("desc") else step
         if key.is_int:
             is_known = not given.further and 0 < int(key.name) <= len(given.columns)
-            return given.columns[int(key.name) - 1][1] if is_known else any_of(given.steps)
+            return given.step_at(int(key.name) - 1) if is_known else any_of(given.steps)
         if isinstance(key, exp.Column) and not key.table and (outputs_first or not scope.knows(self.fold(key.this))):
             named = [step for name, step in given.columns if scope.key(name) == scope.key(self.fold(key.this))]
             if named:
@@ -150,38 +156,50 @@ class Tracer:
 
     def _ordered(self, node: exp.Expr, given: Relation, scope: Scope) -> Relation:
         """DISTINCT, ORDER BY and LIMIT. Once rows are cut off, all that has laid them out decides which are left."""
-        order, distinct = node.args.get("order"), node.args.get("distinct")
+        order = node.args.get("order")
+        distinct = node.args.get("distinct")
         on = distinct.args.get("on") if isinstance(distinct, exp.Distinct) else None
-        keys = [*(order.expressions if order else ()), *((on.expressions or [on]) if on else ())]
-        steps = (self._key(_by_number(key, node), given, scope) for key in keys)
-        layout = once(steps, given.steps if distinct and not on else ())
-        rows = given.rows + Rows(layout=layout)
-        if (limits := [node.args[key] for key in ("limit", "offset") if node.args.get(key)]) or on:
+        keys = list(order.expressions) if order else []
+        if on:
+            keys += on.expressions or [on]
+        layout = [self._key(_by_number(key, node), given, scope) for key in keys]
+        if distinct and not on:
+            layout += given.steps
+        rows = given.rows + Rows(layout=once(layout))
+        limits = [node.args[key] for key in ("limit", "offset") if node.args.get(key)]
+        if limits or on:
             counts = (self.expressions.step(limit, scope) for limit in limits)
             rows += Rows(filters=once(rows.outer_joins, rows.layout, counts))
         return replace(given, rows=rows)
 
     def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Relation:
-        operands, first = [node.expression], node.this
+        operands = [node.expression]
+        first = node.this
         while type(first) is type(node) is exp.Union and not (first.args.get("order") or first.args.get("limit")):
-            operands, first = [first.expression, *operands], first.this
+            operands.insert(0, first.expression)
+            first = first.this
         sides = [self.query(operand, scope) for operand in (first, *operands)]
-        rows, steps = reduce(add, (side.rows for side in sides)), once(*(side.steps for side in sides))
+        rows = reduce(add, (side.rows for side in sides))
+        steps = once(*(side.steps for side in sides))
         if not isinstance(node, exp.Union):
             rows += Rows(filters=once(steps, () if node.args.get("distinct") else rows.all))
         elif any(union.args.get("distinct") for union in node.find_all(exp.Union)):
             rows += Rows(layout=steps)
-        names = [name for name, _ in sides[0].columns]
+        names = sides[0].names
         if any(side.further or len(side.columns) != len(names) for side in sides):
             step = Step(Kind.UNRESOLVED, steps, reason="columns go by their position, and are not all known")
             return Relation.blurred(chosen(step, rows.present), rows, names, is_open=bool(sides[0].further))
-        columns = (branching([(side.columns[at][1], side.rows) for side in sides]) for at in range(len(names)))
-        return Relation([*zip(names, columns, strict=True)], rows)
+        columns = []
+        for at, name in enumerate(names):
+            columns.append((name, branching([(side.step_at(at), side.rows) for side in sides])))
+        return Relation(columns, rows)
 
     def _values(self, node: exp.Values, scope: Scope) -> Relation:
         rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions]
-        columns = (any_of(self.expressions.step(v, scope) for v in values) for values in zip(*rows, strict=True))
-        return Relation([(f"column{number}", step) for number, step in enumerate(columns, 1)])
+        columns = []
+        for number, values in enumerate(zip(*rows, strict=True), 1):
+            columns.append((f"column{number}", any_of(self.expressions.step(value, scope) for value in values)))
+        return Relation(columns)
 
     def restrict(self, scope: Scope, condition: exp.Expr | None) -> None:
         scope.joined = restricted(scope.joined, self.conditions(condition, scope))
@@ -196,11 +214,15 @@ class Tracer:
 
     def joined(self, first: exp.Expr, joins: Iterable[exp.Join], outer: Scope, before: Joined | None = None) -> Joined:
         """`before` is what stands further left in the FROM, which only a lateral item can read."""
-        before, done = before or Joined(), Joined()
+        before = before or Joined()
+        done = Joined()
         left = self._item(first, outer, before)
         for join in joins:
-            item, on, using = join.this, join.args.get("on"), join.args.get("using")
-            right, apply = self._item(item, outer, before + done + left), item.args.get("cross_apply")
+            item = join.this
+            on = join.args.get("on")
+            using = join.args.get("using")
+            right = self._item(item, outer, before + done + left)
+            apply = item.args.get("cross_apply")
             side = "LEFT" if apply is False else join.side.upper()
             if join.method:
                 left = joined_naturally(left, right, side, outer.key)
@@ -210,12 +232,15 @@ class Tracer:
             elif on or side or join.kind or apply:
                 left = joined_on(left, right, side, self.conditions(on, outer.inner(left + right)))
             else:  # a comma binds less tightly than any JOIN
-                done, left = done + left, right
+                done += left
+                left = right
         return done + left
 
     def _item(self, node: exp.Expr, outer: Scope, before: Joined) -> Joined:
         """With the joins that sqlglot has put inside it."""
-        inner, alias, origin = node.this, node.args.get("alias"), ""
+        inner = node.this
+        alias = node.args.get("alias")
+        origin = ""
         if joins := node.args.get("joins"):
             bare = node.copy()
             bare.set("joins", None)
@@ -229,23 +254,36 @@ class Tracer:
             parts = [self.fold(part) for part in node.parts]
             given = (outer.cte(parts[0]) if len(parts) == 1 else None) or self.table(parts)
             # An approval must tell the sides of a self-join apart.
-            origin, around = outer.key(parts[-1]), (before, *(scope.joined for scope in outer.outwards()))
+            origin = outer.key(parts[-1])
+            around = (before, *(scope.joined for scope in outer.outwards()))
             if earlier := len({source for joined in around for source in joined.sources if source.origin == origin}):
                 given = given.changed(lambda step: noted(step, str(earlier)))
         elif isinstance(node, exp.Subquery | exp.Values):
             given = self.query(node, outer)
         elif isinstance(node, exp.Lateral) and isinstance(inner, QUERIES):
             # It is a lookup, as a subquery among the outputs would be.
-            given, alias = self.query(inner, outer.inner(before)), alias or inner.args.get("alias")
+            given = self.query(inner, outer.inner(before))
+            alias = alias or inner.args.get("alias")
             given = given.changed(partial(chosen, deciders=given.rows.present))
         else:
             given = self._function(node, outer.inner(before))
-        given = given.renamed([self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(alias)])
+        given = given.renamed(self._column_names(alias))
         for pivot in node.args.get("pivots") or ():
             step = Step(Kind.UNRESOLVED, given.steps, reason="the query pivots")
-            given, alias = Relation.blurred(chosen(step, given.rows.all), given.rows), pivot.args.get("alias")
-        name = alias.this if alias and alias.this else inner if isinstance(inner, exp.Identifier) else None
-        return Joined.of(self.fold(name) if name else inner.name if isinstance(inner, exp.Expr) else "", given, origin)
+            given = Relation.blurred(chosen(step, given.rows.all), given.rows)
+            alias = pivot.args.get("alias")
+        return Joined.of(self._alias_of(inner, alias), given, origin)
+
+    def _alias_of(self, item: object, alias: exp.Expr | None) -> str:
+        """Without one, an item goes by the name of its table or function."""
+        if alias and alias.this:
+            return self.fold(alias.this)
+        if isinstance(item, exp.Identifier):
+            return self.fold(item)
+        return item.name if isinstance(item, exp.Expr) else ""
+
+    def _column_names(self, alias: exp.Expr | None) -> list[str]:
+        return [self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(alias)]
 
     def _function(self, node: exp.Expr, scope: Scope) -> Relation:
         """Any of its columns may tell of anything that it is given, and so may the number of its rows."""
@@ -253,7 +291,7 @@ class Tracer:
         calls = [item.this for item in node.args.get("rows_from") or ()] or [call]
         step = any_of(self.expressions.step(each, scope) for each in calls)
         alias = node.args.get("alias")
-        names = [self.fold(c.this if isinstance(c, exp.ColumnDef) else c) for c in _columns(alias)]
+        names = self._column_names(alias)
         named = (self.expressions.called(each) for each in calls if isinstance(each, exp.Anonymous))
         if unknown := next((name for name in named if self.expressions.function(name) is not Function.SET), None):
             step = Step(Kind.OPAQUE, (step,), reason=f"the function {unknown[-1]}() is not known")
@@ -268,7 +306,9 @@ class Tracer:
 
 
 def _columns(alias: exp.Expr | None) -> list[exp.Expr]:
-    return alias.args.get("columns") or [] if alias else []
+    if not alias:
+        return []
+    return alias.args.get("columns") or []
 
 
 def _is_item(node: exp.Expr) -> bool:

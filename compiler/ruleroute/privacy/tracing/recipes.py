@@ -17,14 +17,22 @@ _OPPOSITES |= {other: one for one, other in _OPPOSITES.items()}
 # A catalog adds casts of its own, but hardly any to these, which cut a value down.
 _NARROW = ("DATE", "TIME", "SMALLINT", "INT", "BIGINT", "BOOLEAN")
 _SETTINGS = ("desc", "nulls_first", "position", "kind", "start", "start_side", "end", "end_side", "symmetric")
+
+
+class _Unit(NamedTuple):
+    # An interval is kept as so many months, days and seconds.
+    base: str
+    size: int
+
+
 _UNITS = {
-    "year": (0, 12),
-    "mon": (0, 1),
-    "week": (1, 7),
-    "day": (1, 1),
-    "hour": (2, 3600),
-    "min": (2, 60),
-    "sec": (2, 1),
+    "year": _Unit("months", 12),
+    "mon": _Unit("months", 1),
+    "week": _Unit("days", 7),
+    "day": _Unit("days", 1),
+    "hour": _Unit("seconds", 3600),
+    "min": _Unit("seconds", 60),
+    "sec": _Unit("seconds", 1),
 }
 _SPAN = re.compile(rf"(?:(\d{{1,9}}) ?({'|'.join(_UNITS)})(?:th|ute|ond)?s?|(\d{{2,9}}):(\d\d):(\d\d))")
 _TEXTS = (exp.Literal, exp.RawString, exp.ByteString, exp.National)
@@ -55,7 +63,8 @@ class RecipeWriter:
 
     def recipe(self, expression: exp.Expr) -> Recipe:
         """Empty for a plain column. An expression can be too deep for recursion."""
-        words, pending = list[str | Step](), list[_Part]([_Operand(expression)])
+        words: list[str | Step] = []
+        pending = list[_Part]([_Operand(expression)])
         while pending:
             if isinstance(part := pending.pop(), _Operand):
                 pending += reversed([*self._parts(*part)])
@@ -71,20 +80,20 @@ class RecipeWriter:
         if isinstance(node, exp.Not):
             yield _Operand(node.this, not is_negated, within)
         elif connective:
-            word = _OPPOSITES[connective] if is_negated else connective
+            word = _spelled(connective, is_negated)
             is_own = word != within and len(comparisons) != 1
-            yield from [f"({word}"] * is_own
+            if is_own:
+                yield f"({word}"
             for operator, left, right in comparisons:
-                yield from (
-                    f"({_OPPOSITES[operator] if is_negated else operator}",
-                    _Operand(left),
-                    _Operand(right),
-                    ")",
-                )
-            yield from (_Operand(side, is_negated, word) for side in (() if comparisons else node.iter_expressions()))
-            yield from [")"] * is_own
+                yield from (f"({_spelled(operator, is_negated)}", _Operand(left), _Operand(right), ")")
+            if not comparisons:
+                yield from (_Operand(side, is_negated, word) for side in node.iter_expressions())
+            if is_own:
+                yield ")"
         else:
-            yield from (*["not"] * is_negated, *self._value(node))
+            if is_negated:
+                yield "not"
+            yield from self._value(node)
 
     def _bare(self, node: exp.Expr) -> exp.Expr:
         while id(node) not in self.reads:
@@ -103,8 +112,10 @@ class RecipeWriter:
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
             bounds = (("gte", node.args["low"]), ("lte", node.args["high"]))
             return "and", [_Comparison(operator, node.this, bound) for operator, bound in bounds]
-        if node.key not in _OPPOSITES or node.key in ("and", "or"):
-            return (node.key if node.key in _OPPOSITES else None), []
+        if node.key not in _OPPOSITES:
+            return None, []
+        if node.key in ("and", "or"):
+            return node.key, []
         right = node.expression
         quantifier = right.name.lower() if isinstance(right, exp.Anonymous) else right.key
         if quantifier in ("any", "all"):
@@ -140,8 +151,13 @@ class RecipeWriter:
             yield ")"
 
 
+def _spelled(operator: str, is_negated: bool) -> str:
+    return _OPPOSITES[operator] if is_negated else operator
+
+
 def _cuts(cast: exp.Expr) -> bool:
-    to, inner = cast.args["to"], cast.this.unnest()
+    to = cast.args["to"]
+    inner = cast.this.unnest()
     if isinstance(inner, exp.Null) or not isinstance(to, exp.DataType) or to.args.get("nested"):
         return False
     return bool(to.expressions) or (getattr(to.this, "name", "") in _NARROW and _constant(inner) is None)
@@ -166,9 +182,10 @@ def _constant(node: exp.Expr) -> str | None:
 
 def _interval(text: str) -> str:
     """As months, days and seconds."""
-    sums = [0, 0, 0]
-    for count, unit, hours, minutes, seconds in _SPAN.findall(text):
-        for number, name in ((count, unit),) if unit else ((hours, "hour"), (minutes, "min"), (seconds, "sec")):
-            at, size = _UNITS[name]
-            sums[at] += int(number) * size
-    return str(sums)
+    sums = {"months": 0, "days": 0, "seconds": 0}
+    for count, name, hours, minutes, seconds in _SPAN.findall(text):
+        counts = {name: count} if name else {"hour": hours, "min": minutes, "sec": seconds}
+        for called, number in counts.items():
+            unit = _UNITS[called]
+            sums[unit.base] += int(number) * unit.size
+    return str(list(sums.values()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -34,24 +35,38 @@ class Relation:
             return Step(Kind.SOURCE, source=ColumnName(table, name))
 
         known = [(name, column(name)) for name in names if name != UNLISTED]
-        return Relation(known, rows, column if UNLISTED in names else None, table)
+        further = column if UNLISTED in names else None
+        return Relation(known, rows, further, table)
 
     @staticmethod
     def blurred(step: Step, rows: Rows, names: Sequence[str] = (), *, is_open: bool = True) -> "Relation":
         """One whose columns cannot be told apart."""
-        return Relation([(name, step) for name in names], rows, (lambda _: step) if is_open else None)
+        further = (lambda _: step) if is_open else None
+        return Relation([(name, step) for name in names], rows, further)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.columns]
+
+    def step_at(self, position: int) -> Step:
+        _, step = self.columns[position]
+        return step
 
     @property
     def outputs(self) -> list[tuple[str, Step]]:
-        return [*self.columns, *([(UNLISTED, self.further(UNLISTED))] if self.further else [])]
+        if self.further:
+            return [*self.columns, (UNLISTED, self.further(UNLISTED))]
+        return [*self.columns]
 
     @property
     def steps(self) -> tuple[Step, ...]:
         return once(step for _, step in self.outputs)
 
     def changed(self, change: Callable[[Step], Step]) -> "Relation":
-        columns, further = [(name, change(step)) for name, step in self.columns], self.further
-        return replace(self, columns=columns, further=(lambda name: change(further(name))) if further else None)
+        changed = replace(self, columns=[(name, change(step)) for name, step in self.columns])
+        if further := self.further:
+            return replace(changed, further=lambda name: change(further(name)))
+        return changed
 
     def renamed(self, names: Sequence[str]) -> "Relation":
         if names and self.further:
@@ -73,8 +88,11 @@ class Source:
     origin: str = ""
 
 
-# A column of a source, without what the joins add.
-Cell = tuple[Source, Step]
+class Cell(NamedTuple):
+    """A column of a source, without what the joins add."""
+
+    source: Source
+    step: Step
 
 
 def value_of(cells: Sequence[Cell]) -> Step:
@@ -93,21 +111,21 @@ class Joined:
     @staticmethod
     def of(alias: str, relation: Relation, origin: str = "") -> "Joined":
         source = Source(alias, relation, origin=origin)
-        return Joined([source], [(name, [(source, step)]) for name, step in relation.columns], relation.rows)
+        return Joined([source], [(name, [Cell(source, step)]) for name, step in relation.columns], relation.rows)
 
     def __add__(self, other: "Joined") -> "Joined":
         return Joined([*self.sources, *other.sources], [*self.columns, *other.columns], self.rows + other.rows)
 
     def only(self, alias: str, key: Key) -> "Joined":
         sources = [source for source in self.sources if key(source.alias) == key(alias)]
-        return Joined(sources, [(name, [(s, step)]) for s in sources for name, step in s.relation.columns])
+        return Joined(sources, [(name, [Cell(s, step)]) for s in sources for name, step in s.relation.columns])
 
     def known(self, name: str, key: Key) -> list[Cell]:
         return [cell for called, cells in self.columns if key(called) == key(name) for cell in cells]
 
     def possible(self, name: str) -> list[Cell]:
         """In the sources whose columns are not all known."""
-        return [(source, source.relation.further(name)) for source in self.sources if source.relation.further]
+        return [Cell(source, source.relation.further(name)) for source in self.sources if source.relation.further]
 
     def star(self) -> Relation:
         def further(name: str) -> Step:
@@ -116,8 +134,10 @@ class Joined:
             reason = "it comes through a star that cannot be expanded"
             return Step(Kind.UNRESOLVED, (value_of(self.possible(name)),), reason=reason)
 
-        is_open = any(source.relation.further for source in self.sources)
-        return Relation([(name, value_of(c)) for name, c in self.columns], self.rows, further if is_open else None)
+        columns = [(name, value_of(cells)) for name, cells in self.columns]
+        if any(source.relation.further for source in self.sources):
+            return Relation(columns, self.rows, further)
+        return Relation(columns, self.rows)
 
 
 @dataclass
@@ -159,7 +179,8 @@ class Scope:
             known = joined.known(name, self.key)
             cells = known or joined.possible(name)
             # An outer table is only a candidate if it is known to have the column.
-            cells = cells if known or not found else []
+            if found and not known:
+                cells = []
             is_unclear |= not known and len(cells) > 1
             scope.read += cells
             found += cells

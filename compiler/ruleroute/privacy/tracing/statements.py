@@ -41,7 +41,8 @@ class ComputedWrite(NamedTuple):
 
 class StatementScanner:
     def __init__(self, syntax: ScriptSyntax) -> None:
-        self._syntax, self._quoted = syntax, f"(?:{syntax.quoted_name})"
+        self._syntax = syntax
+        self._quoted = f"(?:{syntax.quoted_name})"
         self._name = name = rf"(?:{self._quoted}|[\w$#]++|\.)++"
         modifiers = rf"(?:(?:{syntax.modifier})\s+)*"
         self._create = re.compile(
@@ -181,12 +182,14 @@ class StatementScanner:
 
     def _behind(self, name: str, bare: str) -> list[str]:
         """The tables of a CTE or a subquery that goes by this name."""
-        called, opened = re.escape(name), list[int]()
+        called = re.escape(name)
+        opened: list[int] = []
         for bracket in re.finditer(r"[()]", bare):
             if bracket[0] == "(":
                 opened.append(bracket.start())
             elif opened:
-                start, end = opened.pop(), bracket.end()
+                start = opened.pop()
+                end = bracket.end()
                 is_cte = re.search(rf"(?<![\w.]){called}\s*(?:\([^()]*\)\s*)?AS\s*\Z", bare[:start][-400:], re.I)
                 if is_cte or re.match(rf"\s*(?:AS\s+)?{called}(?![\w.])", bare[end:], re.I):
                     return re.findall(rf"\b(?:FROM|JOIN)\s+({self._name})", bare[start:end], re.I)

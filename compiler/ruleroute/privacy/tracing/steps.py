@@ -51,15 +51,20 @@ class Step:
 
     def walk(self, skip: Callable[["Step"], bool] = lambda _: False, *, deciders: bool = True) -> Iterator["Step"]:
         """Each step once, after those that it is made from. A chain of CTEs can be too long for recursion."""
-        seen, pending = set[Step](), [(self, False)]
+        seen: set[Step] = set()
+        pending = [(self, False)]
         while pending:
             step, is_ready = pending.pop()
             if is_ready:
                 yield step
             elif step not in seen and not skip(step):
                 seen.add(step)
-                others = (*step.deciders, *(part for part in step.recipe if isinstance(part, Step))) if deciders else ()
-                pending += [(step, True), *((part, False) for part in (*step.inputs, *others))]
+                parts = list(step.inputs)
+                if deciders:
+                    parts += step.deciders
+                    parts += (part for part in step.recipe if isinstance(part, Step))
+                pending.append((step, True))
+                pending += ((part, False) for part in parts)
 
     @property
     def kept(self) -> set[ColumnName]:
@@ -90,7 +95,8 @@ def any_of(steps: Iterable[Step]) -> Step:
 
 
 def chosen(step: Step, deciders: Iterable[Step], kind: Kind = Kind.MATCHED) -> Step:
-    return Step(kind, (step,), listed) if (listed := once(deciders)) else step
+    listed = once(deciders)
+    return Step(kind, (step,), listed) if listed else step
 
 
 def noted(step: Step, *recipe: str | Step) -> Step:

@@ -26,11 +26,14 @@ class Writes:
                 return [*self._insert(node, scope)]
             case exp.Update():
                 start = node.args.get("from_")
-                scope = self._chosen(node.this, [start.this] if start else [], node.args.get("where"), scope)
+                others = [start.this] if start else []
+                scope = self._chosen(node.this, others, node.args.get("where"), scope)
                 return [Feed([*self._assigned(node.expressions, scope)], scope.joined.rows, updates=True)]
             case exp.Delete():
                 named = node.args.get("tables") or [node.this]
-                others = [*(node.args.get("using") or ()), *[node.this] * bool(node.this and node.args.get("tables"))]
+                others = list(node.args.get("using") or ())
+                if node.this and node.args.get("tables"):
+                    others.append(node.this)
                 return [Feed((), self._chosen(named[0], others, node.args.get("where"), scope).joined.rows)]
             case exp.Merge():
                 return [*self._merge(node, scope)]
@@ -56,7 +59,8 @@ class Writes:
         for assignment in assignments:
             if not isinstance(assignment, exp.EQ):
                 raise SqlError("an assignment is not understood")
-            names, value = assignment.this, assignment.expression
+            names = assignment.this
+            value = assignment.expression
             if isinstance(names, exp.Column) and not (names.table and scope.knows(names.table)):
                 yield self.tracer.fold(names.this), self.tracer.expressions.step(value, scope)
                 continue
@@ -71,9 +75,8 @@ class Writes:
             yield from zip((self.tracer.fold(target.this) for target in targets), steps, strict=True)
 
     def _placed(self, listed: exp.Expr | None, given: Relation) -> list[tuple[str, Step]]:
-        named = (
-            [self.tracer.fold(n.this if isinstance(n, exp.Column) else n) for n in listed.expressions] if listed else []
-        )
+        columns = listed.expressions if listed else []
+        named = [self.tracer.fold(column.this if isinstance(column, exp.Column) else column) for column in columns]
         if (names := named or self.columns) is None or given.further:
             step = Step(Kind.UNRESOLVED, given.steps, reason="its columns go by their position, and are not all known")
             return [(name, step) for name in names or [UNLISTED]]
@@ -106,7 +109,8 @@ class Writes:
         # A clause gets only the rows that those before it have left.
         rows = scope.joined.rows + matching
         for when in node.args["whens"].expressions:
-            then, is_new = when.args["then"], not (when.args.get("matched") or when.args.get("source"))
+            then = when.args["then"]
+            is_new = not (when.args.get("matched") or when.args.get("source"))
             seen = outer.inner(source) if is_new else scope
             rows += Rows(filters=once(test.step for test in self.tracer.conditions(when.args.get("condition"), seen)))
             if isinstance(then, exp.Update):

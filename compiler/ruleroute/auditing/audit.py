@@ -1,13 +1,15 @@
 """Runs the parts of an audit, and ranks what they find."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from ruleroute.auditing.audited_schema import CONFIDENCES, LOW, AuditedSchema, Observation
+from ruleroute.auditing.audited_schema import AuditedSchema
 from ruleroute.auditing.drift import drift
 from ruleroute.auditing.fixes import FindingWriter
 from ruleroute.auditing.missing import missing
+from ruleroute.auditing.observations import CONFIDENCES, LOW, Observation
 from ruleroute.auditing.proposals import write_proposals
 from ruleroute.auditing.rewrites import rewrites
 from ruleroute.auditing.scanner import RowScanner
@@ -19,10 +21,19 @@ from ruleroute.files import refuse_special
 from ruleroute.model.audit_results import Audit, AuditFinding, Unexamined
 from ruleroute.model.codes import FROM_DATA, FROM_RULES, Code
 from ruleroute.model.masks import Masks
+from ruleroute.model.names import TableName
 from ruleroute.privacy.marks import masks_of
 from ruleroute.project import Project
 
 _LONGEST_LIMIT = 7 * 24 * 3600
+
+
+def _refuse_unknown(given: Sequence[str], known: Sequence[str], what: str) -> None:
+    for word in given:
+        if word not in known:
+            guess = closest(word, known)
+            remedy = f"Did you mean {guess}?" if guess else f"Write one of: {', '.join(known)}."
+            raise refusal(f"{word!r} is not {what}", remedy=remedy)
 
 
 @dataclass(frozen=True)
@@ -38,11 +49,8 @@ class Request:
     progress: Callable[[str], None]
 
     def __post_init__(self) -> None:
-        for given, known in ((self.codes, [*Code]), (self.fail_on, [*CONFIDENCES, *Code])):
-            for word in (word for word in given if word not in known):
-                guess = closest(word, known)
-                remedy = f"Did you mean {guess}?" if guess else f"Write one of: {', '.join(known)}."
-                raise refusal(f"{word!r} is not a code{' or a confidence' * (given is self.fail_on)}", remedy=remedy)
+        _refuse_unknown(self.codes, [*Code], "a code")
+        _refuse_unknown(self.fail_on, [*CONFIDENCES, *Code], "a code or a confidence")
         if not self.data and (unseen := next((c for c in (*self.codes, *self.fail_on) if c in FROM_DATA), None)):
             raise refusal(f"{unseen} is found only by reading rows", remedy="Add --data.")
         if not 0 < self.time_limit <= _LONGEST_LIMIT:
@@ -52,57 +60,81 @@ class Request:
 
     def blocks(self, finding: AuditFinding) -> bool:
         """A code alone stands for its findings of medium confidence and above."""
+        if not self.fail_on:
+            return False
         least = max((CONFIDENCES.index(word) for word in self.fail_on if word in CONFIDENCES), default=1)
         codes = [word for word in self.fail_on if word not in CONFIDENCES]
-        return (
-            bool(self.fail_on) and CONFIDENCES.index(finding.confidence) <= least and finding.code in (codes or [*Code])
-        )
+        return CONFIDENCES.index(finding.confidence) <= least and (not codes or finding.code in codes)
+
+    def wants(self, code: str) -> bool:
+        return not self.codes or code in self.codes
+
+
+class _Result(NamedTuple):
+    observation: Observation
+    finding: AuditFinding
+    # The reason that an ignore gives.
+    ignored_for: str | None
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """What one audit has looked for."""
+
+    request: Request
+    has_rules: bool
+    # Tables, by their names.
+    present: Collection[str]
+    chosen: Collection[str]
+    unexamined: Collection[str]
+
+    def was_sought(self, code: str, table: str) -> bool:
+        if table in self.present and table not in self.chosen:
+            return False
+        if code in FROM_DATA and (not self.request.data or table in self.unexamined):
+            return False
+        return self.request.wants(code) and (self.has_rules or code not in FROM_RULES)
 
 
 def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
     if not has_rules and (unseen := next((c for c in (*request.codes, *request.fail_on) if c in FROM_RULES), None)):
         raise refusal(f"{unseen} is found only against rules", remedy="Name their file with -r.")
-    audited, path = _audited_schema(project, request), request.baseline
+    audited = _audited_schema(project, request)
+    path = request.baseline
     if path and request.update_baseline:
         refuse_special(path)
-    known = read_baseline(path) if path and (path.exists() or not request.update_baseline) else set()
-    scanner = (
-        RowScanner(audited, project.session.profiler(audited.schema), request.progress)
-        if request.data and project.session
-        else None
-    )
-    seen = (o for o in _observe(project, audited, scanner, request) if o.code in (request.codes or [o.code]))
+    known: set[BaselineEntry] = set()
+    if path and (path.exists() or not request.update_baseline):
+        known = read_baseline(path)
+    scanner = None
+    if request.data and project.session:
+        scanner = RowScanner(audited, project.session.profiler(audited.schema), request.progress)
     writer = FindingWriter(audited, project.written_in if has_rules else project.engine)
-    ranked = sorted(((writer.finding(o), o) for o in seen), key=lambda pair: _rank(pair[0]))
+    results = []
+    for seen in _observe(project, audited, scanner, request):
+        if request.wants(seen.code):
+            finding = writer.finding(seen)
+            reason = next((ignore.reason for ignore in project.ignores if covers(ignore, finding)), None)
+            results.append(_Result(seen, finding, reason))
+    results.sort(key=lambda result: _rank(result.finding))
     unexamined = {str(name): reason for name, reason in sorted(scanner.unexamined.items())} if scanner else {}
-    chosen, present = {str(table.name) for table in audited.tables}, set(map(str, audited.schema.names))
-
-    def was_sought(code: str, table: str) -> bool:
-        is_there = table in chosen or table not in present
-        is_read = request.data and table not in unexamined
-        return (
-            is_there
-            and code in (request.codes or [code])
-            and (is_read or code not in FROM_DATA)
-            and (has_rules or code not in FROM_RULES)
-        )
-
-    reasons = [next((i.reason for i in project.ignores if covers(i, finding)), None) for finding, _ in ranked]
-    for ignore in project.ignores:
-        tables = [table for table in present if names_table(ignore, table)]
-        is_idle = not any(covers(ignore, finding) for finding, _ in ranked)
-        if is_idle and (not tables or (ignore.code != "*" and all(was_sought(ignore.code, t) for t in tables))):
-            project.found.warn("this ignore matches no finding", ignore.place, "Correct it, or remove it.")
-    counted = [pair for pair, reason in zip(ranked, reasons, strict=True) if not reason]
+    scope = _Scope(
+        request,
+        has_rules,
+        present=set(map(str, audited.schema.names)),
+        chosen={str(table.name) for table in audited.tables},
+        unexamined=unexamined.keys(),
+    )
+    _warn_of_idle_ignores(project, scope, [result.finding for result in results])
+    counted = [result for result in results if not result.ignored_for]
     if path and request.update_baseline:
-        known = write_baseline(path, [f for f, _ in counted], known, lambda entry: was_sought(entry.code, entry.table))
-    marked = [
-        replace(
-            finding, suppressed_by=reason or ("the baseline" if BaselineEntry.of(finding).is_among(known) else None)
-        )
-        for (finding, _), reason in zip(ranked, reasons, strict=True)
-    ]
+        current = [result.finding for result in counted]
+        known = write_baseline(path, current, known, lambda entry: scope.was_sought(entry.code, entry.table))
+    marked = [_with_suppression(result, known) for result in results]
     findings = tuple(finding for finding in marked if not finding.suppressed_by)
+    written = 0
+    if request.write:
+        written = write_proposals(request.write, [result.observation for result in counted], writer)
     return Audit(
         dialect=project.engine.name,
         tables=len(audited.whole_tables),
@@ -111,13 +143,31 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
         suppressed=tuple(finding for finding in marked if finding.suppressed_by),
         unexamined=tuple(Unexamined(table=table, reason=reason) for table, reason in unexamined.items()),
         blocking=sum(map(request.blocks, findings)),
-        written=write_proposals(request.write, [o for _, o in counted], writer) if request.write else 0,
+        written=written,
         warnings=project.warnings,
     )
 
 
+def _warn_of_idle_ignores(project: Project, scope: _Scope, findings: Sequence[AuditFinding]) -> None:
+    for ignore in project.ignores:
+        if any(covers(ignore, finding) for finding in findings):
+            continue
+        tables = [table for table in scope.present if names_table(ignore, table)]
+        if not tables or (ignore.code != "*" and all(scope.was_sought(ignore.code, table) for table in tables)):
+            project.found.warn("this ignore matches no finding", ignore.place, "Correct it, or remove it.")
+
+
+def _with_suppression(result: _Result, baseline: set[BaselineEntry]) -> AuditFinding:
+    if result.ignored_for:
+        return replace(result.finding, suppressed_by=result.ignored_for)
+    if BaselineEntry.of(result.finding).is_among(baseline):
+        return replace(result.finding, suppressed_by="the baseline")
+    return result.finding
+
+
 def _audited_schema(project: Project, request: Request) -> AuditedSchema:
-    schema, rules = project.schema, {table.name: table for table in project.tables}
+    schema = project.schema
+    rules = {table.name: table for table in project.tables}
     if schema.origin == "none":
         raise refusal("there is no schema to audit", remedy="Give --db URL, or --ddl with a file or folder.")
     if request.data and not project.session:
@@ -125,9 +175,10 @@ def _audited_schema(project: Project, request: Request) -> AuditedSchema:
     # A source is meant to take any row.
     sources = {table.spec.source for table in project.tables} - rules.keys()
     chosen = {table.name for table in chosen_tables(schema, request.choice) if table.name not in sources}
-    parts = {
-        part.name for name in chosen if schema.tables[name].kind == "partitioned" for part in schema.descendants(name)
-    }
+    parts: set[TableName] = set()
+    for name in chosen:
+        if schema.tables[name].kind == "partitioned":
+            parts.update(part.name for part in schema.descendants(name))
     tables = [table for name in sorted(chosen | parts) if (table := schema.tables[name]).kind != "view"]
     for table in tables:
         for reason in table.unread:

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ruleroute.auditing import words
+from ruleroute.auditing.observations import route_of
 from ruleroute.comparing.comparer import Comparer
-from ruleroute.diagnostics import Place
 from ruleroute.dialect import Dialect, Repairs
-from ruleroute.model.codes import Code
 from ruleroute.model.conditions import (
     Condition,
-    Exclusion,
     ForeignKey,
     NotNull,
     Predicate,
@@ -31,51 +29,6 @@ from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.model.steps import Addition
 from ruleroute.routing.naming import PREFIXES
 from ruleroute.session import Session
-
-HIGH, MEDIUM, LOW = CONFIDENCES = ("high", "medium", "low")
-
-
-@dataclass(frozen=True)
-class Observation:
-    """A finding before its fix is spelled out."""
-
-    code: Code
-    table: TableName
-    # What it is about: the constraint that is there, or the one that is not.
-    constraint: Constraint
-    evidence: str
-    confidence: str = HIGH
-    # The rules to paste. Unless there are `statements`, their constraints are the fix.
-    rules: tuple[tuple[TableName, Constraint], ...] = ()
-    statements: Sequence[str] | None = None
-    advice: str = ""
-    # It is only a proposal, which nobody has declared yet.
-    proposed: bool = False
-    # The rule that it is about.
-    rule: str | None = None
-    place: Place | None = None
-    partitions: tuple[TableName, ...] = ()
-    violations: int | None = None
-    violations_sql: str | None = None
-    examples: Sequence[Mapping[str, str | None]] = field(default=(), compare=False)
-
-
-def proposal(code: Code, table: TableName, condition: Condition, evidence: str, confidence: str) -> Observation:
-    constraint = Constraint(None, condition)
-    return Observation(code, table, constraint, evidence, confidence, ((table, constraint),), proposed=True)
-
-
-def route_of(constraint: Constraint) -> Route:
-    match constraint.condition:
-        case NotNull() if constraint.where is None:
-            return Route.NOT_NULL
-        case Unique(primary=primary):
-            return Route.PRIMARY_KEY if primary else Route.UNIQUE
-        case ForeignKey():
-            return Route.FOREIGN_KEY
-        case Exclusion():
-            return Route.EXCLUSION
-    return Route.CHECK
 
 
 @dataclass(frozen=True)
@@ -182,10 +135,12 @@ class AuditedSchema:
 
     def addition(self, name: TableName, constraint: Constraint) -> Addition:
         """Under its own name, or one that is free."""
-        table, condition = self.schema.tables[name], constraint.condition
+        table = self.schema.tables[name]
+        condition = constraint.condition
         stem = () if route_of(constraint) is Route.PRIMARY_KEY else self.columns(table, constraint)
         made = "_".join(re.findall(r"[^\W_]+", " ".join([PREFIXES[route_of(constraint)], name.name, *stem]).lower()))
-        made += f"_{digest(meaning(condition, constraint.where), 6)}" * (made in self._taken)
+        if made in self._taken:
+            made += f"_{digest(meaning(condition, constraint.where), 6)}"
         called = constraint.name or shortened(made, self.engine.name_fits)
         mark = Mark("", "", None, "", called)
         return Addition(name, called, condition, constraint.where, mark, mandatory=self.mandatory(table))
@@ -230,19 +185,24 @@ class AuditedSchema:
 
     @cached_property
     def _prefixed(self) -> set[TableName]:
-        def is_prefixed(names: list[tuple[str, ...]]) -> bool:
-            return len(names) > 2 and all(len(n) > 1 and n[0] == names[0][0] and len(n[0]) < 4 for n in names)
-
-        return {name for name, t in self.schema.tables.items() if is_prefixed([words.words(c) for c in t.columns])}
+        return {name for name, table in self.schema.tables.items() if _has_common_prefix(table)}
 
     @cached_property
     def _markers(self) -> frozenset[str]:
         """With the words that this schema's own foreign keys put after a parent's name."""
-        learned = Counter(
-            parts[-1]
-            for table in self.schema.tables.values()
-            for key in (c.condition for c in table.constraints if isinstance(c.condition, ForeignKey))
-            if len(parts := words.words(key.columns[-1])) > 1
-            and "".join(parts[:-1]) in words.spellings(key.parent.name)
-        )
+        learned: Counter[str] = Counter()
+        for table in self.schema.tables.values():
+            for constraint in table.constraints:
+                if isinstance(key := constraint.condition, ForeignKey):
+                    parts = words.words(key.columns[-1])
+                    if len(parts) > 1 and "".join(parts[:-1]) in words.spellings(key.parent.name):
+                        learned[parts[-1]] += 1
         return words.ID_MARKERS | words.KEY_MARKERS | {word for word, uses in learned.items() if uses > 1}
+
+
+def _has_common_prefix(table: Table) -> bool:
+    names = [words.words(column) for column in table.columns]
+    if len(names) < 3 or any(len(name) < 2 for name in names):
+        return False
+    prefix, *others = {name[0] for name in names}
+    return not others and len(prefix) < 4

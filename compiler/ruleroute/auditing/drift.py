@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from ruleroute.auditing.audited_schema import HIGH, MEDIUM, AuditedSchema, Observation
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import HIGH, MEDIUM, Observation, TableConstraint
 from ruleroute.comparing.comparer import Verdict
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import NotNull, Unique
-from ruleroute.model.rules import Severity
+from ruleroute.model.rules import Rule, Severity
 from ruleroute.model.schema import Constraint, Table
 from ruleroute.model.steps import Existing
 from ruleroute.planning.existing import is_scaffold
@@ -14,53 +15,74 @@ from ruleroute.planning.matching import Matching
 
 
 def drift(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[Observation]:
-    for addition, meaning in matching.wanted.items():
-        if addition not in matching.served and not addition.implied:
-            doubtful = [other.label for other, verdict in matching.alike(meaning) if verdict is Verdict.UNKNOWN]
-            wanted = Constraint(addition.name, addition.condition, addition.where)
-            said = f"only the gate enforces the rule {addition.mark.rule}, so any other writer can break it"
-            yield Observation(
-                Code.RULE_WITHOUT_CONSTRAINT,
-                table.name,
-                wanted,
-                said + "".join(f", unless {label} says the same" for label in doubtful[:1]),
-                MEDIUM if doubtful else HIGH,
-                ((table.name, Constraint(None, addition.condition, addition.where)),),
-                audited.repairs.add(addition),
-                "The rule is there already. `ruleroute apply` adds its constraint.",
-                rule=addition.mark.rule,
-                place=addition.place,
-            )
-    serving = set(matching.served.values())
-    spoken_for = set(serving)
+    yield from _rules_without_constraint(audited, table, matching)
+    spoken_for = set(matching.served.values())
     for routed in matching.table.rules:
-        rule, alike = routed.rule, dict(matching.alike(matching.comparer.meaning(routed.condition, routed.where)))
+        alike = dict(matching.alike(matching.comparer.meaning(routed.condition, routed.where)))
         spoken_for |= alike.keys()
         if isinstance(routed.condition, Unique) and routed.condition.primary:
             spoken_for |= {e for e in matching.existing if e.condition in [*map(NotNull, routed.reads.columns)]}
-        if rule.is_strict:
+        if routed.rule.is_strict:
             continue
         # What holds for all rows holds under a `where` too.
         alike |= dict(matching.alike(matching.comparer.meaning(routed.condition, None)))
-        lets = f"tolerates {rule.tolerate}" if rule.severity is Severity.ERROR else f"is {rule.severity}"
         for existing, verdict in alike.items():
-            # An E rule that says the same calls for the constraint, and a primary key for its NOT NULLs.
-            is_needed = existing in serving or _is_in_key(existing, table)
-            is_same = verdict is Verdict.SAME
-            refuses = "refuses" if is_same else "may refuse"
             if existing.constraint.enforced:
-                yield Observation(
-                    Code.LENIENT_RULE_ENFORCED,
-                    table.name,
-                    existing.constraint,
-                    f"the rule {rule.name} {lets}, but {existing.label} {refuses} its rows",
-                    HIGH if is_same else MEDIUM,
-                    ((table.name, existing.constraint),),
-                    [] if is_needed or not is_same else audited.repairs.drop(table.name, existing.constraint),
-                    "Make it a strict E rule" + ("." if is_needed else ", or else drop the constraint."),
-                    rule=rule.name,
-                    place=rule.place,
-                )
+                # An E rule that says the same calls for the constraint, and a primary key for its NOT NULLs.
+                is_needed = existing in matching.served.values() or _is_in_key(existing, table)
+                yield _lenient_rule(audited, table, routed.rule, existing, verdict, is_needed=is_needed)
+    yield from _constraints_without_rule(audited, table, matching, spoken_for)
+
+
+def _rules_without_constraint(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[Observation]:
+    for addition, meaning in matching.wanted.items():
+        if addition in matching.served or addition.implied:
+            continue
+        said = f"only the gate enforces the rule {addition.mark.rule}, so any other writer can break it"
+        confidence = HIGH
+        if doubtful := [other.label for other, verdict in matching.alike(meaning) if verdict is Verdict.UNKNOWN]:
+            said += f", unless {doubtful[0]} says the same"
+            confidence = MEDIUM
+        yield Observation(
+            Code.RULE_WITHOUT_CONSTRAINT,
+            table.name,
+            Constraint(addition.name, addition.condition, addition.where),
+            said,
+            confidence=confidence,
+            rules=(TableConstraint(table.name, Constraint(None, addition.condition, addition.where)),),
+            statements=audited.repairs.add(addition),
+            advice="The rule is there already. `ruleroute apply` adds its constraint.",
+            rule=addition.mark.rule,
+            place=addition.place,
+        )
+
+
+def _lenient_rule(
+    audited: AuditedSchema, table: Table, rule: Rule, existing: Existing, verdict: Verdict, *, is_needed: bool
+) -> Observation:
+    is_same = verdict is Verdict.SAME
+    lets = f"tolerates {rule.tolerate}" if rule.severity is Severity.ERROR else f"is {rule.severity}"
+    refuses = "refuses" if is_same else "may refuse"
+    confidence = HIGH if is_same else MEDIUM
+    statements = audited.repairs.drop(table.name, existing.constraint) if is_same and not is_needed else []
+    advice = "Make it a strict E rule." if is_needed else "Make it a strict E rule, or else drop the constraint."
+    return Observation(
+        Code.LENIENT_RULE_ENFORCED,
+        table.name,
+        existing.constraint,
+        f"the rule {rule.name} {lets}, but {existing.label} {refuses} its rows",
+        confidence=confidence,
+        rules=(TableConstraint(table.name, existing.constraint),),
+        statements=statements,
+        advice=advice,
+        rule=rule.name,
+        place=rule.place,
+    )
+
+
+def _constraints_without_rule(
+    audited: AuditedSchema, table: Table, matching: Matching, spoken_for: set[Existing]
+) -> Iterator[Observation]:
     own = set(audited.schema.own_constraints(table))
     inherited = {name for above in audited.schema.ancestors(table) for name, c in above.columns.items() if c.not_null}
     for existing in matching.existing:
@@ -72,7 +94,7 @@ def drift(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[
                 table.name,
                 existing.constraint,
                 f"no rule says what {existing.label} enforces",
-                rules=((table.name, existing.constraint),),
+                rules=(TableConstraint(table.name, existing.constraint),),
                 statements=[],
                 advice="`ruleroute derive --merge` adds all such rules.",
                 place=matching.table.spec.place,

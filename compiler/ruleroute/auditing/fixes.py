@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ruleroute.auditing.audited_schema import AuditedSchema, Observation, route_of
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import Observation, route_of
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import entry_lines
 from ruleroute.dialect import Dialect
@@ -21,19 +22,19 @@ class FindingWriter:
     written_in: Dialect
 
     def finding(self, seen: Observation) -> AuditFinding:
-        table, condition = self.audited.schema.tables[seen.table], seen.constraint.condition
-        reference = condition if isinstance(condition, ForeignKey) else None
-        place = seen.place or table.place
-        return AuditFinding(
+        table = self.audited.schema.tables[seen.table]
+        condition = seen.constraint.condition
+        name = None if seen.code is Code.RULE_WITHOUT_CONSTRAINT else seen.constraint.name
+        finding = AuditFinding(
             code=seen.code.value,
             level=seen.code.level,
             confidence=seen.confidence,
             table=str(seen.table),
             columns=self.audited.columns(table, seen.constraint),
             kind=route_of(seen.constraint).value,
-            references=str(reference.parent) if reference else None,
-            referenced_columns=reference.parent_columns if reference else (),
-            constraint=None if seen.code is Code.RULE_WITHOUT_CONSTRAINT else seen.constraint.name,
+            references=None,
+            referenced_columns=(),
+            constraint=name,
             rule=seen.rule,
             evidence=seen.evidence,
             fix=self._fix(seen),
@@ -41,17 +42,23 @@ class FindingWriter:
             violations=seen.violations,
             violations_sql=seen.violations_sql,
             examples=tuple(seen.examples),
-            file=place.file if place else None,
-            line=place.line if place else None,
+            file=None,
+            line=None,
         )
+        if isinstance(condition, ForeignKey):
+            finding = replace(finding, references=str(condition.parent), referenced_columns=condition.parent_columns)
+        if place := seen.place or table.place:
+            finding = replace(finding, file=place.file, line=place.line)
+        return finding
 
     def _fix(self, seen: Observation) -> Fix:
-        audited, lines, advice = self.audited, list[str](), [seen.advice]
+        audited = self.audited
+        lines: list[str] = []
+        advice = [seen.advice]
         statements = list(seen.statements or ())
-        for table, constraint in sorted(seen.rules, key=lambda pair: pair[0] != seen.table):
-            lines += entry_lines(
-                replace(self.entry(table, constraint), comments=[f"under {table}:"] * (table != seen.table))
-            )
+        for table, constraint in sorted(seen.rules, key=lambda rule: rule.table != seen.table):
+            comments = [] if table == seen.table else [f"under {table}:"]
+            lines += entry_lines(replace(self.entry(table, constraint), comments=comments))
             if seen.statements is not None:
                 continue
             key = constraint.condition
@@ -67,8 +74,10 @@ class FindingWriter:
         return Fix(rule="\n".join(lines) or None, sql=sql or None, advice=" ".join(filter(None, advice)) or None)
 
     def entry(self, table: TableName, constraint: Constraint) -> Entry:
-        audited, test = self.audited, constraint.condition
-        known, engine = audited.schema.tables[table], audited.engine
+        audited = self.audited
+        test = constraint.condition
+        known = audited.schema.tables[table]
+        engine = audited.engine
         describer = Describer(audited.schema, engine.language, self.written_in.language)
         entry = describer.constraint(known, constraint)
         settings = entry.settings

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ruleroute.auditing import words
-from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, Observation, proposal
+from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.auditing.profiles import NEARLY, Columns, Profile
 from ruleroute.auditing.references import LIKELY, POSSIBLE, SURE, Guess, Guesser, undisputed
 from ruleroute.auditing.scanner import SAMPLE, RowScanner
@@ -16,7 +16,8 @@ from ruleroute.model.names import TableName
 
 # Where the name says the same, this share of orphans is still a near miss.
 _ORPHANS = 0.1
-_MOST_NAMED, _MOST_UNNAMED = 4, 24
+_MOST_NAMED = 4
+_MOST_UNNAMED = 24
 _CHANCE = 1e-6
 
 
@@ -28,7 +29,8 @@ class Inclusions:
 
     def observations(self, profile: Profile, label: Columns) -> Iterator[Observation]:
         """`label` is the table's key."""
-        table, candidates = profile.table, dict[str, list[Guess]]()
+        table = profile.table
+        candidates: dict[str, list[Guess]] = {}
         for column, guesses in self.guesser.open_columns(table).items():
             named = [guess for guess in guesses if guess.score >= POSSIBLE - 0.1][:_MOST_NAMED]
             if not profile.filled(column):
@@ -44,9 +46,10 @@ class Inclusions:
             is_open = (column,) != label and not (
                 (named and named[0].score >= SURE) or self.scanner.audited.original_of(table)
             )
-            unnamed = (
-                [g for g in self._unnamed(profile, column) if g.key not in (n.key for n in named)] if is_open else []
-            )
+            unnamed = []
+            if is_open:
+                taken = [guess.key for guess in named]
+                unnamed = [guess for guess in self._unnamed(profile, column) if guess.key not in taken]
             candidates[column] = [*named, *unnamed[:_MOST_UNNAMED]]
         if profile.rows > 2 * SAMPLE:
             sample = self.scanner.measure(table, _measures(candidates), sampled=True)
@@ -60,26 +63,29 @@ class Inclusions:
 
     def _unnamed(self, profile: Profile, column: str) -> Iterator[Guess]:
         for parent in self.guesser.parents.all.values():
-            key = ForeignKey((column,), parent.table.name, parent.keys[0]) if parent.keys else None
-            if (
-                key
-                and len(key.parent_columns) == 1
-                and self.guesser.fits(profile.table, key)
-                and self._is_telling(profile, key)
-            ):
+            if not parent.keys or len(parent.keys[0]) != 1:
+                continue
+            key = ForeignKey((column,), parent.table.name, parent.keys[0])
+            if self.guesser.fits(profile.table, key) and self._is_telling(profile, key):
                 yield Guess(key, 0, "")
 
     def _is_telling(self, profile: Profile, key: ForeignKey) -> bool:
         """Whether the values would hardly all be among the parent's by chance."""
-        audited, column, parent = self.scanner.audited, key.columns[-1], self.profiles.get(key.parent)
-        kind, values = audited.kind(profile.table, column), profile.distinct(column)
+        audited = self.scanner.audited
+        column = key.columns[-1]
+        parent = self.profiles.get(key.parent)
+        kind = audited.kind(profile.table, column)
+        values = profile.distinct(column)
         if parent is None or values > parent.rows * (1 + _ORPHANS) or words.says(column, words.AMOUNTS):
             return False
-        if kind in (ValueKind.UUID, ValueKind.TEXT):
-            return values >= (1 if kind is ValueKind.UUID else 5)
+        if kind is ValueKind.UUID:
+            return values >= 1
+        if kind is ValueKind.TEXT:
+            return values >= 5
         if {kind, audited.kind(parent.table, key.parent_columns[-1])} != {ValueKind.INTEGER}:
             return False
-        (low, high), (first, last) = profile.span(column), parent.span(key.parent_columns[-1])
+        (low, high) = profile.span(column)
+        (first, last) = parent.span(key.parent_columns[-1])
         if low < first or high > last or values < 5:
             return False
         # At the most, all the parent's keys lie within the column's span.
@@ -94,13 +100,13 @@ class Inclusions:
         self, profile: Profile, column: str, guesses: list[Guess], counts: Mapping[Measure, int], label: Columns
     ) -> Iterator[Observation]:
         def found(guess: Guess, confidence: str) -> Observation:
-            rows, orphans = counts[Filled(guess.key.columns)], counts[Breaking(guess.key)]
+            rows = counts[Filled(guess.key.columns)]
+            orphans = counts[Breaking(guess.key)]
             seen = f"{orphans:,} of {rows:,} rows have no match" if orphans else f"all {rows:,} rows have a match"
-            said = (
-                f"{guess.reason}; {seen}"
-                if guess.reason
-                else f"{seen} in {guess.key.parent}, with {profile.distinct(column):,} different values"
-            )
+            if guess.reason:
+                said = f"{guess.reason}; {seen}"
+            else:
+                said = f"{seen} in {guess.key.parent}, with {profile.distinct(column):,} different values"
             return proposal(Code.MISSING_FOREIGN_KEY, profile.table.name, guess.key, said, confidence)
 
         def near_miss(guess: Guess, confidence: str) -> Observation:

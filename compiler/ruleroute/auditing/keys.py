@@ -1,12 +1,24 @@
 """Tables without a primary key, and the key that each could have."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ruleroute.auditing import words
-from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation, proposal
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.auditing.parents import Parents
 from ruleroute.model.codes import Code
 from ruleroute.model.schema import Constraint, Table
+
+
+class CandidateKey(NamedTuple):
+    """The primary key that a table has or could have."""
+
+    # Empty if none is seen.
+    columns: tuple[str, ...] = ()
+    reason: str = ""
+    # By the schema or the rows.
+    is_proven: bool = False
 
 
 def is_keyless(audited: AuditedSchema, table: Table) -> bool:
@@ -29,16 +41,23 @@ def suggested_keys(audited: AuditedSchema, parents: Parents, table: Table) -> di
     return suggested
 
 
+def likeliest_key(audited: AuditedSchema, parents: Parents, table: Table) -> CandidateKey:
+    for columns, reason in suggested_keys(audited, parents, table).items():
+        return CandidateKey(columns, reason)
+    return CandidateKey()
+
+
 def _with_partition_key(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
     """Each partition enforces a key on its own."""
     return tuple(dict.fromkeys([*columns, *filter(None, table.partition_key)]))
 
 
-def keyless(
-    audited: AuditedSchema, table: Table, key: tuple[str, ...], reason: str, *, proven: bool = False
-) -> Observation:
+def keyless(audited: AuditedSchema, table: Table, candidate: CandidateKey) -> Observation:
+    key, reason, proven = candidate
     is_minor = audited.original_of(table) or audited.is_identified_by(table, key)
-    confidence = LOW if is_minor else HIGH if proven else MEDIUM
+    confidence = HIGH if proven else MEDIUM
+    if is_minor:
+        confidence = LOW
     if key:
         return proposal(
             Code.NO_KEY, table.name, audited.key(key, primary=True), f"({', '.join(key)}) {reason}", confidence
@@ -50,6 +69,6 @@ def keyless(
         table.name,
         wanted,
         reason or "nothing keeps a row from being stored twice",
-        confidence,
+        confidence=confidence,
         advice=advice,
     )

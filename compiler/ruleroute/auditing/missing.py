@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator
 
-from ruleroute.auditing.audited_schema import AuditedSchema, Observation
+from ruleroute.auditing.audited_schema import AuditedSchema
 from ruleroute.auditing.inclusions import Inclusions
-from ruleroute.auditing.keys import is_keyless, keyless, suggested_keys
+from ruleroute.auditing.keys import is_keyless, keyless, likeliest_key
+from ruleroute.auditing.observations import Observation
 from ruleroute.auditing.parents import Parents
 from ruleroute.auditing.patterns import Patterns
 from ruleroute.auditing.profiles import profile
@@ -18,7 +19,9 @@ _FOR_PROFILES = 0.6
 
 
 def missing(audited: AuditedSchema, scanner: RowScanner | None, seconds: float) -> Iterator[Observation]:
-    parents, read, start = Parents(audited, {}), dict[TableName, Patterns](), time.monotonic()
+    parents = Parents(audited, {})
+    read: dict[TableName, Patterns] = {}
+    start = time.monotonic()
     tables = audited.whole_tables
     if scanner:
         # The smallest come first, so that one large table cannot use up the time of all the others.
@@ -39,7 +42,7 @@ def missing(audited: AuditedSchema, scanner: RowScanner | None, seconds: float) 
             scanner.progress(f"references of {table.name} ({number} of {len(tables)})")
             with scanner.reading(table):
                 inclusions = Inclusions(scanner, guesser, profiles)
-                references = list(inclusions.observations(profiles[table.name], read[table.name].key[0]))
+                references = list(inclusions.observations(profiles[table.name], read[table.name].key.columns))
         elif is_keyless(audited, table):
-            yield keyless(audited, table, *next(iter(suggested_keys(audited, parents, table).items()), ((), "")))
+            yield keyless(audited, table, likeliest_key(audited, parents, table))
         yield from missing_references(guesser, table) if references is None else references

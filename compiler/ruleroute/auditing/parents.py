@@ -163,7 +163,8 @@ class Parents:
     def is_own(self, table: Table, column: str) -> bool:
         """Whether the name says that it identifies this table's rows, and no other's."""
         parts, marker = self.audited.parts(table, column)
-        stem, names = "".join(parts), words.spellings(table.name.name)
+        stem = "".join(parts)
+        names = words.spellings(table.name.name)
         if not marker or not stem or stem in names:
             return bool(marker) and (marker in words.ID_MARKERS or bool(stem) or column == next(iter(table.columns)))
         if not any(stem in name for name in names):

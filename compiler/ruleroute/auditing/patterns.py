@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from ruleroute.auditing import words
-from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, Observation, proposal
-from ruleroute.auditing.keys import is_keyless, keyless, suggested_keys
+from ruleroute.auditing.keys import CandidateKey, is_keyless, keyless, suggested_keys
+from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.auditing.parents import Parents
 from ruleroute.auditing.profiles import NEARLY, Columns, Profile
 from ruleroute.auditing.scanner import RowScanner
@@ -17,15 +17,22 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.measures import Breaking, Distinct, Filled
 
 # Rows. Below the first nothing is proposed. With no exception in n rows, fewer than 3 in n are to be expected.
-FEW, ENOUGH, MANY = 10, 100, 1000
+FEW = 10
+ENOUGH = 100
+MANY = 1000
 
-_MOST_VALUES, _MOST_STRAYS, _ROWS_PER_VALUE = 10, 20, 5
+_MOST_VALUES = 10
+_MOST_STRAYS = 20
+_ROWS_PER_VALUE = 5
 
 
 def _by_rows(rows: int, *, is_apt: bool = True) -> str:
     """`is_apt` says that the column's name suggests the same."""
-    grades = (HIGH, MEDIUM, LOW, LOW)[not is_apt :]
-    return grades[0 if rows >= MANY else 1 if rows >= ENOUGH else 2]
+    if rows >= MANY:
+        return HIGH if is_apt else MEDIUM
+    if rows >= ENOUGH and is_apt:
+        return MEDIUM
+    return LOW
 
 
 @dataclass(frozen=True)
@@ -35,25 +42,36 @@ class Patterns:
     profile: Profile
 
     @cached_property
-    def key(self) -> tuple[Columns, str, bool]:
-        """The primary key that the table has or could have, the reason, and whether the rows prove it."""
-        audited, table, profile = self.scanner.audited, self.profile.table, self.profile
+    def key(self) -> CandidateKey:
+        audited = self.scanner.audited
+        table = self.profile.table
+        profile = self.profile
+        if not table.columns:
+            return CandidateKey(is_proven=True)
         if not is_keyless(audited, table):
-            return audited.keys(table)[0].columns or () if table.columns else (), "", True
+            return CandidateKey(audited.keys(table)[0].columns or (), is_proven=True)
         suggested = suggested_keys(audited, self.parents, table)
-        others = sorted(profile.keys, key=lambda key: (key[0] != next(iter(table.columns)), len(key)))
-        for key in (*suggested, *(others if profile.rows >= 3 * FEW else ())):
+        candidates = list(suggested)
+        has_enough_rows = profile.rows >= 3 * FEW
+        if has_enough_rows:
+            candidates += sorted(profile.keys, key=lambda key: (key[0] != next(iter(table.columns)), len(key)))
+        tolerated = NEARLY * profile.rows
+        if profile.rows >= ENOUGH:
+            tolerated = max(tolerated, 1)
+        for key in candidates:
             is_declared = audited.is_identified_by(table, key)
             if is_declared or not profile.rows:
-                return key, suggested.get(key, ""), is_declared
+                return CandidateKey(key, suggested.get(key, ""), is_declared)
             faults = profile.rows - profile.whole[Distinct(key)] if key in profile.keys else None
             if audited.has_key(table, key, holding=True) and len(key) == 1:
                 faults = profile.rows - profile.filled(*key)
             if faults == 0 and (key in suggested or all(self._could_identify(column) for column in key)):
-                return key, f"is unique and never NULL in all {profile.rows:,} rows", key in suggested
-            if faults and key in suggested and faults <= max(NEARLY * profile.rows, profile.rows >= ENOUGH):
-                return key, f"would be its key but for {faults:,} of {profile.rows:,} rows", False
-        return (), "no column or pair of columns is seen to identify its rows" if profile.rows >= 3 * FEW else "", False
+                return CandidateKey(key, f"is unique and never NULL in all {profile.rows:,} rows", key in suggested)
+            if faults and key in suggested and faults <= tolerated:
+                return CandidateKey(key, f"would be its key but for {faults:,} of {profile.rows:,} rows")
+        if has_enough_rows:
+            return CandidateKey(reason="no column or pair of columns is seen to identify its rows")
+        return CandidateKey()
 
     def _could_identify(self, column: str) -> bool:
         kind = self.scanner.audited.kind(self.profile.table, column)
@@ -67,12 +85,13 @@ class Patterns:
             for key in self.profile.keys
             if len(key) == 1 and self.profile.repeats(key) == 0 and not self._is_reference(key[0])
         ]
-        return [key for key in (self.key[0], *(unique if self.key[0] else ())) if key]
+        return [self.key.columns, *unique] if self.key.columns else []
 
     def observations(self) -> Iterator[Observation]:
-        audited, table = self.scanner.audited, self.profile.table
+        audited = self.scanner.audited
+        table = self.profile.table
         if is_keyless(audited, table):
-            yield keyless(audited, table, *self.key[:2], proven=self.key[2])
+            yield keyless(audited, table, self.key)
         if not audited.original_of(table):
             for found in (self._nulls(), self._keys(), self._tests(), self._value_sets()):
                 yield from found
@@ -85,49 +104,61 @@ class Patterns:
             yield proposal(code, name, condition, f"{claim} in all {rows:,} rows", confidence)
         elif faults and faults <= NEARLY * rows:
             found = proposal(code, name, condition, f"{claim} in all but {faults:,} of {rows:,} rows", confidence)
-            yield self.scanner.near_miss(found, faults, self.key[0])
+            yield self.scanner.near_miss(found, faults, self.key.columns)
 
     def _nulls(self) -> Iterator[Observation]:
-        audited, table, rows = self.scanner.audited, self.profile.table, self.profile.rows
+        audited = self.scanner.audited
+        table = self.profile.table
+        rows = self.profile.rows
         required = audited.mandatory(table) | {c.column for c, where in audited.stated(table) if isinstance(c, NotNull)}
         for name, column in table.columns.items():
             faults = rows - self.profile.filled(name)
-            if name not in required and not column.generated and (faults or name not in self.key[0]):
+            if name not in required and not column.generated and (faults or name not in self.key.columns):
                 yield from self._judge(
                     Code.NEVER_NULL, NotNull(name), f"{name} has a value", rows, faults, _by_rows(rows)
                 )
 
     def _keys(self) -> Iterator[Observation]:
-        audited, table, profile = self.scanner.audited, self.profile.table, self.profile
-        known = [*(key.columns or () for key in audited.keys(table)), self.key[0]]
+        audited = self.scanner.audited
+        table = self.profile.table
+        profile = self.profile
+        known = [*(key.columns or () for key in audited.keys(table)), self.key.columns]
         known += (key for key in profile.keys if len(key) == 1 and profile.repeats(key) == 0)
         for key in profile.keys:
-            rows, faults, is_main = profile.filled(*key), profile.repeats(key) or 0, key == self.key[0]
+            rows = profile.filled(*key)
+            faults = profile.repeats(key) or 0
+            is_main = key == self.key.columns
             if (
                 (is_main and not faults)
                 or any(other and {*other} < {*key} for other in known)
                 or (len(key) > 2 and not is_main)
             ):
                 continue
-            if is_main:
-                confidence = HIGH
-            elif len(key) == 1:
-                is_apt = words.says(key[0], words.IDENTIFIERS) or audited.kind(table, key[0]) is ValueKind.UUID
-                is_prose = words.says(key[0], words.OPEN_ENDED) or self._is_reference(key[0])
-                confidence = LOW if is_prose and faults else _by_rows(rows, is_apt=not is_prose) if is_apt else LOW
-            else:
-                # How many pairs of rows would share it if its columns had nothing to do with each other.
-                expected = rows**2 / (2 * max(profile.distinct(key[0]) * profile.distinct(key[1]), 1))
-                has_date = any(audited.kind(table, column) is ValueKind.DATE for column in key)
-                is_spread = any(profile.distinct(column) > 0.5 * profile.sample[Filled()] for column in key)
-                confidence = (
-                    MEDIUM if expected >= 10 + 20 * faults and rows >= ENOUGH and not (has_date and is_spread) else LOW
-                )
+            confidence = HIGH if is_main else self._confidence_in_key(key, rows, faults)
             if not (faults and confidence == LOW):
                 claim = f"({', '.join(key)}) is unique"
                 yield from self._judge(
                     Code.ALWAYS_UNIQUE, audited.key(key, primary=is_main), claim, rows, faults, confidence
                 )
+
+    def _confidence_in_key(self, key: Columns, rows: int, faults: int) -> str:
+        audited = self.scanner.audited
+        table = self.profile.table
+        profile = self.profile
+        if len(key) == 1:
+            (column,) = key
+            is_apt = words.says(column, words.IDENTIFIERS) or audited.kind(table, column) is ValueKind.UUID
+            is_prose = words.says(column, words.OPEN_ENDED) or self._is_reference(column)
+            if not is_apt or (is_prose and faults):
+                return LOW
+            return _by_rows(rows, is_apt=not is_prose)
+        # How many pairs of rows would share it if its columns had nothing to do with each other.
+        expected = rows**2 / (2 * max(profile.distinct(key[0]) * profile.distinct(key[1]), 1))
+        has_date = any(audited.kind(table, column) is ValueKind.DATE for column in key)
+        is_spread = any(profile.distinct(column) > 0.5 * profile.sample[Filled()] for column in key)
+        if expected >= 10 + 20 * faults and rows >= ENOUGH and not (has_date and is_spread):
+            return MEDIUM
+        return LOW
 
     def _is_reference(self, column: str) -> bool:
         stem, marker = self.scanner.audited.parts(self.profile.table, column)
@@ -138,7 +169,8 @@ class Patterns:
     def _tests(self) -> Iterator[Observation]:
         profile = self.profile
         for columns, test in profile.tests.items():
-            rows, faults = profile.filled(*columns), profile.whole[Breaking(test)]
+            rows = profile.filled(*columns)
+            faults = profile.whole[Breaking(test)]
             if len(columns) == 1:
                 yield from self._judge(
                     Code.NEVER_NEGATIVE, test, f"{columns[0]} is 0 or more", rows, faults, _by_rows(rows)
@@ -153,15 +185,19 @@ class Patterns:
                     )
 
     def _value_sets(self) -> Iterator[Observation]:
-        audited, table, profile = self.scanner.audited, self.profile.table, self.profile
+        audited = self.scanner.audited
+        table = self.profile.table
+        profile = self.profile
         taken = {name for key in audited.referring(table) for name in key.columns} | {
             r.column for r in table.type_rules
         }
 
-        checked, hidden = audited.checked_columns(table), audited.hidden(table)
+        checked = audited.checked_columns(table)
+        hidden = audited.hidden(table)
 
         def may_be_listed(name: str) -> bool:
-            kind, sampled = audited.kind(table, name), profile.sample[Filled((name,))]
+            kind = audited.kind(table, name)
+            sampled = profile.sample[Filled((name,))]
             is_code = kind is ValueKind.TEXT or (kind is ValueKind.INTEGER and words.says(name, words.CATEGORIES))
             is_free = name not in taken and {name} not in checked and not table.columns[name].generated
             is_small = 1 < profile.distinct(name) <= min(_MOST_VALUES + _MOST_STRAYS, sampled / FEW)
@@ -182,20 +218,16 @@ class Patterns:
             ]
             if not 1 < len(values) <= _MOST_VALUES or any(len(v) > 40 or not v.isprintable() for v in values):
                 continue
-            is_text, language = audited.kind(table, name) is ValueKind.TEXT, audited.engine.language
+            is_text = audited.kind(table, name) is ValueKind.TEXT
+            language = audited.engine.language
             listed = ", ".join(map(language.literal, values) if is_text else sorted(values, key=int))
             test = Predicate(language.parse(f"{language.quote(name)} IN ({listed})"), fails_on=False)
-            is_apt, faults = words.says(name, words.CATEGORIES), max(rows - sum(counts[value] for value in values), 0)
+            is_apt = words.says(name, words.CATEGORIES)
+            faults = max(rows - sum(counts[value] for value in values), 0)
             # Values that came only once or twice suggest that more are to come.
             is_open = min(counts[value] for value in values) < _ROWS_PER_VALUE or (
                 words.says(name, words.OPEN_ENDED) and not is_apt
             )
             confidence = LOW if is_open else _by_rows(rows, is_apt=is_apt)
-            yield from self._judge(
-                Code.FEW_VALUES,
-                test,
-                f"{name} is one of {listed if len(listed) <= 60 else f'{len(values)} values'}",
-                rows,
-                faults,
-                confidence,
-            )
+            shown = listed if len(listed) <= 60 else f"{len(values)} values"
+            yield from self._judge(Code.FEW_VALUES, test, f"{name} is one of {shown}", rows, faults, confidence)

@@ -15,7 +15,9 @@ from ruleroute.model.schema import Table
 # The share of rows that may break what the data alone suggests, for it to be a near miss.
 NEARLY = 0.005
 
-_MOST_IN_PAIRS, _MOST_PAIRS, _MOST_DATES = 7, 6, 8
+_MOST_IN_PAIRS = 7
+_MOST_PAIRS = 6
+_MOST_DATES = 8
 _SCALARS = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.TEXT, ValueKind.UUID, ValueKind.DATE)
 _IDENTIFYING = (ValueKind.INTEGER, ValueKind.TEXT, ValueKind.UUID)
 
@@ -57,7 +59,8 @@ def profile(scanner: RowScanner, parents: Parents, table: Table) -> Profile:
     tests = _tests(scanner, table)
     counts = [Filled(), *(Filled((name,)) for name in kinds)]
     measures: list[Measure] = [*counts, *map(Distinct, singles), *map(Filled, tests), *map(Breaking, tests.values())]
-    found = Profile(table, sample := scanner.measure(table, measures, sampled=True))
+    sample = scanner.measure(table, measures, sampled=True)
+    found = Profile(table, sample)
 
     def nearly_unique(key: Columns) -> bool:
         return sample[Filled(key)] - sample[Distinct(key)] <= max(2 * NEARLY * sample[Filled(key)], 1)
@@ -65,12 +68,12 @@ def profile(scanner: RowScanner, parents: Parents, table: Table) -> Profile:
     named: list[Columns] = []
     if is_keyless(audited, table):
         leading = (tuple(table.columns)[:length] for length in (1, 2, 3, 4))
-        named = [
-            key for key in (*suggested_keys(audited, parents, table), *leading) if all((c,) in singles for c in key)
-        ]
+        scalars = {name for (name,) in singles}
+        named = [key for key in (*suggested_keys(audited, parents, table), *leading) if scalars.issuperset(key)]
     repeating = [key[0] for key in singles if sample[Distinct(key)] > 1 and not nearly_unique(key)]
     members = [c for c in repeating if kinds[c] is ValueKind.DATE or words.says(c, words.IDENTIFIERS)][:_MOST_IN_PAIRS]
-    pairs: list[Columns] = [p for p in combinations(members, 2) if {kinds[c] for c in p} != {ValueKind.DATE}]
+    dates = {name for name, kind in kinds.items() if kind is ValueKind.DATE}
+    pairs: list[Columns] = [pair for pair in combinations(members, 2) if not dates.issuperset(pair)]
     several = [key for key in (*named, *pairs) if len(key) > 1]
     sample |= scanner.measure(table, [*map(Filled, several), *map(Distinct, several)], sampled=True)
     # The fewer values its columns have, the less a pair is unique by chance.
@@ -86,9 +89,10 @@ def profile(scanner: RowScanner, parents: Parents, table: Table) -> Profile:
         for columns, test in tests.items()
         if sample[Breaking(test)] <= 2 * NEARLY * sample[Filled(columns)]
     }
-    extremes = (
-        Extreme(name, end) for name, kind in kinds.items() if kind is ValueKind.INTEGER for end in (False, True)
-    )
+    extremes = []
+    for name, kind in kinds.items():
+        if kind is ValueKind.INTEGER:
+            extremes += [Extreme(name, greatest=False), Extreme(name, greatest=True)]
     measures = [*counts, *extremes, *map(Filled, [*found.keys, *found.tests]), *map(Distinct, found.keys)]
     found.whole = scanner.measure(table, [*measures, *map(Breaking, found.tests.values())])
     return found
@@ -96,7 +100,8 @@ def profile(scanner: RowScanner, parents: Parents, table: Table) -> Profile:
 
 def _tests(scanner: RowScanner, table: Table) -> dict[Columns, Predicate]:
     """That a number is not negative, or one date not after another; unless a CHECK or a rule reads those already."""
-    audited, tests = scanner.audited, dict[Columns, Predicate]()
+    audited = scanner.audited
+    tests: dict[Columns, Predicate] = {}
     judged = audited.checked_columns(table)
     for name, column in table.columns.items():
         is_number = audited.kind(table, name) in (ValueKind.INTEGER, ValueKind.NUMBER) and not column.generated

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruleroute.auditing.audited_schema import LOW, Observation
 from ruleroute.auditing.fixes import FindingWriter
+from ruleroute.auditing.observations import LOW, Observation
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.merging import merge
 from ruleroute.deriving.writing import Section, document
@@ -16,7 +16,8 @@ from ruleroute.rulefile.document import MAX_BYTES
 
 def write_proposals(path: Path, observations: Sequence[Observation], writer: FindingWriter) -> int:
     """A file that exists only gains rules. Gives their number."""
-    audited, entries = writer.audited, dict[TableName, dict[str, Entry]]()
+    audited = writer.audited
+    entries: dict[TableName, dict[str, Entry]] = {}
     for seen in (seen for seen in observations if seen.proposed and seen.confidence != LOW):
         entry = writer.entry(seen.table, seen.constraint)
         entry.settings["severity"] = "W"
@@ -30,7 +31,8 @@ def write_proposals(path: Path, observations: Sequence[Observation], writer: Fin
             read_text(path, MAX_BYTES), sections, audited.schema, audited.engine, Diagnostics(), writer.written_in
         )
     else:
-        file, added = TextFile("", document(writer.written_in.name, sections)), sum(map(len, entries.values()))
+        file = TextFile("", document(writer.written_in.name, sections))
+        added = sum(map(len, entries.values()))
     if added:
         replace_file(path, file.saved())
     return added

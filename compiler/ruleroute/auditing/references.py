@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ruleroute.auditing import words
-from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation, proposal
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.auditing.parents import KEY_KINDS, Parent, Parents
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey, Unique
@@ -13,13 +15,28 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
 
-SURE, LIKELY, POSSIBLE = 0.85, 0.6, 0.35
+SURE = 0.85
+LIKELY = 0.6
+POSSIBLE = 0.35
 
 # What is left of a score if the name has a role before the table's, or no marker after it.
-_WITH_ROLE, _BARE = 0.85, 0.72
+_WITH_ROLE = 0.85
+_BARE = 0.72
 _NUMBERS = (ValueKind.INTEGER, ValueKind.NUMBER)
 
-Match = tuple[Parent, float, str]
+
+class Match(NamedTuple):
+    """A table that a name points to."""
+
+    parent: Parent
+    score: float
+    reason: str
+
+
+class _Fit(NamedTuple):
+    key: ForeignKey
+    # How well it suits the column's name, as a factor of the score.
+    suits: float
 
 
 @dataclass(frozen=True)
@@ -30,7 +47,9 @@ class Guess:
 
     @property
     def confidence(self) -> str:
-        return HIGH if self.score >= SURE else MEDIUM if self.score >= LIKELY else LOW
+        if self.score >= SURE:
+            return HIGH
+        return MEDIUM if self.score >= LIKELY else LOW
 
 
 def missing_references(guesser: "Guesser", table: Table) -> Iterator[Observation]:
@@ -40,7 +59,8 @@ def missing_references(guesser: "Guesser", table: Table) -> Iterator[Observation
 
 
 def undisputed(guesses: list[Guess]) -> Guess:
-    best, tied = guesses[0], [guess for guess in guesses[1:] if guesses[0].score - guess.score < 0.001]
+    best = guesses[0]
+    tied = [guess for guess in guesses[1:] if guesses[0].score - guess.score < 0.001]
     if not tied:
         return best
     return Guess(best.key, min(best.score, LIKELY - 0.1), f"{best.reason}, but {tied[0].key.parent} fits as well")
@@ -48,7 +68,8 @@ def undisputed(guesses: list[Guess]) -> Guess:
 
 class Guesser:
     def __init__(self, audited: AuditedSchema, parents: Parents) -> None:
-        self.audited, self.parents = audited, parents
+        self.audited = audited
+        self.parents = parents
         # By a column's label: the parents that columns of that name have elsewhere.
         self.habits: dict[str, Counter[tuple[TableName, str]]] = defaultdict(Counter)
         # By the same label: those columns' names, and a table for each.
@@ -69,7 +90,8 @@ class Guesser:
         for table in tables:
             for column in table.columns:
                 best = next(iter(self._guesses(table, column)), None)
-                indexed += [_is_indexed(table, column)] if best and best.score >= SURE else []
+                if best and best.score >= SURE:
+                    indexed.append(_is_indexed(table, column))
                 if best and best.score >= LIKELY and self._is_beside_any_id(table, column):
                     self.type_tables[best.key.parent] += 1
         self.indexes_references = len(indexed) >= 10 and sum(indexed) >= 0.8 * len(indexed)
@@ -93,7 +115,8 @@ class Guesser:
     def discriminator(self, table: Table, column: str) -> str | None:
         """The column that says which table this one refers to, row by row."""
         stem, marker = self.audited.parts(table, column)
-        for other in self._kinds(table).get("".join(stem), ()) if stem and marker else ():
+        others = self._kinds(table).get("".join(stem), []) if stem and marker else []
+        for other in others:
             said, marked = self.audited.parts(table, other)
             whole = "".join(said)
             # order_id beside order_type_id, where order types are a table
@@ -119,20 +142,26 @@ class Guesser:
     def open_columns(self, table: Table) -> dict[str, list[Guess]]:
         """For each column that could be a reference and has no foreign key: its parents, likeliest first."""
         held = {column for key in self.audited.referring(table) for column in key.columns}
-        original, found = self.audited.original_of(table), {}
+        original = self.audited.original_of(table)
+        found = {}
         for column in table.columns:
             if column not in held and self._may_refer(table, column):
                 found[column] = self._guesses(table, column)
         for guess in self._by_whole_key(table):
             if guess.key.columns[-1] in found:
                 found[guess.key.columns[-1]].insert(0, guess)
-        if original:
-            copy = f", but the table seems to be a copy of {original.name}"
-            return {c: [Guess(g.key, g.score / 2, g.reason + copy) for g in gs] for c, gs in found.items() if gs}
-        return found
+        if not original:
+            return found
+        copy = f", but the table seems to be a copy of {original.name}"
+        halved = {}
+        for column, guesses in found.items():
+            if guesses:
+                halved[column] = [Guess(guess.key, guess.score / 2, guess.reason + copy) for guess in guesses]
+        return halved
 
     def _may_refer(self, table: Table, column: str) -> bool:
-        known, stem = table.columns[column], self.audited.parts(table, column).stem
+        known = table.columns[column]
+        stem = self.audited.parts(table, column).stem
         foreign = len(stem) > 0 and stem[0] in words.FOREIGN_SYSTEMS and not self.parents.ends_a_name("".join(stem))
         computed = known.sequenced or known.generated
         return self.audited.kind(table, column) in KEY_KINDS and not (
@@ -144,16 +173,23 @@ class Guesser:
             return []
         guesses = [*self._by_habit(table, column)]
         for parent, score, reason in self._matches(table, column):
-            if keyed := self._key(table, column, parent):
-                guesses.append(Guess(keyed[0], score * keyed[1], reason))
-        indexed, best = _is_indexed(table, column), dict[TableName, Guess]()
+            if fit := self._key(table, column, parent):
+                guesses.append(Guess(fit.key, score * fit.suits, reason))
+        indexed = _is_indexed(table, column)
+        best: dict[TableName, Guess] = {}
         for guess in sorted(guesses, key=lambda guess: -guess.score):
-            if self.fits(table, guess.key):
-                score = guess.score + 0.02 * (guess.key.parent.schema == table.name.schema)
-                score += 0.06 if indexed else -0.08 * self.indexes_references
-                best.setdefault(
-                    guess.key.parent, Guess(guess.key, score, guess.reason + ", and it is indexed" * indexed)
-                )
+            if not self.fits(table, guess.key):
+                continue
+            score = guess.score
+            reason = guess.reason
+            if guess.key.parent.schema == table.name.schema:
+                score += 0.02
+            if indexed:
+                score += 0.06
+                reason += ", and it is indexed"
+            elif self.indexes_references:
+                score -= 0.08
+            best.setdefault(guess.key.parent, Guess(guess.key, score, reason))
         return sorted(best.values(), key=lambda guess: -guess.score)
 
     def fits(self, table: Table, key: ForeignKey) -> bool:
@@ -163,35 +199,41 @@ class Guesser:
         is_itself = key.parent == table.name and key.columns == key.parent_columns
         return not is_itself and all(len(both) == 1 or both <= {*_NUMBERS} for both in kinds)
 
-    def _key(self, table: Table, column: str, parent: Parent) -> tuple[ForeignKey, float] | None:
-        """The key of the parent that the column would hold, and how well it suits the name."""
-        label, marker = self.parents.label(table, column), self.audited.parts(table, column).marker
+    def _key(self, table: Table, column: str, parent: Parent) -> _Fit | None:
+        """The key of the parent that the column would hold."""
+        label = self.parents.label(table, column)
+        marker = self.audited.parts(table, column).marker
         for (name,) in (key for key in parent.keys if len(key) == 1 and (parent.table, key) != (table, (column,))):
             theirs = self.audited.parts(parent.table, name)
             if label == self.parents.label(parent.table, name) or (marker == theirs.marker not in ("", "id")):
                 # Beside a surrogate key, a natural one is often only copied.
-                return ForeignKey((column,), parent.table.name, (name,)), 1 if name == parent.identifier else 0.75
-        identifier = parent.identifier or (None if parent.keys else self.parents.borrowed_key(parent.table))
+                suits = 1 if name == parent.identifier else 0.75
+                return _Fit(ForeignKey((column,), parent.table.name, (name,)), suits)
+        identifier = parent.identifier
+        if not identifier and not parent.keys:
+            identifier = self.parents.borrowed_key(parent.table)
         if identifier is None:
             return None
         main = parent.keys[0] if parent.keys else (identifier,)
         own = {words.squashed(name): name for name in table.columns if name != column} if len(main) > 1 else {}
         columns = tuple(column if name == identifier else own.get(words.squashed(name), "") for name in main)
-        suits = (
-            0.55 if marker in words.KEY_MARKERS and self.audited.parts(parent.table, identifier).marker == "id" else 1
-        )
+        if not all(columns):
+            return None
+        suits = 1
+        if marker in words.KEY_MARKERS and self.audited.parts(parent.table, identifier).marker == "id":
+            suits = 0.55
         if not marker:
-            same = table.columns[column].storage == parent.table.columns[identifier].storage
-            suits *= 1 if same or self.audited.kind(table, column) in (ValueKind.INTEGER, ValueKind.UUID) else 0.6
-        return (
-            (ForeignKey(columns, parent.table.name, main), suits * (1 if parent.keys else 0.8))
-            if all(columns)
-            else None
-        )
+            is_alike = table.columns[column].storage == parent.table.columns[identifier].storage
+            if not (is_alike or self.audited.kind(table, column) in (ValueKind.INTEGER, ValueKind.UUID)):
+                suits *= 0.6
+        if not parent.keys:
+            suits *= 0.8
+        return _Fit(ForeignKey(columns, parent.table.name, main), suits)
 
     def _by_habit(self, table: Table, column: str) -> Iterator[Guess]:
         label = self.parents.label(table, column)
-        habit, precedents = self.habits.get(label, Counter()), self.precedents.get(label, {})
+        habit = self.habits.get(label, Counter())
+        precedents = self.precedents.get(label, {})
         for (parent, key), uses in habit.most_common(1):
             is_own_name = parent == table.name and self.parents.is_own(table, column)
             if uses >= 0.7 * habit.total() and not is_own_name:
@@ -202,48 +244,55 @@ class Guesser:
                 is_loose = (
                     like and not self.audited.parts(table, column).marker and words.words(like) != words.words(column)
                 )
-                yield Guess(
-                    ForeignKey((column,), parent, (key,)), 0.5 if is_loose else 0.88 if uses > 1 else 0.8, reason
-                )
+                score = 0.88 if uses > 1 else 0.8
+                if is_loose:
+                    score = 0.5
+                yield Guess(ForeignKey((column,), parent, (key,)), score, reason)
 
     def _matches(self, table: Table, column: str) -> Iterator[Match]:
         stem, marker = self.audited.parts(table, column)
         is_numbered = len(stem) > 1 and (stem[-1].isdigit() or len(stem[-1]) == 1)  # as in address_2 and port_a
         if is_numbered and not self.parents.named("".join(stem)):
-            stem, factor = stem[:-1], _WITH_ROLE
+            stem = stem[:-1]
+            factor = _WITH_ROLE
         else:
             factor = 1
         whole = "".join(stem)
         yield from self._by_role(table, stem, marker)
-        for parent in () if marker else self.parents.identified_by(whole, table):
-            if any(whole.startswith(name) for name in words.spellings(parent.name)):
-                yield parent, 0.8, f"it is named like the key of {parent.table.name}"
+        if not marker:
+            for parent in self.parents.identified_by(whole, table):
+                if any(whole.startswith(name) for name in words.spellings(parent.name)):
+                    yield Match(parent, 0.8, f"it is named like the key of {parent.table.name}")
         # Without word breaks a role can end anywhere, so only a table's whole name counts after it.
         glued = len(words.words(column)) == 1
-        tails = (
-            [whole[at:] for at in range(2, len(whole) - 3)]
-            if glued
-            else ["".join(stem[at:]) for at in range(1, len(stem))]
-        )
+        if glued:
+            tails = [whole[at:] for at in range(2, len(whole) - 3)]
+        else:
+            tails = ["".join(stem[at:]) for at in range(1, len(stem))]
         own = self.parents.all.get(table.name)
         is_own_key = own and own.identifier == column and self.parents.is_own(table, column)
-        for tail in () if is_own_key else (whole, *tails):
-            left = factor * (1 if tail == whole else _WITH_ROLE - (len(whole) - len(tail)) / 1000)
-            left *= 1 if marker else _BARE
+        endings = [] if is_own_key else [whole, *tails]
+        for tail in endings:
+            left = factor
+            if tail != whole:
+                left *= _WITH_ROLE - (len(whole) - len(tail)) / 1000
+            if not marker:
+                left *= _BARE
             matches = [*self._by_key_name(table, tail + marker)] if marker else []
             if marker or not (words.says(column, words.AMOUNTS) or _is_plural(tail, self.parents)):
                 matches += self._by_table_name(table, column, tail, exactly=not marker or (glued and tail != whole))
             for parent, score, reason in matches:
                 # A table's own name without a role is an id that some other system has given the row.
                 if parent.table is not table or tail != whole or factor < 1:
-                    yield parent, score * left, reason
+                    yield Match(parent, score * left, reason)
         if marker and not self.parents.ends_a_name(whole):
             yield from self._by_abbreviation(table, whole)
 
     def _by_table_name(self, table: Table, column: str, stem: str, *, exactly: bool) -> Iterator[Match]:
         own_names = words.spellings(table.name.name)
         for ending in self.parents.endings(stem, table):
-            parent, lead = ending.parent, ending.lead
+            parent = ending.parent
+            lead = ending.lead
             is_prefix = lead in self.parents.prefixes and (ending.at_word or len(lead) > 2)
             if not lead or (is_prefix and lead in words.TECHNICAL_PREFIXES):
                 score = 0.93
@@ -258,8 +307,11 @@ class Guesser:
                 score = 0.53 if ending.at_word or (related and self.parents.named(lead)) else 0.42
             # A table that has such a column itself only links to the one that is meant.
             is_plain = column not in parent.table.columns or column == parent.identifier or parent.table is table
-            doubt = 0 if not lead else 0.35 if parent.is_link else 0 if is_plain else 0.2
-            yield parent, score - doubt, f"it is named after {parent.table.name}"
+            if lead and parent.is_link:
+                score -= 0.35
+            elif lead and not is_plain:
+                score -= 0.2
+            yield Match(parent, score, f"it is named after {parent.table.name}")
 
     def _by_key_name(self, table: Table, label: str) -> Iterator[Match]:
         """Tables that share a key's name are one entity and its subtypes."""
@@ -274,29 +326,29 @@ class Guesser:
                 next(iter(parent.table.columns)),
             )
             if self.parents.is_own(parent.table, parent.identifier):
-                yield parent, 0.94, reason
+                yield Match(parent, 0.94, reason)
             elif is_sole and not self.parents.named(stem):
                 # A key that is nothing like its table's name may well be borrowed from a third one.
                 is_made_here = parent.table.columns[parent.identifier].sequenced or words.abbreviates(stem, parent.name)
-                yield parent, 0.8 if is_made_here else 0.5, reason
-            elif any(
-                n.startswith(s) or n.endswith(s)
-                for n in words.spellings(table.name.name)
-                for s in words.spellings(parent.name)
-            ):
+                score = 0.8 if is_made_here else 0.5
+                yield Match(parent, score, reason)
+            elif _is_named_after(table, parent):
                 is_longer = len(words.squashed(table.name.name)) > len(words.squashed(parent.name))
-                yield parent, (0.97 + len(parent.name) / 1000) * is_longer, f"{reason}, as the table is after that one"
+                score = 0.97 + len(parent.name) / 1000 if is_longer else 0
+                yield Match(parent, score, f"{reason}, as the table is after that one")
             else:
-                yield parent, 0.4, reason
+                yield Match(parent, 0.4, reason)
 
     def _by_role(self, table: Table, stem: tuple[str, ...], marker: str) -> Iterator[Match]:
-        roles, own = {stem[-1], "".join(stem)}, self.parents.all.get(table.name)
+        roles = {stem[-1], "".join(stem)}
+        own = self.parents.all.get(table.name)
         if own and "".join(stem) in words.OWN_TABLE:
-            yield own, 0.85 if marker else 0.7, "a parent is a row of the same table, as a rule"
+            score = 0.85 if marker else 0.7
+            yield Match(own, score, "a parent is a row of the same table, as a rule")
         elif own and stem[0] in words.OWN_TABLE and stem[-1] in words.squashed(table.name.name):
-            yield own, 0.72, "a parent is a row of the same table, as a rule"
+            yield Match(own, 0.72, "a parent is a row of the same table, as a rule")
         elif own and "".join(stem) in words.OWN_TABLE_PERHAPS and marker:
-            yield own, 0.62, "its name points to another row of the same table"
+            yield Match(own, 0.62, "its name points to another row of the same table")
         if stem[-1].endswith("edby"):
             roles.add("by")
         is_agent = words.is_agent(stem) and marker in words.ID_MARKERS
@@ -308,11 +360,18 @@ class Guesser:
                 e.parent for e in self.parents.endings(noun, table) if not e.lead or e.lead in self.parents.prefixes
             ]
             for parent in people:
-                is_text = (
-                    self.audited.kind(parent.table, parent.identifier) is ValueKind.TEXT if parent.identifier else False
+                nearness = 0.0
+                if parent is own and roles & words.SUPERIORS:
+                    nearness += 0.05
+                if (
+                    not marker
+                    and parent.identifier
+                    and self.audited.kind(parent.table, parent.identifier) is ValueKind.TEXT
+                ):
+                    nearness -= 0.2
+                yield Match(
+                    parent, score + nearness, f"its name is a person's role, and {parent.table.name} holds people"
                 )
-                nearness = 0.05 * (parent is own and bool(roles & words.SUPERIORS)) - 0.2 * (is_text and not marker)
-                yield parent, score + nearness, f"its name is a person's role, and {parent.table.name} holds people"
             if people:
                 return
 
@@ -324,7 +383,8 @@ class Guesser:
             is_short_form = len(words.words(parent.name)) == 1 and all(
                 words.squashed(other.name).startswith(min(words.spellings(parent.name), key=len)) for other in started
             )
-            yield parent, 0.6 if is_short_form else 0.42, f"its name is the start of {parent.table.name}"
+            score = 0.6 if is_short_form else 0.42
+            yield Match(parent, score, f"its name is the start of {parent.table.name}")
 
     def _by_whole_key(self, table: Table) -> Iterator[Guess]:
         """All the columns of a key such as (order_id, line_no)."""
@@ -337,6 +397,11 @@ class Guesser:
             if all(columns) and not is_twin and self.fits(table, key):
                 guess = Guess(key, 0.7, f"it has all the columns of the key of {parent.table.name}")
                 yield replace(guess, score=SURE) if is_detail else guess
+
+
+def _is_named_after(table: Table, parent: Parent) -> bool:
+    theirs = tuple(words.spellings(parent.name))
+    return any(name.startswith(theirs) or name.endswith(theirs) for name in words.spellings(table.name.name))
 
 
 def _is_plural(stem: str, parents: Parents) -> bool:

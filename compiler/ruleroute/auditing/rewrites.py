@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint
 from ruleroute.auditing.routed import as_rules
+from ruleroute.auditing.tautologies import conjuncts
 from ruleroute.model.codes import Code
-from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op, SqlError, unbound
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
@@ -16,8 +19,13 @@ from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.routing import recognise
 from ruleroute.routing.keys import Keys, may_be_constraint
 
-# The new rules, of which the last must become a constraint; what is gained; and how sure that is to be wanted.
-Rewrite = tuple[list[tuple[TableName, Constraint]], str, str]
+
+class Rewrite(NamedTuple):
+    # The last must become a constraint.
+    rules: list[TableConstraint]
+    # What is gained, and how sure that is to be wanted.
+    gain: str
+    confidence: str
 
 
 class _NoNulls(Keys):
@@ -29,69 +37,85 @@ def rewrites(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
     for routed in audited.rules[table.name].rules:
         if routed.route is not Route.PIPELINE or not may_be_constraint(routed.rule):
             continue
-        for rules, said, confidence in _candidates(audited, table, routed):
-            held = [
-                (pair, r)
-                for pair, r in zip(rules, as_rules(audited, rules), strict=True)
-                if r and r.route is not Route.PIPELINE
-            ]
-            if held and held[-1][0] is rules[-1]:
-                statements = [
-                    sql for (name, _), r in held for sql in audited.adding(name, Constraint(None, r.condition, r.where))
-                ]
-                yield Observation(
-                    Code.REWRITABLE,
-                    table.name,
-                    Constraint(None, held[-1][1].condition, held[-1][1].where),
-                    f"the rule {routed.rule.name} {said}",
-                    confidence,
-                    tuple(rules),
-                    statements,
-                    "Put this in its place.",
-                    rule=routed.rule.name,
-                    place=routed.rule.place,
-                )
+        for rewrite in _candidates(audited, table, routed):
+            if observation := _observation(audited, table, routed, rewrite):
+                yield observation
                 break
+
+
+def _observation(audited: AuditedSchema, table: Table, routed: RoutedRule, rewrite: Rewrite) -> Observation | None:
+    """None unless the router makes a constraint of the last rule."""
+    rewritten = as_rules(audited, rewrite.rules)
+    last = rewritten[-1]
+    if not last or last.route is Route.PIPELINE:
+        return None
+    statements: list[str] = []
+    for rule, new in zip(rewrite.rules, rewritten, strict=True):
+        if new and new.route is not Route.PIPELINE:
+            statements += audited.adding(rule.table, Constraint(None, new.condition, new.where))
+    return Observation(
+        Code.REWRITABLE,
+        table.name,
+        Constraint(None, last.condition, last.where),
+        f"the rule {routed.rule.name} {rewrite.gain}",
+        confidence=rewrite.confidence,
+        rules=tuple(rewrite.rules),
+        statements=statements,
+        advice="Put this in its place.",
+        rule=routed.rule.name,
+        place=routed.rule.place,
+    )
 
 
 def _candidates(audited: AuditedSchema, table: Table, routed: RoutedRule) -> Iterator[Rewrite]:
     def parsed(expression: Expression) -> Expression:
         return audited.engine.language.parse(expression.sql)
 
-    test, where = routed.condition, routed.where and parsed(routed.where)
+    def rule(condition: Condition) -> TableConstraint:
+        return TableConstraint(table.name, Constraint(None, condition, where))
+
+    test = routed.condition
+    where = parsed(routed.where) if routed.where else None
     if isinstance(test, ForeignKey):
         yield from _as_reference(audited, table, test, where)
     if not isinstance(test, Predicate):
         return
     if reference := recognise.foreign_key(test, _NoNulls(Schema())):
-        for rules, _, _ in _as_reference(audited, table, reference, where):
-            yield rules, "finds nothing once the parent has a NULL, and a foreign key has no such trap", HIGH
+        for rewrite in _as_reference(audited, table, reference, where):
+            gain = "finds nothing once the parent has a NULL, and a foreign key has no such trap"
+            yield Rewrite(rewrite.rules, gain, HIGH)
     if key := _as_key(audited, table, test):
-        yield [(table.name, Constraint(None, key, where))], "looks for duplicates, which a unique key refuses", MEDIUM
-    for parts in _splits(audited, parsed(test.expression), Op.OR if test.fails_on else Op.AND):
-        rules = [(table.name, Constraint(None, replace(test, expression=part), where)) for part in parts]
-        yield rules, f"joins two tests, and a constraint can hold {parts[-1].sql}", HIGH
+        yield Rewrite([rule(key)], "looks for duplicates, which a unique key refuses", MEDIUM)
+    joint = Op.OR if test.fails_on else Op.AND
+    for parts in _splits(audited, parsed(test.expression), joint):
+        rules = [rule(replace(test, expression=part)) for part in parts]
+        yield Rewrite(rules, f"joins two tests, and a constraint can hold {parts[-1].sql}", HIGH)
     if stamped := _against_stamp(audited, table, test.expression):
-        rules = [(table.name, Constraint(None, replace(test, expression=stamped), where))]
-        yield rules, "reads the clock; the time at which the row was made would not age", LOW
+        rules = [rule(replace(test, expression=stamped))]
+        yield Rewrite(rules, "reads the clock; the time at which the row was made would not age", LOW)
 
 
 def _as_reference(audited: AuditedSchema, table: Table, key: ForeignKey, where: Expression | None) -> Iterator[Rewrite]:
-    normaliser, changes = audited.comparer(table).normaliser, []
-    rules = [(table.name, Constraint(None, NotNull(c))) for c in key.flags_null if c not in audited.mandatory(table)]
-    changes += ["not_null for its NULLs"] * bool(rules)
+    normaliser = audited.comparer(table).normaliser
+    changes = []
+    nullable = [column for column in key.flags_null if column not in audited.mandatory(table)]
+    rules = [TableConstraint(table.name, Constraint(None, NotNull(column))) for column in nullable]
+    if rules:
+        changes.append("not_null for its NULLs")
     if where:
         scope = normaliser.truth(where.tree)
         present = {normaliser.truth(audited.expression("{} IS NOT NULL", column).tree) for column in key.columns}
-        if rules or not {*(scope.args if scope.op is Op.AND else [scope])} <= present:
+        if rules or not present.issuperset(conjuncts(scope)):
             return
         changes.append("no `where`, since a foreign key spares NULL anyway")
     parent = audited.schema.tables.get(key.parent)
-    if lacks_key := bool(parent and not audited.has_key(parent, key.parent_columns)):
-        rules.append((key.parent, Constraint(None, audited.key(key.parent_columns))))
+    confidence = HIGH
+    if parent and not audited.has_key(parent, key.parent_columns):
+        rules.append(TableConstraint(key.parent, Constraint(None, audited.key(key.parent_columns))))
         changes.append(f"a key on {key.parent}")
-    rules.append((table.name, Constraint(None, replace(key, flags_null=()))))
-    yield rules, f"would be a foreign key with {' and '.join(changes)}", MEDIUM if lacks_key else HIGH
+        confidence = MEDIUM
+    rules.append(TableConstraint(table.name, Constraint(None, replace(key, flags_null=()))))
+    yield Rewrite(rules, f"would be a foreign key with {' and '.join(changes)}", confidence)
 
 
 def _as_key(audited: AuditedSchema, table: Table, test: Predicate) -> Unique | None:
@@ -113,7 +137,8 @@ def _as_key(audited: AuditedSchema, table: Table, test: Predicate) -> Unique | N
     ):
         return None
     compared: dict[str, list[str]] = {"=": [], "<>": []}
-    for node in clauses["where"][0].args if clauses["where"][0].op is Op.AND else clauses["where"]:
+    (condition,) = clauses["where"]
+    for node in conjuncts(condition):
         is_pair = node.op is Op.OPERATOR and {arg.op for arg in node.args} == {Op.OWN, Op.INNER}
         if not (is_pair and node.text in compared and node.args[0].text == node.args[1].text):
             return None
@@ -128,7 +153,9 @@ def _splits(audited: AuditedSchema, whole: Expression, joint: Op) -> Iterator[tu
     def operands(node: Node) -> list[Node]:
         return [part for arg in node.args for part in operands(arg)] if node.op is joint else [node]
 
-    for word in re.finditer(rf"\b{joint}\b", whole.sql, re.I) if whole.tree.op is joint else ():
+    if whole.tree.op is not joint:
+        return
+    for word in re.finditer(rf"\b{joint}\b", whole.sql, re.I):
         try:
             left, right = (
                 audited.engine.language.parse(s.strip()) for s in (whole.sql[: word.start()], whole.sql[word.end() :])
@@ -153,7 +180,8 @@ def _against_stamp(audited: AuditedSchema, table: Table, test: Expression) -> Ex
             try:
                 is_stamp = language.judge(language.parse(column.default).tree, audited.schema, boolean=False).clock
                 if is_stamp and len(clocks) == 1:
-                    head, rest = test.sql[: clocks[0].start], test.sql[clocks[0].start :]
+                    head = test.sql[: clocks[0].start]
+                    rest = test.sql[clocks[0].start :]
                     return language.parse(head + language.quote(column.name) + re.sub(r"^\w+(\(\))?", "", rest))
             except SqlError:
                 continue

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from ruleroute.auditing.audited_schema import AuditedSchema, Observation
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import Observation
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.masks import masked
@@ -18,7 +19,8 @@ SAMPLE = 10_000
 EXAMPLES = 5
 
 # A select list holds 1,664 entries, and a planner orders only so many joins.
-_PER_SCAN, _JOINS_PER_SCAN = 1000, 24
+_PER_SCAN = 1000
+_JOINS_PER_SCAN = 24
 
 
 @dataclass
@@ -43,7 +45,8 @@ class RowScanner:
         return Scan(table.name, sample, left)
 
     def measure(self, table: Table, measures: Iterable[Measure], *, sampled: bool = False) -> dict[Measure, int]:
-        listed, values = list(dict.fromkeys(measures)), dict[Measure, int]()
+        listed = list(dict.fromkeys(measures))
+        values: dict[Measure, int] = {}
         joins = any(isinstance(m, Breaking) and isinstance(m.condition, ForeignKey) for m in listed)
         size = _JOINS_PER_SCAN if joins else _PER_SCAN
         for part in (listed[start : start + size] for start in range(0, len(listed), size)):
@@ -53,19 +56,23 @@ class RowScanner:
 
     def frequencies(self, table: Table, columns: Sequence[str], most: int) -> dict[str, dict[str, int]]:
         counts: dict[str, dict[str, int]] = {column: {} for column in columns}
-        for column, value, rows in self.profiler.frequencies(self._scan(table), columns, most) if columns else ():
-            counts[column][value] = rows
+        if columns:
+            for column, value, rows in self.profiler.frequencies(self._scan(table), columns, most):
+                counts[column][value] = rows
         return counts
 
     def near_miss(self, proposed: Observation, violations: int, label: Sequence[str]) -> Observation:
         """With some of the rows that break it, if there is time. `label` names the columns that identify one."""
         table = self.audited.schema.tables[proposed.table]
-        addition, examples = self.audited.addition(table.name, proposed.constraint), list[dict[str, str | None]]()
+        addition = self.audited.addition(table.name, proposed.constraint)
+        examples: list[dict[str, str | None]] = []
         with suppress(UnmeasurableError):
             shown = list(dict.fromkeys([*self.audited.columns(table, proposed.constraint), *label]))
             rows = self.profiler.examples(self._scan(table), addition, shown, EXAMPLES)
             hidden = self.audited.hidden(table, proposed.constraint.condition)
-            examples = [masked({n: row[n] for n in (*label, *shown)}, lambda n: n.casefold() in hidden) for row in rows]
+            for row in rows:
+                values = {name: row[name] for name in (*label, *shown)}
+                examples.append(masked(values, lambda name: name.casefold() in hidden))
         return replace(
             proposed,
             code=Code.NEAR_MISS,

@@ -1,7 +1,7 @@
 """Findings that do not count: those that a rule file ignores, and those in a baseline."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -18,13 +18,19 @@ _ANEW = "Write it with --update-baseline."
 
 
 def covers(ignore: Ignore, finding: AuditFinding) -> bool:
-    columns = (any(_fits(pattern, column) for pattern in ignore.columns) for column in finding.columns)
-    is_named = not ignore.columns or (bool(finding.columns) and all(columns))
-    return _fits(ignore.code, finding.code) and names_table(ignore, finding.table) and is_named
+    if not (_fits(ignore.code, finding.code) and names_table(ignore, finding.table)):
+        return False
+    if not ignore.columns:
+        return True
+    return bool(finding.columns) and all(_names_column(ignore, column) for column in finding.columns)
 
 
 def names_table(ignore: Ignore, table: str) -> bool:
     return _fits(ignore.table, table) or _fits(ignore.table, table.partition(".")[2])
+
+
+def _names_column(ignore: Ignore, column: str) -> bool:
+    return any(_fits(pattern, column) for pattern in ignore.columns)
 
 
 def _fits(pattern: str, name: str) -> bool:
@@ -59,7 +65,7 @@ def read_baseline(path: Path) -> set[BaselineEntry]:
             raise refusal(
                 f"this ruleroute reads baselines of version {VERSION}", Place(file.name), "Upgrade ruleroute."
             )
-        return {BaselineEntry(*(str(entry[name]) for name in BaselineEntry._fields)) for entry in stored["findings"]}
+        return set(map(_entry, stored["findings"]))
     except json.JSONDecodeError as error:
         raise refusal(
             f"the baseline is not JSON: {error.msg}", file.place(error.pos), f"Mend it, or remove it. {_ANEW}"
@@ -68,6 +74,10 @@ def read_baseline(path: Path) -> set[BaselineEntry]:
         raise refusal(
             "this is not a baseline of ruleroute audit", Place(file.name), f"Name another file. {_ANEW}"
         ) from None
+
+
+def _entry(stored: Mapping[str, object]) -> BaselineEntry:
+    return BaselineEntry(*(str(stored[name]) for name in BaselineEntry._fields))
 
 
 def write_baseline(

@@ -31,6 +31,10 @@ def without_listed_null(test: Predicate, comparer: Comparer) -> Expression | Non
     return None if why_never_false(Predicate(mended, test.fails_on), comparer) else comparer.tidy(mended)
 
 
+def conjuncts(node: Node) -> tuple[Node, ...]:
+    return node.args if node.op is Op.AND else (node,)
+
+
 def _why_never(node: Node) -> str | None:
     """Why a tree in normal form cannot be TRUE."""
     match node:
@@ -40,7 +44,10 @@ def _why_never(node: Node) -> str | None:
         case Node(Op.AND):
             if _contradict(node.args):
                 return "whatever the value, one of its alternatives holds"
-            return next(filter(None, map(_why_never, node.args)), None)
+            for arg in node.args:
+                if reason := _why_never(arg):
+                    return reason
+            return None
         case Node(Op.NOT, _, (Node(Op.IN, _, (_, *items)),)) if any(map(_is_null, items)):
             return "with NULL in the list, any other value gives NULL, which a CHECK accepts"
         case Node(Op.OPERATOR, ("=" | "<>" | "<" | "<=",), (left, right)) if _is_null(left) or _is_null(right):
@@ -60,7 +67,8 @@ def _is_null(node: Node) -> bool:
 
 def _contradict(tests: Sequence[Node]) -> bool:
     """Whether two of them cannot both be TRUE. Only those with an operand in common are compared."""
-    present, by_operand = set(tests), defaultdict[Node, list[Node]](list)
+    present = set(tests)
+    by_operand = defaultdict[Node, list[Node]](list)
     if any(test.op is Op.NOT and test.args[0] in present for test in tests):
         return True
     for test in tests:
@@ -70,13 +78,11 @@ def _contradict(tests: Sequence[Node]) -> bool:
     firsts = (
         test for test in tests if test.op is Op.IS_NULL or (test.op is Op.OPERATOR and test.text in ("=", "<", "<="))
     )
-    return any(
-        _exclude(one, other)
-        for one in firsts
-        for operand in one.args
-        for other in by_operand[operand]
-        if other is not one
-    )
+    for one in firsts:
+        for operand in one.args:
+            if any(other is not one and _exclude(one, other) for other in by_operand[operand]):
+                return True
+    return False
 
 
 def _exclude(one: Node, other: Node) -> bool:
@@ -94,7 +100,9 @@ def _exclude(one: Node, other: Node) -> bool:
             constants = {*one.args} ^ {*other.args}
             return len(constants) == 2 and _differ(*constants)
         case "<" | "<=", "<" | "<=" if one.args[1] == other.args[0]:  # low < x AND x < high
-            low, high, is_closed = one.args[0], other.args[1], one.text == other.text == "<="
+            low = one.args[0]
+            high = other.args[1]
+            is_closed = one.text == other.text == "<="
             if low.op is high.op is Op.NUMBER and _is_plain(low, high):
                 return Decimal(low.text) > Decimal(high.text) or (low == high and not is_closed)
             return low == high and not is_closed

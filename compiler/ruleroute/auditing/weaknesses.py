@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ruleroute.auditing.audited_schema import HIGH, LOW, MEDIUM, AuditedSchema, Observation
+from ruleroute.auditing.audited_schema import AuditedSchema
+from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint
 from ruleroute.auditing.routed import as_rules
-from ruleroute.auditing.tautologies import why_never_false, without_listed_null
+from ruleroute.auditing.tautologies import conjuncts, why_never_false, without_listed_null
 from ruleroute.comparing.comparer import Verdict
 from ruleroute.comparing.index import MeaningIndex
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.feeds import ValueKind
+from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table
 from ruleroute.model.steps import Existing
 from ruleroute.planning.existing import existing_constraints, is_scaffold
@@ -26,7 +28,7 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
             yield from _switched_off(audited, table, constraint)
             match constraint.condition:
                 case Predicate() as test:
-                    checks.append((table.name, constraint))
+                    checks.append(TableConstraint(table.name, constraint))
                     yield from _never_false(audited, table, constraint, test)
                 case ForeignKey() as reference:
                     yield from _types(audited, table, constraint, reference)
@@ -35,7 +37,8 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
         yield from _duplicates(audited, table)
         yield from _idle_domains(audited, table)
     for table in audited.whole_tables:
-        yield from _some_partitions(audited, table) if table.kind == "partitioned" else ()
+        if table.kind == "partitioned":
+            yield from _some_partitions(audited, table)
     for (name, constraint), routed in zip(checks, as_rules(audited, checks), strict=True):
         behaviour = routed.reads.behaviour if routed else None
         if behaviour and behaviour.hidden_reads:
@@ -43,7 +46,8 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
             code = Code.CHECK_HIDES_QUERY
             said = f"reads {read} inside {function}(), and is not checked again when that table changes"
         elif behaviour and behaviour.clock:
-            code, said = Code.CHECK_READS_CLOCK, f"{behaviour.clock}, so its verdict on a row depends on the day"
+            code = Code.CHECK_READS_CLOCK
+            said = f"{behaviour.clock}, so its verdict on a row depends on the day"
         else:
             continue
         yield Observation(
@@ -51,7 +55,7 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
             name,
             constraint,
             f"{_called(constraint)} {said}",
-            rules=((name, replace(constraint, name=None)),),
+            rules=(TableConstraint(name, replace(constraint, name=None)),),
             statements=audited.repairs.drop(name, constraint),
             advice="As a rule it is checked at each load. Drop the CHECK once that is in place.",
         )
@@ -62,16 +66,19 @@ def _called(constraint: Constraint) -> str:
 
 
 def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) -> Iterator[Observation]:
-    name, repairs = _called(constraint), audited.repairs
+    name = _called(constraint)
+    repairs = audited.repairs
     sound = replace(constraint, validated=True, enforced=True, spares_replication=False)
     if isinstance(sound.condition, Predicate | ForeignKey):
         sound = replace(sound, condition=replace(sound.condition, enforced=True))
-    found = Observation(Code.NOT_VALIDATED, table.name, constraint, "", rules=((table.name, sound),))
+    found = Observation(Code.NOT_VALIDATED, table.name, constraint, "", rules=(TableConstraint(table.name, sound),))
     if not constraint.enforced:
-        is_index = isinstance(constraint.condition, Unique | Exclusion)
-        code, said = (
-            (Code.INVALID_INDEX, "does not prove its rows unique") if is_index else (Code.NOT_ENFORCED, "checks no row")
-        )
+        if isinstance(constraint.condition, Unique | Exclusion):
+            code = Code.INVALID_INDEX
+            said = "does not prove its rows unique"
+        else:
+            code = Code.NOT_ENFORCED
+            said = "checks no row"
         yield replace(found, code=code, evidence=f"{name} {said}", statements=repairs.enforce(table.name, constraint))
     elif constraint.spares_replication:
         statements = (
@@ -101,19 +108,22 @@ def _never_false(
         mended = without_listed_null(test, comparer)
         meant = [replace(constraint, condition=replace(test, expression=mended))] if mended else []
         adding = (sql for other in meant for sql in audited.adding(table.name, other))
+        advice = "NULL passes without being listed." if mended else "Write what it was meant to say."
         yield Observation(
             Code.CHECK_NEVER_FALSE,
             table.name,
             constraint,
             f"{_called(constraint)} is {comparer.tidy(test.expression).sql}: {reason}",
-            rules=tuple((table.name, other) for other in meant),
+            rules=tuple(TableConstraint(table.name, other) for other in meant),
             statements=[*audited.repairs.drop(table.name, constraint), *adding],
-            advice="NULL passes without being listed." if mended else "Write what it was meant to say.",
+            advice=advice,
         )
 
 
 def _idle_domains(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
-    for rule in table.type_rules if not table.parents else ():
+    if table.parents:
+        return
+    for rule in table.type_rules:
         if isinstance(rule.demand, Predicate) and (reason := why_never_false(rule.demand, audited.comparer(table))):
             yield Observation(
                 Code.CHECK_NEVER_FALSE,
@@ -129,47 +139,57 @@ def _sizes(column: Column) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", column.storage.partition("(")[2])]
 
 
+def _differ(one: Column, other: Column) -> bool:
+    return one.storage != other.storage and (one.type, _sizes(one)) != (other.type, _sizes(other))
+
+
 def _types(audited: AuditedSchema, table: Table, constraint: Constraint, key: ForeignKey) -> Iterator[Observation]:
     if not (parent := audited.schema.tables.get(key.parent)):
         return
     names = zip(key.columns, key.parent_columns, strict=False)
     pairs = [(table.columns[own], parent.columns[theirs]) for own, theirs in names if theirs in parent.columns]
-    pairs = [(a, b) for a, b in pairs if a.storage != b.storage and (a.type, _sizes(a)) != (b.type, _sizes(b))]
+    pairs = [(own, theirs) for own, theirs in pairs if _differ(own, theirs)]
     if pairs:
         texts = all(audited.kind(table, own.name) is ValueKind.TEXT for own, _ in pairs)
         is_roomy = texts and all(not _sizes(a) or (_sizes(b) and _sizes(a) >= _sizes(b)) for a, b in pairs)
+        said = "; ".join(f"{a.name} is {a.storage}, and {parent.name}.{b.name} is {b.storage}" for a, b in pairs)
+        advice = (
+            "Changing a type can rewrite the table, and blocks it meanwhile. Views on the column must be made anew."
+        )
+        confidence = LOW if is_roomy else MEDIUM
         yield Observation(
             Code.TYPES_DIFFER,
             table.name,
             constraint,
-            "; ".join(f"{a.name} is {a.storage}, and {parent.name}.{b.name} is {b.storage}" for a, b in pairs),
-            LOW if is_roomy else MEDIUM,
-            ((table.name, constraint),),
-            [sql for own, theirs in pairs for sql in audited.repairs.retype(table.name, own, theirs)],
-            "Changing a type can rewrite the table, and blocks it meanwhile. Views on the column must be made anew.",
+            said,
+            confidence=confidence,
+            rules=(TableConstraint(table.name, constraint),),
+            statements=[sql for own, theirs in pairs for sql in audited.repairs.retype(table.name, own, theirs)],
+            advice=advice,
         )
 
 
 def _nullable(audited: AuditedSchema, table: Table, constraint: Constraint, key: Unique) -> Iterator[Observation]:
-    required, name_key = audited.mandatory(table), audited.engine.language.name_key
+    required = audited.mandatory(table)
+    name_key = audited.engine.language.name_key
     normaliser = audited.comparer(table).normaliser
 
     def tests(other: Constraint) -> tuple[Node, ...]:
-        scope = normaliser.truth(other.where.tree) if other.where else None
-        return () if scope is None else scope.args if scope.op is Op.AND else (scope,)
+        return conjuncts(normaliser.truth(other.where.tree)) if other.where else ()
 
     def is_seen_to(column: str) -> bool:
         """Its filter leaves the NULLs out on purpose, or another key covers them."""
-        named, rest = Node(Op.NAME, (name_key(column),)), {*key.keys} - {audited.expression("{}", column)}
-        others = (
-            c for c in table.constraints if isinstance(c.condition, Unique) and c is not constraint and c.enforced
-        )
-        return any(named in test.args for test in tests(constraint)) or any(
-            {*other.condition.keys} <= rest
-            and all(t in (Node(Op.IS_NULL, (), (named,)), *tests(constraint)) for t in tests(other))
-            for other in others
-            if isinstance(other.condition, Unique)
-        )
+        named = Node(Op.NAME, (name_key(column),))
+        if any(named in test.args for test in tests(constraint)):
+            return True
+        rest = {*key.keys} - {audited.expression("{}", column)}
+        allowed = (Node(Op.IS_NULL, (), (named,)), *tests(constraint))
+        for other in table.constraints:
+            if not isinstance(other.condition, Unique) or other is constraint or not other.enforced:
+                continue
+            if {*other.condition.keys} <= rest and all(test in allowed for test in tests(other)):
+                return True
+        return False
 
     lax = [
         part.column for part in key.keys if part.column and part.column not in required and not is_seen_to(part.column)
@@ -178,23 +198,24 @@ def _nullable(audited: AuditedSchema, table: Table, constraint: Constraint, key:
         return
     # A lone optional column is usually meant to be unique only where it is given.
     if is_alone := len(key.keys) == 1:
-        strict, said = Constraint(None, NotNull(lax[0])), f"any number of rows can have NULL in {lax[0]}"
+        strict = Constraint(None, NotNull(lax[0]))
+        said = f"any number of rows can have NULL in {lax[0]}"
     else:
         strict = replace(constraint, name=None, condition=replace(key, nulls_equal=True))
         said = f"rows with NULL in {' or '.join(lax)} can repeat the rest of the key"
     # So is a key of which each row uses either this column or another.
     rest = {*key.keys} - {audited.expression("{}", column) for column in lax}
     others = (c.condition for c in table.constraints if isinstance(c.condition, Unique) and c is not constraint)
-    is_one_of_several = any(
-        rest < {*other.keys} and required.isdisjoint(k.column for k in {*other.keys} - rest) for other in others
-    )
+    extras = ({*other.keys} - rest for other in others if rest < {*other.keys})
+    is_one_of_several = any(required.isdisjoint(part.column for part in extra) for extra in extras)
+    confidence = LOW if is_alone or (rest and is_one_of_several) else MEDIUM
     yield Observation(
         Code.NULLABLE_KEY,
         table.name,
         constraint,
         f"{said}, despite {_called(constraint)}",
-        LOW if is_alone or (rest and is_one_of_several) else MEDIUM,
-        ((table.name, strict),),
+        confidence=confidence,
+        rules=(TableConstraint(table.name, strict),),
         advice="Unless that is intended:",
     )
 
@@ -202,7 +223,8 @@ def _nullable(audited: AuditedSchema, table: Table, constraint: Constraint, key:
 def _duplicates(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
     def worth(existing: Existing) -> tuple[object, ...]:
         """The best comes first."""
-        constraint, key = existing.constraint, existing.condition
+        constraint = existing.constraint
+        key = existing.condition
         is_basic = isinstance(key, NotNull) or (isinstance(key, Unique) and key.primary)
         is_bare = isinstance(key, Unique) and key.index
         return (
@@ -215,7 +237,8 @@ def _duplicates(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
             existing.name,
         )
 
-    own, comparer = set(audited.schema.own_constraints(table)), replace(audited.comparer(table), session=None)
+    own = set(audited.schema.own_constraints(table))
+    comparer = replace(audited.comparer(table), session=None)
     ranked = sorted((e for e in existing_constraints(table) if not is_scaffold(e)), key=worth)
     meanings = {e: comparer.meaning(e.condition, e.constraint.where) for e in ranked}
     better = MeaningIndex[Existing]()
@@ -225,27 +248,37 @@ def _duplicates(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
         kept = next((e for e in candidates if meanings[e].compare(meaning) is Verdict.SAME), None)
         better.add(other, meaning)
         if kept:
-            differs = (
-                isinstance(other.condition, ForeignKey) and len({options(e.condition, None) for e in (kept, other)}) > 1
-            )
-            carries = isinstance(other.condition, Unique) and bool(
-                other.condition.include or any(other.condition.orderings)
-            )
-            pinned, advice = table.pinned.get(other.name), ""
-            if pinned:
-                advice = f"It cannot simply be dropped: {pinned}."
-            elif isinstance(other.condition, Unique) and (referring := _referring(audited, table, other.condition)):
-                advice = f"If {referring} rests on it, drop that first and add it again afterwards. Never use CASCADE."
-            yield Observation(
-                Code.DUPLICATE,
-                table.name,
-                other.constraint,
-                f"{other.label} refuses the same rows as {kept.label}" + ", with other actions or deferral" * differs,
-                LOW if carries or pinned else MEDIUM if differs or advice else HIGH,
-                ((table.name, kept.constraint),),
-                [] if pinned else audited.repairs.drop(table.name, other.constraint),
-                advice,
-            )
+            yield _duplicate(audited, table, other, kept)
+
+
+def _duplicate(audited: AuditedSchema, table: Table, surplus: Existing, kept: Existing) -> Observation:
+    condition = surplus.condition
+    said = f"{surplus.label} refuses the same rows as {kept.label}"
+    confidence = HIGH
+    advice = ""
+    if isinstance(condition, ForeignKey) and options(kept.condition, None) != options(condition, None):
+        said += ", with other actions or deferral"
+        confidence = MEDIUM
+    if pinned := table.pinned.get(surplus.name):
+        advice = f"It cannot simply be dropped: {pinned}."
+        confidence = LOW
+    elif isinstance(condition, Unique) and (referring := _referring(audited, table, condition)):
+        advice = f"If {referring} rests on it, drop that first and add it again afterwards. Never use CASCADE."
+        confidence = MEDIUM
+    if isinstance(condition, Unique) and (condition.include or any(condition.orderings)):
+        confidence = LOW
+    statements = [] if pinned else audited.repairs.drop(table.name, surplus.constraint)
+    rules = (TableConstraint(table.name, kept.constraint),)
+    return Observation(
+        Code.DUPLICATE,
+        table.name,
+        surplus.constraint,
+        said,
+        confidence=confidence,
+        rules=rules,
+        statements=statements,
+        advice=advice,
+    )
 
 
 def _referring(audited: AuditedSchema, table: Table, key: Unique) -> str | None:
@@ -263,15 +296,16 @@ def _some_partitions(audited: AuditedSchema, table: Table) -> Iterator[Observati
         return {(key.parent, frozenset(zip(key.columns, key.parent_columns, strict=False))): c for c, key in keys}
 
     members = audited.schema.descendants(table.name)
-    leaves = {
-        leaf.name: {key for member in (leaf, *audited.schema.ancestors(leaf)) for key in references(member)}
-        for leaf in members
-        if leaf.kind == "table"
-    }
+    leaves: dict[TableName, set[object]] = {}
+    for leaf in members:
+        if leaf.kind == "table":
+            leaves[leaf.name] = set().union(*map(references, (leaf, *audited.schema.ancestors(leaf))))
     for key, model in {key: c for member in reversed(members) for key, c in references(member).items()}.items():
         if lacking := tuple(name for name, held in leaves.items() if key not in held):
             wanted = Constraint(None, model.condition)
-            listed = ", ".join(name.name for name in lacking[:3]) + ", ..." * (len(lacking) > 3)
+            listed = ", ".join(name.name for name in lacking[:3])
+            if len(lacking) > 3:
+                listed += ", ..."
             said = f"{len(lacking)} of {len(leaves)} partitions lack it: {listed}"
             advice = "On the table itself it covers every partition, future ones too."
             yield Observation(
@@ -279,7 +313,7 @@ def _some_partitions(audited: AuditedSchema, table: Table) -> Iterator[Observati
                 table.name,
                 wanted,
                 said,
-                rules=((table.name, wanted),),
+                rules=(TableConstraint(table.name, wanted),),
                 advice=advice,
                 proposed=True,
                 partitions=lacking,

@@ -121,7 +121,9 @@ def split(parts: tuple[str, ...], markers: frozenset[str] = ID_MARKERS | KEY_MAR
         return Parts(parts[1:-1] if parts[0] == "fk" else parts[:-1], parts[-1])
     if len(parts) > 1 and parts[0] in ("id", "fk"):
         return Parts(parts[1:], parts[0])
-    for marker in ("uuid", "guid", "id", "key", "code", "number", "no") if parts and parts[-1] not in _NOT_IDS else ():
+    if not parts or parts[-1] in _NOT_IDS:
+        return Parts(parts, "")
+    for marker in ("uuid", "guid", "id", "key", "code", "number", "no"):
         if parts[-1].endswith(marker) and len(parts[-1]) > len(marker) + 2:
             return Parts((*parts[:-1], parts[-1].removesuffix(marker)), marker)
     return Parts(parts, "")

@@ -10,7 +10,9 @@ class Code(StrEnum):
 
     def __new__(cls, value: str, level: str = "", summary: str = "") -> "Code":
         code = str.__new__(cls, value)
-        code._value_, code.level, code.summary = value, level, summary
+        code._value_ = value
+        code.level = level
+        code.summary = summary
         return code
 
     NEAR_MISS = "near-miss", "error", "A few rows break what all the others keep to"
@@ -41,6 +43,10 @@ class Code(StrEnum):
 # What only a rule file can show, and what only the rows.
 FROM_RULES = (Code.RULE_WITHOUT_CONSTRAINT, Code.LENIENT_RULE_ENFORCED, Code.REWRITABLE, Code.CONSTRAINT_WITHOUT_RULE)
 FROM_DATA = (
-    *(Code.NEAR_MISS, Code.ALWAYS_UNIQUE, Code.NEVER_NULL),
-    *(Code.FEW_VALUES, Code.NEVER_NEGATIVE, Code.ORDERED_DATES),
+    Code.NEAR_MISS,
+    Code.ALWAYS_UNIQUE,
+    Code.NEVER_NULL,
+    Code.FEW_VALUES,
+    Code.NEVER_NEGATIVE,
+    Code.ORDERED_DATES,
 )

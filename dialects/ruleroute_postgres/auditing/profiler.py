@@ -38,7 +38,8 @@ class PostgresProfiler:
         return sum(self._sizes.get(name, 0) for name in (table, *(part.name for part in parts)))
 
     def measure(self, scan: Scan, measures: Sequence[Measure]) -> Sequence[int | None]:
-        outputs, joined = [], []
+        outputs = []
+        joined = []
         for number, measure in enumerate(measures):
             match measure:
                 case Filled(columns):

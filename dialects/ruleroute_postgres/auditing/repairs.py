@@ -17,7 +17,9 @@ class PostgresRepairs:
     schema: Schema
 
     def add(self, addition: Addition) -> list[str]:
-        table, name, where = addition.table, addition.name, addition.where
+        table = addition.table
+        name = addition.name
+        where = addition.where
         match addition.condition:
             case Unique() as key:
                 return self._key(addition, key)
@@ -29,7 +31,8 @@ class PostgresRepairs:
                 definition = references.definition_of(reference)
             case NotNull() | Predicate() as test:
                 definition = f"CHECK ({assertion(test, where, self.schema.tables.get(table))})"
-                definition += " NO INHERIT" * (isinstance(test, Predicate) and not test.inherit)
+                if isinstance(test, Predicate) and not test.inherit:
+                    definition += " NO INHERIT"
         statements = [*adding(table, name, f"{definition} NOT VALID", None), _validating(table, name)]
         if isinstance(required := addition.condition, NotNull) and where is None:
             statements += (
@@ -39,41 +42,51 @@ class PostgresRepairs:
         return statements
 
     def _key(self, addition: Addition, key: Unique) -> list[str]:
-        table, name, bare = addition.table, addition.name, is_bare(key, addition.where)
-        whole, kind = not is_partitioned(self.schema, table), "PRIMARY KEY" if key.primary else "UNIQUE"
-        if not (whole or bare):
+        table = addition.table
+        name = addition.name
+        bare = is_bare(key, addition.where)
+        partitioned = is_partitioned(self.schema, table)
+        kind = "PRIMARY KEY" if key.primary else "UNIQUE"
+        if partitioned and not bare:
             listed = indexes.index_definition(key, None).removesuffix(" NULLS NOT DISTINCT")
-            definition = f"{kind}{' NULLS NOT DISTINCT' * key.nulls_equal} {listed}{DEFERRABLE[key.deferrable]}"
-            return [*adding(table, name, definition, None)]
-        index = (
-            f"CREATE UNIQUE INDEX {'CONCURRENTLY ' * whole}{quote(name)}\n"
-            f"    ON {qualified(table)} {indexes.index_definition(key, addition.where)}"
-        )
+            if key.nulls_equal:
+                kind += " NULLS NOT DISTINCT"
+            return [*adding(table, name, f"{kind} {listed}{DEFERRABLE[key.deferrable]}", None)]
+        create = "CREATE UNIQUE INDEX" if partitioned else "CREATE UNIQUE INDEX CONCURRENTLY"
+        index = f"{create} {quote(name)}\n    ON {qualified(table)} {indexes.index_definition(key, addition.where)}"
         using = f"{kind} USING INDEX {quote(name)}{DEFERRABLE[key.deferrable]}"
         return [index] if bare else [index, *adding(table, name, using, None)]
 
     def drop(self, table: TableName, constraint: Constraint) -> list[str]:
-        condition, name = constraint.condition, constraint.name or ""
+        condition = constraint.condition
+        name = constraint.name or ""
         if isinstance(condition, NotNull):
             return [f"ALTER TABLE {qualified(table)} ALTER {quote(condition.column)} DROP NOT NULL"]
         if is_bare(condition, constraint.where):
-            return [f"DROP INDEX {'CONCURRENTLY ' * (not is_partitioned(self.schema, table))}{beside(table, name)}"]
+            drop = "DROP INDEX" if is_partitioned(self.schema, table) else "DROP INDEX CONCURRENTLY"
+            return [f"{drop} {beside(table, name)}"]
         return [dropping(table, name)]
 
     def enforce(self, table: TableName, constraint: Constraint) -> list[str]:
-        condition, name = constraint.condition, constraint.name
+        condition = constraint.condition
+        name = constraint.name
         if isinstance(condition, NotNull):
             return [f"ALTER TABLE {qualified(table)} ALTER {quote(condition.column)} SET NOT NULL"]
         assert name
         if isinstance(condition, Unique | Exclusion):
             # A partitioned table's index is valid once each partition has its own, which no one statement brings.
-            return [f"REINDEX INDEX CONCURRENTLY {beside(table, name)}"] * (not is_partitioned(self.schema, table))
+            if is_partitioned(self.schema, table):
+                return []
+            return [f"REINDEX INDEX CONCURRENTLY {beside(table, name)}"]
         if constraint.enforced:
             return [_validating(table, name)]
         if isinstance(condition, ForeignKey):
             return [f"ALTER TABLE {qualified(table)} ALTER CONSTRAINT {quote(name)} ENFORCED"]
-        definition = f"CHECK ({condition.expression.sql}){' NO INHERIT' * (not condition.inherit)} NOT VALID"
-        return [dropping(table, name), *adding(table, name, definition, None), _validating(table, name)]
+        definition = f"CHECK ({condition.expression.sql})"
+        if not condition.inherit:
+            definition += " NO INHERIT"
+        added = adding(table, name, f"{definition} NOT VALID", None)
+        return [dropping(table, name), *added, _validating(table, name)]
 
     def enable_triggers(self, table: TableName) -> list[str]:
         return [f"ALTER TABLE {qualified(table)} ENABLE TRIGGER ALL"]

@@ -39,7 +39,10 @@ class SqlServerProfiler:
         return int(self._sizes.get(table) or 0)
 
     def measure(self, scan: Scan, measures: Sequence[Measure]) -> Sequence[int | None]:
-        outputs, ranks, joined, parents = [], [], [], []
+        outputs = []
+        ranks = []
+        joined = []
+        parents = []
         for number, measure in enumerate(measures):
             match measure:
                 case Filled(columns):

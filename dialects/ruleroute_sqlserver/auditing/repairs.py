@@ -18,12 +18,14 @@ class SqlServerRepairs:
     schema: Schema
 
     def add(self, addition: Addition) -> list[str]:
-        table, condition = addition.table, addition.condition
+        table = addition.table
+        condition = addition.condition
         if isinstance(condition, Unique):
             known = self.schema.tables[table]
             lax = [name for name in condition.columns or () if condition.primary and not known.columns[name].not_null]
             columns = filter(None, (Nullability.of(self.schema, table, name) for name in lax))
-            return [*(c.alteration("NOT NULL") for c in columns), keys.creation(addition, known, online=False)[1]]
+            _, creation = keys.creation(addition, known, online=False)
+            return [*(column.alteration("NOT NULL") for column in columns), creation]
         if isinstance(condition, NotNull) and addition.where is None:
             column = Nullability.of(self.schema, table, condition.column)
             if column and not column.obstacle(tightening=True):
@@ -40,7 +42,8 @@ class SqlServerRepairs:
     def enforce(self, table: TableName, constraint: Constraint) -> list[str]:
         """One that the DDL leaves unnamed is reached through all of its table's."""
         if isinstance(constraint.condition, Unique):
-            return [f"ALTER INDEX {quote(constraint.name) if constraint.name else 'ALL'} ON {qualified(table)} REBUILD"]
+            index = quote(constraint.name) if constraint.name else "ALL"
+            return [f"ALTER INDEX {index} ON {qualified(table)} REBUILD"]
         return [_trusting(table, constraint.name)]
 
     def enable_triggers(self, table: TableName) -> list[str]:
@@ -54,4 +57,5 @@ class SqlServerRepairs:
 
 
 def _trusting(table: TableName, name: str | None) -> str:
-    return f"ALTER TABLE {qualified(table)} WITH CHECK CHECK CONSTRAINT {quote(name) if name else 'ALL'}"
+    constraint = quote(name) if name else "ALL"
+    return f"ALTER TABLE {qualified(table)} WITH CHECK CHECK CONSTRAINT {constraint}"

@@ -1,0 +1,79 @@
+"""What the parts of an audit report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ruleroute.diagnostics import Place
+from ruleroute.model.codes import Code
+from ruleroute.model.conditions import (
+    Condition,
+    Exclusion,
+    ForeignKey,
+    NotNull,
+    Unique,
+)
+from ruleroute.model.names import TableName
+from ruleroute.model.routes import Route
+from ruleroute.model.schema import Constraint
+
+HIGH = "high"
+MEDIUM = "medium"
+LOW = "low"
+CONFIDENCES = (HIGH, MEDIUM, LOW)
+
+
+class TableConstraint(NamedTuple):
+    table: TableName
+    constraint: Constraint
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A finding before its fix is spelled out."""
+
+    code: Code
+    table: TableName
+    # What it is about: the constraint that is there, or the one that is not.
+    constraint: Constraint
+    evidence: str
+    confidence: str = HIGH
+    # The rules to paste. Unless there are `statements`, their constraints are the fix.
+    rules: tuple[TableConstraint, ...] = ()
+    statements: Sequence[str] | None = None
+    advice: str = ""
+    # It is only a proposal, which nobody has declared yet.
+    proposed: bool = False
+    # The rule that it is about.
+    rule: str | None = None
+    place: Place | None = None
+    partitions: tuple[TableName, ...] = ()
+    violations: int | None = None
+    violations_sql: str | None = None
+    examples: Sequence[Mapping[str, str | None]] = field(default=(), compare=False)
+
+
+def proposal(code: Code, table: TableName, condition: Condition, evidence: str, confidence: str) -> Observation:
+    constraint = Constraint(None, condition)
+    return Observation(
+        code,
+        table,
+        constraint,
+        evidence,
+        confidence=confidence,
+        rules=(TableConstraint(table, constraint),),
+        proposed=True,
+    )
+
+
+def route_of(constraint: Constraint) -> Route:
+    match constraint.condition:
+        case NotNull() if constraint.where is None:
+            return Route.NOT_NULL
+        case Unique(primary=primary):
+            return Route.PRIMARY_KEY if primary else Route.UNIQUE
+        case ForeignKey():
+            return Route.FOREIGN_KEY
+        case Exclusion():
+            return Route.EXCLUSION
+    return Route.CHECK

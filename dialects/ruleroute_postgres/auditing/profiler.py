@@ -6,8 +6,9 @@ from typing import Any
 
 import psycopg
 
+from ruleroute.auditing.profiler import MeasureQuery, SqlProfiler
 from ruleroute.model.conditions import ForeignKey, Predicate
-from ruleroute.model.measures import Breaking, Distinct, Extreme, Filled, Measure, Scan, UnmeasurableError
+from ruleroute.model.measures import Scan, UnmeasurableError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
@@ -25,7 +26,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r
 
 
 @dataclass
-class PostgresProfiler:
+class PostgresProfiler(SqlProfiler):
     connection: psycopg.Connection[Any]
     schema: Schema
 
@@ -34,40 +35,38 @@ class PostgresProfiler:
             self._sizes = {TableName(schema, name): rows for schema, name, rows in self.connection.execute(_SIZES)}
 
     def estimate(self, table: TableName) -> int:
-        parts = self.schema.descendants(table) if self.schema.tables[table].kind == "partitioned" else ()
-        return sum(self._sizes.get(name, 0) for name in (table, *(part.name for part in parts)))
+        rows: int = self._sizes.get(table, 0)
+        if self.schema.tables[table].kind == "partitioned":
+            rows += sum(self._sizes.get(part.name, 0) for part in self.schema.descendants(table))
+        return rows
 
-    def measure(self, scan: Scan, measures: Sequence[Measure]) -> Sequence[int | None]:
-        outputs = []
-        joined = []
-        for number, measure in enumerate(measures):
-            match measure:
-                case Filled(columns):
-                    outputs.append(f"count(*){_if_filled(columns)}")
-                case Distinct(columns):
-                    outputs.append(f"count(DISTINCT ({quote_all(columns, 'r.')})){_if_filled(columns)}")
-                case Extreme(column, greatest):
-                    outputs.append(f"{'max' if greatest else 'min'}(r.{quote(column)})")
-                case Breaking(Predicate() as test):
-                    outputs.append(f"count(*) FILTER (WHERE {violation(test, None, None)})")
-                case Breaking(ForeignKey() as key):
-                    alias = f"p{number}"
-                    joined.append(
-                        f"\nLEFT JOIN {self._keys(key)} AS {alias} ON {joins(key, scan.table, self.schema, 'r', alias)}"
-                    )
-                    missing = f"{alias}.{quote(key.parent_columns[0])} IS NULL"
-                    outputs.append(f"count(*){_if_filled(key.columns, missing)}")
-        query = f"SELECT {', '.join(outputs)}\nFROM {self._rows(scan)} AS r{''.join(joined)}"
-        return tuple(self._ask(scan, query)[0])
+    def quote(self, name: str) -> str:
+        return quote(name)
+
+    def count_filled(self, columns: Sequence[str], *tests: str) -> str:
+        return f"count(*){_if_filled(columns, *tests)}"
+
+    def count_distinct(self, columns: Sequence[str], query: MeasureQuery) -> str:
+        return f"count(DISTINCT ({quote_all(columns, 'r.')})){_if_filled(columns)}"
+
+    def count_violations(self, test: Predicate) -> str:
+        return f"count(*) FILTER (WHERE {violation(test, None, None)})"
+
+    def extreme(self, column: str, *, greatest: bool) -> str:
+        function = "max" if greatest else "min"
+        return f"{function}(r.{quote(column)})"
+
+    def match(self, key: ForeignKey, table: TableName, alias: str) -> str:
+        return joins(key, table, self.schema, "r", alias)
 
     def frequencies(self, scan: Scan, columns: Sequence[str], most: int) -> Sequence[tuple[str, str, int]]:
         values = ", ".join(f"""({literal(c)}, r.{quote(c)}::text COLLATE "C")""" for c in columns)
         counts = (
             "SELECT v.name, v.value, count(*) AS n, row_number() OVER (PARTITION BY v.name ORDER BY count(*) DESC) "
-            f"AS rank FROM {self._rows(scan)} AS r, LATERAL (VALUES {values}) AS v (name, value) "
+            f"AS rank FROM {self.rows(scan)} AS r, LATERAL (VALUES {values}) AS v (name, value) "
             "WHERE v.value IS NOT NULL GROUP BY 1, 2"
         )
-        return self._ask(scan, f"SELECT name, value, n FROM ({counts}) AS counts WHERE rank <= {most} ORDER BY 1, 2")
+        return self.ask(scan, f"SELECT name, value, n FROM ({counts}) AS counts WHERE rank <= {most} ORDER BY 1, 2")
 
     def offenders_sql(self, addition: Addition) -> str:
         return f"SELECT * FROM {covered_rows(addition, self.schema)} WHERE {offending(addition, self.schema)}"
@@ -75,18 +74,18 @@ class PostgresProfiler:
     def examples(self, scan: Scan, addition: Addition, columns: Sequence[str], most: int) -> list[dict[str, Any]]:
         # The inner limit keeps the sort small, whatever the number of rows.
         rows = f"({self.offenders_sql(addition)} LIMIT 10000) AS r ORDER BY {quote_all(columns, 'r.')}"
-        return [row for (row,) in self._ask(scan, f"SELECT {as_json(columns, 'r')} FROM {rows} LIMIT {most}")]
+        return [row for (row,) in self.ask(scan, f"SELECT {as_json(columns, 'r')} FROM {rows} LIMIT {most}")]
 
-    def _rows(self, scan: Scan) -> str:
-        rows = own_rows(scan.table, self.schema.tables[scan.table])
-        if scan.sample is None:
-            return rows
-        size = self.estimate(scan.table)
-        spread = size > 2 * scan.sample and not self.schema.tables[scan.table].remote
-        pages = f" TABLESAMPLE SYSTEM ({100 * scan.sample / size:.9f}) REPEATABLE (0)" if spread else ""
-        return f"(SELECT * FROM {rows}{pages} LIMIT {2 * scan.sample})"
+    def all_rows(self, table: TableName) -> str:
+        return own_rows(table, self.schema.tables[table])
 
-    def _keys(self, key: ForeignKey) -> str:
+    def sampled_rows(self, table: TableName, most: int, percent: float | None) -> str:
+        rows = self.all_rows(table)
+        if percent is not None and not self.schema.tables[table].remote:
+            rows += f" TABLESAMPLE SYSTEM ({percent:.9f}) REPEATABLE (0)"
+        return f"(SELECT * FROM {rows} LIMIT {most})"
+
+    def parent_keys(self, key: ForeignKey) -> str:
         """A declared key can be looked up in its index."""
         parent = self.schema.tables[key.parent]
         rows = own_rows(key.parent, parent)
@@ -94,7 +93,7 @@ class PostgresProfiler:
             return rows
         return f"(SELECT DISTINCT {quote_all(key.parent_columns)} FROM {rows})"
 
-    def _ask(self, scan: Scan, query: str) -> list[Any]:
+    def ask(self, scan: Scan, query: str, *others: TableName) -> list[Any]:
         # With row_security off, a policy that would hide rows is an error instead.
         settings = (
             f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = {max(round(scan.seconds * 1000), 1)}; "
@@ -115,5 +114,7 @@ class PostgresProfiler:
 
 def _if_filled(columns: Sequence[str], *tests: str) -> str:
     """IS NOT NULL would ask it of every field of a composite value."""
-    filled = [f"num_nulls({quote_all(columns, 'r.')}) = 0"] * bool(columns)
-    return f" FILTER (WHERE {' AND '.join([*filled, *tests])})" if columns else ""
+    if not columns:
+        return ""
+    filled = f"num_nulls({quote_all(columns, 'r.')}) = 0"
+    return f" FILTER (WHERE {' AND '.join([filled, *tests])})"

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ruleroute.auditing.profiler import MeasureQuery, SqlProfiler
 from ruleroute.diagnostics import RunError
 from ruleroute.model.conditions import ForeignKey, Predicate
-from ruleroute.model.measures import Breaking, Distinct, Extreme, Filled, Measure, Scan, UnmeasurableError
+from ruleroute.model.measures import Scan, UnmeasurableError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
@@ -26,7 +27,7 @@ WHERE index_id < 2 GROUP BY object_id"""
 
 
 @dataclass
-class SqlServerProfiler:
+class SqlServerProfiler(SqlProfiler):
     connection: Connection
     schema: Schema
 
@@ -38,37 +39,36 @@ class SqlServerProfiler:
     def estimate(self, table: TableName) -> int:
         return int(self._sizes.get(table) or 0)
 
-    def measure(self, scan: Scan, measures: Sequence[Measure]) -> Sequence[int | None]:
-        outputs = []
-        ranks = []
-        joined = []
-        parents = []
-        for number, measure in enumerate(measures):
-            match measure:
-                case Filled(columns):
-                    outputs.append(_count(columns))
-                case Distinct((column,)):
-                    outputs.append(f"COUNT_BIG(DISTINCT {self._comparable(scan.table, column)})")
-                case Distinct(columns):  # COUNT takes one value only
-                    key = ", ".join(self._comparable(scan.table, column) for column in columns)
-                    ranks.append(f", ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY (SELECT 1)) AS ruleroute_{number}")
-                    outputs.append(_count(columns, f"r.ruleroute_{number} = 1"))
-                case Extreme(column, greatest):
-                    outputs.append(f"{'MAX' if greatest else 'MIN'}(r.{quote(column)})")
-                case Breaking(Predicate() as test):
-                    outputs.append(f"COUNT_BIG({flag(test, None)})")
-                case Breaking(ForeignKey() as reference):
-                    alias = f"p{number}"
-                    known = (
-                        f"(SELECT DISTINCT {quote_all(reference.parent_columns)} FROM {qualified(reference.parent)})"
-                    )
-                    joined.append(
-                        f"\nLEFT JOIN {known} AS {alias} ON {joins(reference, scan.table, self.schema, 'r', alias)}"
-                    )
-                    outputs.append(_count(reference.columns, f"{alias}.{quote(reference.parent_columns[0])} IS NULL"))
-                    parents.append(reference.parent)
-        rows = f"(SELECT r.*{''.join(ranks)} FROM {self._rows(scan)} AS r)" if ranks else self._rows(scan)
-        return tuple(self._ask(scan, f"SELECT {', '.join(outputs)}\nFROM {rows} AS r{''.join(joined)}", *parents)[0])
+    def quote(self, name: str) -> str:
+        return quote(name)
+
+    def count_filled(self, columns: Sequence[str], *tests: str) -> str:
+        if not columns:
+            return "COUNT_BIG(*)"
+        filled = [f"r.{quote(column)} IS NOT NULL" for column in columns]
+        return f"COUNT_BIG(CASE WHEN {' AND '.join([*filled, *tests])} THEN 1 END)"
+
+    def count_distinct(self, columns: Sequence[str], query: MeasureQuery) -> str:
+        key = ", ".join(self._comparable(query.table, column) for column in columns)
+        if len(columns) == 1:
+            return f"COUNT_BIG(DISTINCT {key})"
+        # COUNT takes one value only.
+        rank = f"ruleroute_{len(query.outputs)}"
+        query.row_values.append(f"ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY (SELECT 1)) AS {rank}")
+        return self.count_filled(columns, f"r.{rank} = 1")
+
+    def count_violations(self, test: Predicate) -> str:
+        return f"COUNT_BIG({flag(test, None)})"
+
+    def extreme(self, column: str, *, greatest: bool) -> str:
+        function = "MAX" if greatest else "MIN"
+        return f"{function}(r.{quote(column)})"
+
+    def parent_keys(self, key: ForeignKey) -> str:
+        return f"(SELECT DISTINCT {quote_all(key.parent_columns)} FROM {qualified(key.parent)})"
+
+    def match(self, key: ForeignKey, table: TableName, alias: str) -> str:
+        return joins(key, table, self.schema, "r", alias)
 
     def frequencies(self, scan: Scan, columns: Sequence[str], most: int) -> Sequence[tuple[str, str, int]]:
         known = self.schema.tables[scan.table].columns
@@ -79,10 +79,10 @@ class SqlServerProfiler:
         counts = (
             "SELECT v.name, v.value, COUNT_BIG(*) AS n, "
             "ROW_NUMBER() OVER (PARTITION BY v.name ORDER BY COUNT_BIG(*) DESC) AS place "
-            f"FROM {self._rows(scan)} AS r CROSS APPLY (VALUES {values}) AS v (name, value) "
+            f"FROM {self.rows(scan)} AS r CROSS APPLY (VALUES {values}) AS v (name, value) "
             "WHERE v.value IS NOT NULL GROUP BY v.name, v.value"
         )
-        return self._ask(scan, f"SELECT name, value, n FROM ({counts}) AS counts WHERE place <= {most} ORDER BY 1, 2")
+        return self.ask(scan, f"SELECT name, value, n FROM ({counts}) AS counts WHERE place <= {most} ORDER BY 1, 2")
 
     def offenders_sql(self, addition: Addition) -> str:
         return "SELECT * FROM {} WHERE {}".format(*offending(addition, self.schema))
@@ -91,7 +91,7 @@ class SqlServerProfiler:
         shown = row_json((self.schema.tables[scan.table].columns[name] for name in columns), "r")
         order = ", ".join(self._comparable(scan.table, name) for name in columns)
         query = f"SELECT TOP ({most}) {shown} FROM ({self.offenders_sql(addition)}) AS r ORDER BY {order}"
-        return [json.loads(row) for (row,) in self._ask(scan, query)]
+        return [json.loads(row) for (row,) in self.ask(scan, query)]
 
     def _comparable(self, table: TableName, name: str) -> str:
         """text and ntext have no `=`."""
@@ -99,15 +99,16 @@ class SqlServerProfiler:
         kind = storage(column)
         return f"r.{quote(name)}" if kind == column.storage else f"CAST(r.{quote(name)} AS {kind})"
 
-    def _rows(self, scan: Scan) -> str:
-        if scan.sample is None:
-            return qualified(scan.table)
-        size = self.estimate(scan.table)
-        share = 100 * scan.sample / max(size, 1)
-        pages = f" TABLESAMPLE SYSTEM ({share:.9f} PERCENT) REPEATABLE (1)" * (size > 2 * scan.sample)
-        return f"(SELECT TOP ({2 * scan.sample}) * FROM {qualified(scan.table)}{pages})"
+    def all_rows(self, table: TableName) -> str:
+        return qualified(table)
 
-    def _ask(self, scan: Scan, query: str, *others: TableName) -> list[Any]:
+    def sampled_rows(self, table: TableName, most: int, percent: float | None) -> str:
+        rows = qualified(table)
+        if percent is not None:
+            rows += f" TABLESAMPLE SYSTEM ({percent:.9f} PERCENT) REPEATABLE (1)"
+        return f"(SELECT TOP ({most}) * FROM {rows})"
+
+    def ask(self, scan: Scan, query: str, *others: TableName) -> list[Any]:
         with doing(f"read {scan.table}"):
             if unseen := {scan.table, *others} - self._visible:
                 try:
@@ -124,8 +125,3 @@ class SqlServerProfiler:
                 raise UnmeasurableError("" if "timeout expired" in str(error).lower() else str(error)) from None
             finally:
                 self.connection.limit_statements(0)
-
-
-def _count(columns: Sequence[str], *tests: str) -> str:
-    filled = [f"r.{quote(column)} IS NOT NULL" for column in columns]
-    return f"COUNT_BIG(CASE WHEN {' AND '.join([*filled, *tests])} THEN 1 END)" if columns else "COUNT_BIG(*)"

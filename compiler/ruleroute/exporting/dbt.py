@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruleroute.diagnostics import printable
 from ruleroute.exporting.losses import Losses
@@ -50,6 +50,15 @@ def _as_meta(key: str, item: Item) -> bool | str | list[str]:
     return item.flag() if key == "pii" else _as_text(item.written)
 
 
+class _Level(NamedTuple):
+    """One singular test of a rule. A freshness has one for each of its ages."""
+
+    # Of the test's name.
+    suffix: str
+    seconds: int | None
+    config: Part
+
+
 @dataclass
 class _Project:
     project: Project
@@ -62,10 +71,8 @@ class _Project:
     def source(self, table: TableName) -> str:
         """The call that stands for the table."""
         if table.schema not in self.sources:
-            name, quoting = (
-                slug(table.schema, {s["name"] for s in self.sources.values()}),
-                {"schema": True, "identifier": True},
-            )
+            name = slug(table.schema, {s["name"] for s in self.sources.values()})
+            quoting = {"schema": True, "identifier": True}
             self.sources[table.schema] = {
                 "name": name,
                 "schema": _as_text(table.schema),
@@ -75,7 +82,9 @@ class _Project:
         source = self.sources[table.schema]
         if table not in self.tables:
             name = slug(table.name, {part["name"] for part in source["tables"]})
-            self.tables[table] = {"name": name} | ({} if name == table.name else {"identifier": _as_text(table.name)})
+            self.tables[table] = {"name": name}
+            if name != table.name:
+                self.tables[table]["identifier"] = _as_text(table.name)
             source["tables"].append(self.tables[table])
         return f"source('{source['name']}', '{self.tables[table]['name']}')"
 
@@ -83,18 +92,17 @@ class _Project:
         columns = self.tables[table].setdefault("columns", [])
         if not (found := next((column for column in columns if column["name"] == name), None)):
             is_bare = re.fullmatch(r"[a-z_]\w*", name) and self.project.engine.language.quote(name).strip("[]") == name
-            columns.append(found := {"name": name} | ({} if is_bare else {"quote": True}))
+            found = {"name": name} if is_bare else {"name": name, "quote": True}
+            columns.append(found)
         return found
 
     def add_table(self, table: RoutedTable, written: Written) -> None:
         tested = table.name if table.spec.mapping else table.source
         self.source(tested)
         if table.spec.source:
-            how = (
-                "as they stand, unconverted, and keys not against the target"
-                if tested != table.name
-                else "after the load"
-            )
+            how = "after the load"
+            if tested != table.name:
+                how = "as they stand, unconverted, and keys not against the target"
             self.lose(table, None, f"dbt loads nothing: it tests the rows of {tested} {how}")
         if any(rule.route is not Route.PIPELINE for rule in table.rules):
             self.lose(table, None, "its constraints are only tests there")
@@ -111,43 +119,55 @@ class _Project:
             if isinstance(routed.condition, Unique) and routed.condition.keep and routed.rule.tolerate:
                 self.lose(table, routed, "`keep` goes by its order alone there, so fewer rows can count as findings")
             try:
-                if not self._generic(tested, routed, settings if kind == "accepted_values" else None):
+                listing = settings if kind == "accepted_values" else None
+                if not self._generic(tested, routed, listing):
                     self._singular(table, tested, routed)
             except SqlError as error:
                 self.lose(table, routed, f"it is left out: {error.message}")
 
     def _name(self, table: TableName, routed: RoutedRule, end: str = "") -> str:
-        self.names.add(name := slug(f"{table.name}__{routed.rule.name}{end}", self.names))
+        name = slug(f"{table.name}__{routed.rule.name}{end}", self.names)
+        self.names.add(name)
         return name
 
     def _config(self, tested: TableName, routed: RoutedRule) -> Part:
-        rule, tolerance = routed.rule, routed.rule.tolerate
+        rule = routed.rule
+        tolerance = routed.rule.tolerate
         if rule.severity is not Severity.ERROR:
             return {"severity": "warn"}
+        if not tolerance:
+            return {}
+        if not tolerance.percent:
+            return {"error_if": f"> {int(tolerance.amount)}"}
         rows = f"FROM {Forms(self.project.engine, tested).qualified(tested)}"
-        if tolerance and tolerance.percent and _JINJA.search(rows):
+        if _JINJA.search(rows):
             raise SqlError("dbt would take the table's name for a template")
-        share = tolerance and f"(SELECT count(*) * {tolerance.amount:f} / 100.0 {rows})"
-        return {"error_if": f"> {share if tolerance.percent else int(tolerance.amount)}"} if tolerance else {}
+        return {"error_if": f"> (SELECT count(*) * {tolerance.amount:f} / 100.0 {rows})"}
 
     def _generic(self, tested: TableName, routed: RoutedRule, listing: Part | None) -> bool:
         """Only where dbt's own test gives the same verdict, and no text of the user's can be taken for a template."""
-        rule, arguments = routed.rule, dict[str, object]()
+        rule = routed.rule
+        arguments: dict[str, object] = {}
+        if rule.batch or rule.where:
+            return False
         values = (
             [v for v in listing["values"] if v is not None] if listing and isinstance(listing["values"], list) else []
         )
-        match None if rule.batch or rule.where else rule.condition:
+        match rule.condition:
             case NotNull(column):
                 kind = "not_null"
             case Unique(columns=(column,), primary=False, nulls_equal=False, max_occurrence=1) if not rule.tolerate:
                 kind = "unique"
             case Predicate() if values and all(re.fullmatch(r"[\w .-]*", v) for v in values) and not rule.tolerate:
-                kind, column, arguments = "accepted_values", routed.reads.columns[0], {"values": values}
+                kind = "accepted_values"
+                column = routed.reads.columns[0]
+                arguments = {"values": values}
             case ForeignKey((column,), parent) if isinstance(key := routed.condition, ForeignKey) and re.fullmatch(
                 r"\w+", key.parent_columns[0]
             ):
                 field = self.project.engine.language.quote(key.parent_columns[0])
-                kind, arguments = "relationships", {"to": self.source(parent), "field": field}
+                kind = "relationships"
+                arguments = {"to": self.source(parent), "field": field}
             case _:
                 return False
         if not re.fullmatch(r"[\w ]+", column):
@@ -157,17 +177,21 @@ class _Project:
         return True
 
     def _singular(self, table: RoutedTable, tested: TableName, routed: RoutedRule) -> None:
-        rule, config = routed.rule, self._config(tested, routed)
-        levels: list[tuple[str, int | None, Part]] = [("", None, config)]
+        rule = routed.rule
+        config = self._config(tested, routed)
+        levels = [_Level("", None, config)]
         if isinstance(rule.batch, Freshness):
-            early, late = rule.batch.warn_after, rule.batch.error_after
-            levels = [("", late or early, config), *[("_warning", early, {"severity": "warn"})] * bool(early and late)]
-        for end, seconds, settings in levels:
-            query = Violations(self.project.engine, table.name).of(routed, seconds)
+            warn_after = rule.batch.warn_after
+            error_after = rule.batch.error_after
+            levels = [_Level("", error_after or warn_after, config)]
+            if warn_after and error_after:
+                levels.append(_Level("_warning", warn_after, {"severity": "warn"}))
+        for level in levels:
+            query = Violations(self.project.engine, table.name).of(routed, level.seconds)
             pieces = re.split(rf"({INERT})|{re.escape(SOURCE)}", query)
             sql = "".join(f"{{{{ {self.source(tested)} }}}}" if piece is None else _as_text(piece) for piece in pieces)
-            said = printable(rule.message or rule.description)
-            head = f"{{{{ config({', '.join(f'{key}={value!r}' for key, value in settings.items())}) }}}}\n" * bool(
-                settings
-            )
-            self.singular[f"tests/{self._name(tested, routed, end)}.sql"] = f"{head}-- {_as_text(said)}\n{sql}\n"
+            text = f"-- {_as_text(printable(rule.message or rule.description))}\n{sql}\n"
+            if level.config:
+                arguments = ", ".join(f"{key}={value!r}" for key, value in level.config.items())
+                text = f"{{{{ config({arguments}) }}}}\n{text}"
+            self.singular[f"tests/{self._name(tested, routed, level.suffix)}.sql"] = text

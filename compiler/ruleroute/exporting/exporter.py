@@ -35,12 +35,12 @@ def export(rules: Sequence[Path], to: str, out: Path | None) -> Export:
     if to == "dbt" and out and (out.is_file() or out.suffix in (".yml", ".yaml")):
         raise refusal("a dbt project is a folder", Place(str(out)), "Name one, such as dbt_checks.")
     with open_project(rules, None, Ddl(), purpose="export") as project:
-        written, lose = Written.read(rules), Losses()
-        parts = (
-            dbt.project_files(project, written, lose)
-            if to == "dbt"
-            else {"contract.odcs.yaml": odcs.contract(project, written, lose)}
-        )
+        written = Written.read(rules)
+        lose = Losses()
+        if to == "dbt":
+            parts = dbt.project_files(project, written, lose)
+        else:
+            parts = {"contract.odcs.yaml": odcs.contract(project, written, lose)}
     files = {name: _text(part) for name, part in parts.items()}
     if out:
         _write({out / name if to == "dbt" else out: text for name, text in files.items()}, out / "tests")

@@ -11,4 +11,5 @@ class Losses:
     found: list[Loss] = field(default_factory=list)
 
     def __call__(self, table: RoutedTable, routed: RoutedRule | None, reason: str) -> None:
-        self.found.append(Loss(table=str(table.name), rule=routed.rule.name if routed else None, reason=reason))
+        rule = routed.rule.name if routed else None
+        self.found.append(Loss(table=str(table.name), rule=rule, reason=reason))

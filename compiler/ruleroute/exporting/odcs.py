@@ -1,5 +1,6 @@
 """A data contract. What the standard has no key for goes into its custom properties, from which an import reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,10 +28,17 @@ def contract(project: Project, written: Written, lose: Losses) -> Part:
     for table in project.tables:
         builder.add_table(table, written)
     name = next((table.spec.project for table in project.tables if table.spec.project), None)
+    own = {"dialect": project.written_in.name}
+    if name:
+        own["project"] = name
     return {
-        **{"apiVersion": "v3.1.0", "kind": "DataContract", "id": name or "ruleroute", "version": "1.0.0"},
-        **{"status": "draft", "schema": [*builder.objects.values()]},
-        **_own({"dialect": project.written_in.name} | ({"project": name} if name else {})),
+        "apiVersion": "v3.1.0",
+        "kind": "DataContract",
+        "id": name or "ruleroute",
+        "version": "1.0.0",
+        "status": "draft",
+        "schema": [*builder.objects.values()],
+        **_own(own),
     }
 
 
@@ -62,10 +70,14 @@ class _Contract:
 
     def column(self, table: TableName, column: str) -> Part:
         if (table, column) not in self.properties:
-            listed, physical = self.object(table)["properties"], self.describer.name(column)
+            listed = self.object(table)["properties"]
+            physical = self.describer.name(column)
             name = slug(column, {part["name"] for part in listed})
-            listed.append({"name": name} | ({} if physical == name else {"physicalName": physical}))
-            self.properties[table, column] = listed[-1]
+            part = {"name": name}
+            if physical != name:
+                part["physicalName"] = physical
+            listed.append(part)
+            self.properties[table, column] = part
         return self.properties[table, column]
 
     def add_table(self, table: RoutedTable, written: Written) -> None:
@@ -73,10 +85,12 @@ class _Contract:
         _add_own(self.object(table.name), _without(body.data, "rules", "columns"))
         for name, column in body["columns"].entries.items():
             part = self.column(table.name, self.describer.language.parse_name(name)[0])
-            part |= {"classification": column["sensitivity"].written.lower()} if column["sensitivity"] else {}
+            if column["sensitivity"]:
+                part["classification"] = column["sensitivity"].written.lower()
             _add_own(part, _without(column.data, "sensitivity"))
         for routed, kind, settings in written.rules(table):
-            settings = _without(settings, *["tolerate"] * (routed.rule.severity is not Severity.ERROR))
+            if routed.rule.severity is not Severity.ERROR:
+                settings = _without(settings, "tolerate")
             is_standard = self._declared(table.name, routed, kind, settings) or self._quality(
                 table.name, routed, kind, settings
             )
@@ -89,7 +103,8 @@ class _Contract:
 
     def _declared(self, table: TableName, routed: RoutedRule, kind: str, settings: Part) -> bool:
         """As required, unique, a primary key or a relationship."""
-        rule, rest = routed.rule, _without(settings, kind, "severity", "references")
+        rule = routed.rule
+        rest = _without(settings, kind, "severity", "references")
         if not rule.is_strict or rule.where or rule.batch:
             return False
         match rule.condition:
@@ -99,10 +114,8 @@ class _Contract:
                 _add_own(self.object(table), {"primaryKey": rest} if rest else {})
                 return True
             case ForeignKey(columns, parent) if isinstance(routed.condition, ForeignKey):
-                own, theirs = (
-                    [f"{self.object(name)['name']}.{self.column(name, c)['name']}" for c in listed]
-                    for name, listed in ((table, columns), (parent, routed.condition.parent_columns))
-                )
+                own = self._references(table, columns)
+                theirs = self._references(parent, routed.condition.parent_columns)
                 ends = {"from": own, "to": theirs} if len(own) > 1 else {"from": own[0], "to": theirs[0]}
                 self.object(table).setdefault("relationships", []).append({"type": "foreignKey", **ends, **_own(rest)})
                 return True
@@ -118,23 +131,32 @@ class _Contract:
         _add_own(part, {flag: rest} if rest else {})
         return True
 
+    def _references(self, table: TableName, columns: Sequence[str]) -> list[str]:
+        return [f"{self.object(table)['name']}.{self.column(table, column)['name']}" for column in columns]
+
     def _quality(self, table: TableName, routed: RoutedRule, kind: str, settings: Part) -> bool:
-        rule, owner, tolerance = routed.rule, self.object(table), routed.rule.tolerate
+        rule = routed.rule
+        owner = self.object(table)
+        tolerance = routed.rule.tolerate
         limit: Part = {"mustBe": 0}
         if tolerance and "tolerate" in settings:
             number = float(tolerance.amount) if tolerance.percent else int(tolerance.amount)
-            limit = {"mustBeLessOrEqualTo": number} | ({"unit": "percent"} if tolerance.percent else {})
+            limit = {"mustBeLessOrEqualTo": number}
+            if tolerance.percent:
+                limit["unit"] = "percent"
         body: Part
         if any(isinstance(settings.get(key), dict) for key in (kind, "where") if key != "row_count"):
             return False
         match rule.batch or rule.condition:
             case RowCount(least, most) if not rule.where:
-                body, limit = {"metric": "rowCount"}, _between(least, most)
+                body = {"metric": "rowCount"}
+                limit = _between(least, most)
             case Query() if "unit" not in limit:
                 query = PLACEHOLDER.sub(lambda found: "{object}" if found[1] else found[0], settings[kind])
                 body = {"type": "sql", "query": f"SELECT COUNT(*) FROM (\n{query.strip().rstrip(';')}\n) AS bad"}
             case NotNull(column) if not rule.where:
-                owner, body = self.column(table, column), {"metric": "nullValues"}
+                owner = self.column(table, column)
+                body = {"metric": "nullValues"}
             case Unique(primary=False, max_occurrence=1, orderings=()) as key if key.columns and not (
                 rule.where or tolerance
             ):
@@ -142,10 +164,8 @@ class _Contract:
                 body = {"metric": "duplicateValues", "arguments": {"properties": names}}
             case Predicate() if kind == "accepted_values" and not rule.where:
                 values = settings["values"] if isinstance(settings["values"], list) else [settings["values"]]
-                owner, body = (
-                    self.column(table, routed.reads.columns[0]),
-                    {"metric": "invalidValues", "arguments": {"validValues": values}},
-                )
+                owner = self.column(table, routed.reads.columns[0])
+                body = {"metric": "invalidValues", "arguments": {"validValues": values}}
             case NotNull() | Predicate() if not (
                 routed.reads.window or routed.reads.behaviour.aggregate or "unit" in limit
             ):
@@ -160,7 +180,8 @@ class _Contract:
         return True
 
     def _violation(self, routed: RoutedRule) -> str:
-        condition, where = routed.rule.condition, routed.rule.where
+        condition = routed.rule.condition
+        where = routed.rule.where
         if isinstance(condition, Predicate):
             test = condition.expression.sql if condition.fails_on else f"NOT ({condition.expression.sql})"
         else:

@@ -18,8 +18,10 @@ class Violations:
 
     def of(self, routed: RoutedRule, seconds: int | None = None) -> str:
         """It reads {{source}}. `seconds` is the age that a freshness is held to. Raises SqlError."""
-        rule, quote = routed.rule, self.dialect.language.quote
-        forms = Forms(self.dialect, self.table, rule.where.sql if rule.where else None)
+        rule = routed.rule
+        quote = self.dialect.language.quote
+        scope = rule.where.sql if rule.where else None
+        forms = Forms(self.dialect, self.table, scope)
         column = quote(rule.condition.column) if isinstance(rule.condition, NotNull) else ""
         match rule.batch or rule.condition:
             case batch.Query(sql):
@@ -27,13 +29,15 @@ class Violations:
             case batch.RowCount(least, most):
                 return forms.row_count(least, most).bad_rows
             case batch.NullRate(least, most):
-                nulls, bounds = f"100 * (count(*) - count({column}))", ((">=", least), ("<=", most))
+                nulls = f"100 * (count(*) - count({column}))"
+                bounds = ((">=", least), ("<=", most))
                 return forms.aggregate(
                     all_of(f"{nulls} {s} {n:f} * count(*)" for s, n in bounds if n is not None)
                 ).bad_rows
             case batch.Freshness():
                 phrase = self.dialect.language.phrase
-                ahead, oldest = phrase("later", phrase("now"), "1", "day"), phrase("ago", str(seconds), "second")
+                ahead = phrase("later", phrase("now"), "1", "day")
+                oldest = phrase("ago", str(seconds), "second")
                 return forms.aggregate(
                     f"count(CASE WHEN {column} BETWEEN {oldest} AND {ahead} THEN 1 END) > 0"
                 ).bad_rows
@@ -42,7 +46,8 @@ class Violations:
             case Predicate(expression, fails_on) if routed.reads.behaviour.aggregate:
                 return forms.aggregate(f"NOT ({expression.sql})" if fails_on else expression.sql).bad_rows
             case Predicate(expression, fails_on):
-                return (forms.fails if fails_on else forms.holds)(expression.sql).bad_rows
+                form = forms.fails(expression.sql) if fails_on else forms.holds(expression.sql)
+                return form.bad_rows
             case Unique() as key:
                 return self._members(forms, key)
             case ForeignKey(columns, parent) as key if isinstance(routed.condition, ForeignKey):

@@ -61,9 +61,11 @@ class Draft:
         try:
             yield test
         except InputError as error:
-            test.rules, test.reason = [], error.diagnostics[0].message
+            test.rules = []
+            test.reason = error.diagnostics[0].message
         except SqlError as error:
-            test.rules, test.reason = [], error.message
+            test.rules = []
+            test.reason = error.message
 
     def default_schema(self, named: str | None = None) -> str:
         """`named` is what the input says for all its tables."""

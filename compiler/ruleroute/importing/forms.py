@@ -43,6 +43,10 @@ def where(*tests: str | None) -> str:
     return f"\nWHERE {all_of(tests)}" if any(tests) else ""
 
 
+def group_by(keys: Sequence[str], *, after: str = " ") -> str:
+    return f"{after}GROUP BY {', '.join(keys)}" if keys else ""
+
+
 def duration(seconds: Decimal | int) -> str:
     if seconds < 1 or seconds % 1:
         raise SqlError(f"{seconds} seconds is no length of time that a rule takes")
@@ -106,7 +110,8 @@ class Forms:
 
     def matches(self, column: str, regex: str, *, any_case: bool = False) -> str:
         """An engine that has no regular expressions gets what `compile` would make of it."""
-        name, default = "matches_any_case" if any_case else "matches", dialects.named(dialects.DEFAULT)
+        name = "matches_any_case" if any_case else "matches"
+        default = dialects.named(dialects.DEFAULT)
         if not (translator := self.dialect.translator):
             return self.language.phrase(name, column, self.language.literal(regex))
         test = default.language.parse(default.language.phrase(name, _OPERAND, default.language.literal(regex)))
@@ -130,15 +135,27 @@ class Forms:
         pattern = rf"""{INERT}|(\b(?i:from|join)\s+)(?:{schema}\.)?{name}(?![\w$."(])"""
         pattern += rf"(?=(\s*(?:[),;]|--|\Z)|\s+(?i:{_CLAUSES})\b)?)"
         alias = f" AS {self.language.quote(self.table.name)}"
-        query = re.sub(pattern, lambda m: m[1] + SOURCE + alias * (m[2] is not None) if m[1] else m[0], query)
+
+        def replaced(found: re.Match[str]) -> str:
+            keyword, without_alias = found.groups()
+            if not keyword:
+                return found[0]
+            if without_alias is None:
+                return keyword + SOURCE
+            return keyword + SOURCE + alias
+
+        query = re.sub(pattern, replaced, query)
         # The alias has no schema.
         return re.sub(rf"{INERT}|(?<![\w$.]){schema}\.({name}\.)", lambda m: m[1] or m[0], query)
 
     def _rule(self, **settings: str | list[str] | dict[str, str]) -> Settings:
-        plain: Settings = {
-            k: v[0] if isinstance(v, list) and len(v) == 1 and k != "values" else v for k, v in settings.items()
-        }
-        return plain | ({"where": self.scope} if self.scope else {})
+        rule: Settings = {}
+        for key, value in settings.items():
+            is_single = isinstance(value, list) and len(value) == 1 and key != "values"
+            rule[key] = next(iter(value)) if is_single else value
+        if self.scope:
+            rule["where"] = self.scope
+        return rule
 
     def _selecting(self, bad: str) -> str:
         if not re.search(r"\bOVER\s*\(", bad, re.I):
@@ -170,7 +187,8 @@ class Forms:
         """The other tool counts the groups, or else their surplus rows."""
         if not keys:
             raise SqlError("it names no column")
-        listed, rows = ", ".join(keys), self.source(*(f"{key} IS NOT NULL" for key in keys if not nulls_equal))
+        listed = ", ".join(keys)
+        rows = self.source(*(f"{key} IS NOT NULL" for key in keys if not nulls_equal))
         named = ", ".join(key if self._name(key) else f"{key} AS part_{at}" for at, key in enumerate(keys, 1))
         query = f"SELECT {named}, count(*) AS n_records {rows}\nGROUP BY {listed} HAVING count(*) > 1"
         if surplus:
@@ -178,7 +196,10 @@ class Forms:
                 f"SELECT {named}, row_number() OVER (PARTITION BY {listed} ORDER BY {keys[0]}) AS occurrence {rows}"
             )
             query = f"SELECT * FROM ({ranked}) AS ranked WHERE occurrence > 1"
-        return Form((self._rule(unique=[*keys]) | ({"nulls": "equal"} if nulls_equal else {}),), query, "query")
+        rule = self._rule(unique=[*keys])
+        if nulls_equal:
+            rule["nulls"] = "equal"
+        return Form((rule,), query, "query")
 
     def primary_key(self, keys: Sequence[str]) -> Form:
         query = self.unique(keys, nulls_equal=True).bad_rows + "".join(f" OR {key} IS NULL" for key in keys)
@@ -198,7 +219,8 @@ class Forms:
         """`among` narrows the parent's rows. With `full`, a key that is partly NULL is a finding."""
         if not columns or len(columns) != len(keys):
             raise SqlError("it does not name as many columns on one side as on the other")
-        table, own = self.qualified(parent), self.language.quote(self.table.name)
+        table = self.qualified(parent)
+        own = self.language.quote(self.table.name)
         if among or not all(map(self._name, [*columns, *keys])):
             if len(keys) > 1:
                 raise SqlError("a reference over several expressions has no translation")
@@ -206,21 +228,25 @@ class Forms:
                 "\nWHERE", " WHERE", 1
             )
             return self.fails(f"{columns[0]} IS NOT NULL AND {columns[0]} NOT IN ({parents})")
-        present = (" OR " if full else " AND ").join(f"{column} IS NOT NULL" for column in columns)
+        joint = " OR " if full else " AND "
+        present = joint.join(f"{column} IS NOT NULL" for column in columns)
         pairs = " AND ".join(f"referred.{key} = {own}.{column}" for column, key in zip(columns, keys, strict=True))
         rule = self._rule(foreign_key=[*columns], references=f"{table} ({', '.join(keys)})")
         orphans = self.source(present, f"NOT EXISTS (SELECT 1 FROM {table} AS referred WHERE {pairs})")
-        return Form((rule | ({"match": "full"} if full and len(keys) > 1 else {}),), f"SELECT * {orphans}")
+        if full and len(keys) > 1:
+            rule["match"] = "full"
+        return Form((rule,), f"SELECT * {orphans}")
 
     def aggregate(self, test: str, groups: Sequence[str] = ()) -> Form:
         named = "".join(f"{g}, " if self._name(g) else f"{g} AS group_{at}, " for at, g in enumerate(groups, 1))
-        grouping = f"\nGROUP BY {', '.join(groups)}" * bool(groups)
+        grouping = group_by(groups, after="\n")
         query = f"SELECT {named}count(*) AS n_rows {self.source()}{grouping}\nHAVING NOT ({test})"
         return self.query(query) if groups else Form((self._rule(check=test),), query, "query")
 
     def row_count(self, least: int | None, most: int | None) -> Form:
         bounds = {key: n for key, n in (("min", least), ("max", most)) if n is not None}
-        form = self.aggregate(all_of(f"count(*) {'>=' if key == 'min' else '<='} {n}" for key, n in bounds.items()))
+        signs = {"min": ">=", "max": "<="}
+        form = self.aggregate(all_of(f"count(*) {signs[key]} {n}" for key, n in bounds.items()))
         if min(bounds.values()) < 0 or sorted(bounds.values()) != [*bounds.values()]:
             return form
         return replace(form, rules=({"row_count": dict(bounds)} | self._rule(),))
@@ -228,7 +254,8 @@ class Forms:
     def recent(self, column: str, amount: Decimal, unit: str, groups: Sequence[str] = ()) -> Form:
         """By the newest value, however far ahead that is."""
         if unit in SECONDS and amount % 1:
-            amount, unit = amount * SECONDS[unit], "second"
+            amount = amount * SECONDS[unit]
+            unit = "second"
         oldest = self.language.phrase("ago", str(int(amount)), unit)
         return self.aggregate(f"count({column}) > 0 AND max({column}) >= {oldest}", groups)
 
@@ -241,7 +268,9 @@ class Forms:
 
     def no_older(self, column: str, seconds: Decimal, *, whole_days: bool = False) -> Form:
         """As `recent`, with a time that has no zone in UTC. With `whole_days`, a date counts from its end."""
-        newest, most, said = f"max({column})", str(int(seconds)), duration(seconds)
+        newest = f"max({column})"
+        most = str(int(seconds))
+        said = duration(seconds)
         if whole_days:
             is_date = f"{self.language.phrase('length', f'CAST({newest} AS varchar(40))')} = 10"
             most += f" + CASE WHEN {is_date} THEN {DAY} ELSE 0 END"

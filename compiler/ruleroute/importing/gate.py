@@ -31,6 +31,7 @@ def _form(forms: Forms, rule: Item) -> Form:
     if kind == "custom_sql":
         return forms.query(re.sub(r"\{\{\s*upstream\s*}}", SOURCE, given.written))
     if kind in ("min_rows", "max_rows"):
-        return limits.row_count(forms, limits.Limit(((">=" if kind == "min_rows" else "<=", given.number),)))
+        symbol = ">=" if kind == "min_rows" else "<="
+        return limits.row_count(forms, limits.Limit.of(symbol, given.number))
     column = forms.named(given.text)
     return forms.not_null(column) if kind == "not_null" else forms.unique([column])

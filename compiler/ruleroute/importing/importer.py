@@ -10,7 +10,7 @@ from ruleroute.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.importing import gate, odcs, rule_file, rule_table
 from ruleroute.importing.dbt import manifest, project, properties
-from ruleroute.importing.draft import Draft
+from ruleroute.importing.draft import Draft, Test
 from ruleroute.importing.items import Item
 from ruleroute.importing.soda import checks, contracts
 from ruleroute.importing.tables import imported_tables
@@ -72,7 +72,9 @@ def import_rules(
         remedy = "Rewrite or remove it, or leave out --strict."
         raise InputError(*(Diagnostic(f"{t.label} is not translated: {t.reason}", t.place, remedy) for t in listed))
     for test in draft.tests:
-        for note in test.notes * bool(test.rules):
+        if not test.rules:
+            continue
+        for note in test.notes:
             draft.found.warn(f"{test.label}: {note}", Place(test.place.file, test.place.line, test.place.column))
     problems = Diagnostics()
     tables = route_rules(
@@ -92,17 +94,15 @@ def import_rules(
         translated=len(draft.tests) - len(listed),
         rules=sum(len(t.rules) + len(t.batch_rules) for t in tables),
         constraints=sum(rule.route is not Route.PIPELINE for t in tables for rule in t.rules),
-        untranslated=tuple(
-            Untranslated(
-                file=t.place.file,
-                line=t.place.line or None,
-                table=str(t.table) if t.table else None,
-                test=t.label,
-                reason=t.reason or "",
-            )
-            for t in listed
-        ),
+        untranslated=tuple(map(_untranslated, listed)),
         warnings=tuple(map(str, draft.found.warnings)),
+    )
+
+
+def _untranslated(test: Test) -> Untranslated:
+    table = str(test.table) if test.table else None
+    return Untranslated(
+        file=test.place.file, line=test.place.line or None, table=table, test=test.label, reason=test.reason or ""
     )
 
 
@@ -116,9 +116,11 @@ def _schema(written: str | None, engine: Dialect) -> str | None:
 
 def _read(draft: Draft, inputs: Sequence[str], encoding: str | None) -> dict[str, str]:
     """Gives each input's format. dbt's and SodaCL's files come last, and together, since they refer to one another."""
-    formats, waiting = dict[str, str](), {"dbt": list[Item](), "sodacl": list[Item]()}
+    formats: dict[str, str] = {}
+    waiting = {"dbt": list[Item](), "sodacl": list[Item]()}
     for given in dict.fromkeys(inputs):
-        root, before = Path(given), len(formats)
+        root = Path(given)
+        before = len(formats)
         if _MODELS.fullmatch(given) and not root.exists():
             from ruleroute.importing.sqlalchemy_models import read_models
 
@@ -134,7 +136,8 @@ def _read(draft: Draft, inputs: Sequence[str], encoding: str | None) -> dict[str
                 raise refusal("this is in no format that ruleroute imports", Place(given), _KNOWN)
             elif path.name not in ("dbt_project.yml", "profiles.yml", "packages.yml", "package-lock.yml"):
                 draft.found.warn("this is in no format that ruleroute imports, and is left out", Place(str(path)))
-        formats |= dict.fromkeys(project.list_singular(draft, root) if root.is_dir() else (), "dbt")
+        if root.is_dir():
+            formats |= dict.fromkeys(project.list_singular(draft, root), "dbt")
         if root.is_dir() and len(formats) == before:
             raise refusal("nothing in this folder is in a format that ruleroute imports", Place(given), _KNOWN)
     checks.read(draft, waiting["sodacl"])
@@ -147,7 +150,8 @@ def _read_file(draft: Draft, path: Path, encoding: str | None, waiting: dict[str
     if {".csv", ".tsv", ".txt"} & {suffix.lower() for suffix in path.suffixes}:
         rule_table.read_file(draft, path, encoding)
         return "rule-table"
-    file, problems = read_text(path, MAX_BYTES, lambda _: encoding), Diagnostics()
+    file = read_text(path, MAX_BYTES, lambda _: encoding)
+    problems = Diagnostics()
     if file.text.lstrip().startswith("{") and '"dbt_schema_version"' in file.text:
         manifest.read(draft, file)
         return "dbt-manifest"

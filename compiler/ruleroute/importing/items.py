@@ -58,7 +58,7 @@ class Item:
         """One value stands for a list of it."""
         if isinstance(self.value, Items):
             return [Item(value, value.place, self.key) for value in self.value.items]
-        return [self] * bool(self)
+        return [self] if self else []
 
     @property
     def written(self) -> str:
@@ -114,14 +114,17 @@ class Item:
         """As lists, dictionaries and texts."""
         if self.is_mapping:
             return {key: item.data for key, item in self.entries.items()}
-        return [item.data for item in self.items] if self.is_list else self.written if self else None
+        if self.is_list:
+            return [item.data for item in self.items]
+        return self.written if self else None
 
     @property
     def as_written(self) -> list[str]:
         """Its lines, or else its value as JSON, for a comment."""
         if self.value is None:
             return []
-        line, (last, column) = self.place.line, self.value.end
+        line = self.place.line
+        (last, column) = self.value.end
         lines = list(self.place.lines[line - 1 : last + bool(column)]) if line else []
         if not lines or len(lines[0]) > 300:
             return [json.dumps(self.data, ensure_ascii=False)]

@@ -5,6 +5,7 @@ import operator
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 from ruleroute.comparing.normal import OPPOSITE
 from ruleroute.importing.draft import Settings
@@ -15,49 +16,63 @@ from ruleroute.model.expression import SqlError
 # A tolerance includes its bound, so "below 5%" is written as this much less.
 _JUST = Decimal("0.000001")
 _COMPARISONS = {
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"=": operator.eq, "<>": operator.ne},
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+    "<>": operator.ne,
 }
+
+
+class Bound(NamedTuple):
+    symbol: str
+    number: Decimal
 
 
 @dataclass(frozen=True)
 class Limit:
-    tests: tuple[tuple[str, Decimal], ...]
+    tests: tuple[Bound, ...]
     # Whether one of the tests is enough.
     either: bool = False
+
+    @staticmethod
+    def of(symbol: str, number: Decimal) -> "Limit":
+        return Limit((Bound(symbol, number),))
 
     @staticmethod
     def read(text: str) -> "Limit":
         if not (found := re.fullmatch(rf"\s*([<>]=?|[!=]?=|<>)\s*({NUMBER})\s*", text)):
             raise SqlError(f"the threshold {text.strip()!r} is no comparison with a number")
-        return Limit((({"!=": "<>", "==": "="}.get(found[1], found[1]), Decimal(found[2])),))
+        symbol = {"!=": "<>", "==": "="}.get(found[1], found[1])
+        return Limit.of(symbol, Decimal(found[2]))
 
     def negated(self) -> "Limit":
-        return Limit(
-            tuple((OPPOSITE[symbol], number) for symbol, number in self.tests), len(self.tests) > 1 and not self.either
-        )
+        opposites = tuple(Bound(OPPOSITE[symbol], number) for symbol, number in self.tests)
+        return Limit(opposites, either=len(self.tests) > 1 and not self.either)
 
     def before_rounding(self, step: Decimal) -> "Limit":
         """The same limit on a share that the other tool rounds to a multiple of `step` first."""
         match self.tests:
             case [("<>", _)]:
                 return self.negated().before_rounding(step).negated()
-        tests: list[tuple[str, Decimal]] = []
+        tests: list[Bound] = []
         for symbol, number in self.tests:
-            low, high = math.ceil(number / step) * step - step / 2, math.floor(number / step) * step + step / 2
+            low = math.ceil(number / step) * step - step / 2
+            high = math.floor(number / step) * step + step / 2
             if symbol in (">", ">=", "=") and (symbol != "=" or number > 0):
-                tests.append((">=", high if symbol == ">" else low))
+                tests.append(Bound(">=", high if symbol == ">" else low))
             if symbol in ("<", "<=", "="):
-                tests.append(("<", low if symbol == "<" else high))
+                tests.append(Bound("<", low if symbol == "<" else high))
         return Limit(tuple(tests), self.either)
 
     def admits(self, count: int) -> bool:
-        return (any if self.either else all)(_COMPARISONS[symbol](count, number) for symbol, number in self.tests)
+        verdicts = (_COMPARISONS[symbol](count, number) for symbol, number in self.tests)
+        return any(verdicts) if self.either else all(verdicts)
 
     def sql(self, value: str) -> str:
-        return (" OR " if self.either else " AND ").join(
-            f"{value} {symbol} {number:f}" for symbol, number in self.tests
-        )
+        joint = " OR " if self.either else " AND "
+        return joint.join(f"{value} {symbol} {number:f}" for symbol, number in self.tests)
 
     @property
     def whole_bounds(self) -> tuple[int | None, int | None] | None:
@@ -77,15 +92,17 @@ class Limit:
             case [("=" | "<=", number)] if number == 0:
                 return number
             case [("<" | "<=" as symbol, number)] if 0 < number <= 100:
-                return (number - _JUST * (symbol == "<")).normalize()
+                return (number - _JUST).normalize() if symbol == "<" else number.normalize()
         return None
 
 
-NONE = Limit((("=", Decimal(0)),))
+NONE = Limit.of("=", Decimal(0))
 
 
 def with_severity(form: Form, severity: str) -> list[Settings]:
-    return [rule | ({} if severity == "E" else {"severity": severity}) for rule in form.rules]
+    if severity == "E":
+        return [dict(rule) for rule in form.rules]
+    return [rule | {"severity": severity} for rule in form.rules]
 
 
 def counted(

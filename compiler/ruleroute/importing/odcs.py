@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.importing import limits
@@ -64,6 +65,11 @@ def _schema(draft: Draft, servers: Item) -> str | None:
     return draft.parts((ours or servers.items)[0]["schema"].text)[-1] if len(schemas) == 1 and all(schemas) else None
 
 
+class _Element(NamedTuple):
+    table: TableName
+    column: str
+
+
 @dataclass(frozen=True)
 class _Contract:
     draft: Draft
@@ -82,21 +88,24 @@ class _Contract:
         physical = (found["physicalName"] or found["name"]).text if found else name
         return self.forms(self.table(part)).named(physical)
 
-    def element(self, reference: str, *, foreign: bool = False) -> tuple[TableName, str]:
+    def element(self, reference: str, *, foreign: bool = False) -> _Element:
         """With `foreign`, an object that the contract does not describe is a table of that name."""
         short = re.fullmatch(r"([^./#]+)\.([^./#]+)", reference)
         if not (found := short or re.fullmatch(r"/?schema/([^/]+)/properties/([^/]+)", reference)):
             raise refusal(f"{reference} is in another contract, or is nested")
         if part := _called(self.objects, found[1]):
-            return self.table(part), self.column(part, found[2])
+            return _Element(self.table(part), self.column(part, found[2]))
         if not (foreign and short):
             raise refusal(f"the contract has no object {found[1]}")
         table = self.draft.table(found[1], self.schema)
-        return table, self.forms(table).named(found[2])
+        return _Element(table, self.forms(table).named(found[2]))
 
     def read_object(self, part: Item) -> None:
-        draft, table, own = self.draft, self.table(part), own_settings(part)
-        forms, properties = self.forms(table), part["properties"].items
+        draft = self.draft
+        table = self.table(part)
+        own = own_settings(part)
+        forms = self.forms(table)
+        properties = part["properties"].items
         if part["physicalType"] and part["physicalType"].written.lower() != "table":
             draft.unconstrained.add(table)
         for item in (part, *properties):
@@ -118,18 +127,20 @@ class _Contract:
 
     def list_misspelt_keys(self, part: Item, table: TableName) -> None:
         for key, item in part.entries.items():
-            if (meant := closest(key, _DEMANDING, 0.8)) and key not in (
-                *_DEMANDING,
-                "logicalType",
-                "primaryKeyPosition",
-            ):
+            if key in (*_DEMANDING, "logicalType", "primaryKeyPosition"):
+                continue
+            if meant := closest(key, _DEMANDING, 0.8):
                 with self.draft.test(item, f"{key} on {table.name}", table):
                     raise refusal(f"the standard has no such key; it has `{meant}`")
 
     def read_property(self, part: Item, member: Item) -> None:
-        draft, table, own = self.draft, self.table(part), own_settings(member)
-        forms, name = self.forms(table), member["name"].text
-        column, label = self.column(part, name), f"on {table.name}.{name}"
+        draft = self.draft
+        table = self.table(part)
+        own = own_settings(member)
+        forms = self.forms(table)
+        name = member["name"].text
+        column = self.column(part, name)
+        label = f"on {table.name}.{name}"
         for key, form in (("required", forms.not_null(column)), ("unique", forms.unique([column]))):
             if member[key].flag():
                 with draft.test(member[key], f"{key} {label}", table) as test:
@@ -158,12 +169,18 @@ class _Contract:
         table = self.table(part)
         with self.draft.test(relationship, f"a relationship on {table.name}", table) as test:
             relationship["type"].choice("foreignkey")
-            own = [(table, column)] if column else [self.element(item.text) for item in relationship["from"].items]
+            own = (
+                [_Element(table, column)]
+                if column
+                else [self.element(item.text) for item in relationship["from"].items]
+            )
             theirs = [self.element(item.text, foreign=True) for item in relationship["to"].items]
             if len({name for name, _ in own}) != 1 or len({name for name, _ in theirs}) != 1:
                 raise refusal("each side must name the columns of one object")
-            test.table = own[0][0]
-            form = self.forms(test.table).reference([c for _, c in own], theirs[0][0], [c for _, c in theirs])
+            test.table = own[0].table
+            form = self.forms(test.table).reference(
+                [end.column for end in own], theirs[0].table, [end.column for end in theirs]
+            )
             _add(test, form.rules[0], own_settings(relationship))
 
 
@@ -189,14 +206,17 @@ def _demands(member: Item, key: str, option: Item) -> bool:
 
 
 def _option(forms: Forms, column: str, member: Item, key: str) -> str:
-    options, phrase = member["logicalTypeOptions"], forms.language.phrase
+    options = member["logicalTypeOptions"]
+    phrase = forms.language.phrase
     if key in _BOUNDS:
         # In v3.0, exclusiveMinimum is true or false.
         switch = options[f"exclusive{key.title()}"]
         is_strict = bool(switch) and not re.search(r"\d", switch.written) and switch.flag()
-        return f"{column} {_BOUNDS[key][0] if is_strict else _BOUNDS[key]} {forms.constant(options[key])}"
+        sign = _BOUNDS[key].removesuffix("=") if is_strict else _BOUNDS[key]
+        return f"{column} {sign} {forms.constant(options[key])}"
     if key in _SIZES:
-        return f"{phrase(_SIZES[key], column)} {'>=' if key.startswith('min') else '<='} {options[key].number}"
+        sign = ">=" if key.startswith("min") else "<="
+        return f"{phrase(_SIZES[key], column)} {sign} {options[key].number}"
     if key == "pattern":
         return matches(forms, column, options[key])
     if key == "multipleOf":

@@ -9,14 +9,18 @@ from ruleroute.importing import limits
 from ruleroute.importing.draft import Settings, Test
 from ruleroute.importing.forms import INERT, SOURCE, Form, Forms, all_of
 from ruleroute.importing.items import Item
-from ruleroute.importing.limits import Limit
+from ruleroute.importing.limits import Bound, Limit
 from ruleroute.importing.soda import contracts
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.rulefile.document import read_document
 
 _OPERATORS = {
-    **{"mustBe": "=", "mustNotBe": "<>", "mustBeGreaterThan": ">", "mustBeGreaterOrEqualTo": ">="},
-    **{"mustBeLessThan": "<", "mustBeLessOrEqualTo": "<="},
+    "mustBe": "=",
+    "mustNotBe": "<>",
+    "mustBeGreaterThan": ">",
+    "mustBeGreaterOrEqualTo": ">=",
+    "mustBeLessThan": "<",
+    "mustBeLessOrEqualTo": "<=",
 }
 _SEVERITIES = {
     **dict.fromkeys(("error", "critical", "fail", "fatal", "high"), "E"),
@@ -31,16 +35,18 @@ _COUNTING = re.compile(
 _WRAPPED = re.compile(r"SELECT COUNT\(\*\) FROM \(\n(.*)\n\) AS bad", re.S)
 _OBJECT = "ruleroute_object"
 _KEYS = (
-    *(*_OPERATORS, "mustBeBetween", "mustNotBeBetween", "type", "metric", "rule", "arguments", "validValues", "unit"),
-    *("query", "engine", "implementation", "severity", "id", "name", "description", "dimension", "method", "tags"),
-    *("businessImpact", "schedule", "scheduler", "customProperties", "authoritativeDefinitions"),
+    *_OPERATORS,
+    *"""mustBeBetween mustNotBeBetween type metric rule arguments validValues unit query engine implementation severity
+    id name description dimension method tags businessImpact schedule scheduler customProperties
+    authoritativeDefinitions""".split(),
 )
 
 
 def matches(forms: Forms, column: str, pattern: Item) -> str:
     """The standard's patterns are JavaScript's."""
-    if found := next((m for m in re.finditer(r"\\.", pattern.written) if m[0][1] in "bBpPk"), None):
-        raise pattern.refusal(f"holds {found[0]}, which means something else in SQL")
+    for escape in re.findall(r"\\.", pattern.written):
+        if escape[-1] in "bBpPk":
+            raise pattern.refusal(f"holds {escape}, which means something else in SQL")
     return forms.matches(column, pattern.written)
 
 
@@ -52,12 +58,11 @@ def own_settings(part: Item) -> Settings:
 
 def quality_rules(test: Test, forms: Forms, rule: Item, column: str | None, column_of: Callable[[str], str]) -> None:
     rule.only(*_KEYS)
-    kind, severity = (
-        rule["type"].choice("library", "sql", "custom", "text"),
-        _SEVERITIES[rule["severity"].choice(*_SEVERITIES)],
-    )
+    kind = rule["type"].choice("library", "sql", "custom", "text")
+    severity = _SEVERITIES[rule["severity"].choice(*_SEVERITIES)]
     named = rule["name"] or rule["id"]
-    test.name, own = named.written if named else None, own_settings(rule)
+    test.name = named.written if named else None
+    own = own_settings(rule)
     if kind == "text":
         raise refusal("it is only a description")
     if kind == "custom":
@@ -79,11 +84,11 @@ def quality_rules(test: Test, forms: Forms, rule: Item, column: str | None, colu
 
 
 def _limit(rule: Item) -> Limit:
-    given = [Limit(((symbol, rule[key].number),)) for key, symbol in _OPERATORS.items() if rule[key]]
+    given = [Limit.of(symbol, rule[key].number) for key, symbol in _OPERATORS.items() if rule[key]]
     for key in (key for key in ("mustBeBetween", "mustNotBeBetween") if rule[key]):
         if len(ends := rule[key].items) != 2:
             raise rule[key].refusal("must have two numbers")
-        inside = Limit(((">", ends[0].number), ("<", ends[1].number)))
+        inside = Limit((Bound(">", ends[0].number), Bound("<", ends[1].number)))
         given.append(inside if key == "mustBeBetween" else inside.negated())
     if len(given) > 1 and any(limit.either for limit in given):
         raise refusal("it has more than one operator")
@@ -99,7 +104,9 @@ def _library(forms: Forms, metric: str, rule: Item, column: str | None, column_o
     if metric == "duplicatevalues":
         arguments.only("properties")
         keys = [column_of(item.text) for item in arguments["properties"].items]
-        return forms.unique(keys or [column or ""] * bool(column), surplus=True)
+        if column and not keys:
+            keys = [column]
+        return forms.unique(keys, surplus=True)
     if column is None or metric not in ("nullvalues", "missingvalues", "invalidvalues"):
         raise refusal(f"the metric {(rule['metric'] or rule['rule']).text} has no translation here")
     if metric == "nullvalues":
@@ -109,28 +116,36 @@ def _library(forms: Forms, metric: str, rule: Item, column: str | None, column_o
         arguments.only("missingValues")
         values = arguments["missingValues"].items
         listed = ", ".join(forms.constant(value) for value in values if value)
-        null = f"{column} IS NULL OR " * (not all(values))
-        return forms.fails(f"{null}{column} IN ({listed})") if listed else forms.not_null(column)
+        if not listed:
+            return forms.not_null(column)
+        if all(values):
+            return forms.fails(f"{column} IN ({listed})")
+        return forms.fails(f"{column} IS NULL OR {column} IN ({listed})")
     arguments.only("validValues", "pattern")
-    given, pattern = arguments["validValues"] or rule["validValues"], arguments["pattern"]
+    given = arguments["validValues"] or rule["validValues"]
+    pattern = arguments["pattern"]
     if not pattern:
         if not given.items:
             raise refusal("it has neither validValues nor a pattern")
         return forms.listed(column, [value.written for value in given.items if value])
     listed = ", ".join(forms.constant(value) for value in given.items if value)
-    return forms.holds(all_of([listed and f"{column} IN ({listed})", matches(forms, column, pattern)]))
+    among = f"{column} IN ({listed})" if listed else None
+    return forms.holds(all_of([among, matches(forms, column, pattern)]))
 
 
 def _sql(forms: Forms, rule: Item, column: str | None, severity: str) -> list[Settings]:
     def filled(found: re.Match[str]) -> str:
         if found[1] in ("property", "column", "field") and not column:
             raise refusal(f"{found[0]} stands for nothing outside a property")
-        return _OBJECT if found[1] in ("object", "table", "model") else column if found[1] and column else found[0]
+        if found[1] in ("object", "table", "model"):
+            return _OBJECT
+        return column if found[1] and column else found[0]
 
     written = re.sub(rf"{INERT}|\$?\{{(object|table|model|property|column|field)}}", filled, rule["query"].written)
     # Beside the placeholder, or in a query that an export wrote, the table's own name means the table.
     written = forms.on_source(written, _OBJECT if _OBJECT in written or _WRAPPED.fullmatch(written) else None)
-    query, limit = forms.query(written.replace(_OBJECT, forms.language.quote(forms.table.name))).bad_rows, _limit(rule)
+    query = forms.query(written.replace(_OBJECT, forms.language.quote(forms.table.name))).bad_rows
+    limit = _limit(rule)
     if form := _of_rows(forms, query):
         return limits.counted(forms, form, limit, severity)
     if inner := _WRAPPED.fullmatch(query):
@@ -157,7 +172,8 @@ def _of_rows(forms: Forms, query: str) -> Form | None:
 
 
 def _custom(forms: Forms, rule: Item, column: str | None, severity: str) -> list[Settings]:
-    engine, body = rule["engine"].one_of("soda", "ruleroute"), rule["implementation"]
+    engine = rule["engine"].one_of("soda", "ruleroute")
+    body = rule["implementation"]
     if not body.is_mapping:
         body = Item(read_document(TextFile(rule.place.file, body.written), Diagnostics()), body.place, body.key)
     if engine == "ruleroute":

@@ -29,4 +29,5 @@ def _test(test: Test) -> Iterator[str]:
         yield comment_line(f"Not translated, from {place}: {test.reason}")
         yield from (comment_line(f"  {line}") for line in test.written)
     for at, rule in enumerate(test.rules):
-        yield from entry_lines(Entry(rule, [], comments=[] if at else test.notes))
+        comments = test.notes if at == 0 else []
+        yield from entry_lines(Entry(rule, [], comments=comments))

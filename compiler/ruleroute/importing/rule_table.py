@@ -21,7 +21,8 @@ _SWITCH = re.compile(
 
 
 def read_file(draft: Draft, path: Path, encoding: str | None) -> None:
-    options, kinds = FileOptions(encoding, nulls=("NULL", "\\N")), dict.fromkeys(COLUMNS, ValueKind.TEXT)
+    options = FileOptions(encoding, nulls=("NULL", "\\N"))
+    kinds = dict.fromkeys(COLUMNS, ValueKind.TEXT)
     feed = open_data_files([path], options, kinds, "a rule table", draft.found)
     _check_columns(draft, feed.columns, Place(str(path)))
     for record in feed.rows():
@@ -37,7 +38,8 @@ def read_live(draft: Draft, db: str | None, written: str) -> str:
     """Rows are numbered in the order of their values. Gives the table's name."""
     if not db:
         raise refusal("--rule-table needs a database", remedy="Give --db URL, or import the table as a CSV file.")
-    name, key = Draft(draft.dialect, None, None, draft.found).table(written), draft.dialect.language.name_key
+    name = Draft(draft.dialect, None, None, draft.found).table(written)
+    key = draft.dialect.language.name_key
     with draft.dialect.connect(db) as session:
         tables = session.read_schema(lambda other: key(str(other)) == key(str(name))).tables
         if not (table := next((t for t in tables.values() if key(str(t.name)) == key(str(name))), None)):
@@ -96,8 +98,12 @@ def _rule(forms: Forms, row: Item) -> Settings:
     if row["max_occurrence"]:
         keys = [forms.column(part) for part in re.split(r",(?![^(]*\))", row["check_column"].text)]
         most = row["max_occurrence"].number
-        rule = forms.unique(keys).rules[0] | ({"where": forms.condition(clause)} if clause else {})
-        return rule | ({} if most == 1 else {"max_occurrence": int(most) if most % 1 == 0 else str(most)})
+        (rule,) = forms.unique(keys).rules
+        if clause:
+            rule["where"] = forms.condition(clause)
+        if most != 1:
+            rule["max_occurrence"] = int(most) if most % 1 == 0 else str(most)
+        return rule
     if row["check_type"].text.lower() != "constraint":
         raise row["check_type"].refusal(f"is {row['check_type'].text!r}, and the row has no max_occurrence")
     return forms.fails(forms.condition(clause or row["where_clause"].text)).rules[0]

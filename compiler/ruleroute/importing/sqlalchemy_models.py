@@ -17,14 +17,18 @@ from ruleroute.importing.draft import Draft, Test
 
 
 def read_models(draft: Draft, reference: str) -> None:
-    dialect, place, unread, statements = draft.dialect, Place(reference), Diagnostics(), list[str]()
+    dialect = draft.dialect
+    place = Place(reference)
+    unread = Diagnostics()
+    statements: list[str] = []
 
     def note(statement: Any, *_: object, **__: object) -> None:
         statements.append(str(statement.compile(dialect=engine.dialect, **placing)))
 
     # With another style of parameters, each % in a CHECK would be doubled.
     engine = create_mock_engine(f"{dialect.url_schemes[0]}://", note, paramstyle="named")
-    metadata, placing = _metadata(reference), dict[str, Any]()
+    metadata = _metadata(reference)
+    placing: dict[str, Any] = {}
     if draft.schema and not all(table.schema for table in metadata.tables.values()):
         placing = {"schema_translate_map": {None: draft.default_schema()}, "render_schema_translate": True}
     try:
@@ -45,7 +49,8 @@ def read_models(draft: Draft, reference: str) -> None:
 
 
 def _metadata(reference: str) -> MetaData:
-    (module, _, attribute), place = reference.partition(":"), Place(reference)
+    (module, _, attribute) = reference.partition(":")
+    place = Place(reference)
     sys.path.insert(0, folder := str(Path.cwd()))
     try:
         found = reduce(getattr, attribute.split("."), import_module(module))

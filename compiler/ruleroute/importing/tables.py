@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ruleroute.deriving.entries import Describer
 from ruleroute.diagnostics import Diagnostics, InputError, printable, refusal
@@ -32,13 +33,26 @@ class ImportedTable:
     tests: list[Test] = field(default_factory=list)
 
 
+class _ReadRule(NamedTuple):
+    test: Test
+    settings: Settings
+    # What the router makes of it: one for each column of a not_null.
+    routed: Sequence[RoutedRule]
+
+    @property
+    def first(self) -> RoutedRule:
+        return self.routed[0]
+
+
 def imported_tables(draft: Draft, target_schema: str | None) -> list[ImportedTable]:
-    describer, tables = Describer(Schema(), draft.dialect.language), dict[TableName, ImportedTable]()
+    describer = Describer(Schema(), draft.dialect.language)
+    tables: dict[TableName, ImportedTable] = {}
     tests: dict[TableName, list[Test]] = defaultdict(list)
     for test in draft.tests:
         if test.table:
             tests[test.table].append(test)
-    names, unreachable = dict.fromkeys([*tests, *draft.settings]), elsewhere(draft)
+    names = dict.fromkeys([*tests, *draft.settings])
+    unreachable = elsewhere(draft)
     for name in names:
         is_source = target_schema is not None and draft.is_staging(name)
         target = TableName(target_schema or "", name.name) if is_source else name
@@ -57,7 +71,8 @@ def imported_tables(draft: Draft, target_schema: str | None) -> list[ImportedTab
 
 
 def _routed(draft: Draft, table: TableName, rule: Settings) -> Sequence[RoutedRule]:
-    dialect, found = draft.dialect, Diagnostics()
+    dialect = draft.dialect
+    found = Diagnostics()
     name = Describer(Schema(), dialect.language).table_name(table)
     text = json.dumps({"dialect": dialect.name, "tables": {name: {"rules": [rule]}}})
     tables = route_rules(read_files([TextFile("rule", text)], dialect, found), Schema(), dialect, dialect, found)
@@ -65,9 +80,7 @@ def _routed(draft: Draft, table: TableName, rule: Settings) -> Sequence[RoutedRu
     return [*tables[0].rules, *tables[0].batch_rules]
 
 
-def _read(
-    draft: Draft, table: TableName, test: Test, unreachable: Mapping[TableName, str]
-) -> Iterator[tuple[Test, Settings, Sequence[RoutedRule]]]:
+def _read(draft: Draft, table: TableName, test: Test, unreachable: Mapping[TableName, str]) -> Iterator[_ReadRule]:
     for written in test.rules:
         rule = with_schemas(draft, test, written)
         routed = _routed(draft, table, rule)
@@ -76,12 +89,12 @@ def _read(
         for name in (test.table or table, *parents, *routed[0].reads.tables):
             if name in unreachable:
                 raise refusal(unreachable[name])
-        yield test, rule, routed
+        yield _ReadRule(test, rule, routed)
 
 
 def _settle(draft: Draft, table: ImportedTable, unreachable: Mapping[TableName, str], *, is_staging: bool) -> None:
     _one_primary_key(table.tests)
-    read: list[tuple[Test, Settings, Sequence[RoutedRule]]] = []
+    read: list[_ReadRule] = []
     for test in table.tests:
         try:
             read += [*_read(draft, table.name, test, unreachable)]
@@ -90,32 +103,42 @@ def _settle(draft: Draft, table: ImportedTable, unreachable: Mapping[TableName, 
         except InputError as error:
             test.reason = error.diagnostics[0].message
         test.rules = []
-    keys = {
-        frozenset(r.condition.keys)
-        for _, _, (r, *_) in read
-        if r.route is Route.PRIMARY_KEY and isinstance(r.condition, Unique)
-    }
-    seen, names = set[object](), set[str]()
+    primary_keys = set()
+    for each in read:
+        if each.first.route is Route.PRIMARY_KEY and isinstance(each.first.condition, Unique):
+            primary_keys.add(frozenset(each.first.condition.keys))
+    seen: set[object] = set()
+    names: set[str] = set()
     for test, rule, rules in read:
         first = rules[0]
         said = json.dumps([rule.get(key) for key in ("route", "tags", "message")])
-        mark = (*(r.rule.fingerprint for r in rules), first.rule.severity, first.rule.tolerate, said)
+        identity = (*(r.rule.fingerprint for r in rules), first.rule.severity, first.rule.tolerate, said)
         is_implied = (
             isinstance(key := first.condition, Unique)
             and rule.keys() <= {"unique", "nulls"}
-            and frozenset(key.keys) in keys
+            and frozenset(key.keys) in primary_keys
         )
-        if (mark in seen or is_implied) and not (test.name or {"name", "constraint"} & rule.keys()):
+        if (identity in seen or is_implied) and not (test.name or {"name", "constraint"} & rule.keys()):
             continue
-        seen.add(mark)
+        seen.add(identity)
         parents = [first.condition.parent] if isinstance(first.condition, ForeignKey) else first.reads.tables
         # With a schema at hand the router may find a constraint where it finds none now.
         if first.rule.is_strict and not first.rule.batch and (is_staging or any(map(draft.is_staging, parents))):
             rule = {key: value for key, value in rule.items() if key != "constraint"} | {"route": "pipeline"}
-        name = rule.get("name") or test.name or (test.stem if _NAMELESS & rule.keys() else None)
-        named: Settings = {"name": next(n for n in _numbered(str(name)) if n not in names)} if name else {}
-        names.update(map(str, named.values()))
-        test.rules.append(named | rule | named)
+        test.rules.append(_with_free_name(rule, test, names))
+
+
+def _with_free_name(rule: Settings, test: Test, taken: set[str]) -> Settings:
+    """The name comes first, and is added to `taken`."""
+    wanted = rule.get("name") or test.name
+    if not wanted and _NAMELESS & rule.keys():
+        wanted = test.stem
+    if not wanted:
+        return dict(rule)
+    name = next(name for name in _numbered(str(wanted)) if name not in taken)
+    taken.add(name)
+    named: Settings = {"name": name}
+    return named | rule | named
 
 
 def _numbered(name: str) -> Iterator[str]:
@@ -127,9 +150,13 @@ def _numbered(name: str) -> Iterator[str]:
 def _one_primary_key(tests: Sequence[Test]) -> None:
     """Any other says the same as a unique key of columns that are not NULL."""
     keys = [(test, rule) for test in tests for rule in test.rules if "primary_key" in rule]
-    keys.sort(key=lambda pair: "severity" in pair[1])
-    for test, rule in keys[1:]:
-        if rule != keys[0][1] or test.name:
+    if not keys:
+        return
+    # One without a severity is an error, and so can be the constraint.
+    errors = [(test, rule) for test, rule in keys if "severity" not in rule]
+    (_, primary), *others = errors + [(test, rule) for test, rule in keys if "severity" in rule]
+    for test, rule in others:
+        if rule != primary or test.name:
             columns = rule["unique"] = rule.pop("primary_key")
             test.rules.append({"not_null": columns} | {key: rule[key] for key in ("severity", "route") if key in rule})
             test.rules[:] = [{"unique": r["unique"]} | r if r is rule else r for r in test.rules]

@@ -3,8 +3,13 @@
 import re
 
 # They follow the row's own columns.
-ROW, FINDINGS, FILE, LINE = "ruleroute_row", "ruleroute_findings", "ruleroute_file", "ruleroute_line"
-RECORD, MASKED, ABSENT = "ruleroute_record", "ruleroute_masked", "ruleroute_absent"
+ROW = "ruleroute_row"
+FINDINGS = "ruleroute_findings"
+FILE = "ruleroute_file"
+LINE = "ruleroute_line"
+RECORD = "ruleroute_record"
+MASKED = "ruleroute_masked"
+ABSENT = "ruleroute_absent"
 OWN_COLUMNS = (ROW, FINDINGS, FILE, LINE, RECORD, MASKED, ABSENT)
 
 # A spreadsheet would take these for the start of a formula. One that has apostrophes already gets another.

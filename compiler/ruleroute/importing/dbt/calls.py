@@ -19,9 +19,9 @@ from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.rulefile.document import Scalar
 
-CONFIG = (
-    *("severity", "where", "error_if", "warn_if", "fail_calc", "limit", "enabled", "tags", "meta", "alias"),
-    *("store_failures", "store_failures_as", "database", "schema"),
+CONFIG = tuple(
+    """severity where error_if warn_if fail_calc limit enabled tags meta alias store_failures store_failures_as
+    database schema""".split()
 )
 # A manifest shows the `fail_calc` that some tests of dbt_utils give themselves.
 _OWN_COUNTS = re.compile(
@@ -88,7 +88,9 @@ class Call:
 
 
 def refuse_calls(name: str, argument: Item) -> None:
-    for item in argument.items if name not in _RELATIONS else ():
+    if name in _RELATIONS:
+        return
+    for item in argument.items:
         if item.is_list:
             refuse_calls(name, item)
         elif item and not item.is_mapping and _BARE_CALL.fullmatch(item.written):
@@ -126,7 +128,9 @@ def configured(test: Test, forms: Forms, form: Form, config: Mapping[str, Item])
     if count and _OWN_COUNTS.fullmatch("".join(setting("fail_calc").text.lower().split())):
         count = None
     named = {node.text for node in forms.language.parse(count).tree.walk() if node.op is Op.NAME} if count else set()
-    if named - ({"n_records"} if " AS n_records " in form.bad_rows else set()):
+    if " AS n_records " in form.bad_rows:
+        named.discard("n_records")
+    if named:
         raise setting("fail_calc").refusal("reads a column that only dbt's own query has")
     is_plain = not count and limit.most(percent=False) == 0
     if setting("limit") and not (is_plain and setting("limit").number > 0):

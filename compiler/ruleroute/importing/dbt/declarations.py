@@ -19,23 +19,27 @@ def column_sql(forms: Forms, column: Item) -> str:
 
 def read_constraints(relations: Relations, key: tuple[str, ...], of_table: Item, columns: list[Item]) -> None:
     """Those of a contract, and the columns' PII metadata."""
-    draft, known = relations.draft, relations.known[key]
+    draft = relations.draft
+    known = relations.known[key]
     for owner in (*columns, None):
         for constraint in (owner["constraints"] if owner else of_table).items:
             with draft.test(constraint, f"a constraint on {key[-1]}") as test:
-                test.table, test.schema = relations.table(key), None
+                test.table = relations.table(key)
+                test.schema = None
                 forms = Forms(draft.dialect, test.table)
                 own = (
                     [column_sql(forms, owner)] if owner else [forms.named(c.text) for c in constraint["columns"].items]
                 )
                 named: Settings = {"constraint": forms.named(constraint["name"].text)} if constraint["name"] else {}
                 test.rules = [rule | named for rule in _constraint(relations, forms, constraint, own).rules]
-    for column in columns if not isinstance(known, str) else ():
+    if isinstance(known, str):
+        return
+    for column in columns:
         meta = column["meta"].entries | column["config"]["meta"].entries
         said: Settings = {name: item.data for name, item in meta.items() if name in COLUMN_KEYS and item}
         if str(said.get("pii")).lower() in ("true", "false"):
             said["pii"] = meta["pii"].flag()
-        if said and not isinstance(known, str):
+        if said:
             draft.classify(known, column_sql(Forms(draft.dialect, known), column), said)
 
 
@@ -70,18 +74,18 @@ def read_freshness(relations: Relations, key: tuple[str, ...], *levels: Item) ->
     """`levels` go from the most general, and a later one overrides what it names."""
     settings: dict[str, Item] = {}
     for level in (part for node in levels for part in (node, node["config"])):
-        if "freshness" in level:
-            settings = (
-                settings | level["freshness"].entries
-                if level["freshness"]
-                else {k: v for k, v in settings.items() if k.startswith("loaded_at")}
-            )
+        if level["freshness"]:
+            settings |= level["freshness"].entries
+        elif "freshness" in level:  # null switches off what is inherited
+            settings = {name: item for name, item in settings.items() if name.startswith("loaded_at")}
         settings |= {name: level[name] for name in ("loaded_at_field", "loaded_at_query") if level[name]}
     ages = {name: item for name in ("warn_after", "error_after") if (item := settings.get(name)) and item["count"]}
     if not ages:
         return
     with relations.draft.test(next(iter(ages.values())), f"freshness of {'.'.join(key)}") as test:
-        test.table, test.stem, test.schema = relations.table(key), "freshness", None
+        test.table = relations.table(key)
+        test.stem = "freshness"
+        test.schema = None
         if "loaded_at_field" not in settings or "loaded_at_query" in settings:
             raise refusal("it has no loaded_at_field")
         forms = Forms(relations.draft.dialect, test.table).within(settings.get("filter", Item(None, test.place)))

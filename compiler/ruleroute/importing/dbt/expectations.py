@@ -9,8 +9,8 @@ from ruleroute.diagnostics import refusal
 from ruleroute.importing import limits
 from ruleroute.importing.dbt.calls import Call, Translator
 from ruleroute.importing.dbt.utils import bounded, window
-from ruleroute.importing.forms import Form, Forms, all_of, where
-from ruleroute.importing.limits import Limit
+from ruleroute.importing.forms import Form, Forms, all_of, group_by, where
+from ruleroute.importing.limits import Bound, Limit
 
 Value = Callable[[Call], str]
 
@@ -53,7 +53,9 @@ def _covers_set(*, only: bool) -> Translator:
     def translate(call: Call) -> Form:
         values = _set(call)
         listed = f"CASE WHEN {call.column} IN ({', '.join(values)}) THEN {call.column} END"
-        test = f"count(DISTINCT {listed}) = {len(values)}" + f" AND count({listed}) = count(*)" * only
+        test = f"count(DISTINCT {listed}) = {len(values)}"
+        if only:
+            test += f" AND count({listed}) = count(*)"
         return replace(call.forms.aggregate(test), counts="none")
 
     return translate
@@ -61,11 +63,13 @@ def _covers_set(*, only: bool) -> Translator:
 
 def _patterns(argument: str, *, wanted: bool) -> Translator:
     def translate(call: Call) -> Form:
-        column, literal = call.column, call.forms.language.literal
+        column = call.column
+        literal = call.forms.language.literal
         patterns = [call.text(item) for item in call[argument].items] or [call[argument].text]
         joint = " AND " if argument.endswith("list") and call["match_on"].choice("any", "all") == "all" else " OR "
         if argument.startswith("like"):
-            return call.forms.holds(joint.join(f"{column} {'NOT ' * (not wanted)}LIKE {literal(p)}" for p in patterns))
+            like = "LIKE" if wanted else "NOT LIKE"
+            return call.forms.holds(joint.join(f"{column} {like} {literal(pattern)}" for pattern in patterns))
         call.flag("is_raw")  # it changes nothing on this engine
         any_case = call["flags"].choice("", "c", "i") == "i"
         tests = [call.forms.matches(column, pattern, any_case=any_case) for pattern in patterns]
@@ -80,11 +84,12 @@ def _monotonic(sign: str) -> Translator:
     def translate(call: Call) -> Form:
         order = call.forms.column(call["sort_column"].text) if call["sort_column"] else call.column
         before = f"lag({call.column}) {window(call.columns('group_by'), order)}"
-        is_stepped = call["step"] and call.sql("step") not in ("0", "0.0")
-        step = f"{call.column} = {before} {'+' if sign == '>' else '-'} {call.sql('step')}" if is_stepped else None
-        return call.forms.holds(
-            all_of([f"{call.column} {sign}{'=' * (not call.flag('strictly', True))} {before}", step])
-        )
+        step = None
+        if call["step"] and call.sql("step") not in ("0", "0.0"):
+            direction = "+" if sign == ">" else "-"
+            step = f"{call.column} = {before} {direction} {call.sql('step')}"
+        comparison = sign if call.flag("strictly", True) else f"{sign}="
+        return call.forms.holds(all_of([f"{call.column} {comparison} {before}", step]))
 
     return translate
 
@@ -97,7 +102,8 @@ def _ignoring(call: Call) -> tuple[list[str], bool]:
 
 
 def _present(columns: list[str], *, any_null: bool) -> str:
-    return (" AND " if any_null else " OR ").join(f"{column} IS NOT NULL" for column in columns)
+    joint = " AND " if any_null else " OR "
+    return joint.join(f"{column} IS NOT NULL" for column in columns)
 
 
 def _after_condition(call: Call, test: str) -> Forms:
@@ -123,18 +129,22 @@ def _compound_unique(call: Call) -> Form:
 def _unique_within_record(call: Call) -> Form:
     columns, any_null = _ignoring(call)
     present = _present(columns, any_null=any_null)
-    twins, nulls = [f"{a} = {b}" for a, b in combinations(columns, 2)], [f"{column} IS NULL" for column in columns]
+    equal = [f"{a} = {b}" for a, b in combinations(columns, 2)]
+    nulls = [f"{column} IS NULL" for column in columns]
     if call.forms.escapes(call["row_condition"]):
-        return _after_condition(call, present).fails(" OR ".join(twins + nulls))
-    faults = " OR ".join(twins if any_null and twins else twins + nulls)
+        return _after_condition(call, present).fails(" OR ".join(equal + nulls))
+    faults = " OR ".join(equal if any_null and equal else equal + nulls)
     return call.forms.within(call["row_condition"]).fails(all_of([present, faults]))
 
 
 def _pair_in_set(call: Call) -> Form:
-    pairs = [[call.forms.value(value.text) for value in pair.items] for pair in call["value_pairs_set"].items]
+    pairs = []
+    for pair in call["value_pairs_set"].items:
+        pairs.append([call.forms.value(value.text) for value in pair.items])
     if {len(pair) for pair in pairs} != {2}:
         raise call["value_pairs_set"].refusal("must list pairs")
-    a, b = call.sql("column_A"), call.sql("column_B")
+    a = call.sql("column_A")
+    b = call.sql("column_B")
     return call.forms.holds(" OR ".join(dict.fromkeys(f"({a} = {one} AND {b} = {other})" for one, other in pairs)))
 
 
@@ -145,9 +155,10 @@ def _sum_to_equal(call: Call) -> Form:
 
 
 def _row_count(call: Call) -> Form:
-    signs = {"value": "=", "min_value": ">", "max_value": "<"}
-    closed = not call.flag("strictly")
-    limit = Limit(tuple((s + "=" * (closed and s != "="), call[k].number) for k, s in signs.items() if call[k]))
+    signs = {"value": "=", "min_value": ">=", "max_value": "<="}
+    if call.flag("strictly"):
+        signs |= {"min_value": ">", "max_value": "<"}
+    limit = Limit(tuple(Bound(sign, call[key].number) for key, sign in signs.items() if call[key]))
     if not limit.tests:
         raise refusal("it has no number of rows")
     groups = call.columns("group_by")
@@ -156,7 +167,8 @@ def _row_count(call: Call) -> Form:
 
 def _compared(ours: Value, theirs: Value) -> Translator:
     def translate(call: Call) -> Form:
-        forms, groups = call.forms, call.columns("group_by")
+        forms = call.forms
+        groups = call.columns("group_by")
         condition = call["compare_row_condition"] or call["row_condition"]
         other = forms.within(condition).source()
         if call["compare_model"]:
@@ -164,14 +176,17 @@ def _compared(ours: Value, theirs: Value) -> Translator:
 
         def side(value: str, rows: str, keys: list[str]) -> str:
             listed = "".join(f"{key} AS group_{at}, " for at, key in enumerate(keys, 1))
-            return f"(SELECT {listed}{value} AS v {rows}" + f" GROUP BY {', '.join(keys)}" * bool(keys) + ")"
+            return f"(SELECT {listed}{value} AS v {rows}{group_by(keys)})"
 
         a = side(ours(call), forms.within(call["row_condition"]).source(), groups)
         b = side(theirs(call), other, call.columns("compare_group_by") or groups)
         same = all_of(f"a.group_{at} = b.group_{at}" for at in range(1, len(groups) + 1))
-        gap, share = "abs(coalesce(a.v, 0) - coalesce(b.v, 0))", call["tolerance_percent"]
-        test = f"{gap} > {call.sql('tolerance') if call['tolerance'] else 0}"
-        test = f"{gap} / nullif(a.v * 1.0, 0) > {share.number}" if share and share.number else test
+        gap = "abs(coalesce(a.v, 0) - coalesce(b.v, 0))"
+        share = call["tolerance_percent"]
+        tolerance = call.sql("tolerance") if call["tolerance"] else "0"
+        test = f"{gap} > {tolerance}"
+        if share and share.number:
+            test = f"{gap} / nullif(a.v * 1.0, 0) > {share.number}"
         joined = f"FULL JOIN {b} AS b ON {same}" if groups else f"CROSS JOIN {b} AS b"
         return forms.query(f"SELECT a.*, b.v AS compared FROM {a} AS a\n{joined}\nWHERE {test}")
 
@@ -181,9 +196,13 @@ def _compared(ours: Value, theirs: Value) -> Translator:
 def _recent(argument: str) -> Translator:
     def translate(call: Call) -> Form:
         """Values from the future do not count, and nor does a group with NULL in its key."""
-        column, forms, condition = call.forms.column(call[argument].text), call.forms, call["row_condition"]
+        column = call.forms.column(call[argument].text)
+        forms = call.forms
+        condition = call["row_condition"]
         past = f"{column} <= {forms.language.phrase('now')}"
-        amount, unit, groups = call.whole("interval"), call.unit("datepart"), call.columns("group_by")
+        amount = call.whole("interval")
+        unit = call.unit("datepart")
+        groups = call.columns("group_by")
         is_loose = forms.escapes(condition)
         forms = forms.pasted(past, forms.condition(condition.text)) if condition else forms.pasted(past)
         if groups:
@@ -194,8 +213,9 @@ def _recent(argument: str) -> Translator:
 
 
 def _within_stdevs(call: Call) -> Form:
-    groups, forms = call.columns("group_by"), call.forms
-    sums = f"SELECT sum({call.column}) AS v {forms.source()}" + f" GROUP BY {', '.join(groups)}" * bool(groups)
+    groups = call.columns("group_by")
+    forms = call.forms
+    sums = f"SELECT sum({call.column}) AS v {forms.source()}{group_by(groups)}"
     spread = f"SELECT v, avg(v) OVER () AS mean, {forms.language.phrase('stddev_samp', 'v')} OVER () AS spread"
     most = call["sigma_threshold"].number if call["sigma_threshold"] else 3
     return forms.query(
@@ -204,27 +224,43 @@ def _within_stdevs(call: Call) -> Form:
 
 
 def _casing(call: Call) -> Form:
-    # dbt_expectations counts NULL as a spelling that no other has.
-    nulls = f" AND count({call.column}) = count(*)" * (not call.flag("display_inconsistent_columns"))
-    test = f"count(DISTINCT {call.column}) = count(DISTINCT lower({call.column})){nulls}"
+
+    test = f"count(DISTINCT {call.column}) = count(DISTINCT lower({call.column}))"
+    if not call.flag("display_inconsistent_columns"):
+        test += f" AND count({call.column}) = count(*)"
     return replace(call.forms.aggregate(test), counts="none")
 
 
 def _expression_is_true(call: Call) -> Form:
     if call["test_condition"] and call["test_condition"].text.replace(" ", "").lower() != "=true":
         raise call["test_condition"].refusal("has no translation here")
-    test, groups = call.forms.condition(call["expression"].text), call.columns("group_by_columns")
+    test = call.forms.condition(call["expression"].text)
+    groups = call.columns("group_by_columns")
     return call.forms.aggregate(test, groups) if groups else replace(call.forms.holds(test), counts="none")
 
 
 def _other_column(call: Call) -> str:
-    return f"count(DISTINCT {call.sql('compare_column_name') if call['compare_column_name'] else call.column})"
+    column = call.sql("compare_column_name") if call["compare_column_name"] else call.column
+    return f"count(DISTINCT {column})"
 
 
-_EXPRESSIONS = _compared(
-    lambda c: c.sql("expression"), lambda c: c.sql("compare_expression" if c["compare_expression"] else "expression")
-)
-_ROW_COUNTS = _compared(lambda _: "count(*)", lambda c: "count(*)" + (f" * {c.sql('factor')}" if c["factor"] else ""))
+def _other_expression(call: Call) -> str:
+    return call.sql("compare_expression" if call["compare_expression"] else "expression")
+
+
+def _other_row_count(call: Call) -> str:
+    return f"count(*) * {call.sql('factor')}" if call["factor"] else "count(*)"
+
+
+def _a_greater_than_b(call: Call) -> Form:
+    a = call.sql("column_A")
+    sign = ">=" if call.flag("or_equal") else ">"
+    return call.forms.holds(f"{a} {sign} {call.sql('column_B')}")
+
+
+_PATTERN_ARGUMENTS = ("regex", "regex_list", "like_pattern", "like_pattern_list")
+_EXPRESSIONS = _compared(lambda c: c.sql("expression"), _other_expression)
+_ROW_COUNTS = _compared(lambda _: "count(*)", _other_row_count)
 _COMPARING: dict[str, Translator] = {
     "equal_expression": _EXPRESSIONS,
     "expect_table_aggregation_to_equal_other_table": _EXPRESSIONS,
@@ -253,11 +289,8 @@ _OF_COLUMNS: dict[str, Translator] = {
     "values_to_be_within_n_stdevs": _within_stdevs,
     "value_lengths_to_be_between": _between(_phrase("length"), aggregate=False),
     "value_lengths_to_equal": lambda c: c.forms.holds(f"{_phrase('length')(c)} = {c.sql('value')}"),
-    **{
-        f"values_to_{'not_' * (not wanted)}match_{argument}": _patterns(argument, wanted=wanted)
-        for argument in ("regex", "regex_list", "like_pattern", "like_pattern_list")
-        for wanted in (True, False)
-    },
+    **{f"values_to_match_{name}": _patterns(name, wanted=True) for name in _PATTERN_ARGUMENTS},
+    **{f"values_to_not_match_{name}": _patterns(name, wanted=False) for name in _PATTERN_ARGUMENTS},
     "distinct_values_to_be_in_set": lambda c: c.forms.by_value(_in_set(c), c.column),
     "distinct_values_to_contain_set": _covers_set(only=False),
     "distinct_values_to_equal_set": _covers_set(only=True),
@@ -273,9 +306,7 @@ _OF_COLUMNS: dict[str, Translator] = {
     "proportion_of_unique_values_to_be_between": _between(
         _of("CASE WHEN count({0}) = 0 THEN 1 ELSE CAST(count(DISTINCT {0}) AS float) / count({0}) END")
     ),
-    "pair_values_A_to_be_greater_than_B": lambda c: c.forms.holds(
-        f"{c.sql('column_A')} >{'=' * c.flag('or_equal')} {c.sql('column_B')}"
-    ),
+    "pair_values_A_to_be_greater_than_B": _a_greater_than_b,
     "pair_values_to_be_equal": lambda c: c.forms.holds(f"{c.sql('column_A')} = {c.sql('column_B')}"),
     "pair_values_to_be_in_set": _pair_in_set,
 }

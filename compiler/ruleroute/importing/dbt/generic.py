@@ -16,7 +16,8 @@ def translate(
     test: Test, name: str, arguments: Mapping[str, Item], config: Mapping[str, Item], relations: Relations
 ) -> None:
     assert test.table
-    absent, test.schema = Item(None, test.place), None
+    absent = Item(None, test.place)
+    test.schema = None
     if not config.get("enabled", absent).flag(True):
         raise refusal("it is disabled")
     if name.startswith("expect_"):
@@ -41,7 +42,9 @@ def translate(
 
 
 def _accepted_values(call: Call) -> Form:
-    forms, column, quoted = call.forms, call.column, call.flag("quote", True)
+    forms = call.forms
+    column = call.column
+    quoted = call.flag("quote", True)
     values = call.values("values", quoted=quoted)
     if quoted or not values:
         return forms.by_value(forms.listed(column, [call.text(v) for v in call["values"].items if v]), column)
@@ -51,7 +54,9 @@ def _accepted_values(call: Call) -> Form:
 def _first(call: Call, *names: str) -> list[str]:
     """The columns under whichever of these arguments is given."""
     exact = call.flag("quote_columns")
-    return next(filter(None, [call.columns(name, exact=exact) for name in names]), [])
+    # All are read, or the others would count as arguments without a translation.
+    given = [call.columns(name, exact=exact) for name in names]
+    return next((columns for columns in given if columns), [])
 
 
 def _named(call: Call, form: Form) -> Form:

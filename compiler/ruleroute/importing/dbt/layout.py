@@ -41,7 +41,8 @@ class Definition:
         """What only Jinja could work out stays a template."""
         found: dict[str, object] = {}
         for call in CONFIG_CALL.finditer(self.code):
-            before, arguments = self.code[: call.start()], call[1] or call[2]
+            before = self.code[: call.start()]
+            arguments = call[1] or call[2]
             is_conditional = len(re.findall(r"\{%-?\s*if\b", before)) > len(re.findall(r"\{%-?\s*endif", before))
             found |= {key: f"{{{{ config({key}=...) }}}}" for key in _PLACING.findall(arguments)}
             if not is_conditional:
@@ -114,7 +115,8 @@ class Layout:
 
     def config(self, section: str, path: Sequence[str]) -> Config:
         """What dbt_project.yml sets on the way down that path."""
-        level, found = self.settings[section], Config()
+        level = self.settings[section]
+        found = Config()
         for step in (str(self.settings["name"].data), *path, None):
             entries = level.entries if level.is_mapping else {}
             found |= {k.removeprefix("+"): item for k, item in entries.items() if k[:1] == "+" or not item.is_mapping}

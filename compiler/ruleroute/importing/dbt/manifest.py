@@ -64,7 +64,9 @@ class Manifest:
         nodes = dict(self.items(*_TABLES))
         for name in sorted(nodes, key=lambda name: nodes[name]["package_name"].data != root):
             node = nodes[name]
-            own, version, kind = node["name"].written, node["version"], node["config"]["materialized"].data
+            own = node["name"].written
+            version = node["version"]
+            kind = node["config"]["materialized"].data
             table = _relation(relations.draft, node)
             place = f"{own} is ephemeral, and has no table" if kind == "ephemeral" else table
             if node["source_name"]:
@@ -114,7 +116,8 @@ def _refuse_other_engine(draft: Draft, manifest: Manifest) -> None:
 
 
 def read(draft: Draft, file: TextFile) -> None:
-    manifest, relations = Manifest.read(file), Relations(draft, is_complete=True)
+    manifest = Manifest.read(file)
+    relations = Relations(draft, is_complete=True)
     _refuse_other_engine(draft, manifest)
     own = f"macro.{manifest.metadata['project_name'].data}."
     relations.note_macros(name.removeprefix(own) for name in manifest.macros if name.startswith(own))
@@ -130,7 +133,8 @@ def read(draft: Draft, file: TextFile) -> None:
             )
     for name, node in manifest.items("test"):
         with draft.test(item_of({"id": name, "file": node["original_file_path"].data}, node.place), name) as test:
-            test.name, metadata = node["name"].written, node["test_metadata"]
+            test.name = node["name"].written
+            metadata = node["test_metadata"]
             if metadata:
                 arguments = metadata["kwargs"].entries
                 model = arguments.pop("model", metadata["kwargs"]["model"])
@@ -163,7 +167,8 @@ def without_jinja(sql: str, relations: Relations, *, bare: bool = False) -> str:
     """Only ref(), source(), config() and comments are understood. With `bare`, an unknown model has no schema."""
 
     def table(call: re.Match[str]) -> str:
-        name, quote = relations.called(call[0]), relations.draft.dialect.language.quote
+        name = relations.called(call[0])
+        quote = relations.draft.dialect.language.quote
         is_unknown = bare and call[1] == "ref" and name not in relations.known.values()
         return quote(name.name) if is_unknown else f"{quote(name.schema)}.{quote(name.name)}"
 

@@ -41,6 +41,11 @@ class Node:
     doubt: str | None = None
     absence: str | None = None
 
+    @property
+    def name(self) -> str:
+        own, *_ = self.keys
+        return own[-1]
+
 
 def tests_of(owner: Item) -> list[Item]:
     return [*owner["tests"].items, *owner["data_tests"].items]
@@ -61,7 +66,8 @@ class Locator:
                     yield self.model(section, model, version)
 
     def _source(self, source: Item, table: Item) -> Node:
-        key, config = (source["name"].text, table["name"].text), Config()
+        key = (source["name"].text, table["name"].text)
+        config = Config()
         if self.layout:
             config = self.layout.config("sources", [*self.layout.folders_of(Path(source.place.file)), *key])
         quoting = {k: v for level in (source, table) for k, v in level["quoting"].entries.items() if v}
@@ -75,7 +81,8 @@ class Locator:
         return node
 
     def model(self, section: str, model: Item, version: Item) -> Node:
-        name, number = model["name"].text, rendered(version["v"]) if version else None
+        name = model["name"].text
+        number = rendered(version["v"]) if version else None
         keys: list[Key] = [(f"{name}.{number}",)] if version else []
         if not version or number == _latest(model):
             keys.append((name,))
@@ -88,7 +95,8 @@ class Locator:
             alias = self._text(node, config["alias"], alias).strip()
         database = config.get("target_database") or config.get("database")
         quoting = self.layout.settings["quoting"].entries if self.layout else {}
-        self._place(node, self._schema(node), alias, quoting, database.data if database else "")
+        database_name = database.data if database else ""
+        self._place(node, self._schema(node), alias, quoting, database_name)
         for macro in ("generate_schema_name", "generate_alias_name"):
             if macro in self.relations.macros:
                 node.doubt = f"the project's macro {macro} says where {name} is, and is never run; {_MANIFEST}"
@@ -105,11 +113,13 @@ class Locator:
         described = model["config"].entries | version["config"].entries
         if not self.layout:
             return described, ()
-        name, suffix = model["name"].text, [f"v{rendered(version['v'])}"] if version else []
+        name = model["name"].text
+        suffix = [f"v{rendered(version['v'])}"] if version else []
         stems = [version["defined_in"].data or "_".join([name, *suffix])]
         if is_latest:
             stems.append(name)
-        found = next(filter(None, (self.layout.definitions.get((section, stem)) for stem in stems)), None)
+        definitions = self.layout.definitions
+        found = next((definitions[section, stem] for stem in stems if (section, stem) in definitions), None)
         folders = found.folders if found else self.layout.folders_of(Path(model.place.file))
         config = self.layout.config(section, [*folders, name, *suffix]) | described
         if found:
@@ -123,7 +133,8 @@ class Locator:
             return self._text(node, exact, self.relations.draft.dialect.default_schema)
         if not (custom := node.config.get("schema")):
             return self.relations.schema
-        target, name = self.relations.schema, self._text(node, custom, "").strip()
+        target = self.relations.schema
+        name = self._text(node, custom, "").strip()
         if not name:
             return target
         if self.relations.draft.schema:
@@ -135,7 +146,7 @@ class Locator:
         text = re.sub(r"\{\{\s*target\.schema\s*}}", lambda _: self.relations.schema, item.written)
         if not TEMPLATE.search(text):
             return text
-        node.doubt = f"the {item.key.lstrip('+')} of {node.keys[0][-1]} is a template, which is never run; {_MANIFEST}"
+        node.doubt = f"the {item.key.lstrip('+')} of {node.name} is a template, which is never run; {_MANIFEST}"
         return guess
 
     def _place(self, node: Node, schema: str, name: str, quoting: Config, database: str | None) -> None:
@@ -146,7 +157,7 @@ class Locator:
     def _note_disabled(self, node: Node, config: Config) -> None:
         """Packages switch their models by a variable, which is usually on."""
         if "enabled" in config and str(config["enabled"].data).lower() in ("false", "no", "off"):
-            node.absence = f"{node.keys[0][-1]} is disabled"
+            node.absence = f"{node.name} is disabled"
 
 
 def _named(columns: Item) -> list[Item]:
@@ -167,7 +178,8 @@ def _columns(model: Item, version: Item) -> list[Item]:
     """A version has the model's that it includes, and its own."""
     columns = _named(model["columns"])
     for choice in (entry for entry in version["columns"].items if "include" in entry or "exclude" in entry):
-        included, excluded = ([item.written for item in choice[key].items] for key in ("include", "exclude"))
+        included = [item.written for item in choice["include"].items]
+        excluded = [item.written for item in choice["exclude"].items]
         takes_all = "include" not in choice or choice["include"].data in ("all", "*")
         columns = [c for c in columns if (takes_all or c["name"].data in included) and c["name"].data not in excluded]
     return [*columns, *_named(version["columns"])]

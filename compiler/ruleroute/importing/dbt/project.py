@@ -40,19 +40,19 @@ def refuse_configured(path: Path) -> None:
                 raise refusal(
                     f"this sets `{key}` for tests, and the properties files do not show it", item.place, _MANIFEST
                 )
-            pending += [item] * (item.is_mapping and not key.startswith("+"))
+            if item.is_mapping and not key.startswith("+"):
+                pending.append(item)
 
 
 def list_singular(draft: Draft, folder: Path) -> list[str]:
     """Gives the files of a project's singular tests."""
     root = read_settings(folder)
-    names = [item.written for item in root["test-paths"].items] or ["tests"] * bool(root)
-    paths = sorted(
-        path
-        for name in names
-        for path in (folder / name).rglob("*.sql")
-        if "generic" not in path.relative_to(folder).parts
-    )
+    if not root:
+        return []
+    paths: list[Path] = []
+    for name in [item.written for item in root["test-paths"].items] or ["tests"]:
+        paths += (path for path in (folder / name).rglob("*.sql") if "generic" not in path.relative_to(folder).parts)
+    paths.sort()
     for path in paths:
         with draft.test(Item(None, Place(str(path), 1, 1)), path.stem):
             raise refusal("a singular test is read only from a manifest")

@@ -24,7 +24,8 @@ def read(draft: Draft, roots: Sequence[Item]) -> None:
     for layout, files in by_project.items():
         project.refuse_configured(Path(files[0].place.file))
         relations = Relations(draft, is_complete=layout is not None)
-        relations.note_macros(layout.macros() if layout else ())
+        if layout:
+            relations.note_macros(layout.macros())
         locator = Locator(relations, layout)
         nodes = [node for root in files for node in locator.nodes(root)]
         for node in nodes:
@@ -74,27 +75,33 @@ def locate(relations: Relations, root: Item) -> Iterator[Node]:
     for node in Locator(relations, None).nodes(root):
         relations.known |= dict.fromkeys(node.keys, node.absence or node.table)
         if node.doubt and not node.absence:
-            relations.draft.found.warn(f"{node.keys[0][-1]} is taken to be {node.table}", node.written.place)
+            relations.draft.found.warn(f"{node.name} is taken to be {node.table}", node.written.place)
         yield node
 
 
 def _read_test(test: Test, relations: Relations, node: Node, use: Item, column: Item | None) -> None:
     key = node.keys[0]
     if not use.is_mapping:
-        name, given = use.text, dict[str, Item]()
+        name = use.text
+        given: dict[str, Item] = {}
     elif "test_name" in use:
-        name, given = use["test_name"].text, {k: item for k, item in use.entries.items() if k != "test_name"}
+        name = use["test_name"].text
+        given = {k: item for k, item in use.entries.items() if k != "test_name"}
     elif len(use.entries) == 1:
         ((name, body),) = use.entries.items()
         given = body.entries
     else:
         raise refusal("it has several keys; its arguments must be indented under its name")
-    test.label = f"{name} on {key[-1]}" + (f".{column['name'].written}" if column else "")
-    test.table, absent = relations.table(key), Item(None, use.place)
+    test.label = f"{name} on {key[-1]}"
+    if column:
+        test.label += f".{column['name'].written}"
+    test.table = relations.table(key)
+    absent = Item(None, use.place)
     config = {k: given.pop(k) for k in CONFIG if k in given} | given.pop("config", absent).entries
     named = given.pop("name", absent)
     given.pop("description", None)
-    test.name, nested = named.text if named else None, given.pop("arguments", absent).entries
+    test.name = named.text if named else None
+    nested = given.pop("arguments", absent).entries
     if column:
         quote = relations.draft.dialect.language.quote
         is_exact = column["quote"].flag(node.quotes_columns)

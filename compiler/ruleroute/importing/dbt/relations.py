@@ -52,16 +52,15 @@ class Relations:
         found = self.known.get(key)
         if isinstance(found, str):
             raise refusal(found)
-        if found is None and self.is_complete:
+        if found is not None:
+            return found
+        if self.is_complete:
             raise refusal(f"{'.'.join(key)} is not in this project; for a package's tables, import the manifest")
-        if found is None:
-            found = (
-                TableName(key[0], key[1])
-                if len(key) == 2
-                else TableName(self.schema, default_alias(*key[0].split(".", 1)))
-            )
-            self.draft.unconstrained.update([found] * (len(key) == 2))
-        return found
+        if len(key) == 2:
+            source = TableName(*key)
+            self.draft.unconstrained.add(source)
+            return source
+        return TableName(self.schema, default_alias(*key[0].split(".", 1)))
 
     def called(self, written: str) -> TableName:
         """ref() and source() are read, not run."""

@@ -13,8 +13,8 @@ def _expression_is_true(call: Call) -> Form:
 
 
 def bounded(call: Call, value: str, *, strictly: bool) -> str:
-    ends = (("min_value", ">"), ("max_value", "<"))
-    if not (test := all_of(f"{value} {sign}{'=' * (not strictly)} {call.sql(end)}" for end, sign in ends if call[end])):
+    signs = {"min_value": ">", "max_value": "<"} if strictly else {"min_value": ">=", "max_value": "<="}
+    if not (test := all_of(f"{value} {sign} {call.sql(end)}" for end, sign in signs.items() if call[end])):
         raise refusal("it has neither min_value nor max_value")
     return test
 
@@ -45,12 +45,15 @@ def _grouped(call: Call, test: str) -> Form:
 
 
 def _not_null_proportion(call: Call) -> Form:
-    present, most = f"count({call.column})", call["at_most"].number if call["at_most"] else 1
+    present = f"count({call.column})"
+    most = call["at_most"].number if call["at_most"] else 1
     return _grouped(call, f"{present} BETWEEN {call['at_least'].number} * count(*) AND {most} * count(*)")
 
 
 def _recency(call: Call) -> Form:
-    field, amount, unit = call.forms.column(call["field"].text), call.whole("interval"), call.unit("datepart")
+    field = call.forms.column(call["field"].text)
+    amount = call.whole("interval")
+    unit = call.unit("datepart")
     if not call.flag("ignore_time_component"):
         return call.forms.recent(field, amount, unit, call.columns("group_by_columns"))
     oldest = call.forms.language.phrase("ago", str(amount), unit)
@@ -58,8 +61,9 @@ def _recency(call: Call) -> Form:
 
 
 def window(groups: list[str], order: str) -> str:
-    partition = f"PARTITION BY {', '.join(groups)} " * bool(groups)
-    return f"OVER ({partition}ORDER BY {order})"
+    if groups:
+        return f"OVER (PARTITION BY {', '.join(groups)} ORDER BY {order})"
+    return f"OVER (ORDER BY {order})"
 
 
 def _sequential_values(call: Call) -> Form:
@@ -74,11 +78,10 @@ def _sequential_values(call: Call) -> Form:
 
 def _mutually_exclusive_ranges(call: Call) -> Form:
     low, high = (call.forms.column(call[f"{end}_bound_column"].text) for end in ("lower", "upper"))
-    sign = {"allowed": "<=", "not_allowed": "=", "required": "<"}[
-        call["gaps"].choice("allowed", "not_allowed", "required")
-    ]
+    gaps = call["gaps"].choice("allowed", "not_allowed", "required")
+    sign = {"allowed": "<=", "not_allowed": "=", "required": "<"}[gaps]
     following = f"lead({low}) {window(call.columns('partition_by'), f'{low}, {high}')}"
-    ordered = f"{low} <{'=' * call.flag('zero_length_range_allowed')} {high}"
+    ordered = f"{low} <= {high}" if call.flag("zero_length_range_allowed") else f"{low} < {high}"
     test = f"{low} IS NOT NULL AND {high} IS NOT NULL AND {ordered} AND {high} {sign} {following}"
     return call.forms.holds(test)
 

@@ -11,7 +11,7 @@ from ruleroute.importing import limits
 from ruleroute.importing.draft import Draft, Test
 from ruleroute.importing.forms import SECONDS, Forms
 from ruleroute.importing.items import NUMBER, Item, item_of
-from ruleroute.importing.limits import Limit
+from ruleroute.importing.limits import Bound, Limit
 from ruleroute.importing.soda.metrics import MISSING, VALIDITY, Metrics, is_name, measured
 from ruleroute.model.names import TableName
 from ruleroute.rulefile.document import Items
@@ -36,7 +36,8 @@ _UNTRANSLATED = {
 def read(draft: Draft, roots: Sequence[Item]) -> None:
     """As in one scan, a table's filters and configurations hold in every file. The latter go by the name as written."""
     sections = [(_SECTION.fullmatch(key), key, body) for root in roots for key, body in root.entries.items()]
-    filters, configured = dict[tuple[TableName, str], Item](), defaultdict[str, dict[str, Item]](dict)
+    filters: dict[tuple[TableName, str], Item] = {}
+    configured = defaultdict[str, dict[str, Item]](dict)
     for found, _, body in sections:
         if found and found[1] == "filter":
             filters[draft.table(found[2]), found[3]] = body
@@ -90,17 +91,20 @@ def _read_check(draft: Draft, test: Test, forms: Forms, check: Item, configured:
         raise refusal(reason)
     if found := _REFERENCE.fullmatch(line):
         body.only(*_IDLE)
-        own, keys = ([forms.named(name.strip()) for name in found[at].split(",")] for at in (1, 3))
+        own = [forms.named(name.strip()) for name in found[1].split(",")]
+        keys = [forms.named(name.strip()) for name in found[3].split(",")]
         test.rules = [*forms.reference(own, draft.table(found[2]), keys, full=True).rules]
     elif found := re.fullmatch(r"row_count same as (\S+)( in \S+)?", line):
         if found[2]:
             raise refusal("it reads another data source")
         body.only(*_IDLE)
-        other, test.stem = f"(SELECT count(*) FROM {forms.qualified(draft.table(found[1]))})", "same_row_count"
+        other = f"(SELECT count(*) FROM {forms.qualified(draft.table(found[1]))})"
+        test.stem = "same_row_count"
         test.rules = [*forms.query(f"SELECT count(*) AS n {forms.source()} HAVING count(*) <> {other}").rules]
     elif line == "failed rows":
         body.only(*_IDLE, "fail condition", "fail query", "filter", "warn", "fail")
-        forms, test.stem = forms.within(body["filter"]), "failed_rows"
+        forms = forms.within(body["filter"])
+        test.stem = "failed_rows"
         if body["fail condition"] or not body["fail query"]:
             form = forms.fails(forms.condition(body["fail condition"].text))
         else:
@@ -115,9 +119,11 @@ def _read_check(draft: Draft, test: Test, forms: Forms, check: Item, configured:
 
 
 def _read_metric(test: Test, forms: Forms, found: re.Match[str], body: Item, configured: Mapping[str, Item]) -> None:
-    metric, names = found[1], [name.strip() for name in (found[2] or found[3] or "").split(",") if name.strip()]
+    metric = found[1]
+    names = [name.strip() for name in (found[2] or found[3] or "").split(",") if name.strip()]
     argument = str(item_of(names.pop(), body.place, "the share").number) if metric == "percentile" and names else None
-    columns, spoken = [forms.named(name) for name in names], [key.replace("_", " ") for key in (*MISSING, *VALIDITY)]
+    columns = [forms.named(name) for name in names]
+    spoken = [key.replace("_", " ") for key in (*MISSING, *VALIDITY)]
     body.only(*_IDLE, *spoken, "filter", "warn", "fail", f"{metric} expression", f"{metric} query")
     settings = {key.replace(" ", "_"): body[key] for key in spoken if body[key]}
     if len(names) == 1 and metric != "freshness" and "duplicate" not in metric:
@@ -126,7 +132,8 @@ def _read_metric(test: Test, forms: Forms, found: re.Match[str], body: Item, con
     metrics = Metrics(forms.within(body["filter"]), columns, settings, graded=len(levels) > 1)
     if metric.startswith("duplicate") and forms.escapes(body["filter"]):
         metrics = replace(metrics, forms=forms, loose_filter=forms.condition(body["filter"].text))
-    test.stem, forms = re.sub(r"\W+", "", "_".join([*names, metric])), metrics.forms
+    test.stem = re.sub(r"\W+", "", "_".join([*names, metric]))
+    forms = metrics.forms
     for severity, limit in levels:
         if expression := body[f"{metric} expression"]:
             test.rules += limits.with_severity(forms.aggregate(limit.sql(forms.value(expression.text))), severity)
@@ -170,12 +177,13 @@ def _limit(text: str, in_seconds: bool) -> Limit:
     text = text.replace("%", "").strip()
     if in_seconds and (found := re.fullmatch(r"([<>]=?)\s*((?:\d+[dhm])+)", text)):
         units = {name[0]: seconds for name, seconds in SECONDS.items()}
-        return Limit(((found[1], Decimal(sum(int(n) * units[u] for n, u in re.findall(r"(\d+)(\w)", found[2])))),))
+        age = sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)(\w)", found[2]))
+        return Limit.of(found[1], Decimal(age))
     if in_seconds:
         raise refusal(f"{text!r} is no age, such as < 2h")
     if not (found := _BETWEEN.fullmatch(text)):
         return Limit.read(text)
-    inside = Limit(
-        ((">" if found[2] == "(" else ">=", Decimal(found[3])), ("<" if found[5] == ")" else "<=", Decimal(found[4])))
-    )
+    low = Bound(">" if found[2] == "(" else ">=", Decimal(found[3]))
+    high = Bound("<" if found[5] == ")" else "<=", Decimal(found[4]))
+    inside = Limit((low, high))
     return inside.negated() if found[1] else inside

@@ -1,31 +1,48 @@
 """Soda's data contracts: those of version 4, and those of version 3, whose checks have a `type`."""
 
 import re
+from collections.abc import Sequence
 
 from ruleroute.diagnostics import refusal
 from ruleroute.importing import limits
 from ruleroute.importing.draft import Draft, Settings
 from ruleroute.importing.forms import SECONDS, Forms
 from ruleroute.importing.items import Item
-from ruleroute.importing.limits import Limit
+from ruleroute.importing.limits import Bound, Limit
 from ruleroute.importing.soda.metrics import MISSING, VALIDITY, Metrics, measured
 from ruleroute.model.names import TableName
 
 _SIGNS = {"greater_than": ">", "greater_than_or_equal": ">=", "less_than": "<", "less_than_or_equal": "<="}
 _OPERATORS = {
-    **{"must_be": "=", "must_not_be": "<>"},
-    **{f"must_be_{name}{end}": sign for name, sign in _SIGNS.items() for end in ("", "_to")},
+    "must_be": "=",
+    "must_not_be": "<>",
+    "must_be_greater_than": ">",
+    "must_be_greater_than_to": ">",
+    "must_be_greater_than_or_equal": ">=",
+    "must_be_greater_than_or_equal_to": ">=",
+    "must_be_less_than": "<",
+    "must_be_less_than_to": "<",
+    "must_be_less_than_or_equal": "<=",
+    "must_be_less_than_or_equal_to": "<=",
 }
 _RANGES = ("must_be_between", "must_be_not_between", "must_not_be_between")
 _REFERENCES = ("valid_reference_data", "valid_values_reference_data")
 _KEYS = (
-    *(*MISSING, *VALIDITY, *_OPERATORS, *_RANGES, *_REFERENCES),
-    *("type", "name", "qualifier", "attributes", "store_failed_rows", "rows_tested_query", "filter", "threshold"),
-    *("columns", "column", "metric", "expression", "query", "function"),
+    *MISSING,
+    *VALIDITY,
+    *_OPERATORS,
+    *_RANGES,
+    *_REFERENCES,
+    *"""type name qualifier attributes store_failed_rows rows_tested_query filter threshold columns column metric
+    expression query function""".split(),
 )
 _RENAMED = {
-    **{f"no_{kind}_values": f"{kind}_count" for kind in ("missing", "invalid", "duplicate")},
-    **{"rows_exist": "row_count", "metric_expression": "metric", "metric_query": "metric"},
+    "no_missing_values": "missing_count",
+    "no_invalid_values": "invalid_count",
+    "no_duplicate_values": "duplicate_count",
+    "rows_exist": "row_count",
+    "metric_expression": "metric",
+    "metric_query": "metric",
 }
 
 
@@ -34,12 +51,16 @@ def read(draft: Draft, root: Item) -> str:
     table = _table(draft, root["dataset"].text, schema)
     for column in (*root["columns"].items, None):
         for check in (column or root)["checks"].items:
-            label = f"on {table.name}" + (f".{column['name'].written}" if column else "")
+            label = f"on {table.name}"
+            if column:
+                label += f".{column['name'].written}"
             with draft.test(check, f"a check {label}", table) as test:
                 test.schema = draft.schema or schema
                 kind, body = _split(check)
-                test.label, test.name = f"{kind} {label}", body["name"].written if body["name"] else None
-                test.stem = re.sub(r"\W+", "_", column["name"].written + "_" if column else "") + kind
+                test.label = f"{kind} {label}"
+                test.name = body["name"].written if body["name"] else None
+                prefix = f"{column['name'].written}_" if column else ""
+                test.stem = re.sub(r"\W+", "_", prefix) + kind
                 forms = Forms(draft.dialect, table).within(root["filter"]).within(root["filter_sql"])
                 name = _column(forms, column, exact="type" not in check) if column else None
                 test.rules = check_rules(forms, check, name, column or Item(None, check.place), "E", draft)
@@ -82,21 +103,21 @@ def check_rules(
     if kind == "schema":
         raise refusal("it tests the table's columns, and a rule tests rows")
     body.only(*_KEYS, *(f"{key}_sql" for key in _KEYS))
-    is_older, threshold = "type" in check, body["threshold"] or body
+    is_older = "type" in check
+    threshold = body["threshold"] or body
     version = 3 if is_older else 4
     if body["threshold"]:
         threshold.only(*_OPERATORS, *_RANGES, "metric", "unit", "level")
-    forms, kind = forms.within(body["filter"] or body["filter_sql"]), _RENAMED.get(kind, kind)
+    forms = forms.within(body["filter"] or body["filter_sql"])
+    kind = _RENAMED.get(kind, kind)
     severity = "W" if threshold["level"].choice("fail", "warn") == "warn" else severity
-    columns = [
-        forms.named(c.text) if is_older else forms.language.quote(c.text)
-        for c in (body["columns"] or body["column"]).items
-    ] or [column or ""] * bool(column)
-    limit, query, expression = (
-        _limit(threshold),
-        body["query"] or body["query_sql"],
-        body["expression"] or body["expression_sql"],
-    )
+    listed = (body["columns"] or body["column"]).items
+    columns = [forms.named(item.text) if is_older else forms.language.quote(item.text) for item in listed]
+    if column and not columns:
+        columns = [column]
+    limit = _limit(threshold)
+    query = body["query"] or body["query_sql"]
+    expression = body["expression"] or body["expression_sql"]
     percent = not is_older and threshold["metric"].choice("count", "percent") == "percent"
     if kind == "failed_rows":
         form = forms.query(forms.on_source(query.text)) if query else forms.fails(forms.condition(expression.text))
@@ -104,17 +125,12 @@ def check_rules(
         return limits.counted(forms, form, limit or limits.NONE, severity, percent=percent, of=of)
     if kind in ("missing", "invalid", "duplicate"):
         kind += "_percent" if percent else "_count"
-    limit = limit or (
-        Limit.read("> 0") if kind == "row_count" else limits.NONE if kind.endswith(("_count", "_percent")) else None
-    )
-    if limit is None:
-        raise refusal("it has no threshold")
+    limit = limit or _default_limit(kind)
     if kind.startswith("freshness"):
-        unit = (
-            kind.removeprefix("freshness_in_").removesuffix("s")
-            if is_older
-            else threshold["unit"].choice("hour", *SECONDS)
-        )
+        if is_older:
+            unit = kind.removeprefix("freshness_in_").removesuffix("s")
+        else:
+            unit = threshold["unit"].choice("hour", *SECONDS)
         if unit not in SECONDS:
             raise refusal(f"{kind} has no translation")
         return Metrics(forms, columns, {}, version).fresh(limit, SECONDS[unit], severity)
@@ -124,14 +140,17 @@ def check_rules(
         return limits.with_severity(forms.aggregate(limit.sql(forms.value(expression.text))), severity)
     settings: dict[str, Item] = {}
     for family in (MISSING, (*VALIDITY, *_REFERENCES)):  # a check's own settings replace the column's as a whole
-        own, inherited = ({k: i for k in family if (i := part[k] or part[f"{k}_sql"])} for part in (body, defaults))
+        own = _settings(body, family)
+        inherited = _settings(defaults, family)
         settings |= own or inherited
     reference = next((settings.pop(key) for key in _REFERENCES if key in settings), None)
     if reference and kind.startswith("invalid"):
         if settings or draft is None:
             raise reference.refusal("has no translation together with other settings")
-        parent, key = _table(draft, reference["dataset"].text, forms.table.schema), reference["column"].text
-        form = forms.reference(columns, parent, [forms.named(key) if is_older else forms.language.quote(key)])
+        parent = _table(draft, reference["dataset"].text, forms.table.schema)
+        key = reference["column"].text
+        referred = forms.named(key) if is_older else forms.language.quote(key)
+        form = forms.reference(columns, parent, [referred])
         return Metrics(forms, columns, {}, version).counted(form, limit, severity, percent=kind.endswith("percent"))
     if kind.startswith("missing"):
         settings = {key: item for key, item in settings.items() if key in MISSING}
@@ -139,16 +158,29 @@ def check_rules(
     return Metrics(forms, columns, settings, version).rules(metric, limit, severity)
 
 
+def _settings(part: Item, keys: Sequence[str]) -> dict[str, Item]:
+    return {key: item for key in keys if (item := part[key] or part[f"{key}_sql"])}
+
+
+def _default_limit(kind: str) -> Limit:
+    if kind == "row_count":
+        return Limit.read("> 0")
+    if kind.endswith(("_count", "_percent")):
+        return limits.NONE
+    raise refusal("it has no threshold")
+
+
 def _limit(threshold: Item) -> Limit | None:
-    tests = [(sign, threshold[key].number) for key, sign in _OPERATORS.items() if threshold[key]]
+    tests = [Bound(sign, threshold[key].number) for key, sign in _OPERATORS.items() if threshold[key]]
     ranges = [key for key in _RANGES if threshold[key]]
     if not ranges:
         return Limit(tuple(tests)) if tests else None
-    given, is_outer = threshold[ranges[0]], "not" in ranges[0]
+    given = threshold[ranges[0]]
+    is_outer = "not" in ranges[0]
     if tests or len(ranges) > 1 or len(given.entries if given.is_mapping else given.items) != 2:
         raise given.refusal("must have two ends, and stand alone")
     if given.is_mapping:
         given.only(*_SIGNS)
-        return Limit(tuple((_SIGNS[key], end.number) for key, end in given.entries.items()), either=is_outer)
-    inside = Limit(((">=", given.items[0].number), ("<=", given.items[1].number)))
+        return Limit(tuple(Bound(_SIGNS[key], end.number) for key, end in given.entries.items()), either=is_outer)
+    inside = Limit((Bound(">=", given.items[0].number), Bound("<=", given.items[1].number)))
     return inside.negated() if is_outer else inside

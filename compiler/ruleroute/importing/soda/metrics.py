@@ -33,8 +33,12 @@ VALIDITY = (
 
 _PLAIN = {"min": "min({})", "max": "max({})", "avg": "avg({})", "sum": "sum({})"}
 _PHRASES = {
-    **{name: name for name in ("stddev_samp", "stddev_pop", "var_samp", "var_pop")},
-    **{"stddev": "stddev_samp", "variance": "var_samp"},
+    "stddev_samp": "stddev_samp",
+    "stddev_pop": "stddev_pop",
+    "var_samp": "var_samp",
+    "var_pop": "var_pop",
+    "stddev": "stddev_samp",
+    "variance": "var_samp",
 }
 
 
@@ -71,9 +75,9 @@ class Metrics:
         return limits.with_severity(self.forms.aggregate(limit.sql(self._aggregate(metric, argument))), severity)
 
     def fresh(self, limit: Limit, seconds_each: int, severity: str) -> list[Settings]:
-        if limit.either or len(limit.tests) != 1 or limit.tests[0][0] not in ("<", "<="):
+        if limit.either or len(limit.tests) != 1 or limit.tests[0].symbol not in ("<", "<="):
             raise refusal("a freshness needs one upper limit")
-        form = self.forms.no_older(self.column, seconds_each * limit.tests[0][1], whole_days=self.version == 3)
+        form = self.forms.no_older(self.column, seconds_each * limit.tests[0].number, whole_days=self.version == 3)
         return limits.with_severity(form, severity)
 
     def counted(
@@ -103,12 +107,10 @@ class Metrics:
             surplus = self.version > 3
             return forms.unique(self.columns, nulls_equal=surplus and len(self.columns) > 1, surplus=surplus)
         missing = [*self._tests("missing")]
+        if kind == "missing" and missing:
+            return forms.fails(" OR ".join([f"{self.column} IS NULL", *missing]))
         if kind == "missing":
-            return (
-                forms.fails(" OR ".join([f"{self.column} IS NULL", *missing]))
-                if missing
-                else forms.not_null(self.column)
-            )
+            return forms.not_null(self.column)
         for key, item in self.settings.items():
             is_read = key == "valid_values" and self.version > 3
             if key.endswith("values") and not all(item.items) and not is_read:
@@ -130,14 +132,16 @@ class Metrics:
         return forms.holds(" OR ".join([*missing, f"({valid})" if missing else valid]))
 
     def _tests(self, kind: str) -> list[str]:
-        forms, tests = self.forms, []
+        forms = self.forms
+        tests = []
         for key, item in ((key, item) for key, item in self.settings.items() if key.startswith(kind)):
             if key in _COMPARED:
                 value = forms.language.phrase("length", self.column) if key.endswith("length") else self.column
                 tests.append(f"{value} {_COMPARED[key]} {forms.constant(item)}")
             elif key.endswith("values"):
                 listed = ", ".join(forms.constant(value) for value in item.items if value)
-                tests += [f"{self.column} IN ({listed})"] * bool(listed)
+                if listed:
+                    tests.append(f"{self.column} IN ({listed})")
             elif key.endswith("format") and not item.is_mapping:
                 raise item.refusal(
                     f"names Soda's own pattern {item.written}; give the regular expression that you mean"

@@ -109,7 +109,8 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
     scanner = None
     if request.data and project.session:
         scanner = RowScanner(audited, project.session.profiler(audited.schema), request.progress)
-    writer = FindingWriter(audited, project.written_in if has_rules else project.engine)
+    written_in = project.written_in if has_rules else project.engine
+    writer = FindingWriter(audited, written_in)
     results = []
     for seen in _observe(project, audited, scanner, request):
         if request.wants(seen.code):
@@ -192,7 +193,9 @@ def _observe(
     project: Project, audited: AuditedSchema, scanner: RowScanner | None, request: Request
 ) -> Iterator[Observation]:
     yield from weaknesses(audited)
-    for table in (table for table in audited.tables if table.name in audited.rules):
+    for table in audited.tables:
+        if table.name not in audited.rules:
+            continue
         yield from drift(audited, table, project.matcher.match(audited.rules[table.name], None))
         yield from rewrites(audited, table)
     yield from missing(audited, scanner, request.time_limit)

@@ -181,7 +181,9 @@ class AuditedSchema:
     def parts(self, table: Table, column: str) -> words.Parts:
         """Without the prefix that some schemas give every column of a table, as in o_custkey."""
         parts = words.words(column)
-        return words.split(parts[1:] if table.name in self._prefixed else parts, self._markers)
+        if table.name in self._prefixed:
+            parts = parts[1:]
+        return words.split(parts, self._markers)
 
     @cached_property
     def _prefixed(self) -> set[TableName]:

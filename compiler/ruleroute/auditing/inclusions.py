@@ -127,7 +127,10 @@ class Inclusions:
         elif holding and (held := undisputed(holding)).score >= LIKELY:
             yield found(held, HIGH if held.score >= SURE or held in telling else MEDIUM)
         elif telling and (len(telling) == 1 or telling[0].score > telling[1].score):
-            yield near_miss(telling[0], MEDIUM) if counts[Breaking(telling[0].key)] else found(telling[0], MEDIUM)
+            if counts[Breaking(telling[0].key)]:
+                yield near_miss(telling[0], MEDIUM)
+            else:
+                yield found(telling[0], MEDIUM)
         elif best and best.score >= SURE and _share(best, counts) <= 0.5:
             yield near_miss(best, MEDIUM)
         elif holding and (holding[0].score >= POSSIBLE or holding[0] in telling):

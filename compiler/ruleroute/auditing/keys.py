@@ -28,9 +28,10 @@ def is_keyless(audited: AuditedSchema, table: Table) -> bool:
 def suggested_keys(audited: AuditedSchema, parents: Parents, table: Table) -> dict[tuple[str, ...], str]:
     """Without the rows: likeliest first, each with the reason."""
     suggested = {}
-    for key in (key.columns or () for key in audited.keys(table)):
-        if audited.is_identified_by(table, key):
-            suggested[key] = "is unique and NOT NULL already"
+    for key in audited.keys(table):
+        columns = key.columns or ()
+        if audited.is_identified_by(table, columns):
+            suggested[columns] = "is unique and NOT NULL already"
     for column in parents.likely_keys(table):
         suggested.setdefault(_with_partition_key(table, [column]), "looks like its key")
     linked = [name for name in table.columns if audited.parts(table, name).marker in words.ID_MARKERS]

@@ -45,4 +45,7 @@ def missing(audited: AuditedSchema, scanner: RowScanner | None, seconds: float) 
                 references = list(inclusions.observations(profiles[table.name], read[table.name].key.columns))
         elif is_keyless(audited, table):
             yield keyless(audited, table, likeliest_key(audited, parents, table))
-        yield from missing_references(guesser, table) if references is None else references
+        if references is None:
+            yield from missing_references(guesser, table)
+        else:
+            yield from references

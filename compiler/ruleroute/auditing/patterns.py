@@ -220,7 +220,8 @@ class Patterns:
                 continue
             is_text = audited.kind(table, name) is ValueKind.TEXT
             language = audited.engine.language
-            listed = ", ".join(map(language.literal, values) if is_text else sorted(values, key=int))
+            constants = map(language.literal, values) if is_text else sorted(values, key=int)
+            listed = ", ".join(constants)
             test = Predicate(language.parse(f"{language.quote(name)} IN ({listed})"), fails_on=False)
             is_apt = words.says(name, words.CATEGORIES)
             faults = max(rows - sum(counts[value] for value in values), 0)

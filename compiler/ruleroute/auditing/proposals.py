@@ -18,7 +18,9 @@ def write_proposals(path: Path, observations: Sequence[Observation], writer: Fin
     """A file that exists only gains rules. Gives their number."""
     audited = writer.audited
     entries: dict[TableName, dict[str, Entry]] = {}
-    for seen in (seen for seen in observations if seen.proposed and seen.confidence != LOW):
+    for seen in observations:
+        if not seen.proposed or seen.confidence == LOW:
+            continue
         entry = writer.entry(seen.table, seen.constraint)
         entry.settings["severity"] = "W"
         entry.comments = [f"proposed with {seen.confidence} confidence: {seen.evidence}"]

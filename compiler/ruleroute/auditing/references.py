@@ -83,7 +83,9 @@ class Guesser:
         indexed: list[bool] = []
         tables = [parent.table for parent in self.parents.all.values()]
         for table in tables:
-            for key in (key for key in self.audited.referring(table) if len(key.columns) == 1):
+            for key in self.audited.referring(table):
+                if len(key.columns) != 1:
+                    continue
                 if key.parent in self.parents.all and self.audited.parts(table, key.columns[0]).stem:
                     self.habits[self.parents.label(table, key.columns[0])][key.parent, key.parent_columns[0]] += 1
                     self.precedents[self.parents.label(table, key.columns[0])][key.columns[0]] = table.name.name
@@ -96,7 +98,8 @@ class Guesser:
                     self.type_tables[best.key.parent] += 1
         self.indexes_references = len(indexed) >= 10 and sum(indexed) >= 0.8 * len(indexed)
         # What tells the kind of a polymorphic reference has the same parent throughout a schema.
-        for parent in (self.parents.all[name] for name, _ in self.type_tables.most_common(1)):
+        for commonest, _ in self.type_tables.most_common(1):
+            parent = self.parents.all[commonest]
             for table in tables:
                 for column in filter(None, (self.discriminator(table, name) for name in table.columns)):
                     if parent.identifier and self.audited.parts(table, column).marker:
@@ -203,7 +206,10 @@ class Guesser:
         """The key of the parent that the column would hold."""
         label = self.parents.label(table, column)
         marker = self.audited.parts(table, column).marker
-        for (name,) in (key for key in parent.keys if len(key) == 1 and (parent.table, key) != (table, (column,))):
+        for key in parent.keys:
+            if len(key) != 1 or (parent.table, key) == (table, (column,)):
+                continue
+            (name,) = key
             theirs = self.audited.parts(parent.table, name)
             if label == self.parents.label(parent.table, name) or (marker == theirs.marker not in ("", "id")):
                 # Beside a surrogate key, a natural one is often only copied.
@@ -355,7 +361,8 @@ class Guesser:
         if not (roles & (words.STAFF_ROLES | words.PERSON_ROLES) or is_agent):
             return
         score = 0.68 if roles & (words.STAFF_ROLES | words.PERSON_ROLES) else 0.45
-        for noun in words.STAFF if roles & words.STAFF_ROLES else words.PEOPLE:
+        nouns = words.STAFF if roles & words.STAFF_ROLES else words.PEOPLE
+        for noun in nouns:
             people = [
                 e.parent for e in self.parents.endings(noun, table) if not e.lead or e.lead in self.parents.prefixes
             ]

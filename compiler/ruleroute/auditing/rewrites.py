@@ -157,9 +157,8 @@ def _splits(audited: AuditedSchema, whole: Expression, joint: Op) -> Iterator[tu
         return
     for word in re.finditer(rf"\b{joint}\b", whole.sql, re.I):
         try:
-            left, right = (
-                audited.engine.language.parse(s.strip()) for s in (whole.sql[: word.start()], whole.sql[word.end() :])
-            )
+            left = audited.engine.language.parse(whole.sql[: word.start()].strip())
+            right = audited.engine.language.parse(whole.sql[word.end() :].strip())
         except SqlError:
             continue
         if operands(left.tree) + operands(right.tree) == operands(whole.tree):

@@ -49,8 +49,10 @@ class RowScanner:
         values: dict[Measure, int] = {}
         joins = any(isinstance(m, Breaking) and isinstance(m.condition, ForeignKey) for m in listed)
         size = _JOINS_PER_SCAN if joins else _PER_SCAN
-        for part in (listed[start : start + size] for start in range(0, len(listed), size)):
-            answers = self.profiler.measure(self._scan(table, SAMPLE if sampled else None), part)
+        sample = SAMPLE if sampled else None
+        for start in range(0, len(listed), size):
+            part = listed[start : start + size]
+            answers = self.profiler.measure(self._scan(table, sample), part)
             values |= {measure: int(answer or 0) for measure, answer in zip(part, answers, strict=True)}
         return values
 

@@ -81,9 +81,9 @@ def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) 
             said = "checks no row"
         yield replace(found, code=code, evidence=f"{name} {said}", statements=repairs.enforce(table.name, constraint))
     elif constraint.spares_replication:
-        statements = (
-            [*repairs.drop(table.name, constraint), *audited.adding(table.name, sound)] if constraint.name else []
-        )
+        statements = []
+        if constraint.name:
+            statements = [*repairs.drop(table.name, constraint), *audited.adding(table.name, sound)]
         said = f"{name} is NOT FOR REPLICATION, so replicated rows go around it and it is never trusted"
         yield replace(found, evidence=said, confidence=MEDIUM, statements=statements)
     elif not constraint.validated:

@@ -150,9 +150,9 @@ class _Project:
         arguments: dict[str, object] = {}
         if rule.batch or rule.where:
             return False
-        values = (
-            [v for v in listing["values"] if v is not None] if listing and isinstance(listing["values"], list) else []
-        )
+        values = []
+        if listing and isinstance(listing["values"], list):
+            values = [value for value in listing["values"] if value is not None]
         match rule.condition:
             case NotNull(column):
                 kind = "not_null"

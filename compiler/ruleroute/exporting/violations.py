@@ -44,16 +44,20 @@ class Violations:
             case NotNull():
                 return forms.not_null(column).bad_rows
             case Predicate(expression, fails_on) if routed.reads.behaviour.aggregate:
-                return forms.aggregate(f"NOT ({expression.sql})" if fails_on else expression.sql).bad_rows
+                test = f"NOT ({expression.sql})" if fails_on else expression.sql
+                return forms.aggregate(test).bad_rows
             case Predicate(expression, fails_on):
                 form = forms.fails(expression.sql) if fails_on else forms.holds(expression.sql)
                 return form.bad_rows
             case Unique() as key:
                 return self._members(forms, key)
             case ForeignKey(columns, parent) as key if isinstance(routed.condition, ForeignKey):
-                own, theirs = ([*map(quote, names)] for names in (columns, routed.condition.parent_columns))
+                own = [*map(quote, columns)]
+                theirs = [*map(quote, routed.condition.parent_columns)]
                 return forms.reference(own, parent, theirs, full=key.match_full).bad_rows
-        raise SqlError("it compares with earlier runs" if rule.batch else "an exclusion has no form as a test")
+        if rule.batch:
+            raise SqlError("it compares with earlier runs")
+        raise SqlError("an exclusion has no form as a test")
 
     def _members(self, forms: Forms, key: Unique) -> str:
         parts = [forms.value(part.sql) for part in key.keys]

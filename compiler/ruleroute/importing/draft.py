@@ -57,7 +57,8 @@ class Draft:
     @contextmanager
     def test(self, item: Item, label: str, table: TableName | None = None) -> Iterator[Test]:
         """Whatever is refused inside is listed, and the import goes on."""
-        self.tests.append(test := Test(item.place, label, item.as_written, table, schema=self.schema))
+        test = Test(item.place, label, item.as_written, table, schema=self.schema)
+        self.tests.append(test)
         try:
             yield test
         except InputError as error:
@@ -108,4 +109,4 @@ class Draft:
             columns = self.settings.setdefault(table, {}).setdefault("columns", {})
             assert isinstance(columns, dict)
             known = columns.get(column)
-            columns[column] = (known if isinstance(known, dict) else {}) | settings
+            columns[column] = known | settings if isinstance(known, dict) else dict(settings)

@@ -128,7 +128,9 @@ def counted(
         raise SqlError("its threshold is on a number that the translation does not have")
     # A tolerance turns errors into warnings, and is a share of all rows.
     if most and severity == "E" and not graded and not (percent and (forms.scope or of)):
-        rule = (form if form.counts == "rule" else forms.query(form.bad_rows)).rules[0]
+        if form.counts != "rule":
+            form = forms.query(form.bad_rows)
+        rule = form.rules[0]
         return [rule | {"tolerate": f"{most:f}%" if percent else int(most)}]
     rows = f"nullif(({_first_value(forms, of)}), 0)" if of else f"(SELECT nullif(count(*), 0) {forms.source()})"
     measure = f"coalesce(100.0 * count(*) / {rows}, 0)" if percent else count or "count(*)"

@@ -169,11 +169,10 @@ class _Contract:
         table = self.table(part)
         with self.draft.test(relationship, f"a relationship on {table.name}", table) as test:
             relationship["type"].choice("foreignkey")
-            own = (
-                [_Element(table, column)]
-                if column
-                else [self.element(item.text) for item in relationship["from"].items]
-            )
+            if column:
+                own = [_Element(table, column)]
+            else:
+                own = [self.element(item.text) for item in relationship["from"].items]
             theirs = [self.element(item.text, foreign=True) for item in relationship["to"].items]
             if len({name for name, _ in own}) != 1 or len({name for name, _ in theirs}) != 1:
                 raise refusal("each side must name the columns of one object")
@@ -185,7 +184,9 @@ class _Contract:
 
 
 def _add(test: Test, rule: Settings, own: object) -> None:
-    test.rules = [rule | (own if isinstance(own, dict) else {})]
+    test.rules = [dict(rule)]
+    if isinstance(own, dict):
+        test.rules = [rule | own]
 
 
 def _called(parts: Sequence[Item], name: str) -> Item | None:

@@ -85,7 +85,9 @@ def quality_rules(test: Test, forms: Forms, rule: Item, column: str | None, colu
 
 def _limit(rule: Item) -> Limit:
     given = [Limit.of(symbol, rule[key].number) for key, symbol in _OPERATORS.items() if rule[key]]
-    for key in (key for key in ("mustBeBetween", "mustNotBeBetween") if rule[key]):
+    for key in ("mustBeBetween", "mustNotBeBetween"):
+        if not rule[key]:
+            continue
         if len(ends := rule[key].items) != 2:
             raise rule[key].refusal("must have two numbers")
         inside = Limit((Bound(">", ends[0].number), Bound("<", ends[1].number)))
@@ -143,7 +145,8 @@ def _sql(forms: Forms, rule: Item, column: str | None, severity: str) -> list[Se
 
     written = re.sub(rf"{INERT}|\$?\{{(object|table|model|property|column|field)}}", filled, rule["query"].written)
     # Beside the placeholder, or in a query that an export wrote, the table's own name means the table.
-    written = forms.on_source(written, _OBJECT if _OBJECT in written or _WRAPPED.fullmatch(written) else None)
+    called = _OBJECT if _OBJECT in written or _WRAPPED.fullmatch(written) else None
+    written = forms.on_source(written, called)
     query = forms.query(written.replace(_OBJECT, forms.language.quote(forms.table.name))).bad_rows
     limit = _limit(rule)
     if form := _of_rows(forms, query):

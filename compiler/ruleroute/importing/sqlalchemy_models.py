@@ -51,7 +51,8 @@ def read_models(draft: Draft, reference: str) -> None:
 def _metadata(reference: str) -> MetaData:
     (module, _, attribute) = reference.partition(":")
     place = Place(reference)
-    sys.path.insert(0, folder := str(Path.cwd()))
+    folder = str(Path.cwd())
+    sys.path.insert(0, folder)
     try:
         found = reduce(getattr, attribute.split("."), import_module(module))
     except (Exception, SystemExit) as error:

@@ -44,7 +44,7 @@ class Upstream:
     def _named_in(self, sql: str, reader: TableName) -> Iterator[TableName]:
         """A bare name that several schemas have is in the default one or the reader's own, or is not resolved."""
         models = self.models
-        near = (self.models.engine.default_schema.casefold(), reader.schema.casefold())
+        near = (models.engine.default_schema.casefold(), reader.schema.casefold())
         for before, word in {(found["before"], found["word"]) for found in _NAME.finditer(sql.casefold())}:
             if word in models.stems:
                 yield models.stems[word]
@@ -114,7 +114,8 @@ class Upstream:
     def _related(self, schema: Schema) -> Iterator[TableName]:
         """The schema has a key's parent already. That is followed further only if its key may come from elsewhere."""
         names = self.models.metadata.names
-        for table in (schema.tables[name] for name in self.tables & schema.tables.keys()):
+        for name in self.tables & schema.tables.keys():
+            table = schema.tables[name]
             yield from table.parents
             yield from (child.name for child in schema.descendants(table.name))
             for key in _references(table):

@@ -29,7 +29,8 @@ def _unclassified(analysis: Analysis, table: TableName, read: set[str]) -> Itera
     names = dict.fromkeys(
         [*(analysis.lineage.models.columns.get(table) or sorted(read)), *analysis.lineage.steps.get(table, ())]
     )
-    for column in (ColumnName(table, name) for name in names):
+    for name in names:
+        column = ColumnName(table, name)
         said = analysis.propagation.own(column).said
         is_blank = said.pii is None and not said.is_masked and not said.sensitivity
         if is_blank or (said.propagation_method == "suggested" and column not in analysis.metadata.columns):

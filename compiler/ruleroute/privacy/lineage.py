@@ -96,7 +96,9 @@ class Lineage:
         if re.fullmatch(model.dialect.lineage.quoting_tables, ".".join(parts), re.I):
             return _unknown(f"{parts[-1]} may quote any table", parts)
         table = TableName(*(models.engine.default_schema, *parts)[-2:])
-        table = names.table(models.stems.get(names.key(parts[0]), table) if len(parts) == 1 else table)
+        if len(parts) == 1:
+            table = models.stems.get(names.key(parts[0]), table)
+        table = names.table(table)
         namesakes = models.namesakes.get(names.key(table.name), [])
         if model.form is Form.QUERY and table != model.table:
             namesakes = [other for other in namesakes if other != model.table]
@@ -126,7 +128,9 @@ class Lineage:
 
     def _bounds(self, table: TableName) -> Iterator[Step]:
         """A partition has the rows that its key has chosen. A key that is an expression may read any column."""
-        for schema in (schema for schema in (*self.models.drafts, self.models.schema) if table in schema.tables):
+        for schema in (*self.models.drafts, self.models.schema):
+            if table not in schema.tables:
+                continue
             for ancestor in schema.ancestors(schema.tables[table]):
                 key = ancestor.columns if None in ancestor.partition_key else ancestor.partition_key
                 yield from (Step(Kind.SOURCE, source=ColumnName(table, name)) for name in key if name)

@@ -61,9 +61,13 @@ class ColumnLinks:
 
     def add_references(self, table: TableName, conditions: Iterable[Condition], schema: Schema) -> None:
         column = self.models.metadata.names.column
-        for key in (key for key in conditions if isinstance(key, ForeignKey)):
+        for key in conditions:
+            if not isinstance(key, ForeignKey):
+                continue
             parent = schema.tables.get(key.parent)
-            theirs = key.parent_columns or (parent.primary_key if parent else ())
+            theirs = key.parent_columns
+            if parent and not theirs:
+                theirs = parent.primary_key
             for own, other in zip(key.columns, theirs, strict=False):
                 self.references[column(key.parent, other)].add(column(table, own))
 

@@ -120,7 +120,8 @@ class Metadata:
         own = {item.place for item in node["columns"].items}
         for item in columns:
             written = item["name"].written
-            column = self.names.column(table, written if item["quote"].flag() else sql.folded(written))
+            name = written if item["quote"].flag() else sql.folded(written)
+            column = self.names.column(table, name)
             copies = self.written.get(column, []) if column in self.columns else []
             is_own = item.place in own
             classification = read_classification(self._meta(item), sql)

@@ -59,7 +59,7 @@ class ModelFiles:
         sources = {table for key, table in relations.known.items() if len(key) == 2}
         for table in metadata.tables.keys() - sources:
             self._described.setdefault(metadata.names.key(table.name), []).append(table)
-        for script in (p for p in paths if p.suffix == ".py" and re.search(rb"def model\(\s*dbt", p.read_bytes())):
+        for script in filter(_is_python_model, paths):
             code = read_text(script, MAX_BYTES).text
             self._add(self._table_of(script, script.stem, relations), code, Place(str(script)), _NOT_SQL)
         files = [open_sql(p, encoding, self.dialect) for p in paths if p.suffix.lower() not in suffixes[1:]]
@@ -94,19 +94,22 @@ class ModelFiles:
         """With `located`, a manifest has said where the tables are."""
         models = self.models
         keys = set()
-        for file in (read_text(path, MAX_BYTES) for path in paths):
+        for path in paths:
+            file = read_text(path, MAX_BYTES)
             root = Item(read_document(file, models.found), Place(file.name))
             if not (root.is_mapping and any(root[section].is_list for section in properties.SECTIONS)):
                 continue
             sections = {item.place: section for section in properties.SECTIONS for item in root[section].items}
-            for node in properties.locate(self.collector.relations(Diagnostics()) if located else relations, root):
+            # The file's guesses must not replace what the manifest has said.
+            guesses = self.collector.relations(Diagnostics()) if located else relations
+            for node in properties.locate(guesses, root):
                 key = node.keys[-1]
                 if not isinstance(table := relations.known.get(key), TableName):
                     continue
                 section = sections.get(node.written.place, "sources")
-                path = (section, key[0], "tables", key[1]) if node.source else (section, key[0])
+                entry = (section, key[0], "tables", key[1]) if node.source else (section, key[0])
                 # Only a model's latest version is written to.
-                home = Home(file, path, node.written, is_dbt=True) if key[-1] == node.written["name"].text else None
+                home = Home(file, entry, node.written, is_dbt=True) if key[-1] == node.written["name"].text else None
                 models.metadata.add_dbt(table, node.written, node.columns, home, models.sql, group=node.source)
                 keys.add(key)
                 if not located:
@@ -207,6 +210,10 @@ class ModelFiles:
                 self._add_hooks(table, hooks_in(node["config"]), place, relations)
                 if node["config"]["materialized"].data in ("incremental", "snapshot"):
                     models.accumulating.add(models.metadata.names.table(table))
+
+
+def _is_python_model(path: Path) -> bool:
+    return path.suffix == ".py" and bool(re.search(rb"def model\(\s*dbt", path.read_bytes()))
 
 
 def _properties_file(node: Item) -> str | None:

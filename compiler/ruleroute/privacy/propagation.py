@@ -71,7 +71,9 @@ class Propagation:
     def _follow_back(self, stated: Sequence[ColumnName], followed: set[ColumnName]) -> bool:
         """Teams mark a model's column, and leave the source that it copies unclassified."""
         found: dict[ColumnName, dict[ColumnName, Outcome]] = {}
-        for column in (c for c in stated if c not in self._origins and self.metadata.columns[c].is_mark):
+        for column in stated:
+            if column in self._origins or not self.metadata.columns[column].is_mark:
+                continue
             if source := self._copied_by(column):
                 self._origins.add(column)
                 found.setdefault(source, {})[column] = copied(self._stated(column), column, None)

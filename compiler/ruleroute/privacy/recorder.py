@@ -39,8 +39,9 @@ class Recorder:
         for table, steps in sorted(analysis.lineage.steps.items()):
             self._record_domains(table)
             self._record_selection(table)
-            for column in (ColumnName(table, name) for name in steps if name != UNLISTED):
-                if values := self._values(column):
+            for name in steps:
+                column = ColumnName(table, name)
+                if name != UNLISTED and (values := self._values(column)):
                     self._record(column, values)
         for column, said in analysis.metadata.columns.items():
             if (

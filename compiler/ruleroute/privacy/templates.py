@@ -47,7 +47,8 @@ class Template:
     @staticmethod
     def all_in(path: Path, text: str) -> list["Template"]:
         """A snapshot goes by its block."""
-        blocks = SNAPSHOT.findall(code := COMMENT.sub("", text))
+        code = COMMENT.sub("", text)
+        blocks = SNAPSHOT.findall(code)
         snapshots = [Template(name, body.partition("%}")[2].rpartition("{%")[0]) for name, body in blocks]
         return snapshots or [Template(path.stem, code)]
 

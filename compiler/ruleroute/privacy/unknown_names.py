@@ -38,7 +38,9 @@ class UnknownNames:
         for table, columns in stated.items():
             if table in models.schema.names and table in self.relevant and table in models.columns:
                 known = self._possible(table)
-                for column in (column for column in columns if metadata.names.key(column.name) not in known):
+                for column in columns:
+                    if metadata.names.key(column.name) in known:
+                        continue
                     yield unknown_column(column.name, table, models.columns[table], metadata.places[column], language)
             is_unbuilt = any(not model.source for model in models.of(table)) or table in sources
             if not is_unbuilt and not (table in models.guessed and candidates(models, table)):

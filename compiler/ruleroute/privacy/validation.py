@@ -86,6 +86,10 @@ class Validation:
                 f"the model is protected, and {why}",
                 "Classify that, or approve this column.",
             )
+        yield from self._of_sources(column, declared)
+
+    def _of_sources(self, column: ColumnName, declared: Classification) -> Iterator[PiiProblem]:
+        analysis = self.analysis
         step = analysis.lineage.mapped.get(column) or analysis.lineage.steps.get(column.table, {}).get(column.name)
         missing = {part.missing for part in step.walk() if part.missing} if step else set()
         recorded = (analysis.metadata.names.column(*source) for source in declared.propagated_from)

@@ -22,14 +22,16 @@ def read_constraints(relations: Relations, key: tuple[str, ...], of_table: Item,
     draft = relations.draft
     known = relations.known[key]
     for owner in (*columns, None):
-        for constraint in (owner["constraints"] if owner else of_table).items:
+        constraints = owner["constraints"] if owner else of_table
+        for constraint in constraints.items:
             with draft.test(constraint, f"a constraint on {key[-1]}") as test:
                 test.table = relations.table(key)
                 test.schema = None
                 forms = Forms(draft.dialect, test.table)
-                own = (
-                    [column_sql(forms, owner)] if owner else [forms.named(c.text) for c in constraint["columns"].items]
-                )
+                if owner:
+                    own = [column_sql(forms, owner)]
+                else:
+                    own = [forms.named(column.text) for column in constraint["columns"].items]
                 named: Settings = {"constraint": forms.named(constraint["name"].text)} if constraint["name"] else {}
                 test.rules = [rule | named for rule in _constraint(relations, forms, constraint, own).rules]
     if isinstance(known, str):
@@ -73,7 +75,8 @@ def _constraint(relations: Relations, forms: Forms, constraint: Item, columns: l
 def read_freshness(relations: Relations, key: tuple[str, ...], *levels: Item) -> None:
     """`levels` go from the most general, and a later one overrides what it names."""
     settings: dict[str, Item] = {}
-    for level in (part for node in levels for part in (node, node["config"])):
+    parts = (part for node in levels for part in (node, node["config"]))
+    for level in parts:
         if level["freshness"]:
             settings |= level["freshness"].entries
         elif "freshness" in level:  # null switches off what is inherited

@@ -172,7 +172,9 @@ def _compared(ours: Value, theirs: Value) -> Translator:
         condition = call["compare_row_condition"] or call["row_condition"]
         other = forms.within(condition).source()
         if call["compare_model"]:
-            other = call.rows_of("compare_model") + where(forms.condition(condition.text) if condition else None)
+            other = call.rows_of("compare_model")
+            if condition:
+                other += where(forms.condition(condition.text))
 
         def side(value: str, rows: str, keys: list[str]) -> str:
             listed = "".join(f"{key} AS group_{at}, " for at, key in enumerate(keys, 1))

@@ -87,7 +87,8 @@ class Locator:
         if not version or number == _latest(model):
             keys.append((name,))
         config, folders = self._config(section, model, version, is_latest=(name,) in keys)
-        tests = tests_of(version if version["tests"].items or version["data_tests"] else model)
+        has_own_tests = version["tests"].items or version["data_tests"]
+        tests = tests_of(version if has_own_tests else model)
         constraints = version["constraints"] if version["constraints"].items else model["constraints"]
         node = Node(keys, model, config, _columns(model, version), tests, constraints)
         alias = default_alias(name, number)
@@ -177,7 +178,9 @@ def _latest(model: Item) -> str:
 def _columns(model: Item, version: Item) -> list[Item]:
     """A version has the model's that it includes, and its own."""
     columns = _named(model["columns"])
-    for choice in (entry for entry in version["columns"].items if "include" in entry or "exclude" in entry):
+    for choice in version["columns"].items:
+        if "include" not in choice and "exclude" not in choice:
+            continue
         included = [item.written for item in choice["include"].items]
         excluded = [item.written for item in choice["exclude"].items]
         takes_all = "include" not in choice or choice["include"].data in ("all", "*")

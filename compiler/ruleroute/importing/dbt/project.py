@@ -27,7 +27,8 @@ def is_in_staging(path: Path) -> bool:
 
 def read_settings(folder: Path) -> Item:
     file = folder / SETTINGS
-    return Item(read_document(read_text(file, MAX_BYTES), Diagnostics()) if file.is_file() else None, Place(str(file)))
+    value = read_document(read_text(file, MAX_BYTES), Diagnostics()) if file.is_file() else None
+    return Item(value, Place(str(file)))
 
 
 def refuse_configured(path: Path) -> None:

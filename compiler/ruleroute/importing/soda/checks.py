@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -55,22 +55,33 @@ def read(draft: Draft, roots: Sequence[Item]) -> None:
                         forms = replace(forms, scope=forms.condition(filters[table, found[3]]["where"].text))
                     _read_check(draft, test, forms, check, configured[found[2]])
         elif key == "checks" or key.startswith("for each "):
-            for check in body.items if key == "checks" else body["checks"].items:
-                for name in _each(body) if key != "checks" else [None]:
-                    with draft.test(check, f"a check on {name}" if name else "a check") as test:
-                        if name and (re.search("[%*]", name) or not is_name(name)):
-                            raise refusal(f"`{name}` is a pattern, and the tables are not known here")
-                        test.table = draft.table(name) if name else _table_of(draft, check)
-                        _read_check(draft, test, Forms(draft.dialect, test.table), check, configured[name or ""])
+            _read_unnamed(draft, key, body, configured)
         elif not found and not _OTHER_SECTIONS.match(key):
             with draft.test(body, f"the section `{key}`"):
                 raise refusal("only checks of one data source, under `checks for` or `for each`, are translated")
 
 
-def _each(body: Item) -> Iterator[str]:
+def _read_unnamed(draft: Draft, key: str, body: Item, configured: Mapping[str, Mapping[str, Item]]) -> None:
+    """A section whose key names no table: `checks`, or `for each`."""
+    if key == "checks":
+        for check in body.items:
+            with draft.test(check, "a check") as test:
+                test.table = _table_of(draft, check)
+                _read_check(draft, test, Forms(draft.dialect, test.table), check, configured[""])
+        return
+    for check in body["checks"].items:
+        for name in _each(body):
+            with draft.test(check, f"a check on {name}" if name else "a check") as test:
+                if name and (re.search("[%*]", name) or not is_name(name)):
+                    raise refusal(f"`{name}` is a pattern, and the tables are not known here")
+                test.table = draft.table(name) if name else _table_of(draft, check)
+                _read_check(draft, test, Forms(draft.dialect, test.table), check, configured[name])
+
+
+def _each(body: Item) -> list[str]:
     names = [item.written for item in (body["datasets"] or body["tables"]).items]
     included = [name.removeprefix("include ") for name in names if not name.startswith("exclude ")]
-    yield from included if len(included) == len(names) else [", ".join(names)]
+    return included if len(included) == len(names) else [", ".join(names)]
 
 
 def _table_of(draft: Draft, check: Item) -> TableName:

@@ -177,7 +177,8 @@ def _limit(threshold: Item) -> Limit | None:
         return Limit(tuple(tests)) if tests else None
     given = threshold[ranges[0]]
     is_outer = "not" in ranges[0]
-    if tests or len(ranges) > 1 or len(given.entries if given.is_mapping else given.items) != 2:
+    ends = given.entries if given.is_mapping else given.items
+    if tests or len(ranges) > 1 or len(ends) != 2:
         raise given.refusal("must have two ends, and stand alone")
     if given.is_mapping:
         given.only(*_SIGNS)

@@ -91,7 +91,8 @@ class Metrics:
     def _aggregate(self, metric: str, argument: str | None) -> str:
         phrase = self.forms.language.phrase
         if (name := metric.removesuffix("_length")) in _PLAIN:
-            return _PLAIN[name].format(self.column if name == metric else phrase("length", self.column))
+            value = self.column if name == metric else phrase("length", self.column)
+            return _PLAIN[name].format(value)
         if metric == "percentile" and argument:
             return phrase("percentile_disc", self.column, argument)
         if metric not in _PHRASES:
@@ -129,12 +130,16 @@ class Metrics:
             v.is_number for v in self.settings["valid_values"].items
         ):
             return forms.listed(self.column, [value.text for value in self.settings["valid_values"].items if value])
-        return forms.holds(" OR ".join([*missing, f"({valid})" if missing else valid]))
+        if missing:
+            return forms.holds(" OR ".join([*missing, f"({valid})"]))
+        return forms.holds(valid)
 
     def _tests(self, kind: str) -> list[str]:
         forms = self.forms
         tests = []
-        for key, item in ((key, item) for key, item in self.settings.items() if key.startswith(kind)):
+        for key, item in self.settings.items():
+            if not key.startswith(kind):
+                continue
             if key in _COMPARED:
                 value = forms.language.phrase("length", self.column) if key.endswith("length") else self.column
                 tests.append(f"{value} {_COMPARED[key]} {forms.constant(item)}")
@@ -147,8 +152,8 @@ class Metrics:
                     f"names Soda's own pattern {item.written}; give the regular expression that you mean"
                 )
             else:
-                pattern = (item["regex"] if item.is_mapping else item).text
-                tests.append(forms.matches(self.column, pattern))
+                pattern = item["regex"] if item.is_mapping else item
+                tests.append(forms.matches(self.column, pattern.text))
         return tests
 
 

@@ -35,8 +35,9 @@ def restricted(joined: Joined, conditions: Sequence[Condition]) -> Joined:
                 for other, step in link.cells
                 if other is not source
             ]
-            paired = (Step(Kind.PAIRED, (other,), (own,)) for other in others)
-            source.deciders = once(source.deciders, paired if link.is_pairing else others)
+            if link.is_pairing:
+                others = [Step(Kind.PAIRED, (other,), (own,)) for other in others]
+            source.deciders = once(source.deciders, others)
     filters = (condition.step for condition in conditions if condition not in links)
     return replace(joined, rows=joined.rows + Rows(once(filters), once(link.step for link in links)))
 
@@ -49,12 +50,15 @@ def joined_on(left: Joined, right: Joined, side: str, conditions: Sequence[Condi
     optional = {"LEFT": [right], "RIGHT": [left]}.get(side, [left, right])
     # Whether a value is there at all tells of everything that decides the match.
     deciders = once(tests, *(part.rows.present for part in optional))
-    for source in (source for part in optional for source in part.sources):
-        source.deciders = once(source.deciders, deciders)
+    for part in optional:
+        for source in part.sources:
+            source.deciders = once(source.deciders, deciders)
     rows = Rows(outer_joins=deciders)
     for part in (left, right):
-        is_kept = side == "FULL" or part is not optional[0]
-        rows += part.rows if is_kept else replace(part.rows, filters=(), inner_joins=())
+        if side == "FULL" or part is not optional[0]:
+            rows += part.rows
+        else:
+            rows += replace(part.rows, filters=(), inner_joins=())
     return replace(left + right, rows=rows)
 
 
@@ -62,7 +66,8 @@ def joined_using(left: Joined, right: Joined, side: str, names: Sequence[str], k
     conditions = []
     merged = []
     for name in names:
-        one, other = (part.known(name, key) or part.possible(name) for part in (left, right))
+        one = left.known(name, key) or left.possible(name)
+        other = right.known(name, key) or right.possible(name)
         if not (one and other):
             conditions.append(Condition(Step(Kind.OPAQUE, reason=f"{name} is not on both sides of a join"), (), False))
             continue

@@ -82,7 +82,8 @@ class Tracer:
 
     def _select(self, node: exp.Select, outer: Scope) -> Relation:
         start = node.args.get("from_")
-        scope = outer.inner(self.joined(start.this, node.args.get("joins") or (), outer) if start else None)
+        joined = self.joined(start.this, node.args.get("joins") or (), outer) if start else None
+        scope = outer.inner(joined)
         scope.windows = {scope.key(self.fold(window.this)): window for window in node.args.get("windows") or ()}
         self.restrict(scope, node.args.get("where"))
         given = self._outputs(node, scope)
@@ -122,7 +123,9 @@ class Tracer:
             columns += star.columns
             stars.append(star)
         further = [star.further for star in stars if star.further]
-        return Relation(columns, further=(lambda name: any_of(each(name) for each in further)) if further else None)
+        if not further:
+            return Relation(columns)
+        return Relation(columns, further=lambda name: any_of(each(name) for each in further))
 
     def _name(self, item: exp.Expr) -> str | None:
         while isinstance(item, exp.Cast | exp.Paren | exp.Window | exp.Filter | exp.Collate | exp.Subquery):
@@ -182,7 +185,9 @@ class Tracer:
         rows = reduce(add, (side.rows for side in sides))
         steps = once(*(side.steps for side in sides))
         if not isinstance(node, exp.Union):
-            rows += Rows(filters=once(steps, () if node.args.get("distinct") else rows.all))
+            # With ALL, the number of times that a row comes counts too.
+            repeating = () if node.args.get("distinct") else rows.all
+            rows += Rows(filters=once(steps, repeating))
         elif any(union.args.get("distinct") for union in node.find_all(exp.Union)):
             rows += Rows(layout=steps)
         names = sides[0].names
@@ -252,7 +257,8 @@ class Tracer:
             given = nested.star()
         elif isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
             parts = [self.fold(part) for part in node.parts]
-            given = (outer.cte(parts[0]) if len(parts) == 1 else None) or self.table(parts)
+            cte = outer.cte(parts[0]) if len(parts) == 1 else None
+            given = cte or self.table(parts)
             # An approval must tell the sides of a self-join apart.
             origin = outer.key(parts[-1])
             around = (before, *(scope.joined for scope in outer.outwards()))

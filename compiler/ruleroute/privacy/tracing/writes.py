@@ -118,6 +118,7 @@ class Writes:
             elif isinstance(then, exp.Insert):
                 values = then.expression.expressions if then.expression else []
                 given = Relation([("", self.tracer.expressions.step(value, seen)) for value in values])
-                yield Feed(self._placed(then.this if isinstance(then.this, exp.Tuple) else None, given), rows)
+                listed = then.this if isinstance(then.this, exp.Tuple) else None
+                yield Feed(self._placed(listed, given), rows)
             elif then.name.upper() == "DELETE":
                 yield Feed((), rows)

@@ -77,3 +77,7 @@ def route_of(constraint: Constraint) -> Route:
         case Exclusion():
             return Route.EXCLUSION
     return Route.CHECK
+
+
+def called(constraint: Constraint) -> str:
+    return constraint.name or "a constraint without a name"

@@ -5,20 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ruleroute.auditing.audited_schema import AuditedSchema
-from ruleroute.auditing.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint
+from ruleroute.auditing.duplicates import duplicates
+from ruleroute.auditing.observations import LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.auditing.routed import as_rules
 from ruleroute.auditing.tautologies import conjuncts, why_never_false, without_listed_null
-from ruleroute.comparing.comparer import Verdict
-from ruleroute.comparing.index import MeaningIndex
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table
-from ruleroute.model.steps import Existing
-from ruleroute.planning.existing import existing_constraints, is_scaffold
-from ruleroute.planning.wanted import options
 
 
 def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
@@ -34,7 +30,7 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
                     yield from _types(audited, table, constraint, reference)
                 case Unique(primary=False, nulls_equal=False) as key if constraint.enforced:
                     yield from _nullable(audited, table, constraint, key)
-        yield from _duplicates(audited, table)
+        yield from duplicates(audited, table)
         yield from _idle_domains(audited, table)
     for table in audited.whole_tables:
         if table.kind == "partitioned":
@@ -54,19 +50,15 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
             code,
             name,
             constraint,
-            f"{_called(constraint)} {said}",
+            f"{called(constraint)} {said}",
             rules=(TableConstraint(name, replace(constraint, name=None)),),
             statements=audited.repairs.drop(name, constraint),
             advice="As a rule it is checked at each load. Drop the CHECK once that is in place.",
         )
 
 
-def _called(constraint: Constraint) -> str:
-    return constraint.name or "a constraint without a name"
-
-
 def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) -> Iterator[Observation]:
-    name = _called(constraint)
+    name = called(constraint)
     repairs = audited.repairs
     sound = replace(constraint, validated=True, enforced=True, spares_replication=False)
     if isinstance(sound.condition, Predicate | ForeignKey):
@@ -113,7 +105,7 @@ def _never_false(
             Code.CHECK_NEVER_FALSE,
             table.name,
             constraint,
-            f"{_called(constraint)} is {comparer.tidy(test.expression).sql}: {reason}",
+            f"{called(constraint)} is {comparer.tidy(test.expression).sql}: {reason}",
             rules=tuple(TableConstraint(table.name, other) for other in meant),
             statements=[*audited.repairs.drop(table.name, constraint), *adding],
             advice=advice,
@@ -213,81 +205,11 @@ def _nullable(audited: AuditedSchema, table: Table, constraint: Constraint, key:
         Code.NULLABLE_KEY,
         table.name,
         constraint,
-        f"{said}, despite {_called(constraint)}",
+        f"{said}, despite {called(constraint)}",
         confidence=confidence,
         rules=(TableConstraint(table.name, strict),),
         advice="Unless that is intended:",
     )
-
-
-def _duplicates(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
-    def worth(existing: Existing) -> tuple[object, ...]:
-        """The best comes first."""
-        constraint = existing.constraint
-        key = existing.condition
-        is_basic = isinstance(key, NotNull) or (isinstance(key, Unique) and key.primary)
-        is_bare = isinstance(key, Unique) and key.index
-        return (
-            not constraint.enforced,
-            not is_basic,
-            existing.name not in table.pinned,
-            not constraint.validated,
-            constraint in own,
-            is_bare,
-            existing.name,
-        )
-
-    own = set(audited.schema.own_constraints(table))
-    comparer = replace(audited.comparer(table), session=None)
-    ranked = sorted((e for e in existing_constraints(table) if not is_scaffold(e)), key=worth)
-    meanings = {e: comparer.meaning(e.condition, e.constraint.where) for e in ranked}
-    better = MeaningIndex[Existing]()
-    for other, meaning in meanings.items():
-        is_open = other.constraint in own and not isinstance(other.condition, NotNull)
-        candidates = better.candidates(meaning) if is_open else []
-        kept = next((e for e in candidates if meanings[e].compare(meaning) is Verdict.SAME), None)
-        better.add(other, meaning)
-        if kept:
-            yield _duplicate(audited, table, other, kept)
-
-
-def _duplicate(audited: AuditedSchema, table: Table, surplus: Existing, kept: Existing) -> Observation:
-    condition = surplus.condition
-    said = f"{surplus.label} refuses the same rows as {kept.label}"
-    confidence = HIGH
-    advice = ""
-    if isinstance(condition, ForeignKey) and options(kept.condition, None) != options(condition, None):
-        said += ", with other actions or deferral"
-        confidence = MEDIUM
-    if pinned := table.pinned.get(surplus.name):
-        advice = f"It cannot simply be dropped: {pinned}."
-        confidence = LOW
-    elif isinstance(condition, Unique) and (referring := _referring(audited, table, condition)):
-        advice = f"If {referring} rests on it, drop that first and add it again afterwards. Never use CASCADE."
-        confidence = MEDIUM
-    if isinstance(condition, Unique) and (condition.include or any(condition.orderings)):
-        confidence = LOW
-    statements = [] if pinned else audited.repairs.drop(table.name, surplus.constraint)
-    rules = (TableConstraint(table.name, kept.constraint),)
-    return Observation(
-        Code.DUPLICATE,
-        table.name,
-        surplus.constraint,
-        said,
-        confidence=confidence,
-        rules=rules,
-        statements=statements,
-        advice=advice,
-    )
-
-
-def _referring(audited: AuditedSchema, table: Table, key: Unique) -> str | None:
-    for child in audited.schema.tables.values():
-        for constraint in child.constraints:
-            match constraint.condition:
-                case ForeignKey(_, table.name, columns) if {*columns} == {*(key.columns or ())}:
-                    return f"the foreign key {_called(constraint)} of {child.name}"
-    return None
 
 
 def _some_partitions(audited: AuditedSchema, table: Table) -> Iterator[Observation]:

@@ -275,6 +275,24 @@ def test_a_model_is_not_taken_for_another_table(project, work, name, sql, model)
     assert (project.columns(model)["x"].pii, project.columns("raw.customer")) == (True, {})
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT mail AS x,\n  comment\nFROM raw.customer, raw.note",
+        "SELECT mail AS x,\n  copy AS y\nFROM raw.customer, raw.note",
+        "/*\nCreate one row for each customer.\n*/\nSELECT mail AS x FROM raw.customer",
+    ],
+)
+def test_a_line_that_starts_like_a_statement_does_not_make_a_model_a_script(project, sql):
+    project.start(sql, "CREATE TABLE raw.note (comment text, copy text);")
+    assert project.columns()["x"].pii
+
+
+def test_the_query_of_a_script_is_no_model(project):
+    project.start("SELECT mail AS x FROM raw.customer;\nCOMMENT ON TABLE raw.customer IS 'x';")
+    assert project.columns() == {}
+
+
 def test_a_record_that_is_raised_by_hand_stays_so(project):
     project.start("SELECT country AS x FROM raw.customer").columns(write=True)
     project.mark("mart.v.x", pii=True)

@@ -193,6 +193,7 @@ class ScriptSyntax:
     # Besides SELECT, a word that shows an INSERT to take more than constants.
     insert_source: str
     # The first word of a statement that only this engine has, and that shows a file to be a script and no model.
+    # It may be a column's name too, so it counts only where a line and a statement both start.
     script_word: str | None
 
 

@@ -60,7 +60,9 @@ class StatementScanner:
         self._renames_table = re.compile(syntax.renames_table or _NEVER, _FLAGS)
         self._insert_source = re.compile(rf"\b(?:SELECT|{syntax.insert_source})\b", _FLAGS)
         self._script = re.compile(
-            rf"(?im)^\s*(?:CREATE|ALTER|DROP|GRANT|REVOKE|INSERT|DELETE|TRUNCATE|{syntax.script_word or _NEVER})\s"
+            r"^\s*(?:CREATE|ALTER|DROP|GRANT|REVOKE|INSERT|DELETE|TRUNCATE)\s"
+            rf"|(?:\A|;[^\S\n]*\n)\s*(?:{syntax.script_word or _NEVER})\s",
+            re.I | re.M,
         )
         part = rf"(?:{self._quoted}|\w++)"
         self._hands_over = [re.compile(rf"(?<!\w){p.replace('{part}', part)}", _FLAGS) for p in syntax.hands_over]
@@ -103,7 +105,7 @@ class StatementScanner:
 
     def is_script(self, text: str) -> bool:
         """Whether it does more than query."""
-        return bool(self._script.search(text))
+        return bool(self._script.search(self._blanked(text, self._syntax.string)))
 
     def computed_write(self, text: str) -> ComputedWrite | None:
         strings = [*self._executed(text)]

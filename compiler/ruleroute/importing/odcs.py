@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.importing import limits
@@ -41,14 +42,14 @@ def read(draft: Draft, root: Item) -> str | None:
     first = len(draft.tests)
     for part in contract.objects:
         contract.read_object(part)
-    for promise in root["slaProperties"].items:
-        if promise["property"].written.lower() in ("freshness", "latency"):
-            with draft.test(promise, promise["property"].written) as test:
-                test.table, column = contract.element((promise["element"] or root["slaDefaultElement"]).text)
-                unit = _UNITS[promise["unit"].one_of(*_UNITS)]
-                if unit not in SECONDS and promise["value"].number % 1:
-                    raise promise["value"].refusal("must be a whole number of years")
-                form = contract.forms(test.table).freshness(column, promise["value"].number, unit)
+    for sla in root["slaProperties"].items:
+        if sla["property"].written.lower() in ("freshness", "latency"):
+            with draft.test(sla, sla["property"].written) as test:
+                test.table, column = contract.element((sla["element"] or root["slaDefaultElement"]).text)
+                unit = _UNITS[sla["unit"].one_of(*_UNITS)]
+                if unit not in SECONDS and sla["value"].number % 1:
+                    raise sla["value"].refusal("must be a whole number of years")
+                form = contract.forms(test.table).freshness(column, sla["value"].number, unit)
                 test.rules = [*form.rules]
     for test in draft.tests[first:]:
         test.schema = contract.schema
@@ -62,6 +63,11 @@ def _schema(draft: Draft, servers: Item) -> str | None:
     if len(schemas) > 1 and (ours or any(draft.is_staging(TableName(str(name), "")) for name in schemas)):
         raise servers.refusal("do not agree on the schema", "Name it with --schema.")
     return draft.parts((ours or servers.items)[0]["schema"].text)[-1] if len(schemas) == 1 and all(schemas) else None
+
+
+class _Element(NamedTuple):
+    table: TableName
+    column: str
 
 
 @dataclass(frozen=True)
@@ -82,25 +88,28 @@ class _Contract:
         physical = (found["physicalName"] or found["name"]).text if found else name
         return self.forms(self.table(part)).named(physical)
 
-    def element(self, reference: str, *, foreign: bool = False) -> tuple[TableName, str]:
+    def element(self, reference: str, *, foreign: bool = False) -> _Element:
         """With `foreign`, an object that the contract does not describe is a table of that name."""
         short = re.fullmatch(r"([^./#]+)\.([^./#]+)", reference)
         if not (found := short or re.fullmatch(r"/?schema/([^/]+)/properties/([^/]+)", reference)):
             raise refusal(f"{reference} is in another contract, or is nested")
         if part := _called(self.objects, found[1]):
-            return self.table(part), self.column(part, found[2])
+            return _Element(self.table(part), self.column(part, found[2]))
         if not (foreign and short):
             raise refusal(f"the contract has no object {found[1]}")
         table = self.draft.table(found[1], self.schema)
-        return table, self.forms(table).named(found[2])
+        return _Element(table, self.forms(table).named(found[2]))
 
     def read_object(self, part: Item) -> None:
-        draft, table, own = self.draft, self.table(part), own_settings(part)
-        forms, properties = self.forms(table), part["properties"].items
+        draft = self.draft
+        table = self.table(part)
+        own = own_settings(part)
+        forms = self.forms(table)
+        properties = part["properties"].items
         if part["physicalType"] and part["physicalType"].written.lower() != "table":
             draft.unconstrained.add(table)
         for item in (part, *properties):
-            self.list_slips(item, table)
+            self.list_misspelt_keys(item, table)
         of_key = own.pop("primaryKey", {})
         if own:
             draft.describe(table, **own)
@@ -116,20 +125,22 @@ class _Contract:
             with draft.test(rule, f"a quality rule on {table.name}", table) as test:
                 quality_rules(test, forms, rule, None, lambda name: self.column(part, name))
 
-    def list_slips(self, part: Item, table: TableName) -> None:
+    def list_misspelt_keys(self, part: Item, table: TableName) -> None:
         for key, item in part.entries.items():
-            if (meant := closest(key, _DEMANDING, 0.8)) and key not in (
-                *_DEMANDING,
-                "logicalType",
-                "primaryKeyPosition",
-            ):
+            if key in (*_DEMANDING, "logicalType", "primaryKeyPosition"):
+                continue
+            if meant := closest(key, _DEMANDING, 0.8):
                 with self.draft.test(item, f"{key} on {table.name}", table):
                     raise refusal(f"the standard has no such key; it has `{meant}`")
 
     def read_property(self, part: Item, member: Item) -> None:
-        draft, table, own = self.draft, self.table(part), own_settings(member)
-        forms, name = self.forms(table), member["name"].text
-        column, label = self.column(part, name), f"on {table.name}.{name}"
+        draft = self.draft
+        table = self.table(part)
+        own = own_settings(member)
+        forms = self.forms(table)
+        name = member["name"].text
+        column = self.column(part, name)
+        label = f"on {table.name}.{name}"
         for key, form in (("required", forms.not_null(column)), ("unique", forms.unique([column]))):
             if member[key].flag():
                 with draft.test(member[key], f"{key} {label}", table) as test:
@@ -158,17 +169,24 @@ class _Contract:
         table = self.table(part)
         with self.draft.test(relationship, f"a relationship on {table.name}", table) as test:
             relationship["type"].choice("foreignkey")
-            own = [(table, column)] if column else [self.element(item.text) for item in relationship["from"].items]
+            if column:
+                own = [_Element(table, column)]
+            else:
+                own = [self.element(item.text) for item in relationship["from"].items]
             theirs = [self.element(item.text, foreign=True) for item in relationship["to"].items]
             if len({name for name, _ in own}) != 1 or len({name for name, _ in theirs}) != 1:
                 raise refusal("each side must name the columns of one object")
-            test.table = own[0][0]
-            form = self.forms(test.table).reference([c for _, c in own], theirs[0][0], [c for _, c in theirs])
+            test.table = own[0].table
+            form = self.forms(test.table).reference(
+                [end.column for end in own], theirs[0].table, [end.column for end in theirs]
+            )
             _add(test, form.rules[0], own_settings(relationship))
 
 
 def _add(test: Test, rule: Settings, own: object) -> None:
-    test.rules = [rule | (own if isinstance(own, dict) else {})]
+    test.rules = [dict(rule)]
+    if isinstance(own, dict):
+        test.rules = [rule | own]
 
 
 def _called(parts: Sequence[Item], name: str) -> Item | None:
@@ -189,14 +207,17 @@ def _demands(member: Item, key: str, option: Item) -> bool:
 
 
 def _option(forms: Forms, column: str, member: Item, key: str) -> str:
-    options, phrase = member["logicalTypeOptions"], forms.language.phrase
+    options = member["logicalTypeOptions"]
+    phrase = forms.language.phrase
     if key in _BOUNDS:
         # In v3.0, exclusiveMinimum is true or false.
         switch = options[f"exclusive{key.title()}"]
         is_strict = bool(switch) and not re.search(r"\d", switch.written) and switch.flag()
-        return f"{column} {_BOUNDS[key][0] if is_strict else _BOUNDS[key]} {forms.constant(options[key])}"
+        sign = _BOUNDS[key].removesuffix("=") if is_strict else _BOUNDS[key]
+        return f"{column} {sign} {forms.constant(options[key])}"
     if key in _SIZES:
-        return f"{phrase(_SIZES[key], column)} {'>=' if key.startswith('min') else '<='} {options[key].number}"
+        sign = ">=" if key.startswith("min") else "<="
+        return f"{phrase(_SIZES[key], column)} {sign} {options[key].number}"
     if key == "pattern":
         return matches(forms, column, options[key])
     if key == "multipleOf":

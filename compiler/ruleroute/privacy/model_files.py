@@ -19,13 +19,12 @@ from ruleroute.importing.dbt.relations import REFERENCE, Relations
 from ruleroute.importing.importer import GENERATED, MAX_BYTES
 from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
-from ruleroute.privacy.gathering import Gatherer
+from ruleroute.privacy.collector import ModelCollector
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.models import Model, Models
 from ruleroute.privacy.templates import Template, hooks_in, is_templated, with_name
 from ruleroute.rulefile.document import read_document
 
-_SCRIPT = re.compile(r"(?im)^\s*(?:CREATE|ALTER|DROP|GRANT|REVOKE|COMMENT|INSERT|COPY|DELETE|TRUNCATE)\s")
 _NO_MODELS = ("macros", "tests", "analyses")
 _NOT_SQL = "the model is not SQL"
 
@@ -41,23 +40,26 @@ class ModelFiles:
     _configs: list[tuple[TableName, Item]] = field(default_factory=list)
 
     @cached_property
-    def gatherer(self) -> Gatherer:
-        return Gatherer(self.models, self.dialect)
+    def collector(self) -> ModelCollector:
+        return ModelCollector(self.models, self.dialect)
 
     def add_path(self, path: Path, encoding: str | None) -> None:
         if path.suffix.lower() == ".json":
             self._add_manifest(read_text(path, MAX_BYTES))
             return
-        unwanted = {*GENERATED, *_NO_MODELS * (path / "dbt_project.yml").exists()}
+        unwanted = set(GENERATED)
+        if (path / "dbt_project.yml").exists():
+            unwanted.update(_NO_MODELS)
         suffixes = (".sql", ".yml", ".yaml", ".py")
         paths = [p for p in expand(path, suffixes) if not unwanted.intersection(p.relative_to(path).parts)]
-        relations, metadata = self.gatherer.relations(), self.models.metadata
+        relations = self.collector.relations()
+        metadata = self.models.metadata
         self._add_properties(relations, [p for p in paths if p.suffix.lower() in (".yml", ".yaml")])
         self._described = {}
         sources = {table for key, table in relations.known.items() if len(key) == 2}
         for table in metadata.tables.keys() - sources:
             self._described.setdefault(metadata.names.key(table.name), []).append(table)
-        for script in (p for p in paths if p.suffix == ".py" and re.search(rb"def model\(\s*dbt", p.read_bytes())):
+        for script in filter(_is_python_model, paths):
             code = read_text(script, MAX_BYTES).text
             self._add(self._table_of(script, script.stem, relations), code, Place(str(script)), _NOT_SQL)
         files = [open_sql(p, encoding, self.dialect) for p in paths if p.suffix.lower() not in suffixes[1:]]
@@ -76,8 +78,10 @@ class ModelFiles:
             self._add_hooks(table, hooks_in(config), config.place, relations)
             if config["materialized"].data == "incremental":
                 self.models.accumulating.add(self.models.metadata.names.table(table))
-        for (section, name), definition in layout.definitions.items() if layout else ():
-            if layout and isinstance(model := relations.known.get((name,)), TableName):
+        if layout is None:
+            return
+        for (section, name), definition in layout.definitions.items():
+            if isinstance(model := relations.known.get((name,)), TableName):
                 names = {section, layout.settings["name"].data, *definition.folders, name}
                 self._add_hooks(model, hooks_in(layout.settings, names), layout.settings.place, relations)
 
@@ -88,28 +92,34 @@ class ModelFiles:
         self, relations: Relations, paths: Sequence[Path], *, located: bool = False
     ) -> set[tuple[str, ...]]:
         """With `located`, a manifest has said where the tables are."""
-        models, keys = self.models, set()
-        for file in (read_text(path, MAX_BYTES) for path in paths):
+        models = self.models
+        keys = set()
+        for path in paths:
+            file = read_text(path, MAX_BYTES)
             root = Item(read_document(file, models.found), Place(file.name))
             if not (root.is_mapping and any(root[section].is_list for section in properties.SECTIONS)):
                 continue
             sections = {item.place: section for section in properties.SECTIONS for item in root[section].items}
-            for node in properties.locate(self.gatherer.relations(Diagnostics()) if located else relations, root):
-                if not isinstance(table := relations.known.get(key := node.keys[-1]), TableName):
+            # The file's guesses must not replace what the manifest has said.
+            guesses = self.collector.relations(Diagnostics()) if located else relations
+            for node in properties.locate(guesses, root):
+                key = node.keys[-1]
+                if not isinstance(table := relations.known.get(key), TableName):
                     continue
                 section = sections.get(node.written.place, "sources")
-                path = (section, key[0], "tables", key[1]) if node.source else (section, key[0])
+                entry = (section, key[0], "tables", key[1]) if node.source else (section, key[0])
                 # Only a model's latest version is written to.
-                home = Home(file, path, node.written, is_dbt=True) if key[-1] == node.written["name"].text else None
+                home = Home(file, entry, node.written, is_dbt=True) if key[-1] == node.written["name"].text else None
                 models.metadata.add_dbt(table, node.written, node.columns, home, models.sql, group=node.source)
-                models.guessed.update([models.metadata.names.table(table)] * (not located))
                 keys.add(key)
                 if not located:
+                    models.guessed.add(models.metadata.names.table(table))
                     self._configs.append((table, node.written["config"]))
         return keys
 
     def _add_file(self, file: TextFile, relations: Relations) -> None:
-        found, path = self.models.found, Path(file.name)
+        found = self.models.found
+        path = Path(file.name)
         if is_templated(file.text):
             for template in Template.all_in(path, file.text):
                 table = self._table_of(path, template.name, relations, template.code)
@@ -117,9 +127,9 @@ class ModelFiles:
                     self.models.aliases[self.models.metadata.names.table(table)] = alias
                 self._add_templated(table, template, Place(file.name, 1, 1), relations)
             return
-        statements = self.gatherer.add_file(file)
+        statements = self.collector.add_file(file)
         queries = [statement for statement in statements if not statement.table]
-        if len(queries) == len(statements) and not _SCRIPT.search(file.text):
+        if len(queries) == len(statements) and not self.collector.is_script(file):
             for query in queries:
                 table = self._table_of(path, path.stem, relations, query.query)
                 self._add(table, query.query, file.place(query.offset))
@@ -130,8 +140,11 @@ class ModelFiles:
 
     def _table_of(self, path: Path, name: str, relations: Relations, sql: str = "") -> TableName:
         """That of a file which holds only a query. It is not the namesake that the query reads."""
-        models, names = self.models, self.models.metadata.names
-        stem, key, read = models.sql.folded(name), names.key, _namesakes_read(name, sql)
+        models = self.models
+        names = self.models.metadata.names
+        stem = models.sql.folded(name)
+        key = names.key
+        read = _namesakes_read(name, sql)
         if (name,) not in relations.known and "." not in stem:
             described = [t for t in sorted(self._described.get(key(stem), ())) if not {"", t.schema.casefold()} & read]
             described = [t for t in described if key(t.schema) == key(path.parent.name)] or described
@@ -150,7 +163,8 @@ class ModelFiles:
 
     def _add_templated(self, table: TableName, template: Template, place: Place, relations: Relations) -> None:
         self._add_hooks(table, [template.config], place, relations)
-        self.models.accumulating.update([self.models.metadata.names.table(table)] * template.accumulates)
+        if template.accumulates:
+            self.models.accumulating.add(self.models.metadata.names.table(table))
         for query in template.queries:
             try:
                 self._add(table, without_jinja(with_name(query, self._written(table)), relations, bare=True), place)
@@ -161,20 +175,19 @@ class ModelFiles:
     def _add_hooks(self, table: TableName, hooks: Iterable[str], place: Place, relations: Relations) -> None:
         for hook in hooks:
             named = REFERENCE.sub(lambda call: self._written(relations.called(call[0])), hook)
-            self.gatherer.add_hooks(with_name(named, self._written(table)), place)
+            self.collector.add_hooks(with_name(named, self._written(table)), place)
 
     def _written(self, table: TableName) -> str:
         return ".".join(map(self.dialect.language.quote, (table.schema, table.name)))
 
     def _add_manifest(self, file: TextFile) -> None:
         models = self.models
-        manifest, relations, folder = Manifest.read(file), self.gatherer.relations(), Path(file.name).parent
+        manifest = Manifest.read(file)
+        relations = self.collector.relations()
+        folder = Path(file.name).parent
         nodes = manifest.locate(relations)
         project = folder.parent if folder.name else Path("..")
-        written = (
-            node["patch_path"].data or (node["source_name"] and node["original_file_path"].data)
-            for _, node in nodes.values()
-        )
+        written = (_properties_file(located.node) for located in nodes.values())
         paths = sorted({project / name.rpartition("://")[2] for name in written if name})
         described = self._add_properties(relations, [path for path in paths if path.is_file()], located=True)
         catalog = _catalog(folder / "catalog.json")
@@ -186,7 +199,8 @@ class ModelFiles:
             if name in catalog and models.metadata.names.table(table) not in models.columns:
                 models.know(table, catalog[name])
             if node["resource_type"].data in ("model", "snapshot"):
-                place, code = Place(node["original_file_path"].data or file.name), node["raw_code"].data or ""
+                place = Place(node["original_file_path"].data or file.name)
+                code = node["raw_code"].data or ""
                 if node["language"].data not in (None, "sql"):
                     self._add(table, code, place, _NOT_SQL)
                 elif node["compiled_code"]:
@@ -196,6 +210,18 @@ class ModelFiles:
                 self._add_hooks(table, hooks_in(node["config"]), place, relations)
                 if node["config"]["materialized"].data in ("incremental", "snapshot"):
                     models.accumulating.add(models.metadata.names.table(table))
+
+
+def _is_python_model(path: Path) -> bool:
+    return path.suffix == ".py" and bool(re.search(rb"def model\(\s*dbt", path.read_bytes()))
+
+
+def _properties_file(node: Item) -> str | None:
+    """A source is defined in its properties file, and a model only described there."""
+    path: str | None = node["patch_path"].data
+    if not path and node["source_name"]:
+        path = node["original_file_path"].data
+    return path
 
 
 def _namesakes_read(name: str, sql: str) -> set[str]:

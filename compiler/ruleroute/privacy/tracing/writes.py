@@ -10,7 +10,7 @@ from ruleroute.privacy.tracing.expressions import QUERIES
 from ruleroute.privacy.tracing.feeds import Feed
 from ruleroute.privacy.tracing.queries import Tracer
 from ruleroute.privacy.tracing.scopes import Joined, Relation, Scope
-from ruleroute.privacy.tracing.steps import CONSTANT, FURTHER, Kind, Rows, Step, once
+from ruleroute.privacy.tracing.steps import CONSTANT, UNLISTED, Kind, Rows, Step, once
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,14 @@ class Writes:
                 return [*self._insert(node, scope)]
             case exp.Update():
                 start = node.args.get("from_")
-                scope = self._chosen(node.this, [start.this] if start else [], node.args.get("where"), scope)
+                others = [start.this] if start else []
+                scope = self._chosen(node.this, others, node.args.get("where"), scope)
                 return [Feed([*self._assigned(node.expressions, scope)], scope.joined.rows, updates=True)]
             case exp.Delete():
                 named = node.args.get("tables") or [node.this]
-                others = [*(node.args.get("using") or ()), *[node.this] * bool(node.this and node.args.get("tables"))]
+                others = list(node.args.get("using") or ())
+                if node.this and node.args.get("tables"):
+                    others.append(node.this)
                 return [Feed((), self._chosen(named[0], others, node.args.get("where"), scope).joined.rows)]
             case exp.Merge():
                 return [*self._merge(node, scope)]
@@ -56,7 +59,8 @@ class Writes:
         for assignment in assignments:
             if not isinstance(assignment, exp.EQ):
                 raise SqlError("an assignment is not understood")
-            names, value = assignment.this, assignment.expression
+            names = assignment.this
+            value = assignment.expression
             if isinstance(names, exp.Column) and not (names.table and scope.knows(names.table)):
                 yield self.tracer.fold(names.this), self.tracer.expressions.step(value, scope)
                 continue
@@ -71,12 +75,11 @@ class Writes:
             yield from zip((self.tracer.fold(target.this) for target in targets), steps, strict=True)
 
     def _placed(self, listed: exp.Expr | None, given: Relation) -> list[tuple[str, Step]]:
-        named = (
-            [self.tracer.fold(n.this if isinstance(n, exp.Column) else n) for n in listed.expressions] if listed else []
-        )
+        columns = listed.expressions if listed else []
+        named = [self.tracer.fold(column.this if isinstance(column, exp.Column) else column) for column in columns]
         if (names := named or self.columns) is None or given.further:
             step = Step(Kind.UNRESOLVED, given.steps, reason="its columns go by their position, and are not all known")
-            return [(name, step) for name in names or [FURTHER]]
+            return [(name, step) for name in names or [UNLISTED]]
         return [(name, step) for name, (_, step) in zip(names, given.columns, strict=False)]
 
     def _insert(self, node: exp.Insert, outer: Scope) -> Iterator[Feed]:
@@ -86,8 +89,9 @@ class Writes:
         if not (conflict := node.args.get("conflict")):
             yield inserted
             return
-        proposed = Relation(inserted.columns, further=lambda name: dict(inserted.columns).get(FURTHER, CONSTANT))
-        scope = outer.inner(self._target(listed.this if listed else node.this, outer) + Joined.of("excluded", proposed))
+        proposed = Relation(inserted.columns, further=lambda name: dict(inserted.columns).get(UNLISTED, CONSTANT))
+        target = self._target(listed.this if listed else node.this, outer)
+        scope = outer.inner(target + Joined.of(self.tracer.dialect.lineage.upsert_alias or "", proposed))
         own = outer.inner(Joined.of("", proposed))
         keys = [self.tracer.expressions.step(key, own) for key in conflict.args.get("conflict_keys") or ()]
         # Of rows with one key, only one is left. Without a list, any column may be of that key.
@@ -105,7 +109,8 @@ class Writes:
         # A clause gets only the rows that those before it have left.
         rows = scope.joined.rows + matching
         for when in node.args["whens"].expressions:
-            then, is_new = when.args["then"], not (when.args.get("matched") or when.args.get("source"))
+            then = when.args["then"]
+            is_new = not (when.args.get("matched") or when.args.get("source"))
             seen = outer.inner(source) if is_new else scope
             rows += Rows(filters=once(test.step for test in self.tracer.conditions(when.args.get("condition"), seen)))
             if isinstance(then, exp.Update):
@@ -113,6 +118,7 @@ class Writes:
             elif isinstance(then, exp.Insert):
                 values = then.expression.expressions if then.expression else []
                 given = Relation([("", self.tracer.expressions.step(value, seen)) for value in values])
-                yield Feed(self._placed(then.this if isinstance(then.this, exp.Tuple) else None, given), rows)
+                listed = then.this if isinstance(then.this, exp.Tuple) else None
+                yield Feed(self._placed(listed, given), rows)
             elif then.name.upper() == "DELETE":
                 yield Feed((), rows)

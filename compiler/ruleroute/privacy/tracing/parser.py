@@ -18,7 +18,8 @@ from ruleroute.model.expression import SqlError
 def quietly() -> Iterator[None]:
     """What sqlglot would log, and a tree of a shape that was not foreseen, become a column's reason."""
     logger = logging.getLogger("sqlglot")
-    was, logger.disabled = logger.disabled, True
+    was = logger.disabled
+    logger.disabled = True
     try:
         yield
     except ParseError as error:
@@ -47,8 +48,11 @@ def parse(sql: str, dialect: Dialect) -> exp.Expr:
 def folded(identifier: exp.Expr, dialect: Dialect) -> str:
     if not isinstance(identifier, exp.Identifier) or identifier.quoted:
         return identifier.name
-    temporary = "##" if identifier.args.get("global_") else "#" if identifier.args.get("temporary") else ""
-    return temporary + _fold(identifier.name, dialect.name)
+    name = _fold(identifier.name, dialect.name)
+    for flag, prefix in dialect.lineage.temporary_prefixes.items():
+        if identifier.args.get(flag):
+            return prefix + name
+    return name
 
 
 @lru_cache(maxsize=1 << 14)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import comment_line, entry_lines, indented, setting_lines
 from ruleroute.importing.draft import Draft, Test
-from ruleroute.importing.finishing import Finished
+from ruleroute.importing.tables import ImportedTable
 from ruleroute.model.schema import Schema
 from ruleroute.rulefile.dumper import scalar
 
 
-def document(draft: Draft, tables: Sequence[Finished]) -> str:
+def document(draft: Draft, tables: Sequence[ImportedTable]) -> str:
     describer = Describer(Schema(), draft.dialect.language)
     lines = ["version: 1", f"dialect: {draft.dialect.name}"]
     lines += (line for key, value in draft.top.items() for line in setting_lines(key, value))
@@ -30,4 +30,5 @@ def _test(test: Test) -> Iterator[str]:
         yield comment_line(f"Not translated, from {place}: {test.reason}")
         yield from (comment_line(f"  {line}") for line in test.written)
     for at, rule in enumerate(test.rules):
-        yield from entry_lines(Entry(rule, [], comments=[] if at else test.notes))
+        comments = test.notes if at == 0 else []
+        yield from entry_lines(Entry(rule, [], comments=comments))

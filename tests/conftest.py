@@ -10,6 +10,7 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
+import golden_wording
 from engines import Postgres, sql_server_database
 from ruleroute.diagnostics import Diagnostics, InputError
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
@@ -54,6 +55,37 @@ def pytest_collection_finish():
     """Each reading of a catalog makes thousands of objects, which would have the collector walk all the tests again."""
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A test's name is the key of its wording, and versions of pytest name a long value differently."""
+    if isinstance(val, str | bytes) and len(val) > 100:
+        return argname
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Here a module still has all its tests, whichever of them are chosen."""
+    report = yield
+    if isinstance(collector, pytest.Module) and report.passed:
+        stale = collector.config.stash.setdefault(golden_wording.STALE, [])
+        stale += golden_wording.stale_entries(collector, report.result)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Wording is compared last, so that a change in it hides no change in behaviour."""
+    result = yield
+    if "wording" in item.fixturenames:
+        golden_wording.compare(item, item.funcargs["wording"])
+    return result
+
+
+@pytest.fixture
+def wording(tmp_path):
+    return golden_wording.Wording(tmp_path)
 
 
 @pytest.fixture(scope="session")

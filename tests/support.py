@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import textwrap
 import time
@@ -60,6 +61,12 @@ class Database:
         assert done.returncode == 0, done.stderr
         return [line.split("|") for line in done.stdout.splitlines()]
 
+    def script_error(self, path):
+        """Run a script that must stop; give its error, without the place in the script and the server's context."""
+        done = self.psql("-f", path)
+        assert done.returncode == 3, done.stderr
+        return "\n".join(re.findall(r"\b(?:ERROR|HINT):  (.*)", done.stderr))
+
     def constraints(self, table):
         """Definitions by name, without the rows that PostgreSQL 18 keeps for NOT NULL."""
         query = "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = %s::regclass"
@@ -108,6 +115,12 @@ class Workspace:
     def cli(self, *args, **options):
         return CliRunner().invoke(cli, [str(arg) for arg in args], catch_exceptions=False, **options)
 
+    def refusal(self, *args, **options):
+        """Run a command that must be refused as wrong input; give what it says."""
+        done = self.cli(*args, **options)
+        assert done.exit_code == 2, done.output
+        return done.stderr
+
     def roll_out(self, db, /, out="out", **options):
         ruleroute.compile(out=out, **options)
         db.script(f"{out}/constraints.sql", f"{out}/validate.sql")
@@ -131,8 +144,11 @@ def everything_shown(db, work, *commands, stored=True, **options):
     """What the commands print, the files out* and the store, in lower case."""
     results = [work.cli(*command.split(), "--db", db.url, **options) for command in commands]
     assert [result.stderr for result in results if result.exit_code > 1] == []
-    files = (path.read_text() for path in work.path.glob("out*") if path.is_file())
-    return "\n".join([*(result.output for result in results), *files, everything_stored(db) * stored]).lower()
+    shown = [result.output for result in results]
+    shown += [path.read_text() for path in work.path.glob("out*") if path.is_file()]
+    if stored:
+        shown.append(everything_stored(db))
+    return "\n".join(shown).lower()
 
 
 def counts(run, table=0):

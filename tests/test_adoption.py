@@ -31,7 +31,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_it_asks_marks_and_changes_nothing_else(db, work, derived):
+def test_it_asks_marks_and_changes_nothing_else(db, work, derived, wording):
     db.run("ALTER TABLE t ADD CONSTRAINT unspoken CHECK (b > 0), ADD CONSTRAINT unproven CHECK (a < 200) NOT VALID")
     edit(derived, "      - not_null: a\n", "      - not_null: a\n      - fail_when: a >= 200\n")
     before, objects = state(db), db.rows("SELECT oid, xmin::text FROM pg_constraint ORDER BY 1")
@@ -46,7 +46,7 @@ def test_it_asks_marks_and_changes_nothing_else(db, work, derived):
     )
     planned = ruleroute.plan(db=db.url)
     assert ([step.phase for step in planned.steps], planned.conflicts, planned.warnings) == (["validate"], (), ())
-    assert "Nothing to adopt. 8 constraints" in work.cli("adopt", "--db", db.url).stdout
+    wording(work.cli("adopt", "--db", db.url).stdout)
 
     work.tables({"t": {"rules": []}})
     assert ruleroute.apply(db=db.url).ok
@@ -82,7 +82,7 @@ def test_before_adoption_any_difference_is_drift_and_adopting_ends_it(db, work, 
     assert not db.refuses(f"INSERT INTO t VALUES {now_accepted}")
 
 
-def test_what_is_not_the_rules_to_take_stays_and_is_named(db, work):
+def test_what_is_not_the_rules_to_take_stays_and_is_named(db, work, wording):
     db.run(TABLES)
     work.tables({"t": {"rules": [{"check": "b > 0"}]}}, project="crm")
     ruleroute.apply(db=db.url)
@@ -90,8 +90,8 @@ def test_what_is_not_the_rules_to_take_stays_and_is_named(db, work):
     write_rules(work, {"t": rules, "p": [{"unique": "id"}]})
     done = ruleroute.adopt(db=db.url)
     assert done.adopted == ()
-    assert ["does more" in text for text in done.warnings] == [True, False, True]
-    assert "belongs to the project crm" in done.warnings[1]
+    assert len(done.warnings) == 3
+    wording(done.warnings)
 
 
 def test_a_constraint_that_served_two_rules_goes_on_doing_so(db, work):
@@ -110,7 +110,7 @@ def test_an_adopted_name_stays_when_its_rule_is_renamed(db, work):
 
 
 @pytest.mark.parametrize("run", ["run", "run_offline"])
-def test_a_revision_keeps_the_comments_of_the_database_that_runs_it(db, work, derived, run):
+def test_a_revision_keeps_the_comments_of_the_database_that_runs_it(db, work, derived, wording, run):
     alembic = AlembicProject(db)
     written = ruleroute.revision(message="Adopt", adopt=True, db=db.url)
     assert (len(written.adopted), "autogenerate_plugins=" in written.warnings[0]) == (8, True)
@@ -126,7 +126,7 @@ def test_a_revision_keeps_the_comments_of_the_database_that_runs_it(db, work, de
     for command in (("upgrade", "head"), ("downgrade", "base")):
         alembic.run(*command)
         assert '"project": "p"' in db.dump()
-    assert "has to see" in work.cli("revision", "--adopt", "-m", "x", "--from", "ruleroute.yml").stderr
+    wording(work.refusal("revision", "--adopt", "-m", "x", "--from", "ruleroute.yml"))
 
 
 def test_a_replacement_takes_over_what_the_database_that_runs_it_has(db, work, derived):
@@ -188,11 +188,12 @@ def test_two_files_without_a_project_leave_each_other_alone(db, work, names):
     assert (list(db.constraints("t")), db.not_null("t")) == (["ck_t_a"], {"id"})
 
 
-def test_so_do_two_whose_folders_have_one_name_too(db, work):
+def test_so_do_two_whose_folders_have_one_name_too(db, work, wording):
     db.run("CREATE TABLE t (a int, b int)")
     for column in "aba":
         done = ruleroute.apply(write_rules(work, [{"not_null": column}], f"{column}/db/ruleroute.yml"), db=db.url)
-    assert (db.not_null("t"), "A `project` in each file" in done.warnings[0]) == ({"a", "b"}, True)
+    assert db.not_null("t") == {"a", "b"}
+    wording(done.warnings[0])
 
 
 def test_a_clone_is_the_same_project_whatever_it_has_changed(db, work):
@@ -225,18 +226,18 @@ def test_a_file_is_known_in_another_folder_and_a_table_in_another_file(db, work)
     assert db.constraints("t") == {}
 
 
-def test_a_renamed_file_is_told_and_adopts_what_was_its_own(db, work):
+def test_a_renamed_file_is_told_and_adopts_what_was_its_own(db, work, wording):
     db.run("CREATE TABLE t (a int)")
     rules = [{"name": "kept", "check": "a > 0"}, {"name": "gone", "check": "a < 9"}]
     ruleroute.apply(write_rules(work, rules, "old.yml"), db=db.url)
     (work.path / "old.yml").unlink()
     work.tables({"t": {"rules": rules[:1]}}, project="shop")
     (warning,) = ruleroute.plan(db=db.url).warnings
-    assert "ck_t_gone stays, since it belongs to the rule file old" in warning
+    wording(warning)
     assert [one.constraint for one in ruleroute.adopt(db=db.url).adopted] == ["ck_t_kept"]
 
 
-def test_older_rules_hand_over_what_they_made_for_good(db, work):
+def test_older_rules_hand_over_what_they_made_for_good(db, work, wording):
     db.run("CREATE TABLE t (a int)")
     rules = [{"name": "kept", "check": "a > 0"}, {"name": "gone", "check": "a < 9"}]
     work.tables({"t": {"rules": rules}}, project="old")
@@ -244,7 +245,8 @@ def test_older_rules_hand_over_what_they_made_for_good(db, work):
     shutil.move("ruleroute.yml", "old.yml")
     work.tables({"t": {"rules": rules[:1]}}, project="new")
     assert len(ruleroute.adopt(db=db.url, from_rules="old.yml").adopted) == 2
-    assert [step.purpose for step in ruleroute.plan(db=db.url).steps] == ["remove ck_t_gone"]
+    assert [(step.phase, step.rule) for step in ruleroute.plan(db=db.url).steps] == [("drop", "gone")]
+    wording([step.purpose for step in ruleroute.plan(db=db.url).steps])
 
 
 def test_a_mark_that_names_no_file_is_any_file_s_without_a_project(db, work):
@@ -254,7 +256,7 @@ def test_a_mark_that_names_no_file_is_any_file_s_without_a_project(db, work):
     assert db.constraints("t") == {}
 
 
-def test_on_sql_server_adopting_writes_extended_properties(work):
+def test_on_sql_server_adopting_writes_extended_properties(work, wording):
     tables = "CREATE TABLE t (a int NOT NULL CONSTRAINT adult CHECK (a >= 18), b int NULL CONSTRAINT u UNIQUE)\nGO\n"
     options = {"ddl": work.write("t.sql", tables), "dialect": "sqlserver"}
     ruleroute.derive(out="ruleroute.yml", **options)
@@ -264,4 +266,6 @@ def test_on_sql_server_adopting_writes_extended_properties(work):
     work.write("t.sql", tables + "\n".join(re.findall(r"EXEC sys.sp_addextendedproperty[^;]*;", script)))
     assert not ruleroute.plan(**options).drift
     work.tables({"t": {"rules": []}}, dialect="sqlserver")
-    assert [step.purpose for step in ruleroute.plan(**options).steps] == ["remove u", "remove adult", "let a be NULL"]
+    steps = ruleroute.plan(**options).steps
+    assert [step.phase for step in steps] == ["drop"] * 3
+    wording([step.purpose for step in steps])

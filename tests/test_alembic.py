@@ -42,10 +42,11 @@ def test_revisions_follow_the_head_use_the_template_and_import_nothing_of_ours(d
     assert len(alembic.files) == 3
 
 
-def test_no_change_means_no_revision(work, alembic):
+def test_no_change_means_no_revision(work, alembic, wording):
     work.rules({"check": "a > 0", "severity": "W"})
     done = work.cli("revision", "-m", "x", "--from", "none.yml")
-    assert (done.exit_code, done.stdout, alembic.files) == (0, "No changes, so no revision.\n", [])
+    assert (done.exit_code, alembic.files) == (0, [])
+    wording(done.stdout)
 
 
 def test_a_failed_upgrade_goes_on_after_cleaning(db, work, alembic):
@@ -72,11 +73,11 @@ def test_a_downgrade_spares_what_was_there_before(db, work, alembic):
     assert state(db) == before
 
 
-def test_several_heads_need_a_choice(work, alembic):
+def test_several_heads_need_a_choice(work, alembic, wording):
     for name in ("left", "right"):
         alembic.run("revision", name, rev_id=name, head="base")
     work.rules({"unique": "a"})
-    with pytest.raises(ruleroute.InputError, match="several heads"):
+    with wording.raises(ruleroute.InputError):
         revise()
     assert "= 'left'" in Path(revise(head="left")[0].path).read_text()
 
@@ -91,7 +92,7 @@ def test_a_template_that_loses_the_steps_leaves_no_revision(work, alembic, broke
 
 def test_a_missing_or_broken_project_is_an_input_error(work):
     work.rules()
-    assert "alembic init" in work.cli("revision", "-m", "x", "--from", "ruleroute.yml").stderr
+    assert "alembic init" in work.refusal("revision", "-m", "x", "--from", "ruleroute.yml")
     work.write("alembic.ini", "[alembic]\nscript_location = nowhere")
     assert work.cli("revision", "-m", "x", "--from", "ruleroute.yml").exit_code == 2
 
@@ -215,12 +216,12 @@ def test_an_upgrade_that_is_interrupted_before_any_statement_can_be_run_again(db
         (CONFIGURE, f"        connection.exec_driver_sql('SELECT')\n{CONFIGURE}"),
     ],
 )
-def test_an_open_transaction_in_env_py_is_explained(db, work, alembic, old, new):
+def test_an_open_transaction_in_env_py_is_explained(db, work, alembic, wording, old, new):
     work.rules(*FOUR)
     revise()
     before = state(db)
     alembic.edit("migrations/env.py", old, new)
-    with pytest.raises(CommandError, match=r"env.py has a transaction open. Use engine.connect\(\)"):
+    with wording.raises(CommandError):
         alembic.run("upgrade", "head")
     assert state(db) == before
 
@@ -320,12 +321,12 @@ def test_names_and_texts_stay_text(db, work, alembic, run):
     assert state(db) == start
 
 
-def test_a_database_that_lacks_a_revision_for_the_same_tables_is_refused(db, work, alembic):
+def test_a_database_that_lacks_a_revision_for_the_same_tables_is_refused(db, work, alembic, wording):
     work.rules({"name": "r", "check": "a > 0"})
     revise(db=db.url, from_rules=None)
     work.rules({"name": "r", "check": "a > 1"})
     for target in ("+1", "head"):
-        with pytest.raises(ruleroute.InputError, match="Run `alembic upgrade head` first"):
+        with wording.raises(ruleroute.InputError, varying="[0-9a-f]{12}"):
             revise(db=db.url, from_rules=None)
         alembic.run("upgrade", target)
     assert revise(db=db.url, from_rules=None)

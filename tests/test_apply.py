@@ -28,18 +28,16 @@ def test_it_asks_first(db, work):
 
 
 @pytest.mark.parametrize("count", ["--count", "--no-count"])
-def test_a_broken_rule_guards_and_waits_while_the_others_finish(db, work, count):
+def test_a_broken_rule_guards_and_waits_while_the_others_finish(db, work, wording, count):
     db.run("CREATE TABLE t (id int, age int, code int, b int); CREATE TABLE child (code int)")
     db.run("INSERT INTO t VALUES (1, 17, 5, 1), (NULL, 30, 5, 2)")
     rules = [{"name": "adult", "fail_when": "age < 18"}, {"unique": "code"}, {"primary_key": "id"}, {"not_null": "b"}]
     write_rules(work, {"t": rules, "child": [{"foreign_key": "code", "references": "t (code)"}]})
     done = work.cli("apply", "--db", db.url, "--yes", count)
     assert done.exit_code == 1
-    assert "rule adult waits: 1 old row breaks it. New rows are held to it already." in done.stdout
+    wording(done.stdout, about=r"^public\.\w+,")
+    wording(done.stdout.splitlines()[-1], varying=r"^\d+")  # PostgreSQL 18 takes fewer steps
     assert "SELECT * FROM public.t WHERE (age < 18) IS TRUE;" in done.stdout
-    assert "rule code_unique waits: 2 old rows break it. It cannot guard new rows" in done.stdout
-    assert "rule code_foreign_key waits: it needs the rule code_unique of public.t" in done.stdout
-    assert "4 rules waiting" in done.stdout
     assert [
         db.refuses(f"INSERT INTO t VALUES {row}") for row in ("(3, 16, 6, 1)", "(NULL, 30, 6, 1)", "(1, 30, 6, 1)")
     ] == [True] * 3
@@ -94,18 +92,19 @@ def test_an_invalid_index_of_the_rules_name_is_rebuilt(db, work):
     assert (ruleroute.apply(db=db.url).ok, indexes(db)) == (True, [("uq_t_a", True)])
 
 
-def test_it_names_the_session_in_its_way_holds_nobody_up_and_gives_up(db, work):
+def test_it_names_the_session_in_its_way_holds_nobody_up_and_gives_up(db, work, wording):
     db.run("CREATE TABLE t (a int)")
     work.rules({"check": "a > 0"})
     with psycopg.connect(db.url, application_name="nightly report") as reader:
         reader.execute("SELECT FROM t")
         done = work.cli("apply", "--db", db.url, "--yes", "--max-wait", "1500ms", "--lock-timeout", "300ms")
         assert (done.exit_code, db.constraints("t")) == (3, {})
-        assert f"session {reader.info.backend_pid} (user postgres, nightly report, idle in transaction" in done.stderr
-        assert ("trying again" in done.stderr, "gave up" in done.stderr) == (True, True)
+        assert re.search(rf"\b{reader.info.backend_pid}\b.*postgres, nightly report, idle in transaction", done.stderr)
+        first, *_, last = (line for line in done.stderr.splitlines() if "nightly report" in line)
+        wording([first, last], varying=r"[\d.]+ s\b")
 
         def finish(line):
-            if "trying again" in line:
+            if "nightly report" in line:
                 db.run("SET lock_timeout = 1; INSERT INTO t VALUES (1)")
                 reader.commit()
 
@@ -114,15 +113,16 @@ def test_it_names_the_session_in_its_way_holds_nobody_up_and_gives_up(db, work):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_one_run_at_a_time_and_a_killed_build_is_redone(db, work, how):
+def test_one_run_at_a_time_and_a_killed_build_is_redone(db, work, wording, how):
     db.run("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
     work.rules({"unique": "a"})
     with psycopg.connect(db.url) as writer:
         writer.execute("INSERT INTO t VALUES (2)")
         command = [sys.executable, "-m", "ruleroute", "apply", "--yes", "--db", db.url]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as first:
-            assert any(f"waiting for session {writer.info.backend_pid}" in line for line in first.stderr)
-            with pytest.raises(ruleroute.RunError, match=r"another ruleroute apply is running .* session \d+"):
+            waiting = next(line for line in first.stderr if re.search(rf"\b{writer.info.backend_pid}\b", line))
+            wording(waiting, varying=r"\d+ s\b")
+            with wording.raises(ruleroute.RunError, varying=r"\(.*\)"):
                 ruleroute.apply(db=db.url)
             first.send_signal(how)
         wait_for(db, "SELECT WHERE NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory')")
@@ -140,7 +140,7 @@ def test_what_a_failed_build_left_goes_with_its_rule(db, work):
     assert (ruleroute.apply(db=db.url).ok, indexes(db)) == (True, [])
 
 
-def test_all_the_rights_that_a_plan_lacks_are_listed_before_it_starts(db, work):
+def test_all_the_rights_that_a_plan_lacks_are_listed_before_it_starts(db, work, wording):
     role = db.name
     db.run(f"""CREATE ROLE {role} LOGIN; CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE theirs (a int);
         CREATE TABLE mine (a int) PARTITION BY LIST (a); CREATE TABLE part PARTITION OF mine DEFAULT;
@@ -151,12 +151,9 @@ def test_all_the_rights_that_a_plan_lacks_are_listed_before_it_starts(db, work):
     before, command = state(db), ("apply", "--yes", "--db", db.url.replace("postgres@", f"{role}@"))
     done = work.cli(*command, "--quarantine")
     assert (done.exit_code, state(db)) == (3, before)
-    assert set(re.findall(r"  - (.*)", done.stderr)) == {
-        *("ownership of public.part", "ownership of public.theirs", "REFERENCES on public.p (id)"),
-        *("CREATE on the schema public", "EXECUTE on the function ok"),
-        *(f"{right} on public.theirs" for right in ("SELECT", "UPDATE", "DELETE")),
-        "CREATE on the database, for the schema ruleroute",
-    }
+    rights = sorted(re.findall(r"  - (.*)", done.stderr))
+    assert len(rights) == 9
+    wording(rights)
     db.run(f"""ALTER TABLE part OWNER TO {role}; ALTER TABLE theirs OWNER TO {role}; GRANT REFERENCES ON p TO {role};
         GRANT CREATE ON SCHEMA public TO {role}; GRANT EXECUTE ON FUNCTION ok TO {role}""")
     assert work.cli(*command).exit_code == 0
@@ -173,12 +170,12 @@ def test_through_a_transaction_pooler_nothing_outlives_its_statement(db, work):
         assert (db.rows("SELECT FROM pg_locks WHERE locktype = 'advisory'"), len(db.constraints("t"))) == ([], 2)
 
 
-def test_a_new_partition_stops_a_script_before_it_would_scan_under_lock(db, work):
+def test_a_new_partition_stops_a_script_before_it_would_scan_under_lock(db, work, wording):
     db.run("CREATE TABLE t (a int) PARTITION BY LIST (a); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1)")
     work.rules({"unique": "a"})
     ruleroute.compile(db=db.url, out="out")
     db.run("CREATE TABLE t2 PARTITION OF t DEFAULT")
-    assert "plan again" in db.psql("-f", "out/constraints.sql").stderr
+    wording(db.script_error("out/constraints.sql"))
     assert (ruleroute.apply(db=db.url).ok, indexes(db)) == (True, [("uq_t_a", True)])
 
 
@@ -197,41 +194,37 @@ def test_quarantined_rows_are_whole(db, work):
     assert db.column(both) == before
 
 
-def test_quarantine_needs_keep_for_duplicates_and_keeps_a_row_that_breaks_nothing_else(db, work):
+def test_quarantine_needs_keep_for_duplicates_and_keeps_a_row_that_breaks_nothing_else(db, work, wording):
     db.run("CREATE TABLE t (id int, k int, day int); INSERT INTO t VALUES (1, 7, 1), (2, 7, 2), (-3, 7, 3), (4, 8, 1)")
     work.rules({"unique": "k"})
     (waiting,) = ruleroute.apply(db=db.url, quarantine=True).waiting
-    assert ("no `keep`" in waiting.not_quarantined, len(db.rows("TABLE t"))) == (True, 4)
+    assert len(db.rows("TABLE t")) == 4
+    wording(waiting.not_quarantined)
     work.rules({"unique": "k", "keep": "coalesce(day, 0) DESC, id"}, {"check": "id > 0"})
     assert ruleroute.apply(db=db.url, quarantine=True).ok
     assert db.column("SELECT id FROM t ORDER BY 1") == [2, 4]
 
 
 @pytest.mark.parametrize(
-    ("child", "said"),
+    "child",
     [
-        ("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t ON DELETE CASCADE", "1 other row of public.child"),
-        ("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t ON DELETE SET NULL", "1 other row of public.child"),
-        ("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t", "1 other row of public.child"),
-        (
-            """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM child; RETURN OLD; END';
+        "ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t ON DELETE CASCADE",
+        "ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t ON DELETE SET NULL",
+        "ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t",
+        """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM child; RETURN OLD; END';
             CREATE TRIGGER f AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION f()""",
-            "a trigger or rewrite rule on public.t",
-        ),
-        (
-            """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
             CREATE TRIGGER f BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION f()""",
-            "a trigger or rewrite rule on public.t",
-        ),
-        ("CREATE RULE r AS ON DELETE TO t DO ALSO DELETE FROM child", "a trigger or rewrite rule on public.t"),
+        "CREATE RULE r AS ON DELETE TO t DO ALSO DELETE FROM child",
     ],
 )
-def test_quarantine_refuses_to_touch_other_rows(db, work, child, said):
+def test_quarantine_refuses_to_touch_other_rows(db, work, wording, child):
     db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int); CREATE TABLE u (id int)")
     db.run(f"INSERT INTO t VALUES (0), (1); INSERT INTO child VALUES (0); INSERT INTO u VALUES (0); {child}")
     write_rules(work, {"t": [{"check": "id > 0"}], "u": [{"check": "id > 0"}]})
     done = work.cli("apply", "--db", db.url, "--yes", "--quarantine")
-    assert (done.exit_code, said in done.stdout) == (1, True)
+    assert done.exit_code == 1
+    wording(done.stdout, about=r": .* public\.(child|t)\b")
     assert [db.column(f"TABLE {table}") for table in ("t", "child", "u")] == [[0, 1], [0], []]
 
 

@@ -35,20 +35,33 @@ def refusal(function, **arguments):
 
 
 @pytest.mark.parametrize(("path", "command"), list(commands()))
-def test_no_command_takes_a_second_value_or_an_empty_one(work, path, command):
-    def refused(said, *args):
-        done = work.cli(*path, *args)
-        return done.exit_code == 2 and said in done.stderr
+def test_no_command_takes_a_second_value_or_an_empty_one(work, wording, path, command):
+    def refused(name, *args):
+        """The message, with NAME for the option, since it is the same for all."""
+        last_line = work.refusal(*path, *args).splitlines()[-1]
+        assert name in last_line
+        return last_line.removeprefix("Error: ").replace(name, "NAME")
 
+    of_an_argument = set()
+    of_a_second_value = set()
+    of_an_empty_value = set()
     for parameter in command.params:
         if isinstance(parameter, click.Argument):
-            assert refused("an argument is empty", *["t"] * (parameter.nargs != 1), "")
+            values = [""] if parameter.nargs == 1 else ["t", ""]
+            of_an_argument.add(work.refusal(*path, *values).splitlines()[-1])
         elif not parameter.is_flag:
             first, last = parameter.opts[0], parameter.opts[-1]
-            assert parameter.multiple or refused(f"{last} takes one value", first, "1", f"{last}=2"), last
+            name = "/".join(parameter.opts)
+            if not parameter.multiple:
+                of_a_second_value.add(refused(name, first, "1", f"{last}=2"))
             if parameter.name not in BLANK_MEANS_SOMETHING:
-                assert refused(f"{last} is empty", f"{last}=") and refused(f"{last} is empty", first, " \t"), last
+                of_an_empty_value.add(refused(name, f"{last}="))
+                of_an_empty_value.add(refused(name, first, " \t"))
             assert parameter.multiple or last not in ("--rules", "--file", "--replay")
+    for messages in (of_an_argument, of_a_second_value, of_an_empty_value):
+        assert len(messages) <= 1
+        for message in messages:
+            wording(message)
     assert list(work.path.iterdir()) == []
 
 
@@ -68,18 +81,18 @@ def test_no_function_takes_a_wrong_type_or_an_empty_value(work, function):
 
 
 @pytest.mark.parametrize(
-    ("function", "arguments", "said"),
+    ("function", "arguments"),
     [
-        (ruleroute.findings, {"severities": "error"}, "Write E, W or I"),
-        (ruleroute.findings, {"limit": -1}, "negative"),
-        (ruleroute.findings, {"run": 0}, "no run 0"),
-        (ruleroute.report, {"run": -1}, "no run -1"),
-        (ruleroute.audit, {"time_limit": 5}, "Add --data"),
-        (ruleroute.load, {"replay": [1, 0]}, "no run 0"),
+        (ruleroute.findings, {"severities": "error"}),
+        (ruleroute.findings, {"limit": -1}),
+        (ruleroute.findings, {"run": 0}),
+        (ruleroute.report, {"run": -1}),
+        (ruleroute.audit, {"time_limit": 5}),
+        (ruleroute.load, {"replay": [1, 0]}),
     ],
 )
-def test_a_function_refuses_the_values_that_its_command_does(work, function, arguments, said):
-    assert said in refusal(function, **arguments)
+def test_a_function_refuses_the_values_that_its_command_does(work, wording, function, arguments):
+    wording(refusal(function, **arguments))
 
 
 def test_any_iterable_is_a_list_and_blank_text_may_describe_a_file(db, work):
@@ -146,7 +159,7 @@ READING_RULES = [
 ]
 
 
-def test_every_command_reads_all_rule_files_and_finds_the_usual_one_by_either_name(db, work):
+def test_every_command_reads_all_rule_files_and_finds_the_usual_one_by_either_name(db, work, wording):
     db.run("CREATE SCHEMA landing")
     for table in ("jar", "lid", "landing.jar", "landing.lid"):
         db.run(f"CREATE TABLE {table} (a int)")
@@ -167,29 +180,35 @@ def test_every_command_reads_all_rule_files_and_finds_the_usual_one_by_either_na
     work.rules({"not_null": "a"}, table="jar")
     for command in [*READING_RULES, "report", "derive --merge"]:
         done = run(command)
-        assert (done.exit_code, "both ruleroute.yml and ruleroute.yaml" in done.stderr) == (2, True), command
+        assert done.exit_code == 2, command
+        wording(done.stderr)
     for command in ("report", "findings", "history", "prune --keep=9"):
         assert run(command, "-r", "lid.yml", "-r", "rules").exit_code == 0
-        assert "typo.yml: error: no such rule file" in run(command, "-r", "lid.yml", "-r", "typo.yml").stderr
+        done = run(command, "-r", "lid.yml", "-r", "typo.yml")
+        assert (done.exit_code, done.stderr.startswith("typo.yml: ")) == (2, True)
+        wording(done.stderr)
 
 
-def test_a_run_says_when_it_had_no_rules(db, work):
-    db.run("CREATE TABLE t (a int); CREATE TABLE s AS SELECT -1 AS a")
+def test_a_run_says_when_it_had_no_rules(db, work, wording):
+    db.run("CREATE TABLE t (a int PRIMARY KEY); CREATE TABLE s AS SELECT -1 AS a")
 
-    def warned(function):
-        warnings = function(db=db.url, tables="t", source="s").warnings
-        return sum("only the target's constraints were checked" in warning for warning in warnings)
+    def warnings_of(function):
+        return function(db=db.url, tables="t", source="s").warnings
 
-    assert [warned(ruleroute.check), warned(ruleroute.load)] == [1, 1]
-    assert "no rule file was found" in work.cli("check", "t", "--source", "s", "--db", db.url).stderr
+    (warning,) = warnings_of(ruleroute.check)
+    wording(warning)
+    assert warnings_of(ruleroute.load).count(warning) == 1
+    assert warning in work.cli("check", "t", "--source", "s", "--db", db.url).stderr
     rules_for(work, "ruleroute.yaml", "s")
-    assert warned(ruleroute.check) == 1
+    warnings = warnings_of(ruleroute.check)
+    assert sum(warning.startswith("ruleroute.yaml: ") for warning in warnings) == 1
+    wording(warnings)
     rules_for(work, "ruleroute.yaml", "t")
-    assert warned(ruleroute.check) == 0
+    assert warnings_of(ruleroute.check) == ()
     Path("ruleroute.yml").symlink_to("ruleroute.yaml")
-    assert warned(ruleroute.check) == 0
+    assert warnings_of(ruleroute.check) == ()
     Path("ruleroute.yaml").unlink()
-    assert "no such rule file" in refusal(ruleroute.load, db=db.url, tables="t", source="s")
+    wording(refusal(ruleroute.load, db=db.url, tables="t", source="s"))
 
 
 def test_older_rules_are_those_of_every_path_and_of_either_usual_name(work):

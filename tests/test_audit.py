@@ -26,7 +26,9 @@ def mend(db, work, audit):
 def table_sql(name, columns):
     listed = [column if " " in column else f"{column} int" for column in columns.split(", ")]
     key = ", ".join(column.split()[0][1:] for column in listed if column[0] == "*")
-    return f"CREATE TABLE {name} ({', '.join(listed).replace('*', '')}{f', PRIMARY KEY ({key})' * bool(key)});"
+    if key:
+        listed.append(f"PRIMARY KEY ({key})")
+    return f"CREATE TABLE {name} ({', '.join(listed).replace('*', '')});"
 
 
 @pytest.mark.parametrize("name", REFERENCES)
@@ -297,7 +299,7 @@ def test_knocked_out_keys_are_found_with_data(corpus, db, work, name, least):
     assert (references.f1 >= least, primary.recall >= 0.95) == (True, True)
 
 
-def test_a_duplicate_that_something_relies_on_is_not_simply_dropped(db, work):
+def test_a_duplicate_that_something_relies_on_is_not_simply_dropped(db, work, wording):
     db.run("""
         CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL UNIQUE);
         CREATE UNIQUE INDEX by_a ON t (a); CREATE UNIQUE INDEX by_id ON t (id);
@@ -308,7 +310,8 @@ def test_a_duplicate_that_something_relies_on_is_not_simply_dropped(db, work):
     fixes = {(f.table, *f.columns): f.fix for f in ruleroute.audit(db=db.url, codes="duplicate-constraint").findings}
     assert "t_a_key" in fixes["public.t", "a"].sql
     assert "c_id_fkey" in fixes["public.t", "id"].advice
-    assert (fixes["public.u", "id"].sql, "replica identity" in fixes["public.u", "id"].advice) == (None, True)
+    assert fixes["public.u", "id"].sql is None
+    wording(fixes["public.u", "id"].advice)
 
 
 def test_a_domain_that_refuses_nothing(work):
@@ -316,11 +319,12 @@ def test_a_domain_that_refuses_nothing(work):
     assert found(ruleroute.audit(ddl=work.write("s.sql", ddl))) == [("check-never-false", "v")]
 
 
-def test_a_numbered_namesake_is_a_weak_precedent_and_is_named(work):
+def test_a_numbered_namesake_is_a_weak_precedent_and_is_named(work, wording):
     ddl = f"{PARENT} CREATE TABLE c (id int PRIMARY KEY, line int REFERENCES p);"
     ddl += "CREATE TABLE d (id int PRIMARY KEY, line2 int);"
     (finding,) = ruleroute.audit(ddl=work.write("s.sql", ddl)).findings
-    assert (finding.confidence, "such as c.line" in finding.evidence) == ("low", True)
+    assert finding.confidence == "low"
+    wording(finding.evidence)
 
 
 @pytest.mark.parametrize(("code", "remedy"), [("near-miss", "--data"), ("rule-without-constraint", "-r")])
@@ -331,8 +335,8 @@ def test_a_gate_on_what_is_not_looked_for_is_refused(work, option, code, remedy)
 
 
 @pytest.mark.parametrize("ddl", ["CREATE\xa0TABLE t (a int);", "CREATE TABLE t (a\xa0 int NOT\xa0NULL);"])
-def test_a_no_break_space_in_ddl_is_named(work, ddl):
-    assert "no-break space" in work.cli("audit", "--ddl", work.write("s.sql", ddl)).stderr
+def test_a_no_break_space_in_ddl_is_named(work, wording, ddl):
+    wording(work.refusal("audit", "--ddl", work.write("s.sql", ddl)), varying="syntax error .*")
 
 
 @pytest.mark.parametrize(("column", "expected"), [("NOT NULL", []), ("CHECK (ABS(a) < 9)", [("medium", "")])])

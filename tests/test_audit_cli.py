@@ -64,21 +64,24 @@ def test_exit_codes(audit, work, options, code):
     assert (work.path / "schema.sql").read_text() == SCHEMA
 
 
-def test_without_a_schema_it_says_what_to_give(work):
+def test_without_a_schema_it_says_what_to_give(work, wording):
     done = work.cli("audit")
-    assert (done.exit_code, "Give --db URL, or --ddl" in done.stderr) == (2, True)
+    assert done.exit_code == 2
+    wording(done.stderr)
 
 
-def test_an_ignore_needs_a_reason_and_is_reported_once_it_is_idle(audit, work):
+def test_an_ignore_needs_a_reason_and_is_reported_once_it_is_idle(audit, work, wording):
     ignores = [{"code": "missing-foreign-key", "table": "v*", "columns": "shop_id"}, {"table": "gone", "reason": "old"}]
     work.write("ruleroute.yml", yaml.safe_dump({"audit": {"ignore": ignores}}))
-    assert "ruleroute.yml:3:5: error: an ignore needs a `reason`" in audit().stderr
+    refused = audit()
+    assert (refused.exit_code, refused.stderr.startswith("ruleroute.yml:3:5: ")) == (2, True)
+    wording(refused.stderr)
     ignores[0]["reason"] = "outlives shops"
     work.write("ruleroute.yml", yaml.safe_dump({"audit": {"ignore": ignores}}))
     done = audit("--format", "json")
     assert codes(done) == [("no-primary-key", "public.visit"), ("missing-foreign-key", "public.sale")]
     assert [f["suppressed_by"] for f in json.loads(done.stdout)["suppressed"]] == ["outlives shops"]
-    assert done.stderr.count("this ignore matches no finding") == 1
+    wording(done.stderr)
 
 
 def test_with_a_baseline_only_what_is_new_fails(audit, work):
@@ -183,12 +186,12 @@ def test_among_many_namesakes_a_column_refers_to_the_nearest(work):
     }
 
 
-def test_among_many_checks_of_one_column_those_that_say_the_same_are_found(work):
+def test_among_many_checks_of_one_column_those_that_say_the_same_are_found(work, wording):
     checks = ", ".join(f"CONSTRAINT c{n} CHECK (a <> {n})" for n in range(20))
     work.write("schema.sql", f"CREATE TABLE t (a int PRIMARY KEY, {checks}, CONSTRAINT twin CHECK (NOT 7 = a));")
     work.rules(*({"fail_when": f"a = {n}"} for n in range(1, 21)))
     found = ruleroute.audit("ruleroute.yml", ddl="schema.sql").findings
-    assert [f.evidence for f in found if f.code == "duplicate-constraint"] == ["twin refuses the same rows as c7"]
+    wording([f.evidence for f in found if f.code == "duplicate-constraint"])
     assert [f.fix.rule.strip() for f in found if f.code == "rule-without-constraint"] == ["- fail_when: a = 20"]
 
 

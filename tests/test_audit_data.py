@@ -90,13 +90,14 @@ def test_small_integers_are_contained_in_everything_but_sparse_ones_are_not(db):
     ]
 
 
-def test_rows_overrule_a_name(db):
+def test_rows_overrule_a_name(db, wording):
     db.run(
         "CREATE TABLE p AS SELECT 1 AS id; CREATE TABLE t AS SELECT g AS id, g + 5 AS p_id "
         "FROM generate_series(1, 99) g"
     )
     (finding,) = ruleroute.audit(db=db.url, data=True, codes=["missing-foreign-key", "near-miss"]).findings
-    assert (finding.confidence, "99 of 99 rows have no match" in finding.evidence) == ("low", True)
+    assert finding.confidence == "low"
+    wording(finding.evidence)
 
 
 def test_pairs(db):
@@ -134,11 +135,11 @@ def test_a_table_that_cannot_be_read_is_named_and_the_others_go_on(db):
     assert {f.table for f in audit.findings if f.code == "never-null"} == {"public.buyer", "public.sale"}
 
 
-def test_what_is_not_confirmed_in_time_is_not_proposed(db, work):
+def test_what_is_not_confirmed_in_time_is_not_proposed(db, work, wording):
     db.run(ORDERS.format(rows=200))
     done = work.cli("audit", "--db", db.url, "--data", "--time-limit", "0.000001")
     assert (done.exit_code, "never-null" in done.stdout, "missing-foreign-key" in done.stdout) == (0, False, True)
-    assert "Rows not examined, since the time limit was reached: public.buyer, public.sale." in done.stdout
+    wording(done.stdout, about=r"public\.buyer, public\.sale")
 
 
 def test_a_table_is_scanned_only_a_few_times(db):

@@ -21,6 +21,8 @@ def use_models(alembic, tables):
     alembic.use_models(f"target_metadata = sa.MetaData()\n{tables}")
 
 
+# In what `alembic check` says. Those of a NOT NULL depend on PostgreSQL's version.
+STEPS = r"'public\.t, rule .*"
 T = "sa.Table('t', target_metadata, sa.Column('id', sa.Integer, primary_key=True), sa.Column('a', sa.Integer), {})\n"
 
 
@@ -39,7 +41,7 @@ def test_autogenerate_sees_rule_changes_and_leaves_the_rules_constraints_alone(d
         alembic.run("check")
     alembic.run("revision", "rules", autogenerate=True)
     alembic.run("upgrade", "head")
-    assert "No new upgrade operations" in alembic.run("check")
+    assert alembic.drift() is None
     assert not ruleroute.plan(db=db.url).drift
 
     work.rules(*rules, {"name": "r", "check": "a > 100"})
@@ -59,7 +61,7 @@ def test_rules_and_models_change_in_one_revision(db, work, alembic):
     write_rules(work, {"t": [{"check": "c > 0"}, {"not_null": "a"}], "u": [{"foreign_key": "a", "references": "t"}]})
     alembic.run("revision", "both", autogenerate=True)
     alembic.run("upgrade", "head")
-    assert "No new upgrade operations" in alembic.run("check")
+    assert alembic.drift() is None
     assert (db.refuses("INSERT INTO t (id, a, c) VALUES (1, 1, 0)"), db.refuses("INSERT INTO u VALUES (1, 9)")) == (
         True,
         True,
@@ -78,14 +80,14 @@ def test_the_plugin_reports_a_faulty_rule_file_as_alembic_does(work, alembic):
 
 
 @pytest.mark.any_version
-def test_the_plugin_finds_the_rules_as_the_commands_do(work, alembic):
+def test_the_plugin_finds_the_rules_as_the_commands_do(work, alembic, wording):
     use_models(alembic, T.format("sa.Column('b', sa.Integer)"))
     work.write("ruleroute.yaml", "tables: {t: {rules: [{check: nope > 0}]}}")
     work.write("u.yml", "tables: {u: {rules: [{check: a > 0}]}}")
     with pytest.raises(CommandError, match=r"ruleroute\.yaml:1"):
         alembic.run("check")
     work.rules({"check": "a > 0"})
-    with pytest.raises(CommandError, match="there are both"):
+    with wording.raises(CommandError):
         alembic.run("check")
     alembic.edit(
         "migrations/env.py",
@@ -108,10 +110,10 @@ def test_a_failed_rule_does_not_commit_a_model_change_that_it_does_not_need(db, 
         alembic.run("upgrade", "head")
     db.run("TRUNCATE t")
     alembic.run("upgrade", "head")
-    assert "No new upgrade operations" in alembic.run("check")
+    assert alembic.drift() is None
 
 
-def test_the_plugin_plans_for_the_schema_that_the_models_will_leave(db, work, alembic):
+def test_the_plugin_plans_for_the_schema_that_the_models_will_leave(db, work, alembic, wording):
     db.run("CREATE TABLE p (id int PRIMARY KEY); ALTER TABLE t ADD c smallint")
     work.rules({"foreign_key": "a", "references": "p"}, {"not_null": "b"})
     ruleroute.apply(db=db.url)
@@ -120,10 +122,10 @@ def test_the_plugin_plans_for_the_schema_that_the_models_will_leave(db, work, al
     work.rules({"unique": "b"}, {"check": "c <> 'x'"})
     alembic.run("revision", "all", autogenerate=True)
     alembic.run("upgrade", "head")
-    assert "No new upgrade operations" in alembic.run("check")
+    assert alembic.drift() is None
     assert (len(db.constraints("t")), db.not_null("t")) == (3, {"id", "b"})
     use_models(alembic, T.format(f"sa.Column('b', sa.Integer, nullable=False), {key}"))
-    with pytest.raises(CommandError, match="has no column c"):
+    with wording.raises(CommandError):
         alembic.run("check")
 
 
@@ -152,37 +154,37 @@ def adopted(db, work, alembic):
     return alembic
 
 
-def test_each_disagreement_fails_the_check_and_changes_nothing(db, work, adopted):
+def test_each_disagreement_fails_the_check_and_changes_nothing(db, work, adopted, wording):
     agreed, before = [REQUIRED, UNIQUE, REFERS], state(db)
     cases = [
-        (AGREED.replace("nullable=False", ""), agreed, "the model lets a be NULL"),
-        (model("nullable=False", REFERENCE.format("")), agreed, "the model lacks u"),
-        (model("nullable=False", KEY), agreed, "the model lacks f"),
-        (AGREED.replace(KEY, WIDER), agreed, "the model's u differs"),
-        (AGREED.replace("name='u'", "name='v'"), agreed, "give the rule `constraint: v`"),
-        (AGREED.replace("name='f'", "name='f', ondelete='CASCADE'"), agreed, "the model gives f other options"),
-        (AGREED.replace("['t.id']", "['t.a']"), agreed, "the model's f differs"),
-        (AGREED, [REQUIRED | {"severity": "W"}, UNIQUE, REFERS], "the model has the NOT NULL on a, which refuses"),
-        (AGREED, [REQUIRED, UNIQUE | {"severity": "I"}, REFERS], "the model has u, which refuses"),
-        (AGREED, [REQUIRED, UNIQUE | {"unique": ["a", "b"]}, REFERS], "the model's u differs"),
-        (AGREED, [REQUIRED, UNIQUE, REFERS | {"on_delete": "cascade"}], "the model gives f other options"),
-        (AGREED, [*agreed, {"primary_key": "a"}], "the model's t_pkey differs"),
+        (AGREED.replace("nullable=False", ""), agreed),
+        (model("nullable=False", REFERENCE.format("")), agreed),
+        (model("nullable=False", KEY), agreed),
+        (AGREED.replace(KEY, WIDER), agreed),
+        (AGREED.replace("name='u'", "name='v'"), agreed),
+        (AGREED.replace("name='f'", "name='f', ondelete='CASCADE'"), agreed),
+        (AGREED.replace("['t.id']", "['t.a']"), agreed),
+        (AGREED, [REQUIRED | {"severity": "W"}, UNIQUE, REFERS]),
+        (AGREED, [REQUIRED, UNIQUE | {"severity": "I"}, REFERS]),
+        (AGREED, [REQUIRED, UNIQUE | {"unique": ["a", "b"]}, REFERS]),
+        (AGREED, [REQUIRED, UNIQUE, REFERS | {"on_delete": "cascade"}]),
+        (AGREED, [*agreed, {"primary_key": "a"}]),
     ]
-    for models, rules, said in cases:
+    for models, rules in cases:
         use_models(adopted, models)
         work.rules(*rules)
-        assert said in adopted.autogenerate()
-        assert state(db) == before, said
-    assert said in adopted.drift()
+        wording(adopted.autogenerate(), about=r"# .*public\.t")
+        assert state(db) == before, (models, rules)
+    wording(adopted.drift())
 
 
-def test_a_model_that_says_nullable_disagrees_even_with_a_not_null_that_a_rule_made(db, work, alembic):
+def test_a_model_that_says_nullable_disagrees_even_with_a_not_null_that_a_rule_made(db, work, alembic, wording):
     work.rules(REQUIRED)
     ruleroute.apply(db=db.url)
     use_models(alembic, model())
     assert alembic.drift() is None
     use_models(alembic, model("nullable=True"))
-    assert "the model lets a be NULL" in alembic.drift()
+    wording(alembic.drift())
     alembic.use_models("""
         from sqlalchemy import orm
         class Base(orm.DeclarativeBase): pass
@@ -193,10 +195,10 @@ def test_a_model_that_says_nullable_disagrees_even_with_a_not_null_that_a_rule_m
             b = sa.Column(sa.Integer)
         target_metadata = Base.metadata""")
     work.rules({"not_null": ["a", "b"]})
-    assert re.findall(r"the model lets (\w+) be NULL", alembic.drift()) == ["a"]
+    wording(alembic.drift(), varying=STEPS)
 
 
-def test_what_both_change_alike_the_rule_rolls_out_and_goes_on_owning(db, work, adopted):
+def test_what_both_change_alike_the_rule_rolls_out_and_goes_on_owning(db, work, adopted, wording):
     before = state(db)
     use_models(adopted, model("comment='New.'", WIDER, REFERENCE.format(", ondelete='CASCADE'")))
     work.rules(UNIQUE | {"unique": ["a", "b"]}, REFERS | {"on_delete": "cascade"})
@@ -208,15 +210,15 @@ def test_what_both_change_alike_the_rule_rolls_out_and_goes_on_owning(db, work, 
     )
     assert {("t", "u", "UNIQUE (a, b)", "(ours)"), ("t", "a", "NOT NULL f", "New.")} <= {*state(db)}
     use_models(adopted, model("comment='New.'", REFERENCE.format(", ondelete='CASCADE'")))
-    assert "the model lacks u" in adopted.drift()
+    wording(adopted.drift())
     adopted.run("downgrade", "base")
     assert state(db) == before
 
 
-def test_a_deleted_rule_leaves_to_the_model_what_that_still_declares(db, work, adopted):
+def test_a_deleted_rule_leaves_to_the_model_what_that_still_declares(db, work, adopted, wording):
     before = state(db)
     work.rules()
-    assert "leave u to the model" in adopted.drift()
+    wording(adopted.drift())
     adopted.autogenerate()
     assert (adopted.drift(), state(db), ruleroute.plan(db=db.url).drift) == (None, state(db, marks=False), False)
     assert (len(db.constraints("t")), db.not_null("t")) == (3, {"id", "a"})
@@ -253,7 +255,7 @@ def test_before_adoption_an_edited_rule_fails_the_check(db, work, alembic):
 
 
 @pytest.mark.any_version
-def test_a_table_or_column_that_the_rules_mention_is_not_dropped_or_renamed(db, work, alembic):
+def test_a_table_or_column_that_the_rules_mention_is_not_dropped_or_renamed(db, work, alembic, wording):
     db.run("CREATE TABLE u (id int PRIMARY KEY, n int)")
     u = "\nsa.Table('u', target_metadata, sa.Column('id', sa.Integer, primary_key=True), {})"
     lookups = [
@@ -271,8 +273,9 @@ def test_a_table_or_column_that_the_rules_mention_is_not_dropped_or_renamed(db, 
         work.tables(tables)
         for others, gone in ((u.format("sa.Column('renamed', sa.Integer)"), "public.u.n"), ("", "public.u")):
             use_models(alembic, model() + others)
-            with pytest.raises(CommandError, match=f"the models drop or rename {gone}, which the rules still"):
+            with wording.raises(CommandError) as refused:
                 alembic.run("revision", "x", autogenerate=True)
+            assert gone in str(refused.value)
     assert alembic.files == []
 
 
@@ -322,12 +325,12 @@ def test_a_query_may_mean_another_table_s_column_of_that_name(db, work, alembic)
     assert "op.drop_column('t', 'n')" in alembic.autogenerate()
 
 
-def test_a_type_that_the_old_constraint_cannot_take_is_caught_when_the_revision_is_written(db, work, alembic):
+def test_a_type_that_the_old_constraint_cannot_take_is_caught_when_the_revision_is_written(db, work, alembic, wording):
     work.rules({"name": "r", "check": "a > 0"})
     ruleroute.apply(db=db.url)
     work.rules({"name": "r", "check": "a <> ''"})
     use_models(alembic, model().replace("'a', sa.Integer", "'a', sa.Text"))
-    with pytest.raises(CommandError, match="Demote the rule r and upgrade"):
+    with wording.raises(CommandError):
         alembic.autogenerate()
     work.rules({"name": "r", "check": "a > 1"})
     use_models(alembic, model().replace("'a', sa.Integer", "'a', sa.BigInteger"))
@@ -356,32 +359,32 @@ def test_what_a_model_creates_along_with_its_rules_follows_them(db, work, alembi
     assert [text for text in db.constraints("u").values() if "CHECK" in text] == ["CHECK ((a > 5))"]
 
 
-def test_a_key_that_a_revision_made_for_rule_and_model_is_missed_in_the_model(db, work, alembic):
+def test_a_key_that_a_revision_made_for_rule_and_model_is_missed_in_the_model(db, work, alembic, wording):
     use_models(alembic, model("", KEY))
     work.rules({"unique": "a"})
     ruleroute.revision(message="m", db=db.url)
     alembic.run("upgrade", "head")
     assert alembic.drift() is None
     use_models(alembic, model())
-    assert "the model lacks u" in alembic.drift()
+    wording(alembic.drift())
 
 
-def test_a_unique_index_becomes_a_plain_one_only_once_its_rule_agrees(db, work, alembic):
+def test_a_unique_index_becomes_a_plain_one_only_once_its_rule_agrees(db, work, alembic, wording):
     db.run("CREATE UNIQUE INDEX ix_t_a ON t (a)")
     work.rules({"unique": "a", "index": True, "constraint": "ix_t_a"})
     ruleroute.adopt(db=db.url)
     use_models(alembic, model("index=True"))
-    assert "the model lacks ix_t_a" in alembic.autogenerate()
+    wording(alembic.autogenerate(), about=r"# .*ix_t_a")
     work.rules()
     alembic.autogenerate()
     assert (alembic.drift(), db.refuses("INSERT INTO t VALUES (1, 1), (2, 1)")) == (None, False)
 
 
-def test_the_plugin_names_its_own_way_to_allow_a_drop(db, work, alembic):
+def test_the_plugin_names_its_own_way_to_allow_a_drop(db, work, alembic, wording):
     work.rules({"primary_key": "id"})
     ruleroute.adopt(db=db.url)
     work.rules({"primary_key": "a"})
     use_models(
         alembic, model("primary_key=True").replace("Integer, primary_key=True), ", "Integer, nullable=False), ", 1)
     )
-    assert "to ruleroute_allow_drop in env.py" in alembic.drift()
+    wording(alembic.drift(), varying=STEPS)

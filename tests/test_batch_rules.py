@@ -29,7 +29,8 @@ def test_sixty_days_catch_each_planted_load_and_raise_no_false_alarm(db, work):
     for day, runs in played.items():
         for attempt, (table,) in enumerate(run.tables for run in runs):
             raised = [rule.name for rule in table.rules if rule.findings and rule.name in batch_rules]
-            raised += ["max_reject_rate"] * ("max_reject_rate" in (table.blocked_because or ""))
+            if "max_reject_rate" in (table.blocked_because or ""):
+                raised.append("max_reject_rate")
             assert (table.blocked, table.rows.inserted == 0 or not raised) == (bool(raised), True)
             alarms |= {(day, attempt): raised} if raised else {}
     expected = {"late": "placed_at_freshness", "half": "volume", "doubled": "volume", "key-less": "max_reject_rate"}
@@ -86,7 +87,7 @@ def test_a_verdict_is_the_same_stored_or_not_and_an_error_holds_the_batch(db, wo
     assert db.rows("SELECT severity, row_id FROM ruleroute.finding") == [(severity, None)] * findings
 
 
-def test_checks_sql_agrees_and_says_what_it_leaves_out(db, work):
+def test_checks_sql_agrees_and_says_what_it_leaves_out(db, work, wording):
     db.run(TABLES.replace("'2030-01-10 08:00Z'", "now() - interval '2 hours'").replace("'2030-01-09 00:00Z'", "NULL"))
     rules = [
         {"row_count": {"min": 5}},
@@ -94,7 +95,7 @@ def test_checks_sql_agrees_and_says_what_it_leaves_out(db, work):
         {"null_rate": ["n", "at"], "max": "30%"},
     ]
     work.rules(*rules, {"freshness": "at", "warn_after": "1h", "error_after": "1d"}, {"volume": {}}, source="s")
-    assert "checks.sql leaves out volume" in ruleroute.compile(db=db.url, out="out").warnings[-1]
+    wording(ruleroute.compile(db=db.url, out="out").warnings[-1])
     scripted = {(rule, severity) for _, rule, severity, found in db.script("out/checks.sql") if found == "1"}
     checked = {(r.name, r.severity) for r in ruleroute.check(db=db.url).tables[0].rules if r.findings}
     assert scripted == checked == {("row_count", "E"), ("at_null_rate", "E"), ("at_freshness", "W")}
@@ -102,7 +103,9 @@ def test_checks_sql_agrees_and_says_what_it_leaves_out(db, work):
 
 @pytest.mark.parametrize("rows", ["", "(1, 1, NULL)", "(1, 1, '2999-01-01'), (2, 1, 'infinity'), (3, 1, '2020-01-01')"])
 def test_no_rows_and_dates_far_ahead_are_stale(db, work, rows):
-    db.run(TABLES + f"; INSERT INTO t VALUES {rows}" * bool(rows))
+    db.run(TABLES)
+    if rows:
+        db.run(f"INSERT INTO t VALUES {rows}")
     work.rules({"freshness": "at", "warn_after": "1h", "error_after": "2d"})
     rule = outcome(ruleroute.check(db=db.url, as_of=NOON))
     assert (rule.findings, rule.severity) == (1, "E")
@@ -119,20 +122,21 @@ def test_the_rows_of_a_query_are_its_findings(db, work):
 
 
 @pytest.mark.parametrize(
-    ("query", "code", "said"),
+    ("query", "code", "servers_words"),
     [
-        ("SELECT wipe()", 2, "a query rule may only read"),
-        ("SELECT nextval('numbers')", 2, "a query rule may only read"),
+        ("SELECT wipe()", 2, "cannot execute .*"),
+        ("SELECT nextval('numbers')", 2, "cannot execute .*"),
         ("SELECT nothing FROM {{source}}", 2, 'column "nothing" does not exist'),
-        ("SELECT pg_sleep(60)", 3, "raise its `timeout`"),
+        ("SELECT pg_sleep(60)", 3, "canceling .*"),
         ("SELECT 1 / (n - 5) FROM {{source}}", 3, "division by zero"),
     ],
 )
-def test_a_query_only_reads_and_only_for_so_long(db, work, query, code, said):
+def test_a_query_only_reads_and_only_for_so_long(db, work, wording, query, code, servers_words):
     db.run(f"{TABLES}; CREATE SEQUENCE numbers; CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM s'")
     work.rules({"query": query, "timeout": "1s"}, source="s")
     done = work.cli("load", "--db", db.url)
-    assert (done.exit_code, said in done.stderr, "ruleroute.yml:" in done.stderr) == (code, True, True)
+    assert (done.exit_code, "ruleroute.yml:" in done.stderr) == (code, True)
+    wording(done.stderr, varying=servers_words)
     assert db.rows("SELECT (SELECT count(*) FROM s), count(*) FROM t") == [(4, 0)]
 
 
@@ -157,9 +161,11 @@ class Days:
         return outcome(ruleroute.check(db=self.db.url, as_of=date(2030, 1, 1) + timedelta(day), **options))
 
 
-def test_one_odd_day_and_any_number_of_reruns_do_not_move_the_expectation(db, work):
+def test_one_odd_day_and_any_number_of_reruns_do_not_move_the_expectation(db, work, wording):
     days = Days(db, work)
-    assert [days.run(0, 900).detail for _ in range(4)] == ["not enough history: 0 of 3 earlier days"] * 4
+    reruns = [days.run(0, 900) for _ in range(4)]
+    assert [run.status for run in reruns] == ["undecided"] * 4
+    wording([run.detail for run in reruns])
     assert [days.run(day, 100).status for day in (1, 2, 3)] == ["undecided", "undecided", "passed"]
     assert [days.run(4, rows).status for rows in (69, 70, 130, 131)] == ["failed", "passed", "passed", "failed"]
 
@@ -171,10 +177,12 @@ def test_held_runs_never_become_the_usual_and_later_ones_do_not_change_the_past(
     assert days.run(2, 100).status == "undecided"
 
 
-def test_a_batch_that_is_run_again_on_later_days_counts_once(db, work):
+def test_a_batch_that_is_run_again_on_later_days_counts_once(db, work, wording):
     days = Days(db, work)
     assert [days.run(day, 100, batch="a").status for day in range(4)] == ["undecided"] * 4
-    assert days.run(4, 100, batch="b").detail == "not enough history: 1 of 3 earlier days"
+    another = days.run(4, 100, batch="b")
+    assert another.status == "undecided"
+    wording(another.detail)
 
 
 def test_days_to_skip_neither_count_nor_fail(db, work):
@@ -223,18 +231,18 @@ def test_as_of_is_in_the_sessions_zone_and_moves_the_window_for_corrections(db, 
     assert (run.as_of, run.tables[0].rows.updated, run.tables[0].rows.stale) == ("2030-01-10T21:00:00+09:00", 1, 1)
 
 
-def test_as_of_refuses_a_clock_that_it_cannot_reach_and_leaves_the_targets_own(db, work):
+def test_as_of_refuses_a_clock_that_it_cannot_reach_and_leaves_the_targets_own(db, work, wording):
     db.run(f"{TABLES}; CREATE FUNCTION today() RETURNS date LANGUAGE sql AS 'SELECT current_date'")
     for test in ("at < today()", "at < 'tomorrow'"):
         work.rules({"check": test})
-        assert "--as-of cannot reach into this rule" in work.cli("check", "--db", db.url, "--as-of", NOON).stderr
+        wording(work.refusal("check", "--db", db.url, "--as-of", NOON))
     assert work.cli("check", "--db", db.url, "--as-of", "yesterday").exit_code == 2
     db.run("UPDATE s SET at = '2999-01-01' WHERE id IN ('1', '2'); ALTER TABLE t ADD CHECK (at < now())")
     work.rules({"check": "at < now()"}, source="s")
     assert ruleroute.load(db=db.url, as_of="3000-01-01").tables[0].rows.inserted == 2
 
 
-def test_publish_sees_the_load_and_shares_its_fate(db, work):
+def test_publish_sees_the_load_and_shares_its_fate(db, work, wording):
     db.run(f"{TABLES}; CREATE TABLE log (rows int, batch text)")
     publish = ["INSERT INTO log SELECT count(*), {{batch}} FROM {{target}}", "DROP TABLE {{source}}"]
 
@@ -244,7 +252,7 @@ def test_publish_sees_the_load_and_shares_its_fate(db, work):
 
     db.run("UPDATE s SET note = 'it''s'")
     assert (load({"row_count": {"min": 9}}), load(dry_run=True)) == (False, False)
-    with pytest.raises(ruleroute.RunError, match=r"could not publish public\.t, so nothing was changed"):
+    with wording.raises(ruleroute.RunError, varying="division by zero"):
         load(publish=[publish[0], "SELECT 1 / 0"])
     assert db.rows("SELECT (SELECT count(*) FROM log), count(*) FROM t") == [(0, 0)]
     assert (load(), db.rows("TABLE log"), db.column("SELECT to_regclass('s')")) == (True, [(3, "it's")], [None])
@@ -269,8 +277,8 @@ def test_a_check_publishes_only_when_asked_and_clean(db, work):
     assert check("--publish") == (0, [1])
 
 
-def test_an_aggregate_has_no_rows_to_tolerate(work):
-    with pytest.raises(ruleroute.InputError, match="no rows to tolerate"):
+def test_an_aggregate_has_no_rows_to_tolerate(work, wording):
+    with wording.raises(ruleroute.InputError):
         work.routed({"check": "sum(n) > 0", "tolerate": "1%"})
 
 
@@ -290,14 +298,15 @@ def test_junit_replaces_only_its_own_kind_of_file(db, work):
 
 
 @pytest.mark.parametrize("command", [ruleroute.check, ruleroute.load])
-def test_a_table_that_is_held_for_anothers_sake_still_learns_its_volume(db, work, command):
+def test_a_table_that_is_held_for_anothers_sake_still_learns_its_volume(db, work, wording, command):
     db.run("CREATE TABLE t (n int); CREATE TABLE s (n int); CREATE TABLE u (n int); CREATE TABLE empty (n int)")
     healthy = {"source": "s", "rules": [{"volume": {"same": "day"}}]}
     work.tables({"t": healthy, "u": {"source": "empty", "rules": [{"row_count": {"min": 1}}]}})
     for day, rows in enumerate((100, 100, 100, 1), 1):
         db.run(f"TRUNCATE s; INSERT INTO s SELECT {day} FROM generate_series(1, {rows})")
         run = command(db=db.url, as_of=date(2030, 1, day))
-    assert outcome(run).detail == "1 row, 99% below 100, the median of 3 days"
+    assert (outcome(run).status, outcome(run).measure) == ("failed", 1)
+    wording(outcome(run).detail)
     (past,) = ruleroute.history(db=db.url, tables="t").tables
     assert [run.held_with for run in past.runs] == ["public.u"] * 3 + [None]
     assert work.cli("history", "t", "--db", db.url).stdout.count("held  ") == 1

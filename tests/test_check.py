@@ -152,22 +152,22 @@ def test_a_view_can_be_the_source(db, work):
     assert (db.findings(), db.column("SELECT id FROM t ORDER BY 1")) == ({"odd": [2, 4]}, [1, 3])
 
 
-def test_a_rule_that_raises_on_the_whole_batch_is_named_and_the_run_shows_as_aborted(db, work):
+def test_a_rule_that_raises_on_the_whole_batch_is_named_and_the_run_shows_as_aborted(db, work, wording):
     db.run("CREATE TABLE t (a int, b int); INSERT INTO t VALUES (1, 0)")
     work.rules({"check": "a > 0"}, {"name": "ratio", "check": "sum(a) / sum(b) > 1"})
     done = work.cli("check", "--db", db.url)
     assert (done.exit_code, done.stdout) == (3, "")
-    assert "could not run rule ratio (ruleroute.yml:" in done.stderr
-    assert "division by zero" in done.stderr
+    assert ("ratio" in done.stderr, "ruleroute.yml:" in done.stderr) == (True, True)
+    wording(done.stderr, varying="division by zero")
     assert db.column("SELECT status FROM ruleroute.run") == ["aborted"]
 
 
-def test_a_store_of_a_newer_format_is_left_alone(db, work):
+def test_a_store_of_a_newer_format_is_left_alone(db, work, wording):
     db.run("CREATE TABLE t (a int)")
     work.rules({"not_null": "a"})
     ruleroute.check(db=db.url)
     db.run("UPDATE ruleroute.format SET version = 99")
-    with pytest.raises(ruleroute.RunError, match="has format 99"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=db.url)
     assert db.column("SELECT count(*) FROM ruleroute.run") == [1]
 
@@ -183,18 +183,19 @@ def test_a_rule_that_reads_many_columns_and_a_table_with_many_rules(db, work):
     assert len(db.column("SELECT value FROM ruleroute.finding WHERE rule = 'wide'")[0]) == 120
 
 
-def test_old_bad_rows_are_found_while_their_constraint_awaits_validation(db, work):
+def test_old_bad_rows_are_found_while_their_constraint_awaits_validation(db, work, wording):
     db.run("CREATE TABLE t (id int, age int, sys_error int); INSERT INTO t VALUES (1, 17)")
     work.rules({"name": "adult", "check": "age >= 18"}, key="id", counters=True)
     ruleroute.compile(out="out")
     db.script("out/constraints.sql")
     (warning,) = ruleroute.check(db=db.url).warnings
-    assert (db.findings(), "not written until ck_t_adult is validated" in warning) == ({"adult": [1]}, True)
+    assert db.findings() == {"adult": [1]}
+    wording(warning)
 
 
-def test_a_table_without_rules_is_not_said_to_pass(db, work):
+def test_a_table_without_rules_is_not_said_to_pass(db, work, wording):
     db.run("CREATE TABLE t (a int); CREATE TABLE bare (a int)")
     work.tables({"t": {"rules": [{"not_null": "a"}]}, "bare": {"rules": []}})
-    with pytest.raises(ruleroute.InputError, match="bare has no rules to check"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.check(db=db.url, tables=["bare"])
-    assert "bare has no rules to check" in ruleroute.check(db=db.url).warnings[0]
+    wording(ruleroute.check(db=db.url).warnings[0])

@@ -11,16 +11,17 @@ import ruleroute
 NOWHERE = "@/none?host=/nonexistent"
 
 
-def test_explain_as_json(work):
+def test_explain_as_json(work, wording):
     work.rules({"name": "adult", "fail_when": "age < 18"}, table="Core.Customer")
     (rule,) = json.loads(work.cli("explain", "--format", "json").stdout)["rules"]
-    assert rule | {"fingerprint": ""} == {
+    wording(rule["reason"])
+    assert rule | {"fingerprint": "", "reason": ""} == {
         "table": "core.customer",
         "name": "adult",
         "severity": "E",
         "class": "single-row",
         "route": "check",
-        "reason": "reads this row only, with the same result in every session",
+        "reason": "",
         "assumed": False,
         "constraint": "ck_customer_adult",
         "fingerprint": "",
@@ -65,23 +66,24 @@ def test_a_faulty_rule_file_is_reported_even_when_the_database_is_down(work):
 
 
 @pytest.mark.parametrize(
-    ("args", "settings", "rule", "said"),
+    ("args", "settings", "rule", "servers_words"),
     [
-        (["check", "u"], {}, {"not_null": "a"}, "there is no table u"),
-        (["load"], {}, {"not_null": "a"}, "has no source to load from"),
-        (["check"], {"source": "stage"}, {"not_null": "a"}, """'public."Stage"'"""),
-        (["check"], {"key": "aa"}, {"not_null": "a"}, "Did you mean a?"),
+        (["check", "u"], {}, {"not_null": "a"}, None),
+        (["load"], {}, {"not_null": "a"}, None),
+        (["check"], {"source": "stage"}, {"not_null": "a"}, None),
+        (["check"], {"key": "aa"}, {"not_null": "a"}, None),
         (["check"], {}, {"check": "a > 'x'"}, 'invalid input syntax for type integer: "x"'),
-        (["check"], {}, {"check": "nosuch(a)"}, "function nosuch(integer) does not exist"),
-        (["check"], {}, {"unique": "j"}, "json"),
-        (["check", "--dialect", "sqlserver"], {}, {"not_null": "a"}, "but the database is PostgreSQL"),
+        (["check"], {}, {"check": "nosuch(a)"}, r"function nosuch\(integer\) does not exist|No function matches.*"),
+        (["check"], {}, {"unique": "j"}, "could not identify .* json"),
+        (["check", "--dialect", "sqlserver"], {}, {"not_null": "a"}, None),
     ],
 )
-def test_wrong_input_is_refused_before_anything_is_written(db, work, args, settings, rule, said):
+def test_wrong_input_is_refused_before_anything_is_written(db, work, wording, args, settings, rule, servers_words):
     db.run('CREATE TABLE t (a int, j json); CREATE TABLE "Stage" (a int)')
     work.rules(rule, **settings)
     done = work.cli(*args, "--db", db.url)
-    assert (done.exit_code, done.stdout, said in done.stderr) == (2, "", True), done.stderr
+    assert (done.exit_code, done.stdout) == (2, ""), done.stderr
+    wording(done.stderr, varying=servers_words)
     assert db.column("SELECT to_regnamespace('ruleroute')") == [None]
 
 
@@ -127,11 +129,13 @@ def test_a_process_that_lives_long_does_not_grow_with_each_call(db, work):
     assert objects_after_five_rounds() - before < 5000  # one reading of the catalog has more
 
 
-def test_on_a_narrow_terminal_names_stay_whole_and_reasons_go_below(work):
+def test_on_a_narrow_terminal_names_stay_whole_and_reasons_go_below(work, wording):
     name = "a_rule_with_a_name_of_some_length"
     work.rules({"name": name, "check": "born < current_date"})
     environment = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "80"}
     lines = click.unstyle(work.cli("explain", env=environment).stdout).splitlines()
     assert lines[2].split() == [name, "E", "temporal", "pipeline"]
-    assert lines[3].startswith("      reads the clock")
+    (rule,) = ruleroute.explain().rules
+    assert lines[3].startswith(f"      {rule.reason[:15]}")
+    wording(rule.reason)
     assert max(map(len, lines)) <= 80

@@ -201,11 +201,11 @@ def test_a_file_that_someone_else_wrote_is_not_replaced(work):
     )
 
 
-def test_a_key_without_the_partitioning_column_stays_in_the_pipeline(work):
+def test_a_key_without_the_partitioning_column_stays_in_the_pipeline(work, wording):
     ddl = "CREATE TABLE t (a int, b int) PARTITION BY RANGE (a)"
     without, whole = work.routed({"unique": "b"}, {"unique": ["b", "a"]}, ddl=ddl)
     assert (without.route, whole.route) == ("pipeline", "unique")
-    assert "is partitioned by a" in without.reason
+    wording(without.reason)
 
 
 @pytest.mark.parametrize(
@@ -267,11 +267,17 @@ def test_a_not_null_that_is_not_valid_yet_gets_validated(db, work):
         ("varchar(3)", "text", False),
     ],
 )
-def test_checks_without_types_stop_where_the_source_s_would_give_another_verdict(db, work, staged, stored, stops):
+def test_checks_without_types_stop_where_the_source_s_would_give_another_verdict(
+    db, work, wording, staged, stored, stops
+):
     db.run(
         f"CREATE TABLE t (v {stored}, other int); CREATE TABLE s (v {staged}, other text); INSERT INTO s VALUES ('9')"
     )
     work.rules({"name": "r", "check": "v >= '95'"}, source="s")
     ruleroute.compile(out="out")
     done = db.psql("-At", "-f", "out/checks.sql")
-    assert ("compiled without types" in done.stderr, done.stdout) == (stops, "" if stops else "public.t|r|E|1\n")
+    if stops:
+        assert (done.returncode, done.stdout) == (3, "")
+        wording(db.script_error("out/checks.sql"))
+    else:
+        assert (done.returncode, done.stdout, done.stderr) == (0, "public.t|r|E|1\n", "")

@@ -233,15 +233,16 @@ def test_filters(work, options, tables):
         assert derived["a.y_old"]["source"] == "staging.y_old"
 
 
-def test_two_tables_do_not_get_one_source(work):
+def test_two_tables_do_not_get_one_source(work, wording):
     done = work.cli("derive", "--ddl", work.write("schema.sql", SCHEMAS), "--source-schema", "staging")
     assert (done.exit_code, done.stdout) == (2, "")
-    assert "a.x and b.x would both be loaded from staging.x" in done.stderr
+    wording(done.stderr)
 
 
-def test_a_pattern_that_matches_nothing_is_an_error(work):
+def test_a_pattern_that_matches_nothing_is_an_error(work, wording):
     done = work.cli("derive", "--ddl", work.write("schema.sql", SCHEMAS), "--schema", "stagin")
-    assert (done.exit_code, "Did you mean staging?" in done.stderr) == (2, True)
+    assert done.exit_code == 2
+    wording(done.stderr)
 
 
 def test_a_file_is_not_overwritten_unasked(work):

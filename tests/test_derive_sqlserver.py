@@ -41,11 +41,11 @@ def test_the_files_of_a_project_come_in_any_order(work):
     assert "unique: Id\n        constraint: k" in derive("db").text
 
 
-def test_rules_are_held_against_t_sql_ddl_in_any_case(work):
+def test_rules_are_held_against_t_sql_ddl_in_any_case(work, wording):
     work.tables({"sales.ORDERS": {"rules": [{"not_null": "note"}, {"check": "no > 0"}]}})
     assert [rule.table for rule in ruleroute.explain(ddl=SCRIPT, dialect="sqlserver").rules] == ["Sales.Orders"] * 2
     work.tables({"sales.orders": {"rules": [{"check": "nte > ''"}]}}, dialect="sqlserver")
-    with pytest.raises(ruleroute.InputError, match="has no column nte"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.explain(ddl=SCRIPT)
 
 
@@ -165,8 +165,9 @@ def mangled(text, chance):
 
 
 @pytest.mark.slow
-def test_a_mangled_script_gives_rules_or_a_diagnostic_with_its_place(work):
+def test_a_mangled_script_gives_rules_or_a_diagnostic_with_its_place(work, wording):
     chance, text, outcomes = random.Random(3), SCRIPT.read_text(), {"read": 0, "reported": 0}
+    refusals = set()
     for _ in range(400):
         (work.path / "m.sql").write_text(script := mangled(text, chance))
         found = Diagnostics()
@@ -176,5 +177,6 @@ def test_a_mangled_script_gives_rules_or_a_diagnostic_with_its_place(work):
         try:
             derive("m.sql", keep_going=True, out="m.yml", force=True)
         except ruleroute.InputError as error:
-            assert "no table to look at" in str(error)
+            refusals.add(str(error))
+    wording(sorted(refusals))
     assert min(outcomes.values()) > 40

@@ -42,8 +42,8 @@ def test_a_code_page_is_asked_for(name, code_page, lines_before):
         assert text_of(text.encode(code_page), code_page) == text
 
 
-def test_a_byte_that_the_named_code_page_lacks_is_refused_with_its_place():
-    with pytest.raises(ruleroute.InputError, match="data:2:4: error: byte 0x81 is not valid CP1252"):
+def test_a_byte_that_the_named_code_page_lacks_is_refused_with_its_place(wording):
+    with wording.raises(ruleroute.InputError, at="data:2:4"):
         text_of(b"id,name\n1,\xe9\x81\n", "cp1252")
 
 
@@ -52,8 +52,8 @@ def test_a_byte_order_mark_outranks_the_name():
 
 
 @pytest.mark.parametrize("name", ["hex", "klingon", ""])
-def test_an_unknown_encoding_is_refused(name):
-    with pytest.raises(ruleroute.InputError, match="unknown encoding"):
+def test_an_unknown_encoding_is_refused(wording, name):
+    with wording.raises(ruleroute.InputError):
         text_of(b"id\n", name)
 
 

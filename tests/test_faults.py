@@ -57,15 +57,16 @@ def test_what_is_loaded_is_what_was_checked(db, gate):
     assert db.column("SELECT data FROM ruleroute.quarantine") == [{"id": "3", "a": "0"}]
 
 
-def test_two_loads_of_one_target_do_not_interleave(db, work, gate):
+def test_two_loads_of_one_target_do_not_interleave(db, work, gate, wording):
     db.run("ALTER TABLE t DROP CONSTRAINT t_pkey")
     work.rules({"unique": "id", "route": "pipeline"}, source="s")
     with paused_load(db):
         second = start(db)
         wait_for(db, f"SELECT FROM ({_WAITING}) AS w HAVING count(*) = 2")
-        with pytest.raises(ruleroute.RunError, match=r"another load of public\.t is still running"):
+        with wording.raises(ruleroute.RunError):
             ruleroute.load(db=f"{db.url}&options=-c%20lock_timeout%3D50")
-    assert "2 unchanged" in second.communicate()[0]
+    wording(second.communicate()[0], about=r"^public\.t")
+    assert second.returncode == 0
     assert db.column("SELECT id FROM t ORDER BY 1") == [1, 2]
 
 
@@ -76,13 +77,13 @@ def test_a_conflict_with_a_writer_is_tried_again_on_a_new_snapshot(db, gate):
     assert db.findings()["t_pkey"] == [2]
 
 
-def test_a_conflict_that_never_ends_is_given_up(db, work):
+def test_a_conflict_that_never_ends_is_given_up(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a int); CREATE TABLE s AS SELECT 1 AS id; CREATE SEQUENCE tries")
     db.run("""
         CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM nextval(''tries''); RAISE serialization_failure; END';
         CREATE TRIGGER f BEFORE INSERT ON t EXECUTE FUNCTION f()""")
-    with pytest.raises(ruleroute.RunError, match="gave up after 4 tries"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.load(db=db.url, tables="t", source="s")
     assert (db.column("SELECT last_value FROM tries"), statuses(db)) == ([4], ["aborted"])
 
@@ -102,18 +103,16 @@ def test_after_a_fault_the_target_is_untouched_and_a_rerun_completes(db, gate, f
     assert (db.column("SELECT id FROM t ORDER BY 1"), statuses(db)) == ([1, 2], ["aborted", "done"])
 
 
-def test_a_password_is_neither_shown_nor_stored(db, work, gate):
+def test_a_password_is_neither_shown_nor_stored(db, work, gate, wording):
     url = db.url.replace("postgres@", "postgres:hunter2@")
-    said = "".join(
-        work.cli(*arguments).output
-        for arguments in (
-            ["load", "--db", url],
-            ["findings", "--db", url],
-            ["load", "--db", url.replace(db.name, "none")],
-        )
-    )
+    loaded = work.cli("load", "--db", url)
+    listed = work.cli("findings", "--db", url)
+    unreached = work.cli("load", "--db", url.replace(db.name, "none"))
+    assert (loaded.exit_code, unreached.exit_code, len(db.rows("TABLE t"))) == (0, 3, 2)
+    wording(loaded.stdout, about=r"public\.t")
+    wording(unreached.stderr, varying="connection to server .*")
     stored = subprocess.run([db.server.bin / "pg_dump", db.url], capture_output=True, text=True, check=True).stdout
-    assert ("2 inserted" in said, "could not connect" in said, "hunter2" in said + stored) == (True, True, False)
+    assert "hunter2" not in loaded.output + listed.output + unreached.output + stored
 
 
 def test_odd_names_and_values_never_become_sql(db, work):

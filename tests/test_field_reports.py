@@ -71,7 +71,7 @@ def test_null_and_the_empty_string_among_accepted_values(db, work):
     assert [n for n in range(1, 6) if db.refuses(f"INSERT INTO crate SELECT * FROM s WHERE id = {n}")] == [4, 5]
 
 
-def test_a_compound_check_with_modifiers_is_read_back_whole(db, work):
+def test_a_compound_check_with_modifiers_is_read_back_whole(db, work, wording):
     db.run("""
         CREATE TABLE parcel (id int PRIMARY KEY, kg numeric, litres numeric, express boolean, fee numeric);
         INSERT INTO parcel VALUES (1, NULL, NULL, false, 0), (2, 1, NULL, false, 0);
@@ -79,12 +79,13 @@ def test_a_compound_check_with_modifiers_is_read_back_whole(db, work):
           CHECK ((kg IS NOT NULL OR litres IS NOT NULL) AND (NOT express OR fee > 0)) NO INHERIT NOT VALID""")
     derived = ruleroute.derive(db=db.url, out="ruleroute.yml")
     assert "- check: (kg IS NOT NULL OR litres IS NOT NULL) AND (NOT express OR fee > 0)\n" in derived.text
-    assert ["parcel_shape is not yet validated" in warning for warning in derived.warnings] == [True]
+    (warning,) = derived.warnings
+    wording(warning)
     ruleroute.check(db=db.url)
     assert db.findings() == {"parcel_shape": [1]}
 
 
-def test_untrusted_and_disabled_constraints_in_a_t_sql_script(work):
+def test_untrusted_and_disabled_constraints_in_a_t_sql_script(work, wording):
     statements = [
         "CREATE TABLE [dbo].[Bin] ([Id] int NOT NULL, [Qty] int NULL)",
         "ALTER TABLE [dbo].[Bin] WITH CHECK ADD CONSTRAINT [CK_A] CHECK (([Qty]>=(0)))",
@@ -100,7 +101,7 @@ def test_untrusted_and_disabled_constraints_in_a_t_sql_script(work):
         {"check": "Id > 0", "enforced": False, "constraint": "CK_C"},
     ]
     untrusted, disabled = derived.warnings
-    assert ("CK_B is not yet validated" in untrusted, "CK_C is not enforced" in disabled) == (True, True)
+    wording([untrusted, disabled])
 
 
 def test_psql_lines_in_a_dump(db, work):
@@ -156,9 +157,10 @@ def test_a_naming_convention_leaves_the_names_alone(db, work):
         f"from sqlalchemy import MetaData\ntarget_metadata = {convention}",
     )
     ruleroute.revision(message="a", db=db.url)
-    for command, target, names in (("upgrade", "head", 1), ("downgrade", "base", 0), ("upgrade", "head", 1)):
+    made = ["ck_promo_a"]
+    for command, target, names in (("upgrade", "head", made), ("downgrade", "base", []), ("upgrade", "head", made)):
         alembic.run(command, target)
-        assert list(db.constraints("promo")) == ["ck_promo_a"] * names
+        assert list(db.constraints("promo")) == names
 
 
 def imported(work, model, **columns):

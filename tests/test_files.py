@@ -56,20 +56,20 @@ def test_every_way_to_save_a_file_loads_the_same(db, load, content):
 
 
 @pytest.mark.parametrize(
-    ("line", "fault"),
+    "line",
     [
-        (b"2,b,extra", "it has 3 fields, and the header has 2"),
-        (b"2", "it has 1 field"),
-        (b'2,"never closed', "a quote is not closed"),
-        (b'2,"a"b', "a quote is not closed"),
-        (b"2,a\0b", "a NUL character"),
-        (b'2,"a \\"b\\" c"', "add --escape"),
-        ("\ufeffid,full_name".encode(), "it repeats the header"),
-        (b"id,full_name", "it repeats the header"),
-        (b"2," + b"x" * 400, "longer than the limit"),
+        b"2,b,extra",
+        b"2",
+        b'2,"never closed',
+        b'2,"a"b',
+        b"2,a\0b",
+        b'2,"a \\"b\\" c"',
+        "\ufeffid,full_name".encode(),
+        b"id,full_name",
+        b"2," + b"x" * 400,
     ],
 )
-def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, line, fault):
+def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, wording, line):
     monkeypatch.setattr(snapshots, "MAX_RECORD", 200)
     rows = load('id,full_name\r\n1,"é\r\né"\r\n'.encode() + line + b'\r\n3,c\r\n4,"d, e"\r\n').tables[0].rows
     assert (rows.input, db.rows("SELECT id, full_name FROM t ORDER BY 1")) == (
@@ -78,7 +78,7 @@ def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, line, fa
     )
     (kept,) = ruleroute.findings(db=db.url, rows=True).rows
     assert (kept.file, kept.line, kept.record[:3], kept.rules) == ("data.csv", 4, line.decode()[:3], ("well_formed",))
-    assert fault in kept.messages[0]
+    wording(kept.messages[0])
     assert ruleroute.load(db=db.url, replay=1).tables[0].rows.rejected == 1
     assert ruleroute.findings(db=db.url, rows=True).rows[0].record == kept.record
 
@@ -101,22 +101,23 @@ def test_rules_mappings_and_null_markers_apply_to_a_file(db, work, load):
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
+    ("content", "place"),
     [
-        (b"", "the file is empty"),
-        (b"1,Ann\n2,Bob\n", "is a header that names a column of public.t"),
-        (b"id,ID\n1,2\n", "stand for the column id"),
-        (b"PK\3\4....", "a workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut off"),
-        (b'[{"id": 1},\n{"id": 2}]', "JSON Lines has one object on each line"),
-        (CLEAN.encode("utf-16")[:-1], "is not valid UTF"),
-        (("id," + ",".join(f"c{n}" for n in range(100_000))).encode(), "limit of 1,600 columns"),
-        ("".join(f'{{"id": 1, "c{n}": 1}}\n' for n in range(1600)).encode(), "data.csv:1600:1: .* 1,600 columns"),
+        pytest.param(b"", "data.csv", id="empty"),
+        pytest.param(b"1,Ann\n2,Bob\n", "data.csv", id="no header"),
+        pytest.param(b"id,ID\n1,2\n", "data.csv:1", id="a column twice"),
+        pytest.param(b"PK\3\4....", "data.csv", id="workbook"),
+        pytest.param(gzip.compress(CLEAN.encode())[:-12], "data.csv", id="cut gzip"),
+        pytest.param(b'[{"id": 1},\n{"id": 2}]', "data.csv", id="json array"),
+        pytest.param(CLEAN.encode("utf-16")[:-1], "data.csv", id="cut utf-16"),
+        pytest.param(("id," + ",".join(f"c{n}" for n in range(100_000))).encode(), "data.csv", id="wide header"),
+        pytest.param(
+            "".join(f'{{"id": 1, "c{n}": 1}}\n' for n in range(1600)).encode(), "data.csv:1600:1", id="many keys"
+        ),
     ],
-    ids=range(9),
 )
-def test_a_file_that_cannot_be_read_is_refused_whole(db, load, content, said):
-    with pytest.raises(ruleroute.InputError, match=said):
+def test_a_file_that_cannot_be_read_is_refused_whole(db, load, wording, content, place):
+    with wording.raises(ruleroute.InputError, at=place):
         load(content)
     assert db.rows("TABLE t") == []
 

@@ -88,7 +88,7 @@ def test_rates_as_json_and_as_text(db, work):
     ] == [2] * 3
 
 
-def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work):
+def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work, wording):
     work.rules({"check": "n > 0"}, RULE | {"check": "n > 1"}, source="s")
     play(db, [0, 2, 0, 0], command=ruleroute.load)
 
@@ -109,16 +109,18 @@ def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work):
     )
     db.run("UPDATE ruleroute.run_log SET started_at = as_of")
     done = work.cli("prune", "--db", db.url, "--before", "2020-01-04")
-    assert (done.stdout.splitlines()[0], stored()) == ("Deleted 2 runs.", [[2, 4], [2, 4], [2, 4], [2]])
+    assert stored() == [[2, 4], [2, 4], [2, 4], [2]]
+    wording(done.stdout.splitlines()[0])
     assert ruleroute.load(db=db.url, replay=2, dry_run=True).tables[0].rows.input == 2
     ruleroute.prune(db=db.url, before="30d", keep=1, quarantine="t")
     assert stored() == [[4], [4], [4], []]
 
 
-def test_an_empty_store_is_said_to_be_so(db, work):
+def test_an_empty_store_is_said_to_be_so(db, work, wording):
     for command in (["history"], ["report"], ["prune", "--keep", "1"]):
         done = work.cli(*command, "--db", db.url)
-        assert (done.exit_code, "holds no runs" in done.stderr) == (2, True)
+        assert done.exit_code == 2
+        wording(done.stderr)
 
 
 def test_runs_that_broke_off_do_not_count_among_those_to_keep(db, work):

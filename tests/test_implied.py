@@ -1,5 +1,6 @@
 """Ways in which a row is fine in staging and refused by the target. No rule is written for any of them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,7 @@ def load(db, target, rows, source="id text, a text"):
         ("positive", "text", "'1'", "'x'"),
     ],
 )
-def test_a_value_that_does_not_convert_is_one_finding(db, work, column, source, good, bad):
+def test_a_value_that_does_not_convert_is_one_finding(db, work, wording, column, source, good, bad):
     types = "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0);"
     types += "CREATE DOMAIN short AS varchar(2);"
     table = f"{types} CREATE TABLE t (id int PRIMARY KEY, a {column} NOT NULL"
@@ -54,7 +55,7 @@ def test_a_value_that_does_not_convert_is_one_finding(db, work, column, source, 
     assert load(db, table, f"(1, {good}), (2, {bad}), (3, {bad})", f"id text, a {source}") == ([1], {"a_type": [2, 3]})
     value, message = db.rows("SELECT value, message FROM ruleroute.finding")[0]
     assert value == {"a": db.column("SELECT a::text FROM s WHERE id = '2'")[0]}
-    assert message.startswith("a does not convert to ")
+    wording(message)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_a_value_that_is_too_long_for_an_index_is_rejected_unless_it_compresses(
     assert (db.column("SELECT id FROM t"), db.findings()) == ([1], {"wide_size": [2]})
 
 
-def test_a_rule_that_the_target_enforces_counts_once_and_strictly(db, work):
+def test_a_rule_that_the_target_enforces_counts_once_and_strictly(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL CHECK (a >= 18)); CREATE TABLE s AS TABLE t")
     db.run("INSERT INTO s VALUES (1, 17), (2, NULL), (NULL, 30), (4, 30)")
     adult, given = {"name": "adult", "fail_when": "a < 18", "severity": "W"}, {"not_null": "a", "tolerate": 5}
@@ -143,24 +144,24 @@ def test_a_rule_that_the_target_enforces_counts_once_and_strictly(db, work):
     assert [(r.name, r.severity, r.findings, r.implied) for r in run.tables[0].rules] == [
         (name, "E", 1, False) for name in ("primary_key", "adult", "a_not_null")
     ]
-    assert ["counts as E" in warning for warning in run.warnings] == [True, True]
+    assert len(run.warnings) == 2
+    wording(run.warnings)
     ruleroute.apply(db=db.url, allow_drop=["t_a_check", "t.a"])
     ruleroute.load(db=db.url)
     assert db.column("SELECT id FROM t ORDER BY 1") == [1, 2, 4]
 
 
-def test_a_rule_that_raises_on_a_row_has_a_finding_there_with_the_cause(db, work):
+def test_a_rule_that_raises_on_a_row_has_a_finding_there_with_the_cause(db, work, wording):
     db.run("CREATE TABLE t (id int, a int, b int); INSERT INTO t VALUES (1, 1, 0), (2, 1, 1), (3, 9, 1)")
     work.rules({"name": "ratio", "check": "a / b > 1", "severity": "W"}, {"name": "big", "check": "a < 5"}, key="id")
     assert counts(ruleroute.check(db=db.url, store=False)) == {"ratio": 2, "big": 1}
     ruleroute.check(db=db.url)
-    assert db.column("SELECT message FROM ruleroute.finding WHERE rule = 'ratio' ORDER BY row_id") == [
-        "expected a / b > 1: division by zero",
-        "expected a / b > 1",
-    ]
+    raised, failed = db.column("SELECT message FROM ruleroute.finding WHERE rule = 'ratio' ORDER BY row_id")
+    assert raised == f"{failed}: division by zero"
+    wording(failed)
 
 
-def test_from_maps_and_transforms(db, work):
+def test_from_maps_and_transforms(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, mail varchar(5), cents int2, kind text)")
     db.run("""CREATE TABLE s (no text, "user" text, euros text); INSERT INTO s VALUES
               ('1', ' A@b ', '1.5'), ('2', 'too@long', '1'), ('3', 'a@b', 'x'), ('4', 'a@b', '999')""")
@@ -169,7 +170,7 @@ def test_from_maps_and_transforms(db, work):
     assert ruleroute.load(db=db.url).warnings == ()
     assert (db.rows("TABLE t"), db.findings()) == ([(1, "a@b", 150, "web")], {"mail_type": [2], "cents_type": [3, 4]})
     work.rules(source="s", columns={"id": {"from": "nu + 1"}})
-    with pytest.raises(ruleroute.InputError, match=r"ruleroute\.yml:\d+:\d+: error: public\.s has no column nu"):
+    with wording.raises(ruleroute.InputError, at="ruleroute.yml"):
         ruleroute.load(db=db.url)
 
 
@@ -177,8 +178,10 @@ def test_a_read_only_connection_converts_text_from_16_on_and_says_so_before(db, 
     db.run("CREATE TABLE t (a int); CREATE TABLE s (a text); INSERT INTO s VALUES ('1'), ('x')")
     db.run(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
     done = work.cli("check", "t", "--source", "s", "--no-store", "--db", db.url)
-    expected = (1, "a_type") if db.version >= 16 else (3, "before version 16")
-    assert (done.exit_code, expected[1] in done.output) == (expected[0], True)
+    if db.version >= 16:
+        assert (done.exit_code, "a_type" in done.output) == (1, True)
+    else:
+        assert (done.exit_code, "before version 16" in done.output) == (3, True)
 
 
 def test_a_source_with_the_targets_types_is_neither_tested_nor_copied(db, work):
@@ -194,30 +197,30 @@ def test_a_source_with_the_targets_types_is_neither_tested_nor_copied(db, work):
     assert db.column("TABLE made") == ["view", "table"]
 
 
-def test_a_trigger_is_warned_of(db, work):
+def test_a_trigger_is_warned_of(db, work, wording):
     db.run("""
         CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s AS TABLE t;
         CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
         CREATE TRIGGER rewrite BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();
         CREATE TRIGGER later BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION f()""")
     warning, _ = ruleroute.load(db=db.url, tables="t", source="s").warnings
-    assert "public.t has the trigger rewrite, so it may change or refuse a row that passes" in warning
+    wording(warning)
 
 
-def test_from_never_cuts_a_field_and_takes_no_set(db, work):
+def test_from_never_cuts_a_field_and_takes_no_set(db, work, wording):
     db.run("CREATE TYPE pair AS (n int, b varchar(2)); CREATE TABLE t (id int PRIMARY KEY, p pair)")
     db.run("CREATE TABLE s (id int, b text); INSERT INTO s VALUES (1, 'ab'), (2, 'abc')")
     work.rules(source="s", columns={"p": {"from": "ROW(1, b)"}})
     ruleroute.load(db=db.url)
     assert (db.column("SELECT p::text FROM t"), db.findings()) == (["(1,ab)"], {"p_type": [2]})
     work.rules(source="s", columns={"id": {"from": "generate_series(1, id)"}})
-    with pytest.raises(ruleroute.InputError, match="returns rows"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url)
     work.rules(source="s", columns={"p": {"from": "(SELECT p FROM t WHERE id = 1)"}})
-    assert "reads public.t as it is before the load" in str(ruleroute.check(db=db.url).warnings)
+    wording(ruleroute.check(db=db.url).warnings)
 
 
-def test_a_sequence_is_not_drawn_from_by_a_check_and_is_named_when_it_is_behind(db, work):
+def test_a_sequence_is_not_drawn_from_by_a_check_and_is_named_when_it_is_behind(db, work, wording):
     db.run("""
         CREATE TABLE t (id serial PRIMARY KEY, ticket int, a int NOT NULL UNIQUE); CREATE SEQUENCE tickets;
         CREATE FUNCTION ticket() RETURNS bigint LANGUAGE sql AS $$SELECT nextval('tickets')$$;
@@ -226,9 +229,9 @@ def test_a_sequence_is_not_drawn_from_by_a_check_and_is_named_when_it_is_behind(
     work.rules(source="s")
     ruleroute.load(db=db.url, dry_run=True)
     assert db.column("SELECT is_called FROM tickets") == [False]
-    with pytest.raises(ruleroute.RunError, match="The sequence is behind") as stopped:
+    with wording.raises(ruleroute.RunError, varying=r"duplicate key value .*") as stopped:
         ruleroute.load(db=db.url)
-    db.run(str(stopped.value).partition("move it on: ")[2])
+    db.run(re.search(r"SELECT .*", str(stopped.value))[0])
     assert ruleroute.load(db=db.url).tables[0].rows.inserted == 1
 
 

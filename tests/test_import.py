@@ -162,7 +162,8 @@ def test_a_quality_gate_judges_the_whole_batch(db, work, holds, loaded):
     assert work.cli("import", "gate.json", "--table", "t", "-o", "ruleroute.yml").exit_code == 0
     run = ruleroute.load(db=db.url, tables="t", source="s")
     assert counts(run) == {"has an a": 1, "id_unique": 0, "row_count": 1, "row_count_2": 0, "custom_sql": 2}
-    assert ({rule.severity for rule in run.tables[0].rules}, len(db.rows("TABLE t"))) == ({"WE"[holds]}, loaded)
+    severity = "E" if holds else "W"
+    assert ({rule.severity for rule in run.tables[0].rules}, len(db.rows("TABLE t"))) == ({severity}, loaded)
     assert ("gate: batch" in (work.path / "ruleroute.yml").read_text()) == holds
 
 
@@ -249,28 +250,29 @@ def test_sqlalchemy_models_give_the_constraints_that_they_create(db, work):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "said"),
+    ("name", "content", "place"),
     [
-        ("a.yml", "colour: red", "no format that ruleroute imports"),
-        ("a.yml", "", "no format that ruleroute imports"),
-        ("a.yml", "models:\n  - name: t\n   tests: [", "a.yml:3"),
-        ("a.yml", "models:\n  - 5", "`models` must have keys"),
-        ("a.yml", "models:\n  - columns: []", "`name` is missing"),
-        ("a.yml", "apiVersion: v2.2.2\nkind: DataContract", "is not v3"),
-        ("a.json", '{"metadata": {"dbt_schema_version": "x"}, "results": []}', "no manifest"),
-        ("a.json", '{"metadata": {"dbt_schema_version": "x"', "not valid JSON"),
-        ("a.csv", "table_name,severity\nt,E\n", "no column check_type"),
-        ("nowhere.yml", None, "cannot read the file"),
-        ("no_such.module:Base", None, "cannot import it"),
-        ("json:loads", None, "has no tables"),
+        ("a.yml", "colour: red", "a.yml"),
+        ("a.yml", "", "a.yml"),
+        ("a.yml", "models:\n  - name: t\n   tests: [", "a.yml:3:4"),
+        ("a.yml", "models:\n  - 5", "a.yml:2:5"),
+        ("a.yml", "models:\n  - columns: []", "a.yml:2:5"),
+        ("a.yml", "apiVersion: v2.2.2\nkind: DataContract", "a.yml:1:1"),
+        ("a.json", '{"metadata": {"dbt_schema_version": "x"}, "results": []}', "a.json"),
+        ("a.json", '{"metadata": {"dbt_schema_version": "x"', "a.json:1:40"),
+        ("a.csv", "table_name,severity\nt,E\n", "a.csv"),
+        ("nowhere.yml", None, "nowhere.yml"),
+        ("no_such.module:Base", None, "no_such.module:Base"),
+        ("json:loads", None, "json:loads"),
     ],
 )
-def test_wrong_input_is_named(work, name, content, said):
+def test_wrong_input_is_named(work, wording, name, content, place):
     if content is not None:
         work.write(name, content)
     result = work.cli("import", name)
     assert (result.exit_code, result.stdout) == (2, "")
-    assert said in result.stderr
+    assert result.stderr.startswith(f"{place}: ")
+    wording(result.stderr)
 
 
 def test_an_import_replaces_no_file_unasked_and_never_its_input(work):
@@ -301,7 +303,7 @@ def test_the_corpus_imports_and_the_page_has_its_figures(corpus, work):
     assert_golden(page, before + head + table + after[after.index("\n\n") + 1 :])
 
 
-def test_what_is_imported_for_sql_server_parses_and_binds(work):
+def test_what_is_imported_for_sql_server_parses_and_binds(work, wording):
     tests = yaml.safe_load((CASES / "dbt_tests.yml").read_text())
     text = (
         yaml.safe_dump({"models": [{"name": "sale", "tests": tests}]})
@@ -309,7 +311,7 @@ def test_what_is_imported_for_sql_server_parses_and_binds(work):
         .replace(": active", ": active = 1")
     )
     result = ruleroute.import_rules(work.write("in.yml", text), dialect="sqlserver", out="ruleroute.yml")
-    assert {listed.reason.partition("`, ")[2] for listed in result.untranslated} == {"which SQL Server 2019 lacks"}
+    wording(sorted({listed.reason for listed in result.untranslated}))
     assert {listed.test.split("_")[3] for listed in result.untranslated} == {"median", "quantile"}
     columns = (
         "due datetime2, id int, buyer int, land varchar(9), code varchar(9), grade varchar(9), amount money, paid money"

@@ -138,14 +138,13 @@ def routes():
     return {table: sorted(listed) for table, listed in found.items()}
 
 
-def test_contracts_become_constraints_and_nothing_touches_staging(work):
+def test_contracts_become_constraints_and_nothing_touches_staging(work, wording):
     text = ruleroute.import_rules(work.write("schema.yml", PROPERTIES), out="ruleroute.yml", strict=True).text
     assert routes() == ROUTES
     tables = yaml.safe_load(text)["tables"]
-    assert [(rule["message"], rule.get("severity")) for rule in tables['landing."Feed"']["rules"][:2]] == [
-        ("no seen is from the last 2d", None),
-        ("no seen is from the last 1h", "W"),
-    ]
+    freshness = tables['landing."Feed"']["rules"][:2]
+    assert [rule.get("severity") for rule in freshness] == [None, "W"]
+    wording([rule["message"] for rule in freshness])
     assert tables["public.buyers"]["columns"] == {'"Nick"': {"pii": True, "sensitivity": "restricted"}}
 
 
@@ -171,32 +170,32 @@ def test_a_manifest_says_the_same_and_has_singular_tests(db, work, command):
 
 
 @pytest.mark.parametrize(
-    ("test", "reason"),
+    "test",
     [
-        ("my_own_test", "does not know"),
-        ("""{not_null: {config: {where: "{{ open('made', 'w') }}"}}}""", "never run"),
-        ("""{not_null: {severity: "{{ 'warn' }}"}}""", "never run"),
-        ("{not_null: {config: {enabled: false}}}", "disabled"),
-        ("{not_null: {surprise: 1}}", "`surprise` has no translation"),
-        ("{not_null: {config: {error_if: between 1 and 2}}}", "no comparison"),
-        ("{not_null: {config: {error_if: '>5', limit: 3}}}", "caps"),
-        ("{not_null: {config: {where: 'a); DROP TABLE t; --'}}}", "cannot read"),
-        ("{accepted_values: {values: []}}", "`values` is missing"),
-        ("{relationships: {to: ref(var('x')), field: id}}", "no plain ref"),
-        ("{dbt_utils.expression_is_true: {expression: + 1}}", "truth value"),
-        ("{unique: null, not_null: null}", "several keys"),
-        ("[unique]", "one value"),
-        ("{not_null: {config: {limit: 0}}}", "caps"),
-        ("""{accepted_values: {values: ["var('a')"]}}""", "never run"),
-        ("{expression_is_true: {expression: a > 1}}", "does not know"),
+        "my_own_test",
+        """{not_null: {config: {where: "{{ open('made', 'w') }}"}}}""",
+        """{not_null: {severity: "{{ 'warn' }}"}}""",
+        "{not_null: {config: {enabled: false}}}",
+        "{not_null: {surprise: 1}}",
+        "{not_null: {config: {error_if: between 1 and 2}}}",
+        "{not_null: {config: {error_if: '>5', limit: 3}}}",
+        "{not_null: {config: {where: 'a); DROP TABLE t; --'}}}",
+        "{accepted_values: {values: []}}",
+        "{relationships: {to: ref(var('x')), field: id}}",
+        "{dbt_utils.expression_is_true: {expression: + 1}}",
+        "{unique: null, not_null: null}",
+        "[unique]",
+        "{not_null: {config: {limit: 0}}}",
+        """{accepted_values: {values: ["var('a')"]}}""",
+        "{expression_is_true: {expression: a > 1}}",
     ],
 )
-def test_what_is_not_translated_is_listed_and_kept(work, test, reason):
+def test_what_is_not_translated_is_listed_and_kept(work, wording, test):
     work.write("s.yml", f"models:\n  - name: t\n    columns:\n      - name: a\n        tests:\n          - {test}\n")
     result = ruleroute.import_rules("s.yml", out="ruleroute.yml")
     (listed,) = result.untranslated
     assert (listed.file, listed.line, result.tests, result.translated) == ("s.yml", 6, 1, 0)
-    assert reason in listed.reason
+    wording(listed.reason)
     assert f"#   - {test}" in result.text
     assert ruleroute.explain().rules == ()
     strict = work.cli("import", "s.yml", "--strict", "-o", "strict.yml")
@@ -225,9 +224,10 @@ def test_a_staging_folder_counts_however_deep_and_from_inside(work, monkeypatch)
     assert ruleroute.import_rules(work.write("staging/models/marts/s.yml", ONE_TEST)).constraints == 1
 
 
-def test_a_disabled_model_gives_no_rules(work):
+def test_a_disabled_model_gives_no_rules(work, wording):
     result = ruleroute.import_rules(work.write("s.yml", ONE_TEST.replace("t, ", "t, config: {enabled: false}, ", 1)))
-    assert (result.rules, result.untranslated[0].reason) == (0, "t is disabled")
+    assert result.rules == 0
+    wording(result.untranslated[0].reason)
 
 
 def test_values_are_what_dbt_makes_of_them(work):

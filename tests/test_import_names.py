@@ -129,29 +129,25 @@ REFERRING = ONE_TEST.replace("not_null", """{relationships: {to: "ref('other')",
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "reason"),
+    ("name", "text"),
     [
-        ("dbt_project.yml", "name: p\nmodels: {p: {+schema: marts}}", "name that with --schema"),
-        ("dbt_project.yml", "name: p\nmodels: {p: {t: {+enabled: false}}}", "t is disabled"),
-        ("models/t.sql", "{{ config(alias=var('name')) }}", "the alias of t is a template"),
-        ("models/t.sql", "{% if x %}{{ config(alias='u') }}{% endif %}", "the alias of t is a template"),
-        ("models/t.sql", "{{ config(materialized='ephemeral') }}", "ephemeral"),
-        ("macros/m.sql", "{% macro generate_schema_name(a, b) %}", "macro generate_schema_name"),
-        ("macros/m.sql", "{% macro postgres__test_not_null(a, b) %}", "own macro postgres__test_not_null"),
-        ("tests/generic/m.sql", "{% test not_null(a, b) %}", "own macro test_not_null"),
-        ("models/s.yml", REFERRING, "other is not in this project"),
-        (
-            "models/s.yml",
-            """sources: [{name: s, schema: "{{ var('s') }}", tables: [{name: t, tests: [unique]}]}]""",
-            "the schema of t is a template",
-        ),
+        ("dbt_project.yml", "name: p\nmodels: {p: {+schema: marts}}"),
+        ("dbt_project.yml", "name: p\nmodels: {p: {t: {+enabled: false}}}"),
+        ("models/t.sql", "{{ config(alias=var('name')) }}"),
+        ("models/t.sql", "{% if x %}{{ config(alias='u') }}{% endif %}"),
+        ("models/t.sql", "{{ config(materialized='ephemeral') }}"),
+        ("macros/m.sql", "{% macro generate_schema_name(a, b) %}"),
+        ("macros/m.sql", "{% macro postgres__test_not_null(a, b) %}"),
+        ("tests/generic/m.sql", "{% test not_null(a, b) %}"),
+        ("models/s.yml", REFERRING),
+        ("models/s.yml", """sources: [{name: s, schema: "{{ var('s') }}", tables: [{name: t, tests: [unique]}]}]"""),
     ],
 )
-def test_what_only_dbt_could_place_is_listed(work, name, text, reason):
+def test_what_only_dbt_could_place_is_listed(work, wording, name, text):
     for path, content in ({"dbt_project.yml": "name: p", "models/s.yml": ONE_TEST} | {name: text}).items():
         work.write(f"p/{path}", content)
     (said,) = reasons("p")
-    assert reason in said
+    wording(said)
 
 
 def manifest(work, *models, **more):
@@ -172,17 +168,18 @@ def test_models_of_one_name_in_two_packages_stay_apart(work):
     assert placed(path) == {"a.t": ["not_null own"], "b.t": ["not_null theirs"]}
 
 
-def test_tables_of_another_database_are_listed(work):
+def test_tables_of_another_database_are_listed(work, wording):
     path = manifest(work, ("own", "t", "d.a.t"), ("own", "u", "d.a.u"), ("own", "v", "far.a.v"))
-    assert reasons(path) == ["a.v is in the database far, and most of the tests are in d"]
+    wording(reasons(path))
     for database in ("one", "two"):
         work.write(f"{database}.yml", f"dataset: x/{database}/s/t\nchecks: [row_count]")
-    assert ["several databases" in said for said in reasons("one.yml", "two.yml")] == [True, True]
+    first, second = reasons("one.yml", "two.yml")
+    wording([first, second])
 
 
-def test_a_manifest_is_held_to_its_engine_and_its_macros(work):
+def test_a_manifest_is_held_to_its_engine_and_its_macros(work, wording):
     path = manifest(work, ("own", "t", "d.a.t"), macros={"macro.own.test_not_null": {}})
-    assert "own macro test_not_null" in reasons(path)[0]
+    wording(reasons(path)[0])
     with pytest.raises(ruleroute.InputError, match="--dialect postgres"):
         ruleroute.import_rules(path, dialect="sqlserver")
 
@@ -212,7 +209,7 @@ INPUTS = {
         ("plain_models:all", {"--schema"}),
     ],
 )
-def test_an_option_is_used_or_refused(work, given, used):
+def test_an_option_is_used_or_refused(work, wording, given, used):
     manifest(work, ("own", "t", "d.a.t"))
     for name, text in INPUTS.items():
         work.write(name, text)
@@ -226,17 +223,16 @@ def test_an_option_is_used_or_refused(work, given, used):
         if option in used:
             assert (result.exit_code, "chosen" in result.stdout) == (0, value == "chosen"), option
         else:
-            assert (result.exit_code, result.stdout, f"{option} has no effect" in result.stderr) == (2, "", True), (
-                option
-            )
+            assert (result.exit_code, result.stdout, option in result.stderr) == (2, "", True), option
+            wording(result.stderr)
 
 
-def test_a_database_is_only_for_a_rule_table(work):
-    with pytest.raises(ruleroute.InputError, match="--db has no effect"):
+def test_a_database_is_only_for_a_rule_table(work, wording):
+    with wording.raises(ruleroute.InputError):
         ruleroute.import_rules(work.write("s.yml", ONE_TEST), db="postgresql:///unused")
 
 
-def test_bare_names_in_sql_are_in_the_inputs_schema(db, work):
+def test_bare_names_in_sql_are_in_the_inputs_schema(db, work, wording):
     db.run("CREATE SCHEMA core; CREATE TABLE core.t AS SELECT 1 AS a; CREATE TABLE core.u AS SELECT 1 AS a")
     db.run("CREATE TABLE public.u (a int)")
     checks = [
@@ -247,7 +243,7 @@ def test_bare_names_in_sql_are_in_the_inputs_schema(db, work):
     ]
     work.write("in.yml", json.dumps({"checks for t": checks}))
     result = ruleroute.import_rules("in.yml", schema="core", out="ruleroute.yml")
-    assert [listed.reason for listed in result.untranslated] == ["its SQL names u without a schema; write core.u"]
+    wording([listed.reason for listed in result.untranslated])
     assert [rule.findings for rule in ruleroute.check(db=db.url, store=False).tables[0].rules] == [1, 1, 1]
 
 
@@ -259,28 +255,28 @@ def test_sodas_configurations_and_filters_hold_across_files(work):
 
 
 @pytest.mark.parametrize(
-    ("text", "reason"),
+    "text",
     [
-        ("checks for ${ TABLE }:\n  - row_count > 0", "template"),
-        ("checks for t: []\nreconciliation r:\n  checks: [rows diff = 0]", "one data source"),
-        ("dataset: x/d/s/t\nreconciliation: {checks: [row_count_diff]}", "another data source"),
-        ("checks for t:\n  - invalid_count(a) = 0: {valid values: [x, null]}", "holds null"),
-        ("checks for t:\n  - m = 0: {m query: 'SELECT 1, 2'}", "several columns"),
+        "checks for ${ TABLE }:\n  - row_count > 0",
+        "checks for t: []\nreconciliation r:\n  checks: [rows diff = 0]",
+        "dataset: x/d/s/t\nreconciliation: {checks: [row_count_diff]}",
+        "checks for t:\n  - invalid_count(a) = 0: {valid values: [x, null]}",
+        "checks for t:\n  - m = 0: {m query: 'SELECT 1, 2'}",
     ],
 )
-def test_what_soda_reads_otherwise_is_listed(work, text, reason):
+def test_what_soda_reads_otherwise_is_listed(work, wording, text):
     (said,) = reasons(work.write("in.yml", text))
-    assert reason in said
+    wording(said)
 
 
-def test_a_rule_table_has_names_with_blanks_and_rules_that_are_switched_off(work):
+def test_a_rule_table_has_names_with_blanks_and_rules_that_are_switched_off(work, wording):
     rows = """\
         check_type,schema_name,table_name,where_clause,is_active
         constraint,Inbox,Order Lines,a < 0,Y
         constraint,Inbox,Order Lines,b < 0,N
     """
     result = ruleroute.import_rules(work.write("rules.csv", textwrap.dedent(rows)))
-    assert [listed.reason for listed in result.untranslated] == ["`is_active` switches it off"]
+    wording([listed.reason for listed in result.untranslated])
     assert yaml.safe_load(result.text)["tables"] == {
         'inbox."Order Lines"': {"rules": [{"fail_when": "a < 0", "route": "pipeline"}]}
     }

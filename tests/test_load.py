@@ -58,20 +58,21 @@ def test_a_changed_row_collides_with_the_target_and_does_not_replace_it(db, fami
     assert (db.findings()["primary_key"], db.column("SELECT cap FROM parent WHERE id = 1")) == ([1], [10])
 
 
-def test_a_refusal_by_the_target_rolls_back_every_table(db, work, family):
+def test_a_refusal_by_the_target_rolls_back_every_table(db, work, family, wording):
     db.run("""
         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''unwritten''; END';
         CREATE TRIGGER refuse BEFORE INSERT ON child EXECUTE FUNCTION refuse()""")
     done = work.cli("load", "--db", db.url)
-    assert (done.exit_code, "nothing was loaded" in done.stderr, "unwritten" in done.stderr) == (3, True, True)
+    assert done.exit_code == 3
+    wording(done.stderr, varying="unwritten")
     assert (ids(db, "parent"), ids(db, "child")) == ([1], [])
 
 
-def test_rows_that_a_trigger_swallows_roll_the_load_back(db, family):
+def test_rows_that_a_trigger_swallows_roll_the_load_back(db, family, wording):
     db.run("""
         CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
         CREATE TRIGGER skip BEFORE INSERT ON child FOR EACH ROW WHEN (NEW.id = 2) EXECUTE FUNCTION skip()""")
-    with pytest.raises(ruleroute.RunError, match=r"3 rows passed for public\.child, but it took 2"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.load(db=db.url)
     assert ids(db, "parent") == [1]
 
@@ -118,11 +119,11 @@ def test_a_tolerated_orphan_does_not_take_its_children_along(db, work, tolerate,
     assert ids(db, "t") == loaded
 
 
-def test_a_cascade_that_cannot_be_settled_is_refused(db, work):
+def test_a_cascade_that_cannot_be_settled_is_refused(db, work, wording):
     staged(db, "t (id int, team int, up int)")
     db.run("INSERT INTO s_t VALUES (1, 1, 9), (2, 1, 9), (3, 3, 1), (4, 4, 3)")
     work.tables(spec("t", {"foreign_key": "up", "references": "t (team)"}))
-    with pytest.raises(ruleroute.RunError, match="cannot tell which rows"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.load(db=db.url)
     assert ids(db, "t") == []
 
@@ -148,7 +149,7 @@ def test_a_held_batch_loads_nothing_and_keeps_its_findings(db, work, rule, gate,
     assert db.column("SELECT count(*) FROM ruleroute.finding") == [1]
 
 
-def test_columns_that_the_target_fills_itself(db, work):
+def test_columns_that_the_target_fills_itself(db, work, wording):
     db.run("""
         CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, ref int, qty int, rate int DEFAULT 10,
                         total int GENERATED ALWAYS AS (qty * rate) STORED, sys_warning int);
@@ -160,7 +161,7 @@ def test_columns_that_the_target_fills_itself(db, work):
         ruleroute.load(db=db.url)
         assert db.rows("SELECT * FROM t ORDER BY 1") == [(1, 1, 2, 10, 20, 0), (2, 3, 7, 10, 70, 1)]
     work.rules({"check": "id > 0"}, source="s")
-    with pytest.raises(ruleroute.InputError, match="cannot check id before the load"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.check(db=db.url)
 
 
@@ -172,22 +173,23 @@ def test_a_source_that_is_also_a_target_is_read_as_it_was(db, work):
     assert (ids(db, "core"), ids(db, "mart")) == ([-1, 1], [1])
 
 
-def test_columns_without_a_place_and_tables_without_a_key_are_named(db, work):
+def test_columns_without_a_place_and_tables_without_a_key_are_named(db, work, wording):
     db.run("CREATE TABLE t (email text, a int); CREATE TABLE s (emial text, a int)")
     work.rules(source="s")
     refused = work.cli("load", "--db", db.url)
-    assert (refused.exit_code, "To load emial as email" in refused.stderr) == (2, True)
+    assert refused.exit_code == 2
+    wording(refused.stderr)
     db.run("ALTER TABLE s RENAME emial TO loaded_at")
     loaded = work.cli("load", "--db", db.url)
-    assert (loaded.exit_code, "no place for these columns of public.s: loaded_at" in loaded.stderr) == (0, True)
-    assert "in another input is added again" in loaded.stderr
+    assert loaded.exit_code == 0
+    wording(loaded.stderr)
 
 
-def test_a_lookup_in_a_table_that_the_run_is_still_to_load_is_refused(db, work):
+def test_a_lookup_in_a_table_that_the_run_is_still_to_load_is_refused(db, work, wording):
     db.run("CREATE TABLE p (id serial, code text); CREATE TABLE t (p int); CREATE TABLE s AS SELECT 'a' AS code")
     lookup = {"p": {"from": "(SELECT id FROM p AS x WHERE x.code = s.code)"}}
     work.tables({"p": {"source": "s"}, "t": {"source": "s", "columns": lookup}})
-    with pytest.raises(ruleroute.InputError, match=r"Load public\.p first"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url)
     for table in "pt":
         ruleroute.load(db=db.url, tables=table)
@@ -229,17 +231,17 @@ def test_a_subquery_may_give_a_staged_parents_column_its_schema(db, work, family
     assert db.findings() == {"rich": [1, 3, 4, 5], "child_up_fkey": [4]}
 
 
-def test_types_that_an_insert_would_not_convert_are_refused(db, work):
+def test_types_that_an_insert_would_not_convert_are_refused(db, work, wording):
     db.run("CREATE TABLE t (a boolean); CREATE TABLE s (a int); INSERT INTO s VALUES (5)")
     work.rules(source="s")
-    with pytest.raises(ruleroute.InputError, match=r"public\.s\.a is integer, which public\.t cannot store as boolean"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url)
 
 
-def test_a_row_whose_key_is_null_is_known_again_only_with_its_input(db, work):
+def test_a_row_whose_key_is_null_is_known_again_only_with_its_input(db, work, wording):
     db.run("CREATE TABLE t (id serial PRIMARY KEY, code text UNIQUE); CREATE TABLE s AS SELECT NULL::text AS code")
     work.rules(source="s")
-    assert "some rows have no key" in ruleroute.load(db=db.url).warnings[0]
+    wording(ruleroute.load(db=db.url).warnings[0])
     assert ruleroute.load(db=db.url).tables[0].rows.unchanged == 1
     work.rules({"not_null": "code"}, source="s")
     assert ruleroute.load(db=db.url).warnings == ()

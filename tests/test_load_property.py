@@ -47,15 +47,16 @@ def cases(draw):
     loading = draw(
         st.sampled_from([{}, {}, {"load": "upsert"}, {"repeats": "collapse"}, {"load": "upsert", "keep": "a"}])
     )
-    return table + PARTITIONS * partitioned, loading, draw(rows), draw(rows)
+    if partitioned:
+        table += PARTITIONS
+    return table, loading, draw(rows), draw(rows)
 
 
 def accepted_one_at_a_time(db, rows, *, upsert):
     """What the target holds afterwards. Rounds go on while they help, since a parent may come after its child."""
-    insert = (
-        "INSERT INTO t (id, up, a, b) VALUES ({})"
-        + " ON CONFLICT (id) DO UPDATE SET (up, a, b) = ROW(excluded.up, excluded.a, excluded.b)" * upsert
-    )
+    insert = "INSERT INTO t (id, up, a, b) VALUES ({})"
+    if upsert:
+        insert += " ON CONFLICT (id) DO UPDATE SET (up, a, b) = ROW(excluded.up, excluded.a, excluded.b)"
     # Blank text is NULL, except in a column of text.
     is_text = db.column("""SELECT typcategory = 'S' FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
         WHERE attrelid = 't'::regclass AND attnum BETWEEN 1 AND 4 ORDER BY attnum""")

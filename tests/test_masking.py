@@ -137,10 +137,10 @@ def test_a_table_that_is_only_described_is_not_checked_and_need_not_exist(db, wo
 
 @pytest.mark.parametrize("declared", ["REFERENCES person", ""])
 def test_an_audit_masks_what_refers_to_pii_in_any_table(db, work, declared):
+    number = "least(g, 2999)" if declared else "g + 1"
     db.run(f"""CREATE TABLE person (email text PRIMARY KEY); CREATE TABLE login (id int, person_email text {declared});
         INSERT INTO person SELECT '{MARK}' || g FROM generate_series(1, 3000) g;
-        INSERT INTO login SELECT g, '{MARK}' || {"least(g, 2999)" if declared else "g + 1"}
-        FROM generate_series(1, 3000) g""")
+        INSERT INTO login SELECT g, '{MARK}' || {number} FROM generate_series(1, 3000) g""")
     work.tables({"person": {"columns": {"email": {"pii": True}}}})
     findings = ruleroute.audit(db=db.url, data=True, codes="near-miss").findings
     assert {row["person_email"] for finding in findings for row in finding.examples} == {"***"}
@@ -155,11 +155,11 @@ def test_a_table_and_its_partitions_mask_alike(db, work, described, checked):
     assert [finding.value for finding in ruleroute.findings(db=db.url).findings] == [{"mail": "***"}]
 
 
-def test_an_audit_reads_no_rows_past_a_slip_in_a_masked_name(db, work):
+def test_an_audit_reads_no_rows_past_a_slip_in_a_masked_name(db, work, wording):
     db.run("CREATE TABLE visit (mail text)")
     work.tables({"visit": {"columns": {"mial": {"pii": True}}}})
-    with pytest.raises(ruleroute.InputError, match="Did you mean mail"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.audit(db=db.url, data=True)
     work.tables({"visits": {"columns": {"mail": {"pii": True}}}})
-    with pytest.raises(ruleroute.InputError, match=r"Did you mean public\.visit"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.audit(db=db.url, data=True)

@@ -1,6 +1,7 @@
 """What is masked follows from the rule file, the models and the catalog, when a run is stored and when it is read."""
 
 import json
+import re
 import stat
 import traceback
 
@@ -66,11 +67,11 @@ def test_a_mark_on_a_dbt_model_masks_the_source_that_it_copies(db, work):
     assert (MARK in shown, "id = 7: c = ***" in shown) == (False, True)
 
 
-def test_a_model_whose_table_is_not_known_is_refused(db, work):
+def test_a_model_whose_table_is_not_known_is_refused(db, work, wording):
     db.run(PEOPLE)
     work.write("models/m.sql", "{{ config(alias=var('name')) }} SELECT mail AS x FROM person")
     work.tables({"person": MARKED | {"rules": [{"not_null": "id"}]}}, pii={"models": "models"})
-    with pytest.raises(ruleroute.InputError, match=r"m\.sql:1:1: error: only dbt can work out the alias of m"):
+    with wording.raises(ruleroute.InputError, at="models/m.sql:1:1"):
         ruleroute.check(db=db.url)
 
 
@@ -79,13 +80,13 @@ def test_a_model_whose_table_is_not_known_is_refused(db, work):
     [
         ("VIEW v AS SELECT id, mail AS x FROM person", "id = 7"),
         ("MATERIALIZED VIEW v (id, x) AS TABLE inner_view", "id = 7"),
-        ("VIEW v AS SELECT id, mail_of(id) AS x FROM person", "masked until they are reviewed (x): the function"),
+        ("VIEW v AS SELECT id, mail_of(id) AS x FROM person", None),
         ("VIEW v AS SELECT id, to_json(p)::text AS x FROM person p", "id = 7"),
         ("VIEW v AS SELECT id, x FROM grandchild", "id = 7"),
         ("VIEW v AS SELECT id, 'a' AS x FROM person WHERE mail LIKE 'z%'", "id = ***"),
     ],
 )
-def test_a_view_is_masked_from_the_catalog_alone(db, work, view, shown):
+def test_a_view_is_masked_from_the_catalog_alone(db, work, wording, view, shown):
     db.run(f"""{PEOPLE} CREATE VIEW inner_view (a, b) AS TABLE person; ALTER TABLE person ADD UNIQUE (mail);
         CREATE FUNCTION mail_of(int) RETURNS text LANGUAGE sql AS 'SELECT mail FROM person';
         CREATE TABLE child (x text PRIMARY KEY REFERENCES person (mail)); INSERT INTO child SELECT mail FROM person;
@@ -93,7 +94,11 @@ def test_a_view_is_masked_from_the_catalog_alone(db, work, view, shown):
         CREATE {view}""")
     work.tables({"person": MARKED, "v": {"rules": [{"check": "x = id::text"}]}})
     said = everything_shown(db, work, "check", "findings", "report -o out.html")
-    assert (MARK in said, "x = ***" in said, shown in said) == (False, True, True)
+    assert (MARK in said, "x = ***" in said) == (False, True)
+    if shown:
+        assert shown in said
+    else:
+        wording(said, about="^warning")
     ruleroute.compile(db=db.url, out="scripts")
     assert '"x": "***"' in db.psql("-f", "scripts/checks.sql", "-v", "findings=1").stdout
 
@@ -116,19 +121,23 @@ READERS = ("findings --run 1", "findings --run 1 --rows", "findings --run 1 -o o
         ("", "mail", "id = 7"),
         ("ALTER TABLE t RENAME mail TO email", "email", "id = 7"),
         ("ALTER TABLE t RENAME TO u; CREATE VIEW t AS SELECT id, mail AS m FROM u", "m", "id = 7"),
-        ("", "mial", "every value is masked, since it is not known which are pii: public.t has no column mial"),
-        ("", "[", "every value is masked"),
+        ("", "mial", None),
+        ("", "[", None),
     ],
 )
 @pytest.mark.any_version
-def test_a_run_is_masked_by_todays_marks_too(db, work, since, column, shown):
+def test_a_run_is_masked_by_todays_marks_too(db, work, wording, since, column, shown):
     db.run(f"{PEOPLE} CREATE TABLE t (id int PRIMARY KEY, mail text)")
     work.rules({"check": "mail = ''"}, {"check": "mail::int > 0"}, source="person")
     assert MARK in everything_shown(db, work, "load")
     db.run(since or "SELECT")
     work.tables({"t": {"columns": {column: {"pii": True}}}})
     said = everything_shown(db, work, *READERS, stored=False)
-    assert (MARK in said, shown in said) == (False, True)
+    assert MARK not in said
+    if shown:
+        assert shown in said
+    else:
+        wording(work.cli("findings", "--db", db.url).stderr)
     assert MARK in everything_shown(db, work, "findings --rows --unmasked", stored=False)
 
 
@@ -176,12 +185,14 @@ def test_the_rows_of_a_file_are_shown_after_their_first_run_is_pruned(db, work):
     assert "x = plain" in everything_shown(db, work, "findings", stored=False)
 
 
-def test_a_load_warns_where_its_source_brings_pii_to_a_column_without_a_mark(db, work):
+def test_a_load_warns_where_its_source_brings_pii_to_a_column_without_a_mark(db, work, wording):
     db.run(f"{PEOPLE} CREATE TABLE t (LIKE person)")
     for entry, count in (({"key": "id"}, 1), (MARKED, 0), ({"source": "person"}, 0)):
         work.tables({"person": MARKED, "t": entry})
         warnings = ruleroute.check(db=db.url, tables="t", source="person").warnings
-        assert sum("that have no mark (mail)" in warning for warning in warnings) == count
+        assert len(warnings) == count
+        for warning in warnings:
+            wording(warning)
 
 
 @pytest.mark.parametrize(
@@ -232,21 +243,22 @@ def test_the_age_of_a_masked_date_is_not_shown(db, work, late):
 
 @pytest.mark.parametrize("written", ["preson", "other.person", "clients"])
 @pytest.mark.any_version
-def test_a_mark_on_a_misspelt_table_is_refused(db, work, written):
+def test_a_mark_on_a_misspelt_table_is_refused(db, work, wording, written):
     db.run(PEOPLE)
     work.tables({written: MARKED, "person": {"rules": [{"check": "mail = ''"}]}})
     for command in ("check", "compile --out out", "audit --data"):
         done = work.cli(*command.split(), "--db", db.url)
-        assert (done.exit_code, "ruleroute.yml:4:3: error: there is no table" in done.stderr) == (2, True)
+        assert (done.exit_code, done.stderr.startswith("ruleroute.yml:4:3: ")) == (2, True)
+        wording(done.stderr)
 
 
 @pytest.mark.parametrize("table", ["name: preson, " + META, "name: person, " + META.replace("mail", "mial")])
 @pytest.mark.any_version
-def test_so_is_a_slip_in_dbts_marks_or_behind_a_view(db, work, table):
+def test_so_is_a_slip_in_dbts_marks_or_behind_a_view(db, work, wording, table):
     db.run(f"{PEOPLE} CREATE VIEW v AS SELECT mail AS x FROM person")
     work.write("models/schema.yml", f"sources: [{{name: public, tables: [{{{table}}}]}}]")
     work.tables({"v": {"rules": [{"check": "x = ''"}]}}, pii={"models": "models"})
-    with pytest.raises(ruleroute.InputError, match=r"schema.yml:1:\d+: error: .*\n(.*\n)*  Did you mean"):
+    with wording.raises(ruleroute.InputError, at="models/schema.yml:1"):
         ruleroute.check(db=db.url)
 
 
@@ -272,7 +284,7 @@ def test_in_a_table_with_pii_text_that_does_not_convert_is_masked(db, work, late
         ({"check": "mail::int > 0", "route": "constraint"}, "validate.sql"),
     ],
 )
-def test_no_script_or_revision_lets_the_server_quote_a_value(db, work, rule, script):
+def test_no_script_or_revision_lets_the_server_quote_a_value(db, work, wording, rule, script):
     db.run(f"{PEOPLE} INSERT INTO person TABLE person; CREATE TABLE known (mail text PRIMARY KEY)")
     work.tables({"person": MARKED | {"rules": [rule]}})
     ruleroute.compile(db=db.url, out="out")
@@ -281,15 +293,16 @@ def test_no_script_or_revision_lets_the_server_quote_a_value(db, work, rule, scr
     work.write("offline.sql", alembic.run("upgrade", "head", sql=True))
     for path in dict.fromkeys(["out/constraints.sql", f"out/{script}", "offline.sql"]):
         done = db.psql("-v", "ON_ERROR_STOP=1", "-f", path)
-        is_failing = path.endswith((script, "offline.sql"))
-        assert (done.returncode, "may quote PII" in done.stderr, MARK in done.stderr) == (
-            3 * is_failing,
-            is_failing,
-            False,
-        )
+        assert MARK not in done.stderr
+        if path.endswith((script, "offline.sql")):
+            assert done.returncode == 3
+            wording(re.findall("ERROR:  (.*)", done.stderr)[-1])
+        else:
+            assert (done.returncode, done.stderr) == (0, "")
     db.run("DROP TABLE alembic_version")
-    with pytest.raises(Exception, match="may quote PII") as caught:
+    with pytest.raises(Exception, match=r"public\.person") as caught:
         alembic.run("upgrade", "head")
+    wording(re.search(r"public\.person.*", str(caught.value))[0])
     assert MARK not in "".join(traceback.format_exception(caught.value))
 
 
@@ -303,12 +316,14 @@ def test_a_script_prints_no_key_even_if_nobody_has_marked_it(db, work):
 
 @pytest.mark.parametrize("form", ["", "slack+"])
 @pytest.mark.any_version
-def test_a_message_has_counts_and_samples_only_if_they_are_asked_for(db, work, webhook, form):
+def test_a_message_has_counts_and_samples_only_if_they_are_asked_for(db, work, webhook, wording, form):
     db.run(PEOPLE)
     work.rules({"check": "mail = ''"}, {"check": "mail::int > 0"}, {"query": "TABLE person"}, table="person")
     url, bodies = webhook
     everything_shown(db, work, "check --notify", "check --notify --samples", env={"RULEROUTE_WEBHOOK": form + url})
-    assert [(MARK in body, "3 rules failed" in body) for body in bodies] == [(False, True), (True, True)]
+    assert [MARK in body for body in bodies] == [False, True]
+    headline = "text" if form else "summary"
+    wording([json.loads(body)[headline] for body in bodies])
     assert form or json.loads(bodies[0])["run_id"] == 1
     assert "--notify" in work.cli("check", "--samples", "--db", db.url).stderr
 

@@ -72,12 +72,13 @@ def merge(work):
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
-def test_new_rules_are_added_and_everything_else_is_left_alone(work, encoding, newline):
+def test_new_rules_are_added_and_everything_else_is_left_alone(work, wording, encoding, newline):
     path = work.path / "ruleroute.yml"
     path.write_bytes(MINE.replace("\n", newline).encode(encoding))
     first = merge(work)
     assert path.read_bytes() == MERGED.replace("\n", newline).encode(encoding)
-    assert (first.added, ["this W rule lets through" in warning for warning in first.warnings]) == (7, [True])
+    assert (first.added, len(first.warnings)) == (7, 1)
+    wording(first.warnings)
     assert (merge(work).added, path.read_bytes().decode(encoding)) == (0, MERGED.replace("\n", newline))
 
 
@@ -98,16 +99,16 @@ def test_json_and_brackets(work, text):
         assert list(json.loads(merged.text)["tables"]) == ["a", "b", "public.c"]
 
 
-def test_a_rule_with_the_constraints_name_and_another_meaning_is_reported_and_kept(work):
+def test_a_rule_with_the_constraints_name_and_another_meaning_is_reported_and_kept(work, wording):
     work.rules({"check": "s <> 'z'", "constraint": "known"}, table="a")
     merged = merge(work)
     assert merged.text.count("known") == 1
-    assert "The schema has: s IN ('x', 'y')" in merged.warnings[0]
+    wording(merged.warnings[0])
 
 
-def test_a_list_that_tables_share_is_not_added_to(work):
+def test_a_list_that_tables_share_is_not_added_to(work, wording):
     text = "tables:\n  a:\n    rules: &shared\n      - not_null: id\n  b:\n    rules: *shared\n"
     path = work.write("ruleroute.yml", text)
-    with pytest.raises(ruleroute.InputError, match="shared through an alias"):
+    with wording.raises(ruleroute.InputError):
         merge(work)
     assert path.read_text() == text

@@ -97,13 +97,13 @@ def test_by_revisions_online(migration):
     migration.assert_undone()
 
 
-def test_by_revisions_as_sql_that_runs_twice(migration):
+def test_by_revisions_as_sql_that_runs_twice(migration, wording):
     alembic = AlembicProject(migration.db)
     ruleroute.revision(message="change", **migration.offline)
-    if any("Each partition of" in file.read_text() for file in alembic.files):
+    if any("ruleroute compile --db" in file.read_text() for file in alembic.files):
         assert "PARTITION" in migration.case["schema"]
         command = ("upgrade", "head") if migration.case["after"]["t"] else ("downgrade", "head:base")
-        with pytest.raises(CommandError, match="cannot look for the partitions"):
+        with wording.raises(CommandError):
             alembic.run(*command, sql=True)
         return
     for _ in range(2):

@@ -24,7 +24,7 @@ from ruleroute.files import writing_whole
         ("pipe.csv", "findings --db DB -o pipe.csv"),
     ],
 )
-def test_a_pipe_is_not_replaced(request, work, pipe, command):
+def test_a_pipe_is_not_replaced(request, work, wording, pipe, command):
     work.write("s.sql", "CREATE TABLE t (id int PRIMARY KEY, v int)")
     work.write("rules.csv", "check_type,table_name,check_column\nnot_null,t,v\n")
     work.rules({"check": "v > 0"})
@@ -35,7 +35,8 @@ def test_a_pipe_is_not_replaced(request, work, pipe, command):
     (work.path / pipe).parent.mkdir(exist_ok=True)
     os.mkfifo(pipe)
     done = work.cli(*(db.url if word == "DB" else word for word in command.split()))
-    assert (done.exit_code, "not a regular file" in done.stderr) == (2, True), done.stderr
+    assert done.exit_code == 2, done.stderr
+    wording(done.stderr)
     assert (work.path / pipe).is_fifo()
 
 
@@ -65,7 +66,8 @@ VALUES = ["+49123", "'+49123", "''=1", "'tis", "", None, " ", "\t-", 'a,"b"\n2,c
 def rejected(db, work):
     db.run('CREATE TABLE t (id int PRIMARY KEY, "-v" text); CREATE TABLE s (LIKE t)')
     for number, value in enumerate(VALUES):
-        db.run(f"INSERT INTO s VALUES ({-number}, {'NULL' if value is None else f'$v${value}$v$'})")
+        literal = "NULL" if value is None else f"$v${value}$v$"
+        db.run(f"INSERT INTO s VALUES ({-number}, {literal})")
 
     def reject(**settings):
         work.rules({"check": "id > 0"}, source="s", **settings)
@@ -82,11 +84,11 @@ def test_an_export_loads_back_with_its_true_values(db, rejected):
     assert db.column('SELECT "-v" FROM t ORDER BY id DESC') == VALUES
 
 
-def test_a_masked_export_is_refused(db, rejected):
+def test_a_masked_export_is_refused(db, rejected, wording):
     rejected(columns={'"-v"': {"pii": True}})
     ruleroute.findings(db=db.url, rows=True, out="masked.csv")
     ruleroute.findings(db=db.url, rows=True, out="true.csv", unmasked=True)
-    with pytest.raises(ruleroute.InputError, match=r"(?s)masked\.csv:2:1: .*-v is masked.*--unmasked"):
+    with wording.raises(ruleroute.InputError, at="masked.csv:2:1"):
         ruleroute.load(db=db.url, file="masked.csv")
     ruleroute.load(db=db.url, file="true.csv")
     assert db.column('SELECT "-v" FROM t ORDER BY id DESC') == VALUES
@@ -110,8 +112,8 @@ def test_an_exported_malformed_record_is_no_row_of_nulls(db, work):
     assert db.rows("TABLE t") == []
 
 
-def test_an_export_that_does_not_say_what_is_masked_is_refused_for_any_mask(db, work):
+def test_an_export_that_does_not_say_what_is_masked_is_refused_for_any_mask(db, work, wording):
     db.run("CREATE TABLE t (id int, phone text)")
     work.write("old.csv", '"id","phone","ruleroute_row"\n"1","***","1"\n')
-    with pytest.raises(ruleroute.InputError, match="phone is masked"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url, tables="t", file="old.csv")

@@ -62,10 +62,11 @@ def check(db, work):
     return lambda *options, **env: work.cli("check", "--db", db.url, *options, env=env)
 
 
-def test_each_owner_gets_one_message_with_its_own_failures(check, hook):
+def test_each_owner_gets_one_message_with_its_own_failures(check, hook, wording):
     url, posts = hook
     urls = {"RULEROUTE_WEBHOOK_DATA_ENG": f"{url}/eng", "RULEROUTE_WEBHOOK_CRM": f"{url}/crm", "RULEROUTE_WEBHOOK": url}
-    assert ("For data-eng: public.a (short); public.b (short).\n" in check(**urls).stdout, posts) == (True, [])
+    wording(check(**urls).stdout, about="data-eng:")
+    assert posts == []
     done = check("--notify", "--samples", **urls)
     bodies = dict(posts)
     assert (done.exit_code, done.stderr, sorted(bodies)) == (1, "", ["/secret", "/secret/eng"])
@@ -82,33 +83,35 @@ def test_each_owner_gets_one_message_with_its_own_failures(check, hook):
     assert [table["table"] for table in bodies["/secret"]["tables"]] == ["public.d"]
 
 
-def test_slack_gets_plain_text(check, hook):
+def test_slack_gets_plain_text(check, hook, wording):
     url, posts = hook
     done = check("a", "--notify", "--samples", RULEROUTE_WEBHOOK_DATA_ENG=f"slack+{url}")
     ((_, body),) = posts
-    assert ({block["text"]["type"] for block in body["blocks"]}, "Notified." in done.stdout) == ({"plain_text"}, True)
-    assert "short (E), 1 finding" in body["blocks"][2]["text"]["text"]
+    assert {block["text"]["type"] for block in body["blocks"]} == {"plain_text"}
+    wording(done.stdout, about="data-eng:")
+    wording(body["blocks"][2]["text"]["text"])
     assert ("id = 1: s = &lt;!channel&gt; &amp;" in json.dumps(body), "<" in json.dumps(body)) == (True, False)
 
 
 @pytest.mark.parametrize(
-    ("url", "said"),
+    "url",
     [
-        ("{url}/500", "answered with status 500"),
-        ("{url}/307", "answered with status 307"),
-        ("{url}/never", "did not answer within 0.5 s"),
-        ("{url} with a blank", "could not be reached"),
-        ("http://127.0.0.1:{closed}/secret", "could not be reached (Connection refused)"),
-        ("secret", "must start with https://"),
-        ("", "RULEROUTE_WEBHOOK_DATA_ENG is not set"),
+        "{url}/500",
+        "{url}/307",
+        "{url}/never",
+        "{url} with a blank",
+        "http://127.0.0.1:{closed}/secret",
+        "secret",
+        "",
     ],
 )
-def test_a_dead_webhook_is_a_warning_that_keeps_its_url_secret(check, db, hook, monkeypatch, url, said):
+def test_a_dead_webhook_is_a_warning_that_keeps_its_url_secret(check, db, hook, monkeypatch, wording, url):
     monkeypatch.setattr(notifying, "PATIENCE", 0.5 if "never" in url else 30)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         done = check("b", "--notify", RULEROUTE_WEBHOOK_DATA_ENG=url.format(url=hook[0], closed=deaf.getsockname()[1]))
-    assert (done.exit_code, said in done.stderr, "secret" in done.output, len(hook[1]) <= 1) == (0, True, False, True)
+    assert (done.exit_code, "secret" in done.output, len(hook[1]) <= 1) == (0, False, True)
+    wording(done.stderr)
     assert db.column("SELECT status FROM ruleroute.run") == ["done"]
 
 
@@ -131,14 +134,12 @@ def test_junit(check, work):
     assert "id = 1: s = <!channel> & ]]> 100%\\n::error::\\x01" in root.find(".//failure").text
 
 
-def test_github_annotations_point_at_the_rule_and_stay_one_line(check, work):
+def test_github_annotations_point_at_the_rule_and_stay_one_line(check, work, wording):
     *lines, summary = check("a", "b", "c", "--format", "github").stdout.splitlines()
-    assert ([line.split()[0] for line in lines], summary) == (
-        ["::error", "::notice", "::warning", "::notice"],
-        "3 findings in run 1.",
-    )
+    assert [line.split()[0] for line in lines] == ["::error", "::notice", "::warning", "::notice"]
+    wording([lines[0], summary])
     line = (work.path / "ruleroute.yml").read_text().splitlines().index('     "check": "length(s) < 5"') + 1
-    assert lines[0].startswith(f"::error file=ruleroute.yml,line={line},title=public.a%3A short::1 finding (E)")
+    assert lines[0].startswith(f"::error file=ruleroute.yml,line={line},title=public.a%3A short::")
     assert "100%25\\n" in lines[0]
 
 
@@ -149,18 +150,18 @@ def test_github_annotations_point_at_the_rule_and_stay_one_line(check, work):
         ("--tag slow --tag keys", ["a id_not_null", "b short"]),
         ("--rule short b c", ["b short", "c short"]),
         ("--rule row_*", ["d row_count"]),
-        ("--rule shrot", "Did you mean short?"),
-        ("--tag none", "There are: keys, slow."),
     ],
 )
 def test_selection(check, options, chosen):
     done = check(*options.split(), "--format", "json")
-    if isinstance(chosen, str):
-        assert (done.exit_code, chosen in done.stderr) == (2, True)
-    else:
-        assert [
-            f"{t['table'][7:]} {r['name']}" for t in json.loads(done.stdout)["tables"] for r in t["rules"]
-        ] == chosen
+    assert [f"{t['table'][7:]} {r['name']}" for t in json.loads(done.stdout)["tables"] for r in t["rules"]] == chosen
+
+
+@pytest.mark.parametrize("options", ["--rule shrot", "--tag none"])
+def test_a_selection_of_nothing_is_refused(check, wording, options):
+    done = check(*options.split(), "--format", "json")
+    assert done.exit_code == 2
+    wording(done.stderr)
 
 
 def test_a_narrowed_check_sees_the_parents_batch_and_leaves_the_counters(db, work):

@@ -203,12 +203,14 @@ def test_chains_of_models_in_any_order_and_cycles(work):
         ("sqlserver", "TRUNCATE TABLE m\nINSERT m (x) SELECT mail FROM guest"),
     ],
 )
-def test_a_write_that_is_not_traced_is_named_and_leaves_its_column_unresolved(work, dialect, write):
+def test_a_write_that_is_not_traced_is_named_and_leaves_its_column_unresolved(work, wording, dialect, write):
     work.write("models/a.sql", "SELECT 'none' AS x INTO m")
     work.write("models/b.sql", write)
     result = ruleroute.pii_propagate(models="models", dialect=dialect)
     assert [said(column) for column in result.columns] == ["unresolved unreviewed None None None"]
-    assert [("models/b.sql:" in warning, "is not traced" in warning) for warning in result.warnings] == [(True, True)]
+    (warning,) = result.warnings
+    assert "models/b.sql:" in warning
+    wording(warning)
 
 
 def test_a_feed_whose_columns_are_not_known_may_fill_any(work):
@@ -217,20 +219,22 @@ def test_a_feed_whose_columns_are_not_known_may_fill_any(work):
 
 
 @pytest.mark.parametrize("made", ["{}", "CREATE TEMP TABLE m AS {}", "CREATE VIEW m AS {}"])
-def test_of_two_models_of_one_name_neither_wins(work, made):
+def test_of_two_models_of_one_name_neither_wins(work, wording, made):
     work.write("models/z/m.sql", made.format("SELECT id AS x FROM guest"))
     assert (
         said(outcome(work, made.format("SELECT mail AS x FROM guest"))["x"])
         == "inferred proposed True email confidential"
     )
-    assert "public.m is made in models/m.sql too" in ruleroute.pii_propagate(models="models").warnings[0]
+    wording(ruleroute.pii_propagate(models="models").warnings[0])
 
 
-def test_a_file_that_is_not_understood_is_not_passed_over_in_silence(work):
+def test_a_file_that_is_not_understood_is_not_passed_over_in_silence(work, wording):
     work.write("models/p.py", "def model(dbt, session): ...")
     describe(work, "SELCT mail FROM guest")
     result = ruleroute.pii_propagate(models="models")
-    assert [(c.table, c.review_reason) for c in result.columns] == [("public.p", "the model is not SQL")]
+    (column,) = result.columns
+    assert column.table == "public.p"
+    wording(column.review_reason)
     assert "models/m.sql" in result.warnings[0]
 
 
@@ -328,9 +332,8 @@ def test_row_access_domains(work, sql, declared, gains, loses):
     assert (model.gains, model.loses) == (gains, loses)
     proposed = json.loads((work.path / "ruleroute.yml").read_text())["tables"]["m"].get("proposed_row_access", {})
     assert proposed == {key: list(listed) for key, listed in (("gains", gains), ("loses", loses)) if listed}
-    assert [p.code for p in ruleroute.pii_validate(models="models").problems] == ["undeclared-domain"] * bool(
-        gains or loses
-    )
+    codes = ["undeclared-domain"] if gains or loses else []
+    assert [p.code for p in ruleroute.pii_validate(models="models").problems] == codes
 
 
 def without(name, key):
@@ -445,7 +448,9 @@ def test_sensitivity_never_falls_and_approval_never_arises(tmp_path_factory, roo
             f"{shape.format(*names)} AS {name}" for name, (shape, *names) in zip("abc", values, strict=True)
         )
         query = f"SELECT {listed} FROM m{number}"
-        script += f"CREATE VIEW m{number + 1} AS {f'WITH w AS ({query}) SELECT * FROM w' if nested else query};\n"
+        if nested:
+            query = f"WITH w AS ({query}) SELECT * FROM w"
+        script += f"CREATE VIEW m{number + 1} AS {query};\n"
         used = {name: names[: shape.count("{")] for name, (shape, *names) in zip("abc", values, strict=True)}
         origins.append({name: {root for other in used[name] for root in origins[-1][other]} for name in "abc"})
         plain.append(

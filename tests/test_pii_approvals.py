@@ -115,7 +115,8 @@ def test_an_aggregate_is_approved_for_its_groups(project, work, changed, upstrea
     project.start(GROUPS).columns(write=True)
     project.mark("mart.v.x", **CLEAR)
     project.model(changed)
-    work.write("models/u.sql", f"SELECT id, {'other.' * ('other' in upstream)}country, dx FROM raw.customer {upstream}")
+    country = "other.country" if "other" in upstream else "country"
+    work.write("models/u.sql", f"SELECT id, {country}, dx FROM raw.customer {upstream}")
     assert (STALE in project.problems(), project.columns()["x"].masked) == (not holds, not holds)
 
 
@@ -132,11 +133,11 @@ def test_the_sides_of_a_self_join_are_told_apart(project):
 @pytest.mark.parametrize(
     "model", ["{{{{ config(materialized='incremental') }}}} SELECT {} AS x", "INSERT INTO mart.v (x) SELECT {}"]
 )
-def test_a_table_that_keeps_its_old_rows_is_not_cleared_by_a_new_source(project, model):
+def test_a_table_that_keeps_its_old_rows_is_not_cleared_by_a_new_source(project, wording, model):
     project.start(model.format("mail") + " FROM raw.customer").columns(write=True)
     project.model(model.format("country") + " FROM raw.customer")
     for _ in range(2):
-        assert "old rows may hold raw.customer.mail" in project.columns(write=True)["x"].review_reason
+        wording(project.columns(write=True)["x"].review_reason)
     assert project.columns()["x"].masked
     project.edit("tables", "mart.v", columns=None)
     assert project.columns()["x"].pii is False
@@ -214,9 +215,10 @@ def test_an_approval_of_a_file_holds_for_the_view_as_the_catalog_spells_it(proje
     for _ in range(2):
         (warning,), entry = ruleroute.check(db=db.url).warnings, project.entry()
         assert "= ***" in everything_shown(db, work, "check", stored=False)
-        is_rows = "of its rows" in warning
+        is_rows = not warning.endswith(" x0.")
         earlier = (entry["row_selection"] if is_rows else entry["columns"]["x0"])["lineage_fingerprint"]
-        both = f"{earlier} {re.search('add (f[0-9a-f]+) to', warning)[1]}"
+        deployed = re.search(r"\bf[0-9a-f]{6,}\b", warning)[0]
+        both = f"{earlier} {deployed}"
         project.edit(
             "tables", "mart.v", *(("row_selection",) if is_rows else ("columns", "x0")), lineage_fingerprint=both
         )

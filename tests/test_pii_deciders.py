@@ -295,7 +295,7 @@ def test_a_mark_on_a_copy_reaches_its_unclassified_source_and_what_else_reads_th
     assert not ruleroute.pii_propagate().stale
 
 
-def test_validate_suspects_what_others_may_write_and_what_a_marked_column_copies(project, work):
+def test_validate_suspects_what_others_may_write_and_what_a_marked_column_copies(project, work, wording):
     project.start(
         "INSERT INTO mart.v (id, phone) SELECT id, 'none' FROM raw.customer",
         "CREATE TABLE mart.v (id int, phone text, note text); CREATE TABLE raw.lead (c1 text);"
@@ -303,10 +303,7 @@ def test_validate_suspects_what_others_may_write_and_what_a_marked_column_copies
     )
     project.mark("public.w.contact", **MAIL)
     project.columns(write=True)
-    said = work.cli("pii", "validate").stdout
-    assert "not classified in full: mart.v, raw.lead." in said
-    assert "mart.v.phone looks like PII" in said
-    assert "raw.lead.c1 looks like PII, and is not classified: public.w.contact is PII" in said
+    wording(work.cli("pii", "validate").stdout)
 
 
 def test_a_merge_leaves_its_other_columns_clear_and_a_delete_filters(project):
@@ -322,15 +319,12 @@ def test_a_bare_name_is_not_taken_for_a_table_that_is_not_there(project):
     assert project.start(sql, "CREATE TABLE customer (mail text)").columns()["x"].masked
 
 
-def test_validate_names_what_it_does_not_cover(project, work, db):
+def test_validate_names_what_it_does_not_cover(project, work, db, wording):
     db.run(f"""{DDL} CREATE VIEW mart.v AS SELECT id FROM raw.customer;
         CREATE TABLE mart.copy AS SELECT id, dx, mail AS e_mail, 1 AS phone_calls FROM raw.customer""")
     project.start("").edit(pii=None)
     project.edit("tables", "mart.v", rules=[{"not_null": "id"}])
     ruleroute.check(db=db.url)
-    assert work.cli("pii", "validate", "--db", db.url).stdout.splitlines() == [
-        "No lineage, and not classified in full: mart.copy.",
-        "mart.copy.dx looks like PII, and is not classified: raw.customer.dx is PII.",
-        "mart.copy.e_mail looks like PII, and is not classified: its name suggests email.",
-        "No problems. The models have 1 column. Not covered: 1 table without lineage and 2 columns that may be PII.",
-    ]
+    done = work.cli("pii", "validate", "--db", db.url)
+    assert done.exit_code == 0
+    wording(done.stdout)

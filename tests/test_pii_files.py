@@ -87,11 +87,11 @@ def test_the_diff_gives_the_file_that_is_written(work, text):
     assert path.read_text() == written != before
 
 
-def test_a_record_is_never_lowered_without_a_warning(work):
+def test_a_record_is_never_lowered_without_a_warning(work, wording):
     work.write("m.sql", "SELECT a AS x FROM t")
     source, raised = {"columns": {"a": {"pii": False}}}, {"pii": True, "sensitivity": "restricted"}
     work.tables({"t": source, "m": {"columns": {"x": raised | {"propagation_method": "copied"}}}})
-    assert "public.m.x is lowered" in ruleroute.pii_propagate(models="m.sql").warnings[0]
+    wording(ruleroute.pii_propagate(models="m.sql").warnings[0])
     work.tables({"t": source, "m": {"columns": {"x": raised}}})
     result = ruleroute.pii_propagate(models="m.sql")
     assert (result.warnings, result.diff, result.columns[0].sensitivity) == ((), "", "restricted")
@@ -180,14 +180,14 @@ def test_a_record_outlasts_the_loss_of_its_trail(work, broken):
     assert not ruleroute.pii_propagate(models="m.sql").stale
 
 
-def test_the_records_of_a_model_that_is_gone_are_pointed_out(work):
+def test_the_records_of_a_model_that_is_gone_are_pointed_out(work, wording):
     work.tables({"t": {"columns": {"a": {"pii": True}}}})
     ruleroute.pii_propagate(models=work.write("m.sql", "SELECT a FROM t"), write=True)
     (warning,) = ruleroute.pii_propagate(models=work.write("n.sql", "SELECT a FROM t")).warnings
-    assert "public.m has propagated metadata, and is none of the models" in warning
+    wording(warning)
 
 
-def test_an_imported_copy_of_dbts_meta_is_whole_and_is_kept_in_step(work):
+def test_an_imported_copy_of_dbts_meta_is_whole_and_is_kept_in_step(work, wording):
     path = work.write("shop/models/schema.yml", PROPERTIES.replace("approved}", "approved, approved_by: dpo}"))
     model = work.write("shop/models/contacts.sql", "select mail as address from {{ source('crm', 'guest') }}")
     ruleroute.pii_propagate(models="shop", write=True)
@@ -202,5 +202,5 @@ def test_an_imported_copy_of_dbts_meta_is_whole_and_is_kept_in_step(work):
     assert len(ruleroute.pii_propagate(models="shop", write=True).written) == 2
     assert both()[0] == both()[1] and both()[1]["pii_category"] == "pseudonymous_identifier"
     path.write_text(path.read_text().replace("pii: true", "pii: false", 1))
-    with pytest.raises(ruleroute.InputError, match="is classified otherwise"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.pii_propagate(models="shop")

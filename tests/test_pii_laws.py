@@ -39,7 +39,8 @@ def test_what_changes_with_pii_alone_is_never_cleared(db, work):
         writes = [line for line in script.splitlines() if not line.startswith("CREATE VIEW")]
         verdicts.append(ruleroute.pii_propagate(models=work.write("w.sql", "\n".join(writes)), db=db.url, views=True))
         for table in reversed(first):
-            db.run(f"DROP {'VIEW' if f'VIEW {table[7:]} ' in script else 'TABLE'} {table}")
+            kind = "VIEW" if f"VIEW {table[7:]} " in script else "TABLE"
+            db.run(f"DROP {kind} {table}")
         for verdict in verdicts:
             assert [c for c in verdict.columns if "cannot be" in (c.review_reason or "")] == [], script
             for table, rows in first.items():

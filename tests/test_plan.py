@@ -13,7 +13,11 @@ TABLE = "CREATE TABLE t (id int, a int, b int, r real, s varchar(9), ok bool, sp
 
 
 def steps(**options):
-    return [(step.phase, step.purpose) for step in ruleroute.plan(**options).steps]
+    return [(step.phase, step.rule) for step in ruleroute.plan(**options).steps]
+
+
+def purposes(**options):
+    return [step.purpose for step in ruleroute.plan(**options).steps]
 
 
 def both(db, work):
@@ -65,15 +69,16 @@ def test_a_constraint_that_only_looks_alike_is_not(db, work, constraint, rule):
         assert {phase for phase, _ in steps(**start)} in ({"guard"}, {"guard", "validate"})
 
 
-def test_offline_it_says_when_it_cannot_tell_and_the_server_can(db, work):
+def test_offline_it_says_when_it_cannot_tell_and_the_server_can(db, work, wording):
     db.run(f"{TABLE}; ALTER TABLE t ADD CONSTRAINT short CHECK (span < '26 hours')")
     live, offline = both(db, work)
     work.rules({"check": "span < '1560 minutes'"})
-    assert "cannot tell whether short says the same" in ruleroute.plan(**offline).warnings[0]
+    wording(ruleroute.plan(**offline).warnings[0])
     assert not ruleroute.plan(**live).drift
     work.rules({"check": "span < '1560 minutes'", "constraint": "short"})
     planned = ruleroute.plan(**offline)
-    assert (planned.steps, ["cannot tell" in conflict.message for conflict in planned.conflicts]) == ((), [True])
+    assert (planned.steps, [conflict.constraint for conflict in planned.conflicts]) == ((), ["short"])
+    wording(planned.conflicts[0].message)
 
 
 def test_a_mark_does_not_outweigh_the_meaning(db, work):
@@ -89,14 +94,15 @@ def test_a_mark_does_not_outweigh_the_meaning(db, work):
         assert db.constraints("t") == {"ck_t_r": "CHECK ((a > 0))"}
 
 
-def test_a_name_given_by_hand_stays(db, work):
+def test_a_name_given_by_hand_stays(db, work, wording):
     db.run(TABLE)
     work.rules({"name": "r", "check": "a > 0"})
     ruleroute.apply(db=db.url)
     db.run("ALTER TABLE t RENAME CONSTRAINT ck_t_r TO theirs")
     assert steps(db=db.url) == []
     work.rules()
-    assert steps(db=db.url) == [("drop", "remove theirs")]
+    assert steps(db=db.url) == [("drop", "r")]
+    wording(purposes(db=db.url))
 
 
 def test_others_constraints_are_reported_and_go_only_by_name(db, work):
@@ -105,9 +111,9 @@ def test_others_constraints_are_reported_and_go_only_by_name(db, work):
     work.rules({"fail_when": "a < 18", "severity": "W"}, {"not_null": "a", "severity": "I"})
     done = ruleroute.apply(db=db.url)
     assert (done.ok, state(db)) == (True, before)
-    assert [conflict.remedy.rpartition("add ")[2] for conflict in done.conflicts] == [
-        "--allow-drop public.t.a.",
-        "--allow-drop adult.",
+    assert [re.search(r"--allow-drop (\S*\w)", conflict.remedy)[1] for conflict in done.conflicts] == [
+        "public.t.a",
+        "adult",
     ]
     assert work.cli("plan", "--check", "--db", db.url).exit_code == 1
     ruleroute.compile(db=db.url, out="out", allow_drop=["adult", "public.t.a"])
@@ -127,14 +133,16 @@ def test_a_name_that_someone_else_has_blocks_only_its_rule(db, work):
     assert db.constraints("t") == {"taken": "CHECK ((a > 5))"}
 
 
-def test_only_this_projects_constraints_on_the_tables_of_the_files_go(db, work):
+def test_only_this_projects_constraints_on_the_tables_of_the_files_go(db, work, wording):
     db.run("CREATE TABLE t (a int, b int); CREATE TABLE u (a int)")
     work.tables({"t": {"rules": [{"check": "a > 0"}, {"not_null": "a"}]}}, project="sales")
     ruleroute.apply(db=db.url)
     work.tables({table: {"rules": [{"name": "r", "check": "a < 9"}]} for table in "tu"}, project="crm")
     ruleroute.apply(db=db.url)
     work.tables({"t": {"rules": []}}, project="crm")
-    assert [steps(**start) for start in both(db, work)] == [[("drop", "remove ck_t_r")]] * 2
+    for start in both(db, work):
+        assert steps(**start) == [("drop", "r")]
+        wording(purposes(**start))
 
 
 def test_scripts_from_older_rules_follow_a_reworded_rule_and_spare_another_project(db, work):
@@ -156,7 +164,7 @@ def test_scripts_from_older_rules_follow_a_reworded_rule_and_spare_another_proje
     assert list(db.constraints("t")) == ["ck_t_r"]
 
 
-def test_a_primary_or_referenced_key_goes_only_by_name(db, work):
+def test_a_primary_or_referenced_key_goes_only_by_name(db, work, wording):
     db.run("CREATE TABLE t (id int, code int)")
     work.rules({"primary_key": "id"}, {"unique": "code"})
     ruleroute.apply(db=db.url)
@@ -166,21 +174,22 @@ def test_a_primary_or_referenced_key_goes_only_by_name(db, work):
     assert [c.constraint for c in ruleroute.apply(db=db.url).conflicts] == ["pk_t", "uq_t_code"]
     assert state(db) == before
     (conflict,) = ruleroute.apply(db=db.url, allow_drop=["pk_t", "uq_t_code"]).conflicts
-    assert (conflict.remedy, list(db.constraints("t"))) == ("To drop that too, add --allow-drop up.", ["uq_t_code"])
+    assert list(db.constraints("t")) == ["uq_t_code"]
+    wording(conflict.remedy)
     ruleroute.apply(db=db.url, allow_drop=["uq_t_code", "up"])
     assert (db.constraints("t"), db.constraints("child"), db.not_null("t")) == ({}, {}, set())
 
 
-def test_a_name_on_two_tables_must_be_spelled_out(db, work):
+def test_a_name_on_two_tables_must_be_spelled_out(db, work, wording):
     db.run("CREATE TABLE t (a int CONSTRAINT c CHECK (a > 0)); CREATE TABLE u (a int CONSTRAINT c CHECK (a > 0))")
     write_rules(work, {"t": [], "u": []})
-    with pytest.raises(ruleroute.InputError, match=r"Write public\.t\.c or public\.u\.c"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.plan(db=db.url, allow_drop="c")
     assert [step.table for step in ruleroute.plan(db=db.url, allow_drop="u.c").steps] == ["public.u"]
-    assert "Did you mean" in ruleroute.plan(db=db.url, allow_drop="public.u.cc").warnings[0]
+    wording(ruleroute.plan(db=db.url, allow_drop="public.u.cc").warnings[0])
 
 
-def test_a_route_that_changes_with_known_types_drops_nothing(db, work):
+def test_a_route_that_changes_with_known_types_drops_nothing(db, work, wording):
     ddl = work.write("t.sql", "CREATE TABLE t (day date, at timestamp)")
     db.script(ddl)
     work.rules({"name": "r", "check": "at >= day"})
@@ -188,22 +197,26 @@ def test_a_route_that_changes_with_known_types_drops_nothing(db, work):
     db.run("ALTER TABLE t ALTER at TYPE timestamptz")
     work.write("old.yml", (work.path / "ruleroute.yml").read_text())
     planned = ruleroute.plan(db=db.url)
-    assert (planned.steps, "ck_t_r stays" in planned.warnings[0]) == ((), True)
+    assert planned.steps == ()
+    wording(planned.warnings[0])
     assert steps(from_rules="old.yml", ddl=work.write("t.sql", "CREATE TABLE t (day date, at timestamptz)")) == []
     work.rules({"name": "r", "check": "at >= day", "route": "pipeline"})
-    assert steps(db=db.url) == [("drop", "remove ck_t_r")]
+    assert steps(db=db.url) == [("drop", "r")]
+    wording(purposes(db=db.url))
 
 
-def test_a_not_valid_constraint_plans_only_its_validation(db, work):
+def test_a_not_valid_constraint_plans_only_its_validation(db, work, wording):
     db.run("CREATE TABLE t (a int); ALTER TABLE t ADD CONSTRAINT theirs CHECK (a > 0) NOT VALID")
     work.rules({"check": "a > 0"})
-    assert [steps(**start) for start in both(db, work)] == [[("validate", "check the old rows")]] * 2
+    for start in both(db, work):
+        assert [phase for phase, _ in steps(**start)] == ["validate"]
+        wording(purposes(**start))
     work.roll_out(db, db=db.url)
     db.script("out/rollback.sql")
     assert db.constraints("t") == {"theirs": "CHECK ((a > 0))"}
 
 
-def test_old_rows_are_counted_on_a_read_only_connection(db, work):
+def test_old_rows_are_counted_on_a_read_only_connection(db, work, wording):
     db.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (a int, b int, span int4range)")
     db.run("INSERT INTO t VALUES (0, NULL, '[1,3)'), (0, NULL, '[2,4)'), (NULL, 1, NULL), (5, 0, '[7,8)')")
     work.rules(
@@ -220,31 +233,34 @@ def test_old_rows_are_counted_on_a_read_only_connection(db, work):
     counts = {step["rule"]: step["violations"] for step in planned}
     assert counts == {"check": 2, "raises": None, "null": 1, "distinct": 0, "equal": 2, "orphan": 3, "overlap": 2}
     assert all(len(db.rows(step["violations_sql"])) == step["violations"] for step in planned if step["violations"])
-    hazards = {rule: str([step["hazards"] for step in planned if step["rule"] == rule]) for rule in counts}
-    assert "2 old rows break the rule, and cannot be updated" in hazards["check"]
-    assert ("division by zero" in hazards["raises"], "cannot be added online" in hazards["overlap"]) == (True, True)
+    hazards = {rule: [] for rule in counts}
+    for step in planned:
+        hazards[step["rule"]] += step["hazards"]
+    wording(hazards["check"])
+    wording(hazards["overlap"])
+    assert "division by zero" in str(hazards["raises"])
 
 
 @pytest.mark.parametrize("rules", ["ruleroute.yml", "rules"])
-def test_older_rules_come_from_git(work, rules):
+def test_older_rules_come_from_git(work, wording, rules):
     def git(*args):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
         subprocess.run(["git", *identity, *args], check=True, capture_output=True)
 
-    file = f"sub/{rules}" + "/ü one.yml" * (rules == "rules")
+    file = "sub/rules/ü one.yml" if rules == "rules" else f"sub/{rules}"
     git("init")
     git("commit", "--allow-empty", "-m", "none")
     write_rules(work, [{"name": "r", "check": "a > 0"}], file)
     git("add", ".")
     git("commit", "-m", "one")
     write_rules(work, [{"name": "r", "check": "a > 0", "severity": "W"}], file)
-    assert steps(rules=f"sub/{rules}", from_rules="git:HEAD") == [("drop", "remove ck_t_r")]
-    assert "every rule counts as new" in ruleroute.plan(f"sub/{rules}", from_rules="git:HEAD~1").warnings[0]
+    assert steps(rules=f"sub/{rules}", from_rules="git:HEAD") == [("drop", "r")]
+    wording(purposes(rules=f"sub/{rules}", from_rules="git:HEAD"))
+    wording(ruleroute.plan(f"sub/{rules}", from_rules="git:HEAD~1").warnings[0])
     work.rules()
     assert len(steps(from_rules=f"git:HEAD:sub/{rules}")) == 1
-    for source, said in (("git:nope", "no such revision"), ("git:--all", "no such revision"), ("HEAD", "git:HEAD")):
-        done = work.cli("plan", "--from", source)
-        assert (done.exit_code, said in done.stderr) == (2, True)
+    for source in ("git:nope", "git:--all", "HEAD"):
+        wording(work.refusal("plan", "--from", source))
 
 
 def test_a_plan_needs_something_to_start_from(work):
@@ -260,7 +276,8 @@ def test_sql_server_marks_are_read_from_its_scripts(work):
     tables = "CREATE TABLE t (a int NULL, b int NULL, s varchar(5) NULL)\nGO\n"
     planned = ruleroute.plan(ddl=work.write("t.sql", tables), **options)
     options["ddl"] = work.write(
-        "t.sql", tables + "".join(f"{step.sql}\nGO\n" for step in planned.steps if "has stayed" not in step.purpose)
+        "t.sql",
+        tables + "".join(f"{step.sql}\nGO\n" for step in planned.steps if "CHECK CONSTRAINT [nn_t_b]" not in step.sql),
     )
     assert steps(**options) == []
     work.rules(*(rule | {"severity": "W"} for rule in rules))
@@ -274,40 +291,42 @@ def test_sql_server_marks_are_read_from_its_scripts(work):
 def conflicts(db, **options):
     before, done = state(db), ruleroute.apply(db=db.url, **options)
     assert state(db) == before
-    return " ".join(conflict.message for conflict in done.conflicts)
+    return [conflict.message for conflict in done.conflicts]
 
 
-def test_a_parents_constraint_stays_while_its_copy_serves_a_partitions_rule(db, work):
+def test_a_parents_constraint_stays_while_its_copy_serves_a_partitions_rule(db, work, wording):
     db.run("CREATE TABLE t (id int, n int) PARTITION BY RANGE (id); CREATE TABLE k PARTITION OF t DEFAULT")
     rules = [{"check": "n > 0"}, {"not_null": "n"}, {"unique": "id"}]
     ruleroute.apply(write_rules(work, rules), db=db.url)
     write_rules(work, {"t": [], "k": rules})
-    assert conflicts(db).count("its copy on public.k serves the rule") == 3
+    messages = conflicts(db)
+    assert len(messages) == 3
+    wording(messages)
 
 
 @pytest.mark.parametrize(
-    ("setup", "rules", "allowed", "said"),
+    ("setup", "rules", "allowed"),
     [
-        ("ALTER TABLE t REPLICA IDENTITY USING INDEX u", [], ["u"], "replica identity"),
-        ("ALTER TABLE t REPLICA IDENTITY USING INDEX u", [], ["t.a"], "u needs it"),
-        ("CREATE VIEW v AS SELECT a FROM t GROUP BY id", [{"primary_key": "a"}], ["t_pkey"], "public.v groups by it"),
-        ("", [], ["t.serial"], "an identity column"),
-        ("", [{"foreign_key": "up", "references": "t", "on_delete": "no action"}], [], "has other actions"),
+        ("ALTER TABLE t REPLICA IDENTITY USING INDEX u", [], ["u"]),
+        ("ALTER TABLE t REPLICA IDENTITY USING INDEX u", [], ["t.a"]),
+        ("CREATE VIEW v AS SELECT a FROM t GROUP BY id", [{"primary_key": "a"}], ["t_pkey"]),
+        ("", [], ["t.serial"]),
+        ("", [{"foreign_key": "up", "references": "t", "on_delete": "no action"}], []),
     ],
 )
-def test_what_cannot_go_or_be_adopted_is_a_conflict(db, work, setup, rules, allowed, said):
+def test_what_cannot_go_or_be_adopted_is_a_conflict(db, work, wording, setup, rules, allowed):
     db.run(f"""CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL CONSTRAINT u UNIQUE,
         serial int GENERATED ALWAYS AS IDENTITY, up int REFERENCES t ON DELETE CASCADE); {setup}""")
     work.rules(*rules)
-    assert said in conflicts(db, allow_drop=allowed)
+    wording(conflicts(db, allow_drop=allowed))
 
 
-def test_a_not_null_that_does_not_reach_a_child_table_is_not_taken_for_enough(db, work):
+def test_a_not_null_that_does_not_reach_a_child_table_is_not_taken_for_enough(db, work, wording):
     if db.version >= 18:
         pytest.skip("there this makes a NOT NULL NO INHERIT")
     db.run("CREATE TABLE t (n int); CREATE TABLE k () INHERITS (t); ALTER TABLE ONLY t ALTER n SET NOT NULL")
     work.rules({"not_null": "n"})
-    assert "does not reach public.k" in conflicts(db)
+    wording(conflicts(db))
 
 
 def test_an_index_under_another_collation_is_not_adopted(db, work):
@@ -331,7 +350,7 @@ CREATE OPERATOR CLASS own_ops FOR TYPE text USING btree AS OPERATOR 1 <, OPERATO
 CREATE TEXT SEARCH CONFIGURATION terse (COPY = simple); CREATE TABLE t (w text, m mood)"""
 
 
-def test_a_name_that_the_catalog_gives_back_with_its_schema_is_the_same_name(db, work):
+def test_a_name_that_the_catalog_gives_back_with_its_schema_is_the_same_name(db, work, wording):
     db.run(OWN_OBJECTS)
     tests = ["w COLLATE plain > 'A'", "w::word <> ''", "m <> 'sad'::mood", "NOT same(w, 'x')", "NOT (w === 'y')"]
     tests += [
@@ -348,7 +367,9 @@ def test_a_name_that_the_catalog_gives_back_with_its_schema_is_the_same_name(db,
     assert [steps(**start) for start in both(db, work)] == [[], []]
     db.run('CREATE SCHEMA other; CREATE COLLATION other.plain (locale = "POSIX")')
     work.rules({"name": "r", "check": "w COLLATE other.plain > 'A'", "route": "constraint"})
-    assert ("guard", "guard new rows with ck_t_r") in steps(db=db.url)
+    first = ruleroute.plan(db=db.url).steps[0]
+    assert (first.phase, first.rule) == ("guard", "r")
+    wording(first.purpose)
 
 
 STORED = """
@@ -386,12 +407,12 @@ def test_a_rollback_brings_back_how_an_index_was_stored(db, work, way):
     assert db.dump() == before
 
 
-def test_a_replacement_keeps_the_comment_and_the_storage(db, work):
+def test_a_replacement_keeps_the_comment_and_the_storage(db, work, wording):
     db.run("CREATE TABLE t (a int, b int, CONSTRAINT u UNIQUE (a) WITH (fillfactor = 70)); CLUSTER t USING u")
     db.run("COMMENT ON CONSTRAINT u ON t IS 'Theirs.'")
     work.rules({"unique": ["a", "b"], "constraint": "u"})
     ruleroute.adopt(db=db.url)
-    assert "is clustered on" in str(ruleroute.apply(db=db.url).steps[-1].hazards)
+    wording(ruleroute.apply(db=db.url).steps[-1].hazards)
     assert ("t", "u", "UNIQUE (a, b)", "Theirs. (ours)") in state(db)
     assert db.column("SELECT reloptions FROM pg_class WHERE relname = 'u'") == [["fillfactor=70"]]
 
@@ -406,13 +427,14 @@ def test_a_replacement_keeps_the_comment_and_the_storage(db, work):
         "CREATE TABLE t (a int, b int, INDEX IX_t NONCLUSTERED (b, a))",
     ],
 )
-def test_on_sql_server_the_index_in_the_way_of_a_not_null_is_named(work, ddl):
+def test_on_sql_server_the_index_in_the_way_of_a_not_null_is_named(work, wording, ddl):
     work.rules({"not_null": "a"})
 
     def hazards(text):
-        return str([s.hazards for s in ruleroute.plan(ddl=work.write("t.sql", text), dialect="sqlserver").steps])
+        planned = ruleroute.plan(ddl=work.write("t.sql", text), dialect="sqlserver")
+        return "\n".join(hazard for step in planned.steps for hazard in step.hazards)
 
-    assert "a cannot be altered because of the index IX_t" in hazards(ddl)
+    wording(hazards(ddl), about="IX_t")
     assert "IX_t" not in hazards(f"{ddl}\nDROP INDEX ix_T ON t")
 
 
@@ -428,5 +450,8 @@ def test_a_partition_keeps_a_foreign_key_of_its_own(db, work, way):
         ruleroute.revision(message="m", db=db.url)
         alembic.run("upgrade", "head")
     assert ({*before} < {*state(db)}, ruleroute.plan(db=db.url).drift) == (True, False)
-    db.script("out/rollback.sql") if way == "scripts" else alembic.run("downgrade", "base")
+    if way == "scripts":
+        db.script("out/rollback.sql")
+    else:
+        alembic.run("downgrade", "base")
     assert state(db) == before

@@ -43,7 +43,7 @@ def test_every_case_gets_its_class(rules, loaded, types):
     assert not any(rule.assumed for rule in routed)
 
 
-def test_without_types_no_unsafe_case_ends_up_in_the_schema(rules, loaded, work):
+def test_without_types_no_unsafe_case_ends_up_in_the_schema(rules, loaded, work, wording):
     """One that looks innocent is marked as assumed, and the script has the server settle it."""
     routed = list(zip(CASES, ruleroute.explain(rules).rules, strict=True))
     let_through = [(case, rule) for case, rule in routed if case[1] != "single-row" and rule.route == "check"]
@@ -52,9 +52,7 @@ def test_without_types_no_unsafe_case_ends_up_in_the_schema(rules, loaded, work)
         assert rule.assumed, predicate
         work.rules({"check": predicate})
         ruleroute.compile(out="out")
-        assert "depends on the session, given its column types" in loaded.psql("-f", "out/constraints.sql").stderr, (
-            predicate
-        )
+        wording(loaded.script_error("out/constraints.sql"))
     assert loaded.constraints("t") == {}
 
 

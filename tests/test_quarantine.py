@@ -61,9 +61,10 @@ def test_what_apply_has_moved_can_be_replayed(db, work):
     assert db.rows("TABLE t") == [(0, "x")]
 
 
-def test_findings_are_listed_and_filtered(db, work, loaded):
+def test_findings_are_listed_and_filtered(db, work, loaded, wording):
     listed = work.cli("findings", "--db", db.url, "--limit", "2").stdout
-    assert ("id = 2  t_p_fkey" in listed, "3 findings; the first 2 are shown" in listed) == (True, True)
+    assert "id = 2  t_p_fkey" in listed
+    wording(listed.splitlines()[-1])
     chosen = json.loads(work.cli("findings", "t", "--db", db.url, "--rule", "paid", "--format", "json").stdout)
     assert [finding["row_key"] for finding in chosen["findings"]] == [{"id": "3"}]
     totals = [
@@ -74,25 +75,26 @@ def test_findings_are_listed_and_filtered(db, work, loaded):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    "arguments",
     [
-        (["findings", "--run", "9"], "The latest is run 1"),
-        (["findings", "--rule", "pais"], "Did you mean paid?"),
-        (["findings", "nope"], "has no table nope"),
-        (["findings", "--store-schema", "other"], "holds no runs"),
-        (["findings", "-o", "ruleroute.yml"], "End it in .csv or .xlsx"),
-        (["findings", "-o", "no/such.csv"], "cannot write here"),
-        (["load", "--replay", "9"], "there is no run 9"),
-        (["load", "p", "--replay", "1"], "no rows of that table"),
-        (["load", "--replay", "1", "--file", "x.csv"], "both say where the rows come from"),
+        ["findings", "--run", "9"],
+        ["findings", "--rule", "pais"],
+        ["findings", "nope"],
+        ["findings", "--store-schema", "other"],
+        ["findings", "-o", "ruleroute.yml"],
+        ["findings", "-o", "no/such.csv"],
+        ["load", "--replay", "9"],
+        ["load", "p", "--replay", "1"],
+        ["load", "--replay", "1", "--file", "x.csv"],
     ],
 )
-def test_wrong_requests_say_what_to_do(db, work, loaded, arguments, said):
+def test_wrong_requests_say_what_to_do(db, work, loaded, wording, arguments):
     done = work.cli(*arguments, "--db", db.url)
-    assert (done.exit_code, said in done.stderr) == (2, True), done.stderr
+    assert done.exit_code == 2, done.stderr
+    wording(done.stderr)
 
 
-def test_exported_cells_stay_text(db, work, loaded):
+def test_exported_cells_stay_text(db, work, loaded, wording):
     for name in ("rows.csv", "rows.xlsx", "findings.csv"):
         ruleroute.findings(db=db.url, rows=name.startswith("rows"), out=name)
     with (work.path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -100,5 +102,5 @@ def test_exported_cells_stay_text(db, work, loaded):
     notes = openpyxl.load_workbook("rows.xlsx").active["D"]
     assert [(cell.value, cell.data_type) for cell in notes] == [("note", "s"), ("=1+1", "s"), ("007", "s")]
     assert len((work.path / "findings.csv").read_text().splitlines()) == 4
-    with pytest.raises(ruleroute.InputError, match="exists already"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.findings(db=db.url, out="rows.csv")

@@ -28,9 +28,9 @@ def read(text, **options):
 
 
 @pytest.mark.parametrize("mark", ["\t", ",", ";", "|"])
-def test_quotes_that_swallow_records_are_asked_about(mark):
+def test_quotes_that_swallow_records_are_asked_about(wording, mark):
     text = 'id,note\n1,"tall\n2,plain\n3,12 by 4"\n'.replace(",", mark)
-    with pytest.raises(ruleroute.InputError, match=r"(?s)data:2:3: .*closes on line 4.*--quote none"):
+    with wording.raises(ruleroute.InputError, at="data:2:3"):
         read(text)
     assert read(text, quote="none") == [["1", '"tall'], ["2", "plain"], ["3", '12 by 4"']]
     assert read(text, quote='"') == [["1", f"tall\n2{mark}plain\n3{mark}12 by 4"]]
@@ -197,7 +197,7 @@ def test_the_file_that_was_opened_is_the_one_that_loads(db, monkeypatch, content
     assert db.rows("TABLE t ORDER BY 1") == [(1, 2), (3, 4)]
 
 
-def test_a_file_that_changes_while_it_is_copied_is_refused(monkeypatch):
+def test_a_file_that_changes_while_it_is_copied_is_refused(monkeypatch, wording):
     monkeypatch.setattr(snapshots.Spool, "append", lambda spool, data: Path("data").write_text("id\n"))
-    with pytest.raises(ruleroute.InputError, match="changed while it was read"):
+    with wording.raises(ruleroute.InputError):
         read("id\n" + "1\n" * 50_000)

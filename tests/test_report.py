@@ -1,6 +1,7 @@
 """The report, as a browser shows it."""
 
 import os
+import re
 
 import pytest
 from selenium.webdriver.support.select import Select
@@ -31,7 +32,7 @@ def driver():
 
 
 @pytest.fixture
-def page(db, work):
+def page(db, work, wording):
     name = '"' + MARKUP.replace('"', '""') + '"'
     db.run(
         f"CREATE TABLE {name} (id int, n int, {name} text); CREATE TABLE s (LIKE {name}); INSERT INTO {name} VALUES "
@@ -50,7 +51,7 @@ def page(db, work):
     work.rules(*rules, {"name": "small", "check": "n < 999"}, table=name, source="s", owner=MARKUP, key="id")
     ruleroute.check(db=db.url)
     ruleroute.load(db=db.url)
-    assert work.cli("report", "--db", db.url).stdout == "Wrote ruleroute-report.html: run 2, 72 findings.\n"
+    wording(work.cli("report", "--db", db.url).stdout)
     return work.path / "ruleroute-report.html"
 
 
@@ -61,14 +62,11 @@ def texts(driver, selector):
     return [" ".join(text.split()) for text in driver.execute_script(script, selector)]
 
 
-def test_it_says_what_happened_and_markup_stays_text(driver, page):
+def test_it_says_what_happened_and_markup_stays_text(driver, page, wording):
     browser.visit(driver, page)
-    assert texts(driver, "h1, #reconciliation .sum") == [
-        "Loaded, with 2 rows set aside",
-        "70 input = 68 inserted + 2 rejected",
-    ]
+    wording(texts(driver, "h1, #reconciliation .sum"))
     assert texts(driver, ".rules h2") == [f"public.{MARKUP}"]
-    assert texts(driver, ".rules td[data-label=Constraint]") == ["new rows only", "none", "enforced", "missing", "none"]
+    wording(texts(driver, ".rules td[data-label=Constraint]"))
     assert texts(driver, ".rules tbody tr:first-child td")[:3] == ["2 2.9%", "single-row", "check"]
     first = texts(driver, "#list > li")[0]
     assert (first.startswith("id = 1 E positive n = -1"), first.count(MARKUP)) == (True, 4)
@@ -80,7 +78,7 @@ def test_it_says_what_happened_and_markup_stays_text(driver, page):
     )
 
 
-def test_the_rows_can_be_filtered(driver, page):
+def test_the_rows_can_be_filtered(driver, page, wording):
     browser.visit(driver, page)
     assert len(texts(driver, "#list > li")) == 50
     driver.find_element("id", "more").click()
@@ -88,7 +86,8 @@ def test_the_rows_can_be_filtered(driver, page):
     driver.find_element("css selector", "a[data-rule]").click()
     assert (texts(driver, "#list .label"), len(texts(driver, "#list li li"))) == (["id = 1", "id = 2"], 4)
     Select(driver.find_element("id", "severity")).select_by_visible_text("W")
-    assert texts(driver, "#matches") == ["0 of 70"]
+    assert texts(driver, "#list > li") == []
+    wording(texts(driver, "#matches"))
     Select(driver.find_element("id", "rule")).select_by_visible_text("All rules")
     driver.find_element("id", "search").send_keys("ID = 7")
     assert texts(driver, "#list .label") == ["id = 7", "id = 70"]
@@ -102,7 +101,7 @@ def test_it_is_readable_in_light_and_dark_and_on_a_phone(driver, page):
         assert driver.execute_script("return document.documentElement.scrollWidth") <= width
 
 
-def test_many_findings_are_sampled_and_a_rare_rule_keeps_all_of_its_own(db, work):
+def test_many_findings_are_sampled_and_a_rare_rule_keeps_all_of_its_own(db, work, wording):
     db.run("CREATE TABLE t AS SELECT generate_series(1, 30000) AS id")
     rules = [{"name": "many", "check": "id < 0"}, {"name": "rare", "check": "id % 9001 <> 0"}]
     work.rules(*rules, {"query": "SELECT id AS returned FROM {{source}}", "severity": "W"}, key="id")
@@ -110,10 +109,11 @@ def test_many_findings_are_sampled_and_a_rare_rule_keeps_all_of_its_own(db, work
     report = ruleroute.report(db=db.url, out="r.html")
     page = (work.path / "r.html").read_text()
     assert (report.findings, 1900 < report.shown < 2100, page.count("<b><bdi>rare<")) == (60_003, True, 3)
-    assert (f"This is a sample: {report.shown:,} of 60,003 findings" in page, len(page) < 1_500_000) == (True, True)
+    assert len(page) < 1_500_000
+    wording(page, about=f"{report.shown:,} .* 60,003", varying=f"{report.shown:,}")
 
 
-def test_it_replaces_only_a_report_and_does_without_sound_rules(db, work):
+def test_it_replaces_only_a_report_and_does_without_sound_rules(db, work, wording):
     db.run("CREATE TABLE t (n int)")
     work.rules({"not_null": "n"})
     ruleroute.check(db=db.url)
@@ -124,13 +124,14 @@ def test_it_replaces_only_a_report_and_does_without_sound_rules(db, work):
     assert (work.path / "ruleroute.yml").read_text() == rules
     db.run("DROP TABLE t")
     done = work.cli("report", "--db", db.url)
-    assert (done.exit_code, "does not show the state of the constraints" in done.stderr) == (0, True)
+    assert done.exit_code == 0
+    wording(done.stderr)
 
 
-def test_a_load_that_rejected_every_row_has_failed_and_each_row_names_its_file(db, work):
+def test_a_load_that_rejected_every_row_has_failed_and_each_row_names_its_file(db, work, wording):
     db.run("CREATE TABLE t (id int, n int CHECK (n > 0))")
     files = [work.write(name, f"id,n\n{number},0\n") for number, name in enumerate(("a.csv", "b.csv"))]
     ruleroute.load(db=db.url, tables="t", file=[file.name for file in files])
     page = (work.path / ruleroute.report(db=db.url).path).read_text(encoding="utf-8")
-    assert "<h1>Failed: every row for public.t was rejected</h1>" in page
+    wording(re.findall("<h1>(.*)</h1>", page))
     assert "<bdi>a.csv</bdi>" in page and "<bdi>b.csv</bdi>" in page

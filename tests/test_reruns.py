@@ -105,19 +105,19 @@ def test_older_versions_and_late_corrections_are_stale(db, work):
 
 
 @pytest.mark.parametrize(
-    ("settings", "said"),
+    "settings",
     [
-        ({"load": "upsert"}, "an upsert needs a key"),
-        ({"newer_by": "a"}, "Add `load: upsert`"),
-        ({"load": "upsert", "match": "b"}, "public.s gives no value for b"),
-        ({"load": "upsert", "match": "a", "corrections": {"column": "a", "within": "3d"}}, "a holds no dates"),
-        ({"batch_column": "nope"}, "public.s has no column nope"),
+        {"load": "upsert"},
+        {"newer_by": "a"},
+        {"load": "upsert", "match": "b"},
+        {"load": "upsert", "match": "a", "corrections": {"column": "a", "within": "3d"}},
+        {"batch_column": "nope"},
     ],
 )
-def test_settings_that_cannot_work_are_refused(db, work, settings, said):
+def test_settings_that_cannot_work_are_refused(db, work, wording, settings):
     db.run("CREATE TABLE t (a int, b int); CREATE TABLE s (a int)")
     work.rules(source="s", **settings)
-    with pytest.raises(ruleroute.InputError, match=said):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url)
 
 
@@ -142,7 +142,7 @@ def test_a_dry_run_writes_nothing_and_draws_no_number(db, work):
     assert db.column("SELECT nextval('t_id_seq')") == [1]
 
 
-def test_a_deferrable_cycle_loads_and_an_orphan_says_why(db, work):
+def test_a_deferrable_cycle_loads_and_an_orphan_says_why(db, work, wording):
     db.run("""
         CREATE TABLE a (id int PRIMARY KEY CHECK (id > 0), b int NOT NULL);
         CREATE TABLE b (id int PRIMARY KEY, a int NOT NULL);
@@ -156,10 +156,7 @@ def test_a_deferrable_cycle_loads_and_an_orphan_says_why(db, work):
         [(1, 1)],
         2 / 3,
     )
-    assert [finding.message for finding in ruleroute.findings(db=db.url, tables="b").findings] == [
-        "(a) has no match in public.a: its parent was in the batch, but did not pass",
-        "(a) has no match in public.a",
-    ]
+    wording([finding.message for finding in ruleroute.findings(db=db.url, tables="b").findings])
 
 
 @pytest.mark.parametrize(
@@ -197,8 +194,8 @@ def test_a_replay_does_not_put_a_duplicate_in_the_place_of_the_row_that_was_kept
     assert (outcome(db, replay=1), db.rows("TABLE t")) == ({"stale": 2}, [(1, 7)])
 
 
-def test_a_batch_that_its_column_cannot_hold_is_wrong_input(db, work):
+def test_a_batch_that_its_column_cannot_hold_is_wrong_input(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE s (id int, lot int)")
     work.rules(source="s", batch_column="lot")
-    with pytest.raises(ruleroute.InputError, match="--batch x1 is no integer"):
+    with wording.raises(ruleroute.InputError):
         outcome(db, batch="x1")

@@ -63,11 +63,12 @@ def test_a_constraint_is_recognised_only_where_the_meaning_is_the_same(work, vio
     assert [rule.route for rule in routed] == [route, route]
 
 
-def test_an_e_rule_makes_a_column_mandatory_and_a_warning_does_not(work):
+def test_an_e_rule_makes_a_column_mandatory_and_a_warning_does_not(work, wording):
     reference = {"fail_when": MISSING.format("code")}
     assert work.routed(reference, {"not_null": "code"}, ddl=DDL)[0].route == "foreign_key"
     unguarded = work.routed(reference, {"not_null": "code", "severity": "W"}, ddl=DDL)[0]
-    assert (unguarded.route, "also flags a NULL code" in unguarded.reason) == ("pipeline", True)
+    assert unguarded.route == "pipeline"
+    wording(unguarded.reason)
 
 
 def test_without_a_schema_a_key_is_known_only_from_the_rules(work):
@@ -116,8 +117,8 @@ def test_each_kind_and_key_gets_its_route(work, rule, rule_class, route):
         {"unique": "at::date"},
     ],
 )
-def test_route_constraint_is_an_error_where_none_is_possible(work, rule):
-    with pytest.raises(ruleroute.InputError, match="no constraint is possible"):
+def test_route_constraint_is_an_error_where_none_is_possible(work, wording, rule):
+    with wording.raises(ruleroute.InputError):
         work.routed({**rule, "route": "constraint"}, ddl=DDL)
 
 

@@ -16,13 +16,6 @@ GOOD = "version: 1\ntables:\n  t:\n    rules:\n      - name: größe\n        ch
 SCHEMA = json.loads((ROOT / "ruleroute.schema.json").read_text())
 
 
-def refusal(work, text):
-    work.write("ruleroute.yml", text)
-    with pytest.raises(ruleroute.InputError) as refused:
-        ruleroute.explain()
-    return str(refused.value)
-
-
 @pytest.mark.parametrize("path", sorted((FIXTURES / "diagnostics").glob("*.yml")), ids=lambda path: path.stem)
 def test_every_fault_of_a_file_is_reported_in_one_go(work, monkeypatch, path):
     monkeypatch.chdir(path.parent)
@@ -59,9 +52,11 @@ def test_a_file_reads_the_same_however_it_was_saved(work, saved):
     assert ruleroute.compile("rules.yml").files == ruleroute.compile("plain/rules.yml").files
 
 
-def test_a_code_page_is_refused_with_its_place(work):
+def test_a_code_page_is_refused_with_its_place(work, wording):
     (work.path / "ruleroute.yml").write_bytes(GOOD.encode("cp1252"))
-    assert "ruleroute.yml:5:17: error: byte 0xF6 is not valid UTF-8" in work.cli("explain").stderr
+    said = work.refusal("explain")
+    assert said.startswith("ruleroute.yml:5:17: ")
+    wording(said)
 
 
 def test_json_may_escape_any_character(work):
@@ -106,34 +101,40 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "place"),
     [
-        (BOMB, "limit of 1,000,000 values"),
-        ("tables: " + "[" * 100_000, "limit of 20 levels"),
-        ("tables: &loop [*loop]", "no anchor &loop is complete"),
-        ("#" * (17 << 20), "limit of 16 MB"),
-        ("tables: {t: {rules: [{check: " + "a + " * 20_000 + "1 > 0}]}}", "limit of 100 levels"),
-        ("tables: {t: {rules: [{check: " + "NOT " * 500 + "a}]}}", "limit of 100 levels"),
-        ("tables: {t: {rules: [{check: " + "(" * 20_000 + "a" + ")" * 20_000 + "}]}}", "limit of 100 levels"),
-        ("tables: {t: {rules: [{check: a = '" + "x" * 100_000 + "'}]}}", "limit of 100,000 characters"),
-        ("", "is empty"),
-        ("- a", "expected keys with values"),
-        ("version: 2\ntables: {}", "version 1, not 2"),
-        ("tables: {}\n---\ntables: {}", "second YAML document"),
-        ("tables:\n\tt: {}", "Indent with spaces"),
-        ("tables: \x07", "control character"),
-        ("dialect: oracle\ntables: {}", "unknown dialect"),
-        ("tables: {t: {rules: [{primary_key: a}, {primary_key: b}]}}", "already has a primary key"),
+        (BOMB, "ruleroute.yml:7:31"),
+        ("tables: " + "[" * 100_000, "ruleroute.yml:1"),
+        ("tables: &loop [*loop]", "ruleroute.yml:1:16"),
+        ("#" * (17 << 20), "ruleroute.yml"),
+        ("tables: {t: {rules: [{check: " + "a + " * 20_000 + "1 > 0}]}}", "ruleroute.yml:1:30"),
+        ("tables: {t: {rules: [{check: " + "NOT " * 500 + "a}]}}", "ruleroute.yml:1:30"),
+        ("tables: {t: {rules: [{check: " + "(" * 20_000 + "a" + ")" * 20_000 + "}]}}", "ruleroute.yml:1:30"),
+        ("tables: {t: {rules: [{check: a = '" + "x" * 100_000 + "'}]}}", "ruleroute.yml:1:30"),
+        ("", "ruleroute.yml"),
+        ("- a", "ruleroute.yml:1:1"),
+        ("version: 2\ntables: {}", "ruleroute.yml:1:10"),
+        ("tables: {}\n---\ntables: {}", "ruleroute.yml:3:1"),
+        ("tables:\n\tt: {}", "ruleroute.yml:2:1"),
+        ("tables: \x07", "ruleroute.yml:1:9"),
+        ("dialect: oracle\ntables: {}", "ruleroute.yml:1:10"),
+        ("tables: {t: {rules: [{primary_key: a}, {primary_key: b}]}}", "ruleroute.yml:1:41"),
         (
             "tables: {t: {rules: [{unique: a, constraint: k}]}, u: {rules: [{unique: b, constraint: k}]}}",
-            "duplicate constraint",
+            "ruleroute.yml:1:88",
         ),
-        ("tables: {t: {}, public.T: {}}", "already described"),
+        ("tables: {t: {}, public.T: {}}", "ruleroute.yml:1:17"),
     ],
     ids=lambda value: value[:24],
 )
-def test_what_is_beyond_the_limits_or_the_format_is_refused(work, text, said):
-    assert said in refusal(work, text)
+def test_what_is_beyond_the_limits_or_the_format_is_refused(work, wording, text, place):
+    work.write("ruleroute.yml", text)
+    with pytest.raises(ruleroute.InputError) as refused:
+        ruleroute.explain()
+    (diagnostic,) = refused.value.diagnostics
+    # Where too deep a nesting is noticed on its line depends on the YAML parser.
+    assert f"{diagnostic.place}:".startswith(f"{place}:")
+    wording(f"{diagnostic.message}\n{diagnostic.remedy}")
 
 
 def test_sql_at_the_nesting_limit_works(work):
@@ -141,13 +142,15 @@ def test_sql_at_the_nesting_limit_works(work):
     assert "constraints.sql" in ruleroute.compile(dialect="sqlserver").files
 
 
-def test_a_folder_is_read_whole_and_its_errors_come_together(work):
+def test_a_folder_is_read_whole_and_its_errors_come_together(work, wording):
     work.write("rules/a.yml", "tables: {a: {rules: [{not_null: id}]}}")
     work.write("rules/sub/b.json", '{"tables": {"b": {"rules": [{"not_null": "id"}]}}}')
     assert [rule.table for rule in ruleroute.explain("rules").rules] == ["public.a", "public.b"]
     work.write("rules/c.yaml", "tables: [")
     work.write("rules/d.yml", "tables: {a: {}}")
-    assert work.cli("explain", "-r", "rules").stderr.endswith("2 errors.\n")
+    said = work.refusal("explain", "-r", "rules")
+    assert ("rules/c.yaml:" in said, "rules/d.yml:" in said) == (True, True)
+    wording(said.splitlines()[-1])
 
 
 def test_the_json_schema_has_exactly_the_keys_that_are_read():
@@ -172,14 +175,15 @@ def test_the_json_schema_takes_good_files_and_refuses_a_bad_one():
 
 
 @pytest.mark.parametrize(
-    ("rule", "said"),
+    "rule",
     [
-        ("not_null:\xa0a", "Column 18 has a hidden character (no-break space, U+00A0)"),
-        ("check: a\xa0> 0", "Column 17 has a hidden character (no-break space, U+00A0)"),
-        ("not_null: a\u200b", "Column 20 has a hidden character (zero width space, U+200B)"),
+        "not_null:\xa0a",
+        "check: a\xa0> 0",
+        "not_null: a\u200b",
     ],
 )
-def test_a_hidden_character_in_a_faulty_line_is_named(work, rule, said):
+def test_a_hidden_character_in_a_faulty_line_is_named(work, wording, rule):
     work.write("ruleroute.yml", f"tables:\n  t:\n    rules:\n      - {rule}\n")
     result = work.cli("plan", "--ddl", work.write("s.sql", "CREATE TABLE t (a int);"))
-    assert (result.exit_code, said in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    wording(result.stderr)

@@ -1,6 +1,7 @@
 """The throw-away server, and the demo on it."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -39,9 +40,9 @@ def test_it_cleans_up_even_when_its_owner_is_killed():
                 connection.execute("SELECT 1")
 
 
-def test_a_wrong_bin_folder_is_an_error_not_a_fallback(monkeypatch, tmp_path):
+def test_a_wrong_bin_folder_is_an_error_not_a_fallback(monkeypatch, tmp_path, wording):
     monkeypatch.setenv("RULEROUTE_PG_BIN", str(tmp_path))
-    with pytest.raises(ruleroute.RunError, match="does not hold initdb"):
+    with wording.raises(ruleroute.RunError):
         launcher.find_binaries()
 
 
@@ -57,22 +58,13 @@ def test_the_fallback_build_starts(monkeypatch):
 
 
 @pytest.mark.any_version
-def test_the_demo_tells_its_story_whatever_the_environment_names(work):
+def test_the_demo_tells_its_story_whatever_the_environment_names(work, wording):
     environment = os.environ | {"RULEROUTE_DB": "postgresql://@/none?host=/nonexistent", "PGDATABASE": "none"}
     done = subprocess.run(
         [sys.executable, "-m", "ruleroute", "demo"], capture_output=True, text=True, env=environment, check=False
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    story = [
-        "7 rows = 3 inserted + 4 rejected",
-        "11 findings (8 E, 1 W, 2 I)",
-        "rule adult waits: 1 old row breaks it",
-        'violates check constraint "ck_customer_adult"',
-        "1 row moved into quarantine",
-        "remove ck_customer_adult",
-        "7 rows = 1 inserted + 2 unchanged + 4 rejected",
-        "ruleroute-demo.html: run 4, 11 findings",
-    ]
-    assert sorted(story, key=done.stdout.index) == story
+    assert 'violates check constraint "ck_customer_adult"' in done.stdout
+    wording(done.stdout, about=r" \d+ (old )?(rows?|findings)\b|: .* ck_customer_adult$")
     (report,) = work.path.iterdir()
-    assert "Loaded, with 4 rows set aside" in report.read_text(encoding="utf-8")
+    wording(re.findall("<h1>(.*)</h1>", report.read_text(encoding="utf-8")))

@@ -45,8 +45,8 @@ def test_a_row_knows_its_file_and_the_columns_that_it_lacks(db, work, paths):
     assert feed.omitted == {"a", "b"}
 
 
-def test_a_file_that_is_named_twice_is_refused(db, work, paths):
+def test_a_file_that_is_named_twice_is_refused(db, work, paths, wording):
     db.run("CREATE TABLE t (id int, a text, b text)")
-    with pytest.raises(ruleroute.InputError, match=r"named twice, the first time as a\.csv"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url, tables="t", file=["a.csv", work.path / "a.csv"])
     assert db.rows("TABLE t") == []

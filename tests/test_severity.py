@@ -75,19 +75,20 @@ def test_a_column_takes_a_condition_for_each_engine_along(work):
     assert [(rule.severity, rule.route) for rule in ruleroute.explain().rules] == [("E", "check"), ("W", "pipeline")]
 
 
-def test_it_shows_the_plan_and_the_rows_in_the_way_and_leaves_the_database_alone(db, work):
+def test_it_shows_the_plan_and_the_rows_in_the_way_and_leaves_the_database_alone(db, work, wording):
     db.run("CREATE TABLE t AS SELECT unnest(ARRAY[3, 17, 44]) AS age")
     work.rules(
         {"name": "adult", "check": "age >= 18", "severity": "W"},
         {"name": "few", "row_count": {"max": 9}, "severity": "W"},
     )
     done = work.cli("promote", "adult", "--db", db.url)
-    assert ("guard new rows with ck_t_adult" in done.stdout, "2 rows stand in the way" in done.stdout) == (True, True)
+    wording(done.stdout, about=r"ck_t_adult\b|\b2\b")
     assert (done.exit_code, db.constraints("t")) == (0, {})
-    assert "few gets no constraint" in ruleroute.promote(rule="few", db=db.url).warnings[0]
+    wording(ruleroute.promote(rule="few", db=db.url).warnings[0])
     ruleroute.apply(db=db.url)
     demoted = ruleroute.demote(rule="adult", db=db.url)
-    assert (demoted.before, demoted.after, [s.purpose for s in demoted.plan.steps]) == ("E", "W", ["remove ck_t_adult"])
+    assert (demoted.before, demoted.after, [step.phase for step in demoted.plan.steps]) == ("E", "W", ["drop"])
+    wording(demoted.plan.steps[0].purpose)
 
 
 SHARED = """\
@@ -111,16 +112,18 @@ def test_a_rule_that_takes_its_severity_from_an_anchor_gets_its_own(work):
 
 
 @pytest.mark.parametrize(
-    ("command", "code", "said"),
+    ("command", "code"),
     [
-        ("demote r", 2, "public.t.r or public.u.r"),
-        ("demote t.r", 2, "shared through an anchor"),
-        ("promote mreged", 2, "Did you mean merged?"),
-        ("demote noted", 2, "below W already"),
-        ("promote merged --db postgresql:///none?host=/nonexistent", 3, "could not connect"),
+        ("demote r", 2),
+        ("demote t.r", 2),
+        ("promote mreged", 2),
+        ("demote noted", 2),
+        ("promote merged --db postgresql:///none?host=/nonexistent", 3),
     ],
 )
-def test_a_refusal_leaves_the_file_alone(work, command, code, said):
+def test_a_refusal_leaves_the_file_alone(work, wording, command, code):
     path = work.write("ruleroute.yml", SHARED)
     done = work.cli(*command.split())
-    assert (done.exit_code, said in done.stderr, path.read_text()) == (code, True, SHARED)
+    assert (done.exit_code, path.read_text()) == (code, SHARED)
+    drivers_words = "(?s)connection (is bad|failed): .*" if "--db" in command else None
+    wording(done.stderr, varying=drivers_words)

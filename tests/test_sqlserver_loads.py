@@ -147,7 +147,7 @@ def test_a_wide_file_is_loaded_and_replayed(sql_server, work, monkeypatch):
     assert sql_server.rows("SELECT * FROM t ORDER BY c0") == [(1, 2, None, 4), (5, 6, 70000, 8)]
 
 
-def test_a_table_is_as_wide_as_a_temporary_one_allows(work):
+def test_a_table_is_as_wide_as_a_temporary_one_allows(work, wording):
     def script(count):
         ddl = work.write(
             "t.sql", f"CREATE TABLE t ({columns(count, 'int')}) CREATE TABLE s ({columns(count, 'char(4)')})"
@@ -157,7 +157,7 @@ def test_a_table_is_as_wide_as_a_temporary_one_allows(work):
     work.rules({"not_null": "c0"}, source="s")
     tables = (batch for batch in script(1019).split("\nGO\n") if "CREATE TABLE" in batch)
     assert max(batch.count(" NULL") for batch in tables) == 1024
-    with pytest.raises(ruleroute.InputError, match=r"1,025 columns, and SQL Server allows 1,024"):
+    with wording.raises(ruleroute.InputError):
         script(1020)
 
 

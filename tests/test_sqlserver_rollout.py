@@ -1,7 +1,6 @@
 """The steps that are planned for SQL Server. They are read here, and not run."""
 
 import re
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -79,11 +78,11 @@ def test_not_null_restates_the_column_and_only_if_it_is_so(work, column, restate
     assert proviso in ruleroute.compile(dialect="sqlserver", ddl="schema.sql").files["validate.sql"]
 
 
-@pytest.mark.parametrize(("column", "reason"), [("keyed", "the key uq_keyed"), ("price", "the computed column twice")])
-def test_not_null_stays_a_check_where_something_is_in_the_way(work, column, reason):
+@pytest.mark.parametrize("column", ["keyed", "price"])
+def test_not_null_stays_a_check_where_something_is_in_the_way(work, wording, column):
     _, proof = steps(work, {"not_null": column})
     assert "WITH CHECK CHECK" in proof.sql
-    assert reason in proof.hazards[0]
+    wording(proof.hazards[0])
 
 
 @pytest.mark.parametrize("online", [False, True])
@@ -109,13 +108,11 @@ def test_without_the_type_not_null_is_a_check(work):
     assert "ALTER COLUMN" not in "".join(files.values())
 
 
-def test_keys_and_their_references_wait_for_the_not_null(work):
+def test_keys_and_their_references_wait_for_the_not_null(work, wording):
     planned = steps(work, {"primary_key": "id"}, {"foreign_key": "kept", "references": "t (id)"}, {"unique": "plain"})
     marks = ("UNIQUE INDEX", "ALTER COLUMN [id] int NOT NULL", "PRIMARY KEY", "FOREIGN KEY")
     assert tuple(mark for step in planned for mark in marks if mark in step.sql) == marks
-    with pytest.raises(
-        ruleroute.InputError, match=r"a primary key needs keyed declared NOT NULL, but .* the key uq_keyed"
-    ):
+    with wording.raises(ruleroute.InputError):
         steps(work, {"primary_key": "keyed"})
 
 
@@ -141,17 +138,18 @@ def test_online_is_opt_in(work):
 
 
 @pytest.mark.parametrize(
-    ("rule", "reason"),
+    "rule",
     [
-        ({"foreign_key": "id", "references": "p (tag)"}, "no foreign key"),
-        ({"foreign_key": "big", "references": "p"}, "the same type on both sides, and this has bigint and int"),
-        ({"unique": "long"}, "cannot index"),
-        ({"unique": "twice"}, "the computed column twice"),
+        {"foreign_key": "id", "references": "p (tag)"},
+        {"foreign_key": "big", "references": "p"},
+        {"unique": "long"},
+        {"unique": "twice"},
     ],
 )
-def test_what_the_types_rule_out_stays_in_the_pipeline(work, rule, reason):
+def test_what_the_types_rule_out_stays_in_the_pipeline(work, wording, rule):
     (routed,) = work.routed(rule, ddl=TABLES, dialect="sqlserver")
-    assert (routed.route, reason in routed.reason) == ("pipeline", True)
+    assert routed.route == "pipeline"
+    wording(routed.reason)
 
 
 LIMITS = """CREATE TABLE p (id int NOT NULL PRIMARY KEY, twin AS id + 0 UNIQUE);
@@ -162,31 +160,42 @@ EXEC sp_rename 't.was', 'renamed', 'COLUMN'"""
 
 
 @pytest.mark.parametrize(
-    ("rule", "reason"),
+    "rule",
     [
-        ({"check": "loose > 0"}, "loose of dbo.t is not PERSISTED"),
-        ({"check": "id > 0", "where": "renamed > 0"}, "not PERSISTED"),
-        ({"not_null": "loose"}, "not PERSISTED"),
-        ({"foreign_key": "loose", "references": "p"}, "not PERSISTED"),
-        ({"foreign_key": "id", "references": "p (twin)"}, "twin of dbo.p is not PERSISTED"),
-        ({"primary_key": "loose"}, "not PERSISTED"),
-        ({"check": "firm < later"}, None),
-        ({"unique": "loose", "nulls": "equal"}, None),
-        ({"not_null": "note"}, "note is ntext"),
-        ({"check": "old <> ''"}, "old is text"),
-        ({"not_null": "old"}, None),
+        {"check": "loose > 0"},
+        {"check": "id > 0", "where": "renamed > 0"},
+        {"not_null": "loose"},
+        {"foreign_key": "loose", "references": "p"},
+        {"foreign_key": "id", "references": "p (twin)"},
+        {"primary_key": "loose"},
+        {"not_null": "note"},
+        {"check": "old <> ''"},
         *(
-            ({"unique": "id", "where": {"sqlserver": where}}, "constants of its type")
+            {"unique": "id", "where": {"sqlserver": where}}
             for where in ("plain = N'é'", "id > 0.5", "tiny < 300", "pay > 0.5", "plain = 1", "rate > 1e0", "old = 'x'")
         ),
-        ({"unique": "id", "where": "plain = 'é'"}, "constants of its type"),
-        ({"unique": "id", "where": {"sqlserver": "plain = 'é'"}}, None),
-        ({"unique": "id", "where": "wide = 'é' AND rate > 0.5 AND pay > 1 AND day > '2020-01-01' AND id > -1"}, None),
+        {"unique": "id", "where": "plain = 'é'"},
     ],
 )
-def test_what_a_column_rules_out_stays_in_the_pipeline(work, rule, reason):
+def test_what_a_column_rules_out_stays_in_the_pipeline(work, wording, rule):
     (routed,) = work.routed(rule, ddl=LIMITS, dialect="sqlserver")
-    assert (routed.route == "pipeline", (reason or "") in routed.reason) == (bool(reason), True)
+    assert routed.route == "pipeline"
+    wording(routed.reason)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"check": "firm < later"},
+        {"unique": "loose", "nulls": "equal"},
+        {"not_null": "old"},
+        {"unique": "id", "where": {"sqlserver": "plain = 'é'"}},
+        {"unique": "id", "where": "wide = 'é' AND rate > 0.5 AND pay > 1 AND day > '2020-01-01' AND id > -1"},
+    ],
+)
+def test_what_such_a_column_allows_becomes_a_constraint(work, rule):
+    (routed,) = work.routed(rule, ddl=LIMITS, dialect="sqlserver")
+    assert routed.route != "pipeline"
 
 
 @pytest.mark.parametrize(
@@ -203,11 +212,13 @@ def test_what_a_column_rules_out_stays_in_the_pipeline(work, rule, reason):
         (", UNIQUE (id) ON [PRIMARY]) ON ps (day)", False),
     ],
 )
-def test_a_key_needs_the_column_by_which_its_table_is_partitioned(work, rest, partitioned):
+def test_a_key_needs_the_column_by_which_its_table_is_partitioned(work, wording, rest, partitioned):
     rules = {"unique": "id"}, {"foreign_key": "up", "references": "t (id)"}, {"unique": ["id", "day"]}
     ddl = f"CREATE TABLE t (id int NOT NULL, up int, day date NOT NULL{rest}"
     routed = work.routed(*rules, ddl=ddl, dialect="sqlserver")
-    assert ["partitioned by day" in rule.reason for rule in routed] == [partitioned, partitioned, False]
+    assert [rule.route == "pipeline" for rule in routed] == [partitioned, partitioned, False]
+    if partitioned:
+        wording([rule.reason for rule in routed[:2]])
 
 
 def test_a_filter_does_not_convert_its_column(work):
@@ -307,40 +318,49 @@ def refers(column, parent, on_delete=None, **more):
 
 
 @pytest.mark.parametrize(
-    ("rules", "said"),
+    "rules",
     [
-        ([refers("a", "p", "set null"), refers("b", "p", "set null")], "a delete from dbo.p would reach dbo.t twice"),
-        ([refers("a", "c", "cascade"), refers("b", "p", "cascade")], "fk_c.* would reach dbo.t twice"),
-        ([refers("a", "p", on_update="cascade")], "an update of .* twice"),
-        ([refers("kept", "p", "set null")], "kept cannot be NULL"),
-        ([refers("a", "p", "set null"), {"not_null": "a"}], "a cannot be NULL"),
-        ([refers("kept", "p", "set default")], "has no default"),
-        ([refers("drawn", "c", on_update="cascade")], "gives drawn its values"),
-        ([refers("a", "n", "cascade"), refers("b", "p", "cascade")], None),
-        ([refers("a", "p", "cascade"), refers("b", "p", "restrict"), refers("kept", "p")], None),
+        [refers("a", "p", "set null"), refers("b", "p", "set null")],
+        [refers("a", "c", "cascade"), refers("b", "p", "cascade")],
+        [refers("a", "p", on_update="cascade")],
+        [refers("kept", "p", "set null")],
+        [refers("a", "p", "set null"), {"not_null": "a"}],
+        [refers("kept", "p", "set default")],
+        [refers("drawn", "c", on_update="cascade")],
     ],
 )
-def test_an_action_that_the_server_forbids_is_refused_beforehand(work, rules, said):
-    with pytest.raises(ruleroute.InputError, match=said) if said else nullcontext():
+def test_an_action_that_the_server_forbids_is_refused_beforehand(work, wording, rules):
+    with wording.raises(ruleroute.InputError):
         steps(work, *rules, ddl=FAMILY)
 
 
-def test_the_actions_of_older_rules_count_too(work):
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [refers("a", "n", "cascade"), refers("b", "p", "cascade")],
+        [refers("a", "p", "cascade"), refers("b", "p", "restrict"), refers("kept", "p")],
+    ],
+)
+def test_actions_that_the_server_allows_are_planned(work, rules):
+    assert steps(work, *rules, ddl=FAMILY)
+
+
+def test_the_actions_of_older_rules_count_too(work, wording):
     first, second = refers("a", "p", "cascade"), refers("b", "p", "cascade")
     assert "ON DELETE CASCADE" in from_older(work, [first], [first, refers("b", "q", "cascade")])[0]
     for newer in ([first, second], [refers("a", "p", "set null")]):
-        with pytest.raises(ruleroute.InputError, match="roll that out first"):
+        with wording.raises(ruleroute.InputError):
             from_older(work, [first], newer)
 
 
-def test_not_null_stays_a_check_under_a_set_null(work):
+def test_not_null_stays_a_check_under_a_set_null(work, wording):
     _, proof = steps(
         work, {"not_null": "a"}, ddl=f"{FAMILY}; ALTER TABLE t ADD FOREIGN KEY (a) REFERENCES c ON DELETE SET NULL"
     )
-    assert "the SET NULL of a foreign key" in proof.hazards[0]
+    wording(proof.hazards[0])
 
 
-def test_a_rollback_restates_what_it_can_and_the_drop_warns_of_the_rest(work):
+def test_a_rollback_restates_what_it_can_and_the_drop_warns_of_the_rest(work, wording):
     ddl = """CREATE TABLE t (id int NOT NULL PRIMARY KEY, a int NOT NULL, up int, tag int,
         CONSTRAINT uq_a UNIQUE (a), CONSTRAINT uq_tag UNIQUE (tag) WITH (IGNORE_DUP_KEY = ON),
         CONSTRAINT ck CHECK NOT FOR REPLICATION (a > 0),
@@ -352,4 +372,4 @@ def test_a_rollback_restates_what_it_can_and_the_drop_warns_of_the_rest(work):
     assert "CHECK NOT FOR REPLICATION (a > 0);" in done.files["rollback.sql"]
     assert "([id]) NOT FOR REPLICATION;" in done.files["rollback.sql"]
     assert "IGNORE_DUP_KEY" in "".join(done.warnings)
-    assert "NOT NULL back as a CHECK, since a cannot be altered because of the key uq_a" in "".join(done.warnings)
+    wording(done.warnings)

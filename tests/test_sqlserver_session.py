@@ -63,7 +63,7 @@ def derived(server):
     }, derivation
 
 
-def test_trusted_untrusted_disabled_and_replicated_are_told_apart(server, work):
+def test_trusted_untrusted_disabled_and_replicated_are_told_apart(server, work, wording):
     server.answers["FROM sys.check_constraints"] = [
         check(11, "trusted", "([a]>=(0))"),
         check(12, "untrusted", "([a]<=(9))", untrusted=True),
@@ -72,11 +72,8 @@ def test_trusted_untrusted_disabled_and_replicated_are_told_apart(server, work):
     ]
     rules, derivation = derived(server)
     assert (rules["trusted"]["check"], rules["disabled"]["enforced"]) == ("a >= 0", False)
-    assert [warning.split(" is ")[1][:16] for warning in derivation.warnings] == [
-        "not enforced by ",
-        "NOT FOR REPLICAT",
-        "not yet validate",
-    ]
+    assert len(derivation.warnings) == 3
+    wording(derivation.warnings)
     work.write("ruleroute.yml", derivation.text)
     assert [step.sql for step in ruleroute.plan(db=server.url).steps] == [
         "ALTER TABLE [dbo].[T] WITH CHECK CHECK CONSTRAINT [untrusted];"
@@ -127,7 +124,7 @@ def test_a_stored_definition_is_recognised_as_its_rule(server, work, rule, store
     assert ruleroute.plan(db=server.url).already_enforced == 1
 
 
-def test_not_null_restates_what_the_catalog_has_and_names_what_depends_on_it(server, work):
+def test_not_null_restates_what_the_catalog_has_and_names_what_depends_on_it(server, work, wording):
     server.answers["FROM sys.indexes AS i"] = [index(2, "by_a", 1, unique=False)]
     server.answers["FROM sys.sql_expression_dependencies"] = [(1, 2, "v_totals")]
     work.rules({"not_null": ["a", "b", "s"]})
@@ -135,12 +132,9 @@ def test_not_null_restates_what_the_catalog_has_and_names_what_depends_on_it(ser
     assert [s.rule for s in steps if "ALTER COLUMN [s] nvarchar(1000) COLLATE Greek_CS_AS NOT NULL" in s.sql] == [
         "s_not_null"
     ]
-    assert [
-        hazard.rpartition("because of ")[2] for s in steps for hazard in s.hazards if "stays a CHECK" in hazard
-    ] == [
-        "the index by_a",
-        "the schema-bound v_totals",
-    ]
+    hindered = [step for step in steps if step.rule != "s_not_null" and step.phase == "validate"]
+    assert [step.rule for step in hindered] == ["a_not_null", "b_not_null"]
+    wording([step.hazards[0] for step in hindered])
 
 
 def test_the_catalog_tells_what_is_persisted_and_what_partitioned(server, work):
@@ -150,7 +144,7 @@ def test_the_catalog_tells_what_is_persisted_and_what_partitioned(server, work):
     assert [rule.route for rule in ruleroute.explain(db=server.url).rules] == ["pipeline", "pipeline", "unique"]
 
 
-def test_a_cascade_is_followed_through_tables_that_no_rule_names(server, work):
+def test_a_cascade_is_followed_through_tables_that_no_rule_names(server, work, wording):
     server.answers["FROM sys.objects WHERE type"] += [(n, "dbo", f"t{n}", "U ", False) for n in (2, 3, 4)]
     server.answers["FROM sys.foreign_keys"] = [
         (child, 20 + child, f"fk{child}", False, False, False, parent, 1, 0, "b", "a")
@@ -163,7 +157,7 @@ def test_a_cascade_is_followed_through_tables_that_no_rule_names(server, work):
             "t4": {"rules": [{"unique": "a"}]},
         }
     )
-    with pytest.raises(ruleroute.InputError, match=r"fk3.* twice"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.plan(db=server.url, count=False)
 
 
@@ -185,30 +179,29 @@ def test_only_a_file_needs_the_compatibility_level_of_openjson(server, work):
 @pytest.mark.parametrize(
     "answer", [{"VIEW DEFINITION": [(0, "etl")]}, {"FROM sys.check_constraints": [check(11, "c", None)]}]
 )
-def test_without_view_definition_it_is_an_error_and_not_an_empty_schema(server, work, answer):
+def test_without_view_definition_it_is_an_error_and_not_an_empty_schema(server, work, wording, answer):
     server.answers |= answer
     done = work.cli("derive", "--db", server.url)
-    assert (done.exit_code, done.stdout, "lacks VIEW DEFINITION" in done.stderr) == (3, "", True)
+    assert (done.exit_code, done.stdout, "VIEW DEFINITION" in done.stderr) == (3, "", True)
+    wording(done.stderr)
 
 
 @pytest.mark.parametrize(
-    ("answer", "said"),
+    "answer",
     [
-        ({"is_masked = 1": [("T", "s")]}, "Grant it UNMASK"),
-        ({"sys.security_predicates": [("T", "by_tenant")]}, "may hide rows"),
+        {"is_masked = 1": [("T", "s")]},
+        {"sys.security_predicates": [("T", "by_tenant")]},
     ],
 )
-def test_masked_values_and_hidden_rows_stop_a_run(server, work, answer, said):
+def test_masked_values_and_hidden_rows_stop_a_run(server, work, wording, answer):
     server.answers |= answer
     work.rules({"not_null": "s"})
-    with pytest.raises(ruleroute.RunError, match=said):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=server.url)
 
 
-@pytest.mark.parametrize(
-    ("hidden", "said"), [(r"is_masked = 1.*\b4\)", "Grant it UNMASK"), (r"security_predicates.*\b4\)", "may hide rows")]
-)
-def test_so_they_do_behind_views_and_synonyms(server, work, hidden, said):
+@pytest.mark.parametrize("hidden", [r"is_masked = 1.*\b4\)", r"security_predicates.*\b4\)"])
+def test_so_they_do_behind_views_and_synonyms(server, work, wording, hidden):
     server.answers |= {
         r"IN \(OBJECT_ID.*type IN": [("V ", 1, "dbo", "T")],
         r"referenced_entities\(N'\[dbo].\[T]'": [(2, None, "dbo", "inner"), (None, None, "dbo", "gone")],
@@ -219,50 +212,52 @@ def test_so_they_do_behind_views_and_synonyms(server, work, hidden, said):
         hidden: [("base", "x")],
     }
     work.rules({"not_null": "s"})
-    with pytest.raises(ruleroute.RunError, match=said):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=server.url)
 
 
-def test_and_in_another_database_that_a_view_reads(server, work):
+def test_and_in_another_database_that_a_view_reads(server, work, wording):
     server.answers |= {
         r"^\nSELECT type.*IN \(OBJECT_ID": [("V ", 1, "dbo", "T")],
         "referenced_entities": [(7, "crm", "dbo", "person")],
     }
     server.failures = {r"EXEC \[crm].sys.sp_executesql .*\[dbo].\[person]": [50000]}
     work.rules({"not_null": "s"})
-    with pytest.raises(ruleroute.RunError, match="reads the database crm"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=server.url)
     assert ruleroute.check(db=server.url).run_id == 1
 
 
-def test_any_table_counts_behind_a_view_that_cannot_be_followed(server, work):
+def test_any_table_counts_behind_a_view_that_cannot_be_followed(server, work, wording):
     server.answers |= {r"IN \(OBJECT_ID.*type IN": [("V ", 1, "dbo", "T")], r"'COLUMN'\), 0\) = 0$": [("other", "x")]}
     server.failures = {"referenced_entities": [2020]}
     work.rules({"not_null": "s"})
-    with pytest.raises(ruleroute.RunError, match="so all count"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=server.url)
 
 
 @pytest.mark.parametrize(
-    ("error", "code", "said"),
-    [(547, 1, "old rows are in its way"), (1222, 3, "gave up after 0 s"), (1088, 3, "takes ALTER")],
+    ("error", "code"),
+    [(547, 1), (1222, 3), (1088, 3)],
 )
-def test_a_step_that_fails_is_rolled_back_and_explained(server, work, error, code, said):
+def test_a_step_that_fails_is_rolled_back_and_explained(server, work, wording, error, code):
     server.failures = {"WITH CHECK CHECK": [error]}
     server.answers[r"^SELECT COUNT_BIG\(\*\)"] = [(0,)]
     work.rules({"check": "a > 0"})
     done = work.cli("apply", "--db", server.url, "--yes", "--max-wait", "0s")
-    assert (done.exit_code, said in done.output) == (code, True)
+    assert done.exit_code == code
+    wording(done.output)
     failed = next(at for at, sql in enumerate(server.statements) if "WITH CHECK CHECK" in sql)
     assert server.statements[failed + 2] == "IF @@TRANCOUNT > 0 ROLLBACK"
 
 
-def test_a_vector_is_no_varbinary(server, work):
+def test_a_vector_is_no_varbinary(server, work, wording):
     server.answers["FROM sys.columns AS c"].append(column(6, "v", "varbinary", 20, False, aliased=90, type="vector"))
     server.answers["vector_dimensions"] = [(1, 6, 3, 0)]
     work.rules({"check": {"sqlserver": "DATALENGTH(v) > 0"}})
     (rule,) = ruleroute.explain(db=server.url).rules
-    assert (rule.route, "v is vector(3)" in rule.reason) == ("pipeline", True)
+    assert rule.route == "pipeline"
+    wording(rule.reason)
 
 
 def test_a_column_that_an_instead_of_trigger_fills_is_not_required(server, work):
@@ -287,24 +282,24 @@ def test_a_sequence_is_moved_past_the_loaded_values_and_never_back(server, work,
     assert re.findall(r"N'\[dbo].\[q]', @range_size = (\d+)", server.sent()) == ([drawn] if drawn else [])
 
 
-def test_without_the_right_to_read_the_store_a_volume_rule_is_undecided(server, work):
+def test_without_the_right_to_read_the_store_a_volume_rule_is_undecided(server, work, wording):
     server.has_store, server.failures = True, {r"MAX\(version": [229]}
     work.rules({"volume": {}})
-    assert "no volume rule has a history" in "".join(ruleroute.check(db=server.url, store=False).warnings)
+    wording(ruleroute.check(db=server.url, store=False).warnings)
 
 
-def test_a_function_that_needs_a_higher_compatibility_level_says_so(server, work):
+def test_a_function_that_needs_a_higher_compatibility_level_says_so(server, work, wording):
     server.failures = {"REGEXP_LIKE": [195]}
     server.answers["compatibility_level"] = [(150,)]
     work.rules({"check": "s ~ '^(ab)+c'"})
-    with pytest.raises(ruleroute.InputError, match=r"level is 150.*COMPATIBILITY_LEVEL = 170"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.check(db=server.url, server_version=2025)
 
 
-def test_a_member_of_a_group_leaves_the_store_to_dbo(server, work):
+def test_a_member_of_a_group_leaves_the_store_to_dbo(server, work, wording):
     server.failures = {"CREATE SCHEMA": [2760, 15151, 2760]}
     work.rules({"not_null": "a"})
-    with pytest.raises(ruleroute.RunError, match="AUTHORIZATION <your group or role>"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=server.url)
     assert ruleroute.check(db=server.url).run_id == 1
     assert server.statements.count("CREATE SCHEMA [ruleroute] AUTHORIZATION dbo") == 2
@@ -319,16 +314,17 @@ def test_a_rule_table_is_not_imported_through_a_mask(server, work):
 
 
 @pytest.mark.parametrize(
-    ("url", "code", "said"),
+    ("url", "code"),
     [
-        ("mssql+pymssql://u:s3cret@127.0.0.1/d", 2, "no driver that ruleroute knows"),
-        ("mssql+mssqlpython://u:s3@cret@127.0.0.1/d", 2, "write @ as %40"),
-        ("mssql+mssqlpython://u:s3/cret@127.0.0.1:x/d", 2, "cannot be read"),
+        ("mssql+pymssql://u:s3cret@127.0.0.1/d", 2),
+        ("mssql+mssqlpython://u:s3@cret@127.0.0.1/d", 2),
+        ("mssql+mssqlpython://u:s3/cret@127.0.0.1:x/d", 2),
     ],
 )
-def test_a_bad_url_is_explained_without_its_password(work, url, code, said):
+def test_a_bad_url_is_explained_without_its_password(work, wording, url, code):
     done = work.cli("derive", "--db", url)
-    assert (done.exit_code, said in done.stderr, "cret" in done.output) == (code, True, False)
+    assert (done.exit_code, "cret" in done.output) == (code, False)
+    wording(done.stderr)
 
 
 @pytest.mark.parametrize(("fraction", "micro"), [("", 0), (".4", 400000), (".40445", 404450), (".4044501", 404450)])

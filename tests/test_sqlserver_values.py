@@ -26,8 +26,8 @@ def checks(work, given, wanted, **columns):
         ("xml", "bit"),
     ],
 )
-def test_types_that_do_not_convert_are_refused_beforehand(work, given, wanted):
-    with pytest.raises(ruleroute.InputError, match=f"(?s)is {given}, which does not convert to the {wanted} .*from"):
+def test_types_that_do_not_convert_are_refused_beforehand(work, wording, given, wanted):
+    with wording.raises(ruleroute.InputError):
         checks(work, given, wanted)
     assert checks(work, given, wanted, v={"from": {"sqlserver": "CAST(v AS nvarchar(40))"}})
 

@@ -80,11 +80,13 @@ def alembic(db, work):
     return project
 
 
-def test_the_story(db, second_db, work, alembic):
+def test_the_story(db, second_db, work, alembic, wording):
     first_dumps = [created(*pair) for pair in ((second_db, alembic, PARTITIONS[1]), (db, alembic, PARTITIONS[0]))]
 
-    def migrate(said):
-        assert said in alembic.drift()
+    def migrate(rule):
+        first_step = re.search(rf"""rule {rule}: (.*?)['"][,)]""", alembic.drift())
+        assert first_step
+        wording(first_step[1])
         text = alembic.autogenerate()
         assert alembic.drift() is None
         assert not ruleroute.plan(db=db.url).drift
@@ -97,7 +99,8 @@ def test_the_story(db, second_db, work, alembic):
     assert ("alembic_version" in Path("ruleroute.yml").read_text(), alembic.drift()) == (False, None)
 
     files = db.column("SELECT relfilenode FROM pg_class ORDER BY oid")
-    assert "It adopts 14 constraints" in work.cli("revision", "--adopt", "-m", "Adopt", "--db", db.url).stdout
+    adopting = work.cli("revision", "--adopt", "-m", "Adopt", "--db", db.url)
+    wording(adopting.stdout, about=r"\b14\b")
     alembic.run("upgrade", "head")
     assert (alembic.drift(), db.column("SELECT relfilenode FROM pg_class ORDER BY oid")) == (None, files)
 
@@ -106,17 +109,17 @@ def test_the_story(db, second_db, work, alembic):
     assert ("customer", "customer_age_ck", "CHECK ((age >= 18))", "From the terms of use. (ours)") in state(db)
 
     ruleroute.demote(rule="sale_paid_ck", db=db.url)
-    migrate("remove sale_paid_ck")
+    migrate("sale_paid_ck")
     assert not db.refuses("UPDATE sale SET amount = 0")
 
     edit_rules("      - check: name <> ''\n        constraint: customer_named_ck\n", "")
-    migrate("remove customer_named_ck")
+    migrate("customer_named_ck")
     assert not db.refuses("UPDATE customer SET name = ''")
 
     alembic.use_models(MODELS.replace("name: Mapped[str]", "name: Mapped[str | None]\n    phone: Mapped[str | None]"))
-    assert "the model lets name be NULL, and the rule name_not_null does not" in alembic.drift()
+    wording(alembic.drift())
     ruleroute.demote(rule="name_not_null", db=db.url)
-    migrate("allow NULL in name")
+    migrate("name_not_null")
     assert not db.refuses("UPDATE customer SET name = NULL, phone = '1'")
 
     new = [

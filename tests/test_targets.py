@@ -27,7 +27,7 @@ def role(db):
     return name, psycopg.conninfo.make_conninfo(db.url, user=name)
 
 
-def test_matching_follows_a_key_on_an_expression_and_one_with_equal_nulls(db, work):
+def test_matching_follows_a_key_on_an_expression_and_one_with_equal_nulls(db, work, wording):
     db.run("""
         CREATE TABLE t (mail text NOT NULL, n int); CREATE UNIQUE INDEX ON t (lower(mail));
         INSERT INTO t VALUES ('Kit@x', 1);
@@ -38,7 +38,7 @@ def test_matching_follows_a_key_on_an_expression_and_one_with_equal_nulls(db, wo
     ruleroute.load(db=db.url, tables="u", file=work.write("u.csv", "a,b,n\n1,,2\n2,,3\n"))
     assert (db.rows("TABLE t"), db.rows("TABLE u ORDER BY 1")) == ([("kit@x", 2)], [(1, None, 2), (2, None, 3)])
     db.run("CREATE UNIQUE INDEX ON t (mail) WHERE n > 5")
-    with pytest.raises(ruleroute.InputError, match="several keys"):
+    with wording.raises(ruleroute.InputError):
         load_lines(db, work, {"mail": "kit@x", "n": 2})
 
 
@@ -67,12 +67,13 @@ def test_an_upserted_row_does_not_depend_on_the_others_in_its_file(db, work):
     law()
 
 
-def test_a_row_that_omits_its_number_gets_one_and_is_known_on_a_retry(db, work):
+def test_a_row_that_omits_its_number_gets_one_and_is_known_on_a_retry(db, work, wording):
     db.run("CREATE TABLE t (id serial PRIMARY KEY, n int, made timestamptz DEFAULT clock_timestamp())")
     objects = [{"id": 1, "n": 1}, {"n": 2}, {"id": None, "n": 3}, {"n": 4, "made": "2020-01-01"}]
     assert counts(load_lines(db, work, *objects)) == {"id_not_null": 1}
     again = load_lines(db, work, *objects)
-    assert (again.tables[0].rows.unchanged, "run 1 has loaded" in "".join(again.warnings)) == (3, True)
+    assert again.tables[0].rows.unchanged == 3
+    wording(again.warnings)
     assert db.rows("SELECT id, n FROM t WHERE made IS NOT NULL ORDER BY 1") == [(1, 1), (2, 2), (3, 4)]
 
 
@@ -103,11 +104,11 @@ def test_a_replay_asks_where_a_later_load_of_format_1_may_have_had_the_key(db, w
     assert db.column("SELECT v FROM t ORDER BY id") == ["bad", "bad"]
 
 
-def test_runs_that_were_read_differently_are_not_replayed_together(db, work):
+def test_runs_that_were_read_differently_are_not_replayed_together(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY CHECK (id < 0), day date)")
     load_lines(db, work, {"id": 1, "day": "13/02/2024"})
     load_lines(db, work, {"id": 2, "day": "02/13/2024"})
-    with pytest.raises(ruleroute.InputError, match="runs 1, 2 write their dates or numbers differently"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url, replay=[1, 2])
 
 
@@ -185,12 +186,13 @@ def test_after_a_conflict_the_next_try_keeps_writers_out(db, work):
     assert (run.ok, db.rows("TABLE t")) == (True, [(1, -1)])
 
 
-def test_a_role_that_cannot_read_the_store_gets_no_verdict_on_volume(db, work):
+def test_a_role_that_cannot_read_the_store_gets_no_verdict_on_volume(db, work, wording):
     db.run(f"CREATE TABLE t AS SELECT 1 AS id; CREATE ROLE {db.name}_reader LOGIN; GRANT SELECT ON t TO PUBLIC")
     work.rules({"volume": {"same": "day"}})
     ruleroute.check(db=db.url)
     run = ruleroute.check(db=psycopg.conninfo.make_conninfo(db.url, user=f"{db.name}_reader"), store=False)
-    assert (run.ok, run.tables[0].rules[0].status, "cannot read" in run.warnings[0]) == (True, "undecided", True)
+    assert (run.ok, run.tables[0].rules[0].status) == (True, "undecided")
+    wording(run.warnings[0])
 
 
 def test_the_remedy_for_row_level_security_works(db, work, role):

@@ -107,7 +107,8 @@ SESSIONS = [
 
 
 def session(db, options):
-    return f"{db.url}{'&' if '?' in db.url else '?'}options={quote(options)}"
+    separator = "&" if "?" in db.url else "?"
+    return f"{db.url}{separator}options={quote(options)}"
 
 
 def stage(db, work, names, rows):
@@ -157,7 +158,9 @@ def written_rows(draw):
     rows = []
     for _ in range(draw(st.integers(3, 8))):
         day, cents = draw(st.dates()), draw(st.integers(-(10**9), 10**9))
-        parts = [f"{day.day:02}", f"{day.month:02}"][:: 1 if order == "dmy" else -1]
+        parts = [f"{day.day:02}", f"{day.month:02}"]
+        if order != "dmy":
+            parts.reverse()
         texts = [draw(st.sampled_from("-./")).join([*parts, f"{day.year:04}"]), f"{cents / 100:,.2f}"]
         texts[1] = texts[1].translate(str.maketrans(".,", ",.")) if mark == "," else texts[1]
         if damage := draw(st.sampled_from(["", "", "", *"0.,-/ :"])):
@@ -264,7 +267,7 @@ def test_typed_and_computed_values_arrive_whole_or_are_findings(db, work):
     assert db.column("SELECT t::text FROM t") == ["(2,1,1234567,{1},a,10.0.0.0/8)"]
 
 
-def test_a_read_only_run_and_the_script_never_misread(db, work, monkeypatch):
+def test_a_read_only_run_and_the_script_never_misread(db, work, monkeypatch, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, day date)")
     stage(db, work, ["id", "day"], [[1, "01/02/2024"], [2, "13/02/2024"], [3, "2024-01-02"]])
     work.rules({"name": "late", "check": "day >= '2024-02-01'"}, source="s")
@@ -274,10 +277,10 @@ def test_a_read_only_run_and_the_script_never_misread(db, work, monkeypatch):
     ]
     monkeypatch.setattr(spelling, "MOST_INLINE", 1)
     assert ruleroute.check(db=db.url, store=False).tables[0].rows.rejected == 1
-    with pytest.raises(ruleroute.RunError, match="takes a temporary table"):
+    with wording.raises(ruleroute.RunError):
         ruleroute.check(db=read_only, store=False)
     ruleroute.compile(db=db.url, out="out")
-    assert "local spelling" in db.psql("-f", "out/checks.sql").stderr
+    wording(db.script_error("out/checks.sql"))
     db.run("DELETE FROM s WHERE id < '3'")
     assert db.script("out/checks.sql") == [["public.t", "late", "E", "1"]]
 
@@ -292,14 +295,14 @@ def test_a_read_only_run_and_the_script_never_misread(db, work, monkeypatch):
         ("numeric", "1.5e-3", False),
     ],
 )
-def test_the_script_finds_nothing_in_what_a_run_reads(db, work, kind, text, stops):
+def test_the_script_finds_nothing_in_what_a_run_reads(db, work, wording, kind, text, stops):
     db.run(f"CREATE TABLE t (v {kind})")
     stage(db, work, ["v"], [[text]])
     work.rules({"not_null": "v"}, source="s")
     assert ruleroute.check(db=db.url, store=False).tables[0].rows.rejected == 0
     ruleroute.compile(db=db.url, out="out")
     if stops:
-        assert "local spelling" in db.psql("-f", "out/checks.sql").stderr
+        wording(db.script_error("out/checks.sql"))
     else:
         assert {count for *_, count in db.script("out/checks.sql")} == {"0"}
 
@@ -312,7 +315,7 @@ def test_full_width_marks_are_as_ambiguous_as_plain_ones(db, work):
         ruleroute.load(db=db.url)
 
 
-def test_a_from_that_hands_its_text_on_has_it_read_as_a_column_would(db, work):
+def test_a_from_that_hands_its_text_on_has_it_read_as_a_column_would(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a date, b date, c timestamp, n numeric, m numeric)")
     rows = [[1, " 01.02.2024", "2024-02-01 10:00 GMT+2", "1.234", "2 EUR"], [2, "n/a", None, "1,5", "1.234 EUR"]]
     stage(db, work, ["id", "a", "c", "n", "m"], rows)
@@ -328,7 +331,7 @@ def test_a_from_that_hands_its_text_on_has_it_read_as_a_column_would(db, work):
     assert db.column("SELECT t::text FROM t") == ['(1,2024-02-01,2024-01-02,"2024-02-01 08:00:00",1234,2)']
     assert db.findings() == {"m_type": [2]}
     work.rules(columns={"n": {"from": "n / 100"}}, ignore_columns="c")
-    with pytest.raises(ruleroute.InputError, match="A file's columns are text"):
+    with wording.raises(ruleroute.InputError, varying="operator does not exist.*"):
         ruleroute.load(db=db.url, file="a.csv", decimal=",")
 
 
@@ -354,11 +357,11 @@ def test_a_time_that_a_from_makes_is_stored_as_an_insert_would(db, work):
         ("u::date", ["02.01.2024", "01.02.2024"]),
     ],
 )
-def test_keep_orders_no_text_that_would_sort_wrongly(db, work, keep, values):
+def test_keep_orders_no_text_that_would_sort_wrongly(db, work, wording, keep, values):
     db.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
     stage(db, work, ["id", "v", "u"], [[1, number, value] for number, value in enumerate(values)])
     work.rules({"primary_key": "id", "keep": f"{keep} DESC"})
-    with pytest.raises(ruleroute.InputError, match="does not sort as what it stands for"):
+    with wording.raises(ruleroute.InputError):
         ruleroute.load(db=db.url, file="a.csv")
     reading = "u::timestamptz" if keep == "u" else "to_timestamp(u, 'DD.MM.YYYY')"
     work.rules({"primary_key": "id", "keep": f"{reading} DESC"})

@@ -34,16 +34,15 @@ def edit(file, old, new):
 def test_it_asks_marks_and_changes_nothing_else(db, work, derived, wording):
     db.run("ALTER TABLE t ADD CONSTRAINT unspoken CHECK (b > 0), ADD CONSTRAINT unproven CHECK (a < 200) NOT VALID")
     edit(derived, "      - not_null: a\n", "      - not_null: a\n      - fail_when: a >= 200\n")
-    before, objects = state(db), db.rows("SELECT oid, xmin::text FROM pg_constraint ORDER BY 1")
+    before = state(db)
+    objects = db.rows("SELECT oid, xmin::text FROM pg_constraint ORDER BY 1")
     assert [work.cli("adopt", "--db", db.url, input=answer).exit_code for answer in ("", "n\n")] == [2, 1]
     assert state(db) == before
     done = json.loads(work.cli("adopt", "--db", db.url, "--yes", "--format", "json").stdout)
     names = ["a", "adult", "id", "it's: $odd", "once", "p_pkey", "past", "unproven", "up"]
     assert sorted(one["constraint"] for one in done["adopted"]) == names
-    assert (state(db, marks=False), db.rows("SELECT oid, xmin::text FROM pg_constraint ORDER BY 1")) == (
-        before,
-        objects,
-    )
+    assert state(db, marks=False) == before
+    assert db.rows("SELECT oid, xmin::text FROM pg_constraint ORDER BY 1") == objects
     planned = ruleroute.plan(db=db.url)
     assert ([step.phase for step in planned.steps], planned.conflicts, planned.warnings) == (["validate"], (), ())
     wording(work.cli("adopt", "--db", db.url).stdout)
@@ -72,7 +71,8 @@ def test_before_adoption_any_difference_is_drift_and_adopting_ends_it(db, work, 
     db.run("INSERT INTO t VALUES (20, 1)")
     assert not ruleroute.plan(db=db.url).drift
     edit(derived, old, new)
-    checked, before = work.cli("plan", "--check", "--db", db.url), state(db)
+    checked = work.cli("plan", "--check", "--db", db.url)
+    before = state(db)
     assert (checked.exit_code, checked.stderr.count("`ruleroute adopt`")) == (1, 1)
     ruleroute.apply(db=db.url)
     assert state(db) == before

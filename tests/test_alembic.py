@@ -110,7 +110,8 @@ def test_revisions_for_sql_server(work):
     write_rules(work, [{"name": "r", "check": "s <> 'old'"}], "old.yml")
     work.rules({"name": "r", "check": "s <> ':am 100%\t'"})
     revise(from_rules="old.yml", dialect="sqlserver")
-    up, down = alembic.run("upgrade", "head", sql=True), alembic.run("downgrade", "head:base", sql=True)
+    up = alembic.run("upgrade", "head", sql=True)
+    down = alembic.run("downgrade", "head:base", sql=True)
     order = [
         "sp_rename",
         "WITH NOCHECK ADD CONSTRAINT [ck_t_r]",
@@ -182,7 +183,8 @@ def test_four_rules_read_as_alembic_s_operations_in_sixty_lines(db, work, alembi
 def test_an_upgrade_that_is_interrupted_before_any_statement_can_be_run_again(db, work, alembic):
     work.rules(*FOUR)
     revise()
-    start, left = state(db), [-1]
+    start = state(db)
+    left = [-1]
 
     def interrupt(connection, cursor, statement, *others):
         left[0] -= bool(re.match("ALTER|CREATE|COMMENT|DO|DROP", statement) and "alembic_version" not in statement)

@@ -148,7 +148,8 @@ def test_all_the_rights_that_a_plan_lacks_are_listed_before_it_starts(db, work, 
         CREATE FUNCTION ok(int) RETURNS bool IMMUTABLE RETURN $1 > 0; REVOKE ALL ON FUNCTION ok FROM PUBLIC""")
     mine = [{"unique": "a"}, {"foreign_key": "a", "references": "p"}, {"check": "ok(a)", "route": "constraint"}]
     write_rules(work, {"fine": [{"check": "a > 0"}], "mine": mine, "theirs": [{"not_null": "a"}]})
-    before, command = state(db), ("apply", "--yes", "--db", db.url.replace("postgres@", f"{role}@"))
+    before = state(db)
+    command = ("apply", "--yes", "--db", db.url.replace("postgres@", f"{role}@"))
     done = work.cli(*command, "--quarantine")
     assert (done.exit_code, state(db)) == (3, before)
     rights = sorted(re.findall(r"  - (.*)", done.stderr))
@@ -240,7 +241,8 @@ def test_writers_go_on_through_a_whole_rollout(db, work):
     db.run("CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1); CREATE TABLE t (id serial, p int)")
     db.run("INSERT INTO t (p) SELECT 1 FROM generate_series(1, 20000)")
     work.rules({"primary_key": "id"}, {"not_null": "p"}, {"check": "p > 0"}, {"foreign_key": "p", "references": "p"})
-    stop, written = threading.Event(), []
+    stop = threading.Event()
+    written = []
 
     def write():
         with psycopg.connect(db.url, autocommit=True) as connection:

@@ -50,7 +50,8 @@ def test_no_command_takes_a_second_value_or_an_empty_one(work, wording, path, co
             values = [""] if parameter.nargs == 1 else ["t", ""]
             of_an_argument.add(work.refusal(*path, *values).splitlines()[-1])
         elif not parameter.is_flag:
-            first, last = parameter.opts[0], parameter.opts[-1]
+            first = parameter.opts[0]
+            last = parameter.opts[-1]
             name = "/".join(parameter.opts)
             if not parameter.multiple:
                 of_a_second_value.add(refused(name, first, "1", f"{last}=2"))

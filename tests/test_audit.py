@@ -208,10 +208,8 @@ def test_against_the_rules(db, work):
     ]
     assert audit.findings[0].file == "ruleroute.yml"
     mend(db, work, audit)
-    assert (db.refuses("INSERT INTO t VALUES (1, 1, 1, 1, 0)"), db.refuses("INSERT INTO t VALUES (1, 1, 0, 1, 1)")) == (
-        1,
-        0,
-    )
+    assert db.refuses("INSERT INTO t VALUES (1, 1, 1, 1, 0)") == 1
+    assert db.refuses("INSERT INTO t VALUES (1, 1, 0, 1, 1)") == 0
     work.rules(*rules, *yaml.safe_load(audit.findings[2].fix.rule), source="staged")
     assert (found(ruleroute.audit(db=db.url)), ruleroute.plan(db=db.url).steps) == ([], ())
 

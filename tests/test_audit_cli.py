@@ -92,11 +92,9 @@ def test_with_a_baseline_only_what_is_new_fails(audit, work):
     assert (work.path / "known.json").read_text() == stored
     work.write("schema.sql", f"CREATE TABLE till (id int PRIMARY KEY, shop_id int);{SCHEMA}")
     done = audit(*options)
-    assert (done.exit_code, codes(done), len(codes(done, "suppressed"))) == (
-        1,
-        [("missing-foreign-key", "public.till")],
-        3,
-    )
+    assert done.exit_code == 1
+    assert codes(done) == [("missing-foreign-key", "public.till")]
+    assert len(codes(done, "suppressed")) == 3
     work.write("schema.sql", SCHEMA.replace("CREATE TABLE visit", "-- "))
     audit(*options, "--update-baseline")
     assert json.loads((work.path / "known.json").read_text()) == {

@@ -28,7 +28,8 @@ def brief(findings):
 @pytest.mark.parametrize("rows", [2000, 30_000], ids=["whole", "sampled"])
 def test_what_holds_is_proposed_and_the_server_accepts_it(db, work, rows):
     db.run(ORDERS.format(rows=rows))
-    before, findings = db.dump(), audited(db)
+    before = db.dump()
+    findings = audited(db)
     assert db.dump() == before
     assert brief(findings) == {
         ("no-primary-key", "primary_key", "id"),

@@ -62,10 +62,8 @@ def test_rules_and_models_change_in_one_revision(db, work, alembic):
     alembic.run("revision", "both", autogenerate=True)
     alembic.run("upgrade", "head")
     assert alembic.drift() is None
-    assert (db.refuses("INSERT INTO t (id, a, c) VALUES (1, 1, 0)"), db.refuses("INSERT INTO u VALUES (1, 9)")) == (
-        True,
-        True,
-    )
+    assert db.refuses("INSERT INTO t (id, a, c) VALUES (1, 1, 0)") is True
+    assert db.refuses("INSERT INTO u VALUES (1, 9)") is True
     assert ("t", "a", "NOT NULL t", "Ours. (ours)") in state(db)
     alembic.run("downgrade", "base")
     assert state(db) == start
@@ -136,10 +134,12 @@ def model(a="", *others):
     return f"sa.Table('t', target_metadata, {', '.join([columns, *others])})"
 
 
-KEY, WIDER = "sa.UniqueConstraint('a', name='u')", "sa.UniqueConstraint('a', 'b', name='u')"
+KEY = "sa.UniqueConstraint('a', name='u')"
+WIDER = "sa.UniqueConstraint('a', 'b', name='u')"
 REFERENCE = "sa.ForeignKeyConstraint(['b'], ['t.id'], name='f'{})"
 AGREED = model("nullable=False", KEY, REFERENCE.format(""))
-REQUIRED, UNIQUE = {"not_null": "a"}, {"unique": "a", "constraint": "u"}
+REQUIRED = {"not_null": "a"}
+UNIQUE = {"unique": "a", "constraint": "u"}
 REFERS = {"foreign_key": "b", "references": "t (id)", "constraint": "f"}
 
 
@@ -155,7 +155,8 @@ def adopted(db, work, alembic):
 
 
 def test_each_disagreement_fails_the_check_and_changes_nothing(db, work, adopted, wording):
-    agreed, before = [REQUIRED, UNIQUE, REFERS], state(db)
+    agreed = [REQUIRED, UNIQUE, REFERS]
+    before = state(db)
     cases = [
         (AGREED.replace("nullable=False", ""), agreed),
         (model("nullable=False", REFERENCE.format("")), agreed),
@@ -203,11 +204,9 @@ def test_what_both_change_alike_the_rule_rolls_out_and_goes_on_owning(db, work, 
     use_models(adopted, model("comment='New.'", WIDER, REFERENCE.format(", ondelete='CASCADE'")))
     work.rules(UNIQUE | {"unique": ["a", "b"]}, REFERS | {"on_delete": "cascade"})
     text = adopted.autogenerate()
-    assert ("postgresql_concurrently" in text, "create_unique_constraint" in text, adopted.drift()) == (
-        True,
-        False,
-        None,
-    )
+    assert "postgresql_concurrently" in text
+    assert "create_unique_constraint" not in text
+    assert adopted.drift() is None
     assert {("t", "u", "UNIQUE (a, b)", "(ours)"), ("t", "a", "NOT NULL f", "New.")} <= {*state(db)}
     use_models(adopted, model("comment='New.'", REFERENCE.format(", ondelete='CASCADE'")))
     wording(adopted.drift())
@@ -231,11 +230,9 @@ def test_a_model_that_catches_up_with_a_rule_names_its_constraint(db, work, alem
     ruleroute.apply(db=db.url)
     use_models(alembic, model("", KEY))
     assert "RENAME CONSTRAINT uq_t_a TO u" in alembic.autogenerate()
-    assert (alembic.drift(), ruleroute.plan(db=db.url).drift, sorted(db.constraints("t"))) == (
-        None,
-        False,
-        ["t_pkey", "u"],
-    )
+    assert alembic.drift() is None
+    assert ruleroute.plan(db=db.url).drift is False
+    assert sorted(db.constraints("t")) == ["t_pkey", "u"]
 
 
 def test_a_model_may_change_its_own_constraint_that_goes_on_serving_a_rule(db, work, alembic):

@@ -24,7 +24,8 @@ def outcome(run):
 @pytest.mark.slow
 @pytest.mark.any_version
 def test_sixty_days_catch_each_planted_load_and_raise_no_false_alarm(db, work):
-    alarms, batch_rules = {}, ("volume", "row_count", "placed_at_freshness", "phone_null_rate")
+    alarms = {}
+    batch_rules = ("volume", "row_count", "placed_at_freshness", "phone_null_rate")
     played = sixty_days.play(db, work)
     for day, runs in played.items():
         for attempt, (table,) in enumerate(run.tables for run in runs):
@@ -217,11 +218,9 @@ def test_as_of_fixes_the_clock(db, work, test):
     db.run(f"{TABLES}; INSERT INTO t VALUES (1, 1, '2001-01-20'), (2, 1, '2001-01-01'), (3, 1, '2001-01-02')")
     work.rules({"name": "r", "fail_when": test}, {"name": "w", "check": "n < 0", "where": test})
     run = ruleroute.check(db=db.url, as_of="2001-01-10")
-    assert (counts(run), run.as_of[:19], counts(ruleroute.check(db=db.url))) == (
-        {"r": 1, "w": 1},
-        "2001-01-10T00:00:00",
-        {"r": 0, "w": 0},
-    )
+    assert counts(run) == {"r": 1, "w": 1}
+    assert run.as_of[:19] == "2001-01-10T00:00:00"
+    assert counts(ruleroute.check(db=db.url)) == {"r": 0, "w": 0}
 
 
 def test_as_of_is_in_the_sessions_zone_and_moves_the_window_for_corrections(db, work):
@@ -269,11 +268,9 @@ def test_a_check_publishes_only_when_asked_and_clean(db, work):
 
     assert check("--publish") == (1, [])
     db.run("DELETE FROM t WHERE n IS NULL")
-    assert (check(), check("--publish", "--no-store"), check("--publish", "--rule", "given")) == (
-        (0, []),
-        (2, []),
-        (2, []),
-    )
+    assert check() == (0, [])
+    assert check("--publish", "--no-store") == (2, [])
+    assert check("--publish", "--rule", "given") == (2, [])
     assert check("--publish") == (0, [1])
 
 

@@ -57,7 +57,8 @@ def test_remembered_routines_follow_the_catalog(db):
 
 @pytest.mark.parametrize("call", ["<", "+", "-", "||", "@>", "age", "round", "date_trunc", "array_append"])
 def test_overloads_resolve_as_on_the_server(module_db, call):
-    db, operator = module_db, not call.isidentifier()
+    db = module_db
+    operator = not call.isidentifier()
     db.run(f"CREATE TABLE IF NOT EXISTS t ({', '.join(f'c{n} {name}' for n, name in enumerate(TYPES))})")
     operands = [*((f"c{n}", name) for n, name in enumerate(TYPES)), ("NULL", "unknown")]
     for (left, left_type), (right, right_type) in itertools.product(operands[:-1], operands):

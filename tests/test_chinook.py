@@ -39,7 +39,8 @@ def test_chinook(db, work, corpus):
     assert {(t["table"], rule["name"]): rule["findings"] for t in results for rule in t["rules"]} == in_psql
     assert len(results) == 11
     for result in results:
-        table, rows = result["table"].removeprefix("core."), result["rows"]
+        table = result["table"].removeprefix("core.")
+        rows = result["rows"]
         assert db.rows(f"TABLE core.{table} ORDER BY 1, 2") == db.rows(f"TABLE clean.{table} ORDER BY 1, 2")
         assert db.column(f"SELECT count(*) FROM staging.{table}") == [rows["inserted"] + rows["rejected"]]
         errors = f"ruleroute.finding WHERE severity = 'E' AND table_name = 'core.{table}'"

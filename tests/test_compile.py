@@ -45,7 +45,8 @@ def test_the_scripts_roll_out_rerun_and_roll_back(shop, work, types):
     }
     assert shop.not_null("core.customer") == {"customer_id", "country_code"}
     assert shop.refuses("INSERT INTO core.customer VALUES (2, 1, 'a@b', 'DE', 30, 'new')")
-    indexes, after = shop.column("SELECT indexrelid FROM pg_index ORDER BY 1"), shop.dump()
+    indexes = shop.column("SELECT indexrelid FROM pg_index ORDER BY 1")
+    after = shop.dump()
 
     shop.script("out/constraints.sql", "out/validate.sql")
     assert (shop.dump(), shop.column("SELECT indexrelid FROM pg_index ORDER BY 1")) == (after, indexes)
@@ -158,9 +159,11 @@ def test_tables_that_refer_to_each_other_roll_out_and_back(db, work):
 
 
 def test_odd_names_and_text_stay_text(db, work):
-    table, column = '"We$$ird ""T"" :x"', '"a\'; -- %s \\"'
+    table = '"We$$ird ""T"" :x"'
+    column = '"a\'; -- %s \\"'
     db.run(f"CREATE TABLE {table} (id int, {column} text); CREATE TABLE s (LIKE {table})")
-    before, banned = db.dump(), "$$ $q$ :id\n\\echo no\n  -- {}"
+    before = db.dump()
+    banned = "$$ $q$ :id\n\\echo no\n  -- {}"
     name = "x'; DROP TABLE s; -- $$ %"
     work.rules(
         {"not_null": column},
@@ -194,11 +197,9 @@ def test_a_file_that_someone_else_wrote_is_not_replaced(work):
     work.rules({"not_null": "a"})
     mine = work.write("out/validate.sql", "-- mine")
     done = work.cli("compile", "--out", "out")
-    assert (done.exit_code, mine.read_text(), [path.name for path in mine.parent.iterdir()]) == (
-        2,
-        "-- mine",
-        ["validate.sql"],
-    )
+    assert done.exit_code == 2
+    assert mine.read_text() == "-- mine"
+    assert [path.name for path in mine.parent.iterdir()] == ["validate.sql"]
 
 
 def test_a_key_without_the_partitioning_column_stays_in_the_pipeline(work, wording):

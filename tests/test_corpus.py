@@ -79,7 +79,8 @@ def test_postgres_files_give_their_counts(corpus, work, name):
 @pytest.mark.parametrize("name", POSTGRES)
 def test_postgres_live_gives_the_same_as_the_file_and_makes_the_round_trip(corpus, db, work, name):
     load(db, work, corpus, name)
-    from_file, live = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name]), ruleroute.derive(db=db.url)
+    from_file = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name])
+    live = ruleroute.derive(db=db.url)
     assert live == from_file
     work.write("derived.yml", live.text)
     unproven = db.column("SELECT conname FROM pg_constraint WHERE NOT convalidated ORDER BY 1")

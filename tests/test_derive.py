@@ -196,7 +196,8 @@ def meanings(db, constraints):
 def test_it_needs_no_rights_writes_nothing_and_asks_a_fixed_number_of_queries(db, monkeypatch):
     db.run(f"CREATE ROLE {db.name} LOGIN; ALTER ROLE {db.name} SET default_transaction_read_only = on")
     db.script(EVERYTHING)
-    asked, execute = [], psycopg.Cursor.execute
+    asked = []
+    execute = psycopg.Cursor.execute
     monkeypatch.setattr(psycopg.Cursor, "execute", lambda *args, **kw: asked.append(1) or execute(*args, **kw))
 
     def queries():
@@ -246,7 +247,8 @@ def test_a_pattern_that_matches_nothing_is_an_error(work, wording):
 
 
 def test_a_file_is_not_overwritten_unasked(work):
-    mine, command = work.write("r.yml", "mine"), ("derive", "--ddl", work.write("schema.sql", SCHEMAS), "-o", "r.yml")
+    mine = work.write("r.yml", "mine")
+    command = ("derive", "--ddl", work.write("schema.sql", SCHEMAS), "-o", "r.yml")
     assert (work.cli(*command).exit_code, work.cli(*command, "--merge").exit_code, mine.read_text()) == (2, 2, "mine")
     assert json.loads(work.cli(*command, "--force", "--format", "json").stdout)["text"] == mine.read_text()
 

@@ -166,7 +166,9 @@ def mangled(text, chance):
 
 @pytest.mark.slow
 def test_a_mangled_script_gives_rules_or_a_diagnostic_with_its_place(work, wording):
-    chance, text, outcomes = random.Random(3), SCRIPT.read_text(), {"read": 0, "reported": 0}
+    chance = random.Random(3)
+    text = SCRIPT.read_text()
+    outcomes = {"read": 0, "reported": 0}
     refusals = set()
     for _ in range(400):
         (work.path / "m.sql").write_text(script := mangled(text, chance))

@@ -116,7 +116,9 @@ def test_a_password_is_neither_shown_nor_stored(db, work, gate, wording):
 
 
 def test_odd_names_and_values_never_become_sql(db, work):
-    table, column, value = '"t""; DROP TABLE s; --%s"', '"a\' $$ %(x)s {}"', "'); DROP TABLE s; -- $$ %s \\"
+    table = '"t""; DROP TABLE s; --%s"'
+    column = '"a\' $$ %(x)s {}"'
+    value = "'); DROP TABLE s; -- $$ %s \\"
     db.run(f"CREATE TABLE {table} (id int PRIMARY KEY, {column} int UNIQUE CHECK (9 / {column} > 0), note text UNIQUE)")
     db.run("CREATE TABLE s ()")
     work.rules(table=table, load="upsert", repeats="collapse", ignore_columns='x"; --')

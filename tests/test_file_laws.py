@@ -28,7 +28,8 @@ def test_what_copy_exports_loads_back(db, work):
     @example(rows=[(text,) for text in [*ODD, None] if not {"\n", "\r"} & set(text or "")], options="")
     @example(rows=[(text, text) for text in [*ODD, None]] + [("a", "b")], options="")
     def round_trip(rows, options):
-        names, table = tuple("abc"[: len(rows[0])]), f"t{next(numbers)}"
+        names = tuple("abc"[: len(rows[0])])
+        table = f"t{next(numbers)}"
         db.run(f"CREATE TABLE {table} ({', '.join(f'{name} text' for name in names)})")
         with psycopg.connect(db.url) as connection, connection.cursor() as cursor:
             with cursor.copy(f"COPY {table} FROM STDIN") as copy:

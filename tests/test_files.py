@@ -72,10 +72,8 @@ def test_every_way_to_save_a_file_loads_the_same(db, load, content):
 def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, wording, line):
     monkeypatch.setattr(snapshots, "MAX_RECORD", 200)
     rows = load('id,full_name\r\n1,"é\r\né"\r\n'.encode() + line + b'\r\n3,c\r\n4,"d, e"\r\n').tables[0].rows
-    assert (rows.input, db.rows("SELECT id, full_name FROM t ORDER BY 1")) == (
-        4,
-        [(1, "é\r\né"), (3, "c"), (4, "d, e")],
-    )
+    assert rows.input == 4
+    assert db.rows("SELECT id, full_name FROM t ORDER BY 1") == [(1, "é\r\né"), (3, "c"), (4, "d, e")]
     (kept,) = ruleroute.findings(db=db.url, rows=True).rows
     assert (kept.file, kept.line, kept.record[:3], kept.rules) == ("data.csv", 4, line.decode()[:3], ("well_formed",))
     wording(kept.messages[0])

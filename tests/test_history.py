@@ -64,11 +64,9 @@ def test_a_rule_keeps_its_history_through_a_rename_and_a_promotion_but_not_an_ed
         ("positive", "W", 2),
         ("above_zero", "E", 3),
     ]
-    assert (len(edited.results), old.marks, rules(db, rule_names="positive", last=2)[0].former_names) == (
-        1,
-        ("removed",),
-        ("positive",),
-    )
+    assert len(edited.results) == 1
+    assert old.marks == ("removed",)
+    assert rules(db, rule_names="positive", last=2)[0].former_names == ("positive",)
 
 
 def test_rates_as_json_and_as_text(db, work):
@@ -103,10 +101,8 @@ def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work, w
         work.cli("prune", "--db", db.url, *wrong).exit_code
         for wrong in ([], ["--before", "6m"], ["--keep", "0", "--quarantine", "*"])
     ] == [2] * 3
-    assert (ruleroute.prune(db=db.url, keep=0, quarantine="t", dry_run=True).quarantined, stored()) == (
-        {"public.t": 2},
-        before,
-    )
+    assert ruleroute.prune(db=db.url, keep=0, quarantine="t", dry_run=True).quarantined == {"public.t": 2}
+    assert stored() == before
     db.run("UPDATE ruleroute.run_log SET started_at = as_of")
     done = work.cli("prune", "--db", db.url, "--before", "2020-01-04")
     assert stored() == [[2, 4], [2, 4], [2, 4], [2]]

@@ -12,7 +12,8 @@ from support import counts
 def load(db, target, rows, source="id text, a text"):
     db.run(f"{target}; CREATE TABLE s ({source}); INSERT INTO s VALUES {rows}")
     Path("ruleroute.yml").write_text("tables: {t: {source: s, key: id}}")
-    predicted, run = ruleroute.check(db=db.url, store=False), ruleroute.load(db=db.url)
+    predicted = ruleroute.check(db=db.url, store=False)
+    run = ruleroute.load(db=db.url)
     assert counts(predicted) == counts(run)
     return db.column("SELECT id FROM t ORDER BY 1"), db.findings()
 
@@ -138,7 +139,8 @@ def test_a_value_that_is_too_long_for_an_index_is_rejected_unless_it_compresses(
 def test_a_rule_that_the_target_enforces_counts_once_and_strictly(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL CHECK (a >= 18)); CREATE TABLE s AS TABLE t")
     db.run("INSERT INTO s VALUES (1, 17), (2, NULL), (NULL, 30), (4, 30)")
-    adult, given = {"name": "adult", "fail_when": "a < 18", "severity": "W"}, {"not_null": "a", "tolerate": 5}
+    adult = {"name": "adult", "fail_when": "a < 18", "severity": "W"}
+    given = {"not_null": "a", "tolerate": 5}
     work.rules({"primary_key": "id"}, adult, given, source="s")
     run = ruleroute.load(db=db.url)
     assert [(r.name, r.severity, r.findings, r.implied) for r in run.tables[0].rules] == [

@@ -197,10 +197,8 @@ def test_a_rule_table_constrains_targets_and_never_staging(db, work, live):
     assert not ruleroute.plan(db=db.url).steps
     ruleroute.import_rules(**given, out="ruleroute.yml", force=True, target_schema="core")
     ruleroute.apply(db=db.url)
-    assert (list(db.constraints("core.person").values()), db.not_null("core.person")) == (
-        ["UNIQUE (age, land)"],
-        {"land"},
-    )
+    assert list(db.constraints("core.person").values()) == ["UNIQUE (age, land)"]
+    assert db.not_null("core.person") == {"land"}
     assert db.constraints("inbox.person") == db.constraints("inbox.land") == {}
     ruleroute.load(db=db.url)
     assert db.column("SELECT id FROM core.person") == [1]
@@ -297,7 +295,8 @@ def test_the_corpus_imports_and_the_page_has_its_figures(corpus, work):
     figures = {f"{path.parent.name}/{path.name}": (r.tests, r.translated, r.constraints) for path, r in results.items()}
     figures["All"] = tests, translated, _ = tuple(map(sum, zip(*figures.values(), strict=True)))
     assert translated >= 0.8 * tests
-    page, head = ROOT / "docs/import.md", "| --- | ---: | ---: | ---: |\n"
+    page = ROOT / "docs/import.md"
+    head = "| --- | ---: | ---: | ---: |\n"
     before, _, after = page.read_text().partition(head)
     table = "".join(f"| {name} | {' | '.join(map(str, row))} |\n" for name, row in figures.items())
     assert_golden(page, before + head + table + after[after.index("\n\n") + 1 :])

@@ -154,7 +154,8 @@ def manifest(work, *models, **more):
     nodes = {}
     for package, name, relation in models:
         database, schema, _ = relation.split(".")
-        key, common = f"model.{package}.{name}", {"name": name, "package_name": package}
+        key = f"model.{package}.{name}"
+        common = {"name": name, "package_name": package}
         nodes[key] = common | {"resource_type": "model", "relation_name": relation, "database": database}
         nodes[key] |= {"schema": schema, "config": {"materialized": "table"}}
         nodes[f"test.{key}"] = common | {"resource_type": "test", "attached_node": key}

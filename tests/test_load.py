@@ -47,7 +47,8 @@ def test_a_parent_that_is_not_part_of_the_run_counts_only_with_its_target(db, fa
 
 
 def test_a_second_load_changes_nothing(db, family):
-    first, second = ruleroute.load(db=db.url), ruleroute.load(db=db.url)
+    first = ruleroute.load(db=db.url)
+    second = ruleroute.load(db=db.url)
     assert [(t.rows.inserted, t.rows.unchanged, t.rows.rejected) for t in second.tables] == [(0, 1, 1), (0, 3, 3)]
     assert counts(first, 1) == counts(second, 1)
 

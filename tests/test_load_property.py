@@ -31,7 +31,9 @@ def cases(draw):
     def maybe(*options):
         return draw(st.sampled_from(["", "", *options]))
 
-    partitioned, columns, values = draw(st.booleans()), [], []
+    partitioned = draw(st.booleans())
+    columns = []
+    values = []
     for name in "ab":
         kind = draw(st.sampled_from(sorted(TYPES)))
         checks = [f" CHECK ({test.format(name)})" for test in TYPES[kind][1]]

@@ -167,11 +167,9 @@ def test_a_late_mark_reaches_rows_whose_source_is_no_longer_at_hand(db, work, si
         assert ruleroute.prune(db=db.url, keep=1).runs == (1,)
     work.tables({"person": MARKED})
     shown = everything_shown(db, work, "findings", "findings --rows", "report -o out.html", stored=False)
-    assert (MARK in shown, "x = ***" in shown, "id = 7" in shown) == (
-        False,
-        True,
-        since not in ("DROP VIEW v", "prune"),
-    )
+    assert MARK not in shown
+    assert "x = ***" in shown
+    assert ("id = 7" in shown) == (since not in ("DROP VIEW v", "prune"))
     if since in ("replay", "prune"):
         ruleroute.load(db=db.url, replay=2)
         assert db.rows("SELECT value FROM ruleroute.finding WHERE run_id = 3") == [({"x": "***"},)]
@@ -232,7 +230,8 @@ def test_so_is_all_text_of_a_record_whose_fields_may_be_out_of_place(db, work, l
 @pytest.mark.any_version
 def test_the_age_of_a_masked_date_is_not_shown(db, work, late):
     db.run("CREATE TABLE t AS SELECT timestamptz '2020-01-01Z' AS born, timestamptz '2020-01-03Z' AS seen")
-    rules, marks = [{"freshness": name, "error_after": "1d"} for name in ("born", "seen")], {"born": {"pii": True}}
+    rules = [{"freshness": name, "error_after": "1d"} for name in ("born", "seen")]
+    marks = {"born": {"pii": True}}
     work.rules(*rules, columns={"born": {"pii": False}} if late else marks)
     first = everything_shown(db, work, "check --as-of 2020-01-06T00:00Z")
     work.rules(*rules, columns=marks)
@@ -266,7 +265,8 @@ def test_so_is_a_slip_in_dbts_marks_or_behind_a_view(db, work, wording, table):
 def test_in_a_table_with_pii_text_that_does_not_convert_is_masked(db, work, late):
     db.run("CREATE TABLE t (id int PRIMARY KEY, mail text, land varchar(2))")
     work.write("in.csv", f"id,mail,country\n{MARK},1,AT\n2,b,{MARK}\n3,c,DE\n")
-    land, rule = {"land": {"from": "country"}}, {"name": "at", "check": "mail = ''"}
+    land = {"land": {"from": "country"}}
+    rule = {"name": "at", "check": "mail = ''"}
     work.rules(rule, columns=land if late else land | MARKED["columns"])
     assert (MARK in everything_shown(db, work, "load --file in.csv")) == late
     work.rules(rule, columns=land | MARKED["columns"])

@@ -16,7 +16,8 @@ from migrations import CASES, AlembicProject, Build, state, statements, write_ru
 
 class Migration:
     def __init__(self, db, work, case, build):
-        self.db, self.case = db, case
+        self.db = db
+        self.case = case
         self.fresh = build(case["schema"], case["after"]).state
         self.start = build(case["schema"], case["before"])
         self.start.again()
@@ -160,7 +161,8 @@ def test_squawk_finds_no_locking_hazard(migration, work):
 
 
 def test_the_server_scans_only_in_the_steps_that_say_so(migration):
-    db, said = migration.db, []
+    db = migration.db
+    said = []
     steps = ruleroute.plan(**migration.live).steps
     with psycopg.connect(db.url, autocommit=True, options="-c client_min_messages=debug1") as connection:
         connection.add_notice_handler(lambda notice: said.append(notice.message_primary))

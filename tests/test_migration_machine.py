@@ -36,7 +36,8 @@ def test_any_history_of_rules(db, module_db, work):
     class History(RuleBasedStateMachine):
         @initialize(tables=st.sampled_from([PLAIN, PLAIN, PARTITIONED]), first=st.dictionaries(names, kinds))
         def start(self, tables, first):
-            self.schema, self.rules = tables + ROWS, {}
+            self.schema = tables + ROWS
+            self.rules = {}
             reset(db, self.schema)
             self.migrate(first, "apply")
 
@@ -74,7 +75,8 @@ def test_any_history_of_rules(db, module_db, work):
                 options |= {"from_rules": "old.yml", "ddl": work.write("tables.sql", self.schema)}
             else:
                 options["db"] = db.url
-            before, self.rules = state(db), rules
+            before = state(db)
+            self.rules = rules
             reset(module_db, self.schema)
             ruleroute.apply(db=module_db.url)
             forward, backward = prepare(db, way, options)

@@ -42,7 +42,8 @@ def test_a_pipe_is_not_replaced(request, work, wording, pipe, command):
 
 def test_a_file_is_replaced_whole_or_not_at_all(work):
     work.write("real", "old")
-    real, link = work.path / "real", work.path / "link"
+    real = work.path / "real"
+    link = work.path / "link"
     real.chmod(0o600)
     link.symlink_to(real)
 

@@ -19,7 +19,8 @@ MARKUP = "<!channel> & ]]> 100%\n::error::\x01"
 @pytest.fixture
 def hook(monkeypatch):
     """A server of the test's own. It answers with the status that the path names, or never."""
-    posts, done = [], threading.Event()
+    posts = []
+    done = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -71,15 +72,11 @@ def test_each_owner_gets_one_message_with_its_own_failures(check, hook, wording)
     bodies = dict(posts)
     assert (done.exit_code, done.stderr, sorted(bodies)) == (1, "", ["/secret", "/secret/eng"])
     first, second = bodies["/secret/eng"]["tables"]
-    assert (first["table"], second["table"], [rule["name"] for rule in first["rules"]]) == (
-        "public.a",
-        "public.b",
-        ["short"],
-    )
-    assert (first["rules"][0]["examples"][0]["row_key"], first["rules"][0]["examples"][0]["value"]) == (
-        {"id": "1"},
-        {"s": MARKUP},
-    )
+    assert first["table"] == "public.a"
+    assert second["table"] == "public.b"
+    assert [rule["name"] for rule in first["rules"]] == ["short"]
+    assert first["rules"][0]["examples"][0]["row_key"] == {"id": "1"}
+    assert first["rules"][0]["examples"][0]["value"] == {"s": MARKUP}
     assert [table["table"] for table in bodies["/secret"]["tables"]] == ["public.d"]
 
 

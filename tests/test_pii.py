@@ -54,11 +54,10 @@ def said(column):
     return " ".join(map(str, words))
 
 
-COPIED, HASHED = (
-    "copied approved True email confidential",
-    "inferred proposed True pseudonymous_identifier confidential",
-)
-CONSTANT, UNRESOLVED = "inferred proposed False None None", "unresolved unreviewed True email confidential"
+COPIED = "copied approved True email confidential"
+HASHED = "inferred proposed True pseudonymous_identifier confidential"
+CONSTANT = "inferred proposed False None None"
+UNRESOLVED = "unresolved unreviewed True email confidential"
 
 
 @pytest.mark.parametrize(
@@ -283,16 +282,15 @@ def test_a_load_carries_metadata_by_its_mapping(work):
 
 
 def test_precedence(work):
-    sql, bands = "SELECT band(pay) AS phone FROM guest", {"name": "bands", "function": "band", "approved_by": "board"}
+    sql = "SELECT band(pay) AS phone FROM guest"
+    bands = {"name": "bands", "function": "band", "approved_by": "board"}
     rule = {"transformations": [bands | {"pii": False, "sensitivity": "internal"}]}
     override = {"columns": {"phone": {"pii": True, "pii_category": "band", "sensitivity": "confidential", **APPROVED}}}
     assert said(outcome(work, sql, override, pii=rule)["phone"]) == "override approved True band confidential"
     by_rule = outcome(work, sql, pii=rule)["phone"]
-    assert (said(by_rule), by_rule.rule, by_rule.approved_by) == (
-        "approved_rule approved False None internal",
-        "bands",
-        "board",
-    )
+    assert said(by_rule) == "approved_rule approved False None internal"
+    assert by_rule.rule == "bands"
+    assert by_rule.approved_by == "board"
     assert said(outcome(work, "SELECT id AS phone FROM guest")["phone"]) == "copied approved False None internal"
     assert said(outcome(work, "SELECT phone FROM guest")["phone"]) == "suggested proposed True phone None"
     assert said(outcome(work, "SELECT phone AS p FROM guest")["p"]) == "copied unreviewed None None None"
@@ -303,10 +301,8 @@ def test_precedence(work):
 def test_an_explicit_mapping_stands_in_for_what_cannot_be_parsed(work):
     rule = {"name": "r", "column": "m.x", "from": ["guest.mail"], "approved_by": "dpo"}
     column = outcome(work, "SELECT {{ macro() }}", pii={"transformations": [rule]})["x"]
-    assert (said(column), column.propagated_from) == (
-        "approved_rule approved True email confidential",
-        ("public.guest.mail",),
-    )
+    assert said(column) == "approved_rule approved True email confidential"
+    assert column.propagated_from == ("public.guest.mail",)
 
 
 def test_categories_merge_by_the_users_mapping(work):
@@ -398,7 +394,8 @@ def test_each_validation(work, value, options, expected):
 
 def test_only_a_transformation_excuses_a_drop_in_sensitivity(work):
     bound = {"lineage_fingerprint": outcome(work, "SELECT avg(pay) AS x FROM guest")["x"].lineage_fingerprint}
-    model, rule = {"columns": {"x": LOWERED["columns"]["x"] | bound}}, LOWERING["transformations"][0] | bound
+    model = {"columns": {"x": LOWERED["columns"]["x"] | bound}}
+    rule = LOWERING["transformations"][0] | bound
     for rules, expected in (([], ["sensitivity-drop"]), ([rule], [])):
         describe(work, "SELECT avg(pay) AS x FROM guest", model, pii={"transformations": rules} if rules else {})
         assert [problem.code for problem in ruleroute.pii_validate(models="models").problems] == expected
@@ -440,9 +437,12 @@ VALUES = st.tuples(st.sampled_from(SHAPES), st.sampled_from("abc"), st.sampled_f
 )
 def test_sensitivity_never_falls_and_approval_never_arises(tmp_path_factory, roots, layers):
     """What each column is made from is worked out here, apart from the product."""
-    folder, classes = tmp_path_factory.mktemp("pii"), dict(zip("abc", roots, strict=True))
+    folder = tmp_path_factory.mktemp("pii")
+    classes = dict(zip("abc", roots, strict=True))
     (folder / "r.yml").write_text(yaml.safe_dump({"tables": {"m0": {"columns": classes}}}))
-    origins, plain, script = [{name: {name} for name in "abc"}], [dict.fromkeys("abc", True)], ""
+    origins = [{name: {name} for name in "abc"}]
+    plain = [dict.fromkeys("abc", True)]
+    script = ""
     for number, (values, nested) in enumerate(layers):
         listed = ", ".join(
             f"{shape.format(*names)} AS {name}" for name, (shape, *names) in zip("abc", values, strict=True)
@@ -490,6 +490,7 @@ def test_the_views_of_the_corpus_and_the_page_has_their_figures(corpus, db, work
     assert [(c.table, c.column, c.propagated_from) for c in live] == [
         (c.table, c.column, c.propagated_from) for c in sakila.columns
     ]
-    page, head = ROOT / "docs/pii.md", "| --- | ---: | ---: | ---: |\n"
+    page = ROOT / "docs/pii.md"
+    head = "| --- | ---: | ---: | ---: |\n"
     before, _, after = page.read_text().partition(head)
     assert_golden(page, before + head + table + after[after.index("\n\n") + 1 :])

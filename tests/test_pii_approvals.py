@@ -213,7 +213,8 @@ def test_an_approval_of_a_file_holds_for_the_view_as_the_catalog_spells_it(proje
     # What is deployed counts, though the file is as it was approved.
     db.run(f"""CREATE OR REPLACE VIEW mart.v AS {sql.replace("THEN 'in'", "THEN 'on'")}""")
     for _ in range(2):
-        (warning,), entry = ruleroute.check(db=db.url).warnings, project.entry()
+        (warning,) = ruleroute.check(db=db.url).warnings
+        entry = project.entry()
         assert "= ***" in everything_shown(db, work, "check", stored=False)
         is_rows = not warning.endswith(" x0.")
         earlier = (entry["row_selection"] if is_rows else entry["columns"]["x0"])["lineage_fingerprint"]

@@ -89,7 +89,8 @@ def test_the_diff_gives_the_file_that_is_written(work, text):
 
 def test_a_record_is_never_lowered_without_a_warning(work, wording):
     work.write("m.sql", "SELECT a AS x FROM t")
-    source, raised = {"columns": {"a": {"pii": False}}}, {"pii": True, "sensitivity": "restricted"}
+    source = {"columns": {"a": {"pii": False}}}
+    raised = {"pii": True, "sensitivity": "restricted"}
     work.tables({"t": source, "m": {"columns": {"x": raised | {"propagation_method": "copied"}}}})
     wording(ruleroute.pii_propagate(models="m.sql").warnings[0])
     work.tables({"t": source, "m": {"columns": {"x": raised}}})
@@ -144,10 +145,8 @@ def test_dbts_meta_is_read_and_written(db, work, models):
         dbt(db, work.path / "shop", "compile")
     assert ruleroute.pii_propagate(models=models, write=True).written == ("shop/models/schema.yml",)
     address, token = yaml.safe_load(path.read_text())["models"][0]["columns"]
-    assert (address["description"], address["config"]["meta"]["propagated_from"]) == (
-        "Where we write to.",
-        ["crm.guest.mail"],
-    )
+    assert address["description"] == "Where we write to."
+    assert address["config"]["meta"]["propagated_from"] == ["crm.guest.mail"]
     assert (token["name"], token["config"]["meta"]["classification_status"]) == ("token", "proposed")
     assert not ruleroute.pii_propagate(models=models).stale
     assert [(p.code, p.table) for p in ruleroute.pii_validate(models=models).problems] == [

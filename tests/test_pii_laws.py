@@ -27,7 +27,8 @@ def contents(db, script, seed, personal):
 def test_what_changes_with_pii_alone_is_never_cleared(db, work):
     """Nothing is approved here, so there is no excuse. The cleared columns are compared together, as a set of rows."""
     db.run(f"SET jit = off; {generated_models.DDL}")
-    tables, seen = generated_models.TABLES | {"parted": ("id", "dx")}, Counter()
+    tables = generated_models.TABLES | {"parted": ("id", "dx")}
+    seen = Counter()
     work.tables({t: {"columns": {c: {"pii": c in generated_models.PII} for c in cs}} for t, cs in tables.items()})
     for seed in SEEDS:
         script = generated_models.Models(Random(seed)).script(MODELS)
@@ -110,7 +111,8 @@ def plant(db, work, random, path):
 
 def describe(work, rules, mark, *, in_dbt):
     """With no mark, only the rules."""
-    tables, (table, column) = {"t": {"source": "s", "key": "id", "rules": rules}}, (mark or ".").split(".")
+    tables = {"t": {"source": "s", "key": "id", "rules": rules}}
+    (table, column) = (mark or ".").split(".")
     if mark and in_dbt:
         columns = f"[{{name: {column}, meta: {{pii: true}}}}]"
         work.write("models/s.yml", f"sources: [{{name: public, tables: [{{name: {table}, columns: {columns}}}]}}]")
@@ -132,7 +134,8 @@ def shown(db, work, webhook, commands):
 
 @pytest.mark.parametrize("seed", range(len(SEEDS) // 20 * len(PATHS)))
 def test_a_planted_value_is_shown_nowhere_and_stored_only_in_the_quarantine(db, work, webhook, seed):
-    random, path = Random(seed), [*PATHS][seed % len(PATHS)]
+    random = Random(seed)
+    path = [*PATHS][seed % len(PATHS)]
     plant(db, work, random, path)
     rules = [RULES[0], *random.sample(RULES[1:], 3)]
     describe(work, rules, None, in_dbt=False)

@@ -289,7 +289,8 @@ def test_sql_server_marks_are_read_from_its_scripts(work):
 
 
 def conflicts(db, **options):
-    before, done = state(db), ruleroute.apply(db=db.url, **options)
+    before = state(db)
+    done = ruleroute.apply(db=db.url, **options)
     assert state(db) == before
     return [conflict.message for conflict in done.conflicts]
 
@@ -390,7 +391,8 @@ def test_a_rollback_brings_back_how_an_index_was_stored(db, work, way):
     db.run("SET allow_in_place_tablespaces = on")
     db.run(f"CREATE TABLESPACE {db.name} LOCATION ''")
     db.run(STORED.format(db.name))
-    before, allowed = db.dump(), ["u", "x", "i", "pu"]
+    before = db.dump()
+    allowed = ["u", "x", "i", "pu"]
     write_rules(work, {"t": [], "parts": []})
     if way == "revisions":
         alembic = AlembicProject(db)
@@ -443,7 +445,8 @@ def test_a_partition_keeps_a_foreign_key_of_its_own(db, work, way):
     db.run("""CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (a int) PARTITION BY LIST (a);
         CREATE TABLE k PARTITION OF t (CONSTRAINT a_theirs FOREIGN KEY (a) REFERENCES p) DEFAULT""")
     work.rules({"foreign_key": "a", "references": "p"})
-    before, alembic = state(db), AlembicProject(db)
+    before = state(db)
+    alembic = AlembicProject(db)
     if way == "scripts":
         work.roll_out(db, db=db.url)
     else:

@@ -93,7 +93,8 @@ def a_key_flags_the_rows_that_cannot_stand_beside_another(work, db):
     @settings(max_examples=settings().max_examples // 4)
     @given(some.unique_rules, some.rows)
     def holds(rule, batch):
-        flagged, ids = stage(db, work, rule, batch), range(len(batch))
+        flagged = stage(db, work, rule, batch)
+        ids = range(len(batch))
         if flagged is not None:
             pairs = [(i, j) for i in ids for j in ids if i < j]
             clashes = [pair for pair in pairs if db.refuses(f"INSERT INTO t SELECT * FROM s WHERE id IN {pair}")]

@@ -83,7 +83,8 @@ def test_other_quotes_and_escapes(rows, options, notes):
 
 
 def test_stray_quotes_on_every_line_take_linear_work(monkeypatch):
-    steps, end = [], syntax._end
+    steps = []
+    end = syntax._end
     monkeypatch.setattr(syntax, "_end", lambda *args: steps.append(1) or end(*args))
     assert read("id,a,b\n" + "".join(f'{n},x","y\n' for n in range(300))) == list(range(2, 302))
     assert len(steps) < 300 * 20
@@ -154,10 +155,8 @@ def test_only_case_and_spacing_are_ignored_in_a_name(header, expected, columns):
 
 def test_the_columns_that_may_be_dropped():
     feed = feed_of("id,Row No,,,Other,\n1,1,,x,y,\n2,2, ,,y\n", ignored=["row_no"])
-    assert (feed.columns, feed.ignored) == (
-        ("id", "row_no", "column_3", "column_4", "other", "column_6"),
-        {"row_no", "column_3", "column_6"},
-    )
+    assert feed.columns == ("id", "row_no", "column_3", "column_4", "other", "column_6")
+    assert feed.ignored == {"row_no", "column_3", "column_6"}
     assert [(written, str(place)) for written, place in map(feed.places.get, ["other"])] == [("Other", "data:1:13")]
     assert feed_of(",id\n0,1\n", ignored=["column_1"]).ignored == {"column_1"}
     assert feed_of('{"id": 1, "rowNo": 1}', ignored=["Row No"]).ignored == {"rowno"}

@@ -72,10 +72,8 @@ def test_it_says_what_happened_and_markup_stays_text(driver, page, wording):
     assert (first.startswith("id = 1 E positive n = -1"), first.count(MARKUP)) == (True, 4)
     counts = "return ['img', 'script', 'svg'].map((tag) => document.querySelectorAll(tag).length)"
     assert driver.execute_script(counts) == [0, 1, 4]
-    assert (driver.get_log("browser"), driver.execute_script("return performance.getEntriesByType('resource')")) == (
-        [],
-        [],
-    )
+    assert driver.get_log("browser") == []
+    assert driver.execute_script("return performance.getEntriesByType('resource')") == []
 
 
 def test_the_rows_can_be_filtered(driver, page, wording):

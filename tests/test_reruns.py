@@ -151,11 +151,9 @@ def test_a_deferrable_cycle_loads_and_an_orphan_says_why(db, work, wording):
         CREATE SCHEMA staging; CREATE TABLE staging.a AS TABLE a; CREATE TABLE staging.b AS TABLE b;
         INSERT INTO staging.a VALUES (1, 1), (0, 1); INSERT INTO staging.b VALUES (1, 1), (2, 0), (3, 9)""")
     run = ruleroute.load(db=db.url, source_schema="staging")
-    assert (db.rows("TABLE a"), db.rows("TABLE b"), run.tables[1].rates.missing_reference) == (
-        [(1, 1)],
-        [(1, 1)],
-        2 / 3,
-    )
+    assert db.rows("TABLE a") == [(1, 1)]
+    assert db.rows("TABLE b") == [(1, 1)]
+    assert run.tables[1].rates.missing_reference == 2 / 3
     wording([finding.message for finding in ruleroute.findings(db=db.url, tables="b").findings])
 
 
@@ -171,11 +169,9 @@ def test_an_upsert_cascades_through_no_partition(db, work, reference, table, row
         ALTER TABLE c ADD CONSTRAINT up FOREIGN KEY {reference} ON DELETE CASCADE ON UPDATE SET NULL""")
     stage(db, row)
     work.rules(table=table, source="s", load="upsert", match="id")
-    assert (outcome(db), db.findings(), db.rows("TABLE c")) == (
-        {"rejected": 1},
-        {"up_referenced": [1]},
-        [(1, "a", "x")],
-    )
+    assert outcome(db) == {"rejected": 1}
+    assert db.findings() == {"up_referenced": [1]}
+    assert db.rows("TABLE c") == [(1, "a", "x")]
 
 
 def test_keep_sees_every_version_even_one_that_raises_or_repeats(db, work):

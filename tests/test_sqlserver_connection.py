@@ -60,7 +60,8 @@ def test_with_pii_only_errors_that_quote_no_row_keep_their_words(with_pii, numbe
 
 
 def test_a_login_waits_for_a_paused_database_and_for_nothing_else(monkeypatch):
-    answers, timeouts = [40613, 40613, None, 18456, None], []
+    answers = [40613, 40613, None, 18456, None]
+    timeouts = []
 
     def connect(text, timeout, autocommit):
         timeouts.append(timeout)

@@ -40,7 +40,8 @@ def test_the_target_numbers_only_the_rows_that_bring_no_number(sql_server, work)
 @pytest.fixture
 def meanwhile(sql_server, monkeypatch):
     """Has another session commit a statement between a load's first verdict and its writes."""
-    statements, write = [], SqlServerBatch.write_passing
+    statements = []
+    write = SqlServerBatch.write_passing
 
     def interrupted(batch):
         while statements:

@@ -255,8 +255,10 @@ def from_older(work, older, newer, **options):
     return " ".join((files["constraints.sql"] + files["validate.sql"]).split()), " ".join(files["rollback.sql"].split())
 
 
-REQUIRED, KEY = {"not_null": "a"}, {"unique": "a"}
-AS_INDEX, AS_CONSTRAINT = "ON [dbo].[t] ([a]) WHERE [a] IS NOT NULL;", "UNIQUE ([a]);"
+REQUIRED = {"not_null": "a"}
+KEY = {"unique": "a"}
+AS_INDEX = "ON [dbo].[t] ([a]) WHERE [a] IS NOT NULL;"
+AS_CONSTRAINT = "UNIQUE ([a]);"
 
 
 @pytest.mark.parametrize("ddl", [None, "CREATE TABLE t (a int)"])
@@ -346,7 +348,8 @@ def test_actions_that_the_server_allows_are_planned(work, rules):
 
 
 def test_the_actions_of_older_rules_count_too(work, wording):
-    first, second = refers("a", "p", "cascade"), refers("b", "p", "cascade")
+    first = refers("a", "p", "cascade")
+    second = refers("b", "p", "cascade")
     assert "ON DELETE CASCADE" in from_older(work, [first], [first, refers("b", "q", "cascade")])[0]
     for newer in ([first, second], [refers("a", "p", "set null")]):
         with wording.raises(ruleroute.InputError):

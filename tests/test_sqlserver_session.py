@@ -283,7 +283,8 @@ def test_a_sequence_is_moved_past_the_loaded_values_and_never_back(server, work,
 
 
 def test_without_the_right_to_read_the_store_a_volume_rule_is_undecided(server, work, wording):
-    server.has_store, server.failures = True, {r"MAX\(version": [229]}
+    server.has_store = True
+    server.failures = {r"MAX\(version": [229]}
     work.rules({"volume": {}})
     wording(ruleroute.check(db=server.url, store=False).warnings)
 

@@ -154,10 +154,12 @@ def test_a_value_has_one_reading_from_a_file_from_staging_and_on_replay(db, work
 @st.composite
 def written_rows(draw):
     """Conventions, and values with their texts in those. Some texts are damaged, and have no known value."""
-    order, mark = draw(st.sampled_from(["dmy", "mdy"])), draw(st.sampled_from(".,"))
+    order = draw(st.sampled_from(["dmy", "mdy"]))
+    mark = draw(st.sampled_from(".,"))
     rows = []
     for _ in range(draw(st.integers(3, 8))):
-        day, cents = draw(st.dates()), draw(st.integers(-(10**9), 10**9))
+        day = draw(st.dates())
+        cents = draw(st.integers(-(10**9), 10**9))
         parts = [f"{day.day:02}", f"{day.month:02}"]
         if order != "dmy":
             parts.reverse()

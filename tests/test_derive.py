@@ -196,7 +196,8 @@ def meanings(db, constraints):
 def test_it_needs_no_rights_writes_nothing_and_asks_a_fixed_number_of_queries(db, monkeypatch):
     db.run(f"CREATE ROLE {db.name} LOGIN; ALTER ROLE {db.name} SET default_transaction_read_only = on")
     db.script(EVERYTHING)
-    asked, execute = [], psycopg.Cursor.execute
+    asked = []
+    execute = psycopg.Cursor.execute
     monkeypatch.setattr(psycopg.Cursor, "execute", lambda *args, **kw: asked.append(1) or execute(*args, **kw))
 
     def queries():
@@ -233,19 +234,21 @@ def test_filters(work, options, tables):
         assert derived["a.y_old"]["source"] == "staging.y_old"
 
 
-def test_two_tables_do_not_get_one_source(work):
+def test_two_tables_do_not_get_one_source(work, wording):
     done = work.cli("derive", "--ddl", work.write("schema.sql", SCHEMAS), "--source-schema", "staging")
     assert (done.exit_code, done.stdout) == (2, "")
-    assert "a.x and b.x would both be loaded from staging.x" in done.stderr
+    wording(done.stderr)
 
 
-def test_a_pattern_that_matches_nothing_is_an_error(work):
+def test_a_pattern_that_matches_nothing_is_an_error(work, wording):
     done = work.cli("derive", "--ddl", work.write("schema.sql", SCHEMAS), "--schema", "stagin")
-    assert (done.exit_code, "Did you mean staging?" in done.stderr) == (2, True)
+    assert done.exit_code == 2
+    wording(done.stderr)
 
 
 def test_a_file_is_not_overwritten_unasked(work):
-    mine, command = work.write("r.yml", "mine"), ("derive", "--ddl", work.write("schema.sql", SCHEMAS), "-o", "r.yml")
+    mine = work.write("r.yml", "mine")
+    command = ("derive", "--ddl", work.write("schema.sql", SCHEMAS), "-o", "r.yml")
     assert (work.cli(*command).exit_code, work.cli(*command, "--merge").exit_code, mine.read_text()) == (2, 2, "mine")
     assert json.loads(work.cli(*command, "--force", "--format", "json").stdout)["text"] == mine.read_text()
 

@@ -64,11 +64,9 @@ def test_a_rule_keeps_its_history_through_a_rename_and_a_promotion_but_not_an_ed
         ("positive", "W", 2),
         ("above_zero", "E", 3),
     ]
-    assert (len(edited.results), old.marks, rules(db, rule_names="positive", last=2)[0].former_names) == (
-        1,
-        ("removed",),
-        ("positive",),
-    )
+    assert len(edited.results) == 1
+    assert old.marks == ("removed",)
+    assert rules(db, rule_names="positive", last=2)[0].former_names == ("positive",)
 
 
 def test_rates_as_json_and_as_text(db, work):
@@ -88,7 +86,7 @@ def test_rates_as_json_and_as_text(db, work):
     ] == [2] * 3
 
 
-def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work):
+def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work, wording):
     work.rules({"check": "n > 0"}, RULE | {"check": "n > 1"}, source="s")
     play(db, [0, 2, 0, 0], command=ruleroute.load)
 
@@ -103,22 +101,22 @@ def test_pruning_spares_quarantined_rows_unless_their_table_is_named(db, work):
         work.cli("prune", "--db", db.url, *wrong).exit_code
         for wrong in ([], ["--before", "6m"], ["--keep", "0", "--quarantine", "*"])
     ] == [2] * 3
-    assert (ruleroute.prune(db=db.url, keep=0, quarantine="t", dry_run=True).quarantined, stored()) == (
-        {"public.t": 2},
-        before,
-    )
+    assert ruleroute.prune(db=db.url, keep=0, quarantine="t", dry_run=True).quarantined == {"public.t": 2}
+    assert stored() == before
     db.run("UPDATE ruleroute.run_log SET started_at = as_of")
     done = work.cli("prune", "--db", db.url, "--before", "2020-01-04")
-    assert (done.stdout.splitlines()[0], stored()) == ("Deleted 2 runs.", [[2, 4], [2, 4], [2, 4], [2]])
+    assert stored() == [[2, 4], [2, 4], [2, 4], [2]]
+    wording(done.stdout.splitlines()[0])
     assert ruleroute.load(db=db.url, replay=2, dry_run=True).tables[0].rows.input == 2
     ruleroute.prune(db=db.url, before="30d", keep=1, quarantine="t")
     assert stored() == [[4], [4], [4], []]
 
 
-def test_an_empty_store_is_said_to_be_so(db, work):
+def test_an_empty_store_is_said_to_be_so(db, work, wording):
     for command in (["history"], ["report"], ["prune", "--keep", "1"]):
         done = work.cli(*command, "--db", db.url)
-        assert (done.exit_code, "holds no runs" in done.stderr) == (2, True)
+        assert done.exit_code == 2
+        wording(done.stderr)
 
 
 def test_runs_that_broke_off_do_not_count_among_those_to_keep(db, work):

@@ -54,11 +54,10 @@ def said(column):
     return " ".join(map(str, words))
 
 
-COPIED, HASHED = (
-    "copied approved True email confidential",
-    "inferred proposed True pseudonymous_identifier confidential",
-)
-CONSTANT, UNRESOLVED = "inferred proposed False None None", "unresolved unreviewed True email confidential"
+COPIED = "copied approved True email confidential"
+HASHED = "inferred proposed True pseudonymous_identifier confidential"
+CONSTANT = "inferred proposed False None None"
+UNRESOLVED = "unresolved unreviewed True email confidential"
 
 
 @pytest.mark.parametrize(
@@ -203,12 +202,14 @@ def test_chains_of_models_in_any_order_and_cycles(work):
         ("sqlserver", "TRUNCATE TABLE m\nINSERT m (x) SELECT mail FROM guest"),
     ],
 )
-def test_a_write_that_is_not_traced_is_named_and_leaves_its_column_unresolved(work, dialect, write):
+def test_a_write_that_is_not_traced_is_named_and_leaves_its_column_unresolved(work, wording, dialect, write):
     work.write("models/a.sql", "SELECT 'none' AS x INTO m")
     work.write("models/b.sql", write)
     result = ruleroute.pii_propagate(models="models", dialect=dialect)
     assert [said(column) for column in result.columns] == ["unresolved unreviewed None None None"]
-    assert [("models/b.sql:" in warning, "is not traced" in warning) for warning in result.warnings] == [(True, True)]
+    (warning,) = result.warnings
+    assert "models/b.sql:" in warning
+    wording(warning)
 
 
 def test_a_feed_whose_columns_are_not_known_may_fill_any(work):
@@ -217,20 +218,22 @@ def test_a_feed_whose_columns_are_not_known_may_fill_any(work):
 
 
 @pytest.mark.parametrize("made", ["{}", "CREATE TEMP TABLE m AS {}", "CREATE VIEW m AS {}"])
-def test_of_two_models_of_one_name_neither_wins(work, made):
+def test_of_two_models_of_one_name_neither_wins(work, wording, made):
     work.write("models/z/m.sql", made.format("SELECT id AS x FROM guest"))
     assert (
         said(outcome(work, made.format("SELECT mail AS x FROM guest"))["x"])
         == "inferred proposed True email confidential"
     )
-    assert "public.m is made in models/m.sql too" in ruleroute.pii_propagate(models="models").warnings[0]
+    wording(ruleroute.pii_propagate(models="models").warnings[0])
 
 
-def test_a_file_that_is_not_understood_is_not_passed_over_in_silence(work):
+def test_a_file_that_is_not_understood_is_not_passed_over_in_silence(work, wording):
     work.write("models/p.py", "def model(dbt, session): ...")
     describe(work, "SELCT mail FROM guest")
     result = ruleroute.pii_propagate(models="models")
-    assert [(c.table, c.review_reason) for c in result.columns] == [("public.p", "the model is not SQL")]
+    (column,) = result.columns
+    assert column.table == "public.p"
+    wording(column.review_reason)
     assert "models/m.sql" in result.warnings[0]
 
 
@@ -279,16 +282,15 @@ def test_a_load_carries_metadata_by_its_mapping(work):
 
 
 def test_precedence(work):
-    sql, bands = "SELECT band(pay) AS phone FROM guest", {"name": "bands", "function": "band", "approved_by": "board"}
+    sql = "SELECT band(pay) AS phone FROM guest"
+    bands = {"name": "bands", "function": "band", "approved_by": "board"}
     rule = {"transformations": [bands | {"pii": False, "sensitivity": "internal"}]}
     override = {"columns": {"phone": {"pii": True, "pii_category": "band", "sensitivity": "confidential", **APPROVED}}}
     assert said(outcome(work, sql, override, pii=rule)["phone"]) == "override approved True band confidential"
     by_rule = outcome(work, sql, pii=rule)["phone"]
-    assert (said(by_rule), by_rule.rule, by_rule.approved_by) == (
-        "approved_rule approved False None internal",
-        "bands",
-        "board",
-    )
+    assert said(by_rule) == "approved_rule approved False None internal"
+    assert by_rule.rule == "bands"
+    assert by_rule.approved_by == "board"
     assert said(outcome(work, "SELECT id AS phone FROM guest")["phone"]) == "copied approved False None internal"
     assert said(outcome(work, "SELECT phone FROM guest")["phone"]) == "suggested proposed True phone None"
     assert said(outcome(work, "SELECT phone AS p FROM guest")["p"]) == "copied unreviewed None None None"
@@ -299,10 +301,8 @@ def test_precedence(work):
 def test_an_explicit_mapping_stands_in_for_what_cannot_be_parsed(work):
     rule = {"name": "r", "column": "m.x", "from": ["guest.mail"], "approved_by": "dpo"}
     column = outcome(work, "SELECT {{ macro() }}", pii={"transformations": [rule]})["x"]
-    assert (said(column), column.propagated_from) == (
-        "approved_rule approved True email confidential",
-        ("public.guest.mail",),
-    )
+    assert said(column) == "approved_rule approved True email confidential"
+    assert column.propagated_from == ("public.guest.mail",)
 
 
 def test_categories_merge_by_the_users_mapping(work):
@@ -328,9 +328,8 @@ def test_row_access_domains(work, sql, declared, gains, loses):
     assert (model.gains, model.loses) == (gains, loses)
     proposed = json.loads((work.path / "ruleroute.yml").read_text())["tables"]["m"].get("proposed_row_access", {})
     assert proposed == {key: list(listed) for key, listed in (("gains", gains), ("loses", loses)) if listed}
-    assert [p.code for p in ruleroute.pii_validate(models="models").problems] == ["undeclared-domain"] * bool(
-        gains or loses
-    )
+    codes = ["undeclared-domain"] if gains or loses else []
+    assert [p.code for p in ruleroute.pii_validate(models="models").problems] == codes
 
 
 def without(name, key):
@@ -395,7 +394,8 @@ def test_each_validation(work, value, options, expected):
 
 def test_only_a_transformation_excuses_a_drop_in_sensitivity(work):
     bound = {"lineage_fingerprint": outcome(work, "SELECT avg(pay) AS x FROM guest")["x"].lineage_fingerprint}
-    model, rule = {"columns": {"x": LOWERED["columns"]["x"] | bound}}, LOWERING["transformations"][0] | bound
+    model = {"columns": {"x": LOWERED["columns"]["x"] | bound}}
+    rule = LOWERING["transformations"][0] | bound
     for rules, expected in (([], ["sensitivity-drop"]), ([rule], [])):
         describe(work, "SELECT avg(pay) AS x FROM guest", model, pii={"transformations": rules} if rules else {})
         assert [problem.code for problem in ruleroute.pii_validate(models="models").problems] == expected
@@ -437,15 +437,20 @@ VALUES = st.tuples(st.sampled_from(SHAPES), st.sampled_from("abc"), st.sampled_f
 )
 def test_sensitivity_never_falls_and_approval_never_arises(tmp_path_factory, roots, layers):
     """What each column is made from is worked out here, apart from the product."""
-    folder, classes = tmp_path_factory.mktemp("pii"), dict(zip("abc", roots, strict=True))
+    folder = tmp_path_factory.mktemp("pii")
+    classes = dict(zip("abc", roots, strict=True))
     (folder / "r.yml").write_text(yaml.safe_dump({"tables": {"m0": {"columns": classes}}}))
-    origins, plain, script = [{name: {name} for name in "abc"}], [dict.fromkeys("abc", True)], ""
+    origins = [{name: {name} for name in "abc"}]
+    plain = [dict.fromkeys("abc", True)]
+    script = ""
     for number, (values, nested) in enumerate(layers):
         listed = ", ".join(
             f"{shape.format(*names)} AS {name}" for name, (shape, *names) in zip("abc", values, strict=True)
         )
         query = f"SELECT {listed} FROM m{number}"
-        script += f"CREATE VIEW m{number + 1} AS {f'WITH w AS ({query}) SELECT * FROM w' if nested else query};\n"
+        if nested:
+            query = f"WITH w AS ({query}) SELECT * FROM w"
+        script += f"CREATE VIEW m{number + 1} AS {query};\n"
         used = {name: names[: shape.count("{")] for name, (shape, *names) in zip("abc", values, strict=True)}
         origins.append({name: {root for other in used[name] for root in origins[-1][other]} for name in "abc"})
         plain.append(
@@ -485,6 +490,7 @@ def test_the_views_of_the_corpus_and_the_page_has_their_figures(corpus, db, work
     assert [(c.table, c.column, c.propagated_from) for c in live] == [
         (c.table, c.column, c.propagated_from) for c in sakila.columns
     ]
-    page, head = ROOT / "docs/pii.md", "| --- | ---: | ---: | ---: |\n"
+    page = ROOT / "docs/pii.md"
+    head = "| --- | ---: | ---: | ---: |\n"
     before, _, after = page.read_text().partition(head)
     assert_golden(page, before + head + table + after[after.index("\n\n") + 1 :])

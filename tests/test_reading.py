@@ -28,9 +28,9 @@ def read(text, **options):
 
 
 @pytest.mark.parametrize("mark", ["\t", ",", ";", "|"])
-def test_quotes_that_swallow_records_are_asked_about(mark):
+def test_quotes_that_swallow_records_are_asked_about(wording, mark):
     text = 'id,note\n1,"tall\n2,plain\n3,12 by 4"\n'.replace(",", mark)
-    with pytest.raises(ruleroute.InputError, match=r"(?s)data:2:3: .*closes on line 4.*--quote none"):
+    with wording.raises(ruleroute.InputError, at="data:2:3"):
         read(text)
     assert read(text, quote="none") == [["1", '"tall'], ["2", "plain"], ["3", '12 by 4"']]
     assert read(text, quote='"') == [["1", f"tall\n2{mark}plain\n3{mark}12 by 4"]]
@@ -83,7 +83,8 @@ def test_other_quotes_and_escapes(rows, options, notes):
 
 
 def test_stray_quotes_on_every_line_take_linear_work(monkeypatch):
-    steps, end = [], syntax._end
+    steps = []
+    end = syntax._end
     monkeypatch.setattr(syntax, "_end", lambda *args: steps.append(1) or end(*args))
     assert read("id,a,b\n" + "".join(f'{n},x","y\n' for n in range(300))) == list(range(2, 302))
     assert len(steps) < 300 * 20
@@ -154,10 +155,8 @@ def test_only_case_and_spacing_are_ignored_in_a_name(header, expected, columns):
 
 def test_the_columns_that_may_be_dropped():
     feed = feed_of("id,Row No,,,Other,\n1,1,,x,y,\n2,2, ,,y\n", ignored=["row_no"])
-    assert (feed.columns, feed.ignored) == (
-        ("id", "row_no", "column_3", "column_4", "other", "column_6"),
-        {"row_no", "column_3", "column_6"},
-    )
+    assert feed.columns == ("id", "row_no", "column_3", "column_4", "other", "column_6")
+    assert feed.ignored == {"row_no", "column_3", "column_6"}
     assert [(written, str(place)) for written, place in map(feed.places.get, ["other"])] == [("Other", "data:1:13")]
     assert feed_of(",id\n0,1\n", ignored=["column_1"]).ignored == {"column_1"}
     assert feed_of('{"id": 1, "rowNo": 1}', ignored=["Row No"]).ignored == {"rowno"}
@@ -197,7 +196,7 @@ def test_the_file_that_was_opened_is_the_one_that_loads(db, monkeypatch, content
     assert db.rows("TABLE t ORDER BY 1") == [(1, 2), (3, 4)]
 
 
-def test_a_file_that_changes_while_it_is_copied_is_refused(monkeypatch):
+def test_a_file_that_changes_while_it_is_copied_is_refused(monkeypatch, wording):
     monkeypatch.setattr(snapshots.Spool, "append", lambda spool, data: Path("data").write_text("id\n"))
-    with pytest.raises(ruleroute.InputError, match="changed while it was read"):
+    with wording.raises(ruleroute.InputError):
         read("id\n" + "1\n" * 50_000)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import ruleroute
-from ruleroute import dialect
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine import registry
 from ruleroute.model.conditions import ForeignKey, Unique
 
 
@@ -56,7 +56,7 @@ def _proposed(audit, kind):
 
 def from_ddl(path, dialect_name, scratch, *, all_keys):
     """The foreign keys go, and with `all_keys` the primary and unique keys too."""
-    engine = dialect.named(dialect_name)
+    engine = registry.named(dialect_name)
     schema = read_schema(Ddl([path]), engine, engine.default_schema, Diagnostics())
     drops = scratch / "knock_out.sql"
     drops.write_text("".join(f"{sql};\n" for sql in _dropping(engine, schema, ForeignKey, *[Unique] * all_keys)))
@@ -68,7 +68,7 @@ def from_ddl(path, dialect_name, scratch, *, all_keys):
 
 def with_data(db):
     """All keys go. Gives the scores of the foreign keys on columns that have values, and of the primary keys."""
-    engine = dialect.named("postgres")
+    engine = registry.named("postgres")
     with engine.connect(db.url) as session:
         schema = session.read_schema(lambda name: True)
     for sql in _dropping(engine, schema, ForeignKey, Unique):

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import duckdb
 import pytest
 
-from ruleroute import dialect as dialects
-from ruleroute.binding import Binder
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine import registry
+from ruleroute.engine.binding import Binder
+from ruleroute.engine.language import Context
 from ruleroute.files import TextFile
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
@@ -34,12 +35,12 @@ DUCKDB = SimpleNamespace(title="DuckDB", printed=lambda tree, context: DuckDbPri
 
 
 def for_duckdb(predicate):
-    postgres = dialects.named("postgres")
+    postgres = registry.named("postgres")
     schema = postgres.read_ddl([TextFile("t.sql", TABLE)], "public", Diagnostics())
     columns = schema.tables[TableName("public", "t")].columns
     binder = Binder("t", {name: column.type for name, column in columns.items()}, schema, "public")
     tree = binder.bind(postgres.language.parse(predicate).tree)
-    context = dialects.Context("t", is_condition=True, is_filter=False, version=0)
+    context = Context("t", is_condition=True, is_filter=False, version=0)
     return translate(tree, columns, schema, postgres, DUCKDB, context).sql
 
 

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import pytest
 
-from ruleroute import dialect as dialects
-from ruleroute.binding import Binder
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine import registry
+from ruleroute.engine.binding import Binder
+from ruleroute.engine.language import Context
 from ruleroute.model.expression import SqlError
 from ruleroute.model.schema import Schema
 from ruleroute.sql.translation import translate
 from support import FIXTURES, assert_golden
 
-POSTGRES = dialects.named("postgres")
-SQLSERVER = dialects.named("sqlserver")
+POSTGRES = registry.named("postgres")
+SQLSERVER = registry.named("sqlserver")
 
 
 class Case(NamedTuple):
@@ -38,7 +39,7 @@ def translation(predicate, schema, written_in, engine):
     default_schema = table.name.schema if table else engine.default_schema
     types = {name: column.type for name, column in table.columns.items()} if table else None
     tree = Binder("t", types, schema, default_schema, str.lower).bind(written_in.language.parse(predicate).tree)
-    context = dialects.Context("t", is_condition=True, is_filter=False, version=engine.version)
+    context = Context("t", is_condition=True, is_filter=False, version=engine.version)
     return translate(tree, table.columns if table else {}, schema, written_in, engine, context)
 
 
@@ -56,7 +57,7 @@ def described(case, written_in, target):
     for name, schema in case.schemas.items():
         versions = defaultdict(list)
         for version in target.versions:
-            engine = dialects.Server(version).running(target)
+            engine = registry.Server(version).running(target)
             versions[outcome(case.predicate, schema, written_in, engine)].append(str(version))
         for lines, alike in versions.items():
             settings[lines].append(name if len(versions) == 1 else f"{name} on {' '.join(alike)}")
@@ -91,7 +92,7 @@ def test_the_translations_into_t_sql_are_as_pinned(cases):
 
 def test_the_translations_from_t_sql_are_as_pinned(cases):
     """Whatever translates into T-SQL is a case for the way back."""
-    latest = dialects.Server(SQLSERVER.versions[-1]).running(SQLSERVER)
+    latest = registry.Server(SQLSERVER.versions[-1]).running(SQLSERVER)
     in_t_sql = list(cases["sqlserver"])
     for case in cases["postgres"]:
         try:

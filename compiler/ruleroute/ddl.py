@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError, Place
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import ReadsDdl
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.model.schema import Schema
 
@@ -35,7 +36,7 @@ def read_schema(ddl: Ddl, reader: Dialect, default_schema: str, found: Diagnosti
     if not files:
         return Schema()
     unread = Diagnostics()
-    schema = reader.read_ddl(files, default_schema, unread)
+    schema = ReadsDdl.of(reader).read_ddl(files, default_schema, unread)
     report_unread(unread, found, keep_going=ddl.keep_going)
     return schema
 
@@ -61,6 +62,8 @@ def _migrations(path: Path, found: Diagnostics) -> list[Path]:
 
 
 def open_sql(path: Path, encoding: str | None, reader: Dialect) -> TextFile:
-    file = read_text(path, MAX_BYTES, lambda data: reader.code_page(data) if encoding is None else encoding)
+    file = read_text(
+        path, MAX_BYTES, lambda data: ReadsDdl.of(reader).code_page(data) if encoding is None else encoding
+    )
     undo = _UNDO_SECTION.search(file.text)
     return replace(file, text=file.text[: undo.start()]) if undo else file

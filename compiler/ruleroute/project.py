@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discretion, refusal
-from ruleroute.dialect import Dialect, Server
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import HoldsConstraints, Migrates
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.registry import Server
+from ruleroute.engine.session import Session
 from ruleroute.files import TextFile
 from ruleroute.model.conditions import ForeignKey, all_expressions
 from ruleroute.model.expression import Op
@@ -25,7 +28,6 @@ from ruleroute.routing.router import route_rules
 from ruleroute.rulefile.git import folder_label
 from ruleroute.rulefile.older import read_older
 from ruleroute.rulefile.reader import read_rule_set
-from ruleroute.session import Session
 
 # A script, or a revision, is a plan that is run later and perhaps elsewhere.
 Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export"]
@@ -54,7 +56,9 @@ class Project:
 
     def planner(self, models: Models | None = None) -> Planner:
         matcher = replace(self.matcher, models=models or Models())
-        engine = self.engine.rollout(matcher.schema, discreet=self.rule_set.has_marks, portable=models is not None)
+        engine = HoldsConstraints.of(self.engine).rollout(
+            matcher.schema, discreet=self.rule_set.has_marks, portable=models is not None
+        )
         return Planner(self.tables, self.older, matcher, engine, self.found)
 
     @property
@@ -86,9 +90,9 @@ def open_project(
     if rules:
         rule_set = read_rule_set(rules, chosen, found, edited)
     else:
-        rule_set = RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
+        rule_set = RuleSet(chosen.name if chosen else registry.DEFAULT, ())
     written = rule_set
-    written_in = dialects.named(rule_set.dialect)
+    written_in = registry.named(rule_set.dialect)
     engine = reader = server.running(chosen or written_in)
     with ExitStack() as stack:
         session = None
@@ -100,18 +104,18 @@ def open_project(
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
                 if purpose == "apply":
-                    stack.enter_context(session.excluding_other_migrations())
+                    stack.enter_context(Migrates.of(session).excluding_other_migrations())
                 rule_set = complete(rule_set, session, engine)
                 if rules:
                     _warn_of_tables_without_rules(rule_set, rules[0], found)
                 named = _tables_named(rule_set, engine) | _tables_named(old_set, engine)
-                key = dialects.name_key(written_in, engine)
+                key = registry.name_key(written_in, engine)
                 keys = {key(str(name)) for name in named}
                 actual = session.read_schema(
                     lambda name: purpose == "audit" or key(str(name)) in keys, related=purpose != "read"
                 )
             else:
-                reader = dialects.named(ddl.dialect) if ddl.dialect else engine
+                reader = registry.named(ddl.dialect) if ddl.dialect else engine
                 ddl = replace(ddl, paths=ddl.paths or rule_set.ddl)
                 actual = read_schema(ddl, reader, reader.default_schema, found)
                 actual = _also_in(actual, reader.default_schema, engine.default_schema)
@@ -122,7 +126,7 @@ def open_project(
             found.raise_errors()  # a faulty rule file is the first thing to fix
             raise
         if purpose == "script" and server.version:
-            actual = engine.on_version(actual, server.version)
+            actual = HoldsConstraints.of(engine).on_version(actual, server.version)
         schema = amend(actual, engine)
         active = tuple(spec for spec in rule_set.tables if not spec.only_described or purpose == "export")
         tables = route_rules(replace(rule_set, tables=active), schema, written_in, engine, found)
@@ -131,7 +135,7 @@ def open_project(
                 found.add(*session.verify(table.name, (*table.rules, *table.batch_rules)))
         found.raise_errors()
         # An older rule that no longer fits the schema has lost its constraint along with its column.
-        old_tables = route_rules(old_set, schema, dialects.named(old_set.dialect), engine, Diagnostics())
+        old_tables = route_rules(old_set, schema, registry.named(old_set.dialect), engine, Diagnostics())
         owners = Owners.of(written.tables, folder_label, records_folder=purpose != "script")
         matched = schema if reader.name == engine.name else _bare(schema)
         matcher = Matcher(matched, engine, session, owners)
@@ -182,8 +186,8 @@ def _bare(schema: Schema) -> Schema:
 
 
 def chosen_engine(db: str | None, dialect: str | None) -> Dialect | None:
-    connected = dialects.for_url(db) if db is not None else None
-    named = dialects.named(dialect) if dialect else None
+    connected = registry.for_url(db) if db is not None else None
+    named = registry.named(dialect) if dialect else None
     if connected and named and connected is not named:
         raise refusal(
             f"the dialect is {named.name}, but the database is {connected.title}",

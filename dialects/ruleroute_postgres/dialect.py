@@ -5,9 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Context, Dialect, Language, Repairs, Rollout, Translation
+from ruleroute.engine.capabilities import (
+    HoldsConstraints,
+    ReadsDdl,
+    ReadsFiles,
+    TracesLineage,
+    WritesScripts,
+)
+from ruleroute.engine.column_types import ColumnTypes
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Context, Translation
+from ruleroute.engine.rollout import Repairs, Rollout
+from ruleroute.engine.session import Session
 from ruleroute.files import TextFile
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
@@ -16,17 +26,16 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
-from ruleroute.session import Session
 from ruleroute_postgres.language.language import PostgresLanguage
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.language.lineage import LINEAGE
 from ruleroute_postgres.pipeline.column_types import PostgresTypes
 from ruleroute_postgres.pipeline.conversions import kind_of
 from ruleroute_postgres.rollout import limits
-from ruleroute_postgres.text import fits, qualified
+from ruleroute_postgres.text import fits
 
 
-class Postgres(Dialect):
+class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, TracesLineage):
     name = "postgres"
     title = "PostgreSQL"
     default_schema = "public"
@@ -36,10 +45,7 @@ class Postgres(Dialect):
     version = versions[0]
     online = True
     lineage = LINEAGE
-
-    @property
-    def language(self) -> Language:
-        return PostgresLanguage()
+    lexicon = PostgresLanguage()
 
     def printed(self, tree: Typed, context: Context) -> Translation:
         from ruleroute_postgres.language.printer import PostgresPrinter
@@ -89,9 +95,6 @@ class Postgres(Dialect):
 
     def zero(self, column: Column) -> str:
         return "'0'::money" if column.storage == "money" else "0"
-
-    def qualified(self, table: TableName) -> str:
-        return qualified(table)
 
     def column_types(self, schema: Schema) -> ColumnTypes:
         return PostgresTypes(schema)

@@ -12,6 +12,15 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
+from ruleroute.engine.capabilities import (
+    Inspects,
+    Loads,
+    Migrates,
+    StoresRuns,
+)
+from ruleroute.engine.profiler import Profiler
+from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
+from ruleroute.engine.session import Batch, Session
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import (
@@ -30,7 +39,6 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
-from ruleroute.session import Batch, LockPolicy, Migrator, Offenders, Profiler
 from ruleroute.store.archive import Archive, DeniedError
 from ruleroute_postgres.conditions import assertion, joins, with_tables
 from ruleroute_postgres.errors import describe, doing
@@ -83,7 +91,9 @@ def connect(url: str) -> Iterator["PostgresSession"]:
         yield PostgresSession(connection, open_connection)
 
 
-class PostgresSession:
+class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
+    title = "PostgreSQL"
+
     def __init__(self, connection: psycopg.Connection[Any], reconnect: Callable[[], psycopg.Connection[Any]]) -> None:
         self.connection = connection
         self.reconnect = reconnect
@@ -215,6 +225,9 @@ class PostgresSession:
 
     def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
         return Runner(self.connection, self.reconnect, self.settings, plan, mode).run(judge)
+
+    def qualified(self, table: TableName) -> str:
+        return qualified(table)
 
     def clock(self, fixed: datetime | None) -> datetime:
         with self._reading("read the clock"):

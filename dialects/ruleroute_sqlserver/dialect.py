@@ -3,9 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
-from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Context, Dialect, Language, Repairs, Rollout, Translation
+from ruleroute.engine.capabilities import (
+    HoldsConstraints,
+    ReadsDdl,
+    ReadsFiles,
+    TracesLineage,
+    WritesScripts,
+)
+from ruleroute.engine.column_types import ColumnTypes
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Context, Translation
+from ruleroute.engine.rollout import Repairs, Rollout
+from ruleroute.engine.session import Session
 from ruleroute.files import TextFile
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
@@ -14,7 +24,6 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
-from ruleroute.session import Session
 from ruleroute_sqlserver.auditing.repairs import SqlServerRepairs
 from ruleroute_sqlserver.casts import can_be_blank
 from ruleroute_sqlserver.language.language import TransactSql
@@ -24,7 +33,7 @@ from ruleroute_sqlserver.pipeline.column_types import SqlServerTypes
 from ruleroute_sqlserver.pipeline.script import checks_script
 from ruleroute_sqlserver.rollout import limits
 from ruleroute_sqlserver.rollout.rollout import SqlServerRollout
-from ruleroute_sqlserver.text import MAX_NAME_LENGTH, qualified
+from ruleroute_sqlserver.text import MAX_NAME_LENGTH
 from ruleroute_sqlserver.types import MOMENTS, NUMBERS, TEXTS, TYPE_PREFIX, Family, family_of
 
 _KINDS = {
@@ -36,7 +45,7 @@ _KINDS = {
 }
 
 
-class SqlServer(Dialect):
+class SqlServer(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, TracesLineage):
     name = "sqlserver"
     title = "SQL Server"
     default_schema = "dbo"
@@ -44,12 +53,8 @@ class SqlServer(Dialect):
     url_schemes = ("mssql",)
     versions = (2019, 2022, 2025)
     version = versions[0]
-    online = False
     lineage = LINEAGE
-
-    @property
-    def language(self) -> Language:
-        return TransactSql()
+    lexicon = TransactSql()
 
     def printed(self, tree: Typed, context: Context) -> Translation:
         return TransactSqlPrinter(context).translation(tree)
@@ -93,9 +98,6 @@ class SqlServer(Dialect):
     def zero(self, column: Column) -> str:
         return "0"
 
-    def qualified(self, table: TableName) -> str:
-        return qualified(table)
-
     def column_types(self, schema: Schema) -> ColumnTypes:
         return SqlServerTypes()
 
@@ -106,6 +108,3 @@ class SqlServer(Dialect):
         from ruleroute_sqlserver.session import connect  # offline commands do without the driver
 
         return connect(url)
-
-    def ambient_url(self) -> str | None:
-        return None

@@ -5,16 +5,23 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from ruleroute.diagnostics import Diagnostic, RunError
+from ruleroute.engine.capabilities import (
+    Inspects,
+    Loads,
+    Migrates,
+    StoresRuns,
+)
+from ruleroute.engine.profiler import Profiler
+from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
+from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import Mode
-from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.expression import Expression
+from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.schema import Schema, Table
+from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition
-from ruleroute.session import Batch, LockPolicy, Migrator, Offenders, Profiler, Result
 from ruleroute.store.archive import Archive, DeniedError
 from ruleroute_sqlserver.auditing.profiler import SqlServerProfiler
 from ruleroute_sqlserver.conditions import broken, joins, key_sql, with_tables
@@ -45,7 +52,9 @@ def connect(url: str) -> Iterator["SqlServerSession"]:
         yield SqlServerSession(connection)
 
 
-class SqlServerSession:
+class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects):
+    title = "SQL Server"
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.schema = Schema()
@@ -54,9 +63,6 @@ class SqlServerSession:
         with doing("read the catalog"):
             self.schema = read_catalog(self.connection, wanted, related=related)
         return self.schema
-
-    def restate(self, table: Table, condition: Condition, where: Expression | None) -> None:
-        """SQL Server shows how it understands an expression only once that is stored."""
 
     def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]:
         with doing("count the old rows"):
@@ -134,6 +140,9 @@ class SqlServerSession:
 
     def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
         return Runner(self.connection, plan, mode).run(judge)
+
+    def qualified(self, table: TableName) -> str:
+        return qualified(table)
 
     def clock(self, fixed: datetime | None) -> datetime:
         """A session has no zone of its own, so that is the machine's offset of today."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from ruleroute import dialect as dialects
+from ruleroute.engine import registry
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import MOMENTS as MOMENTS
@@ -63,7 +63,7 @@ def family_of(type_name: str | None) -> Family:
     """The type may be another dialect's, where the schema was read from that one's DDL."""
     if type_name is None:
         return Family.UNKNOWN
-    return dialects.type_of(Column("", type_name, "")).family
+    return registry.type_of(Column("", type_name, "")).family
 
 
 def base_name(column: Column) -> str:

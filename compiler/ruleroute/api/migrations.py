@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from ruleroute.arguments import Paths, StrPath, Texts, as_paths, as_text, as_texts, checked
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import refusal
-from ruleroute.dialect import Server
+from ruleroute.engine.capabilities import WritesScripts
+from ruleroute.engine.registry import Server
+from ruleroute.engine.rollout import LockPolicy
 from ruleroute.loading.scripting import scripted_checks
 from ruleroute.migrating.adopting import adopt_constraints, adopted
 from ruleroute.migrating.applying import apply_plan, declined, require_rights
@@ -19,7 +21,6 @@ from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
 from ruleroute.rulefile.paths import required_rules
 from ruleroute.scripts import write_scripts
-from ruleroute.session import LockPolicy
 
 if TYPE_CHECKING:
     from ruleroute.revisions.writing import AlembicProject
@@ -56,7 +57,7 @@ def compile(
             Script.ROLLBACK: order.rollback,
         }
         files = {str(name): migration.engine.script(name, listed) for name, listed in steps.items()}
-        files["checks.sql"] = project.engine.checks_script(checks)
+        files["checks.sql"] = WritesScripts.of(project.engine).checks_script(checks)
     migration.warn_of_hazards(project.found)
     if out is not None:
         write_scripts(Path(out), files, {e.mark.rollout for e in changes.claimed if e.mark}, project.found)

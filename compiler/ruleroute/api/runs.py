@@ -7,7 +7,7 @@ from datetime import date, datetime
 from ruleroute.arguments import Paths, Texts, as_paths, as_texts, checked
 from ruleroute.datafile.reader import FileOptions
 from ruleroute.diagnostics import Diagnostic, refusal
-from ruleroute.dialect import Server
+from ruleroute.engine.registry import Server
 from ruleroute.loading import running
 from ruleroute.loading.clock import read_moment
 from ruleroute.loading.sources import Sources

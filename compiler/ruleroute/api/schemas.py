@@ -8,7 +8,7 @@ from ruleroute.ddl import Ddl
 from ruleroute.deriving.choice import Choice
 from ruleroute.deriving.derive import derive_rules
 from ruleroute.diagnostics import Place, refusal
-from ruleroute.dialect import Server
+from ruleroute.engine.registry import Server
 from ruleroute.files import refuse_special, replace_file
 from ruleroute.model.audit_results import Audit
 from ruleroute.model.names import TableName

@@ -6,7 +6,7 @@ from ruleroute.arguments import Paths, as_paths, checked
 from ruleroute.ddl import Ddl
 from ruleroute.deriving.severity import find_rule, with_severity
 from ruleroute.diagnostics import Diagnostics, refusal
-from ruleroute.dialect import Server
+from ruleroute.engine.registry import Server
 from ruleroute.files import read_text, replace_file
 from ruleroute.migrating.review import Review
 from ruleroute.model.results import SeverityChange

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ruleroute.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
 from ruleroute.diagnostics import refusal
-from ruleroute.dialect import Server
+from ruleroute.engine.registry import Server
 from ruleroute.model.history_results import History, Pruning, Report
 from ruleroute.model.results import Findings, Selection
 from ruleroute.model.rules import Severity

@@ -17,6 +17,7 @@ from ruleroute.auditing.suppression import BaselineEntry, covers, names_table, r
 from ruleroute.auditing.weaknesses import weaknesses
 from ruleroute.deriving.choice import Choice, chosen_tables
 from ruleroute.diagnostics import closest, refusal
+from ruleroute.engine.capabilities import Inspects
 from ruleroute.files import refuse_special
 from ruleroute.model.audit_results import Audit, AuditFinding, Unexamined
 from ruleroute.model.codes import FROM_DATA, FROM_RULES, Code
@@ -108,7 +109,7 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
         known = read_baseline(path)
     scanner = None
     if request.data and project.session:
-        scanner = RowScanner(audited, project.session.profiler(audited.schema), request.progress)
+        scanner = RowScanner(audited, Inspects.of(project.session).profiler(audited.schema), request.progress)
     written_in = project.written_in if has_rules else project.engine
     writer = FindingWriter(audited, written_in)
     results = []

@@ -9,7 +9,10 @@ from functools import cached_property
 from ruleroute.auditing import words
 from ruleroute.auditing.observations import route_of
 from ruleroute.comparing.comparer import Comparer
-from ruleroute.dialect import Dialect, Repairs
+from ruleroute.engine.capabilities import HoldsConstraints
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.rollout import Repairs
+from ruleroute.engine.session import Session
 from ruleroute.model.conditions import (
     Condition,
     ForeignKey,
@@ -28,7 +31,6 @@ from ruleroute.model.routes import Route, RoutedTable
 from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.model.steps import Addition
 from ruleroute.routing.naming import PREFIXES
-from ruleroute.session import Session
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ class AuditedSchema:
 
     @cached_property
     def repairs(self) -> Repairs:
-        return self.engine.repairs(self.schema)
+        return HoldsConstraints.of(self.engine).repairs(self.schema)
 
     def addition(self, name: TableName, constraint: Constraint) -> Addition:
         """Under its own name, or one that is free."""

@@ -6,7 +6,8 @@ from ruleroute.auditing.audited_schema import AuditedSchema
 from ruleroute.auditing.observations import Observation, route_of
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import entry_lines
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import HoldsConstraints
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.audit_results import AuditFinding, Fix
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey, Predicate
@@ -62,7 +63,7 @@ class FindingWriter:
             if seen.statements is not None:
                 continue
             key = constraint.condition
-            if obstacle := audited.engine.obstacle(table, key, constraint.where, audited.schema):
+            if obstacle := HoldsConstraints.of(audited.engine).obstacle(table, key, constraint.where, audited.schema):
                 advice.append(f"As things are it can only be checked in the pipeline: {obstacle}.")
                 continue
             if isinstance(key, ForeignKey) and not audited.has_key(

@@ -7,6 +7,7 @@ from ruleroute.auditing import words
 from ruleroute.auditing.keys import is_keyless, suggested_keys
 from ruleroute.auditing.parents import Parents
 from ruleroute.auditing.scanner import RowScanner
+from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.model.conditions import Predicate
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.measures import Breaking, Distinct, Extreme, Filled, Measure
@@ -111,7 +112,9 @@ def _tests(scanner: RowScanner, table: Table) -> dict[Columns, Predicate]:
             and not audited.parts(table, name).marker
             and {name} not in judged
         ):
-            tests[name,] = Predicate(audited.expression(f"{{}} >= {audited.engine.zero(column)}", name), fails_on=False)
+            tests[name,] = Predicate(
+                audited.expression(f"{{}} >= {HoldsConstraints.of(audited.engine).zero(column)}", name), fails_on=False
+            )
     dates = [name for name in table.columns if audited.kind(table, name) is ValueKind.DATE][:_MOST_DATES]
     for early, late in permutations(dates, 2):
         # Between different types the result could depend on the session's time zone.

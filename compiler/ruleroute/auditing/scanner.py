@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from ruleroute.auditing.audited_schema import AuditedSchema
 from ruleroute.auditing.observations import Observation
+from ruleroute.engine.profiler import Profiler
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.masks import masked
 from ruleroute.model.measures import Breaking, Measure, Scan, UnmeasurableError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
-from ruleroute.session import Profiler
 
 SAMPLE = 10_000
 EXAMPLES = 5

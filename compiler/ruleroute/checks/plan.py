@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ruleroute.checks.plan_rows import plan_close, plan_rows, plan_scan
-from ruleroute.column_types import ColumnTypes
+from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.model.batch import Freshness, Query
 from ruleroute.model.check_plan import (
     AggregateCheck,

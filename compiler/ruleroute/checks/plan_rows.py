@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from ruleroute.column_types import ColumnTypes
+from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.model.check_plan import Close
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import Unique
@@ -10,6 +10,7 @@ from ruleroute.model.conventions import TextColumn
 from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.row_steps import (
+    BatchFilter,
     Collapse,
     Convert,
     FindCopies,
@@ -36,8 +37,12 @@ def plan_scan(check: TableCheck, staged: Collection[TableName], types: ColumnTyp
     own_texts = [name for name in check.carried if _is_text(check, name, types)]
     ordered = {order.column for order in orders}
     cast = [node.text for order in orders for node, _ in types.read_as(order.tree, None)]
+    batch, column = None, check.table.spec.batch_column
+    if column and check.batch is not None:
+        batch = BatchFilter(column, check.batch)
     return Scan(
         source=check.table.source,
+        batch=batch,
         is_loaded_too=check.staged and check.table.source in staged,
         recognise=_recognise(check) if loading else None,
         ordered_texts=tuple(name for name in own_texts if name in ordered),

@@ -39,7 +39,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: Any) -> None:
     """Find the constraints that are missing, weak or wrong."""
     from ruleroute import api
-    from ruleroute.dialect import ambient_url
+    from ruleroute.engine.registry import ambient_url
     from ruleroute.output.audit_format import show_audit
     from ruleroute.output.sarif import to_sarif
     from ruleroute.output.terminal import status

@@ -197,7 +197,7 @@ def demote(sql: bool, rules: tuple[Path, ...] | None, form: str, **options: Any)
 def revision(rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
     """Write the plan as Alembic revisions."""
     from ruleroute import api
-    from ruleroute.dialect import ambient_url
+    from ruleroute.engine.registry import ambient_url
     from ruleroute.output.plan_format import show_revisions
 
     if options["adopt"] and not options["ddl"]:  # older rules cannot stand in for the database
@@ -209,7 +209,7 @@ def revision(rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
 
 def _start(options: dict[str, Any]) -> dict[str, Any]:
     """With nothing else to compare the rules with, the engine's own variables may name a database."""
-    from ruleroute.dialect import ambient_url
+    from ruleroute.engine.registry import ambient_url
 
     options = one_schema(**options)
     if options["db"] or options["ddl"] or options["from_rules"]:

@@ -113,7 +113,7 @@ def with_database(db: str | None, dialect: str | None, **others: Any) -> dict[st
 
 def database(db: str | None, dialect: str | None) -> str:
     """It must be of the `dialect`, if one is given."""
-    from ruleroute.dialect import ambient_url
+    from ruleroute.engine.registry import ambient_url
     from ruleroute.project import chosen_engine
 
     url = db or ambient_url()

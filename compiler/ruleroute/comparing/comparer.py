@@ -6,7 +6,8 @@ from enum import Enum, auto
 from functools import cached_property
 
 from ruleroute.comparing.normal import TRUE, Normaliser, joined
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Language
+from ruleroute.engine.session import Session
 from ruleroute.model.conditions import (
     Condition,
     Exclusion,
@@ -19,7 +20,6 @@ from ruleroute.model.conditions import (
 )
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.schema import Schema, Table
-from ruleroute.session import Session
 
 
 class Verdict(Enum):

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, read_schema, report_unread
 from ruleroute.deriving.choice import Choice, chosen_tables
 from ruleroute.deriving.entries import Describer, Entry
@@ -13,6 +12,7 @@ from ruleroute.deriving.routes import pin_routes
 from ruleroute.deriving.unfinished import as_finished
 from ruleroute.deriving.writing import Section, document
 from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.engine import registry
 from ruleroute.files import TextFile, read_text
 from ruleroute.model.conditions import Exclusion, ForeignKey, Predicate, Unique
 from ruleroute.model.expression import SqlError
@@ -42,7 +42,7 @@ def derive_rules(
     found = Diagnostics()
     unread = Diagnostics()
     choice = replace(choice, unasked=_MIGRATION_TABLES)
-    dialect = chosen_engine(db, dialect_name) or dialects.named(dialects.DEFAULT)
+    dialect = chosen_engine(db, dialect_name) or registry.named(registry.DEFAULT)
     if db is not None:
         with dialect.connect(db) as session:
             # The rules of a file that is merged into may read any table.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Language
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, with_expressions
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName

@@ -10,7 +10,7 @@ from ruleroute.deriving.editing import Editor
 from ruleroute.deriving.entries import Describer, Entry
 from ruleroute.deriving.writing import Section
 from ruleroute.diagnostics import Diagnostics, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile
 from ruleroute.model.conditions import Condition, NotNull, Unique
 from ruleroute.model.expression import Expression

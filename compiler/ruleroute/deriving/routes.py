@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ruleroute.deriving.entries import Entry
 from ruleroute.diagnostics import Diagnostics, Place
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.conditions import expressions_of
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import Route, RoutedRule

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ruleroute.deriving.editing import Editor
 from ruleroute.diagnostics import Diagnostics, InputError, Place, closest, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.names import TableName

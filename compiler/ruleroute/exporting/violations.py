@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.importing.forms import SOURCE, Forms, all_of
 from ruleroute.model import batch
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique

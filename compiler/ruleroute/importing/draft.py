@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ruleroute.deriving.entries import Setting
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.importing.items import Item
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
-from ruleroute import dialect as dialects
-from ruleroute.binding import Binder
-from ruleroute.dialect import Context, Dialect, Language
+from ruleroute.engine import registry
+from ruleroute.engine.binding import Binder
+from ruleroute.engine.capabilities import ReadsFiles
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Context, Language
 from ruleroute.importing.draft import Settings
 from ruleroute.importing.items import Item
 from ruleroute.model.batch import DAY, HOUR
@@ -112,11 +114,13 @@ class Forms:
     def matches(self, column: str, regex: str, *, any_case: bool = False) -> str:
         """An engine that has no regular expressions gets what `compile` would make of it."""
         name = "matches_any_case" if any_case else "matches"
-        default = dialects.named(dialects.DEFAULT)
+        default = registry.named(registry.DEFAULT)
         if self.dialect.name == default.name:
             return self.language.phrase(name, column, self.language.literal(regex))
         test = default.language.parse(default.language.phrase(name, _OPERAND, default.language.literal(regex)))
-        binder = Binder(self.table.name, {_OPERAND: self.dialect.text_column.type}, Schema(), self.table.schema)
+        binder = Binder(
+            self.table.name, {_OPERAND: ReadsFiles.of(self.dialect).text_column.type}, Schema(), self.table.schema
+        )
         context = Context(self.table.name, is_condition=True, is_filter=False, version=self.dialect.version)
         translation = translate(binder.bind(test.tree), {}, Schema(), default, self.dialect, context)
         return translation.sql.replace(self.language.quote(_OPERAND), column)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.importing import gate, odcs, rule_file, rule_table
 from ruleroute.importing.dbt import manifest, project, properties
@@ -57,7 +57,7 @@ def import_rules(
         raise refusal(
             "--db has no effect here: only a rule table is read from it", remedy="Add --rule-table, or leave it out."
         )
-    engine = chosen_engine(db, dialect) or dialects.named(dialects.DEFAULT)
+    engine = chosen_engine(db, dialect) or registry.named(registry.DEFAULT)
     draft = Draft(engine, _schema(schema, engine), table, Diagnostics())
     formats = _read(draft, inputs, encoding)
     if live_table:

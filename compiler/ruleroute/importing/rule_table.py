@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ruleroute.datafile.reader import FileOptions, open_data_files
 from ruleroute.diagnostics import Place, refusal
+from ruleroute.engine.capabilities import Inspects
 from ruleroute.importing.draft import Draft, Settings
 from ruleroute.importing.forms import Forms
 from ruleroute.importing.items import Item, item_of
@@ -46,7 +47,7 @@ def read_live(draft: Draft, db: str | None, written: str) -> str:
             raise refusal(f"there is no table {name}", remedy="Write it as schema.table.")
         columns = [column for column in table.columns if _is_read(column)]
         _check_columns(draft, [column.lower() for column in table.columns], Place(str(name)))
-        rows = session.texts(table.name, columns)
+        rows = Inspects.of(session).texts(table.name, columns)
     for number, row in enumerate(sorted(rows, key=lambda row: [value or "" for value in row]), 1):
         _read_row(draft, dict(zip(map(str.lower, columns), row, strict=True)), Place(str(name), number, 1))
     return str(name)

@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from ruleroute.deriving.entries import Describer
 from ruleroute.deriving.routes import pin_routes
 from ruleroute.diagnostics import Diagnostics, Place, refusal
+from ruleroute.engine.capabilities import ReadsDdl
 from ruleroute.files import TextFile
 from ruleroute.importing.draft import Draft, Test
 
@@ -36,7 +37,7 @@ def read_models(draft: Draft, reference: str) -> None:
     except SQLAlchemyError as error:
         raise refusal(f"the models give no DDL for {dialect.title}: {error}", place, "Check --dialect.") from None
     ddl = TextFile(reference, ";\n".join(statements))
-    schema = dialect.read_ddl([ddl], dialect.default_schema, unread)
+    schema = ReadsDdl.of(dialect).read_ddl([ddl], dialect.default_schema, unread)
     entries = {name: Describer(schema, dialect.language).entries(table) for name, table in schema.tables.items()}
     pin_routes(entries, schema, dialect, unread)
     for name, listed in entries.items():

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from datetime import date, datetime
 
-from ruleroute.binding import Binder
 from ruleroute.diagnostics import refusal
+from ruleroute.engine.binding import Binder
 from ruleroute.model.batch import Query
 from ruleroute.model.conditions import Predicate, with_expressions
 from ruleroute.model.expression import Expression

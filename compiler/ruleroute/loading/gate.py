@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
+from ruleroute.engine.session import Batch, LoadedBatch, StoredBatch
 from ruleroute.loading.measuring import measured
 from ruleroute.model.batch import Query
 from ruleroute.model.checks import CheckSet, Mode, TableCheck
@@ -14,7 +15,6 @@ from ruleroute.model.results import FAILS_RULE, HELD_WITH, Example, Rates, Rows,
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.tally import Tally
-from ruleroute.session import Batch
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,12 @@ class Gate:
         is_spoilt = any(r.rows.all_rejected if mode.command == "load" else r.rows.rejected for r in results)
         published = {} if cause or is_spoilt else self.publications
         results = [replace(r, published=c.name in published) for c, r in zip(checks.tables, results, strict=True)]
-        findings_sql = batch.record(results) if mode.records else None
+        findings_sql = None
+        if mode.records:
+            assert isinstance(batch, StoredBatch)
+            findings_sql = batch.record(results)
         for table, statements in published.items():
+            assert isinstance(batch, LoadedBatch)
             batch.publish(table, statements)
         return Run(
             command=mode.command,
@@ -151,6 +155,7 @@ def _held(results: list[TableResult]) -> list[TableResult]:
 
 
 def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mode) -> list[TableResult]:
+    assert isinstance(batch, LoadedBatch)
     written = batch.write_passing() if mode.writes_targets else {}
     loaded = []
     for check, result in zip(checks.tables, results, strict=True):

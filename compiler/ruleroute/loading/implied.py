@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ruleroute.comparing.comparer import Comparer, Meaning, Verdict
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine import registry
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, meaning, with_expressions
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import digest
@@ -26,7 +27,8 @@ def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[Routed
         for table in tables
         if table.spec.source and table.name in schema.tables
     }
-    routed = route_rules(RuleSet(engine.name, tuple(specs.values())), schema, engine, engine, Diagnostics())
+    written_in = registry.of_constraints(engine)
+    routed = route_rules(RuleSet(written_in.name, tuple(specs.values())), schema, written_in, engine, Diagnostics())
     implied = {table.name: table.rules for table in routed}
     for name, spec in specs.items():
         understood = {rule.rule.name for rule in implied[name]}
@@ -68,7 +70,7 @@ def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule
 
 
 def _demands(target: Table, project: Project) -> Iterator[Demand]:
-    schema, language = project.matcher.schema, project.engine.language
+    schema, language = project.matcher.schema, registry.of_constraints(project.engine).language
     tidy = Comparer(target, schema, language).tidy
     yield from ((f"{c.name}_not_null", NotNull(c.name), None) for c in target.columns.values() if c.not_null)
     for rule in target.type_rules:
@@ -105,7 +107,9 @@ def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project)
     """What a written rule says too is counted once, under that rule, and as strictly as the target has it."""
     target = project.matcher.schema.tables[table.name]
     mandatory = {column.name for column in target.columns.values() if column.not_null}
-    comparer = Comparer(target, project.matcher.schema, project.engine.language, project.session, mandatory)
+    comparer = Comparer(
+        target, project.matcher.schema, registry.of_constraints(project.engine).language, project.session, mandatory
+    )
     rules = list(table.rules)
     known: dict[frozenset[str], list[tuple[int, Meaning]]] = defaultdict(list)
     for position, routed in enumerate(rules):

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from ruleroute.diagnostics import closest, refusal
-from ruleroute.dialect import Dialect, Language
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Lexicon
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
@@ -12,9 +13,9 @@ from ruleroute.model.schema import Schema
 Key = Callable[[str], str]
 
 
-def name_parts(written: str, most: int, language: Language) -> tuple[str, ...]:
+def name_parts(written: str, most: int, lexicon: Lexicon) -> tuple[str, ...]:
     try:
-        if len(parts := language.parse_name(written)) <= most:
+        if len(parts := lexicon.parse_name(written)) <= most:
             return parts
     except SqlError:
         pass
@@ -24,12 +25,12 @@ def name_parts(written: str, most: int, language: Language) -> tuple[str, ...]:
 
 
 def named_table(written: str, engine: Dialect) -> TableName:
-    return TableName(*(engine.default_schema, *name_parts(written, 2, engine.language))[-2:])
+    return TableName(*(engine.default_schema, *name_parts(written, 2, engine.lexicon))[-2:])
 
 
-def tables_called(written: str, names: Iterable[TableName], language: Language, key: Key) -> list[TableName]:
+def tables_called(written: str, names: Iterable[TableName], lexicon: Lexicon, key: Key) -> list[TableName]:
     try:
-        folded = ".".join(language.parse_name(written))
+        folded = ".".join(lexicon.parse_name(written))
     except SqlError:
         folded = written
     # The shell may have eaten the quotes.
@@ -39,16 +40,16 @@ def tables_called(written: str, names: Iterable[TableName], language: Language, 
 
 
 def find_table(
-    written: str, specs: Mapping[TableName, TableRules], existing: Schema, language: Language, key: Key
+    written: str, specs: Mapping[TableName, TableRules], existing: Schema, lexicon: Lexicon, key: Key
 ) -> TableName:
     """Among the rules' tables first. A schema that is not in doubt may be left out."""
     sourced = [
-        spec.name for spec in specs.values() if spec.source and tables_called(written, [spec.source], language, key)
+        spec.name for spec in specs.values() if spec.source and tables_called(written, [spec.source], lexicon, key)
     ]
-    matches = tables_called(written, specs, language, key)
+    matches = tables_called(written, specs, lexicon, key)
     if not matches and sourced:
         raise refusal(f"{written} is a source, and tables go by their targets", remedy=f"Did you mean {sourced[0]}?")
-    matches = matches or tables_called(written, existing.names - existing.system, language, key)
+    matches = matches or tables_called(written, existing.names - existing.system, lexicon, key)
     if len(matches) > 1:
         raise refusal(f"several tables are called {written}", remedy=f"Write {' or '.join(map(str, matches))}.")
     if not matches:

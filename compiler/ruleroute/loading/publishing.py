@@ -3,26 +3,31 @@
 import re
 
 from ruleroute.diagnostics import refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import Loads
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.session import Session
 from ruleroute.model.batch import PLACEHOLDER
 from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.names import TableName
 from ruleroute.routing.batch import require_dialect
 
 
-def publications(checks: CheckSet, engine: Dialect) -> dict[TableName, list[str]]:
+def publications(checks: CheckSet, engine: Dialect, session: Session) -> dict[TableName, list[str]]:
     """Parents first."""
-    return {check.name: statements for check in checks.tables if (statements := _statements(check, engine))}
+    return {check.name: statements for check in checks.tables if (statements := _statements(check, engine, session))}
 
 
-def _statements(check: TableCheck, engine: Dialect) -> list[str]:
+def _statements(check: TableCheck, engine: Dialect, session: Session) -> list[str]:
     spec = check.table.spec
     if spec.publish is None:
         return []
     require_dialect(spec.publish.dialect, engine, "publish", spec.places["publish"])
-    values = {"target": engine.qualified(check.name)}
-    values |= {} if check.feed else {"source": engine.qualified(check.table.source)}
-    values |= {} if check.batch is None else {"batch": engine.language.literal(check.batch)}
+    qualified = Loads.of(session).qualified
+    values = {"target": qualified(check.name)}
+    if not check.feed:
+        values["source"] = qualified(check.table.source)
+    if check.batch is not None:
+        values["batch"] = engine.lexicon.literal(check.batch)
 
     def fill(found: re.Match[str]) -> str:
         if found[1] and found[1] not in values:

@@ -8,7 +8,9 @@ from pathlib import Path
 from ruleroute.checks.plan import plan_checks
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Diagnostics, RunError, discretion, refusal
-from ruleroute.dialect import Server
+from ruleroute.engine.capabilities import Loads, StoresRuns
+from ruleroute.engine.registry import Server
+from ruleroute.engine.session import Session
 from ruleroute.loading.choosing import narrowed
 from ruleroute.loading.clock import pinned
 from ruleroute.loading.gate import Gate
@@ -24,7 +26,6 @@ from ruleroute.planning.checks import prepare_checks
 from ruleroute.planning.promises import warn_of_limits
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
-from ruleroute.session import Session
 from ruleroute.store.archive import DeniedError
 
 
@@ -57,6 +58,10 @@ def run(
         project = _through_views(opened)
         schema, engine, session, found = project.schema, project.engine, project.session, project.found
         assert session
+        if mode.command == "load":
+            Loads.of(session)
+        if mode.records:
+            StoresRuns.of(session)
         tables, clock = sources.select(project.tables, schema, engine, found), session.clock(as_of)
         tables = [pinned(table, clock, project) for table in tables] if as_of else tables
         masks = masks_of(with_marks(opened, sources.masked), sources_of(tables, sources.origins))
@@ -67,7 +72,7 @@ def run(
         checks = narrowed(checks, only.rule_names, only.tags) if only else checks
         warn_of_limits(checks, found, loading=loading and not sources.append)
         found.raise_errors()
-        statements = publications(checks, engine) if mode.publishes else {}
+        statements = publications(checks, engine, session) if mode.publishes else {}
         if mode.publishes and mode.command == "check" and not statements:
             raise refusal("no table has anything to publish", remedy="Give it `publish`, or leave out --publish.")
         mode = replace(
@@ -97,7 +102,7 @@ def _history(session: Session, checks: CheckSet, mode: Mode, found: Diagnostics)
     if not any(isinstance(r.rule.batch, Volume) for check in checks.tables for r in check.table.batch_rules):
         return ()
     try:
-        with session.stored(mode.store) as archive:
+        with StoresRuns.of(session).stored(mode.store) as archive:
             return [run for check in checks.tables for run in read_history(archive, check)] if archive.exists() else ()
     except DeniedError:
         if mode.records:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
 
-from ruleroute import dialect as dialects
 from ruleroute.datafile.reader import FileOptions, open_data_files
 from ruleroute.diagnostics import Diagnostics, Place, closest, refusal
-from ruleroute.dialect import Dialect, Language
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import ReadsFiles, StoresRuns
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Lexicon
+from ruleroute.engine.session import Session
 from ruleroute.loading.naming import Key, find_table, name_parts, named_table, tables_called
 from ruleroute.loading.replaying import Replay, find_replays
 from ruleroute.model.checks import Feed
@@ -22,7 +25,6 @@ from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.routing.lookup import unknown_table
 from ruleroute.routing.spelling import respelled
-from ruleroute.session import Session
 
 _NOWHERE = Place("")
 _BATCHES: dict[ValueKind, Callable[[str], object]] = {
@@ -71,24 +73,24 @@ class Sources:
 
     def complete(self, rule_set: RuleSet, session: Session, engine: Dialect) -> RuleSet:
         """With every table that the run has, written or not, and each with its source."""
-        language, key = engine.language, dialects.name_key(dialects.named(rule_set.dialect), engine)
+        lexicon, key = engine.lexicon, registry.name_key(registry.named(rule_set.dialect), engine)
         existing, written = Schema(), [spec.name for spec in rule_set.tables]
         chooses = self.tables or self.files or self.source
         if (
             self.source_schema
             or self.replays
             or (chooses and key("A") == key("a"))
-            or not all(tables_called(name, written, language, key) for name in self.tables)
+            or not all(tables_called(name, written, lexicon, key) for name in self.tables)
         ):
             existing = session.read_schema(lambda name: False)
         # As the catalog spells them, or a table would have a second entry without its rules.
         specs = {spec.name: spec for spec in respelled(rule_set.tables, existing, key)}
         targets = self._without_sources(existing, engine, key)
-        self.chosen = list(dict.fromkeys(find_table(name, specs, targets, language, key) for name in self.tables))
+        self.chosen = list(dict.fromkeys(find_table(name, specs, targets, lexicon, key) for name in self.tables))
         if self.replays:
             sources = self._from_quarantine(session, existing)
         elif self.source_schema:
-            sources = self._from_schema(specs, existing, language)
+            sources = self._from_schema(specs, existing, lexicon)
         elif self.files or self.source:
             self.chosen = self.chosen or _active(specs) or list(specs)
             if len(self.chosen) != 1:
@@ -129,22 +131,22 @@ class Sources:
         """A staging table is often called as its target is."""
         names = existing.names
         if self.source_schema:
-            (staging,) = name_parts(self.source_schema, 1, engine.language)
+            (staging,) = name_parts(self.source_schema, 1, engine.lexicon)
             names = frozenset(name for name in names if key(name.schema) != key(staging))
         return replace(existing, names=names)
 
     def _from_quarantine(self, session: Session, existing: Schema) -> dict[TableName, TableName]:
-        with session.stored(self.store) as archive:
+        with StoresRuns.of(session).stored(self.store) as archive:
             self._replays = find_replays(archive, self.replays, self.chosen, existing)
         self.chosen = list(self._replays)
         return {name: TableName("", replay.name) for name, replay in self._replays.items()}
 
     def _from_schema(
-        self, specs: Mapping[TableName, TableRules], existing: Schema, language: Language
+        self, specs: Mapping[TableName, TableRules], existing: Schema, lexicon: Lexicon
     ) -> dict[TableName, TableName]:
         """Without names or rules, every table that has a namesake there."""
-        (staging,) = name_parts(self.source_schema or "", 1, language)
-        key = language.name_key
+        (staging,) = name_parts(self.source_schema or "", 1, lexicon)
+        key = lexicon.name_key
         staging = spelled(staging, {name.schema for name in existing.names}, key)
         staged = {key(name.name) for name in existing.names if name.schema == staging}
         if not staged:
@@ -199,7 +201,7 @@ class Sources:
             (found.error if chosen else found.warn)(f"{table.name} has no rules to check", table.spec.place, remedy)
         for spec in (table.spec for table in tables):
             if spec.source and spec.source.schema:
-                found.add(*filter(None, [unknown_table(spec.source, schema, spec.places["source"], engine.language)]))
+                found.add(*filter(None, [unknown_table(spec.source, schema, spec.places["source"], engine.lexicon)]))
             if self.batch is not None and not spec.batch_column:
                 remedy = "Add `batch_column: import_id` to it, or name only the tables that have one."
                 found.error(
@@ -223,7 +225,7 @@ class Sources:
                 options = replace(options, encoding=encoding, ignored=ignored, decimal=self.stated.decimal)
                 feeds[table.name] = open_data_files(self.files, options, _expected(spec, kinds), str(table.name), found)
             elif self.replays:
-                feeds[table.name] = self._replays[table.name].feed(target, engine.text_column)
+                feeds[table.name] = self._replays[table.name].feed(target, ReadsFiles.of(engine).text_column)
         return feeds
 
 

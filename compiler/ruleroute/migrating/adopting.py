@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from ruleroute.engine.capabilities import Migrates
+from ruleroute.engine.rollout import LockPolicy
 from ruleroute.migrating.applying import require_rights
 from ruleroute.model.results import AdoptedConstraint, Adoption
 from ruleroute.planning.rollout import Takeover
 from ruleroute.project import Project
-from ruleroute.session import LockPolicy
 
 
 def adopted(takeover: Takeover) -> tuple[AdoptedConstraint, ...]:
@@ -31,7 +32,7 @@ def adopt_constraints(
     )
     if not confirm(planned):
         return replace(planned, adopted=(), confirmed=False)
-    with session.migrate(project.schema, lock_policy, report) as migrator:
+    with Migrates.of(session).migrate(project.schema, lock_policy, report) as migrator:
         for step in takeover.work.steps:
             migrator.run(step)
     return planned

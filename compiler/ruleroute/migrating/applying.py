@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import RunError
+from ruleroute.engine.capabilities import Migrates
+from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders, OldRowsError
+from ruleroute.engine.session import Session
 from ruleroute.migrating.quarantining import in_moving_order
 from ruleroute.migrating.review import Review
 from ruleroute.model.conditions import Exclusion, Unique
@@ -13,14 +16,13 @@ from ruleroute.model.results import Application, PlannedStep, Quarantined, Waiti
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition, Phase
 from ruleroute.privacy.marks import masks_of
-from ruleroute.session import LockPolicy, Migrator, Offenders, OldRowsError, Session
 
 
 def require_rights(session: Session, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> None:
     """A plan that stopped half-way for want of a right would have taken its locks for nothing."""
     if not any(action.steps for action in actions):
         return
-    if missing := session.missing_rights(actions, schema, quarantine_in):
+    if missing := Migrates.of(session).missing_rights(actions, schema, quarantine_in):
         listed = "".join(f"\n  - {right}" for right in missing)
         raise RunError(
             f"nothing was changed, since this role lacks:{listed}\n"
@@ -32,7 +34,9 @@ def apply_plan(
     review: Review, session: Session, lock_policy: LockPolicy, quarantine_in: str | None, report: Callable[[str], None]
 ) -> Application:
     masks = _masks(review) if quarantine_in else Masks()
-    with session.migrate(review.project.schema, lock_policy, lambda text: report(f"    {text}")) as migrator:
+    with Migrates.of(session).migrate(
+        review.project.schema, lock_policy, lambda text: report(f"    {text}")
+    ) as migrator:
         run = _Run(review, session, migrator, report, dict(review.offenders))
         if quarantine_in:
             run.quarantine(quarantine_in, masks)
@@ -128,7 +132,7 @@ class _Run:
                     raise RunError(f"{step.title}: {error}") from None
                 self.unfinished[action] = addition
                 self.faults[addition] = str(error)
-                self.offenders |= self.session.offenders([addition], self.review.project.schema)
+                self.offenders |= Migrates.of(self.session).offenders([addition], self.review.project.schema)
                 return
             self.done.append(self.review.shown(step, action))
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ruleroute.engine.rollout import Offenders
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.steps import Addition
-from ruleroute.session import Offenders
 
 
 class OffendingRows(NamedTuple):

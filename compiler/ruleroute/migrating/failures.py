@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from ruleroute.diagnostics import RunError
+from ruleroute.engine.rollout import LockPolicy
 from ruleroute.model.steps import Step
-from ruleroute.session import LockPolicy
 from ruleroute.support.retry import Attempt, Backoff, TransientError, retry
 
 _FIRST_PAUSE = 0.2

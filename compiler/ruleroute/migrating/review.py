@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ruleroute.engine.capabilities import Migrates
+from ruleroute.engine.rollout import Offenders
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.results import Plan, PlannedStep
 from ruleroute.model.steps import Action, Addition, Effect, Phase, Step
 from ruleroute.planning.rollout import Migration
 from ruleroute.project import Project
-from ruleroute.session import Offenders
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Review:
         scanned = list(dict.fromkeys(action.proves for action in scanning if action.proves))
         offenders: Mapping[Addition, Offenders] = {}
         if project.session and count:
-            offenders = project.session.offenders(scanned, project.schema)
+            offenders = Migrates.of(project.session).offenders(scanned, project.schema)
         return Review(project, migration, scanned, offenders)
 
     @property

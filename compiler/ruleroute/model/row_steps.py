@@ -60,10 +60,18 @@ class Recognise:
 
 
 @dataclass(frozen=True)
+class BatchFilter:
+    column: str
+    value: str
+
+
+@dataclass(frozen=True)
 class Scan:
     """The source's rows as they came, each with an id that holds within the run."""
 
     source: TableName
+    # Only the rows that have this.
+    batch: BatchFilter | None
     # The run writes to the source too, so its rows have to be set aside first.
     is_loaded_too: bool
     recognise: Recognise | None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ruleroute.comparing.comparer import Meaning, Verdict
 from ruleroute.diagnostics import Diagnostics, Place
-from ruleroute.dialect import Rollout
+from ruleroute.engine.rollout import Rollout
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName

@@ -7,9 +7,10 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from ruleroute.checks.gate_rules import gate_rules
-from ruleroute.column_types import ColumnTypes
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect, Language
+from ruleroute.engine.capabilities import ReadsFiles
+from ruleroute.engine.column_types import ColumnTypes
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.batch import Query
 from ruleroute.model.checks import COUNTERS, CheckSet, Feed, TableCheck
 from ruleroute.model.conditions import ForeignKey, NotNull, Unique
@@ -52,7 +53,7 @@ def prepare_checks(
     for name, check in checks.items():
         check = _with_conversions(check, types)
         demands = gate_rules(check, staged, schema, tries_indexes=types.tries_indexes)
-        checks[name] = _with_rules(check, [*match_rules(check, engine.language), *demands])
+        checks[name] = _with_rules(check, [*match_rules(check, engine.lexicon), *demands])
     parents = {name: _parents(check) & staged if check.staged else set() for name, check in checks.items()}
     return CheckSet(tuple(tuple(checks[name] for name in group) for group in _parents_first(parents)), schema)
 
@@ -60,7 +61,9 @@ def prepare_checks(
 def _source(table: RoutedTable, feed: Feed | None, schema: Schema, engine: Dialect) -> Table | None:
     match feed:
         case FileFeed(columns=names):
-            return Table(table.source, {n: replace(engine.text_column, name=n) for n in names}, kind="view")
+            return Table(
+                table.source, {n: replace(ReadsFiles.of(engine).text_column, name=n) for n in names}, kind="view"
+            )
         case ReplayFeed(columns=columns):
             return Table(table.source, columns, kind="view")
     return schema.tables.get(table.source)
@@ -83,9 +86,9 @@ def _table_check(
             table, None, None, spec.key or primary, match=spec.match or primary or default_match(table, None, ())
         )
     ignored = feed.ignored if isinstance(feed, FileFeed) else spec.ignored_columns
-    mapping = map_columns(spec, target, source, ignored, engine.language, found)
+    mapping = map_columns(spec, target, source, ignored, engine.lexicon, found)
     # A file need not have every column that the staging table has.
-    labels = (spelled(column, mapping, engine.language.name_key) for column in spec.key)
+    labels = (spelled(column, mapping, engine.lexicon.name_key) for column in spec.key)
     key = tuple(column for column in labels if not feed or column in (*source.columns, *mapping))
     for column in (column for column in key if column not in mapping):
         require_column(column, source, spec, f"column {column}", found)
@@ -104,7 +107,7 @@ def _table_check(
         dict.fromkeys(name for name in (*key, *counters, *ordering, *queried) if name not in target.columns)
     )
     supplied = bool(primary) and set(primary) <= set(mapping)
-    filled = _target_filled(target, mapping, engine.language) if spec.source else frozenset()
+    filled = _target_filled(target, mapping, engine) if spec.source else frozenset()
     rules = tuple(rule for rule in table.rules if _can_judge(rule, filled, source, found))
     if isinstance(feed, ReplayFeed):  # its rows are old by now, and their age was judged when they came
         rules = tuple(r for r in rules if not (r.reads.behaviour.aggregate and r.reads.behaviour.clock))
@@ -126,7 +129,7 @@ def _table_check(
         counts=counts,
     )
     if spec.source:
-        report_unmapped(check, engine.language, found, loading=loading)
+        report_unmapped(check, engine.lexicon, found, loading=loading)
     _verify_loading(check, schema, engine, found)
     return identified(check, found)
 
@@ -141,14 +144,20 @@ def _batch_rules(
     return tuple(rule for rule in rules if _can_judge(rule, filled, source, found))
 
 
-def _target_filled(target: Table, mapping: Mapping[str, Expression], language: Language) -> frozenset[str]:
+def _target_filled(target: Table, mapping: Mapping[str, Expression], engine: Dialect) -> frozenset[str]:
     """The columns that the target numbers or sets by a trigger, and those that it computes from them."""
     numbered = {*(c.name for c in target.columns.values() if c.sequenced), *target.set_by_triggers} - mapping.keys()
-    keys, computed = set(map(language.name_key, numbered)), set()
-    for column in target.columns.values() if numbered else ():
+    generated = {column.name: column.generated for column in target.columns.values() if column.generated}
+    if not (numbered and generated):
+        return frozenset(numbered)
+    language = engine.language
+    keys = set(map(language.name_key, numbered))
+    computed = set()
+    for name, formula in generated.items():
         with suppress(SqlError):
-            nodes = language.parse(column.generated).tree.walk() if column.generated else ()
-            computed |= {column.name for node in nodes if node.op is Op.NAME and language.name_key(node.text) in keys}
+            nodes = language.parse(formula).tree.walk()
+            if any(node.op is Op.NAME and language.name_key(node.text) in keys for node in nodes):
+                computed.add(name)
     return frozenset(numbered | computed)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, closest, printable
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Lexicon
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.feeds import FileFeed
@@ -19,10 +19,10 @@ _ALIKE = 0.8
 
 
 def map_columns(
-    spec: TableRules, target: Table, source: Table, ignored: Collection[str], language: Language, found: Diagnostics
+    spec: TableRules, target: Table, source: Table, ignored: Collection[str], lexicon: Lexicon, found: Diagnostics
 ) -> dict[str, Expression]:
     """For each column that is loaded: its `from`, or else its namesake."""
-    written = {name: _respelled(expression, source, language) for name, expression in spec.mapping.items()}
+    written = {name: _respelled(expression, source, lexicon) for name, expression in spec.mapping.items()}
     for name, expression in written.items():
         place = spec.places[f"mapped {name}"]
         if name not in target.columns:
@@ -40,17 +40,17 @@ def map_columns(
                 )
     found.raise_errors()
     own = {
-        spelled(name, target.columns, language.name_key): Expression(language.quote(name), Node(Op.NAME, (name,)))
+        spelled(name, target.columns, lexicon.name_key): Expression(lexicon.quote(name), Node(Op.NAME, (name,)))
         for name in source.columns
         if name not in ignored
     } | written
     return {name: own[name] for name, column in target.columns.items() if name in own and not column.generated}
 
 
-def _respelled(expression: Expression, source: Table, language: Language) -> Expression:
+def _respelled(expression: Expression, source: Table, lexicon: Lexicon) -> Expression:
     def visit(node: Node) -> Node:
         if node.op is Op.NAME and len(node.name) == 1:
-            return replace(node, name=(spelled(node.text, source.columns, language.name_key),))
+            return replace(node, name=(spelled(node.text, source.columns, lexicon.name_key),))
         return node.with_args(tuple(map(visit, node.args)))
 
     return replace(expression, tree=visit(expression.tree))
@@ -66,7 +66,7 @@ def _suggestion(name: str, columns: Collection[str]) -> str:
     return f"Did you mean {guess}?" if guess else f"It has: {', '.join(list(columns)[:30])}."
 
 
-def report_unmapped(check: TableCheck, language: Language, found: Diagnostics, *, loading: bool) -> None:
+def report_unmapped(check: TableCheck, lexicon: Lexicon, found: Diagnostics, *, loading: bool) -> None:
     """A staging table keeps what is not loaded. A file may be gone tomorrow, so a load drops nothing of it unasked."""
     spec, target, source, feed = check.table.spec, check.target, check.source, check.feed
     assert target
@@ -85,7 +85,7 @@ def report_unmapped(check: TableCheck, language: Language, found: Diagnostics, *
         return
     absent = [name for name, column in target.columns.items() if name not in check.mapping and not column.generated]
     likeliest = next((name for name in extra[:10] if closest(name, absent)), extra[0])
-    remedies = [_mapping_remedy(likeliest, absent, language)] if absent else []
+    remedies = [_mapping_remedy(likeliest, absent, lexicon)] if absent else []
     said = f"{target.name} has no place for these columns of {source.name}"
     if not isinstance(feed, FileFeed):
         had_place = isinstance(feed, ReplayFeed) and feed.knows_unused
@@ -103,9 +103,9 @@ def report_unmapped(check: TableCheck, language: Language, found: Diagnostics, *
     report(f"{said}: {printable(', '.join(headers))}", places[extra[0]][1], " ".join(remedies))
 
 
-def _mapping_remedy(name: str, absent: Sequence[str], language: Language) -> str:
+def _mapping_remedy(name: str, absent: Sequence[str], lexicon: Lexicon) -> str:
     """It names a column only if no other is alike too, as margin and margin_pct are to Margin %."""
-    quoted = language.quote(name)
+    quoted = lexicon.quote(name)
     source = name if quoted == name else "'" + quoted.replace("'", "''") + "'"
     guess = closest(name, absent)
     if guess and not closest(name, [other for other in absent if other != guess]):

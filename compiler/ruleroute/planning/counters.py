@@ -1,7 +1,7 @@
 """Tells counters from a user's own columns that happen to have such a name."""
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.checks import COUNTERS
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.feeds import ValueKind

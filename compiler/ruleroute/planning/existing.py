@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import HoldsConstraints
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.conditions import NO_ACTION, Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft, with_mark
 from ruleroute.model.names import TableName
@@ -107,7 +108,8 @@ def does_more(existing: Existing, addition: Addition) -> bool:
 def depends_on_nulls(key: Condition, engine: Dialect) -> bool:
     """Whether the engine builds another kind of key where a column can be NULL."""
     return isinstance(key, Unique) and (
-        engine.can_be_referenced(key, mandatory=True) != engine.can_be_referenced(key, mandatory=False)
+        HoldsConstraints.of(engine).can_be_referenced(key, mandatory=True)
+        != HoldsConstraints.of(engine).can_be_referenced(key, mandatory=False)
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Lexicon
 from ruleroute.model.checks import MatchKey, TableCheck
 from ruleroute.model.conditions import NotNull, Unique, meaning
 from ruleroute.model.expression import Expression, Node, Op
@@ -76,12 +76,12 @@ def _is_unique(check: TableCheck) -> bool:
     return any(not k.where and k.key.columns and {*k.key.columns} <= {*check.match} for k in _keys(check))
 
 
-def match_rules(check: TableCheck, language: Language) -> list[RoutedRule]:
+def match_rules(check: TableCheck, lexicon: Lexicon) -> list[RoutedRule]:
     """The columns by which rows are matched must be unique, even if nothing else says so."""
     spec = check.table.spec
     if check.match_key or _is_unique(check) or not (check.match and (spec.upsert or spec.match)):
         return []
-    key = Unique(tuple(Expression(language.quote(name), Node(Op.OWN, (name,))) for name in check.match))
+    key = Unique(tuple(Expression(lexicon.quote(name), Node(Op.OWN, (name,))) for name in check.match))
     rule = Rule("match", key, spec.place, digest(meaning(key, None)), origin=Origin.TARGET)
     return [RoutedRule(rule, key, None, Reads(check.match), RuleClass.CROSS_ROW, Route.PIPELINE, "")]
 

@@ -6,7 +6,8 @@ from functools import cached_property
 
 from ruleroute.comparing.comparer import Comparer, Meaning, Verdict
 from ruleroute.comparing.index import MeaningIndex
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.session import Session
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.marks import Mark, draft_name, is_draft, is_retired
 from ruleroute.model.orm import Models
@@ -22,7 +23,6 @@ from ruleroute.planning.existing import (
 )
 from ruleroute.planning.owners import Owner, Owners
 from ruleroute.planning.wanted import conventional_names, has_options_of, mandatory_columns, wanted_constraints
-from ruleroute.session import Session
 
 
 @dataclass

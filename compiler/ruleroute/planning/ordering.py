@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ruleroute.dialect import Rollout
+from ruleroute.engine.rollout import Rollout
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark

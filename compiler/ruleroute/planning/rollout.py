@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse, groupby
 
 from ruleroute.diagnostics import Diagnostics, refusal
-from ruleroute.dialect import Rollout
+from ruleroute.engine.rollout import Rollout
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import Mark

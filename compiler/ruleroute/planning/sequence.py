@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Language, Rollout
+from ruleroute.engine.language import Language
+from ruleroute.engine.rollout import Rollout
 from ruleroute.model.conditions import NotNull, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import retired_name, with_mark

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ruleroute.comparing.comparer import Comparer
-from ruleroute.dialect import Language, Rollout
+from ruleroute.engine.language import Language
+from ruleroute.engine.rollout import Rollout
 from ruleroute.model.conditions import with_expressions
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
 from ruleroute.model.names import TableName, digest

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from ruleroute.comparing.comparer import Comparer, Meaning
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.conditions import (
     Condition,
     Exclusion,

@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl, open_sql, read_schema
 from ruleroute.diagnostics import Diagnostics, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import Inspects
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.importing.items import Item
 from ruleroute.model.names import TableName
@@ -49,7 +50,7 @@ def analyse(
 ) -> Analysis:
     found = Diagnostics()
     rule_set = _rule_set(rules, chosen_engine(db, dialect_name), found)
-    dialect = dialects.named(rule_set.dialect)
+    dialect = registry.named(rule_set.dialect)
     sql = Sql(dialect.language, dialect.default_schema, dialect.name, dialect.name)
     metadata = Metadata(Names(dialect.language.name_key), found)
     policy = rule_set.policy
@@ -67,7 +68,7 @@ def analyse(
         models.add_tables(schema)
         collector = ModelCollector(models, dialect)
         if session:
-            collector.add_views(session.views(schema.names).items())
+            collector.add_views(Inspects.of(session).views(schema.names).items())
     if db is None:
         for given in ddl.paths:
             for path in expand(given, (".sql",)):
@@ -102,10 +103,10 @@ def analyse(
 
 def _rule_set(rules: Sequence[Path], chosen: Dialect | None, found: Diagnostics) -> RuleSet:
     if not rules:
-        return RuleSet(chosen.name if chosen else dialects.DEFAULT, ())
+        return RuleSet(chosen.name if chosen else registry.DEFAULT, ())
     rule_set = read_rule_set(rules, chosen, found)
     found.raise_errors()
-    dialect = dialects.named(rule_set.dialect)
+    dialect = registry.named(rule_set.dialect)
     if chosen and dialect is not chosen:
         remedy = "Give the rule file the `dialect` of the models."
         raise refusal(f"the rule file is written for {dialect.name}", Place(str(rules[0])), remedy)

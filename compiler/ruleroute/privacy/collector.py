@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import ReadsDdl, TracesLineage
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile
 from ruleroute.importing.dbt.relations import Relations
 from ruleroute.importing.draft import Draft
@@ -24,7 +25,7 @@ class ModelCollector:
 
     @cached_property
     def _scanner(self) -> StatementScanner:
-        return StatementScanner(self.dialect.lineage.syntax)
+        return StatementScanner(TracesLineage.of(self.dialect).lineage.syntax)
 
     def is_script(self, file: TextFile) -> bool:
         return self._scanner.is_script(file.text)
@@ -35,7 +36,7 @@ class ModelCollector:
     def add_file(self, file: TextFile) -> list[Statement]:
         """Of models. Gives its statements, among which a bare query has yet to be named."""
         found = self.models.found
-        texts = [*self.dialect.statements(file)]
+        texts = [*ReadsDdl.of(self.dialect).statements(file)]
         statements = [statement for text, offset in texts for statement in self._scanner.statements_in(text, offset)]
         self.models.functions |= self._scanner.functions_in(file.text)
         if (offset := self._scanner.change_of_path(file.text)) is not None:
@@ -73,7 +74,7 @@ class ModelCollector:
 
     def add_script(self, file: TextFile) -> None:
         """Of a schema, whose routines and seed rows are no models."""
-        for text, offset in self.dialect.statements(file):
+        for text, offset in ReadsDdl.of(self.dialect).statements(file):
             for statement in self._scanner.statements_in(text, offset):
                 is_seed = statement.verb and not re.search(r"\b(SELECT|FROM|USING)\b", statement.query, re.I)
                 is_model = statement.table and statement.verb != "DELETE" and not is_seed

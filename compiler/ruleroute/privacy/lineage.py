@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from ruleroute.dialect import Function
+from ruleroute.engine.capabilities import TracesLineage
+from ruleroute.engine.lineage import Function
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.privacy import ColumnName, Transformation
@@ -93,7 +94,7 @@ class Lineage:
     def _named(self, parts: Sequence[str], model: Model) -> Relation:
         models = self.models
         names = self.models.metadata.names
-        if re.fullmatch(model.dialect.lineage.quoting_tables, ".".join(parts), re.I):
+        if re.fullmatch(TracesLineage.of(model.dialect).lineage.quoting_tables, ".".join(parts), re.I):
             return _unknown(f"{parts[-1]} may quote any table", parts)
         table = TableName(*(models.engine.default_schema, *parts)[-2:])
         if len(parts) == 1:
@@ -103,7 +104,12 @@ class Lineage:
         if model.form is Form.QUERY and table != model.table:
             namesakes = [other for other in namesakes if other != model.table]
         beside = names.table(TableName(model.table.schema, table.name))
-        if len(parts) == 1 and model.is_view and model.dialect.lineage.looks_in_own_schema and beside in namesakes:
+        if (
+            len(parts) == 1
+            and model.is_view
+            and TracesLineage.of(model.dialect).lineage.looks_in_own_schema
+            and beside in namesakes
+        ):
             table = beside
         if len(parts) == 1 and namesakes and (model.has_own_path or table not in namesakes):
             if len(namesakes) > 1:
@@ -224,7 +230,7 @@ class Lineage:
     def _function(self, name: tuple[str, ...], model: Model) -> Function | None:
         if len(name) == 1 and name[0] in self.models.functions:
             return None
-        return model.dialect.lineage.function(name, self.models.schema)
+        return TracesLineage.of(model.dialect).lineage.function(name, self.models.schema)
 
 
 def _made_columns(queries: Sequence[Feed]) -> list[str] | None:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Diagnostics, Place
-from ruleroute.dialect import Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.session import Session
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification
@@ -14,7 +15,6 @@ from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.project import Project
-from ruleroute.session import Session
 
 # Tables, each with the sources of its rows. One without a schema stands for files, or for the quarantine.
 Sourced = Mapping[TableName, Collection[TableName]]
@@ -32,15 +32,15 @@ class Marks:
 
     @property
     def written_in(self) -> Dialect:
-        return dialects.named(self.rule_set.dialect)
+        return registry.named(self.rule_set.dialect)
 
     @property
     def ddl_dialect(self) -> Dialect:
-        return dialects.named(self.ddl.dialect) if self.ddl.dialect else self.engine
+        return registry.named(self.ddl.dialect) if self.ddl.dialect else self.engine
 
     @property
     def name_key(self) -> Callable[[str], str]:
-        return dialects.name_key(self.written_in, self.engine)
+        return registry.name_key(self.written_in, self.engine)
 
     def masks(self, tables: Sourced, found: Diagnostics) -> Masks:
         if not self.rule_set.has_marks:

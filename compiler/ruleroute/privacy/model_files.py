@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ruleroute.ddl import open_sql
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import ReadsDdl
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.importing.dbt import properties
 from ruleroute.importing.dbt.layout import Layout
@@ -69,7 +70,7 @@ class ModelFiles:
         plain = (file for file in files if "{{" not in file.text or not re.search(r"\{\{\s*\w+\(", file.text))
         scripts = [file for file in plain if re.search(r"\bTABLE\b", file.text, re.I)]
         with suppress(InputError):  # the files need not be a whole schema
-            schema = self.dialect.read_ddl(scripts, self.models.engine.default_schema, Diagnostics())
+            schema = ReadsDdl.of(self.dialect).read_ddl(scripts, self.models.engine.default_schema, Diagnostics())
             self.models.add_tables(schema, is_draft=True)
 
     def _add_settings(self, layout: Layout | None, relations: Relations) -> None:
@@ -133,7 +134,7 @@ class ModelFiles:
             for query in queries:
                 table = self._table_of(path, path.stem, relations, query.query)
                 self._add(table, query.query, file.place(query.offset))
-            if not queries and any(self.dialect.statements(file)):
+            if not queries and any(ReadsDdl.of(self.dialect).statements(file)):
                 found.warn(
                     "the file has no query that is understood", Place(file.name), "Start it with SELECT or WITH."
                 )

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from ruleroute.diagnostics import Diagnostics, Place
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema

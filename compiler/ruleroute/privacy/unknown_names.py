@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostic, closest
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Language
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import ColumnName
 from ruleroute.model.rules import TableRules

@@ -14,7 +14,8 @@ from alembic.runtime.environment import EnvironmentContext
 from alembic.script import ScriptDirectory
 
 from ruleroute.diagnostics import Diagnostics, Place, RunError
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import Inspects
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
 from ruleroute.project import Project
@@ -90,6 +91,10 @@ class Environment:
         schema = self.options.get("version_table_schema")
         tables = [table for table in project.schema.names if table.name == name and schema in (None, table.schema)]
         try:
-            return [version or "" for table in tables for (version,) in project.session.texts(table, ["version_num"])]
+            return [
+                version or ""
+                for table in tables
+                for (version,) in Inspects.of(project.session).texts(table, ["version_num"])
+            ]
         except RunError:
             return None

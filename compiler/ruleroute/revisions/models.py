@@ -10,7 +10,8 @@ from alembic.operations import ops
 from sqlalchemy.schema import AddConstraint, CreateIndex, CreateTable, ExecutableDDLElement
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect
+from ruleroute.engine.capabilities import ReadsDdl
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.names import TableName
@@ -28,7 +29,7 @@ def declared_tables(
     statements += (CreateIndex(index) for table in tables for index in table.indexes)
     statements += (AddConstraint(key) for table in tables for key in table.foreign_key_constraints if key.use_alter)
     ddl = ";\n".join(str(statement.compile(dialect=sql_dialect)) for statement in statements)
-    return dict(engine.read_ddl([TextFile("the models", ddl)], default_schema, Diagnostics()).tables)
+    return dict(ReadsDdl.of(engine).read_ddl([TextFile("the models", ddl)], default_schema, Diagnostics()).tables)
 
 
 class Removed(NamedTuple):

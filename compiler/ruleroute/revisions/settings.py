@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ruleroute.arguments import Paths, Texts, as_paths, as_texts, checked
-from ruleroute.dialect import Server
+from ruleroute.engine.registry import Server
 from ruleroute.rulefile.paths import required_rules
 
 

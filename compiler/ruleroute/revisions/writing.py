@@ -14,7 +14,8 @@ from alembic.script import Script, ScriptDirectory
 from alembic.util import rev_id
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Dialect, Rollout
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.rollout import Rollout
 from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
 from ruleroute.model.results import Revision

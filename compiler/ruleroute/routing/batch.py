@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ruleroute.diagnostics import Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.batch import Freshness, Query
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.feeds import ValueKind

@@ -3,26 +3,26 @@
 from collections.abc import Iterable
 
 from ruleroute.diagnostics import Diagnostic, Place, closest
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Lexicon
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 
 
 def unknown_column(
-    name: str, owner: object, columns: Iterable[str], place: Place | None, language: Language
+    name: str, owner: object, columns: Iterable[str], place: Place | None, lexicon: Lexicon
 ) -> Diagnostic:
     known = list(columns)
     guess = closest(name, known)
     if guess is None:
-        remedy = f"The columns are: {', '.join(map(language.quote, known[:30]))}"
+        remedy = f"The columns are: {', '.join(map(lexicon.quote, known[:30]))}"
         if len(known) > 30:
             remedy += ", ..."
     else:
-        remedy = _spell(language.quote(guess), guess, same_but_for_case=guess.lower() == name.lower())
+        remedy = _spell(lexicon.quote(guess), guess, same_but_for_case=guess.lower() == name.lower())
     return Diagnostic(f"{owner} has no column {name}", place, remedy)
 
 
-def unknown_table(name: TableName, schema: Schema, place: Place | None, language: Language) -> Diagnostic | None:
+def unknown_table(name: TableName, schema: Schema, place: Place | None, lexicon: Lexicon) -> Diagnostic | None:
     """An error if the table is certainly missing, and a warning if it is only missing from the DDL."""
     if schema.origin == "none" or name in schema.names:
         return None
@@ -33,7 +33,7 @@ def unknown_table(name: TableName, schema: Schema, place: Place | None, language
     miscased = str(guess).lower() == str(name).lower()
     remedy = "Create it, or correct the name."
     if guess and (elsewhere or (guess.schema == name.schema and closest(name.name, [guess.name]))):
-        sql = f"{language.quote(guess.schema)}.{language.quote(guess.name)}"
+        sql = f"{lexicon.quote(guess.schema)}.{lexicon.quote(guess.name)}"
         remedy = _spell(sql, str(guess), same_but_for_case=miscased)
     if schema.origin == "database" or miscased:
         return Diagnostic(f"there is no table {name}", place, remedy)

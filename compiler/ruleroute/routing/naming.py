@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.conditions import Unique
 from ruleroute.model.names import TableName, digest, shortened
 from ruleroute.model.routes import Route, RoutedRule, RoutedTable

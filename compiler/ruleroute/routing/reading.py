@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from ruleroute import dialect as dialects
-from ruleroute.binding import Binder, Columns
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.binding import Binder, Columns
+from ruleroute.engine.dialect import Dialect
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName
@@ -35,7 +35,7 @@ class RuleReader:
         self.schema = schema
         self.language = written_in.language
         self.default_schema = engine.default_schema
-        self.name_key = dialects.name_key(written_in, engine)
+        self.name_key = registry.name_key(written_in, engine)
         self.found = found
         target = schema.tables.get(table.name)
         self.columns: Columns = {c.name: c.type for c in target.columns.values()} if target else None
@@ -126,7 +126,7 @@ class RuleReader:
         if errors:
             raise InputError(*errors)
         try:
-            language = dialects.named(expression.dialect).language if expression.dialect else self.language
+            language = registry.named(expression.dialect).language if expression.dialect else self.language
             behaviour = language.judge(tree, self.schema, boolean=boolean)
         except SqlError as error:
             raise refusal(error.message, expression.place_of(error.offset), error.remedy) from None

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ruleroute import dialect as dialects
-from ruleroute.binding import Binder
 from ruleroute.diagnostics import Diagnostics, Place, refusal
-from ruleroute.dialect import Context, Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.binding import Binder
+from ruleroute.engine.capabilities import ReadsFiles
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Context, Language
 from ruleroute.model.conditions import Condition, ForeignKey, Predicate, Unique, with_expressions
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName, shortened
@@ -38,8 +40,8 @@ class Restater:
         def restate(expression: Expression, *, is_condition: bool, is_filter: bool = False) -> Expression:
             context = Context(table.name.name, is_condition, is_filter, self.engine.version)
             native = self._translated(expression, context, known, label, reading.rule.place)
-            if native is not expression:
-                judged.append(self.engine.language.judge(native.tree, self.schema, boolean=is_condition))
+            if native is not expression and isinstance(self.engine.lexicon, Language):
+                judged.append(self.engine.lexicon.judge(native.tree, self.schema, boolean=is_condition))
             return native
 
         is_predicate = isinstance(reading.condition, Predicate)
@@ -86,7 +88,7 @@ class Restater:
             return None
         # A file's columns are not known yet, but all are text.
         names = (node.text for node in expression.tree.walk() if node.op is Op.NAME)
-        return dict.fromkeys(names, self.engine.text_column)
+        return dict.fromkeys(names, ReadsFiles.of(self.engine).text_column)
 
     def _readable(self, table: TableRules) -> dict[str, Column]:
         return self._columns(table.source) | self._columns(table.name)
@@ -95,38 +97,40 @@ class Restater:
         return dict(self.schema.tables[name].columns) if name and name in self.schema.tables else {}
 
     def _dialect_of(self, expression: Expression) -> Dialect:
-        return dialects.named(expression.dialect) if expression.dialect else self.written_in
+        return registry.named(expression.dialect) if expression.dialect else self.written_in
 
     def _bound(self, tree: Node, row: str, columns: dict[str, Column] | None) -> Node:
         types = None if columns is None else {name: column.type for name, column in columns.items()}
-        name_key = dialects.name_key(self.written_in, self.engine)
+        name_key = registry.name_key(self.written_in, self.engine)
         return Binder(row, types, self.schema, self.engine.default_schema, name_key).bind(tree)
 
     def _translated(
         self, expression: Expression, context: Context, columns: dict[str, Column] | None, label: str, place: Place
     ) -> Expression:
         written_in = self._dialect_of(expression)
-        language = self.engine.language
+        lexicon = self.engine.lexicon
         if written_in.name == self.engine.name:
             return expression
         if expression.column is not None and not context.is_condition:
-            return Expression(language.quote(expression.column), expression.tree, expression.place)
+            return Expression(lexicon.quote(expression.column), expression.tree, expression.place)
         try:
             translation = translate(expression.tree, columns or {}, self.schema, written_in, self.engine, context)
         except SqlError as error:
             raise refusal(error.message, expression.place_of(error.offset) or place, error.remedy) from None
-        try:
-            tree = language.parse(translation.sql).tree
-        except SqlError as error:  # its offset is not in the user's text
-            raise refusal(error.message, expression.place_of(0) or place, error.remedy) from None
         for caveat in translation.caveats:
             self.caveats[caveat][label] = place
+        if not isinstance(lexicon, Language):  # with no parser, the tree stays the one that was written
+            return Expression(translation.sql, expression.tree)
+        try:
+            tree = lexicon.parse(translation.sql).tree
+        except SqlError as error:  # its offset is not in the user's text
+            raise refusal(error.message, expression.place_of(0) or place, error.remedy) from None
         return Expression(translation.sql, self._bound(tree, context.row, columns))
 
     def _ordering(self, way: str) -> str:
         """The engines put NULL at different ends."""
-        low = self.written_in.language.nulls_sort_low
-        if low == self.engine.language.nulls_sort_low or "NULLS" in way.upper():
+        low = self.written_in.lexicon.nulls_sort_low
+        if low == self.engine.lexicon.nulls_sort_low or "NULLS" in way.upper():
             return way
         descending = "DESC" in way.upper()
         end = "LAST" if low == descending else "FIRST"
@@ -136,9 +140,9 @@ class Restater:
         if self.written_in.name == self.engine.name or not isinstance(condition, Unique | ForeignKey):
             return
         columns = self._readable(table)
-        types = [dialects.type_of(columns[name]) if name in columns else UNKNOWN for name in condition.columns or names]
+        types = [registry.type_of(columns[name]) if name in columns else UNKNOWN for name in condition.columns or names]
         for one, other in ((self.engine, self.written_in), (self.written_in, self.engine)):
-            if caveat := one.language.key_caveat(types, other.title):
+            if caveat := one.lexicon.key_caveat(types, other.title):
                 self.caveats[caveat][f"{table.name}: {rule.name}"] = rule.place
 
 

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, InputError, refusal
-from ruleroute.dialect import Dialect, name_key
+from ruleroute.engine.capabilities import HoldsConstraints
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.registry import name_key
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
@@ -129,7 +131,7 @@ class _Router:
         obstacle = (
             _kept_out(rule)
             or self.obstacle(table.name, reading, rule_class, because)
-            or self.engine.obstacle(table.name, condition, where, self.schema)
+            or self.engine_obstacle(table.name, reading)
         )
         if obstacle and rule.route in ("constraint", "check"):
             raise refusal(
@@ -172,6 +174,15 @@ class _Router:
             return "holds a subquery, which a CHECK does not allow"
         return None if reading.rule.route == "constraint" else behaviour.unstable
 
+    def engine_obstacle(self, table: TableName, reading: Reading) -> str | None:
+        if not isinstance(self.engine, HoldsConstraints):
+            return f"ruleroute makes no constraints on {self.engine.title}"
+        return self.engine.obstacle(table, reading.condition, reading.where, self.schema)
+
+    def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
+        """An engine without constraints has an obstacle of its own to give."""
+        return not isinstance(self.engine, HoldsConstraints) or self.engine.can_be_referenced(key, mandatory=mandatory)
+
     def reference_obstacle(self, table: TableName, reading: Reading, key: ForeignKey) -> str | None:
         parent = f"{key.parent} ({', '.join(key.parent_columns)})"
         if reading.where:
@@ -181,7 +192,7 @@ class _Router:
             return f"also flags a NULL {column}, which a foreign key accepts; test or require that it is not NULL"
         mandatory = self.keys.mandatory(key.parent, key.parent_columns)
         if candidates := self.keys.on(key.parent, key.parent_columns):
-            if any(self.engine.can_be_referenced(c, mandatory=mandatory) for c in candidates):
+            if any(self.can_be_referenced(c, mandatory=mandatory) for c in candidates):
                 return None
             return f"the key on {parent} is of a kind that {self.engine.title} lets no foreign key refer to"
         if key.parent in self.schema.tables or self.unenforced.on(key.parent, key.parent_columns):

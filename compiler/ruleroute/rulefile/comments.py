@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ruleroute.dialect import Language
+from ruleroute.engine.language import Language
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.rulefile.document import Scalar
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import Diagnostics, InputError, Place, closest, refusal
-from ruleroute.dialect import Language
+from ruleroute.engine import registry
+from ruleroute.engine.language import Language
 from ruleroute.model.batch import PLACEHOLDER, seconds_in
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName
@@ -196,10 +196,10 @@ class Sql:
 
     def for_engine(self, value: Value, read: Callable[[Value, "Sql"], T]) -> T:
         """Where each engine has its own text all are read, so that a mistake shows before the other one is used."""
-        if not (isinstance(value, Entries) and value.entries.keys() & dialects.installed().keys()):
+        if not (isinstance(value, Entries) and value.entries.keys() & registry.installed().keys()):
             return read(value, self)
         texts = {
-            name: read(written, replace(self, language=dialects.named(name, key.place).language, dialect=name))
+            name: read(written, replace(self, language=registry.named(name, key.place).language, dialect=name))
             for name, (key, written) in value.entries.items()
         }
         return texts.get(self.engine, next(iter(texts.values())))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from ruleroute.diagnostics import Diagnostics, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, decoded, expand
 from ruleroute.model.rules import RULE_FILE_SUFFIXES, RuleSet
 from ruleroute.rulefile.document import MAX_BYTES

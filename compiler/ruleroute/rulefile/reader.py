@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
-from ruleroute.dialect import Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, read_text
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
@@ -49,13 +49,13 @@ def read_files(
         file = source if isinstance(source, Path) else Path(source.name)
         try:
             fields = _open(read_text(source, MAX_BYTES) if isinstance(source, Path) else source, found)
-            dialect = fields.get("dialect", lambda value: dialects.named(read.text(value), value.place))
+            dialect = fields.get("dialect", lambda value: registry.named(read.text(value), value.place))
         except InputError as error:
             found.add(*error.diagnostics)
             continue
         if "dialect" in fields and not dialect:
             continue
-        dialect = dialect or dialects.named(dialects.DEFAULT)
+        dialect = dialect or registry.named(registry.DEFAULT)
         language = language or dialect
         if dialect is not language:
             message = f"this file is written for {dialect.name}, and an earlier one for {language.name}"
@@ -70,7 +70,7 @@ def read_files(
             if (first := tables.setdefault(table.name, table)) is not table:
                 remedy = "Keep all the rules of a table in one list."
                 found.error(f"table {table.name} is already described at {first.place}", table.place, remedy)
-    written_in = language.name if language else dialects.DEFAULT
+    written_in = language.name if language else registry.DEFAULT
     return RuleSet(written_in, tuple(tables.values()), tuple(dict.fromkeys(ddl)), tuple(ignores), policy)
 
 

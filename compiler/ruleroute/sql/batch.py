@@ -1,11 +1,12 @@
-"""An evaluated run on an engine that has a store: what is recorded, and in which order."""
+"""An evaluated run on an engine that stores and loads: what is recorded, and in which order."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Generic
 
+from ruleroute.engine.session import LoadedBatch, StoredBatch
 from ruleroute.model.checks import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
@@ -19,7 +20,7 @@ from ruleroute.store.store import Store
 EXAMPLES = 3
 
 
-class StoredBatch(ABC, Generic[Table]):
+class SqlBatch(StoredBatch, LoadedBatch, Generic[Table]):
     store: Store
     scope: Scope[Table]
     tallies: Mapping[TableName, Tally]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import ClassVar
 
-from ruleroute.dialect import Context, Translation
+from ruleroute.engine.language import Context, Translation
 from ruleroute.model.typed import (
     Cast,
     ColumnRef,

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ruleroute.diagnostics import MASK, InputError, printable, refusal
+from ruleroute.diagnostics import MASK, InputError, printable
+from ruleroute.engine.capability import unable
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.expression import Expression, Op
@@ -37,7 +38,7 @@ class Syntax:
 
     def unsupported(self, what: str) -> InputError:
         """For what the standard has no form of, and the dialect has not given one."""
-        return refusal(f"ruleroute cannot run {what} on {self.title}", remedy="Leave that out, or use another engine.")
+        return unable(self.title, f"run {what}", "Leave that out, or use another engine.")
 
     # Names and constants
 

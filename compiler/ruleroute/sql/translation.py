@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from ruleroute.dialect import Context, Dialect, Translation
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.language import Context, Translation
 from ruleroute.model.expression import Node, SqlError
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Untranslatable

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from ruleroute import dialect as dialects
+from ruleroute.engine import registry
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
@@ -119,7 +119,7 @@ class Typer(ABC):
         if node.type:
             # The bound tree has the name of the type, and the schema its sizes.
             described = self._columns_of(alias).get(node.text)
-            kind = dialects.type_of(described or Column(node.text, node.type, ""))
+            kind = registry.type_of(described or Column(node.text, node.type, ""))
         return ColumnRef(Operation.COLUMN, kind, (), origin(node), node.text, alias)
 
     def operand(self, node: Node) -> ColumnRef:

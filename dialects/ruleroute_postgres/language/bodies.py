@@ -8,7 +8,7 @@ from typing import Any
 
 from pglast import parser
 
-from ruleroute.binding import Binder
+from ruleroute.engine.binding import Binder
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import Behaviour

@@ -3,6 +3,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
+from ruleroute.engine.language import Language
 from ruleroute.model.expression import Expression, Node, SqlError
 from ruleroute.model.routes import Behaviour
 from ruleroute.model.schema import Column, Schema, Table
@@ -25,7 +26,8 @@ _ORDERING = re.compile(
 _inspector = lru_cache(maxsize=4)(Inspector)
 
 
-class PostgresLanguage:
+class PostgresLanguage(Language):
+    title = "PostgreSQL"
     nulls_sort_low = False
 
     def parse(self, sql: str, /) -> Expression:

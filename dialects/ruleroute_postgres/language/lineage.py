@@ -2,7 +2,7 @@
 
 import re
 
-from ruleroute.dialect import Function, LineageFacts, ScriptSyntax
+from ruleroute.engine.lineage import Function, LineageFacts, ScriptSyntax
 from ruleroute.model.schema import Schema
 from ruleroute_postgres.language.library import CATALOG, IMMUTABLE, library_of
 

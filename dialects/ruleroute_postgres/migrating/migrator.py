@@ -10,11 +10,11 @@ import psycopg
 from psycopg.errors import DeadlockDetected, InsufficientPrivilege, LockNotAvailable, RaiseException
 
 from ruleroute.diagnostics import RunError, discreet
+from ruleroute.engine.rollout import LockPolicy, Moved, OldRowsError
 from ruleroute.migrating.failures import BlockedError, retry_while_blocked, step_error
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
-from ruleroute.session import LockPolicy, Moved, OldRowsError
 from ruleroute.support.retry import Attempt
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.migrating.quarantine import Quarantine

@@ -5,11 +5,11 @@ from typing import Any
 
 import psycopg
 
+from ruleroute.engine.rollout import Offenders
 from ruleroute.migrating.counting import CountError, OffendingRows, Scan, count_in_scans
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
-from ruleroute.session import Offenders
 from ruleroute_postgres.conditions import joins, own_rows, violation
 from ruleroute_postgres.errors import describe
 from ruleroute_postgres.text import qualified, quote

@@ -8,13 +8,13 @@ from typing import Any
 import psycopg
 from psycopg.errors import RaiseException
 
+from ruleroute.engine.rollout import Moved
 from ruleroute.migrating.quarantining import Referrer, referrers
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
-from ruleroute.session import Moved
 from ruleroute_postgres.conditions import joins, own_rows
 from ruleroute_postgres.migrating.offenders import covered_rows, offending, ranked_above_one
 from ruleroute_postgres.pipeline.json_values import as_json

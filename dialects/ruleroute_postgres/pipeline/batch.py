@@ -13,7 +13,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.tally import Tally, Written
-from ruleroute.sql.batch import EXAMPLES, StoredBatch
+from ruleroute.sql.batch import EXAMPLES, SqlBatch
 from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.sql.helper_columns import (
     CAUSE,
@@ -38,7 +38,7 @@ from ruleroute_postgres.store.store import PostgresStore
 from ruleroute_postgres.text import literal
 
 
-class PostgresBatch(StoredBatch[PostgresTable]):
+class PostgresBatch(SqlBatch[PostgresTable]):
     scope: PostgresGraph
     store: PostgresStore
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ruleroute.model.checks import TableCheck
 from ruleroute.model.schema import Table
 from ruleroute.sql.graph.relations import Relation
 from ruleroute.sql.helper_columns import ROW
@@ -43,13 +42,12 @@ def _source(table: PostgresTable) -> Origin:
     check, row_id = table.check, None
     if check.source and not table.is_portable:
         row_id = address(check.source, "s")
-    return Origin(row_id or NUMBERING, qualified(table.plan.scan.source), _in_batch(check))
+    return Origin(row_id or NUMBERING, qualified(table.plan.scan.source), _in_batch(table))
 
 
-def _in_batch(check: TableCheck, *tests: str) -> str:
-    column = check.table.spec.batch_column
-    if column and check.batch is not None:
-        tests = (f"s.{quote(column)} = {literal(check.batch)}", *tests)
+def _in_batch(table: PostgresTable, *tests: str) -> str:
+    if batch := table.plan.scan.batch:
+        tests = (f"s.{quote(batch.column)} = {literal(batch.value)}", *tests)
     return f"\nWHERE {' AND '.join(tests)}" if tests else ""
 
 
@@ -57,7 +55,7 @@ def source_rows(table: PostgresTable, test: str) -> str:
     """The FROM and WHERE for those of the input's rows `s` that pass the test, before any relation is made of them."""
     if table.check.feed:
         return f"FROM {table['origin']} AS s\nWHERE {test}"
-    return f"FROM {qualified(table.plan.scan.source)} AS s{_in_batch(table.check, f'({test})')}"
+    return f"FROM {qualified(table.plan.scan.source)} AS s{_in_batch(table, f'({test})')}"
 
 
 def copied(table: PostgresTable) -> Iterator[Relation]:

@@ -9,9 +9,9 @@ import psycopg
 
 from ruleroute.checks.conflicts import USUAL_ADVICE, Conflict, despite_conflicts
 from ruleroute.diagnostics import RunError
+from ruleroute.engine.session import Batch
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import Mode
-from ruleroute.session import Batch
 from ruleroute.sql.graph.counts import counts_query, tallies
 from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.support.retry import Attempt

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import product
 
+from ruleroute.engine.language import Language
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.routes import Behaviour
 from ruleroute.model.schema import Column, Schema, Table
@@ -33,7 +34,8 @@ _CONDITIONS = (Op.DISTINCT, Op.AND, Op.OR, Op.NOT, Op.IS_NULL, Op.IN, Op.IN_QUER
 _COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 
 
-class TransactSql:
+class TransactSql(Language):
+    title = "SQL Server"
     nulls_sort_low = True
 
     def parse(self, sql: str, /) -> Expression:

@@ -1,6 +1,6 @@
 """What tracing columns needs to know of T-SQL's scripts and functions."""
 
-from ruleroute.dialect import Function, LineageFacts, ScriptSyntax
+from ruleroute.engine.lineage import Function, LineageFacts, ScriptSyntax
 from ruleroute.model.schema import Schema
 
 _AGGREGATES = """approx_count_distinct approx_percentile_cont approx_percentile_disc avg checksum_agg count count_big

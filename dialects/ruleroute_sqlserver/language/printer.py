@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ruleroute.dialect import Translation
+from ruleroute.engine.language import Translation
 from ruleroute.model.expression import Node, Op, SqlError
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, NUMBERS, TEXTS, Family, widest

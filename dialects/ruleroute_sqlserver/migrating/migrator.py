@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ruleroute.engine.rollout import LockPolicy, Moved, OldRowsError
 from ruleroute.migrating.failures import BlockedError, retry_while_blocked, step_error
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step
-from ruleroute.session import LockPolicy, Moved, OldRowsError
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, REFUSED, ServerError, doing
 from ruleroute_sqlserver.migrating.quarantine import Quarantine

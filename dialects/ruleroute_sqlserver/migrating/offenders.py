@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from ruleroute.engine.rollout import Offenders
 from ruleroute.migrating.counting import CountError, OffendingRows, Scan, count_in_scans
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
-from ruleroute.session import Offenders
 from ruleroute_sqlserver.conditions import flag, joins, key_sql
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import ServerError

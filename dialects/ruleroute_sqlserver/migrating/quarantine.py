@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ruleroute.engine.rollout import Moved
 from ruleroute.migrating.quarantining import Referrer, referrers
 from ruleroute.model.conditions import Unique
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
-from ruleroute.session import Moved
 from ruleroute_sqlserver.conditions import joins, key_sql, ordering
 from ruleroute_sqlserver.errors import ServerError
 from ruleroute_sqlserver.hidden import refuse_hidden_values

@@ -14,7 +14,7 @@ from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import State
 from ruleroute.model.tally import Written
-from ruleroute.sql.batch import EXAMPLES, StoredBatch
+from ruleroute.sql.batch import EXAMPLES, SqlBatch
 from ruleroute.sql.helper_columns import (
     CAUSE,
     ROW,
@@ -32,7 +32,7 @@ from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import literal, qualified
 
 
-class SqlServerBatch(StoredBatch[SqlServerTable]):
+class SqlServerBatch(SqlBatch[SqlServerTable]):
     scope: SqlServerScope
     store: SqlServerStore
 

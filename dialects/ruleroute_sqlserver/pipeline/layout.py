@@ -38,12 +38,12 @@ _STATE = f"{STATE} varchar(9) COLLATE DATABASE_DEFAULT NOT NULL"
 
 def copying(table: SqlServerTable) -> Iterator[Statement]:
     """The one read of the source. A feed's `origin` is only created."""
-    check, column = table.check, table.check.table.spec.batch_column
-    action = f"read {check.table.source}"
+    check, scan = table.check, table.plan.scan
+    action = f"read {scan.source}"
     chosen = []
-    if column and check.batch is not None:
-        chosen.append(f"s.{quote(column)} = {literal(check.batch)}")
-    source = f"FROM {qualified(check.table.source)} AS s{where(chosen)}"
+    if scan.batch:
+        chosen.append(f"s.{quote(scan.batch.column)} = {literal(scan.batch.value)}")
+    source = f"FROM {qualified(scan.source)} AS s{where(chosen)}"
     yield Statement(f"CREATE TABLE {table['found']} ({ROW} bigint NULL, {RULE} int NOT NULL, {CAUSE} {_NOTE})", action)
     if check.source is None or check.target is None:
         own = f"{_NUMBERING} AS {ROW}, CAST('new' AS varchar(9)) AS {STATE}, 0 AS {REJECTED}"

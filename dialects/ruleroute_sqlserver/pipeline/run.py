@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from ruleroute.checks.conflicts import Conflict, despite_conflicts
 from ruleroute.checks.refusals import other_load
 from ruleroute.diagnostics import RunError, refusal
+from ruleroute.engine.session import Batch, Result
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import Mode, TableCheck
 from ruleroute.model.names import digest
-from ruleroute.session import Batch, Result
 from ruleroute.support.retry import Attempt
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import CONFLICTS, ServerError, doing

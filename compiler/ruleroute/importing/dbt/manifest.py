@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import InputError, Place, refusal
+from ruleroute.engine import registry
 from ruleroute.files import TextFile
 from ruleroute.importing.dbt import generic
 from ruleroute.importing.dbt.calls import configured
@@ -108,7 +108,7 @@ def _relation(draft: Draft, node: Item) -> TableName:
 def _refuse_other_engine(draft: Draft, manifest: Manifest) -> None:
     adapter = manifest.metadata["adapter_type"]
     try:
-        name = dialects.named(adapter.written).name
+        name = registry.named(adapter.written).name
     except InputError:  # an engine that ruleroute does not have: its tests may well hold on this one
         return
     if name != draft.dialect.name:

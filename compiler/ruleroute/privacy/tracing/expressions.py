@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from ruleroute.dialect import Function, LineageFacts
+from ruleroute.engine.lineage import Function, LineageFacts
 from ruleroute.privacy.tracing.recipes import RecipeWriter
 from ruleroute.privacy.tracing.scopes import Relation, Scope
 from ruleroute.privacy.tracing.steps import CONSTANT, Kind, Step, any_of, chosen, noted, once

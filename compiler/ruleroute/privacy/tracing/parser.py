@@ -10,7 +10,9 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from ruleroute.dialect import Dialect, named
+from ruleroute.engine.capabilities import TracesLineage
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.registry import named
 from ruleroute.model.expression import SqlError
 
 
@@ -33,7 +35,7 @@ def quietly() -> Iterator[None]:
 
 def parse(sql: str, dialect: Dialect) -> exp.Expr:
     """sqlglot would take a user's function for another engine's of that name, and drop some arguments."""
-    reader = sqlglot.Dialect.get_or_raise(dialect.lineage.parser)
+    reader = sqlglot.Dialect.get_or_raise(TracesLineage.of(dialect).lineage.parser)
     tokens = reader.tokenize(sql)
     for token in tokens:
         token.comments = ["sqlglot.anonymous"] if token.token_type is TokenType.R_PAREN else []
@@ -49,7 +51,7 @@ def folded(identifier: exp.Expr, dialect: Dialect) -> str:
     if not isinstance(identifier, exp.Identifier) or identifier.quoted:
         return identifier.name
     name = _fold(identifier.name, dialect.name)
-    for flag, prefix in dialect.lineage.temporary_prefixes.items():
+    for flag, prefix in TracesLineage.of(dialect).lineage.temporary_prefixes.items():
         if identifier.args.get(flag):
             return prefix + name
     return name

@@ -7,7 +7,9 @@ from operator import add
 
 from sqlglot import exp
 
-from ruleroute.dialect import Dialect, Function
+from ruleroute.engine.capabilities import TracesLineage
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.lineage import Function
 from ruleroute.privacy.tracing.expressions import QUERIES, Expressions, conjuncts
 from ruleroute.privacy.tracing.joins import Condition, joined_naturally, joined_on, joined_using, restricted
 from ruleroute.privacy.tracing.parser import folded
@@ -32,7 +34,9 @@ class Tracer:
     ) -> None:
         self.dialect = dialect
         self.table = table
-        self.expressions = Expressions(dialect.lineage, dialect.default_schema, self.fold, function, self.query)
+        self.expressions = Expressions(
+            TracesLineage.of(dialect).lineage, dialect.default_schema, self.fold, function, self.query
+        )
 
     def fold(self, identifier: exp.Expr) -> str:
         return folded(identifier, self.dialect)
@@ -61,7 +65,7 @@ class Tracer:
             scope.ctes |= {name: _opaque("it comes out of a recursive query") for name, _ in named}
         for name, cte in named:
             body = cte.this.unnest()
-            may_recurse = clause.recursive or self.dialect.lineage.recurses_unasked
+            may_recurse = clause.recursive or TracesLineage.of(self.dialect).lineage.recurses_unasked
             names = (scope.key(self.fold(t.this)) for t in body.find_all(exp.Table) if t.this and not t.db)
             if not (may_recurse and isinstance(body, exp.Union) and name in names):
                 scope.ctes[name] = self.query(cte.this, scope).renamed(self._aliased(cte))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from ruleroute.dialect import ScriptSyntax
+from ruleroute.engine.lineage import ScriptSyntax
 
 _FLAGS = re.I | re.S
 _NEVER = "(?!)"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from ruleroute.engine.capabilities import TracesLineage
 from ruleroute.model.expression import SqlError
 from ruleroute.privacy.tracing.expressions import QUERIES
 from ruleroute.privacy.tracing.feeds import Feed
@@ -91,7 +92,9 @@ class Writes:
             return
         proposed = Relation(inserted.columns, further=lambda name: dict(inserted.columns).get(UNLISTED, CONSTANT))
         target = self._target(listed.this if listed else node.this, outer)
-        scope = outer.inner(target + Joined.of(self.tracer.dialect.lineage.upsert_alias or "", proposed))
+        scope = outer.inner(
+            target + Joined.of(TracesLineage.of(self.tracer.dialect).lineage.upsert_alias or "", proposed)
+        )
         own = outer.inner(Joined.of("", proposed))
         keys = [self.tracer.expressions.step(key, own) for key in conflict.args.get("conflict_keys") or ()]
         # Of rows with one key, only one is left. Without a list, any column may be of that key.

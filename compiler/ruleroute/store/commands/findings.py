@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.model.history import StoredTable
 from ruleroute.model.results import Findings, Selection
 from ruleroute.output.export import export, finding_table, row_table
@@ -28,13 +29,13 @@ def review(
 ) -> Findings:
     if unmasked and not rows:
         raise refusal("findings are stored masked; only rejected rows are kept whole", remedy="Add --rows.")
-    with dialects.for_url(db).connect(db) as session:
-        with session.stored(store) as archive:
+    with registry.for_url(db).connect(db) as session:
+        with StoresRuns.of(session).stored(store) as archive:
             run_id = archive.require_run(wanted.run_id)
             results = archive.results(run_id)
             chosen, tables = _resolve(archive, replace(wanted, run_id=run_id), results, rows=rows, is_export=bool(out))
         screen = read_screen(() if unmasked else rules, db, session, store, [(run_id, name) for name in tables])
-        with session.stored(store) as archive:
+        with StoresRuns.of(session).stored(store) as archive:
             total = archive.count(chosen, rows=rows)
             listed = Findings(run_id=run_id, total=total, findings=(), rows=(), warnings=screen.warnings)
             shown = RunScreen(screen, archive, run_id, results)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import History, TableHistory
 from ruleroute.store.archive import Archive
@@ -28,8 +29,8 @@ def read_history(
 ) -> History:
     if not (0 < last <= _MOST_RUNS and 0 < clean_runs <= _MOST_RUNS):
         raise refusal(f"a number of runs must be from 1 to {_MOST_RUNS:,}", remedy="The usual --last is 30.")
-    with dialects.for_url(db).connect(db) as session:
-        with session.stored(store) as archive:
+    with registry.for_url(db).connect(db) as session:
+        with StoresRuns.of(session).stored(store) as archive:
             archive.require_run(None)
             chosen = _full_names(archive, tables)
             # The marks may need more runs than are shown.

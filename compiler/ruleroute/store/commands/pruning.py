@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import refusal
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.engine.session import Session
 from ruleroute.loading.clock import read_moment
 from ruleroute.model.batch import seconds_in
 from ruleroute.model.history import LoggedRun, Quarantine, Span
 from ruleroute.model.history_results import Pruning
-from ruleroute.session import Session
 from ruleroute.store.commands.names import matching_tables
 
 _LONGEST_AGE = 100 * 365 * 86400
@@ -21,9 +22,9 @@ def prune_runs(
 ) -> Pruning:
     if (before is None and keep is None) or (keep or 0) < 0:
         raise refusal("say which runs are old", remedy="Give --before 90d, --before 2030-01-31, or --keep 100.")
-    with dialects.for_url(db).connect(db) as session:
+    with registry.for_url(db).connect(db) as session:
         limit = None if before is None else _limit(before, session)
-        with session.stored(store) as archive:
+        with StoresRuns.of(session).stored(store) as archive:
             archive.require_store()
             runs = sorted(archive.runs(), key=lambda run: run.run_id)
             quarantined = sorted(archive.quarantined())
@@ -41,7 +42,7 @@ def prune_runs(
                 going.append(part)
         kept = {part.run_id for part in staying}
         if not dry_run:
-            session.forget(store, sorted(old - kept), going)
+            StoresRuns.of(session).forget(store, sorted(old - kept), going)
     return Pruning(
         dry_run=dry_run,
         runs=tuple(sorted(old - kept)),

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Diagnostic, InputError, refusal
-from ruleroute.dialect import Server
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.engine.registry import Server
 from ruleroute.files import refuse_to_replace, replace_file
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import Report
@@ -30,13 +31,13 @@ def write_report(rules: Sequence[Path], db: str, store: str, run_id: int | None,
     if server.version is not None and not rules:
         raise refusal("--server-version is for the rules, and there is no rule file", remedy="Name it with -r.")
     refuse_to_replace(out, GENERATOR.encode(), "a report of ruleroute's")
-    with dialects.for_url(db).connect(db) as session:
-        with session.stored(store) as archive:
+    with registry.for_url(db).connect(db) as session:
+        with StoresRuns.of(session).stored(store) as archive:
             run_id = archive.require_run(run_id)
             if not (results := archive.results(run_id)):
                 raise refusal(f"run {run_id} has judged no rows", remedy="Name a run of check or load with --run.")
         screen = read_screen(rules, db, session, store, [(run_id, table.table_name) for table in results])
-        with session.stored(store) as archive:
+        with StoresRuns.of(session).stored(store) as archive:
             span = Span(tuple(table.table_name for table in results), up_to_run=run_id, last=RUNS)
             # A backfill that ran afterwards has an earlier clock, and may have other rules.
             stored = [screen.result(table) for table in archive.history(span) if table.run_id <= run_id]

@@ -6,9 +6,11 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from ruleroute import dialect as dialects
 from ruleroute.diagnostics import MASK, Diagnostic, Diagnostics, InputError
-from ruleroute.dialect import Dialect
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.session import Session
 from ruleroute.model.batch import Freshness
 from ruleroute.model.checks import TYPE_RULE, WELL_FORMED
 from ruleroute.model.history import StoredRule, StoredTable
@@ -19,7 +21,6 @@ from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.marks import Marks
 from ruleroute.privacy.origins import origins
 from ruleroute.rulefile.reader import read_rule_set
-from ruleroute.session import Session
 from ruleroute.store.archive import Archive
 
 
@@ -134,7 +135,7 @@ def read_screen(
     rules: Sequence[Path], db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]
 ) -> Screen:
     """`runs` has each stored table with its run. Where the marks cannot be read, no value is shown."""
-    engine = dialects.for_url(db)
+    engine = registry.for_url(db)
     found = Diagnostics()
     try:
         rule_set = read_rule_set(rules, engine, found)
@@ -150,7 +151,7 @@ def read_screen(
 
 def _sources(session: Session, store: str, runs: Iterable[tuple[int, str]]) -> dict[str, set[TableName]]:
     sources: dict[str, set[TableName]] = {}
-    with session.stored(store) as archive:
+    with StoresRuns.of(session).stored(store) as archive:
         for run_id, table in runs:
             given = sources.setdefault(table, set())
             if any(result.table_name == table and result.source_name != table for result in archive.results(run_id)):

@@ -1,0 +1,157 @@
+"""What an engine may do besides checking tables. Its dialect or its session inherits from each that it has.
+
+A command asks for one as in `Migrates.of(session)`, which refuses if the engine lacks it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine.capability import Capability
+from ruleroute.engine.lineage import LineageFacts
+from ruleroute.engine.profiler import Profiler
+from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders, Repairs, Rollout
+from ruleroute.files import TextFile
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.conditions import Condition, Unique
+from ruleroute.model.expression import Expression
+from ruleroute.model.history import Quarantine
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Column, Schema
+from ruleroute.model.steps import Action, Addition
+from ruleroute.store.archive import Archive
+
+# Of a dialect
+
+
+class ReadsFiles(Capability, ABC):
+    ability = "read files"
+    remedy = "Put the rows into a table, and name that with --source."
+
+    # What a file's values are staged as.
+    text_column: Column
+
+
+class ReadsDdl(Capability, ABC):
+    ability = "read DDL"
+    remedy = "Give --db."
+
+    @abstractmethod
+    def code_page(self, ddl: bytes) -> str | None:
+        """The encoding that a DDL file names for itself, if it does."""
+
+    @abstractmethod
+    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
+        """A statement that could hold a constraint and is not understood is an error in `found`."""
+
+    @abstractmethod
+    def statements(self, file: TextFile) -> Iterator[tuple[str, int]]:
+        """Each statement of a script, or each batch, with its offset."""
+
+
+class HoldsConstraints(Capability, ABC):
+    ability = "turn rules into constraints"
+
+    @abstractmethod
+    def obstacle(self, table: TableName, condition: Condition, where: Expression | None, schema: Schema) -> str | None:
+        """Why this engine cannot hold the condition as a constraint, if it cannot.
+
+        Raises SqlError if it cannot even check it.
+        """
+
+    @abstractmethod
+    def can_be_referenced(self, key: Unique, *, mandatory: bool) -> bool:
+        """Whether a foreign key may point at this unconditional key."""
+
+    @abstractmethod
+    def rollout(self, schema: Schema, *, discreet: bool = False, portable: bool = False) -> Rollout:
+        """With `discreet`, its scripts and revisions keep back any error that could quote a row."""
+
+    @abstractmethod
+    def on_version(self, schema: Schema, version: int) -> Schema:
+        """As if a server of that version held it."""
+
+    @abstractmethod
+    def repairs(self, schema: Schema) -> Repairs: ...
+
+    @abstractmethod
+    def zero(self, column: Column) -> str:
+        """As SQL that a column of numbers can be compared with."""
+
+
+class WritesScripts(Capability, ABC):
+    ability = "write the checks as a script"
+    remedy = "Run `ruleroute check`."
+
+    @abstractmethod
+    def checks_script(self, plan: CheckPlan) -> str: ...
+
+
+class TracesLineage(Capability, ABC):
+    ability = "trace PII through queries"
+
+    lineage: LineageFacts
+
+
+# Of a session
+
+
+class StoresRuns(Capability, ABC):
+    ability = "store runs or read stored ones"
+    remedy = "Run `ruleroute check --no-store`."
+
+    # Its batches are StoredBatches.
+
+    @abstractmethod
+    def stored(self, store: str) -> AbstractContextManager[Archive]: ...
+
+    @abstractmethod
+    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
+        """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
+
+
+class Loads(Capability, ABC):
+    ability = "load or publish rows"
+    remedy = "Run `ruleroute check`."
+
+    # Its batches are LoadedBatches.
+
+    @abstractmethod
+    def qualified(self, table: TableName) -> str:
+        """For the statements of `publish`."""
+
+
+class Migrates(Capability, ABC):
+    ability = "change a live schema"
+
+    @abstractmethod
+    def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]: ...
+
+    @abstractmethod
+    def excluding_other_migrations(self) -> AbstractContextManager[None]:
+        """Raises RunError if another one is under way."""
+
+    @abstractmethod
+    def missing_rights(self, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> list[str]:
+        """Each as a noun phrase. It takes no lock."""
+
+    @abstractmethod
+    def migrate(
+        self, schema: Schema, lock_policy: LockPolicy, report: Callable[[str], None]
+    ) -> AbstractContextManager[Migrator]: ...
+
+
+class Inspects(Capability, ABC):
+    ability = "read views or profile rows"
+
+    @abstractmethod
+    def profiler(self, schema: Schema) -> Profiler: ...
+
+    @abstractmethod
+    def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
+        """The statement that would create each, where the user may read it."""
+
+    @abstractmethod
+    def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
+        """All rows of a small table, as text."""

@@ -1,0 +1,49 @@
+"""The core of an engine without a connection. It registers under the entry point `ruleroute.dialects`."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+
+from ruleroute.engine.column_types import ColumnTypes
+from ruleroute.engine.language import Context, Language, Lexicon, Translation
+from ruleroute.engine.session import Session
+from ruleroute.model.feeds import ValueKind
+from ruleroute.model.schema import Column, Schema
+from ruleroute.model.typed import Typed
+
+
+class Dialect(ABC):
+    name: str
+    title: str
+    default_schema: str
+    url_schemes: tuple[str, ...]
+    # The first is assumed unless another is asked for.
+    versions: tuple[int, ...]
+    version: int
+    # Whether indexes may be built online, where that takes a special edition.
+    online: bool = False
+    lexicon: Lexicon
+
+    @property
+    def language(self) -> Language:
+        """Raises InputError if no rules can be written in it."""
+        return Language.of(self.lexicon)
+
+    @abstractmethod
+    def printed(self, tree: Typed, context: Context) -> Translation:
+        """In the engine's own SQL. Raises Untranslatable where it has no faithful form."""
+
+    @abstractmethod
+    def kind_of(self, column: Column, schema: Schema) -> ValueKind: ...
+
+    @abstractmethod
+    def column_types(self, schema: Schema) -> ColumnTypes: ...
+
+    @abstractmethod
+    def connect(self, url: str) -> AbstractContextManager[Session]: ...
+
+    def name_fits(self, name: str) -> bool:
+        return True
+
+    def ambient_url(self) -> str | None:
+        """A URL that stands for the connection described by the engine's own environment variables."""
+        return None

@@ -13,7 +13,7 @@ from ruleroute.files import TextFile
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
 from ruleroute.sql.translation import translate
-from ruleroute_duckdb.printer import DuckDbPrinter
+from ruleroute_duckdb.language.printer import DuckDbPrinter
 
 TABLE = """CREATE TABLE t (id int, a int, b smallint, price numeric(18,2), ratio float8, name text, code char(3),
     ok boolean, day date, seen timestamp)"""

@@ -1,0 +1,1 @@
+"""DuckDB's names and types, and the printer of typed trees."""

@@ -11,8 +11,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import golden_wording
-from engines import Postgres, sql_server_database
+from engines import DuckDb, Postgres, sql_server_database
 from ruleroute.diagnostics import Diagnostics, InputError
+from ruleroute.engine import registry
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
 from ruleroute_postgres.server import throwaway_server
 from ruleroute_sqlserver.dialect import SqlServer as SqlServerDialect
@@ -48,7 +49,8 @@ def pytest_collection_modifyitems(config, items):
 
 def _uses_server(item):
     # `engine` asks for its database only as it runs, and test_server.py starts servers of its own.
-    return {"server", "engine"} & set(item.fixturenames) or item.path.name == "test_server.py"
+    is_on_postgres = "engine" in item.fixturenames and item.callspec.params["engine"] == "postgres"
+    return is_on_postgres or "server" in item.fixturenames or item.path.name == "test_server.py"
 
 
 def pytest_collection_finish():
@@ -115,12 +117,18 @@ def sql_server():
         yield database
 
 
+@pytest.fixture
+def duck(tmp_path, monkeypatch):
+    monkeypatch.setitem(registry.installed(), "duckdb", DuckDb.entry_point)
+    return DuckDb(tmp_path / "test.duckdb")
+
+
 @pytest.fixture(params=["postgres", "sqlserver"])
 def engine(request):
-    """An empty database of each engine."""
+    """An empty database of each engine that has all capabilities. A test may ask for "duckdb" too."""
     if request.param == "postgres":
         return Postgres(request.getfixturevalue("db"))
-    return request.getfixturevalue("sql_server")
+    return request.getfixturevalue({"sqlserver": "sql_server", "duckdb": "duck"}[request.param])
 
 
 @pytest.fixture

@@ -5,8 +5,10 @@ import re
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
+import duckdb
 import pytest
 from sqlalchemy.engine import make_url
 
@@ -38,6 +40,23 @@ class Postgres:
 
     def __init__(self, db):
         self.url, self.run, self.rows, self.refuses, self.script = db.url, db.run, db.rows, db.refuses, db.script
+
+
+class DuckDb:
+    """It is no installed engine yet, so a test has to register it."""
+
+    dialect, lacks = "duckdb", ()
+    entry_point = EntryPoint("duckdb", "ruleroute_duckdb.dialect:DuckDb", "ruleroute.dialects")
+
+    def __init__(self, path):
+        self.path, self.url = path, f"duckdb:///{path}"
+        self.run("SELECT 1")
+
+    def rows(self, sql):
+        with duckdb.connect(self.path) as connection:
+            return connection.execute(sql).fetchall()
+
+    run = rows
 
 
 class SqlServer:

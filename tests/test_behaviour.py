@@ -1,57 +1,9 @@
-"""The same cases on every engine. SQL Server takes part where RULEROUTE_TEST_SQLSERVER names one."""
-
-from decimal import Decimal
+"""What engines with all capabilities do alike, beyond the cases of the conformance suite."""
 
 import pytest
 
 import ruleroute
-from behaviour import CASES, carry_out
-
-
-def found_ids(engine, run):
-    found = {}
-    for finding in ruleroute.findings(db=engine.url, run=run.run_id).findings:
-        found.setdefault(finding.rule, []).append(int(finding.row_key["id"]) if finding.row_key.get("id") else None)
-    return {rule: sorted(ids, key=lambda id: id or 0) for rule, ids in found.items()}
-
-
-def verify(step, result, engine):
-    for name, counts in step.get("rows", {}).items():
-        (table,) = (table for table in result.tables if table.table.endswith(f".{name}"))
-        assert {count: getattr(table.rows, count) for count in counts} == counts
-    if "findings" in step:
-        assert found_ids(engine, result) == step["findings"]
-    if "values" in step:
-        stored = ruleroute.findings(db=engine.url, rule_names=list(step["values"])).findings
-        assert {finding.rule: finding.value for finding in stored} == step["values"]
-    if "history" in step:
-        assert {rule.name: [r.status for r in rule.results] for rule in result.tables[0].rules} == step["history"]
-    if "audit" in step:
-        findings = (f for f in result.findings if f.confidence != "low")
-        assert [" ".join([f.code, *f.columns, *(row["id"] for row in f.examples)]) for f in findings] == step["audit"]
-    if step["run"] == "checks.sql":
-        assert {rule: int(findings) for _, rule, _, findings in result} == step["result"]
-    elif "result" in step:
-        fields = {field: getattr(result, field) for field in step["result"]}
-        assert {field: list(v) if isinstance(v, tuple) else v for field, v in fields.items()} == step["result"], result
-    for query, expected in step.get("queries", {}).items():
-        assert [[float(v) if isinstance(v, Decimal) else v for v in row] for row in engine.rows(query)] == expected
-    assert [sql for sql in step.get("refuses", ()) if not engine.refuses(sql)] == []
-    assert [sql for sql in step.get("accepts", ()) if engine.refuses(sql)] == []
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_case(name, engine, work):
-    case = CASES[name]
-    if case.get("needs") in engine.lacks:
-        pytest.skip(f"this server has no {case['needs']}")
-    engine.run(case["schema"])
-    for step in case["steps"]:
-        if "error" in step:
-            with pytest.raises(ruleroute.InputError, match=step["error"]):
-                carry_out(step, engine, work)
-        else:
-            verify(step, carry_out(step, engine, work), engine)
+from behaviour import found_ids
 
 
 def test_pii_follows_a_live_view(engine, work):

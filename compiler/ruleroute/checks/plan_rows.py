@@ -27,7 +27,7 @@ from ruleroute.model.row_steps import (
     RowStep,
     Scan,
     State,
-    StateTest,
+    When,
 )
 from ruleroute.model.schema import Schema
 
@@ -110,19 +110,20 @@ def _find_copies(check: TableCheck) -> FindCopies:
 
 def _merge(check: TableCheck) -> MergeWithTarget:
     spec = check.table.spec
-    states: dict[StateTest, State] = {_identical(check, check.updated): State.UNCHANGED}
+    states = [When(_identical(check, check.updated), State.UNCHANGED)]
     for name in spec.dating_columns:
-        states[LacksDate(name, if_absent=name == spec.newer_by)] = State.UNDATED
+        states.append(When(LacksDate(name, if_absent=name == spec.newer_by), State.UNDATED))
     if spec.newer_by:
-        states[IsOlder(spec.newer_by)] = State.STALE
+        states.append(When(IsOlder(spec.newer_by), State.STALE))
     if spec.corrections:
-        states[IsPastCorrections(spec.corrections.column, spec.corrections.seconds)] = State.STALE
+        states.append(When(IsPastCorrections(spec.corrections.column, spec.corrections.seconds), State.STALE))
     # A replay brings back the duplicates that `keep` passed over, which must not now replace the one it chose.
     if isinstance(check.feed, ReplayFeed):
         for key in check.keeping:
-            if _is_on_match(key, check) and all(order.column in check.loaded for order, _ in key.keep):
-                states[IsOutranked(tuple(OrderTerm(order, direction) for order, direction in key.keep))] = State.STALE
-    return MergeWithTarget(_kept(check, {*check.equal_when_matched, *check.updated}), states)
+            order = tuple(OrderTerm(value, direction) for value, direction in key.keep)
+            if _is_on_match(key, check) and all(term.value.column in check.loaded for term in order):
+                states.append(When(IsOutranked(order), State.STALE))
+    return MergeWithTarget(_kept(check, {*check.equal_when_matched, *check.updated}), tuple(states))
 
 
 def _is_on_match(key: Unique, check: TableCheck) -> bool:
@@ -156,7 +157,7 @@ def plan_close(check: TableCheck, schema: Schema) -> Close:
         only_by_new=not spec.upsert,
         version=spec.newer_by,
         by_column=spec.upsert and not spec.newer_by,
-        written=frozenset(check.read_columns - key_inputs),
-        loadable=frozenset({*own, *check.read_columns} - key_inputs),
+        written=tuple(sorted(check.read_columns - key_inputs)),
+        loadable=tuple(sorted({*own, *check.read_columns} - key_inputs)),
         outranking=tuple(outranking),
     )

@@ -219,6 +219,7 @@ class Sources:
         for table in tables:
             target, spec, options = schema.tables[table.name], table.spec, self.file_options
             if self.files:
+                ReadsFiles.of(engine)
                 kinds = {name: engine.kind_of(column, schema) for name, column in target.columns.items()}
                 ignored = (*options.ignored, *spec.ignored_columns)
                 encoding = spec.encoding if options.encoding is None else options.encoding

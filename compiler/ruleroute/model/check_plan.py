@@ -150,8 +150,8 @@ class Close:
     version: str | None
     # An update supersedes only those of `written` that it gives, and the row stays open for the rest of `loadable`.
     by_column: bool
-    written: frozenset[str]
-    loadable: frozenset[str]
+    written: tuple[str, ...]
+    loadable: tuple[str, ...]
     # A row that breaks only one of these rules is closed at once, if `keep` has chosen another that passes.
     outranking: tuple[int, ...]
 

@@ -1,6 +1,5 @@
 """The nodes of a check plan that bring a source's rows into the form in which the target would hold them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -47,6 +46,9 @@ class OrderTerm:
     direction: str
     # Of a text: by the number that it spells, so that 10 comes after 9.
     as_number: bool = False
+
+    def __repr__(self) -> str:
+        return f"OrderTerm({self.value.sql!r}, {self.direction!r}, as_number={self.as_number})"
 
 
 @dataclass(frozen=True)
@@ -136,13 +138,19 @@ StateTest = IsIdentical | LacksDate | IsOlder | IsPastCorrections | IsOutranked
 
 
 @dataclass(frozen=True)
+class When:
+    test: StateTest
+    state: State
+
+
+@dataclass(frozen=True)
 class MergeWithTarget:
     """In an upsert, a row meets the target's row with its key. One that meets none is new."""
 
     # The columns in which the target's value stays.
     kept: tuple[str, ...]
     # The first test that holds gives the row its state. If none does, it is changed.
-    states: Mapping[StateTest, State]
+    states: tuple[When, ...]
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class Renderer(ABC, Generic[Table]):
 
     def merge_with_target(self, node: MergeWithTarget) -> str:
         """The state of the row `r` that has met the target's `t`."""
-        cases = (f"WHEN {states.state_test(self.table, test)} THEN '{state}'" for test, state in node.states.items())
+        cases = (f"WHEN {states.state_test(self.table, when.test)} THEN '{when.state}'" for when in node.states)
         return "CASE " + "\n    ".join(cases) + f" ELSE '{State.CHANGED}' END"
 
     def find_copies(self, node: FindCopies) -> str:

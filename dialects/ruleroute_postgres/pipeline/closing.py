@@ -53,8 +53,8 @@ class PostgresClosing(Closing[PostgresTable]):
         pairs = f"FROM {self._pairs(typed=typed)} AS pairs WHERE q.ctid = pairs.address"
         if not self.node.by_column:
             return f"UPDATE {self.quarantine} AS q SET {self.closed_as(SUPERSEDED)} {pairs}"
-        loadable = _array(sorted(self.node.loadable))
-        written = f"SELECT unnest({_array(sorted(self.node.written))}) EXCEPT SELECT unnest(pairs.absent)"
+        loadable = _array(self.node.loadable)
+        written = f"SELECT unnest({_array(self.node.written)}) EXCEPT SELECT unnest(pairs.absent)"
         left = f"SELECT jsonb_object_keys(q.data) INTERSECT SELECT unnest({loadable}) EXCEPT SELECT unnest(q.absent)"
         return (
             f"UPDATE {self.quarantine} AS q SET (closed_by, closed_as, absent) = (\n"

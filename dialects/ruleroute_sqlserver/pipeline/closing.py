@@ -81,8 +81,8 @@ class SqlServerClosing(Closing[SqlServerTable]):
         ):
             stored = {name for name, *_ in json.loads(source_columns)} if source_columns else set(check.target.columns)
             lacking = {name for name, flag in zip(self.table.omitted, new, strict=False) if flag == "1"}
-            absent = (self.node.written - lacking).union(json.loads(old))
-            if (stored & self.node.loadable) - absent:
+            absent = (set(self.node.written) - lacking).union(json.loads(old))
+            if stored.intersection(self.node.loadable) - absent:
                 absent_by_kind[kind] = sorted(absent)
         return absent_by_kind
 

@@ -31,7 +31,13 @@ class Refusal(Exception):
 def _measured(outputs):
     """For an audit: a thousand rows, two values in each column, and one row that breaks each test."""
     measures = re.split(r"(?=\b(?:COUNT_BIG|MIN|MAX)\()", outputs)[1:]
-    return tuple(2 if "DISTINCT" in m else 1 if re.search(r"NOT \(|\] IS NULL", m) else 1000 for m in measures)
+    return tuple(map(_measure, measures))
+
+
+def _measure(output):
+    if "DISTINCT" in output:
+        return 2
+    return 1 if re.search(r"NOT \(|\] IS NULL", output) else 1000
 
 
 class Recorder:
@@ -40,9 +46,18 @@ class Recorder:
     url = "mssql+mssqlpython://nobody@nowhere/none"
 
     def __init__(self, patch, callers):
-        self.statements, self.callers, self.answers, self.failures = [], callers, {}, {}
-        self.schema, self.rows, self.upserts, self.has_store = None, [], False, False
-        self.is_extended = self.has_rules = False
+        self.callers = callers
+        self.statements = []
+        # By a pattern of the SQL: the rows to give, and the numbers of the errors to raise first.
+        self.answers = {}
+        self.failures = {}
+        self.schema = None
+        self.rows = []
+        # What the statements so far have done.
+        self.upserts = False
+        self.has_store = False
+        self.is_extended = False
+        self.has_rules = False
         patch.setattr(session, "open_connection", self.connect)
         patch.setattr(session, "read_catalog", self.read_catalog)
 
@@ -72,7 +87,8 @@ class Recorder:
         self.statements.append(Path(path).read_text(encoding="utf-8"))
 
     def sent(self):
-        statements, self.statements = self.statements, []
+        statements = self.statements
+        self.statements = []
         return "".join(f"{sql}\nGO\n" for sql in statements)
 
     def cursor(self):
@@ -90,13 +106,19 @@ class Recorder:
         self.has_store |= sql.startswith("\nCREATE VIEW")
         self.has_rules |= bool(re.search(r"INSERT INTO #ruleroute_\d+_found", sql))
         self.is_extended |= "ADD extended_to" in sql
-        answers = {**self.answers, **{k: v for k, v in self._usual(sql).items() if k not in self.answers}}
-        self.rows = next((rows for pattern, rows in answers.items() if re.search(pattern, sql, re.S)), [])
-        self.description = [("id", int), ("n", datetime)] * bool(self.rows)
+        self.rows = self._answer(sql)
+        self.description = [("id", int), ("n", datetime)] if self.rows else []
         return self
 
+    def _answer(self, sql):
+        for pattern, rows in (*self.answers.items(), *self._usual(sql).items()):
+            if re.search(pattern, sql, re.S):
+                return rows
+        return []
+
     def _usual(self, sql):
-        changed, rejected = int(self.upserts), int(self.has_rules)
+        changed = int(self.upserts)
+        rejected = int(self.has_rules)
         return {
             r"SELECT (@status|@@TRANCOUNT)|^SELECT COUNT_BIG\(\*\) FROM .* AS ruleroute_child": [(0,)],
             r"^SELECT CONVERT\(varchar\(40\), SYSDATETIMEOFFSET": [(_NOW,)],
@@ -138,7 +160,8 @@ class Recorder:
         return self.rows
 
     def fetchmany(self, size):
-        rows, self.rows = self.rows, []
+        rows = self.rows
+        self.rows = []
         return rows
 
     def nextset(self):

@@ -4,9 +4,10 @@ import json
 
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column
+from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
 from ruleroute_sqlserver import shapes
 from ruleroute_sqlserver.text import TEXT, literal
-from ruleroute_sqlserver.types import MOMENTS, MONEY, NUMBERS, TEXTS, Family, base_name, cast_family, family_of
+from ruleroute_sqlserver.types import MONEY, base_name, cast_family, family_of
 from ruleroute_sqlserver.values import any_as_text, as_text, storage
 
 _CAN_BE_EMPTY = ("xml", "sql_variant")

@@ -24,6 +24,7 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
+from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
 from ruleroute_sqlserver.auditing.repairs import SqlServerRepairs
 from ruleroute_sqlserver.casts import can_be_blank
 from ruleroute_sqlserver.language.language import TransactSql
@@ -34,7 +35,7 @@ from ruleroute_sqlserver.pipeline.script import checks_script
 from ruleroute_sqlserver.rollout import limits
 from ruleroute_sqlserver.rollout.rollout import SqlServerRollout
 from ruleroute_sqlserver.text import MAX_NAME_LENGTH
-from ruleroute_sqlserver.types import MOMENTS, NUMBERS, TEXTS, TYPE_PREFIX, Family, family_of
+from ruleroute_sqlserver.types import TYPE_PREFIX, family_of
 
 _KINDS = {
     **dict.fromkeys(NUMBERS, ValueKind.NUMBER),

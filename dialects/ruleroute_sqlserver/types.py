@@ -7,11 +7,7 @@ from functools import cache
 from ruleroute.engine import registry
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column
-from ruleroute.model.value_types import MOMENTS as MOMENTS
-from ruleroute.model.value_types import NUMBERS as NUMBERS
-from ruleroute.model.value_types import TEXTS as TEXTS
-from ruleroute.model.value_types import Family as Family
-from ruleroute.model.value_types import Type
+from ruleroute.model.value_types import TEXTS, Family, Type
 
 # Keeps the types apart from another dialect's of the same name.
 TYPE_PREFIX = "sqlserver:"

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from ruleroute.diagnostics import MASK
 from ruleroute.model.schema import Column
+from ruleroute.model.value_types import TEXTS, Family
 from ruleroute_sqlserver.text import TEXT, literal, quote
-from ruleroute_sqlserver.types import OLD_LONG_TYPES, TEXTS, Family, base_name, family_of, modifiers
+from ruleroute_sqlserver.types import OLD_LONG_TYPES, base_name, family_of, modifiers
 
 # CONCAT takes 254 arguments, and a long chain of + overflows the parser's stack.
 _PER_CONCAT = 80

@@ -9,8 +9,9 @@ from ruleroute.model.checks import TableCheck
 from ruleroute.model.conventions import Notation
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column
+from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
 from ruleroute.values.casts import read_as
-from ruleroute_sqlserver.types import MOMENTS, MONEY, NUMBERS, TEXTS, TYPE_PREFIX, Family, family_of, own_type
+from ruleroute_sqlserver.types import MONEY, TYPE_PREFIX, family_of, own_type
 from ruleroute_sqlserver.values import fits
 
 # By the target's family. The server would also take a number for days since 1900, which no source means.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ruleroute.model.row_steps import Generate
+from ruleroute.model.value_types import MOMENTS, NUMBERS, Family
 from ruleroute.sql.helper_columns import (
     ROW,
 )
@@ -14,7 +15,7 @@ from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.pipeline.texts import respelled_formula
 from ruleroute_sqlserver.shapes import may_part_thousands
 from ruleroute_sqlserver.text import BY_CODE_POINT, SET_DATE_ORDER, TEXT, quote
-from ruleroute_sqlserver.types import MOMENTS, NUMBERS, Family, family_of
+from ruleroute_sqlserver.types import family_of
 from ruleroute_sqlserver.values import (
     storage,
 )

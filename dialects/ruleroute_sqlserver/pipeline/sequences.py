@@ -4,12 +4,13 @@ import re
 
 from ruleroute.checks.refusals import sequence_behind
 from ruleroute.model.row_steps import State
+from ruleroute.model.value_types import Family
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import DENIED, ServerError
 from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.pipeline.writes import passing
 from ruleroute_sqlserver.text import literal, quote
-from ruleroute_sqlserver.types import Family, family_of
+from ruleroute_sqlserver.types import family_of
 
 _NEXT_VALUE = re.compile(r"\(*NEXT VALUE FOR ((?:\[(?:[^]]|]])+]|\w+|\.)+)\)*", re.I)
 # The values are sql_variant. Until one has been used, the current one is the next.

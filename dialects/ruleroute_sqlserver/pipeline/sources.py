@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.schema import Column
+from ruleroute.model.value_types import TEXTS, Family
 from ruleroute.sql.helper_columns import (
     ABSENT,
     FILE,
@@ -21,7 +22,7 @@ from ruleroute_sqlserver.pipeline.helper_columns import VALUES
 from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.store.store import SqlServerStore
 from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote
-from ruleroute_sqlserver.types import TEXTS, Family, family_of
+from ruleroute_sqlserver.types import family_of
 from ruleroute_sqlserver.values import concatenated, storage
 
 # In characters. A file goes to the server in parts of about this size.

@@ -8,9 +8,10 @@ from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.value_types import Family
 from ruleroute.sql.syntax import SortKey, Syntax, one_if
 from ruleroute_sqlserver import casts, conditions, shapes, text, values
-from ruleroute_sqlserver.types import TYPE_PREFIX, Family, family_of
+from ruleroute_sqlserver.types import TYPE_PREFIX, family_of
 
 _ANY_NUMBER = Column("", f"{TYPE_PREFIX}decimal", "decimal(38, 10)")
 

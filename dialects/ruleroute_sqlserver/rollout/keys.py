@@ -8,10 +8,11 @@ from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.schema import Column, Table
 from ruleroute.model.steps import Addition, Existing
+from ruleroute.model.value_types import NUMBERS, TEXTS, Family
 from ruleroute_sqlserver.conditions import key_sql
 from ruleroute_sqlserver.rollout.marks import Part
 from ruleroute_sqlserver.text import literal, qualified, quote, quote_all
-from ruleroute_sqlserver.types import NUMBERS, OLD_LONG_TYPES, TEXTS, Family, family_of, own_type
+from ruleroute_sqlserver.types import OLD_LONG_TYPES, family_of, own_type
 
 _COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 # A whole number beyond 32 bits is written as a decimal.

@@ -6,10 +6,11 @@ from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.value_types import TEXTS, Family
 from ruleroute_sqlserver.rollout.marks import Part
 from ruleroute_sqlserver.schema.model import details
 from ruleroute_sqlserver.text import literal, qualified, quote
-from ruleroute_sqlserver.types import TEXTS, TYPE_PREFIX, Family, base_name, family_of, modifiers
+from ruleroute_sqlserver.types import TYPE_PREFIX, base_name, family_of, modifiers
 
 _CANNOT_BE_ALTERED = ("text", "ntext", "image", "timestamp", "rowversion")
 _ALSO_PLAIN = ("hierarchyid", "geography", "geometry", "sql_variant")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import ruleroute
-from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine import registry
+from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.conditions import ForeignKey, Unique
 
 

@@ -11,10 +11,10 @@ from sqlalchemy.dialects import mssql
 
 import ruleroute
 from migrations import AlembicProject, write_rules
+from ruleroute.migrations.alembic.models import declared_tables
+from ruleroute.migrations.alembic.nullability import declared_nullable
+from ruleroute.migrations.alembic.operations import added_key
 from ruleroute.model.names import TableName
-from ruleroute.revisions.models import declared_tables
-from ruleroute.revisions.nullability import declared_nullable
-from ruleroute.revisions.operations import added_key
 from ruleroute_sqlserver.dialect import SqlServer
 
 CONVENTION = "import sqlalchemy\ntarget_metadata = sqlalchemy.MetaData(naming_convention={'ck': 'c_%(table_name)s'})"

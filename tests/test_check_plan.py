@@ -7,8 +7,8 @@ import pytest
 
 from engines import as_t_sql
 from ruleroute.checks.plan import isolating, without_native_checks
-from ruleroute.ddl import Ddl
-from ruleroute.loading.scripting import scripted_checks
+from ruleroute.checks.script import scripted_checks
+from ruleroute.engine.ddl import Ddl
 from ruleroute.model import check_plan, row_steps
 from ruleroute.model.row_steps import Needs, State
 from ruleroute.project import open_project

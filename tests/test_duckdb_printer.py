@@ -12,7 +12,7 @@ from ruleroute.engine.language import Context
 from ruleroute.files import TextFile
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
-from ruleroute.sql.translation import translate
+from ruleroute.sql.expressions.translation import translate
 from ruleroute_duckdb.language.printer import DuckDbPrinter
 
 TABLE = """CREATE TABLE t (id int, a int, b smallint, price numeric(18,2), ratio float8, name text, code char(3),

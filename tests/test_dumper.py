@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 import ruleroute
 from releases.stored import releases, restore
-from ruleroute.deriving.entries import Entry
-from ruleroute.deriving.writing import entry_lines, indented
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.files import TextFile
-from ruleroute.rulefile.document import read_document
-from ruleroute.rulefile.dumper import scalar
+from ruleroute.rules.derive.entries import Entry
+from ruleroute.rules.derive.writing import entry_lines, indented
+from ruleroute.rules.file.document import read_document
+from ruleroute.rules.file.dumper import scalar
 
 PIECES = [*"a1'\"#:,[]{}-?|>!&*%@`\\ \n\t\r\x85\xa0\u2028\ufeffé😀", ": ", " #", "---", "...", "null", "no", "<<"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)

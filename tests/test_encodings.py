@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import ruleroute
-from ruleroute.datafile.snapshots import Spool, take_snapshot
 from ruleroute.files import decoded
+from ruleroute.sources.files.snapshots import Spool, take_snapshot
 
 FORMS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import ruleroute
-from ruleroute.datafile.reader import FileOptions, open_data_files
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
+from ruleroute.sources.files.reader import FileOptions, open_data_files
 
 ODD = ["", " ", "\\.", "\\N", "NULL", "a", "b", '"', "'", ",", ";", "\t", "|", "\n", "\r", "\r\n", "\\", "1,5", "#"]
 ODD += ["é", "\U0001f600", "\ufeff", "\x1a", "\x0b", "\x85", "\u2028", "\xa0", "=1", "***", '{"a": 1}']

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import ruleroute
-from ruleroute.datafile import snapshots
+from ruleroute.sources.files import snapshots
 
 CLEAN = 'id,full_name,born,balance\n1,Zoë Müller,1980-05-13,1234.5\n2,"Lee, ""Al""\nJr.",1991-11-03,\n'
 ROWS = [(1, "Zoë Müller", date(1980, 5, 13), Decimal("1234.5")), (2, 'Lee, "Al"\nJr.', date(1991, 11, 3), None)]

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import ruleroute
-from ruleroute.datafile import snapshots, syntax
-from ruleroute.datafile.reader import FileOptions, open_data_files
+from ruleroute.checks import sources
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.loading import sources
 from ruleroute.model.feeds import ValueKind
+from ruleroute.sources.files import snapshots, syntax
+from ruleroute.sources.files.reader import FileOptions, open_data_files
 
 KINDS = {"id": ValueKind.INTEGER, "n": ValueKind.NUMBER} | dict.fromkeys(("note", "a", "b"), ValueKind.TEXT)
 

@@ -7,9 +7,9 @@ import yaml
 
 import ruleroute
 from ruleroute.model.privacy import COLUMN_KEYS
-from ruleroute.rulefile import reader, rules
-from ruleroute.rulefile.batch_kinds import BATCH_KINDS
-from ruleroute.rulefile.kinds import KINDS
+from ruleroute.rules.file import reader, rules
+from ruleroute.rules.file.batch_kinds import BATCH_KINDS
+from ruleroute.rules.file.kinds import KINDS
 from support import FIXTURES, ROOT, assert_golden
 
 GOOD = "version: 1\ntables:\n  t:\n    rules:\n      - name: größe\n        check: |\n          a <> 'ü'\n"

@@ -6,9 +6,9 @@ import psycopg
 import pytest
 
 import ruleroute
-from ruleroute.datafile.reader import FileOptions, open_data_files
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
+from ruleroute.sources.files.reader import FileOptions, open_data_files
 from ruleroute_postgres.pipeline.feeds import copy_files
 
 

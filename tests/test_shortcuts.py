@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruleroute
-from ruleroute.datafile import delimited
-from ruleroute.datafile.reader import FileOptions, open_data_files
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import PlainLines, ValueKind
+from ruleroute.sources.files import delimited
+from ruleroute.sources.files.reader import FileOptions, open_data_files
 from ruleroute_postgres.text import indent
 
 KINDS = {"t": ValueKind.TEXT, "i": ValueKind.INTEGER, "n": ValueKind.NUMBER, "d": ValueKind.DATE, "u": ValueKind.UUID}

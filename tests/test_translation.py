@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import ruleroute
 import strategies
 from engines import as_t_sql
-from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.conditions import Predicate
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.language.patterns import like_as_regex, regex_as_likes

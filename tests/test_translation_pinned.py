@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import pytest
 
-from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine import registry
 from ruleroute.engine.binding import Binder
+from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.engine.language import Context
 from ruleroute.model.expression import SqlError
 from ruleroute.model.schema import Schema
-from ruleroute.sql.translation import translate
+from ruleroute.sql.expressions.translation import translate
 from support import FIXTURES, assert_golden
 
 POSTGRES = registry.named("postgres")

@@ -19,8 +19,8 @@ import ruleroute
 import ruleroute_sqlserver
 import strategies
 from engines import as_t_sql
-from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.names import TableName
 from ruleroute.store.ddl import create_tables
 from ruleroute_sqlserver.dialect import SqlServer

@@ -11,8 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
-from ruleroute.decoding import NAME_IT, SAVE_IT, decode, encoding_of
 from ruleroute.diagnostics import Place, refusal
+from ruleroute.support.decoding import NAME_IT, SAVE_IT, decode, encoding_of
 
 # Gives the encoding that is named for a file with these bytes, if any is.
 Naming = Callable[[bytes], str | None]

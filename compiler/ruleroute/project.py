@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ruleroute.ddl import Ddl, read_schema
 from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discretion, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import HoldsConstraints, Migrates
+from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.registry import Server
 from ruleroute.engine.session import Session
 from ruleroute.files import TextFile
+from ruleroute.migrations.plan.matching import Matcher
+from ruleroute.migrations.plan.owners import Owners
+from ruleroute.migrations.plan.rollout import Migration, Planner
 from ruleroute.model.conditions import ForeignKey, all_expressions
 from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
@@ -21,13 +24,10 @@ from ruleroute.model.orm import Models
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import Ignore, RuleSet
 from ruleroute.model.schema import Schema
-from ruleroute.planning.matching import Matcher
-from ruleroute.planning.owners import Owners
-from ruleroute.planning.rollout import Migration, Planner
 from ruleroute.routing.router import route_rules
-from ruleroute.rulefile.git import folder_label
-from ruleroute.rulefile.older import read_older
-from ruleroute.rulefile.reader import read_rule_set
+from ruleroute.rules.file.git import folder_label
+from ruleroute.rules.file.older import read_older
+from ruleroute.rules.file.reader import read_rule_set
 
 # A script, or a revision, is a plan that is run later and perhaps elsewhere.
 Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export"]

@@ -1,12 +1,12 @@
 """The functions that take rules from other tools, and give them back."""
 
-from ruleroute.arguments import Paths, StrPath, as_path, as_paths, checked
 from ruleroute.diagnostics import Place, refusal
-from ruleroute.exporting import exporter
 from ruleroute.files import replace_file
-from ruleroute.importing import importer
+from ruleroute.interop.exporters import exporter
+from ruleroute.interop.importers import importer
 from ruleroute.model.exchange import Export, Import
-from ruleroute.rulefile.paths import required_rules
+from ruleroute.rules.file.paths import required_rules
+from ruleroute.support.arguments import Paths, StrPath, as_path, as_paths, checked
 
 
 @checked

@@ -5,25 +5,25 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ruleroute.arguments import Paths, StrPath, Texts, as_paths, as_text, as_texts, checked
-from ruleroute.ddl import Ddl
+from ruleroute.checks.script import scripted_checks
 from ruleroute.diagnostics import refusal
 from ruleroute.engine.capabilities import WritesScripts
+from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.engine.rollout import LockPolicy
-from ruleroute.loading.scripting import scripted_checks
-from ruleroute.migrating.adopting import adopt_constraints, adopted
-from ruleroute.migrating.applying import apply_plan, declined, require_rights
-from ruleroute.migrating.review import Review
+from ruleroute.migrations.apply.adopting import adopt_constraints, adopted
+from ruleroute.migrations.apply.applying import apply_plan, declined, require_rights
+from ruleroute.migrations.apply.review import Review
+from ruleroute.migrations.scripts import write_scripts
 from ruleroute.model.orm import Models
 from ruleroute.model.results import Adoption, Application, Compilation, Plan, Revisions
 from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
-from ruleroute.rulefile.paths import required_rules
-from ruleroute.scripts import write_scripts
+from ruleroute.rules.file.paths import required_rules
+from ruleroute.support.arguments import Paths, StrPath, Texts, as_paths, as_text, as_texts, checked
 
 if TYPE_CHECKING:
-    from ruleroute.revisions.writing import AlembicProject
+    from ruleroute.migrations.alembic.writing import AlembicProject
 
 _LONGEST_WAIT = 7 * 24 * 3600
 
@@ -148,7 +148,7 @@ def revision(
 
     With `adopt`, write one that does what `adopt` does, and no more.
     """
-    from ruleroute.revisions.writing import AlembicProject  # the other commands do without SQLAlchemy
+    from ruleroute.migrations.alembic.writing import AlembicProject  # the other commands do without SQLAlchemy
 
     if adopt and as_texts(allow_drop):
         raise refusal("--adopt drops nothing", remedy="Leave out --allow-drop.")

@@ -4,12 +4,12 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ruleroute.arguments import Paths, as_paths, checked
-from ruleroute.ddl import Ddl
+from ruleroute.engine.ddl import Ddl
 from ruleroute.model.privacy_results import PiiPropagation, PiiValidation
 from ruleroute.privacy import results
 from ruleroute.privacy.analysis import analyse
-from ruleroute.rulefile.paths import optional_rules
+from ruleroute.rules.file.paths import optional_rules
+from ruleroute.support.arguments import Paths, as_paths, checked
 
 
 @contextmanager

@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 
-from ruleroute.arguments import Paths, Texts, as_paths, as_texts, checked
-from ruleroute.datafile.reader import FileOptions
+from ruleroute.checks.clock import read_moment
+from ruleroute.checks.run import Narrowing, run_checks
+from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostic, refusal
 from ruleroute.engine.registry import Server
-from ruleroute.loading import running
-from ruleroute.loading.clock import read_moment
-from ruleroute.loading.sources import Sources
 from ruleroute.model.checks import Mode
 from ruleroute.model.conventions import Stated
 from ruleroute.model.results import Run
-from ruleroute.rulefile.paths import optional_rules, required_rules
+from ruleroute.rules.file.paths import optional_rules, required_rules
+from ruleroute.sources.files.reader import FileOptions
+from ruleroute.support.arguments import Paths, Texts, as_paths, as_texts, checked
 
 _NO_RULES = Diagnostic(
     "no rule file was found, so only the target's constraints were checked",
@@ -66,7 +66,7 @@ def check(
         stated=Stated(date_order, decimal, first_year),
     )
     mode = Mode("check", store_schema, store, batch, publishes=publish)
-    only = running.Narrowing(as_texts(rule_names), as_texts(tags))
+    only = Narrowing(as_texts(rule_names), as_texts(tags))
     run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), only)
     return _notified(run, webhooks, samples=samples)
 
@@ -115,7 +115,7 @@ def load(
         append=append,
     )
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
-    run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), running.Narrowing())
+    run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), Narrowing())
     return run if dry_run else _notified(run, webhooks, samples=samples)
 
 
@@ -130,12 +130,12 @@ def _run(
     mode: Mode,
     server: Server,
     as_of: datetime | None,
-    only: running.Narrowing,
+    only: Narrowing,
 ) -> Run:
     """A rule file is needed only where the arguments do not say where the rows come from."""
     has_source = sources.files or sources.source or sources.source_schema or sources.replays
     paths = optional_rules(as_paths(rules)) if has_source else required_rules(as_paths(rules))
-    run = running.run(paths, db, sources, mode, server, as_of, only)
+    run = run_checks(paths, db, sources, mode, server, as_of, only)
     if paths:
         return run
     return replace(run, warnings=(*run.warnings, str(_NO_RULES)))
@@ -156,6 +156,6 @@ def _require_webhooks(webhooks: Mapping[str, str] | None, *, samples: bool) -> N
 def _notified(run: Run, webhooks: Mapping[str, str] | None, *, samples: bool) -> Run:
     if webhooks is None:
         return run
-    from ruleroute.loading.notifying import notified
+    from ruleroute.checks.notifications import notified
 
     return notified(run, webhooks, samples=samples)

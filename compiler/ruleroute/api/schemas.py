@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ruleroute.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
-from ruleroute.ddl import Ddl
-from ruleroute.deriving.choice import Choice
-from ruleroute.deriving.derive import derive_rules
 from ruleroute.diagnostics import Place, refusal
+from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.files import refuse_special, replace_file
 from ruleroute.model.audit_results import Audit
@@ -15,7 +12,10 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Derivation, ExplainedRule, Explanation
 from ruleroute.model.routes import RoutedRule
 from ruleroute.project import open_project, refuse_unread
-from ruleroute.rulefile.paths import optional_rules, required_rules
+from ruleroute.rules.derive.choice import Choice
+from ruleroute.rules.derive.derive import derive_rules
+from ruleroute.rules.file.paths import optional_rules, required_rules
+from ruleroute.support.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
 
 _TIME_LIMIT = 60
 
@@ -123,7 +123,7 @@ def audit(
     server_version: int | None = None,
 ) -> Audit:
     """Find the constraints that are missing, weak or wrong. Nothing is written to the database."""
-    from ruleroute.auditing import audit as auditing
+    from ruleroute.audits import audit as auditing
 
     if time_limit != _TIME_LIMIT and not data:
         raise refusal("--time-limit is for reading rows", remedy="Add --data, or leave out --time-limit.")

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from ruleroute.arguments import Paths, as_paths, checked
-from ruleroute.ddl import Ddl
-from ruleroute.deriving.severity import find_rule, with_severity
 from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.files import read_text, replace_file
-from ruleroute.migrating.review import Review
+from ruleroute.migrations.apply.review import Review
 from ruleroute.model.results import SeverityChange
 from ruleroute.model.routes import Route
 from ruleroute.model.rules import Severity
 from ruleroute.project import chosen_engine, open_project
-from ruleroute.rulefile.document import MAX_BYTES
-from ruleroute.rulefile.paths import required_rules
-from ruleroute.rulefile.reader import read_rule_set
+from ruleroute.rules.derive.severity import find_rule, with_severity
+from ruleroute.rules.file.document import MAX_BYTES
+from ruleroute.rules.file.paths import required_rules
+from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.support.arguments import Paths, as_paths, checked
 
 
 @checked

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from ruleroute.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
 from ruleroute.diagnostics import refusal
 from ruleroute.engine.registry import Server
 from ruleroute.model.history_results import History, Pruning, Report
 from ruleroute.model.results import Findings, Selection
 from ruleroute.model.rules import Severity
-from ruleroute.rulefile.paths import optional_rules, rule_files
+from ruleroute.rules.file.paths import optional_rules, rule_files
 from ruleroute.store.commands.findings import review
 from ruleroute.store.commands.history import read_history
 from ruleroute.store.commands.pruning import prune_runs
+from ruleroute.support.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
 
 
 @checked

@@ -48,7 +48,7 @@ def derive(out: Path | None, rules: tuple[Path, ...] | None, form: str, **option
     """Write the E rules that a schema already enforces."""
     from ruleroute import api
     from ruleroute.output.text_format import describe_derivation
-    from ruleroute.rulefile.paths import required_rules
+    from ruleroute.rules.file.paths import required_rules
 
     if rules and (out or not options["merge"] or len(rules) > 1):
         raise click.UsageError("Here -r only names the one file that --merge adds to, in place of -o.")

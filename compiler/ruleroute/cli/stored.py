@@ -19,7 +19,7 @@ from ruleroute.cli.strict import StrictCommand
 
 
 def _require_rules(context: click.Context, parameter: click.Parameter, paths: tuple[Path, ...]) -> None:
-    from ruleroute.rulefile.paths import rule_files
+    from ruleroute.rules.file.paths import rule_files
 
     rule_files(paths)
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import click
 
-from ruleroute.arguments import MAY_BE_BLANK
+from ruleroute.support.arguments import MAY_BE_BLANK
 
 _CHOICES = ("rules", "tables", "schemas", "rule_names", "tags", "severities", "codes", "models", "file", "replay")
 

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ruleroute.ddl import Ddl, open_sql, read_schema
 from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Inspects
+from ruleroute.engine.ddl import Ddl, open_sql, read_schema
 from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
-from ruleroute.importing.items import Item
+from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
 from ruleroute.model.rules import RuleSet
@@ -24,10 +24,10 @@ from ruleroute.privacy.model_files import ModelFiles
 from ruleroute.privacy.models import Models
 from ruleroute.privacy.propagation import Propagation
 from ruleroute.project import chosen_engine, refuse_unread
-from ruleroute.rulefile.document import MAX_BYTES, read_document
-from ruleroute.rulefile.fields import Sql
-from ruleroute.rulefile.paths import required_rules, rule_files
-from ruleroute.rulefile.reader import read_rule_set
+from ruleroute.rules.file.document import MAX_BYTES, read_document
+from ruleroute.rules.file.fields import Sql
+from ruleroute.rules.file.paths import required_rules, rule_files
+from ruleroute.rules.file.reader import read_rule_set
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from ruleroute.diagnostics import Diagnostics, InputError, Place
 from ruleroute.engine.capabilities import ReadsDdl, TracesLineage
 from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile
-from ruleroute.importing.dbt.relations import Relations
-from ruleroute.importing.draft import Draft
+from ruleroute.interop.importers.dbt.relations import Relations
+from ruleroute.interop.importers.draft import Draft
 from ruleroute.model.names import TableName
 from ruleroute.privacy.models import UNTRACED_WRITE, Form, Model, Models
 from ruleroute.privacy.tracing.statements import Statement, StatementScanner

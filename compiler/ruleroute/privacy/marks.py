@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Diagnostics, Place
 from ruleroute.engine import registry
+from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
 from ruleroute.model.masks import Masks

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ruleroute.ddl import open_sql
 from ruleroute.diagnostics import Diagnostic, Diagnostics, Place
+from ruleroute.engine.ddl import open_sql
 from ruleroute.files import expand
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.masks import ALL, Masks, TableMasks
@@ -23,7 +23,7 @@ from ruleroute.privacy.propagation import Propagation
 from ruleroute.privacy.templates import is_templated
 from ruleroute.privacy.tracing.steps import UNLISTED
 from ruleroute.privacy.unknown_names import UnknownNames
-from ruleroute.rulefile.fields import Sql
+from ruleroute.rules.file.fields import Sql
 
 _NAMED = 5
 _ALL = frozenset([ALL])

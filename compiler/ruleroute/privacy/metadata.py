@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, Place
 from ruleroute.files import TextFile
-from ruleroute.importing.items import Item
+from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName, Stewardship
 from ruleroute.model.rules import TableRules
-from ruleroute.rulefile.document import Entries
-from ruleroute.rulefile.fields import Fields, Sql
-from ruleroute.rulefile.privacy import read_classification, read_stewardship
+from ruleroute.rules.file.document import Entries
+from ruleroute.rules.file.fields import Fields, Sql
+from ruleroute.rules.file.privacy import read_classification, read_stewardship
 
 
 @dataclass

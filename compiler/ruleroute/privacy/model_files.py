@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ruleroute.ddl import open_sql
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.engine.capabilities import ReadsDdl
+from ruleroute.engine.ddl import open_sql
 from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
-from ruleroute.importing.dbt import properties
-from ruleroute.importing.dbt.layout import Layout
-from ruleroute.importing.dbt.manifest import Manifest, without_jinja
-from ruleroute.importing.dbt.relations import REFERENCE, Relations
-from ruleroute.importing.importer import GENERATED, MAX_BYTES
-from ruleroute.importing.items import Item
+from ruleroute.interop.importers.dbt import properties
+from ruleroute.interop.importers.dbt.layout import Layout
+from ruleroute.interop.importers.dbt.manifest import Manifest, without_jinja
+from ruleroute.interop.importers.dbt.relations import REFERENCE, Relations
+from ruleroute.interop.importers.importer import GENERATED, MAX_BYTES
+from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.privacy.collector import ModelCollector
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.models import Model, Models
 from ruleroute.privacy.templates import Template, hooks_in, is_templated, with_name
-from ruleroute.rulefile.document import read_document
+from ruleroute.rules.file.document import read_document
 
 _NO_MODELS = ("macros", "tests", "analyses")
 _NOT_SQL = "the model is not SQL"

@@ -11,7 +11,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.privacy.metadata import Metadata
-from ruleroute.rulefile.fields import Sql
+from ruleroute.rules.file.fields import Sql
 
 UNTRACED_WRITE = "Make it a plain statement with a semicolon, or give the columns that it fills a transformation."
 

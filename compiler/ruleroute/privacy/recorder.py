@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NamedTuple
 
-from ruleroute.deriving.diffs import unified
-from ruleroute.deriving.editing import Listed, Patch, patched
-from ruleroute.deriving.entries import Describer
 from ruleroute.diagnostics import Place
 from ruleroute.files import TextFile
-from ruleroute.importing.items import Item
+from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.schema import Schema
 from ruleroute.privacy.analysis import Analysis
 from ruleroute.privacy.metadata import Home
 from ruleroute.privacy.tracing.steps import UNLISTED
+from ruleroute.rules.derive.diffs import unified
+from ruleroute.rules.derive.editing import Listed, Patch, patched
+from ruleroute.rules.derive.entries import Describer
 
 _STATED = ("pii", "pii_category", "sensitivity")
 _RECORDED = [f.name for f in fields(Classification) if f.name not in ("approved_by", "row_access_domain")]

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ruleroute.importing.dbt.layout import COMMENT, CONFIG_CALL, SNAPSHOT, Definition
-from ruleroute.importing.items import Item
+from ruleroute.interop.importers.dbt.layout import COMMENT, CONFIG_CALL, SNAPSHOT, Definition
+from ruleroute.interop.importers.items import Item
 
 _TAGLESS = r"(?:(?!\{%).)*"
 _INCREMENTAL = re.compile(

@@ -18,7 +18,7 @@ from ruleroute.model.rules import Rule, TableRules
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.value_types import UNKNOWN
 from ruleroute.routing.reading import Reading
-from ruleroute.sql.translation import translate
+from ruleroute.sql.expressions.translation import translate
 
 _LISTED = 5
 

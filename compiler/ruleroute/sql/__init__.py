@@ -1,1 +1,1 @@
-"""SQL that every engine shares: the printer of typed expressions, and the renderer of check plans."""
+"""SQL that every engine shares: the renderer of check plans, and the printer of typed expressions."""

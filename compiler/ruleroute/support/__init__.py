@@ -1,1 +1,1 @@
-"""Diagnostics, file access and other plumbing that every stage may use."""
+"""Plumbing that any stage may use: arguments, text encodings and retries."""

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, Typed
 from ruleroute.model.value_types import Family, Type
-from ruleroute.sql.nodes import common_type
-from ruleroute.sql.printer import Printer, is_null, refused, whole_number
+from ruleroute.sql.expressions.nodes import common_type
+from ruleroute.sql.expressions.printer import Printer, is_null, refused, whole_number
 
 _MAX_DIGITS = 38
 _INTEGERS: dict[int | None, str] = {16: "SMALLINT", 32: "INTEGER", 64: "BIGINT"}

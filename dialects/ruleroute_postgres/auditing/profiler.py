@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 
-from ruleroute.auditing.profiler import MeasureQuery, SqlProfiler
+from ruleroute.audits.profiler import MeasureQuery, SqlProfiler
 from ruleroute.model.conditions import ForeignKey, Predicate
 from ruleroute.model.measures import Scan, UnmeasurableError
 from ruleroute.model.names import TableName

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ruleroute.model.typed import ByUnit, Cast, Comparison, Constant, Match, Operation, Typed, Unit
 from ruleroute.model.value_types import Family, Type
-from ruleroute.sql.printer import Printer, is_null, is_quoted, refused
+from ruleroute.sql.expressions.printer import Printer, is_null, is_quoted, refused
 
 _INTEGERS: dict[int | None, str] = {16: "int2", 32: "int4", 64: "int8"}
 _TYPE_NAMES = {

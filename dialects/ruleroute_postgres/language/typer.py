@@ -7,9 +7,9 @@ from datetime import time
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import COMPARISONS, ColumnRef, Comparison, Match, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
-from ruleroute.sql import literals
-from ruleroute.sql.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
-from ruleroute.sql.typer import UNTYPED, Typer, infix, is_condition
+from ruleroute.sql.expressions import literals
+from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
+from ruleroute.sql.expressions.typer import UNTYPED, Typer, infix, is_condition
 from ruleroute_postgres.language import typer_dates, typer_functions
 from ruleroute_postgres.language.literals import number_type
 from ruleroute_postgres.language.value_types import common_text, signature, type_named

@@ -5,9 +5,9 @@ import re
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Constant, Interval, Operation, Origin, Typed, Unit
 from ruleroute.model.value_types import FLOAT, INTEGER, MOMENTS, Family, Type
-from ruleroute.sql import literals
-from ruleroute.sql.nodes import by_unit, common_type, constant, converted, made, refused
-from ruleroute.sql.typer import Typer
+from ruleroute.sql.expressions import literals
+from ruleroute.sql.expressions.nodes import by_unit, common_type, constant, converted, made, refused
+from ruleroute.sql.expressions.typer import Typer
 
 _DATE = Type(Family.DATE)
 _TIMESTAMP = Type(Family.TIMESTAMP)

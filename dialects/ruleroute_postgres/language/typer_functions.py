@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Operation, Typed
 from ruleroute.model.value_types import BIGINT, FLOAT, INTEGER, NUMBERS, TEXT, TEXTS, Family, Type
-from ruleroute.sql.nodes import converted, decimal_of, made, refused, written_cast
-from ruleroute.sql.typer import Typer, infix
+from ruleroute.sql.expressions.nodes import converted, decimal_of, made, refused, written_cast
+from ruleroute.sql.expressions.typer import Typer, infix
 from ruleroute_postgres.language import typer_dates
 from ruleroute_postgres.language.value_types import signature, type_named
 

@@ -9,7 +9,7 @@ from ruleroute.model.expression import Node
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Constant, Operation, Typed
 from ruleroute.model.value_types import TEXTS, Family, Type
-from ruleroute.sql.nodes import refused
+from ruleroute.sql.expressions.nodes import refused
 from ruleroute_postgres.language.calls import outcomes
 from ruleroute_postgres.language.library import CATALOG, library_of
 from ruleroute_postgres.language.overloads import UNKNOWN, common_type

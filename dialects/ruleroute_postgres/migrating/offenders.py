@@ -6,7 +6,7 @@ from typing import Any
 import psycopg
 
 from ruleroute.engine.rollout import Offenders
-from ruleroute.migrating.counting import CountError, OffendingRows, Scan, count_in_scans
+from ruleroute.migrations.apply.counting import CountError, OffendingRows, Scan, count_in_scans
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition

@@ -9,7 +9,7 @@ import psycopg
 from psycopg.errors import RaiseException
 
 from ruleroute.engine.rollout import Moved
-from ruleroute.migrating.quarantining import Referrer, referrers
+from ruleroute.migrations.apply.quarantining import Referrer, referrers
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName

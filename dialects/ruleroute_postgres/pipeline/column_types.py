@@ -6,7 +6,7 @@ from ruleroute.model.checks import TableCheck
 from ruleroute.model.conventions import Notation
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column, Schema
-from ruleroute.values.casts import read_as
+from ruleroute.sources.values.casts import read_as
 from ruleroute_postgres.language.library import library_of
 from ruleroute_postgres.language.overloads import category
 from ruleroute_postgres.language.parser import parse_expression

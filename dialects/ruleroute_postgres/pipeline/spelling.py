@@ -10,9 +10,9 @@ from psycopg import Connection
 from ruleroute.checks.refusals import unsortable_text
 from ruleroute.diagnostics import Place, RunError
 from ruleroute.model.conventions import Notation
+from ruleroute.sources.values.inference import Sample, infer_conventions
+from ruleroute.sources.values.respelling import respelled
 from ruleroute.sql.helper_columns import FILE, LINE, ROW
-from ruleroute.values.inference import Sample, infer_conventions
-from ruleroute.values.respelling import respelled
 from ruleroute_postgres.pipeline.origins import source_rows
 from ruleroute_postgres.pipeline.table import PostgresTable
 from ruleroute_postgres.pipeline.texts import is_unusual, text_of

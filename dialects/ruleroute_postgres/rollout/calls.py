@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import ParamSpec
 
+from ruleroute.migrations.python_code import call, indented, is_plain, on_one_line, sql_string, string
 from ruleroute.model.names import TableName
 from ruleroute.model.steps import Call, Sql
-from ruleroute.python_code import call, indented, is_plain, on_one_line, sql_string, string
 from ruleroute_postgres.text import dollar_quoted, qualified, without_layout
 
 Arguments = ParamSpec("Arguments")

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from ruleroute.migrations.python_code import call, string
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.names import TableName
 from ruleroute.model.steps import Effect, Procedure, Sql
-from ruleroute.python_code import call, string
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.rollout.calls import as_python, final_name, helper
 from ruleroute_postgres.rollout.writer import ACCESS_EXCLUSIVE, Writer, raising

@@ -1,11 +1,11 @@
 """The SQL that defines the index of a key or an exclusion constraint."""
 
+from ruleroute.migrations.python_code import call, string
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Storage
 from ruleroute.model.steps import Call, Sql
-from ruleroute.python_code import call, string
 from ruleroute_postgres.conditions import index_keys
 from ruleroute_postgres.rollout.calls import as_python, final_name, is_ordinary, operation, string_list
 from ruleroute_postgres.rollout.writer import DEFERRABLE, commenting

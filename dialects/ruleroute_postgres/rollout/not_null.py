@@ -6,12 +6,12 @@ the mark is a line in the column's comment.
 
 from dataclasses import dataclass, replace
 
+from ruleroute.migrations.python_code import call, string
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.marks import PREFIX, Mark
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Existing, Phase, Procedure, Sql, Step
-from ruleroute.python_code import call, string
 from ruleroute_postgres.conditions import assertion
 from ruleroute_postgres.language.library import version_of
 from ruleroute_postgres.rollout.calls import helper, negated, operation

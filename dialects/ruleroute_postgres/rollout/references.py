@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ruleroute.migrations.python_code import call, string
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Existing, Phase, Procedure, Sql, Step
-from ruleroute.python_code import call, string
 from ruleroute_postgres.language.library import PostgresSchema, version_of
 from ruleroute_postgres.rollout import partitions
 from ruleroute_postgres.rollout.calls import final_name, is_ordinary, negated, string_list

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ruleroute.diagnostics import printable
+from ruleroute.migrations.python_code import AS_SQL, AUTOCOMMIT, call, code, comment, indented, running, string
 from ruleroute.model.marks import Mark
 from ruleroute.model.steps import Call, Code, ConstraintComment, Phase, Sql, Step
-from ruleroute.python_code import AS_SQL, AUTOCOMMIT, call, code, comment, indented, running, string
 from ruleroute_postgres.rollout.calls import HELPERS, as_python, negated
 from ruleroute_postgres.rollout.lookups import has_marked
 from ruleroute_postgres.rollout.script import LOCK_TIMEOUT, as_block, raising_masked, standing_alone

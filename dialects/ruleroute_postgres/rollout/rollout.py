@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ruleroute.draft import columns_of
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Code, Existing, Marking, Phase, Procedure, Removal, Renaming, Script, Step
+from ruleroute.rules.draft import columns_of
 from ruleroute_postgres.rollout import checks, keys, marking, not_null, references, removal, revision, script
 from ruleroute_postgres.rollout.names import IndexNames
 from ruleroute_postgres.rollout.writer import Writer, is_there, renaming_statements, step, validation

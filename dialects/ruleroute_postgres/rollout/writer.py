@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ruleroute.migrations.python_code import call, string
 from ruleroute.model.conditions import Condition, Deferrable, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema, Storage, Table
 from ruleroute.model.steps import Addition, ConstraintComment, Effect, Existing, Phase, Renaming, Sql, Step
-from ruleroute.python_code import call, string
 from ruleroute_postgres.rollout.calls import final_name, negated, operation
 from ruleroute_postgres.rollout.comments import mark_as_heir
 from ruleroute_postgres.rollout.lookups import constraint_row, has_constraint, has_index, has_marked, identifies

@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Sequence
 
-from ruleroute.draft import DraftTable, columns_of
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Constraint
+from ruleroute.rules.draft import DraftTable, columns_of
 from ruleroute_postgres.text import MAX_NAME_BYTES, clip
 
 

@@ -5,11 +5,11 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ruleroute.draft import Draft, DraftTable, columns_of
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique, expressions_of, with_expressions
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint
+from ruleroute.rules.draft import Draft, DraftTable, columns_of
 from ruleroute_postgres.language.library import CATALOG, new_library
 from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression
 from ruleroute_postgres.schema.constraints import is_chosen_name, renamed

@@ -8,9 +8,9 @@ from typing import Any
 from pglast import ast
 from pglast.enums import AlterTableType, ObjectType, TransactionStmtKind
 
-from ruleroute.draft import DraftTable
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
+from ruleroute.rules.draft import DraftTable
 from ruleroute_postgres.language.parser import parse_expression, parse_name
 from ruleroute_postgres.schema import definitions
 from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA, block_statements

@@ -5,8 +5,8 @@ from typing import Any
 
 from pglast.enums import AlterTableType as Alter
 
-from ruleroute.draft import DraftTable
 from ruleroute.model.schema import Constraint
+from ruleroute.rules.draft import DraftTable
 from ruleroute_postgres.schema.constraints import storage_options
 from ruleroute_postgres.schema.state import State
 

@@ -7,10 +7,10 @@ from pglast import ast
 from pglast.enums import AlterTableType as Alter
 from pglast.enums import ConstrType, TableLikeOption
 
-from ruleroute.draft import DraftTable
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.schema import Column, Constraint
+from ruleroute.rules.draft import DraftTable
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema.constraints import bracketed_after, deferrable, names, printed, read_constraint
 from ruleroute_postgres.schema.definitions import column_type, is_serial

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ruleroute.auditing.profiler import MeasureQuery, SqlProfiler
+from ruleroute.audits.profiler import MeasureQuery, SqlProfiler
 from ruleroute.diagnostics import RunError
 from ruleroute.model.conditions import ForeignKey, Predicate
 from ruleroute.model.measures import Scan, UnmeasurableError

@@ -6,7 +6,7 @@ from ruleroute.engine.language import Translation
 from ruleroute.model.expression import Node, Op, SqlError
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, NUMBERS, TEXTS, Family, widest
-from ruleroute.sql.printer import TESTS, TWO_VALUED_TESTS, Printer, is_quoted, refused
+from ruleroute.sql.expressions.printer import TESTS, TWO_VALUED_TESTS, Printer, is_quoted, refused
 from ruleroute_sqlserver.language import caveats
 from ruleroute_sqlserver.language.held import held
 from ruleroute_sqlserver.language.printer_dates import DatePrinter

@@ -2,7 +2,7 @@
 
 from ruleroute.model.typed import ByUnit, Comparison, Typed, Unit
 from ruleroute.model.value_types import Family
-from ruleroute.sql.printer import refused
+from ruleroute.sql.expressions.printer import refused
 from ruleroute_sqlserver.language.held import held, interval_of
 from ruleroute_sqlserver.language.printer_values import ValuePrinter
 

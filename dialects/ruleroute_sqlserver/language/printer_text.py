@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ruleroute.model.typed import ColumnRef, Constant, Match, Typed
 from ruleroute.model.value_types import TEXTS, Family
-from ruleroute.sql.printer import is_null, is_quoted, refused, whole_number
+from ruleroute.sql.expressions.printer import is_null, is_quoted, refused, whole_number
 from ruleroute_sqlserver.language import caveats, patterns
 from ruleroute_sqlserver.language.patterns import Like
 from ruleroute_sqlserver.language.printer_values import BLANKS, ValuePrinter

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from ruleroute.model.typed import Cast, ColumnRef, Constant, Operation, Typed
 from ruleroute.model.value_types import NUMBERS, TEXTS, Family, widest
-from ruleroute.sql.printer import Printer, refused
+from ruleroute.sql.expressions.printer import Printer, refused
 from ruleroute_sqlserver import text
 from ruleroute_sqlserver.language import caveats
 from ruleroute_sqlserver.language.held import held, mixes_real

@@ -9,9 +9,9 @@ from decimal import Decimal
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import COMPARISONS, Comparison, Constant, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, INTEGER, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
-from ruleroute.sql import literals
-from ruleroute.sql.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
-from ruleroute.sql.typer import UNTYPED, Typer, is_column
+from ruleroute.sql.expressions import literals
+from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
+from ruleroute.sql.expressions.typer import UNTYPED, Typer, is_column
 from ruleroute_sqlserver.language import caveats, typer_functions, typer_text
 from ruleroute_sqlserver.language.typer_types import AS_DECIMAL, is_money, with_money
 

@@ -5,8 +5,17 @@ from dataclasses import replace
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Operation, Typed, Unit
 from ruleroute.model.value_types import BIGINT, FLOAT, INTEGER, MOMENTS, NUMBERS, TEXTS, Family, Type
-from ruleroute.sql.nodes import by_unit, converted, decimal_of, integer, made, refused, whole_number, written_cast
-from ruleroute.sql.typer import Typer, infix
+from ruleroute.sql.expressions.nodes import (
+    by_unit,
+    converted,
+    decimal_of,
+    integer,
+    made,
+    refused,
+    whole_number,
+    written_cast,
+)
+from ruleroute.sql.expressions.typer import Typer, infix
 from ruleroute_sqlserver.language import caveats, typer_text
 from ruleroute_sqlserver.language.typer_types import AS_DECIMAL, is_money, keeps_fallback
 from ruleroute_sqlserver.types import TYPE_PREFIX, type_named

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import ColumnRef, Constant, Match, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, INTEGER, TEXT, TEXTS, Family
-from ruleroute.sql.nodes import constant, converted, integer, made, origin, refused, whole_number
-from ruleroute.sql.typer import Typer
+from ruleroute.sql.expressions.nodes import constant, converted, integer, made, origin, refused, whole_number
+from ruleroute.sql.expressions.typer import Typer
 from ruleroute_sqlserver.language import patterns
 from ruleroute_sqlserver.language.typer_types import declared
 

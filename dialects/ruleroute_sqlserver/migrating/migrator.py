@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ruleroute.engine.rollout import LockPolicy, Moved, OldRowsError
-from ruleroute.migrating.failures import BlockedError, retry_while_blocked, step_error
+from ruleroute.migrations.apply.failures import BlockedError, retry_while_blocked, step_error
 from ruleroute.model.masks import Masks
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Step

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ruleroute.engine.rollout import Offenders
-from ruleroute.migrating.counting import CountError, OffendingRows, Scan, count_in_scans
+from ruleroute.migrations.apply.counting import CountError, OffendingRows, Scan, count_in_scans
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ruleroute.engine.rollout import Moved
-from ruleroute.migrating.quarantining import Referrer, referrers
+from ruleroute.migrations.apply.quarantining import Referrer, referrers
 from ruleroute.model.conditions import Unique
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName

@@ -10,7 +10,7 @@ from ruleroute.model.conventions import Notation
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
-from ruleroute.values.casts import read_as
+from ruleroute.sources.values.casts import read_as
 from ruleroute_sqlserver.types import MONEY, TYPE_PREFIX, family_of, own_type
 from ruleroute_sqlserver.values import fits
 

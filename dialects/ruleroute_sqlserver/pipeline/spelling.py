@@ -8,9 +8,9 @@ from typing import Any
 from ruleroute.checks.refusals import unsortable_text
 from ruleroute.diagnostics import Place
 from ruleroute.model.conventions import Notation, TextColumn
+from ruleroute.sources.values.inference import Sample, infer_conventions
+from ruleroute.sources.values.respelling import respelled
 from ruleroute.sql.helper_columns import FILE, LINE, ROW
-from ruleroute.values.inference import Sample, infer_conventions
-from ruleroute.values.respelling import respelled
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.pipeline.table import SqlServerTable
 from ruleroute_sqlserver.shapes import (

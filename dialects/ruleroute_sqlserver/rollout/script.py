@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ruleroute import python_code
+from ruleroute.migrations import python_code
 from ruleroute.model.steps import Code, Script, Step
 from ruleroute_sqlserver.text import SET_OPTIONS, batches, comment, discreetly
 

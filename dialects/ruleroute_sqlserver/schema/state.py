@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ruleroute.draft import Draft, DraftTable, columns_of
 from ruleroute.model.conditions import ForeignKey, Predicate, Unique, with_columns
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName, spelled
 from ruleroute.model.schema import Constraint, Schema
+from ruleroute.rules.draft import Draft, DraftTable, columns_of
 from ruleroute_sqlserver.language.tidy import renamed
 from ruleroute_sqlserver.schema.elements import Elements, column_key
 from ruleroute_sqlserver.schema.model import ColumnName, SqlServerSchema, with_nulls

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ruleroute.draft import DraftTable
 from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName, spelled
 from ruleroute.model.schema import Constraint
+from ruleroute.rules.draft import DraftTable
 from ruleroute_sqlserver.language.parser import parse_name
 from ruleroute_sqlserver.language.tokens import Cursor
 from ruleroute_sqlserver.schema.elements import Elements, at_end, read_type, table_name

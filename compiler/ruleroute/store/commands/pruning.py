@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
+from ruleroute.checks.clock import read_moment
 from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.session import Session
-from ruleroute.loading.clock import read_moment
 from ruleroute.model.batch import seconds_in
 from ruleroute.model.history import LoggedRun, Quarantine, Span
 from ruleroute.model.history_results import Pruning

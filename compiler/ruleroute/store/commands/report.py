@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruleroute.ddl import Ddl
 from ruleroute.diagnostics import Diagnostic, InputError, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.files import refuse_to_replace, replace_file
+from ruleroute.migrations.plan.matching import Matching
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import Report
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.schema import Constraint
 from ruleroute.output.report.page import GENERATOR, Contents, render
-from ruleroute.planning.matching import Matching
 from ruleroute.project import open_project
-from ruleroute.rulefile.paths import rule_files
+from ruleroute.rules.file.paths import rule_files
 from ruleroute.store.commands.history import histories
 from ruleroute.store.commands.screening import RunScreen, read_screen
 

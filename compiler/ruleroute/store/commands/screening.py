@@ -20,7 +20,7 @@ from ruleroute.model.results import NEWEST, PARENT_FELL, RAISES, Finding, Reject
 from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.marks import Marks
 from ruleroute.privacy.origins import origins
-from ruleroute.rulefile.reader import read_rule_set
+from ruleroute.rules.file.reader import read_rule_set
 from ruleroute.store.archive import Archive
 
 

@@ -1,0 +1,90 @@
+"""Findings that do not count: those that a rule file ignores, and those in a baseline."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from ruleroute.diagnostics import Place, refusal
+from ruleroute.files import read_text, replace_file
+from ruleroute.model.audit_results import AuditFinding
+from ruleroute.model.codes import Code
+from ruleroute.model.rules import Ignore
+from ruleroute.rules.file.document import MAX_BYTES
+
+VERSION = 1
+_ANEW = "Write it with --update-baseline."
+
+
+def covers(ignore: Ignore, finding: AuditFinding) -> bool:
+    if not (_fits(ignore.code, finding.code) and names_table(ignore, finding.table)):
+        return False
+    if not ignore.columns:
+        return True
+    return bool(finding.columns) and all(_names_column(ignore, column) for column in finding.columns)
+
+
+def names_table(ignore: Ignore, table: str) -> bool:
+    return _fits(ignore.table, table) or _fits(ignore.table, table.partition(".")[2])
+
+
+def _names_column(ignore: Ignore, column: str) -> bool:
+    return any(_fits(pattern, column) for pattern in ignore.columns)
+
+
+def _fits(pattern: str, name: str) -> bool:
+    return name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())
+
+
+class BaselineEntry(NamedTuple):
+    """A finding's identity. docs/audit.md specifies how it is stored."""
+
+    table: str
+    code: str
+    kind: str
+    columns: str
+    name: str
+
+    @staticmethod
+    def of(finding: AuditFinding) -> "BaselineEntry":
+        return BaselineEntry(*finding.identity)
+
+    def is_among(self, known: set["BaselineEntry"]) -> bool:
+        """A near miss whose rows have been corrected is nothing new."""
+        return self in known or (not self.name and self._replace(code=Code.NEAR_MISS.value) in known)
+
+
+def read_baseline(path: Path) -> set[BaselineEntry]:
+    if not path.exists():
+        raise refusal("no such baseline", Place(str(path)), _ANEW)
+    file = read_text(path, MAX_BYTES)
+    try:
+        stored = json.loads(file.text)
+        if stored["version"] != VERSION:
+            raise refusal(
+                f"this ruleroute reads baselines of version {VERSION}", Place(file.name), "Upgrade ruleroute."
+            )
+        return set(map(_entry, stored["findings"]))
+    except json.JSONDecodeError as error:
+        raise refusal(
+            f"the baseline is not JSON: {error.msg}", file.place(error.pos), f"Mend it, or remove it. {_ANEW}"
+        ) from None
+    except (KeyError, TypeError, RecursionError):
+        raise refusal(
+            "this is not a baseline of ruleroute audit", Place(file.name), f"Name another file. {_ANEW}"
+        ) from None
+
+
+def _entry(stored: Mapping[str, object]) -> BaselineEntry:
+    return BaselineEntry(*(str(stored[name]) for name in BaselineEntry._fields))
+
+
+def write_baseline(
+    path: Path, findings: Sequence[AuditFinding], old: set[BaselineEntry], was_sought: Callable[[BaselineEntry], bool]
+) -> set[BaselineEntry]:
+    """What this audit has not looked for stays in it."""
+    known = {*map(BaselineEntry.of, findings), *(entry for entry in old if not was_sought(entry))}
+    lines = ",\n".join(f"  {json.dumps(entry._asdict(), ensure_ascii=False)}" for entry in sorted(known))
+    replace_file(path, f'{{"version": {VERSION}, "findings": [\n{lines}\n]}}\n'.encode())
+    return known

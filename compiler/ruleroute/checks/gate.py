@@ -1,0 +1,172 @@
+"""Gives the verdict on an evaluated batch, loads what passes, and accounts for every row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ruleroute.checks.measures import measured
+from ruleroute.diagnostics import Diagnostic, RunError, refusal
+from ruleroute.engine.session import Batch, LoadedBatch, StoredBatch
+from ruleroute.model.batch import Query
+from ruleroute.model.checks import CheckSet, Mode, TableCheck
+from ruleroute.model.feeds import FileFeed
+from ruleroute.model.history import StoredTable
+from ruleroute.model.names import TableName
+from ruleroute.model.results import FAILS_RULE, HELD_WITH, Example, Rates, Rows, RuleResult, Run, TableResult
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.rules import Origin, Severity
+from ruleroute.model.tally import Tally
+
+
+@dataclass(frozen=True)
+class Gate:
+    checks: CheckSet
+    mode: Mode
+    history: Sequence[StoredTable]
+    publications: Mapping[TableName, Sequence[str]]
+    warnings: tuple[str, ...]
+
+    def judge(self, batch: Batch) -> Run:
+        checks, mode = self.checks, self.mode
+        repeats = [note for check in checks.tables for note in _repeated_inputs(check, batch.tally(check.name), mode)]
+        results = [
+            _result(check, batch, [t for t in self.history if t.table_name == str(check.name)])
+            for check in checks.tables
+        ]
+        # One transaction loads all tables, and a child counts on its parent, so they are held together.
+        if cause := next((result for result in results if result.blocked), None):
+            held_with = HELD_WITH + cause.table
+            results = [replace(r, blocked=True, blocked_because=r.blocked_because or held_with) for r in results]
+        elif mode.batch is not None and not any(result.rows.input for result in results):
+            sources = ", ".join(result.source for result in results)
+            raise refusal(f"no row of {sources} is in the batch {mode.batch}", remedy="Check the value of --batch.")
+        if mode.command == "load":
+            results = _held(results) if cause else _loaded(checks, results, batch, mode)
+        # A load has left its rejected rows behind. After a check they are still among what would be published.
+        is_spoilt = any(r.rows.all_rejected if mode.command == "load" else r.rows.rejected for r in results)
+        published = {} if cause or is_spoilt else self.publications
+        results = [replace(r, published=c.name in published) for c, r in zip(checks.tables, results, strict=True)]
+        findings_sql = None
+        if mode.records:
+            assert isinstance(batch, StoredBatch)
+            findings_sql = batch.record(results)
+        for table, statements in published.items():
+            assert isinstance(batch, LoadedBatch)
+            batch.publish(table, statements)
+        return Run(
+            command=mode.command,
+            run_id=batch.run_id,
+            dry_run=mode.command == "load" and not mode.records,
+            tables=tuple(results),
+            findings_sql=findings_sql,
+            warnings=(*self.warnings, *repeats),
+            as_of=mode.clock.isoformat() if mode.clock else None,
+        )
+
+
+def _repeated_inputs(check: TableCheck, tally: Tally, mode: Mode) -> list[str]:
+    """Why rows without a key count as unchanged. Raises InputError where it is not clear that they are."""
+    names: dict[str, str] = {}
+    for given in () if mode.append else tally.inputs:
+        if names.setdefault(given.digest, given.name) != given.name:
+            said = f"{names[given.digest]} and {given.name} have the same rows, and {check.name} no key to tell by"
+            raise refusal(said, remedy="Leave out one, or add --append to load both.")
+    known = [f"run {given.loaded_by} has loaded {given.name}" for given in tally.inputs if given.loaded_by]
+    if known and tally.gone:
+        said = f"{known[0]} already, but {check.name} no longer has {tally.gone:,} of those rows as they were"
+        raise refusal(said, remedy="Without a key there is no telling which are wanted. To add them all, add --append.")
+    remedy = "To add them once more, add --append."
+    return [
+        str(Diagnostic(f"{said} into {check.name} already, so those rows are unchanged", None, remedy, is_error=False))
+        for said in known
+    ]
+
+
+def _counted(routed: RoutedRule, findings: int, tally: Tally) -> RuleResult:
+    rule = routed.rule
+    is_error = rule.severity is Severity.ERROR and findings > 0
+    return RuleResult(
+        name=rule.name,
+        severity=rule.severity.value,
+        findings=findings,
+        tolerated=is_error and rule.tolerate is not None and rule.tolerate.admits(findings, tally.input),
+        implied=rule.origin is not Origin.WRITTEN,
+        message=rule.message or rule.description,
+        status="failed" if findings else "passed",
+        file=rule.place.file or None,
+        line=rule.place.line or None,
+    )
+
+
+def _of_batch(check: TableCheck, routed: RoutedRule, batch: Batch, history: Sequence[StoredTable]) -> RuleResult:
+    tally = batch.tally(check.name)
+    if isinstance(routed.rule.batch, Query):
+        return _counted(routed, batch.run_query(check.name, routed), tally)
+    verdict = measured(check, routed, tally, history)
+    if verdict.fails:
+        batch.add_finding(check.name, routed, verdict.detail)
+    result = _counted(routed, int(bool(verdict.fails)), tally)
+    return replace(
+        result,
+        severity=(verdict.severity or routed.rule.severity).value,
+        status="undecided" if verdict.fails is None else result.status,
+        detail=verdict.detail,
+        measure=verdict.measure,
+        examples=(Example(row_key={}, value={}, cause=verdict.detail),) * result.findings,
+    )
+
+
+def _result(check: TableCheck, batch: Batch, history: Sequence[StoredTable]) -> TableResult:
+    tally, rules, reasons = batch.tally(check.name), [], []
+    outcomes = [_counted(routed, tally.findings.get(routed.rule.name, 0), tally) for routed in check.rules]
+    outcomes += [_of_batch(check, routed, batch, history) for routed in check.table.batch_rules]
+    examples = batch.examples(check.name) if any(outcome.findings for outcome in outcomes) else {}
+    for routed, outcome in zip(check.all_rules, outcomes, strict=True):
+        is_error = outcome.findings and outcome.severity == Severity.ERROR and not outcome.tolerated
+        if is_error and (routed.rule.batch or routed.reads.behaviour.aggregate):
+            reasons.append(FAILS_RULE + outcome.name)
+        if outcome.findings or not outcome.implied:
+            rules.append(replace(outcome, examples=outcome.examples or examples.get(outcome.name, ())))
+    spec = check.table.spec
+    if spec.gate_batch and tally.rejected:
+        reasons.append("rows were rejected, and the table has `gate: batch`")
+    if spec.max_reject_rate and not spec.max_reject_rate.admits(tally.rejected, tally.input):
+        reasons.append(f"more than the max_reject_rate of {spec.max_reject_rate} was rejected")
+    skipped = check.feed.skipped if isinstance(check.feed, FileFeed) else 0
+    return TableResult(
+        table=str(check.name),
+        source=str(check.table.source),
+        blocked=bool(reasons),
+        blocked_because="; ".join(reasons) or None,
+        rows=Rows(input=tally.input, passed=tally.input - tally.rejected, rejected=tally.rejected, skipped=skipped),
+        rates=_rates(tally),
+        rules=tuple(rules),
+        owner=spec.owner,
+    )
+
+
+def _rates(tally: Tally) -> Rates:
+    rows = max(tally.input, 1)
+    duplicates = tally.duplicates + tally.repeated
+    return Rates(reject=tally.rejected / rows, duplicate=duplicates / rows, missing_reference=tally.orphans / rows)
+
+
+def _held(results: list[TableResult]) -> list[TableResult]:
+    return [replace(result, rows=replace(result.rows, held=result.rows.passed)) for result in results]
+
+
+def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mode) -> list[TableResult]:
+    assert isinstance(batch, LoadedBatch)
+    written = batch.write_passing() if mode.writes_targets else {}
+    loaded = []
+    for check, result in zip(checks.tables, results, strict=True):
+        tally = batch.tally(check.name)
+        inserted, updated = written.get(check.name, (tally.new, tally.changed))
+        spared = {"unchanged": tally.unchanged, "repeated": tally.repeated, "stale": tally.stale}
+        if inserted + updated + sum(spared.values()) != result.rows.passed:
+            raise RunError(
+                f"the counts do not add up: {result.rows.passed:,} rows passed for {check.name}, but it took "
+                f"{inserted + updated:,}, and {sum(spared.values()):,} needed no write. Nothing was loaded.\n"
+                "  A trigger on it probably skips or diverts rows."
+            )
+        loaded.append(replace(result, rows=replace(result.rows, inserted=inserted, updated=updated, **spared)))
+    return loaded

@@ -1,0 +1,149 @@
+"""Gives a staged table the rules that its target enforces anyway, so that no row passes which it would refuse."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine import registry
+from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, meaning, with_expressions
+from ruleroute.model.expression import Expression
+from ruleroute.model.names import digest
+from ruleroute.model.routes import RoutedRule, RoutedTable
+from ruleroute.model.rules import Origin, Rule, RuleSet, Severity
+from ruleroute.model.schema import Constraint, Table
+from ruleroute.project import Project
+from ruleroute.reasoning.comparer import Comparer, Meaning, Verdict
+from ruleroute.routing.restating import Restater
+from ruleroute.routing.router import route_rules
+
+Demand = tuple[str, Condition, Expression | None]
+
+
+def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[RoutedTable]:
+    schema, engine = project.matcher.schema, project.engine
+    specs = {
+        table.name: replace(table.spec, batch_rules=(), rules=tuple(_rules(table, schema.tables[table.name], project)))
+        for table in tables
+        if table.spec.source and table.name in schema.tables
+    }
+    written_in = registry.of_constraints(engine)
+    routed = route_rules(RuleSet(written_in.name, tuple(specs.values())), schema, written_in, engine, Diagnostics())
+    implied = {table.name: table.rules for table in routed}
+    for name, spec in specs.items():
+        understood = {rule.rule.name for rule in implied[name]}
+        lost = [rule.name for rule in spec.rules if rule.name not in understood]
+        for what in (*lost, *schema.tables[name].unread):
+            project.found.warn(
+                f"{name} has a constraint that cannot be checked beforehand, and may stop a load: {what}"
+            )
+    merged = [_merged(table, implied[table.name], project) if table.name in specs else table for table in tables]
+    # The rule file is for another engine, and an implied key may take other rows for the same here.
+    restater = Restater(schema, project.written_in, engine)
+    for table in merged:
+        for key in (routed for routed in table.rules if routed.rule.origin is Origin.CONSTRAINT):
+            restater.note_key(table.spec, key.rule, key.condition, key.reads.columns)
+    restater.warn(project.found)
+    return merged
+
+
+def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule]:
+    taken = {routed.rule.name for routed in (*table.rules, *table.batch_rules)}
+    computing = {constraint.name for constraint in target.computations}
+    for name, condition, where in _demands(target, project):
+        while name in taken:
+            name += "_implied"
+        taken.add(name)
+        # The columns of a primary key have their NOT NULL besides.
+        condition = replace(condition, primary=False) if isinstance(condition, Unique) else condition
+        message = f"the index {name} cannot be computed" if name in computing else None
+        yield Rule(
+            name,
+            condition,
+            table.spec.place,
+            digest(meaning(condition, where)),
+            where=where,
+            message=message,
+            route="pipeline",
+            origin=Origin.CONSTRAINT,
+        )
+
+
+def _demands(target: Table, project: Project) -> Iterator[Demand]:
+    schema, language = project.matcher.schema, registry.of_constraints(project.engine).language
+    tidy = Comparer(target, schema, language).tidy
+    yield from ((f"{c.name}_not_null", NotNull(c.name), None) for c in target.columns.values() if c.not_null)
+    for rule in target.type_rules:
+        if not isinstance(rule.demand, tuple):  # an enum's labels are a matter of conversion
+            name = f"{rule.column}_{rule.type.rpartition('.')[2]}" + "_not_null" * isinstance(rule.demand, NotNull)
+            yield name, rule.demand, None
+    above = (c for table in schema.ancestors(target) if table.kind == "partitioned" for c in table.constraints)
+    scoped: list[tuple[Constraint, Expression | None]] = [
+        (c, None) for c in (*target.constraints, *(c for c in above if isinstance(c.condition, ForeignKey)))
+    ]
+    for partition in schema.descendants(target.name) if target.kind == "partitioned" else ():
+        scoped += ((constraint, partition.bound) for constraint in schema.own_constraints(partition))
+        inherited = {c.name for parent in schema.ancestors(partition) for c in parent.columns.values() if c.not_null}
+        for name in (c.name for c in partition.columns.values() if c.not_null and c.name not in inherited):
+            yield f"{partition.name.name}_{name}_not_null", NotNull(name), partition.bound
+    for member in (target, *schema.ancestors(target), *schema.descendants(target.name)):
+        if member is target or "partitioned" in (member.kind, target.kind):
+            scoped += ((constraint, member.bound) for constraint in member.computations)
+    for constraint, bound in scoped:
+        if constraint.enforced:
+            tests = [test for test in (bound, constraint.where) if test]
+            where = (
+                language.parse(" AND ".join(f"({test.sql})" for test in tests))
+                if len(tests) > 1
+                else next(iter(tests), None)
+            )
+            unnamed = (
+                f"{constraint.condition.column}_not_null" if isinstance(constraint.condition, NotNull) else "constraint"
+            )
+            yield constraint.name or unnamed, with_expressions(constraint.condition, tidy), where
+
+
+def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project) -> RoutedTable:
+    """What a written rule says too is counted once, under that rule, and as strictly as the target has it."""
+    target = project.matcher.schema.tables[table.name]
+    mandatory = {column.name for column in target.columns.values() if column.not_null}
+    comparer = Comparer(
+        target, project.matcher.schema, registry.of_constraints(project.engine).language, project.session, mandatory
+    )
+    rules = list(table.rules)
+    known: dict[frozenset[str], list[tuple[int, Meaning]]] = defaultdict(list)
+    for position, routed in enumerate(rules):
+        if _is_comparable(routed, mandatory):
+            said = comparer.meaning(routed.condition, routed.where)
+            known[said.columns].append((position, said))
+    # Keys first, since a primary key that is enforced stands for the NOT NULLs of its columns.
+    for routed in sorted(implied, key=lambda routed: not isinstance(routed.condition, Unique)):
+        said = comparer.meaning(routed.condition, routed.where)
+        same = [position for position, other in known[said.columns] if other.compare(said) is Verdict.SAME]
+        if same and not any(rules[position].rule.is_strict for position in same):
+            rules[same[0]] = _tightened(rules[same[0]], table, project.found)
+        if not same and not _is_in_primary_key(routed, rules):
+            known[said.columns].append((len(rules), said))
+            rules.append(routed)
+    return replace(table, rules=tuple(rules))
+
+
+def _is_comparable(routed: RoutedRule, mandatory: set[str]) -> bool:
+    """A rule that flags more than its constraint refuses must not be made stricter on its account."""
+    condition, reads = routed.condition, routed.reads
+    if isinstance(condition, ForeignKey | Unique):
+        also_null = condition.flags_null if isinstance(condition, ForeignKey) else reads.columns * condition.primary
+        return routed.rule.is_strict or mandatory.issuperset(also_null)
+    return not (reads.subquery or reads.window or reads.behaviour.aggregate)
+
+
+def _is_in_primary_key(routed: RoutedRule, rules: Sequence[RoutedRule]) -> bool:
+    keys = (r for r in rules if isinstance(r.condition, Unique) and r.condition.primary and r.rule.is_strict)
+    return isinstance(routed.condition, NotNull) and any(routed.condition.column in key.reads.columns for key in keys)
+
+
+def _tightened(routed: RoutedRule, table: RoutedTable, found: Diagnostics) -> RoutedRule:
+    rule = routed.rule
+    said = f"{table.name} refuses the rows that break the rule {rule.name}, so it counts as E, with no tolerance"
+    found.warn(said, rule.place, "That ends when the constraint is dropped; `ruleroute plan` shows how.")
+    return replace(routed, rule=replace(rule, severity=Severity.ERROR, tolerate=None))

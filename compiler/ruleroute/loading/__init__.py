@@ -1,1 +1,0 @@
-"""Takes rows from their source through the gate."""

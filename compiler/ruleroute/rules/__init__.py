@@ -1,0 +1,1 @@
+"""The rule file: read, written, and derived from a schema."""

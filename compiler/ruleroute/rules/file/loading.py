@@ -1,0 +1,100 @@
+"""Reads the keys of a table that say how its rows are loaded."""
+
+from dataclasses import replace
+
+from ruleroute.diagnostics import refusal
+from ruleroute.model.expression import Expression, SqlError
+from ruleroute.model.privacy import COLUMN_KEYS as PII_KEYS
+from ruleroute.model.privacy import Classification
+from ruleroute.model.rules import Publication, TableRules, Window
+from ruleroute.rules.file import fields as read
+from ruleroute.rules.file import privacy
+from ruleroute.rules.file.document import Value
+from ruleroute.rules.file.fields import Fields, Sql
+from ruleroute.rules.file.kinds import column_or_expression
+
+LOADING_KEYS = (
+    "columns",
+    "load",
+    "match",
+    "repeats",
+    "newer_by",
+    "corrections",
+    "batch_column",
+    "publish",
+    "encoding",
+    "ignore_columns",
+    "counters",
+)
+COLUMN_KEYS = ("from", *PII_KEYS)
+
+
+def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
+    upsert = fields.get("load", read.choice("load", {"insert": False, "upsert": True}))
+    match = dict(fields.each("match", sql.column))
+    newer_by = fields.get("newer_by", lambda value: sql.column(value).name)
+    batch_column = fields.get("batch_column", lambda value: sql.column(value).name)
+    mapping, classified = fields.get("columns", lambda value: _columns(value, fields, sql)) or ({}, {})
+    table = replace(
+        table,
+        mapping=mapping,
+        classified=classified,
+        upsert=bool(upsert),
+        match=tuple(match),
+        collapse=bool(fields.get("repeats", read.choice("value", {"collapse": True}))),
+        newer_by=newer_by,
+        corrections=fields.get("corrections", lambda value: _window(value, newer_by, fields, sql)),
+        batch_column=batch_column,
+        encoding=fields.get("encoding", read.label),
+        ignored_columns=tuple(fields.each("ignore_columns", read.text)),
+        counters=fields.get("counters", read.choice("value", {"true": True, "false": False})),
+        publish=fields.get("publish", lambda value: sql.for_engine(value, _publication)),
+    )
+    for key in ("newer_by", "corrections"):
+        if key in fields and (upsert is False or "load" not in fields):
+            fields.error(
+                f"`{key}` decides about updates, and this table only inserts",
+                fields.key_place(key),
+                "Add `load: upsert`.",
+            )
+    match_places = {f"match {column}": place for column, place in match.items()}
+    return replace(table, places={**fields.places, **table.places, **match_places})
+
+
+def _columns(value: Value, table: Fields, sql: Sql) -> tuple[dict[str, Expression], dict[str, Classification]]:
+    mapping = {}
+    classified = {}
+    for key, body in read.mapping(value, "email: {from: lower(mail)}").entries.values():
+        with table.reporting():
+            name, place = sql.column(key)
+            table.places[f"mapped {name}"] = place
+            fields = Fields(read.mapping(body, "{from: lower(mail)}"), table.found)
+            fields.allow(COLUMN_KEYS)
+            if fields.mapping.entries.keys() - {"from"}:
+                classified[name] = privacy.read_classification(fields, sql)
+            if expression := fields.get("from", lambda written: column_or_expression(written, sql)):
+                mapping[name] = expression
+    return mapping, classified
+
+
+def _window(value: Value, newer_by: str | None, table: Fields, sql: Sql) -> Window | None:
+    example = "{column: booked_on, within: 30d}"
+    fields = Fields(read.mapping(value, example), table.found)
+    fields.allow(("column", "within"))
+    column = fields.get("column", lambda name: sql.column(name).name) or newer_by
+    seconds = fields.get("within", read.duration)
+    if not (column and seconds) and not fields.failed:
+        raise refusal("`corrections` needs a column of dates and a time", value.place, f"For example: {example}")
+    return Window(column, seconds) if column and seconds else None
+
+
+def _publication(value: Value, sql: Sql) -> Publication:
+    """The syntax is checked with stand-ins, since the source and the batch are known only to a run."""
+    texts = []
+    for item in read.one_or_more(value):
+        try:
+            sql.language.check_script(read.filled(item, {"source": "a.b", "target": "a.b", "batch": "'1'"}))
+        except SqlError as error:
+            raise refusal(error.message, item.place, error.remedy) from None
+        texts.append(read.text(item))
+    return Publication(tuple(texts), sql.dialect)

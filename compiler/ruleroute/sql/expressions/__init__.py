@@ -1,0 +1,1 @@
+"""Translates a predicate: its language types it, and an engine prints the typed tree."""

@@ -11,10 +11,10 @@ import strategies as some
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.expression import Op
 from ruleroute.routing import reading, recognise, router
-from ruleroute_postgres import conditions
+from ruleroute_postgres.checks import rows
+from ruleroute_postgres.checks.members import KeyRows
 from ruleroute_postgres.language import calls, judge
-from ruleroute_postgres.pipeline import rows
-from ruleroute_postgres.pipeline.members import KeyRows
+from ruleroute_postgres.sql import conditions
 
 WIDTH = ["single-row", "temporal", "cross-row", "cross-table"]
 ddl = st.sampled_from([some.DDL, None])

@@ -9,7 +9,7 @@ import ruleroute
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
 from ruleroute.sources.files.reader import FileOptions, open_data_files
-from ruleroute_postgres.pipeline.feeds import copy_files
+from ruleroute_postgres.checks.feeds import copy_files
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import PlainLines, ValueKind
 from ruleroute.sources.files import delimited
 from ruleroute.sources.files.reader import FileOptions, open_data_files
-from ruleroute_postgres.text import indent
+from ruleroute_postgres.sql.text import indent
 
 KINDS = {"t": ValueKind.TEXT, "i": ValueKind.INTEGER, "n": ValueKind.NUMBER, "d": ValueKind.DATE, "u": ValueKind.UUID}
 ODD = ["", " ", "NA", "t", '"', 'a"b', "a\nb", "\\.", "\\N", "\0", "é", ",", ";", "\t", " 1", "1 ", "\xa0", "5-"]

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 
 import ruleroute
-from ruleroute_sqlserver.pipeline.batch import SqlServerBatch
+from ruleroute_sqlserver.checks.batch import SqlServerBatch
 from ruleroute_sqlserver.schema.plain_views import PlainView, read_plain_view
 from ruleroute_sqlserver.store.store import SqlServerStore
 
@@ -138,7 +138,7 @@ def columns(count, kind):
 
 
 def test_a_wide_file_is_loaded_and_replayed(sql_server, work, monkeypatch):
-    monkeypatch.setattr("ruleroute_sqlserver.pipeline.table._WIDE", 2)
+    monkeypatch.setattr("ruleroute_sqlserver.checks.table._WIDE", 2)
     sql_server.run(f"CREATE TABLE t ({columns(4, 'smallint')})")
     assert load(sql_server, work, "c0,c1,c2,c3\n1,2.0,,4\n5,6,70000,8\n", tables="t").rejected == 1
     (finding,) = ruleroute.findings(db=sql_server.url).findings

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import ruleroute
-from ruleroute_sqlserver.values import read_moment
+from ruleroute_sqlserver.sql.values import read_moment
 from tsql.recorder import Recorder
 
 

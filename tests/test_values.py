@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruleroute
-from ruleroute_postgres.pipeline import spelling
+from ruleroute_postgres.checks import spelling
 
 FINDING = object()
 # A type, a text, and what the column then holds, as text in UTC.

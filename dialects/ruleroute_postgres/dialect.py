@@ -26,13 +26,13 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
+from ruleroute_postgres.checks.column_types import PostgresTypes
+from ruleroute_postgres.checks.conversions import kind_of
 from ruleroute_postgres.language.language import PostgresLanguage
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.language.lineage import LINEAGE
-from ruleroute_postgres.pipeline.column_types import PostgresTypes
-from ruleroute_postgres.pipeline.conversions import kind_of
-from ruleroute_postgres.rollout import limits
-from ruleroute_postgres.text import fits
+from ruleroute_postgres.migrations.plan import limits
+from ruleroute_postgres.sql.text import fits
 
 
 class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, TracesLineage):
@@ -78,7 +78,7 @@ class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, T
         return key.deferrable is None
 
     def rollout(self, schema: Schema, *, discreet: bool = False, portable: bool = False) -> Rollout:
-        from ruleroute_postgres.rollout.rollout import PostgresRollout
+        from ruleroute_postgres.migrations.plan.rollout import PostgresRollout
 
         return PostgresRollout(schema, discreet=discreet, portable=portable)
 
@@ -86,7 +86,7 @@ class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, T
         return replace(schema, version=version) if isinstance(schema, PostgresSchema) and schema.version else schema
 
     def repairs(self, schema: Schema) -> Repairs:
-        from ruleroute_postgres.auditing.repairs import PostgresRepairs
+        from ruleroute_postgres.audits.repairs import PostgresRepairs
 
         return PostgresRepairs(schema)
 
@@ -100,7 +100,7 @@ class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, T
         return PostgresTypes(schema)
 
     def checks_script(self, plan: CheckPlan) -> str:
-        from ruleroute_postgres.pipeline.script import checks_script
+        from ruleroute_postgres.checks.script import checks_script
 
         return checks_script(plan)
 

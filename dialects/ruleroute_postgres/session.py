@@ -40,14 +40,14 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
 from ruleroute.store.archive import Archive, DeniedError
-from ruleroute_postgres.conditions import assertion, joins, with_tables
+from ruleroute_postgres.checks.run import Result, Runner
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
-from ruleroute_postgres.migrating.offenders import count_offenders
-from ruleroute_postgres.pipeline.run import Result, Runner
+from ruleroute_postgres.migrations.apply.offenders import count_offenders
 from ruleroute_postgres.schema.catalog import read_catalog
+from ruleroute_postgres.sql.conditions import assertion, joins, with_tables
+from ruleroute_postgres.sql.text import literal, qualified, quote
 from ruleroute_postgres.store.store import PostgresStore
-from ruleroute_postgres.text import literal, qualified, quote
 
 OLDEST_VERSION = 15
 LOCK_TIMEOUT = "30s"
@@ -147,7 +147,7 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
         return found
 
     def profiler(self, schema: Schema) -> Profiler:
-        from ruleroute_postgres.auditing.profiler import PostgresProfiler
+        from ruleroute_postgres.audits.profiler import PostgresProfiler
 
         return PostgresProfiler(self.connection, schema)
 
@@ -164,12 +164,12 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
             return self.connection.execute(f"SELECT {listed} FROM {qualified(table)}").fetchall()
 
     def excluding_other_migrations(self) -> AbstractContextManager[None]:
-        from ruleroute_postgres.migrating.migrator import excluding_others
+        from ruleroute_postgres.migrations.apply.migrator import excluding_others
 
         return excluding_others(self.connection)
 
     def missing_rights(self, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> list[str]:
-        from ruleroute_postgres.migrating.rights import missing_rights
+        from ruleroute_postgres.migrations.apply.rights import missing_rights
 
         with self._reading("read the role's rights"):
             return missing_rights(self.connection, actions, schema, quarantine_in)
@@ -177,7 +177,7 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
     def migrate(
         self, schema: Schema, lock_policy: LockPolicy, report: Callable[[str], None]
     ) -> AbstractContextManager[Migrator]:
-        from ruleroute_postgres.migrating.migrator import migrate
+        from ruleroute_postgres.migrations.apply.migrator import migrate
 
         return migrate(self.connection, self.reconnect, schema, lock_policy, report)
 

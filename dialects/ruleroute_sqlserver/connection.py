@@ -8,7 +8,7 @@ from typing import Any
 
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute_sqlserver.errors import ServerError, doing
-from ruleroute_sqlserver.text import SET_DATE_ORDER, SET_OPTIONS, literal
+from ruleroute_sqlserver.sql.text import SET_DATE_ORDER, SET_OPTIONS, literal
 
 # In seconds. A paused Azure database takes about a minute to resume, and holds up or turns away logins meanwhile.
 CONNECT_TIMEOUT = 15

@@ -25,17 +25,17 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
-from ruleroute_sqlserver.auditing.repairs import SqlServerRepairs
-from ruleroute_sqlserver.casts import can_be_blank
+from ruleroute_sqlserver.audits.repairs import SqlServerRepairs
+from ruleroute_sqlserver.checks.column_types import SqlServerTypes
+from ruleroute_sqlserver.checks.script import checks_script
 from ruleroute_sqlserver.language.language import TransactSql
 from ruleroute_sqlserver.language.lineage import LINEAGE
 from ruleroute_sqlserver.language.printer import TransactSqlPrinter
-from ruleroute_sqlserver.pipeline.column_types import SqlServerTypes
-from ruleroute_sqlserver.pipeline.script import checks_script
-from ruleroute_sqlserver.rollout import limits
-from ruleroute_sqlserver.rollout.rollout import SqlServerRollout
-from ruleroute_sqlserver.text import MAX_NAME_LENGTH
-from ruleroute_sqlserver.types import TYPE_PREFIX, family_of
+from ruleroute_sqlserver.language.types import TYPE_PREFIX, family_of
+from ruleroute_sqlserver.migrations.plan import limits
+from ruleroute_sqlserver.migrations.plan.rollout import SqlServerRollout
+from ruleroute_sqlserver.sql.casts import can_be_blank
+from ruleroute_sqlserver.sql.text import MAX_NAME_LENGTH
 
 _KINDS = {
     **dict.fromkeys(NUMBERS, ValueKind.NUMBER),

@@ -23,19 +23,19 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition
 from ruleroute.store.archive import Archive, DeniedError
-from ruleroute_sqlserver.auditing.profiler import SqlServerProfiler
-from ruleroute_sqlserver.conditions import broken, joins, key_sql, with_tables
+from ruleroute_sqlserver.audits.profiler import SqlServerProfiler
+from ruleroute_sqlserver.checks.run import Runner
 from ruleroute_sqlserver.connection import Connection, open_connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, ServerError, doing
-from ruleroute_sqlserver.hidden import refuse_hidden_values
-from ruleroute_sqlserver.migrating.migrator import SqlServerMigrator
-from ruleroute_sqlserver.migrating.offenders import count_offenders
-from ruleroute_sqlserver.migrating.rights import missing_rights
-from ruleroute_sqlserver.pipeline.run import Runner
+from ruleroute_sqlserver.migrations.apply.migrator import SqlServerMigrator
+from ruleroute_sqlserver.migrations.apply.offenders import count_offenders
+from ruleroute_sqlserver.migrations.apply.rights import missing_rights
 from ruleroute_sqlserver.schema.catalog import read_catalog
+from ruleroute_sqlserver.schema.hidden import refuse_hidden_values
+from ruleroute_sqlserver.sql.conditions import broken, joins, key_sql, with_tables
+from ruleroute_sqlserver.sql.text import TEXT, qualified, quote
+from ruleroute_sqlserver.sql.values import moment_text, read_moment
 from ruleroute_sqlserver.store.store import SqlServerStore
-from ruleroute_sqlserver.text import TEXT, qualified, quote
-from ruleroute_sqlserver.values import moment_text, read_moment
 
 _VIEWS = """
 SELECT SCHEMA_NAME(v.schema_id), v.name, OBJECT_DEFINITION(v.object_id) FROM sys.views AS v

@@ -12,7 +12,7 @@ from ruleroute_postgres.language import literals
 from ruleroute_postgres.language.calls import OPEN, Outcome, Types, outcomes, spoken, unstable_cast
 from ruleroute_postgres.language.library import CATALOG, IMMUTABLE, Library, Routine
 from ruleroute_postgres.language.overloads import UNKNOWN, cast_is_immutable, category, common_type
-from ruleroute_postgres.text import literal
+from ruleroute_postgres.sql.text import literal
 
 BOOL: Types = frozenset({"bool"})
 

@@ -9,7 +9,6 @@ from ruleroute.model.routes import Behaviour
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.typed import TypedExpression
 from ruleroute.model.value_types import Type
-from ruleroute_postgres import text
 from ruleroute_postgres.language import parser, statements
 from ruleroute_postgres.language.bodies import Inspector
 from ruleroute_postgres.language.judge import Judge
@@ -18,6 +17,7 @@ from ruleroute_postgres.language.phrases import PHRASES
 from ruleroute_postgres.language.tidy import outline, tidy
 from ruleroute_postgres.language.typer import PostgresTyper
 from ruleroute_postgres.language.value_types import column_type
+from ruleroute_postgres.sql import text
 
 # Operator classes are told from mistakes by their customary ending.
 _ORDERING = re.compile(

@@ -10,7 +10,7 @@ from typing import Any
 from pglast import parser
 
 from ruleroute.model.expression import Expression, Node, Op, SqlError, clause
-from ruleroute_postgres.text import NAME, clip
+from ruleroute_postgres.sql.text import NAME, clip
 
 MAX_DEPTH = 100
 

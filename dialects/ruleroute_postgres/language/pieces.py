@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 
 from ruleroute_postgres.language.literals import number_type
 from ruleroute_postgres.language.overloads import UNKNOWN
-from ruleroute_postgres.text import literal, quote
+from ruleroute_postgres.sql.text import literal, quote
 
 
 class Level(IntEnum):

@@ -9,7 +9,7 @@ from typing import Any
 from pglast.parser import ParseError, parse_sql_json, scan
 
 from ruleroute.model.expression import SqlError
-from ruleroute_postgres.text import QUOTED
+from ruleroute_postgres.sql.text import QUOTED
 
 _WRITES = ("InsertStmt", "UpdateStmt", "DeleteStmt", "MergeStmt", "LockingClause", "intoClause")
 _CLOCK = re.compile(

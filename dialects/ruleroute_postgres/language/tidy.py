@@ -19,7 +19,7 @@ from ruleroute_postgres.language.library import CATALOG, Library
 from ruleroute_postgres.language.overloads import UNKNOWN, Match, common_type
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.language.pieces import Level, Piece, cast, number, string, type_sql
-from ruleroute_postgres.text import quote
+from ruleroute_postgres.sql.text import quote
 
 _LEVELS = {
     **dict.fromkeys(("=", "<>", "<", "<=", ">", ">="), Level.COMPARISON),

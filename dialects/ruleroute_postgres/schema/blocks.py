@@ -8,7 +8,7 @@ from pglast import parser
 
 from ruleroute.model.expression import SqlError
 from ruleroute_postgres.schema.state import FROM_DATABASE, State
-from ruleroute_postgres.text import dollar_quoted
+from ruleroute_postgres.sql.text import dollar_quoted
 
 SHAPES_SCHEMA = re.compile(r"\b(create|alter|drop)\s+(\w+\s+){0,2}?(table|domain|type|index|schema)\b", re.I)
 

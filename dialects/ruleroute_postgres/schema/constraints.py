@@ -14,7 +14,7 @@ from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Storage
 from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression, parse_statements
-from ruleroute_postgres.text import quote
+from ruleroute_postgres.sql.text import quote
 
 _ACTIONS = {"r": "restrict", "c": "cascade", "n": "set null", "d": "set default"}
 # pglast's objects are built by unlimited recursion, so long text is first shown to the parser that has a limit.

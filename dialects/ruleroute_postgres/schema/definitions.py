@@ -14,7 +14,7 @@ from ruleroute_postgres.language.library import CATALOG, Library, Routine, Type
 from ruleroute_postgres.schema.constraints import names, printed, read_constraint
 from ruleroute_postgres.schema.naming import free_name
 from ruleroute_postgres.schema.state import CREATE_FIRST, State
-from ruleroute_postgres.text import quote
+from ruleroute_postgres.sql.text import quote
 
 _SERIALS = {
     **dict.fromkeys(("smallserial", "serial2"), "int2"),

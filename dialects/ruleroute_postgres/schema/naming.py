@@ -6,7 +6,7 @@ from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.schema import Constraint
 from ruleroute.rules.draft import DraftTable, columns_of
-from ruleroute_postgres.text import MAX_NAME_BYTES, clip
+from ruleroute_postgres.sql.text import MAX_NAME_BYTES, clip
 
 
 def default_name(table: str, constraint: Constraint, taken: Container[str]) -> str:

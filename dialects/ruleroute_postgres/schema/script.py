@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ruleroute_postgres.text import QUOTED
+from ruleroute_postgres.sql.text import QUOTED
 
 _TOKEN = re.compile(rf"{QUOTED}|/\*|[;()\\]|[^\s]", re.S)
 _COMMENT_EDGE = re.compile(r"/\*|\*/")

@@ -14,7 +14,7 @@ from ruleroute_postgres.language.library import CATALOG, new_library
 from ruleroute_postgres.language.parser import DOTTED_NAME, parse_expression
 from ruleroute_postgres.schema.constraints import is_chosen_name, renamed
 from ruleroute_postgres.schema.naming import default_name
-from ruleroute_postgres.text import quote
+from ruleroute_postgres.sql.text import quote
 
 FROM_DATABASE = "Read the result from the database with --db, or from its pg_dump."
 CREATE_FIRST = "Give the file that creates it first."

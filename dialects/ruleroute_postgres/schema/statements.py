@@ -20,7 +20,7 @@ from ruleroute_postgres.schema.naming import free_name, key_words
 from ruleroute_postgres.schema.state import FROM_DATABASE, State
 from ruleroute_postgres.schema.storage import alter_index, cluster_on
 from ruleroute_postgres.schema.tables import CONSTRAINING, TableStatement
-from ruleroute_postgres.text import NAME
+from ruleroute_postgres.sql.text import NAME
 
 _SET_CONFIG = re.compile(r"select\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'", re.I)
 _TYPES = (ObjectType.OBJECT_TYPE, ObjectType.OBJECT_DOMAIN)

@@ -9,7 +9,7 @@ from ruleroute_postgres.language.library import Library
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.language.pieces import type_sql
 from ruleroute_postgres.schema.constraints import substituted
-from ruleroute_postgres.text import literal, quote
+from ruleroute_postgres.sql.text import literal, quote
 
 
 def with_type_rules(table: Table, library: Library) -> Table:

@@ -11,10 +11,10 @@ from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Constraint, Table, ViewBase
 from ruleroute.model.views import Projection
-from ruleroute_postgres.conditions import with_own_columns
 from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema.constraints import parse_statement, printed
-from ruleroute_postgres.text import quote
+from ruleroute_postgres.sql.conditions import with_own_columns
+from ruleroute_postgres.sql.text import quote
 
 # Each with the relation that it reads, down to the tables. 8 is INSERT, and code of the user's does not count.
 PLAIN_VIEWS = """

@@ -6,7 +6,7 @@ from typing import ClassVar
 from ruleroute.store.format import OPEN, Type
 from ruleroute.store.syntax import StoreSyntax
 from ruleroute_postgres.language.statements import timestamp
-from ruleroute_postgres.text import literal, quote
+from ruleroute_postgres.sql.text import literal, quote
 
 _RUN_VIEW = """
 CREATE VIEW {schema}.run AS

@@ -11,11 +11,11 @@ from ruleroute.model.routes import Behaviour
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.typed import TypedExpression
 from ruleroute.model.value_types import MOMENTS, TEXTS, Family, Type
-from ruleroute_sqlserver import text
 from ruleroute_sqlserver.language.caveats import key_caveat
 from ruleroute_sqlserver.language.phrases import PHRASES
 from ruleroute_sqlserver.language.typer import TransactSqlTyper
-from ruleroute_sqlserver.types import TYPE_PREFIX, cast_family, column_type, family_of
+from ruleroute_sqlserver.language.types import TYPE_PREFIX, cast_family, column_type, family_of
+from ruleroute_sqlserver.sql import text
 
 _CLOCKS = frozenset("getdate getutcdate sysutcdatetime sysdatetime sysdatetimeoffset currentdate".split())
 _AGGREGATES = frozenset("count sum avg min max stdev stdevp var varp string_agg checksum_agg".split())

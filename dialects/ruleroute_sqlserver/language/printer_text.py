@@ -8,7 +8,7 @@ from ruleroute.sql.expressions.printer import is_null, is_quoted, refused, whole
 from ruleroute_sqlserver.language import caveats, patterns
 from ruleroute_sqlserver.language.patterns import Like
 from ruleroute_sqlserver.language.printer_values import BLANKS, ValuePrinter
-from ruleroute_sqlserver.text import BY_CODE_POINT
+from ruleroute_sqlserver.sql.text import BY_CODE_POINT
 
 _BESIDE_CHAR = "beside a char(n), {language} ignores the trailing blanks of a varchar; here they count, as a text's do"
 _FILTERED = "an index filter compares text by the column's collation, and ignores trailing blanks"

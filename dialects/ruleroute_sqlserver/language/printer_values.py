@@ -8,10 +8,10 @@ from decimal import Decimal
 from ruleroute.model.typed import Cast, ColumnRef, Constant, Operation, Typed
 from ruleroute.model.value_types import NUMBERS, TEXTS, Family, widest
 from ruleroute.sql.expressions.printer import Printer, refused
-from ruleroute_sqlserver import text
 from ruleroute_sqlserver.language import caveats
 from ruleroute_sqlserver.language.held import held, mixes_real
-from ruleroute_sqlserver.types import OLD_LONG_TYPES, own_type
+from ruleroute_sqlserver.language.types import OLD_LONG_TYPES, own_type
+from ruleroute_sqlserver.sql import text
 
 BLANKS = "without column types, text is compared as SQL Server does, ignoring trailing blanks; give --db or --ddl"
 

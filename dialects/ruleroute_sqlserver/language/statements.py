@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ruleroute.model.expression import SqlError
 from ruleroute_sqlserver.language.tokens import Cursor, tokenize
-from ruleroute_sqlserver.values import moment_sql
+from ruleroute_sqlserver.sql.values import moment_sql
 
 
 class _Clock(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute_sqlserver.language.parser import parse_expression
 from ruleroute_sqlserver.language.tokens import Token, tokenize
-from ruleroute_sqlserver.text import quote, quote_if_needed
+from ruleroute_sqlserver.sql.text import quote, quote_if_needed
 
 _KEYWORDS = ("AND", "OR", "NOT", "IN", "IS", "NULL", "LIKE", "BETWEEN", "CASE", "WHEN", "THEN", "ELSE", "END", "ESCAPE")
 _CONSTANT = r"(?:N?'(?:[^']|'')*'|-?[\d.]+)"

@@ -18,7 +18,7 @@ from ruleroute.sql.expressions.nodes import (
 from ruleroute.sql.expressions.typer import Typer, infix
 from ruleroute_sqlserver.language import caveats, typer_text
 from ruleroute_sqlserver.language.typer_types import AS_DECIMAL, is_money, keeps_fallback
-from ruleroute_sqlserver.types import TYPE_PREFIX, type_named
+from ruleroute_sqlserver.language.types import TYPE_PREFIX, type_named
 
 _UNCUT = "without column types, ISNULL is taken not to cut its second argument; give --db or --ddl"
 

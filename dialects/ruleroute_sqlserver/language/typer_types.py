@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from ruleroute.model.typed import ColumnRef, Constant, Operation, Typed
 from ruleroute.model.value_types import NUMBERS, TEXTS, Family, Type
-from ruleroute_sqlserver.types import MONEY, TYPE_PREFIX, own_type
+from ruleroute_sqlserver.language.types import MONEY, TYPE_PREFIX, own_type
 
 AS_DECIMAL = "Cast the money to decimal(19, 4) first."
 

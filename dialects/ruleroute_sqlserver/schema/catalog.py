@@ -14,13 +14,13 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table, Trigger, WideIndex
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.language.parser import parse_expression
+from ruleroute_sqlserver.language.types import TYPE_PREFIX
 from ruleroute_sqlserver.schema import catalog_queries as queries
 from ruleroute_sqlserver.schema.catalog_queries import ColumnRow, IndexRow, ReferenceRow
 from ruleroute_sqlserver.schema.elements import column_key
 from ruleroute_sqlserver.schema.model import ColumnName, Reference, SqlServerSchema, with_nulls
 from ruleroute_sqlserver.schema.plain_views import PlainView, read_plain_view
-from ruleroute_sqlserver.text import quote
-from ruleroute_sqlserver.types import TYPE_PREFIX
+from ruleroute_sqlserver.sql.text import quote
 
 _Row = TypeVar("_Row", ReferenceRow, IndexRow)
 

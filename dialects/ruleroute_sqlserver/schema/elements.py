@@ -8,8 +8,8 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint
 from ruleroute_sqlserver.language.parser import parse_expression
 from ruleroute_sqlserver.language.tokens import Cursor
-from ruleroute_sqlserver.text import quote
-from ruleroute_sqlserver.types import TYPE_PREFIX
+from ruleroute_sqlserver.language.types import TYPE_PREFIX
+from ruleroute_sqlserver.sql.text import quote
 
 # Statements need no semicolon, so one ends where the next begins.
 STARTERS = frozenset(

@@ -6,10 +6,10 @@ from ruleroute.model.conditions import Predicate
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.schema import Constraint, Table, ViewBase
 from ruleroute.model.views import Projection
-from ruleroute_sqlserver.conditions import with_own_columns
 from ruleroute_sqlserver.language.parser import parse_expression
 from ruleroute_sqlserver.language.tokens import Cursor, tokenize
-from ruleroute_sqlserver.text import quote
+from ruleroute_sqlserver.sql.conditions import with_own_columns
+from ruleroute_sqlserver.sql.text import quote
 
 
 @dataclass(frozen=True)

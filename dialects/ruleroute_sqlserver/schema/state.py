@@ -8,9 +8,9 @@ from ruleroute.model.names import TableName, spelled
 from ruleroute.model.schema import Constraint, Schema
 from ruleroute.rules.draft import Draft, DraftTable, columns_of
 from ruleroute_sqlserver.language.tidy import renamed
+from ruleroute_sqlserver.language.types import TYPE_PREFIX
 from ruleroute_sqlserver.schema.elements import Elements, column_key
 from ruleroute_sqlserver.schema.model import ColumnName, SqlServerSchema, with_nulls
-from ruleroute_sqlserver.types import TYPE_PREFIX
 
 
 class UnknownTable(SqlError):

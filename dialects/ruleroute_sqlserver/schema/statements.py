@@ -12,9 +12,9 @@ from ruleroute.model.schema import Constraint
 from ruleroute.rules.draft import DraftTable
 from ruleroute_sqlserver.language.parser import parse_name
 from ruleroute_sqlserver.language.tokens import Cursor
+from ruleroute_sqlserver.language.types import TYPE_PREFIX
 from ruleroute_sqlserver.schema.elements import Elements, at_end, read_type, table_name
 from ruleroute_sqlserver.schema.state import State
-from ruleroute_sqlserver.types import TYPE_PREFIX
 
 _LABELLING = {f"sp_{verb}extendedproperty" for verb in ("add", "update", "drop")}
 SHAPING = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ruleroute.model.names import TableName
 from ruleroute_sqlserver.connection import Connection
 from ruleroute_sqlserver.errors import ServerError
-from ruleroute_sqlserver.text import literal, qualified
+from ruleroute_sqlserver.sql.text import literal, qualified
 
 _INDIRECT = """
 SELECT type, object_id, SCHEMA_NAME(schema_id), name FROM sys.objects

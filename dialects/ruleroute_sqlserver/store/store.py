@@ -12,8 +12,8 @@ from ruleroute.model.results import Finding
 from ruleroute.store.store import Store
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, NO_SUCH_SCHEMA, ServerError, doing
+from ruleroute_sqlserver.sql.text import BY_CODE_POINT, literal
 from ruleroute_sqlserver.store.syntax import SqlServerSyntax, run_lock_prefix
-from ruleroute_sqlserver.text import BY_CODE_POINT, literal
 
 # The lock that is held while the tables are created or extended.
 _CHANGING = "ruleroute store"

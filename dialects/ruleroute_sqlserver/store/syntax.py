@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from ruleroute.model.names import digest
 from ruleroute.store.format import ADDED_COLUMNS, Type
 from ruleroute.store.syntax import StoreSyntax
-from ruleroute_sqlserver.text import BY_CODE_POINT, TEXT, literal, quote
-from ruleroute_sqlserver.values import moment_sql, moment_text, read_moment
+from ruleroute_sqlserver.sql.text import BY_CODE_POINT, TEXT, literal, quote
+from ruleroute_sqlserver.sql.values import moment_sql, moment_text, read_moment
 
 _RUN_VIEW = """
 CREATE VIEW {schema}.run AS

@@ -1,0 +1,144 @@
+"""Creates a run's relations. Where a value makes an expression raise, that one is tried again row by row."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import psycopg
+
+from ruleroute.checks.plan import isolating
+from ruleroute.diagnostics import RulerouteError, RunError, refusal
+from ruleroute.model.check_plan import Check, NativeCheck
+from ruleroute.model.checks import Mode
+from ruleroute.model.feeds import FileFeed
+from ruleroute.model.replays import ReplayFeed
+from ruleroute.sql.graph.relations import Relation
+from ruleroute_postgres.checks.conversions import ALWAYS
+from ruleroute_postgres.checks.feeds import copy_files, copy_packed
+from ruleroute_postgres.checks.graph import PostgresGraph
+from ruleroute_postgres.checks.inputs import HASHING, note_inputs
+from ruleroute_postgres.checks.isolation import probe
+from ruleroute_postgres.checks.origins import copied
+from ruleroute_postgres.checks.replay import rejected_rows
+from ruleroute_postgres.checks.respelling import respelled
+from ruleroute_postgres.checks.settings import reading_settings, settings
+from ruleroute_postgres.checks.spelling import Speller
+from ruleroute_postgres.checks.table import PostgresTable, needs_packing
+from ruleroute_postgres.checks.temporary import Temporaries
+from ruleroute_postgres.checks.trials import CREATE_TOO_WIDE
+from ruleroute_postgres.errors import describe, doing, run_error
+from ruleroute_postgres.states import OF_VALUES
+from ruleroute_postgres.store.store import JOINING, PostgresStore
+
+_CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
+
+
+def is_of_values(error: psycopg.Error) -> bool:
+    return (error.sqlstate or "").startswith(OF_VALUES)
+
+
+def _is_of_expressions(error: psycopg.Error) -> bool:
+    return is_of_values(error) or ((error.sqlstate or "").startswith(("0A", "3F", "42")) and error.sqlstate != "42501")
+
+
+class Evaluation:
+    def __init__(
+        self, connection: psycopg.Connection[Any], graph: PostgresGraph, store: PostgresStore, mode: Mode
+    ) -> None:
+        self.connection = connection
+        self.graph = graph
+        self.store = store
+        self.mode = mode
+
+    def run(self) -> None:
+        if any(isinstance(check, NativeCheck) for table in self.graph.tables.values() for check in table.plan.checks):
+            self.connection.execute(CREATE_TOO_WIDE)
+        for group in self.graph.groups:
+            for table in group:
+                wanted = reading_settings(self.connection, table.conventions)
+                table.conventions = replace(table.conventions, settings=wanted)
+                with settings(self.connection, wanted):
+                    with doing(f"read {table.check.table.source}"):
+                        self._read(table)
+                    self._prepare(table)
+            self._judge(group)
+
+    def _attempt(self, work: Callable[[], object]) -> psycopg.Error | None:
+        inlined = dict(self.graph.inlined)
+        try:
+            with self.connection.transaction():
+                work()
+        except psycopg.Error as error:
+            self.graph.inlined.clear()
+            self.graph.inlined.update(inlined)
+            if not _is_of_expressions(error):
+                raise
+            return error
+        return None
+
+    def _read(self, table: PostgresTable) -> None:
+        match table.check.feed:
+            case FileFeed() as files if needs_packing(files.columns):
+                self._create([copy_packed(self.connection, table["origin"], files)])
+            case FileFeed() as files:
+                copy_files(self.connection, table["origin"], files)
+            case ReplayFeed() as replay:
+                self._create([rejected_rows(self.store, table, replay)])
+            case None:
+                self._create(copied(table))
+        if recognise := table.plan.scan.recognise:
+            with settings(self.connection, HASHING | JOINING):
+                self._create(note_inputs(self.store, table, recognise, append=self.mode.append))
+        Speller(self.connection, table).respell(temporary=True)
+        self._create(respelled(table))
+
+    def _create(self, relations: Iterable[Relation]) -> None:
+        for relation in relations:
+            Temporaries(self.connection, self.graph).create(relation)
+
+    def _prepare(self, table: PostgresTable) -> None:
+        """After an error, first the columns that have no test of their own are tried row by row, and then all."""
+        fallible = [conversion for conversion in table.conversions if conversion.test != ALWAYS]
+        untested = {conversion.column.name for conversion in fallible if conversion.computed or not conversion.test}
+        table.tried_columns.update(conversion.column.name for conversion in fallible if conversion.cuts)
+        while error := self._attempt(lambda: self._create(self.graph.prepared(table))):
+            further = (untested - table.tried_columns) or (set(table.check.fallible) - table.tried_columns)
+            if not further:
+                raise _unconvertible(table, error)
+            table.tried_columns.update(further)
+
+    def _judge(self, group: list[PostgresTable]) -> None:
+        while error := self._attempt(lambda: self._create(self.graph.judged(group))):
+            raising = {table: self._raising(table) for table in group}
+            if not any(raising.values()):
+                raise run_error("run the checks", error)
+            for table, numbers in raising.items():
+                table.plan = isolating(table.plan, numbers)
+
+    def _raising(self, table: PostgresTable) -> list[int]:
+        """A failed scan does not say which of its rules raised, so they are tried one at a time."""
+        numbers = []
+        for check in table.plan.checks:
+            query = None if check.is_isolated else probe(self.graph.renderer(table), check)
+            if query and (error := self._attempt(partial(self.connection.execute, query))):
+                if not (is_of_values(error) and check.can_isolate):
+                    raise _blamed(check, error)
+                numbers.append(check.number)
+        return numbers
+
+
+def _unconvertible(table: PostgresTable, error: psycopg.Error) -> RulerouteError:
+    check = table.check
+    computed = [name for name, value in check.mapping.items() if value.column is None]
+    advice = f"Check the `from` of {', '.join(computed)}." if computed else ""
+    if computed and (error.sqlstate or "").startswith("42"):
+        if isinstance(check.feed, FileFeed):
+            advice += " A file's columns are text, so cast them, as in amount::numeric."
+        return refusal(describe(error), check.mapping[computed[0]].place, advice)
+    return run_error(f"read {check.table.source} for {check.name}", error, advice)
+
+
+def _blamed(check: Check, error: psycopg.Error) -> RunError:
+    advice = _CANNOT_GUARD if is_of_values(error) else ""
+    return run_error(check.action, error, advice)

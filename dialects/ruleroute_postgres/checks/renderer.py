@@ -1,0 +1,174 @@
+"""Where PostgreSQL writes a plan's nodes in its own way: for speed, and to label each finding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ruleroute.model.check_plan import Check, DuplicateCheck, ExclusionCheck, KeyCheck, OrphanCheck, RowCheck, RowChecks
+from ruleroute.model.conditions import Predicate
+from ruleroute.model.expression import Op, negate
+from ruleroute.model.gate_rules import IsTooWide
+from ruleroute.model.results import RAISES
+from ruleroute.model.row_steps import FindCopies
+from ruleroute.sql.duplicates import KeyTerms, Members
+from ruleroute.sql.graph.findings import Arriving, GraphRenderer
+from ruleroute.sql.graph.relations import Relation, union
+from ruleroute.sql.helper_columns import ROW, RULE
+from ruleroute_postgres.checks.isolation import ERROR, isolated
+from ruleroute_postgres.checks.labels import KEY, NOTHING, VALUE, values_read, with_cause
+from ruleroute_postgres.checks.members import KeyRows
+from ruleroute_postgres.checks.origins import origin
+from ruleroute_postgres.checks.table import STALE_COUNTERS, PostgresTable
+from ruleroute_postgres.checks.trials import TOO_WIDE
+from ruleroute_postgres.sql.text import bracketed, comment, indent, literal, qualified, quote
+
+# A btree entry may have 2,704 bytes. Below this, no row comes near.
+_SURELY_NARROW = 2000
+_HASHABLE = ("int2", "int4", "int8", "numeric", "text", "varchar", "bpchar", "uuid", "date")
+
+
+class _Test(NamedTuple):
+    number: int
+    name: str
+    flag: str
+    value: str
+
+
+@dataclass(frozen=True)
+class PostgresRenderer(GraphRenderer[PostgresTable]):
+    # Whether findings carry their row's key and values, or are only counted.
+    labelled: bool = False
+
+    @property
+    def input_rows(self) -> str:
+        return origin(self.table).rows if self.table.check.staged else f"FROM {self.table['rows']}"
+
+    @property
+    def no_row(self) -> str:
+        return f"(SELECT {ROW} FROM {self.table['rows']} LIMIT 0)"
+
+    # Findings
+
+    def finding(self, check: Check) -> str:
+        value = values_read(self.table, check.rule)
+        if isinstance(check, OrphanCheck) and check.parent_is_loaded:
+            value = with_cause(value, self.orphan_cause(check))
+        return self._select(check.number, value)
+
+    def batch_finding(self, check: Check) -> str:
+        labels = f", {NOTHING} AS {KEY}, {NOTHING} AS {VALUE}" if self.labelled else ""
+        return super().batch_finding(check) + labels
+
+    def _select(self, number: int | str, value: str) -> str:
+        select = f"SELECT {ROW}, {number} AS {RULE}"
+        if not self.labelled:
+            return select
+        return f"{select}, {self.table.shown_json(self.table.check.key)} AS {KEY}, {value} AS {VALUE}"
+
+    def found(self, name: str, arriving: Arriving) -> Iterator[Relation]:
+        for check in self.table.plan.checks:
+            if check.is_isolated:
+                yield from isolated(self, check)
+        yield from super().found(name, arriving)
+
+    def findings_of(self, check: Check, arriving: Arriving, is_spoilt: str = "0") -> str:
+        if check.is_isolated and self.relation is None:
+            others = replace(self, relation=self.table[f"sound_{check.number}"])
+            return union([others.findings_of(check, arriving, is_spoilt), self._raising(check)])
+        if _is_existence_test(check):
+            condition = self.condition(check)
+            assert isinstance(condition, Predicate)
+            test = f"({condition.expression.sql})" if condition.fails_on else f"NOT ({condition.expression.sql})"
+            return self.flagging(check, [*self.table.has_values(check.needs), test])
+        return super().findings_of(check, arriving, is_spoilt)
+
+    def _raising(self, check: Check) -> str:
+        # An error's text can quote the row, or one that a subquery reads.
+        cause = literal(RAISES) if self.table.check.masks else ERROR
+        select = self._select(check.number, with_cause(values_read(self.table, check.rule), cause))
+        return f"{select}\nFROM {self.rows} JOIN {self.table[f'raised_{check.number}']} USING ({ROW})"
+
+    # Row checks
+
+    def row_checks(self, node: RowChecks) -> list[str]:
+        table, tests, joins = self.table, [], []
+        for check in node.checks:
+            if _is_existence_test(check):
+                joins.append(self.findings_of(check, {}))
+            else:
+                tests.append(
+                    _Test(check.number, check.rule.rule.name, self.row_check(check), values_read(table, check.rule))
+                )
+        if self.labelled and table.check.counters:
+            is_set = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in table.check.counters)
+            tests.append(_Test(STALE_COUNTERS, "counters to reset", f"({is_set})", NOTHING))
+            if table.check.table.spec.collapse:
+                joins.append(f"SELECT {ROW}, {STALE_COUNTERS}, NULL, NULL FROM {table['repeated']}")
+        return [self._scan(tests), *joins]
+
+    def _scan(self, tests: Sequence[_Test]) -> str:
+        """One pass. Only a row that fails something is tested a second time, to learn what."""
+        if not tests:
+            return f"{self._select(0, 'NULL::jsonb')}\nFROM {self.rows}\nWHERE false"
+        cases = []
+        for test in tests:
+            result = test.value if self.labelled else "true"
+            cases.append(f"{comment(test.name)}\nCASE WHEN {test.flag} THEN {result} END")
+        results = indent(",\n".join(cases), 2)
+        numbers = ", ".join(str(test.number) for test in tests)
+        # OFFSET keeps the filter a step of its own, which parallel workers can then share.
+        failing = f"SELECT * FROM {self.rows}\nWHERE " + "\nOR ".join(test.flag for test in tests) + "\nOFFSET 0"
+        return (
+            f"{self._select('ruleroute_number', 'ruleroute_result')}\n"
+            f"FROM {bracketed(failing)} AS {self.table.alias},\n"
+            f"    unnest(ARRAY[{numbers}], ARRAY[\n{results}\n"
+            "    ]) AS ruleroute_test (ruleroute_number, ruleroute_result)\n"
+            "WHERE ruleroute_result IS NOT NULL"
+        )
+
+    def is_too_wide(self, test: IsTooWide) -> str:
+        sizes = " + ".join(f"coalesce(pg_column_size({quote(column)}), 0)" for column in test.index.long_columns)
+        tried = f"{TOO_WIDE}({self.table.alias}.*, {literal(test.index.definition)})"
+        return f"CASE WHEN {sizes} > {_SURELY_NARROW} THEN {tried} END"
+
+    # Keys
+
+    def members(self, check: DuplicateCheck, terms: KeyTerms, is_spoilt: str) -> Members:
+        return self._key_rows(check, terms).members(check, is_spoilt)
+
+    def exclusion_check(self, check: ExclusionCheck) -> str:
+        return self._key_rows(check, self.key_terms(check)).conflicting(check)
+
+    def _key_rows(self, check: KeyCheck, terms: KeyTerms) -> KeyRows:
+        return KeyRows(self.table, check, terms, self.key_rows(check))
+
+    # Where the target's columns are not known, as in a script that was compiled without them, jsonb stands in.
+
+    def find_copies(self, node: FindCopies) -> str:
+        if self.table.check.target is None:
+            return "to_jsonb(t.*) = to_jsonb(jsonb_populate_record(t.*, to_jsonb(r.*)))"
+        return super().find_copies(node)
+
+    def as_target_rows(self, rows: str) -> str:
+        if self.table.check.target is None:
+            shaped = f"jsonb_populate_record(NULL::{qualified(self.table.check.name)}, to_jsonb(r.*))"
+            return f"SELECT t.* FROM {rows}, {shaped} AS t"
+        return super().as_target_rows(rows)
+
+    def can_index(self, column: str) -> bool:
+        target = self.table.check.target
+        return target is not None and column in target.columns and target.columns[column].type in _HASHABLE
+
+    def as_rows(self, aggregates: Sequence[str], first: int) -> list[str]:
+        """From one pass."""
+        row = f"(SELECT ARRAY[{', '.join(aggregates)}]::bigint[] FROM {self.rows})"
+        values = f"unnest({row}) WITH ORDINALITY AS m (v, n)"
+        return [f"SELECT {self.table.plan.number}, {first + 1} - n::int, v FROM {values}"]
+
+
+def _is_existence_test(check: Check) -> bool:
+    """It is never NULL, so it needs no wrapper, and PostgreSQL can then run it as a join."""
+    condition = check.rule.condition
+    if not (isinstance(check, RowCheck) and isinstance(condition, Predicate)) or check.rule.where:
+        return False
+    return Op.EXISTS in (condition.violation.op, negate(condition.violation).op)

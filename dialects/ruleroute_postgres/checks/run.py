@@ -1,0 +1,187 @@
+"""Gives a run its transaction: one snapshot, one load of a target at a time, and a new try after a conflict."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import psycopg
+
+from ruleroute.checks.conflicts import USUAL_ADVICE, Conflict, despite_conflicts
+from ruleroute.diagnostics import RunError
+from ruleroute.engine.session import Batch
+from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.checks import Mode
+from ruleroute.sql.graph.counts import counts_query, tallies
+from ruleroute.sql.graph.relations import as_one_query
+from ruleroute.support.retry import Attempt
+from ruleroute_postgres.checks.batch import PostgresBatch
+from ruleroute_postgres.checks.conversions import refuse_unassignable
+from ruleroute_postgres.checks.evaluation import Evaluation, is_of_values
+from ruleroute_postgres.checks.graph import PostgresGraph
+from ruleroute_postgres.checks.spelling import Speller, TooManySpellingsError
+from ruleroute_postgres.checks.writers import KeysChangedError, Writers, only_load
+from ruleroute_postgres.errors import describe, doing, run_error
+from ruleroute_postgres.sql.syntax import SYNTAX
+from ruleroute_postgres.sql.text import literal, qualified, quote
+from ruleroute_postgres.store.store import PostgresStore
+
+Connection = psycopg.Connection[Any]
+Result = TypeVar("Result")
+
+# Compiling hundreds of small predicates takes JIT longer than running them. Row-level security must
+# fail, not hide rows. A NOT IN whose list outgrows work_mem is no longer hashed, and takes quadratic time.
+# The planner expects most rows to fail some test, and at the usual price for handing rows over would scan alone.
+# Values that are kept as text must read back the same. ISO leaves the order in which dates are read as it is.
+_SETTINGS = """
+SET LOCAL jit = off;
+SET LOCAL parallel_tuple_cost = 0.005;
+SET LOCAL row_security = off;
+SET LOCAL DateStyle = 'ISO';
+SET LOCAL extra_float_digits = 3;
+SET LOCAL array_nulls = on;
+SELECT set_config('work_mem', greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 65536)::text, true)"""
+
+_CAN_CREATE = """
+SELECT NOT current_setting('transaction_read_only')::boolean AND has_database_privilege(current_database(), 'TEMP')"""
+# What another session's commit can cause. On a new snapshot the rows concerned are findings.
+_CONFLICTS = ("40001", "40P01", "23503", "23505", "23P01")
+# What may not happen again where each relation is made by itself.
+_OF_ONE_QUERY = ("0A", "2", "3", "42", "54", "P0")
+_NEEDS_LOCK = "Run `ruleroute apply`, so that a constraint holds the key, or grant UPDATE, so that a load can lock it."
+_READ_ONLY = (
+    "A value does not convert, or makes a rule raise an error. To find those rows, PostgreSQL needs temporary\n"
+    "  functions, which this connection cannot create; before version 16, even for text. Use one that can."
+)
+
+
+@dataclass
+class Runner:
+    connection: Connection
+    reconnect: Callable[[], Connection]
+    settings: str
+    plan: CheckPlan
+    mode: Mode
+    # Of a load that writes.
+    writers: Writers | None = None
+
+    def run(self, judge: Callable[[Batch], Result]) -> Result:
+        refuse_unassignable(self.plan.checks, self.plan.schema)
+        store = PostgresStore(self.connection, self.mode.store)
+        with ExitStack() as stack:
+            if self.mode.writes_targets:
+                settings = f"{self.settings}; {_SETTINGS}"
+                self.writers = stack.enter_context(only_load(self.reconnect, settings, self.plan))
+            if not self.mode.records:
+                return self._unrecorded(judge, store)
+            mode = self.mode
+            with store.running(mode.command, mode.batch, mode.clock, partial=mode.partial) as run_id:
+                return self._retrying(judge, store, run_id)
+
+    def _unrecorded(self, judge: Callable[[Batch], Result], store: PostgresStore) -> Result:
+        """One read-only query, unless the run needs what only temporary objects can do."""
+        with doing("start the checks"):
+            can_create = self.connection.execute(_CAN_CREATE).fetchall()[0][0]
+        is_load = self.mode.command == "load"
+        fed = any(table.check.feed or table.scan.recognise for table in self.plan.tables.values())
+        if fed and not can_create:
+            raise RunError(
+                "a file, a replay or a load without a key needs a temporary table, which this connection cannot create"
+            )
+        # Within one query, a stated order of dates would be that of the rules' constants too.
+        has_date_order = any(check.conventions.stated.date_order for check in self.plan.checks)
+        if not (fed or (can_create and (is_load or has_date_order))):
+            try:
+                return self._attempt(judge, store, None, temporary=False)
+            except TooManySpellingsError:
+                if not can_create:
+                    raise
+            except RunError as error:
+                cause = error.__cause__
+                if not (isinstance(cause, psycopg.Error) and (cause.sqlstate or "").startswith(_OF_ONE_QUERY)):
+                    raise
+                if not can_create:
+                    advice = _READ_ONLY if is_of_values(cause) else ""
+                    raise run_error("run the checks", cause, advice) from cause
+        return self._attempt(judge, store, None, temporary=True)
+
+    def _retrying(self, judge: Callable[[Batch], Result], store: PostgresStore, run_id: int) -> Result:
+        def attempt(this: Attempt) -> Result:
+            try:
+                return self._attempt(judge, store, run_id, temporary=True, locking=this.number > 1)
+            except KeysChangedError as error:
+                raise Conflict(str(error), _NEEDS_LOCK) from None
+            except RunError as error:
+                cause = error.__cause__
+                if isinstance(cause, psycopg.Error) and cause.sqlstate in _CONFLICTS:
+                    raise Conflict(describe(cause), self._advice_on(cause)) from cause
+                raise
+
+        return despite_conflicts(attempt)
+
+    def _advice_on(self, conflict: psycopg.Error) -> str:
+        diag = conflict.diag
+        for check in self.plan.checks:
+            for column in (c for c in check.target_filled if f"({quote(c)})=" in (diag.message_detail or "")):
+                table = qualified(check.name)
+                sequence = f"pg_get_serial_sequence({literal(table)}, {literal(column)})"
+                move = f"SELECT setval({sequence}, max({quote(column)})) FROM {table};"
+                return f"The sequence is behind the values in the table. To move it on: {move}"
+        return USUAL_ADVICE
+
+    def _attempt(
+        self,
+        judge: Callable[[Batch], Result],
+        store: PostgresStore,
+        run_id: int | None,
+        *,
+        temporary: bool,
+        locking: bool = False,
+    ) -> Result:
+        connection = self.connection
+        graph = PostgresGraph(self.plan, labelled=self.mode.shows_examples, temporary=temporary)
+        with doing("commit"), connection.transaction(force_rollback=run_id is None):
+            with doing("start the checks"):
+                self._begin(temporary=temporary, locking=locking)
+                if run_id is not None:
+                    store.show_running(run_id)
+            with doing("run the checks"):
+                counts = self._evaluated(graph, store)
+            result = judge(PostgresBatch(graph, store, self.mode, run_id, self.writers, tallies(graph, counts)))
+            if temporary:
+                with doing("clean up"):
+                    connection.execute("DISCARD TEMP")
+            return result
+
+    def _evaluated(self, graph: PostgresGraph, store: PostgresStore) -> list[Any]:
+        if graph.temporary:
+            Evaluation(self.connection, graph, store, self.mode).run()
+        else:
+            for table in graph.tables.values():
+                Speller(self.connection, table).respell(temporary=False)
+                if order := table.conventions.stated.date_order:
+                    self.connection.execute(f"SET LOCAL DateStyle = {order}")
+        query = counts_query(graph, loading=self.mode.command == "load")
+        if not query:
+            return []
+        if not graph.temporary:
+            query = as_one_query(list(graph.relations()), query, SYNTAX)
+        return self.connection.execute(query).fetchall()
+
+    def _begin(self, *, temporary: bool, locking: bool) -> None:
+        connection = self.connection
+        access = "" if temporary else ", READ ONLY"
+        connection.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{access}")
+        connection.execute(self.settings)
+        if locking and self.writers:  # or a steady writer would get in the way of every try
+            self.writers.keep_out(connection)
+        # Before the snapshot is taken, since TRUNCATE does not respect one.
+        for check in self.plan.checks:
+            if check.source and check.source.kind != "view" and not check.feed:
+                # What a check publishes is the table itself, so no row may come into it unchecked.
+                is_published = self.mode.publishes and self.mode.command == "check" and check.table.spec.publish
+                mode = "SHARE ROW EXCLUSIVE" if is_published else "ACCESS SHARE"
+                connection.execute(f"LOCK TABLE {qualified(check.source.name)} IN {mode} MODE")
+        connection.execute(_SETTINGS)
+        with suppress(psycopg.errors.InvalidParameterValue), connection.transaction():  # not every platform has it
+            connection.execute("SET LOCAL client_connection_check_interval = '1s'")

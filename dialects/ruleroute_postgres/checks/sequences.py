@@ -1,0 +1,85 @@
+"""Keeps a target's sequences ahead of the values that a load gives their columns."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from psycopg import Connection
+
+from ruleroute.checks.refusals import sequence_behind
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Column
+from ruleroute_postgres.checks.table import PostgresTable
+from ruleroute_postgres.sql.text import literal, qualified, quote
+
+_NEXTVAL = re.compile(r"\(?nextval\(\(?('(?:[^']|'')+')(?:::text\))?::regclass\)\)?(::\w+)?")
+_SEQUENCE = """
+SELECT seqrelid::regclass::text, seqincrement > 0, seqmin, seqmax,
+       has_sequence_privilege(seqrelid, 'SELECT') AND has_sequence_privilege(seqrelid, 'UPDATE'),
+       has_sequence_privilege(seqrelid, 'USAGE')
+FROM pg_catalog.pg_sequence WHERE seqrelid = ({})::regclass"""
+
+
+def _numbered(table: PostgresTable, name: str) -> tuple[TableName, Column]:
+    """The column that has the sequence. An identity belongs to the top of the partitions, or to a view's table."""
+    target = table.check.target
+    assert target
+    column = target.columns[name]
+    if column.default:
+        return target.name, column
+    if target.base:
+        return target.base.table.name, replace(column, name=target.base.names[name])
+    top = [target, *(other for other in table.schema.ancestors(target) if other.kind == "partitioned")][-1]
+    return top.name, top.columns[name]
+
+
+def _sequence(owner: TableName, column: Column) -> str | None:
+    """SQL for the name of the one whose values the column takes as they are."""
+    if column.default:
+        found = _NEXTVAL.fullmatch(column.default)
+        return found[1] if found else None
+    return f"pg_get_serial_sequence({literal(qualified(owner))}, {literal(column.name)})"
+
+
+def next_value(table: PostgresTable, name: str) -> str:
+    owner, column = _numbered(table, name)
+    return f"({column.default or f'nextval({_sequence(owner, column)})'})::{column.storage}"
+
+
+def move_sequences(connection: Connection[Any], table: PostgresTable) -> None:
+    """Before the rows are written, so that nobody draws one of their values meanwhile."""
+    for name in table.check.loaded:
+        owner, column = _numbered(table, name)
+        is_number = re.match("smallint|integer|bigint|numeric", column.storage)
+        if column.sequenced and is_number and (sequence := _sequence(owner, column)):
+            for row in connection.execute(_SEQUENCE.replace("{}", sequence)).fetchall():
+                _move(connection, table, quote(name), *row)
+
+
+def _move(
+    connection: Connection[Any],
+    table: PostgresTable,
+    column: str,
+    sequence: str,
+    ascends: bool,
+    least: int,
+    most: int,
+    may_move: bool,
+    may_draw: bool,
+) -> None:
+    furthest, behind = ("max", "<") if ascends else ("min", ">")
+    values = f"SELECT {furthest}({column})::bigint FROM {{}} AS r WHERE {column} BETWEEN {least} AND {most}"
+    (loaded,) = connection.execute(values.replace("{}", table["new"])).fetchall()[0]
+    if loaded is None:
+        return
+    if may_move:
+        lags = f"last_value {behind} {loaded} OR last_value = {loaded} AND NOT is_called"
+        connection.execute(f"SELECT setval({literal(sequence)}, {loaded}) FROM {sequence} WHERE {lags}")
+        return
+    # One that has been restarted says where it stands only by giving a value.
+    reached = f"SELECT coalesce(pg_sequence_last_value({literal(sequence)}), nextval({literal(sequence)}))"
+    if not may_draw:  # it cannot be read, but has no further to go than before
+        reached = values.replace("{}", table.target)
+    (last,) = connection.execute(reached).fetchall()[0]
+    if last is None or (last < loaded if ascends else last > loaded):
+        raise sequence_behind(sequence, f"GRANT SELECT, UPDATE ON SEQUENCE {sequence} to this role.")

@@ -1,0 +1,135 @@
+"""One table of a run. Besides the relations of `ruleroute.sql.graph.graph`, it may have these:
+
+    origin      the source's rows as they came, where those must be copied
+    respelled   the same with plain dates and numbers, where its text has others
+    seen        the ids of those that an earlier load of the same input has taken
+    suspects    those of them in which a value may not convert, where only trying tells
+
+FAULTS is NULL for most rows, and otherwise an object with each text that did not convert. ABSENT is an array of names.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from ruleroute.model.check_plan import TablePlan
+from ruleroute.model.conventions import TextColumn
+from ruleroute.model.row_steps import Needs
+from ruleroute.model.schema import Schema
+from ruleroute.sql.helper_columns import ABSENT, FAULTS
+from ruleroute.sql.table import Compared, RunTable
+from ruleroute_postgres.checks.conversions import Conversion, conversions
+from ruleroute_postgres.sql.json_values import json_object
+from ruleroute_postgres.sql.syntax import SYNTAX
+from ruleroute_postgres.sql.text import literal
+
+# Among the faults: why a record of a file has no values at all.
+WHOLE_RECORD = ""
+# In an upsert: the address of the target's row that a row matches.
+OWNER = "ruleroute_owner"
+# Not a rule's number: marks a row whose counters an earlier run has set, so that the same scan finds it.
+STALE_COUNTERS = -99
+
+# So many columns fit into a page, whatever their values.
+MOST_UNPACKED = 250
+_MOST_HELPERS = 10
+# A file or a view may have columns of these names, and a table may not.
+_SYSTEM_COLUMNS = frozenset(("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"))
+
+
+def needs_packing(columns: Collection[str]) -> bool:
+    return len(columns) > MOST_UNPACKED or not _SYSTEM_COLUMNS.isdisjoint(columns)
+
+
+class PostgresTable(RunTable):
+    syntax = SYNTAX
+
+    def __init__(self, plan: TablePlan, schema: Schema) -> None:
+        super().__init__(plan, schema)
+        # Whether the source's rows get a relation of their own, to stay as they were and to keep their ids.
+        self.is_copied = self.check.feed is not None or plan.scan.is_loaded_too
+        # Whether nothing may be assumed about what kind of relation the source is, as in a script.
+        self.is_portable = False
+        # By name: the FROM items of the run's relations that are too wide even for a view.
+        self.inlined: dict[str, str] = {}
+        # The columns whose conversion has raised an error, and is now tried row by row.
+        self.tried_columns: set[str] = set()
+        # The SQL that respells each column, once its values have been seen.
+        self.respellings: dict[TextColumn, str] = {}
+
+    def __getitem__(self, part: str) -> str:
+        name = super().__getitem__(part)
+        return self.inlined.get(name, name)
+
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether its relations may have to be packed, which leaves their rows without an address."""
+        names = [name for table in (self.check.source, self.check.target) if table for name in table.columns]
+        return len(names) + _MOST_HELPERS > MOST_UNPACKED or needs_packing(names)
+
+    @cached_property
+    def conversions(self) -> list[Conversion]:
+        return conversions(self.check, self.schema)
+
+    @property
+    def has_faults(self) -> bool:
+        """Whether `rows` has that column."""
+        return bool(self.check.fallible or self.check.feed)
+
+    @property
+    def helper_columns(self) -> list[str]:
+        columns = []
+        if self.has_faults:
+            columns.append(FAULTS)
+        if self.check.omissible:
+            columns.append(ABSENT)
+        return columns
+
+    def is_absent(self, column: str, row: str = "") -> str:
+        names = ", ".join(map(literal, self.check.omissible[column]))
+        return f"{self.column(ABSENT, row)} @> ARRAY[{names}]"
+
+    def is_given(self, column: str, row: str = "") -> str:
+        """ABSENT is NULL in a row that has all."""
+        return f"({self.is_absent(column, row)}) IS NOT TRUE"
+
+    def fault(self, column: str) -> str:
+        return f"{FAULTS} ->> {literal(column)}"
+
+    def has_fault(self, column: str) -> str:
+        return f"{FAULTS} ? {literal(column)}"
+
+    def is_malformed(self) -> str:
+        return self.has_fault(WHOLE_RECORD)
+
+    def has_values(self, needs: Needs) -> list[str]:
+        """As one test, which costs next to nothing where FAULTS is NULL."""
+        faults = list(needs.converted)
+        if needs.well_formed:
+            faults.append(WHOLE_RECORD)
+        doubts = [f"{FAULTS} ?| ARRAY[{', '.join(map(literal, faults))}]"] if faults else []
+        doubts += map(self.is_left_to_target, needs.given)
+        return [f"({' OR '.join(doubts)}) IS NOT TRUE"] if doubts else []
+
+    def all_equal(self, compared: Sequence[Compared]) -> str:
+        """As text, because not every type has an equality."""
+        old = ", ".join(pair.old for pair in compared)
+        new = ", ".join(pair.new for pair in compared)
+        return f"ROW({old})::text = ROW({new})::text"
+
+    def image(self, values: dict[str, str]) -> list[str]:
+        parts = list(values.values())
+        # The faults of generated columns come later.
+        if self.check.feed or any(name in self.check.mapping for name in self.check.fallible):
+            parts.append(FAULTS)
+        if self.check.omissible:
+            parts.append(ABSENT)
+        return [f'ROW({", ".join(parts)})::text COLLATE "C"']
+
+    def shown_json(self, columns: Sequence[str]) -> str:
+        """Of the row under test. All values of a row that a finding has go through here."""
+        has_any_fault = f"{self.alias}.{FAULTS} IS NOT NULL" if self.has_faults else None
+        members = []
+        for name in columns:
+            fault = f"{self.alias}.{self.fault(name)}" if self.check.is_fallible(name) else None
+            members.append((name, self.shown(name, f"{self.column(name, self.alias)}::text", fault, has_any_fault)))
+        return json_object(members)

@@ -1,0 +1,1 @@
+"""The steps that change constraints, and how they are run."""

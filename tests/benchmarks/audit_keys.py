@@ -13,9 +13,9 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import knock_out
+from corpus import load
 from ruleroute_postgres.server import throwaway_server
 from support import Database, Workspace
-from test_corpus import load
 
 
 def show(name, *scores):

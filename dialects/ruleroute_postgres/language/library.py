@@ -128,7 +128,7 @@ class Library:
 
 @cache
 def builtin_library() -> Library:
-    """PostgreSQL's own objects, as scripts/generate_builtins.py took them from real servers."""
+    """PostgreSQL's own objects, as tests/scripts/generate_builtins.py took them from real servers."""
     return Library.of(json.loads((files(__package__) / "builtins.json").read_bytes()))
 
 

@@ -1,6 +1,6 @@
 """Takes the README's picture of the report, from the sixty days that the tests play.
 
-python scripts/screenshot_report.py [FOLDER]
+python tests/scripts/screenshot_report.py [FOLDER]
 
 With FOLDER, the whole page in light, in dark and on a phone goes there too.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psycopg
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 
 import browser  # noqa: E402

@@ -7,9 +7,9 @@ import yaml
 
 import knock_out
 import ruleroute
+from corpus import POSTGRES, SQLSERVER, load
 from ruleroute.model.codes import Code
 from support import FIXTURES, ROOT
-from test_corpus import POSTGRES, SQLSERVER, load
 
 REFERENCES = yaml.safe_load((FIXTURES / "audit/references.yml").read_text(encoding="utf-8"))
 PARENT = "CREATE TABLE p (id int PRIMARY KEY);"

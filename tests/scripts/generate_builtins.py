@@ -1,6 +1,6 @@
 """Writes the table of PostgreSQL's own types, functions, operators and casts that offline routing uses.
 
-    python scripts/generate_builtins.py BIN_FOLDER...
+    python tests/scripts/generate_builtins.py BIN_FOLDER...
 
 Give the bin folders of the oldest and of the newest supported PostgreSQL. Where they disagree on a
 volatility, the weaker one is written, so that an offline verdict holds on both.
@@ -17,7 +17,7 @@ import psycopg
 from ruleroute_postgres.schema.library_reader import read_library_rows, read_type_keys
 from ruleroute_postgres.server import throwaway_server
 
-TARGET = Path(__file__).parent.parent / "dialects/ruleroute_postgres/language/builtins.json"
+TARGET = Path(__file__).parents[2] / "dialects/ruleroute_postgres/language/builtins.json"
 
 # For each query: how many leading columns identify a row, and which columns are volatilities.
 SHAPES = {"types": (1, (5, 6)), "functions": (3, (4,)), "operators": (3, (4,)), "casts": (2, (3,))}

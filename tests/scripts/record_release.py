@@ -1,6 +1,6 @@
 """Writes fixtures/releases/COMMIT with the code of that commit, installed outside this checkout.
 
-    python scripts/record_release.py COMMIT OLDEST_PG_BIN NEWEST_PG_BIN
+    python tests/scripts/record_release.py COMMIT OLDEST_PG_BIN NEWEST_PG_BIN
 
 The folder's `project` is the input. If it has none, that of the latest release is copied.
 """
@@ -13,7 +13,7 @@ import tempfile
 import venv
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 RELEASES = ROOT / "fixtures" / "releases"
 
 
@@ -41,6 +41,8 @@ def main(commit: str, oldest: str, newest: str) -> int:
         checkout, python = Path(scratch, "checkout"), Path(scratch, "venv", "bin", "python")
         checkout.mkdir()
         subprocess.run(["tar", "-x", "-C", checkout], input=git("archive", commit), check=True)
+        if not (schema := checkout / "ruleroute.schema.json").exists():  # where the recorder looks for it
+            schema.symlink_to("docs/ruleroute.schema.json")
         venv.create(python.parent.parent, with_pip=True, symlinks=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", checkout], check=True)
         command = [python, "-m", "releases.record", folder, checkout, Path(oldest).resolve(), Path(newest).resolve()]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import ruleroute
 import strategies
+from corpus import SQLSERVER
 from engines import as_t_sql
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
@@ -17,7 +18,6 @@ from ruleroute.model.conditions import Predicate
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.language.patterns import like_as_regex, regex_as_likes
 from support import counts
-from test_corpus import SQLSERVER
 
 TYPES = """CREATE TABLE t (a int, b int, price decimal(6,2), weight real, name nvarchar(20), code char(3), active bit,
     born date, seen datetime, at datetimeoffset, uid uniqueidentifier, doc xml)"""

@@ -12,12 +12,14 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_sqlserver_session import column
 
 import behaviour
 import migrations
 import ruleroute
 import ruleroute_sqlserver
 import strategies
+from corpus import SQLSERVER
 from engines import as_t_sql
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
@@ -26,8 +28,6 @@ from ruleroute.store.ddl import create_tables
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.store.syntax import SqlServerSyntax
 from support import FIXTURES, ROOT
-from test_corpus import SQLSERVER
-from test_sqlserver_session import column
 from tsql.checker import complaints, require_parser
 from tsql.recorder import Recorder
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruleroute
+from corpus import load
 from ruleroute.model.privacy import SENSITIVITIES
 from support import ROOT, assert_golden
-from test_corpus import load
 
 DDL = """CREATE TABLE guest (id int, tenant int, given text, family text, mail text, pay int, doc jsonb, phone text);
 CREATE TABLE stay (guest int, nights int)"""

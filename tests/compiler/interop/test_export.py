@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 import ruleroute
+from corpus import POSTGRES
 from peer_dbt import dbt_verdicts, verdict
 from support import FIXTURES
-from test_corpus import POSTGRES
 
 RULES = FIXTURES / "import/exported.yml"
 

@@ -41,8 +41,6 @@ def main(commit: str, oldest: str, newest: str) -> int:
         checkout, python = Path(scratch, "checkout"), Path(scratch, "venv", "bin", "python")
         checkout.mkdir()
         subprocess.run(["tar", "-x", "-C", checkout], input=git("archive", commit), check=True)
-        if not (schema := checkout / "ruleroute.schema.json").exists():  # where the recorder looks for it
-            schema.symlink_to("docs/ruleroute.schema.json")
         venv.create(python.parent.parent, with_pip=True, symlinks=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-compile", checkout], check=True)
         command = [python, "-m", "releases.record", folder, checkout, Path(oldest).resolve(), Path(newest).resolve()]

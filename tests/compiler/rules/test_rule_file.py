@@ -13,7 +13,7 @@ from ruleroute.rules.file.kinds import KINDS
 from support import FIXTURES, ROOT, assert_golden
 
 GOOD = "version: 1\ntables:\n  t:\n    rules:\n      - name: größe\n        check: |\n          a <> 'ü'\n"
-SCHEMA = json.loads((ROOT / "docs/ruleroute.schema.json").read_text())
+SCHEMA = json.loads((ROOT / "ruleroute.schema.json").read_text())
 
 
 @pytest.mark.parametrize("path", sorted((FIXTURES / "diagnostics").glob("*.yml")), ids=lambda path: path.stem)

@@ -24,7 +24,7 @@ def _create_table(syntax: StoreSyntax, schema: str, table: StoreTable) -> str:
     elements = []
     for column in table.columns:
         definition = _define_column(syntax, column)
-        if column.name == "run_id" and table.references_run and syntax.has_cascades:
+        if column.name == "run_id" and table.references_run:
             definition += f" REFERENCES {schema}.run_log (run_id) ON DELETE CASCADE"
         elements.append(definition)
     if _has_key(syntax, table):

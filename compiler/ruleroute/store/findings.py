@@ -30,11 +30,10 @@ def selected_findings(store: Store, selection: Selection) -> str:
 def sampled_findings(store: Store, run_id: int, per_rule: int) -> str:
     """What follows FROM: all findings of evenly spaced rows of each rule, and evenly spaced ones that have no row."""
     of_run = f"{store.schema}.finding WHERE run_id = {run_id}"
-    syntax = store.syntax
-    window = f"PARTITION BY table_name, {syntax.quote('rule')}"
+    window = f"PARTITION BY table_name, {store.syntax.quote('rule')}"
     ranks = (
         f"ROW_NUMBER() OVER ({window} ORDER BY row_id) - 1 AS place, "
-        f"({syntax.count_rows} OVER ({window}) + {per_rule - 1}) {syntax.integer_division} {per_rule} AS stride"
+        f"({store.syntax.count_rows} OVER ({window}) + {per_rule - 1}) / {per_rule} AS stride"
     )
     # Only narrow rows are sorted.
     picked = (

@@ -173,9 +173,6 @@ class Store(ABC):
     def forget(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
         is_open = OPEN if self.is_extended() else "replayed_by IS NULL"
-        tables = ["finding", "run_log"]
-        if not self.syntax.has_cascades:
-            tables += ["table_result", "rule_result"]
         with self.transaction():
             for part in quarantined:
                 state = f"({is_open})" if part.is_open else f"NOT ({is_open})"
@@ -185,7 +182,7 @@ class Store(ABC):
                 )
             for start in range(0, len(runs), _PER_STATEMENT):
                 ids = self.syntax.constants(runs[start : start + _PER_STATEMENT])
-                for table in tables:
+                for table in ("finding", "run_log"):  # the results go with their run
                     self.execute(f"DELETE FROM {self.schema}.{table} WHERE run_id IN ({ids})")
 
     # Inputs without a key.

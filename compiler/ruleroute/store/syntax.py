@@ -23,13 +23,10 @@ class StoreSyntax(ABC):
     true: ClassVar[str] = "true"
     false: ClassVar[str] = "false"
     count_rows: ClassVar[str] = "count(*)"
-    integer_division: ClassVar[str] = "/"
 
     # Statements, with {schema} and {table}: the index of a table that has no key, and that of the open rejected rows.
     run_index: ClassVar[str]
     open_rows_index: ClassVar[str]
-    # Whether it knows ON DELETE CASCADE. Without that, results have no foreign key.
-    has_cascades: ClassVar[bool] = True
     # The tables whose key is too long for an index.
     keyless_tables: ClassVar[tuple[str, ...]] = ()
     added_columns: ClassVar[Mapping[str, Mapping[str, Type]]] = ADDED_COLUMNS

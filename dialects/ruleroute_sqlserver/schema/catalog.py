@@ -58,8 +58,9 @@ def read_catalog(connection: Connection, wanted: Callable[[TableName], bool], *,
     views = {}
     if related:
         for key, *_ in references:
-            if wanted(names[key.table]) or wanted(names[key.parent]):
-                chosen |= {key.table, key.parent}
+            visible = names.keys() & {key.table, key.parent}
+            if any(wanted(names[number]) for number in visible):
+                chosen |= visible
         views = _plain_views(connection, objects, chosen)
         chosen |= {view.below for view in views.values()}
     reader = _Reader(connection, names, chosen)
@@ -194,6 +195,9 @@ class _Reader:
         for rows in references:
             first = rows[0]
             if first.table in self.chosen:
+                if first.parent not in self.names:
+                    what = f"no parent for {first.name} of {self.names[first.table]}"
+                    raise _hidden(what, "Take back the DENY on the table that it refers to, or on its schema.")
                 key = _reference(rows, self.names).key
                 self.checked(first.table, first.number, first.name, key, first.is_untrusted, first.spares_replication)
         for index_rows in _grouped(map(IndexRow._make, execute(queries.INDEXES.format(ids=ids)))):

@@ -333,3 +333,13 @@ def test_a_bad_url_is_explained_without_its_password(work, wording, url, code):
 def test_a_moment_is_read_with_any_number_of_decimals(fraction, micro, hours):
     moment = read_moment(f"2024-03-01 08:48:16{fraction} {hours:+03}:00")
     assert moment == datetime(2024, 3, 1, 8 - hours, 48, 16, micro, UTC)
+
+
+def test_a_parent_that_a_deny_hides_stops_only_the_commands_on_its_child(server, work, wording):
+    server.answers["FROM sys.objects WHERE type"].append((2, "dbo", "Other", "U ", False))
+    work.rules({"not_null": "a"}, table="T")
+    server.answers["FROM sys.foreign_keys"] = [(2, 9, "fk", False, False, False, 77, 0, 0, "a", None)]
+    assert ruleroute.plan(db=server.url).drift
+    server.answers["FROM sys.foreign_keys"] = [(1, 9, "fk", False, False, False, 77, 0, 0, "a", None)]
+    with wording.raises(ruleroute.RunError):
+        ruleroute.plan(db=server.url)

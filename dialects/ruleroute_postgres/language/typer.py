@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import time
 
 from ruleroute.model.expression import Node, Op
-from ruleroute.model.typed import COMPARISONS, ColumnRef, Comparison, Match, Operation, Typed
+from ruleroute.model.typed import COMPARISONS, Comparison, Match, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
 from ruleroute.sql.expressions import literals
 from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
@@ -73,10 +73,10 @@ class PostgresTyper(Typer):
             case Op.IN, _:
                 return self._in(node)
             case Op.BETWEEN, _:
-                return self._between(node, *self.values(node.args))
+                return self._between(node, *node.args)
             case Op.SPECIAL, ("symmetric",):
-                value, one, other = self.values(node.args)
-                ways = [self._between(node, value, one, other), self._between(node, value, other, one)]
+                tested, one, other = node.args
+                ways = [self._between(node, tested, one, other), self._between(node, tested, other, one)]
                 return made(node, Operation.ANY, BOOLEAN, *ways)
             case Op.SPECIAL, (symbol, "any" | "all" as word):
                 return self._quantified(node, symbol, word)
@@ -98,29 +98,55 @@ class PostgresTyper(Typer):
         args = tuple(converted(operand, common) for operand in operands)
         return Comparison(Operation.COMPARE, BOOLEAN, args, origin(node), symbol, padded=common.family is Family.PADDED)
 
-    def _between(self, node: Node, value: Typed, low: Typed, high: Typed) -> Typed:
-        tests = [self._comparison(node, ">=", value, low), self._comparison(node, "<=", value, high)]
-        return made(node, Operation.BETWEEN, BOOLEAN, *tests)
+    def _between(self, node: Node, value: Node, low: Node, high: Node) -> Typed:
+        """Each half is typed by itself."""
+        above = self._comparison(node, ">=", *self.values([value, low]))
+        below = self._comparison(node, "<=", *self.values([value, high]))
+        return made(node, Operation.BETWEEN, BOOLEAN, above, below)
 
     def _in(self, node: Node) -> Typed:
-        value, *items = self.values(node.args)
-        # Two or more items that read no column become one array, of a type that they share with the value.
-        listed = [item for item in items if not _reads_column(item)]
+        """Two or more items that read no column share a type with the value. Any other meets the value by itself."""
+        value, *items = node.args
+        listed = {at: item for at, item in enumerate(items) if not self._reads_column(item)}
+        tests = {}
         if len(listed) > 1:
-            common = self.common_type([value, *listed])
-            items = [item if _reads_column(item) else converted(item, common) for item in items]
-        return made(node, Operation.IN, BOOLEAN, *(self._comparison(node, "=", value, item) for item in items))
+            left, *elements = self.values([value, *listed.values()])
+            common = self.common_type([left, *elements])
+            for at, element in zip(listed, elements, strict=True):
+                tests[at] = self._comparison(node, "=", left, converted(element, common))
+        for at, item in enumerate(items):
+            if at not in tests:
+                tests[at] = self._comparison(node, "=", *self.values([value, item]))
+        return made(node, Operation.IN, BOOLEAN, *(tests[at] for at in sorted(tests)))
+
+    def _reads_column(self, item: Node) -> bool:
+        """Only the columns of the query in which it stands count."""
+        if not self.in_subquery:
+            return any(part.op is Op.OWN for part in item.walk())
+        aliases = {alias for _, alias in self._scopes[-1]}
+        return any(part.op is Op.INNER and part.name[0].lower() in aliases for part in item.walk())
 
     def _quantified(self, node: Node, symbol: str, word: str) -> Typed:
         value, array = node.args
         if array.op is not Op.SPECIAL or array.name != ("array",) or not array.args:
             raise refused(node, f"{word.upper()} over an array that is not written as ARRAY[...]")
+        operation = Operation.ANY if word == "any" else Operation.ALL
         items = array.args
+        if symbol in COMPARISONS and any(item.op not in (Op.STRING, Op.NULL) for item in items):
+            return made(node, operation, BOOLEAN, *self._against_elements(symbol, value, array))
         if symbol in COMPARISONS and value.op is not Op.STRING and self.value(value).family is Family.PADDED:
             items = tuple(map(_as_element, items))
         tests = [self.condition(infix(symbol, value, item, value.start)) for item in items]
-        operation = Operation.ANY if word == "any" else Operation.ALL
         return made(node, operation, BOOLEAN, *tests)
+
+    def _against_elements(self, symbol: str, value: Node, array: Node) -> list[Comparison]:
+        """The elements settle on a type among themselves, before they meet the value."""
+        has_zone = not self.adapts(value) and self.value(value).family is Family.ZONED
+        elements = self.values(array.args, Family.ZONED if has_zone else Family.UNKNOWN)
+        common = self.common_type(elements)
+        left = self.value(value, common.family) if self.adapts(value) else self.value(value)
+        test = infix(symbol, value, array, value.start)
+        return [self._comparison(test, symbol, left, converted(element, common)) for element in elements]
 
     def _match(self, node: Node) -> Match:
         subject, pattern, *options = node.args
@@ -225,10 +251,6 @@ def _as_element(item: Node) -> Node:
     if item.op is Op.STRING and item.text.endswith(" "):
         return Node(Op.CAST, (), (item, Node(Op.TYPE, ("text",))), item.start)
     return item
-
-
-def _reads_column(value: Typed) -> bool:
-    return any(isinstance(part, ColumnRef) for part in value.walk())
 
 
 def _family_by_looks(node: Node) -> Family:

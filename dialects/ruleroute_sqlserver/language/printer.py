@@ -114,7 +114,9 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
 
     def share_a_value(self, tests: Sequence[Typed]) -> bool:
         """`compared` leaves out the casts in which they may differ."""
-        return True
+        if len({test.padded for test in tests if isinstance(test, Comparison)}) > 1:
+            return False
+        return all(test.args[0].uncast == tests[0].args[0].uncast for test in tests)
 
     def compared(self, node: Typed, test: Comparison, operands: Sequence[Typed]) -> list[str]:
         if test.ignore_case:

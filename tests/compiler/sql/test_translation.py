@@ -99,6 +99,29 @@ def test_a_date_with_an_interval_meets_a_constant_as_a_timestamp(work):
     assert check == "DATEADD(day, 1, [born]) >= CONVERT(datetime2, '2020-01-02T12:00:00', 126)"
 
 
+@pytest.mark.parametrize(
+    ("predicate", "check"),
+    [
+        ("born BETWEEN '2020-01-01 10:00' AND seen", "[born] BETWEEN {day} AND [seen]"),
+        ("born IN ('2020-01-01 10:00', seen)", "[born] IN ({day}, [seen])"),
+        ("'2020-01-01 10:00' IN (born, seen)", "({day} = [born] OR {moment} = [seen])"),
+        ("born <> ALL (ARRAY['2020-01-01 10:00', seen])", "([born] <> {moment} AND [born] <> [seen])"),
+    ],
+)
+def test_a_constant_takes_the_type_of_what_it_meets_in_postgres(db, work, predicate, check):
+    db.run("CREATE TABLE t AS SELECT date '2020-01-01' AS born, timestamp '2020-02-02' AS seen")
+    assert db.column(f"SELECT {predicate} FROM t") == [True]
+    day = "CONVERT(date, '20200101', 112)"
+    moment = "CONVERT(datetime2, '2020-01-01T10:00:00', 126)"
+    assert in_t_sql(work, predicate)[0] == check.format(day=day, moment=moment)
+
+
+def test_a_string_in_a_list_is_padded_like_the_char_that_it_meets(db, work):
+    assert db.column("SELECT code IN ('ab ', name) FROM (SELECT 'ab'::char(3) AS code, 'x' AS name) AS t") == [True]
+    check, _ = in_t_sql(work, "code IN ('ab ', lower(name))")
+    assert check.startswith(f"([code] = N'ab ' {EXACT} OR ")
+
+
 def test_a_sum_of_bigints_is_divided_with_its_fraction(work):
     work.rules({"check": "sum(big) / 2 > sum(n) / 2"})
     ddl = work.write("t.sql", "CREATE TABLE t (big bigint, n int)")

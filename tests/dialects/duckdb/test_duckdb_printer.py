@@ -30,6 +30,10 @@ PREDICATES = [
     *("CASE b WHEN 0 THEN price ELSE a END > 0", "coalesce(a, price, 0.5) < 1", "nullif(a, 1) IS NULL"),
     *("name = 'ab'", "length(name) = 2", "name || 'x' <> ALL (ARRAY['abx', 'x'])", "ratio BETWEEN 0.1 AND 1"),
     *("day < seen", "seen::date = day", "day >= '20200131'", "ok::int + a = 1"),
+    *("day BETWEEN '2020-01-31 10:00' AND seen", "day BETWEEN SYMMETRIC seen AND '2020-01-31 10:00'"),
+    *("day IN ('2020-01-31 10:00', seen)", "day NOT IN ('2020-01-31 10:00', '2019-12-31 10:00', seen)"),
+    *("'2020-01-31 10:00' IN (day, seen)", "'2020-01-31 10:00' BETWEEN seen AND day"),
+    *("day IN ('2019-12-31 10:00', '2020-01-31'::timestamp)", "day = ANY (ARRAY['2020-01-31 10:00', seen])"),
 ]
 DUCKDB = SimpleNamespace(title="DuckDB", printed=lambda tree, context: DuckDbPrinter(context).translation(tree))
 

@@ -1,20 +1,24 @@
 """Prints lines and tables, in colour where there is a terminal."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from rich.console import Console, JustifyMethod
-from rich.table import Table
+from rich.align import AlignMethod
+from rich.console import Console
 from rich.text import Text
 
 _COLOURS = {"E": "red", "W": "yellow", "I": "blue"}
 # Before each column, so that it indents the table too.
 _GAP = 2
-_UNLIMITED = sys.maxsize
 # With less room than this beside the others, the last column goes under them.
 _MIN_LAST_COLUMN = 40
 _INDENT_BELOW = 3 * _GAP
+
+
+class _Column(NamedTuple):
+    width: int
+    align: AlignMethod
 
 
 def text(value: str, style: str = "") -> Text:
@@ -25,35 +29,48 @@ def text(value: str, style: str = "") -> Text:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Text]], right: Sequence[str] = ()) -> list[Text]:
-    """Only the last column is ever wrapped, and only on a terminal: in a file each row can be searched."""
+    """Only the last column is ever wrapped, and only on a terminal: in a file each row can be searched.
+
+    rich measures, aligns and wraps the cells. Its `Table` takes more than ten times as long over thousands of rows.
+    """
     console = Console()
-    rows = list(rows)
-    whole = _laid_out(headers, rows, right, _UNLIMITED)
-    if not console.is_terminal or whole[0].cell_len <= console.width or headers[-1] in right:
-        return whole
-    header, *starts = _laid_out(headers[:-1], [row[:-1] for row in rows], right, _UNLIMITED)
-    if console.width - header.cell_len - _GAP >= _MIN_LAST_COLUMN:
-        return _laid_out(headers, rows, right, console.width)
-    lines = [header]
-    for start, row in zip(starts, rows, strict=True):
-        lines.append(start)
+    rows = [[Text(header, "dim") for header in headers], *rows]
+    columns = [
+        _Column(max(cell.cell_len for cell in cells), "right" if header in right else "left")
+        for header, cells in zip(headers, zip(*rows, strict=True), strict=True)
+    ]
+    *others, last = columns
+    margin = sum(_GAP + column.width for column in others) + _GAP
+    room = console.width - margin
+    if not console.is_terminal or last.width <= room or last.align == "right":
+        return [_line(row, columns) for row in rows]
+    if room < _MIN_LAST_COLUMN:
+        return _with_last_below(rows, others, console)
+    lines = []
+    for row in rows:
+        first, *rest = row[-1].wrap(console, room)
+        lines.append(_line([*row[:-1], first], [*others, _Column(room, "left")]))
+        lines += (Text.assemble(" " * margin, part) for part in rest)
+    return lines
+
+
+def _with_last_below(rows: Sequence[Sequence[Text]], others: Sequence[_Column], console: Console) -> list[Text]:
+    header, *body = rows
+    lines = [_line(header[:-1], others)]
+    for row in body:
+        lines.append(_line(row[:-1], others))
         wrapped = row[-1].wrap(console, max(console.width - _INDENT_BELOW, 10))
         lines += (Text.assemble(" " * _INDENT_BELOW, part, style="dim") for part in wrapped if part.plain)
     return lines
 
 
-def _laid_out(headers: Sequence[str], rows: Iterable[Sequence[Text]], right: Sequence[str], width: int) -> list[Text]:
-    """Lines of equal length, the header first. Every cell is a Text, in which rich looks for no markup or emoji."""
-    grid = Table(box=None, padding=(0, 0, 0, _GAP), header_style="dim")
-    for header in headers:
-        justify: JustifyMethod = "right" if header in right else "left"
-        grid.add_column(Text(header), justify=justify, no_wrap=True, overflow="fold")
-    grid.columns[-1].no_wrap = False
-    for row in rows:
-        grid.add_row(*row)
-    console = Console()
-    rendered = console.render_lines(grid, console.options.update_width(width), pad=False)
-    return [Text.assemble(*((segment.text, segment.style or "") for segment in line)) for line in rendered]
+def _line(cells: Sequence[Text], columns: Sequence[_Column]) -> Text:
+    line = Text()
+    for cell, column in zip(cells, columns, strict=True):
+        aligned = cell.copy()
+        aligned.align(column.align, column.width)
+        line.append(" " * _GAP).append_text(aligned)
+    return line
 
 
 def severity(level: str, note: str = "") -> Text:

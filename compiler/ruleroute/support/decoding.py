@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from ruleroute.diagnostics import InputError, Place, discreet, refusal
+from ruleroute.diagnostics import Place, discreet, refusal
 
 # How much of a file's start tells its form, in bytes.
 SAMPLE = 1 << 16
@@ -17,6 +17,8 @@ NAME_IT = (
 SAVE_IT = "Save the file as UTF-8 or UTF-16."
 
 _UNICODE_FORMS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+# The byte that marks the first half of a pair in UTF-16.
+_HIGH_SURROGATE = re.compile(rb"[\xd8-\xdb]")
 
 
 def codec_named(name: str) -> str:
@@ -45,10 +47,14 @@ def encoding_of(start: bytes, named: str | None) -> str:
 
 
 def _sample(start: bytes) -> bytes:
-    """Cut where no form is in the middle of a character."""
-    if len(start) < SAMPLE:
+    """Cut where no form is in the middle of a character. A short file too may end in one, if it was cut off."""
+    is_short = len(start) < SAMPLE
+    if is_short and len(start) % 2 == 0 and not _HIGH_SURROGATE.search(start[-2:]):
         return start
-    return start[: next((end for end in range(SAMPLE, 0, -4) if start[end - 2 : end].isascii()), 4)]
+    for end in range(min(len(start), SAMPLE) // 4 * 4, 0, -4):
+        if start[end - 2 : end].isascii():
+            return start[:end]
+    return start if is_short else start[:4]
 
 
 def _with_byte_order(form: str, start: bytes) -> str:
@@ -66,7 +72,13 @@ def decode(name: str, chunks: Iterable[bytes], encoding: str, remedy: str) -> It
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeDecodeError as error:
-            raise _undecodable(name, error, encoding, position, remedy) from None
+            place = _place_of(error, name, encoding, position)
+            # In what fails as UTF-8, the last byte may just as well be a letter of a code page.
+            if not chunk and encoding != "utf-8":
+                message = f"the file ends in the middle of a {encoding.upper()} character"
+                raise refusal(message, place, "It was cut off. Get it again.") from None
+            message = f"byte 0x{error.object[error.start]:02X} is not valid {encoding.upper()}"
+            raise refusal(message, place, remedy) from None
         except UnicodeError as error:
             raise refusal(f"the file is not valid {encoding.upper()}: {error}", Place(name), remedy) from None
         position.advance(text)
@@ -86,10 +98,9 @@ class _Position:
         self.text = text[text.rfind("\n") + 1 :][-SAMPLE:]
 
 
-def _undecodable(name: str, error: UnicodeDecodeError, encoding: str, position: _Position, remedy: str) -> InputError:
+def _place_of(error: UnicodeDecodeError, name: str, encoding: str, position: _Position) -> Place:
     data = bytes(error.object)
     position.advance(data[: error.start].decode(encoding, "replace"), final=True)
     rest = re.split("[\r\n]", data[error.start : error.start + 400].decode(encoding, "replace"))[0]
     lines = [] if discreet.get() else [""] * (position.line - 1) + [position.text + rest]
-    place = Place(name, position.line, len(position.text) + 1, lines)
-    return refusal(f"byte 0x{data[error.start]:02X} is not valid {encoding.upper()}", place, remedy)
+    return Place(name, position.line, len(position.text) + 1, lines)

@@ -47,6 +47,22 @@ def test_a_byte_that_the_named_code_page_lacks_is_refused_with_its_place(wording
         text_of(b"id,name\n1,\xe9\x81\n", "cp1252")
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["unmarked", "marked"])
+@pytest.mark.parametrize("form", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("lines_before", [0, 20_000])
+def test_a_file_that_is_cut_off_in_a_character_is_said_to_be(form, mark, lines_before):
+    data = (mark + "id,name\n" + "1,ab\n" * lines_before + "2,é\U0001f600").encode(form)
+    said = rf"data:{lines_before + 2}:.* ends in the middle of a {form.upper()} character"
+    for lost in (1, 2, 3, 5):
+        with pytest.raises(ruleroute.InputError, match=said):
+            text_of(data[:-lost])
+
+
+def test_a_last_letter_in_a_code_page_is_not_taken_for_a_cut():
+    with pytest.raises(ruleroute.InputError, match="--encoding"):
+        text_of("id,name\n1,José".encode("cp1252"))
+
+
 def test_a_byte_order_mark_outranks_the_name():
     assert text_of("é\n".encode("utf-8-sig"), "cp1252") == text_of("é\n".encode("utf-16"), "cp1252") == "é\n"
 

@@ -79,6 +79,11 @@ class Existing:
         return self.condition.column if isinstance(self.condition, NotNull) else ""
 
     @property
+    def known_as(self) -> str:
+        """Its name before the plan, by which the user knows it."""
+        return (self.formerly or self).name
+
+    @property
     def in_models(self) -> tuple[TableName, str]:
         """There a NOT NULL goes by its column's name, whatever the engine calls it."""
         if isinstance(self.condition, NotNull):

@@ -61,9 +61,9 @@ def _hazards(removal: Removal) -> tuple[str, ...]:
     existing = removal.existing
     hazards = []
     if existing.constraint.storage.clustered:
-        hazards.append(f"{existing.table} is clustered on {existing.name}, and will be on no index")
+        hazards.append(f"{existing.table} is clustered on {existing.known_as}, and will be on no index")
     for key in removal.dependents:
-        hazards.append(f"{key.name} on {key.table} rests on this key, and is made anew in the same transaction")
+        hazards.append(f"{key.known_as} on {key.table} rests on this key, and is made anew in the same transaction")
     is_primary = isinstance(existing.condition, Unique) and existing.condition.primary
     if is_primary and not removal.successor and existing.evidence != "added":
         hazards.append("without a primary key, a table that is published for logical replication refuses updates")

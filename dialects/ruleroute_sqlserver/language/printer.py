@@ -6,9 +6,9 @@ from ruleroute.engine.language import Translation
 from ruleroute.model.expression import Node, Op, SqlError
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, NUMBERS, TEXTS, Family, widest
-from ruleroute.sql.expressions.printer import TESTS, TWO_VALUED_TESTS, Printer, is_quoted, refused
+from ruleroute.sql.expressions.printer import TESTS, TWO_VALUED_TESTS, Printer, is_null, is_quoted, refused
 from ruleroute_sqlserver.language import caveats
-from ruleroute_sqlserver.language.held import held
+from ruleroute_sqlserver.language.held import held, mixes_real
 from ruleroute_sqlserver.language.printer_dates import DatePrinter
 from ruleroute_sqlserver.language.printer_text import TextPrinter
 
@@ -116,6 +116,8 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
         """`compared` leaves out the casts in which they may differ."""
         if len({test.padded for test in tests if isinstance(test, Comparison)}) > 1:
             return False
+        if any(map(_widens_real, tests)) and any(map(_narrows_to_real, tests)):
+            return False
         return all(test.args[0].uncast == tests[0].args[0].uncast for test in tests)
 
     def compared(self, node: Typed, test: Comparison, operands: Sequence[Typed]) -> list[str]:
@@ -131,12 +133,13 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
             raise refused(node, "the order of UUIDs")
         if Family.ZONED in families and {Family.DATE, Family.TIMESTAMP} & {*families}:
             raise refused(node, "comparing a time that has a zone with one that has none")
-        is_list = node.operation is Operation.IN and len(operands) > 2
-        if len({*families} - {Family.UNKNOWN}) == 1 or is_list or self.context.is_filter:
+        tests = [test] if node is test else node.args
+        if self.context.is_filter or not any(map(_widens_real, tests)):
             return sqls
-        # The tree widens a real to meet a constant, where SQL Server would narrow the constant.
-        for at, family in enumerate(families):
-            if family is Family.REAL:
+        for at, operand in enumerate(operands):
+            if _is_rounded_to_real(operand):
+                sqls[at] = f"CAST(CAST({sqls[at]} AS real) AS float)"
+            elif families[at] is Family.REAL:
                 sqls[at] = f"CAST({sqls[at]} AS float)"
         return sqls
 
@@ -210,6 +213,33 @@ def _in_order(deciding: Sequence[str], verdict: int, others: Sequence[str], othe
     arms = " ".join(f"WHEN {test} THEN {verdict}" for test in deciding)
     all_others = " AND ".join(f"({test})" for test in others)
     return f"CASE {arms} WHEN {all_others} THEN {otherwise} END = 1"
+
+
+def _widens_real(test: Typed) -> bool:
+    """The tree widens a real to meet another number, where SQL Server would narrow that number."""
+    if all(operand.family is not Family.FLOAT for operand in test.args):
+        return False
+    families = {held(operand) for operand in test.args} - {Family.UNKNOWN}
+    return any(map(_is_rounded_to_real, test.args)) or mixes_real([*families])
+
+
+def _narrows_to_real(test: Typed) -> bool:
+    """Whether it relies on SQL Server to make a real of an operand."""
+    return any(operand.family is Family.REAL and _is_rounded_to_real(operand) for operand in test.args)
+
+
+def _is_rounded_to_real(operand: Typed) -> bool:
+    """The tree makes it a real on the way, which the T-SQL for it is not."""
+    written = operand.uncast
+    if isinstance(written, Constant) and written.family is Family.REAL:
+        return True
+    if is_null(written) or held(written) is Family.REAL:
+        return False
+    while isinstance(operand, Cast) and operand.implicit:
+        if operand.family is Family.REAL:
+            return True
+        (operand,) = operand.args
+    return False
 
 
 def _is_number(node: Typed) -> bool:

@@ -122,6 +122,29 @@ def test_a_string_in_a_list_is_padded_like_the_char_that_it_meets(db, work):
     assert check.startswith(f"([code] = N'ab ' {EXACT} OR ")
 
 
+@pytest.mark.parametrize(
+    ("predicate", "holds", "check"),
+    [
+        ("weight IN (0.1, b)", False, "CAST([weight] AS float) IN (0.1, [b])"),
+        ("weight IN (price, b)", False, "CAST([weight] AS float) IN ([price], [b])"),
+        ("price IN (weight, 2)", False, "[price] IN (CAST([weight] AS float), 2)"),
+        ("weight IN (0.1, 0.2)", True, "[weight] IN (0.1, 0.2)"),
+        ("weight IN (0.1, 0.2, b)", True, "([weight] = 0.1 OR [weight] = 0.2 OR CAST([weight] AS float) = [b])"),
+        ("weight BETWEEN 0 AND '0.1'", True, "(CAST([weight] AS float) >= 0 AND [weight] <= 0.1)"),
+        ("weight = ANY (ARRAY[0.1, -weight])", True, "([weight] = 0.1 OR [weight] = (- [weight]))"),
+        (
+            "price IN (0.1, 2::real)",
+            False,
+            "[price] IN (CAST(CAST(0.1 AS real) AS float), CAST(CAST(2 AS real) AS float))",
+        ),
+    ],
+)
+def test_a_real_is_widened_in_a_list_where_postgres_widens_it(db, work, predicate, holds, check):
+    db.run("CREATE TABLE t AS SELECT 0.1::real AS weight, 0.1 AS price, 5 AS b")
+    assert db.column(f"SELECT {predicate} FROM t") == [holds]
+    assert in_t_sql(work, predicate)[0] == check
+
+
 def test_a_sum_of_bigints_is_divided_with_its_fraction(work):
     work.rules({"check": "sum(big) / 2 > sum(n) / 2"})
     ddl = work.write("t.sql", "CREATE TABLE t (big bigint, n int)")

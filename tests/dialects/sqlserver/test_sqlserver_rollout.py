@@ -387,6 +387,18 @@ def test_a_rollback_brings_back_a_primary_key_whose_not_null_only_older_rules_sh
     assert "PRIMARY KEY NONCLUSTERED ([id])" in files["rollback.sql"]
 
 
+def test_a_new_primary_key_may_keep_a_column_of_the_one_that_only_older_rules_show(work):
+    work.rules({"primary_key": "id"}, {"not_null": "b"})
+    older = Path("ruleroute.yml").rename("older.yml")
+    ddl = work.write("schema.sql", "CREATE TABLE t (id int, a int, b int)")
+    options = {"dialect": "sqlserver", "ddl": ddl, "from_rules": older, "allow_drop": ["pk_t"]}
+    work.rules({"primary_key": ["id", "a"]}, {"not_null": "b"})
+    assert "PRIMARY KEY NONCLUSTERED ([id], [a])" in ruleroute.compile(**options).files["validate.sql"]
+    work.rules({"primary_key": ["id", "b"]}, {"not_null": "b"})  # this one may have stayed a CHECK
+    with pytest.raises(ruleroute.InputError, match="needs b declared NOT NULL"):
+        ruleroute.compile(**options)
+
+
 def test_a_plan_that_cannot_be_rolled_back_is_refused(work):
     work.rules({"primary_key": "id"})
     older = Path("ruleroute.yml").rename("older.yml")

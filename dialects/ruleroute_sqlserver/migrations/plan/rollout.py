@@ -144,8 +144,8 @@ class SqlServerRollout:
                 hazards = ["without the columns' types, those of a primary key must be declared NOT NULL already"]
             elif not column.column.not_null and (addition.table, name) not in self.altered:
                 obstacle = column.obstacle(tightening=True)
-                if addition.restores and not obstacle:
-                    continue  # older rules have declared it NOT NULL for this key, which the DDL does not show
+                if not obstacle and (addition.restores or name in _old_key_columns(addition)):
+                    continue  # older rules have declared it NOT NULL for their key, which the DDL does not show
                 reason = obstacle or "so far only a CHECK requires it"
                 remedy = "Declare it NOT NULL by hand, or write the key as `unique`."
                 raise SqlError(f"a primary key needs {name} declared NOT NULL, but {reason}", remedy=remedy)
@@ -210,3 +210,11 @@ class SqlServerRollout:
 
     def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code:
         return script.revision_code(steps, undo, discreet=self.discreet)
+
+
+def _old_key_columns(addition: Addition) -> Sequence[str]:
+    """Of the primary key that it succeeds. It is built only where that one exists, so they are NOT NULL by then."""
+    old = addition.follows.condition if addition.follows else None
+    if addition.succeeds and isinstance(old, Unique) and old.primary:
+        return old.columns or ()
+    return ()

@@ -116,6 +116,13 @@ def test_a_constant_takes_the_type_of_what_it_meets_in_postgres(db, work, predic
     assert in_t_sql(work, predicate)[0] == check.format(day=day, moment=moment)
 
 
+def test_a_constant_takes_the_type_of_the_subquery_that_it_is_sought_in(db, work):
+    assert db.column("SELECT '2020-01-01 10:00' IN (SELECT date '2020-01-01')") == [True]
+    work.rules({"check": "'2020-01-01 10:00' IN (SELECT o.born FROM t AS o)"})
+    script = ruleroute.compile(dialect="sqlserver", ddl=work.write("t.sql", TYPES)).files["checks.sql"]
+    assert "CONVERT(date, '20200101', 112) IN (SELECT" in script
+
+
 def test_a_string_in_a_list_is_padded_like_the_char_that_it_meets(db, work):
     assert db.column("SELECT code IN ('ab ', name) FROM (SELECT 'ab'::char(3) AS code, 'x' AS name) AS t") == [True]
     check, _ = in_t_sql(work, "code IN ('ab ', lower(name))")

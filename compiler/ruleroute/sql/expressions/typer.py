@@ -80,8 +80,9 @@ class Typer(ABC):
         if node.op is Op.EXISTS:
             return made(node, Operation.EXISTS, BOOLEAN, self.query(node.args[0]))
         if node.op is Op.IN_QUERY:
-            value = self.value(node.args[0])
-            query = self.query(node.args[1])
+            sought, subquery = node.args
+            query = self.query(subquery)
+            value = self.value(sought, query.family if self.adapts(sought) else Family.UNKNOWN)
             self.matched(value, query)
             common = common_type([value, query])
             return made(node, Operation.IN_QUERY, BOOLEAN, converted(value, common), converted(query, common))

@@ -1,6 +1,8 @@
 """Writes a typed tree as T-SQL, which has no boolean type: each part is a condition or a value."""
 
 from collections.abc import Sequence
+from ctypes import c_float
+from decimal import Decimal
 
 from ruleroute.engine.language import Translation
 from ruleroute.model.expression import Node, Op, SqlError
@@ -134,7 +136,11 @@ class TransactSqlPrinter(TextPrinter, DatePrinter):
         if Family.ZONED in families and {Family.DATE, Family.TIMESTAMP} & {*families}:
             raise refused(node, "comparing a time that has a zone with one that has none")
         tests = [test] if node is test else node.args
-        if self.context.is_filter or not any(map(_widens_real, tests)):
+        if not any(map(_widens_real, tests)):
+            return sqls
+        if self.context.is_filter:  # an index's filter cannot cast its column
+            if not all(map(_fits_real, written)):
+                raise refused(node, "a key's `where` that compares a real with a number which no real holds")
             return sqls
         for at, operand in enumerate(operands):
             if _is_rounded_to_real(operand):
@@ -213,6 +219,13 @@ def _in_order(deciding: Sequence[str], verdict: int, others: Sequence[str], othe
     arms = " ".join(f"WHEN {test} THEN {verdict}" for test in deciding)
     all_others = " AND ".join(f"({test})" for test in others)
     return f"CASE {arms} WHEN {all_others} THEN {otherwise} END = 1"
+
+
+def _fits_real(node: Typed) -> bool:
+    """False for a number that SQL Server would round on the way to a real."""
+    if not (isinstance(node, Constant) and isinstance(node.value, Decimal)):
+        return True
+    return Decimal(c_float(float(node.value)).value) == node.value
 
 
 def _widens_real(test: Typed) -> bool:

@@ -123,6 +123,16 @@ def test_a_constant_takes_the_type_of_the_subquery_that_it_is_sought_in(db, work
     assert "CONVERT(date, '20200101', 112) IN (SELECT" in script
 
 
+def test_a_keys_filter_compares_a_real_only_with_what_a_real_holds(db, work, wording):
+    assert db.rows("SELECT 0.1::real > 0.1, 0.5::real > 0.5") == [(True, False)]
+    options = {"dialect": "sqlserver", "ddl": work.write("t.sql", TYPES)}
+    work.rules({"unique": "a", "where": "weight > 0.5"})
+    assert "[weight] > 0.5" in ruleroute.compile(**options).files["constraints.sql"]
+    work.rules({"unique": "a", "where": "weight > 0.1"})
+    with wording.raises(ruleroute.InputError):
+        ruleroute.compile(**options)
+
+
 def test_a_string_in_a_list_is_padded_like_the_char_that_it_meets(db, work):
     assert db.column("SELECT code IN ('ab ', name) FROM (SELECT 'ab'::char(3) AS code, 'x' AS name) AS t") == [True]
     check, _ = in_t_sql(work, "code IN ('ab ', lower(name))")

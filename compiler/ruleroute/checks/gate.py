@@ -26,25 +26,26 @@ class Gate:
     warnings: tuple[str, ...]
 
     def judge(self, batch: Batch) -> Run:
-        checks, mode = self.checks, self.mode
-        repeats = [note for check in checks.tables for note in _repeated_inputs(check, batch.tally(check.name), mode)]
+        mode = self.mode
+        repeats = []
+        for check in self.checks.tables:
+            repeats += _repeated_inputs(check, batch.tally(check.name), mode)
+        results = [_result(check, batch, self._history_of(check)) for check in self.checks.tables]
+
+        published: Mapping[TableName, Sequence[str]] = {}
+        if any(result.blocked for result in results):
+            results = _held(results, mode)
+        else:
+            _require_batch_rows(results, mode)
+            if mode.command == "load":
+                results = _loaded(self.checks, results, batch, mode)
+            if _can_publish(results, mode):
+                published = self.publications
         results = [
-            _result(check, batch, [t for t in self.history if t.table_name == str(check.name)])
-            for check in checks.tables
+            replace(result, published=check.name in published)
+            for check, result in zip(self.checks.tables, results, strict=True)
         ]
-        # One transaction loads all tables, and a child counts on its parent, so they are held together.
-        if cause := next((result for result in results if result.blocked), None):
-            held_with = HELD_WITH + cause.table
-            results = [replace(r, blocked=True, blocked_because=r.blocked_because or held_with) for r in results]
-        elif mode.batch is not None and not any(result.rows.input for result in results):
-            sources = ", ".join(result.source for result in results)
-            raise refusal(f"no row of {sources} is in the batch {mode.batch}", remedy="Check the value of --batch.")
-        if mode.command == "load":
-            results = _held(results) if cause else _loaded(checks, results, batch, mode)
-        # A load has left its rejected rows behind. After a check they are still among what would be published.
-        is_spoilt = any(r.rows.all_rejected if mode.command == "load" else r.rows.rejected for r in results)
-        published = {} if cause or is_spoilt else self.publications
-        results = [replace(r, published=c.name in published) for c, r in zip(checks.tables, results, strict=True)]
+
         findings_sql = None
         if mode.records:
             assert isinstance(batch, StoredBatch)
@@ -62,14 +63,27 @@ class Gate:
             as_of=mode.clock.isoformat() if mode.clock else None,
         )
 
+    def _history_of(self, check: TableCheck) -> list[StoredTable]:
+        return [run for run in self.history if run.table_name == str(check.name)]
+
+
+def _require_batch_rows(results: Sequence[TableResult], mode: Mode) -> None:
+    if mode.batch is not None and not any(result.rows.input for result in results):
+        sources = ", ".join(result.source for result in results)
+        raise refusal(f"no row of {sources} is in the batch {mode.batch}", remedy="Check the value of --batch.")
+
+
+def _can_publish(results: Sequence[TableResult], mode: Mode) -> bool:
+    """A load has left its rejected rows behind. After a check they are still among what would be published."""
+    if mode.command == "load":
+        return not any(result.rows.all_rejected for result in results)
+    return not any(result.rows.rejected for result in results)
+
 
 def _repeated_inputs(check: TableCheck, tally: Tally, mode: Mode) -> list[str]:
     """Why rows without a key count as unchanged. Raises InputError where it is not clear that they are."""
-    names: dict[str, str] = {}
-    for given in () if mode.append else tally.inputs:
-        if names.setdefault(given.digest, given.name) != given.name:
-            said = f"{names[given.digest]} and {given.name} have the same rows, and {check.name} no key to tell by"
-            raise refusal(said, remedy="Leave out one, or add --append to load both.")
+    if not mode.append:
+        _require_distinct_inputs(check, tally)
     known = [f"run {given.loaded_by} has loaded {given.name}" for given in tally.inputs if given.loaded_by]
     if known and tally.gone:
         said = f"{known[0]} already, but {check.name} no longer has {tally.gone:,} of those rows as they were"
@@ -79,6 +93,15 @@ def _repeated_inputs(check: TableCheck, tally: Tally, mode: Mode) -> list[str]:
         str(Diagnostic(f"{said} into {check.name} already, so those rows are unchanged", None, remedy, is_error=False))
         for said in known
     ]
+
+
+def _require_distinct_inputs(check: TableCheck, tally: Tally) -> None:
+    names: dict[str, str] = {}
+    for given in tally.inputs:
+        first = names.setdefault(given.digest, given.name)
+        if first != given.name:
+            said = f"{first} and {given.name} have the same rows, and {check.name} no key to tell by"
+            raise refusal(said, remedy="Leave out one, or add --append to load both.")
 
 
 def _counted(routed: RoutedRule, findings: int, tally: Tally) -> RuleResult:
@@ -104,33 +127,22 @@ def _of_batch(check: TableCheck, routed: RoutedRule, batch: Batch, history: Sequ
     verdict = measured(check, routed, tally, history)
     if verdict.fails:
         batch.add_finding(check.name, routed, verdict.detail)
-    result = _counted(routed, int(bool(verdict.fails)), tally)
-    return replace(
-        result,
-        severity=(verdict.severity or routed.rule.severity).value,
-        status="undecided" if verdict.fails is None else result.status,
-        detail=verdict.detail,
-        measure=verdict.measure,
-        examples=(Example(row_key={}, value={}, cause=verdict.detail),) * result.findings,
-    )
+        result = _counted(routed, 1, tally)
+        result = replace(result, examples=(Example(row_key={}, value={}, cause=verdict.detail),))
+    else:
+        result = _counted(routed, 0, tally)
+    if verdict.fails is None:
+        result = replace(result, status="undecided")
+    severity = verdict.severity or routed.rule.severity
+    return replace(result, severity=severity.value, detail=verdict.detail, measure=verdict.measure)
 
 
 def _result(check: TableCheck, batch: Batch, history: Sequence[StoredTable]) -> TableResult:
-    tally, rules, reasons = batch.tally(check.name), [], []
+    tally = batch.tally(check.name)
     outcomes = [_counted(routed, tally.findings.get(routed.rule.name, 0), tally) for routed in check.rules]
     outcomes += [_of_batch(check, routed, batch, history) for routed in check.table.batch_rules]
-    examples = batch.examples(check.name) if any(outcome.findings for outcome in outcomes) else {}
-    for routed, outcome in zip(check.all_rules, outcomes, strict=True):
-        is_error = outcome.findings and outcome.severity == Severity.ERROR and not outcome.tolerated
-        if is_error and (routed.rule.batch or routed.reads.behaviour.aggregate):
-            reasons.append(FAILS_RULE + outcome.name)
-        if outcome.findings or not outcome.implied:
-            rules.append(replace(outcome, examples=outcome.examples or examples.get(outcome.name, ())))
-    spec = check.table.spec
-    if spec.gate_batch and tally.rejected:
-        reasons.append("rows were rejected, and the table has `gate: batch`")
-    if spec.max_reject_rate and not spec.max_reject_rate.admits(tally.rejected, tally.input):
-        reasons.append(f"more than the max_reject_rate of {spec.max_reject_rate} was rejected")
+    rules = _reported(check, outcomes, batch)
+    reasons = _reasons_to_hold(check, outcomes, tally)
     skipped = check.feed.skipped if isinstance(check.feed, FileFeed) else 0
     return TableResult(
         table=str(check.name),
@@ -140,8 +152,32 @@ def _result(check: TableCheck, batch: Batch, history: Sequence[StoredTable]) -> 
         rows=Rows(input=tally.input, passed=tally.input - tally.rejected, rejected=tally.rejected, skipped=skipped),
         rates=_rates(tally),
         rules=tuple(rules),
-        owner=spec.owner,
+        owner=check.table.spec.owner,
     )
+
+
+def _reported(check: TableCheck, outcomes: Sequence[RuleResult], batch: Batch) -> list[RuleResult]:
+    """With their examples. An implied rule is reported only if it has findings."""
+    examples = batch.examples(check.name) if any(outcome.findings for outcome in outcomes) else {}
+    return [
+        replace(outcome, examples=outcome.examples or examples.get(outcome.name, ()))
+        for outcome in outcomes
+        if outcome.findings or not outcome.implied
+    ]
+
+
+def _reasons_to_hold(check: TableCheck, outcomes: Sequence[RuleResult], tally: Tally) -> list[str]:
+    reasons = []
+    for routed, outcome in zip(check.all_rules, outcomes, strict=True):
+        is_error = outcome.findings and outcome.severity == Severity.ERROR and not outcome.tolerated
+        if is_error and (routed.rule.batch or routed.reads.behaviour.aggregate):
+            reasons.append(FAILS_RULE + outcome.name)
+    spec = check.table.spec
+    if spec.gate_batch and tally.rejected:
+        reasons.append("rows were rejected, and the table has `gate: batch`")
+    if spec.max_reject_rate and not spec.max_reject_rate.admits(tally.rejected, tally.input):
+        reasons.append(f"more than the max_reject_rate of {spec.max_reject_rate} was rejected")
+    return reasons
 
 
 def _rates(tally: Tally) -> Rates:
@@ -150,8 +186,15 @@ def _rates(tally: Tally) -> Rates:
     return Rates(reject=tally.rejected / rows, duplicate=duplicates / rows, missing_reference=tally.orphans / rows)
 
 
-def _held(results: list[TableResult]) -> list[TableResult]:
-    return [replace(result, rows=replace(result.rows, held=result.rows.passed)) for result in results]
+def _held(results: list[TableResult], mode: Mode) -> list[TableResult]:
+    """One transaction loads all tables, and a child counts on its parent, so they are held together."""
+    cause = next(result for result in results if result.blocked)
+    held = []
+    for result in results:
+        because = result.blocked_because or HELD_WITH + cause.table
+        rows = replace(result.rows, held=result.rows.passed) if mode.command == "load" else result.rows
+        held.append(replace(result, blocked=True, blocked_because=because, rows=rows))
+    return held
 
 
 def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mode) -> list[TableResult]:
@@ -161,12 +204,20 @@ def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mo
     for check, result in zip(checks.tables, results, strict=True):
         tally = batch.tally(check.name)
         inserted, updated = written.get(check.name, (tally.new, tally.changed))
-        spared = {"unchanged": tally.unchanged, "repeated": tally.repeated, "stale": tally.stale}
-        if inserted + updated + sum(spared.values()) != result.rows.passed:
+        unwritten = tally.unchanged + tally.repeated + tally.stale
+        if inserted + updated + unwritten != result.rows.passed:
             raise RunError(
                 f"the counts do not add up: {result.rows.passed:,} rows passed for {check.name}, but it took "
-                f"{inserted + updated:,}, and {sum(spared.values()):,} needed no write. Nothing was loaded.\n"
+                f"{inserted + updated:,}, and {unwritten:,} needed no write. Nothing was loaded.\n"
                 "  A trigger on it probably skips or diverts rows."
             )
-        loaded.append(replace(result, rows=replace(result.rows, inserted=inserted, updated=updated, **spared)))
+        rows = replace(
+            result.rows,
+            inserted=inserted,
+            updated=updated,
+            unchanged=tally.unchanged,
+            repeated=tally.repeated,
+            stale=tally.stale,
+        )
+        loaded.append(replace(result, rows=rows))
     return loaded

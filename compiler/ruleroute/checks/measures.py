@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ruleroute.checks.volume import expectation
+from ruleroute.checks.volume import Expectation, expectation
 from ruleroute.diagnostics import MASK
 from ruleroute.model.batch import Freshness, NullRate, RowCount, Volume, spelled_out
 from ruleroute.model.checks import TableCheck
@@ -26,38 +26,62 @@ class Verdict:
 
 def measured(check: TableCheck, routed: RoutedRule, tally: Tally, history: Sequence[StoredTable]) -> Verdict:
     rows, value = tally.measures.get(routed.rule.name, Measured(tally.input, None))
-    counted = f"{rows:,} row{'s' * (rows != 1)}"
     match routed.rule.batch:
-        case RowCount(least, most):
-            return Verdict(rows < (least or 0) or (most is not None and rows > most), counted, rows)
-        case NullRate(least, most):
-            nulls = value or 0
-            beyond = nulls * 100 < (least or 0) * rows or (most is not None and nulls * 100 > most * rows)
-            return Verdict(
-                beyond, f"{nulls:,} of {counted} ({nulls / max(rows, 1):.1%})", nulls / rows if rows else None
-            )
+        case RowCount() as limits:
+            return _row_count(limits, rows)
+        case NullRate() as limits:
+            return _null_rate(limits, rows, value or 0)
         case Freshness() if value is None:
             return Verdict(True, "no row has one up to now" if rows else "there are no rows", None)
-        case Freshness(warn_after, error_after):
-            age = max(value or 0, 0)
-            only_warns = (
-                routed.rule.severity is Severity.ERROR and warn_after and warn_after < age <= (error_after or 0)
-            )
-            # The age of the newest value gives that value away.
-            is_hidden = any(map(check.hides, routed.reads.columns))
-            said, severity = (
-                NEWEST.format(MASK if is_hidden else spelled_out(age)),
-                Severity.WARNING if only_warns else None,
-            )
-            return Verdict(age > (warn_after or error_after or 0), said, None if is_hidden else age, severity)
+        case Freshness() as limits:
+            return _freshness(check, routed, limits, age=max(value or 0, 0))
         case Volume() as test:
-            expected = expectation(check, routed, test, history)
-            if expected.median is None:
-                return Verdict(None, expected.basis, rows)
-            gap = rows - expected.median
-            compared = (
-                f"{abs(gap) / expected.median:.0%} {'above' if gap > 0 else 'below'}" if expected.median else "against"
-            )
-            said = f"{counted}, {compared if gap else 'just'} {expected.median:,.0f}, {expected.basis}"
-            return Verdict(abs(gap) * 100 > float(test.band) * expected.median, said, rows)
+            return _volume(test, rows, expectation(check, routed, test, history))
     raise AssertionError(f"{routed.rule.name} measures nothing")
+
+
+def _row_count(limits: RowCount, rows: int) -> Verdict:
+    too_few = limits.least is not None and rows < limits.least
+    too_many = limits.most is not None and rows > limits.most
+    return Verdict(too_few or too_many, _counted(rows), rows)
+
+
+def _null_rate(limits: NullRate, rows: int, nulls: int) -> Verdict:
+    too_few = limits.least is not None and nulls * 100 < limits.least * rows
+    too_many = limits.most is not None and nulls * 100 > limits.most * rows
+    detail = f"{nulls:,} of {_counted(rows)} ({nulls / max(rows, 1):.1%})"
+    rate = nulls / rows if rows else None
+    return Verdict(too_few or too_many, detail, rate)
+
+
+def _freshness(check: TableCheck, routed: RoutedRule, limits: Freshness, age: int) -> Verdict:
+    fails = age > (limits.warn_after or limits.error_after or 0)
+    severity = None
+    only_warns = limits.warn_after and limits.warn_after < age <= (limits.error_after or 0)
+    if only_warns and routed.rule.severity is Severity.ERROR:
+        severity = Severity.WARNING
+    # The age of the newest value gives that value away.
+    if any(map(check.hides, routed.reads.columns)):
+        return Verdict(fails, NEWEST.format(MASK), None, severity)
+    return Verdict(fails, NEWEST.format(spelled_out(age)), age, severity)
+
+
+def _volume(test: Volume, rows: int, expected: Expectation) -> Verdict:
+    if expected.median is None:
+        return Verdict(None, expected.basis, rows)
+    gap = rows - expected.median
+    detail = f"{_counted(rows)}, {_compared(gap, expected.median)} {expected.median:,.0f}, {expected.basis}"
+    return Verdict(abs(gap) * 100 > float(test.band) * expected.median, detail, rows)
+
+
+def _compared(gap: float, median: float) -> str:
+    if gap == 0:
+        return "just"
+    if median == 0:
+        return "against"
+    side = "above" if gap > 0 else "below"
+    return f"{abs(gap) / median:.0%} {side}"
+
+
+def _counted(rows: int) -> str:
+    return "1 row" if rows == 1 else f"{rows:,} rows"

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from threading import Thread
 from urllib.parse import urlsplit
@@ -14,45 +14,58 @@ from ruleroute.output.messages import plain_message, slack_message
 from ruleroute.output.run_format import failures_by_owner
 
 # Seconds, for all owners together.
-PATIENCE = 5.0
+TIMEOUT = 5.0
 
 _FOR_SLACK = "slack+"
 
 
 def notified(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> Run:
     """`webhooks` has URLs by owner, and under "*" one for all others. Values that nobody has classified may be PII."""
+    notified_owners = []
+    warnings = list(run.warnings)
+    for owner, problem in _post_all(run, webhooks, samples=samples).items():
+        if problem:
+            who = owner or "whoever owns the tables without an `owner`"
+            warnings.append(str(Diagnostic(f"{who} was not notified: {problem}", is_error=False)))
+        else:
+            notified_owners.append(owner or "*")
+    return replace(run, notified=tuple(notified_owners), warnings=tuple(warnings))
+
+
+def _post_all(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> dict[str | None, str | None]:
+    """For each owner of a failure, what went wrong, if anything."""
     urls = {_plain(owner): url.strip() for owner, url in webhooks.items() if url.strip()}
-    troubles: dict[str | None, str | None] = {}
-    posts = []
+    problems: dict[str | None, str | None] = {}
+
+    def post(owner: str | None, url: str, body: object) -> None:
+        problems[owner] = _post(url.removeprefix(_FOR_SLACK), body)
+
+    threads = []
     for owner, tables in failures_by_owner(run).items():
-        if not (url := urls.get(_plain(owner or "*"), urls.get("*"))):
-            troubles[owner] = f"RULEROUTE_WEBHOOK{f'_{_plain(owner)}' if owner else ''} is not set"
+        url = urls.get(_plain(owner or "*"), urls.get("*"))
+        if not url:
+            problems[owner] = f"{_variable(owner)} is not set"
             continue
-        troubles[owner] = f"the webhook did not answer within {PATIENCE:g} s"
-        is_slack = url.startswith((_FOR_SLACK, "https://hooks.slack.com/services/"))
-        body = (slack_message if is_slack else plain_message)(
-            run, owner, tables if samples else [*map(_without_samples, tables)]
-        )
-
-        def post(owner: str | None = owner, url: str = url, body: object = body) -> None:
-            troubles[owner] = _post(url.removeprefix(_FOR_SLACK), body)
-
+        problems[owner] = f"the webhook did not answer within {TIMEOUT:g} s"
+        shown = tables if samples else [_without_samples(table) for table in tables]
         # A socket's timeout does not cover looking a name up, nor a server that answers a byte at a time.
-        posts.append(Thread(target=post, daemon=True))
-        posts[-1].start()
-    deadline = time.monotonic() + PATIENCE
-    for thread in posts:
+        thread = Thread(target=post, args=(owner, url, _body(url, run, owner, shown)), daemon=True)
+        thread.start()
+        threads.append(thread)
+    deadline = time.monotonic() + TIMEOUT
+    for thread in threads:
         thread.join(max(deadline - time.monotonic(), 0))
-    outcomes = dict(troubles)
-    warnings = (
-        Diagnostic(
-            f"{owner or 'whoever owns the tables without an `owner`'} was not notified: {trouble}", is_error=False
-        )
-        for owner, trouble in outcomes.items()
-        if trouble
-    )
-    told = tuple(owner or "*" for owner, trouble in outcomes.items() if not trouble)
-    return replace(run, notified=told, warnings=(*run.warnings, *map(str, warnings)))
+    return dict(problems)  # a copy, since a late thread may still write
+
+
+def _variable(owner: str | None) -> str:
+    return f"RULEROUTE_WEBHOOK_{_plain(owner)}" if owner else "RULEROUTE_WEBHOOK"
+
+
+def _body(url: str, run: Run, owner: str | None, tables: Sequence[TableResult]) -> object:
+    if url.startswith((_FOR_SLACK, "https://hooks.slack.com/services/")):
+        return slack_message(run, owner, tables)
+    return plain_message(run, owner, tables)
 
 
 def _without_samples(table: TableResult) -> TableResult:
@@ -78,7 +91,7 @@ def _post(url: str, body: object) -> str | None:
         for handler in (request.ProxyHandler(), request.HTTPHandler(), request.HTTPSHandler()):
             opener.add_handler(handler)
         headers = {"Content-Type": "application/json", "User-Agent": "ruleroute"}
-        with opener.open(request.Request(url, json.dumps(body).encode(), headers), timeout=PATIENCE + 1) as answer:
+        with opener.open(request.Request(url, json.dumps(body).encode(), headers), timeout=TIMEOUT + 1) as answer:
             return None if 200 <= answer.status < 300 else f"the webhook answered with status {answer.status}"
     except (OSError, HTTPException, ValueError) as failure:
         cause = failure.reason if isinstance(failure, error.URLError) else failure

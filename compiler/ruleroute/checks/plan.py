@@ -6,6 +6,7 @@ Every function is pure: it reads no database and writes no SQL.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 
 from ruleroute.checks.plan_rows import plan_close, plan_rows, plan_scan
 from ruleroute.engine.column_types import ColumnTypes
@@ -43,30 +44,34 @@ Staged = Mapping[TableName, int]
 def plan_checks(checks: CheckSet, types: ColumnTypes, *, loading: bool) -> CheckPlan:
     staged = {check.name: at for at, group in enumerate(checks.groups) for check in group if check.staged}
     read_as = _subquery_reads(checks, staged)
-    groups, number = [], 0
+    groups: list[list[TablePlan]] = [[] for _ in checks.groups]
+    numbers = count(1)
     for at, group in enumerate(checks.groups):
-        tables = []
         for check in group:
-            number += 1
             scan = plan_scan(check, staged, types, loading=loading)
             nodes = list(_checks(check, scan, staged))
             circular = [node for node in nodes if isinstance(node, OrphanCheck) and _is_circular(node, check, staged)]
             in_cascade = {node.number for node in circular}
             table = TablePlan(
-                number=number,
+                number=next(numbers),
                 group=at,
                 check=check,
                 scan=scan,
                 rows=tuple(plan_rows(check, types)),
                 steps=_in_order([node for node in nodes if node.number not in in_cascade], _reject(check)),
-                cascade=Cascade(tuple(replace(node, can_isolate=False) for node in circular)) if circular else None,
+                cascade=_cascade(circular),
                 measures=tuple(_measures(check)),
                 close=plan_close(check, checks.schema),
                 read_as=read_as[check.name],
             )
-            tables.append(table)
-        groups.append(tuple(tables))
-    return CheckPlan(tuple(groups), checks.schema)
+            groups[at].append(table)
+    return CheckPlan(tuple(map(tuple, groups)), checks.schema)
+
+
+def _cascade(references: list[OrphanCheck]) -> Cascade | None:
+    if not references:
+        return None
+    return Cascade(tuple(replace(node, can_isolate=False) for node in references))
 
 
 def _checks(check: TableCheck, scan: Scan, staged: Staged) -> Iterator[Check]:

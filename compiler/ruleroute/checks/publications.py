@@ -30,9 +30,12 @@ def _statements(check: TableCheck, engine: Dialect, session: Session) -> list[st
         values["batch"] = engine.lexicon.literal(check.batch)
 
     def fill(found: re.Match[str]) -> str:
-        if found[1] and found[1] not in values:
-            remedy = "Give --batch." if found[1] == "batch" else "A file or a replay has no source table."
+        name = found[1]
+        if not name:
+            return found[0]
+        if name not in values:
+            remedy = "Give --batch." if name == "batch" else "A file or a replay has no source table."
             raise refusal(f"this run has nothing for {found[0]}", spec.places["publish"], remedy)
-        return values[found[1]] if found[1] else found[0]
+        return values[name]
 
     return [PLACEHOLDER.sub(fill, text) for text in spec.publish.texts]

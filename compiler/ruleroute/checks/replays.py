@@ -29,7 +29,8 @@ class Replay:
 
     @property
     def name(self) -> str:
-        return f"run{'s' if len(self.run_ids) > 1 else ''} {', '.join(map(str, self.run_ids))}"
+        noun = "runs" if len(self.run_ids) > 1 else "run"
+        return f"{noun} {', '.join(map(str, self.run_ids))}"
 
     def feed(self, target: Table, text: Column) -> ReplayFeed:
         """The rows of several runs are one batch, so they must have been read alike."""
@@ -38,14 +39,18 @@ class Replay:
             raise self._unlike("come from different kinds of run")
         own = [replace(text, name=name) for name in target.columns]
         by_run = [{column.name: column for column in source.columns or own} for source in sources]
-        columns = reduce(lambda one, other: self._union(one, other, "have different types"), by_run)
-        lacking = {name for named in by_run for name in columns if name not in named}
+        columns: dict[str, Column] = {}
+        for of_run in by_run:
+            columns = self._union(columns, of_run, "have different types")
+        omitted: set[str] = set()
+        for source, of_run in zip(sources, by_run, strict=True):
+            omitted.update(source.omitted, columns.keys() - of_run.keys())
         return ReplayFeed(
             self.run_ids,
             columns,
             mapped=sources[0].columns is not None,
             conventions=reduce(self._merged, (source.conventions or Conventions() for source in sources)),
-            omitted=frozenset(lacking).union(*(source.omitted for source in sources)),
+            omitted=frozenset(omitted),
             unnoted_load=self.unnoted_load,
             knows_unused=sources[0].conventions is not None,
         )
@@ -75,33 +80,42 @@ def find_replays(
     archive: Archive, wanted: Sequence[int], chosen: Sequence[TableName], existing: Schema
 ) -> dict[TableName, Replay]:
     """For the chosen tables, or else for all of which the runs have rows."""
-    names = {str(name): name for name in existing.names}
     runs_of: dict[TableName, list[int]] = {name: [] for name in chosen}
     for run_id in sorted(set(map(archive.require_run, wanted))):
-        rejecting = archive.rejected_tables(run_id)
-        _require_whole(archive, run_id)
-        for gone in sorted(rejecting - names.keys()) if not chosen else ():
-            raise refusal(f"run {run_id} has rows for {gone}, which no longer exists", remedy="Name the other tables.")
-        if not rejecting:
-            remedy = "Only load and apply keep rejected rows."
-            raise refusal(f"run {run_id} has put no rows into quarantine", remedy=remedy)
-        tables = [name for name in chosen if str(name) in rejecting] if chosen else map(names.__getitem__, rejecting)
-        if not (tables := sorted(tables)):
-            remedy = f"It has rows of {', '.join(sorted(rejecting))}."
-            raise refusal(f"run {run_id} has put no rows of that table into quarantine", remedy=remedy)
-        for name in tables:
+        for name in _tables_of(archive, run_id, chosen, existing):
             runs_of.setdefault(name, []).append(run_id)
     return {name: _replay(archive, str(name), run_ids) for name, run_ids in runs_of.items()}
+
+
+def _tables_of(archive: Archive, run_id: int, chosen: Sequence[TableName], existing: Schema) -> list[TableName]:
+    """Those of which the run has rows to replay. Raises InputError if there is none."""
+    rejecting = archive.rejected_tables(run_id)
+    _require_whole(archive, run_id)
+    if not rejecting:
+        remedy = "Only load and apply keep rejected rows."
+        raise refusal(f"run {run_id} has put no rows into quarantine", remedy=remedy)
+    if not chosen:
+        names = {str(name): name for name in existing.names}
+        if gone := sorted(rejecting - names.keys()):
+            said = f"run {run_id} has rows for {gone[0]}, which no longer exists"
+            raise refusal(said, remedy="Name the other tables.")
+        return sorted(names[name] for name in rejecting)
+    tables = sorted(name for name in chosen if str(name) in rejecting)
+    if not tables:
+        remedy = f"It has rows of {', '.join(sorted(rejecting))}."
+        raise refusal(f"run {run_id} has put no rows of that table into quarantine", remedy=remedy)
+    return tables
 
 
 def _replay(archive: Archive, table: str, run_ids: list[int]) -> Replay:
     if not run_ids:
         raise refusal(f"no rows of {table} were put into quarantine by that run", remedy="Leave that table out.")
     unnoted = archive.unnoted_load(run_ids, table)
-    is_later = unnoted is not None and unnoted > run_ids[0]
+    if unnoted is not None and unnoted <= run_ids[0]:  # only a later load can have newer rows
+        unnoted = None
     sources = archive.sources(run_ids, table)
     tables = {origin for run_id in run_ids for origin in origins(archive, run_id, table)}
-    return Replay(tuple(run_ids), sources, archive.masked_columns(table), tables, unnoted if is_later else None)
+    return Replay(tuple(run_ids), sources, archive.masked_columns(table), tables, unnoted)
 
 
 def _require_whole(archive: Archive, run_id: int) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ruleroute.checks.plan import plan_checks
 from ruleroute.checks.tables.implied import with_implied
 from ruleroute.checks.tables.prepare import prepare_checks
+from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.batch import Freshness, NullRate, RowCount
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import TableCheck
@@ -25,23 +26,25 @@ def scripted_checks(project: Project) -> CheckPlan:
     masks = masks_of(project, sources_of(project.tables, {}))
     if project.schema is not project.matcher.schema:  # the types are another engine's
         project = replace(project, schema=Schema(), matcher=replace(project.matcher, schema=Schema()))
-    found = project.found
-
-    def scripted(check: TableCheck) -> TableCheck | None:
-        if check.target is None and _needs_types(check.table.spec):
-            reason = "`columns`, `repeats` and upserts need the columns of source and target; give --db or --ddl"
-            found.warn(f"checks.sql leaves out {check.name}: {reason}", check.table.spec.place)
-            return None
-        rules = list(check.rules)
-        for routed in check.table.batch_rules:
-            if not (tests := list(_as_aggregates(check, routed))):
-                found.warn(f"checks.sql leaves out {routed.rule.name}, which only `check` can run", routed.rule.place)
-            rules += tests
-        return replace(check, table=replace(check.table, rules=tuple(rules), batch_rules=()), masks=masks)
-
     tables = with_implied(project.tables, project)
-    checks = prepare_checks(tables, project.schema, project.engine, found, {}, None, Stated(), loading=False)
-    return plan_checks(checks.changed(scripted), project.engine.column_types(project.schema), loading=False)
+    checks = prepare_checks(tables, project.schema, project.engine, project.found, {}, None, Stated(), loading=False)
+    checks = checks.changed(lambda check: _scripted(replace(check, masks=masks), project.found))
+    return plan_checks(checks, project.engine.column_types(project.schema), loading=False)
+
+
+def _scripted(check: TableCheck, found: Diagnostics) -> TableCheck | None:
+    """With aggregates in place of its batch rules. None if the script must leave the table out."""
+    if check.target is None and _needs_types(check.table.spec):
+        reason = "`columns`, `repeats` and upserts need the columns of source and target; give --db or --ddl"
+        found.warn(f"checks.sql leaves out {check.name}: {reason}", check.table.spec.place)
+        return None
+    rules = list(check.rules)
+    for routed in check.table.batch_rules:
+        aggregates = list(_as_aggregates(check, routed))
+        if not aggregates:
+            found.warn(f"checks.sql leaves out {routed.rule.name}, which only `check` can run", routed.rule.place)
+        rules += aggregates
+    return replace(check, table=replace(check.table, rules=tuple(rules), batch_rules=()))
 
 
 def _needs_types(spec: TableRules) -> bool:

@@ -5,29 +5,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
 
+from ruleroute.checks.file_feed import file_feed
 from ruleroute.checks.replays import Replay, find_replays
+from ruleroute.checks.staging_schema import StagingSchema
 from ruleroute.checks.table_names import Key, find_table, name_parts, named_table, tables_called
-from ruleroute.diagnostics import Diagnostics, Place, closest, refusal
+from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import ReadsFiles, StoresRuns
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Lexicon
 from ruleroute.engine.session import Session
 from ruleroute.model.checks import Feed
-from ruleroute.model.conditions import Unique
 from ruleroute.model.conventions import Stated
-from ruleroute.model.expression import Op
 from ruleroute.model.feeds import ValueKind
-from ruleroute.model.names import TableName, spelled
+from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.routing.lookup import unknown_table
 from ruleroute.routing.spelling import respelled
-from ruleroute.sources.files.reader import FileOptions, open_data_files
+from ruleroute.sources.files.reader import FileOptions
 
 _NOWHERE = Place("")
-_BATCHES: dict[ValueKind, Callable[[str], object]] = {
+_BATCH_PARSERS: dict[ValueKind, Callable[[str], object]] = {
     ValueKind.INTEGER: int,
     ValueKind.NUMBER: float,
     ValueKind.UUID: UUID,
@@ -73,46 +73,21 @@ class Sources:
 
     def complete(self, rule_set: RuleSet, session: Session, engine: Dialect) -> RuleSet:
         """With every table that the run has, written or not, and each with its source."""
-        lexicon, key = engine.lexicon, registry.name_key(registry.named(rule_set.dialect), engine)
-        existing, written = Schema(), [spec.name for spec in rule_set.tables]
-        chooses = self.tables or self.files or self.source
-        if (
-            self.source_schema
-            or self.replays
-            or (chooses and key("A") == key("a"))
-            or not all(tables_called(name, written, lexicon, key) for name in self.tables)
-        ):
+        lexicon = engine.lexicon
+        key = registry.name_key(registry.named(rule_set.dialect), engine)
+        existing = Schema()
+        if self._needs_catalog(rule_set, lexicon, key):
             existing = session.read_schema(lambda name: False)
         # As the catalog spells them, or a table would have a second entry without its rules.
         specs = {spec.name: spec for spec in respelled(rule_set.tables, existing, key)}
         targets = self._without_sources(existing, engine, key)
         self.chosen = list(dict.fromkeys(find_table(name, specs, targets, lexicon, key) for name in self.tables))
-        if self.replays:
-            sources = self._from_quarantine(session, existing)
-        elif self.source_schema:
-            sources = self._from_schema(specs, existing, lexicon)
-        elif self.files or self.source:
-            self.chosen = self.chosen or _active(specs) or list(specs)
-            if len(self.chosen) != 1:
-                raise refusal(
-                    f"{'--file' if self.files else '--source'} gives the rows of one table", remedy="Name exactly one."
-                )
-            sources = {
-                self.chosen[0]: TableName("", ", ".join(map(str, self.files)))
-                if self.files
-                else named_table(self.source or "", engine)
-            }
-        else:
-            sources = {}
+        sources = self._given_sources(specs, existing, session, engine)
+        if sources:
+            self.chosen = list(sources)
         for name in self.chosen:
             spec = replace(specs.get(name) or TableRules(name, _NOWHERE, ()), only_described=False)
-            if name in sources:
-                spec = replace(
-                    spec,
-                    source=sources[name] if sources[name] != name else None,
-                    places={**spec.places, "source": _NOWHERE},
-                )
-            specs[name] = spec
+            specs[name] = _with_source(spec, sources[name]) if sources else spec
         if not _active(specs):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
@@ -127,6 +102,16 @@ class Sources:
         """The tables that a replay's rows first came from."""
         return {name: replay.origins for name, replay in self._replays.items()}
 
+    def _needs_catalog(self, rule_set: RuleSet, lexicon: Lexicon, key: Key) -> bool:
+        """Whether the rule file alone cannot tell which tables are meant."""
+        if self.source_schema or self.replays:
+            return True
+        ignores_case = key("A") == key("a")
+        if ignores_case and (self.tables or self.files or self.source):
+            return True
+        written = [spec.name for spec in rule_set.tables]
+        return not all(tables_called(name, written, lexicon, key) for name in self.tables)
+
     def _without_sources(self, existing: Schema, engine: Dialect, key: Key) -> Schema:
         """A staging table is often called as its target is."""
         names = existing.names
@@ -135,124 +120,112 @@ class Sources:
             names = frozenset(name for name in names if key(name.schema) != key(staging))
         return replace(existing, names=names)
 
-    def _from_quarantine(self, session: Session, existing: Schema) -> dict[TableName, TableName]:
-        with StoresRuns.of(session).stored(self.store) as archive:
-            self._replays = find_replays(archive, self.replays, self.chosen, existing)
-        self.chosen = list(self._replays)
-        return {name: TableName("", replay.name) for name, replay in self._replays.items()}
-
-    def _from_schema(
-        self, specs: Mapping[TableName, TableRules], existing: Schema, lexicon: Lexicon
+    def _given_sources(
+        self, specs: Mapping[TableName, TableRules], existing: Schema, session: Session, engine: Dialect
     ) -> dict[TableName, TableName]:
-        """Without names or rules, every table that has a namesake there."""
-        (staging,) = name_parts(self.source_schema or "", 1, lexicon)
-        key = lexicon.name_key
-        staging = spelled(staging, {name.schema for name in existing.names}, key)
-        staged = {key(name.name) for name in existing.names if name.schema == staging}
-        if not staged:
-            guess = closest(staging, {name.schema for name in existing.names})
-            raise refusal(f"there is no table in a schema {staging}", remedy=f"Did you mean {guess}?" if guess else "")
-        ruled = [name for name in _active(specs) if name.schema != staging]
-        if not self.chosen and (unstaged := [str(name) for name in ruled if key(name.name) not in staged]):
-            said = f"the schema {staging} has no table for {', '.join(unstaged)}"
-            raise refusal(said, remedy="Create it, or name the tables that are meant.")
-        others = (name for name in existing.names - existing.system if name.schema not in (self.store, staging))
-        if not (self.chosen or ruled):
-            self.chosen = sorted(name for name in others if key(name.name) in staged)
-            taken = {key(name.name) for name in self.chosen}
-            left = sorted(
-                str(name) for name in existing.names if name.schema == staging and key(name.name) not in taken
-            )
-            if left and self.chosen:
-                said = f"no table is there to take the rows of {', '.join(left)}"
-                raise refusal(said, remedy="Name the tables that are meant.")
-        self.chosen = self.chosen or ruled
-        for name in self.chosen:
-            if twin := next((other for other in self.chosen if other.name == name.name and other != name), None):
-                raise refusal(
-                    f"{staging}.{name.name} could be for {name} or for {twin}", remedy="Name the tables to load."
-                )
-        if not self.chosen:
-            raise refusal(
-                f"no table has a namesake in the schema {staging}", remedy="Give each its `source` in a rule file."
-            )
-        return {name: TableName(staging, name.name) for name in self.chosen}
+        """For each table of the run, or for none if that is left to the rule file."""
+        if self.replays:
+            with StoresRuns.of(session).stored(self.store) as archive:
+                self._replays = find_replays(archive, self.replays, self.chosen, existing)
+            return {name: TableName("", replay.name) for name, replay in self._replays.items()}
+        if self.source_schema:
+            staging = StagingSchema(self.source_schema, existing, engine.lexicon)
+            return staging.sources(self.chosen, _active(specs), self.store)
+        if self.files:
+            return {self._only_table(specs, "--file"): TableName("", ", ".join(map(str, self.files)))}
+        if self.source:
+            return {self._only_table(specs, "--source"): named_table(self.source, engine)}
+        return {}
+
+    def _only_table(self, specs: Mapping[TableName, TableRules], option: str) -> TableName:
+        names = self.chosen or _active(specs) or list(specs)
+        if len(names) != 1:
+            raise refusal(f"{option} gives the rows of one table", remedy="Name exactly one.")
+        return names[0]
 
     def select(
         self, tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
     ) -> list[RoutedTable]:
-        chosen = set(self.chosen)
-        assert chosen <= {table.name for table in tables}
-        tables = [table for table in tables if not chosen or table.name in chosen]
+        """The tables of the run. Raises InputError if one does not suit the options."""
+        assert set(self.chosen) <= {table.name for table in tables}
+        tables = [table for table in tables if not self.chosen or table.name in self.chosen]
         if self.loading:
-            unsourced, tables = [t for t in tables if not t.spec.source], [t for t in tables if t.spec.source]
-            for table in unsourced if self.chosen or not tables else ():
-                remedy = "Give --file or --source, or add `source: staging.table` to its rules."
-                found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
-            for table in unsourced if tables and not self.chosen else ():
-                if table.spec.upsert or table.spec.mapping:
-                    remedy = "Give it one, or load it by itself with --file."
-                    found.warn(f"{table.name} is not loaded, since it has no `source`", table.spec.place, remedy)
+            tables = self._with_sources(tables, found)
         if self.stated != Stated() and not any(table.spec.source for table in tables):
             said = "--date-order, --decimal and --first-year describe the text of a file or of a source"
             found.error(said, remedy="Add --file or --source.")
-        for table in (t for t in tables if not (t.spec.source or t.rules or t.batch_rules)):
-            remedy = "Give it rules, or --file or --source. `ruleroute derive` writes those of its constraints."
-            (found.error if chosen else found.warn)(f"{table.name} has no rules to check", table.spec.place, remedy)
-        for spec in (table.spec for table in tables):
-            if spec.source and spec.source.schema:
-                found.add(*filter(None, [unknown_table(spec.source, schema, spec.places["source"], engine.lexicon)]))
-            if self.batch is not None and not spec.batch_column:
-                remedy = "Add `batch_column: import_id` to it, or name only the tables that have one."
-                found.error(
-                    f"--batch is given, but {spec.name} does not say which column holds the batch", spec.place, remedy
-                )
-            elif self.batch is not None:
-                _require_batch(self.batch, spec, schema, engine, found)
+        self._report_missing_rules(tables, found)
+        for table in tables:
+            _require_source(table.spec, schema, engine, found)
+            if self.batch is not None:
+                _require_batch(self.batch, table.spec, schema, engine, found)
         found.raise_errors()
         return tables
+
+    def _with_sources(self, tables: Sequence[RoutedTable], found: Diagnostics) -> list[RoutedTable]:
+        """A load passes over the others, unless they were asked for or there is nothing else."""
+        sourced = [table for table in tables if table.spec.source]
+        for table in tables:
+            if table.spec.source:
+                continue
+            if self.chosen or not sourced:
+                remedy = "Give --file or --source, or add `source: staging.table` to its rules."
+                found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
+            elif table.spec.upsert or table.spec.mapping:
+                remedy = "Give it one, or load it by itself with --file."
+                found.warn(f"{table.name} is not loaded, since it has no `source`", table.spec.place, remedy)
+        return sourced
+
+    def _report_missing_rules(self, tables: Sequence[RoutedTable], found: Diagnostics) -> None:
+        report = found.error if self.chosen else found.warn
+        for table in tables:
+            if not (table.spec.source or table.rules or table.batch_rules):
+                remedy = "Give it rules, or --file or --source. `ruleroute derive` writes those of its constraints."
+                report(f"{table.name} has no rules to check", table.spec.place, remedy)
 
     def feeds(
         self, tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
     ) -> dict[TableName, Feed]:
         feeds: dict[TableName, Feed] = {}
         for table in tables:
-            target, spec, options = schema.tables[table.name], table.spec, self.file_options
+            target = schema.tables[table.name]
             if self.files:
                 ReadsFiles.of(engine)
                 kinds = {name: engine.kind_of(column, schema) for name, column in target.columns.items()}
-                ignored = (*options.ignored, *spec.ignored_columns)
-                encoding = spec.encoding if options.encoding is None else options.encoding
-                options = replace(options, encoding=encoding, ignored=ignored, decimal=self.stated.decimal)
-                feeds[table.name] = open_data_files(self.files, options, _expected(spec, kinds), str(table.name), found)
+                options = replace(self.file_options, decimal=self.stated.decimal)
+                feeds[table.name] = file_feed(self.files, options, table, kinds, found)
             elif self.replays:
                 feeds[table.name] = self._replays[table.name].feed(target, ReadsFiles.of(engine).text_column)
         return feeds
-
-
-def _require_batch(batch: str, spec: TableRules, schema: Schema, engine: Dialect, found: Diagnostics) -> None:
-    table = schema.tables.get(spec.source or spec.name)
-    column = table.columns.get(spec.batch_column or "") if table else None
-    if column and (read := _BATCHES.get(engine.kind_of(column, schema))):
-        try:
-            read(batch)
-        except ValueError:
-            said = f"--batch {batch} is no {column.storage}, which is the type of {column.name}"
-            found.error(said, spec.places.get("batch_column"), "Give one of that column's values.")
 
 
 def _active(specs: Mapping[TableName, TableRules]) -> list[TableName]:
     return [name for name, spec in specs.items() if not spec.only_described]
 
 
-def _expected(spec: TableRules, kinds: Mapping[str, ValueKind]) -> dict[str, ValueKind]:
-    """A file's columns. One that goes into an expression is left as it is written."""
-    kinds = {name: ValueKind.TEXT if kind is ValueKind.STRING else kind for name, kind in kinds.items()}
-    expected = {name: kind for name, kind in kinds.items() if name not in spec.mapping}
-    expected |= {e.column: kinds[name] for name, e in spec.mapping.items() if e.column and name in kinds}
-    read = (node.text for e in spec.mapping.values() if not e.column for node in e.tree.walk() if node.op is Op.NAME)
-    orders = (order for rule in spec.rules if isinstance(rule.condition, Unique) for order, _ in rule.condition.keep)
-    ordering = (node.text for order in orders for node in order.tree.walk() if node.op in (Op.NAME, Op.OWN))
-    return (
-        dict.fromkeys([*spec.key, *read, *(name for name in ordering if name not in kinds)], ValueKind.TEXT) | expected
-    )
+def _with_source(spec: TableRules, source: TableName) -> TableRules:
+    """A table that is its own source is checked as it stands."""
+    places = {**spec.places, "source": _NOWHERE}
+    return replace(spec, source=None if source == spec.name else source, places=places)
+
+
+def _require_source(spec: TableRules, schema: Schema, engine: Dialect, found: Diagnostics) -> None:
+    if not (spec.source and spec.source.schema):  # files and replays have no schema
+        return
+    if problem := unknown_table(spec.source, schema, spec.places["source"], engine.lexicon):
+        found.add(problem)
+
+
+def _require_batch(batch: str, spec: TableRules, schema: Schema, engine: Dialect, found: Diagnostics) -> None:
+    if not spec.batch_column:
+        remedy = "Add `batch_column: import_id` to it, or name only the tables that have one."
+        found.error(f"--batch is given, but {spec.name} does not say which column holds the batch", spec.place, remedy)
+        return
+    table = schema.tables.get(spec.source or spec.name)
+    column = table.columns.get(spec.batch_column) if table else None
+    if column and (parse := _BATCH_PARSERS.get(engine.kind_of(column, schema))):
+        try:
+            parse(batch)
+        except ValueError:
+            said = f"--batch {batch} is no {column.storage}, which is the type of {column.name}"
+            found.error(said, spec.places.get("batch_column"), "Give one of that column's values.")

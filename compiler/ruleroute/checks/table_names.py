@@ -25,7 +25,10 @@ def name_parts(written: str, most: int, lexicon: Lexicon) -> tuple[str, ...]:
 
 
 def named_table(written: str, engine: Dialect) -> TableName:
-    return TableName(*(engine.default_schema, *name_parts(written, 2, engine.lexicon))[-2:])
+    parts = name_parts(written, 2, engine.lexicon)
+    if len(parts) == 1:
+        return TableName(engine.default_schema, parts[0])
+    return TableName(*parts)
 
 
 def tables_called(written: str, names: Iterable[TableName], lexicon: Lexicon, key: Key) -> list[TableName]:
@@ -33,10 +36,11 @@ def tables_called(written: str, names: Iterable[TableName], lexicon: Lexicon, ke
         folded = ".".join(lexicon.parse_name(written))
     except SqlError:
         folded = written
-    # The shell may have eaten the quotes.
-    matches = ([name for name in sorted(names) if spelling in (str(name), name.name)] for spelling in (written, folded))
-    alike = [n for n in sorted(names) if key(folded) in map(key, (str(n), n.name))]
-    return next(filter(None, matches), alike)
+    names = sorted(names)
+    for spelling in (written, folded):  # the shell may have eaten the quotes
+        if matches := [name for name in names if spelling in (str(name), name.name)]:
+            return matches
+    return [name for name in names if key(folded) in (key(str(name)), key(name.name))]
 
 
 def find_table(
@@ -49,7 +53,8 @@ def find_table(
     matches = tables_called(written, specs, lexicon, key)
     if not matches and sourced:
         raise refusal(f"{written} is a source, and tables go by their targets", remedy=f"Did you mean {sourced[0]}?")
-    matches = matches or tables_called(written, existing.names - existing.system, lexicon, key)
+    if not matches:
+        matches = tables_called(written, existing.names - existing.system, lexicon, key)
     if len(matches) > 1:
         raise refusal(f"several tables are called {written}", remedy=f"Write {' or '.join(map(str, matches))}.")
     if not matches:

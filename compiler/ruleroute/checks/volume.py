@@ -2,9 +2,11 @@
 
 import calendar
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from ruleroute.model.batch import DAY, HOUR, Volume, spelled_out
 from ruleroute.model.checks import TableCheck
@@ -13,6 +15,8 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.store.archive import Archive
 
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+# In seconds: how long it takes at most until a comparable period comes again.
+_CYCLES = {"weekday": 7 * DAY, "monthday": 31 * DAY, "hour": DAY}
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,29 @@ class Expectation:
     basis: str
 
 
+class _Period(NamedTuple):
+    # By the wall clock.
+    number: int
+    # Comparable periods share it.
+    place_in_cycle: int
+
+
+class _Precedent(NamedTuple):
+    """A period counts once, with its greatest: its last load that brought anything, or else its last check."""
+
+    brought_rows: bool
+    is_load: bool
+    run_id: int
+    rows: float
+
+
+def volume_rules(check: TableCheck) -> list[tuple[RoutedRule, Volume]]:
+    return [(routed, test) for routed in check.table.batch_rules if isinstance(test := routed.rule.batch, Volume)]
+
+
 def read_history(archive: Archive, check: TableCheck) -> Sequence[StoredTable]:
     """As much as the table's own volume rules compare with."""
-    tests = [(routed, test) for routed in check.table.batch_rules if isinstance(test := routed.rule.batch, Volume)]
+    tests = volume_rules(check)
     if not tests:
         return ()
     assert check.clock
@@ -40,9 +64,7 @@ def read_history(archive: Archive, check: TableCheck) -> Sequence[StoredTable]:
 
 def _earliest_needed(test: Volume, clock: datetime) -> datetime:
     """With room for as many periods again that were held or skipped."""
-    cycle = (
-        test.same if isinstance(test.same, int) else {"weekday": 7 * DAY, "monthday": 31 * DAY, "hour": DAY}[test.same]
-    )
+    cycle = test.same if isinstance(test.same, int) else _CYCLES[test.same]
     reach = timedelta(seconds=2 * test.periods * cycle + 7 * DAY)
     return clock - reach if clock - _EARLIEST > reach else _EARLIEST
 
@@ -53,52 +75,62 @@ def expectation(check: TableCheck, routed: RoutedRule, test: Volume, history: Se
     if _is_skipped(test, clock):
         return Expectation(None, f"{clock:%Y-%m-%d} is a day to skip")
     counts = _precedents(check, routed, test, history)
+    periods = _called(test, clock)
     if len(counts) < test.min_periods:
-        return Expectation(
-            None, f"not enough history: {len(counts)} of {test.min_periods} earlier {_called(test, clock)}"
-        )
-    return Expectation(statistics.median(counts), f"the median of {len(counts)} {_called(test, clock)}")
+        return Expectation(None, f"not enough history: {len(counts)} of {test.min_periods} earlier {periods}")
+    return Expectation(statistics.median(counts), f"the median of {len(counts)} {periods}")
 
 
 def _precedents(check: TableCheck, routed: RoutedRule, test: Volume, history: Sequence[StoredTable]) -> list[float]:
     """The numbers of rows in the latest comparable periods."""
     clock = check.clock
     assert clock
-    now, cycle = _period(test, clock)
-    by_period: dict[int, tuple[tuple[bool, bool, int], float]] = {}
+    now = _period(test, clock)
+    by_period: dict[int, list[_Precedent]] = defaultdict(list)
     first_seen: dict[str, datetime] = {}
     for run in history:
-        # A batch that is run again belongs to the period in which it first came.
         when = run.as_of.astimezone(clock.tzinfo)
-        when = when if run.batch is None else first_seen.setdefault(run.batch, when)
-        period, place = _period(test, when)
+        if run.batch is not None:
+            if run.batch == check.batch:
+                continue
+            # A batch that is run again belongs to the period in which it first came.
+            when = first_seen.setdefault(run.batch, when)
+        period = _period(test, when)
+        is_comparable = period.number < now.number and period.place_in_cycle == now.place_in_cycle
         rows = _rows(run, check, routed)
-        is_own = run.batch is not None and run.batch == check.batch
-        if rows is not None and period < now and place == cycle and not (is_own or _is_skipped(test, when)):
-            # Each period counts once: with its last load that brought anything, or else its last check.
-            rank = not run.brought_nothing, run.command == "load", run.run_id
-            by_period[period] = max(by_period.get(period, (rank, rows)), (rank, rows))
-    return [rows for _, (_, rows) in sorted(by_period.items())][-test.periods :]
+        if rows is not None and is_comparable and not _is_skipped(test, when):
+            precedent = _Precedent(not run.brought_nothing, run.command == "load", run.run_id, rows)
+            by_period[period.number].append(precedent)
+    latest = sorted(by_period)[-test.periods :]
+    return [max(by_period[number]).rows for number in latest]
 
 
 def _rows(run: StoredTable, check: TableCheck, routed: RoutedRule) -> float | None:
     """None for a run that is no precedent. Without a `where`, runs from before the rule was written count too."""
-    own = next((rule for rule in run.rules if rule.fingerprint == routed.rule.fingerprint), None)
-    if run.holds or (run.source_name != run.table_name) != check.staged:
+    was_staged = run.source_name != run.table_name
+    if run.holds or was_staged != check.staged:
         return None
-    return own.measure if own else None if routed.where or run.partial else run.input
+    for rule in run.rules:
+        if rule.fingerprint == routed.rule.fingerprint:
+            return rule.measure
+    if routed.where or run.partial:
+        return None
+    return run.input
 
 
 def _is_skipped(test: Volume, when: datetime) -> bool:
     return when.date() in test.skip or when.weekday() in test.skip
 
 
-def _period(test: Volume, when: datetime) -> tuple[int, int]:
-    """Its number, by the wall clock; and its place in the cycle, which comparable periods share."""
-    length = test.same if isinstance(test.same, int) else HOUR if test.same == "hour" else DAY
+def _period(test: Volume, when: datetime) -> _Period:
     seconds = (when.toordinal() - 1) * DAY + when.hour * HOUR + when.minute * 60 + when.second
-    places: dict[object, int] = {"weekday": when.weekday(), "monthday": when.day, "hour": when.hour}
-    return seconds // length, places.get(test.same, 0)
+    if isinstance(test.same, int):
+        return _Period(seconds // test.same, 0)
+    if test.same == "hour":
+        return _Period(seconds // HOUR, when.hour)
+    if test.same == "weekday":
+        return _Period(seconds // DAY, when.weekday())
+    return _Period(seconds // DAY, when.day)
 
 
 def _called(test: Volume, when: datetime) -> str:

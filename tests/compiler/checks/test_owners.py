@@ -103,7 +103,7 @@ def test_slack_gets_plain_text(check, hook, wording):
     ],
 )
 def test_a_dead_webhook_is_a_warning_that_keeps_its_url_secret(check, db, hook, monkeypatch, wording, url):
-    monkeypatch.setattr(notifications, "PATIENCE", 0.5 if "never" in url else 30)
+    monkeypatch.setattr(notifications, "TIMEOUT", 0.5 if "never" in url else 30)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         done = check("b", "--notify", RULEROUTE_WEBHOOK_DATA_ENG=url.format(url=hook[0], closed=deaf.getsockname()[1]))

@@ -14,7 +14,7 @@ from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Table
 
-# How like a column without a value another one must be, to be taken for a slip. created_at and updated_at are not.
+# How like a column without a value another one must be, to be taken for a typo. created_at and updated_at are not.
 _ALIKE = 0.8
 
 
@@ -29,22 +29,27 @@ def map_columns(
             require_column(name, target, spec, f"mapped {name}", found)
         elif target.columns[name].generated:
             found.error(f"{target.name} generates {name} itself", place, "Remove its `from`.")
-        nodes = list(expression.tree.walk())
-        if any(node.op is Op.WINDOW for node in nodes):
-            found.error("`from` cannot hold a window function", expression.place, "Name a view as the source instead.")
-        for node in nodes if all(node.op is not Op.SELECT for node in nodes) else ():
-            if node.op is Op.NAME and (len(node.name) > 1 or node.text not in source.columns):
-                remedy = _suggestion(node.text, source.columns) or "Write its columns without a table in front."
-                found.error(
-                    f"{source.name} has no column {'.'.join(node.name)}", expression.place_of(node.start), remedy
-                )
+        _verify_from(expression, source, found)
     found.raise_errors()
-    own = {
-        spelled(name, target.columns, lexicon.name_key): Expression(lexicon.quote(name), Node(Op.NAME, (name,)))
-        for name in source.columns
-        if name not in ignored
-    } | written
-    return {name: own[name] for name, column in target.columns.items() if name in own and not column.generated}
+    values = {}
+    for name in source.columns:
+        if name not in ignored:
+            namesake = spelled(name, target.columns, lexicon.name_key)
+            values[namesake] = Expression(lexicon.quote(name), Node(Op.NAME, (name,)))
+    values |= written
+    return {name: values[name] for name, column in target.columns.items() if name in values and not column.generated}
+
+
+def _verify_from(expression: Expression, source: Table, found: Diagnostics) -> None:
+    nodes = list(expression.tree.walk())
+    if any(node.op is Op.WINDOW for node in nodes):
+        found.error("`from` cannot hold a window function", expression.place, "Name a view as the source instead.")
+    if any(node.op is Op.SELECT for node in nodes):  # its names may be another table's
+        return
+    for node in nodes:
+        if node.op is Op.NAME and (len(node.name) > 1 or node.text not in source.columns):
+            said = f"{source.name} has no column {'.'.join(node.name)}"
+            found.error(said, expression.place_of(node.start), _suggestion(node.text, source.columns))
 
 
 def _respelled(expression: Expression, source: Table, lexicon: Lexicon) -> Expression:
@@ -76,31 +81,42 @@ def report_unmapped(check: TableCheck, lexicon: Lexicon, found: Diagnostics, *, 
         remedy = "Columns are matched by name. Map others with `columns: {name: {from: other_name}}`."
         found.error(f"{source.name} has none of the columns of {target.name}", place, remedy)
         return
-    ignored: Collection[str] = feed.ignored if isinstance(feed, FileFeed) else spec.ignored_columns
-    if isinstance(feed, ReplayFeed):
-        ignored = (*ignored, *feed.conventions.unused)
-    spared = {*check.read_columns, *check.carried, *target.columns, *ignored, spec.batch_column}
-    extra = [column.name for column in check.source_columns if column.name not in spared]
+    extra = _unmapped(check, target)
     if not extra:
         return
     absent = [name for name, column in target.columns.items() if name not in check.mapping and not column.generated]
     likeliest = next((name for name in extra[:10] if closest(name, absent)), extra[0])
     remedies = [_mapping_remedy(likeliest, absent, lexicon)] if absent else []
     said = f"{target.name} has no place for these columns of {source.name}"
-    if not isinstance(feed, FileFeed):
+    if isinstance(feed, FileFeed):
+        headers = [_header(feed, name) for name in extra]
+        _, place = feed.places[extra[0]]
+        listed = printable(", ".join(headers))
+        is_lost = True
+        option = f"--ignore-column {shlex.quote(headers[0])}"
+        remedies.append(f"To drop a column, add {option}, or `ignore_columns` to the table.")
+    else:
+        listed = ", ".join(extra)
         had_place = isinstance(feed, ReplayFeed) and feed.knows_unused
         is_lost = had_place or any(closest(name, absent, _ALIKE) for name in extra)
         remedies.append("To leave a column out, name it in the table's `ignore_columns`.")
-        report = found.error if loading and is_lost else found.warn
-        report(f"{said}: {', '.join(extra)}", place, " ".join(remedies))
-        return
-    places = feed.places
-    headers = [places[name][0] or name for name in extra]
-    remedies.append(
-        f"To drop a column, add --ignore-column {shlex.quote(headers[0])}, or `ignore_columns` to the table."
-    )
-    report = found.error if loading else found.warn
-    report(f"{said}: {printable(', '.join(headers))}", places[extra[0]][1], " ".join(remedies))
+    report = found.error if loading and is_lost else found.warn
+    report(f"{said}: {listed}", place, " ".join(remedies))
+
+
+def _unmapped(check: TableCheck, target: Table) -> list[str]:
+    """The source's columns that the run has no use for, and has not been told to ignore."""
+    spec = check.table.spec
+    ignored = set(check.feed.ignored if isinstance(check.feed, FileFeed) else spec.ignored_columns)
+    if isinstance(check.feed, ReplayFeed):
+        ignored.update(check.feed.conventions.unused)
+    accounted_for = {*check.read_columns, *check.carried, *target.columns, *ignored, spec.batch_column}
+    return [column.name for column in check.source_columns if column.name not in accounted_for]
+
+
+def _header(feed: FileFeed, column: str) -> str:
+    written, _ = feed.places[column]
+    return written or column
 
 
 def _mapping_remedy(name: str, absent: Sequence[str], lexicon: Lexicon) -> str:

@@ -3,30 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine import registry
+from ruleroute.engine.language import Language
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, meaning, with_expressions
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import digest
 from ruleroute.model.routes import RoutedRule, RoutedTable
 from ruleroute.model.rules import Origin, Rule, RuleSet, Severity
-from ruleroute.model.schema import Constraint, Table
+from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.project import Project
 from ruleroute.reasoning.comparer import Comparer, Meaning, Verdict
 from ruleroute.routing.restating import Restater
 from ruleroute.routing.router import route_rules
 
-Demand = tuple[str, Condition, Expression | None]
+
+class _Demand(NamedTuple):
+    name: str
+    condition: Condition
+    where: Expression | None = None
 
 
 def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[RoutedTable]:
     schema, engine = project.matcher.schema, project.engine
-    specs = {
-        table.name: replace(table.spec, batch_rules=(), rules=tuple(_rules(table, schema.tables[table.name], project)))
-        for table in tables
-        if table.spec.source and table.name in schema.tables
-    }
+    specs = {}
+    for table in tables:
+        if table.spec.source and table.name in schema.tables:
+            rules = tuple(_rules(table, schema.tables[table.name], project))
+            specs[table.name] = replace(table.spec, rules=rules, batch_rules=())
     written_in = registry.of_constraints(engine)
     routed = route_rules(RuleSet(written_in.name, tuple(specs.values())), schema, written_in, engine, Diagnostics())
     implied = {table.name: table.rules for table in routed}
@@ -38,13 +44,18 @@ def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[Routed
                 f"{name} has a constraint that cannot be checked beforehand, and may stop a load: {what}"
             )
     merged = [_merged(table, implied[table.name], project) if table.name in specs else table for table in tables]
-    # The rule file is for another engine, and an implied key may take other rows for the same here.
-    restater = Restater(schema, project.written_in, engine)
-    for table in merged:
-        for key in (routed for routed in table.rules if routed.rule.origin is Origin.CONSTRAINT):
-            restater.note_key(table.spec, key.rule, key.condition, key.reads.columns)
-    restater.warn(project.found)
+    _warn_of_other_keys(merged, project)
     return merged
+
+
+def _warn_of_other_keys(tables: Sequence[RoutedTable], project: Project) -> None:
+    """The rule file is for another engine, and an implied key may take other rows for the same here."""
+    restater = Restater(project.matcher.schema, project.written_in, project.engine)
+    for table in tables:
+        for routed in table.rules:
+            if routed.rule.origin is Origin.CONSTRAINT:
+                restater.note_key(table.spec, routed.rule, routed.condition, routed.reads.columns)
+    restater.warn(project.found)
 
 
 def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule]:
@@ -54,8 +65,8 @@ def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule
         while name in taken:
             name += "_implied"
         taken.add(name)
-        # The columns of a primary key have their NOT NULL besides.
-        condition = replace(condition, primary=False) if isinstance(condition, Unique) else condition
+        if isinstance(condition, Unique):  # the columns of a primary key have their NOT NULL besides
+            condition = replace(condition, primary=False)
         message = f"the index {name} cannot be computed" if name in computing else None
         yield Rule(
             name,
@@ -69,38 +80,68 @@ def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule
         )
 
 
-def _demands(target: Table, project: Project) -> Iterator[Demand]:
-    schema, language = project.matcher.schema, registry.of_constraints(project.engine).language
+def _demands(target: Table, project: Project) -> Iterator[_Demand]:
+    schema = project.matcher.schema
+    language = registry.of_constraints(project.engine).language
     tidy = Comparer(target, schema, language).tidy
-    yield from ((f"{c.name}_not_null", NotNull(c.name), None) for c in target.columns.values() if c.not_null)
-    for rule in target.type_rules:
-        if not isinstance(rule.demand, tuple):  # an enum's labels are a matter of conversion
-            name = f"{rule.column}_{rule.type.rpartition('.')[2]}" + "_not_null" * isinstance(rule.demand, NotNull)
-            yield name, rule.demand, None
-    above = (c for table in schema.ancestors(target) if table.kind == "partitioned" for c in table.constraints)
-    scoped: list[tuple[Constraint, Expression | None]] = [
-        (c, None) for c in (*target.constraints, *(c for c in above if isinstance(c.condition, ForeignKey)))
-    ]
-    for partition in schema.descendants(target.name) if target.kind == "partitioned" else ():
-        scoped += ((constraint, partition.bound) for constraint in schema.own_constraints(partition))
-        inherited = {c.name for parent in schema.ancestors(partition) for c in parent.columns.values() if c.not_null}
-        for name in (c.name for c in partition.columns.values() if c.not_null and c.name not in inherited):
-            yield f"{partition.name.name}_{name}_not_null", NotNull(name), partition.bound
-    for member in (target, *schema.ancestors(target), *schema.descendants(target.name)):
-        if member is target or "partitioned" in (member.kind, target.kind):
-            scoped += ((constraint, member.bound) for constraint in member.computations)
-    for constraint, bound in scoped:
+    partitions = schema.descendants(target.name) if target.kind == "partitioned" else []
+    yield from _of_columns(target)
+    for partition in partitions:
+        yield from _of_partition_columns(partition, schema)
+    for constraint, bound in _constraints(target, partitions, schema):
         if constraint.enforced:
-            tests = [test for test in (bound, constraint.where) if test]
-            where = (
-                language.parse(" AND ".join(f"({test.sql})" for test in tests))
-                if len(tests) > 1
-                else next(iter(tests), None)
-            )
-            unnamed = (
-                f"{constraint.condition.column}_not_null" if isinstance(constraint.condition, NotNull) else "constraint"
-            )
-            yield constraint.name or unnamed, with_expressions(constraint.condition, tidy), where
+            condition = with_expressions(constraint.condition, tidy)
+            yield _Demand(_name_of(constraint), condition, _both(bound, constraint.where, language))
+
+
+def _of_columns(target: Table) -> Iterator[_Demand]:
+    for column in target.columns.values():
+        if column.not_null:
+            yield _Demand(f"{column.name}_not_null", NotNull(column.name))
+    for rule in target.type_rules:
+        if isinstance(rule.demand, tuple):  # an enum's labels are a matter of conversion
+            continue
+        name = f"{rule.column}_{rule.type.rpartition('.')[2]}"
+        if isinstance(rule.demand, NotNull):
+            name += "_not_null"
+        yield _Demand(name, rule.demand)
+
+
+def _of_partition_columns(partition: Table, schema: Schema) -> Iterator[_Demand]:
+    inherited = {c.name for parent in schema.ancestors(partition) for c in parent.columns.values() if c.not_null}
+    for column in partition.columns.values():
+        if column.not_null and column.name not in inherited:
+            yield _Demand(f"{partition.name.name}_{column.name}_not_null", NotNull(column.name), partition.bound)
+
+
+def _constraints(
+    target: Table, partitions: Sequence[Table], schema: Schema
+) -> Iterator[tuple[Constraint, Expression | None]]:
+    """Each with the bound of the partition to which it is confined, if any."""
+    ancestors = schema.ancestors(target)
+    yield from ((constraint, None) for constraint in target.constraints)
+    for table in ancestors:
+        if table.kind == "partitioned":
+            yield from ((c, None) for c in table.constraints if isinstance(c.condition, ForeignKey))
+    for partition in partitions:
+        yield from ((constraint, partition.bound) for constraint in schema.own_constraints(partition))
+    for member in (target, *ancestors, *schema.descendants(target.name)):
+        if member is target or "partitioned" in (member.kind, target.kind):
+            yield from ((constraint, member.bound) for constraint in member.computations)
+
+
+def _name_of(constraint: Constraint) -> str:
+    if constraint.name:
+        return constraint.name
+    if isinstance(constraint.condition, NotNull):
+        return f"{constraint.condition.column}_not_null"
+    return "constraint"
+
+
+def _both(one: Expression | None, other: Expression | None, language: Language) -> Expression | None:
+    if one and other:
+        return language.parse(f"({one.sql}) AND ({other.sql})")
+    return one or other
 
 
 def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project) -> RoutedTable:
@@ -131,9 +172,10 @@ def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project)
 def _is_comparable(routed: RoutedRule, mandatory: set[str]) -> bool:
     """A rule that flags more than its constraint refuses must not be made stricter on its account."""
     condition, reads = routed.condition, routed.reads
-    if isinstance(condition, ForeignKey | Unique):
-        also_null = condition.flags_null if isinstance(condition, ForeignKey) else reads.columns * condition.primary
-        return routed.rule.is_strict or mandatory.issuperset(also_null)
+    if isinstance(condition, ForeignKey):
+        return routed.rule.is_strict or mandatory.issuperset(condition.flags_null)
+    if isinstance(condition, Unique):
+        return routed.rule.is_strict or not condition.primary or mandatory.issuperset(reads.columns)
     return not (reads.subquery or reads.window or reads.behaviour.aggregate)
 
 

@@ -1,38 +1,58 @@
 """Says where a load may fail or repeat itself although the gate has passed its rows."""
 
+from collections.abc import Iterator, Sequence
+
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.checks import CheckSet, TableCheck
-from ruleroute.model.expression import Op
+from ruleroute.model.expression import Expression, Op
+from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
+from ruleroute.model.schema import Schema, Table
 
 
 def warn_of_limits(checks: CheckSet, found: Diagnostics, *, loading: bool) -> None:
     for check in checks.tables:
         if check.target is None or not check.staged:
             continue
-        spec = check.table.spec
-        family = [check.target, *(checks.schema.descendants(check.name) if check.target.kind == "partitioned" else ())]
-        triggers = (t for table in family for t in table.triggers if t.on_insert or (t.on_update and spec.upsert))
-        firing = list(dict.fromkeys(trigger.name for trigger in triggers))
-        if firing or (check.target.kind == "view" and not check.target.base):
-            cause = f"has the {', the '.join(firing)}" if firing else "is not an ordinary table"
-            message = f"{check.name} {cause}, so it may change or refuse a row that passes"
-            found.warn(message, spec.place, "The rules judge rows as they arrive. A refusal stops the whole load.")
+        _warn_of_rewriting(check, check.target, checks.schema, found)
         _warn_of_lookups(check, checks, found)
         if loading and check.can_double and not isinstance(check.feed, ReplayFeed):
             _warn_of_appending(check, found)
 
 
+def _warn_of_rewriting(check: TableCheck, target: Table, schema: Schema, found: Diagnostics) -> None:
+    spec = check.table.spec
+    family = [target]
+    if target.kind == "partitioned":
+        family += schema.descendants(check.name)
+    firing: list[str] = []
+    for table in family:
+        firing += (t.name for t in table.triggers if t.on_insert or (t.on_update and spec.upsert))
+    if firing:
+        cause = f"has the {', the '.join(dict.fromkeys(firing))}"
+    elif target.kind == "view" and not target.base:
+        cause = "is not an ordinary table"
+    else:
+        return
+    message = f"{check.name} {cause}, so it may change or refuse a row that passes"
+    found.warn(message, spec.place, "The rules judge rows as they arrive. A refusal stops the whole load.")
+
+
 def _warn_of_lookups(check: TableCheck, checks: CheckSet, found: Diagnostics) -> None:
     loaded = [other.name for other in checks.tables if other.staged]
     for expression in check.mapping.values():
-        for node in (node for node in expression.tree.walk() if node.op is Op.TABLE):
-            for table in (table for table in loaded if (table.schema, table.name)[-len(node.name) :] == node.name):
-                message = f"this `from` reads {table} as it is before the load, without the rows of this run"
-                if table == check.name:
-                    found.warn(message, expression.place, "Load the rows that it looks up in a run of their own.")
-                else:  # it would give NULL for a parent that is arriving
-                    found.error(message, expression.place, f"Load {table} first, by itself.")
+        for table in _tables_read(expression, loaded):
+            message = f"this `from` reads {table} as it is before the load, without the rows of this run"
+            if table == check.name:
+                found.warn(message, expression.place, "Load the rows that it looks up in a run of their own.")
+            else:  # it would give NULL for a parent that is arriving
+                found.error(message, expression.place, f"Load {table} first, by itself.")
+
+
+def _tables_read(expression: Expression, among: Sequence[TableName]) -> Iterator[TableName]:
+    for node in expression.tree.walk():
+        if node.op is Op.TABLE:
+            yield from (table for table in among if node.name in ((table.name,), (table.schema, table.name)))
 
 
 def _warn_of_appending(check: TableCheck, found: Diagnostics) -> None:

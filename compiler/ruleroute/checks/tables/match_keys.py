@@ -46,9 +46,11 @@ def _defining_key(check: TableCheck, found: Diagnostics) -> MatchKey | None:
     if len({meaning(key.key, key.where) for key in keys}) > 1:
         remedy = "Add the columns that tell those keys apart to `match`."
         found.error(f"{check.name} has several keys on ({', '.join(check.match)})", place, remedy)
-    for name in (name for name in keys[0].reads if spec.upsert and name in columns and columns[name].generated):
-        remedy = "Match on other columns, or on all that the key reads."
-        found.error(f"the key on ({', '.join(check.match)}) reads {name}, which {check.name} generates", place, remedy)
+    generated = [name for name in keys[0].reads if name in columns and columns[name].generated]
+    if spec.upsert:
+        for name in generated:
+            said = f"the key on ({', '.join(check.match)}) reads {name}, which {check.name} generates"
+            found.error(said, place, "Match on other columns, or on all that the key reads.")
     return keys[0]
 
 
@@ -88,7 +90,9 @@ def match_rules(check: TableCheck, lexicon: Lexicon) -> list[RoutedRule]:
 
 def _nullable_among(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
     required = {column.name for column in target.columns.values() if column.not_null} if target else set()
-    for routed in (r for r in table.rules if r.rule.is_strict and not r.where):
+    for routed in table.rules:
+        if not routed.rule.is_strict or routed.where:
+            continue
         if isinstance(routed.condition, NotNull) or (isinstance(routed.condition, Unique) and routed.condition.primary):
             required.update(routed.reads.columns)
     return [column for column in columns if column not in required]

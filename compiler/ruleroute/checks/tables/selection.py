@@ -23,11 +23,13 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str]) -> Che
         return any(is_named(routed, name) for name in names) or any(tag in labels(check, routed) for tag in tags)
 
     rules = [(check, routed) for check in checks.tables for routed in check.all_rules]
-    for name in (name for name in names if not any(is_named(routed, name) for _, routed in rules)):
-        raise _unknown("no rule is called", name, [routed.rule.name for _, routed in rules])
-    known = [label for pair in rules for label in labels(*pair)]
-    for tag in (tag for tag in tags if tag not in known):
-        raise _unknown("no rule has the tag", tag, known)
+    for name in names:
+        if not any(is_named(routed, name) for _, routed in rules):
+            raise _unknown("no rule is called", name, [routed.rule.name for _, routed in rules])
+    known = [label for check, routed in rules for label in labels(check, routed)]
+    for tag in tags:
+        if tag not in known:
+            raise _unknown("no rule has the tag", tag, known)
     parents = {table for check, routed in rules if is_chosen(check, routed) for table in routed.reads.tables}
 
     def narrow(check: TableCheck) -> TableCheck | None:
@@ -49,7 +51,9 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str]) -> Che
 
 
 def _unknown(complaint: str, word: str, known: Sequence[str]) -> Exception:
-    guess, listed = closest(word, known), ", ".join(sorted(set(known))[:30])
-    return refusal(
-        f"{complaint} {word}", remedy=f"Did you mean {guess}?" if guess else listed and f"There are: {listed}."
-    )
+    remedy = ""
+    if guess := closest(word, known):
+        remedy = f"Did you mean {guess}?"
+    elif known:
+        remedy = f"There are: {', '.join(sorted(set(known))[:30])}."
+    return refusal(f"{complaint} {word}", remedy=remedy)

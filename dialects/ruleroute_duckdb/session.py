@@ -9,7 +9,7 @@ import duckdb
 from ruleroute.diagnostics import RunError
 from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute_duckdb.checks.batch import DuckDbBatch

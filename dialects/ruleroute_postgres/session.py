@@ -22,7 +22,6 @@ from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Session
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import (
     Condition,
     Exclusion,
@@ -35,6 +34,7 @@ from ruleroute.model.conditions import (
 )
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.history import Quarantine
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table

@@ -15,9 +15,9 @@ from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.history import Quarantine
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema

@@ -9,8 +9,8 @@ from ruleroute.checks.run import Narrowing, run_checks
 from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostic, refusal
 from ruleroute.engine.registry import Server
-from ruleroute.model.checks import Mode
 from ruleroute.model.conventions import Stated
+from ruleroute.model.mode import Mode
 from ruleroute.model.results import Run
 from ruleroute.rules.file.paths import optional_rules, required_rules
 from ruleroute.sources.files.reader import FileOptions

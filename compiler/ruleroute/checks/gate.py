@@ -7,9 +7,10 @@ from ruleroute.checks.measures import measured
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
 from ruleroute.engine.session import Batch, LoadedBatch, StoredBatch
 from ruleroute.model.batch import Query
-from ruleroute.model.checks import CheckSet, Mode, TableCheck
+from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.history import StoredTable
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import FAILS_RULE, HELD_WITH, Example, Rates, Rows, RuleResult, Run, TableResult
 from ruleroute.model.routes import RoutedRule

@@ -21,9 +21,10 @@ from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.engine.session import Session
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import CheckSet, Mode
+from ruleroute.model.checks import CheckSet
 from ruleroute.model.history import StoredTable
 from ruleroute.model.masks import Masks
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Run
 from ruleroute.model.routes import RoutedTable

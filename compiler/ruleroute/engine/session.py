@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from ruleroute.diagnostics import Diagnostic
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import Mode
 from ruleroute.model.conditions import Condition
 from ruleroute.model.expression import Expression
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
 
 from ruleroute.model.conditions import Condition, Exclusion, Unique, meaning, with_expressions
 from ruleroute.model.conventions import Conventions
@@ -22,7 +21,8 @@ from ruleroute.model.schema import Column, Schema, Table
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
 
 # The names of the rules on a record, and on a value that does not convert. One that is taken gets `_implied`.
-WELL_FORMED, TYPE_RULE = "well_formed", re.compile(r"(.+)_type(?:_implied)*", re.S)
+WELL_FORMED = "well_formed"
+TYPE_RULE = re.compile(r"(.+)_type(?:_implied)*", re.S)
 
 Feed = FileFeed | ReplayFeed
 
@@ -75,20 +75,193 @@ class TableCheck:
     # The target's generated columns that the run has to compute, each with those that it is computed from.
     generated_from: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
-    @property
-    def assumed_alike(self) -> list[str]:
-        """Without types: the columns that the rules take to hold in the source what they would in the target."""
-        if self.target is not None or self.table.source == self.name:
-            return []
-        return sorted({column for routed in self.rules for column in routed.reads.columns})
+    # The table and its rules
 
     @property
-    def unalike(self) -> str:
-        """What a script says where they do not."""
-        return (
-            f"{self.table.source} and {self.name} differ in the type of a column that a rule reads, and this script "
-            "was compiled without types. Compile it with --db or --ddl, or run `ruleroute check`."
+    def name(self) -> TableName:
+        return self.table.name
+
+    @property
+    def staged(self) -> bool:
+        """Whether the rows are on their way into the target, as opposed to in it."""
+        return self.table.spec.source is not None
+
+    @property
+    def rules(self) -> tuple[RoutedRule, ...]:
+        return self.table.rules
+
+    @property
+    def all_rules(self) -> tuple[RoutedRule, ...]:
+        """Findings go by a rule's number in this, from 1."""
+        return *self.table.rules, *self.table.batch_rules
+
+    def number(self, routed: RoutedRule) -> int:
+        return next(number for number, other in enumerate(self.all_rules, 1) if other is routed)
+
+    def reads_unloaded(self, routed: RoutedRule) -> bool:
+        return self.staged and self.has_unloaded and any(name not in self.mapping for name in routed.reads.columns)
+
+    def unconverted_column(self, routed: RoutedRule) -> str | None:
+        """The loaded column, if this is the rule that its value converts."""
+        columns = routed.reads.columns
+        if routed.rule.origin is Origin.VALUES and columns and columns[0] in self.mapping:
+            return columns[0]
+        return None
+
+    # The source's columns
+
+    @property
+    def source_columns(self) -> list[Column]:
+        """Those that a rejected row is kept with."""
+        if self.source is None:
+            return []
+        return [column for column in self.source.columns.values() if not self.is_counter(column.name)]
+
+    def inputs_of(self, column: str) -> list[str]:
+        """The source's columns from which a loaded one is made."""
+        names = (node.text for node in self.mapping[column].tree.walk() if node.op is Op.NAME)
+        return [name for name in dict.fromkeys(names) if self.source and name in self.source.columns]
+
+    @property
+    def read_columns(self) -> set[str]:
+        """The source's columns from which loaded ones are made."""
+        return {name for column in self.mapping for name in self.inputs_of(column)}
+
+    @property
+    def query_columns(self) -> list[str]:
+        """Those of {{source}}."""
+        own = self.target.columns if self.target else ()
+        return [*own, *self.without_counters(self.carried)]
+
+    @property
+    def content(self) -> list[str]:
+        """A staging table's columns by which an input, or one of its rows, is known again, whatever the rules are.
+
+        What it fills in by itself, such as the time of arrival, is new with each delivery.
+        """
+        given = (c for c in self.source_columns if not (c.default or c.sequenced) or c.name in self.read_columns)
+        return sorted({*(column.name for column in given), *self.batch_columns})
+
+    @property
+    def batch_columns(self) -> list[str]:
+        """None or one. Each batch of a staging table is an input of its own."""
+        column = self.table.spec.batch_column
+        return [column] if column and not self.feed else []
+
+    def is_counter(self, column: str) -> bool:
+        return self.counts and column in COUNTERS
+
+    def without_counters(self, columns: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in columns if not self.is_counter(name))
+
+    @property
+    def has_several_files(self) -> bool:
+        """Then a line's number alone does not say where a row stood."""
+        return isinstance(self.feed, ReplayFeed) or (self.feed is not None and len(self.feed.files) > 1)
+
+    @property
+    def point_is_usual(self) -> bool:
+        return self.conventions.point_is_usual
+
+    # The target's columns
+
+    @property
+    def loaded(self) -> tuple[str, ...]:
+        return tuple(self.mapping)
+
+    @property
+    def has_unloaded(self) -> bool:
+        return self.target is not None and len(self.mapping) < len(self.target.columns)
+
+    @property
+    def updated(self) -> tuple[str, ...]:
+        """What an upsert writes to a row that is there already. That keeps the number which the target gave it."""
+        columns = self.target.columns if self.target else {}
+        equal = self.equal_when_matched
+        return tuple(name for name in self.mapping if name not in equal and not columns[name].sequenced)
+
+    @cached_property
+    def omissible(self) -> dict[str, list[str]]:
+        """The loaded columns that a row may give no value for, not even NULL, each with its inputs.
+
+        In a row that lacks all of those, the column keeps its value in the target, or else takes its default.
+        """
+        if not (self.feed and (omitted := self.feed.omitted)):
+            return {}
+        inputs = {name: self.inputs_of(name) for name in self.mapping}
+        return {name: names for name, names in inputs.items() if names and omitted.issuperset(names)}
+
+    @cached_property
+    def filled_if_omitted(self) -> dict[str, list[str]]:
+        """Those of the omissible columns that the target then fills from a sequence or by a trigger."""
+        if self.target is None:
+            return {}
+        filled = {*self.target.set_by_triggers, *(c.name for c in self.target.columns.values() if c.sequenced)}
+        return {name: inputs for name, inputs in self.omissible.items() if name in filled}
+
+    @property
+    def volatile(self) -> list[str]:
+        """The loaded columns whose `from` reads nothing of the row and is new each time, as now() is."""
+        trees = {name: value.tree for name, value in self.mapping.items() if not self.inputs_of(name)}
+        return [name for name, tree in trees.items() if any(node.op in (Op.CALL, Op.CLOCK) for node in tree.walk())]
+
+    @cached_property
+    def _fallible(self) -> frozenset[str]:
+        return frozenset(self.fallible)
+
+    def is_fallible(self, column: str) -> bool:
+        return column in self._fallible
+
+    def needs(self, columns: Iterable[str]) -> Needs:
+        """What a test on these columns cannot do without."""
+        read: dict[str, None] = {}
+        for column in columns:
+            read |= dict.fromkeys([column, *self.generated_from.get(column, ())])
+        return Needs(
+            converted=tuple(name for name in read if self.is_fallible(name)),
+            well_formed=self.feed is not None,
+            given=tuple(name for name in read if name in self.filled_if_omitted),
         )
+
+    # Keys
+
+    @property
+    def match_reads(self) -> tuple[str, ...]:
+        return self.match_key.reads if self.match_key else self.match
+
+    @property
+    def equal_when_matched(self) -> tuple[str, ...]:
+        """Under a key on lower(email), a row can bring another email."""
+        if self.match_key is None:
+            return self.match
+        return tuple(part.column for part in self.match_key.key.keys if part.column)
+
+    @property
+    def keeping(self) -> list[Unique]:
+        """The keys that say which duplicate is kept."""
+        return [rule.condition for rule in self.rules if isinstance(rule.condition, Unique) and rule.condition.keep]
+
+    @property
+    def ordering_columns(self) -> list[str]:
+        """Those that `keep` reads."""
+        orders = [order for key in self.keeping for order, _ in key.keep]
+        return [node.text for order in orders for node in order.tree.walk() if node.op is Op.OWN]
+
+    @property
+    def unenforced_keys(self) -> list[RoutedRule]:
+        """The keys and exclusions that the target would not defend against another writer during the load."""
+        enforced = [c for c in self.target.constraints if c.enforced] if self.target else []
+        meanings = {_key_meaning(constraint.condition, constraint.where) for constraint in enforced}
+        keys = (r for r in self.rules if isinstance(r.condition, Unique | Exclusion) and r.rule.is_strict)
+        return [
+            routed
+            for routed in keys
+            if routed.rule.origin is not Origin.CONSTRAINT
+            and not self.target_filled.intersection(routed.reads.columns)
+            and _key_meaning(routed.condition, routed.where) not in meanings
+        ]
+
+    # Masking
 
     def hides(self, column: str) -> bool:
         return self.masks.of(self.name).hides(column)
@@ -112,178 +285,22 @@ class TableCheck:
         unused = masks.strange(names) - {name.casefold() for name in (*self.carried, *self.read_columns)}
         return sorted({*masks.masked, *filter(masks.hides_input, names), *unused})
 
-    @property
-    def all_rules(self) -> tuple[RoutedRule, ...]:
-        """Findings go by a rule's number in this, from 1."""
-        return *self.table.rules, *self.table.batch_rules
+    # For a script that was compiled without types
 
     @property
-    def query_columns(self) -> list[str]:
-        """Those of {{source}}."""
-        return [*(self.target.columns if self.target else ()), *(c for c in self.carried if not self.is_counter(c))]
-
-    def is_counter(self, column: str) -> bool:
-        return self.counts and column in COUNTERS
-
-    def without_counters(self, columns: Iterable[str]) -> tuple[str, ...]:
-        return tuple(name for name in columns if not self.is_counter(name))
+    def assumed_alike(self) -> list[str]:
+        """Without types: the columns that the rules take to hold in the source what they would in the target."""
+        if self.target is not None or self.table.source == self.name:
+            return []
+        return sorted({column for routed in self.rules for column in routed.reads.columns})
 
     @property
-    def source_columns(self) -> list[Column]:
-        """Those that a rejected row is kept with."""
-        return [c for c in self.source.columns.values() if not self.is_counter(c.name)] if self.source else []
-
-    def inputs_of(self, column: str) -> list[str]:
-        """The source's columns from which a loaded one is made."""
-        names = (node.text for node in self.mapping[column].tree.walk() if node.op is Op.NAME)
-        return [name for name in dict.fromkeys(names) if self.source and name in self.source.columns]
-
-    @cached_property
-    def omissible(self) -> dict[str, list[str]]:
-        """The loaded columns that a row may give no value for, not even NULL, each with its inputs.
-
-        In a row that lacks all of those, the column keeps its value in the target, or else takes its default.
-        """
-        if not (self.feed and (omitted := self.feed.omitted)):
-            return {}
-        inputs = {name: self.inputs_of(name) for name in self.mapping}
-        return {name: names for name, names in inputs.items() if names and omitted.issuperset(names)}
-
-    @cached_property
-    def filled_if_omitted(self) -> dict[str, list[str]]:
-        """Those of the omissible columns that the target then fills from a sequence or by a trigger."""
-        if self.target is None:
-            return {}
-        filled = {*self.target.set_by_triggers, *(c.name for c in self.target.columns.values() if c.sequenced)}
-        return {name: inputs for name, inputs in self.omissible.items() if name in filled}
-
-    @cached_property
-    def _fallible(self) -> frozenset[str]:
-        return frozenset(self.fallible)
-
-    def is_fallible(self, column: str) -> bool:
-        return column in self._fallible
-
-    def needs(self, columns: Iterable[str]) -> Needs:
-        """What a test on these columns cannot do without."""
-        read = dict.fromkeys(name for column in columns for name in (column, *self.generated_from.get(column, ())))
-        return Needs(
-            converted=tuple(name for name in read if self.is_fallible(name)),
-            well_formed=self.feed is not None,
-            given=tuple(name for name in read if name in self.filled_if_omitted),
+    def unalike(self) -> str:
+        """What a script says where they do not."""
+        return (
+            f"{self.table.source} and {self.name} differ in the type of a column that a rule reads, and this script "
+            "was compiled without types. Compile it with --db or --ddl, or run `ruleroute check`."
         )
-
-    @property
-    def read_columns(self) -> set[str]:
-        """The source's columns from which loaded ones are made."""
-        return {name for column in self.mapping for name in self.inputs_of(column)}
-
-    @property
-    def content(self) -> list[str]:
-        """A staging table's columns by which an input, or one of its rows, is known again, whatever the rules are.
-
-        What it fills in by itself, such as the time of arrival, is new with each delivery.
-        """
-        given = (c for c in self.source_columns if not (c.default or c.sequenced) or c.name in self.read_columns)
-        return sorted({*(column.name for column in given), *self.batch_columns})
-
-    @property
-    def batch_columns(self) -> list[str]:
-        """None or one. Each batch of a staging table is an input of its own."""
-        column = self.table.spec.batch_column
-        return [column] if column and not self.feed else []
-
-    @property
-    def volatile(self) -> list[str]:
-        """The loaded columns whose `from` reads nothing of the row and is new each time, as now() is."""
-        trees = {name: value.tree for name, value in self.mapping.items() if not self.inputs_of(name)}
-        return [name for name, tree in trees.items() if any(node.op in (Op.CALL, Op.CLOCK) for node in tree.walk())]
-
-    @property
-    def unenforced_keys(self) -> list[RoutedRule]:
-        """The keys and exclusions that the target would not defend against another writer during the load."""
-        enforced = [c for c in self.target.constraints if c.enforced] if self.target else []
-        meanings = {_key_meaning(constraint.condition, constraint.where) for constraint in enforced}
-        keys = (r for r in self.rules if isinstance(r.condition, Unique | Exclusion) and r.rule.is_strict)
-        return [
-            routed
-            for routed in keys
-            if routed.rule.origin is not Origin.CONSTRAINT
-            and not self.target_filled.intersection(routed.reads.columns)
-            and _key_meaning(routed.condition, routed.where) not in meanings
-        ]
-
-    @property
-    def match_reads(self) -> tuple[str, ...]:
-        return self.match_key.reads if self.match_key else self.match
-
-    @property
-    def equal_when_matched(self) -> tuple[str, ...]:
-        """Under a key on lower(email), a row can bring another email."""
-        if self.match_key is None:
-            return self.match
-        return tuple(part.column for part in self.match_key.key.keys if part.column)
-
-    def number(self, routed: RoutedRule) -> int:
-        return next(number for number, other in enumerate(self.all_rules, 1) if other is routed)
-
-    @property
-    def loaded(self) -> tuple[str, ...]:
-        return tuple(self.mapping)
-
-    @property
-    def point_is_usual(self) -> bool:
-        return self.conventions.point_is_usual
-
-    @property
-    def keeping(self) -> list[Unique]:
-        """The keys that say which duplicate is kept."""
-        return [rule.condition for rule in self.rules if isinstance(rule.condition, Unique) and rule.condition.keep]
-
-    @property
-    def ordering_columns(self) -> list[str]:
-        """Those that `keep` reads."""
-        orders = [order for key in self.keeping for order, _ in key.keep]
-        return [node.text for order in orders for node in order.tree.walk() if node.op is Op.OWN]
-
-    @property
-    def has_unloaded(self) -> bool:
-        return self.target is not None and len(self.mapping) < len(self.target.columns)
-
-    def reads_unloaded(self, routed: RoutedRule) -> bool:
-        return self.staged and self.has_unloaded and any(name not in self.mapping for name in routed.reads.columns)
-
-    def unconverted_column(self, routed: RoutedRule) -> str | None:
-        """The loaded column, if this is the rule that its value converts."""
-        columns = routed.reads.columns
-        if routed.rule.origin is Origin.VALUES and columns and columns[0] in self.mapping:
-            return columns[0]
-        return None
-
-    @property
-    def has_several_files(self) -> bool:
-        """Then a line's number alone does not say where a row stood."""
-        return isinstance(self.feed, ReplayFeed) or (self.feed is not None and len(self.feed.files) > 1)
-
-    @property
-    def updated(self) -> tuple[str, ...]:
-        """What an upsert writes to a row that is there already. That keeps the number which the target gave it."""
-        columns = self.target.columns if self.target else {}
-        equal = self.equal_when_matched
-        return tuple(name for name in self.mapping if name not in equal and not columns[name].sequenced)
-
-    @property
-    def name(self) -> TableName:
-        return self.table.name
-
-    @property
-    def rules(self) -> tuple[RoutedRule, ...]:
-        return self.table.rules
-
-    @property
-    def staged(self) -> bool:
-        """Whether the rows are on their way into the target, as opposed to in it."""
-        return self.table.spec.source is not None
 
 
 def _key_meaning(condition: Condition, where: Expression | None) -> str:
@@ -291,7 +308,7 @@ def _key_meaning(condition: Condition, where: Expression | None) -> str:
     if isinstance(condition, Unique):
         keys = tuple(sorted(condition.keys, key=lambda part: part.tree.canonical()))
         condition = replace(condition, keys=keys, primary=False)
-    return meaning(condition, where and unbound(where))
+    return meaning(condition, unbound(where) if where else None)
 
 
 @dataclass(frozen=True)
@@ -306,31 +323,8 @@ class CheckSet:
 
     def changed(self, change: Callable[[TableCheck], TableCheck | None]) -> "CheckSet":
         """None leaves a table out."""
-        groups = (tuple(filter(None, map(change, group))) for group in self.groups)
-        return replace(self, groups=tuple(filter(None, groups)))
-
-
-@dataclass(frozen=True)
-class Mode:
-    command: Literal["check", "load"]
-    # The schema for runs, findings and rejected rows.
-    store: str
-    # False for --no-store and --dry-run, which leave no trace.
-    records: bool
-    batch: str | None = None
-    clock: datetime | None = None
-    # Only some rules are chosen, or only quarantined rows are read.
-    partial: bool = False
-    # Whether `publish` is run, if the batch passes.
-    publishes: bool = False
-    # Rows without a key are loaded even if their input has been before.
-    append: bool = False
-
-    @property
-    def shows_examples(self) -> bool:
-        """A check that is not stored only counts."""
-        return self.records or self.command == "load"
-
-    @property
-    def writes_targets(self) -> bool:
-        return self.command == "load" and self.records
+        groups = []
+        for group in self.groups:
+            if kept := tuple(check for check in map(change, group) if check is not None):
+                groups.append(kept)
+        return replace(self, groups=tuple(groups))

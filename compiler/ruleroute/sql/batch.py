@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Generic
 
 from ruleroute.engine.session import LoadedBatch, StoredBatch
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult

@@ -8,7 +8,7 @@ import psycopg
 
 from ruleroute.diagnostics import RulerouteError, RunError, refusal
 from ruleroute.model.batch import Query
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule

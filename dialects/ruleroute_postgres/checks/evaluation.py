@@ -10,8 +10,8 @@ import psycopg
 from ruleroute.checks.plan import isolating
 from ruleroute.diagnostics import RulerouteError, RunError, refusal
 from ruleroute.model.check_plan import Check, NativeCheck
-from ruleroute.model.checks import Mode
 from ruleroute.model.feeds import FileFeed
+from ruleroute.model.mode import Mode
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.sql.graph.relations import Relation
 from ruleroute_postgres.checks.conversions import ALWAYS

@@ -11,7 +11,7 @@ from ruleroute.checks.conflicts import USUAL_ADVICE, Conflict, despite_conflicts
 from ruleroute.diagnostics import RunError
 from ruleroute.engine.session import Batch
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.sql.graph.counts import counts_query, tallies
 from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.support.retry import Attempt

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from ruleroute.diagnostics import refusal
 from ruleroute.model.batch import Query
 from ruleroute.model.check_plan import DuplicateCheck
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule

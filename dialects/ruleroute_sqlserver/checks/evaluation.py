@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.sql.helper_columns import (
     ROW,
 )

@@ -9,7 +9,8 @@ from ruleroute.checks.refusals import other_load
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute.engine.session import Batch, Result
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import Mode, TableCheck
+from ruleroute.model.checks import TableCheck
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import digest
 from ruleroute.support.retry import Attempt
 from ruleroute_sqlserver.checks.batch import SqlServerBatch

@@ -1,0 +1,31 @@
+"""What a run is asked to do with its verdict."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Mode:
+    command: Literal["check", "load"]
+    # The schema for runs, findings and rejected rows.
+    store: str
+    # False for --no-store and --dry-run, which leave no trace.
+    records: bool
+    batch: str | None = None
+    clock: datetime | None = None
+    # Only some rules are chosen, or only quarantined rows are read.
+    partial: bool = False
+    # Whether `publish` is run, if the batch passes.
+    publishes: bool = False
+    # Rows without a key are loaded even if their input has been before.
+    append: bool = False
+
+    @property
+    def shows_examples(self) -> bool:
+        """A check that is not stored only counts."""
+        return self.records or self.command == "load"
+
+    @property
+    def writes_targets(self) -> bool:
+        return self.command == "load" and self.records

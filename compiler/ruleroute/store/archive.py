@@ -102,12 +102,13 @@ class Archive:
         if rows:
             return quarantine.count_rejected_rows(self.store, selection)
         findings = selected_findings(self.store, selection)
-        return int(self.store.scalar(f"SELECT {self.syntax.count_rows} FROM {findings}"))
+        return int(self.store.scalar(f"SELECT {self.syntax.sql.count}(*) FROM {findings}"))
 
     def is_from_files(self, run_id: int, table: str) -> bool:
         """Whether no finding of a row lacks a line."""
         findings = selected_findings(self.store, Selection(run_id, [table]))
-        return not self.store.execute(self.syntax.first_row(f"{findings} AND row_id IS NOT NULL AND line IS NULL"))
+        without_line = f"FROM {findings} AND row_id IS NOT NULL AND line IS NULL"
+        return not self.store.execute(self.syntax.sql.first_row("1", without_line))
 
     def rows_breaking(self, run_id: int, table: str, rule: str) -> set[int]:
         findings = selected_findings(self.store, Selection(run_id, [table], [rule]))
@@ -135,7 +136,7 @@ class Archive:
         flag = f"CASE WHEN {OPEN} THEN 1 ELSE 0 END"
         rows = f"SELECT run_id, table_name, {flag} AS is_open FROM {self.store.readable('quarantine')} AS q"
         groups = "run_id, table_name, is_open"
-        counts = self.store.execute(f"SELECT {groups}, {self.syntax.count_rows} FROM ({rows}) AS r GROUP BY {groups}")
+        counts = self.store.execute(f"SELECT {groups}, {self.syntax.sql.count}(*) FROM ({rows}) AS r GROUP BY {groups}")
         return [Quarantine(run_id, table, bool(is_open), count) for run_id, table, is_open, count in counts]
 
     def sources(self, run_ids: Sequence[int], table: str) -> list[StoredSource]:
@@ -153,7 +154,7 @@ class Archive:
         run_id: int | None = self.store.scalar(
             f"SELECT MAX(t.run_id) FROM {self.store.readable('table_result')} AS t\n"
             f"JOIN {self.schema}.run_log AS r ON r.run_id = t.run_id\n"
-            f"WHERE {self.store.of_table(table)} AND {self.syntax.quote('partial')} = {self.syntax.false} "
+            f"WHERE {self.store.of_table(table)} AND {self.syntax.sql.quote('partial')} = {self.syntax.false} "
             f"AND inserted + updated + unchanged > 0\n  AND ({could_not_compare})"
         )
         return run_id

@@ -28,14 +28,14 @@ def _create_table(syntax: StoreSyntax, schema: str, table: StoreTable) -> str:
             definition += f" REFERENCES {schema}.run_log (run_id) ON DELETE CASCADE"
         elements.append(definition)
     if _has_key(syntax, table):
-        elements.append(f"PRIMARY KEY ({syntax.names(table.key)})")
+        elements.append(f"PRIMARY KEY ({syntax.sql.quote_all(table.key)})")
     body = ",\n    ".join(elements)
     return f"CREATE TABLE {schema}.{table.name} (\n    {body}\n)"
 
 
 def _define_column(syntax: StoreSyntax, column: StoreColumn) -> str:
     nullability = "NULL" if column.nullable else "NOT NULL"
-    definition = f"{syntax.quote(column.name)} {syntax.type_name(column.type)} {nullability}"
+    definition = f"{syntax.sql.quote(column.name)} {syntax.type_name(column.type)} {nullability}"
     if column.default:
         definition += f" DEFAULT {column.default.format(clock=syntax.clock)}"
     return definition
@@ -60,5 +60,5 @@ def with_added_columns(syntax: StoreSyntax, schema: str, table: str) -> str:
     nulls = []
     for name, kind in syntax.added_columns[table].items():
         without_collation = syntax.type_name(kind).partition(" COLLATE ")[0]
-        nulls.append(f"CAST(NULL AS {without_collation}) AS {syntax.quote(name)}")
+        nulls.append(f"CAST(NULL AS {without_collation}) AS {syntax.sql.quote(name)}")
     return f"(SELECT *, {', '.join(nulls)} FROM {schema}.{table})"

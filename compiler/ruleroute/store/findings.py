@@ -16,7 +16,7 @@ def selected(store: Store, selection: Selection, alias: str) -> str:
     if selection.tables:
         filters.append(f"{alias}.table_name IN ({syntax.constants(selection.tables)})")
     if selection.rules:
-        filters.append(f"{alias}.{syntax.quote('rule')} IN ({syntax.constants(selection.rules)})")
+        filters.append(f"{alias}.{syntax.sql.quote('rule')} IN ({syntax.constants(selection.rules)})")
     if selection.severities:
         filters.append(f"{alias}.severity IN ({syntax.constants(selection.severities)})")
     return " AND ".join(filters)
@@ -31,10 +31,10 @@ def sampled_findings(store: Store, run_id: int, per_rule: int) -> str:
     """What follows FROM: all findings of evenly spaced rows of each rule, and evenly spaced ones that have no row."""
     of_run = f"{store.schema}.finding WHERE run_id = {run_id}"
     syntax = store.syntax
-    window = f"PARTITION BY table_name, {syntax.quote('rule')}"
+    window = f"PARTITION BY table_name, {syntax.sql.quote('rule')}"
     ranks = (
         f"ROW_NUMBER() OVER ({window} ORDER BY row_id) - 1 AS place, "
-        f"({syntax.count_rows} OVER ({window}) + {per_rule - 1}) {syntax.integer_division} {per_rule} AS stride"
+        f"({syntax.sql.count}(*) OVER ({window}) + {per_rule - 1}) {syntax.integer_division} {per_rule} AS stride"
     )
     # Only narrow rows are sorted.
     picked = (
@@ -56,7 +56,7 @@ def read_findings(store: Store, run_id: int, rows: str) -> Iterator[Finding]:
 
 def _findings(store: Store, rows: str) -> Iterator[Finding]:
     syntax = store.syntax
-    rule_column = syntax.quote("rule")
+    rule_column = syntax.sql.quote("rule")
     query = (
         f"SELECT table_name, {rule_column}, severity, row_id, line, {syntax.as_json('row_key')}, "
         f"{syntax.as_json('value')}, message, {store.file_of_finding()}\n"

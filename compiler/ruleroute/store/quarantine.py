@@ -49,7 +49,7 @@ def _selected_rows(store: Store, selection: Selection) -> str:
 
 def count_rejected_rows(store: Store, selection: Selection) -> int:
     rows = f"{store.schema}.quarantine AS q WHERE {_selected_rows(store, selection)}"
-    ((count,),) = store.stream(f"SELECT {store.syntax.count_rows} FROM {rows}")
+    ((count,),) = store.stream(f"SELECT {store.syntax.sql.count}(*) FROM {rows}")
     return int(count)
 
 
@@ -63,10 +63,10 @@ def read_rejected_rows(store: Store, selection: Selection) -> Iterator[RejectedR
     as_json = ", ".join(syntax.as_json(f"q.{name}") for name in ("rules", "data", "masked", "absent"))
     query = (
         f"SELECT q.table_name, q.row_id, {as_json},\n"
-        f"    q.{syntax.quote('file')}, q.line, q.record, q.replayed_by, f.message\n"
+        f"    q.{syntax.sql.quote('file')}, q.line, q.record, q.replayed_by, f.message\n"
         f"FROM {store.readable('quarantine')} AS q\n"
         f"LEFT JOIN {store.schema}.finding AS f ON f.run_id = q.run_id AND {_OF_ROW}\n"
-        f"WHERE {_selected_rows(store, selection)} ORDER BY q.table_name, q.row_id, f.{syntax.quote('rule')}"
+        f"WHERE {_selected_rows(store, selection)} ORDER BY q.table_name, q.row_id, f.{syntax.sql.quote('rule')}"
     )
     for _, group in groupby(store.stream(query), key=_ROW_KEY):
         copies = [_RowAndMessage(*values) for values in group]
@@ -153,7 +153,7 @@ def first_run_with_unconverted_key(store: Store, run_ids: Sequence[int], table: 
     keyless = store.execute(
         f"SELECT DISTINCT run_id, {syntax.as_json('rules')} FROM {store.readable('quarantine')} AS q\n"
         f"WHERE {store.awaiting_replay(run_ids, table)}\n"
-        f"  AND {syntax.quote('key')} IS NULL AND {syntax.quote('identity')} IS NOT NULL"
+        f"  AND {syntax.sql.quote('key')} IS NULL AND {syntax.sql.quote('identity')} IS NOT NULL"
     )
     for run_id, rules in sorted(keyless):
         if any(name.endswith("_type") for name in _names(rules)):

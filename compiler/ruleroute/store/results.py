@@ -18,10 +18,10 @@ def read_results(store: Store, span: Span) -> list[StoredTable]:
     syntax = store.syntax
     ranked = _ranked(store, span)
     recent = f"\nWHERE age <= {span.last}" if span.last else ""
-    outputs = {name: syntax.quote(name) for name in (*_RUN_COLUMNS, *_TABLE_COLUMNS)}
+    outputs = {name: syntax.sql.quote(name) for name in (*_RUN_COLUMNS, *_TABLE_COLUMNS)}
     outputs["as_of"] = syntax.timestamp_output("as_of")
     table_rows = store.execute(f"SELECT {', '.join(outputs.values())} FROM ({ranked}) AS t{recent}")
-    rule_outputs = syntax.names(["run_id", "table_name", *_RULE_COLUMNS.values()], "x.")
+    rule_outputs = syntax.sql.quote_all(["run_id", "table_name", *_RULE_COLUMNS.values()], "x.")
     rule_rows = store.execute(
         f"SELECT {rule_outputs} FROM {store.schema}.rule_result AS x\n"
         f"JOIN ({ranked}) AS t ON t.run_id = x.run_id AND t.table_name = x.table_name{recent}\nORDER BY x.position"
@@ -53,7 +53,7 @@ def _ranked(store: Store, span: Span) -> str:
         then = f"(SELECT as_of FROM {store.schema}.run_log WHERE run_id = {span.up_to_run})"
         filters.append(f"(as_of < {then} OR as_of = {then} AND r.run_id <= {span.up_to_run})")
     return (
-        f"SELECT t.*, {syntax.names(_RUN_COLUMNS, 'r.')}, "
+        f"SELECT t.*, {syntax.sql.quote_all(_RUN_COLUMNS, 'r.')}, "
         "ROW_NUMBER() OVER (PARTITION BY table_name ORDER BY as_of DESC, r.run_id DESC) AS age\n"
         f"FROM {store.schema}.run_log AS r\n"
         f"JOIN {store.readable('table_result')} AS t ON t.run_id = r.run_id\n"

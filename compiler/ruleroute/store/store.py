@@ -26,7 +26,7 @@ class Store(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.schema = self.syntax.quote(name)
+        self.schema = self.syntax.sql.quote(name)
 
     # What an engine supplies.
 
@@ -71,7 +71,7 @@ class Store(ABC):
 
     def file_of_finding(self) -> str:
         """What to select from `finding` for a row's file."""
-        return self.syntax.quote("file") if self.is_extended() else "NULL"
+        return self.syntax.sql.quote("file") if self.is_extended() else "NULL"
 
     def with_files(self, run_id: int, findings: Iterator[Finding]) -> Iterator[Finding]:
         """For an engine that keeps the names of the files elsewhere."""
@@ -109,7 +109,7 @@ class Store(ABC):
         for start in range(0, len(rows), _PER_STATEMENT):
             some = rows[start : start + _PER_STATEMENT]
             values = ",\n".join(f"({self.syntax.constants(row.values())})" for row in some)
-            self.execute(f"INSERT INTO {self.schema}.{table} ({self.syntax.names(rows[0])}) VALUES\n{values}")
+            self.execute(f"INSERT INTO {self.schema}.{table} ({self.syntax.sql.quote_all(rows[0])}) VALUES\n{values}")
 
     def _create_tables(self) -> None:
         with self.transaction():
@@ -130,7 +130,7 @@ class Store(ABC):
         """Gives the run's id. The run is committed first, so that one that breaks leaves its trace."""
         syntax = self.syntax
         clock = syntax.timestamp(as_of) if as_of else syntax.default_as_of
-        columns = f"command, batch, as_of, {syntax.quote('partial')}"
+        columns = f"command, batch, as_of, {syntax.sql.quote('partial')}"
         values = f"{syntax.constants([command, batch])}, {clock}, {syntax.constant(partial)}"
         with self._starting(f"record the run in the schema {self.name}"):
             if not self.exists():
@@ -215,7 +215,7 @@ class Store(ABC):
     # Conditions on the quarantine.
 
     def of_table(self, table: TableName | str) -> str:
-        return f"table_name = {self.syntax.literal(str(table))}"
+        return f"table_name = {self.syntax.sql.literal(str(table))}"
 
     def open_rows(self, tables: Sequence[TableName]) -> str:
         return f"table_name IN ({self.syntax.constants(tables)}) AND {OPEN}"

@@ -10,19 +10,21 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, ClassVar
 
+from ruleroute.sql.syntax import Syntax
 from ruleroute.store.format import ADDED_COLUMNS, Type
 
 
 class StoreSyntax(ABC):
     """It needs no connection."""
 
+    # Names, texts and the other words that the store shares with the checks.
+    sql: ClassVar[Syntax]
     types: ClassVar[Mapping[Type, str]]
     # The time at which it is evaluated, with its zone; and a run's clock, where none is given.
     clock: ClassVar[str]
     default_as_of: ClassVar[str]
     true: ClassVar[str] = "true"
     false: ClassVar[str] = "false"
-    count_rows: ClassVar[str] = "count(*)"
     integer_division: ClassVar[str] = "/"
 
     # Statements, with {schema} and {table}: the index of a table that has no key, and that of the open rejected rows.
@@ -35,12 +37,6 @@ class StoreSyntax(ABC):
     added_columns: ClassVar[Mapping[str, Mapping[str, Type]]] = ADDED_COLUMNS
     # Whether a new column gets its default in the old rows only if it is NOT NULL.
     default_needs_not_null: ClassVar[bool] = False
-
-    @abstractmethod
-    def quote(self, name: str) -> str: ...
-
-    @abstractmethod
-    def literal(self, text: str) -> str: ...
 
     @abstractmethod
     def timestamp(self, moment: datetime) -> str: ...
@@ -61,10 +57,6 @@ class StoreSyntax(ABC):
         assert isinstance(value, datetime)
         return value
 
-    def first_row(self, rows: str) -> str:
-        """A query with one row if there are any. `rows` is what follows FROM."""
-        return f"SELECT 1 FROM {rows} LIMIT 1"
-
     def type_name(self, kind: Type) -> str:
         return self.types.get(kind, self.types[Type.TEXT])
 
@@ -78,10 +70,7 @@ class StoreSyntax(ABC):
                 return repr(value)
             case datetime():
                 return self.timestamp(value)
-        return self.literal(str(value))
+        return self.sql.literal(str(value))
 
     def constants(self, values: Iterable[object]) -> str:
         return ", ".join(map(self.constant, values))
-
-    def names(self, names: Iterable[str], prefix: str = "") -> str:
-        return ", ".join(prefix + self.quote(name) for name in names)

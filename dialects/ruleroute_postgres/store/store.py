@@ -10,7 +10,7 @@ from psycopg.errors import LockNotAvailable
 from ruleroute.diagnostics import RunError
 from ruleroute.store.store import Store
 from ruleroute_postgres.errors import doing
-from ruleroute_postgres.store.syntax import PostgresSyntax
+from ruleroute_postgres.store.syntax import PostgresStoreSyntax
 
 # The planner takes rows that have just been stored for one or two, and would scan a whole batch for each.
 JOINING = {"enable_nestloop": "off"}
@@ -26,7 +26,7 @@ _OWNER = f"SELECT pg_catalog.pg_has_role(relowner, 'USAGE'), relowner::regrole::
 
 
 class PostgresStore(Store):
-    syntax = PostgresSyntax()
+    syntax = PostgresStoreSyntax()
     server_error = psycopg.Error
 
     def __init__(self, connection: psycopg.Connection[Any], name: str) -> None:

@@ -6,7 +6,8 @@ from typing import ClassVar
 from ruleroute.store.format import OPEN, Type
 from ruleroute.store.syntax import StoreSyntax
 from ruleroute_postgres.language.statements import timestamp
-from ruleroute_postgres.sql.text import literal, quote
+from ruleroute_postgres.sql.syntax import SYNTAX
+from ruleroute_postgres.sql.text import quote
 
 _RUN_VIEW = """
 CREATE VIEW {schema}.run AS
@@ -20,7 +21,8 @@ SELECT run_id, command, batch,
 FROM {schema}.run_log AS r"""
 
 
-class PostgresSyntax(StoreSyntax):
+class PostgresStoreSyntax(StoreSyntax):
+    sql = SYNTAX
     types: ClassVar = {
         Type.SERIAL: "bigint GENERATED ALWAYS AS IDENTITY",
         Type.INTEGER: "integer",
@@ -36,12 +38,6 @@ class PostgresSyntax(StoreSyntax):
     default_as_of = "now()"
     run_index = "CREATE INDEX ON {schema}.{table} (run_id)"
     open_rows_index = "CREATE INDEX ON {schema}.{table} (table_name) WHERE " + OPEN
-
-    def quote(self, name: str) -> str:
-        return quote(name)
-
-    def literal(self, text: str) -> str:
-        return literal(text)
 
     def timestamp(self, moment: datetime) -> str:
         return timestamp(moment)

@@ -21,7 +21,7 @@ class _Clock(NamedTuple):
     type: str
 
 
-class TransactSyntax(Syntax):
+class SqlServerSyntax(Syntax):
     title = "SQL Server"
     count = "COUNT_BIG"
 
@@ -88,7 +88,7 @@ class TransactSyntax(Syntax):
         return f"JSON_VALUE({document}, {values.json_path(name)})"
 
 
-SYNTAX = TransactSyntax()
+SYNTAX = SqlServerSyntax()
 
 
 def _clock_like(check: TableCheck, column: str) -> _Clock:

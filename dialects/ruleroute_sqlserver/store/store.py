@@ -13,7 +13,7 @@ from ruleroute.store.store import Store
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, NO_SUCH_SCHEMA, ServerError, doing
 from ruleroute_sqlserver.sql.text import BY_CODE_POINT, literal
-from ruleroute_sqlserver.store.syntax import SqlServerSyntax, run_lock_prefix
+from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax, run_lock_prefix
 
 # The lock that is held while the tables are created or extended.
 _CHANGING = "ruleroute store"
@@ -28,7 +28,7 @@ class _FileStart(NamedTuple):
 
 
 class SqlServerStore(Store):
-    syntax = SqlServerSyntax()
+    syntax = SqlServerStoreSyntax()
     server_error = ServerError
 
     def __init__(self, connection: Connection, name: str) -> None:

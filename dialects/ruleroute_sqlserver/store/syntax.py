@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from ruleroute.model.names import digest
 from ruleroute.store.format import ADDED_COLUMNS, Type
 from ruleroute.store.syntax import StoreSyntax
+from ruleroute_sqlserver.sql.syntax import SYNTAX
 from ruleroute_sqlserver.sql.text import BY_CODE_POINT, TEXT, literal, quote
 from ruleroute_sqlserver.sql.values import moment_sql, moment_text, read_moment
 
@@ -24,7 +25,8 @@ def run_lock_prefix(store: str) -> str:
     return f"ruleroute run {digest(store.lower(), 8)} "
 
 
-class SqlServerSyntax(StoreSyntax):
+class SqlServerStoreSyntax(StoreSyntax):
+    sql = SYNTAX
     types: ClassVar = {
         Type.SERIAL: "bigint IDENTITY",
         Type.INTEGER: "int",
@@ -48,7 +50,6 @@ class SqlServerSyntax(StoreSyntax):
     default_as_of = clock
     true = "1"
     false = "0"
-    count_rows = "COUNT_BIG(*)"
 
     run_index = "CREATE CLUSTERED INDEX by_run ON {schema}.{table} (run_id)"
     open_rows_index = "CREATE INDEX open_rows ON {schema}.{table} (table_name, replayed_by, closed_by)"
@@ -60,12 +61,6 @@ class SqlServerSyntax(StoreSyntax):
         "table_result": {**ADDED_COLUMNS["table_result"], "files": Type.JSON},
     }
     default_needs_not_null = True
-
-    def quote(self, name: str) -> str:
-        return quote(name)
-
-    def literal(self, text: str) -> str:
-        return literal(text)
 
     def timestamp(self, moment: datetime) -> str:
         return moment_sql(moment, "datetimeoffset")
@@ -81,6 +76,3 @@ class SqlServerSyntax(StoreSyntax):
 
     def read_timestamp(self, value: Any) -> datetime:
         return read_moment(value)
-
-    def first_row(self, rows: str) -> str:
-        return f"SELECT TOP (1) 1 FROM {rows}"

@@ -26,7 +26,7 @@ from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.names import TableName
 from ruleroute.store.ddl import create_tables
 from ruleroute_sqlserver.dialect import SqlServer
-from ruleroute_sqlserver.store.syntax import SqlServerSyntax
+from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax
 from support import FIXTURES, ROOT
 from tsql.checker import complaints, require_parser
 from tsql.recorder import Recorder
@@ -34,7 +34,7 @@ from tsql.recorder import Recorder
 
 def store_tables():
     """In format 2. The binder does not follow ALTER TABLE."""
-    syntax = SqlServerSyntax()
+    syntax = SqlServerStoreSyntax()
     tables = ";\n".join(sql for sql in create_tables(syntax, "ruleroute") if not sql.startswith("CREATE CLUSTERED"))
     for table, columns in syntax.added_columns.items():
         added = "".join(f"[{name}] {syntax.type_name(kind)}, " for name, kind in columns.items())

@@ -1,17 +1,16 @@
 """Finds the dates and numbers that a source's text does not write plainly, and has the compiler respell them."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from psycopg import Connection
 
 from ruleroute.checks.refusals import unsortable_text
-from ruleroute.diagnostics import Place, RunError
-from ruleroute.model.conventions import Notation
-from ruleroute.sources.values.inference import Sample, infer_conventions
-from ruleroute.sources.values.respelling import respelled
+from ruleroute.checks.respelling import Change, Respeller, Row
+from ruleroute.diagnostics import RunError
+from ruleroute.model.conventions import Notation, TextColumn
 from ruleroute.sql.helper_columns import FILE, LINE, ROW
 from ruleroute_postgres.checks.origins import source_rows
 from ruleroute_postgres.checks.table import PostgresTable
@@ -57,9 +56,10 @@ class Speller:
         self.connection = connection
         self.table = table
         self.columns = table.texts
-        self.currency = ""
+        currency = ""
         if any(column.notation is Notation.MONEY for column in self.columns):
-            (self.currency,) = connection.execute("SELECT translate(0::money::text, '0., ', '')").fetchall()[0]
+            (currency,) = connection.execute("SELECT translate(0::money::text, '0., ', '')").fetchall()[0]
+        self.respeller = Respeller(table, currency)
 
     def respell(self, *, temporary: bool) -> None:
         """Sets the table's conventions and respellings. Raises InputError where a value is ambiguous."""
@@ -68,16 +68,11 @@ class Speller:
         if not self.columns:
             return
         unusual = self._through_table() if temporary else self._at_once()
-        table.conventions = infer_conventions(
-            map(self._sample, unusual()),
-            self._with_point,
-            table.conventions,
-            point_is_usual=table.check.point_is_usual,
-            currency=self.currency,
-        )
-        changes = self._changes(unusual())
+        self.respeller.infer(unusual(), self._with_point)
+        changes = self.respeller.changes(unusual())
         first = list(islice(changes, MOST_INLINE + 1))
-        lookups = self._inlined(first) if len(first) <= MOST_INLINE else self._stored(chain(first, changes))
+        is_few = len(first) <= MOST_INLINE
+        lookups = self._inlined(first) if is_few else self._stored(chain(first, changes))
         for number, lookup in sorted(lookups.items()):
             column = self.columns[number]
             table.respellings[column] = f"coalesce({lookup}, s.{quote(column.source)}::text)"
@@ -95,7 +90,7 @@ class Speller:
             "unnest(texts) WITH ORDINALITY AS v (written, number) WHERE written IS NOT NULL GROUP BY 1, 2, file"
         )
 
-    def _through_table(self) -> Callable[[], Iterator[Any]]:
+    def _through_table(self) -> Callable[[], Iterator[Row]]:
         unusual = self.table["unusual"]
         query = self._unusual()
         if self.table.check.feed:
@@ -107,7 +102,7 @@ class Speller:
             query = f"SELECT number, written, NULL AS file, NULL AS line FROM ({query}) AS u ORDER BY 1, 2"
         count = self.connection.execute(f"CREATE TEMPORARY TABLE {unusual} AS {query}").rowcount
 
-        def rows() -> Iterator[Any]:
+        def rows() -> Iterator[Row]:
             if count:
                 with self.connection.cursor("ruleroute_texts") as cursor:
                     cursor.itersize = _LOT
@@ -115,7 +110,7 @@ class Speller:
 
         return rows
 
-    def _at_once(self) -> Callable[[], Iterator[Any]]:
+    def _at_once(self) -> Callable[[], Iterator[Row]]:
         query = (
             f"SELECT number, written, NULL, NULL FROM ({self._unusual()}) AS u ORDER BY 1, 2 LIMIT {MOST_INLINE + 1}"
         )
@@ -127,26 +122,13 @@ class Speller:
             )
         return lambda: iter(rows)
 
-    def _sample(self, row: Sequence[Any]) -> Sample:
-        number, value, file, line = row
-        place = Place(file, line, 1) if file else Place(str(self.table.check.table.source))
-        return Sample(self.columns[number], value, place)
-
-    def _with_point(self) -> Iterator[Sample]:
+    def _with_point(self, number: int, column: TextColumn) -> list[Row]:
         file = f"s.{FILE}" if self.table.check.feed else "NULL::text"
-        for number, column in enumerate(self.columns):
-            if column.notation in (Notation.NUMBER, Notation.MONEY):
-                rows = source_rows(self.table, f"strpos({text_of(column)}, '.') > 0 AND NOT {is_unusual(column)}")
-                query = f"SELECT {number}, min({text_of(column)}), {file}, 0 {rows} GROUP BY 3"
-                yield from map(self._sample, self.connection.execute(query).fetchall())
+        rows = source_rows(self.table, f"strpos({text_of(column)}, '.') > 0 AND NOT {is_unusual(column)}")
+        query = f"SELECT {number}, min({text_of(column)}), {file}, 0 {rows} GROUP BY 3"
+        return self.connection.execute(query).fetchall()
 
-    def _changes(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, str, str]]:
-        for number, value, *_ in rows:
-            plain = respelled(value, self.columns[number], self.table.conventions, self.currency)
-            if plain != value:
-                yield number, value, plain
-
-    def _stored(self, changes: Iterator[tuple[int, str, str]]) -> dict[int, str]:
+    def _stored(self, changes: Iterator[Change]) -> dict[int, str]:
         """For each column that has any: the SQL that looks a value up."""
         spellings = self.table["spellings"]
         numbers: set[int] = set()
@@ -166,7 +148,7 @@ class Speller:
             lookups[number] = f"CASE WHEN {is_unusual(column)} THEN ({lookup}) END"
         return lookups
 
-    def _inlined(self, changes: Iterable[tuple[int, str, str]]) -> dict[int, str]:
+    def _inlined(self, changes: Iterable[Change]) -> dict[int, str]:
         by_column: dict[int, dict[str, str]] = {}
         for number, value, plain in changes:
             by_column.setdefault(number, {})[value] = plain

@@ -1,15 +1,14 @@
 """Finds the dates and numbers that a source's text does not write plainly, and has the compiler respell them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from ruleroute.checks.refusals import unsortable_text
-from ruleroute.diagnostics import Place
+from ruleroute.checks.respelling import Change, Respeller, Row
 from ruleroute.model.conventions import Notation, TextColumn
-from ruleroute.sources.values.inference import Sample, infer_conventions
-from ruleroute.sources.values.respelling import respelled
 from ruleroute.sql.helper_columns import FILE, LINE, ROW
 from ruleroute_sqlserver.checks.table import SqlServerTable
 from ruleroute_sqlserver.connection import Connection
@@ -77,19 +76,14 @@ class Speller:
         table = self.table
         if not self.columns or not self._collect():
             return
-        table.conventions = infer_conventions(
-            (self._sample(*row) for lot in self._unusual() for row in lot),
-            self._with_point,
-            table.conventions,
-            point_is_usual=table.check.point_is_usual,
-            currency=_CURRENCY,
-        )
+        respeller = Respeller(table, _CURRENCY)
+        respeller.infer(chain.from_iterable(self._unusual()), self._with_point)
         self.connection.execute(
             f"CREATE TABLE {table['spellings']} "
             f"(number int NOT NULL, written {_SHORT}, plain {_SHORT}, PRIMARY KEY (number, written))"
         )
         for lot in self._unusual():
-            self._store(lot)
+            self._store(respeller.changes(lot))
 
     def _collect(self) -> int:
         """Each unusual value with the first row that has it in each file, numbered in that order."""
@@ -103,11 +97,7 @@ class Speller:
         for start in range(0, len(numbered), _COLUMNS_PER_SCAN):
             chosen = numbered[start : start + _COLUMNS_PER_SCAN]
             texts = ",\n    ".join(f"({number}, {trimmed(f's.{quote(column.source)}')})" for number, column in chosen)
-            tests = "\n    OR ".join(
-                f"v.number IN ({', '.join(str(n) for n, column in chosen if column.notation is notation)}) "
-                f"AND {is_unusual('v.written', notation)}"
-                for notation in dict.fromkeys(column.notation for _, column in chosen)
-            )
+            tests = "\n    OR ".join(_unusual_tests(chosen))
             short = f"CAST(v.written AS nvarchar({LONGEST_VALUE}))"
             count += self.connection.write(
                 f"INSERT INTO {unusual}\n"
@@ -138,31 +128,22 @@ class Speller:
             yield lot
             done += _LOT
 
-    def _sample(self, number: int, value: str, file: str | None, line: int | None) -> Sample:
-        place = Place(file, line or 0, 1) if file else Place(str(self.table.check.table.source))
-        return Sample(self.columns[number], value, place)
+    def _with_point(self, number: int, column: TextColumn) -> list[Row]:
+        texts = f"SELECT {trimmed(f's.{quote(column.source)}')} AS written, {self._file} AS [file]"
+        rows = self.connection.execute(
+            f"SELECT MIN(written), [file], NULL FROM ({texts} FROM {self.table.origin} AS s) AS v\n"
+            f"WHERE written LIKE N'%.[0-9]%' AND NOT {is_unusual('written', column.notation)} GROUP BY [file]"
+        )
+        return [(number, *row) for row in rows]
 
-    def _with_point(self) -> Iterator[Sample]:
-        for number, column in enumerate(self.columns):
-            if column.notation in (Notation.NUMBER, Notation.MONEY):
-                texts = f"SELECT {trimmed(f's.{quote(column.source)}')} AS written, {self._file} AS [file]"
-                for row in self.connection.execute(
-                    f"SELECT MIN(written), [file], NULL FROM ({texts} FROM {self.table.origin} AS s) AS v\n"
-                    f"WHERE written LIKE N'%.[0-9]%' AND NOT {is_unusual('written', column.notation)} GROUP BY [file]"
-                ):
-                    yield self._sample(number, *row)
-
-    def _store(self, lot: Sequence[Any]) -> None:
-        table, changes = self.table, []
-        for number, value in dict.fromkeys((number, value) for number, value, *_ in lot):
-            plain = respelled(value, self.columns[number], table.conventions, _CURRENCY)
-            if plain != value and len(plain) <= LONGEST_VALUE:
-                changes.append((number, value, plain))
+    def _store(self, lot: Iterable[Change]) -> None:
+        table = self.table
+        changes = [change for change in dict.fromkeys(lot) if len(change.plain) <= LONGEST_VALUE]
         if not changes:
             return
         if not table.respellings:
             self.connection.require_openjson("reading dates and numbers that are not written plainly")
-        table.respellings.update((self.columns[number], number) for number, _, _ in changes)
+        table.respellings.update((self.columns[change.number], change.number) for change in changes)
         short = f"nvarchar({LONGEST_VALUE})"
         known = f"SELECT 1 FROM {table['spellings']} AS m WHERE m.number = j.number"  # from another file
         fields = f"n int '$[0]', w {short} '$[1]', p {short} '$[2]'"
@@ -172,3 +153,12 @@ class Speller:
             f"WHERE NOT EXISTS ({known} AND m.written = j.written {BY_CODE_POINT})",
             json.dumps(changes, ensure_ascii=False),
         )
+
+
+def _unusual_tests(numbered: Sequence[tuple[int, TextColumn]]) -> Iterator[str]:
+    """One for all columns of a notation."""
+    numbers: dict[Notation, list[str]] = {}
+    for number, column in numbered:
+        numbers.setdefault(column.notation, []).append(str(number))
+    for notation, listed in numbers.items():
+        yield f"v.number IN ({', '.join(listed)}) AND {is_unusual('v.written', notation)}"

@@ -99,10 +99,9 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
         self.reconnect = reconnect
         with doing("read the session's settings"):
             (timeout,) = connection.execute("SHOW lock_timeout").fetchall()[0]
-        self.settings = (
-            f"SET LOCAL lock_timeout = {literal(LOCK_TIMEOUT if timeout == '0' else timeout)};"
-            "SET LOCAL standard_conforming_strings = on"
-        )
+        if timeout == "0":
+            timeout = LOCK_TIMEOUT
+        self.settings = f"SET LOCAL lock_timeout = {literal(timeout)};SET LOCAL standard_conforming_strings = on"
 
     @contextmanager
     def _reading(self, action: str) -> Iterator[None]:
@@ -118,11 +117,12 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
         self, table: Table, condition: Condition, where: Expression | None
     ) -> tuple[Condition, Expression | None] | None:
         if isinstance(condition, NotNull | Predicate):
-            condition, where = Predicate(parse_expression(assertion(condition, where, table)), fails_on=False), None
+            condition = Predicate(parse_expression(assertion(condition, where, table)), fails_on=False)
+            where = None
         try:
             with self._reading(f"compare the constraints of {table.name}"):
                 restate = partial(self._explained, table.name)
-                return with_expressions(condition, restate), where and restate(where)
+                return with_expressions(condition, restate), restate(where) if where else None
         except SqlError:
             return None
 
@@ -137,7 +137,9 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
             )
         except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
             raise SqlError(describe(error)) from None
-        return parse_expression(cursor.fetchall()[0][0][0]["Plan"]["Output"][0])
+        (statements,) = cursor.fetchall()[0]
+        outputs = statements[0]["Plan"]["Output"]
+        return parse_expression(outputs[0])
 
     def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]:
         found: dict[Addition, Offenders] = {}
@@ -186,7 +188,8 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
             return [problem for rule in rules if (problem := self._verify(table, rule))]
 
     def _verify(self, table: TableName, routed: RoutedRule) -> Diagnostic | None:
-        rows, condition = f"FROM {qualified(table)}", routed.condition
+        rows = f"FROM {qualified(table)}"
+        condition = routed.condition
         expressions = [e for e in (*expressions_of(condition), routed.where) if e]
         texts = [with_tables(expression, lambda name, _: qualified(name)) for expression in expressions]
         for expression, sql in zip(expressions, texts, strict=True):
@@ -201,9 +204,8 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
                 tests = (f"({sql}) {operator} ({sql})" for sql, operator in zip(texts, operators, strict=False))
                 query = f"SELECT {rows} WHERE {' AND '.join(tests)}"
             case ForeignKey(parent=parent):
-                query = (
-                    f"SELECT {rows} AS c JOIN {qualified(parent)} AS p ON {joins(condition, table, Schema(), 'c', 'p')}"
-                )
+                joined = joins(condition, table, Schema(), "c", "p")
+                query = f"SELECT {rows} AS c JOIN {qualified(parent)} AS p ON {joined}"
             case _:
                 return None
         refused = self._parse(query)
@@ -233,7 +235,8 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
         with self._reading("read the clock"):
             self.connection.execute("SET LOCAL DateStyle = 'ISO'")
             cursor = self.connection.execute("SELECT coalesce(%s::timestamptz, now())", [fixed])
-            moment: datetime = cursor.fetchall()[0][0]
+            (moment,) = cursor.fetchall()[0]
+            assert isinstance(moment, datetime)
             return moment
 
     def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:

@@ -125,7 +125,8 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects):
         return "SQL Server refuses it as it stands."
 
     def _trial(self, table: TableName, routed: RoutedRule) -> str | None:
-        rows, condition = f"FROM {qualified(table)}", routed.condition
+        rows = f"FROM {qualified(table)}"
+        condition = routed.condition
         where = f" WHERE {with_tables(routed.where).sql}" if routed.where else ""
         match condition:
             case Predicate(expression):
@@ -136,7 +137,9 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects):
             case ForeignKey(parent=parent):
                 joined = joins(condition, table, self.schema, qualified(table), "p")
                 return f"SELECT TOP (0) (SELECT 1 FROM {qualified(parent)} AS p WHERE {joined}) {rows}{where}"
-        return f"SELECT TOP (0) 1 {rows}{where}" if where and isinstance(condition, NotNull) else None
+            case NotNull() if where:
+                return f"SELECT TOP (0) 1 {rows}{where}"
+        return None
 
     def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
         return Runner(self.connection, plan, mode).run(judge)
@@ -148,9 +151,11 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects):
         """A session has no zone of its own, so that is the machine's offset of today."""
         with doing("read the clock"):
             now = read_moment(self.connection.scalar(f"SELECT {moment_text('SYSDATETIMEOFFSET()')}"))
-        return (
-            now if fixed is None else fixed.astimezone(now.tzinfo) if fixed.tzinfo else fixed.replace(tzinfo=now.tzinfo)
-        )
+        if fixed is None:
+            return now
+        if fixed.tzinfo:
+            return fixed.astimezone(now.tzinfo)
+        return fixed.replace(tzinfo=now.tzinfo)
 
     def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         with doing(f"prune the schema {store}"):

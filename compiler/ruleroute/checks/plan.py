@@ -135,14 +135,16 @@ def _order(key: Unique, scan: Scan) -> Iterator[OrderTerm]:
 def _one_per(check: TableCheck) -> tuple[str, ...]:
     """The columns of the first key that is sure to keep just one row for each value."""
     for routed in check.rules:
-        key, is_sure = routed.condition, routed.rule.is_strict and not routed.where
+        key = routed.condition
+        is_sure = routed.rule.is_strict and not routed.where
         if isinstance(key, Unique) and key.keep and key.columns and key.max_occurrence == 1 and is_sure:
             return key.columns
     return ()
 
 
 def _reject(check: TableCheck) -> Reject:
-    strict, tolerant = [], {}
+    strict = []
+    tolerant = {}
     for number, routed in enumerate(check.rules, 1):
         if routed.rule.severity is not Severity.ERROR:
             continue

@@ -37,7 +37,8 @@ def plan_scan(check: TableCheck, staged: Collection[TableName], types: ColumnTyp
     own_texts = [name for name in check.carried if _is_text(check, name, types)]
     ordered = {order.column for order in orders}
     cast = [node.text for order in orders for node, _ in types.read_as(order.tree, None)]
-    batch, column = None, check.table.spec.batch_column
+    batch = None
+    column = check.table.spec.batch_column
     if column and check.batch is not None:
         batch = BatchFilter(column, check.batch)
     return Scan(
@@ -65,7 +66,8 @@ def _recognise(check: TableCheck) -> Recognise | None:
 
 
 def plan_rows(check: TableCheck, types: ColumnTypes) -> Iterator[RowStep]:
-    spec, target = check.table.spec, check.target
+    spec = check.table.spec
+    target = check.target
     if target:
         yield Convert(check.fallible, tuple(_texts(check, types)))
     if spec.collapse:

@@ -64,7 +64,8 @@ class Replay:
             for column in (*one.date_orders, *other.date_orders)
         }
         marks = self._union(one.decimal_marks, other.decimal_marks, unlike)
-        unused, point_is_usual = (*one.unused, *other.unused), one.point_is_usual and other.point_is_usual
+        unused = (*one.unused, *other.unused)
+        point_is_usual = one.point_is_usual and other.point_is_usual
         return replace(one, date_orders=orders, decimal_marks=marks, unused=unused, point_is_usual=point_is_usual)
 
     def _union(self, one: Mapping[str, T], other: Mapping[str, T], unlike: str) -> dict[str, T]:

@@ -281,7 +281,8 @@ class TableCheck:
 
     @property
     def masked_in_quarantine(self) -> list[str]:
-        masks, names = self.masks.of(self.name), {column.name.casefold() for column in self.source_columns}
+        masks = self.masks.of(self.name)
+        names = {column.name.casefold() for column in self.source_columns}
         unused = masks.strange(names) - {name.casefold() for name in (*self.carried, *self.read_columns)}
         return sorted({*masks.masked, *filter(masks.hides_input, names), *unused})
 

@@ -49,11 +49,13 @@ def members(
     table: RunTable, check: DuplicateCheck, terms: KeyTerms, rows: str, *, state: str, is_spoilt: str
 ) -> Members:
     """`rows` is the batch's FROM item. `state` and `is_spoilt` are values of its rows."""
-    staged, keys = table.check.staged, terms.keys
+    staged = table.check.staged
+    keys = terms.keys
     scoped = list(terms.scoped)
     if not check.key.nulls_equal:
         scoped += [f"{part} IS NOT NULL" for part in keys.values()]
-    match, keyed = {}, "0"
+    match = {}
+    keyed = "0"
     if staged and table.check.target:
         match = {f"m{number}": part for number, part in enumerate(table.match_parts(table.alias), 1)}
         keyed = one_if(table.same_row(table.alias, table.alias))
@@ -90,7 +92,8 @@ def duplicated(table: RunTable, check: DuplicateCheck, terms: KeyTerms, among: M
 
 
 def _breaks(table: RunTable, check: DuplicateCheck, terms: KeyTerms, *, has_who: bool) -> str:
-    limit, by_key = check.key.max_occurrence, f"PARTITION BY {', '.join(terms.keys)}"
+    limit = check.key.max_occurrence
+    by_key = f"PARTITION BY {', '.join(terms.keys)}"
     is_crowded = f"{table.syntax.count}(*) OVER ({by_key}) > {limit}"
     if check.order:
         order = table.syntax.ordering(SortKey(name, key.direction) for name, key in terms.order.items())

@@ -17,7 +17,8 @@ def is_undated(table: RunTable, test: IsUndated) -> str:
 
 
 def changes_referenced(table: RunTable, test: ChangesReferenced) -> str:
-    syntax, tables = table.syntax, table.schema.tables
+    syntax = table.syntax
+    tables = table.schema.tables
     old = [table.column(name, "ruleroute_old") for name in test.columns]
     new = [table.column(name, table.alias) for name in test.columns]
     tests = [table.same_row("ruleroute_old", table.alias), syntax.differ(old, new)]

@@ -63,7 +63,8 @@ class Renderer(ABC, Generic[Table]):
 
     def collapse(self, node: Collapse, rows: str) -> str:
         """A query for the ids of the repeats."""
-        table, values = self.table, {}
+        table = self.table
+        values = {}
         for name in node.compared:
             values[name] = table.column(name, "r")
             if name in table.check.omissible:  # a default can be new each time
@@ -83,7 +84,9 @@ class Renderer(ABC, Generic[Table]):
 
     def taken_over(self, node: MergeWithTarget | FindCopies) -> dict[str, str]:
         """The columns in which `r` may get the value of `t`, each with its value after that."""
-        table, kept, values = self.table, set(node.kept), {}
+        table = self.table
+        kept = set(node.kept)
+        values = {}
         for name in table.check.target.columns if table.check.target else ():
             if name in kept:
                 values[name] = table.column(name, "t")
@@ -178,8 +181,10 @@ class Renderer(ABC, Generic[Table]):
         return duplicates.members(self.table, check, terms, self.rows, state=STATE, is_spoilt=is_spoilt)
 
     def key_terms(self, check: KeyCheck) -> KeyTerms:
-        syntax, target = self.syntax, self.table.check.target
-        keys, order = {}, {}
+        syntax = self.syntax
+        target = self.table.check.target
+        keys = {}
+        order = {}
         for number, part in enumerate(expressions_of(check.rule.condition), 1):
             value = syntax.key_part(self.seen(part))
             if target and part.column and part.column in target.columns:
@@ -201,7 +206,8 @@ class Renderer(ABC, Generic[Table]):
 
     def orphan_check(self, check: OrphanCheck, arriving: Parents | None) -> list[str]:
         """The tests for a bad row."""
-        key, syntax = check.key, self.syntax
+        key = check.key
+        syntax = self.syntax
         tests = [*self.applies(check), *syntax.refers(key, self.table.alias)]
         there = syntax.own_rows(key.parent, self.table.schema.tables.get(key.parent))
         tests.append(f"NOT {self.has_parent(check, Parents(there))}")

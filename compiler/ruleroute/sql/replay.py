@@ -12,7 +12,8 @@ def rows_to_replay(store: Store, table: RunTable, feed: ReplayFeed) -> str:
     The others are closed, or have a later twin, and the table is told their number. Raises InputError if two runs have
     different rows with one key.
     """
-    syntax, arrival = table.syntax, "COALESCE(first_run, run_id)"
+    syntax = table.syntax
+    arrival = "COALESCE(first_run, run_id)"
     identity = syntax.quote("identity")
     has_twin = f"{identity} IS NOT NULL AND {arrival} < MAX({arrival}) OVER (PARTITION BY {identity})"
     is_stale = one_if(f"closed_by IS NOT NULL OR {has_twin}")

@@ -12,7 +12,8 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema, Table
 
 # Not every engine has the constants TRUE and FALSE.
-ALWAYS, NEVER = "1 = 1", "1 = 0"
+ALWAYS = "1 = 1"
+NEVER = "1 = 0"
 
 
 class SortKey(NamedTuple):
@@ -96,8 +97,8 @@ class Syntax:
         return " AND ".join(f"{value} IS NOT NULL" for value in values)
 
     def differ(self, ones: Sequence[str], others: Sequence[str]) -> str:
-        pairs = zip(ones, others, strict=True)
-        return f"({' OR '.join(f'{one} IS DISTINCT FROM {other}' for one, other in pairs)})"
+        tests = [f"{one} IS DISTINCT FROM {other}" for one, other in zip(ones, others, strict=True)]
+        return f"({' OR '.join(tests)})"
 
     def equal_or_both_null(self, one: str, other: str) -> str:
         return f"({one} = {other} OR {one} IS NULL AND {other} IS NULL)"

@@ -57,7 +57,8 @@ class RunTable:
     @property
     def target(self) -> str:
         """The rows that a new one can repeat or collide with, also where a view hides them. It needs an alias."""
-        syntax, target = self.syntax, self.check.target
+        syntax = self.syntax
+        target = self.check.target
         if not (self.check.staged and target and target.base and target.base.hides_rows):
             return syntax.own_rows(self.check.name, target)
         values = {name: f"CAST(NULL AS {syntax.storage(column)})" for name, column in target.columns.items()}
@@ -147,7 +148,8 @@ class RunTable:
         return self.syntax.of_row(sql, row) if column is None else self.match_column(column, row)
 
     def match_column(self, name: str, row: str) -> str:
-        value, target = self.column(name, row), self.check.target
+        value = self.column(name, row)
+        target = self.check.target
         return self.syntax.comparable(value, target.columns[name]) if target else value
 
     def equal_parts(self, ones: Sequence[str], others: Sequence[str]) -> list[str]:
@@ -200,7 +202,8 @@ class RunTable:
 
     def shown(self, column: str, value: str, fault: str | None, has_any_fault: str | None) -> str:
         """A value's text as a finding has it: as it came if it did not convert, and masked if it may be PII."""
-        check, masked = self.check, self.syntax.masked
+        check = self.check
+        masked = self.syntax.masked
         if fault:
             value = self.fault_or(masked(fault) if check.hides_faults else fault, value)
         if check.hides(column):

@@ -12,7 +12,8 @@ class DuckDbTypes:
     def fallible(self, check: TableCheck) -> list[str]:
         assert check.source
         assert check.target
-        given, wanted = check.source.columns, check.target.columns
+        given = check.source.columns
+        wanted = check.target.columns
         copied = {name: value.column for name, value in check.mapping.items()}
         return [name for name, own in copied.items() if own is None or given[own].storage != wanted[name].storage]
 

@@ -63,7 +63,8 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         return doing(action, advice)
 
     def run_query(self, name: TableName, rule: RoutedRule, /) -> int:
-        table, query = self.scope.tables[name], rule.rule.batch
+        table = self.scope.tables[name]
+        query = rule.rule.batch
         assert isinstance(query, Query)
         parts = [] if self.scope.temporary else list(self.scope.relations())
         parts.append(query_rules.source(table))
@@ -94,7 +95,8 @@ class PostgresBatch(SqlBatch[PostgresTable]):
                 self.connection.execute(f"INSERT INTO {table['found']} VALUES ({values})")
 
     def examples(self, name: TableName, /) -> Mapping[str, tuple[Example, ...]]:
-        table, check = self.scope.tables[name], self.scope.tables[name].check
+        table = self.scope.tables[name]
+        check = self.scope.tables[name].check
         examples: dict[str, tuple[Example, ...]] = defaultdict(tuple)
         if not self.keeps_findings:
             return examples
@@ -160,7 +162,8 @@ class PostgresBatch(SqlBatch[PostgresTable]):
 
 
 def _query_error(rule: RoutedRule, error: psycopg.Error) -> RulerouteError:
-    state, place = error.sqlstate or "", rule.rule.place_of("query")
+    state = error.sqlstate or ""
+    place = rule.rule.place_of("query")
     if state == "25006":
         return refusal(f"a query rule may only read: {describe(error)}", place, "Take out what writes.")
     if state.startswith(("42", "3F", "0A")) and state != "42501":

@@ -26,7 +26,8 @@ class PostgresClosing(Closing[PostgresTable]):
     store: PostgresStore
 
     def close_twins(self) -> None:
-        table, source = self.table, origin(self.table)
+        table = self.table
+        source = origin(self.table)
         digests = ", ".join(literal(given.digest) for given in table.inputs.all)
         if digests and not self.has_open_rows(f"split_part(identity, ' ', 1) IN ({digests})"):
             return
@@ -65,12 +66,14 @@ class PostgresClosing(Closing[PostgresTable]):
 
     def _pairs(self, *, typed: bool) -> str:
         """The address of each open row of which a newer one has passed, and what that one gave no value for."""
-        table, check = self.table, self.table.check
+        table = self.table
+        check = self.table.check
         if typed:
             is_same = table.same_row("t", "r")
         else:
             is_same = " AND ".join(f"t.{quote(name)} = r.{quote(name)}::text" for name in check.match)
-        loaded = f"{table['new' if self.node.only_by_new else 'passing']} AS r"
+        rows = table["new"] if self.node.only_by_new else table["passing"]
+        loaded = f"{rows} AS r"
         if self.is_replay:
             loaded += f" JOIN {table['origin']} AS s USING ({ROW}){self.latest_twins(f's.{IDENTITY}')}"
         version = None
@@ -85,13 +88,15 @@ class PostgresClosing(Closing[PostgresTable]):
         )
 
     def _open_keys(self, *, typed: bool) -> str:
-        check, columns = self.table.check, self.node.key
+        check = self.table.check
+        columns = self.node.key
         values = []
         assert check.target
         for name in columns:
             # A row of format 1 has only what its source gave.
             given = check.mapping[name].column if name in check.mapping else None
-            stored, written = f"key ->> {literal(name)}", f"data ->> {literal(given or name)}"
+            stored = f"key ->> {literal(name)}"
+            written = f"data ->> {literal(given or name)}"
             text = f"CASE WHEN key ? {literal(name)} THEN {stored} ELSE {written} END"
             column = check.target.columns[name]
             value = collated(f"({text})::{column.storage}", column) if typed else text

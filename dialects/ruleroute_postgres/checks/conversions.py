@@ -78,20 +78,24 @@ class Conversion:
     @property
     def plain_test(self) -> str | None:
         """For where no function can try it. It takes surplus blanks in an array's elements for a cut."""
+        if not self.cuts:
+            return self.test
         whole = _unsized(self.column)
-        return f"{self.sql}::{self.column.storage}::{whole} = {self.sql}::{whole}" if self.cuts else self.test
+        return f"{self.sql}::{self.column.storage}::{whole} = {self.sql}::{whole}"
 
     @property
     def shown(self) -> str:
         """What a finding shows of a value that did not convert."""
         if not self.computed:
             return f"{self.sql}::text"
-        return f"'from ' || concat_ws(', ', {', '.join(f'{quote(c.name)}::text' for c in self.inputs) or 'NULL::text'})"
+        texts = [f"{quote(column.name)}::text" for column in self.inputs] or ["NULL::text"]
+        return f"'from ' || concat_ws(', ', {', '.join(texts)})"
 
 
 def conversions(check: TableCheck, schema: Schema) -> list[Conversion]:
     """Those from the source, then the generated columns."""
-    target, source = check.target, check.source
+    target = check.target
+    source = check.source
     if target is None or source is None or not check.staged:
         return []
     found = []
@@ -102,13 +106,17 @@ def conversions(check: TableCheck, schema: Schema) -> list[Conversion]:
             found.append(replace(computed, exact=_exact_if_other(computed, schema, check.conventions.stated)))
         elif (given := source.columns[expression.column]).storage != column.storage:
             found.append(_converted(given, column, check, schema))
-    generated = (column for column in target.columns.values() if column.generated)
-    return [*found, *(_computed(c, parse_expression(c.generated or ""), target, schema) for c in generated)]
+    for column in target.columns.values():
+        if column.generated:
+            found.append(_computed(column, parse_expression(column.generated), target, schema))
+    return found
 
 
 def _converted(given: Column, column: Column, check: TableCheck, schema: Schema) -> Conversion:
-    library, value = library_of(schema), quote(given.name)
-    source, target = library.base(given.type), library.base(column.type)
+    library = library_of(schema)
+    value = quote(given.name)
+    source = library.base(given.type)
+    target = library.base(column.type)
     is_text = category(library, source) == "S"
     if is_text and not _can_be_blank(target, library):
         value = _null_if_blank(value)
@@ -118,13 +126,16 @@ def _converted(given: Column, column: Column, check: TableCheck, schema: Schema)
         value = f"regexp_replace({value}::text, {literal(_BARE_NUMBER)}, {literal(unit)})"
     # A cast would keep only the leading digits of a float, and only the network of an address.
     as_text = _hides_limits(column, schema) or (source, target) in _BY_TEXT
-    test = _test(value, replace(given, type="text") if as_text else given, column, schema)
+    tested = replace(given, type="text") if as_text else given
+    test = _test(value, tested, column, schema)
     exact = None
     if _may_lose(element_of(library, source), element_of(library, target), is_text=is_text):
         # A composite is not taken apart, so its dates are left to DateStyle. All others have been respelled.
         has_date_order = bool(check.conventions.stated.date_order) and library.is_composite(element_of(library, target))
         exact = exactness(value, column, library, has_date_order=has_date_order)
-    return Conversion(column, f"{value}::text" if as_text else value, (given,), test, exact=exact)
+    if as_text:
+        value += "::text"
+    return Conversion(column, value, (given,), test, exact=exact)
 
 
 def _null_if_blank(value: str) -> str:
@@ -148,21 +159,29 @@ def _may_lose(source: str, target: str, *, is_text: bool) -> bool:
 
 def _exact_if_other(conversion: Conversion, schema: Schema, stated: Stated) -> str | None:
     """Only the server knows the type of a `from`. One that has the column's own is not computed a second time."""
-    library, column = library_of(schema), conversion.column
-    test = exactness(conversion.sql, column, library, has_date_order=stated.date_order is not None)
-    if stated.decimal == "," and library.base(column.type) in ("numeric", "float4", "float8"):
+    library = library_of(schema)
+    base = library.base(conversion.column.type)
+    actual_type = f"pg_typeof(CASE WHEN false THEN {conversion.sql} END)"
+    if stated.decimal == "," and base in ("numeric", "float4", "float8"):
         # A text that it has built may still have the source's thousands mark.
-        kind = f"pg_typeof(CASE WHEN false THEN {conversion.sql} END)"
-        return f"CASE WHEN {kind} = 'text'::regtype THEN {conversion.sql}::text !~ {literal(_THOUSANDS)} END"
-    own: Sequence[str] = INTEGERS if library.base(column.type) in INTEGERS else (column.storage,)
-    kinds = {category(library, library.base(given.type)) for given in conversion.inputs}
-    if category(library, library.base(column.type)) == "D" and "D" not in kinds:
-        # A time that it has made itself, as now() and to_timestamp() do, has no part that the source gave it.
-        own = (*MOMENTS, "time", "timetz")
+        return f"CASE WHEN {actual_type} = 'text'::regtype THEN {conversion.sql}::text !~ {literal(_THOUSANDS)} END"
+    test = exactness(conversion.sql, conversion.column, library, has_date_order=stated.date_order is not None)
     if test is None:
         return None
-    types = ", ".join(f"{literal(name)}::regtype" for name in own)
-    return f"CASE WHEN pg_typeof(CASE WHEN false THEN {conversion.sql} END) NOT IN ({types}) THEN {test} END"
+    types = ", ".join(f"{literal(name)}::regtype" for name in _lossless_types(conversion, library))
+    return f"CASE WHEN {actual_type} NOT IN ({types}) THEN {test} END"
+
+
+def _lossless_types(conversion: Conversion, library: Library) -> Sequence[str]:
+    """Those that a `from` can have without its value being tested."""
+    base = library.base(conversion.column.type)
+    reads_time = any(category(library, library.base(given.type)) == "D" for given in conversion.inputs)
+    if category(library, base) == "D" and not reads_time:
+        # A time that it has made itself, as now() and to_timestamp() do, has no part that the source gave it.
+        return (*MOMENTS, "time", "timetz")
+    if base in INTEGERS:
+        return INTEGERS
+    return (conversion.column.storage,)
 
 
 def _computed(column: Column, expression: Expression, table: Table, schema: Schema) -> Conversion:
@@ -189,7 +208,8 @@ def _fits_text(value: str, column: Column) -> str | None:
 
 def _test(value: str, given: Column, column: Column, schema: Schema) -> str | None:
     library = library_of(schema)
-    source, target = library.base(given.type), library.base(column.type)
+    source = library.base(given.type)
+    target = library.base(column.type)
     if column.storage in ("text", "character varying", "varchar", "bpchar"):
         return ALWAYS
     if test := _fits_text(value, column):
@@ -201,16 +221,22 @@ def _test(value: str, given: Column, column: Column, schema: Schema) -> str | No
         if answers and version_of(schema) >= 16:
             return f"pg_input_is_valid({value}::text, {literal(column.storage)})"
         return None
-    if source in _NUMBERS and target in _BITS:
+    if source in _NUMBERS:
+        return _fits_number(value, source, target, column)
+    return None
+
+
+def _fits_number(value: str, source: str, target: str, column: Column) -> str | None:
+    if target in _BITS:
         if _BITS.get(source, 64) <= _BITS[target]:
             return ALWAYS
         limit = 2 ** _BITS[target]
         rounded = value if source in _BITS else f"round({value})"
         return f"{rounded} >= {-limit} AND {rounded} < {limit}"
-    if source in _NUMBERS and (sized := _SIZED_NUMBER.fullmatch(column.storage)):
+    if sized := _SIZED_NUMBER.fullmatch(column.storage):
         scale = int(sized[2] or 0)
         return f"{value}::numeric = 'NaN' OR abs(round({value}::numeric, {scale})) < 1e{int(sized[1]) - scale}"
-    widens = source in _NUMBERS and (target == "numeric" or (source != "numeric" and target == "float8"))
+    widens = target == "numeric" or (source != "numeric" and target == "float8")
     return ALWAYS if widens else None
 
 
@@ -252,24 +278,29 @@ def refuse_unassignable(checks: Sequence[TableCheck], schema: Schema) -> None:
         raise InputError(*problems)
 
 
-def _sets(node: Node, library: Library) -> Iterator[Node]:
+def _set_returning_calls(node: Node, library: Library) -> Iterator[Node]:
     routines = library.visible(library.functions, node.name) if node.op is Op.CALL else []
     if routines and all(routine.kind == "s" for routine in routines):
         yield node
-    for argument in () if node.op is Op.SELECT else node.args:
-        yield from _sets(argument, library)
+    if node.op is not Op.SELECT:
+        for argument in node.args:
+            yield from _set_returning_calls(argument, library)
 
 
 def _unassignable(checks: Sequence[TableCheck], schema: Schema) -> Iterator[Diagnostic]:
     library = library_of(schema)
     for check in checks:
         for expression in check.mapping.values():
-            if call := next(_sets(expression.tree, library), None):
+            if call := next(_set_returning_calls(expression.tree, library), None):
                 remedy = "Name a view as the source instead."
                 yield Diagnostic(f"`from` gives one value, and {call.text}() returns rows", expression.place, remedy)
-        for conversion in (c for c in conversions(check, schema) if not c.computed):
-            given, column = conversion.inputs[0], conversion.column
-            source, target = library.base(given.type), library.base(column.type)
+        for conversion in conversions(check, schema):
+            if conversion.computed:
+                continue
+            given = conversion.inputs[0]
+            column = conversion.column
+            source = library.base(given.type)
+            target = library.base(column.type)
             if not is_assignable(library, source, target) and category(library, source) != "S":
                 message = f"{check.table.source}.{given.name} is {spoken(source)}, "
                 message += f"which {check.name} cannot store as {spoken(target)}"

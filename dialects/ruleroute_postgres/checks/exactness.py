@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from ruleroute.model.schema import Column
 from ruleroute_postgres.language.library import Library
@@ -35,7 +36,8 @@ _UNCLEAR_SPAN = r"^(?!.*\s[-+])\s*-.*\s[0-9]|[0-9]\.[0-9]+:"
 
 def element_of(library: Library, name: str) -> str:
     """What an array or a range holds; for any other type, itself."""
-    found = library.type(base := library.base(name))
+    base = library.base(name)
+    found = library.type(base)
     return element_of(library, found.inner) if found and found.inner else base
 
 
@@ -44,31 +46,45 @@ def exactness(value: str, column: Column, library: Library, *, has_date_order: b
 
     With `has_date_order`, DateStyle is what the user has stated.
     """
-    base, element = library.base(column.type), element_of(library, column.type)
+    base = library.base(column.type)
+    element = element_of(library, column.type)
     text = f'{value}::text COLLATE "C"'
     if base.endswith("[]") and not library.is_composite(element):
-        inner = replace(column, type=base.removesuffix("[]"), storage=column.storage.removesuffix("[]"))
-        test = exactness("ruleroute_element", inner, library, has_date_order=has_date_order)
-        if element == "money":  # these are not respelled, and the engine would skip any comma
-            test = _matches("ruleroute_element", _AMOUNT)
-        if test is None:
-            return None
-        elements = f"unnest(({text})::text[]) AS ruleroute_element"
-        return f"NOT EXISTS (SELECT FROM {elements} WHERE NOT ({test}))"
+        return _of_array(text, column, library, has_date_order=has_date_order)
     if shape := _shape(element, has_date_order=has_date_order):
-        if element != base:
+        if element != base:  # a range
             return _matches(text, rf'^([][{{}}(),"\\\s]|empty|{shape})*$')
-        test = _matches(text, rf"^\s*({shape})\s*$")
-        if element in _USUAL:
-            test = f"{text} ~ {literal(_USUAL[element])} OR {test}"
-        if element in MOMENTS:
-            test = f"{text} LIKE '____-__-__' OR {test}"
-        return f"({test}) AND ({_is_on_the_clock(text)})" if element == "timestamptz" else test
+        return _of_time(text, base, shape)
     if library.is_composite(element) and not has_date_order:
         return _lacks(text, f'[(,"]{_LOCAL_DAY}[0-9][0-9]')
     if element in INTEGERS:
         return _lacks(text, _FRACTION)
     return _of_scalar(text, base, column)
+
+
+def _of_array(text: str, column: Column, library: Library, *, has_date_order: bool) -> str | None:
+    test: str | None
+    if element_of(library, column.type) == "money":  # these are not respelled, and the engine would skip any comma
+        test = _matches("ruleroute_element", _AMOUNT)
+    else:
+        inner_type = library.base(column.type).removesuffix("[]")
+        inner = replace(column, type=inner_type, storage=column.storage.removesuffix("[]"))
+        test = exactness("ruleroute_element", inner, library, has_date_order=has_date_order)
+    if test is None:
+        return None
+    elements = f"unnest(({text})::text[]) AS ruleroute_element"
+    return f"NOT EXISTS (SELECT FROM {elements} WHERE NOT ({test}))"
+
+
+def _of_time(text: str, base: str, shape: str) -> str:
+    test = _matches(text, rf"^\s*({shape})\s*$")
+    if base in _USUAL:
+        test = f"{text} ~ {literal(_USUAL[base])} OR {test}"
+    if base in MOMENTS:
+        test = f"{text} LIKE '____-__-__' OR {test}"
+    if base == "timestamptz":
+        return f"({test}) AND ({_is_on_the_clock(text)})"
+    return test
 
 
 def _shape(element: str, *, has_date_order: bool) -> str | None:
@@ -122,22 +138,32 @@ def _lacks(text: str, pattern: str) -> str:
     return f"{text} !~* {literal(pattern)}"
 
 
+class _Loss(NamedTuple):
+    pattern: str
+    part: str
+    remedy: str
+
+
+def _loss(base: str, name: str) -> _Loss | None:
+    zoned = rf"{_TIME}{_ZONE}\s*$"
+    if base == "timestamp":
+        return _Loss(zoned, "offset", f"convert it to one zone with `from: {name}::timestamptz AT TIME ZONE 'UTC'`")
+    if base == "time":
+        return _Loss(zoned, "offset", f"convert it to one zone with `from: ({name}::timetz AT TIME ZONE 'UTC')::time`")
+    if base == "date":
+        timed = f"[t ](?!{_MIDNIGHT}(?![0-9:.])){_TIME}"
+        return _Loss(timed, "time of day", f"to drop it, write `from: {name}::date`")
+    if base in INTEGERS:
+        return _Loss(r"^-?[0-9]*\.[0-9]*[1-9][0-9]*$", "fraction", f"to drop it, write `from: round({name}::numeric)`")
+    return None
+
+
 def loss_of(text: str, column: Column, name: str, library: Library, *, from_file: bool) -> str | None:
     """For a value that is a finding: what would be lost, and how to ask for that. `name` is its SQL on the source."""
-    base = library.base(column.type)
-    zoned = rf"{_TIME}{_ZONE}\s*$"
-    losses = {
-        "timestamp": (zoned, "offset", f"convert it to one zone with `from: {name}::timestamptz AT TIME ZONE 'UTC'`"),
-        "time": (zoned, "offset", f"convert it to one zone with `from: ({name}::timetz AT TIME ZONE 'UTC')::time`"),
-        "date": (f"[t ](?!{_MIDNIGHT}(?![0-9:.])){_TIME}", "time of day", f"to drop it, write `from: {name}::date`"),
-        **dict.fromkeys(
-            INTEGERS,
-            (r"^-?[0-9]*\.[0-9]*[1-9][0-9]*$", "fraction", f"to drop it, write `from: round({name}::numeric)`"),
-        ),
-    }
-    causes = {_NULL_WORD: "if it stands for NULL, add --null with it"} if from_file else {}
-    if base in losses:
-        pattern, part, remedy = losses[base]
-        causes[pattern] = f"its {part} would be lost; {remedy}"
+    causes = {}
+    if from_file:
+        causes[_NULL_WORD] = "if it stands for NULL, add --null with it"
+    if loss := _loss(library.base(column.type), name):
+        causes[loss.pattern] = f"its {loss.part} would be lost; {loss.remedy}"
     cases = " ".join(f"WHEN {_matches(text, pattern)} THEN {literal(cause)}" for pattern, cause in causes.items())
     return f"CASE {cases} END" if cases else None

@@ -1,6 +1,7 @@
 """Fills a table's `origin` from files."""
 
 import io
+from collections.abc import Iterable
 from typing import Any
 
 from psycopg import Connection
@@ -46,15 +47,16 @@ def copy_packed(connection: Connection[Any], origin: str, feed: FileFeed) -> Rel
     connection.execute(f"CREATE TEMPORARY TABLE {origin}_packed ({_OWN}{arrays})")
     with connection.cursor().copy(f"COPY {origin}_packed FROM STDIN") as copy:
         for row in feed.rows():
-            texts = [_array(value) if type(value) is list else value for value in row.values]
+            texts = _texts(row.values)
             absent = _array(list(row.absent)) if row.absent else None
             copy.write_row(
                 (row.row, row.line, row.raw, row.fault, row.file, absent, *map(_array, in_parts(texts, PACK)))
             )
     connection.execute(f"ANALYZE {origin}_packed ({ROW})")
-    values = (f"pack_{n}[{at}] AS {quote(name)}" for n, pack in enumerate(packs) for at, name in enumerate(pack, 1))
-    columns = ", ".join([ROW, LINE, RECORD, MALFORMED, FILE, ABSENT, *values])
-    return view(origin, f"SELECT {columns} FROM {origin}_packed")
+    columns = [ROW, LINE, RECORD, MALFORMED, FILE, ABSENT]
+    for number, pack in enumerate(packs):
+        columns += (f"pack_{number}[{at}] AS {quote(name)}" for at, name in enumerate(pack, 1))
+    return view(origin, f"SELECT {', '.join(columns)} FROM {origin}_packed")
 
 
 def _copy_records(
@@ -67,7 +69,7 @@ def _copy_records(
         for line, raw, fault, values, keyless in file.records():
             row = before + line
             absent = _array([*keyless, *lacking]) if keyless or lacking else None
-            copy.write_row((row, line, raw, fault, absent, *(_array(v) if type(v) is list else v for v in values)))
+            copy.write_row((row, line, raw, fault, absent, *_texts(values)))
     return row
 
 
@@ -95,6 +97,10 @@ def _copy_lines(connection: Connection[Any], origin: str, file: DataFile, before
                 buffer.truncate()
         copy.write(buffer.getvalue())
     return before + line
+
+
+def _texts(values: Iterable[object]) -> list[object]:
+    return [_array(value) if type(value) is list else value for value in values]
 
 
 def _field(value: object) -> str:

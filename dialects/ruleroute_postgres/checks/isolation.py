@@ -31,7 +31,8 @@ def probe(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
 
 
 def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[Relation]:
-    table, number = renderer.table, check.number
+    table = renderer.table
+    number = check.number
     assert table.check.source
     assert table.check.target
     names = set(check.rule.reads.columns)
@@ -50,7 +51,8 @@ def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[R
 
 def _fallible_part(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
     """An expression that evaluates all of the rule that can raise on a row."""
-    condition, applies = check.rule.condition, renderer.where_of(check)
+    condition = check.rule.condition
+    applies = renderer.where_of(check)
     if isinstance(condition, NotNull) and applies is None:
         return None
     if isinstance(condition, NotNull | Predicate):

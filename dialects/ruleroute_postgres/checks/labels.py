@@ -10,7 +10,8 @@ from ruleroute_postgres.language.library import library_of
 from ruleroute_postgres.sql.json_values import json_object
 from ruleroute_postgres.sql.text import quote
 
-KEY, VALUE = "ruleroute_key", "ruleroute_value"
+KEY = "ruleroute_key"
+VALUE = "ruleroute_value"
 NOTHING = "'{}'::jsonb"
 
 
@@ -30,7 +31,8 @@ def with_cause(values: str, cause: str) -> str:
 
 
 def _loss(table: PostgresTable, name: str) -> str | None:
-    check, given = table.check, table.check.mapping[name]
+    check = table.check
+    given = table.check.mapping[name]
     assert check.target
     value = quote(given.column) if given.column else f"({given.sql})"
     text = f'({table.fault(name)}) COLLATE "C"'

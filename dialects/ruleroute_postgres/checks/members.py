@@ -43,7 +43,8 @@ class KeyRows:
         return self.table.check.table.spec.upsert
 
     def members(self, check: DuplicateCheck, is_spoilt: str) -> Members:
-        table, extras = self.table, {}
+        table = self.table
+        extras = {}
         if check.order:
             extras["spoilt"] = is_spoilt
             if not table.check.staged:
@@ -89,14 +90,16 @@ class KeyRows:
 
     def _target(self, tests: Sequence[str], extras: Mapping[str, str]) -> str:
         """In an insert, without the rows that have their copy in the batch."""
-        table, target = self.table, self.table.check.target
+        table = self.table
+        target = self.table.check.target
         blanks = {name: "'target'" if name == "who" else "NULL" for name in extras}
         select = self._select("NULL", address(target, table.alias) if target else None, blanks)
         rows = table.target if self._upserts else table["others"]
         return f"{select}\nFROM {rows} AS {table.alias}{where([*self.terms.scoped, *tests])}"
 
     def _members(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
-        names, parts = ", ".join(self.terms.keys), ", ".join(self.terms.keys.values())
+        names = ", ".join(self.terms.keys)
+        parts = ", ".join(self.terms.keys.values())
         complete = [] if check.key.nulls_equal else [f"num_nulls({parts}) = 0"]
         if not self.table.check.staged:
             return self._suspects(check, complete, [], extras)
@@ -122,7 +125,8 @@ class KeyRows:
         In an upsert most rows share their key with their old selves, so there is little to spare. An expression in
         `keep` is tried on every row, since one on which it raises is a finding.
         """
-        target, columns = self.table.check.target, check.key.columns
+        target = self.table.check.target
+        columns = check.key.columns
         if self._upserts or not (target and columns) or any(term.value.column is None for term in check.order):
             return None
         types = [library_of(self.table.schema).base(target.columns[name].type) for name in columns]

@@ -39,7 +39,8 @@ def origin(table: PostgresTable) -> Origin:
 
 
 def _source(table: PostgresTable) -> Origin:
-    check, row_id = table.check, None
+    check = table.check
+    row_id = None
     if check.source and not table.is_portable:
         row_id = address(check.source, "s")
     return Origin(row_id or NUMBERING, qualified(table.plan.scan.source), _in_batch(table))

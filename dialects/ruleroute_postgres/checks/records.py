@@ -26,7 +26,8 @@ from ruleroute_postgres.store.store import PostgresStore
 
 
 def storing_findings(store: PostgresStore, run_id: int, table: PostgresTable, rules: str) -> str:
-    check, found = table.check, table["found"]
+    check = table.check
+    found = table["found"]
     values = [
         f"{run_id}, {literal(str(check.name))}, d.name, d.fingerprint, d.severity",
         f"CASE WHEN {ROW} IS NOT NULL THEN dense_rank() OVER (ORDER BY {ROW}) END",
@@ -42,16 +43,19 @@ def storing_findings(store: PostgresStore, run_id: int, table: PostgresTable, ru
 
 
 def storing_rejects(store: PostgresStore, run_id: int, renderer: PostgresRenderer, *, is_held: bool) -> str:
-    table, check = renderer.table, renderer.table.check
+    table = renderer.table
+    check = renderer.table.check
     names = ", ".join(literal(routed.rule.name) for routed in check.rules)
     # Numbered as the findings are.
     numbered = f"""SELECT {ROW}, row_number() OVER (ORDER BY {ROW}) AS row_id,
         array_agg((ARRAY[{names}])[{RULE}] ORDER BY {RULE}) AS rules
         FROM {table["found"]} WHERE {RULE} <> {STALE_COUNTERS} AND {ROW} IS NOT NULL GROUP BY {ROW}"""
-    given, source = _of_source(run_id, table), origin(table)
+    given = _of_source(run_id, table)
+    source = origin(table)
     listed = ", ".join(f"{value} AS {name}" for name, value in given.items())
     rows = f"SELECT {source.row_id} AS {ROW}, {listed}\n{source.rows}"
-    reasons, outranking = [], ""
+    reasons = []
+    outranking = ""
     if table.repeats_input:
         reasons.append(f"WHEN {renderer.is_seen()} THEN '{LOADED}'")
     if table.plan.close.outranking and not is_held:

@@ -91,7 +91,9 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
     # Row checks
 
     def row_checks(self, node: RowChecks) -> list[str]:
-        table, tests, joins = self.table, [], []
+        table = self.table
+        tests = []
+        joins = []
         for check in node.checks:
             if _is_existence_test(check):
                 joins.append(self.findings_of(check, {}))

@@ -23,7 +23,8 @@ def _plain_columns(table: PostgresTable) -> dict[TextColumn, Column]:
 def respelled(table: PostgresTable) -> Iterator[Relation]:
     if not table.respellings:
         return
-    check, source = table.check, origin(table)
+    check = table.check
+    source = origin(table)
     items = [f"{source.row_id} AS {ROW}"]
     items += (f"{table.respellings[text]} AS {plain.name}" for text, plain in _plain_columns(table).items())
     replaced = {text.target for text in table.respellings if text.start is None}
@@ -36,7 +37,8 @@ def respelled(table: PostgresTable) -> Iterator[Relation]:
 
 def plain_conversions(table: PostgresTable) -> list[Conversion]:
     """The table's conversions, reading the plain forms."""
-    check, plain = table.check, _plain_columns(table)
+    check = table.check
+    plain = _plain_columns(table)
     if not (plain and check.source):
         return table.conversions
     by_target: dict[str, dict[int, str]] = defaultdict(dict)

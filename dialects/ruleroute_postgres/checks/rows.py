@@ -49,7 +49,9 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         self.query = f"SELECT {_with_id(self.origin.row_id)}s.*\n{self.origin.rows}"
 
     def convert(self, node: Convert) -> Iterator[Relation]:
-        table, check, source = self.table, self.check, self.origin
+        table = self.table
+        check = self.check
+        source = self.origin
         assert check.target
         given = [conversion for conversion in self.conversions if not conversion.column.generated]
         tried = [conversion for conversion in given if conversion.column.name in table.tried_columns]
@@ -72,7 +74,8 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         self.query = self._converting(source.row_id, rows, values, given, faults, defaults)
 
     def merge_with_target(self, node: MergeWithTarget) -> None:
-        table, is_new = self.table, "t.ctid IS NULL"
+        table = self.table
+        is_new = "t.ctid IS NULL"
         assert self.check.target
         taken_over = self.renderer.taken_over(node)
         items = [f"r.{ROW}"]
@@ -121,7 +124,8 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         values = dict(values)
         tests: list[str] = []
         for conversion in conversions:
-            column, value = conversion.column, conversion.cast
+            column = conversion.column
+            value = conversion.cast
             if conversion.test != ALWAYS:
                 faults[column.name] = self._fault_name(len(tests))
                 tests.append(self._fault(conversion))
@@ -172,7 +176,8 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         return f"CASE {' '.join(cases)} END" if cases else "NULL::text"
 
     def _raises(self, conversion: Conversion) -> str:
-        column, name = conversion.column, self.table[f"converts_{len(self.setup)}"]
+        column = conversion.column
+        name = self.table[f"converts_{len(self.setup)}"]
         tried = trial(name, conversion.inputs, "s", conversion.cast, column.storage, reads_text=not conversion.computed)
         self.setup.append(tried.create)
         tests = []
@@ -189,7 +194,7 @@ def _with_id(row_id: str) -> str:
 
 
 def _default(column: Column) -> str:
-    """A check must not draw from the target's sequence."""
+    """A check must not use up values of the target's sequence."""
     value = f"({column.default})" if column.default and not column.sequenced else "NULL"
     default = uncut(value, column)
     return collated(default, column) if column.collation else default

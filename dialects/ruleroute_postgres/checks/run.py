@@ -81,16 +81,17 @@ class Runner:
     def _unrecorded(self, judge: Callable[[Batch], Result], store: PostgresStore) -> Result:
         """One read-only query, unless the run needs what only temporary objects can do."""
         with doing("start the checks"):
-            can_create = self.connection.execute(_CAN_CREATE).fetchall()[0][0]
+            (can_create,) = self.connection.execute(_CAN_CREATE).fetchall()[0]
         is_load = self.mode.command == "load"
-        fed = any(table.check.feed or table.scan.recognise for table in self.plan.tables.values())
-        if fed and not can_create:
+        needs_table = any(table.check.feed or table.scan.recognise for table in self.plan.tables.values())
+        if needs_table and not can_create:
             raise RunError(
                 "a file, a replay or a load without a key needs a temporary table, which this connection cannot create"
             )
         # Within one query, a stated order of dates would be that of the rules' constants too.
         has_date_order = any(check.conventions.stated.date_order for check in self.plan.checks)
-        if not (fed or (can_create and (is_load or has_date_order))):
+        prefers_tables = can_create and (is_load or has_date_order)
+        if not (needs_table or prefers_tables):
             try:
                 return self._attempt(judge, store, None, temporary=False)
             except TooManySpellingsError:
@@ -120,13 +121,14 @@ class Runner:
         return despite_conflicts(attempt)
 
     def _advice_on(self, conflict: psycopg.Error) -> str:
-        diag = conflict.diag
+        detail = conflict.diag.message_detail or ""
         for check in self.plan.checks:
-            for column in (c for c in check.target_filled if f"({quote(c)})=" in (diag.message_detail or "")):
-                table = qualified(check.name)
-                sequence = f"pg_get_serial_sequence({literal(table)}, {literal(column)})"
-                move = f"SELECT setval({sequence}, max({quote(column)})) FROM {table};"
-                return f"The sequence is behind the values in the table. To move it on: {move}"
+            for column in check.target_filled:
+                if f"({quote(column)})=" in detail:
+                    table = qualified(check.name)
+                    sequence = f"pg_get_serial_sequence({literal(table)}, {literal(column)})"
+                    move = f"SELECT setval({sequence}, max({quote(column)})) FROM {table};"
+                    return f"The sequence is behind the values in the table. To move it on: {move}"
         return USUAL_ADVICE
 
     def _attempt(

@@ -31,6 +31,14 @@ _DISCREET = """
 -- An error's text may quote PII, so only its SQLSTATE is shown. `ruleroute check` finds the rows that cause it.
 \\set VERBOSITY sqlstate
 """
+_CHOICE = """\
+\\if :{?findings}
+SELECT table_name, rule, severity, row_key, value FROM ruleroute_outcome WHERE found ORDER BY position, number, row_key
+\\else
+SELECT table_name, rule, severity, count(*) FILTER (WHERE found) AS findings FROM ruleroute_outcome
+GROUP BY position, number, table_name, rule, severity HAVING bool_or(written OR found) ORDER BY position, number
+\\endif
+;"""
 
 
 def checks_script(plan: CheckPlan) -> str:
@@ -39,18 +47,10 @@ def checks_script(plan: CheckPlan) -> str:
     if not tables:
         return f"{_HEADER}\n-- There are no rules.\n"
     outcome = view("ruleroute_outcome", union(_outcome(graph.renderer(table)) for table in tables))
-    choice = """\
-\\if :{?findings}
-SELECT table_name, rule, severity, row_key, value FROM ruleroute_outcome WHERE found ORDER BY position, number, row_key
-\\else
-SELECT table_name, rule, severity, count(*) FILTER (WHERE found) AS findings FROM ruleroute_outcome
-GROUP BY position, number, table_name, rule, severity HAVING bool_or(written OR found) ORDER BY position, number
-\\endif
-;"""
     stops = "".join(map(_stop_at_other_types, tables)) + "".join(map(_stop_at_local_spellings, tables))
     if any(check.masks for check in plan.checks):
         stops += _DISCREET
-    return f"{_HEADER}{stops}\n{as_one_query([*graph.relations(), outcome], choice, SYNTAX)}\n"
+    return f"{_HEADER}{stops}\n{as_one_query([*graph.relations(), outcome], _CHOICE, SYNTAX)}\n"
 
 
 def _stop_at_other_types(table: PostgresTable) -> str:

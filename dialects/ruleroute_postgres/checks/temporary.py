@@ -34,7 +34,9 @@ class Temporaries:
     graph: PostgresGraph
 
     def create(self, relation: Relation) -> None:
-        name, sql, execute = relation.name, relation.sql, self.connection.execute
+        name = relation.name
+        sql = relation.sql
+        execute = self.connection.execute
         for statement in relation.setup:
             execute(statement)
         may_be_wide = any(table.is_wide for table in self.graph.tables.values())
@@ -59,12 +61,15 @@ class Temporaries:
         execute = self.connection.execute
         own = [ROW] if ROW in columns else []
         fields = {quote(column): f"c{number}" for number, column in enumerate(columns) if column != ROW}
-        packed, unpacked = list(own), list(own)
+        packed = list(own)
+        unpacked = list(own)
         for half, names in enumerate(in_parts(list(fields), _MOST_COLUMNS)):
-            types = f"SELECT {', '.join(f'{column} AS {fields[column]}' for column in names)} FROM ({sql}) AS q"
+            renamed = ", ".join(f"{column} AS {fields[column]}" for column in names)
+            types = f"SELECT {renamed} FROM ({sql}) AS q"
             execute(f"CREATE TEMPORARY TABLE {name}_types_{half} AS {types} WITH NO DATA")
             for part in in_parts(names, PACK):
-                pack, listed = f"{name}_pack_{len(packed)}", ", ".join(fields[column] for column in part)
+                pack = f"{name}_pack_{len(packed)}"
+                listed = ", ".join(fields[column] for column in part)
                 execute(f"CREATE TEMPORARY TABLE {pack} AS SELECT {listed} FROM {name}_types_{half}")
                 packed.append(f"ROW({', '.join(part)})::pg_temp.{pack} AS {pack}")
                 unpacked += (f"({pack}).{fields[column]} AS {column}" for column in part)

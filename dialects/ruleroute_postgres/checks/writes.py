@@ -16,7 +16,8 @@ from ruleroute_postgres.sql.text import bracketed, qualified, quote, quote_all
 
 
 def _values(renderer: PostgresRenderer, state: State, columns: Sequence[str]) -> Values:
-    table, check = renderer.table, renderer.table.check
+    table = renderer.table
+    check = renderer.table.check
     assert check.target
     given = written(table, table[state], columns, _counters([renderer]))
     values = dict(zip(columns, given.values, strict=True))
@@ -41,7 +42,8 @@ def insert(renderer: PostgresRenderer) -> str:
 
 
 def _update(renderer: PostgresRenderer) -> str:
-    table, columns = renderer.table, renderer.table.check.updated
+    table = renderer.table
+    columns = renderer.table.check.updated
     given = _values(renderer, State.CHANGED, columns)
     settings = ", ".join(f"{quote(name)} = {value}" for name, value in zip(columns, given.values, strict=True))
     return f"UPDATE {table.target} AS t SET {settings}\nFROM {given.rows}\nWHERE {table.same_row('t', 'r')}"
@@ -49,7 +51,8 @@ def _update(renderer: PostgresRenderer) -> str:
 
 def together(group: Sequence[PostgresRenderer]) -> str:
     """Foreign keys are tested at the end of a statement, so one does it all. It counts inserts and updates in turn."""
-    statements, counts = {}, []
+    statements = {}
+    counts = []
     for renderer in group:
         table = renderer.table
         statements[table["inserted"]] = insert(renderer)

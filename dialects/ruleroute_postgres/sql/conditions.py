@@ -23,7 +23,8 @@ def assertion(condition: NotNull | Predicate, where: Expression | None, table: T
     if isinstance(condition, NotNull):
         # IS NOT NULL asks it of every field of a composite value.
         composite = table is not None and table.columns[condition.column].composite
-        test = f"{quote(condition.column)} {'IS DISTINCT FROM' if composite else 'IS NOT'} NULL"
+        differs = "IS DISTINCT FROM" if composite else "IS NOT"
+        test = f"{quote(condition.column)} {differs} NULL"
     else:
         test = f"NOT ({condition.expression.sql})" if condition.fails_on else condition.expression.sql
     return f"({where.sql}) IS NOT TRUE OR ({test})" if where else test
@@ -51,13 +52,17 @@ def comparable(value: str, column: Column) -> str:
 
 def joins(key: ForeignKey, table: TableName, schema: Schema, child: str, parent: str) -> str:
     """As a foreign key compares: in the parent's type and collation."""
-    library, own, theirs = library_of(schema), schema.tables.get(table), schema.tables.get(key.parent)
+    library = library_of(schema)
+    own = schema.tables.get(table)
+    theirs = schema.tables.get(key.parent)
     tests = []
     for column, parent_column in zip(key.columns, key.parent_columns, strict=True):
         value = f"{child}.{quote(column)}"
         if own and theirs:
-            given, wanted = own.columns[column], theirs.columns[parent_column]
-            source, target = library.base(given.type), library.base(wanted.type)
+            given = own.columns[column]
+            wanted = theirs.columns[parent_column]
+            source = library.base(given.type)
+            target = library.base(wanted.type)
             if category(library, source) == category(library, target) == "S":
                 if source != target:
                     value += f"::{type_sql(target)}"
@@ -76,7 +81,9 @@ def _key_sql(key: Expression) -> str:
     """A part of a key as an index wants it."""
     if key.column is not None:
         return quote(key.column)
-    return key.sql if key.tree.op is Op.CALL and key.sql.lower().startswith(f"{key.tree.text}(") else f"({key.sql})"
+    if key.tree.op is Op.CALL and key.sql.lower().startswith(f"{key.tree.text}("):
+        return key.sql
+    return f"({key.sql})"
 
 
 def with_tables(expression: Expression, relation: Callable[[TableName, bool], str]) -> str:

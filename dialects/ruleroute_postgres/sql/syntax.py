@@ -71,7 +71,8 @@ class PostgresSyntax(Syntax):
         return f'CASE WHEN {value}::text COLLATE "C" ~ {self.literal(_NUMBER)} THEN {value}::numeric END'
 
     def age(self, check: TableCheck, column: str, tests: Sequence[str]) -> str:
-        clock, value = _clock(check), f"{self.quote(column)}::timestamptz"
+        clock = _clock(check)
+        value = f"{self.quote(column)}::timestamptz"
         counted = " AND ".join([*tests, f"isfinite({value})", f"{value} <= {clock} + interval '1 day'"])
         return f"floor(extract(epoch FROM {clock} - max({value}) FILTER (WHERE {counted})))::bigint"
 

@@ -82,10 +82,10 @@ def without_layout(sql: str) -> str:
             return text
         if text[0] == '"':
             return "U&" + re.sub(r"[\t\n\r\\]", lambda char: f"\\{ord(char[0]):04X}", text)
-        if text[0] in "'$":
-            text = literal(
-                text[1:-1].replace("''", "'") if text[0] == "'" else text[len(found["tag"]) : -len(found["tag"])]
-            )
+        if text[0] == "'":
+            text = literal(text[1:-1].replace("''", "'"))
+        elif tag := found["tag"]:
+            text = literal(text[len(tag) : -len(tag)])
         return "E" + text.lstrip("eE").replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
 
     return re.sub(QUOTED, spelled, sql, flags=re.S)

@@ -52,7 +52,8 @@ class SqlServerBatch(SqlBatch[SqlServerTable]):
         return doing(action, advice)
 
     def run_query(self, name: TableName, rule: RoutedRule, /) -> int:
-        table, query = self.scope.tables[name], rule.rule.batch
+        table = self.scope.tables[name]
+        query = rule.rule.batch
         assert isinstance(query, Query)
         place = rule.rule.place_of("query")
         try:

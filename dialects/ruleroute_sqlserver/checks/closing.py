@@ -50,7 +50,8 @@ class SqlServerClosing(Closing[SqlServerTable]):
         self._update(self.closed_as(LOADED), f"q.[identity] IN ({loaded} AND r.{STATE} <> '{State.STALE}')")
 
     def supersede(self) -> None:
-        execute, pairs = self.store.execute, self.table["superseded"]
+        execute = self.store.execute
+        pairs = self.table["superseded"]
         note = f"{TEXT} {BY_CODE_POINT} NOT NULL"
         execute(f"CREATE TABLE {pairs} (run_id bigint, row_id bigint, old {note}, new {note}, kind bigint)")
         rank = "DENSE_RANK() OVER (ORDER BY run_id, old, new)"
@@ -88,7 +89,8 @@ class SqlServerClosing(Closing[SqlServerTable]):
 
     def _pairs(self) -> str:
         """Each open row of which a newer one has passed, and what each of the two gives no value for."""
-        table, version = self.table, self.node.version
+        table = self.table
+        version = self.node.version
         loaded = f"{table['rows']} AS r"
         if self.is_replay:
             loaded = self._joined + self.latest_twins(identity(table))
@@ -103,10 +105,14 @@ class SqlServerClosing(Closing[SqlServerTable]):
 
     def _old_keys(self) -> str:
         """The open rows' keys in the target's types. A row of format 1, or of `apply`, has only its data."""
-        check, schema = self.table.check, self.store.schema
-        texts, values, whole = [], [], []
+        check = self.table.check
+        schema = self.store.schema
+        texts = []
+        values = []
+        whole = []
         for at, name in enumerate(self.node.key):
-            column, given = self.table.columns[name], check.mapping.get(name)
+            column = self.table.columns[name]
+            given = check.mapping.get(name)
             text = (
                 f"CASE WHEN o.[key] IS NOT NULL THEN JSON_VALUE(o.[key], {json_path(name)})\n"
                 f"    WHEN l.command = 'apply' THEN JSON_VALUE(o.data, {json_path(name)})"

@@ -86,7 +86,8 @@ def _inconvertible(check: TableCheck) -> Iterator[Diagnostic]:
     for name, expression in check.mapping.items():
         if expression.column is None:
             continue
-        given, wanted = check.source.columns[expression.column], check.target.columns[name]
+        given = check.source.columns[expression.column]
+        wanted = check.target.columns[name]
         if not _converts(given, wanted):
             said = f"{given.name} of {check.source.name} is {given.storage}, which does not convert to the "
             said += f"{wanted.storage} of {name} in {check.name}"
@@ -98,7 +99,8 @@ def _converts(given: Column, wanted: Column) -> bool:
     """True unless the opposite is certain."""
     if given.type == wanted.type or not (own_type(given.type) and own_type(wanted.type)):
         return True
-    source, target = family_of(given.type), family_of(wanted.type)
+    source = family_of(given.type)
+    target = family_of(wanted.type)
     apart = [own_type(column.type) in _APART for column in (given, wanted)]
     if any(apart):
         return not all(apart) and not {source, target} & _SOURCES.keys()

@@ -47,7 +47,8 @@ class _Insert:
         self.packed_faults: list[str] = []
 
     def add(self, column: Column, alias: str) -> None:
-        check, name = self.table.check, column.name
+        check = self.table.check
+        name = column.name
         assert check.source
         if name in check.carried or not check.staged:
             self.values[quote(name)] = f"s.{quote(name)}"
@@ -61,7 +62,8 @@ class _Insert:
                 self.values[quote(name)] = f"s.{quote(given)}"
 
     def _convert(self, source: Column, column: Column, alias: str) -> None:
-        table, value = self.table, f"s.{quote(source.name)}"
+        table = self.table
+        value = f"s.{quote(source.name)}"
         if casts.takes_text(source, column):
             self.texts.append(f"{respelled_text(table, column.name, casts.text_for(value, source, column))} AS {alias}")
             present = f"t.{alias}"
@@ -71,7 +73,8 @@ class _Insert:
             cast = casts.from_typed(value, source, column)
         self.converted.append(f"{cast} AS {alias}")
         self.values[quote(column.name)] = f"v.{alias}"
-        failed, text = f"v.{alias} IS NULL AND {present} IS NOT NULL", as_text(value, source)
+        failed = f"v.{alias} IS NULL AND {present} IS NOT NULL"
+        text = as_text(value, source)
         if member := table.packed_faults.get(column.name):
             string = json_string(f"LEFT({text}, {_LONGEST_PACKED_FAULT})")
             self.packed_faults.append(f"""CASE WHEN {failed} THEN N'"{member}": ' + {string} + N', ' END""")
@@ -95,7 +98,7 @@ class _Insert:
 
 
 def _default(column: Column) -> str | None:
-    """A check must not draw from the sequence."""
+    """A check must not use up values of the sequence."""
     if not column.default or column.sequenced:
         return None
     return "NEWID()" if "newsequentialid" in column.default.lower() else column.default

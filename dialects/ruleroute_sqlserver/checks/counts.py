@@ -15,7 +15,8 @@ from ruleroute_sqlserver.connection import Connection
 
 def tally(connection: Connection, renderer: SqlServerRenderer) -> Tally:
     table = renderer.table
-    found, rows = table["found"], f"SELECT COUNT_BIG(*) FROM {table['rows']} AS r"
+    found = table["found"]
+    rows = f"SELECT COUNT_BIG(*) FROM {table['rows']} AS r"
     by_rule = dict(connection.execute(f"SELECT {RULE}, COUNT_BIG(*) FROM {found} GROUP BY {RULE}"))
     references = any_of([check.number for check in table.plan.checks if isinstance(check, OrphanCheck)])
     queries = {
@@ -60,7 +61,8 @@ def _gone(table: SqlServerTable) -> str:
 
 def _measures(renderer: SqlServerRenderer) -> str:
     """From one pass. No aggregate takes a subquery, so each `where` is judged apart."""
-    values, flags = [], []
+    values = []
+    flags = []
     for at, node in enumerate(renderer.table.plan.measures):
         applies = f"ruleroute_applies_{at}"
         flags.append(f"CASE WHEN {' AND '.join(renderer.applies(node)) or ALWAYS} THEN 1 END AS {applies}")

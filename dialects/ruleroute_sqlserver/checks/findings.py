@@ -125,7 +125,8 @@ class Findings:
         return Statement(f"{_heading(check)}\n{self._insert()}\nSELECT id, {check.number} FROM {rows}", check.action)
 
     def _duplicates(self, check: DuplicateCheck) -> Iterator[str]:
-        renderer, number = self.renderer, check.number
+        renderer = self.renderer
+        number = check.number
         if check.compares:
             judged = renderer.duplicate_check(check, REJECTED)
             yield f"{_heading(check)}\n{judged.definitions}\n{self._insert()}\nSELECT id, {number} FROM {judged.rows}"
@@ -139,7 +140,9 @@ class Findings:
         return f"{judged.definitions}\nSELECT COUNT_BIG(*) FROM {judged.rows} AND id IN ({passing})"
 
     def orphans(self, check: OrphanCheck, *, again: bool = False) -> str:
-        renderer, table, arriving = self.renderer, self.table, None
+        renderer = self.renderer
+        table = self.table
+        arriving = None
         if check.parent_is_loaded:
             passes = (f"{PARENT}.{REJECTED} = 0", is_written_or_there(f"{PARENT}.{STATE}"))
             arriving = Parents(renderer.scope.tables[check.key.parent]["rows"], passes)

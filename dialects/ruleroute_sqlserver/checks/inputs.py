@@ -13,17 +13,20 @@ from ruleroute_sqlserver.store.store import SqlServerStore
 
 def _content_hash(table: SqlServerTable) -> str:
     """Of the source's row `s`. A file's own text stays the same when it is read again with other options."""
-    check, parts = table.check, ["N''"]
+    check = table.check
     if check.feed:
         return hashed(f"s.{RECORD}")
     assert check.source
+    parts = ["N''"]
     for name in check.content:  # one that is NULL or missing leaves no trace
-        parts.append(f"{literal(f'{name}=')} + {json_string(as_text(f's.{quote(name)}', check.source.columns[name]))}")
+        text = as_text(f"s.{quote(name)}", check.source.columns[name])
+        parts.append(f"{literal(name + '=')} + {json_string(text)}")
     return hashed(concatenated(parts))
 
 
 def _input_name(table: SqlServerTable) -> str:
-    check, name = table.check, f"s.{FILE}"
+    check = table.check
+    name = f"s.{FILE}"
     if check.source and not isinstance(check.feed, FileFeed):
         batches = (as_text(f"s.{quote(column)}", check.source.columns[column]) for column in check.batch_columns)
         name = concatenated([literal(str(check.table.source)), *(f"N' batch ' + {batch}" for batch in batches)])

@@ -36,7 +36,8 @@ _STATE = f"{STATE} varchar(9) COLLATE DATABASE_DEFAULT NOT NULL"
 
 def copying(table: SqlServerTable) -> Iterator[Statement]:
     """The one read of the source. A feed's `origin` is only created."""
-    check, scan = table.check, table.plan.scan
+    check = table.check
+    scan = table.plan.scan
     action = f"read {scan.source}"
     chosen = []
     if scan.batch:
@@ -82,7 +83,7 @@ def _origin_columns(table: SqlServerTable) -> list[str]:
     assert table.check.source
     columns: list[str] = []
     if table.check.feed:
-        columns += f"{FIRST_RUN} bigint NULL", f"{IDENTITY} {_NOTE}", f"{LINE} bigint NULL"
+        columns += [f"{FIRST_RUN} bigint NULL", f"{IDENTITY} {_NOTE}", f"{LINE} bigint NULL"]
         columns += (f"{name} {_NOTE}" for name in (FILE, RECORD, MALFORMED, ABSENT))
     if table.is_packed:
         return [*columns, f"{VALUES} {_NOTE}"]
@@ -96,7 +97,8 @@ def row_columns(table: SqlServerTable) -> list[str]:
     notes = [fault for name, fault in table.faults.items() if name not in table.packed_faults]
     if table.packed_faults:
         notes.append(FAULTS)
-    columns += f"{BEFORE} varbinary(32) NULL", *(f"{name} {_NOTE}" for name in (*notes, *fed_columns(table)))
+    columns.append(f"{BEFORE} varbinary(32) NULL")
+    columns += (f"{name} {_NOTE}" for name in (*notes, *fed_columns(table)))
     for name, column in table.columns.items():
         if is_left_to_server(table.check, column):
             columns.append(f"{quote(name)} AS {column.generated}")

@@ -101,7 +101,8 @@ def storing_findings(store: SqlServerStore, run_id: int, table: SqlServerTable, 
 
 
 def storing_rejects(store: SqlServerStore, run_id: int, renderer: SqlServerRenderer, *, is_held: bool) -> str:
-    table, check = renderer.table, renderer.table.check
+    table = renderer.table
+    check = renderer.table.check
     numbered = enumerate(check.rules, 1)
     names = " ".join(f"WHEN {n} THEN {literal(json.dumps(r.rule.name, ensure_ascii=False))}" for n, r in numbered)
     rules = f"STRING_AGG(CAST(CASE {RULE} {names} END AS {TEXT}), N', ') WITHIN GROUP (ORDER BY {RULE})"

@@ -14,7 +14,8 @@ from ruleroute_sqlserver.sql.conditions import flag
 class SqlServerRenderer(Renderer[SqlServerTable]):
     @property
     def input_count(self) -> str:
-        return f"SELECT COUNT_BIG(*) FROM {self.table['origin' if self.table.has_origin else 'rows']}"
+        rows = self.table["origin"] if self.table.has_origin else self.table["rows"]
+        return f"SELECT COUNT_BIG(*) FROM {rows}"
 
     def row_check(self, check: Check, chosen: Sequence[str] = ()) -> str:
         """A WHERE may be evaluated after the rule, so the CASE spares the rows that are not chosen too."""

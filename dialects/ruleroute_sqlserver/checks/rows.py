@@ -47,7 +47,8 @@ def _merging(renderer: SqlServerRenderer, node: MergeWithTarget | FindCopies) ->
 
 
 def _taking_over(renderer: SqlServerRenderer, node: MergeWithTarget | FindCopies, more: list[str]) -> str:
-    table, settings = renderer.table, []
+    table = renderer.table
+    settings = []
     for name, value in renderer.taken_over(node).items():
         column = table.columns[name]
         if column.storage and not is_computed(table.check, column):  # the others are computed afterwards

@@ -41,13 +41,18 @@ class Runner:
             refuse_hidden_values(self.connection, tables_read(checks))
             if any(check.feed for check in checks):
                 self.connection.require_openjson("reading a file or the quarantine")
-            for name in sorted(check.name for check in checks if self.mode.writes_targets):
-                if not self.connection.lock(f"ruleroute load {digest(str(name))}", LOCK_TIMEOUT):
-                    raise other_load(name)
+            if self.mode.writes_targets:
+                self._lock_targets()
         if not self.mode.records:
             return self._retrying(judge, store, None)
         with store.running(self.mode.command, self.mode.batch, self.mode.clock, partial=self.mode.partial) as run_id:
             return self._retrying(judge, store, run_id)
+
+    def _lock_targets(self) -> None:
+        """Against other loads, and in one order, so that two cannot wait for each other."""
+        for name in sorted(check.name for check in self.plan.checks):
+            if not self.connection.lock(f"ruleroute load {digest(str(name))}", LOCK_TIMEOUT):
+                raise other_load(name)
 
     def _retrying(self, judge: Callable[[Batch], Result], store: SqlServerStore, run_id: int | None) -> Result:
         def attempt(_: Attempt) -> Result:
@@ -62,7 +67,8 @@ class Runner:
 
     def _attempt(self, judge: Callable[[Batch], Result], store: SqlServerStore, run_id: int | None) -> Result:
         """First without locks. After a conflict, a load judges the same rows once more with the writers kept out."""
-        connection, scope = self.connection, SqlServerScope(self.plan)
+        connection = self.connection
+        scope = SqlServerScope(self.plan)
         evaluation = Evaluation(scope, store, self.mode)
         try:
             evaluation.read()

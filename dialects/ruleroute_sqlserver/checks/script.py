@@ -30,7 +30,8 @@ def checks_script(plan: CheckPlan) -> str:
     result = f"SELECT table_name, [rule], severity, findings FROM (\n{outcomes}\n) AS outcome\n"
     result += "WHERE written = 1 OR findings > 0 ORDER BY position, number"
     work = [statement.sql for statement in reading(scope)]
-    work += (sql for table in tables for sql in refusing_local_spellings(table))
+    for table in tables:
+        work += refusing_local_spellings(table)
     work += (statement.sql for statement in judging(scope))
     if any(check.masks for check in plan.checks):
         work = [discreetly(sql, _EXCUSE) for sql in work]

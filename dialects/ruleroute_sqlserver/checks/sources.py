@@ -51,9 +51,10 @@ def _from_files(table: SqlServerTable, store: SqlServerStore, feed: FileFeed) ->
     else:
         fields += (f"{TEXT} '$[6][{at}]'" for at in range(len(feed.columns)))
     named = {f"c{at}": field for at, field in enumerate(fields)}
+    declared = ", ".join(f"{name} {field}" for name, field in named.items())
     insert = (
         f"INSERT INTO {table['origin']} SELECT id, NULL, NULL, {', '.join(named)} FROM OPENJSON(?)\n"
-        f"WITH (id bigint '$[0]', {', '.join(f'{name} {field}' for name, field in named.items())})"
+        f"WITH (id bigint '$[0]', {declared})"
     )
     for part in _parts(feed, table.omitted):
         store.connection.execute(insert, part)
@@ -71,7 +72,8 @@ def _parts(feed: FileFeed, omissible: list[str]) -> Iterator[str]:
         size += len(part[-1])
         if size >= _PART:
             yield f"[{','.join(part)}]"
-            part, size = [], 0
+            part = []
+            size = 0
     yield f"[{','.join(part)}]"
 
 

@@ -95,7 +95,8 @@ def inserts(renderer: SqlServerRenderer, postponed: Collection[str]) -> Iterator
 
 
 def _insert(renderer: SqlServerRenderer, left_out: Collection[str], postponed: Collection[str]) -> Insert:
-    table, check = renderer.table, renderer.table.check
+    table = renderer.table
+    check = renderer.table.check
     columns = [name for name in check.loaded if name not in left_out]
     tests = [passing(State.NEW)]
     for name in check.filled_if_omitted:
@@ -142,7 +143,8 @@ def update_counters(readers: Sequence[SqlServerRenderer]) -> str:
     )
     sums = ", ".join(f"SUM({name}) AS {name}" for name in check.counters)
     totals = f"(SELECT image, twin, {sums} FROM (\n{judged}\n) AS judged GROUP BY image, twin) AS n"
-    source, own = qualified(check.source.name), image(columns, "s")
+    source = qualified(check.source.name)
+    own = image(columns, "s")
     joined = f"{source} AS s\nJOIN {totals} ON n.image = {own} AND n.twin = 1"
     checks = [reader.table.check for reader in readers]
     if not check.source.primary_key and any(other.keeping or other.table.spec.collapse for other in checks):

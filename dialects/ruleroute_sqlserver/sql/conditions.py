@@ -61,12 +61,17 @@ def with_names_replaced(sql: str, by_start: Mapping[int, str]) -> str:
 
 def joins(key: ForeignKey, table: TableName, schema: Schema, child: str, parent: str) -> str:
     """In the parent's collation."""
-    own, theirs = schema.tables.get(table), schema.tables.get(key.parent)
+    own = schema.tables.get(table)
+    theirs = schema.tables.get(key.parent)
     tests = []
     for column, parent_column in zip(key.columns, key.parent_columns, strict=True):
-        given, wanted = own and own.columns[column].collation, theirs and theirs.columns[parent_column].collation
-        collated = f" COLLATE {wanted}" if given and wanted and given != wanted else ""
-        tests.append(f"{parent}.{quote(parent_column)} = {child}.{quote(column)}{collated}")
+        test = f"{parent}.{quote(parent_column)} = {child}.{quote(column)}"
+        if own and theirs:
+            given = own.columns[column].collation
+            wanted = theirs.columns[parent_column].collation
+            if given and wanted and given != wanted:
+                test += f" COLLATE {wanted}"
+        tests.append(test)
     return " AND ".join(tests)
 
 

@@ -68,7 +68,10 @@ def literal(text: str) -> str:
 
 
 def where(tests: Sequence[str], gap: str = "\n") -> str:
-    return f"{gap}WHERE " + f"{gap}{'  ' * (gap != ' ')}AND ".join(tests) if tests else ""
+    if not tests:
+        return ""
+    indent = "" if gap == " " else "  "
+    return f"{gap}WHERE " + f"{gap}{indent}AND ".join(tests)
 
 
 def batches(statements: Sequence[str]) -> str:

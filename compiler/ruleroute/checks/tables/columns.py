@@ -73,7 +73,10 @@ def _suggestion(name: str, columns: Collection[str]) -> str:
 
 def report_unmapped(check: TableCheck, lexicon: Lexicon, found: Diagnostics, *, loading: bool) -> None:
     """A staging table keeps what is not loaded. A file may be gone tomorrow, so a load drops nothing of it unasked."""
-    spec, target, source, feed = check.table.spec, check.target, check.source, check.feed
+    spec = check.table.spec
+    target = check.target
+    source = check.source
+    feed = check.feed
     assert target
     assert source
     place = spec.places["source"]

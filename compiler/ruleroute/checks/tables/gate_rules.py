@@ -92,7 +92,8 @@ def _of_referenced_values(
                 parent = key.parent
                 columns = tuple(dict.fromkeys([*key.parent_columns, *_moving(check, below[parent], schema)]))
             elif key.parent == target.name or key.parent in above:
-                parent, columns = target.name, key.parent_columns
+                parent = target.name
+                columns = key.parent_columns
             else:
                 continue
             if set(columns) <= set(check.equal_when_matched):
@@ -111,7 +112,8 @@ def _moving(check: TableCheck, partition: Table, schema: Schema) -> tuple[str, .
 
 
 def _of_age(check: TableCheck) -> Iterator[GateRule]:
-    spec, feed = check.table.spec, check.feed
+    spec = check.table.spec
+    feed = check.feed
     for name in spec.dating_columns:
         message = f"the row gives no {name}, so it may be older than the target's"
         yield _rule(check, f"{name}_known", message, IsUndated(name), (name,), Origin.TARGET)

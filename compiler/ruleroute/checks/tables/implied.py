@@ -27,7 +27,8 @@ class _Demand(NamedTuple):
 
 
 def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[RoutedTable]:
-    schema, engine = project.matcher.schema, project.engine
+    schema = project.matcher.schema
+    engine = project.engine
     specs = {}
     for table in tables:
         if table.spec.source and table.name in schema.tables:
@@ -171,7 +172,8 @@ def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project)
 
 def _is_comparable(routed: RoutedRule, mandatory: set[str]) -> bool:
     """A rule that flags more than its constraint refuses must not be made stricter on its account."""
-    condition, reads = routed.condition, routed.reads
+    condition = routed.condition
+    reads = routed.reads
     if isinstance(condition, ForeignKey):
         return routed.rule.is_strict or mandatory.issuperset(condition.flags_null)
     if isinstance(condition, Unique):

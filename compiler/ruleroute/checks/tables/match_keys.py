@@ -41,7 +41,8 @@ def _defining_key(check: TableCheck, found: Diagnostics) -> MatchKey | None:
         return next((key for key in whole if key.key.nulls_equal and nullable), None)
     if not keys or _is_unique(check):
         return None
-    spec, columns = check.table.spec, check.target.columns if check.target else {}
+    spec = check.table.spec
+    columns = check.target.columns if check.target else {}
     place = spec.places.get("match", spec.place)
     if len({meaning(key.key, key.where) for key in keys}) > 1:
         remedy = "Add the columns that tell those keys apart to `match`."

@@ -173,7 +173,8 @@ def _target_filled(target: Table, mapping: Mapping[str, Expression], engine: Dia
 
 
 def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: Diagnostics) -> None:
-    spec, target = check.table.spec, check.target
+    spec = check.table.spec
+    target = check.target
     assert target
     needed = {f"match {name}": name for name in spec.match}
     if spec.upsert and spec.newer_by:
@@ -204,7 +205,8 @@ def _with_conversions(check: TableCheck, types: ColumnTypes) -> TableCheck:
 
 
 def _with_rules(check: TableCheck, more: Sequence[RoutedRule]) -> TableCheck:
-    rules, taken = {routed.rule.name: routed for routed in check.rules}, {r.rule.name for r in check.table.batch_rules}
+    rules = {routed.rule.name: routed for routed in check.rules}
+    taken = {r.rule.name for r in check.table.batch_rules}
     for routed in more:
         name = routed.rule.name
         while name in rules or name in taken:

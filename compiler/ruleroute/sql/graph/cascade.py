@@ -46,7 +46,8 @@ def _candidates(renderer: GraphRenderer[Table]) -> str:
 
 
 def _fallen(group: Sequence[GraphRenderer[Table]]) -> Iterator[Relation]:
-    seeds, edges = [], []
+    seeds = []
+    edges = []
     for renderer in group:
         table = renderer.table
         if table.plan.cascade is None:
@@ -61,7 +62,8 @@ def _fallen(group: Sequence[GraphRenderer[Table]]) -> Iterator[Relation]:
 
 
 def _edges(renderer: GraphRenderer[Table], check: OrphanCheck) -> str:
-    table, syntax = renderer.table, renderer.syntax
+    table = renderer.table
+    syntax = renderer.syntax
     parent = renderer.scope.tables[check.key.parent]
     tests = " AND ".join([_rejects(renderer, check), *renderer.orphan_check(check, None)])
     children = syntax.bracketed(f"SELECT * FROM {renderer.rows} WHERE {tests}")

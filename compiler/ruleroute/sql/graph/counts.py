@@ -49,7 +49,8 @@ def counts_query(graph: Graph[Table], *, loading: bool) -> str:
     """For rows of a table's number, a rule's number or a Count, and how many there are."""
     queries = []
     for table in graph.tables.values():
-        number, renderer = table.plan.number, graph.renderer(table)
+        number = table.plan.number
+        renderer = graph.renderer(table)
         queries.append(f"SELECT {number}, {RULE}, COUNT(*) FROM {table['found']} GROUP BY {RULE}")
         counted = _of_checks(renderer)
         if loading:
@@ -110,7 +111,8 @@ def _duplicates(table: RunTable, check: DuplicateCheck) -> str:
 
 
 def _of_load(renderer: GraphRenderer[Table]) -> dict[Count, str]:
-    table, bracketed = renderer.table, renderer.syntax.bracketed
+    table = renderer.table
+    bracketed = renderer.syntax.bracketed
     counts = {}
     if table.can_miss_rows:
         stands = f"EXISTS (SELECT 1 FROM {table.target} AS t WHERE {is_as_given(table)})"

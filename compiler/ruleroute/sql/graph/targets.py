@@ -51,7 +51,8 @@ def is_as_given(table: RunTable) -> str:
 
 def _standing(table: RunTable) -> str:
     assert table.check.target
-    quote_all, columns = table.syntax.quote_all, table.check.target.columns
+    quote_all = table.syntax.quote_all
+    columns = table.check.target.columns
     own = [ROW, *table.check.carried, *table.helper_columns]
     uncopied = table.syntax.bracketed(without(table["rows"], table["copies"]))
     copied = (

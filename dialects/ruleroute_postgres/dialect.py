@@ -6,13 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.engine.capabilities import (
-    HoldsConstraints,
-    ReadsDdl,
-    ReadsFiles,
-    TracesLineage,
-    WritesScripts,
-)
+from ruleroute.engine.capabilities import HoldsConstraints, ReadsDdl, ReadsFiles, TracesLineage, WritesScripts
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Context, Translation

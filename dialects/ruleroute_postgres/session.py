@@ -12,12 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
-from ruleroute.engine.capabilities import (
-    Inspects,
-    Loads,
-    Migrates,
-    StoresRuns,
-)
+from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns
 from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Session

@@ -5,12 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from ruleroute.diagnostics import Diagnostic, RunError
-from ruleroute.engine.capabilities import (
-    Inspects,
-    Loads,
-    Migrates,
-    StoresRuns,
-)
+from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns
 from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Result, Session

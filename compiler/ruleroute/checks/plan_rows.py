@@ -85,7 +85,8 @@ def _texts(check: TableCheck, types: ColumnTypes) -> Iterator[TextColumn]:
     for name, value in check.mapping.items():
         for node, notation in types.read_as(value.tree, check.target.columns[name]):
             if _is_text(check, node.text, types):
-                yield TextColumn(node.text, name, notation, None if value.column else node.start)
+                start = None if value.column else node.start
+                yield TextColumn(node.text, name, notation, start)
 
 
 def _collapse(check: TableCheck) -> Collapse:

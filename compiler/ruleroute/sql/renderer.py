@@ -87,7 +87,8 @@ class Renderer(ABC, Generic[Table]):
         table = self.table
         kept = set(node.kept)
         values = {}
-        for name in table.check.target.columns if table.check.target else ():
+        columns = table.check.target.columns if table.check.target else ()
+        for name in columns:
             if name in kept:
                 values[name] = table.column(name, "t")
             elif name in table.check.omissible:

@@ -15,13 +15,7 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.tally import Tally, Written
 from ruleroute.sql.batch import EXAMPLES, SqlBatch
 from ruleroute.sql.graph.relations import as_one_query
-from ruleroute.sql.helper_columns import (
-    CAUSE,
-    FILE,
-    LINE,
-    ROW,
-    RULE,
-)
+from ruleroute.sql.helper_columns import CAUSE, FILE, LINE, ROW, RULE
 from ruleroute_postgres.checks import query_rules, records, writes
 from ruleroute_postgres.checks.closing import PostgresClosing
 from ruleroute_postgres.checks.graph import PostgresGraph

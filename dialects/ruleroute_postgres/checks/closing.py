@@ -5,12 +5,7 @@ from collections.abc import Iterable
 import psycopg
 
 from ruleroute.sql.closing import Closing
-from ruleroute.sql.helper_columns import (
-    ABSENT,
-    FIRST_RUN,
-    IDENTITY,
-    ROW,
-)
+from ruleroute.sql.helper_columns import ABSENT, FIRST_RUN, IDENTITY, ROW
 from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_postgres.checks.conversions import collated
 from ruleroute_postgres.checks.evaluation import is_of_values
@@ -67,7 +62,7 @@ class PostgresClosing(Closing[PostgresTable]):
     def _pairs(self, *, typed: bool) -> str:
         """The address of each open row of which a newer one has passed, and what that one gave no value for."""
         table = self.table
-        check = self.table.check
+        check = table.check
         if typed:
             is_same = table.same_row("t", "r")
         else:

@@ -8,14 +8,7 @@ from psycopg import Connection
 
 from ruleroute.model.feeds import DataFile, FileFeed, PlainLines
 from ruleroute.sql.graph.relations import Relation, view
-from ruleroute.sql.helper_columns import (
-    ABSENT,
-    FILE,
-    LINE,
-    MALFORMED,
-    RECORD,
-    ROW,
-)
+from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
 from ruleroute_postgres.checks.temporary import PACK, in_parts
 from ruleroute_postgres.sql.text import literal, quote, quote_all
 

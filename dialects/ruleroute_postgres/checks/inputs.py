@@ -7,12 +7,7 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.row_steps import Recognise
 from ruleroute.sql.graph.relations import Relation
-from ruleroute.sql.helper_columns import (
-    FILE,
-    IDENTITY,
-    RECORD,
-    ROW,
-)
+from ruleroute.sql.helper_columns import FILE, IDENTITY, RECORD, ROW
 from ruleroute.sql.inputs import is_waiting, recognise
 from ruleroute_postgres.checks.origins import origin
 from ruleroute_postgres.checks.table import PostgresTable

@@ -36,8 +36,9 @@ def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[R
     assert table.check.source
     assert table.check.target
     names = set(check.rule.reads.columns)
-    for term in check.order if isinstance(check, DuplicateCheck) else ():
-        names.update(node.text for node in term.value.tree.walk() if node.op is Op.OWN)
+    if isinstance(check, DuplicateCheck):
+        for term in check.order:
+            names.update(node.text for node in term.value.tree.walk() if node.op is Op.OWN)
     columns = {**table.check.source.columns, **table.check.target.columns}
     inputs = [column for column in columns.values() if column.name in names]
     tried = trial(table[f"raises_{number}"], inputs, table.alias, _fallible_part(renderer, check) or "true", "boolean")

@@ -91,7 +91,7 @@ class KeyRows:
     def _target(self, tests: Sequence[str], extras: Mapping[str, str]) -> str:
         """In an insert, without the rows that have their copy in the batch."""
         table = self.table
-        target = self.table.check.target
+        target = table.check.target
         blanks = {name: "'target'" if name == "who" else "NULL" for name in extras}
         select = self._select("NULL", address(target, table.alias) if target else None, blanks)
         rows = table.target if self._upserts else table["others"]

@@ -3,17 +3,7 @@
 import json
 
 from ruleroute.model.replays import ReplayFeed
-from ruleroute.sql.helper_columns import (
-    ABSENT,
-    CAUSE,
-    FILE,
-    FIRST_RUN,
-    LINE,
-    MALFORMED,
-    RECORD,
-    ROW,
-    RULE,
-)
+from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
 from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_postgres.checks.inputs import identity
 from ruleroute_postgres.checks.labels import KEY, VALUE
@@ -44,7 +34,7 @@ def storing_findings(store: PostgresStore, run_id: int, table: PostgresTable, ru
 
 def storing_rejects(store: PostgresStore, run_id: int, renderer: PostgresRenderer, *, is_held: bool) -> str:
     table = renderer.table
-    check = renderer.table.check
+    check = table.check
     names = ", ".join(literal(routed.rule.name) for routed in check.rules)
     # Numbered as the findings are.
     numbered = f"""SELECT {ROW}, row_number() OVER (ORDER BY {ROW}) AS row_id,

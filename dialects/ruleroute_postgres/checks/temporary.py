@@ -12,9 +12,7 @@ from typing import Any
 from psycopg import Connection
 
 from ruleroute.sql.graph.relations import Relation
-from ruleroute.sql.helper_columns import (
-    ROW,
-)
+from ruleroute.sql.helper_columns import ROW
 from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.table import needs_packing
 from ruleroute_postgres.sql.text import quote

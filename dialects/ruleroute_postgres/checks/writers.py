@@ -38,7 +38,9 @@ class Writers:
 
     def require_same_keys(self, connection: Connection) -> None:
         """Before the rows are written. From then on nobody else writes where only a rule holds a key."""
-        for check in (check for check in self.plan.checks if check.unenforced_keys):
+        for check in self.plan.checks:
+            if not check.unenforced_keys:
+                continue
             self.keep_out(connection, check.name)
             query = _keys_digest(check)
             with self.other.transaction(force_rollback=True):  # which gives its lock back, for `publish`
@@ -75,7 +77,8 @@ def _written(plan: CheckPlan) -> list[TableName]:
 
 def _may_lock(connection: Connection, name: TableName) -> bool:
     query = "SELECT pg_catalog.has_table_privilege(%s, 'UPDATE, DELETE, TRUNCATE')"
-    return bool(connection.execute(query, [qualified(name)]).fetchall()[0][0])
+    (may_lock,) = connection.execute(query, [qualified(name)]).fetchall()[0]
+    return bool(may_lock)
 
 
 def _wait_for_loads(connection: Connection, name: TableName) -> None:

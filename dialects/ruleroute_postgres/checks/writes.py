@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 from ruleroute.model.row_steps import State
 from ruleroute.sql.counters import Values, counters, severity, written
-from ruleroute.sql.helper_columns import (
-    ROW,
-    RULE,
-)
+from ruleroute.sql.helper_columns import ROW, RULE
 from ruleroute_postgres.checks.origins import address
 from ruleroute_postgres.checks.renderer import PostgresRenderer
 from ruleroute_postgres.checks.sequences import next_value
@@ -17,7 +14,7 @@ from ruleroute_postgres.sql.text import bracketed, qualified, quote, quote_all
 
 def _values(renderer: PostgresRenderer, state: State, columns: Sequence[str]) -> Values:
     table = renderer.table
-    check = renderer.table.check
+    check = table.check
     assert check.target
     given = written(table, table[state], columns, _counters([renderer]))
     values = dict(zip(columns, given.values, strict=True))
@@ -43,7 +40,7 @@ def insert(renderer: PostgresRenderer) -> str:
 
 def _update(renderer: PostgresRenderer) -> str:
     table = renderer.table
-    columns = renderer.table.check.updated
+    columns = table.check.updated
     given = _values(renderer, State.CHANGED, columns)
     settings = ", ".join(f"{quote(name)} = {value}" for name, value in zip(columns, given.values, strict=True))
     return f"UPDATE {table.target} AS t SET {settings}\nFROM {given.rows}\nWHERE {table.same_row('t', 'r')}"

@@ -15,11 +15,7 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import State
 from ruleroute.model.tally import Written
 from ruleroute.sql.batch import EXAMPLES, SqlBatch
-from ruleroute.sql.helper_columns import (
-    CAUSE,
-    ROW,
-    RULE,
-)
+from ruleroute.sql.helper_columns import CAUSE, ROW, RULE
 from ruleroute_sqlserver.checks import query_rules, records, writes
 from ruleroute_sqlserver.checks.closing import SqlServerClosing
 from ruleroute_sqlserver.checks.counts import tally

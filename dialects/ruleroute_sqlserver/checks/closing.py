@@ -4,13 +4,7 @@ import json
 
 from ruleroute.model.row_steps import State
 from ruleroute.sql.closing import Closing
-from ruleroute.sql.helper_columns import (
-    ABSENT,
-    FIRST_RUN,
-    ROW,
-    RULE,
-    STATE,
-)
+from ruleroute.sql.helper_columns import ABSENT, FIRST_RUN, ROW, RULE, STATE
 from ruleroute.sql.syntax import where
 from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_sqlserver.checks.helper_columns import REJECTED

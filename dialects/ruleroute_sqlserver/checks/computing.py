@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from ruleroute.model.row_steps import Generate
 from ruleroute.model.value_types import MOMENTS, NUMBERS, Family
-from ruleroute.sql.helper_columns import (
-    ROW,
-)
+from ruleroute.sql.helper_columns import ROW
 from ruleroute.sql.syntax import ALWAYS
 from ruleroute_sqlserver.checks.column_types import is_computed
 from ruleroute_sqlserver.checks.statements import Piecewise, Statement

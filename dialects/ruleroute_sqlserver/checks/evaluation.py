@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 
 from ruleroute.model.mode import Mode
-from ruleroute.sql.helper_columns import (
-    ROW,
-)
+from ruleroute.sql.helper_columns import ROW
 from ruleroute_sqlserver.checks.findings import judging, reading
 from ruleroute_sqlserver.checks.inputs import note_inputs
 from ruleroute_sqlserver.checks.scope import SqlServerScope

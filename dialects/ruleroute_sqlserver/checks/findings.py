@@ -55,7 +55,9 @@ def _cascade(group: Sequence["Findings"]) -> str:
     body = []
     for writer in group:
         cascade = writer.table.plan.cascade
-        for check in cascade.references if cascade else ():
+        if cascade is None:
+            continue
+        for check in cascade.references:
             body.append(f"{writer.orphans(check, again=True)};\nSET @found = @found + ROWCOUNT_BIG();\n")
     body += [f"{writer.rejecting()};\n" for writer in group]
     return f"DECLARE @found bigint = 1;\nWHILE @found > 0\nBEGIN\nSET @found = 0;\n{''.join(body)}END"

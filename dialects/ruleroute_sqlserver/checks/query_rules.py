@@ -5,10 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 
 from ruleroute.model.batch import SOURCE, Query
-from ruleroute.sql.helper_columns import (
-    CAUSE,
-    RULE,
-)
+from ruleroute.sql.helper_columns import CAUSE, RULE
 from ruleroute_sqlserver.checks.table import SqlServerTable
 from ruleroute_sqlserver.sql.text import TEXT, quote, quote_all
 from ruleroute_sqlserver.sql.values import any_as_text, json_object, masked

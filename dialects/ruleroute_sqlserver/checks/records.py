@@ -7,17 +7,7 @@ from ruleroute.model.batch import Query
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
-from ruleroute.sql.helper_columns import (
-    ABSENT,
-    CAUSE,
-    FILE,
-    FIRST_RUN,
-    LINE,
-    MALFORMED,
-    RECORD,
-    ROW,
-    RULE,
-)
+from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
 from ruleroute_sqlserver.checks.closing import closed_at_once, stored_key
 from ruleroute_sqlserver.checks.helper_columns import REJECTED
 from ruleroute_sqlserver.checks.inputs import identity
@@ -102,7 +92,7 @@ def storing_findings(store: SqlServerStore, run_id: int, table: SqlServerTable, 
 
 def storing_rejects(store: SqlServerStore, run_id: int, renderer: SqlServerRenderer, *, is_held: bool) -> str:
     table = renderer.table
-    check = renderer.table.check
+    check = table.check
     numbered = enumerate(check.rules, 1)
     names = " ".join(f"WHEN {n} THEN {literal(json.dumps(r.rule.name, ensure_ascii=False))}" for n, r in numbered)
     rules = f"STRING_AGG(CAST(CASE {RULE} {names} END AS {TEXT}), N', ') WITHIN GROUP (ORDER BY {RULE})"

@@ -7,16 +7,7 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import TEXTS, Family
-from ruleroute.sql.helper_columns import (
-    ABSENT,
-    FILE,
-    FIRST_RUN,
-    IDENTITY,
-    LINE,
-    MALFORMED,
-    RECORD,
-    ROW,
-)
+from ruleroute.sql.helper_columns import ABSENT, FILE, FIRST_RUN, IDENTITY, LINE, MALFORMED, RECORD, ROW
 from ruleroute.sql.replay import rows_to_replay
 from ruleroute_sqlserver.checks.helper_columns import VALUES
 from ruleroute_sqlserver.checks.table import SqlServerTable

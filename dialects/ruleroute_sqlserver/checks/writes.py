@@ -11,10 +11,7 @@ from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName
 from ruleroute.model.row_steps import State
 from ruleroute.sql.counters import Values, counters, severity, written
-from ruleroute.sql.helper_columns import (
-    ROW,
-    STATE,
-)
+from ruleroute.sql.helper_columns import ROW, STATE
 from ruleroute.sql.syntax import one_if, where
 from ruleroute_sqlserver.checks.helper_columns import BEFORE, REJECTED
 from ruleroute_sqlserver.checks.renderer import SqlServerRenderer
@@ -96,7 +93,7 @@ def inserts(renderer: SqlServerRenderer, postponed: Collection[str]) -> Iterator
 
 def _insert(renderer: SqlServerRenderer, left_out: Collection[str], postponed: Collection[str]) -> Insert:
     table = renderer.table
-    check = renderer.table.check
+    check = table.check
     columns = [name for name in check.loaded if name not in left_out]
     tests = [passing(State.NEW)]
     for name in check.filled_if_omitted:

@@ -29,7 +29,8 @@ def found_with_cascade(group: Sequence[GraphRenderer[Table]], passing: Arriving)
         yield view(renderer.table["candidates"], _candidates(renderer))
     yield from _fallen(group)
     fallen = group[0].table["fallen"]
-    for table in (renderer.table for renderer in group):
+    for renderer in group:
+        table = renderer.table
         stands = f"NOT EXISTS (SELECT 1 FROM {fallen} AS x WHERE x.id = {_id(table, 'r')})"
         yield view(table["settled"], f"SELECT * FROM {table['candidates']} AS r\nWHERE {stands}")
     for renderer in group:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ruleroute
-from ruleroute.checks import sources
+from ruleroute.checks import file_feed
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
 from ruleroute.sources.files import snapshots, syntax
@@ -191,7 +191,7 @@ def test_the_file_that_was_opened_is_the_one_that_loads(db, monkeypatch, content
 
     db.run("CREATE TABLE t (a int, b int)")
     Path("data").write_bytes(content)
-    monkeypatch.setattr(sources, "open_data_files", open_and_overwrite)
+    monkeypatch.setattr(file_feed, "open_data_files", open_and_overwrite)
     ruleroute.load(db=db.url, tables="t", file="data")
     assert db.rows("TABLE t ORDER BY 1") == [(1, 2), (3, 4)]
 

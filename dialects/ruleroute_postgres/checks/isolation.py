@@ -31,12 +31,14 @@ def probe(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
 
 
 def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[Relation]:
-    table, number = renderer.table, check.number
+    table = renderer.table
+    number = check.number
     assert table.check.source
     assert table.check.target
     names = set(check.rule.reads.columns)
-    for term in check.order if isinstance(check, DuplicateCheck) else ():
-        names.update(node.text for node in term.value.tree.walk() if node.op is Op.OWN)
+    if isinstance(check, DuplicateCheck):
+        for term in check.order:
+            names.update(node.text for node in term.value.tree.walk() if node.op is Op.OWN)
     columns = {**table.check.source.columns, **table.check.target.columns}
     inputs = [column for column in columns.values() if column.name in names]
     tried = trial(table[f"raises_{number}"], inputs, table.alias, _fallible_part(renderer, check) or "true", "boolean")
@@ -50,7 +52,8 @@ def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[R
 
 def _fallible_part(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
     """An expression that evaluates all of the rule that can raise on a row."""
-    condition, applies = check.rule.condition, renderer.where_of(check)
+    condition = check.rule.condition
+    applies = renderer.where_of(check)
     if isinstance(condition, NotNull) and applies is None:
         return None
     if isinstance(condition, NotNull | Predicate):

@@ -8,18 +8,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from ruleroute.diagnostics import refusal
 from ruleroute.model.batch import Query
 from ruleroute.model.check_plan import DuplicateCheck
-from ruleroute.model.checks import Mode
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import State
 from ruleroute.model.tally import Written
 from ruleroute.sql.batch import EXAMPLES, SqlBatch
-from ruleroute.sql.helper_columns import (
-    CAUSE,
-    ROW,
-    RULE,
-)
+from ruleroute.sql.helper_columns import CAUSE, ROW, RULE
 from ruleroute_sqlserver.checks import query_rules, records, writes
 from ruleroute_sqlserver.checks.closing import SqlServerClosing
 from ruleroute_sqlserver.checks.counts import tally
@@ -52,7 +48,8 @@ class SqlServerBatch(SqlBatch[SqlServerTable]):
         return doing(action, advice)
 
     def run_query(self, name: TableName, rule: RoutedRule, /) -> int:
-        table, query = self.scope.tables[name], rule.rule.batch
+        table = self.scope.tables[name]
+        query = rule.rule.batch
         assert isinstance(query, Query)
         place = rule.rule.place_of("query")
         try:

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ruleroute.model.checks import Mode
-from ruleroute.sql.helper_columns import (
-    ROW,
-)
+from ruleroute.model.mode import Mode
+from ruleroute.sql.helper_columns import ROW
 from ruleroute_sqlserver.checks.findings import judging, reading
 from ruleroute_sqlserver.checks.inputs import note_inputs
 from ruleroute_sqlserver.checks.scope import SqlServerScope

@@ -55,7 +55,9 @@ def _cascade(group: Sequence["Findings"]) -> str:
     body = []
     for writer in group:
         cascade = writer.table.plan.cascade
-        for check in cascade.references if cascade else ():
+        if cascade is None:
+            continue
+        for check in cascade.references:
             body.append(f"{writer.orphans(check, again=True)};\nSET @found = @found + ROWCOUNT_BIG();\n")
     body += [f"{writer.rejecting()};\n" for writer in group]
     return f"DECLARE @found bigint = 1;\nWHILE @found > 0\nBEGIN\nSET @found = 0;\n{''.join(body)}END"
@@ -125,7 +127,8 @@ class Findings:
         return Statement(f"{_heading(check)}\n{self._insert()}\nSELECT id, {check.number} FROM {rows}", check.action)
 
     def _duplicates(self, check: DuplicateCheck) -> Iterator[str]:
-        renderer, number = self.renderer, check.number
+        renderer = self.renderer
+        number = check.number
         if check.compares:
             judged = renderer.duplicate_check(check, REJECTED)
             yield f"{_heading(check)}\n{judged.definitions}\n{self._insert()}\nSELECT id, {number} FROM {judged.rows}"
@@ -139,7 +142,9 @@ class Findings:
         return f"{judged.definitions}\nSELECT COUNT_BIG(*) FROM {judged.rows} AND id IN ({passing})"
 
     def orphans(self, check: OrphanCheck, *, again: bool = False) -> str:
-        renderer, table, arriving = self.renderer, self.table, None
+        renderer = self.renderer
+        table = self.table
+        arriving = None
         if check.parent_is_loaded:
             passes = (f"{PARENT}.{REJECTED} = 0", is_written_or_there(f"{PARENT}.{STATE}"))
             arriving = Parents(renderer.scope.tables[check.key.parent]["rows"], passes)

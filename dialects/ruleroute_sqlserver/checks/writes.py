@@ -11,10 +11,7 @@ from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName
 from ruleroute.model.row_steps import State
 from ruleroute.sql.counters import Values, counters, severity, written
-from ruleroute.sql.helper_columns import (
-    ROW,
-    STATE,
-)
+from ruleroute.sql.helper_columns import ROW, STATE
 from ruleroute.sql.syntax import one_if, where
 from ruleroute_sqlserver.checks.helper_columns import BEFORE, REJECTED
 from ruleroute_sqlserver.checks.renderer import SqlServerRenderer
@@ -95,7 +92,8 @@ def inserts(renderer: SqlServerRenderer, postponed: Collection[str]) -> Iterator
 
 
 def _insert(renderer: SqlServerRenderer, left_out: Collection[str], postponed: Collection[str]) -> Insert:
-    table, check = renderer.table, renderer.table.check
+    table = renderer.table
+    check = table.check
     columns = [name for name in check.loaded if name not in left_out]
     tests = [passing(State.NEW)]
     for name in check.filled_if_omitted:
@@ -142,7 +140,8 @@ def update_counters(readers: Sequence[SqlServerRenderer]) -> str:
     )
     sums = ", ".join(f"SUM({name}) AS {name}" for name in check.counters)
     totals = f"(SELECT image, twin, {sums} FROM (\n{judged}\n) AS judged GROUP BY image, twin) AS n"
-    source, own = qualified(check.source.name), image(columns, "s")
+    source = qualified(check.source.name)
+    own = image(columns, "s")
     joined = f"{source} AS s\nJOIN {totals} ON n.image = {own} AND n.twin = 1"
     checks = [reader.table.check for reader in readers]
     if not check.source.primary_key and any(other.keeping or other.table.spec.collapse for other in checks):

@@ -29,7 +29,8 @@ def found_with_cascade(group: Sequence[GraphRenderer[Table]], passing: Arriving)
         yield view(renderer.table["candidates"], _candidates(renderer))
     yield from _fallen(group)
     fallen = group[0].table["fallen"]
-    for table in (renderer.table for renderer in group):
+    for renderer in group:
+        table = renderer.table
         stands = f"NOT EXISTS (SELECT 1 FROM {fallen} AS x WHERE x.id = {_id(table, 'r')})"
         yield view(table["settled"], f"SELECT * FROM {table['candidates']} AS r\nWHERE {stands}")
     for renderer in group:
@@ -46,7 +47,8 @@ def _candidates(renderer: GraphRenderer[Table]) -> str:
 
 
 def _fallen(group: Sequence[GraphRenderer[Table]]) -> Iterator[Relation]:
-    seeds, edges = [], []
+    seeds = []
+    edges = []
     for renderer in group:
         table = renderer.table
         if table.plan.cascade is None:
@@ -61,7 +63,8 @@ def _fallen(group: Sequence[GraphRenderer[Table]]) -> Iterator[Relation]:
 
 
 def _edges(renderer: GraphRenderer[Table], check: OrphanCheck) -> str:
-    table, syntax = renderer.table, renderer.syntax
+    table = renderer.table
+    syntax = renderer.syntax
     parent = renderer.scope.tables[check.key.parent]
     tests = " AND ".join([_rejects(renderer, check), *renderer.orphan_check(check, None)])
     children = syntax.bracketed(f"SELECT * FROM {renderer.rows} WHERE {tests}")

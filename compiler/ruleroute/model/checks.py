@@ -1,6 +1,5 @@
 """What a run checks: its tables, each with its rules, its source and how that maps to the target."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -19,10 +18,6 @@ from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.schema import Column, Schema, Table
 
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
-
-# The names of the rules on a record, and on a value that does not convert. One that is taken gets `_implied`.
-WELL_FORMED = "well_formed"
-TYPE_RULE = re.compile(r"(.+)_type(?:_implied)*", re.S)
 
 Feed = FileFeed | ReplayFeed
 

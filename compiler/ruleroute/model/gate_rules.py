@@ -10,6 +10,16 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import Needs
 from ruleroute.model.schema import WideIndex
 
+# A constraint can have a gate rule's name, so a stored one is known by its message.
+MALFORMED_RECORD = "the record is malformed"
+UNCONVERTED = "does not convert to"
+UNCOMPUTED = "cannot be computed as"
+
+
+def unconverted_messages(column: str) -> tuple[str, ...]:
+    """How the message of the rule on its conversion can start."""
+    return f"{column} {UNCONVERTED} ", f"{column} {UNCOMPUTED} "
+
 
 @dataclass(frozen=True)
 class IsMalformed:

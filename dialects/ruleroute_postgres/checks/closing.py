@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import psycopg
 
+from ruleroute.model.gate_rules import MALFORMED_RECORD, unconverted_messages
 from ruleroute.sql.closing import Closing
 from ruleroute.sql.helper_columns import ABSENT, FIRST_RUN, IDENTITY, ROW
 from ruleroute.store.format import LOADED, SUPERSEDED
@@ -96,10 +97,15 @@ class PostgresClosing(Closing[PostgresTable]):
             column = check.target.columns[name]
             value = collated(f"({text})::{column.storage}", column) if typed else text
             values.append(f"{value} AS {quote(name)}")
-        unconverted = _array(["well_formed", *(f"{name}_type" for name in columns)])
+        starts = [MALFORMED_RECORD, *(start for name in columns for start in unconverted_messages(name))]
+        lacks_key = (
+            f"SELECT FROM {self.store.schema}.rule_result AS g\n"
+            "WHERE g.run_id = o.run_id AND g.table_name = o.table_name AND g.rule = ANY(o.rules)\n"
+            f"  AND g.implied AND g.message ^@ ANY({_array(starts)})"
+        )
         return (
             f"SELECT ctid AS ruleroute_address, coalesce(first_run, run_id) AS {FIRST_RUN}, {', '.join(values)}\n"
-            f"FROM {self.quarantine} WHERE {self.open_rows} AND NOT rules && {unconverted} OFFSET 0"
+            f"FROM {self.quarantine} AS o WHERE {self.open_rows} AND NOT EXISTS ({lacks_key}) OFFSET 0"
         )
 
 

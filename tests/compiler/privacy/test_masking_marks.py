@@ -274,6 +274,17 @@ def test_in_a_table_with_pii_text_that_does_not_convert_is_masked(db, work, late
     assert (MARK in shown, "id = 3, mail = ***, country = de" in shown) == (False, True)
 
 
+@pytest.mark.parametrize("name", ["mail_type", "well_formed_mail"])
+@pytest.mark.any_version
+def test_a_late_mark_hides_the_error_of_a_constraint_that_is_named_like_a_gate_rule(db, work, name):
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, mail text CONSTRAINT {name} CHECK (mail::int > 0))")
+    work.write("in.csv", f"id,mail\n1,{MARK}\n")
+    work.rules({"check": "id > 0"})
+    assert MARK in everything_shown(db, work, "load --file in.csv")
+    work.rules({"check": "id > 0"}, **MARKED)
+    assert MARK not in everything_shown(db, work, *READERS, stored=False)
+
+
 @pytest.mark.parametrize(
     ("rule", "script"),
     [

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
-from ruleroute.model.checks import WELL_FORMED, TableCheck
+from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import ForeignKey, Predicate
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.gate_rules import (
+    MALFORMED_RECORD,
+    UNCOMPUTED,
+    UNCONVERTED,
     ChangesReferenced,
     GateRule,
     HasNoPartition,
@@ -52,12 +55,12 @@ def _rule(
 def _of_values(check: TableCheck, target: Table) -> Iterator[GateRule]:
     for name in check.fallible:
         is_copied = name in check.mapping and check.mapping[name].column is not None
-        verb = "does not convert to" if is_copied else "cannot be computed as"
+        verb = UNCONVERTED if is_copied else UNCOMPUTED
         message = f"{name} {verb} {target.columns[name].storage}"
         needs = check.needs(check.generated_from[name]) if name in check.generated_from else Needs()
         yield _rule(check, f"{name}_type", message, IsUnconverted(name, needs), (name,), Origin.VALUES)
     if check.feed:
-        yield _rule(check, WELL_FORMED, "the record is malformed", IsMalformed(), (), Origin.VALUES)
+        yield _rule(check, "well_formed", MALFORMED_RECORD, IsMalformed(), (), Origin.VALUES)
 
 
 def _of_partitions(check: TableCheck, target: Table, schema: Schema) -> Iterator[GateRule]:

@@ -12,7 +12,7 @@ from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
 from ruleroute.model.batch import Freshness
-from ruleroute.model.checks import TYPE_RULE, WELL_FORMED
+from ruleroute.model.gate_rules import MALFORMED_RECORD, unconverted_messages
 from ruleroute.model.history import StoredRule, StoredTable
 from ruleroute.model.masks import EVERYTHING, Masks, TableMasks, masked
 from ruleroute.model.names import TableName
@@ -109,9 +109,8 @@ class RunScreen:
 
     def _converted(self, table: str, name: str) -> str | None:
         """The column, if the rule is the one on its conversion."""
-        found = TYPE_RULE.fullmatch(name)
         rule = self._rules.get((table, name))
-        return found[1] if found and rule and rule.implied else None
+        return _converted_by(rule) if rule else None
 
     def _hides(self, masks: TableMasks, finding: Finding, name: str) -> bool:
         faulty = self._faulty.get((finding.table, finding.row_id), ())
@@ -120,12 +119,17 @@ class RunScreen:
         return masks.hides(name) or bool(masks.strange([name]) or (not finding.line and masks.gone([name])))
 
 
+def _converted_by(rule: StoredRule) -> str | None:
+    column = rule.rule.rpartition("_type")[0]
+    return column if rule.implied and rule.message.startswith(unconverted_messages(column)) else None
+
+
 def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
     """What follows a rule's own message may be the server's words, which can quote a row of any table."""
     rule = max((r for r in rules if message.startswith(r.message)), key=lambda r: len(r.message), default=None)
     if rule is None:
         return MASK
-    is_own = rule.implied and (TYPE_RULE.fullmatch(rule.rule) or rule.rule.startswith(WELL_FORMED))
+    is_own = _converted_by(rule) or (rule.implied and rule.message == MALFORMED_RECORD)
     if is_own or message.removeprefix(rule.message) in ("", f": {PARENT_FELL}"):
         return message
     return f"{rule.message}: {RAISES}"

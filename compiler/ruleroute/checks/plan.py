@@ -30,7 +30,7 @@ from ruleroute.model.check_plan import (
     WindowCheck,
 )
 from ruleroute.model.checks import CheckSet, TableCheck
-from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Unique, expressions_of
+from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
@@ -112,6 +112,11 @@ def _check(check: TableCheck, number: int, routed: RoutedRule, scan: Scan, stage
         case ForeignKey() as key:
             is_loaded = check.staged and key.parent in staged
             return OrphanCheck(number=number, rule=routed, needs=needs, key=key, parent_is_loaded=is_loaded)
+        case NotNull() | Predicate():
+            return _of_predicate(number, routed, needs)
+
+
+def _of_predicate(number: int, routed: RoutedRule, needs: Needs) -> Check:
     if routed.reads.behaviour.aggregate:
         return AggregateCheck(number=number, rule=routed, needs=needs)
     if routed.reads.window:
@@ -195,7 +200,7 @@ def _subquery_reads(checks: CheckSet, staged: Staged) -> dict[TableName, dict[Si
             named = {node.name for node in nodes if node.op is Op.TABLE}
             for name in routed.reads.tables:
                 if name in staged and (name.schema, name.name) in named:
-                    sight = Sight.WITH_BATCH if staged[name] == staged[reader.name] else Sight.AFTER
+                    sight = Sight.between(staged[reader.name], staged[name])
                     reads[name][sight] = tuple(sorted({*reads[name].get(sight, ()), *equated}))
     return reads
 

@@ -12,7 +12,7 @@ from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.row_steps import Needs, OrderTerm, RowStep, Scan
+from ruleroute.model.row_steps import Collapse, MergeWithTarget, Needs, OrderTerm, RowStep, Scan
 from ruleroute.model.rules import Threshold
 from ruleroute.model.schema import Schema
 
@@ -25,7 +25,8 @@ class Check:
     number: int
     rule: RoutedRule = field(repr=False)
     needs: Needs
-    # Whether the rows on which it raises an error can be set apart, as findings; and whether they are.
+    # Whether the rows on which it raises an error may be set apart, as findings; and whether they are. An executor
+    # that cannot do so stops the run.
     can_isolate: bool = False
     is_isolated: bool = False
 
@@ -119,7 +120,8 @@ class Reject:
 class Cascade:
     """The references among tables that depend on each other, or within one table.
 
-    They are judged last, with Reject, and again until nothing changes: a rejected row takes its descendants with it.
+    They are checked last, and a rejected row takes its descendants with it. An executor that has no loop may refuse
+    where a row has several parents, or where a reference is tolerant.
     """
 
     references: tuple[OrphanCheck, ...]
@@ -155,6 +157,10 @@ class Close:
     # A row that breaks only one of these rules is closed at once, if `keep` has chosen another that passes.
     outranking: tuple[int, ...]
 
+    def outranking_in(self, *, is_held: bool) -> tuple[int, ...]:
+        """A held batch loads no row that could take another's place."""
+        return () if is_held else self.outranking
+
 
 class Sight(StrEnum):
     """How a subquery sees a table that the run loads."""
@@ -163,6 +169,10 @@ class Sight(StrEnum):
     WITH_BATCH = "with_batch"
     # The target as it will be after the load.
     AFTER = "after"
+
+    @staticmethod
+    def between(reader_group: int, other_group: int) -> "Sight":
+        return Sight.WITH_BATCH if reader_group == other_group else Sight.AFTER
 
 
 CheckStep = RowChecks | Check | Reject
@@ -185,6 +195,14 @@ class TablePlan:
     close: Close
     # How the run's subqueries see this table, each with the columns by which they look rows up.
     read_as: Mapping[Sight, tuple[str, ...]]
+
+    @property
+    def collapses(self) -> bool:
+        return any(isinstance(step, Collapse) for step in self.rows)
+
+    @property
+    def merges(self) -> bool:
+        return any(isinstance(step, MergeWithTarget) for step in self.rows)
 
     @property
     def reject(self) -> Reject:
@@ -215,7 +233,7 @@ class CheckPlan:
         return {table.check.name: table for group in self.groups for table in group}
 
     @property
-    def checks(self) -> list[TableCheck]:
+    def table_checks(self) -> list[TableCheck]:
         return [table.check for table in self.tables.values()]
 
     def sight(self, reader: TablePlan, name: TableName) -> Sight | None:
@@ -223,4 +241,4 @@ class CheckPlan:
         other = self.tables.get(name)
         if other is None or not (other.check.staged and reader.check.staged):
             return None
-        return Sight.WITH_BATCH if other.group == reader.group else Sight.AFTER
+        return Sight.between(reader.group, other.group)

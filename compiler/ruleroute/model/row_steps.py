@@ -21,8 +21,15 @@ class State(StrEnum):
     SEEN = "seen"
 
 
-# Such a row is not written, and stands for no row of the target. So it collides with nothing, and is nobody's parent.
+# Such a row is not written, and stands for no row of the target. So it brings no key to collide with or refer to.
 PASSED_OVER = (State.STALE, State.SEEN)
+# By the field of Tally, the passing rows that it counts.
+COUNTED = {
+    "new": (State.NEW,),
+    "changed": (State.CHANGED,),
+    "unchanged": (State.UNCHANGED, State.SEEN),
+    "stale": (State.STALE,),
+}
 
 
 @dataclass(frozen=True)

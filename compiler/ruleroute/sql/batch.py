@@ -12,7 +12,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
 from ruleroute.model.tally import Tally
-from ruleroute.sql.scope import Scope, Table
+from ruleroute.sql.scope import EngineTable, Scope
 from ruleroute.store.records import rule_records, table_record
 from ruleroute.store.store import Store
 
@@ -20,9 +20,9 @@ from ruleroute.store.store import Store
 EXAMPLES = 3
 
 
-class SqlBatch(StoredBatch, LoadedBatch, Generic[Table]):
+class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
     store: Store
-    scope: Scope[Table]
+    scope: Scope[EngineTable]
     tallies: Mapping[TableName, Tally]
 
     def __init__(self, mode: Mode, run_id: int | None) -> None:
@@ -34,18 +34,18 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[Table]):
         """Turns the engine's errors into a RunError that names the action."""
 
     @abstractmethod
-    def store_findings(self, run_id: int, table: Table, result: TableResult, rules: str) -> None:
+    def store_findings(self, run_id: int, table: EngineTable, result: TableResult, rules: str) -> None:
         """`rules` is a FROM item `d` with the number, name, fingerprint, severity and message of each broken rule."""
 
     @abstractmethod
-    def close_quarantined(self, run_id: int, table: Table) -> None:
+    def close_quarantined(self, run_id: int, table: EngineTable) -> None:
         """Carries out the plan's Close."""
 
     @abstractmethod
-    def store_rejects(self, run_id: int, table: Table, *, is_held: bool) -> None: ...
+    def store_rejects(self, run_id: int, table: EngineTable, *, is_held: bool) -> None: ...
 
     @abstractmethod
-    def write_counters(self, readers: Sequence[Table]) -> None:
+    def write_counters(self, readers: Sequence[EngineTable]) -> None:
         """Into one source, over all the targets that read it."""
 
     def tally(self, table: TableName) -> Tally:
@@ -58,7 +58,7 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[Table]):
 
     def record(self, results: Sequence[TableResult]) -> str:
         assert self.run_id is not None
-        readers: dict[TableName, list[Table]] = defaultdict(list)
+        readers: dict[TableName, list[EngineTable]] = defaultdict(list)
         with self.doing("store the findings"):
             for table, result in zip(self.scope.tables.values(), results, strict=True):
                 self._record_results(self.run_id, table, result)
@@ -75,10 +75,10 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[Table]):
             self.store.finish_run(self.run_id, "held" if is_held else "done")
         return self.store.query("finding", self.run_id)
 
-    def table_record(self, table: Table, result: TableResult) -> dict[str, object]:
+    def table_record(self, table: EngineTable, result: TableResult) -> dict[str, object]:
         return table_record(table.check, result, table.conventions, table.inputs.all)
 
-    def _record_results(self, run_id: int, table: Table, result: TableResult) -> None:
+    def _record_results(self, run_id: int, table: EngineTable, result: TableResult) -> None:
         rules = rule_records(table.check, result)
         self.store.record_results(run_id, self.table_record(table, result), rules)
         broken = []
@@ -93,7 +93,7 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[Table]):
                 run_id, table, result, f"(VALUES\n{listed}\n) AS d (number, name, fingerprint, severity, message)"
             )
 
-    def record_quarantine(self, run_id: int, table: Table, result: TableResult) -> None:
+    def record_quarantine(self, run_id: int, table: EngineTable, result: TableResult) -> None:
         """A replay moves the rows that are rejected again on to its own run. A held one leaves them where they are."""
         check = table.check
         if isinstance(check.feed, ReplayFeed):

@@ -1,17 +1,29 @@
-"""Carries out a plan's Close. An engine says how to reach the quarantined rows, `q`, and their keys, `t`."""
+"""What engines share of a plan's Close: its order, and which row is older. The updates are each engine's own.
+
+`q` is a quarantined row, and `t` its key.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Generic
 
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.sql.helper_columns import FIRST_RUN
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.syntax import ALWAYS
+from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute.store.store import Store
 
 
-class Closing(ABC, Generic[Table]):
-    def __init__(self, store: Store, run_id: int, table: Table) -> None:
+def closed_at_once(is_seen: str | None, is_outranked: Sequence[str]) -> str:
+    """Why a row that is being rejected needs no replay, if that is known already."""
+    cases = [f"WHEN {is_seen} THEN '{LOADED}'"] if is_seen else []
+    cases += [f"WHEN {test} THEN '{SUPERSEDED}'" for test in is_outranked]
+    return f"CASE {' '.join(cases)} END" if cases else "NULL"
+
+
+class Closing(ABC, Generic[EngineTable]):
+    def __init__(self, store: Store, run_id: int, table: EngineTable) -> None:
         self.store = store
         self.run_id = run_id
         self.table = table

@@ -7,7 +7,7 @@ from ruleroute.model.checks import COUNTERS
 from ruleroute.model.rules import Severity
 from ruleroute.sql.helper_columns import ROW, RULE
 from ruleroute.sql.renderer import Renderer, any_of
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 
 
 class Values(NamedTuple):
@@ -18,7 +18,7 @@ class Values(NamedTuple):
     rows: str
 
 
-def severity(renderer: Renderer[Table]) -> str:
+def severity(renderer: Renderer[EngineTable]) -> str:
     """Of the finding `f`. One that is tolerated counts as a warning."""
     rules = enumerate(renderer.table.check.rules, 1)
     information = any_of([number for number, routed in rules if routed.rule.severity is Severity.INFO])
@@ -32,7 +32,7 @@ def counters(graded: Iterable[str]) -> str:
     return f"SELECT {ROW}, {counts} FROM ({findings}) AS graded GROUP BY {ROW}"
 
 
-def written(table: Table, rows: str, columns: Sequence[str], counted: str) -> Values:
+def written(table: EngineTable, rows: str, columns: Sequence[str], counted: str) -> Values:
     """Of the rows `r`. A target's own counters get this run's counts, which the query `counted` gives."""
     is_counter = table.check.is_counter
     values = [f"COALESCE(c.{name}, 0)" if is_counter(name) else table.column(name, "r") for name in columns]

@@ -2,7 +2,7 @@
 
 from ruleroute.model.rules import Origin
 from ruleroute.sql.renderer import Renderer
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.table import RunTable
 
 
@@ -16,7 +16,7 @@ def rule_rows(table: RunTable) -> list[str]:
     return rows
 
 
-def shown_severity(renderer: Renderer[Table], has_findings: str) -> str:
+def shown_severity(renderer: Renderer[EngineTable], has_findings: str) -> str:
     """Findings `f` that are tolerated show as warnings."""
     if not any(routed.rule.tolerate for routed in renderer.table.check.rules):
         return "r.severity"

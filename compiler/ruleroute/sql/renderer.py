@@ -26,7 +26,7 @@ from ruleroute.model.row_steps import Collapse, FindCopies, MergeWithTarget, Sta
 from ruleroute.sql import duplicates, gate_tests, states
 from ruleroute.sql.duplicates import Judged, KeyTerms, Members
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
-from ruleroute.sql.scope import Scope, Table
+from ruleroute.sql.scope import EngineTable, Scope
 from ruleroute.sql.syntax import NEVER, SortKey, Syntax, where
 
 PARENT = "ruleroute_parent"
@@ -40,9 +40,9 @@ class Parents(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Renderer(ABC, Generic[Table]):
-    table: Table
-    scope: Scope[Table]
+class Renderer(ABC, Generic[EngineTable]):
+    table: EngineTable
+    scope: Scope[EngineTable]
     # Where the rows to judge are not all of them.
     relation: str | None = None
 
@@ -81,6 +81,11 @@ class Renderer(ABC, Generic[Table]):
     def find_copies(self, node: FindCopies) -> str:
         """Whether `t`, which has the key of `r`, is its copy."""
         return states.state_test(self.table, node.identical)
+
+    def is_seen(self) -> str:
+        """Whether the row `r` has no key, and was loaded with this same input before."""
+        listed = f"SELECT 1 FROM {self.table['seen']} AS x WHERE x.{ROW} = r.{ROW}"
+        return f"EXISTS ({listed}) AND NOT ({self.table.has_key('r')})"
 
     def taken_over(self, node: MergeWithTarget | FindCopies) -> dict[str, str]:
         """The columns in which `r` may get the value of `t`, each with its value after that."""
@@ -148,7 +153,7 @@ class Renderer(ABC, Generic[Table]):
         return " AND ".join([self.table.has_fault(test.column), *self.table.has_values(test.needs)])
 
     def is_too_wide(self, test: gate_rules.IsTooWide) -> str:
-        return test.index.definition
+        raise self.syntax.unsupported(f"a test of the size of {test.index.name}")
 
     def row_check(self, check: Check) -> str:
         """A flag for a bad row. The rule is not tried on one that lacks its values."""

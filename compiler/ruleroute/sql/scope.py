@@ -8,20 +8,20 @@ from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
 from ruleroute.sql.table import RunTable
 
-Table = TypeVar("Table", bound=RunTable)
+EngineTable = TypeVar("EngineTable", bound=RunTable)
 
 
-class Scope(ABC, Generic[Table]):
-    def __init__(self, plan: CheckPlan, table_type: type[Table]) -> None:
+class Scope(ABC, Generic[EngineTable]):
+    def __init__(self, plan: CheckPlan, table_type: type[EngineTable]) -> None:
         self.plan = plan
         self.tables = {name: table_type(table, plan.schema) for name, table in plan.tables.items()}
         self.groups = [[self.tables[table.check.name] for table in group] for group in plan.groups]
 
     @abstractmethod
-    def stand_in(self, table: Table, sight: Sight) -> str | None:
+    def stand_in(self, table: EngineTable, sight: Sight) -> str | None:
         """A FROM item, without an alias, that shows the table so. None if there is no way to."""
 
-    def seen_by(self, reader: Table, expression: Expression) -> Expression:
+    def seen_by(self, reader: EngineTable, expression: Expression) -> Expression:
         """The expression with its tables qualified, and with the rows that this run brings them."""
 
         def stand_in(name: TableName) -> str | None:

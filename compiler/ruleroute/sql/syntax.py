@@ -70,6 +70,11 @@ class Syntax:
     def bracketed(self, query: str) -> str:
         return f"(\n{query}\n)"
 
+    def definition(self, name: str, query: str, *, materialized: bool) -> str:
+        """One part of a WITH. The standard has no such hint, but most engines take it."""
+        hint = "MATERIALIZED" if materialized else "NOT MATERIALIZED"
+        return f"{name} AS {hint} {self.bracketed(query)}"
+
     def first_row(self, columns: str, rest: str) -> str:
         return f"SELECT {columns} {rest} FETCH FIRST 1 ROW ONLY"
 
@@ -133,6 +138,9 @@ class Syntax:
     def comparable(self, value: str, column: Column) -> str:
         """In a form that has `=`."""
         return value
+
+    def as_text(self, value: str, /) -> str:
+        return f"CAST({value} AS varchar)"
 
     def masked(self, text: str) -> str:
         return f"CASE WHEN {text} IS NOT NULL THEN {self.literal(MASK)} END"

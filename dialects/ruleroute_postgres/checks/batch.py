@@ -129,7 +129,7 @@ class PostgresBatch(SqlBatch[PostgresTable]):
 
     def _write(self, group: Sequence[PostgresTable]) -> list[Written]:
         renderers = [self.scope.renderer(table) for table in group]
-        if len(group) == 1 and not group[0].check.table.spec.upsert:
+        if len(group) == 1 and not group[0].plan.merges:
             return [Written(self.connection.execute(writes.insert(renderers[0])).rowcount, updated=0)]
         (counts,) = self.store.execute(writes.together(renderers))
         return [Written(*pair) for pair in zip(counts[::2], counts[1::2], strict=True)]

@@ -62,7 +62,7 @@ class Evaluation:
                     with doing(f"read {table.check.table.source}"):
                         self._read(table)
                     self._prepare(table)
-            self._judge(group)
+            self._check(group)
 
     def _attempt(self, work: Callable[[], object]) -> psycopg.Error | None:
         inlined = dict(self.graph.inlined)
@@ -108,8 +108,8 @@ class Evaluation:
                 raise _unconvertible(table, error)
             table.tried_columns.update(further)
 
-    def _judge(self, group: list[PostgresTable]) -> None:
-        while error := self._attempt(lambda: self._create(self.graph.judged(group))):
+    def _check(self, group: list[PostgresTable]) -> None:
+        while error := self._attempt(lambda: self._create(self.graph.checked(group))):
             raising = {table: self._raising(table) for table in group}
             if not any(raising.values()):
                 raise run_error("run the checks", error)

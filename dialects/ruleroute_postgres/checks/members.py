@@ -40,7 +40,7 @@ class KeyRows:
 
     @property
     def _upserts(self) -> bool:
-        return self.table.check.table.spec.upsert
+        return self.table.plan.merges
 
     def members(self, check: DuplicateCheck, is_spoilt: str) -> Members:
         table = self.table

@@ -3,8 +3,8 @@
 import json
 
 from ruleroute.model.replays import ReplayFeed
+from ruleroute.sql.closing import closed_at_once
 from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
-from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_postgres.checks.inputs import identity
 from ruleroute_postgres.checks.labels import KEY, VALUE
 from ruleroute_postgres.checks.origins import origin
@@ -44,14 +44,12 @@ def storing_rejects(store: PostgresStore, run_id: int, renderer: PostgresRendere
     source = origin(table)
     listed = ", ".join(f"{value} AS {name}" for name, value in given.items())
     rows = f"SELECT {source.row_id} AS {ROW}, {listed}\n{source.rows}"
-    reasons = []
+    is_outranked = []
     outranking = ""
-    if table.repeats_input:
-        reasons.append(f"WHEN {renderer.is_seen()} THEN '{LOADED}'")
-    if table.plan.close.outranking and not is_held:
-        reasons.append(f"WHEN outranked.{ROW} IS NOT NULL THEN '{SUPERSEDED}'")
+    if table.plan.close.outranking_in(is_held=is_held):
+        is_outranked.append(f"outranked.{ROW} IS NOT NULL")
         outranking = f"\nLEFT JOIN {bracketed(_outranked(renderer))} AS outranked ON outranked.{ROW} = r.{ROW}"
-    closed_as = f"CASE {' '.join(reasons)} END" if reasons else "NULL"
+    closed_as = closed_at_once(renderer.is_seen() if table.repeats_input else None, is_outranked)
     values = {
         "run_id": str(run_id),
         "table_name": literal(str(check.name)),

@@ -104,7 +104,7 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
         if self.labelled and table.check.counters:
             is_set = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in table.check.counters)
             tests.append(_Test(STALE_COUNTERS, "counters to reset", f"({is_set})", NOTHING))
-            if table.check.table.spec.collapse:
+            if table.plan.collapses:
                 joins.append(f"SELECT {ROW}, {STALE_COUNTERS}, NULL, NULL FROM {table['repeated']}")
         return [self._scan(tests), *joins]
 

@@ -38,9 +38,9 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         self.created = 0
 
     def finished(self, part: str) -> Relation:
-        spec = self.check.table.spec
+        plan = self.table.plan
         # Rows that are only passed through cost nothing to read again.
-        is_costly = self.table.has_faults or spec.upsert or spec.collapse or self.origin.row_id == NUMBERING
+        is_costly = self.table.has_faults or plan.merges or plan.collapses or self.origin.row_id == NUMBERING
         setup = tuple(self.setup[self.created :])
         self.created = len(self.setup)
         return Relation(self.table[part], self.query, materialized=is_costly, setup=setup)

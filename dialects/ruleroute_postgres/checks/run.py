@@ -66,7 +66,7 @@ class Runner:
     writers: Writers | None = None
 
     def run(self, judge: Callable[[Batch], Result]) -> Result:
-        refuse_unassignable(self.plan.checks, self.plan.schema)
+        refuse_unassignable(self.plan.table_checks, self.plan.schema)
         store = PostgresStore(self.connection, self.mode.store)
         with ExitStack() as stack:
             if self.mode.writes_targets:
@@ -89,7 +89,7 @@ class Runner:
                 "a file, a replay or a load without a key needs a temporary table, which this connection cannot create"
             )
         # Within one query, a stated order of dates would be that of the rules' constants too.
-        has_date_order = any(check.conventions.stated.date_order for check in self.plan.checks)
+        has_date_order = any(check.conventions.stated.date_order for check in self.plan.table_checks)
         prefers_tables = can_create and (is_load or has_date_order)
         if not (needs_table or prefers_tables):
             try:
@@ -122,7 +122,7 @@ class Runner:
 
     def _advice_on(self, conflict: psycopg.Error) -> str:
         detail = conflict.diag.message_detail or ""
-        for check in self.plan.checks:
+        for check in self.plan.table_checks:
             for column in check.target_filled:
                 if f"({quote(column)})=" in detail:
                     table = qualified(check.name)
@@ -178,7 +178,7 @@ class Runner:
         if locking and self.writers:  # or a steady writer would get in the way of every try
             self.writers.keep_out(connection)
         # Before the snapshot is taken, since TRUNCATE does not respect one.
-        for check in self.plan.checks:
+        for check in self.plan.table_checks:
             if check.source and check.source.kind != "view" and not check.feed:
                 # What a check publishes is the table itself, so no row may come into it unchecked.
                 is_published = self.mode.publishes and self.mode.command == "check" and check.table.spec.publish

@@ -48,7 +48,7 @@ def checks_script(plan: CheckPlan) -> str:
         return f"{_HEADER}\n-- There are no rules.\n"
     outcome = view("ruleroute_outcome", union(_outcome(graph.renderer(table)) for table in tables))
     stops = "".join(map(_stop_at_other_types, tables)) + "".join(map(_stop_at_local_spellings, tables))
-    if any(check.masks for check in plan.checks):
+    if any(check.masks for check in plan.table_checks):
         stops += _DISCREET
     return f"{_HEADER}{stops}\n{as_one_query([*graph.relations(), outcome], _CHOICE, SYNTAX)}\n"
 

@@ -38,7 +38,7 @@ class Writers:
 
     def require_same_keys(self, connection: Connection) -> None:
         """Before the rows are written. From then on nobody else writes where only a rule holds a key."""
-        for check in self.plan.checks:
+        for check in self.plan.table_checks:
             if not check.unenforced_keys:
                 continue
             self.keep_out(connection, check.name)
@@ -63,7 +63,7 @@ def only_load(reconnect: Callable[[], Connection], settings: str, plan: CheckPla
             other.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             other.execute(f"{settings}; SET LOCAL idle_in_transaction_session_timeout = 0")
             lockable = tuple(name for name in _written(plan) if _may_lock(other, name))
-        for name in sorted(check.name for check in plan.checks):
+        for name in sorted(check.name for check in plan.table_checks):
             _wait_for_loads(other, name)
         yield Writers(plan, other, lockable)
     finally:
@@ -71,8 +71,8 @@ def only_load(reconnect: Callable[[], Connection], settings: str, plan: CheckPla
 
 
 def _written(plan: CheckPlan) -> list[TableName]:
-    targets = (c.name for c in plan.checks if c.target and (c.target.kind != "view" or c.target.base))
-    return sorted({*targets, *(check.table.source for check in plan.checks if check.counters)})
+    targets = (c.name for c in plan.table_checks if c.target and (c.target.kind != "view" or c.target.base))
+    return sorted({*targets, *(check.table.source for check in plan.table_checks if check.counters)})
 
 
 def _may_lock(connection: Connection, name: TableName) -> bool:

@@ -54,7 +54,7 @@ def together(group: Sequence[PostgresRenderer]) -> str:
         table = renderer.table
         statements[table["inserted"]] = insert(renderer)
         counts.append(f"(SELECT count(*) FROM {table['inserted']})")
-        if table.check.table.spec.upsert and table.check.updated:
+        if table.plan.merges and table.check.updated:
             statements[table["updated"]] = _update(renderer)
             counts.append(f"(SELECT count(*) FROM {table['updated']})")
         else:

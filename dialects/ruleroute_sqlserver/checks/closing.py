@@ -3,7 +3,7 @@
 import json
 
 from ruleroute.model.row_steps import State
-from ruleroute.sql.closing import Closing
+from ruleroute.sql.closing import Closing, closed_at_once
 from ruleroute.sql.helper_columns import ABSENT, FIRST_RUN, ROW, RULE, STATE
 from ruleroute.sql.syntax import where
 from ruleroute.store.format import LOADED, SUPERSEDED
@@ -25,17 +25,15 @@ def stored_key(table: SqlServerTable) -> str:
     return f"CASE WHEN {is_whole} THEN {row_json([table.columns[name] for name in key], 'r')} END"
 
 
-def closed_at_once(renderer: SqlServerRenderer, *, is_held: bool) -> str:
-    """Why the rejected row `r` is not to be loaded by a replay, if that is known already."""
+def stored_closed_as(renderer: SqlServerRenderer, *, is_held: bool) -> str:
+    """Of the rejected row `r`."""
     table = renderer.table
-    cases = [f"WHEN r.{STATE} = '{State.SEEN}' THEN '{LOADED}'"]
-    if not is_held:
+    is_outranked = []
+    for number in table.plan.close.outranking_in(is_held=is_held):
         chosen = f"SELECT 1 FROM {table['rows']} AS t WHERE t.{REJECTED} = 0 AND {table.same_row('t', 'r')}"
-        for number in table.plan.close.outranking:
-            other = f"f.{ROW} = r.{ROW} AND f.{RULE} <> {number} AND {renderer.rejects('f')}"
-            is_outranked = f"NOT EXISTS (SELECT 1 FROM {table['found']} AS f WHERE {other}) AND EXISTS ({chosen})"
-            cases.append(f"WHEN {is_outranked} THEN '{SUPERSEDED}'")
-    return f"CASE {' '.join(cases)} END"
+        other = f"f.{ROW} = r.{ROW} AND f.{RULE} <> {number} AND {renderer.rejects('f')}"
+        is_outranked.append(f"NOT EXISTS (SELECT 1 FROM {table['found']} AS f WHERE {other}) AND EXISTS ({chosen})")
+    return closed_at_once(f"r.{STATE} = '{State.SEEN}'", is_outranked)
 
 
 class SqlServerClosing(Closing[SqlServerTable]):

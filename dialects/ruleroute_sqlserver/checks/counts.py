@@ -1,7 +1,9 @@
 """Counts what the gate wants to know, from the temporary tables."""
 
+from itertools import chain
+
 from ruleroute.model.check_plan import DuplicateCheck, OrphanCheck
-from ruleroute.model.row_steps import State
+from ruleroute.model.row_steps import COUNTED, State
 from ruleroute.model.tally import Tally
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
 from ruleroute.sql.renderer import any_of
@@ -26,14 +28,15 @@ def tally(connection: Connection, renderer: SqlServerRenderer) -> Tally:
         "orphans": f"SELECT COUNT_BIG(DISTINCT {ROW}) FROM {found} WHERE {RULE} IN ({references})",
         "duplicates": _duplicates(table),
     }
-    for state in (State.NEW, State.CHANGED, State.UNCHANGED, State.STALE, State.SEEN):
+    for state in chain(*COUNTED.values()):
         queries[state.value] = f"{rows} WHERE {passing(state)}"
     queries["gone"] = _gone(table)
     (row,) = connection.execute(f"SELECT {', '.join(f'({query})' for query in queries.values())}")
     totals = dict(zip(queries, row, strict=True))
     remaining = totals.pop("remaining")
-    totals["repeated"] = totals["input"] - remaining if table.check.table.spec.collapse else 0
-    totals["unchanged"] += totals.pop("seen")
+    totals["repeated"] = totals["input"] - remaining if table.plan.collapses else 0
+    for name, states in COUNTED.items():
+        totals[name] = sum(totals.pop(state) for state in states)
     measured = connection.execute(_measures(renderer))[0] if table.plan.measures else ()
     return table.tally(by_rule, totals, measured)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ruleroute.model.mode import Mode
 from ruleroute.sql.helper_columns import ROW
-from ruleroute_sqlserver.checks.findings import judging, reading
+from ruleroute_sqlserver.checks.findings import checking, reading
 from ruleroute_sqlserver.checks.inputs import note_inputs
 from ruleroute_sqlserver.checks.scope import SqlServerScope
 from ruleroute_sqlserver.checks.sources import fill_origin
@@ -38,12 +38,12 @@ class Evaluation:
                 if table.plan.scan.recognise:
                     note_inputs(self.store, table, table.plan.scan.recognise, append=self.mode.append)
 
-    def judge(self) -> None:
+    def check(self) -> None:
         self._succeeded.clear()
-        for statement in judging(self.scope):
+        for statement in checking(self.scope):
             self._execute(statement)
 
-    def judge_under_lock(self) -> None:
+    def check_under_lock(self) -> None:
         """Of a load, inside its transaction."""
         execute = self.store.connection.execute
         with doing("keep other writers out, so nothing was loaded"):

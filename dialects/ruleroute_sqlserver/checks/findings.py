@@ -38,7 +38,7 @@ def reading(scope: SqlServerScope) -> Iterator[Statement]:
         yield from copying(table)
 
 
-def judging(scope: SqlServerScope) -> Iterator[Statement]:
+def checking(scope: SqlServerScope) -> Iterator[Statement]:
     for group in scope.groups:
         for table in group:
             yield from preparing(scope.renderer(table))
@@ -88,9 +88,9 @@ class Findings:
             case OrphanCheck():
                 yield Statement(self.orphans(step), step.action)
             case AggregateCheck():
-                yield self._judged(step, self.renderer.aggregate_check(step))
+                yield self._inserting(step, self.renderer.aggregate_check(step))
             case WindowCheck():
-                yield self._judged(step, self.renderer.window_check(step))
+                yield self._inserting(step, self.renderer.window_check(step))
             case _:
                 raise self.table.syntax.unsupported(f"the rule {step.rule.rule.name}")
 
@@ -123,7 +123,7 @@ class Findings:
 
         return Piecewise(self.table["rows"], partial(self._scan, [check]), raised, check.action)
 
-    def _judged(self, check: Check, rows: str) -> Statement:
+    def _inserting(self, check: Check, rows: str) -> Statement:
         return Statement(f"{_heading(check)}\n{self._insert()}\nSELECT id, {check.number} FROM {rows}", check.action)
 
     def _duplicates(self, check: DuplicateCheck) -> Iterator[str]:

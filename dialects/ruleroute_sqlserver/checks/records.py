@@ -8,7 +8,7 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
 from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
-from ruleroute_sqlserver.checks.closing import closed_at_once, stored_key
+from ruleroute_sqlserver.checks.closing import stored_closed_as, stored_key
 from ruleroute_sqlserver.checks.helper_columns import REJECTED
 from ruleroute_sqlserver.checks.inputs import identity
 from ruleroute_sqlserver.checks.renderer import SqlServerRenderer
@@ -113,7 +113,7 @@ def storing_rejects(store: SqlServerStore, run_id: int, renderer: SqlServerRende
         values |= {"record": f"s.{RECORD}", "file": f"s.{FILE}", "line": f"s.{LINE}", "malformed": f"s.{MALFORMED}"}
     if table.omitted:
         values["absent"] = _absent_names(table)
-    closed_as = closed_at_once(renderer, is_held=is_held)
+    closed_as = stored_closed_as(renderer, is_held=is_held)
     rejected = (
         f"SELECT r.{ROW}, {stored_key(table)} AS stored_key, {closed_as} AS closed_as\n"
         f"FROM {table['rows']} AS r WHERE r.{REJECTED} = 1"

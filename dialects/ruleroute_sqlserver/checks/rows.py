@@ -42,8 +42,7 @@ def _merging(renderer: SqlServerRenderer, node: MergeWithTarget | FindCopies) ->
     elif table.check.match:
         yield _taking_over(renderer, node, [f"{STATE} = '{State.UNCHANGED}'"]) + where([renderer.find_copies(node)])
     if table.repeats_input:
-        is_seen = f"r.{ROW} IN (SELECT {ROW} FROM {table['seen']}) AND NOT ({table.has_key('r')})"
-        yield f"UPDATE r SET {STATE} = '{State.SEEN}' FROM {table['rows']} AS r WHERE {is_seen}"
+        yield f"UPDATE r SET {STATE} = '{State.SEEN}' FROM {table['rows']} AS r WHERE {renderer.is_seen()}"
 
 
 def _taking_over(renderer: SqlServerRenderer, node: MergeWithTarget | FindCopies, more: list[str]) -> str:

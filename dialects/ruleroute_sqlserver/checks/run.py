@@ -32,7 +32,7 @@ class Runner:
 
     def run(self, judge: Callable[[Batch], Result]) -> Result:
         store = SqlServerStore(self.connection, self.mode.store)
-        checks = self.plan.checks
+        checks = self.plan.table_checks
         for table in SqlServerScope(self.plan).tables.values():
             require_room(table)
             if self.mode.command == "load":
@@ -50,7 +50,7 @@ class Runner:
 
     def _lock_targets(self) -> None:
         """Against other loads, and in one order, so that two cannot wait for each other."""
-        for name in sorted(check.name for check in self.plan.checks):
+        for name in sorted(check.name for check in self.plan.table_checks):
             if not self.connection.lock(f"ruleroute load {digest(str(name))}", LOCK_TIMEOUT):
                 raise other_load(name)
 
@@ -72,7 +72,7 @@ class Runner:
         evaluation = Evaluation(scope, store, self.mode)
         try:
             evaluation.read()
-            evaluation.judge()
+            evaluation.check()
             try:
                 with doing("commit"), connection.transaction():
                     return judge(SqlServerBatch(scope, store, self.mode, run_id, is_locked=False))
@@ -80,7 +80,7 @@ class Runner:
                 if not (self.mode.writes_targets and _is_conflict(error)):
                     raise
             with doing("commit"), connection.transaction():
-                evaluation.judge_under_lock()
+                evaluation.check_under_lock()
                 return judge(SqlServerBatch(scope, store, self.mode, run_id, is_locked=True))
         finally:
             with suppress(ServerError):
@@ -88,7 +88,10 @@ class Runner:
 
 
 def _require_visible_copies(check: TableCheck) -> None:
-    """Rows without a key are known again by their input, but those with one only by their copy in the target."""
+    """Rows without a key are known again by their input, but those with one only by their copy in the target.
+
+    SQL Server inserts through a view with a join, which can then hide the row.
+    """
     target = check.target
     if target and target.kind == "view" and check.match and not (target.base or target.triggers):
         raise refusal(

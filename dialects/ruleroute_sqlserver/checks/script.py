@@ -4,7 +4,7 @@ from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import TableCheck
 from ruleroute.sql.helper_columns import RULE
 from ruleroute.sql.outcomes import rule_rows, shown_severity
-from ruleroute_sqlserver.checks.findings import judging, reading
+from ruleroute_sqlserver.checks.findings import checking, reading
 from ruleroute_sqlserver.checks.layout import require_room
 from ruleroute_sqlserver.checks.renderer import SqlServerRenderer
 from ruleroute_sqlserver.checks.scope import SqlServerScope
@@ -32,14 +32,14 @@ def checks_script(plan: CheckPlan) -> str:
     work = [statement.sql for statement in reading(scope)]
     for table in tables:
         work += refusing_local_spellings(table)
-    work += (statement.sql for statement in judging(scope))
-    if any(check.masks for check in plan.checks):
+    work += (statement.sql for statement in checking(scope))
+    if any(check.masks for check in plan.table_checks):
         work = [discreetly(sql, _EXCUSE) for sql in work]
     stops = [_stop_at_other_types(table.check) for table in tables if table.check.assumed_alike]
     settings = f"{SET_OPTIONS};\n{SET_DATE_ORDER};\nSET NOCOUNT ON"
     steps = [
         settings,
-        script_refusal(tables_read(plan.checks)),
+        script_refusal(tables_read(plan.table_checks)),
         *stops,
         scope.dropping(),
         *work,

@@ -18,12 +18,12 @@ from ruleroute.sql.graph.findings import Arriving, GraphRenderer
 from ruleroute.sql.graph.relations import Relation, union, view, without
 from ruleroute.sql.helper_columns import ROW, STATE
 from ruleroute.sql.renderer import Parents
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.syntax import ALWAYS, NEVER
 from ruleroute.sql.table import RunTable
 
 
-def found_with_cascade(group: Sequence[GraphRenderer[Table]], passing: Arriving) -> Iterator[Relation]:
+def found_with_cascade(group: Sequence[GraphRenderer[EngineTable]], passing: Arriving) -> Iterator[Relation]:
     for renderer in group:
         yield from renderer.found(renderer.table["early"], passing)
         yield view(renderer.table["candidates"], _candidates(renderer))
@@ -38,15 +38,15 @@ def found_with_cascade(group: Sequence[GraphRenderer[Table]], passing: Arriving)
         yield Relation(renderer.table["found"], union([f"SELECT * FROM {renderer.table['early']}", *last]))
 
 
-def _candidates(renderer: GraphRenderer[Table]) -> str:
+def _candidates(renderer: GraphRenderer[EngineTable]) -> str:
     table = renderer.table
     query = without(table["rows"], table["early"], renderer.reject(table.plan.reject, table["early"], "x"))
-    if table.check.table.spec.upsert:
+    if table.plan.merges:
         query += f" AND {STATE} <> '{State.STALE}'"
     return query
 
 
-def _fallen(group: Sequence[GraphRenderer[Table]]) -> Iterator[Relation]:
+def _fallen(group: Sequence[GraphRenderer[EngineTable]]) -> Iterator[Relation]:
     seeds = []
     edges = []
     for renderer in group:
@@ -62,7 +62,7 @@ def _fallen(group: Sequence[GraphRenderer[Table]]) -> Iterator[Relation]:
     yield Relation(lead["fallen"], f"WITH RECURSIVE fallen AS {lead.syntax.bracketed(descent)}\nSELECT id FROM fallen")
 
 
-def _edges(renderer: GraphRenderer[Table], check: OrphanCheck) -> str:
+def _edges(renderer: GraphRenderer[EngineTable], check: OrphanCheck) -> str:
     table = renderer.table
     syntax = renderer.syntax
     parent = renderer.scope.tables[check.key.parent]
@@ -76,7 +76,7 @@ def _edges(renderer: GraphRenderer[Table], check: OrphanCheck) -> str:
     )
 
 
-def _rejects(renderer: GraphRenderer[Table], check: OrphanCheck) -> str:
+def _rejects(renderer: GraphRenderer[EngineTable], check: OrphanCheck) -> str:
     """Whether the findings of this reference reject their rows."""
     reject = renderer.table.plan.reject
     if check.number in reject.tolerant:
@@ -84,15 +84,15 @@ def _rejects(renderer: GraphRenderer[Table], check: OrphanCheck) -> str:
     return ALWAYS if check.number in reject.strict else NEVER
 
 
-def _orphans(renderer: GraphRenderer[Table], parents: Arriving) -> list[str]:
+def _orphans(renderer: GraphRenderer[EngineTable], parents: Arriving) -> list[str]:
     cascade = renderer.table.plan.cascade
     return [renderer.findings_of(check, parents) for check in cascade.references] if cascade else []
 
 
-def _parents(group: Sequence[GraphRenderer[Table]], part: str) -> Arriving:
+def _parents(group: Sequence[GraphRenderer[EngineTable]], part: str) -> Arriving:
     return {renderer.table.check.name: Parents(renderer.table[part]) for renderer in group}
 
 
 def _id(table: RunTable, row: str) -> str:
     """Unique among the rows of all tables."""
-    return f"'{table.plan.number} ' || CAST({row}.{ROW} AS varchar)"
+    return f"'{table.plan.number} ' || {table.syntax.as_text(f'{row}.{ROW}')}"

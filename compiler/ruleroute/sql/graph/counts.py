@@ -7,7 +7,7 @@ from enum import IntEnum
 from ruleroute.diagnostics import RunError
 from ruleroute.model.check_plan import DuplicateCheck, OrphanCheck
 from ruleroute.model.names import TableName
-from ruleroute.model.row_steps import State
+from ruleroute.model.row_steps import COUNTED
 from ruleroute.model.tally import Tally
 from ruleroute.sql.graph.findings import GraphRenderer
 from ruleroute.sql.graph.graph import Graph
@@ -15,7 +15,7 @@ from ruleroute.sql.graph.relations import without
 from ruleroute.sql.graph.targets import is_as_given, not_inserted
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
 from ruleroute.sql.renderer import any_of
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.table import RunTable, listed
 
 
@@ -37,15 +37,9 @@ class Count(IntEnum):
 
 # A table's measures are numbered downwards from here, two for each rule.
 _FIRST_MEASURE = -100
-_STATES = {
-    Count.NEW: [State.NEW],
-    Count.CHANGED: [State.CHANGED],
-    Count.UNCHANGED: [State.UNCHANGED, State.SEEN],
-    Count.STALE: [State.STALE],
-}
 
 
-def counts_query(graph: Graph[Table], *, loading: bool) -> str:
+def counts_query(graph: Graph[EngineTable], *, loading: bool) -> str:
     """For rows of a table's number, a rule's number or a Count, and how many there are."""
     queries = []
     for table in graph.tables.values():
@@ -61,7 +55,7 @@ def counts_query(graph: Graph[Table], *, loading: bool) -> str:
     return "\nUNION ALL ".join(queries)
 
 
-def tallies(graph: Graph[Table], rows: Iterable[tuple[int, int, int]]) -> dict[TableName, Tally]:
+def tallies(graph: Graph[EngineTable], rows: Iterable[tuple[int, int, int]]) -> dict[TableName, Tally]:
     by_table: dict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for number, kind, count in rows:
         by_table[number][kind] = count
@@ -79,18 +73,18 @@ def _tally(table: RunTable, counts: dict[int, int]) -> Tally:
     return table.tally(counts, totals, measured)
 
 
-def _aggregates(renderer: GraphRenderer[Table]) -> Iterator[str]:
+def _aggregates(renderer: GraphRenderer[EngineTable]) -> Iterator[str]:
     for node in renderer.table.plan.measures:
         applies = renderer.applies(node)
         yield renderer.syntax.count_where(applies)
         yield renderer.measure(node, applies)
 
 
-def _of_checks(renderer: GraphRenderer[Table]) -> dict[Count, str]:
+def _of_checks(renderer: GraphRenderer[EngineTable]) -> dict[Count, str]:
     """Each is what follows COUNT(*)."""
     table = renderer.table
     counts = {Count.INPUT: renderer.input_rows, Count.REJECTED: f"FROM {table['rejected']}"}
-    if table.check.table.spec.collapse:
+    if table.plan.collapses:
         counts[Count.REPEATED] = f"FROM {table['repeated']}"
     if keys := [_duplicates(table, check) for check in table.plan.checks if isinstance(check, DuplicateCheck)]:
         counts[Count.DUPLICATES] = f"FROM (SELECT DISTINCT {ROW} FROM ({' UNION ALL '.join(keys)}) AS f) AS r"
@@ -110,18 +104,19 @@ def _duplicates(table: RunTable, check: DuplicateCheck) -> str:
     return f"{found} AND EXISTS (SELECT 1 FROM {table['rows']} AS r WHERE r.{ROW} = f.{ROW} AND {has_key})"
 
 
-def _of_load(renderer: GraphRenderer[Table]) -> dict[Count, str]:
+def _of_load(renderer: GraphRenderer[EngineTable]) -> dict[Count, str]:
     table = renderer.table
     bracketed = renderer.syntax.bracketed
     counts = {}
     if table.can_miss_rows:
         stands = f"EXISTS (SELECT 1 FROM {table.target} AS t WHERE {is_as_given(table)})"
         counts[Count.GONE] = f"FROM {table['rows']} AS r WHERE {renderer.is_seen()} AND NOT {stands}"
-    if table.check.table.spec.upsert:
+    if table.plan.merges:
         passed = bracketed(without(table["rows"], table["rejected"]))
-        for kind, states in _STATES.items():
-            counts[kind] = f"FROM {passed} AS r WHERE {STATE} IN {listed(states)}"
+        for name, states in COUNTED.items():
+            counts[Count[name.upper()]] = f"FROM {passed} AS r WHERE {STATE} IN {listed(states)}"
     else:
+        # All rows, less the few that are not inserted.
         counts[Count.NEW] = f"- (SELECT COUNT(DISTINCT {ROW}) FROM {not_inserted(table)} AS x) FROM {table['rows']}"
         counts[Count.UNCHANGED] = f"FROM {bracketed(without(table['copies'], table['rejected']))} AS r"
     return counts

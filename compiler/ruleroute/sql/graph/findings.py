@@ -13,7 +13,9 @@ from ruleroute.model.check_plan import (
     NativeCheck,
     OrphanCheck,
     Reject,
+    RowCheck,
     RowChecks,
+    WindowCheck,
 )
 from ruleroute.model.names import TableName
 from ruleroute.model.row_steps import State
@@ -22,7 +24,7 @@ from ruleroute.sql.duplicates import KeyTerms, Members
 from ruleroute.sql.graph.relations import Relation, union
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
 from ruleroute.sql.renderer import Parents, Renderer
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.syntax import NEVER, one_if, where
 
 # For each table that the run loads, the rows that a reference may count on.
@@ -30,7 +32,7 @@ Arriving = Mapping[TableName, Parents]
 
 
 @dataclass(frozen=True)
-class GraphRenderer(Renderer[Table]):
+class GraphRenderer(Renderer[EngineTable]):
     @property
     def input_count(self) -> str:
         return f"SELECT COUNT(*) FROM {self._uncollapsed}"
@@ -42,7 +44,7 @@ class GraphRenderer(Renderer[Table]):
 
     @property
     def _uncollapsed(self) -> str:
-        return self.table["prepared" if self.table.check.table.spec.collapse else "rows"]
+        return self.table["prepared" if self.table.plan.collapses else "rows"]
 
     def found(self, name: str, arriving: Arriving) -> Iterator[Relation]:
         """The findings, but for those of a cascade. Before a rule with `keep`, those so far become a relation."""
@@ -93,7 +95,9 @@ class GraphRenderer(Renderer[Table]):
                 return self.flagging(check, self.orphan_check(check, parents))
             case NativeCheck():
                 return self.flagging(check, [self.row_check(check)])
-        return self.flagging(check, [self._among(f"SELECT id FROM {self.window_check(check)}")])
+            case WindowCheck() | RowCheck():
+                return self.flagging(check, [self._among(f"SELECT id FROM {self.window_check(check)}")])
+        raise self.syntax.unsupported(f"the rule {check.rule.rule.name}")
 
     def flagging(self, check: Check, tests: Sequence[str]) -> str:
         """A finding for each row that passes the tests."""
@@ -117,7 +121,7 @@ class GraphRenderer(Renderer[Table]):
 
     def key_rows(self, check: KeyCheck) -> str:
         """The batch as a key sees it."""
-        if check.reads_unloaded and self.relation is None and not self.table.check.table.spec.upsert:
+        if check.reads_unloaded and self.relation is None and not self.table.plan.merges:
             return f"{self.table['standing']} AS {self.table.alias}"
         return self.rows
 
@@ -126,15 +130,10 @@ class GraphRenderer(Renderer[Table]):
         """Only in an upsert is that a column."""
         if not self.table.check.staged:
             return f"'{State.NEW}'"
-        if self.table.check.table.spec.upsert:
+        if self.table.plan.merges:
             return STATE
         is_copy = f"{ROW} IN (SELECT {ROW} FROM {self.table['copies']})"
         return f"CASE WHEN {is_copy} THEN '{State.UNCHANGED}' ELSE '{State.NEW}' END"
-
-    def is_seen(self) -> str:
-        """Whether the row `r` has no key, and was loaded with this same input before."""
-        listed = f"SELECT 1 FROM {self.table['seen']} AS x WHERE x.{ROW} = r.{ROW}"
-        return f"EXISTS ({listed}) AND NOT ({self.table.has_key('r')})"
 
     def as_target_rows(self, rows: str) -> str:
         """A query that gives the rows `r` of this FROM item the target's columns."""

@@ -27,17 +27,17 @@ from ruleroute.sql.graph.relations import Relation
 from ruleroute.sql.graph.rows import RowsBuilder
 from ruleroute.sql.graph.targets import beside_target, verdicts
 from ruleroute.sql.renderer import Parents
-from ruleroute.sql.scope import Scope, Table
+from ruleroute.sql.scope import EngineTable, Scope
 
 
-class Graph(Scope[Table]):
+class Graph(Scope[EngineTable]):
     @abstractmethod
-    def renderer(self, table: Table) -> GraphRenderer[Table]: ...
+    def renderer(self, table: EngineTable) -> GraphRenderer[EngineTable]: ...
 
     @abstractmethod
-    def rows_builder(self, table: Table) -> RowsBuilder[Table]: ...
+    def rows_builder(self, table: EngineTable) -> RowsBuilder[EngineTable]: ...
 
-    def stand_in(self, table: Table, sight: Sight) -> str:
+    def stand_in(self, table: EngineTable, sight: Sight) -> str:
         return table[sight]
 
     def relations(self) -> Iterator[Relation]:
@@ -45,17 +45,17 @@ class Graph(Scope[Table]):
             for table in group:
                 yield from self.scanned(table)
                 yield from self.prepared(table)
-            yield from self.judged(group)
+            yield from self.checked(group)
 
-    def scanned(self, table: Table) -> Iterator[Relation]:
+    def scanned(self, table: EngineTable) -> Iterator[Relation]:
         """What the engine needs before it can read the source's rows."""
         return iter(())
 
-    def prepared(self, table: Table) -> Iterator[Relation]:
+    def prepared(self, table: EngineTable) -> Iterator[Relation]:
         yield from self.rows_builder(table).relations()
         yield from beside_target(self.renderer(table))
 
-    def judged(self, group: list[Table]) -> Iterator[Relation]:
+    def checked(self, group: list[EngineTable]) -> Iterator[Relation]:
         earlier = [table for tables in self.groups[: group[0].plan.group] for table in tables]
         passing = {table.check.name: Parents(table["passing"]) for table in earlier}
         renderers = [self.renderer(table) for table in group]

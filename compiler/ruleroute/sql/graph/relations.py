@@ -36,8 +36,5 @@ def without(rows: str, ids: str, *tests: str) -> str:
 
 
 def as_one_query(parts: Sequence[Relation], query: str, syntax: Syntax) -> str:
-    definitions = []
-    for part in parts:
-        hint = "MATERIALIZED" if part.materialized else "NOT MATERIALIZED"
-        definitions.append(f"{part.name} AS {hint} {syntax.bracketed(part.sql)}")
+    definitions = (syntax.definition(part.name, part.sql, materialized=part.materialized) for part in parts)
     return "WITH\n" + ",\n".join(definitions) + "\n" + query

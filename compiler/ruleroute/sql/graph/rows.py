@@ -7,13 +7,13 @@ from typing import Generic
 from ruleroute.model.row_steps import Collapse, Convert, Generate, MergeWithTarget, Scan
 from ruleroute.sql.graph.relations import Relation, without
 from ruleroute.sql.renderer import Renderer
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 
 
-class RowsBuilder(ABC, Generic[Table]):
+class RowsBuilder(ABC, Generic[EngineTable]):
     """Each step wraps `query`. One that has to read it twice makes a relation of it."""
 
-    def __init__(self, renderer: Renderer[Table]) -> None:
+    def __init__(self, renderer: Renderer[EngineTable]) -> None:
         self.renderer = renderer
         self.table = renderer.table
         self.query = ""

@@ -7,23 +7,23 @@ from ruleroute.model.row_steps import FindCopies, State
 from ruleroute.sql.graph.findings import GraphRenderer
 from ruleroute.sql.graph.relations import Relation, union, view, without
 from ruleroute.sql.helper_columns import ROW, STATE
-from ruleroute.sql.scope import Table
+from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.table import RunTable, is_written_or_there
 
 
-def beside_target(renderer: GraphRenderer[Table]) -> Iterator[Relation]:
+def beside_target(renderer: GraphRenderer[EngineTable]) -> Iterator[Relation]:
     table = renderer.table
     for step in table.plan.rows:
         if isinstance(step, FindCopies):
             yield from _copies(renderer, step)
             others = f"SELECT * FROM {table['others']}"
             yield from _as_seen(renderer, Sight.WITH_BATCH, others, f"{table['rows']} AS r")
-    if table.check.table.spec.upsert:
+    if table.plan.merges:
         current = f"(SELECT * FROM {table['rows']} WHERE {is_written_or_there()}) AS r"
         yield from _as_seen(renderer, Sight.WITH_BATCH, _unmatched(table, current), current)
 
 
-def _copies(renderer: GraphRenderer[Table], node: FindCopies) -> Iterator[Relation]:
+def _copies(renderer: GraphRenderer[EngineTable], node: FindCopies) -> Iterator[Relation]:
     table = renderer.table
     listed = f"SELECT {table.syntax.quote_all([ROW, *table.check.match_reads])} FROM {table['rows']} AS r"
     in_target = f"SELECT 1 FROM {table.target} AS t"
@@ -74,13 +74,13 @@ def not_inserted(table: RunTable) -> str:
     return f"(SELECT {ROW} FROM {table['rejected']} UNION ALL SELECT {ROW} FROM {table['copies']})"
 
 
-def verdicts(renderer: GraphRenderer[Table]) -> Iterator[Relation]:
+def verdicts(renderer: GraphRenderer[EngineTable]) -> Iterator[Relation]:
     table = renderer.table
     yield Relation(table["rejected"], f"SELECT DISTINCT {ROW} {renderer.rejecting(table.plan.reject, table['found'])}")
     if not table.check.staged:
         return
     passing = without(table["rows"], table["rejected"])
-    if not table.check.table.spec.upsert:
+    if not table.plan.merges:
         yield view(table["passing"], passing)
         yield view(table["new"], without(table["rows"], not_inserted(table)))
         old = f"SELECT * FROM {table.syntax.qualified(table.check.name)}"
@@ -93,7 +93,7 @@ def verdicts(renderer: GraphRenderer[Table]) -> Iterator[Relation]:
     yield from _as_seen(renderer, Sight.AFTER, _unmatched(table, current), current)
 
 
-def _as_seen(renderer: GraphRenderer[Table], sight: Sight, old: str, new: str) -> Iterator[Relation]:
+def _as_seen(renderer: GraphRenderer[EngineTable], sight: Sight, old: str, new: str) -> Iterator[Relation]:
     """Old and new rows under the target's columns, if any subquery is going to read them."""
     table = renderer.table
     if sight not in table.plan.read_as:

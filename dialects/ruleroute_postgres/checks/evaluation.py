@@ -18,7 +18,7 @@ from ruleroute_postgres.checks.conversions import ALWAYS
 from ruleroute_postgres.checks.feeds import copy_files, copy_packed
 from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.inputs import HASHING, note_inputs
-from ruleroute_postgres.checks.isolation import probe
+from ruleroute_postgres.checks.isolation import probe, probe_of_target
 from ruleroute_postgres.checks.origins import copied
 from ruleroute_postgres.checks.replay import rejected_rows
 from ruleroute_postgres.checks.respelling import respelled
@@ -112,9 +112,18 @@ class Evaluation:
         while error := self._attempt(lambda: self._create(self.graph.checked(group))):
             raising = {table: self._raising(table) for table in group}
             if not any(raising.values()):
-                raise run_error("run the checks", error)
+                raise self._unexplained(group, error)
             for table, numbers in raising.items():
                 table.plan = isolating(table.plan, numbers)
+
+    def _unexplained(self, group: list[PostgresTable], error: psycopg.Error) -> RunError:
+        """No row of the batch causes it."""
+        for table in group:
+            for check in table.plan.checks:
+                query = probe_of_target(self.graph.renderer(table), check)
+                if query and (own := self._attempt(partial(self.connection.execute, query))):
+                    return run_error(f"{check.action} on the rows of {table.check.name}", own, _CANNOT_GUARD)
+        return run_error("run the checks", error)
 
     def _raising(self, table: PostgresTable) -> list[int]:
         """A failed scan does not say which of its rules raised, so they are tried one at a time."""

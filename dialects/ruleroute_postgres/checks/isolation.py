@@ -6,7 +6,7 @@ sound_n   the other rows that have the rule's values
 
 from collections.abc import Iterator
 
-from ruleroute.model.check_plan import AggregateCheck, Check, DuplicateCheck, WindowCheck
+from ruleroute.model.check_plan import AggregateCheck, Check, DuplicateCheck, KeyCheck, WindowCheck
 from ruleroute.model.conditions import NotNull, Predicate, expressions_of
 from ruleroute.model.expression import Op
 from ruleroute.sql.graph.findings import GraphRenderer
@@ -28,6 +28,16 @@ def probe(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
     if fallible is None:
         return None
     return f"SELECT count({fallible}) FROM {renderer.rows}{where(renderer.table.has_values(check.needs))}"
+
+
+def probe_of_target(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
+    """A query that raises if a key does on the rows that the target has already."""
+    table = renderer.table
+    if not (isinstance(check, KeyCheck) and table.check.staged):
+        return None
+    terms = renderer.key_terms(check)
+    parts = ", ".join(terms.keys.values())
+    return f"SELECT sum(num_nulls({parts})) FROM {table.target} AS {table.alias}{where(terms.scoped)}"
 
 
 def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[Relation]:

@@ -35,14 +35,17 @@ class Trial:
 def trial(
     name: str, inputs: Sequence[Column], alias: str, expression: str, stored_as: str, *, reads_text: bool = False
 ) -> Trial:
-    """An assignment to a variable refuses what an INSERT would."""
+    """An assignment to a variable refuses what an INSERT would.
+
+    OFFSET keeps the values from being folded in as constants, which would raise other errors than a scan does.
+    """
     columns = ", ".join(f"{collated(f'${n}', column)} AS {quote(column.name)}" for n, column in enumerate(inputs, 1))
     caught = CAUGHT_IN_TEXT if reads_text else CAUGHT
     body = f"""
 #variable_conflict use_column
 DECLARE ruleroute_result {stored_as};
 BEGIN
-    ruleroute_result := (SELECT {expression} FROM (SELECT {columns}) AS {alias});
+    ruleroute_result := (SELECT {expression} FROM (SELECT {columns} OFFSET 0) AS {alias});
     RETURN NULL;
 EXCEPTION WHEN {caught} THEN
     RETURN SQLERRM;

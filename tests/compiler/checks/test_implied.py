@@ -163,6 +163,26 @@ def test_a_rule_that_raises_on_a_row_has_a_finding_there_with_the_cause(db, work
     wording(failed)
 
 
+def test_a_row_is_tried_as_the_scan_evaluates_it(db, work):
+    """As constants, a NULL would spare row 1 its subquery, and a 0 would make row 3 raise in an arm that it skips."""
+    db.run("CREATE TABLE t (id int, a int, b int); INSERT INTO t VALUES (1, NULL, 1), (2, 1, 1), (3, 1, 0)")
+    several = {"name": "several", "check": "a > 0 * (SELECT u.id FROM t u WHERE u.b = t.b) - 1"}
+    skipped = "CASE WHEN EXISTS (SELECT FROM t u WHERE u.id > t.id) THEN 1 / (b * (id - 1)) >= 0 ELSE true END"
+    work.rules(several, {"name": "skipped", "check": skipped}, key="id")
+    ruleroute.check(db=db.url)
+    assert db.findings() == {"several": [1, 2], "skipped": [1]}
+
+
+def test_a_key_that_raises_makes_no_duplicate_and_is_named_once_the_target_has_the_row(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int); CREATE TABLE s AS VALUES (1, 0), (2, 3)")
+    columns = {"id": {"from": "column1"}, "a": {"from": "column2"}}
+    work.rules({"name": "twelfths", "unique": ["(12 / a)"], "severity": "W"}, source="s", columns=columns)
+    (table,) = ruleroute.load(db=db.url).tables
+    assert (db.findings(), table.rows.inserted, table.rates.duplicate) == ({"twelfths": [1]}, 2, 0)
+    with pytest.raises(ruleroute.RunError, match=r"twelfths.*public\.t"):
+        ruleroute.load(db=db.url)
+
+
 def test_from_maps_and_transforms(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, mail varchar(5), cents int2, kind text)")
     db.run("""CREATE TABLE s (no text, "user" text, euros text); INSERT INTO s VALUES

@@ -1,11 +1,11 @@
 """One query for all that the gate wants to know of a graph, and its rows as tallies."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from ruleroute.diagnostics import RunError
-from ruleroute.model.check_plan import DuplicateCheck, OrphanCheck
+from ruleroute.model.check_plan import Check, DuplicateCheck, OrphanCheck
 from ruleroute.model.names import TableName
 from ruleroute.model.row_steps import COUNTED
 from ruleroute.model.tally import Tally
@@ -88,16 +88,26 @@ def _of_checks(renderer: GraphRenderer[EngineTable]) -> dict[Count, str]:
         counts[Count.REPEATED] = f"FROM {table['repeated']}"
     if keys := [_duplicates(table, check) for check in table.plan.checks if isinstance(check, DuplicateCheck)]:
         counts[Count.DUPLICATES] = f"FROM (SELECT DISTINCT {ROW} FROM ({' UNION ALL '.join(keys)}) AS f) AS r"
-    if references := [check.number for check in table.plan.checks if isinstance(check, OrphanCheck)]:
-        orphans = f"SELECT DISTINCT {ROW} FROM {table['found']} WHERE {RULE} IN ({any_of(references)})"
+    if references := [check for check in table.plan.checks if isinstance(check, OrphanCheck)]:
+        orphans = f"SELECT DISTINCT {ROW} FROM {table['found']} WHERE {_of_rules(table, references)}"
         counts[Count.ORPHANS] = f"FROM ({orphans}) AS r"
     if table.plan.cascade:
         counts[Count.UNSETTLED] = f"FROM {table['settled']} JOIN {table['rejected']} USING ({ROW})"
     return counts
 
 
+def _of_rules(table: RunTable, checks: Sequence[Check]) -> str:
+    """A row on which a rule has raised an error is neither a duplicate nor an orphan."""
+    tests = [f"{RULE} IN ({any_of([check.number for check in checks])})"]
+    for check in checks:
+        if check.is_isolated:
+            raised = table[f"raised_{check.number}"]
+            tests.append(f"({RULE} <> {check.number} OR {ROW} NOT IN (SELECT {ROW} FROM {raised}))")
+    return " AND ".join(tests)
+
+
 def _duplicates(table: RunTable, check: DuplicateCheck) -> str:
-    found = f"SELECT {ROW} FROM {table['found']} AS f WHERE {RULE} = {check.number}"
+    found = f"SELECT {ROW} FROM {table['found']} AS f WHERE {_of_rules(table, [check])}"
     if not check.required:
         return found
     has_key = table.syntax.none_null(table.column(name, "r") for name in check.required)

@@ -6,6 +6,7 @@
     copies      those of them that the target has already, unchanged
     others      the target's rows that have no such copy
     standing    the rows, but a copy with the target's values in the columns that the source lacks
+    raised_k    if check number k is isolated, the ids of the rows on which it raises an error
     found       a row for each finding
     rejected    the ids of the rows with an E finding
     passing     the rows without one

@@ -74,6 +74,8 @@ def test_every_line_is_accounted_for(tmp_path_factory, above, header, below, mar
     lines = [line.replace(",", mark) for line in (*above, header, *below)]
     path = tmp_path_factory.getbasetemp() / "lines.csv"
     path.write_bytes("".join(line + newline for line in lines).encode())
+    if "\0" in "".join(above):  # a line break and a NUL are how UTF-16 starts too
+        options = {**options, "encoding": "utf-8"}
     try:
         feed = open_data_files([path], FileOptions(**options), KINDS, "t", Diagnostics())
     except ruleroute.InputError as error:

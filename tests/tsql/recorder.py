@@ -125,8 +125,8 @@ class Recorder:
             r"^SELECT COUNT_BIG\(ruleroute_applies": [(1, 0) * sql.count("COUNT_BIG(ruleroute_applies")],
             r"^SELECT \[command\]": [_STORED_TABLE],
             r"^SELECT x.\[run_id\]": [
-                (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", "", None, None, None)
-                for name in ("adult", "n_type")
+                (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", message, None, None, None)
+                for name, message in (("adult", ""), ("n_type", "n does not convert to int"))
             ],
             r"^SELECT run_id, CONVERT": [(1, _NOW, "done")],
             r"^SELECT run_id, table_name, is_open": [(1, "dbo.t", 0, 1)],

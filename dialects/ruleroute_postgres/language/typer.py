@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import time
 
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import COMPARISONS, Comparison, Match, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
 from ruleroute.sql.expressions import literals
 from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
-from ruleroute.sql.expressions.typer import UNTYPED, Typer, infix, is_condition
+from ruleroute.sql.expressions.typer import ARITHMETIC, UNTYPED, Typer, infix, is_condition, quoted_value
 from ruleroute_postgres.language import typer_dates, typer_functions
 from ruleroute_postgres.language.literals import number_type
 from ruleroute_postgres.language.value_types import common_text, signature, type_named
@@ -17,19 +16,7 @@ from ruleroute_postgres.language.value_types import common_text, signature, type
 _LIKES = ("~~", "!~~", "~~*", "!~~*")
 _REGEXES = ("~", "~*", "!~", "!~*")
 _TRUTH_TESTS = {"true": Operation.IS_TRUE, "false": Operation.IS_FALSE, "unknown": Operation.IS_UNKNOWN}
-# By symbol and number of operands.
-_ARITHMETIC = {
-    ("+", 1): Operation.UNARY_PLUS,
-    ("-", 1): Operation.NEGATE,
-    ("+", 2): Operation.ADD,
-    ("-", 2): Operation.SUBTRACT,
-    ("*", 2): Operation.MULTIPLY,
-    ("/", 2): Operation.DIVIDE,
-    ("%", 2): Operation.REMAINDER,
-    ("&", 2): Operation.BIT_AND,
-    ("|", 2): Operation.BIT_OR,
-    ("#", 2): Operation.BIT_XOR,
-}
+_ARITHMETIC = ARITHMETIC | {("+", 1): Operation.UNARY_PLUS, ("#", 2): Operation.BIT_XOR}
 _AS_FUNCTION = {("@", 1): "abs", ("|/", 1): "sqrt", ("^", 2): "power"}
 _TRUTH = dict.fromkeys("true t yes y on 1".split(), True) | dict.fromkeys("false f no n off 0".split(), False)
 _SPECIAL_MOMENTS = ("now", "today", "yesterday", "tomorrow", "infinity", "-infinity")
@@ -235,15 +222,9 @@ class PostgresTyper(Typer):
             return constant(node, UNKNOWN, text)
         if like in MOMENTS:
             return typer_dates.moment(node, like)
-        if like in NUMBERS and literals.NUMBER.fullmatch(text):
-            return number(node, like)
         if like is Family.BOOLEAN and text.lower() in _TRUTH:
             return constant(node, BOOLEAN, _TRUTH[text.lower()])
-        if like is Family.TIME and literals.TIME.fullmatch(text):
-            return constant(node, Type(like), time.fromisoformat(text))
-        if like is Family.UUID and (uuid := literals.uuid(text)):
-            return constant(node, Type(like), uuid)
-        raise refused(node)
+        return quoted_value(node, like)
 
 
 def _as_element(item: Node) -> Node:

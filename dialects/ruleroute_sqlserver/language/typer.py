@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, time
+from datetime import UTC
 from decimal import Decimal
 
 from ruleroute.model.expression import Node, Op
@@ -11,22 +11,11 @@ from ruleroute.model.typed import COMPARISONS, Comparison, Constant, Operation, 
 from ruleroute.model.value_types import BOOLEAN, INTEGER, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
 from ruleroute.sql.expressions import literals
 from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
-from ruleroute.sql.expressions.typer import UNTYPED, Typer, is_column
+from ruleroute.sql.expressions.typer import ARITHMETIC, UNTYPED, Typer, is_column, quoted_value
 from ruleroute_sqlserver.language import caveats, typer_functions, typer_text
 from ruleroute_sqlserver.language.typer_types import AS_DECIMAL, is_money, with_money
 
-# By symbol and number of operands.
-_ARITHMETIC = {
-    ("-", 1): Operation.NEGATE,
-    ("+", 2): Operation.ADD,
-    ("-", 2): Operation.SUBTRACT,
-    ("*", 2): Operation.MULTIPLY,
-    ("/", 2): Operation.DIVIDE,
-    ("%", 2): Operation.REMAINDER,
-    ("&", 2): Operation.BIT_AND,
-    ("|", 2): Operation.BIT_OR,
-    ("^", 2): Operation.BIT_XOR,
-}
+_ARITHMETIC = ARITHMETIC | {("^", 2): Operation.BIT_XOR}
 _EXACTLY = "without column types, text is compared exactly, where SQL Server may ignore case and blanks"
 
 
@@ -169,10 +158,4 @@ def _quoted(node: Node, like: Family) -> Constant:
             moment = literals.Moment(moment.value.replace(tzinfo=UTC), like)
         iso = moment.value.isoformat(" ").removesuffix(" 00:00:00")
         return replace(constant(node, Type(like), moment.as_a(like)), text=iso)
-    if like is Family.TIME and literals.TIME.fullmatch(text):
-        return constant(node, Type(like), time.fromisoformat(text))
-    if like is Family.UUID and (uuid := literals.uuid(text)):
-        return constant(node, Type(like), uuid)
-    if like in NUMBERS and literals.NUMBER.fullmatch(text):
-        return number(node, like)
-    raise refused(node)
+    return quoted_value(node, like)

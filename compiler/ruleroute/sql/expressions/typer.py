@@ -2,16 +2,39 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from datetime import time
 
 from ruleroute.engine import registry
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
-from ruleroute.model.typed import COMPARISONS, ColumnRef, Operation, QueriedTable, Query, Typed, TypedExpression
-from ruleroute.model.value_types import BOOLEAN, UNKNOWN, Family, Type, widest
-from ruleroute.sql.expressions.nodes import common_type, converted, made, origin, refused
+from ruleroute.model.typed import (
+    COMPARISONS,
+    ColumnRef,
+    Constant,
+    Operation,
+    QueriedTable,
+    Query,
+    Typed,
+    TypedExpression,
+)
+from ruleroute.model.value_types import BOOLEAN, NUMBERS, UNKNOWN, Family, Type, widest
+from ruleroute.sql.expressions import literals
+from ruleroute.sql.expressions.nodes import common_type, constant, converted, made, number, origin, refused
 
 UNTYPED = "without column types, arithmetic is taken to be on numbers; give --db or --ddl"
+
+# What all languages write alike, by symbol and number of operands.
+ARITHMETIC = {
+    ("-", 1): Operation.NEGATE,
+    ("+", 2): Operation.ADD,
+    ("-", 2): Operation.SUBTRACT,
+    ("*", 2): Operation.MULTIPLY,
+    ("/", 2): Operation.DIVIDE,
+    ("%", 2): Operation.REMAINDER,
+    ("&", 2): Operation.BIT_AND,
+    ("|", 2): Operation.BIT_OR,
+}
 
 _LOGIC = {Op.AND: Operation.AND, Op.OR: Operation.OR, Op.NOT: Operation.NOT}
 _NULL_TESTS = {Op.IS_NULL: Operation.IS_NULL, Op.IS_NOT_NULL: Operation.IS_NOT_NULL}
@@ -29,6 +52,18 @@ def is_column(node: Node) -> bool:
 def infix(symbol: str, left: Node, right: Node, start: int) -> Node:
     """For what a language defines by an operator."""
     return Node(Op.OPERATOR, (symbol,), (left, right), start)
+
+
+def quoted_value(node: Node, like: Family) -> Constant:
+    """A number, a time of day or a UUID in quotes, which all languages read alike. Anything else is refused."""
+    text = node.text
+    if like in NUMBERS and literals.NUMBER.fullmatch(text):
+        return number(node, like)
+    if like is Family.TIME and literals.TIME.fullmatch(text):
+        return constant(node, Type(like), time.fromisoformat(text))
+    if like is Family.UUID and (uuid := literals.uuid(text)):
+        return constant(node, Type(like), uuid)
+    raise refused(node)
 
 
 class Typer(ABC):

@@ -21,11 +21,11 @@ EXAMPLES = 3
 
 
 class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
-    store: Store
-    scope: Scope[EngineTable]
     tallies: Mapping[TableName, Tally]
 
-    def __init__(self, mode: Mode, run_id: int | None) -> None:
+    def __init__(self, scope: Scope[EngineTable], store: Store, mode: Mode, run_id: int | None) -> None:
+        self.scope = scope
+        self.store = store
         self.mode = mode
         self.run_id = run_id
 

@@ -45,9 +45,7 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         writers: Writers | None,
         tallies: Mapping[TableName, Tally],
     ) -> None:
-        super().__init__(mode, run_id)
-        self.scope = graph
-        self.store = store
+        super().__init__(graph, store, mode, run_id)
         self.connection = store.connection
         self.writers = writers
         self.tallies = tallies
@@ -90,7 +88,7 @@ class PostgresBatch(SqlBatch[PostgresTable]):
 
     def examples(self, name: TableName, /) -> Mapping[str, tuple[Example, ...]]:
         table = self.scope.tables[name]
-        check = self.scope.tables[name].check
+        check = table.check
         examples: dict[str, tuple[Example, ...]] = defaultdict(tuple)
         if not self.keeps_findings:
             return examples

@@ -38,10 +38,6 @@ class KeyRows:
     # The FROM item with the batch's rows.
     rows: str
 
-    @property
-    def _upserts(self) -> bool:
-        return self.table.plan.merges
-
     def members(self, check: DuplicateCheck, is_spoilt: str) -> Members:
         table = self.table
         extras = {}
@@ -49,7 +45,7 @@ class KeyRows:
             extras["spoilt"] = is_spoilt
             if not table.check.staged:
                 extras["holds"] = "0"
-            elif not self._upserts:
+            elif not self.table.plan.merges:
                 extras["holds"] = one_if(f"{ROW} IN (SELECT {ROW} FROM {table['copies']})")
             extras |= {name: key.value for name, key in self.terms.order.items()}
         elif check.key.max_occurrence == 1:
@@ -64,7 +60,7 @@ class KeyRows:
         pairs = zip(self.terms.keys, check.exclusion.operators, strict=True)
         tests = [f"a.{name} {operator} b.{name}" for name, operator in pairs]
         tests.append("a.who <> b.who" if extras else "a.id IS DISTINCT FROM b.id")
-        if self._upserts:
+        if self.table.plan.merges:
             tests.append("(a.owner = b.owner) IS NOT TRUE")
         return f"SELECT a.id\nFROM {bracketed(batch)} AS a\nJOIN {bracketed(everything)} AS b ON {' AND '.join(tests)}"
 
@@ -78,13 +74,13 @@ class KeyRows:
 
     def _select(self, row_id: str, owner: str | None, extras: Mapping[str, str]) -> str:
         values = {"id": row_id, **self.terms.keys}
-        if self._upserts and owner:
+        if self.table.plan.merges and owner:
             values["owner"] = owner
         return "SELECT " + ", ".join(f"{sql} AS {name}" for name, sql in {**values, **extras}.items())
 
     def _batch(self, tests: Sequence[str], extras: Mapping[str, str]) -> str:
         filters = self.table.has_values(self.check.needs)
-        if self._upserts:
+        if self.table.plan.merges:
             filters.append(is_written_or_there())
         return f"{self._select(ROW, OWNER, extras)}\nFROM {self.rows}{where([*filters, *self.terms.scoped, *tests])}"
 
@@ -94,7 +90,7 @@ class KeyRows:
         target = table.check.target
         blanks = {name: "'target'" if name == "who" else "NULL" for name in extras}
         select = self._select("NULL", address(target, table.alias) if target else None, blanks)
-        rows = table.target if self._upserts else table["others"]
+        rows = table.target if self.table.plan.merges else table["others"]
         return f"{select}\nFROM {rows} AS {table.alias}{where([*self.terms.scoped, *tests])}"
 
     def _members(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
@@ -111,7 +107,7 @@ class KeyRows:
             lookups.append([has_rows, f"num_nulls({parts}) > 0"])
         batch = self._suspects(check, complete, lookups, extras)
         members = union([batch, *(self._target(tests, extras) for tests in lookups)])
-        if not self._upserts:
+        if not self.table.plan.merges:
             return members
         # A row and its old self have one owner.
         of_row = f"OVER (PARTITION BY {names}, owner)"
@@ -127,7 +123,7 @@ class KeyRows:
         """
         target = self.table.check.target
         columns = check.key.columns
-        if self._upserts or not (target and columns) or any(term.value.column is None for term in check.order):
+        if self.table.plan.merges or not (target and columns) or any(term.value.column is None for term in check.order):
             return None
         types = [library_of(self.table.schema).base(target.columns[name].type) for name in columns]
         return [_HASHES[kind] for kind in types] if _HASHES.keys() >= set(types) else None

@@ -36,9 +36,7 @@ class SqlServerBatch(SqlBatch[SqlServerTable]):
         self, scope: SqlServerScope, store: SqlServerStore, mode: Mode, run_id: int | None, *, is_locked: bool
     ) -> None:
         """With `is_locked`, no other session has written to the targets since the rows were judged."""
-        super().__init__(mode, run_id)
-        self.scope = scope
-        self.store = store
+        super().__init__(scope, store, mode, run_id)
         self.connection = store.connection
         self.is_locked = is_locked
         with doing("count the findings"):
@@ -52,14 +50,15 @@ class SqlServerBatch(SqlBatch[SqlServerTable]):
         query = rule.rule.batch
         assert isinstance(query, Query)
         place = rule.rule.place_of("query")
+        action = f"run rule {rule.rule.name} ({place})"
         try:
             columns = self.connection.describe(query_rules.over_query(table, query, "SELECT TOP (0) *"))
         except ServerError as error:
             if error.number in (None, *LOCKED, *DENIED):
-                raise run_error(f"run rule {rule.rule.name} ({place})", error) from error
+                raise run_error(action, error) from error
             raise refusal(str(error), place, "SQL Server refuses it as it stands. Each column needs a name.") from None
         keeping = query_rules.keeping(table, table.check.number(rule), columns, hidden=table.check.hides_queries)
-        with doing(f"run rule {rule.rule.name} ({place})", "If its time has run out, raise its `timeout`."):
+        with doing(action, "If its time has run out, raise its `timeout`."):
             self.connection.limit_statements(query.timeout)
             try:
                 return self.connection.write(query_rules.over_query(table, query, keeping))

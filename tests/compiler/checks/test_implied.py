@@ -183,6 +183,21 @@ def test_a_key_that_raises_makes_no_duplicate_and_is_named_once_the_target_has_t
         ruleroute.load(db=db.url)
 
 
+def test_a_reference_that_raises_makes_no_orphan(db, work):
+    db.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (id int, a int); INSERT INTO t VALUES (1, 0), (2, 3)")
+    work.rules({"name": "known", "foreign_key": "a", "references": "p", "where": "12 / a > 0"}, key="id")
+    (table,) = ruleroute.check(db=db.url).tables
+    assert (db.findings(), table.rates.missing_reference) == ({"known": [1, 2]}, 0.5)
+
+
+def test_a_reference_within_a_table_that_raises_stops_the_run(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, a int); CREATE TABLE s (LIKE t); INSERT INTO s VALUES (1, 0)")
+    work.rules({"name": "known", "foreign_key": "a", "references": "t", "where": "12 / a > 0"}, source="s")
+    with pytest.raises(ruleroute.RunError, match="known"):
+        ruleroute.load(db=db.url)
+    assert db.rows("TABLE t") == []
+
+
 def test_from_maps_and_transforms(db, work, wording):
     db.run("CREATE TABLE t (id int PRIMARY KEY, mail varchar(5), cents int2, kind text)")
     db.run("""CREATE TABLE s (no text, "user" text, euros text); INSERT INTO s VALUES

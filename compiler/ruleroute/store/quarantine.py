@@ -1,6 +1,7 @@
 """Reads `quarantine`: the rejected rows, and what a replay must know of them."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -18,6 +19,8 @@ from ruleroute.store.store import Store
 _OF_ROW = "f.table_name = q.table_name AND f.row_id = q.row_id"
 # The table and the row_id, with which the query for the rows starts.
 _ROW_KEY = itemgetter(0, 1)
+# A rule on a conversion gets `_implied` where its name is taken. Matching another rule too only makes a replay warier.
+_MAY_BE_CONVERSION = re.compile(r"_type(_implied)*\Z")
 
 
 class _RowAndMessage(NamedTuple):
@@ -156,6 +159,6 @@ def first_run_with_unconverted_key(store: Store, run_ids: Sequence[int], table: 
         f"  AND {syntax.sql.quote('key')} IS NULL AND {syntax.sql.quote('identity')} IS NOT NULL"
     )
     for run_id, rules in sorted(keyless):
-        if any(name.endswith("_type") for name in _names(rules)):
+        if any(_MAY_BE_CONVERSION.search(name) for name in _names(rules)):
             return int(run_id)
     return None

@@ -278,8 +278,10 @@ def test_a_partition_and_its_table_are_one_target(db, work):
     assert db.column("INSERT INTO t (v) VALUES ('app') RETURNING id") == [6]
 
 
-def test_a_row_whose_key_converts_only_now_undoes_no_later_load(db, work):
-    db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+@pytest.mark.parametrize("name", ["filled", "id_type"])
+def test_a_row_whose_key_converts_only_now_undoes_no_later_load(db, work, name):
+    """A constraint can take the name of the rule on the key's conversion."""
+    db.run(f"CREATE TABLE t (id int PRIMARY KEY, v text CONSTRAINT {name} CHECK (v <> ''))")
     work.rules(load="upsert")
     load_lines(db, work, {"id": "#1", "v": "old"})
     load_lines(db, work, {"id": "1", "v": "new"})

@@ -106,7 +106,7 @@ class Expression:
     place: Place | None = field(default=None, compare=False)
     # How the line would read if the YAML comment behind it were meant as SQL's `#` operator.
     uncut: "Expression | None" = field(default=None, compare=False)
-    # The dialect of a text that is given for one engine. Otherwise it is in the rule file's.
+    # The dialect of a text that is given for one engine, or of a translation's tree. Otherwise it is the rule file's.
     dialect: str | None = field(default=None, compare=False)
 
     def place_of(self, offset: int) -> Place | None:

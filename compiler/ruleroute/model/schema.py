@@ -10,6 +10,7 @@ from ruleroute.diagnostics import Place
 from ruleroute.model.conditions import Condition, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
+from ruleroute.model.value_types import Digits, Limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,9 @@ class Column:
     # The name and the comment of its NOT NULL, where the engine keeps that as a constraint.
     not_null_name: str | None = None
     not_null_comment: str | None = None
+    # Only a run without a server has these: what its type demands besides, and how long the numbers in its files are.
+    limits: Limits | None = None
+    digits: Digits | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,9 @@ class Operation(Enum):
     COLUMN = auto()
     CONSTANT = auto()
     NULL = auto()
+    INFINITY = auto()  # of a float or a date
+    NEGATIVE_INFINITY = auto()
+    NOT_A_NUMBER = auto()  # equal to itself, and above all numbers
     STAR = auto()  # a whole row, to count or to exist
     CAST = auto()
 
@@ -73,7 +76,10 @@ class Operation(Enum):
     CONCATENATE = auto()
     CONCATENATE_PRESENT = auto()  # leaves out what is NULL
     WITH_PADDING = auto()  # padded text as text, with the blanks that a cast would drop
+    BY_CODE_POINT = auto()  # the same text, which is then ordered by its characters' numbers
     LENGTH = auto()
+    OCTET_LENGTH = auto()  # in UTF-8
+    MD5 = auto()
     LOWER = auto()
     UPPER = auto()
     REVERSE = auto()
@@ -85,6 +91,9 @@ class Operation(Enum):
     LEFT = auto()  # a negative count gives all but so many
     RIGHT = auto()
     SUBSTRING = auto()  # from a place, perhaps for a count; places before 1 use up the count
+    SPLIT_PART = auto()  # text, a separator, and which part; a negative one counts from the end
+    REGEX_FIND = auto()  # the first match of a Constant, the longest that starts there; or NULL
+    REGEX_REMOVE = auto()  # all such matches
     LIKE = auto()  # a Match of the whole text, by % and _
     REGEX = auto()  # a Match anywhere in the text, by a POSIX expression with Perl's escapes
     STARTS_WITH = auto()  # a Match
@@ -98,11 +107,30 @@ class Operation(Enum):
     SUBTRACT_DAYS = auto()
     ADD_INTERVAL = auto()  # a constant: first its months, stopping at a month's last day, then days, then seconds
     ELAPSED = auto()  # the interval from the second operand to the first, in days of 24 hours
+    AGE = auto()  # the same in years, months and days of the calendar
+    IS_FINITE = auto()
+    MAKE_DATE = auto()
     # These are ByUnit.
     ADD_UNITS = auto()  # so many as the second operand says
     BOUNDARIES = auto()  # how many units begin after the second operand, up to the first
     EXTRACT = auto()
     START_OF = auto()
+
+    # Containers. An array has one dimension, and counts from 1.
+    ARRAY = auto()  # of these elements
+    CARDINALITY = auto()
+    ELEMENT = auto()  # NULL beyond either end
+    ANY_ELEMENT = auto()  # a Comparison of a value with each element of an array, joined by OR
+    ALL_ELEMENTS = auto()  # by AND
+    RANGE = auto()  # two bounds, NULL for none, and a Constant such as "[)"; raises if they are in the wrong order
+    IS_EMPTY = auto()
+    CONTAINS = auto()  # an array another's elements, which NULL never is; a range another, or one value
+    OVERLAPS = auto()
+    JSON_MEMBER = auto()  # by a Constant: a key, or a place from 0. NULL if there is none.
+    JSON_TEXT = auto()  # NULL for JSON's null
+    JSON_TYPE = auto()
+    JSON_LENGTH = auto()  # of an array; raises on anything else
+    JSON_HAS = auto()  # a text: as an object's key, an array's element, or the whole value
 
     # Aggregates, which leave out NULL.
     COUNT = auto()

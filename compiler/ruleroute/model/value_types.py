@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 
 class Family(Enum):
@@ -25,6 +26,17 @@ class Family(Enum):
     BINARY = auto()
     OTHER = auto()
     UNKNOWN = auto()
+
+
+class Container(Enum):
+    """What a value of the family OTHER may be. Only the operations on containers take one."""
+
+    ARRAY = auto()
+    RANGE = auto()
+    # Without order or repeats among an object's keys.
+    JSON = auto()
+    # Of fields, at which IS NULL looks.
+    ROW = auto()
 
 
 NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.REAL)
@@ -59,6 +71,9 @@ class Type:
     length: int | None = None
     # Of a column that names one.
     collation: str | None = None
+    container: Container | None = None
+    # Of an array or a range.
+    element: "Type | None" = None
     # What its own dialect calls it, as in Column.type; "" if it has no name there.
     name: str = field(default="", compare=False)
 
@@ -73,6 +88,37 @@ INTEGER = Type(Family.INTEGER, bits=32)
 BIGINT = Type(Family.INTEGER, bits=64)
 FLOAT = Type(Family.FLOAT)
 TEXT = Type(Family.TEXT)
+JSON = Type(Family.OTHER, container=Container.JSON)
+
+
+def holding(container: Container, element: Type) -> Type:
+    return Type(Family.OTHER, container=container, element=element)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """What a column takes, where its Type does not say it all."""
+
+    # As text, since they may be numbers or dates.
+    least: str | None = None
+    most: str | None = None
+    # Of a time: the digits to which its seconds are rounded.
+    fraction: int | None = None
+    # Of text: whether its length is counted in units of UTF-16.
+    counts_utf16: bool = False
+    # Of an enum.
+    labels: tuple[str, ...] | None = None
+    # Of a truth value: whether the start of a word will do, as `tr` does for `true`.
+    abbreviates: bool = False
+    # Whether infinity and NaN are among its values.
+    has_infinity: bool = True
+
+
+class Digits(NamedTuple):
+    """Of a decimal: those before the point, and those after it."""
+
+    whole: int
+    scale: int
 
 
 def widest(families: Iterable[Family]) -> Family:

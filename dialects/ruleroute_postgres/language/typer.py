@@ -9,8 +9,9 @@ from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, 
 from ruleroute.sql.expressions import literals
 from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
 from ruleroute.sql.expressions.typer import ARITHMETIC, UNTYPED, Typer, infix, is_condition, quoted_value
-from ruleroute_postgres.language import typer_dates, typer_functions
+from ruleroute_postgres.language import typer_containers, typer_dates, typer_functions, typer_rows
 from ruleroute_postgres.language.literals import number_type
+from ruleroute_postgres.language.similar import similar_as_regex
 from ruleroute_postgres.language.value_types import common_text, signature, type_named
 
 _LIKES = ("~~", "!~~", "~~*", "!~~*")
@@ -19,6 +20,11 @@ _TRUTH_TESTS = {"true": Operation.IS_TRUE, "false": Operation.IS_FALSE, "unknown
 _ARITHMETIC = ARITHMETIC | {("+", 1): Operation.UNARY_PLUS, ("#", 2): Operation.BIT_XOR}
 _AS_FUNCTION = {("@", 1): "abs", ("|/", 1): "sqrt", ("^", 2): "power"}
 _TRUTH = dict.fromkeys("true t yes y on 1".split(), True) | dict.fromkeys("false f no n off 0".split(), False)
+_SPECIAL_VALUES = {
+    "infinity": Operation.INFINITY,
+    "-infinity": Operation.NEGATIVE_INFINITY,
+    "nan": Operation.NOT_A_NUMBER,
+}
 _SPECIAL_MOMENTS = ("now", "today", "yesterday", "tomorrow", "infinity", "-infinity")
 
 
@@ -46,6 +52,11 @@ class PostgresTyper(Typer):
         if widest.family not in TEXTS:
             return widest
         return common_text(values, self.schema) or widest
+
+    def condition(self, node: Node) -> Typed:
+        if spelled_out := typer_rows.by_fields(node):
+            return self.condition(spelled_out)
+        return typer_containers.test(self, node) or super().condition(node)
 
     def test(self, node: Node) -> Typed:
         match node.op, node.name:
@@ -115,6 +126,8 @@ class PostgresTyper(Typer):
 
     def _quantified(self, node: Node, symbol: str, word: str) -> Typed:
         value, array = node.args
+        if array.op is Op.STRING and (texts := typer_containers.array_items(array)):
+            array = Node(Op.SPECIAL, ("array",), texts, array.start)
         if array.op is not Op.SPECIAL or array.name != ("array",) or not array.args:
             raise refused(node, f"{word.upper()} over an array that is not written as ARRAY[...]")
         operation = Operation.ANY if word == "any" else Operation.ALL
@@ -138,7 +151,7 @@ class PostgresTyper(Typer):
     def _match(self, node: Node) -> Match:
         subject, pattern, *options = node.args
         if pattern.name == ("similar_to_escape",):
-            raise refused(node, "SIMILAR TO")
+            pattern = similar_as_regex(node, pattern)
         if any(arg.op is not Op.STRING for arg in (pattern, *options)):
             raise refused(node, "a pattern that is not a constant")
         symbol = "~~" if node.op is Op.LIKE else node.text
@@ -163,7 +176,12 @@ class PostgresTyper(Typer):
     def term(self, node: Node, like: Family) -> Typed:
         if _is_test(node):
             return self.condition(node)
+        if of_container := typer_containers.test(self, node) or typer_containers.term(self, node):
+            return of_container
         match node.op:
+            case Op.SPECIAL if node.name in (("C", "collate"), ("POSIX", "collate")):
+                text = converted(typer_functions.padded_or_text(self, node.args[0]), TEXT)
+                return made(node, Operation.BY_CODE_POINT, TEXT, text)
             case Op.OWN | Op.INNER:
                 return self.operand(node)
             case Op.NUMBER if literals.NUMBER.fullmatch(node.text):
@@ -220,6 +238,10 @@ class PostgresTyper(Typer):
             return constant(node, TEXT, text)
         if like is Family.UNKNOWN:
             return constant(node, UNKNOWN, text)
+        special = _SPECIAL_VALUES.get(text.lower())
+        is_moment = like in MOMENTS and special is not Operation.NOT_A_NUMBER
+        if special and (is_moment or like in (Family.FLOAT, Family.REAL)):
+            return made(node, special, Type(like))
         if like in MOMENTS:
             return typer_dates.moment(node, like)
         if like is Family.BOOLEAN and text.lower() in _TRUTH:

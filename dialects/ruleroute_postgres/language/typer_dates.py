@@ -4,9 +4,9 @@ import re
 
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Constant, Interval, Operation, Origin, Typed, Unit
-from ruleroute.model.value_types import FLOAT, INTEGER, MOMENTS, Family, Type
+from ruleroute.model.value_types import BOOLEAN, FLOAT, INTEGER, MOMENTS, Family, Type
 from ruleroute.sql.expressions import literals
-from ruleroute.sql.expressions.nodes import by_unit, common_type, constant, converted, made, refused
+from ruleroute.sql.expressions.nodes import by_unit, common_type, constant, converted, made, refused, written_cast
 from ruleroute.sql.expressions.typer import Typer
 
 _DATE = Type(Family.DATE)
@@ -123,6 +123,8 @@ def with_days(node: Node, first: Typed, second: Typed) -> Typed | None:
 def elapsed_and_interval(typer: Typer, comparison: Node) -> list[Typed] | None:
     """The operands of `a - b < interval`; None for any other comparison."""
     difference, limit = comparison.args
+    if difference.op is Op.CALL and difference.name == ("age",) and (interval := _interval(limit)):
+        return [_age(typer, difference), interval]
     if difference.op is not Op.OPERATOR or difference.name != ("-",) or len(difference.args) != 2:
         return None
     interval = _interval(limit)
@@ -135,6 +137,32 @@ def elapsed_and_interval(typer: Typer, comparison: Node) -> list[Typed] | None:
     if common.family is Family.DATE:  # their difference is a number
         raise refused(limit, "comparing this difference with an interval")
     return [made(difference, Operation.ELAPSED, _INTERVAL, *(converted(one, common) for one in moments)), interval]
+
+
+def _age(typer: Typer, node: Node) -> Typed:
+    """Of one argument, it is counted up to today. Dates are taken in the session's zone, at midnight."""
+    moments = typer.values(node.args)
+    if len(moments) == 1:
+        moments.insert(0, made(node, Operation.TODAY, _DATE))
+    if len(moments) != 2 or any(one.family not in (Family.DATE, Family.TIMESTAMP) for one in moments):
+        raise refused(node)
+    return made(node, Operation.AGE, _INTERVAL, *(converted(one, _TIMESTAMP) for one in moments))
+
+
+def of_one_moment(typer: Typer, node: Node) -> Typed:
+    value = typer.value(node.args[0])
+    if value.family not in MOMENTS:
+        raise refused(node)
+    if node.text == "date":
+        return written_cast(node, value, _DATE)
+    return made(node, Operation.IS_FINITE, BOOLEAN, value)
+
+
+def made_date(typer: Typer, node: Node) -> Typed:
+    parts = [typer.value(arg, Family.INTEGER) for arg in node.args]
+    if any(part.family is not Family.INTEGER for part in parts):
+        raise refused(node)
+    return made(node, Operation.MAKE_DATE, _DATE, *parts)
 
 
 def function(typer: Typer, node: Node) -> Typed:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Operation, Typed
 from ruleroute.model.value_types import BIGINT, FLOAT, INTEGER, NUMBERS, TEXT, TEXTS, Family, Type
-from ruleroute.sql.expressions.nodes import converted, decimal_of, made, refused, written_cast
+from ruleroute.sql.expressions.nodes import constant, converted, decimal_of, made, refused, written_cast
 from ruleroute.sql.expressions.typer import Typer, infix
 from ruleroute_postgres.language import typer_dates
 from ruleroute_postgres.language.value_types import signature, type_named
@@ -49,6 +49,8 @@ _OF_TEXT = {
     "length": _OfText(Operation.LENGTH, INTEGER),
     "char_length": _OfText(Operation.LENGTH, INTEGER),
     "character_length": _OfText(Operation.LENGTH, INTEGER),
+    "md5": _OfText(Operation.MD5),
+    "split_part": _OfText(Operation.SPLIT_PART, parameters=(TEXT, INTEGER)),
     "btrim": _OfText(Operation.TRIM, parameters=(TEXT,), optional=1),
     "ltrim": _OfText(Operation.TRIM_START, parameters=(TEXT,), optional=1),
     "rtrim": _OfText(Operation.TRIM_END, parameters=(TEXT,), optional=1),
@@ -103,6 +105,16 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
             value = typer.value(argument)
             operation = Operation.MIN if name == "min" else Operation.MAX
             return made(node, operation, value.type, value)
+        case "date" | "isfinite", [_]:
+            return typer_dates.of_one_moment(typer, node)
+        case "make_date", [_, _, _]:
+            return typer_dates.made_date(typer, node)
+        case "octet_length", [text]:
+            return made(node, Operation.OCTET_LENGTH, INTEGER, _with_padding(typer, text))
+        case "substring", [text, Node(op=Op.STRING) as pattern]:
+            return _by_regex(typer, node, Operation.REGEX_FIND, text, pattern)
+        case "regexp_replace", [text, Node(op=Op.STRING) as pattern, Node(Op.STRING, ("",)), Node(Op.STRING, ("g",))]:
+            return _by_regex(typer, node, Operation.REGEX_REMOVE, text, pattern)
         case "mod", [dividend, divisor]:
             return typer.value(infix("%", dividend, divisor, node.start))
         case "concat", [_, _, *_]:
@@ -112,6 +124,11 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
     if name in _OF_TEXT:
         return _of_text(typer, node, _OF_TEXT[name])
     raise refused(node)
+
+
+def _by_regex(typer: Typer, node: Node, operation: Operation, text: Node, pattern: Node) -> Typed:
+    subject = converted(padded_or_text(typer, text), TEXT)
+    return made(node, operation, TEXT, subject, constant(pattern, TEXT, pattern.text))
 
 
 def _null_if(typer: Typer, node: Node) -> Typed:

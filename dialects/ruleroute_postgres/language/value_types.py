@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ruleroute.model.expression import Node
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Constant, Operation, Typed
-from ruleroute.model.value_types import TEXTS, Family, Type
+from ruleroute.model.value_types import JSON, TEXTS, Container, Family, Type, holding
 from ruleroute.sql.expressions.nodes import refused
 from ruleroute_postgres.language.calls import outcomes
 from ruleroute_postgres.language.library import CATALOG, library_of
@@ -31,6 +31,8 @@ _TYPES = {
     "uuid": Type(Family.UUID),
     "bytea": Type(Family.BINARY),
 }
+_RANGES = {"int4range": "int4", "int8range": "int8", "daterange": "date", "tsrange": "timestamp"}
+_RANGES["tstzrange"] = "timestamptz"
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
@@ -41,12 +43,26 @@ class Signature(NamedTuple):
 
 def type_named(name: str) -> Type:
     kind = _TYPES.get("text" if name == "varchar" else name, Type(Family.OTHER))
+    if name == "jsonb":
+        kind = JSON
+    elif name in _RANGES:
+        kind = holding(Container.RANGE, type_named(_RANGES[name]))
+    elif name.endswith("[]"):
+        kind = holding(Container.ARRAY, type_named(name.removesuffix("[]")))
     return replace(kind, name=name)
 
 
 def column_type(column: Column) -> Type:
     kind = replace(type_named(column.type), collation=column.collation)
-    sizes = re.search(r"\((\d+)(?:, *(-?\d+))?\)", column.storage)
+    if column.composite:
+        return replace(kind, container=Container.ROW)
+    if kind.container is Container.ARRAY and kind.element:
+        return replace(kind, element=_sized(kind.element, column.storage))
+    return _sized(kind, column.storage)
+
+
+def _sized(kind: Type, storage: str) -> Type:
+    sizes = re.search(r"\((\d+)(?:, *(-?\d+))?\)", storage)
     if sizes and kind.family is Family.DECIMAL:
         return replace(kind, precision=int(sizes[1]), scale=int(sizes[2] or 0))
     if sizes and kind.family in TEXTS:

@@ -23,8 +23,8 @@ def carry_out(step, engine, work):
     return getattr(ruleroute, step["run"])(db=engine.url, **step.get("options", {}))
 
 
-def found_ids(engine, run):
+def found_ids(url, run):
     found = {}
-    for finding in ruleroute.findings(db=engine.url, run=run.run_id).findings:
+    for finding in ruleroute.findings(db=url, run=run.run_id).findings:
         found.setdefault(finding.rule, []).append(int(finding.row_key["id"]) if finding.row_key.get("id") else None)
     return {rule: sorted(ids, key=lambda id: id or 0) for rule, ids in found.items()}

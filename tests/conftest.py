@@ -13,7 +13,6 @@ from hypothesis import HealthCheck, settings
 import golden_wording
 from engines import DuckDb, Postgres, sql_server_database
 from ruleroute.diagnostics import Diagnostics, InputError
-from ruleroute.engine import registry
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
 from ruleroute_postgres.server import throwaway_server
 from ruleroute_sqlserver.dialect import SqlServer as SqlServerDialect
@@ -97,10 +96,10 @@ def server():
         yield started
 
 
-def _database(server):
+def _database(server, options=""):
     name = f"test_{next(_numbers)}"
     with psycopg.connect(server.url(), autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} {options}")
         with psycopg.connect(server.url(name), autocommit=True) as connection:
             yield Database(server, name, connection)
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
@@ -111,6 +110,12 @@ second_db = pytest.fixture(_database, name="second_db")
 module_db = pytest.fixture(_database, name="module_db", scope="module")
 
 
+@pytest.fixture(scope="module")
+def unicode_db(server):
+    """With a locale that knows the case of all letters, as the embedded engine assumes."""
+    yield from _database(server, "TEMPLATE template0 LOCALE 'C.UTF-8'")
+
+
 @pytest.fixture
 def sql_server():
     with sql_server_database() as database:
@@ -118,8 +123,7 @@ def sql_server():
 
 
 @pytest.fixture
-def duck(tmp_path, monkeypatch):
-    monkeypatch.setitem(registry.installed(), "duckdb", DuckDb.entry_point)
+def duck(tmp_path):
     return DuckDb(tmp_path / "test.duckdb")
 
 

@@ -5,7 +5,6 @@ import re
 import time
 import uuid
 from contextlib import contextmanager, suppress
-from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import duckdb
@@ -43,20 +42,19 @@ class Postgres:
 
 
 class DuckDb:
-    """It is no installed engine yet, so a test has to register it."""
-
-    dialect, lacks = "duckdb", ()
-    entry_point = EntryPoint("duckdb", "ruleroute_duckdb.dialect:DuckDb", "ruleroute.dialects")
+    dialect, lacks = "duckdb", ("lengths of text",)
 
     def __init__(self, path):
         self.path, self.url = path, f"duckdb:///{path}"
-        self.run("SELECT 1")
+        self.run("CREATE SEQUENCE numbers")
 
     def rows(self, sql):
         with duckdb.connect(self.path) as connection:
             return connection.execute(sql).fetchall()
 
-    run = rows
+    def run(self, sql):
+        sql = re.sub(r"GENERATED (BY DEFAULT|ALWAYS) AS IDENTITY", "DEFAULT nextval('numbers')", sql)
+        self.rows(sql.replace(") STORED", ") VIRTUAL"))
 
 
 class SqlServer:

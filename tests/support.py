@@ -14,6 +14,8 @@ from click.testing import CliRunner
 
 import ruleroute
 from ruleroute.cli import cli
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.sources.files.reader import FileOptions, open_data_files
 from ruleroute_postgres.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -161,3 +163,8 @@ def assert_golden(path, text):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     assert text == path.read_text(encoding="utf-8")
+
+
+def opened(paths, kinds, scanner=None, **options):
+    """The feed of data files for a table t."""
+    return open_data_files(paths, FileOptions(**options), kinds, "t", Diagnostics(), scanner)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         prune,
         report,
         revision,
+        split,
     )
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
     from ruleroute.model.audit_results import Audit, AuditFinding, Fix, Unexamined
@@ -64,6 +65,8 @@ if TYPE_CHECKING:
         TableResult,
         WaitingRule,
     )
+    from ruleroute.model.split import Split
+    from ruleroute.model.status import RulesFailed
 
 __all__ = [
     "AdoptedConstraint",
@@ -107,9 +110,11 @@ __all__ = [
     "RuleHistory",
     "RuleResult",
     "RulerouteError",
+    "RulesFailed",
     "Run",
     "RunError",
     "SeverityChange",
+    "Split",
     "TableHistory",
     "TableResult",
     "Unexamined",
@@ -135,6 +140,7 @@ __all__ = [
     "prune",
     "report",
     "revision",
+    "split",
 ]
 
 # Where those names are defined.
@@ -142,6 +148,8 @@ _MODULES = (
     "ruleroute.api",
     "ruleroute.diagnostics",
     "ruleroute.model.results",
+    "ruleroute.model.status",
+    "ruleroute.model.split",
     "ruleroute.model.audit_results",
     "ruleroute.model.history_results",
     "ruleroute.model.privacy_results",

@@ -40,8 +40,18 @@ class TextFile:
         return Place(self.name, self.text.count("\n", 0, offset) + 1, offset - line_start + 1, self.lines)
 
 
-def read_text(path: Path, max_bytes: int, named: Naming | None = None) -> TextFile:
+# A rule file or a folder of them; or rules that a program has given, as their text.
+RuleFile = Path | TextFile
+
+
+def name_of(file: RuleFile) -> str:
+    return file.name if isinstance(file, TextFile) else str(file)
+
+
+def read_text(path: RuleFile, max_bytes: int, named: Naming | None = None) -> TextFile:
     """The file's text with plain line feeds. `named` is given where the user can name an encoding."""
+    if isinstance(path, TextFile):
+        return path
     try:
         with path.open("rb") as stream:
             data = stream.read(max_bytes + 1)

@@ -13,7 +13,7 @@ from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.registry import Server
 from ruleroute.engine.session import Session
-from ruleroute.files import TextFile
+from ruleroute.files import RuleFile, TextFile, name_of
 from ruleroute.migrations.plan.matching import Matcher
 from ruleroute.migrations.plan.owners import Owners
 from ruleroute.migrations.plan.rollout import Migration, Planner
@@ -47,6 +47,10 @@ class Project:
     # As it is written, with the tables that are only described, and without what the command line says.
     rule_set: RuleSet
     ddl: Ddl
+    # That of the schema's constraints.
+    schema_dialect: Dialect
+    # In a run without a database, `schema` has only the run's tables, and this is all that the DDL has.
+    whole_ddl: Schema | None = None
 
     def plan(self, allow_drop: Sequence[str], models: Models | None = None) -> Migration:
         """With `models` it is for a revision, which other databases will run too."""
@@ -68,7 +72,7 @@ class Project:
 
 @contextmanager
 def open_project(
-    rules: Sequence[Path],
+    rules: Sequence[RuleFile],
     db: str | None,
     ddl: Ddl,
     dialect: str | None = None,
@@ -78,7 +82,7 @@ def open_project(
     older: str | Sequence[Path] | None = None,
     edited: TextFile | None = None,
     amend: Callable[[Schema, Dialect], Schema] = lambda schema, engine: schema,
-    complete: Callable[[RuleSet, Session, Dialect], RuleSet] = lambda rule_set, session, engine: rule_set,
+    complete: Callable[[RuleSet, Session, Dialect, Diagnostics], RuleSet] = lambda rule_set, *_: rule_set,
 ) -> Iterator[Project]:
     """Raises InputError with every fault of the rules, those that only the schema shows included.
 
@@ -105,7 +109,7 @@ def open_project(
                 session = stack.enter_context(engine.connect(db))
                 if purpose == "apply":
                     stack.enter_context(Migrates.of(session).excluding_other_migrations())
-                rule_set = complete(rule_set, session, engine)
+                rule_set = complete(rule_set, session, engine, found)
                 if rules:
                     _warn_of_tables_without_rules(rule_set, rules[0], found)
                 named = _tables_named(rule_set, engine) | _tables_named(old_set, engine)
@@ -141,15 +145,26 @@ def open_project(
         matcher = Matcher(matched, engine, session, owners)
         with discretion(wanted=written.has_marks):
             yield Project(
-                written_in, engine, schema, tables, session, found, old_tables, matcher, rule_set.ignores, written, ddl
+                written_in,
+                engine,
+                schema,
+                tables,
+                session,
+                found,
+                old_tables,
+                matcher,
+                rule_set.ignores,
+                written,
+                ddl,
+                engine,
             )
 
 
-def _warn_of_tables_without_rules(rule_set: RuleSet, file: Path, found: Diagnostics) -> None:
+def _warn_of_tables_without_rules(rule_set: RuleSet, file: RuleFile, found: Diagnostics) -> None:
     for spec in rule_set.tables:
         if spec.source and not spec.place:
             said = f"{spec.name} is not in the rule file, so only the target's constraints were checked"
-            found.warn(said, Place(str(file)))
+            found.warn(said, Place(name_of(file)))
 
 
 def refuse_unread(ddl: Ddl, db: str | None, *, is_read: bool) -> None:
@@ -188,7 +203,7 @@ def _bare(schema: Schema) -> Schema:
 def chosen_engine(db: str | None, dialect: str | None) -> Dialect | None:
     connected = registry.for_url(db) if db is not None else None
     named = registry.named(dialect) if dialect else None
-    if connected and named and connected is not named:
+    if connected and named and connected.name != named.name:
         raise refusal(
             f"the dialect is {named.name}, but the database is {connected.title}",
             remedy="Leave out one of --dialect and --db (or RULEROUTE_DB).",

@@ -1,1 +1,1 @@
-"""A thin DuckDB engine: row rules, keys and references, from the shared check plan."""
+"""The embedded engine: checks files, frames and the tables of a DuckDB database, with no server."""

@@ -1,48 +1,115 @@
-"""DuckDB as the compiler sees it: the core of an engine, and none of the capabilities."""
+"""DuckDB as the compiler sees it. The driver is imported only for a connection."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
+from pathlib import Path
+from urllib.parse import urlencode
 
+from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import Embedded, ReadsDdl, ReadsFiles, TracesLineage
 from ruleroute.engine.column_types import ColumnTypes
-from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.dialect import Dialect, KeyPart
 from ruleroute.engine.language import Context, Translation
 from ruleroute.engine.session import Session
+from ruleroute.files import TextFile
+from ruleroute.model.conditions import Condition
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
-from ruleroute.model.value_types import Family
-from ruleroute_duckdb.checks.column_types import DuckDbTypes
-from ruleroute_duckdb.language.lexicon import DuckDbLexicon
-from ruleroute_duckdb.language.printer import DuckDbPrinter
+from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Type
+from ruleroute_duckdb.language import keys
+from ruleroute_duckdb.language.language import DuckDbLanguage
+from ruleroute_duckdb.language.lineage import LINEAGE
+from ruleroute_duckdb.language.types import held_as, is_own, own_column
 
-_KINDS = {
+_NO_DATABASE = "duckdb://?"
+_KINDS: dict[Family | Container, ValueKind] = {
+    **dict.fromkeys(NUMBERS, ValueKind.NUMBER),
+    **dict.fromkeys(TEXTS, ValueKind.TEXT),
+    **dict.fromkeys(MOMENTS, ValueKind.DATE),
     Family.INTEGER: ValueKind.INTEGER,
-    Family.DECIMAL: ValueKind.NUMBER,
-    Family.FLOAT: ValueKind.NUMBER,
-    Family.TEXT: ValueKind.TEXT,
-    Family.DATE: ValueKind.DATE,
-    Family.TIMESTAMP: ValueKind.DATE,
+    Family.UUID: ValueKind.UUID,
+    Container.JSON: ValueKind.JSON,
+    Container.ARRAY: ValueKind.ARRAY,
+    # These are held as text, and may be any.
+    Family.BINARY: ValueKind.STRING,
+    Family.OTHER: ValueKind.STRING,
 }
 
 
-class DuckDb(Dialect):
+class DuckDb(Dialect, Embedded, ReadsFiles, ReadsDdl, TracesLineage):
     name = "duckdb"
-    title = DuckDbLexicon.title
+    title = DuckDbLanguage.title
     default_schema = "main"
+    text_column = own_column("", "VARCHAR")
     url_schemes = ("duckdb",)
-    versions = (1,)
+    versions = (2,)
     version = versions[0]
-    lexicon = DuckDbLexicon()
+    rereads_translations = False
+    lexicon = DuckDbLanguage()
+    lineage = LINEAGE
+    has_database = True
+
+    def url(self, store: Path | None) -> str:
+        return _NO_DATABASE + urlencode({"store": store} if store else {}, errors="surrogateescape")
+
+    def with_memory_limit(self, url: str, size: str) -> str:
+        return f"{url}{'&' if '?' in url else '?'}{urlencode({'memory_limit': size})}"
+
+    def at(self, url: str) -> Dialect:
+        if not url.startswith(_NO_DATABASE):
+            return self
+        engine = copy(self)
+        engine.has_database = False
+        return engine
+
+    def for_rules(self, written_in: Dialect) -> Dialect:
+        if self.has_database:
+            return self
+        engine = copy(self)
+        engine.default_schema = written_in.default_schema
+        return engine
+
+    def column_for(self, name: str, kind: Type) -> Column:
+        is_unsized = kind.family is Family.DECIMAL and kind.precision is None
+        return own_column(name, "DECIMAL" if is_unsized else held_as(kind) or "VARCHAR")
+
+    def can_judge(self, column: Column) -> bool:
+        return is_own(column) or held_as(registry.type_of(column)) is not None
 
     def printed(self, tree: Typed, context: Context) -> Translation:
+        from ruleroute_duckdb.language.printer import DuckDbPrinter
+
         return DuckDbPrinter(context).translation(tree)
 
+    def require_key(self, condition: Condition, parts: Sequence[KeyPart]) -> None:
+        keys.require_key(condition, parts)
+
     def kind_of(self, column: Column, schema: Schema) -> ValueKind:
-        return _KINDS.get(self.lexicon.column_type(column).family, ValueKind.OTHER)
+        kind = registry.type_of(column)
+        return _KINDS.get(kind.container or kind.family, ValueKind.OTHER)
 
     def column_types(self, schema: Schema) -> ColumnTypes:
+        from ruleroute_duckdb.checks.column_types import DuckDbTypes
+
         return DuckDbTypes()
 
+    def code_page(self, ddl: bytes) -> None:
+        """Its scripts name none."""
+
+    def read_ddl(self, files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
+        from ruleroute_duckdb.schema import ddl
+
+        return ddl.read_ddl(files, default_schema, found)
+
+    def statements(self, file: TextFile) -> Iterator[tuple[str, int]]:
+        from ruleroute_duckdb.schema import ddl
+
+        return ddl.statements(file)
+
     def connect(self, url: str) -> AbstractContextManager[Session]:
-        from ruleroute_duckdb.session import connect  # the driver is slow to import
+        from ruleroute_duckdb.session import connect
 
         return connect(url)

@@ -1,43 +1,127 @@
-"""A read-only connection to a DuckDB file."""
+"""A session: on the user's DuckDB file, or with no database at all."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote
 
-import duckdb
-
-from ruleroute.diagnostics import RunError
+from ruleroute.diagnostics import RunError, refusal
+from ruleroute.engine.capabilities import ReadsViews, ScansFiles, StoresRuns
 from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
+from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
+from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
+from ruleroute.store.archive import Archive
 from ruleroute_duckdb.checks.batch import DuckDbBatch
-from ruleroute_duckdb.language.lexicon import SYNTAX
-from ruleroute_duckdb.schema.catalog import read_catalog
+from ruleroute_duckdb.checks.evaluation import Evaluation
+from ruleroute_duckdb.checks.relations import Relations
+from ruleroute_duckdb.checks.renderer import DuckDbGraph
+from ruleroute_duckdb.connection import Connection, doing
+from ruleroute_duckdb.schema.catalog import read_catalog, read_views
+from ruleroute_duckdb.sources import scans
+from ruleroute_duckdb.sources.origins import Origins
+from ruleroute_duckdb.sql.syntax import SYNTAX
+from ruleroute_duckdb.store.database import Database, LocalStore
+from ruleroute_duckdb.store.store import DuckDbStore
+
+_URL = "Write duckdb:///shop.duckdb for a file in this folder, or duckdb:////data/shop.duckdb for a full path."
 
 
 @contextmanager
 def connect(url: str) -> Iterator["DuckDbSession"]:
-    path = url.partition(":///")[2]
-    try:
-        with duckdb.connect(path, read_only=True, config={"enable_external_access": False}) as connection:
-            yield DuckDbSession(connection)
-    except duckdb.Error as error:
-        raise RunError(f"could not check {path}: {error}") from error
+    location, _, query = url.partition("://")[2].partition("?")
+    options = dict(parse_qsl(query, errors="surrogateescape"))
+    is_known = options.keys() <= ({"memory_limit"} if location else {"memory_limit", "store"})
+    if not is_known or not ((location[1:] and location.startswith("/")) or ("?" in url and not location)):
+        raise refusal("the URL names no DuckDB file, or has options besides memory_limit", remedy=_URL)
+    with Connection(options.get("memory_limit")) as connection, ExitStack() as stack:
+        database = LocalStore(connection, Path(options["store"])) if "store" in options else None
+        if not location:
+            yield DuckDbSession(connection, database, has_tables=False)
+            return
+        own = Database(connection, Path(unquote(location[1:])))
+        if not own.exists():
+            raise RunError(f"could not connect to the database: there is no file {own.path}\n  {_URL}")
+        stack.enter_context(own.opened(writable=False))
+        yield DuckDbSession(connection, own, has_tables=True)
 
 
-class DuckDbSession(Session):
+class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews):
     title = SYNTAX.title
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, connection: Connection, database: Database | None, *, has_tables: bool) -> None:
         self.connection = connection
+        self.database = database
+        self.has_tables = has_tables
+        self.folder = connection.folder
+        self._origins = Origins(connection)
+        # The schema of the stored runs that were last asked for.
+        self._store: str | None = None
 
     def read_schema(self, wanted: Callable[[TableName], bool], *, related: bool = False) -> Schema:
-        return read_catalog(self.connection, lambda name: related or wanted(name))
+        """With no database, the tables are those that stored runs have described."""
+        if self.has_tables:
+            with doing("read the catalog"):
+                return read_catalog(self.connection, wanted, related=related)
+        if self._store is None:
+            return Schema()
+        store = DuckDbStore(self.connection, self.database, self._store)
+        with doing("read the stored runs"), store.opened(writable=False):
+            tables = store.described_tables() if store.has_tables() else {}
+        return Schema(tables, frozenset(tables), origin="ddl")
 
-    def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
-        return judge(DuckDbBatch(self.connection, plan))
+    def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
+        with doing("read the views"):
+            return read_views(self.connection, among) if self.has_tables else {}
 
     def clock(self, fixed: datetime | None) -> datetime:
         return (fixed or datetime.now()).astimezone()
+
+    def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
+        store = DuckDbStore(self.connection, self.database, mode.store)
+        with ExitStack() as stack:
+            if self.database and self.has_tables and mode.records:  # or its rows could change before the counters do
+                stack.enter_context(self.database.opened(writable=True))
+            graph = DuckDbGraph(plan, Relations(self.connection))
+            try:
+                Evaluation(graph, self._origins).run()
+            except RunError:
+                if mode.records:
+                    with suppress(RunError), store.recording(mode) as run_id:
+                        store.finish_run(run_id, "aborted")
+                raise
+            return judge(DuckDbBatch(graph, store, mode))
+
+    @contextmanager
+    def stored(self, store: str) -> Iterator[Archive]:
+        self._store = store
+        opened = DuckDbStore(self.connection, self.database, store)
+        with doing("read the stored runs"), opened.opened(writable=False):
+            yield Archive(opened)
+
+    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
+        opened = DuckDbStore(self.connection, self.database, store)
+        with doing("delete the runs"), opened.opened(writable=True):
+            opened.forget(runs, quarantined)
+
+    def scan_lines(self, lines: SimpleLines) -> Scanned | None:
+        with doing("read the file"):
+            return scans.scan_lines(self.connection, lines)
+
+    def scan_parquet(self, copy: Path, name: str, nulls: Sequence[str]) -> Scanned:
+        return scans.scan_parquet(self.connection, copy, name, nulls)
+
+    def scan_frame(self, frame: ArrowStream) -> Scanned:
+        return scans.scan_frame(self.connection, frame)
+
+    def values(self, scanned: Scanned) -> Iterator[Sequence[Any]]:
+        with doing("read the file"):
+            yield from scans.values(self.connection, scanned)
+
+    def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:
+        return self._origins.shapes(feed, column, only_numbers=only_numbers)

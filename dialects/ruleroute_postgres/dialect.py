@@ -62,6 +62,11 @@ class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, T
 
         return ((sql, found.offset) for found in statements(file.text) for sql in with_views_apart(found.sql))
 
+    def standalone(self, column: Column, schema: Schema) -> Column:
+        from ruleroute_postgres.schema.standalone import standalone
+
+        return standalone(column, schema)
+
     def name_fits(self, name: str) -> bool:
         return fits(name)
 

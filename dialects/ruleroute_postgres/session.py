@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import tuple_row
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
 from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns
@@ -35,6 +36,8 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
 from ruleroute.store.archive import Archive, DeniedError
+from ruleroute.support.arguments import Engine, EngineUrl
+from ruleroute.support.pools import detached_connection
 from ruleroute_postgres.checks.run import Result, Runner
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
@@ -60,6 +63,7 @@ WHERE relkind IN ('v', 'm') AND nspname <> 'information_schema' AND nspname NOT 
 
 @contextmanager
 def connect(url: str) -> Iterator["PostgresSession"]:
+    engine = url.engine if isinstance(url, EngineUrl) else None
     url = re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url)
     # libpq repeats parts of a URL in its messages, and in a malformed one they may be the password's.
     secret = re.match(r"\w+://[^:/]*:(.*)@", url)
@@ -75,6 +79,8 @@ def connect(url: str) -> Iterator["PostgresSession"]:
     def open_connection() -> psycopg.Connection[Any]:
         try:
             # Nothing is prepared, and no setting outlives its transaction, so a pooler may stand between.
+            if engine:
+                return _from_engine(engine, options)
             return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
             said = _ENCODE_IT if ambiguous else describe(error).removeprefix("connection failed: ")
@@ -84,6 +90,24 @@ def connect(url: str) -> Iterator["PostgresSession"]:
         if (version := connection.info.server_version // 10000) < OLDEST_VERSION:
             raise RunError(f"this is PostgreSQL {version}; ruleroute needs {OLDEST_VERSION} or later")
         yield PostgresSession(connection, open_connection)
+
+
+def _from_engine(engine: Engine, options: dict[str, Any]) -> psycopg.Connection[Any]:
+    """One of the Engine's own, taken out of its pool. With another driver, a new one to the same server and role."""
+    own = detached_connection(engine)
+    if isinstance(own, psycopg.Connection):
+        own.commit()
+        own.autocommit = True
+        own.prepare_threshold = None
+        own.row_factory = tuple_row
+        own.execute("SET client_encoding = 'UTF8'")
+        return own
+    with closing(own):
+        if not hasattr(own, "get_dsn_parameters"):
+            remedy = "Create it with postgresql+psycopg or postgresql+psycopg2, or give its URL."
+            raise refusal("the Engine has a driver that ruleroute cannot work with", remedy=remedy)
+        used = {**own.get_dsn_parameters(), "password": own.info.password, "client_encoding": "UTF8"}
+    return psycopg.connect(autocommit=True, prepare_threshold=None, **(options | used))
 
 
 class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):

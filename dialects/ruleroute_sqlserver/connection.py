@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ruleroute.diagnostics import RunError, refusal
+from ruleroute.support.arguments import Engine, EngineUrl
+from ruleroute.support.pools import detached_connection
 from ruleroute_sqlserver.errors import ServerError, doing
 from ruleroute_sqlserver.sql.text import SET_DATE_ORDER, SET_OPTIONS, literal
 
@@ -55,7 +57,9 @@ def open_connection(url: str) -> Iterator["Connection"]:
         raise refusal("this mssql-python does not tell the numbers of errors", remedy="Upgrade it to 1.19 or later.")
     arguments, options = kind(dbapi=module).create_connect_args(parsed)
     try:
-        raw = _log_in(module, arguments, options)
+        raw = _from_engine(url.engine) if isinstance(url, EngineUrl) else _log_in(module, arguments, options)
+    except RunError:
+        raise
     except Exception as error:  # mssql-python raises its own kinds for a bad option, and for a missing library
         said = _plain(error)
         if parsed.password:
@@ -68,6 +72,13 @@ def open_connection(url: str) -> Iterator["Connection"]:
         yield connection
     finally:
         connection.close()
+
+
+def _from_engine(engine: Engine) -> Any:
+    own = detached_connection(engine)
+    own.commit()
+    own.autocommit = True
+    return own
 
 
 def _log_in(module: Any, arguments: Sequence[str], options: Mapping[str, Any]) -> Any:

@@ -67,6 +67,11 @@ class SqlServer(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, 
 
         return batch_texts(file)
 
+    def standalone(self, column: Column, schema: Schema) -> Column:
+        from ruleroute_sqlserver.schema.standalone import standalone
+
+        return standalone(column)
+
     def name_fits(self, name: str) -> bool:
         return len(name.encode("utf-16-le")) <= 2 * MAX_NAME_LENGTH
 

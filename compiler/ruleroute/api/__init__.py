@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ruleroute.api.exchange import export, import_rules
+    from ruleroute.api.frames import split
     from ruleroute.api.migrations import adopt, apply, compile, plan, revision
     from ruleroute.api.pii import pii_propagate, pii_validate
     from ruleroute.api.runs import check, load
@@ -33,10 +34,12 @@ __all__ = [
     "prune",
     "report",
     "revision",
+    "split",
 ]
 
 _FUNCTIONS = {
     "exchange": ("export", "import_rules"),
+    "frames": ("split",),
     "migrations": ("adopt", "apply", "compile", "plan", "revision"),
     "pii": ("pii_propagate", "pii_validate"),
     "runs": ("check", "load"),

@@ -5,8 +5,8 @@ from ruleroute.files import replace_file
 from ruleroute.interop.exporters import exporter
 from ruleroute.interop.importers import importer
 from ruleroute.model.exchange import Export, Import
-from ruleroute.rules.file.paths import required_rules
-from ruleroute.support.arguments import Paths, StrPath, as_path, as_paths, checked
+from ruleroute.rules.file.paths import as_rules, required_rules
+from ruleroute.support.arguments import Database, Paths, Rules, StrPath, as_path, as_paths, as_url, checked
 
 
 @checked
@@ -19,7 +19,7 @@ def import_rules(
     schema: str | None = None,
     target_schema: str | None = None,
     rule_table: str | None = None,
-    db: str | None = None,
+    db: Database | None = None,
     dialect: str | None = None,
     encoding: str | None = None,
     strict: bool = False,
@@ -35,7 +35,7 @@ def import_rules(
         raise refusal("the file exists already", Place(str(path)), "Choose another name, or add --force to replace it.")
     result = importer.import_rules(
         [str(given) for given in paths],
-        db=db,
+        db=as_url(db),
         live_table=rule_table,
         dialect=dialect,
         table=table,
@@ -50,6 +50,6 @@ def import_rules(
 
 
 @checked
-def export(rules: Paths | None = None, *, to: str, out: StrPath | None = None) -> Export:
+def export(rules: Rules | None = None, *, to: str, out: StrPath | None = None) -> Export:
     """Give the rules as a dbt project or an ODCS contract. The files are written only if `out` is given."""
-    return exporter.export(required_rules(as_paths(rules)), to, as_path(out))
+    return exporter.export(required_rules(as_rules(rules)), to, as_path(out))

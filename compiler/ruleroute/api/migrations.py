@@ -19,8 +19,19 @@ from ruleroute.model.orm import Models
 from ruleroute.model.results import Adoption, Application, Compilation, Plan, Revisions
 from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
-from ruleroute.rules.file.paths import required_rules
-from ruleroute.support.arguments import Paths, StrPath, Texts, as_paths, as_text, as_texts, checked
+from ruleroute.rules.file.paths import as_rules, required_rules
+from ruleroute.support.arguments import (
+    Database,
+    Paths,
+    Rules,
+    StrPath,
+    Texts,
+    as_paths,
+    as_text,
+    as_texts,
+    as_url,
+    checked,
+)
 
 if TYPE_CHECKING:
     from ruleroute.migrations.alembic.writing import AlembicProject
@@ -30,10 +41,10 @@ _LONGEST_WAIT = 7 * 24 * 3600
 
 @checked
 def compile(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
     out: StrPath | None = None,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     from_rules: StrPath | None = None,
     allow_drop: Texts = (),
@@ -73,9 +84,9 @@ def compile(
 
 @checked
 def plan(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     from_rules: StrPath | None = None,
     allow_drop: Texts = (),
@@ -96,9 +107,9 @@ def plan(
 
 @checked
 def apply(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database,
     from_rules: StrPath | None = None,
     allow_drop: Texts = (),
     count: bool = True,
@@ -126,14 +137,14 @@ def apply(
 
 @checked
 def revision(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
     message: str,
     config: StrPath = "alembic.ini",
     section: str = "alembic",
     head: str = "head",
     adopt: bool = False,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     from_rules: StrPath | None = None,
     allow_drop: Texts = (),
@@ -181,9 +192,9 @@ def _adopting_revision(project: Project, alembic: "AlembicProject", message: str
 
 @checked
 def adopt(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database,
     from_rules: StrPath | None = None,
     lock_timeout: float = 0.5,
     max_wait: float = 30,
@@ -198,8 +209,8 @@ def adopt(
 
 
 def _planning(
-    rules: Paths | None,
-    db: str | None,
+    rules: Rules | None,
+    db: Database | None,
     ddl: Ddl,
     dialect: str | None,
     from_rules: StrPath | None,
@@ -207,7 +218,13 @@ def _planning(
     purpose: Purpose,
 ) -> AbstractContextManager[Project]:
     return open_project(
-        required_rules(as_paths(rules)), db, ddl, dialect, purpose=purpose, older=as_text(from_rules), server=server
+        required_rules(as_rules(rules)),
+        as_url(db),
+        ddl,
+        dialect,
+        purpose=purpose,
+        older=as_text(from_rules),
+        server=server,
     )
 
 

@@ -8,8 +8,8 @@ from ruleroute.engine.ddl import Ddl
 from ruleroute.model.privacy_results import PiiPropagation, PiiValidation
 from ruleroute.privacy import results
 from ruleroute.privacy.analysis import analyse
-from ruleroute.rules.file.paths import optional_rules
-from ruleroute.support.arguments import Paths, as_paths, checked
+from ruleroute.rules.file.paths import as_rules, on_disk, optional_rules
+from ruleroute.support.arguments import Database, Paths, Rules, as_paths, as_url, checked
 
 
 @contextmanager
@@ -26,11 +26,11 @@ def _collecting_seldom() -> Iterator[None]:
 @checked
 @_collecting_seldom()
 def pii_propagate(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
     models: Paths | None = None,
     views: bool = False,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     encoding: str | None = None,
@@ -39,19 +39,20 @@ def pii_propagate(
 ) -> PiiPropagation:
     """Classify the models' columns by what they are made from. The YAML changes only with `write`."""
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
-    return results.propagation(
-        analyse(optional_rules(as_paths(rules)), as_paths(models), db, source, dialect, views=views), write=write
-    )
+    paths = optional_rules(as_rules(rules))
+    if write:
+        on_disk(paths, "`write`")
+    return results.propagation(analyse(paths, as_paths(models), as_url(db), source, dialect, views=views), write=write)
 
 
 @checked
 @_collecting_seldom()
 def pii_validate(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
     models: Paths | None = None,
     views: bool = False,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     encoding: str | None = None,
@@ -60,5 +61,5 @@ def pii_validate(
     """Find what is missing from the metadata, or at odds with the models."""
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     return results.validation(
-        analyse(optional_rules(as_paths(rules)), as_paths(models), db, source, dialect, views=views)
+        analyse(optional_rules(as_rules(rules)), as_paths(models), as_url(db), source, dialect, views=views)
     )

@@ -1,20 +1,36 @@
 """The functions that judge rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from pathlib import Path
 
 from ruleroute.checks.clock import read_moment
-from ruleroute.checks.run import Narrowing, run_checks
+from ruleroute.checks.file_feed import Feeds
+from ruleroute.checks.run import Narrowing, Venue, run_checks
 from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostic, refusal
+from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.model.conventions import Stated
+from ruleroute.model.halves import Half
 from ruleroute.model.mode import Mode
 from ruleroute.model.results import Run
-from ruleroute.rules.file.paths import optional_rules, required_rules
+from ruleroute.rules.file.paths import as_rules, optional_rules, required_rules
 from ruleroute.sources.files.reader import FileOptions
-from ruleroute.support.arguments import Paths, Texts, as_paths, as_texts, checked
+from ruleroute.support.arguments import (
+    Database,
+    Paths,
+    Rules,
+    StrPath,
+    Texts,
+    as_path,
+    as_paths,
+    as_texts,
+    as_url,
+    checked,
+)
+from ruleroute.support.progress import reported_to
 
 _NO_RULES = Diagnostic(
     "no rule file was found, so only the target's constraints were checked",
@@ -25,14 +41,19 @@ _NO_RULES = Diagnostic(
 
 @checked
 def check(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database | None = None,
+    ddl: Paths = (),
+    ddl_dialect: str | None = None,
+    keep_going: bool = False,
     tables: Texts | None = None,
     source: str | None = None,
     source_schema: str | None = None,
     batch: str | None = None,
     file: Paths | None = None,
+    folder: StrPath | None = None,
+    sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     quote: str | None = None,
@@ -49,10 +70,14 @@ def check(
     rule_names: Texts | None = None,
     tags: Texts | None = None,
     publish: bool = False,
+    passed: StrPath | None = None,
+    rejected: StrPath | None = None,
     webhooks: Mapping[str, str] | None = None,
     samples: bool = False,
+    memory_limit: str | None = None,
+    progress: Callable[[str], None] | None = None,
 ) -> Run:
-    """Run the checks. With `store=False` they only count, and nothing is written."""
+    """Run the checks. Without `db` the embedded engine checks files. With `store=False` nothing is stored."""
     _require_webhooks(webhooks, samples=samples)
     sources = Sources(
         as_texts(tables),
@@ -61,26 +86,34 @@ def check(
         source,
         source_schema,
         files=as_paths(file),
-        file_options=FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns)),
+        folder=as_path(folder),
+        feeds=Feeds(
+            FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns), sheet=sheet)
+        ),
         batch=batch,
         stated=Stated(date_order, decimal, first_year),
     )
     mode = Mode("check", store_schema, store, batch, publishes=publish)
     only = Narrowing(as_texts(rule_names), as_texts(tags))
-    run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), only)
+    venue = Venue(as_url(db), Ddl(as_paths(ddl), ddl_dialect, None, keep_going), Server(server_version), memory_limit)
+    halves = {half: Path(path) for half, path in ((Half.PASSED, passed), (Half.REJECTED, rejected)) if path is not None}
+    with reported_to(progress):
+        run = _run(rules, venue, sources, mode, _clock(as_of), only, halves)
     return _notified(run, webhooks, samples=samples)
 
 
 @checked
 def load(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database,
     tables: Texts | None = None,
     source: str | None = None,
     source_schema: str | None = None,
     batch: str | None = None,
     file: Paths | None = None,
+    folder: StrPath | None = None,
+    sheet: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     quote: str | None = None,
@@ -98,6 +131,8 @@ def load(
     as_of: str | date | None = None,
     webhooks: Mapping[str, str] | None = None,
     samples: bool = False,
+    memory_limit: str | None = None,
+    progress: Callable[[str], None] | None = None,
 ) -> Run:
     """Run the checks, then load the rows that have no E finding, all in one transaction."""
     _require_webhooks(webhooks, samples=samples)
@@ -108,14 +143,19 @@ def load(
         source,
         source_schema,
         files=as_paths(file),
-        file_options=FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns)),
+        folder=as_path(folder),
+        feeds=Feeds(
+            FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns), sheet=sheet)
+        ),
         batch=batch,
         stated=Stated(date_order, decimal, first_year),
         replays=_replays(replay),
         append=append,
     )
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
-    run = _run(rules, db, sources, mode, Server(server_version), _clock(as_of), Narrowing())
+    venue = Venue(as_url(db), server=Server(server_version), memory_limit=memory_limit)
+    with reported_to(progress):
+        run = _run(rules, venue, sources, mode, _clock(as_of), Narrowing(), {})
     return run if dry_run else _notified(run, webhooks, samples=samples)
 
 
@@ -124,18 +164,21 @@ def _clock(as_of: str | date | None) -> datetime | None:
 
 
 def _run(
-    rules: Paths | None,
-    db: str,
+    rules: Rules | None,
+    venue: Venue,
     sources: Sources,
     mode: Mode,
-    server: Server,
     as_of: datetime | None,
     only: Narrowing,
+    halves: Mapping[Half, Path],
 ) -> Run:
-    """A rule file is needed only where the arguments do not say where the rows come from."""
-    has_source = sources.files or sources.source or sources.source_schema or sources.replays
-    paths = optional_rules(as_paths(rules)) if has_source else required_rules(as_paths(rules))
-    run = run_checks(paths, db, sources, mode, server, as_of, only)
+    """A rule file is needed only where the arguments do not say where the rows come from, and what they are for."""
+    has_source = sources.files or sources.folder or sources.source or sources.source_schema or sources.replays
+    if has_source and (venue.db or venue.ddl.paths):
+        paths = optional_rules(as_rules(rules))
+    else:
+        paths = required_rules(as_rules(rules))
+    run = run_checks(paths, venue, sources, mode, as_of, only, halves)
     if paths:
         return run
     return replace(run, warnings=(*run.warnings, str(_NO_RULES)))

@@ -14,17 +14,28 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.project import open_project, refuse_unread
 from ruleroute.rules.derive.choice import Choice
 from ruleroute.rules.derive.derive import derive_rules
-from ruleroute.rules.file.paths import optional_rules, required_rules
-from ruleroute.support.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
+from ruleroute.rules.file.paths import as_rules, optional_rules, required_rules
+from ruleroute.support.arguments import (
+    Database,
+    Paths,
+    Rules,
+    StrPath,
+    Texts,
+    as_path,
+    as_paths,
+    as_texts,
+    as_url,
+    checked,
+)
 
 _TIME_LIMIT = 60
 
 
 @checked
 def explain(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     ddl_dialect: str | None = None,
@@ -34,8 +45,8 @@ def explain(
 ) -> Explanation:
     """Give each rule's class and route, and the reason. Nothing is written."""
     with open_project(
-        required_rules(as_paths(rules)),
-        db,
+        required_rules(as_rules(rules)),
+        as_url(db),
         Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going),
         dialect,
         server=Server(server_version),
@@ -64,7 +75,7 @@ def _explained(table: TableName, routed: RoutedRule) -> ExplainedRule:
 @checked
 def derive(
     *,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     encoding: str | None = None,
@@ -92,9 +103,9 @@ def derive(
     choice = Choice(as_texts(schemas), as_texts(tables), as_texts(exclude), source_schema)
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     # --keep-going also passes over what a database has and no rule can say.
-    refuse_unread(replace(source, keep_going=False), db, is_read=bool(source.paths))
+    refuse_unread(replace(source, keep_going=False), as_url(db), is_read=bool(source.paths))
     merge_into = path if merge and exists else None
-    derivation, file = derive_rules(db, source, dialect, choice, merge_into)
+    derivation, file = derive_rules(as_url(db), source, dialect, choice, merge_into)
     if path and file:
         replace_file(path, file.saved())
     return derivation
@@ -102,9 +113,9 @@ def derive(
 
 @checked
 def audit(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     encoding: str | None = None,
@@ -127,7 +138,7 @@ def audit(
 
     if time_limit != _TIME_LIMIT and not data:
         raise refusal("--time-limit is for reading rows", remedy="Add --data, or leave out --time-limit.")
-    paths = optional_rules(as_paths(rules))
+    paths = optional_rules(as_rules(rules))
     choice = Choice(as_texts(schemas), as_texts(tables), as_texts(exclude))
     request = auditing.Request(
         choice,
@@ -141,5 +152,5 @@ def audit(
         progress,
     )
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
-    with open_project(paths, db, source, dialect, purpose="audit", server=Server(server_version)) as project:
+    with open_project(paths, as_url(db), source, dialect, purpose="audit", server=Server(server_version)) as project:
         return auditing.audit(project, request, has_rules=bool(paths))

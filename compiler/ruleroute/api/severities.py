@@ -13,17 +13,17 @@ from ruleroute.model.rules import Severity
 from ruleroute.project import chosen_engine, open_project
 from ruleroute.rules.derive.severity import find_rule, with_severity
 from ruleroute.rules.file.document import MAX_BYTES
-from ruleroute.rules.file.paths import required_rules
+from ruleroute.rules.file.paths import as_rules, on_disk, required_rules
 from ruleroute.rules.file.reader import read_rule_set
-from ruleroute.support.arguments import Paths, as_paths, checked
+from ruleroute.support.arguments import Database, Paths, Rules, as_paths, as_url, checked
 
 
 @checked
 def promote(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
     rule: str,
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     ddl_dialect: str | None = None,
@@ -34,16 +34,16 @@ def promote(
 ) -> SeverityChange:
     """Make a rule E in its file, and plan what follows. The database is only read."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    return _change(rules, rule, Severity.ERROR, db, source, dialect, Server(server_version), count=count)
+    return _change(rules, rule, Severity.ERROR, as_url(db), source, dialect, Server(server_version), count=count)
 
 
 @checked
 def demote(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
     rule: str,
     to: str = "W",
-    db: str | None = None,
+    db: Database | None = None,
     ddl: Paths = (),
     dialect: str | None = None,
     ddl_dialect: str | None = None,
@@ -56,11 +56,11 @@ def demote(
     if to.upper() not in (Severity.WARNING, Severity.INFO):
         raise refusal(f"a rule cannot be demoted to {to}", remedy="Write W or I.")
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    return _change(rules, rule, Severity(to.upper()), db, source, dialect, Server(server_version), count=count)
+    return _change(rules, rule, Severity(to.upper()), as_url(db), source, dialect, Server(server_version), count=count)
 
 
 def _change(
-    rules: Paths | None,
+    rules: Rules | None,
     name: str,
     severity: Severity,
     db: str | None,
@@ -70,7 +70,7 @@ def _change(
     *,
     count: bool,
 ) -> SeverityChange:
-    paths = required_rules(as_paths(rules))
+    paths = on_disk(required_rules(as_rules(rules)), "changing a severity")
     engine = chosen_engine(db, dialect)
     problems = Diagnostics()
     rule_set = read_rule_set(paths, engine, problems)

@@ -7,21 +7,31 @@ from pathlib import Path
 
 from ruleroute.diagnostics import refusal
 from ruleroute.engine.registry import Server
+from ruleroute.files import RuleFile
 from ruleroute.model.history_results import History, Pruning, Report
 from ruleroute.model.results import Findings, Selection
 from ruleroute.model.rules import Severity
-from ruleroute.rules.file.paths import optional_rules, rule_files
+from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
 from ruleroute.store.commands.findings import review
 from ruleroute.store.commands.history import read_history
 from ruleroute.store.commands.pruning import prune_runs
-from ruleroute.support.arguments import Paths, StrPath, Texts, as_path, as_paths, as_texts, checked
+from ruleroute.support.arguments import (
+    Database,
+    Rules,
+    StrPath,
+    Texts,
+    as_path,
+    as_texts,
+    as_url,
+    checked,
+)
 
 
 @checked
 def findings(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database | None = None,
     run: int | None = None,
     tables: Texts | None = None,
     rule_names: Texts | None = None,
@@ -47,14 +57,16 @@ def findings(
     wanted = Selection(run, as_texts(tables), as_texts(rule_names), levels)
     most = min(limit, sys.maxsize) if limit else None
     paths = _rules(rules)
-    return review(paths, db, store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked)
+    return review(
+        paths, _stored_in(db, paths), store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked
+    )
 
 
 @checked
 def history(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database | None = None,
     tables: Texts | None = None,
     rule_names: Texts | None = None,
     last: int = 30,
@@ -62,13 +74,17 @@ def history(
     store_schema: str = "ruleroute",
 ) -> History:
     """Give each table's and each rule's results over its `last` runs."""
-    return read_history(_rules(rules), db, store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs)
+    paths = _rules(rules)
+    return read_history(
+        paths, _stored_in(db, paths), store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs
+    )
 
 
 @checked
 def prune(
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database | None = None,
     before: str | date | None = None,
     keep: int | None = None,
     quarantine: Texts = (),
@@ -76,14 +92,21 @@ def prune(
     store_schema: str = "ruleroute",
 ) -> Pruning:
     """Delete old runs. Open quarantined rows keep theirs, unless `quarantine` names their table."""
-    return prune_runs(db, store_schema, before, keep, as_texts(quarantine), dry_run=dry_run)
+    return prune_runs(
+        _stored_in(db, _rules(rules)),
+        store_schema,
+        before,
+        keep,
+        as_texts(quarantine),
+        dry_run=dry_run,
+    )
 
 
 @checked
 def report(
-    rules: Paths | None = None,
+    rules: Rules | None = None,
     *,
-    db: str,
+    db: Database | None = None,
     run: int | None = None,
     out: StrPath = "ruleroute-report.html",
     store_schema: str = "ruleroute",
@@ -93,13 +116,24 @@ def report(
     from ruleroute.store.commands.report import write_report  # the other commands do without templates and charts
 
     _require_run_number(run)
-    return write_report(optional_rules(as_paths(rules)), db, store_schema, run, Path(out), Server(server_version))
+    paths = _rules(rules)
+    return write_report(paths, _stored_in(db, paths), store_schema, run, Path(out), Server(server_version))
 
 
-def _rules(rules: Paths | None) -> Sequence[Path]:
-    paths = optional_rules(as_paths(rules))
+def _rules(rules: Rules | None) -> Sequence[RuleFile]:
+    paths = optional_rules(as_rules(rules))
     rule_files(paths)  # a mistyped name is refused, even where it is not needed
     return paths
+
+
+def _stored_in(db: Database | None, rules: Sequence[RuleFile]) -> str:
+    if db is not None:
+        return as_url(db)
+    folder = store_folder(rules)
+    if not folder.exists():
+        remedy = "Run `ruleroute check` first, or name its rules with -r. For a database, give --db or RULEROUTE_DB."
+        raise refusal(f"no database is named, and there is no {folder} with stored runs", remedy=remedy)
+    return local_store(rules)
 
 
 def _require_run_number(run: int | None) -> None:

@@ -54,6 +54,8 @@ def _pinned_rule(
         return routed
 
     def pin(expression: Expression, *, boolean: bool) -> Expression:
+        if expression.dialect not in (None, engine.name):  # a translation hides no clock
+            return replace(expression, sql=engine.language.pin_clock(expression.sql, moment))
         parsed = engine.language.parse(engine.language.pin_clock(expression.sql, moment))
         binder = Binder(table, types, project.schema, engine.default_schema, engine.language.name_key)
         tree = binder.bind(parsed.tree)

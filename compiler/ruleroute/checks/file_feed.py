@@ -1,27 +1,87 @@
-"""Opens the files of --file with the columns that a table and its rules expect of them."""
+"""The files and frames of a run: which table each is for, and opening them with the columns that it expects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ruleroute.diagnostics import Diagnostics
+from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import Op
-from ruleroute.model.feeds import FileFeed, ValueKind
-from ruleroute.model.routes import RoutedTable
+from ruleroute.model.feeds import FileFeed, Form, ValueKind
+from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
+from ruleroute.sources.files.globs import matching
+from ruleroute.sources.files.headers import Expected
 from ruleroute.sources.files.reader import FileOptions, open_data_files
+from ruleroute.sources.files.scanner import Scanner
+from ruleroute.sources.files.typed import open_frame
+from ruleroute.sources.frames.frame import Frame
+
+_NAMED = 3
 
 
-def file_feed(
-    files: Sequence[Path], options: FileOptions, table: RoutedTable, kinds: Mapping[str, ValueKind], found: Diagnostics
-) -> FileFeed:
-    """`kinds` are those of the target's columns."""
-    spec = table.spec
-    options = replace(options, ignored=(*options.ignored, *spec.ignored_columns))
-    if options.encoding is None:
-        options = replace(options, encoding=spec.encoding)
-    return open_data_files(files, options, _expected(spec, kinds), str(table.name), found)
+@dataclass
+class Feeds:
+    options: FileOptions = field(default_factory=FileOptions)
+    given: dict[TableName, Sequence[Path] | Frame] = field(default_factory=dict)
+    opened: dict[TableName, FileFeed] = field(default_factory=dict)
+    scanner: Scanner | None = None
+
+    def add_own_files(self, spec: TableRules) -> None:
+        """Those of its `file`, unless it has been given others."""
+        if spec.files and spec.name not in self.given:
+            self.given[spec.name] = matching(spec.files, spec.places["file"], Path(spec.place.file).parent)
+
+    def source(self, name: TableName) -> TableName:
+        """What the results call them."""
+        given = self.given[name]
+        if isinstance(given, Frame):
+            return TableName("", f"the frame {name.name}")
+        names = ", ".join(map(str, given[:_NAMED]))
+        if len(given) > _NAMED:
+            names += f" and {len(given) - _NAMED:,} more"
+        sharing = [other for other, files in self.given.items() if files == given]
+        return TableName("", f"{names} ({name.name})" if sharing.index(name) else names)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for given in self.given.values() if not isinstance(given, Frame) for path in given]
+
+    def open(
+        self, spec: TableRules, kinds: Mapping[str, ValueKind], decimal: str | None, found: Diagnostics
+    ) -> FileFeed:
+        """`kinds` are those of the target's columns."""
+        assert self.scanner
+        given = self.given[spec.name]
+        options = replace(
+            self.options,
+            ignored=(*self.options.ignored, *spec.ignored_columns),
+            encoding=self.options.encoding or spec.encoding,
+            sheet=self.options.sheet or spec.sheet,
+            decimal=decimal,
+        )
+        kinds = _expected(spec, kinds)
+        if not isinstance(given, Frame):
+            return open_data_files(given, options, kinds, str(spec.name), found, self.scanner)
+        expected = Expected(kinds, options.ignored, str(spec.name))
+        name = self.source(spec.name).name
+        if not given.header:
+            raise refusal(f"{name} has no columns")
+        return FileFeed((open_frame(name, given.header, given.numbered(), options, expected, self.scanner),))
+
+    def require_options_heard(self) -> None:
+        """What is said of files must be about one that is there."""
+        options = self.options
+        forms = {file.form for feed in self.opened.values() for file in feed.files}
+        if not forms and options != FileOptions():
+            said = "--encoding, --delimiter, --quote, --escape, --null, --sheet and --ignore-column describe a file"
+            raise refusal(said, remedy="Add --file.")
+        if options.sheet and Form.WORKBOOK not in forms:
+            raise refusal("--sheet is for a workbook, and no file is one", remedy="Leave it out.")
+        is_for_text = options.encoding or options.delimiter or options.quote or options.escape
+        if is_for_text and not forms & {Form.DELIMITED, Form.JSON_LINES}:
+            said = "--encoding, --delimiter, --quote and --escape are for text, and no file is text"
+            raise refusal(said, remedy="Leave them out.")
 
 
 def _expected(spec: TableRules, kinds: Mapping[str, ValueKind]) -> dict[str, ValueKind]:

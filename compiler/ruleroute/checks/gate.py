@@ -25,6 +25,7 @@ class Gate:
     history: Sequence[StoredTable]
     publications: Mapping[TableName, Sequence[str]]
     warnings: tuple[str, ...]
+    engine: str
 
     def judge(self, batch: Batch) -> Run:
         mode = self.mode
@@ -61,6 +62,7 @@ class Gate:
             tables=tuple(results),
             findings_sql=findings_sql,
             warnings=(*self.warnings, *repeats),
+            engine=self.engine,
             as_of=mode.clock.isoformat() if mode.clock else None,
         )
 

@@ -1,14 +1,17 @@
 """A check or a load from start to end."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from ruleroute.checks.clock import pinned
 from ruleroute.checks.gate import Gate
+from ruleroute.checks.halves import Halves
 from ruleroute.checks.plan import plan_checks
 from ruleroute.checks.publications import publications
+from ruleroute.checks.serverless.project import open_serverless
 from ruleroute.checks.sources import Sources
 from ruleroute.checks.tables.implied import with_implied
 from ruleroute.checks.tables.limits import warn_of_limits
@@ -16,12 +19,16 @@ from ruleroute.checks.tables.prepare import prepare_checks
 from ruleroute.checks.tables.selection import narrowed
 from ruleroute.checks.volume import read_history, volume_rules
 from ruleroute.diagnostics import Diagnostics, RunError, discretion, refusal
-from ruleroute.engine.capabilities import Loads, StoresRuns
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import Embedded, Loads, ScansFiles, StoresRuns
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
-from ruleroute.engine.session import Session
+from ruleroute.engine.session import Batch, Session, SplitBatch
+from ruleroute.files import RuleFile
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import CheckSet
+from ruleroute.model.feeds import FileFeed
+from ruleroute.model.halves import Half
 from ruleroute.model.history import StoredTable
 from ruleroute.model.masks import Masks
 from ruleroute.model.mode import Mode
@@ -30,7 +37,10 @@ from ruleroute.model.results import Run
 from ruleroute.model.routes import RoutedTable
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
+from ruleroute.rules.file.paths import local_store, rule_files
+from ruleroute.sources.files.scanner import Scanner
 from ruleroute.store.archive import DeniedError
+from ruleroute.support.progress import report
 
 
 @dataclass(frozen=True)
@@ -42,20 +52,29 @@ class Narrowing:
         return bool(self.rule_names or self.tags)
 
 
+@dataclass(frozen=True)
+class Venue:
+    """Where a run takes place: on a database, or else on the embedded engine, with DDL in the database's place."""
+
+    db: str | None
+    ddl: Ddl = field(default_factory=Ddl)
+    server: Server = field(default_factory=Server)
+    memory_limit: str | None = None
+
+
 def run_checks(
-    rules: Sequence[Path],
-    db: str,
+    rules: Sequence[RuleFile],
+    venue: Venue,
     sources: Sources,
     mode: Mode,
-    server: Server,
     as_of: datetime | None,
     only: Narrowing,
+    halves: Mapping[Half, Path] | None = None,
+    afterwards: Callable[[Batch, Run], None] = lambda batch, run: None,
 ) -> Run:
-    _require_options(db, mode, only)
-    with (
-        open_project(rules, db, Ddl(), purpose="run", complete=sources.complete, server=server) as opened,
-        discretion(wanted=bool(sources.masked)),
-    ):
+    """`afterwards` is given the batch while its rows can still be had."""
+    _require_options(venue, mode, only)
+    with _opened(rules, venue, sources) as opened, discretion(wanted=bool(sources.masked)):
         project = _through_views(opened)
         session = _capable_session(project, mode)
 
@@ -76,16 +95,71 @@ def run_checks(
         is_partial = bool(only or sources.replays)
         mode = replace(mode, clock=clock, partial=is_partial, publishes=bool(statements), append=sources.append)
         history = _history(session, checks, mode, project.found)
+        outputs = _outputs(halves or {}, checks, project, sources, rules)
 
         # The engine evaluates the plan, and hands the batch to the gate.
         plan = plan_checks(checks, project.engine.column_types(project.schema), loading=sources.loading)
-        gate = Gate(checks, mode, history, statements, project.warnings)
-        return _executed(session, plan, gate)
+        gate = Gate(checks, mode, history, statements, project.warnings, project.engine.name)
+
+        def judge(batch: Batch) -> Run:
+            run = gate.judge(batch)
+            if outputs:
+                assert isinstance(batch, SplitBatch)
+                run = replace(run, warnings=(*run.warnings, *outputs.write(batch, run)))
+            afterwards(batch, run)
+            return run
+
+        report(f"Checking on {session.title}")
+        return _executed(session, plan, gate, judge)
 
 
-def _require_options(db: str, mode: Mode, only: Narrowing) -> None:
-    if not db:
-        raise refusal(f"{mode.command} needs a database", remedy="Give its URL as `db`.")
+@contextmanager
+def _opened(rules: Sequence[RuleFile], venue: Venue, sources: Sources) -> Iterator[Project]:
+    if venue.db is None:
+        venue.server.running(registry.embedded())
+        url = _limited(local_store(rules), venue.memory_limit)
+        with open_serverless(rules, url, venue.ddl, sources) as project:
+            yield project
+        return
+    db = venue.db
+    if registry.for_url(db).name == registry.EMBEDDED:
+        db = _limited(db, venue.memory_limit)
+    with ExitStack() as stack:
+        project = stack.enter_context(
+            open_project(rules, db, venue.ddl, purpose="run", complete=sources.complete, server=venue.server)
+        )
+        if isinstance(session := project.session, ScansFiles):
+            sources.feeds.scanner = Scanner(lambda: session)
+        else:
+            sources.feeds.scanner = Scanner.of_its_own(stack, venue.memory_limit)
+        yield project
+
+
+def _limited(url: str, memory: str | None) -> str:
+    return Embedded.of(registry.embedded()).with_memory_limit(url, memory) if memory else url
+
+
+def _outputs(
+    paths: Mapping[Half, Path], checks: CheckSet, project: Project, sources: Sources, rules: Sequence[RuleFile]
+) -> Halves | None:
+    if not paths:
+        return None
+    assert project.session
+    ScansFiles.of(project.session)
+    feeds = {}
+    for check in checks.tables:
+        if not isinstance(check.feed, FileFeed):
+            raise refusal(f"--passed and --rejected split files, and {check.name} has none", remedy="Give --file.")
+        if check.name in sources.asked or not sources.asked:
+            feeds[check.name] = check.feed
+    inputs = [*sources.feeds.paths, *(file for file in rule_files(rules) if isinstance(file, Path))]
+    return Halves.planned(paths, feeds, inputs, is_private=project.rule_set.has_marks)
+
+
+def _require_options(venue: Venue, mode: Mode, only: Narrowing) -> None:
+    if venue.db is None and (mode.command == "load" or mode.publishes or mode.batch is not None):
+        what = {"load": "load", "check": "--publish" if mode.publishes else "--batch"}[mode.command]
+        raise refusal(f"{what} needs a database", remedy="Give its URL as --db.")
     if mode.publishes and (only or not mode.records):
         raise refusal("--publish takes a stored check of all rules", remedy="Leave out --no-store, --rule and --tag.")
 
@@ -117,7 +191,7 @@ def _capable_session(project: Project, mode: Mode) -> Session:
 def _prepared(
     tables: Sequence[RoutedTable], project: Project, sources: Sources, mode: Mode, clock: datetime, masks: Masks
 ) -> CheckSet:
-    feeds = sources.feeds(tables, project.schema, project.engine, project.found)
+    feeds = sources.open_feeds(tables, project.schema, project.engine, project.found)
     tables = with_implied(tables, project)
     checks = prepare_checks(
         tables,
@@ -158,9 +232,9 @@ def _history(session: Session, checks: CheckSet, mode: Mode, found: Diagnostics)
         return ()
 
 
-def _executed(session: Session, plan: CheckPlan, gate: Gate) -> Run:
+def _executed(session: Session, plan: CheckPlan, gate: Gate, judge: Callable[[Batch], Run]) -> Run:
     try:
-        return session.run(plan, gate.mode, gate.judge)
+        return session.run(plan, gate.mode, judge)
     except RunError as error:
         if not gate.warnings:
             raise

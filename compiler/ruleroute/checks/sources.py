@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
 
-from ruleroute.checks.file_feed import file_feed
+from ruleroute.checks.file_feed import Feeds
 from ruleroute.checks.replays import Replay, find_replays
 from ruleroute.checks.staging_schema import StagingSchema
 from ruleroute.checks.table_names import Key, find_table, name_parts, named_table, tables_called
@@ -24,7 +24,8 @@ from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.routing.lookup import unknown_table
 from ruleroute.routing.spelling import respelled
-from ruleroute.sources.files.reader import FileOptions
+from ruleroute.sources.files.globs import by_table, matching
+from ruleroute.sources.frames.frame import Frame
 
 _NOWHERE = Place("")
 _BATCH_PARSERS: dict[ValueKind, Callable[[str], object]] = {
@@ -44,13 +45,18 @@ class Sources:
     source: str | None = None
     source_schema: str | None = None
     files: Sequence[Path] = ()
-    file_options: FileOptions = field(default_factory=FileOptions)
+    folder: Path | None = None
+    frame: Frame | None = None
+    other_frames: Mapping[str, Frame] = field(default_factory=dict)
+    feeds: Feeds = field(default_factory=Feeds)
     replays: Sequence[int] = ()
     batch: str | None = None
     stated: Stated = field(default_factory=Stated)
     # An input that has been loaded before is loaded once more.
     append: bool = False
     chosen: list[TableName] = field(default_factory=list)
+    # Those of them that the user has asked for, and that are not only there for others to read.
+    asked: list[TableName] = field(default_factory=list)
     _replays: dict[TableName, Replay] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -58,39 +64,55 @@ class Sources:
             "--source": self.source,
             "--source-schema": self.source_schema,
             "--file": self.files or None,
+            "--folder": self.folder,
             "--replay": self.replays or None,
         }
         given = [option for option, value in options.items() if value is not None]
         if self.append and self.replays:
             raise refusal("--append is for a file or a staging table, and does not go with --replay")
-        if not self.files and self.file_options != FileOptions():
-            said = "--encoding, --delimiter, --quote, --escape, --null and --ignore-column describe a file"
-            raise refusal(said, remedy="Add --file.")
         if len(given) > 1:
             raise refusal(f"{given[0]} and {given[1]} both say where the rows come from", remedy="Leave out one.")
-        if self.batch is not None and (self.files or self.replays):
+        if self.batch is not None and (self.files or self.folder or self.replays):
             raise refusal(f"--batch chooses among the rows of a staging table, and does not go with {given[0]}")
 
-    def complete(self, rule_set: RuleSet, session: Session, engine: Dialect) -> RuleSet:
-        """With every table that the run has, written or not, and each with its source."""
+    def complete(
+        self, rule_set: RuleSet, session: Session, engine: Dialect, found: Diagnostics, described: Schema | None = None
+    ) -> RuleSet:
+        """With every table that the run has, written or not, and each with its source.
+
+        `described` stands for the catalog where there is no database.
+        """
         lexicon = engine.lexicon
         key = registry.name_key(registry.named(rule_set.dialect), engine)
-        existing = Schema()
-        if self._needs_catalog(rule_set, lexicon, key):
+        existing = described or Schema()
+        if described is None and self._needs_catalog(rule_set, lexicon, key):
             existing = session.read_schema(lambda name: False)
         # As the catalog spells them, or a table would have a second entry without its rules.
         specs = {spec.name: spec for spec in respelled(rule_set.tables, existing, key)}
         targets = self._without_sources(existing, engine, key)
         self.chosen = list(dict.fromkeys(find_table(name, specs, targets, lexicon, key) for name in self.tables))
-        sources = self._given_sources(specs, existing, session, engine)
+        sources = self._given_sources(specs, existing, session, engine, found)
         if sources:
             self.chosen = list(sources)
+        for written, frame in self.other_frames.items():
+            name = _called(written, specs, existing, engine, key)
+            if self.feeds.given.setdefault(name, frame) is not frame:
+                raise refusal(f"{name} is given two frames", remedy="Take it out of `others`.")
         for name in self.chosen:
             spec = replace(specs.get(name) or TableRules(name, _NOWHERE, ()), only_described=False)
             specs[name] = _with_source(spec, sources[name]) if sources else spec
+        if not (self.source or self.source_schema or self.replays):
+            specs |= {name: self.with_own_rows(specs[name]) for name in self.chosen or _active(specs)}
         if not _active(specs):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
+
+    def with_own_rows(self, spec: TableRules) -> TableRules:
+        """With its files or its frame as the source, if it has any."""
+        self.feeds.add_own_files(spec)
+        if spec.name not in self.feeds.given:
+            return spec
+        return _with_source(replace(spec, only_described=False), self.feeds.source(spec.name))
 
     @property
     def masked(self) -> dict[TableName, set[str]]:
@@ -104,7 +126,7 @@ class Sources:
 
     def _needs_catalog(self, rule_set: RuleSet, lexicon: Lexicon, key: Key) -> bool:
         """Whether the rule file alone cannot tell which tables are meant."""
-        if self.source_schema or self.replays:
+        if self.source_schema or self.replays or self.folder:
             return True
         ignores_case = key("A") == key("a")
         if ignores_case and (self.tables or self.files or self.source):
@@ -121,7 +143,12 @@ class Sources:
         return replace(existing, names=names)
 
     def _given_sources(
-        self, specs: Mapping[TableName, TableRules], existing: Schema, session: Session, engine: Dialect
+        self,
+        specs: Mapping[TableName, TableRules],
+        existing: Schema,
+        session: Session,
+        engine: Dialect,
+        found: Diagnostics,
     ) -> dict[TableName, TableName]:
         """For each table of the run, or for none if that is left to the rule file."""
         if self.replays:
@@ -131,14 +158,38 @@ class Sources:
         if self.source_schema:
             staging = StagingSchema(self.source_schema, existing, engine.lexicon)
             return staging.sources(self.chosen, _active(specs), self.store)
-        if self.files:
-            return {self._only_table(specs, "--file"): TableName("", ", ".join(map(str, self.files)))}
         if self.source:
-            return {self._only_table(specs, "--source"): named_table(self.source, engine)}
-        return {}
+            return {self._only_table(specs, existing, "--source"): named_table(self.source, engine)}
+        if self.files:
+            self.feeds.given[self._only_table(specs, existing, "--file")] = matching(self.files)
+        elif self.frame:
+            others = {_called(name, specs, existing, engine, str.lower) for name in self.other_frames}
+            own = {name: spec for name, spec in specs.items() if name not in others}
+            self.feeds.given[self._only_table(own, existing, "a frame")] = self.frame
+        elif self.folder:
+            self.feeds.given.update(self._in_folder(self.folder, specs, existing, found))
+        return {name: self.feeds.source(name) for name in self.feeds.given if name in self.chosen or not self.chosen}
 
-    def _only_table(self, specs: Mapping[TableName, TableRules], option: str) -> TableName:
+    def _in_folder(
+        self, folder: Path, specs: Mapping[TableName, TableRules], existing: Schema, found: Diagnostics
+    ) -> dict[TableName, list[Path]]:
+        """Without a rule file, any table of the schema may have a file. One with rules must."""
+        others = (name for name in existing.names - existing.system if name.schema != self.store)
+        known = {*specs, *self.chosen, *(others if not specs or existing.origin == "ddl" else ())}
+        files = by_table(folder, known, found)
+        lacking = [name for name in self.chosen or _active(specs) if name not in files]
+        if lacking or not files:
+            said = f"the folder has no file for {', '.join(map(str, lacking)) or 'any table'}"
+            remedy = "Call a file as its table is: orders.csv or orders-2030-01.csv. Or name the tables that are meant."
+            raise refusal(said, Place(str(folder)), remedy)
+        return files
+
+    def _only_table(self, specs: Mapping[TableName, TableRules], existing: Schema, option: str) -> TableName:
         names = self.chosen or _active(specs) or list(specs)
+        if not names and existing.origin == "ddl":
+            names = list(existing.tables)
+        if not self.chosen and len(without := [n for n in names if n not in specs or not specs[n].files]) == 1:
+            names = without
         if len(names) != 1:
             raise refusal(f"{option} gives the rows of one table", remedy="Name exactly one.")
         return names[0]
@@ -183,20 +234,28 @@ class Sources:
                 remedy = "Give it rules, or --file or --source. `ruleroute derive` writes those of its constraints."
                 report(f"{table.name} has no rules to check", table.spec.place, remedy)
 
-    def feeds(
+    def open_feeds(
         self, tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
     ) -> dict[TableName, Feed]:
         feeds: dict[TableName, Feed] = {}
         for table in tables:
             target = schema.tables[table.name]
-            if self.files:
+            if table.name in self.feeds.given and table.name not in self.feeds.opened:
                 ReadsFiles.of(engine)
                 kinds = {name: engine.kind_of(column, schema) for name, column in target.columns.items()}
-                options = replace(self.file_options, decimal=self.stated.decimal)
-                feeds[table.name] = file_feed(self.files, options, table, kinds, found)
+                self.feeds.opened[table.name] = self.feeds.open(table.spec, kinds, self.stated.decimal, found).as_text
             elif self.replays:
                 feeds[table.name] = self._replays[table.name].feed(target, ReadsFiles.of(engine).text_column)
-        return feeds
+        self.feeds.require_options_heard()
+        return feeds | self.feeds.opened
+
+
+def _called(
+    written: str, specs: Mapping[TableName, TableRules], existing: Schema, engine: Dialect, key: Key
+) -> TableName:
+    """A table that only a reference names is known to neither the rules nor the schema."""
+    is_known = tables_called(written, {*specs, *existing.names}, engine.lexicon, key)
+    return find_table(written, specs, existing, engine.lexicon, key) if is_known else named_table(written, engine)
 
 
 def _active(specs: Mapping[TableName, TableRules]) -> list[TableName]:

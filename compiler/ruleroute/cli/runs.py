@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from ruleroute.cli.shared import (
     show_warnings,
     store_schema_option,
     tables_argument,
+    with_any_database,
     with_database,
 )
 from ruleroute.cli.strict import StrictCommand
@@ -44,8 +46,10 @@ def _source_options(command: Command) -> Command:
             "--file",
             type=click.Path(path_type=Path),
             multiple=True,
-            help="Read this CSV, TSV or JSON Lines file; repeatable.",
+            help="Read this CSV, TSV, JSON Lines, Parquet or Excel file; repeatable, and a pattern.",
         ),
+        click.option("--folder", type=click.Path(path_type=Path), help="Read each table's files, found by its name."),
+        click.option("--sheet", metavar="NAME", help="Of a workbook."),
         click.option("--encoding", metavar="NAME", help="The code page of a file that is not Unicode."),
         click.option("--delimiter", metavar="CHAR", help="The file's, or tab."),
         click.option("--quote", metavar="CHAR|none", help="What the file puts around a field."),
@@ -67,6 +71,9 @@ def _source_options(command: Command) -> Command:
         ),
         click.option("--null", "nulls", multiple=True, metavar="TEXT", help="What else stands for NULL in the file."),
         click.option("--as-of", metavar="TIME", help="Fix the rules' clock, such as 2030-01-31T06:00."),
+        click.option(
+            "--memory-limit", metavar="SIZE", help="Of the embedded engine, such as 2GB. It then uses the disk."
+        ),
         click.option("--notify", is_flag=True, help=f"Post failures to {_WEBHOOK}_<OWNER>, or else {_WEBHOOK}."),
         click.option("--samples", is_flag=True, help="With --notify: post a few failed rows too."),
         click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML here too."),
@@ -77,17 +84,28 @@ def _source_options(command: Command) -> Command:
 
 
 @click.command(cls=StrictCommand)
-@click.option("--no-store", is_flag=True, help="Only count. Works on a read-only connection.")
+@click.option("--no-store", is_flag=True, help="Store nothing. On a server it only counts, and works read-only.")
 @click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only this rule; * and ? match.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only the rules, or tables, with this tag.")
 @click.option("--publish", is_flag=True, help="Run each table's `publish` if no row is rejected.")
+@click.option("--passed", type=click.Path(path_type=Path), help="Write a file's passing rows here; or a folder.")
+@click.option("--rejected", type=click.Path(path_type=Path), help="Write its rejected rows here; or a folder.")
+@click.option(
+    "--ddl", type=click.Path(path_type=Path), multiple=True, help="Judge as a database with this schema would."
+)
+@click.option("--ddl-dialect", metavar="NAME", help="The DDL's engine, where that is not the rules'.")
+@click.option("--keep-going", is_flag=True, help="Only warn of DDL that is not understood.")
 @_source_options
 def check(no_store: bool, form: str, notify: bool, junit: Path | None, **options: Any) -> None:
-    """Run the checks and store the findings."""
+    """Run the checks and store the findings. With no database, check files."""
     from ruleroute import api
 
     _spare(junit)
-    _finish(api.check(**_arguments(options, notify=notify), store=not no_store), form, junit)
+    with _progress() as progress:
+        run = api.check(
+            **with_any_database(**options), store=not no_store, webhooks=_webhooks(notify), progress=progress
+        )
+    _finish(run, form, junit)
 
 
 @click.command(cls=StrictCommand)
@@ -106,7 +124,15 @@ def load(form: str, notify: bool, junit: Path | None, **options: Any) -> None:
     from ruleroute import api
 
     _spare(junit)
-    _finish(api.load(**_arguments(options, notify=notify)), form, junit)
+    with _progress() as progress:
+        run = api.load(**with_database(**options), webhooks=_webhooks(notify), progress=progress)
+    _finish(run, form, junit)
+
+
+def _progress() -> AbstractContextManager[Callable[[str], None]]:
+    from ruleroute.output.terminal import status
+
+    return status()
 
 
 def _spare(junit: Path | None) -> None:
@@ -117,13 +143,10 @@ def _spare(junit: Path | None) -> None:
         refuse_to_replace(junit, b"<testsuite", "JUnit XML")
 
 
-def _arguments(options: dict[str, Any], *, notify: bool) -> dict[str, Any]:
-    webhooks = _webhooks() if notify else None
-    return with_database(**options) | {"webhooks": webhooks}
-
-
-def _webhooks() -> dict[str, str]:
+def _webhooks(is_wanted: bool) -> dict[str, str] | None:
     """The URLs in the environment, by owner."""
+    if not is_wanted:
+        return None
     webhooks = {}
     for name, url in os.environ.items():
         if name == _WEBHOOK or name.startswith(f"{_WEBHOOK}_"):

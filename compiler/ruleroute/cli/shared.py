@@ -1,5 +1,6 @@
 """What the commands share: options, the choice of a database, and how a result is printed."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -40,7 +41,7 @@ def choice_options(command: Command) -> Command:
 
 def database_options(command: Command) -> Command:
     db = click.option("--db", envvar="RULEROUTE_DB", metavar="URL", help="The database; or set RULEROUTE_DB.")
-    dialect = click.option("--dialect", metavar="NAME", help="The engine: postgres or sqlserver.")
+    dialect = click.option("--dialect", metavar="NAME", help="The engine: postgres, sqlserver or duckdb.")
     return db(dialect(command))
 
 
@@ -109,6 +110,24 @@ def one_dialect(dialect: str | None, ddl_dialect: str | None, **others: Any) -> 
 
 def with_database(db: str | None, dialect: str | None, **others: Any) -> dict[str, Any]:
     return {"db": database(db, dialect), **others}
+
+
+def with_any_database(db: str | None, dialect: str | None, **others: Any) -> dict[str, Any]:
+    """None where no database is named. --ddl or --dialect duckdb outranks one that only the environment names."""
+    from ruleroute.engine import registry
+
+    is_embedded = dialect == registry.EMBEDDED and not (db or "").startswith(dialect)
+    if (others.get("ddl") or is_embedded) and not is_typed("db"):
+        db = None
+    elif db or dialect or registry.ambient_url():
+        db = database(db, dialect)
+    elif "RULEROUTE_DB" in os.environ:
+        raise click.UsageError("RULEROUTE_DB is empty, as from a missing secret. Give it a value, or unset it.")
+    if db is None and dialect not in (None, registry.EMBEDDED):
+        raise click.UsageError(
+            "--dialect names the engine that runs the checks. For that of the DDL, give --ddl-dialect."
+        )
+    return {"db": db, **others}
 
 
 def database(db: str | None, dialect: str | None) -> str:

@@ -13,27 +13,10 @@ from ruleroute.cli.shared import (
     show_result,
     store_schema_option,
     tables_argument,
-    with_database,
+    with_any_database,
 )
 from ruleroute.cli.strict import StrictCommand
 
-
-def _require_rules(context: click.Context, parameter: click.Parameter, paths: tuple[Path, ...]) -> None:
-    from ruleroute.rules.file.paths import rule_files
-
-    rule_files(paths)
-
-
-# So that a job can pass one set of options to every command, `prune` too.
-_common_rules_option = click.option(
-    "-r",
-    "--rules",
-    type=click.Path(path_type=Path),
-    multiple=True,
-    expose_value=False,
-    callback=_require_rules,
-    help="Rule file or folder. It must exist, but only the store is read.",
-)
 _run_option = click.option("--run", type=click.IntRange(1), metavar="RUN", help="By default the latest.")
 _rule_option = click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only this rule's.")
 
@@ -60,7 +43,7 @@ def findings(form: str, limit: int | None, **options: Any) -> None:
 
     if limit is None and form == "text" and not options["out"]:
         limit = 50
-    found = api.findings(**with_database(**options), limit=limit)
+    found = api.findings(**with_any_database(**options), limit=limit)
     show_result(found, form, lambda shown: show_findings(shown, options["out"], rows=options["rows"]))
 
 
@@ -81,7 +64,7 @@ def history(form: str, **options: Any) -> None:
     from ruleroute.output.history_format import show_history
 
     show_result(
-        api.history(**with_database(**options)),
+        api.history(**with_any_database(**options)),
         form,
         lambda shown: show_history(shown, by_run=bool(options["rule_names"])),
     )
@@ -102,7 +85,7 @@ def report(form: str, **options: Any) -> None:
     from ruleroute import api
     from ruleroute.output.history_format import show_report
 
-    show_result(api.report(**with_database(**options)), form, show_report)
+    show_result(api.report(**with_any_database(**options)), form, show_report)
 
 
 @click.command(cls=StrictCommand)
@@ -112,7 +95,7 @@ def report(form: str, **options: Any) -> None:
     "--quarantine", multiple=True, metavar="TABLE", help="Delete this table's open rejected rows of those runs too."
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
-@_common_rules_option
+@rules_option
 @database_options
 @formats()
 @store_schema_option
@@ -121,4 +104,4 @@ def prune(form: str, **options: Any) -> None:
     from ruleroute import api
     from ruleroute.output.history_format import show_pruning
 
-    show_result(api.prune(**with_database(**options)), form, show_pruning)
+    show_result(api.prune(**with_any_database(**options)), form, show_pruning)

@@ -6,6 +6,8 @@ A command asks for one as in `Migrates.of(session)`, which refuses if the engine
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.capability import Capability
@@ -16,10 +18,12 @@ from ruleroute.files import TextFile
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression
+from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
 from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.steps import Action, Addition
+from ruleroute.model.value_types import Type
 from ruleroute.store.archive import Archive
 
 # Of a dialect
@@ -48,6 +52,31 @@ class ReadsDdl(Capability, ABC):
     @abstractmethod
     def statements(self, file: TextFile) -> Iterator[tuple[str, int]]:
         """Each statement of a script, or each batch, with its offset."""
+
+    def standalone(self, column: Column, schema: Schema) -> Column:
+        """For another engine to judge values by: in a type that needs no schema to be understood, with its limits."""
+        return column
+
+
+class Embedded(Capability, ABC):
+    """It runs in this process. Its sessions are ScansFiles."""
+
+    ability = "run without a server"
+
+    @abstractmethod
+    def url(self, store: Path | None) -> str:
+        """For a session without a database, which keeps its runs in that folder."""
+
+    @abstractmethod
+    def with_memory_limit(self, url: str, size: str) -> str: ...
+
+    @abstractmethod
+    def column_for(self, name: str, kind: Type) -> Column:
+        """In one of its own types."""
+
+    @abstractmethod
+    def can_judge(self, column: Column) -> bool:
+        """Whether it can tell which values a column of any engine takes."""
 
 
 class HoldsConstraints(Capability, ABC):
@@ -111,6 +140,37 @@ class StoresRuns(Capability, ABC):
         """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
 
 
+class ScansFiles(Capability, ABC):
+    """It reads rows where they are. Its batches are SplitBatches."""
+
+    ability = "split a file into the rows that pass and the others"
+    remedy = (
+        "Leave out --db, and give the schema as --ddl. Or export the rejected rows of a load with `findings --rows`."
+    )
+    # Private, and gone with the session.
+    folder: Path
+
+    @abstractmethod
+    def scan_lines(self, lines: SimpleLines) -> Scanned | None:
+        """None unless it finds just those records."""
+
+    @abstractmethod
+    def scan_parquet(self, copy: Path, name: str, nulls: Sequence[str]) -> Scanned:
+        """Raises InputError if the file is damaged."""
+
+    @abstractmethod
+    def scan_frame(self, frame: ArrowStream) -> Scanned:
+        """Its last column numbers its rows from 0. It is read many times."""
+
+    @abstractmethod
+    def values(self, scanned: Scanned) -> Iterator[Sequence[Any]]:
+        """Each row's line and then its texts, in order. An array is a list of them."""
+
+    @abstractmethod
+    def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:
+        """One value for each way in which the column is written, digits aside, and how many are written so."""
+
+
 class Loads(Capability, ABC):
     ability = "load or publish rows"
     remedy = "Run `ruleroute check`."
@@ -142,15 +202,19 @@ class Migrates(Capability, ABC):
     ) -> AbstractContextManager[Migrator]: ...
 
 
-class Inspects(Capability, ABC):
-    ability = "read views or profile rows"
-
-    @abstractmethod
-    def profiler(self, schema: Schema) -> Profiler: ...
+class ReadsViews(Capability, ABC):
+    ability = "read views"
 
     @abstractmethod
     def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
         """The statement that would create each, where the user may read it."""
+
+
+class Inspects(ReadsViews, ABC):
+    ability = "profile rows"
+
+    @abstractmethod
+    def profiler(self, schema: Schema) -> Profiler: ...
 
     @abstractmethod
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:

@@ -1,14 +1,25 @@
 """The core of an engine without a connection. It registers under the entry point `ruleroute.dialects`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.engine.language import Context, Language, Lexicon, Translation
 from ruleroute.engine.session import Session
+from ruleroute.model.conditions import Condition
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
+from ruleroute.model.value_types import Type
+
+
+class KeyPart(NamedTuple):
+    name: str
+    type: Type
+    # Of a reference: the type of the parent's column.
+    parent: Type | None = None
 
 
 class Dialect(ABC):
@@ -21,6 +32,8 @@ class Dialect(ABC):
     version: int
     # Whether indexes may be built online, where that takes a special edition.
     online: bool = False
+    # Whether a translation is parsed again, for the engine to judge it. Otherwise it keeps the tree that was written.
+    rereads_translations: bool = True
     lexicon: Lexicon
 
     @property
@@ -40,6 +53,17 @@ class Dialect(ABC):
 
     @abstractmethod
     def connect(self, url: str) -> AbstractContextManager[Session]: ...
+
+    def at(self, url: str) -> "Dialect":
+        """As it is for that database."""
+        return self
+
+    def for_rules(self, written_in: "Dialect") -> "Dialect":
+        """As it is for rules in that dialect. With no database, bare names are in that one's default schema."""
+        return self
+
+    def require_key(self, condition: Condition, parts: Sequence[KeyPart]) -> None:  # noqa: B027
+        """Raises SqlError if it cannot compare the parts of a key or a reference as their own engine would."""
 
     def name_fits(self, name: str) -> bool:
         return True

@@ -17,8 +17,8 @@ class Lexicon(ABC):
     """Its names, constants and types."""
 
     title: str
-    # Whether ORDER BY puts NULL before all values, unless told otherwise.
-    nulls_sort_low: bool
+    # Whether ORDER BY puts NULL before all values, unless told otherwise. None if they come last either way.
+    nulls_sort_low: bool | None
 
     @abstractmethod
     def parse_name(self, text: str, /) -> tuple[str, ...]:
@@ -101,6 +101,8 @@ class Context:
     is_filter: bool
     # Of the engine that is to run it.
     version: int
+    # A `from`, whose dates and numbers have been respelled.
+    is_mapping: bool = False
 
 
 @dataclass(frozen=True, slots=True)

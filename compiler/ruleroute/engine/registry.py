@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.engine.dialect import Dialect
-from ruleroute.engine.language import Language
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import Type
 
 # The dialect of a rule file that names none.
 DEFAULT = "postgres"
+EMBEDDED = "duckdb"
 
 
 @cache
@@ -30,19 +30,27 @@ def _loaded(name: str) -> Dialect:
 
 def named(name: str, place: Place | None = None) -> Dialect:
     if name not in installed():
-        raise refusal(f"unknown dialect {name!r}", place, f"Write {' or '.join(installed())}.")
+        raise refusal(f"unknown dialect {name!r}", place, f"Write {_one_of(list(installed()))}.")
     return _loaded(name)
 
 
-def of_constraints(engine: Dialect) -> Dialect:
-    """The dialect in which the engine's schema gives its constraints: its own, if it can read that."""
-    return engine if isinstance(engine.lexicon, Language) else _loaded(DEFAULT)
+def embedded() -> Dialect:
+    """The engine that needs no server."""
+    return _loaded(EMBEDDED)
 
 
-def type_of(column: Column) -> Type:
+def declared_type(column: Column) -> Type:
     """The name of a type starts with that of its dialect, as in `sqlserver:int`, unless that is the default one."""
     owner = column.type.partition(":")[0]
     return _loaded(owner if owner in installed() else DEFAULT).lexicon.column_type(column)
+
+
+def type_of(column: Column) -> Type:
+    """With the digits that its values have, where those are known."""
+    kind = declared_type(column)
+    if column.digits is None:
+        return kind
+    return replace(kind, precision=max(sum(column.digits), 1), scale=column.digits.scale)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,20 +83,22 @@ def name_key(*dialects: Dialect) -> Callable[[str], str]:
 
 
 def ambient_url() -> str | None:
-    for engine in map(_loaded, installed()):
-        if url := engine.ambient_url():
-            return url
-    return None
+    """Only the default dialect has variables of its own."""
+    return _loaded(DEFAULT).ambient_url()
 
 
 def for_url(url: str) -> Dialect:
     # "postgresql+psycopg://" names a driver too. A string of keywords has the scheme "".
     scheme = url.partition("://")[0].partition("+")[0] if "://" in url else ""
-    for dialect in map(_loaded, installed()):
+    # The likeliest first, so that no other need be imported.
+    for dialect in map(_loaded, sorted(installed(), key=lambda name: (name != scheme, name == EMBEDDED))):
         if scheme in dialect.url_schemes and (scheme or "=" in url):
-            return dialect
+            return dialect.at(url)
     # The URL is not repeated, since it may hold a password.
     raise refusal(
         "the database is not given as a URL of a supported engine",
-        remedy="Write --db postgresql://user@host:5432/database, or mssql+mssqlpython://user@host/database.",
+        remedy=(
+            "Write --db postgresql://user@host:5432/database, mssql+mssqlpython://user@host/database "
+            "or duckdb:///file.duckdb."
+        ),
     )

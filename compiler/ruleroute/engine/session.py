@@ -1,14 +1,17 @@
 """The core of a connection to an engine, and the run that it hands to the gate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
 
 from ruleroute.diagnostics import Diagnostic
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition
 from ruleroute.model.expression import Expression
+from ruleroute.model.feeds import ArrowStream
+from ruleroute.model.halves import Half
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
@@ -58,6 +61,29 @@ class LoadedBatch(Batch):
     @abstractmethod
     def publish(self, table: TableName, statements: Sequence[str]) -> None:
         """Last of all, since they may rename or drop what the run has read."""
+
+
+class SplitBatch(Batch):
+    """That of a session which ScansFiles. A half has a feed's rows as they came, in their order."""
+
+    @abstractmethod
+    def cells(self, table: TableName, half: Half) -> Iterator[Sequence[str | None]]:
+        """The header, and then the rows as text."""
+
+    @abstractmethod
+    def json_lines(self, table: TableName, half: Half) -> Iterator[str]: ...
+
+    @abstractmethod
+    def written(self, table: TableName, half: Half, delimiter: str | None) -> Path:
+        """A private file: delimited text, or else Parquet."""
+
+    @abstractmethod
+    def left_out(self, table: TableName) -> ArrowStream:
+        """The rejected rows and the repeats, in order: `position`, `is_repeat`, and the columns of a rejected row."""
+
+    @abstractmethod
+    def findings(self, results: Sequence[TableResult]) -> ArrowStream:
+        """Of all tables. It must be read before anything else is asked."""
 
 
 class Session(ABC):

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ruleroute.model.codes import Code
+from ruleroute.model.status import Status
+from ruleroute.support.notebook import html_table
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,7 +57,7 @@ class Unexamined:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Audit:
+class Audit(Status):
     dialect: str
     tables: int
     data: bool
@@ -73,3 +75,10 @@ class Audit:
     def ok(self) -> bool:
         """False where `audit` exits 1."""
         return not self.blocking
+
+    def _failure(self) -> str:
+        return f"the audit has findings that `fail_on` covers: {self.blocking:,}"
+
+    def _repr_html_(self) -> str:
+        rows = ((f.table, ", ".join(f.columns), f.code, f.confidence, f.evidence) for f in self.findings)
+        return html_table("Audit", ("table", "columns", "code", "confidence", "evidence"), rows, self.warnings)

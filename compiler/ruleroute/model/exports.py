@@ -14,10 +14,12 @@ OWN_COLUMNS = (ROW, FINDINGS, FILE, LINE, RECORD, MASKED, ABSENT)
 
 # A spreadsheet would take these for the start of a formula. One that has apostrophes already gets another.
 _FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
+# It is no formula, and stays what it is.
+_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 
 
 def as_cell(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def from_cell(cell: str) -> str:

@@ -1,12 +1,14 @@
-"""Rows that come from files."""
+"""Rows that come from files and frames."""
 
-import csv
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 from ruleroute.diagnostics import Place
+from ruleroute.model.schema import Column
 
 # A list stands for an array.
 Value = str | list[object] | None
@@ -27,6 +29,15 @@ class ValueKind(Enum):
     OTHER = auto()
 
 
+class Form(Enum):
+    DELIMITED = auto()
+    JSON_LINES = auto()
+    WORKBOOK = auto()
+    # The values of these have types.
+    PARQUET = auto()
+    FRAME = auto()
+
+
 class Record(NamedTuple):
     line: int
     # As the file has it, without its last line break.
@@ -39,12 +50,39 @@ class Record(NamedTuple):
     absent: tuple[str, ...] = ()
 
 
-class PlainLines(NamedTuple):
-    """Records of one line each, in standard CSV, whose values are as a database reads them. An empty one is NULL."""
+class ArrowStream(Protocol):
+    """A table of any library that has Arrow's interface."""
 
-    line: int
-    # With their line breaks.
-    texts: list[str]
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+@dataclass(frozen=True)
+class SimpleLines:
+    """A private copy of a delimited file's lines in standard CSV, with a whole record on each."""
+
+    path: Path
+    delimiter: str
+    # Empty if no line has one.
+    quote: str
+    # The number of its first line in the file, and how many it has.
+    first: int
+    count: int
+    # Those that stand for NULL besides the empty one; and for each column, those that do so in quotes too.
+    nulls: Sequence[str]
+    quoted_nulls: Sequence[Sequence[str]]
+
+
+# A line of SimpleLines whose first field is this only keeps the place of one that was not simple.
+PLACEHOLDER = "\x01"
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """Rows that the embedded engine has read itself."""
+
+    # By which it finds them again.
+    query: str
+    columns: tuple[Column, ...]
 
 
 @dataclass(frozen=True)
@@ -52,11 +90,11 @@ class DataFile:
     name: str
     columns: tuple[str, ...]
     # Each call reads the file from its start.
-    parts: Callable[[], Iterator[Record | PlainLines]] = field(repr=False)
-    # Of the plain lines, if it can have any. Then no value is a list, and no record lacks a key.
-    delimiter: str | None = None
-    # The columns in which a record of such a file can have the empty string.
-    empty_strings: frozenset[str] = frozenset()
+    records: Callable[[], Iterator[Record]] = field(repr=False)
+    # The same rows in two parts, where the embedded engine has read some.
+    scanned: Scanned | None = None
+    unscanned: Callable[[], Iterator[Record]] = field(default=lambda: iter(()), repr=False)
+    form: Form = Form.DELIMITED
     # False where semicolons part the fields, as they do where the decimal mark is a comma.
     point_is_usual: bool = True
     # The columns that some record has no key for.
@@ -67,14 +105,8 @@ class DataFile:
     ignored: frozenset[str] = frozenset()
     # How the header spells each column, and where.
     places: Mapping[str, tuple[str, Place]] = field(default_factory=dict)
-
-    def records(self) -> Iterator[Record]:
-        for part in self.parts():
-            if isinstance(part, Record):
-                yield part
-                continue
-            for at, fields in enumerate(csv.reader(part.texts, delimiter=self.delimiter or ",")):
-                yield Record(part.line + at, part.texts[at].rstrip("\r\n"), None, [value or None for value in fields])
+    # The same, also where it might be a record with PII. It is only for writing the rows out again.
+    header: tuple[str, ...] = field(default=(), repr=False)
 
 
 class FedRow(NamedTuple):
@@ -106,6 +138,25 @@ class FileFeed:
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column for file in self.files for column in file.columns))
 
+    @cached_property
+    def typed(self) -> dict[str, Column]:
+        """Its columns with their types, if every file has types and they agree. Otherwise all are text."""
+        columns: dict[str, Column] = {}
+        for file in self.files:
+            if file.form not in (Form.PARQUET, Form.FRAME) or file.scanned is None:
+                return {}
+            for name, column in zip(file.columns, file.scanned.columns, strict=True):
+                if columns.setdefault(name, replace(column, name=name)).storage != column.storage:
+                    return {}
+        return columns
+
+    @property
+    def as_text(self) -> "FileFeed":
+        """For a run that has not been planned with their types."""
+        return FileFeed(
+            tuple(file if file.form is Form.DELIMITED else replace(file, scanned=None) for file in self.files)
+        )
+
     @property
     def point_is_usual(self) -> bool:
         return all(file.point_is_usual for file in self.files)
@@ -130,6 +181,12 @@ class FileFeed:
         """How each column is spelled, and where, in the first file that has it."""
         return {column: place for file in reversed(self.files) for column, place in file.places.items()}
 
+    @property
+    def header(self) -> Mapping[str, str]:
+        return {
+            name: written for file in self.files[::-1] for name, written in zip(file.columns, file.header, strict=True)
+        }
+
     def lacking_in(self, file: DataFile) -> tuple[str, ...]:
         own = set(file.columns)
         return tuple(column for column in self.columns if column not in own)
@@ -146,3 +203,10 @@ class FileFeed:
                 row = before + line
                 padded = [*values, *nulls]
                 yield FedRow(row, file.name, line, raw, fault, [padded[at] for at in order], absent + lacking)
+
+
+def array_text(item: object) -> str:
+    """A list as the text of an array."""
+    if isinstance(item, list):
+        return "{" + ",".join(map(array_text, item)) + "}"
+    return "NULL" if item is None else '"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"'

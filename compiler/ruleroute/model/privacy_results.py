@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ruleroute.model.status import Status
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PiiColumn:
@@ -75,7 +77,7 @@ class PiiSuspect:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PiiValidation:
+class PiiValidation(Status):
     problems: tuple[PiiProblem, ...]
     columns: tuple[PiiColumn, ...]
     # What is not covered: the tables that no model makes and that are not classified in full.
@@ -86,3 +88,6 @@ class PiiValidation:
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    def _failure(self) -> str:
+        return "\n".join(problem.message for problem in self.problems)

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+from ruleroute.model.status import Status
+from ruleroute.support.notebook import html_table
+
 HELD_WITH = "held together with "
 FAILS_RULE = "the batch fails rule "
 # The causes that stored findings are known by.
@@ -29,6 +32,10 @@ class ExplainedRule:
 class Explanation:
     rules: tuple[ExplainedRule, ...]
     warnings: tuple[str, ...]
+
+    def _repr_html_(self) -> str:
+        rows = ((r.table, r.name, r.severity, r.rule_class, r.route, r.reason) for r in self.rules)
+        return html_table("Rules", ("table", "rule", "severity", "class", "route", "why"), rows, self.warnings)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -111,7 +118,7 @@ class Quarantined:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Application:
+class Application(Status):
     # The steps that were run.
     steps: tuple[PlannedStep, ...]
     waiting: tuple[WaitingRule, ...]
@@ -127,6 +134,11 @@ class Application:
         """False where `apply` exits 1."""
         return self.confirmed and not self.waiting and not any(conflict.blocks_rule for conflict in self.conflicts)
 
+    def _failure(self) -> str:
+        rules = [f"{part.table}: {part.rule}" for part in self.waiting]
+        rules += (f"{conflict.table}: {conflict.rule}" for conflict in self.conflicts if conflict.blocks_rule)
+        return f"these rules lack their constraints: {'; '.join(rules)}" if self.confirmed else "the plan was declined"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AdoptedConstraint:
@@ -137,7 +149,7 @@ class AdoptedConstraint:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Adoption:
+class Adoption(Status):
     adopted: tuple[AdoptedConstraint, ...]
     # How many of the constraints that the rules call for were this project's before.
     already_ours: int
@@ -148,6 +160,9 @@ class Adoption:
     @property
     def ok(self) -> bool:
         return self.confirmed
+
+    def _failure(self) -> str:
+        return "the adoption was declined"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -273,9 +288,17 @@ class TableResult:
         """Whether it is a cause of the batch being held."""
         return self.blocked and not (self.blocked_because or "").startswith(HELD_WITH)
 
+    @property
+    def summary(self) -> str:
+        said = f"{self.table}: {self.rows.rejected:,} of {self.rows.input:,} rows rejected"
+        failed = [rule for rule in self.rules if rule.findings and rule.severity == "E" and not rule.tolerated]
+        if failed:
+            said += f" ({', '.join(f'{rule.name}: {rule.findings:,}' for rule in failed)})"
+        return f"{said}; held, since {self.blocked_because}" if self.holds else said
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
+class Run(Status):
     command: str
     # None when nothing was stored.
     run_id: int | None
@@ -284,6 +307,8 @@ class Run:
     # A query for all of the run's findings.
     findings_sql: str | None
     warnings: tuple[str, ...]
+    # The name of the dialect whose engine has run it.
+    engine: str = ""
     # The run's clock, in ISO 8601.
     as_of: str | None = None
     # The owners whose webhook has taken a message.
@@ -295,6 +320,19 @@ class Run:
         if any(table.blocked or table.rows.all_rejected for table in self.tables):
             return False
         return self.command == "load" or not any(table.rows.rejected for table in self.tables)
+
+    def _failure(self) -> str:
+        return self.summary
+
+    @property
+    def summary(self) -> str:
+        """A line for each table."""
+        return "\n".join(table.summary for table in self.tables)
+
+    def _repr_html_(self) -> str:
+        header = ("table", "rule", "severity", "findings", "message")
+        rules = [(t.table, r.name, r.severity, r.findings, r.detail or r.message) for t in self.tables for r in t.rules]
+        return html_table(self.summary, header, sorted(rules, key=lambda rule: not rule[3]), self.warnings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -346,6 +384,17 @@ class Findings:
     findings: tuple[Finding, ...]
     rows: tuple[RejectedRow, ...]
     warnings: tuple[str, ...]
+
+    def _repr_html_(self) -> str:
+        caption = f"Run {self.run_id}: {self.total:,}"
+        if self.rows:
+            rows = ((row.table, row.line, ", ".join(row.rules), dict(row.data)) for row in self.rows)
+            return html_table(f"{caption} rejected", ("table", "line", "rules", "row"), rows, self.warnings)
+        found = (
+            (f.table, f.rule, f.severity, f.line, dict(f.row_key), dict(f.value), f.message) for f in self.findings
+        )
+        header = ("table", "rule", "severity", "line", "key", "value", "message")
+        return html_table(f"{caption} found", header, found, self.warnings)
 
 
 class Result(Protocol):

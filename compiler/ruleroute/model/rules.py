@@ -144,7 +144,11 @@ class TableRules:
     newer_by: str | None = None
     corrections: Window | None = None
     batch_column: str | None = None
-    # Of its files.
+    # By the column's name: its type, for a run that has no other way to know it.
+    types: Mapping[str, str] = field(default_factory=dict)
+    # Its files, as paths or patterns from the rule file's folder.
+    files: tuple[Path, ...] = ()
+    sheet: str | None = None
     encoding: str | None = None
     ignored_columns: tuple[str, ...] = ()
     # Whether sys_error and its like are written. None leaves it to whether a table has all three.

@@ -46,7 +46,7 @@ def pairs(values: Mapping[str, str | None]) -> str:
 
 def export(path: Path, table: Iterable[Cells], *, private: bool) -> None:
     """Whole or not at all, and never over another file."""
-    writers = {".csv": _write_csv, ".xlsx": _write_workbook}
+    writers = {".csv": write_delimited, ".xlsx": write_workbook}
     if path.suffix.lower() not in writers:
         raise refusal("the name does not say which format to write", Place(str(path)), "End it in .csv or .xlsx.")
     refuse_special(path)
@@ -58,10 +58,10 @@ def export(path: Path, table: Iterable[Cells], *, private: bool) -> None:
         writers[path.suffix.lower()](stream, table)
 
 
-def _write_csv(stream: BinaryIO, table: Iterable[Cells]) -> None:
+def write_delimited(stream: BinaryIO, table: Iterable[Cells], delimiter: str = ",") -> None:
     stream.write(codecs.BOM_UTF8)  # without it, Excel reads the file in the local code page
     for cells in table:
-        stream.write(f"{','.join(map(_field, cells))}\r\n".encode())
+        stream.write(f"{delimiter.join(map(_field, cells))}\r\n".encode())
 
 
 def _field(cell: object) -> str:
@@ -71,7 +71,7 @@ def _field(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _write_workbook(stream: BinaryIO, table: Iterable[Cells]) -> None:
+def write_workbook(stream: BinaryIO, table: Iterable[Cells]) -> None:
     from xlsxwriter import Workbook
 
     with Workbook(stream, {"constant_memory": True}) as workbook:

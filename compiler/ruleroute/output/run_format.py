@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
+from ruleroute.engine import registry
 from ruleroute.model.results import Example, Rows, RuleResult, Run, TableResult
 from ruleroute.output.terminal import counted, severity, show, table, text
 
@@ -30,6 +31,8 @@ def show_run(run: Run) -> None:
     summary = counted(findings.total(), "finding")
     if split := ", ".join(f"{findings[level]:,} {level}" for level in _SEVERITIES if findings[level]):
         summary += f" ({split})"
+    if run.engine == registry.EMBEDDED:
+        show(text(f"Checked by {registry.embedded().title}, with no server."))
     if run.run_id is None:
         outcome = "This was a dry run: nothing was written" if run.dry_run else "Nothing was stored"
         show(text(f"{summary}. {outcome}."))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.engine import registry
-from ruleroute.engine.capabilities import Inspects
+from ruleroute.engine.capabilities import ReadsViews
 from ruleroute.engine.ddl import Ddl, open_sql, read_schema
 from ruleroute.engine.dialect import Dialect
-from ruleroute.files import TextFile, expand, read_text
+from ruleroute.files import RuleFile, TextFile, expand, read_text
 from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
@@ -46,7 +46,7 @@ class Analysis:
 
 
 def analyse(
-    rules: Sequence[Path], paths: Sequence[Path], db: str | None, ddl: Ddl, dialect_name: str | None, *, views: bool
+    rules: Sequence[RuleFile], paths: Sequence[Path], db: str | None, ddl: Ddl, dialect_name: str | None, *, views: bool
 ) -> Analysis:
     found = Diagnostics()
     rule_set = _rule_set(rules, chosen_engine(db, dialect_name), found)
@@ -68,7 +68,7 @@ def analyse(
         models.add_tables(schema)
         collector = ModelCollector(models, dialect)
         if session:
-            collector.add_views(Inspects.of(session).views(schema.names).items())
+            collector.add_views(ReadsViews.of(session).views(schema.names).items())
     if db is None:
         for given in ddl.paths:
             for path in expand(given, (".sql",)):
@@ -94,14 +94,14 @@ def analyse(
     _warn_of_orphans(metadata, lineage, found)
     staging = frozenset(metadata.names.table(spec.source) for spec in rule_set.tables if spec.source)
     home = required_rules(rules)[0]
-    name = str(home / "pii.yml" if home.is_dir() else home)
+    name = home.name if isinstance(home, TextFile) else str(home / "pii.yml" if home.is_dir() else home)
     default = next((f for f in files if f.name == name), TextFile(name, f"version: 1\ndialect: {dialect.name}\n"))
     warnings = tuple(map(str, found.warnings))
     domains = Domains(metadata, lineage)
     return Analysis(dialect, policy, metadata, lineage, propagation, domains, staging, default, warnings)
 
 
-def _rule_set(rules: Sequence[Path], chosen: Dialect | None, found: Diagnostics) -> RuleSet:
+def _rule_set(rules: Sequence[RuleFile], chosen: Dialect | None, found: Diagnostics) -> RuleSet:
     if not rules:
         return RuleSet(chosen.name if chosen else registry.DEFAULT, ())
     rule_set = read_rule_set(rules, chosen, found)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ruleroute.engine.capabilities import Inspects
+from ruleroute.engine.capabilities import ReadsViews
 from ruleroute.engine.session import Session
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName
@@ -62,7 +62,7 @@ class Upstream:
         written = {table for table in (*models.by_table, *models.asides) if Form.WRITE in models.forms(table)}
         views = {table for table in written if models.is_view(table)}
         if session and (deployed := written & known.names):
-            views.update(Inspects.of(session).views(deployed))
+            views.update(ReadsViews.of(session).views(deployed))
         return views
 
     def marked_readers(self) -> set[TableName]:
@@ -93,7 +93,7 @@ class Upstream:
             while pending := {present.get(str(name).casefold(), name) for name in pending} - self.tables:
                 self.tables |= pending
                 unread = {n for n in pending & known.names if n not in schema.tables or schema.tables[n].kind == "view"}
-                views = Inspects.of(session).views(unread) if session and unread else {}
+                views = ReadsViews.of(session).views(unread) if session and unread else {}
                 self.views |= views
                 pending = self._read_by(pending, views)
             if session and not (self.tables & known.names) - known.system <= schema.tables.keys():

@@ -59,6 +59,12 @@ def sources_of(tables: Sequence[RoutedTable], origins: Sourced) -> Sourced:
 
 
 def masks_of(project: Project, tables: Sourced) -> Masks:
+    if whole := project.whole_ddl:
+        tables_here = {name: table for name, table in project.schema.tables.items() if name.schema}
+        schema = replace(
+            whole, tables={**whole.tables, **tables_here}, names=whole.names | tables_here.keys(), origin="ddl"
+        )
+        return Marks(project.rule_set, project.engine, schema, None, project.ddl).masks(tables, project.found)
     ddl = replace(project.ddl, paths=()) if project.session else project.ddl
     return Marks(project.rule_set, project.engine, project.schema, project.session, ddl).masks(tables, project.found)
 

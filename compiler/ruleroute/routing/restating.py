@@ -8,15 +8,15 @@ from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.binding import Binder
 from ruleroute.engine.capabilities import ReadsFiles
-from ruleroute.engine.dialect import Dialect
-from ruleroute.engine.language import Context, Language
-from ruleroute.model.conditions import Condition, ForeignKey, Predicate, Unique, with_expressions
+from ruleroute.engine.dialect import Dialect, KeyPart
+from ruleroute.engine.language import Context
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, Predicate, Unique, with_expressions
 from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName, shortened
 from ruleroute.model.routes import Behaviour
 from ruleroute.model.rules import Rule, TableRules
 from ruleroute.model.schema import Column, Schema
-from ruleroute.model.value_types import UNKNOWN
+from ruleroute.model.value_types import TEXTS, UNKNOWN, Type
 from ruleroute.routing.reading import Reading
 from ruleroute.sql.expressions.translation import translate
 
@@ -40,8 +40,8 @@ class Restater:
         def restate(expression: Expression, *, is_condition: bool, is_filter: bool = False) -> Expression:
             context = Context(table.name.name, is_condition, is_filter, self.engine.version)
             native = self._translated(expression, context, known, label, reading.rule.place)
-            if native is not expression and isinstance(self.engine.lexicon, Language):
-                judged.append(self.engine.lexicon.judge(native.tree, self.schema, boolean=is_condition))
+            if native is not expression and self.engine.rereads_translations:
+                judged.append(self.engine.language.judge(native.tree, self.schema, boolean=is_condition))
             return native
 
         is_predicate = isinstance(reading.condition, Predicate)
@@ -56,10 +56,54 @@ class Restater:
             keep = ((restate(order, is_condition=False), self._ordering(way)) for order, way in condition.keep)
             condition = replace(condition, keep=tuple(keep))
         self.note_key(table, reading.rule, condition, reading.reads.columns)
+        if known and not self.engine.rereads_translations:
+            self._require_key(table, reading, known)
         rule = reading.rule
         if rule.constraint and self.written_in.name_fits(rule.constraint):
             rule = replace(rule, constraint=shortened(rule.constraint, self.engine.name_fits))
         return Reading(rule, condition, where, replace(reading.reads, behaviour=behaviour))
+
+    def _require_key(self, table: TableRules, reading: Reading, columns: dict[str, Column]) -> None:
+        """An engine that holds the values in types of its own may not compare them all."""
+        condition = reading.condition
+        parts = []
+        if isinstance(condition, ForeignKey):
+            theirs = self._columns(condition.parent)
+            for name, other in zip(condition.columns, condition.parent_columns, strict=True):
+                parent = registry.type_of(theirs[other]) if other in theirs else None
+                parts.append(KeyPart(name, registry.type_of(columns[name]), parent))
+        elif isinstance(condition, Unique | Exclusion):
+            parts = [KeyPart(key.sql, self._type_of(key, columns)) for key in condition.keys]
+        else:
+            return
+        try:
+            self.engine.require_key(condition, parts)
+        except SqlError as error:
+            raise refusal(error.message, reading.rule.place, error.remedy) from None
+        for order, _ in condition.keep if isinstance(condition, Unique) else ():
+            self._note_order(table, reading.rule, order, columns)
+
+    def _note_order(self, table: TableRules, rule: Rule, order: Expression, columns: dict[str, Column]) -> None:
+        column = columns.get(order.column or "")
+        if column and column.limits and column.limits.labels is not None:
+            said = f"the order of the enum {column.storage} has no faithful translation for {self.engine.title}"
+            raise refusal(said, rule.place, "Order by a CASE that gives each label a number.")
+        is_loaded = order.column is None or order.column in self._columns(table.name)
+        if (
+            is_loaded
+            and self._dialect_of(order).name != self.engine.name
+            and self._type_of(order, columns).family in TEXTS
+        ):
+            caveat = f"{self.engine.title} orders text by its characters' numbers, and a server by its collation"
+            self.caveats[caveat][f"{table.name}: {rule.name}"] = rule.place
+
+    def _type_of(self, value: Expression, columns: dict[str, Column]) -> Type:
+        if value.column in columns:
+            return registry.type_of(columns[value.column])
+        written_in = self._dialect_of(value)
+        if written_in.name == self.engine.name:
+            return UNKNOWN
+        return written_in.language.typed(value.tree, columns, self.schema, boolean=False).tree.type
 
     def mapping(self, table: TableRules) -> TableRules:
         row = table.source.name if table.source else table.name.name
@@ -69,9 +113,12 @@ class Restater:
                 continue
             columns = self._source_columns(table.source, expression)
             bound = replace(expression, tree=self._bound(expression.tree, row, columns))
-            context = Context("s", is_condition=False, is_filter=False, version=self.engine.version)
+            context = Context("s", is_condition=False, is_filter=False, version=self.engine.version, is_mapping=True)
             native = self._translated(bound, context, columns, f"{table.name}: the `from` of {name}", table.place)
-            mapping[name] = replace(self.engine.language.parse(native.sql), place=expression.place)
+            if self.engine.rereads_translations:
+                mapping[name] = replace(self.engine.language.parse(native.sql), place=expression.place)
+            else:
+                mapping[name] = replace(native, tree=expression.tree)
         return replace(table, mapping=mapping)
 
     def warn(self, found: Diagnostics) -> None:
@@ -119,10 +166,10 @@ class Restater:
             raise refusal(error.message, expression.place_of(error.offset) or place, error.remedy) from None
         for caveat in translation.caveats:
             self.caveats[caveat][label] = place
-        if not isinstance(lexicon, Language):  # with no parser, the tree stays the one that was written
-            return Expression(translation.sql, expression.tree)
+        if not self.engine.rereads_translations:
+            return Expression(translation.sql, expression.tree, expression.place, dialect=written_in.name)
         try:
-            tree = lexicon.parse(translation.sql).tree
+            tree = self.engine.language.parse(translation.sql).tree
         except SqlError as error:  # its offset is not in the user's text
             raise refusal(error.message, expression.place_of(0) or place, error.remedy) from None
         return Expression(translation.sql, self._bound(tree, context.row, columns))
@@ -130,7 +177,7 @@ class Restater:
     def _ordering(self, way: str) -> str:
         """The engines put NULL at different ends."""
         low = self.written_in.lexicon.nulls_sort_low
-        if low == self.engine.lexicon.nulls_sort_low or "NULLS" in way.upper():
+        if low is None or low == self.engine.lexicon.nulls_sort_low or "NULLS" in way.upper():
             return way
         descending = "DESC" in way.upper()
         end = "LAST" if low == descending else "FIRST"

@@ -1,4 +1,4 @@
-"""An evaluated run on an engine that stores and loads: what is recorded, and in which order."""
+"""An evaluated run on an engine that stores, and perhaps loads: what is recorded, and in which order."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -15,12 +15,26 @@ from ruleroute.model.tally import Tally
 from ruleroute.sql.scope import EngineTable, Scope
 from ruleroute.store.records import rule_records, table_record
 from ruleroute.store.store import Store
+from ruleroute.store.syntax import StoreSyntax
 
 # How many findings of each rule a run shows.
 EXAMPLES = 3
 
 
-class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
+def broken_rules(rules: Sequence[Mapping[str, object]], syntax: StoreSyntax) -> str | None:
+    """Of these records of rules, those that have findings, as a FROM item `d`."""
+    broken = []
+    for rule in rules:
+        if rule["findings"]:
+            severity = "W" if rule["tolerated"] else rule["severity"]
+            broken.append(
+                f"({syntax.constants([rule['number'], rule['rule'], rule['fingerprint'], severity, rule['message']])})"
+            )
+    listed = ",\n".join(broken)
+    return f"(VALUES\n{listed}\n) AS d (number, name, fingerprint, severity, message)" if broken else None
+
+
+class SqlStoredBatch(StoredBatch, Generic[EngineTable]):
     tallies: Mapping[TableName, Tally]
 
     def __init__(self, scope: Scope[EngineTable], store: Store, mode: Mode, run_id: int | None) -> None:
@@ -38,10 +52,6 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
         """`rules` is a FROM item `d` with the number, name, fingerprint, severity and message of each broken rule."""
 
     @abstractmethod
-    def close_quarantined(self, run_id: int, table: EngineTable) -> None:
-        """Carries out the plan's Close."""
-
-    @abstractmethod
     def store_rejects(self, run_id: int, table: EngineTable, *, is_held: bool) -> None: ...
 
     @abstractmethod
@@ -51,18 +61,13 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
     def tally(self, table: TableName) -> Tally:
         return self.tallies[table]
 
-    def publish(self, table: TableName, statements: Sequence[str]) -> None:
-        with self.doing(f"publish {table}, so nothing was changed", "Correct its `publish`, and run this again."):
-            for statement in statements:
-                self.store.execute(statement)
-
     def record(self, results: Sequence[TableResult]) -> str:
         assert self.run_id is not None
         readers: dict[TableName, list[EngineTable]] = defaultdict(list)
         with self.doing("store the findings"):
             for table, result in zip(self.scope.tables.values(), results, strict=True):
                 self._record_results(self.run_id, table, result)
-                if self.mode.command == "load":
+                if self.keeps_rejects:
                     self.record_quarantine(self.run_id, table, result)
                 if table.check.counters:
                     readers[table.check.table.source].append(table)
@@ -81,17 +86,27 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
     def _record_results(self, run_id: int, table: EngineTable, result: TableResult) -> None:
         rules = rule_records(table.check, result)
         self.store.record_results(run_id, self.table_record(table, result), rules)
-        broken = []
-        for rule in rules:
-            if rule["findings"]:
-                severity = "W" if rule["tolerated"] else rule["severity"]
-                fields = [rule["number"], rule["rule"], rule["fingerprint"], severity, rule["message"]]
-                broken.append(f"({self.store.syntax.constants(fields)})")
-        if broken:
-            listed = ",\n".join(broken)
-            self.store_findings(
-                run_id, table, result, f"(VALUES\n{listed}\n) AS d (number, name, fingerprint, severity, message)"
-            )
+        if broken := broken_rules(rules, self.store.syntax):
+            self.store_findings(run_id, table, result, broken)
+
+    @property
+    def keeps_rejects(self) -> bool:
+        return self.mode.command == "load"
+
+    def record_quarantine(self, run_id: int, table: EngineTable, result: TableResult) -> None:
+        if result.rows.rejected:
+            self.store_rejects(run_id, table, is_held=result.blocked)
+
+
+class SqlBatch(SqlStoredBatch[EngineTable], LoadedBatch):
+    @abstractmethod
+    def close_quarantined(self, run_id: int, table: EngineTable) -> None:
+        """Carries out the plan's Close."""
+
+    def publish(self, table: TableName, statements: Sequence[str]) -> None:
+        with self.doing(f"publish {table}, so nothing was changed", "Correct its `publish`, and run this again."):
+            for statement in statements:
+                self.store.execute(statement)
 
     def record_quarantine(self, run_id: int, table: EngineTable, result: TableResult) -> None:
         """A replay moves the rows that are rejected again on to its own run. A held one leaves them where they are."""
@@ -104,5 +119,4 @@ class SqlBatch(StoredBatch, LoadedBatch, Generic[EngineTable]):
             self.close_quarantined(run_id, table)  # before the run's own rejected rows are among them
             if table.inputs.target_was_empty:
                 self.store.forget_inputs(check.name, run_id)
-        if result.rows.rejected:
-            self.store_rejects(run_id, table, is_held=result.blocked)
+        super().record_quarantine(run_id, table, result)

@@ -13,7 +13,7 @@ The members are the batch's rows, and those of the target that share a key with 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ruleroute.model.check_plan import DuplicateCheck
+from ruleroute.model.check_plan import DuplicateCheck, KeyCheck
 from ruleroute.model.row_steps import State
 from ruleroute.sql.helper_columns import ROW
 from ruleroute.sql.syntax import SortKey, one_if, where
@@ -60,7 +60,7 @@ def members(
         match = {f"m{number}": part for number, part in enumerate(table.match_parts(table.alias), 1)}
         keyed = one_if(table.same_row(table.alias, table.alias))
     shared = {**keys, **match, "keyed": keyed}
-    own = {"id": ROW, "state": state, "spoilt": is_spoilt, "who": _who(table, check), **shared}
+    own = {"id": ROW, "state": state, "spoilt": is_spoilt, "who": who(table, check), **shared}
     own |= {name: key.value for name, key in terms.order.items()}
     filters = [*table.has_values(check.needs), is_written_or_there(state), *scoped]
     parts = {"ruleroute_batch": _select(own, rows, filters)}
@@ -105,7 +105,7 @@ def _breaks(table: RunTable, check: DuplicateCheck, terms: KeyTerms, *, has_who:
     return is_crowded
 
 
-def _who(table: RunTable, check: DuplicateCheck) -> str:
+def who(table: RunTable, check: KeyCheck) -> str:
     """Above 0, which is that of the target's rows."""
     if not check.one_per:
         return ROW

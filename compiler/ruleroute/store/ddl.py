@@ -11,7 +11,7 @@ def create_tables(syntax: StoreSyntax, schema: str) -> list[str]:
         statements.append(_create_table(syntax, schema, table))
         if table.name == "format":
             statements.append(f"INSERT INTO {schema}.format VALUES ({OLDEST_FORMAT})")
-        elif not _has_key(syntax, table):
+        elif syntax.run_index and not _has_key(syntax, table):
             statements.append(syntax.run_index.format(schema=schema, table=table.name))
     return statements
 
@@ -24,7 +24,7 @@ def _create_table(syntax: StoreSyntax, schema: str, table: StoreTable) -> str:
     elements = []
     for column in table.columns:
         definition = _define_column(syntax, column)
-        if column.name == "run_id" and table.references_run:
+        if column.name == "run_id" and table.references_run and syntax.has_cascade:
             definition += f" REFERENCES {schema}.run_log (run_id) ON DELETE CASCADE"
         elements.append(definition)
     if _has_key(syntax, table):
@@ -48,7 +48,8 @@ def extend_tables(syntax: StoreSyntax, schema: str) -> list[str]:
         for name, kind in columns.items():
             column = StoreColumn(name, kind, nullable=True)
             statements.append(f"ALTER TABLE {schema}.{table} ADD {_define_column(syntax, column)}")
-    statements.append(syntax.open_rows_index.format(schema=schema, table="quarantine"))
+    if syntax.open_rows_index:
+        statements.append(syntax.open_rows_index.format(schema=schema, table="quarantine"))
     nullability = "NOT NULL" if syntax.default_needs_not_null else "NULL"
     integer = syntax.type_name(Type.INTEGER)
     statements.append(f"ALTER TABLE {schema}.format ADD extended_to {integer} {nullability} DEFAULT {FORMAT}")

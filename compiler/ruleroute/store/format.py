@@ -10,6 +10,8 @@ FORMAT = 2
 # Why a rejected row is closed: it was loaded by way of its twin, or a later row with its key was.
 LOADED = "loaded"
 SUPERSEDED = "superseded"
+# It was only checked, so it waits for no load.
+CHECKED = "checked"
 # Conditions on `quarantine` and on `run_log`.
 OPEN = "replayed_by IS NULL AND closed_by IS NULL"
 FINISHED = "status IN ('done', 'held')"

@@ -173,6 +173,7 @@ class Store(ABC):
     def forget(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
         is_open = OPEN if self.is_extended() else "replayed_by IS NULL"
+        results = () if self.syntax.has_cascade else ("rule_result", "table_result")
         with self.transaction():
             for part in quarantined:
                 state = f"({is_open})" if part.is_open else f"NOT ({is_open})"
@@ -182,7 +183,7 @@ class Store(ABC):
                 )
             for start in range(0, len(runs), _PER_STATEMENT):
                 ids = self.syntax.constants(runs[start : start + _PER_STATEMENT])
-                for table in ("finding", "run_log"):  # the results go with their run
+                for table in ("finding", *results, "run_log"):
                     self.execute(f"DELETE FROM {self.schema}.{table} WHERE run_id IN ({ids})")
 
     # Inputs without a key.

@@ -27,11 +27,14 @@ class StoreSyntax(ABC):
     false: ClassVar[str] = "false"
 
     # Statements, with {schema} and {table}: the index of a table that has no key, and that of the open rejected rows.
-    run_index: ClassVar[str]
-    open_rows_index: ClassVar[str]
+    # An engine that needs none leaves them empty.
+    run_index: ClassVar[str] = ""
+    open_rows_index: ClassVar[str] = ""
     # The tables whose key is too long for an index.
     keyless_tables: ClassVar[tuple[str, ...]] = ()
     added_columns: ClassVar[Mapping[str, Mapping[str, Type]]] = ADDED_COLUMNS
+    # Whether a foreign key can delete a run's results with it.
+    has_cascade: ClassVar[bool] = True
     # Whether a new column gets its default in the old rows only if it is NOT NULL.
     default_needs_not_null: ClassVar[bool] = False
 

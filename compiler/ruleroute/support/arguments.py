@@ -8,13 +8,34 @@ from numbers import Integral, Real
 from os import PathLike, fspath
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, ParamSpec, Protocol, TypeVar, Union, get_args, get_origin, overload, runtime_checkable
 
 from ruleroute.diagnostics import refusal
 
 StrPath = str | PathLike[str]
 Paths = StrPath | Sequence[StrPath]
 Texts = str | Sequence[str]
+Rules = Paths | Mapping[str, Any]
+
+
+@runtime_checkable
+class Engine(Protocol):
+    """SQLAlchemy's, which is slow to import."""
+
+    @property
+    def url(self) -> Any: ...
+
+    def raw_connection(self) -> Any: ...
+
+
+Database = str | Engine
+
+
+class EngineUrl(str):
+    """An Engine may know more than its URL says, such as a token or a search path. So connections come from it."""
+
+    engine: Engine
+
 
 # Where blank text has a meaning: a field that stands for NULL, a space or tab between fields, a column without a name.
 MAY_BE_BLANK = frozenset({"nulls", "delimiter", "ignore_columns"})
@@ -29,6 +50,7 @@ _CALLED: dict[object, str] = {
     Sequence: "a list of those",
     Mapping: "a dict of texts",
     Callable: "a function",
+    Engine: "a SQLAlchemy Engine",
 }
 
 Arguments = ParamSpec("Arguments")
@@ -55,11 +77,13 @@ def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retu
 
 def _kinds(annotation: Any) -> dict[Any, Any]:
     """The alternatives, by their class."""
-    alternatives = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    alternatives = get_args(annotation) if get_origin(annotation) in (UnionType, Union) else (annotation,)
     return {get_origin(kind) or kind: kind for kind in alternatives}
 
 
 def _accepted(name: str, value: object, annotation: Any) -> object:
+    if isinstance(annotation, TypeVar):
+        return value
     kinds = _kinds(annotation)
     if Sequence in kinds and isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | PathLike):
         (item_kind,) = get_args(kinds[Sequence])
@@ -67,9 +91,11 @@ def _accepted(name: str, value: object, annotation: Any) -> object:
         if not items and NoneType in kinds:
             raise refusal(f"`{name}` is an empty list", remedy="Name at least one, or leave the argument out.")
         return items
-    if not any(_is_a(value, kind) for kind in kinds):
+    if not any(_is_a(value, kind, get_args(kinds[kind])) for kind in kinds):
         # The value is not repeated, since it may hold a password.
-        expected = " or ".join(_CALLED[kind] for kind in kinds if kind is not NoneType)
+        expected = " or ".join(
+            "a dict" if Any in get_args(kinds[kind]) else _CALLED[kind] for kind in kinds if kind is not NoneType
+        )
         given = "None" if value is None else type(value).__name__
         raise refusal(f"`{name}` cannot take {given}", remedy=f"Give {expected}.")
     if isinstance(value, str | PathLike):
@@ -79,11 +105,13 @@ def _accepted(name: str, value: object, annotation: Any) -> object:
     return value
 
 
-def _is_a(value: object, kind: Any) -> bool:
+def _is_a(value: object, kind: Any, parts: tuple[Any, ...]) -> bool:
     if isinstance(value, bool):
         return kind is bool
     if kind is Mapping:
-        return isinstance(value, Mapping) and all(isinstance(part, str) for pair in value.items() for part in pair)
+        if not isinstance(value, Mapping):
+            return False
+        return all(isinstance(key, str) and (Any in parts or isinstance(item, str)) for key, item in value.items())
     if kind is PathLike:
         return isinstance(value, PathLike) and isinstance(value.__fspath__(), str)
     if kind is Sequence:
@@ -114,3 +142,15 @@ def as_paths(paths: Paths | None) -> Sequence[Path]:
     if isinstance(paths, str | PathLike):
         return (Path(paths),)
     return tuple(map(Path, paths or ()))
+
+
+@overload
+def as_url(db: Database) -> str: ...
+@overload
+def as_url(db: Database | None) -> str | None: ...
+def as_url(db: Database | None) -> str | None:
+    if db is None or isinstance(db, str):
+        return db
+    url = EngineUrl(db.url.render_as_string(hide_password=False))
+    url.engine = db
+    return url

@@ -1,9 +1,39 @@
-"""This engine converts nothing, so no text is a date or a number to it."""
+"""What the types of any engine mean for a check here: which values may not convert, and which texts are respelled."""
 
+import re
+from collections.abc import Iterator
+
+from ruleroute.engine import registry
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conventions import Notation
 from ruleroute.model.expression import Node
 from ruleroute.model.schema import Column
+from ruleroute.model.value_types import MOMENTS, NUMBERS, Family, Type
+from ruleroute.sources.values.casts import read_as
+from ruleroute_duckdb.sql.casts import Target
+from ruleroute_duckdb.sql.text import QUOTED
+
+_NOTATIONS = {
+    **dict.fromkeys(NUMBERS, Notation.NUMBER),
+    **dict.fromkeys(MOMENTS, Notation.DATE),
+    Family.INTEGER: Notation.INTEGER,
+}
+# By the names that any dialect gives the type of a cast.
+_OF_CASTS = {
+    r"u?(tiny|small|big|huge)?int(eger|\d+)?": Notation.INTEGER,
+    r"(numeric|decimal|double|real|float\d*|money|smallmoney)\b.*": Notation.NUMBER,
+    r"(date|(small)?datetime\w*|timestamp\w*)(\(\d\))?": Notation.DATE,
+}
+
+
+def _notation(kind: Type) -> Notation | None:
+    if kind.element:
+        return Notation.DATES if kind.element.family in MOMENTS else None
+    return _NOTATIONS.get(kind.family)
+
+
+def _of_cast(kind: Node) -> Notation | None:
+    return next((notation for names, notation in _OF_CASTS.items() if re.fullmatch(names, kind.text)), None)
 
 
 class DuckDbTypes:
@@ -12,17 +42,21 @@ class DuckDbTypes:
     def fallible(self, check: TableCheck) -> list[str]:
         assert check.source
         assert check.target
-        given = check.source.columns
-        wanted = check.target.columns
-        copied = {name: value.column for name, value in check.mapping.items()}
-        return [name for name, own in copied.items() if own is None or given[own].storage != wanted[name].storage]
+        names = []
+        for name, value in check.mapping.items():
+            target = Target.of(check.target.columns[name])
+            if value.column is None or not target.takes_all(check.source.columns[value.column]):
+                names.append(name)
+        return names + [column.name for column in check.target.columns.values() if column.generated]
 
     def generated_from(self, check: TableCheck, name: str) -> list[str]:
-        """The catalog gives a generated column as one with a default."""
-        return []
+        assert check.target
+        words = re.finditer(rf"{QUOTED}|\w+", check.target.columns[name].generated or "", re.S)
+        named = {word[0].strip('"').lower() for word in words}
+        return [column for column in check.target.columns if column.lower() in named and column != name]
 
     def is_text(self, column: Column) -> bool:
         return column.storage == "VARCHAR"
 
-    def read_as(self, tree: Node, stored_in: Column | None) -> list[tuple[Node, Notation]]:
-        return []
+    def read_as(self, tree: Node, stored_in: Column | None) -> Iterator[tuple[Node, Notation]]:
+        return read_as(tree, _notation(registry.type_of(stored_in)) if stored_in else None, _of_cast)

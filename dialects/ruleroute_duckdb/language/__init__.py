@@ -1,1 +1,1 @@
-"""DuckDB's names and types, and the printer of typed trees."""
+"""DuckDB's SQL: read, and printed from typed trees."""

@@ -1,1 +1,1 @@
-"""Reads tables from the catalog."""
+"""Reads tables from the catalog, and from DDL."""

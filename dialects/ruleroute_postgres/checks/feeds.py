@@ -1,18 +1,16 @@
 """Fills a table's `origin` from files."""
 
-import io
 from collections.abc import Iterable
 from typing import Any
 
 from psycopg import Connection
 
-from ruleroute.model.feeds import DataFile, FileFeed, PlainLines
+from ruleroute.model.feeds import DataFile, FileFeed, Form, array_text
 from ruleroute.sql.graph.relations import Relation, view
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
 from ruleroute_postgres.checks.temporary import PACK, in_parts
 from ruleroute_postgres.sql.text import literal, quote, quote_all
 
-_BUFFER = 1 << 15
 _OWN = f"{ROW} bigint, {LINE} bigint, {RECORD} text, {MALFORMED} text, {FILE} text, {ABSENT} text[]"
 
 
@@ -22,14 +20,11 @@ def copy_files(connection: Connection[Any], origin: str, feed: FileFeed) -> None
     last_row = 0
     for file in feed.files:
         lacking = feed.lacking_in(file)
-        absent = literal(_array(list(lacking))) if lacking else "NULL"
+        absent = literal(array_text(list(lacking))) if lacking else "NULL"
         connection.execute(
             f"ALTER TABLE {origin} ALTER {FILE} SET DEFAULT {literal(file.name)}, ALTER {ABSENT} SET DEFAULT {absent}"
         )
-        if file.delimiter:
-            last_row = _copy_lines(connection, origin, file, last_row)
-        else:
-            last_row = _copy_records(connection, origin, file, last_row, lacking)
+        last_row = _copy_records(connection, origin, file, last_row, lacking)
     connection.execute(f"ANALYZE {origin} ({quote_all([ROW])})")
 
 
@@ -41,9 +36,9 @@ def copy_packed(connection: Connection[Any], origin: str, feed: FileFeed) -> Rel
     with connection.cursor().copy(f"COPY {origin}_packed FROM STDIN") as copy:
         for row in feed.rows():
             texts = _texts(row.values)
-            absent = _array(list(row.absent)) if row.absent else None
+            absent = array_text(list(row.absent)) if row.absent else None
             copy.write_row(
-                (row.row, row.line, row.raw, row.fault, row.file, absent, *map(_array, in_parts(texts, PACK)))
+                (row.row, row.line, row.raw, row.fault, row.file, absent, *map(array_text, in_parts(texts, PACK)))
             )
     connection.execute(f"ANALYZE {origin}_packed ({ROW})")
     columns = [ROW, LINE, RECORD, MALFORMED, FILE, ABSENT]
@@ -58,49 +53,14 @@ def _copy_records(
     """Rows are numbered by their line, after `before`. Returns the last number."""
     columns = quote_all([ROW, LINE, RECORD, MALFORMED, ABSENT, *file.columns])
     row = before
+    has_lists = file.form is not Form.DELIMITED
     with connection.cursor().copy(f"COPY {origin} ({columns}) FROM STDIN") as copy:
         for line, raw, fault, values, keyless in file.records():
             row = before + line
-            absent = _array([*keyless, *lacking]) if keyless or lacking else None
-            copy.write_row((row, line, raw, fault, absent, *_texts(values)))
+            absent = array_text([*keyless, *lacking]) if keyless or lacking else None
+            copy.write_row((row, line, raw, fault, absent, *(_texts(values) if has_lists else values)))
     return row
 
 
-def _copy_lines(connection: Connection[Any], origin: str, file: DataFile, before: int) -> int:
-    """Likewise, but in the file's own form, so that the server takes the plain lines apart."""
-    mark = file.delimiter or ""
-    buffer = io.StringIO()
-    line = 0
-    columns = quote_all([ROW, LINE, RECORD, MALFORMED, *file.columns])
-    never_empty = quote_all([MALFORMED, *(column for column in file.columns if column not in file.empty_strings)])
-    options = f"FORMAT csv, DELIMITER {literal(mark)}, FORCE_NULL ({never_empty})"
-    with connection.cursor().copy(f"COPY {origin} ({columns}) FROM STDIN ({options})") as copy:
-        for part in file.parts():
-            if isinstance(part, PlainLines):
-                for line, text in enumerate(part.texts, part.line):
-                    raw = text.rstrip("\r\n")
-                    quoted = raw.replace('"', '""')
-                    buffer.write(f'{before + line}{mark}{line}{mark}"{quoted}"{mark}{mark}{raw}\n')
-            else:
-                line = part.line
-                buffer.write(mark.join(map(_field, (before + line, line, part.raw, part.fault, *part.values))) + "\n")
-            if buffer.tell() > _BUFFER:
-                copy.write(buffer.getvalue())
-                buffer.seek(0)
-                buffer.truncate()
-        copy.write(buffer.getvalue())
-    return before + line
-
-
 def _texts(values: Iterable[object]) -> list[object]:
-    return [_array(value) if type(value) is list else value for value in values]
-
-
-def _field(value: object) -> str:
-    return "" if value is None else '"' + str(value).replace('"', '""') + '"'
-
-
-def _array(item: object) -> str:
-    if isinstance(item, list):
-        return "{" + ",".join(map(_array, item)) + "}"
-    return "NULL" if item is None else '"' + str(item).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return [array_text(value) if type(value) is list else value for value in values]

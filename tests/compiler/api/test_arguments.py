@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import click
+import pyarrow as pa
 import pytest
 
 import ruleroute
@@ -12,7 +13,7 @@ from ruleroute.cli import cli
 
 NOWHERE = "postgresql://me@/none?host=/nonexistent"
 FUNCTIONS = [getattr(ruleroute, name) for name in ruleroute.__all__ if name.islower()]
-REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m", "rule": "r"}
+REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m", "rule": "r", "rules": None, "frame": pa.table({"a": [1]})}
 BLANK_MEANS_SOMETHING = {"nulls", "delimiter", "ignore_columns"}
 # An empty list of these leaves nothing out, allows nothing or reads nothing. Of any other it would stand for all.
 EMPTY_MEANS_NONE = {"ddl", "exclude", "nulls", "ignore_columns", "allow_drop", "quarantine", "fail_on", "inputs"}
@@ -114,7 +115,8 @@ READING_DDL = ["explain", "plan", "compile --out=o", "audit", "pii propagate", "
 @pytest.mark.parametrize(
     ("command", "options"),
     [
-        *((f"{name} {DB}", ["--ddl=s.sql", *FOR_DDL]) for name in (*READING_DDL, "apply", "check", "load", "report")),
+        *((f"{name} {DB}", ["--ddl=s.sql", *FOR_DDL]) for name in (*READING_DDL, "apply", "report")),
+        *((f"{name} {DB}", ["--ddl=s.sql", "--keep-going", "--ddl-dialect=postgres"]) for name in ("check", "load")),
         *((f"{name} {DB}", ["--ddl=s.sql", *FOR_DDL]) for name in ("findings", "history", "prune --keep=1")),
         *((name, FOR_DDL[:2]) for name in READING_DDL),
         *(

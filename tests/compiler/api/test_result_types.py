@@ -2,12 +2,12 @@ import ast
 import inspect
 import subprocess
 import sys
-from typing import get_args, get_type_hints
+from typing import get_args, get_origin, get_type_hints
 
 import ruleroute
 from support import ROOT
 
-ERRORS = {"InputError", "RulerouteError", "RunError"}
+ERRORS = {"InputError", "RulerouteError", "RulesFailed", "RunError"}
 FUNCTIONS = [name for name in ruleroute.__all__ if name.islower()]
 
 
@@ -18,6 +18,7 @@ def result_types():
     while pending:
         annotation = pending.pop()
         pending += get_args(annotation)
+        annotation = get_origin(annotation) or annotation
         is_ours = inspect.isclass(annotation) and annotation.__module__.startswith("ruleroute")
         if is_ours and annotation not in found:
             found.add(annotation)

@@ -109,7 +109,7 @@ def test_a_command_imports_only_what_it_needs(work, args, unwanted):
 def test_the_exported_names():
     assert sorted(name for name in ruleroute.__all__ if name.islower()) == [
         *"adopt apply audit check compile demote derive explain export findings history import_rules".split(),
-        *"load pii_propagate pii_validate plan promote prune report revision".split(),
+        *"load pii_propagate pii_validate plan promote prune report revision split".split(),
     ]
     assert all(callable(getattr(ruleroute, name)) for name in ruleroute.__all__)
 

@@ -43,7 +43,7 @@ def test_a_live_rule_table_is_imported(engine, work):
         "('unique', 'inbox', 'person', 'id', 'age', NULL, 'E', NULL, 1)"
     )
     ruleroute.import_rules(rule_table="checks", db=engine.url, out="ruleroute.yml")
-    assert sorted(found_ids(engine, ruleroute.check(db=engine.url)).values()) == [[1], [2, 3]]
+    assert sorted(found_ids(engine.url, ruleroute.check(db=engine.url)).values()) == [[1], [2, 3]]
 
 
 @pytest.mark.parametrize("named", ["Guest", "guest", "GUEST"])
@@ -54,8 +54,8 @@ def test_a_table_keeps_its_rules_however_t_sql_spells_it(engine, work, named):
     work.tables({"Guest": {"source": "Inbox.Guest", "rules": rules}}, dialect="sqlserver")
     for options in ({}, {"file": work.write("in.csv", "id,age\n1,-1\n")}, {"source_schema": "inbox"}):
         run = ruleroute.load(db=engine.url, tables=[named], **options)
-        assert found_ids(engine, run) == {"born": [1]}
-    assert found_ids(engine, ruleroute.load(db=engine.url, replay=run.run_id)) == {"born": [1]}
-    assert found_ids(engine, ruleroute.load(db=engine.url, source_schema="inbox")) == {"born": [1]}
+        assert found_ids(engine.url, run) == {"born": [1]}
+    assert found_ids(engine.url, ruleroute.load(db=engine.url, replay=run.run_id)) == {"born": [1]}
+    assert found_ids(engine.url, ruleroute.load(db=engine.url, source_schema="inbox")) == {"born": [1]}
     assert engine.rows("SELECT id FROM guest") == []
     assert len(ruleroute.history(db=engine.url, tables=[named]).tables) == 1

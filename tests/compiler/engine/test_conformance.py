@@ -6,6 +6,7 @@ SQL Server takes part where RULEROUTE_TEST_SQLSERVER names one.
 import re
 from contextlib import contextmanager
 from decimal import Decimal
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -14,11 +15,9 @@ import ruleroute
 from behaviour import CASES, carry_out, found_ids
 from ruleroute.engine import capabilities, registry
 
-# What a command needs besides the core. A check that is not stored needs nothing.
+# What a command needs besides checking, and storing runs.
 NEEDS = {
     "load": capabilities.Loads,
-    "findings": capabilities.StoresRuns,
-    "history": capabilities.StoresRuns,
     "apply": capabilities.Migrates,
     "compile": capabilities.HoldsConstraints,
 }
@@ -36,7 +35,7 @@ def verify(step, result, engine):
         (table,) = (table for table in result.tables if table.table.endswith(f".{name}"))
         assert {count: getattr(table.rows, count) for count in counts} == counts
     if "findings" in step:
-        assert found_ids(engine, result) == step["findings"]
+        assert found_ids(engine.url, result) == step["findings"]
     if "values" in step:
         stored = ruleroute.findings(db=engine.url, rule_names=list(step["values"])).findings
         assert {finding.rule: finding.value for finding in stored} == step["values"]
@@ -56,15 +55,14 @@ def verify(step, result, engine):
     assert [sql for sql in step.get("accepts", ()) if engine.refuses(sql)] == []
 
 
-def verify_counts(step, result):
-    """What a run shows without a store, and before a load."""
+def verify_as_check(step, result, url):
+    """What a load finds before it loads."""
     for name, counts in step.get("rows", {}).items():
         (table,) = (table for table in result.tables if table.table.endswith(f".{name}"))
         judged = {count: counts[count] for count in ("input", "passed", "rejected") if count in counts}
         assert {count: getattr(table.rows, count) for count in judged} == judged
     if "findings" in step:
-        found = {rule.name: rule.findings for table in result.tables for rule in table.rules if rule.findings}
-        assert found == {rule: len(ids) for rule, ids in step["findings"].items()}
+        assert found_ids(url, result) == step["findings"]
 
 
 @contextmanager
@@ -77,24 +75,27 @@ def allowing(error_type, pattern, reason, case):
         pytest.skip(reason)
 
 
-def run_in_full(case, engine, work):
-    for step in case["steps"]:
-        if "error" in step:
-            with pytest.raises(ruleroute.InputError, match=step["error"]):
-                carry_out(step, engine, work)
-        else:
-            verify(step, carry_out(step, engine, work), engine)
+def run_in_full(step, engine, work):
+    if "error" in step:
+        with pytest.raises(ruleroute.InputError, match=step["error"]):
+            carry_out(step, engine, work)
+    else:
+        verify(step, carry_out(step, engine, work), engine)
 
 
-def run_with_the_core(case, engine, work):
+def as_check(step, **more):
+    options = {name: value for name, value in step.get("options", {}).items() if name not in ("dry_run", "append")}
+    return {**step, "run": "check", "options": options | more}
+
+
+def run_without_loading(case, engine, work):
     """Up to the first step that would change anything."""
     for step in case["steps"]:
-        if step["run"] not in ("check", "load") or "error" in step:
+        if step["run"] == "load" and "error" not in step:
+            verify_as_check(step, carry_out(as_check(step), engine, work), engine.url)
+        if step["run"] in NEEDS:
             return
-        options = {name: value for name, value in step.get("options", {}).items() if name != "dry_run"}
-        verify_counts(step, carry_out({**step, "run": "check", "options": {**options, "store": False}}, engine, work))
-        if step["run"] == "load":
-            return
+        run_in_full(step, engine, work)
 
 
 @pytest.mark.parametrize("engine", ["postgres", "sqlserver", "duckdb"], indirect=True)
@@ -103,16 +104,29 @@ def test_case(name, engine, work):
     case = CASES[name]
     if case.get("needs") in engine.lacks:
         pytest.skip(f"this server has no {case['needs']}")
-    if all(has(engine, capability) for capability in (capabilities.StoresRuns, capabilities.Loads)):
+    if has(engine, capabilities.Loads):
         engine.run(case["schema"])
-        run_in_full(case, engine, work)
+        for step in case["steps"]:
+            run_in_full(step, engine, work)
         return
     if case["steps"][0]["run"] not in ("check", "load"):
         pytest.skip(f"it cannot {case['steps'][0]['run']}")
     with allowing(duckdb.Error, "", "it does not take the schema", case):
         engine.run(case["schema"])
     with allowing(ruleroute.InputError, REFUSED_BY_NAME, "it refuses the input or a rule by name", case):
-        run_with_the_core(case, engine, work)
+        run_without_loading(case, engine, work)
+
+
+def _starts_with_a_file(case):
+    step = case["steps"][0]
+    return "file" in step.get("options", {}) and "error" not in step and not re.search("INSERT|REFER", case["schema"])
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if _starts_with_a_file(case)])
+def test_a_file_for_an_empty_target_needs_only_the_ddl(name, work):
+    step = CASES[name]["steps"][0]
+    work.write("schema.sql", CASES[name]["schema"])
+    verify_as_check(step, carry_out(as_check(step, ddl="schema.sql"), SimpleNamespace(url=None), work), None)
 
 
 @pytest.mark.parametrize("command", NEEDS)

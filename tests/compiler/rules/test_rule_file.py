@@ -158,7 +158,7 @@ def test_the_json_schema_has_exactly_the_keys_that_are_read():
     assert set(SCHEMA["properties"]) == {*reader.FILE_KEYS, "$schema"}
     assert set(definitions["table"]["properties"]) == set(reader.TABLE_KEYS)
     column = definitions["table"]["properties"]["columns"]["additionalProperties"]
-    assert set(column["properties"]) == {"from", *COLUMN_KEYS}
+    assert set(column["properties"]) == {"from", "type", *COLUMN_KEYS}
     kind_keys = {key for kind in (KINDS | BATCH_KINDS).values() for key in kind.keys}
     assert set(definitions["rule"]["properties"]) == {*KINDS, *BATCH_KINDS, *rules.COMMON_KEYS, *kind_keys}
 

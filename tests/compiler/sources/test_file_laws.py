@@ -10,9 +10,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import ruleroute
-from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
-from ruleroute.sources.files.reader import FileOptions, open_data_files
+from support import opened
 
 ODD = ["", " ", "\\.", "\\N", "NULL", "a", "b", '"', "'", ",", ";", "\t", "|", "\n", "\r", "\r\n", "\\", "1,5", "#"]
 ODD += ["é", "\U0001f600", "\ufeff", "\x1a", "\x0b", "\x85", "\u2028", "\xa0", "=1", "***", '{"a": 1}']
@@ -74,10 +73,10 @@ def test_every_line_is_accounted_for(tmp_path_factory, above, header, below, mar
     lines = [line.replace(",", mark) for line in (*above, header, *below)]
     path = tmp_path_factory.getbasetemp() / "lines.csv"
     path.write_bytes("".join(line + newline for line in lines).encode())
-    if "\0" in "".join(above):  # a line break and a NUL are how UTF-16 starts too
+    if "\0" in "".join(lines)[:20]:  # a line break and a NUL are how UTF-16 starts too
         options = {**options, "encoding": "utf-8"}
     try:
-        feed = open_data_files([path], FileOptions(**options), KINDS, "t", Diagnostics())
+        feed = opened([path], KINDS, **options)
     except ruleroute.InputError as error:
         (said,) = error.diagnostics
         assert (said.place.line > 0, "--quote" in said.remedy) == (True, True), said

@@ -7,10 +7,10 @@ import pytest
 
 import ruleroute
 from ruleroute.checks import file_feed
-from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
 from ruleroute.sources.files import snapshots, syntax
-from ruleroute.sources.files.reader import FileOptions, open_data_files
+from ruleroute.sources.files.reader import open_data_files
+from support import opened
 
 KINDS = {"id": ValueKind.INTEGER, "n": ValueKind.NUMBER} | dict.fromkeys(("note", "a", "b"), ValueKind.TEXT)
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("work")
 
 def feed_of(text, kinds=KINDS, **options):
     Path("data").write_bytes(text.encode())
-    return open_data_files([Path("data")], FileOptions(**options), kinds, "t", Diagnostics())
+    return opened([Path("data")], kinds, **options)
 
 
 def read(text, **options):

@@ -6,10 +6,9 @@ import psycopg
 import pytest
 
 import ruleroute
-from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.feeds import ValueKind
-from ruleroute.sources.files.reader import FileOptions, open_data_files
 from ruleroute_postgres.checks.feeds import copy_files
+from support import opened
 
 
 @pytest.fixture
@@ -29,7 +28,7 @@ def test_each_file_has_its_own_header_format_and_encoding(db, paths):
 
 def test_a_row_knows_its_file_and_the_columns_that_it_lacks(db, work, paths):
     kinds = dict.fromkeys(("id", "a", "b"), ValueKind.TEXT)
-    feed = open_data_files([work.path / path for path in paths], FileOptions(), kinds, "t", Diagnostics())
+    feed = opened([work.path / path for path in paths], kinds)
     with psycopg.connect(db.url) as connection:
         copy_files(connection, "origin", feed)
         own = "ruleroute_row, ruleroute_file, ruleroute_line, ruleroute_absent"

@@ -2,17 +2,18 @@
 
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import ruleroute
-from ruleroute.diagnostics import Diagnostics
-from ruleroute.model.feeds import PlainLines, ValueKind
-from ruleroute.sources.files import delimited
-from ruleroute.sources.files.reader import FileOptions, open_data_files
+from ruleroute.model.feeds import ValueKind
+from ruleroute.sources.files import simple_lines
+from ruleroute.sources.files.scanner import Scanner
 from ruleroute_postgres.sql.text import indent
+from support import opened
 
 KINDS = {"t": ValueKind.TEXT, "i": ValueKind.INTEGER, "n": ValueKind.NUMBER, "d": ValueKind.DATE, "u": ValueKind.UUID}
 ODD = ["", " ", "NA", "t", '"', 'a"b', "a\nb", "\\.", "\\N", "\0", "é", ",", ";", "\t", " 1", "1 ", "\xa0", "5-"]
@@ -26,40 +27,49 @@ def files(draw):
     def line(values):
         return delimiter.join('"' + value.replace('"', '""') + '"' if draw(quoting) else value for value in values)
 
-    text = line(names) + "\n"
+    newline = draw(st.sampled_from(["\n", "\r\n"]))
+    text = line(names) + newline
     for _ in range(draw(st.integers(1, 5))):
         text += line(draw(st.sampled_from(["", "1" if name else ""] * 12 + ODD)) for name in names)
-        text += draw(st.sampled_from(["\n", "\n", "\n", "\r\n", "\r", ""]))
+        text += draw(st.sampled_from([*[newline] * 6, "\n", "\r\n", "\r", ""]))
     return text
 
 
-@settings(max_examples=200)
+@pytest.fixture(scope="module")
+def scanner():
+    with ExitStack() as stack:
+        yield Scanner.of_its_own(stack)
+
+
+@settings(max_examples=max(300, settings().max_examples))
 @given(text=files(), nulls=st.sampled_from([(), ("NA", "1", '"'), ("",)]), quote=st.sampled_from([None, '"', "none"]))
-def test_a_plain_line_reads_as_it_would_if_taken_apart(tmp_path_factory, text, nulls, quote):
-    path = tmp_path_factory.getbasetemp() / "plain.csv"
+def test_the_embedded_engine_reads_a_line_as_the_exact_reader_does(tmp_path_factory, scanner, text, nulls, quote):
+    path = tmp_path_factory.getbasetemp() / "simple.csv"
     path.write_bytes(text.encode())
 
     def read():
         try:
-            feed = open_data_files([path], FileOptions(nulls=nulls, quote=quote), KINDS, "t", Diagnostics())
-            return list(feed.rows()), feed.skipped, feed.ignored
+            feed = opened([path], KINDS, scanner, nulls=nulls, quote=quote)
         except ruleroute.InputError as error:
             return str(error)
+        event(f"scanned: {bool(feed.files[0].scanned)}")
+        return list(feed.rows()), feed.skipped, feed.ignored
 
+    slowly = read()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "can_be_plain", lambda layout: False)
-        slowly = read()
-    assert read() == slowly
+        patch.setattr(simple_lines, "SMALLEST", 0)
+        assert read() == slowly
 
 
 @pytest.mark.parametrize("mark", [",", ";", "\t", "|"])
-def test_the_server_takes_plain_lines_apart_as_they_were_meant(db, work, mark):
+def test_the_server_gets_simple_lines_as_they_were_meant(db, work, scanner, monkeypatch, mark):
+    monkeypatch.setattr(simple_lines, "SMALLEST", 0)
     texts = ["\\N", "\\.", "a\\", ' "q" ', f"a{mark}b", "one\n\\.\ntwo", "\r", "é", "", " "]
     lines = [f'{n}{mark}"{text.replace(chr(34), chr(34) * 2)}"\r\n' for n, text in enumerate(texts)]
     lines += [f"10{mark}\\N\n", f"11{mark}\n", f'{mark}"no ""id"""\n']
-    (work.path / "t.csv").write_bytes((f"id{mark}v\n" + "".join(lines)).encode())
-    (file,) = open_data_files([work.path / "t.csv"], FileOptions(), {"id": ValueKind.INTEGER}, "t", Diagnostics()).files
-    assert [len(part.texts) for part in file.parts() if isinstance(part, PlainLines)] == [5, 1, 4]
+    (work.path / "t.csv").write_bytes((f"id{mark}v\r\n" + "".join(lines)).encode())
+    (file,) = opened([work.path / "t.csv"], {"id": ValueKind.INTEGER}, scanner).files
+    assert [line for line, *_ in scanner.session.values(file.scanned)] == [2, 3, 4, 5, 6, 12, 13, 14]
     db.run("CREATE TABLE t (id int NOT NULL, v text)")
     ruleroute.load(db=db.url, tables="t", file="t.csv")
     assert db.rows("SELECT * FROM t") == list(enumerate([*texts, "\\N", None]))
@@ -124,4 +134,4 @@ def test_offline_commands_import_neither_sqlalchemy_nor_a_driver(work, command, 
     done = subprocess.run(running, capture_output=True, text=True, check=True)
     imported = {line.rpartition("| ")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"sqlalchemy", "alembic", "psycopg", "mssql_python", "pyodbc"}
+    assert not imported & {"sqlalchemy", "alembic", "psycopg", "mssql_python", "pyodbc", "duckdb"}

@@ -98,7 +98,7 @@ def test_exported_cells_stay_text(db, work, loaded, wording):
     for name in ("rows.csv", "rows.xlsx", "findings.csv"):
         ruleroute.findings(db=db.url, rows=name.startswith("rows"), out=name)
     with (work.path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
-        assert [(row["note"], row["cents"]) for row in csv.DictReader(file)] == [("'=1+1", "250"), ("007", "'-5")]
+        assert [(row["note"], row["cents"]) for row in csv.DictReader(file)] == [("'=1+1", "250"), ("007", "-5")]
     notes = openpyxl.load_workbook("rows.xlsx").active["D"]
     assert [(cell.value, cell.data_type) for cell in notes] == [("note", "s"), ("=1+1", "s"), ("007", "s")]
     assert len((work.path / "findings.csv").read_text().splitlines()) == 4

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.engine import registry
 from ruleroute.engine.language import Language
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, meaning, with_expressions
 from ruleroute.model.expression import Expression
@@ -34,7 +33,7 @@ def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[Routed
         if table.spec.source and table.name in schema.tables:
             rules = tuple(_rules(table, schema.tables[table.name], project))
             specs[table.name] = replace(table.spec, rules=rules, batch_rules=())
-    written_in = registry.of_constraints(engine)
+    written_in = project.schema_dialect
     routed = route_rules(RuleSet(written_in.name, tuple(specs.values())), schema, written_in, engine, Diagnostics())
     implied = {table.name: table.rules for table in routed}
     for name, spec in specs.items():
@@ -83,7 +82,7 @@ def _rules(table: RoutedTable, target: Table, project: Project) -> Iterator[Rule
 
 def _demands(target: Table, project: Project) -> Iterator[_Demand]:
     schema = project.matcher.schema
-    language = registry.of_constraints(project.engine).language
+    language = project.schema_dialect.language
     tidy = Comparer(target, schema, language).tidy
     partitions = schema.descendants(target.name) if target.kind == "partitioned" else []
     yield from _of_columns(target)
@@ -149,9 +148,7 @@ def _merged(table: RoutedTable, implied: Sequence[RoutedRule], project: Project)
     """What a written rule says too is counted once, under that rule, and as strictly as the target has it."""
     target = project.matcher.schema.tables[table.name]
     mandatory = {column.name for column in target.columns.values() if column.not_null}
-    comparer = Comparer(
-        target, project.matcher.schema, registry.of_constraints(project.engine).language, project.session, mandatory
-    )
+    comparer = Comparer(target, project.matcher.schema, project.schema_dialect.language, project.session, mandatory)
     rules = list(table.rules)
     known: dict[frozenset[str], list[tuple[int, Meaning]]] = defaultdict(list)
     for position, routed in enumerate(rules):

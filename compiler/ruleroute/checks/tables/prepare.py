@@ -89,7 +89,7 @@ def _settings_in_force(spec: TableRules, feed: Feed | None) -> TableRules:
 
 def _source(table: RoutedTable, feed: Feed | None, schema: Schema, engine: Dialect) -> Table | None:
     match feed:
-        case FileFeed(columns=names):
+        case FileFeed(columns=names) if table.source not in schema.tables:
             text = ReadsFiles.of(engine).text_column
             return Table(table.source, {name: replace(text, name=name) for name in names}, kind="view")
         case ReplayFeed(columns=columns):

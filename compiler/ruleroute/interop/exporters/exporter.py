@@ -6,7 +6,7 @@ from typing import Any
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.engine.ddl import Ddl
-from ruleroute.files import refuse_to_replace, replace_file
+from ruleroute.files import RuleFile, refuse_to_replace, replace_file
 from ruleroute.interop.exporters import dbt, odcs
 from ruleroute.interop.exporters.losses import Losses
 from ruleroute.interop.exporters.written import Written
@@ -17,7 +17,7 @@ from ruleroute.rules.file.dumper import dump
 _SIGN = "Written by ruleroute export"
 
 
-def export(rules: Sequence[Path], to: str, out: Path | None) -> Export:
+def export(rules: Sequence[RuleFile], to: str, out: Path | None) -> Export:
     if to not in ("dbt", "odcs"):
         raise refusal(f"there is no export to {to!r}", remedy="Write dbt or odcs.")
     if to == "dbt" and out and (out.is_file() or out.suffix in (".yml", ".yaml")):

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruleroute.diagnostics import Diagnostics, Place
-from ruleroute.files import read_text
+from ruleroute.files import RuleFile, read_text
 from ruleroute.interop.importers.items import Item
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.routes import RoutedRule, RoutedTable
@@ -33,7 +32,7 @@ class Written:
     items: dict[Place, _Keyed]
 
     @staticmethod
-    def read(rules: Sequence[Path]) -> "Written":
+    def read(rules: Sequence[RuleFile]) -> "Written":
         items = {}
         for path in rule_files(rules):
             root = Item(read_document(read_text(path, MAX_BYTES), Diagnostics()), Place(str(path)))

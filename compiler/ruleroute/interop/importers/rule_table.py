@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from ruleroute.diagnostics import Place, refusal
@@ -11,6 +12,7 @@ from ruleroute.interop.importers.forms import Forms
 from ruleroute.interop.importers.items import Item, item_of
 from ruleroute.model.feeds import ValueKind
 from ruleroute.sources.files.reader import FileOptions, open_data_files
+from ruleroute.sources.files.scanner import Scanner
 
 _IDS = ("id1_column", "id2_column", "id3_column")
 _NEEDED = ("check_type", "table_name")
@@ -24,9 +26,11 @@ _SWITCH = re.compile(
 def read_file(draft: Draft, path: Path, encoding: str | None) -> None:
     options = FileOptions(encoding, nulls=("NULL", "\\N"))
     kinds = dict.fromkeys(COLUMNS, ValueKind.TEXT)
-    feed = open_data_files([path], options, kinds, "a rule table", draft.found)
-    _check_columns(draft, feed.columns, Place(str(path)))
-    for record in feed.rows():
+    with ExitStack() as stack:
+        feed = open_data_files([path], options, kinds, "a rule table", draft.found, Scanner.of_its_own(stack))
+        _check_columns(draft, feed.columns, Place(str(path)))
+        records = list(feed.rows())
+    for record in records:
         place = Place(str(path), record.line, 1)
         if record.fault:
             with draft.test(item_of(record.raw, place), "a row"):

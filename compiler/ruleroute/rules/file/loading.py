@@ -1,6 +1,8 @@
 """Reads the keys of a table that say how its rows are loaded."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from ruleroute.diagnostics import refusal
 from ruleroute.model.expression import Expression, SqlError
@@ -22,11 +24,13 @@ LOADING_KEYS = (
     "corrections",
     "batch_column",
     "publish",
+    "file",
+    "sheet",
     "encoding",
     "ignore_columns",
     "counters",
 )
-COLUMN_KEYS = ("from", *PII_KEYS)
+COLUMN_KEYS = ("from", "type", *PII_KEYS)
 
 
 def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
@@ -34,11 +38,14 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
     match = dict(fields.each("match", sql.column))
     newer_by = fields.get("newer_by", lambda value: sql.column(value).name)
     batch_column = fields.get("batch_column", lambda value: sql.column(value).name)
-    mapping, classified = fields.get("columns", lambda value: _columns(value, fields, sql)) or ({}, {})
+    columns = fields.get("columns", lambda value: _columns(value, fields, sql)) or _Columns({}, {}, {})
     table = replace(
         table,
-        mapping=mapping,
-        classified=classified,
+        mapping=columns.mapping,
+        classified=columns.classified,
+        types=columns.types,
+        files=tuple(map(Path, fields.each("file", _file))),
+        sheet=fields.get("sheet", read.text),
         upsert=bool(upsert),
         match=tuple(match),
         collapse=bool(fields.get("repeats", read.choice("value", {"collapse": True}))),
@@ -57,24 +64,44 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
                 fields.key_place(key),
                 "Add `load: upsert`.",
             )
+    if "file" in fields and "source" in fields:
+        fields.error(
+            "`file` and `source` both say where the rows come from", fields.key_place("file"), "Leave out one."
+        )
     match_places = {f"match {column}": place for column, place in match.items()}
     return replace(table, places={**fields.places, **table.places, **match_places})
 
 
-def _columns(value: Value, table: Fields, sql: Sql) -> tuple[dict[str, Expression], dict[str, Classification]]:
+def _file(value: Value) -> str:
+    if not read.text(value).strip() or "\0" in read.text(value):
+        raise refusal("this is no file's name", value.place, "For example: incoming/orders-*.csv")
+    return read.text(value)
+
+
+class _Columns(NamedTuple):
+    mapping: dict[str, Expression]
+    classified: dict[str, Classification]
+    types: dict[str, str]
+
+
+def _columns(value: Value, table: Fields, sql: Sql) -> _Columns:
     mapping = {}
     classified = {}
+    types = {}
     for key, body in read.mapping(value, "email: {from: lower(mail)}").entries.values():
         with table.reporting():
             name, place = sql.column(key)
             table.places[f"mapped {name}"] = place
             fields = Fields(read.mapping(body, "{from: lower(mail)}"), table.found)
             fields.allow(COLUMN_KEYS)
-            if fields.mapping.entries.keys() - {"from"}:
+            if fields.mapping.entries.keys() - {"from", "type"}:
                 classified[name] = privacy.read_classification(fields, sql)
             if expression := fields.get("from", lambda written: column_or_expression(written, sql)):
                 mapping[name] = expression
-    return mapping, classified
+            if written_type := fields.get("type", read.text):
+                types[name] = written_type
+                table.places[f"type {name}"] = fields.places["type"]
+    return _Columns(mapping, classified, types)
 
 
 def _window(value: Value, newer_by: str | None, table: Fields, sql: Sql) -> Window | None:

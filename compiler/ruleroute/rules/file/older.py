@@ -5,17 +5,17 @@ from pathlib import Path, PurePosixPath
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.dialect import Dialect
-from ruleroute.files import TextFile, decoded, expand
+from ruleroute.files import RuleFile, TextFile, decoded, expand
 from ruleroute.model.rules import RULE_FILE_SUFFIXES, RuleSet
 from ruleroute.rules.file.document import MAX_BYTES
 from ruleroute.rules.file.git import git
-from ruleroute.rules.file.paths import USUAL_NAMES, rule_files
+from ruleroute.rules.file.paths import USUAL_NAMES, on_disk, rule_files
 from ruleroute.rules.file.reader import read_files
 
 _GIT = "git:"
 
 
-def read_older(source: str | Sequence[Path], rules: Sequence[Path], engine: Dialect, found: Diagnostics) -> RuleSet:
+def read_older(source: str | Sequence[Path], rules: Sequence[RuleFile], engine: Dialect, found: Diagnostics) -> RuleSet:
     """As text, `source` is a path, `git:REV` for `rules` at that revision, or `git:REV:PATH`."""
     if not isinstance(source, str):
         return read_files(rule_files(source), engine, found, with_ddl=False)
@@ -25,7 +25,7 @@ def read_older(source: str | Sequence[Path], rules: Sequence[Path], engine: Dial
         return read_files(expand(Path(source), RULE_FILE_SUFFIXES), engine, found, with_ddl=False)
     revision, _, named = source.removeprefix(_GIT).partition(":")
     files: dict[Path, TextFile] = {}
-    paths = [Path(named)] if named else rules
+    paths = [Path(named)] if named else on_disk(rules, f"--from {source}")
     for path in paths:
         committed = _committed(path, revision, source)
         if not committed and not named and path.name in USUAL_NAMES:

@@ -1,17 +1,87 @@
 """Finds the rule files: those that are named, or else the usual one."""
 
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
+from datetime import date
+from enum import Enum
+from numbers import Number
+from os import PathLike
 from pathlib import Path
+from typing import TypeVar
+
+import yaml
 
 from ruleroute.diagnostics import Place, refusal
-from ruleroute.files import expand
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import Embedded
+from ruleroute.files import RuleFile, TextFile, expand
 from ruleroute.model.rules import RULE_FILE_SUFFIXES
+from ruleroute.support.arguments import Rules, as_paths
 
 USUAL_NAMES = ("ruleroute.yml", "ruleroute.yaml")
+_STORE = ".ruleroute"
+_DEEPEST = 50
+_Named = TypeVar("_Named", bound=RuleFile)
 
 
-def optional_rules(named: Sequence[Path]) -> Sequence[Path]:
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def as_rules(rules: Rules | None) -> Sequence[RuleFile]:
+    """A mapping is read as the file that it would be, so that an error can show its line."""
+    if not isinstance(rules, Mapping):
+        return as_paths(rules)
+    text = yaml.dump(_plain(rules), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+    return (TextFile("<rules>", text),)
+
+
+def _plain(value: object, depth: int = 0) -> object:
+    if depth > _DEEPEST:
+        raise refusal("`rules` is nested too deeply, or holds itself")
+    if isinstance(value, Mapping):
+        return {_plain(key, depth + 1): _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return [_plain(item, depth + 1) for item in sorted(value, key=str)]
+    if isinstance(value, Enum):
+        return _plain(value.value, depth)
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if isinstance(value, PathLike):
+        return os.fspath(value)
+    if isinstance(value, str | Number | date):
+        return str(value)
+    raise refusal(
+        f"`rules` cannot hold {type(value).__name__}",
+        remedy="Give what a rule file has: texts, numbers, lists and dicts.",
+    )
+
+
+def on_disk(rules: Sequence[RuleFile], purpose: str) -> list[Path]:
+    paths = [path for path in rules if isinstance(path, Path)]
+    if len(paths) < len(rules):
+        raise refusal(f"{purpose} needs the rules as a file", remedy="Save them as one, and give its path.")
+    return paths
+
+
+def store_folder(rules: Sequence[RuleFile]) -> Path:
+    """Beside the rules, or else in the current folder."""
+    first = rules[0] if rules else None
+    if not isinstance(first, Path):
+        return Path(_STORE)
+    return (first if first.is_dir() else first.parent) / _STORE
+
+
+def local_store(rules: Sequence[RuleFile]) -> str:
+    """The URL of a session that has no database."""
+    return Embedded.of(registry.embedded()).url(store_folder(rules))
+
+
+def optional_rules(named: Sequence[_Named]) -> Sequence[_Named | Path]:
     """For the commands that do without a rule file if none is named, and the usual one is not there."""
     if named:
         return named
@@ -22,15 +92,18 @@ def optional_rules(named: Sequence[Path]) -> Sequence[Path]:
     return usual[:1]
 
 
-def required_rules(named: Sequence[Path]) -> Sequence[Path]:
+def required_rules(named: Sequence[_Named]) -> Sequence[_Named | Path]:
     """With the usual name where there is no file, for the reader to complain of."""
     return optional_rules(named) or [Path(USUAL_NAMES[0])]
 
 
-def rule_files(paths: Sequence[Path]) -> list[Path]:
+def rule_files(paths: Sequence[RuleFile]) -> list[RuleFile]:
     """Each file once, though it is named twice, or with its folder."""
-    files: dict[Path, Path] = {}
+    files: dict[object, RuleFile] = {}
     for path in paths:
+        if isinstance(path, TextFile):
+            files[path] = path
+            continue
         if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long
             remedy = "Name a rule file or a folder of them with -r. `ruleroute demo` shows what one looks like."
             raise refusal("no such rule file", Place(str(path)), remedy)

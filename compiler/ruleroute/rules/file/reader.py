@@ -7,7 +7,7 @@ from pathlib import Path
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.dialect import Dialect
-from ruleroute.files import TextFile, read_text
+from ruleroute.files import RuleFile, TextFile, read_text
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
 from ruleroute.model.rules import Ignore, RuleSet, TableRules, Threshold
@@ -27,7 +27,7 @@ _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_i
 
 
 def read_rule_set(
-    paths: Sequence[Path], engine: Dialect | None, found: Diagnostics, edited: TextFile | None = None
+    paths: Sequence[RuleFile], engine: Dialect | None, found: Diagnostics, edited: TextFile | None = None
 ) -> RuleSet:
     """Everything that could be read. What could not is in `found`.
 
@@ -38,7 +38,7 @@ def read_rule_set(
 
 
 def read_files(
-    files: Iterable[Path | TextFile], engine: Dialect | None, found: Diagnostics, *, with_ddl: bool = True
+    files: Iterable[RuleFile], engine: Dialect | None, found: Diagnostics, *, with_ddl: bool = True
 ) -> RuleSet:
     language: Dialect | None = None
     tables: dict[TableName, TableRules] = {}
@@ -48,7 +48,7 @@ def read_files(
     for source in files:
         file = source if isinstance(source, Path) else Path(source.name)
         try:
-            fields = _open(read_text(source, MAX_BYTES) if isinstance(source, Path) else source, found)
+            fields = _open(read_text(source, MAX_BYTES), found)
             dialect = fields.get("dialect", lambda value: registry.named(read.text(value), value.place))
         except InputError as error:
             found.add(*error.diagnostics)
@@ -64,7 +64,8 @@ def read_files(
         if with_ddl:
             ddl += _ddl_paths(fields, file.parent)
         ignores += read_ignores(fields)
-        sql = Sql(dialect.language, (engine or dialect).default_schema, (engine or dialect).name, dialect.name)
+        running = (engine or dialect).for_rules(dialect)
+        sql = Sql(dialect.language, running.default_schema, running.name, dialect.name)
         policy = with_policy(policy, fields, sql, file.parent)
         for table in _read_tables(fields, sql):
             if (first := tables.setdefault(table.name, table)) is not table:
@@ -141,9 +142,8 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
     spec = with_loading(spec, fields, sql)
     keys = fields.mapping.entries.keys()
     is_private = "columns" in keys or bool(keys & {*STEWARDSHIP_KEYS})
-    return replace(
-        spec, only_described=is_private and not spec.mapping and keys <= {"columns", "owner", *STEWARDSHIP_KEYS}
-    )
+    is_read = bool(spec.mapping or spec.types)
+    return replace(spec, only_described=is_private and not is_read and keys <= {"columns", "owner", *STEWARDSHIP_KEYS})
 
 
 def _rate(value: Value) -> Threshold:

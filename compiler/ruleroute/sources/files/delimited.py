@@ -1,19 +1,23 @@
 """Reads CSV and its relatives: one pass learns how the file writes NULL and what it skips, the others give records."""
 
-import csv
+import heapq
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from ruleroute.diagnostics import Diagnostics, Place, quoted
-from ruleroute.model.feeds import DataFile, PlainLines, Record, Value, ValueKind
+from ruleroute.model.feeds import DataFile, Record, Scanned, SimpleLines, Value, ValueKind
+from ruleroute.sources.files import simple_lines
 from ruleroute.sources.files.headers import Expected
 from ruleroute.sources.files.layout import Layout
 from ruleroute.sources.files.likeness import is_title
 from ruleroute.sources.files.options import FileOptions
-from ruleroute.sources.files.plain import Form, can_be_plain, plain_line
 from ruleroute.sources.files.rows import Row, Rows, are_blank
-from ruleroute.sources.files.snapshots import MAX_RECORD, Snapshot, storable
+from ruleroute.sources.files.scanner import Scanner
+from ruleroute.sources.files.simple_lines import LongLineError, SortedLines, can_be_simple
+from ruleroute.sources.files.snapshots import Snapshot, storable
 from ruleroute.sources.files.syntax import EscapedNull, Quoted
 
 
@@ -29,15 +33,11 @@ class _Profile:
     empty_rows: int = 0
     empty_quoted_rows: int = 0
 
-    def plain_forms(self, width: int) -> list[Form]:
-        """Of the lines from which it has nothing to learn."""
-        usual = Form.QUOTED | Form.EMPTY_QUOTES if self.quotes_every_field else Form.ANY
-        return [usual & (Form.NOTHING | Form.EMPTY_QUOTES) if at in self.unused else usual for at in range(width)]
-
 
 class _Delimited:
-    def __init__(self, rows: Rows, nulls: Collection[str]) -> None:
+    def __init__(self, rows: Rows, nulls: Collection[str], lines: SortedLines | None = None) -> None:
         self.rows = rows
+        self.lines = lines
         self.layout = rows.layout
         self.nulls = frozenset(nulls)
         self.width = len(rows.kinds)
@@ -54,19 +54,12 @@ class _Delimited:
         if not self.keeps_empty:
             self.skipped += self.profile.empty_quoted_rows
 
-    def _plain(self, forms: list[Form], nulls: Collection[str]) -> re.Pattern[str] | None:
-        return plain_line(self.layout, forms, nulls) if can_be_plain(self.layout) else None
-
     def _profiled(self) -> _Profile:
         unnamed = {at for at, name in enumerate(self.layout.header) if not name.strip()}
         profile = _Profile(self.layout.is_quoted, unnamed)
-        pattern = self._plain(profile.plain_forms(self.width), ())
-
-        def current() -> re.Pattern[str] | None:
-            return pattern
-
-        for row in self.rows.read(current):
-            if isinstance(row, PlainLines) or row.fault:
+        rows = self.lines.write(partial(self._teach_nothing, profile)) if self.lines else self.rows.read()
+        for row in rows:
+            if row.fault:
                 continue
             if self._is_blank(row.fields):
                 if self._has_empty_quotes(row.fields):
@@ -76,14 +69,20 @@ class _Delimited:
                 continue
             if EscapedNull in map(type, row.fields):
                 profile.escapes_nulls = True
-            used = {at for at in profile.unused if "".join(row.fields[at : at + 1]).strip()}
-            has_bare = profile.quotes_every_field and str in map(type, row.fields[: self.named_width])
-            if used or has_bare:
-                profile.unused -= used
-                if has_bare:
-                    profile.quotes_every_field = False
-                pattern = self._plain(profile.plain_forms(self.width), ())
+            profile.unused -= {at for at in profile.unused if "".join(row.fields[at : at + 1]).strip()}
+            if profile.quotes_every_field and str in map(type, row.fields[: self.named_width]):
+                profile.quotes_every_field = False
         return profile
+
+    def _teach_nothing(self, profile: _Profile, lines: bytes) -> bool:
+        """Whether the profile would be the same after these simple lines."""
+        assert self.lines
+        if profile.quotes_every_field and not self.lines.sorter.are_all_quoted(lines):
+            return False
+        if not profile.unused:
+            return True
+        last = self.width - min(profile.unused)
+        return self.lines.sorter.end_in_empty_fields(lines, last)
 
     def _is_blank(self, fields: list[str]) -> bool:
         """In a text column, blanks are a value."""
@@ -97,18 +96,25 @@ class _Delimited:
     def _named_texts(self, fields: list[str]) -> Iterator[str]:
         return (fields[at] for at in self.texts if at < self.named_width)
 
-    def parts(self) -> Iterator[Record | PlainLines]:
+    def records(self) -> Iterator[Record]:
+        """Without those of the simple lines, if these have been set apart."""
         for number, text in enumerate(self.layout.above, 1):
             if number not in self.titles:
                 fault = f"it stands above the header, which is on line {len(self.layout.above) + 1}"
                 yield self._record(Row(number, text, fault, []))
-        in_texts = ~Form.EMPTY_QUOTES if self.keeps_empty else Form.ANY
-        pattern = self._plain([in_texts if at in self.texts else Form.ANY for at in range(self.width)], self.nulls)
-        for row in self.rows.read(lambda: pattern):
-            if isinstance(row, PlainLines):
-                yield row
-            elif row.fault or not self._is_skipped(row.fields):
+        for row in self.lines.other_rows() if self.lines else self.rows.read():
+            if row.fault or not self._is_skipped(row.fields):
                 yield self._record(row)
+
+    def simple_lines(self) -> SimpleLines:
+        lines = self.lines
+        assert lines
+        words = ["", *sorted(self.nulls - {""})]
+        quoted_nulls = [[word for word in words if self._value(Quoted(word), at) is None] for at in range(self.width)]
+        quote = self.layout.syntax.quote if lines.has_quotes else ""
+        return SimpleLines(
+            lines.path, self.layout.syntax.delimiter, quote, lines.first, lines.count, words[1:], quoted_nulls
+        )
 
     def _is_skipped(self, fields: list[str]) -> bool:
         return self._is_blank(fields) and not (self.keeps_empty and self._has_empty_quotes(fields))
@@ -130,25 +136,52 @@ class _Delimited:
         return None if isinstance(text, EscapedNull) else text
 
 
+def _with_simple_lines(
+    rows: Rows, nulls: Collection[str], scanner: Scanner | None
+) -> tuple[_Delimited, Scanned | None]:
+    """The embedded engine reads what it can of a large file."""
+    if scanner and rows.snapshot.size >= simple_lines.SMALLEST and can_be_simple(rows.layout):
+        with suppress(LongLineError), scanner.keeping() as path:
+            source = _Delimited(rows, nulls, SortedLines(rows, path))
+            if scanned := scanner.session.scan_lines(source.simple_lines()):
+                return source, scanned
+    return _Delimited(rows, nulls), None
+
+
+def _all_records(source: _Delimited, scanned: Scanned, scanner: Scanner) -> Iterator[Record]:
+    assert source.lines
+    rows = zip(scanner.session.values(scanned), source.lines.texts(), strict=True)
+    simple = (Record(line, text, None, values) for (line, *values), text in rows)
+    return heapq.merge(source.records(), simple)  # no two have the same line
+
+
 def open_delimited(
-    snapshot: Snapshot, layout: Layout, options: FileOptions, expected: Expected, found: Diagnostics
+    snapshot: Snapshot,
+    layout: Layout,
+    options: FileOptions,
+    expected: Expected,
+    found: Diagnostics,
+    scanner: Scanner | None = None,
 ) -> DataFile:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))  # for DataFile.records
     columns = expected.columns(list(layout.places(snapshot.name)))
     trusts_quotes = options.quote is not None or layout.is_quoted
-    source = _Delimited(Rows(snapshot, layout, columns.kinds, trusts_quotes), options.nulls)
+    source, scanned = _with_simple_lines(Rows(snapshot, layout, columns.kinds, trusts_quotes), options.nulls, scanner)
     if titles := [text for text in source.titles.values() if re.search(r"\w", text) and not re.match('"?sep=', text)]:
-        said = f"the header is on line {len(layout.above) + 1}, and the title above it is skipped"
-        found.warn(f"{said}: {quoted(storable(titles[0].strip()[:60]))}", Place(snapshot.name))
-    plain_delimiter = layout.syntax.delimiter if can_be_plain(layout) else None
+        warn_of_title(titles[0], len(layout.above) + 1, snapshot.name, found)
     return DataFile(
         snapshot.name,
         columns.names,
-        source.parts,
-        delimiter=plain_delimiter,
-        empty_strings=frozenset(columns.names[at] for at in source.texts if source.keeps_empty),
+        partial(_all_records, source, scanned, scanner) if scanned and scanner else source.records,
+        scanned=scanned,
+        unscanned=source.records,
         point_is_usual=layout.syntax.delimiter != ";",
         skipped=source.skipped,
         ignored=columns.ignored | {columns.names[at] for at in source.profile.unused},
         places=columns.places,
+        header=columns.header,
     )
+
+
+def warn_of_title(title: str, header_line: int, file: str, found: Diagnostics) -> None:
+    said = f"the header is on line {header_line}, and the title above it is skipped"
+    found.warn(f"{said}: {quoted(storable(title.strip()[:60]))}", Place(file))

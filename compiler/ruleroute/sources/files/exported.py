@@ -8,6 +8,7 @@ from dataclasses import replace
 from ruleroute.diagnostics import MASK, Place, refusal
 from ruleroute.model import exports
 from ruleroute.model.feeds import DataFile, Record, Value
+from ruleroute.model.halves import RULES, VERDICT_COLUMNS
 from ruleroute.sources.files.layout import Layout
 
 _UNMENDED = f"it was malformed in its own file; fill in its columns from {exports.RECORD}"
@@ -25,7 +26,8 @@ def as_exported(layout: Layout) -> Layout:
 
 def read_back(file: DataFile, header: Sequence[str]) -> DataFile:
     """Without the export's own columns. Raises InputError if a value is masked."""
-    own = {name: at for at, name in enumerate(header) if name in exports.OWN_COLUMNS}
+    added = (*exports.OWN_COLUMNS, *(VERDICT_COLUMNS if RULES in header else ()))
+    own = {name: at for at, name in enumerate(header) if name in added}
     kept = {at: column for at, column in enumerate(file.columns) if header[at] not in own}
 
     def cell(record: Record, name: str) -> Value:
@@ -57,8 +59,8 @@ def read_back(file: DataFile, header: Sequence[str]) -> DataFile:
     return replace(
         file,
         columns=tuple(kept.values()),
-        parts=records,
-        delimiter=None,
+        records=records,
+        header=tuple(header[at] for at in kept),
         point_is_usual=False,  # its numbers are written as their first file had them
         omitted=frozenset(omitted),
         ignored=(file.ignored | unused) & set(kept.values()),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -69,6 +69,7 @@ class Columns:
     kinds: tuple[ValueKind, ...]
     ignored: frozenset[str]
     places: Mapping[str, Heading]
+    header: tuple[str, ...]
 
 
 class Expected:
@@ -84,16 +85,23 @@ class Expected:
         name = self.loaded.find(written)
         return ValueKind.TEXT if name is None else self.kinds[name]
 
+    def known_among(self, names: Iterable[str]) -> int:
+        """How well they would do as a header."""
+        names = {name for name in names if len(name) < 1000}
+        known = sum(1 for name in names if self.loaded.like(name))
+        return known and known + sum(1 for name in names if self.ignored.like(name))
+
     def identity(self, written: str) -> str:
         """The same for two JSON keys that stand for one column."""
         return self.loaded.find(written) or written
 
-    def columns(self, header: Sequence[Heading], rare: Collection[int] = ()) -> Columns:
+    def columns(self, header: Sequence[Heading], rare: Collection[int] = (), *, are_names: bool = False) -> Columns:
         """A column that is not expected gets a name too, since a rejected row is kept whole.
 
-        `rare` has the positions of the keys that most records lack.
+        `rare` has the positions of the keys that most records lack. With `are_names`, none can be a value.
         """
-        if discreet.get():
+        as_written = tuple(heading.written for heading in header)
+        if discreet.get() and not are_names:
             header = self._without_values(header, rare)
         places: dict[str, Heading] = {}
         ignored = set()
@@ -108,7 +116,7 @@ class Expected:
             if self._is_ignored(label, spellings):
                 ignored.add(name)
         kinds = tuple(self.kinds.get(name, ValueKind.TEXT) for name in places)
-        return Columns(tuple(places), kinds, frozenset(ignored), places)
+        return Columns(tuple(places), kinds, frozenset(ignored), places, as_written)
 
     def _without_values(self, header: Sequence[Heading], rare: Collection[int]) -> list[Heading]:
         """A record can pass for the header by one word, and a key can be a value. Such columns go by position."""

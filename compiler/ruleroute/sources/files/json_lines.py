@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from ruleroute.diagnostics import Place, refusal
-from ruleroute.model.feeds import DataFile, Record, Value, ValueKind
+from ruleroute.model.feeds import DataFile, Form, Record, Value, ValueKind
 from ruleroute.sources.files.headers import MAX_COLUMNS, Columns, Expected, Heading, too_many_columns
 from ruleroute.sources.files.options import FileOptions
 from ruleroute.sources.files.snapshots import UNSTORABLE, Snapshot, fault_of, storable
@@ -17,7 +17,8 @@ from ruleroute.sources.files.snapshots import UNSTORABLE, Snapshot, fault_of, st
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 # A decimal comma, or the dotted dates that go with one.
 _LOCAL = re.compile(r"\d,\d|\d\.\s?\d+\.")
-_SPELLED = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.DATE)
+_NUMBERS = (ValueKind.INTEGER, ValueKind.NUMBER)
+_SPELLED = (*_NUMBERS, ValueKind.DATE)
 
 
 class _Number(str):
@@ -119,19 +120,27 @@ class _JsonLines:
         plain = _plain(value, kind)
         if isinstance(plain, str) and plain in self.nulls:
             return None
-        if isinstance(value, _Number) and kind in (ValueKind.INTEGER, ValueKind.NUMBER):
-            return self._number(value, kind)
+        if isinstance(value, _Number):
+            return unmistakable(value, kind, self.decimal, beside_text=self.beside_local_text)
         return plain
 
-    def _number(self, written: str, kind: ValueKind) -> str:
-        """Spelled so that whatever reads the other values' numbers cannot take it for another."""
-        if kind is ValueKind.INTEGER:
-            written = _as_integer(written)
-        if self.decimal:
-            return written.replace(".", self.decimal)
-        if (kind is ValueKind.INTEGER or self.beside_local_text) and _LIKE_THOUSANDS.fullmatch(written):
-            return f"{written}0"
-        return written
+
+def unmistakable(number: str, kind: ValueKind, decimal: str | None, *, beside_text: bool) -> str:
+    """A typed number, spelled so that whatever reads the other values' numbers cannot take it for another."""
+    if kind not in _NUMBERS:
+        return number
+    if kind is ValueKind.INTEGER:
+        number = _as_integer(number)
+    if decimal:
+        return number.replace(".", decimal)
+    if (kind is ValueKind.INTEGER or beside_text) and _LIKE_THOUSANDS.fullmatch(number):
+        return f"{number}0"
+    return number
+
+
+def array_of(written: str) -> Value:
+    """From a list in JSON."""
+    return _plain(_decoder.decode(written), ValueKind.ARRAY)
 
 
 def open_json_lines(snapshot: Snapshot, options: FileOptions, expected: Expected, *, beside_text: bool) -> DataFile:
@@ -152,10 +161,12 @@ def open_json_lines(snapshot: Snapshot, options: FileOptions, expected: Expected
         snapshot.name,
         columns.names,
         source.records,
+        form=Form.JSON_LINES,
         omitted=frozenset(name for at, name in enumerate(columns.names) if uses[at] < profile.objects),
         skipped=profile.blank_lines,
         ignored=columns.ignored,
         places=columns.places,
+        header=columns.header,
     )
 
 

@@ -81,10 +81,10 @@ def find_layout(snapshot: Snapshot, options: FileOptions, expected: Expected) ->
 
 def _candidate(start: Sequence[str], at: int, syntax: Syntax, expected: Expected) -> _Candidate:
     fields, _ = _record_at(start, at, syntax)
-    names = {from_cell(field) for field in fields[:MAX_COLUMNS] if len(field) < 1000}
-    known = sum(1 for name in names if expected.loaded.like(name))
-    if known:
-        known += sum(1 for name in names if expected.ignored.like(name))
+    if expected.kinds:
+        known = expected.known_among(map(from_cell, fields[:MAX_COLUMNS]))
+    else:  # no rule names a column
+        known = sum(1 for field in fields if field.strip())
     return _Candidate(known, at, syntax, _named_width(fields))
 
 

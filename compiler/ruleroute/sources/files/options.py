@@ -18,6 +18,7 @@ class FileOptions:
     ignored: Sequence[str] = ()
     # The decimal mark that is stated for the files' text, which JSON numbers are then handed over with.
     decimal: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(r'[^"\r\n\0]|tab|\\t', self.delimiter):

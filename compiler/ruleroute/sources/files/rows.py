@@ -2,21 +2,19 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from ruleroute.diagnostics import InputError, Place, discreet, refusal
-from ruleroute.model.feeds import PlainLines, ValueKind
+from ruleroute.model.feeds import ValueKind
 from ruleroute.sources.files import snapshots
 from ruleroute.sources.files.layout import Layout
 from ruleroute.sources.files.likeness import is_like_record
 from ruleroute.sources.files.snapshots import Overlong, Snapshot, fault_of
 from ruleroute.sources.files.syntax import MalformedError
 
-# Of one lot of plain lines, in characters.
-_LOT = 1 << 15
 _BLANKS = re.compile(r"[^\S\r\n]*+")
 
 
@@ -34,7 +32,7 @@ def are_blank(fields: list[str]) -> bool:
     return _BLANKS.fullmatch("".join(fields)) is not None
 
 
-class _Cursor:
+class Cursor:
     """Goes through lines, and can give back those that one row has taken."""
 
     def __init__(self, lines: Iterator[str]) -> None:
@@ -43,24 +41,9 @@ class _Cursor:
         self.taken: list[str] = []
         self._size = 0
 
-    def plain(self, pattern: re.Pattern[str]) -> list[str]:
-        texts: list[str] = []
-        size = 0
-        matches = pattern.fullmatch
-        lines = self._taken_back() if self._returned else self._lines
-        for line in lines:
-            if not matches(line):
-                self._returned.appendleft(line)
-                break
-            texts.append(line)
-            size += len(line)
-            if size > _LOT:
-                break
-        return texts
-
-    def _taken_back(self) -> Iterator[str]:
-        while self._returned:
-            yield self._returned.popleft()
+    @property
+    def has_returned(self) -> bool:
+        return bool(self._returned)
 
     def first(self) -> str:
         self.taken = []
@@ -93,21 +76,21 @@ class Rows:
     # The user has named the quote, or the header shows that the file's writer uses it.
     trusts_quotes: bool
 
-    def read(self, plain: Callable[[], re.Pattern[str] | None]) -> Iterator[Row | PlainLines]:
-        """Those below the header. `plain` is asked, as the reading goes on, which lines need not be taken apart."""
-        line = len(self.layout.above) + len(self.layout.lines) + 1
-        cursor = _Cursor(islice(self.snapshot, line - 1, None))
-        widths = self.layout.widths
-        while True:
-            while (pattern := plain()) and (texts := cursor.plain(pattern)):
-                yield PlainLines(line, texts)
-                line += len(texts)
-            if not cursor.first():
-                return
-            yield self._row(cursor, line, widths)
+    @property
+    def first_line(self) -> int:
+        return len(self.layout.above) + len(self.layout.lines) + 1
+
+    def read(self) -> Iterator[Row]:
+        """Those below the header."""
+        line = self.first_line
+        cursor = Cursor(islice(self.snapshot, line - 1, None))
+        while cursor.first():
+            yield self.row(cursor, line)
             line += len(cursor.taken)
 
-    def _row(self, cursor: _Cursor, line: int, widths: range) -> Row:
+    def row(self, cursor: Cursor, line: int) -> Row:
+        """That which starts with the line that the cursor has taken."""
+        widths = self.layout.widths
         first = cursor.taken[0]
         if isinstance(first, Overlong):
             return Row(line, first, fault_of(first), [])
@@ -143,7 +126,7 @@ class Rows:
             return "it repeats the header"
         return None
 
-    def _judge_quotes(self, cursor: _Cursor, line: int, widths: range, fault: str | None) -> str | None:
+    def _judge_quotes(self, cursor: Cursor, line: int, widths: range, fault: str | None) -> str | None:
         """Two stray quotes look like one field of several lines. Returns what is wrong with the row."""
         syntax = self.layout.syntax
         first, *others = cursor.taken

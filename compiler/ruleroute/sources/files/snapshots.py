@@ -8,6 +8,7 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -36,7 +37,7 @@ class Spool:
         try:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
         except OSError as error:
-            raise _no_room(error) from None
+            raise no_room(error) from None
         weakref.finalize(self, self._file.close)
         self.size = 0
 
@@ -46,14 +47,14 @@ class Spool:
             self.size += self._file.write(data)
             self._file.flush()
         except OSError as error:
-            raise _no_room(error) from None
+            raise no_room(error) from None
 
     def read(self, start: int, size: int) -> bytes:
         self._file.seek(start)
         return self._file.read(size)
 
 
-def _no_room(error: OSError) -> InputError:
+def no_room(error: OSError) -> InputError:
     remedy = "Set TMPDIR to a folder that has room for it."
     return refusal(f"cannot keep a temporary copy of the input: {error.strerror}", remedy=remedy)
 
@@ -88,10 +89,17 @@ class Snapshot:
     def has_suffix(self, *suffixes: str) -> bool:
         return any(suffix.lower() in suffixes for suffix in self.path.suffixes)
 
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def open(self) -> io.BufferedReader:
+        """In UTF-8."""
+        return io.BufferedReader(_Stretch(self.spool, self.start, self.end), SAMPLE)
+
     def __iter__(self) -> Iterator[str]:
         """Its lines, with their line breaks."""
-        stream = io.BufferedReader(_Stretch(self.spool, self.start, self.end), SAMPLE)
-        read_line = partial(io.TextIOWrapper(stream, "utf-8", "surrogatepass", newline="").readline, MAX_RECORD)
+        read_line = partial(io.TextIOWrapper(self.open(), "utf-8", "surrogatepass", newline="").readline, MAX_RECORD)
         for line in iter(read_line, ""):
             if len(line) >= MAX_RECORD - 1 and line[-1] not in "\r\n":
                 while (rest := read_line()) and rest[-1] not in "\r\n":
@@ -101,24 +109,33 @@ class Snapshot:
                 yield line
 
 
-def take_snapshot(path: Path, encoding: str | None, spool: Spool) -> Snapshot:
+@contextmanager
+def reading_whole(path: Path) -> Iterator[IO[bytes]]:
+    """Raises InputError if the file cannot be read, or changes meanwhile."""
     place = Place(str(path))
-    start = spool.size
     try:
         if path.exists() and not path.is_file():
             remedy = "Name a file. Save a stream to disk first, since nothing shows whether it was cut short."
+            if path.is_dir():
+                remedy = f"Name its files with a pattern such as '{path}/*.csv', or give it as --folder."
             raise refusal("this is not a regular file", place, remedy)
         with path.open("rb") as stream:
             before = _version(stream)
-            for text in _texts(stream, encoding, place):
-                unmarked = text.lstrip("\ufeff") if spool.size == start else text
-                spool.append(unmarked.encode(errors="surrogatepass"))
+            yield stream
             if _version(stream) != before:
                 raise refusal("the file changed while it was read", place, "Run again once it is completely written.")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise refusal(f"the gzip file is damaged or cut off: {error}", place, "Get it again.") from None
     except OSError as error:
         raise refusal(f"cannot read the file: {error.strerror}", place) from None
+
+
+def take_snapshot(path: Path, encoding: str | None, spool: Spool) -> Snapshot:
+    start = spool.size
+    with reading_whole(path) as stream:
+        for text in _texts(stream, encoding, Place(str(path))):
+            unmarked = text.lstrip("\ufeff") if spool.size == start else text
+            spool.append(unmarked.encode(errors="surrogatepass"))
     return Snapshot(path, spool, start, spool.size)
 
 
@@ -135,7 +152,7 @@ def _texts(stream: IO[bytes], named: str | None, place: Place) -> Iterator[str]:
         read = partial(gzip.GzipFile(fileobj=stream).read, SAMPLE)
     start = read()
     if kind := _OTHER_FORMATS.get(start[:4]):
-        raise refusal(f"this is {kind}", place, "Save it as CSV, TSV or JSON Lines.")
+        raise refusal(f"this is {kind}, inside a gzip file", place, "Unpack it.")
     return decode(place.file, chain([start], iter(read, b"")), encoding_of(start, named), NAME_IT)
 
 

@@ -60,3 +60,9 @@ def _signed(value: str) -> str:
     value = value.strip()
     negative = _NEGATIVE.fullmatch(value)
     return f"-{negative[1] or negative[2] or negative[3]}" if negative else value
+
+
+def is_number(value: str) -> bool:
+    """With either decimal mark."""
+    signed = _signed(value)
+    return any(pattern.fullmatch(signed) for pattern in _NUMBERS.values())

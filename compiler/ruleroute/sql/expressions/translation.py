@@ -9,7 +9,10 @@ from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Untranslatable
 from ruleroute.sql.expressions.printer import LaterVersion
 
-_OWN_TEXT = "give each engine its own text: `{postgres: ..., sqlserver: ...}`."
+
+def _own_text(written_in: Dialect, engine: Dialect) -> str:
+    one, other = sorted([written_in.name, engine.name])
+    return f"give each engine its own text: `{{{one}: ..., {other}: ...}}`."
 
 
 def translate(
@@ -23,11 +26,15 @@ def translate(
         typed = written_in.language.typed(tree, row, schema, boolean=context.is_condition)
         printed = engine.printed(typed.tree, context)
     except LaterVersion as error:
-        remedy = f"Add --server-version {error.version}{error.proviso}. Or: rewrite it, or {_OWN_TEXT}"
+        remedy = (
+            f"Add --server-version {error.version}{error.proviso}. Or: rewrite it, or {_own_text(written_in, engine)}"
+        )
         raise SqlError(f"{error.what} needs {engine.title} {error.version}", error.start, remedy) from None
     except Untranslatable as error:
         message = f"{error.what} has no faithful translation for {engine.title}"
-        raise SqlError(message, error.start, error.remedy or f"Rewrite it, or {_OWN_TEXT}") from None
+        raise SqlError(
+            message, error.start, error.remedy or f"Rewrite it, or {_own_text(written_in, engine)}"
+        ) from None
     caveats = dict.fromkeys([*typed.caveats, *printed.caveats])
     titled = [caveat.format(language=written_in.title, engine=engine.title) for caveat in caveats]
     return Translation(printed.sql, tuple(titled))

@@ -8,6 +8,7 @@ from pathlib import Path
 from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.files import RuleFile
 from ruleroute.model.history import StoredTable
 from ruleroute.model.results import Findings, Selection
 from ruleroute.output.export import export, finding_table, row_table
@@ -17,7 +18,7 @@ from ruleroute.store.commands.screening import RunScreen, read_screen
 
 
 def review(
-    rules: Sequence[Path],
+    rules: Sequence[RuleFile],
     db: str,
     store: str,
     wanted: Selection,

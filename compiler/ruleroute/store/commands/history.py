@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.files import RuleFile
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import History, TableHistory
 from ruleroute.store.archive import Archive
@@ -25,7 +25,13 @@ def histories(stored: Sequence[StoredTable], clean_runs: int) -> dict[str, Table
 
 
 def read_history(
-    files: Sequence[Path], db: str, store: str, tables: Sequence[str], rules: Sequence[str], last: int, clean_runs: int
+    files: Sequence[RuleFile],
+    db: str,
+    store: str,
+    tables: Sequence[str],
+    rules: Sequence[str],
+    last: int,
+    clean_runs: int,
 ) -> History:
     if not (0 < last <= _MOST_RUNS and 0 < clean_runs <= _MOST_RUNS):
         raise refusal(f"a number of runs must be from 1 to {_MOST_RUNS:,}", remedy="The usual --last is 30.")

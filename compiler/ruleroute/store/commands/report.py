@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostic, InputError, refusal
 from ruleroute.engine import registry
-from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.engine.capabilities import HoldsConstraints, StoresRuns
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
-from ruleroute.files import refuse_to_replace, replace_file
+from ruleroute.files import RuleFile, refuse_to_replace, replace_file
 from ruleroute.migrations.plan.matching import Matching
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import Report
@@ -26,7 +26,9 @@ _CLEAN_RUNS = 10
 _FEWEST_PER_RULE = 3
 
 
-def write_report(rules: Sequence[Path], db: str, store: str, run_id: int | None, out: Path, server: Server) -> Report:
+def write_report(
+    rules: Sequence[RuleFile], db: str, store: str, run_id: int | None, out: Path, server: Server
+) -> Report:
     rule_files(rules)  # a mistyped name is refused at once
     if server.version is not None and not rules:
         raise refusal("--server-version is for the rules, and there is no rule file", remedy="Name it with -r.")
@@ -64,10 +66,10 @@ def _share(counts: Sequence[int]) -> int:
 
 
 def _constraint_states(
-    rules: Sequence[Path], db: str, server: Server, tables: Sequence[StoredTable]
+    rules: Sequence[RuleFile], db: str, server: Server, tables: Sequence[StoredTable]
 ) -> tuple[dict[tuple[str, str], str], tuple[str, ...]]:
     """As the schema is now, by table and fingerprint. A rule file that has gone wrong since costs only these."""
-    if not rules:
+    if not (rules and isinstance(registry.for_url(db), HoldsConstraints)):
         return {}, ()
     names = {table.table_name for table in tables}
     states = {}

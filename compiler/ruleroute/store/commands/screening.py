@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 from ruleroute.diagnostics import MASK, Diagnostic, Diagnostics, InputError
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
+from ruleroute.files import RuleFile
 from ruleroute.model.batch import Freshness
 from ruleroute.model.gate_rules import MALFORMED_RECORD, unconverted_messages
 from ruleroute.model.history import StoredRule, StoredTable
@@ -136,7 +136,7 @@ def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
 
 
 def read_screen(
-    rules: Sequence[Path], db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]
+    rules: Sequence[RuleFile], db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]
 ) -> Screen:
     """`runs` has each stored table with its run. Where the marks cannot be read, no value is shown."""
     engine = registry.for_url(db)
@@ -146,7 +146,9 @@ def read_screen(
         found.raise_errors()
         if not rule_set.has_marks:
             return Screen()
-        return _screen(rule_set, engine, session, _sources(session, store, runs))
+        return _screen(
+            rule_set, engine.for_rules(registry.named(rule_set.dialect)), session, _sources(session, store, runs)
+        )
     except InputError as error:
         first = error.diagnostics[0]
         said = f"every value is masked, since it is not known which are PII: {first.message}"

@@ -1,0 +1,165 @@
+"""Opens the project of a check that has no database."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ruleroute.checks.serverless.described import standalone_table, typed_columns, with_known_parents, with_own_formulas
+from ruleroute.checks.serverless.tables import Describer
+from ruleroute.checks.serverless.usage import Usage
+from ruleroute.checks.sources import Sources
+from ruleroute.diagnostics import Diagnostics, InputError, Place, closest, discretion, refusal
+from ruleroute.engine import registry
+from ruleroute.engine.capabilities import ScansFiles
+from ruleroute.engine.ddl import Ddl, read_schema
+from ruleroute.files import RuleFile
+from ruleroute.migrations.plan.matching import Matcher
+from ruleroute.migrations.plan.owners import Owners
+from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.model.names import TableName, spelled
+from ruleroute.model.rules import RuleSet, TableRules
+from ruleroute.model.schema import Schema, Table
+from ruleroute.project import Project, refuse_unread
+from ruleroute.routing.router import route_rules
+from ruleroute.rules.file.git import folder_label
+from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.sources.files.scanner import Scanner
+
+
+@contextmanager
+def open_serverless(rules: Sequence[RuleFile], url: str, ddl: Ddl, sources: Sources) -> Iterator[Project]:
+    """The files are read first, since the rules can be translated only once the columns have types."""
+    if sources.source or sources.source_schema:
+        raise refusal("--source and --source-schema name tables of a database", remedy="Give its URL as --db.")
+    found = Diagnostics()
+    written = read_rule_set(rules, registry.for_url(url), found)
+    written_in = registry.named(written.dialect)
+    engine = registry.for_url(url).for_rules(written_in)
+    reader = registry.named(ddl.dialect) if ddl.dialect else written_in
+    ddl = replace(ddl, paths=ddl.paths or written.ddl)
+    try:
+        refuse_unread(ddl, None, is_read=bool(ddl.paths))
+        known = read_schema(ddl, reader, engine.default_schema, found)
+        known = _in_default_schema(known, reader.default_schema, engine.default_schema, written)
+    except InputError as error:
+        found.add(*error.diagnostics)
+    found.raise_errors()
+    with engine.connect(url) as session, discretion(wanted=written.has_marks):
+        rule_set = sources.complete(written, session, engine, found, known)
+        sources.feeds.scanner = Scanner(lambda: ScansFiles.of(session))
+        usage = Usage(engine.default_schema)
+        specs = _with_parents(rule_set, known, sources, usage, found)
+        declared = {
+            name: standalone_table(known.tables[name], known, reader, found)
+            for name in specs.keys() & known.tables.keys()
+        }
+        declared = {name: with_known_parents(table, specs, found) for name, table in declared.items()}
+        typed = {name: {c.name: c for c in typed_columns(spec, written_in)} for name, spec in specs.items()}
+        describer = Describer(specs, declared, typed, usage, engine, ScansFiles.of(session), found)
+        for name, spec in specs.items():
+            describer.add_feed(name, sources.feeds.open(spec, describer.kinds(name), sources.stated.decimal, found))
+        tables = describer.tables()
+        sources.feeds.opened.update(describer.feeds)
+        schema = replace(known, tables=tables, names=frozenset(tables), origin="ddl")
+        formulas = {name: with_own_formulas(tables[name], schema, reader, engine) for name in declared}
+        schema = replace(schema, tables=tables | formulas)
+        routed = route_rules(replace(rule_set, tables=tuple(specs.values())), schema, written_in, engine, found)
+        found.raise_errors()
+        matcher = Matcher(schema, engine, session, Owners.of((), folder_label, records_folder=False))
+        ddl = replace(ddl, dialect=reader.name)
+        yield Project(written_in, engine, schema, routed, session, found, (), matcher, (), written, ddl, reader, known)
+
+
+def _in_default_schema(schema: Schema, theirs: str, ours: str, rule_set: RuleSet) -> Schema:
+    """What another engine's DDL has in its default schema is in this one, unless the rules name that schema."""
+    if theirs == ours or any(spec.name.schema == theirs for spec in rule_set.tables):
+        return schema
+
+    def moved(name: TableName) -> TableName:
+        return TableName(ours, name.name) if name.schema == theirs else name
+
+    tables = {}
+    for table in schema.tables.values():
+        constraints = [
+            replace(c, condition=replace(c.condition, parent=moved(c.condition.parent)))
+            if isinstance(c.condition, ForeignKey)
+            else c
+            for c in table.constraints
+        ]
+        tables[moved(table.name)] = replace(table, name=moved(table.name), constraints=tuple(constraints))
+    return replace(schema, tables=tables, names=frozenset(map(moved, schema.names)))
+
+
+def _with_parents(
+    rule_set: RuleSet, known: Schema, sources: Sources, usage: Usage, found: Diagnostics
+) -> dict[TableName, TableRules]:
+    """The chosen tables and those that they read, which exist only as files. Each has its source."""
+    written = {spec.name: spec for spec in rule_set.tables}
+    chosen = sources.chosen or [spec.name for spec in rule_set.tables if not spec.only_described]
+    sources.asked = list(chosen)
+    specs: dict[TableName, TableRules] = {}
+    # Each with the place that needs it, or None if it can be done without.
+    pending: list[tuple[TableName, TableRules | None, bool]] = [(name, None, True) for name in chosen]
+    read = set()
+    for name, reader, is_needed in pending:
+        name = spelled(name, [*written, *known.names], str.lower)
+        read.add(name if reader else None)
+        if name in specs:
+            continue
+        spec = sources.with_own_rows(written.get(name) or TableRules(name, Place(""), ()))
+        if name not in sources.feeds.given:
+            if is_needed:
+                _report_no_rows(spec, reader, found)
+            continue
+        specs[name] = spec = _with_parent_keys(spec, written, known)
+        usage.add_table(spec)
+        pending += ((other, spec, True) for other in usage.reads[name])
+        for constraint in known.tables[name].constraints if name in known.tables else ():
+            usage.add_condition(name, constraint.condition, constraint.where)
+        pending += ((other, spec, False) for other in usage.reads[name])
+    for name, spec in specs.items():
+        _require_demands(spec, known, found, is_read=name in read)
+    for name in sources.feeds.given.keys() - specs.keys() if sources.other_frames else ():
+        found.error(f"no rule of {chosen[0]} reads {name}", remedy="Take it out of `others`, or split it by itself.")
+    found.raise_errors()
+    sources.chosen = list(specs)
+    return specs
+
+
+def _with_parent_keys(spec: TableRules, written: Mapping[TableName, TableRules], known: Schema) -> TableRules:
+    """A reference that names no columns means the primary key, whose type it has to share."""
+    rules = []
+    for rule in spec.rules:
+        key = rule.condition
+        if isinstance(key, ForeignKey) and not key.parent_columns:
+            columns = _primary_key(written.get(key.parent), known.tables.get(key.parent))
+            rule = replace(rule, condition=replace(key, parent_columns=columns))
+        rules.append(rule)
+    return replace(spec, rules=tuple(rules))
+
+
+def _primary_key(spec: TableRules | None, table: Table | None) -> tuple[str, ...]:
+    keys = (rule.condition for rule in (spec.rules if spec else ()))
+    own = next((key.columns for key in keys if isinstance(key, Unique) and key.primary), None)
+    return own or (table.primary_key if table else ())
+
+
+def _report_no_rows(spec: TableRules, reader: TableRules | None, found: Diagnostics) -> None:
+    if reader:
+        said = f"a rule of {reader.name} reads {spec.name}, which has no file, and no database is named"
+        found.error(said, reader.place, f"Give {spec.name} a `file` in the rule file, or name the database with --db.")
+    else:
+        remedy = "Give --file, or add `file: orders.csv` to the table. For a database, give --db or RULEROUTE_DB."
+        found.error(f"{spec.name} has no file, and no database is named", spec.place, remedy)
+
+
+def _require_demands(spec: TableRules, known: Schema, found: Diagnostics, *, is_read: bool) -> None:
+    if spec.name in known.tables:
+        return
+    if not (spec.rules or spec.batch_rules or spec.types or is_read):
+        remedy = "Give it rules, or give its CREATE TABLE with --ddl."
+        found.error(f"{spec.name} has neither rules nor DDL, so there is nothing to check", spec.place, remedy)
+    elif known.origin != "none":
+        guess = closest(str(spec.name), map(str, known.names))
+        said = f"the DDL has no table {spec.name}, so only its rules are checked"
+        found.warn(said, spec.place, f"Did you mean {guess}?" if guess else "")

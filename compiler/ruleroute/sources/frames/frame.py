@@ -1,0 +1,41 @@
+"""What a split needs of a frame, whichever library it is from."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from ruleroute.model.feeds import ArrowStream
+
+# The engine reads batches of so many rows side by side.
+BATCH = 122_880
+POSITION = "position"
+IS_REPEAT = "is_repeat"
+
+
+class Parts(NamedTuple):
+    passed: Any
+    rejected: Any
+    repeated: Any
+
+
+class Frame(ABC):
+    def __init__(self, rows: Any) -> None:
+        self.rows = rows
+
+    @property
+    @abstractmethod
+    def header(self) -> list[str]: ...
+
+    @abstractmethod
+    def numbered(self) -> ArrowStream:
+        """A column for each name of the header, and then the rows' positions."""
+
+    @abstractmethod
+    def of(self, stream: ArrowStream) -> Any:
+        """As a frame of this library."""
+
+    @abstractmethod
+    def parts(self, left_out: ArrowStream) -> Parts:
+        """The rows as they came, from what a SplitBatch has left out."""
+
+    @abstractmethod
+    def without_rows(self) -> Any: ...

@@ -1,0 +1,66 @@
+"""The DataFrames of pandas, in which NaN is NULL, as NaT and NA are. A named level of the index is a column."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruleroute.model.feeds import ArrowStream
+from ruleroute.model.halves import RULES, VERDICT_COLUMNS
+from ruleroute.sources.frames.arrow_frame import numbered
+from ruleroute.sources.frames.frame import IS_REPEAT, POSITION, Frame, Parts
+
+
+def _as_arrow(column: Any) -> Any:
+    """What Arrow has no type for, such as numbers among texts, is judged by its text."""
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        values = None
+    if values is None or isinstance(values.type, pa.ExtensionType):
+        return pa.array(
+            [None if is_null else str(value) for value, is_null in zip(column, column.isna(), strict=True)], pa.string()
+        )
+    if pa.types.is_floating(values.type) and not isinstance(column.dtype, np.dtype):
+        return pc.if_else(pc.is_nan(values), None, values)
+    return values
+
+
+class PandasFrame(Frame):
+    @cached_property
+    def _levels(self) -> dict[int, str]:
+        names = self.rows.index.names
+        return {at: str(name) for at, name in enumerate(names) if name is not None and name not in self.rows.columns}
+
+    @property
+    def header(self) -> list[str]:
+        return [*map(str, self.rows.columns), *self._levels.values()]
+
+    def numbered(self) -> ArrowStream:
+        columns = [column for _, column in self.rows.items()]
+        columns += map(self.rows.index.get_level_values, self._levels)
+        return numbered(list(map(_as_arrow, columns)), len(self.rows))
+
+    def of(self, stream: ArrowStream) -> Any:
+        import pandas as pd
+
+        return pa.table(stream).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+
+    def parts(self, left_out: ArrowStream) -> Parts:
+        left = pa.table(left_out)
+        verdicts = left.filter(pc.invert(left[IS_REPEAT]))
+        rejected = self.rows.take(verdicts[POSITION].to_numpy())
+        rejected = rejected.take(
+            [at for at, name in enumerate(rejected.columns) if name not in VERDICT_COLUMNS], axis=1
+        )
+        for name in VERDICT_COLUMNS:
+            rejected[name] = np.fromiter(verdicts[name].to_pylist(), object if name == RULES else np.int64)
+        passes = np.ones(len(self.rows), bool)
+        passes[left[POSITION].to_numpy()] = False
+        repeated = self.rows.take(left.filter(left[IS_REPEAT])[POSITION].to_numpy())
+        return Parts(self.rows.loc[passes], rejected, repeated)
+
+    def without_rows(self) -> Any:
+        return self.rows.iloc[:0]

@@ -1,0 +1,44 @@
+"""The DataFrames of Polars, which need no pyarrow. NaN is a value."""
+
+from typing import Any
+
+import polars as pl
+
+from ruleroute.model.feeds import ArrowStream
+from ruleroute.model.halves import VERDICT_COLUMNS
+from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, Frame, Parts
+
+
+def _readable(column: Any) -> Any:
+    """What the engine has no type for is judged by its text."""
+    if column.dtype == pl.Object:
+        return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
+    if str(column.dtype) in ("Int128", "UInt128"):
+        return column.cast(pl.String)
+    return column.cast(pl.Float32) if str(column.dtype) == "Float16" else column
+
+
+class PolarsFrame(Frame):
+    @property
+    def header(self) -> list[str]:
+        return list(self.rows.columns)
+
+    def numbered(self) -> ArrowStream:
+        columns = [*map(_readable, self.rows), pl.int_range(self.rows.height, eager=True)]
+        frame = pl.DataFrame({f"c{at}": column for at, column in enumerate(columns)})
+        stream: ArrowStream = pl.concat(frame.iter_slices(BATCH), rechunk=False) if frame.height else frame
+        return stream
+
+    def of(self, stream: ArrowStream) -> Any:
+        return pl.DataFrame(stream)
+
+    def parts(self, left_out: ArrowStream) -> Parts:
+        left = pl.DataFrame(left_out)
+        verdicts = left.filter(~left[IS_REPEAT])
+        rejected = self.rows[verdicts[POSITION]].drop(VERDICT_COLUMNS, strict=False)
+        passes = pl.repeat(True, self.rows.height, eager=True).scatter(left[POSITION], False)
+        repeated = self.rows[left.filter(left[IS_REPEAT])[POSITION]]
+        return Parts(self.rows.filter(passes), rejected.hstack(verdicts.select(VERDICT_COLUMNS)), repeated)
+
+    def without_rows(self) -> Any:
+        return self.rows.clear()

@@ -1,0 +1,197 @@
+"""Builds `rows` from layers of subqueries: compute values, convert them, merge with the target, generate columns."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import duckdb
+
+from ruleroute.diagnostics import refusal
+from ruleroute.model.expression import Expression
+from ruleroute.model.row_steps import Convert, Generate, MergeWithTarget, Scan, State
+from ruleroute.model.schema import Column
+from ruleroute.sql.graph.relations import Relation
+from ruleroute.sql.graph.rows import RowsBuilder
+from ruleroute.sql.helper_columns import ABSENT, MALFORMED, ROW, STATE
+from ruleroute.sql.renderer import Renderer
+from ruleroute_duckdb.checks.relations import Relations
+from ruleroute_duckdb.checks.spelling import CONVERTED, PLAIN, WRITTEN
+from ruleroute_duckdb.checks.table import DuckDbTable
+from ruleroute_duckdb.connection import OF_SQL, describe
+from ruleroute_duckdb.language.types import storage_of
+from ruleroute_duckdb.sources.scans import as_text
+from ruleroute_duckdb.sql.casts import Target
+from ruleroute_duckdb.sql.text import literal, marker, only_if, quote, select_list
+
+_BLANKS = literal(" \t\r\n")
+_NAME = r'(?:"(?:[^"]|"")+"|\w+)'
+_MATCHED = "ruleroute_matched"
+
+
+class _Conversion(NamedTuple):
+    """As SQL on the rows `s`."""
+
+    value: str
+    # Whether there was anything to convert, and what a finding shows of that.
+    is_given: str
+    shown: str
+
+
+def _conversion(given: str, storage: str, target: Target) -> _Conversion:
+    if storage != "VARCHAR":
+        return _Conversion(target.from_value(given, storage), f"{given} IS NOT NULL", as_text(given, storage))
+    if target.can_be_blank:
+        return _Conversion(target.from_text(given), f"{given} IS NOT NULL", given)
+    is_given = f"trim({given}, {_BLANKS}) <> ''"
+    return _Conversion(target.from_text(given) if target.is_judged else only_if(is_given, given), is_given, given)
+
+
+class DuckDbRows(RowsBuilder[DuckDbTable]):
+    def __init__(self, renderer: Renderer[DuckDbTable], relations: Relations) -> None:
+        super().__init__(renderer)
+        self.made = relations
+        self.check = self.table.check
+        # Those of the query so far.
+        self.columns: list[str] = []
+
+    def finished(self, part: str) -> Relation:
+        """Rows that are only passed through cost nothing to read again."""
+        plan = self.table.plan
+        return Relation(self.table[part], self.query, materialized=bool(self.check.fallible or plan.merges))
+
+    def scan(self, node: Scan) -> None:
+        self.query = f"SELECT * FROM {self.table['origin']}"
+
+    def convert(self, node: Convert) -> Iterator[Relation]:
+        check = self.check
+        assert check.target
+        if not check.staged:
+            return iter(())
+        rows = f"{self.table['origin']} AS s"
+        for text, spelled in self.table.spellings.items():
+            rows += f"\nLEFT JOIN {spelled} ON {spelled}.{WRITTEN} = s.{quote(text.source)}"
+        computed = {name: self._respelled(name, value) for name, value in check.mapping.items() if not value.column}
+        conversions, rows = self._computed(rows, computed)
+        conversions |= {name: self._copied(name, value.column) for name, value in check.mapping.items() if value.column}
+        others = {
+            name: f"s.{quote(name)}" for name in (ROW, *check.carried, *((MALFORMED, ABSENT) if check.feed else ()))
+        }
+        for name, column in check.target.columns.items():
+            if name not in conversions and not column.generated:
+                others[name] = self._default(column)
+        self._converting(rows, conversions, others)
+        return iter(())
+
+    def _respelled(self, name: str, value: Expression) -> str:
+        """A `from`, with the plain form of each text that it casts or hands on."""
+        sql = value.sql
+        texts = [text for text in self.table.spellings if text.target == name]
+        for text in sorted(texts, key=lambda text: -(text.start or 0)):
+            assert text.start is not None
+            plain = f"coalesce({self.table.spellings[text]}.{PLAIN}, s.{quote(text.source)})"
+            if value.dialect in (None, "duckdb"):
+                sql = sql[: text.start] + re.sub(_NAME, plain.replace("\\", r"\\"), sql[text.start :], count=1)
+            else:
+                sql = sql.replace(quote(text.source) + marker(text.start), plain)
+        return sql
+
+    def _computed(self, rows: str, formulas: Mapping[str, str]) -> tuple[dict[str, _Conversion], str]:
+        """Gives the rows with their results too. In a list, so that NULL differs from an error."""
+        assert self.check.target
+        conversions = {}
+        results = {}
+        for at, (name, sql) in enumerate(formulas.items()):
+            result = f"ruleroute_result_{at}"
+            storage = self._type_of(name, sql, rows)
+            results[result] = f"TRY([{sql}])"
+            try:
+                self.made.type_of(results[result], rows)
+            except duckdb.BinderException:  # it has a subquery, or is volatile
+                results[result] = f"[{sql}]"
+            value, is_given, shown = _conversion(f"{result}[1]", storage, Target.of(self.check.target.columns[name]))
+            inputs = self.check.generated_from.get(name) or (
+                self.check.inputs_of(name) if name in self.check.mapping else ()
+            )
+            texts = ", ".join(f"CAST(s.{quote(given)} AS VARCHAR)" for given in inputs) or "NULL"
+            shown = f"coalesce({shown}, 'from ' || concat_ws(', ', {texts}))"
+            conversions[name] = _Conversion(value, f"({result} IS NULL OR {is_given})", shown)
+        if results:
+            rows += f",\nLATERAL (SELECT {select_list(results)}) AS results"
+        return conversions, rows
+
+    def _type_of(self, name: str, sql: str, rows: str) -> str:
+        try:
+            return self.made.type_of(sql, rows)
+        except OF_SQL as error:
+            place = self.check.mapping[name].place if name in self.check.mapping else None
+            remedy = "The columns of a text file are text, so cast them, as in CAST(amount AS decimal(12, 2))."
+            raise refusal(describe(error), place, remedy) from None
+
+    def _copied(self, name: str, source: str) -> _Conversion:
+        assert self.check.source
+        assert self.check.target
+        given = f"s.{quote(source)}"
+        storage = self.check.source.columns[source].storage
+        column = self.check.target.columns[name]
+        target = Target.of(column)
+        conversion = _conversion(given, storage, target)
+        if storage == storage_of(column) and target.takes_all(self.check.source.columns[source]) and target.is_exact:
+            return conversion._replace(value=given)
+        text = next((text for text in self.table.texts if text.target == name), None)
+        if text is None:
+            return conversion
+        value = target.from_plain(given)
+        if spelled := self.table.spellings.get(text):
+            value = f"CASE WHEN {spelled}.{WRITTEN} IS NULL THEN {value} ELSE {spelled}.{CONVERTED} END"
+        return conversion._replace(value=value)
+
+    def _default(self, column: Column) -> str:
+        """A check must not use up values of the target's sequence."""
+        if not column.default or column.sequenced:
+            return f"CAST(NULL AS {storage_of(column)})"
+        default = f"({column.default})"
+        if self.made.type_of(default, "(SELECT 1)") == "VARCHAR":
+            default = Target.of(column).from_text(default)
+        return f"TRY_CAST({default} AS {storage_of(column)})"
+
+    def _converting(self, rows: str, conversions: Mapping[str, _Conversion], others: Mapping[str, str]) -> None:
+        """Two layers, so that a value is converted once and then tested."""
+        assert self.check.target
+        inner = dict(others)
+        outer = {name: quote(name) for name in others}
+        for name, conversion in conversions.items():
+            column = self.check.target.columns[name]
+            inner[name] = f"CAST({conversion.value} AS {storage_of(column)})"
+            if column.collation and not self.table.is_described:
+                inner[name] += f" COLLATE {column.collation}"
+            outer[name] = quote(name)
+            if name in self.check.omissible:
+                outer[name] = (
+                    f"CASE WHEN {self.table.is_absent(name)} THEN {self._default(column)} ELSE {quote(name)} END"
+                )
+            if fault := self.table.faults.get(name):
+                inner[fault] = conversion.shown
+                inner[f"{fault}_given"] = conversion.is_given
+                outer[fault] = only_if(f"{quote(name)} IS NULL", only_if(f"{fault}_given", fault))
+        self.columns = list(outer)
+        self.query = f"SELECT {select_list(outer)}\nFROM (SELECT {select_list(inner)}\nFROM {rows})"
+
+    def merge_with_target(self, node: MergeWithTarget) -> None:
+        table = self.table
+        is_new = f"t.{_MATCHED} IS NULL"
+        values = {name: table.column(name, "r") for name in self.columns}
+        for name, value in self.renderer.taken_over(node).items():
+            if name in values:
+                values[name] = f"CASE WHEN {is_new} THEN {values[name]} ELSE {value} END"
+        values[STATE] = f"CASE WHEN {is_new} THEN '{State.NEW}' ELSE {self.renderer.merge_with_target(node)} END"
+        target = f"(SELECT *, true AS {_MATCHED} FROM {table.target} AS t) AS t"
+        self.columns = list(values)
+        self.query = (
+            f"SELECT {select_list(values)}\nFROM ({self.query}) AS r LEFT JOIN {target} ON {table.same_row('t', 'r')}"
+        )
+
+    def generate(self, node: Generate) -> None:
+        assert self.check.target
+        formulas = {name: self.check.target.columns[name].generated or "" for name in node.columns}
+        conversions, rows = self._computed(f"({self.query}) AS s", formulas)
+        self._converting(rows, conversions, {name: f"s.{quote(name)}" for name in self.columns})

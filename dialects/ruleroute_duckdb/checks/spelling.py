@@ -1,0 +1,86 @@
+"""Finds the dates and numbers that a source's text does not write plainly, and has the compiler respell them."""
+
+from collections.abc import Iterator
+
+from ruleroute.checks.refusals import unsortable_text
+from ruleroute.checks.respelling import Respeller, Row
+from ruleroute.model.conventions import Notation, TextColumn
+from ruleroute.model.value_types import Family
+from ruleroute.sql.graph.relations import Relation, union
+from ruleroute.sql.helper_columns import FILE, LINE, ROW
+from ruleroute_duckdb.checks.relations import Relations
+from ruleroute_duckdb.checks.table import DuckDbTable
+from ruleroute_duckdb.sources.origins import copy_in
+from ruleroute_duckdb.sql.casts import Target, plain_pattern
+from ruleroute_duckdb.sql.text import matches, quote
+
+WRITTEN = "ruleroute_written"
+PLAIN = "ruleroute_plain"
+CONVERTED = "ruleroute_converted"
+_FAMILIES = {Notation.INTEGER: Family.INTEGER, Notation.NUMBER: Family.DECIMAL, Notation.DATE: Family.TIMESTAMP}
+_CHANGES = {"number": "INTEGER", "written": "VARCHAR", "plain": "VARCHAR"}
+# Dates and decimal commas. Only those that start with the year and have all their digits sort as text.
+_UNSORTABLE = (
+    r"\s*([0-9]{1,2}[-./ :]\w+[-./ :][0-9]{2}.*|[0-9]:.*|[0-9]{4}[-/]([0-9][-/].*|.*[-/][0-9]\b.*)|-?[0-9.]+,.*)"
+)
+_HAS_ZONE = r".*:[0-9]{2}(\.[0-9]+)? ?(Z|[-+][0-9:]+|[APap][Mm])"
+
+
+def refuse_unsortable(relations: Relations, table: DuckDbTable) -> None:
+    scan = table.plan.scan
+    for name in dict.fromkeys([*scan.ordered_texts, *scan.cast_texts]):
+        pattern = f"{_UNSORTABLE}|{_HAS_ZONE}" if name in scan.ordered_texts else _UNSORTABLE
+        query = f"SELECT {quote(name)} FROM {table['origin']} WHERE {matches(quote(name), pattern)} LIMIT 1"
+        for (value,) in relations.rows(query):
+            raise unsortable_text(table.check, name, value, "Load it into a column that has its type.")
+
+
+def _target(table: DuckDbTable, text: TextColumn) -> Target | None:
+    """None where a `from` stands between."""
+    assert table.check.target
+    return Target.of(table.check.target.columns[text.target]) if text.start is None else None
+
+
+def _is_plain(table: DuckDbTable, text: TextColumn) -> str:
+    target = _target(table, text)
+    family = target.type.family if target else _FAMILIES.get(text.notation, Family.OTHER)
+    pattern = plain_pattern(family)
+    return matches(quote(text.source), pattern) if pattern else f"{quote(text.source)} IS NULL"
+
+
+def respell(relations: Relations, table: DuckDbTable) -> None:
+    """Sets the table's conventions and spellings. Raises InputError where a value is ambiguous."""
+    if not table.texts:
+        return
+    file, line = (FILE, LINE) if table.check.feed else ("CAST(NULL AS VARCHAR)", "CAST(NULL AS BIGINT)")
+    unusual = table["unusual"]
+    queries = [
+        f"SELECT {number} AS number, {quote(text.source)} AS written, {file} AS file, min({line}) AS line, "
+        f"min({ROW}) AS id FROM {table['origin']} WHERE NOT ({_is_plain(table, text)}) GROUP BY 2, 3"
+        for number, text in enumerate(table.texts)
+    ]
+    relations.create(Relation(unusual, union(queries)))
+    numbers = [number for (number,) in relations.rows(f"SELECT DISTINCT number FROM {unusual} ORDER BY 1")]
+    if not numbers:
+        return
+
+    def with_point(number: int, text: TextColumn) -> Iterator[Row]:
+        tests = f"contains({quote(text.source)}, '.') AND {_is_plain(table, text)}"
+        query = f"SELECT {number}, min({quote(text.source)}), {file}, 0 FROM {table['origin']} WHERE {tests} GROUP BY 3"
+        return iter(relations.rows(query))
+
+    respeller = Respeller(table, currency="")
+    respeller.infer(
+        relations.stream(f"SELECT number, written, file, line FROM {unusual} ORDER BY id, number"), with_point
+    )
+    changes = respeller.changes(relations.stream(f"SELECT DISTINCT number, written, NULL, NULL FROM {unusual}"))
+    changed = copy_in(relations.connection, _CHANGES, (change._asdict() for change in changes), "*")
+    for number in numbers:
+        text = table.texts[number]
+        table.spellings[text] = table[f"spelled_{number}"]
+        written = f"SELECT DISTINCT number, written FROM {unusual} WHERE number = {number}"
+        plain = f"SELECT written AS {WRITTEN}, coalesce(plain, written) AS {PLAIN} FROM ({written})"
+        plain += f" LEFT JOIN {changed} USING (number, written)"
+        target = _target(table, text)
+        converted = target.from_text(PLAIN) if target else "NULL"
+        relations.create(Relation(table.spellings[text], f"SELECT *, {converted} AS {CONVERTED} FROM ({plain})"))

@@ -1,0 +1,1 @@
+"""Reads files and frames, and writes the halves of a split."""

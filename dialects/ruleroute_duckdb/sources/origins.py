@@ -1,0 +1,101 @@
+"""Gives the rows of a feed as one relation, with the helper columns of a file's rows."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ruleroute.model.feeds import DataFile, FileFeed, Form, Record, array_text
+from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
+from ruleroute.support.progress import report
+from ruleroute_duckdb.connection import Connection, doing
+from ruleroute_duckdb.sources.scans import path_of
+from ruleroute_duckdb.sql.text import literal, literals, matches, quote, select_list
+
+# A row's id is its line, after so many for each earlier file.
+_LINES_PER_FILE = 1 << 40
+_MOST_SHAPES = 20_000
+_NUMBER_LIKE = r"[^A-Za-z]{1,200}([eE][-+]?[0-9]{1,4})?\s*"
+_FIELDS = {"line": "BIGINT", "raw": "VARCHAR", "fault": "VARCHAR", "absent": "VARCHAR[]", "texts": "VARCHAR[]"}
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+def copy_in(
+    connection: Connection, columns: Mapping[str, str], rows: Iterable[Mapping[str, object]], select: str
+) -> str:
+    """Makes a table by way of JSON Lines, which is far quicker than INSERT. Gives its name."""
+    table = connection.new_name("copied")
+    path = connection.folder / table
+    longest = 0
+    with path.open("wb") as stream:
+        for row in rows:
+            line = _encode(row).encode(errors="replace") + b"\n"
+            longest = max(longest, stream.write(line))
+    types = ", ".join(f"{name}: '{storage}'" for name, storage in columns.items())
+    options = f"format = 'newline_delimited', columns = {{{types}}}, hive_partitioning = false"
+    read = f"read_json({path_of(path)}, {options}, maximum_object_size = {longest + 1})"
+    connection.rows(f"CREATE TEMPORARY TABLE {table} AS SELECT {select} FROM {read}")
+    path.unlink()
+    return table
+
+
+def _as_objects(file: DataFile, records: Iterable[Record]) -> Iterator[dict[str, object]]:
+    for number, (line, raw, fault, values, absent) in enumerate(records, 1):
+        if number % 50_000 == 0:
+            report(f"Reading {file.name}: line {line:,}")
+        if file.form is not Form.DELIMITED:
+            values = [array_text(value) if isinstance(value, list) else value for value in values]
+        yield {"line": line, "raw": raw, "fault": fault, "absent": absent, "texts": values}
+
+
+@dataclass
+class Origins:
+    """Each feed is read once in a session."""
+
+    connection: Connection
+    _queries: list[tuple[FileFeed, str]] = field(default_factory=list)
+
+    def query(self, feed: FileFeed) -> str:
+        for known, query in self._queries:
+            if known is feed:
+                return query
+        with doing(f"read {feed.name}"):
+            parts = [part for number, file in enumerate(feed.files) for part in self._parts(feed, number, file)]
+        self._queries.append((feed, "\nUNION ALL ".join(parts)))
+        return self.query(feed)
+
+    def _parts(self, feed: FileFeed, number: int, file: DataFile) -> Iterator[str]:
+        lacking = feed.lacking_in(file)
+        values = {name: f"c{at}" for at, name in enumerate(file.columns)}
+        values |= {name: f"CAST(NULL AS {feed.typed[name].storage if feed.typed else 'VARCHAR'})" for name in lacking}
+        columns = select_list({name: values[name] for name in feed.columns})
+        absent = f"CAST([{literals(lacking)}] AS VARCHAR[])"
+        line = "CAST(NULL AS BIGINT)" if file.form is Form.FRAME else "line"
+        common = f"SELECT line + {number * _LINES_PER_FILE} AS {ROW}, {line} AS {LINE}, {literal(file.name)} AS {FILE}"
+        records = file.records
+        if file.scanned and (feed.typed or file.form is Form.DELIMITED):
+            nothing = "CAST(NULL AS VARCHAR)"
+            helpers = f"{nothing} AS {RECORD}, {nothing} AS {MALFORMED}, {absent} AS {ABSENT}"
+            yield f"{common}, {helpers}, {columns} FROM ({file.scanned.query})"
+            records = file.unscanned
+            if next(records(), None) is None:
+                return
+        texts = "".join(f", texts[{at + 1}] AS c{at}" for at in range(len(file.columns)))
+        table = copy_in(self.connection, _FIELDS, _as_objects(file, records()), f"line, raw, fault, absent{texts}")
+        helpers = f"raw AS {RECORD}, fault AS {MALFORMED}, list_concat(absent, {absent}) AS {ABSENT}"
+        yield f"{common}, {helpers}, {columns} FROM {table}"
+
+    def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> dict[str, int]:
+        """An exponent stays as it is, since it says how many digits there are."""
+        values = (
+            f"SELECT CAST({quote(column)} AS VARCHAR) AS written, count(*) AS n FROM ({self.query(feed)}) GROUP BY 1"
+        )
+        exponent = "CASE WHEN contains(written, 'e') OR contains(written, 'E') THEN right(written, 4) END"
+        shapes = (
+            f"SELECT min(written) AS sample, sum(n) AS n FROM ({values}) WHERE written IS NOT NULL\n"
+            f"GROUP BY translate(written, '123456789', '000000000'), {exponent}"
+        )
+        chosen = (
+            f"WHERE {matches('sample', _NUMBER_LIKE)}" if only_numbers else f"ORDER BY n DESC, 1 LIMIT {_MOST_SHAPES}"
+        )
+        with doing(f"read {feed.name}"):
+            return dict(self.connection.rows(f"SELECT sample, n FROM ({shapes}) {chosen}"))

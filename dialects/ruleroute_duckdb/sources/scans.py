@@ -1,0 +1,118 @@
+"""Has DuckDB read a file or a frame itself. Each gives rows of `line`, `c0`, `c1` and so on."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from ruleroute.diagnostics import Place, refusal
+from ruleroute.model.feeds import PLACEHOLDER, ArrowStream, Scanned, SimpleLines
+from ruleroute.model.value_types import Family
+from ruleroute_duckdb.connection import Connection, describe
+from ruleroute_duckdb.language.types import own_column, type_named
+from ruleroute_duckdb.sql.text import literal, literals, quote
+
+# In bytes. The reader keeps a few of these for each thread, and a simple line fits into one.
+_BUFFER = 4 << 20
+
+
+def path_of(file: Path) -> str:
+    """A reader takes a path for a pattern."""
+    return literal(re.sub(r"[*?[]", r"[\g<0>]", str(file)))
+
+
+def _without(value: str, words: Sequence[str]) -> str:
+    return f"CASE WHEN {value} NOT IN ({literals(words)}) THEN {value} END" if words else value
+
+
+def scan_lines(connection: Connection, lines: SimpleLines) -> Scanned | None:
+    names = [f"c{at}" for at in range(len(lines.quoted_nulls))]
+    columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+    options = (
+        f"auto_detect = false, header = false, delim = {literal(lines.delimiter)}, quote = {literal(lines.quote)}, "
+        f"escape = {literal(lines.quote)}, strict_mode = true, nullstr = [{literals(['', *lines.nulls])}], "
+        f"allow_quoted_nulls = false, compression = 'none', hive_partitioning = false, columns = {{{columns}}}, "
+        f"buffer_size = {_BUFFER}"
+    )
+    values = [
+        f"{_without(name, words if lines.quote else ())} AS {name}"
+        for name, words in zip(names, lines.quoted_nulls, strict=True)
+    ]
+    table = connection.new_name("lines")
+    try:
+        read = f"SELECT {', '.join(values)} FROM read_csv({path_of(lines.path)}, {options})"
+        count = connection.scalar(f"CREATE TEMPORARY TABLE {table} AS {read}")
+    except (duckdb.InvalidInputException, duckdb.BinderException, duckdb.NotImplementedException):
+        return None
+    if count != lines.count:  # a stray quote has taken lines along
+        connection.rows(f"DROP TABLE {table}")
+        return None
+    query = f"SELECT rowid + {lines.first} AS line, * FROM {table} WHERE c0 IS DISTINCT FROM {literal(PLACEHOLDER)}"
+    return Scanned(query, tuple(own_column(name, "VARCHAR") for name in names))
+
+
+def _typed(rows: str, columns: Sequence[tuple[str, str]], position: str, nulls: Sequence[str]) -> Scanned:
+    """A category is text, and so is a column of nothing but NULLs."""
+    values = [f"CAST({position} AS BIGINT) + 1 AS line"]
+    scanned = []
+    for at, (name, storage) in enumerate(columns):
+        value = f"ruleroute_{at}"
+        if storage in ("VARCHAR", '"NULL"', "NULL") or (storage.startswith("ENUM(") and storage.endswith(")")):
+            value = _without(f"CAST({value} AS VARCHAR)", nulls)
+            storage = "VARCHAR"
+        values.append(f"{value} AS c{at}")
+        scanned.append(own_column(name, storage))
+    names = ", ".join(f"ruleroute_{at}" for at in range(len(columns)))
+    return Scanned(f"SELECT {', '.join(values)} FROM {rows} AS scanned ({names})", tuple(scanned))
+
+
+def scan_parquet(connection: Connection, copy: Path, name: str, nulls: Sequence[str]) -> Scanned:
+    rows = f"read_parquet({path_of(copy)}, hive_partitioning = false)"
+    try:
+        columns = connection.columns(f"SELECT * FROM {rows}")
+    except duckdb.Error as error:
+        said = describe(error).replace(str(copy), name)
+        raise refusal(f"the Parquet file is damaged or cut off: {said}", Place(name), "Get it again.") from None
+    if any(column.lower() == "file_row_number" for column, _ in columns):
+        return _typed(
+            f"(SELECT *, row_number() OVER () - 1 AS ruleroute_at FROM {rows})", columns, "ruleroute_at", nulls
+        )
+    return _typed(f"(SELECT *, file_row_number FROM {rows})", columns, "file_row_number", nulls)
+
+
+class _Stream:
+    """Shows only Arrow's interface, or DuckDB would go through pyarrow for a library that it knows."""
+
+    def __init__(self, frame: ArrowStream) -> None:
+        self.frame = frame
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.frame.__arrow_c_stream__()
+
+
+def scan_frame(connection: Connection, frame: ArrowStream) -> Scanned:
+    name = connection.new_name("frame")
+    try:
+        connection.raw.register(name, _Stream(frame))
+        *columns, (position, _) = connection.columns(f"SELECT * FROM {name}")
+    except duckdb.Error as error:
+        remedy = "Convert that column to text, or leave it out."
+        raise refusal(f"DuckDB cannot read a column of the frame: {describe(error)}", remedy=remedy) from None
+    return _typed(name, columns, quote(position), ())
+
+
+def as_text(value: str, storage: str) -> str:
+    """As a text file would have it."""
+    kind = type_named(storage)
+    if kind.family is Family.BINARY:
+        return f"'\\x' || lower(hex({value}))"
+    if storage.endswith("]") or storage.startswith(("STRUCT", "MAP", "UNION")):
+        return f"CAST(to_json({value}) AS VARCHAR)"
+    return f"CAST({value} AS VARCHAR)"
+
+
+def values(connection: Connection, scanned: Scanned) -> Iterator[Sequence[Any]]:
+    texts = [as_text(f"c{at}", column.storage) for at, column in enumerate(scanned.columns)]
+    return connection.stream(f"SELECT line, {', '.join(texts)} FROM ({scanned.query})")

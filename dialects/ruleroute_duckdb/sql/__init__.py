@@ -1,0 +1,1 @@
+"""Pieces of SQL that the printer, the checks and the store share."""

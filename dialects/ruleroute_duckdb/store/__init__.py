@@ -1,0 +1,1 @@
+"""What the store needs of DuckDB."""

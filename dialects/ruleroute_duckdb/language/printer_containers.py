@@ -53,10 +53,9 @@ class ContainersPrinter(Printer):
         *bounds, brackets = node.args
         assert isinstance(brackets, Constant)
         lower, upper = (containers.step_of(self.value(bound), _family(node)) for bound in bounds)
-        inside = [str(bracket in "[]").lower() for bracket in brackets.text]
-        return raising(
-            f"{lower} > {upper}", "the range ends before it starts", containers.range_of(lower, upper, *inside)
-        )
+        has_lower, has_upper = (str(bracket in "[]").lower() for bracket in brackets.text)
+        is_wrong = containers.is_no_range(lower, upper, has_lower, has_upper, node.type.element or node.type)
+        return raising(is_wrong, "these bounds make no range", containers.range_of(lower, upper, has_lower, has_upper))
 
     def print_is_empty(self, node: Typed) -> str:
         return f"({containers.is_empty(self.value(node.args[0]))})"

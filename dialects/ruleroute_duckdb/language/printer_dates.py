@@ -87,10 +87,11 @@ class DatesPrinter(NumbersPrinter):
         assert isinstance(limit.value, Interval)
         months, days, seconds = limit.value
         later, earlier = map(self.value, span.args)
-        length = f"epoch_us({later}) - epoch_us({earlier})"
-        if span.operation is Operation.AGE:
-            length = let("age", f"age({later}, {earlier})", _microseconds)
-        return f"{self._of_finite(span, length)} {node.symbol} {((months * 30 + days) * _DAY + seconds) * 10**6}"
+        length = self._of_finite(span, f"epoch_us({later}) - epoch_us({earlier})")
+        if span.operation is Operation.AGE:  # it is NULL only where the server's is endless
+            sign = f"CAST({later} > {earlier} AS INTEGER) - CAST({later} < {earlier} AS INTEGER)"
+            length = f"coalesce({let('age', f'age({later}, {earlier})', _microseconds)}, ({sign}) * {10**21})"
+        return f"{length} {node.symbol} {((months * 30 + days) * _DAY + seconds) * 10**6}"
 
 
 def _microseconds(age: str) -> str:

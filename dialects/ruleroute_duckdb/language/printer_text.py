@@ -45,7 +45,9 @@ class TextPrinter(Printer):
 
     def print_reverse(self, node: Typed) -> str:
         """Its own keeps a letter and its accents in order."""
-        return f"list_aggregate(list_reverse(string_split({self.text(node.args[0])}, '')), 'string_agg', '')"
+        text = self.text(node.args[0])
+        backwards = f"list_aggregate(list_reverse(string_split({text}, '')), 'string_agg', '')"
+        return f"CASE WHEN {text} = '' THEN '' ELSE {backwards} END"
 
     def _trimmed(self, node: Typed) -> str:
         """Left to itself it trims every kind of space."""

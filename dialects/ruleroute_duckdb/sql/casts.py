@@ -131,7 +131,7 @@ class Target:
             return containers.json_from_text(text)
         if self.type.container is Container.ARRAY:
             return containers.array(text, self._element.from_text)
-        return containers.range_from_text(text, self._element.type.family, self._element.from_text)
+        return containers.range_from_text(text, self._element.type, self._element.from_text)
 
     def _text(self, text: str) -> str:
         """Blanks beyond the length are dropped."""

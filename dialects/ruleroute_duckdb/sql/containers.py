@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ruleroute.model.value_types import Family
+from ruleroute.model.value_types import Family, Type
 from ruleroute_duckdb.language.types import RANGE_TYPE
 from ruleroute_duckdb.sql.numbers import trimmed
 from ruleroute_duckdb.sql.text import let, literal, matches, only_if
@@ -48,22 +48,33 @@ def step_of(value: str, family: Family) -> str:
     return f"CASE {value} WHEN 'infinity' THEN {_INFINITE} WHEN '-infinity' THEN -{_INFINITE} ELSE {finite} END"
 
 
+def is_no_range(lower: str, upper: str, has_lower: str, has_upper: str, element: Type) -> str:
+    """The bounds are in the wrong order, or the value after one is beyond the type."""
+    if element.family is not Family.INTEGER:
+        return f"{lower} > {upper}"
+    most = 2 ** ((element.bits or 64) - 1) - 1
+    is_empty = f"{lower} IS NOT DISTINCT FROM {upper} AND NOT ({has_lower} AND {has_upper})"
+    overflows = f"{upper} = {most} AND {has_upper} OR {lower} = {most} AND NOT {has_lower}"
+    return f"({lower} > {upper} OR ({overflows}) AND NOT ({is_empty}))"
+
+
 def range_of(lower: str, upper: str, has_lower: str, has_upper: str) -> str:
-    """From the steps of its bounds, and whether each is inside. NULL if they are in the wrong order."""
+    """From the steps of its bounds, and whether each is inside."""
     first = f"coalesce({lower} + CASE WHEN {has_lower} THEN 0 ELSE 1 END, -{_UNBOUNDED})"
     beyond = f"coalesce({upper} + CASE WHEN {has_upper} THEN 1 ELSE 0 END, {_UNBOUNDED})"
     whole = f"CAST({{'lo': {first}, 'hi': {beyond}}} AS {RANGE_TYPE})"
-    return f"CASE WHEN {lower} > {upper} THEN NULL WHEN {first} < {beyond} THEN {whole} ELSE {_EMPTY} END"
+    return f"CASE WHEN {first} < {beyond} THEN {whole} ELSE {_EMPTY} END"
 
 
-def range_from_text(text: str, family: Family, bound: Reader) -> str:
+def range_from_text(text: str, element: Type, bound: Reader) -> str:
     def of_parts(parts: str) -> str:
         def of_steps(steps: str) -> str:
             sound = f"({parts}.lo = '' OR {steps}[1] IS NOT NULL) AND ({parts}.hi = '' OR {steps}[2] IS NOT NULL)"
-            value = range_of(f"{steps}[1]", f"{steps}[2]", f"{parts}.opens = '['", f"{parts}.closes = ']'")
-            return only_if(f"{parts}.opens <> '' AND {sound}", value)
+            bounds = (f"{steps}[1]", f"{steps}[2]", f"{parts}.opens = '['", f"{parts}.closes = ']'")
+            sound += f" AND ({is_no_range(*bounds, element)}) IS NOT TRUE"
+            return only_if(f"{parts}.opens <> '' AND {sound}", range_of(*bounds))
 
-        step = let("bound", bound("trim(ruleroute_end, '\"')"), lambda value: step_of(value, family))
+        step = let("bound", bound("trim(ruleroute_end, '\"')"), lambda value: step_of(value, element.family))
         return let("steps", f"list_transform([{parts}.lo, {parts}.hi], lambda ruleroute_end: {step})", of_steps)
 
     parts = f"regexp_extract({trimmed(text)}, {literal(_RANGE)}, ['opens', 'lo', 'hi', 'closes'])"

@@ -51,8 +51,9 @@ def _zoned(local: str, zone: str, *, drops: bool) -> str:
     minutes = f"CAST('0' || substring({zone}, 2, 2) AS INTEGER) * 60 + CAST('0' || substring({zone}, 5) AS INTEGER)"
     offset = f"to_minutes(CASE WHEN starts_with({zone}, '-') THEN -1 ELSE 1 END * ({minutes}))"
     own = f"CAST({local} AS TIMESTAMPTZ)" if drops else in_session_zone(local)
+    named = f"TRY_CAST(CAST({local} AS VARCHAR) || {zone} AS TIMESTAMPTZ)"  # TRY cannot catch an unknown name
     return (
-        f"CASE WHEN {zone} = '' THEN {own} WHEN contains({zone}, '/') THEN TRY(timezone(trim({zone}), {local})) "
+        f"CASE WHEN {zone} = '' THEN {own} WHEN contains({zone}, '/') THEN {named} "
         f"ELSE timezone('UTC', {local} - {offset}) END"
     )
 

@@ -67,7 +67,7 @@ def _sized(kind: Type, storage: str) -> Type:
         return replace(kind, precision=int(sizes[1]), scale=int(sizes[2] or 0))
     if sizes and kind.family in TEXTS:
         return replace(kind, length=int(sizes[1]))
-    return kind
+    return replace(kind, length=1) if storage.removesuffix("[]") in ("char", "character") else kind
 
 
 def _names_of(values: Sequence[Typed]) -> list[str] | None:

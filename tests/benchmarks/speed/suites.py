@@ -5,6 +5,7 @@ from functools import partial
 
 import by_hand
 from bench import RULEROUTE
+from embedded import embedded
 from orders import ORDERS
 from peers import Peers
 from shipments import SHIPMENTS
@@ -186,4 +187,4 @@ def growth(run):
     yield tuple(runs)
 
 
-SUITES = {suite.__name__: suite for suite in (check, load, offline, growth)}
+SUITES = {suite.__name__: suite for suite in (check, load, offline, growth, embedded)}

@@ -17,6 +17,8 @@ _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    # Or it would stop to compress the run's temporary tables.
+    "checkpoint_threshold": "1000TB",
 }
 _LOT = 10_000
 # What one value can cause.

@@ -25,6 +25,7 @@ from ruleroute_duckdb.connection import Connection, doing
 from ruleroute_duckdb.schema.catalog import read_catalog, read_views
 from ruleroute_duckdb.sources import scans
 from ruleroute_duckdb.sources.origins import Origins
+from ruleroute_duckdb.sources.shapes import Shapes
 from ruleroute_duckdb.sql.syntax import SYNTAX
 from ruleroute_duckdb.store.database import Database, LocalStore
 from ruleroute_duckdb.store.store import DuckDbStore
@@ -59,7 +60,7 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews):
         self.database = database
         self.has_tables = has_tables
         self.folder = connection.folder
-        self._origins = Origins(connection)
+        self._shapes = Shapes(Origins(connection))
         # The schema of the stored runs that were last asked for.
         self._store: str | None = None
 
@@ -89,7 +90,7 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews):
                 stack.enter_context(self.database.opened(writable=True))
             graph = DuckDbGraph(plan, Relations(self.connection))
             try:
-                Evaluation(graph, self._origins).run()
+                Evaluation(graph, self._shapes).run()
             except RunError:
                 if mode.records:
                     with suppress(RunError), store.recording(mode) as run_id:
@@ -124,4 +125,4 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews):
             yield from scans.values(self.connection, scanned)
 
     def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:
-        return self._origins.shapes(feed, column, only_numbers=only_numbers)
+        return self._shapes.of(feed, column, only_numbers=only_numbers)

@@ -46,10 +46,17 @@ class Judged(NamedTuple):
 
 
 def members(
-    table: RunTable, check: DuplicateCheck, terms: KeyTerms, rows: str, *, state: str, is_spoilt: str
+    table: RunTable,
+    check: DuplicateCheck,
+    terms: KeyTerms,
+    rows: str,
+    *,
+    state: str,
+    is_spoilt: str,
+    alone: bool = False,
 ) -> Members:
-    """`rows` is the batch's FROM item. `state` and `is_spoilt` are values of its rows."""
-    staged = table.check.staged
+    """`rows` is the batch's FROM item. `state` and `is_spoilt` are values of its rows. `alone`: with no target."""
+    staged = table.check.staged and not alone
     keys = terms.keys
     scoped = list(terms.scoped)
     if not check.key.nulls_equal:

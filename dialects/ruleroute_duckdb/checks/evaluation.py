@@ -17,7 +17,7 @@ from ruleroute_duckdb.checks.renderer import DuckDbGraph, DuckDbRenderer
 from ruleroute_duckdb.checks.spelling import refuse_unsortable, respell
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import OF_SQL, OF_VALUES, describe, doing
-from ruleroute_duckdb.sources.origins import Origins
+from ruleroute_duckdb.sources.shapes import Shapes
 from ruleroute_duckdb.sql.text import literal, only_if, quote
 
 _AS_IT_STANDS = "DuckDB refuses it as it stands. If a column is taken for text, give it a `type`."
@@ -43,9 +43,9 @@ def _fallible_part(renderer: DuckDbRenderer, check: Check) -> str | None:
 
 
 class Evaluation:
-    def __init__(self, graph: DuckDbGraph, origins: Origins) -> None:
+    def __init__(self, graph: DuckDbGraph, shapes: Shapes) -> None:
         self.graph = graph
-        self.origins = origins
+        self.shapes = shapes
         self.made = graph.made
 
     def run(self) -> None:
@@ -56,7 +56,7 @@ class Evaluation:
                 with doing(f"read {source} for {table.check.name}"):
                     self.made.create(self._origin(table))
                     refuse_unsortable(self.made, table)
-                    respell(self.made, table)
+                    respell(self.made, table, self.shapes)
                     for relation in self.graph.prepared(table):
                         self.made.create(relation)
             report(f"Checking {', '.join(str(table.check.name) for table in group)}")
@@ -68,7 +68,7 @@ class Evaluation:
     def _origin(self, table: DuckDbTable) -> Relation:
         check = table.check
         if isinstance(check.feed, FileFeed):
-            return view(table["origin"], self.origins.query(check.feed))
+            return view(table["origin"], self.shapes.origins.query(check.feed))
         assert check.source
         scan = table.plan.scan
         # A view's rows have no id that lasts from one query to the next.

@@ -1,5 +1,6 @@
 """What a finding shows of its row, as JSON. Only the rows that have findings are looked at again."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from ruleroute.engine import registry
@@ -8,9 +9,12 @@ from ruleroute.model.results import RAISES
 from ruleroute.model.rules import Origin
 from ruleroute.model.value_types import MOMENTS, TEXTS, Container, Family
 from ruleroute.sql.helper_columns import CAUSE, FILE, LINE, MALFORMED, ROW, RULE
+from ruleroute.sql.renderer import any_of
 from ruleroute_duckdb.checks.renderer import DuckDbRenderer
+from ruleroute_duckdb.checks.screening import is_screened
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.language.types import MAX_DIGITS, storage_of
+from ruleroute_duckdb.sources.origins import place_of_row
 from ruleroute_duckdb.sources.scans import as_text
 from ruleroute_duckdb.sql import numbers
 from ruleroute_duckdb.sql.text import literal, matches, only_if
@@ -31,21 +35,24 @@ def labelled(renderer: DuckDbRenderer, broken: Collection[int]) -> str:
     """A query for the findings of the rules with these numbers, with their rows' files and lines."""
     table = renderer.table
     checks = [check for check in table.plan.checks if check.number in broken]
-    values = " ".join(f"WHEN {check.number} THEN {_shown(table, check.rule.reads.columns)}" for check in checks)
+    readers = defaultdict(list)
+    for check in checks:
+        readers[tuple(check.rule.reads.columns)].append(check.number)
+    values = " ".join(f"WHEN {RULE} IN ({any_of(own)}) THEN {_shown(table, read)}" for read, own in readers.items())
     causes = " ".join(f"WHEN {check.number} THEN {cause}" for check in checks if (cause := _cause(renderer, check)))
     has_row = f"{ROW} IS NOT NULL"
     columns = [
         f"{ROW}, {RULE}, CASE WHEN {has_row} THEN {_shown(table, table.check.key)} ELSE '{{}}' END AS {KEY}",
-        f"CASE CASE WHEN {has_row} THEN {RULE} END WHEN 0 THEN NULL {values} ELSE '{{}}' END AS {VALUE}",
+        f"CASE WHEN {ROW} IS NULL THEN json_object() {values} END AS {VALUE}",
         f"CASE {RULE} WHEN 0 THEN '' {causes} END AS {CAUSE}",
     ]
     is_found = f"{ROW} IN (SELECT {ROW} FROM {table['found']})"
-    rows = f"{table['found']} LEFT JOIN (SELECT * FROM {table['rows']} WHERE {is_found}) AS {table.alias} USING ({ROW})"
-    if table.check.feed:
-        columns += [FILE, LINE]
-        rows += f" LEFT JOIN (SELECT {ROW}, {FILE}, {LINE} FROM {table['origin']} WHERE {is_found}) USING ({ROW})"
-    else:
-        columns += [f"CAST(NULL AS VARCHAR) AS {FILE}", f"CAST(NULL AS BIGINT) AS {LINE}"]
+    judged = f"(SELECT * FROM {table['rows']} WHERE {is_found})"
+    if all(is_screened(table, check) for check in checks):
+        judged = table["suspects"]
+    rows = f"{table['found']} LEFT JOIN {judged} AS {table.alias} USING ({ROW})"
+    file, line = place_of_row(table.check.feed)
+    columns += [f"{file} AS {FILE}", f"{line} AS {LINE}"]
     return f"SELECT {', '.join(columns)}\nFROM {rows}"
 
 

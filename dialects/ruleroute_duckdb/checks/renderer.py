@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ruleroute.model.check_plan import Check, CheckPlan, DuplicateCheck, ExclusionCheck, KeyCheck, RowChecks
+from ruleroute.model.check_plan import (
+    Check,
+    CheckPlan,
+    DuplicateCheck,
+    ExclusionCheck,
+    KeyCheck,
+    OrphanCheck,
+    RowChecks,
+)
 from ruleroute.model.conditions import expressions_of
 from ruleroute.model.row_steps import State
 from ruleroute.sql import duplicates
@@ -12,8 +20,10 @@ from ruleroute.sql.graph.findings import Arriving, GraphRenderer
 from ruleroute.sql.graph.graph import Graph
 from ruleroute.sql.graph.relations import Relation, union
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
+from ruleroute.sql.renderer import Parents
 from ruleroute.sql.syntax import where
 from ruleroute.sql.table import is_written_or_there
+from ruleroute_duckdb.checks import screening
 from ruleroute_duckdb.checks.relations import Relations
 from ruleroute_duckdb.checks.rows import DuckDbRows
 from ruleroute_duckdb.checks.table import DuckDbTable
@@ -23,17 +33,24 @@ from ruleroute_duckdb.sql.text import only_if, select_list
 
 @dataclass(frozen=True)
 class DuckDbRenderer(GraphRenderer[DuckDbTable]):
+    @property
+    def among_suspects(self) -> "DuckDbRenderer":
+        return replace(self, relation=self.table["suspects"])
+
+    def found(self, name: str, arriving: Arriving) -> Iterator[Relation]:
+        yield from screening.screen(self, arriving)
+        yield from super().found(name, arriving)
+
     def row_checks(self, node: RowChecks) -> list[str]:
-        """One pass. Only a row that fails something is tested a second time, to learn what."""
-        joins = [self.flagging(check, [self.row_check(check)]) for check in node.checks if check.rule.reads.subquery]
-        flags = {check.number: self.row_check(check) for check in node.checks if not check.rule.reads.subquery}
-        if not flags:
-            return [*super().row_checks(RowChecks(())), *joins]
-        numbers = ", ".join(only_if(flag, str(number)) for number, flag in flags.items())
-        failing = f"SELECT {ROW}, unnest([{numbers}]) AS {RULE}\nFROM {self.rows}\nWHERE {' OR '.join(flags.values())}"
-        return [f"SELECT * FROM ({failing}) WHERE {RULE} IS NOT NULL", *joins]
+        screened = [check for check in node.checks if screening.is_screened(self.table, check)]
+        others = [self.flagging(check, [self.row_check(check)]) for check in node.checks if check not in screened]
+        numbers = ", ".join([only_if(self.row_check(check), str(check.number)) for check in screened] or ["NULL"])
+        each = f"SELECT {ROW}, CAST(unnest([{numbers}]) AS INTEGER) AS {RULE}\nFROM {self.among_suspects.rows}"
+        return [f"SELECT * FROM ({each}) WHERE {RULE} IS NOT NULL", *others]
 
     def findings_of(self, check: Check, arriving: Arriving, is_spoilt: str = "0") -> str:
+        if self.relation is None and screening.is_screened(self.table, check):
+            return self.among_suspects.findings_of(check, arriving, is_spoilt)
         if not (check.is_isolated and self.relation is None):
             return super().findings_of(check, arriving, is_spoilt)
         others = replace(self, relation=self.table[f"sound_{check.number}"])
@@ -49,16 +66,19 @@ class DuckDbRenderer(GraphRenderer[DuckDbTable]):
         keys = {name: sql if part.column else only_if(terms.scoped[0], sql) for (name, sql), part in parts}
         return replace(terms, keys=keys)
 
+    def orphan_check(self, check: OrphanCheck, arriving: Parents | None) -> list[str]:
+        """An empty target has no parent."""
+        if not (self.table.is_described and arriving):
+            return super().orphan_check(check, arriving)
+        refers = self.syntax.refers(check.key, self.table.alias)
+        return [*self.applies(check), *refers, f"NOT {self.has_parent(check, arriving)}"]
+
     def members(self, check: DuplicateCheck, terms: KeyTerms, is_spoilt: str) -> Members:
-        """With no target to collide with, only the rows whose key has the hash of another's need be sorted."""
-        table = self.table
-        if not (table.is_described and check.key.columns):
+        """Nor has it a row to collide with."""
+        if not self.table.is_described or self.table.plan.merges:
             return super().members(check, terms, is_spoilt)
-        hashed = f"hash({', '.join(terms.keys.values())})"
-        is_complete = [] if check.key.nulls_equal else [self.syntax.none_null(terms.keys.values())]
-        shared = f"SELECT {hashed} FROM {self.rows}{where(is_complete)} GROUP BY 1 HAVING count(*) > 1"
-        suspects = f"(SELECT * FROM {self.rows} WHERE {hashed} IN ({shared})) AS {table.alias}"
-        return duplicates.members(table, check, terms, suspects, state=f"'{State.NEW}'", is_spoilt=is_spoilt)
+        state = f"'{State.NEW}'"
+        return duplicates.members(self.table, check, terms, self.rows, state=state, is_spoilt=is_spoilt, alone=True)
 
     def exclusion_check(self, check: ExclusionCheck) -> str:
         table = self.table

@@ -32,18 +32,24 @@ class _Conversion(NamedTuple):
     """As SQL on the rows `s`."""
 
     value: str
-    # Whether there was anything to convert, and what a finding shows of that.
-    is_given: str
-    shown: str
+    # What a finding would show. NULL where there was nothing to convert.
+    given: str
+    # Whether blanks stand for nothing too.
+    may_be_blank: bool = False
+    # Whether the value has the column's type for sure.
+    is_typed: bool = False
+
+
+def _is_filled(text: str) -> str:
+    return f"trim({text}, {_BLANKS}) <> ''"
 
 
 def _conversion(given: str, storage: str, target: Target) -> _Conversion:
     if storage != "VARCHAR":
-        return _Conversion(target.from_value(given, storage), f"{given} IS NOT NULL", as_text(given, storage))
+        return _Conversion(target.from_value(given, storage), as_text(given, storage))
     if target.can_be_blank:
-        return _Conversion(target.from_text(given), f"{given} IS NOT NULL", given)
-    is_given = f"trim({given}, {_BLANKS}) <> ''"
-    return _Conversion(target.from_text(given) if target.is_judged else only_if(is_given, given), is_given, given)
+        return _Conversion(target.from_text(given), given)
+    return _Conversion(target.from_text(given) if target.is_judged else only_if(_is_filled(given), given), given, True)
 
 
 class DuckDbRows(RowsBuilder[DuckDbTable]):
@@ -55,9 +61,9 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
         self.columns: list[str] = []
 
     def finished(self, part: str) -> Relation:
-        """Rows that are only passed through cost nothing to read again."""
-        plan = self.table.plan
-        return Relation(self.table[part], self.query, materialized=bool(self.check.fallible or plan.merges))
+        """To convert a column again costs less than to keep all of them. What is computed might come out otherwise."""
+        is_computed = self.check.generated_from or not all(value.column for value in self.check.mapping.values())
+        return Relation(self.table[part], self.query, materialized=bool(is_computed or self.table.plan.merges))
 
     def scan(self, node: Scan) -> None:
         self.query = f"SELECT * FROM {self.table['origin']}"
@@ -108,13 +114,13 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
                 self.made.type_of(results[result], rows)
             except duckdb.BinderException:  # it has a subquery, or is volatile
                 results[result] = f"[{sql}]"
-            value, is_given, shown = _conversion(f"{result}[1]", storage, Target.of(self.check.target.columns[name]))
+            conversion = _conversion(f"{result}[1]", storage, Target.of(self.check.target.columns[name]))
             inputs = self.check.generated_from.get(name) or (
                 self.check.inputs_of(name) if name in self.check.mapping else ()
             )
             texts = ", ".join(f"CAST(s.{quote(given)} AS VARCHAR)" for given in inputs) or "NULL"
-            shown = f"coalesce({shown}, 'from ' || concat_ws(', ', {texts}))"
-            conversions[name] = _Conversion(value, f"({result} IS NULL OR {is_given})", shown)
+            given = f"CASE WHEN {result} IS NULL THEN 'from ' || concat_ws(', ', {texts}) ELSE {conversion.given} END"
+            conversions[name] = conversion._replace(given=given)
         if results:
             rows += f",\nLATERAL (SELECT {select_list(results)}) AS results"
         return conversions, rows
@@ -136,7 +142,7 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
         target = Target.of(column)
         conversion = _conversion(given, storage, target)
         if storage == storage_of(column) and target.takes_all(self.check.source.columns[source]) and target.is_exact:
-            return conversion._replace(value=given)
+            return conversion._replace(value=given, is_typed=True)
         text = next((text for text in self.table.texts if text.target == name), None)
         if text is None:
             return conversion
@@ -158,23 +164,26 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
         """Two layers, so that a value is converted once and then tested."""
         assert self.check.target
         inner = dict(others)
-        outer = {name: quote(name) for name in others}
+        outer = {}
         for name, conversion in conversions.items():
             column = self.check.target.columns[name]
-            inner[name] = f"CAST({conversion.value} AS {storage_of(column)})"
+            inner[name] = (
+                conversion.value if conversion.is_typed else f"CAST({conversion.value} AS {storage_of(column)})"
+            )
             if column.collation and not self.table.is_described:
                 inner[name] += f" COLLATE {column.collation}"
-            outer[name] = quote(name)
             if name in self.check.omissible:
                 outer[name] = (
                     f"CASE WHEN {self.table.is_absent(name)} THEN {self._default(column)} ELSE {quote(name)} END"
                 )
             if fault := self.table.faults.get(name):
-                inner[fault] = conversion.shown
-                inner[f"{fault}_given"] = conversion.is_given
-                outer[fault] = only_if(f"{quote(name)} IS NULL", only_if(f"{fault}_given", fault))
-        self.columns = list(outer)
-        self.query = f"SELECT {select_list(outer)}\nFROM (SELECT {select_list(inner)}\nFROM {rows})"
+                inner[fault] = conversion.given
+                given = only_if(_is_filled(fault), fault) if conversion.may_be_blank else fault
+                outer[fault] = only_if(f"{quote(name)} IS NULL", given)
+        self.columns = list(inner)
+        self.query = f"SELECT {select_list(inner)}\nFROM {rows}"
+        if outer:
+            self.query = f"SELECT * REPLACE ({select_list(outer)})\nFROM ({self.query})"
 
     def merge_with_target(self, node: MergeWithTarget) -> None:
         table = self.table

@@ -11,6 +11,7 @@ from ruleroute.sql.helper_columns import FILE, LINE, ROW
 from ruleroute_duckdb.checks.relations import Relations
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.sources.origins import copy_in
+from ruleroute_duckdb.sources.shapes import Shapes
 from ruleroute_duckdb.sql.casts import Target, plain_pattern
 from ruleroute_duckdb.sql.text import matches, quote
 
@@ -41,24 +42,28 @@ def _target(table: DuckDbTable, text: TextColumn) -> Target | None:
     return Target.of(table.check.target.columns[text.target]) if text.start is None else None
 
 
-def _is_plain(table: DuckDbTable, text: TextColumn) -> str:
+def _pattern(table: DuckDbTable, text: TextColumn) -> str | None:
     target = _target(table, text)
-    family = target.type.family if target else _FAMILIES.get(text.notation, Family.OTHER)
-    pattern = plain_pattern(family)
+    return plain_pattern(target.type.family if target else _FAMILIES.get(text.notation, Family.OTHER))
+
+
+def _is_plain(table: DuckDbTable, text: TextColumn) -> str:
+    pattern = _pattern(table, text)
     return matches(quote(text.source), pattern) if pattern else f"{quote(text.source)} IS NULL"
 
 
-def respell(relations: Relations, table: DuckDbTable) -> None:
+def respell(relations: Relations, table: DuckDbTable, shapes: Shapes) -> None:
     """Sets the table's conventions and spellings. Raises InputError where a value is ambiguous."""
-    if not table.texts:
-        return
     file, line = (FILE, LINE) if table.check.feed else ("CAST(NULL AS VARCHAR)", "CAST(NULL AS BIGINT)")
     unusual = table["unusual"]
     queries = [
         f"SELECT {number} AS number, {quote(text.source)} AS written, {file} AS file, min({line}) AS line, "
         f"min({ROW}) AS id FROM {table['origin']} WHERE NOT ({_is_plain(table, text)}) GROUP BY 2, 3"
         for number, text in enumerate(table.texts)
+        if not shapes.are_known_to_match(table.check.feed, text.source, _pattern(table, text) or "")
     ]
+    if not queries:
+        return
     relations.create(Relation(unusual, union(queries)))
     numbers = [number for (number,) in relations.rows(f"SELECT DISTINCT number FROM {unusual} ORDER BY 1")]
     if not numbers:

@@ -2,6 +2,8 @@
 
     origin      the source's rows as they came, each with an id
     spelled_k   for text number k, its values that are not plain: each with its plain form, and that converted
+    shared_k    for the key of check number k, the hashes that several rows have
+    suspects    the rows that may break one of the checks that are screened
     sound_k     if check number k is isolated, the other rows that have its values
     labelled    the findings, with what they show of their rows
 

@@ -9,12 +9,10 @@ from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, 
 from ruleroute.support.progress import report
 from ruleroute_duckdb.connection import Connection, doing
 from ruleroute_duckdb.sources.scans import path_of
-from ruleroute_duckdb.sql.text import literal, literals, matches, quote, select_list
+from ruleroute_duckdb.sql.text import literal, literals, select_list
 
 # A row's id is its line, after so many for each earlier file.
 _LINES_PER_FILE = 1 << 40
-_MOST_SHAPES = 20_000
-_NUMBER_LIKE = r"[^A-Za-z]{1,200}([eE][-+]?[0-9]{1,4})?\s*"
 _FIELDS = {"line": "BIGINT", "raw": "VARCHAR", "fault": "VARCHAR", "absent": "VARCHAR[]", "texts": "VARCHAR[]"}
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
@@ -36,6 +34,14 @@ def copy_in(
     connection.rows(f"CREATE TEMPORARY TABLE {table} AS SELECT {select} FROM {read}")
     path.unlink()
     return table
+
+
+def place_of_row(feed: object) -> tuple[str, str]:
+    """Its file and its line, from its id."""
+    if not isinstance(feed, FileFeed) or feed.files[0].form is Form.FRAME:
+        return "CAST(NULL AS VARCHAR)", "CAST(NULL AS BIGINT)"
+    names = literals(file.name for file in feed.files)
+    return f"[{names}][{ROW} // {_LINES_PER_FILE} + 1]", f"{ROW} % {_LINES_PER_FILE}"
 
 
 def _as_objects(file: DataFile, records: Iterable[Record]) -> Iterator[dict[str, object]]:
@@ -83,19 +89,3 @@ class Origins:
         table = copy_in(self.connection, _FIELDS, _as_objects(file, records()), f"line, raw, fault, absent{texts}")
         helpers = f"raw AS {RECORD}, fault AS {MALFORMED}, list_concat(absent, {absent}) AS {ABSENT}"
         yield f"{common}, {helpers}, {columns} FROM {table}"
-
-    def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> dict[str, int]:
-        """An exponent stays as it is, since it says how many digits there are."""
-        values = (
-            f"SELECT CAST({quote(column)} AS VARCHAR) AS written, count(*) AS n FROM ({self.query(feed)}) GROUP BY 1"
-        )
-        exponent = "CASE WHEN contains(written, 'e') OR contains(written, 'E') THEN right(written, 4) END"
-        shapes = (
-            f"SELECT min(written) AS sample, sum(n) AS n FROM ({values}) WHERE written IS NOT NULL\n"
-            f"GROUP BY translate(written, '123456789', '000000000'), {exponent}"
-        )
-        chosen = (
-            f"WHERE {matches('sample', _NUMBER_LIKE)}" if only_numbers else f"ORDER BY n DESC, 1 LIMIT {_MOST_SHAPES}"
-        )
-        with doing(f"read {feed.name}"):
-            return dict(self.connection.rows(f"SELECT sample, n FROM ({shapes}) {chosen}"))

@@ -14,8 +14,10 @@ from ruleroute_duckdb.connection import Connection, describe
 from ruleroute_duckdb.language.types import own_column, type_named
 from ruleroute_duckdb.sql.text import literal, literals, quote
 
-# In bytes. The reader keeps a few of these for each thread, and a simple line fits into one.
-_BUFFER = 4 << 20
+# In bytes. A simple line fits into the least.
+_LEAST_BUFFER = 4 << 20
+_MOST_BUFFER = 64 << 20
+_ROW_GROUP = 125_000
 
 
 def path_of(file: Path) -> str:
@@ -27,6 +29,13 @@ def _without(value: str, words: Sequence[str]) -> str:
     return f"CASE WHEN {value} NOT IN ({literals(words)}) THEN {value} END" if words else value
 
 
+def _buffer_size(connection: Connection, lines: SimpleLines) -> int:
+    """What is less than a row group is copied once more. The reader keeps a few buffers for each thread."""
+    wanted = lines.path.stat().st_size // max(lines.count, _ROW_GROUP) * _ROW_GROUP
+    share = "SELECT parse_formatted_bytes(current_setting('memory_limit')) // current_setting('threads') // 16"
+    return max(_LEAST_BUFFER, min(wanted, _MOST_BUFFER, int(connection.scalar(share))))
+
+
 def scan_lines(connection: Connection, lines: SimpleLines) -> Scanned | None:
     names = [f"c{at}" for at in range(len(lines.quoted_nulls))]
     columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
@@ -34,7 +43,7 @@ def scan_lines(connection: Connection, lines: SimpleLines) -> Scanned | None:
         f"auto_detect = false, header = false, delim = {literal(lines.delimiter)}, quote = {literal(lines.quote)}, "
         f"escape = {literal(lines.quote)}, strict_mode = true, nullstr = [{literals(['', *lines.nulls])}], "
         f"allow_quoted_nulls = false, compression = 'none', hive_partitioning = false, columns = {{{columns}}}, "
-        f"buffer_size = {_BUFFER}"
+        f"buffer_size = {_buffer_size(connection, lines)}"
     )
     values = [
         f"{_without(name, words if lines.quote else ())} AS {name}"
@@ -59,9 +68,11 @@ def _typed(rows: str, columns: Sequence[tuple[str, str]], position: str, nulls: 
     scanned = []
     for at, (name, storage) in enumerate(columns):
         value = f"ruleroute_{at}"
-        if storage in ("VARCHAR", '"NULL"', "NULL") or (storage.startswith("ENUM(") and storage.endswith(")")):
-            value = _without(f"CAST({value} AS VARCHAR)", nulls)
+        if storage in ('"NULL"', "NULL") or (storage.startswith("ENUM(") and storage.endswith(")")):
+            value = f"CAST({value} AS VARCHAR)"
             storage = "VARCHAR"
+        if storage == "VARCHAR":
+            value = _without(value, nulls)
         values.append(f"{value} AS c{at}")
         scanned.append(own_column(name, storage))
     names = ", ".join(f"ruleroute_{at}" for at in range(len(columns)))
@@ -94,6 +105,8 @@ class _Stream:
 
 def scan_frame(connection: Connection, frame: ArrowStream) -> Scanned:
     name = connection.new_name("frame")
+    # DuckDB takes a frame for a single row, and would build its hash tables from that. We write the small side last.
+    connection.rows("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     try:
         connection.raw.register(name, _Stream(frame))
         *columns, (position, _) = connection.columns(f"SELECT * FROM {name}")

@@ -20,7 +20,9 @@ def literals(texts: Iterable[str]) -> str:
 
 
 def select_list(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{sql} AS {quote(name)}" for name, sql in values.items())
+    """No longer than it must be, since DuckDB takes longer to plan a small run than to do it."""
+    named = ((quote(name), sql) for name, sql in values.items())
+    return ", ".join(sql if sql in (name, f"s.{name}") else f"{sql} AS {name}" for name, sql in named)
 
 
 def matches(text: str, pattern: str) -> str:

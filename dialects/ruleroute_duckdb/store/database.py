@@ -20,6 +20,8 @@ WAIT = Backoff(first_pause=0.02, longest_pause=0.5, max_wait=60)
 
 
 class Database:
+    writing_options = ""
+
     def __init__(self, connection: Connection, path: Path) -> None:
         self.connection = connection
         self.path = path
@@ -69,7 +71,7 @@ class Database:
         """DuckDB's own lock is enough for a file that exists."""
 
     def _attach(self, *, writable: bool) -> None:
-        options = "TYPE duckdb" if writable else "TYPE duckdb, READ_ONLY"
+        options = f"TYPE duckdb{self.writing_options}" if writable else "TYPE duckdb, READ_ONLY"
         try:
             self.connection.rows(f"ATTACH {literal(str(self.path.absolute()))} AS {self.name} ({options})")
         except duckdb.Error as error:
@@ -90,6 +92,9 @@ class Database:
 
 class LocalStore(Database):
     """It holds rejected rows, so only its owner may read it, and git is told to leave it out."""
+
+    # Each run writes the last row group of a table anew.
+    writing_options = ", ROW_GROUP_SIZE 8192"
 
     def __init__(self, connection: Connection, folder: Path) -> None:
         super().__init__(connection, folder / STORE_FILE)

@@ -33,25 +33,29 @@ def findings(workload):
         )
 
     each = f"SELECT row_id, unnest([{', '.join(map(finding, workload.rules))}]) AS finding FROM failing"
-    return f"SELECT row_id, json_object('row_id', row_id::text) AS row_key, finding.* FROM ({each}) WHERE finding IS NOT NULL"
+    key = "json_object('row_id', row_id::text) AS row_key"
+    return f"SELECT row_id, {key}, finding.* FROM ({each}) WHERE finding IS NOT NULL"
 
 
-def split(workload, table, parents):
-    """Of Arrow tables: those that pass, the rejected ones with their counters and rules, and the findings."""
-    import pyarrow.compute as pc
-
+def rejects(workload):
     def count(severity):
         return " + ".join(f"{r['name']}::int" for r in workload.rules if r["severity"] == severity)
 
     counters = ", ".join(f"{count(severity)} AS {name}" for name, severity in SEVERITIES.items())
     names = ", ".join(f"CASE WHEN {r['name']} THEN '{r['name']}' END" for r in workload.rules)
     rules = f"list_filter([{names}], lambda name: name IS NOT NULL) AS sys_rules"
+    return f"SELECT {workload.names}, {counters}, {rules} FROM failing WHERE sys_error > 0 ORDER BY row_id"
+
+
+def split(workload, table, parents):
+    """Of Arrow tables: those that pass, the rejected ones with their counters and rules, and the findings."""
+    import pyarrow.compute as pc
+
     with duckdb.connect() as connection:
         for name, frame in {"given": table, **parents}.items():
             connection.register(name, frame)
         connection.execute(f"CREATE TEMPORARY TABLE failing AS {failing(workload, 'given')}")
-        query = f"SELECT {workload.names}, {counters}, {rules} FROM failing WHERE sys_error > 0 ORDER BY row_id"
-        rejected = connection.sql(query).to_arrow_table()
+        rejected = connection.sql(rejects(workload)).to_arrow_table()
         found = connection.sql(f"{findings(workload)} ORDER BY row_id").to_arrow_table()
     return table.filter(pc.invert(pc.is_in(table["row_id"], rejected["row_id"].combine_chunks()))), rejected, found
 
@@ -66,6 +70,7 @@ def check_csv(workload, folder):
         text = f"read_csv('{folder}/{workload.name}.csv', all_varchar = true)"
         connection.execute(f"CREATE TEMPORARY TABLE given AS SELECT {typed} FROM {text}")
         connection.execute(f"CREATE TEMPORARY TABLE failing AS {failing(workload, 'given')}")
+        connection.execute(f"CREATE TEMPORARY TABLE rejected AS {rejects(workload)}")
         connection.execute(f"CREATE TEMPORARY TABLE finding AS {findings(workload)}")
         print(connection.execute("SELECT count(*) FROM finding").fetchone()[0])
 

@@ -18,7 +18,7 @@ from ruleroute.sources.files.snapshots import Overlong
 from ruleroute.support.progress import report
 
 # In bytes. A smaller file is read sooner than the engine is started.
-SMALLEST = 1 << 20
+SMALLEST = 1 << 14
 _BLOCK = 1 << 18
 _LONGEST_LINE = 1 << 20
 # All bytes of any character that counts as blank.
@@ -36,7 +36,7 @@ def can_be_simple(layout: Layout) -> bool:
         syntax.delimiter in DELIMITERS and syntax.quote in ('"', "") and not syntax.padded and not syntax.escape
     )
     has_overlong = any(isinstance(line, Overlong) for line in (*layout.above, *layout.lines))
-    return is_standard and len(layout.header) > 1 and layout.lines[-1].endswith("\n") and not has_overlong
+    return is_standard and layout.lines[-1].endswith("\n") and not has_overlong
 
 
 class _Sorter:
@@ -59,20 +59,22 @@ class _Sorter:
         ]
         is_blank = b"[" + re.escape(bytes({*_BLANKS, *self.delimiter, *b'"\r'})) + b"]*+\n"
         is_header = b'"?' + re.escape(layout.header[0].replace('"', '""').encode(errors="replace"))
-        is_header += b'"?' + re.escape(self.delimiter)
+        is_header += b'"?[\r\n' + re.escape(self.delimiter) + b"]"
         self.no_record = re.compile(b"\n(?:" + b"|".join([is_blank, is_header, "\ufeff".encode()]) + b")")
 
-    def are_simple(self, lines: bytes) -> bool:
+    def count_simple(self, lines: bytes) -> int:
+        """0 unless they all are."""
         marks = lines.translate(None, self.others)
         has_quotes = b'"' in marks
         if has_quotes:
             marks = _IN_QUOTES.sub(b"", marks.replace(b'""', b""))
-        if not lines.endswith(self.newline) or marks != self.marks * marks.count(b"\n"):
-            return False
+        count = len(marks) // len(self.marks)
+        if not lines.endswith(self.newline) or marks != self.marks * count:
+            return 0
         framed = b"\n" + lines
         if has_quotes and b" " in lines and any(blank in framed for blank in self.beside_quotes):
-            return False
-        return not self.no_record.search(framed)
+            return 0
+        return 0 if self.no_record.search(framed) else count
 
     def are_all_quoted(self, lines: bytes) -> bool:
         starts = (b"\n" + lines).count(b'\n"') + lines.count(self.delimiter + b'"')
@@ -103,7 +105,7 @@ class SortedLines:
         """Gives the other rows as it goes. Raises LongLineError if the engine should not try."""
         placeholder = PLACEHOLDER.encode() + self.sorter.marks
         with self.path.open("wb") as simple, self.path.with_suffix(".rows").open("wb") as others:
-            for part in self._parts(lambda lines: self.sorter.are_simple(lines) and teach_nothing(lines)):
+            for part in self._parts(lambda lines: self.sorter.count_simple(lines) if teach_nothing(lines) else 0):
                 if isinstance(part, bytes):
                     simple.write(part)
                     self.has_quotes = self.has_quotes or b'"' in part
@@ -134,7 +136,7 @@ class SortedLines:
                 report(f"Reading {self.rows.snapshot.name}: line {self.first + self.count:,}")
                 yield block + rest
 
-    def _parts(self, are_simple: Callable[[bytes], bool]) -> Iterator[bytes | tuple[Row, int]]:
+    def _parts(self, count_simple: Callable[[bytes], int]) -> Iterator[bytes | tuple[Row, int]]:
         """Simple lines, or a row with the number of its lines."""
         blocks = self._blocks()
         waiting: deque[bytes] = deque()
@@ -152,12 +154,12 @@ class SortedLines:
         while True:
             if not (waiting or cursor.has_returned):
                 block = next(blocks, b"")
-                if block and are_simple(block):
-                    self.count += block.count(b"\n")
+                if count := count_simple(block):
+                    self.count += count
                     yield block
                     continue
                 waiting.extend(block.splitlines(keepends=True))
-            if waiting and not cursor.has_returned and are_simple(waiting[0]):
+            if waiting and not cursor.has_returned and count_simple(waiting[0]):
                 self.count += 1
                 yield waiting.popleft()
             elif cursor.first():

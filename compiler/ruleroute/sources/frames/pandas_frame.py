@@ -1,5 +1,6 @@
 """The DataFrames of pandas, in which NaN is NULL, as NaT and NA are. A named level of the index is a column."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ruleroute.model.checks import COUNTERS
 from ruleroute.model.feeds import ArrowStream
 from ruleroute.model.halves import RULES, VERDICT_COLUMNS
 from ruleroute.sources.frames.arrow_frame import numbered
@@ -50,17 +52,24 @@ class PandasFrame(Frame):
 
     def parts(self, left_out: ArrowStream) -> Parts:
         left = pa.table(left_out)
-        verdicts = left.filter(pc.invert(left[IS_REPEAT]))
-        rejected = self.rows.take(verdicts[POSITION].to_numpy())
-        rejected = rejected.take(
-            [at for at, name in enumerate(rejected.columns) if name not in VERDICT_COLUMNS], axis=1
-        )
-        for name in VERDICT_COLUMNS:
-            rejected[name] = np.fromiter(verdicts[name].to_pylist(), object if name == RULES else np.int64)
         passes = np.ones(len(self.rows), bool)
         passes[left[POSITION].to_numpy()] = False
-        repeated = self.rows.take(left.filter(left[IS_REPEAT])[POSITION].to_numpy())
-        return Parts(self.rows.loc[passes], rejected, repeated)
+        with ThreadPoolExecutor(1) as pool:  # pandas copies on one core
+            passed = pool.submit(self.rows.take, np.flatnonzero(passes))
+            rejected = self._rejected(left.filter(pc.invert(left[IS_REPEAT])))
+            repeated = self._at(left.filter(left[IS_REPEAT]))
+            return Parts(passed.result(), rejected, repeated)
+
+    def _at(self, left: Any) -> Any:
+        return self.rows.take(left[POSITION].to_numpy()) if left.num_rows else self.without_rows()
+
+    def _rejected(self, verdicts: Any) -> Any:
+        own = [at for at, name in enumerate(self.rows.columns) if name not in VERDICT_COLUMNS]
+        rejected = self._at(verdicts).take(own, axis=1)
+        for name in COUNTERS:
+            rejected[name] = verdicts[name].to_numpy().astype(np.int64)
+        rejected[RULES] = np.fromiter(verdicts[RULES].to_pylist(), object)
+        return rejected
 
     def without_rows(self) -> Any:
         return self.rows.iloc[:0]

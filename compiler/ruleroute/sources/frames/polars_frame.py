@@ -26,7 +26,13 @@ class PolarsFrame(Frame):
     def numbered(self) -> ArrowStream:
         columns = [*map(_readable, self.rows), pl.int_range(self.rows.height, eager=True)]
         frame = pl.DataFrame({f"c{at}": column for at, column in enumerate(columns)})
-        stream: ArrowStream = pl.concat(frame.iter_slices(BATCH), rechunk=False) if frame.height else frame
+        # A DataFrame would copy itself into one chunk to become a stream. A Series of structs does not.
+        batches: list[Any] = []
+        start = 0
+        for length in columns[0].chunk_lengths():
+            batches += (batch.to_struct() for batch in frame.slice(start, length).iter_slices(BATCH))
+            start += length
+        stream: ArrowStream = pl.concat(batches, rechunk=False) if batches else frame
         return stream
 
     def of(self, stream: ArrowStream) -> Any:

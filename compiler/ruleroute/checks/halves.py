@@ -49,6 +49,7 @@ class Halves:
         taken = {os.path.realpath(path): "the run reads this file" for path in inputs}
         for output in outputs:
             refuse_special(output.path)
+            _require_room(output.path)
             if reason := taken.get(os.path.realpath(output.path)):
                 raise refusal(f"{reason}, so it is not written", Place(str(output.path)), "Choose another place.")
             taken[os.path.realpath(output.path)] = "--passed and --rejected both name this file"
@@ -73,6 +74,12 @@ class Halves:
                 report(f"Writing {output.path}")
                 _write(batch, output, stack.enter_context(writing_whole(output.path, private=self.is_private)))
         return warnings
+
+
+def _require_room(path: Path) -> None:
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise refusal("this is in no folder that can be written to", Place(str(path)), "Choose another place.")
 
 
 def _warning(message: str, output: _Output) -> str:

@@ -191,7 +191,8 @@ class Sources:
         if not self.chosen and len(without := [n for n in names if n not in specs or not specs[n].files]) == 1:
             names = without
         if len(names) != 1:
-            raise refusal(f"{option} gives the rows of one table", remedy="Name exactly one.")
+            remedy = "Name it as `table`." if self.frame else "Name exactly one."
+            raise refusal(f"{option} gives the rows of one table", remedy=remedy)
         return names[0]
 
     def select(

@@ -48,6 +48,8 @@ def declared_type(column: Column) -> Type:
 def type_of(column: Column) -> Type:
     """With the digits that its values have, where those are known."""
     kind = declared_type(column)
+    if column.limits:
+        kind = replace(kind, ignores_case=column.limits.ignores_case)
     if column.digits is None:
         return kind
     return replace(kind, precision=max(sum(column.digits), 1), scale=column.digits.scale)

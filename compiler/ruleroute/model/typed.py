@@ -140,6 +140,12 @@ class Operation(Enum):
     MIN = auto()
     MAX = auto()
     WINDOW = auto()  # an aggregate, over the rows that agree in the other operands
+    ORDERED_WINDOW = auto()  # one of the following, or an aggregate up to the row's last peer
+    ROW_NUMBER = auto()
+    RANK = auto()
+    DENSE_RANK = auto()
+    LAG = auto()  # a value, and how many rows away
+    LEAD = auto()
     QUERY = auto()
     EXISTS = auto()
     IN_QUERY = auto()  # a value and a Query
@@ -223,6 +229,14 @@ class Cast(Typed):
 
     # The language makes it unasked.
     implicit: bool
+
+
+@dataclass(frozen=True)
+class OrderedWindow(Typed):
+    """Its operands are the function, the keys of the partition, and then those of the order."""
+
+    # For each of the last, such as DESC NULLS FIRST.
+    directions: tuple[str, ...]
 
 
 @dataclass(frozen=True)

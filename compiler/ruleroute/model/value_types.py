@@ -71,6 +71,8 @@ class Type:
     length: int | None = None
     # Of a column that names one.
     collation: str | None = None
+    # As in Limits.
+    ignores_case: bool | None = None
     container: Container | None = None
     # Of an array or a range.
     element: "Type | None" = None
@@ -106,6 +108,8 @@ class Limits:
     fraction: int | None = None
     # Of text: whether its length is counted in units of UTF-16.
     counts_utf16: bool = False
+    # Of text whose collation ignores trailing blanks: whether it ignores case too.
+    ignores_case: bool | None = None
     # Of an enum.
     labels: tuple[str, ...] | None = None
     # Of a truth value: whether the start of a word will do, as `tr` does for `true`.

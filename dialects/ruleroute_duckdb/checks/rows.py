@@ -25,6 +25,8 @@ from ruleroute_duckdb.sql.text import literal, marker, only_if, quote, select_li
 
 _BLANKS = literal(" \t\r\n")
 _NAME = r'(?:"(?:[^"]|"")+"|\w+)'
+# In characters. A longer one takes too long to plan each time.
+_LONGEST_VIEW = 10_000
 _MATCHED = "ruleroute_matched"
 
 
@@ -63,7 +65,8 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
     def finished(self, part: str) -> Relation:
         """To convert a column again costs less than to keep all of them. What is computed might come out otherwise."""
         is_computed = self.check.generated_from or not all(value.column for value in self.check.mapping.values())
-        return Relation(self.table[part], self.query, materialized=bool(is_computed or self.table.plan.merges))
+        is_kept = is_computed or self.table.plan.merges or len(self.query) > _LONGEST_VIEW
+        return Relation(self.table[part], self.query, materialized=bool(is_kept))
 
     def scan(self, node: Scan) -> None:
         self.query = f"SELECT * FROM {self.table['origin']}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, Query, Typed
+from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, OrderedWindow, Query, Typed
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Limits
 from ruleroute.sql.expressions.printer import Printer, is_null, refused
 from ruleroute_duckdb.language.printer_containers import ContainersPrinter
@@ -38,6 +38,8 @@ _PLAIN_CASTS = {
     *((one, other) for one in MOMENTS for other in MOMENTS),
 }
 _BY_CODE_POINT = re.compile(r'(pg_catalog\.)?"?(C|POSIX|ucs_basic)"?|.*_BIN2', re.I)
+_ORDER_OF_TEXT = 'To order by the characters\' numbers add COLLATE "C". If it is no text, give the column a `type`.'
+_OF_WINDOWS = (Operation.ROW_NUMBER, Operation.RANK, Operation.DENSE_RANK, Operation.LAG, Operation.LEAD)
 _NO_JSON = re.compile(r"[^-0-9[{]|\Z")
 
 
@@ -89,6 +91,7 @@ class DuckDbPrinter(DatesPrinter, TextPrinter, ContainersPrinter):
             *functions,
             *_SPECIAL,
             *(Operation.COLUMN, Operation.CONSTANT, Operation.CAST, Operation.CASE, Operation.COUNT_TRUE),
+            Operation.ORDERED_WINDOW,
             *(
                 operation
                 for operation in Operation
@@ -223,8 +226,7 @@ class DuckDbPrinter(DatesPrinter, TextPrinter, ContainersPrinter):
         family = operands[0].family
         is_ordered = test.symbol not in ("=", "<>")
         if family in TEXTS and is_ordered and not any(map(_is_by_code_point, operands)):
-            remedy = 'To order by the characters\' numbers add COLLATE "C". If it is no text, give the column a `type`.'
-            raise refused(node, "the order of text, which follows a collation,", remedy)
+            raise refused(node, "the order of text, which follows a collation,", _ORDER_OF_TEXT)
         if family is Family.DECIMAL:
             size = widest([digits(operand) for operand in operands])
             return [self.sized(operand, size) for operand in operands]
@@ -279,6 +281,19 @@ class DuckDbPrinter(DatesPrinter, TextPrinter, ContainersPrinter):
         if aggregate.operation is Operation.COUNT_DISTINCT:
             raise refused(aggregate)
         return self._aggregate(aggregate, f" OVER (PARTITION BY {self.listed(keys)})" if keys else " OVER ()")
+
+    def print_ordered_window(self, node: OrderedWindow) -> str:
+        function, *keys = node.args
+        partition = keys[: -len(node.directions)]
+        terms = []
+        for key, direction in zip(keys[len(partition) :], node.directions, strict=True):
+            if key.type.container or (key.family in TEXTS and not _is_by_code_point(key)):
+                raise refused(key, f"ordering by {key.origin.what}, which follows a collation,", _ORDER_OF_TEXT)
+            terms.append(f"{self.value(key)} {direction}")
+        over = f" OVER ({f'PARTITION BY {self.listed(partition)} ' if partition else ''}ORDER BY {', '.join(terms)})"
+        if function.operation not in _OF_WINDOWS:
+            return self._aggregate(function, over)
+        return f"{function.operation.name.lower()}({self.listed(function.args)}){over}"
 
     def print_in_query(self, node: Typed) -> str:
         value, query = node.args

@@ -50,15 +50,21 @@ class DuckDbSyntax(Syntax):
         return Expression(sql, expression.tree)
 
     def joins(self, key: ForeignKey, table: TableName, schema: Schema, child: str, parent: str) -> str:
-        """In the parent's type, so a padded one ignores the blanks at the end."""
+        """As the parent's columns compare."""
         theirs = schema.tables.get(key.parent)
         tests = []
         for column, parent_column in zip(key.columns, key.parent_columns, strict=True):
-            value = f"{child}.{self.quote(column)}"
-            if theirs and registry.type_of(theirs.columns[parent_column]).family is Family.PADDED:
-                value = f"rtrim({value}, ' ')"
-            tests.append(f"{parent}.{self.quote(parent_column)} = {value}")
+            sides = [f"{parent}.{self.quote(parent_column)}", f"{child}.{self.quote(column)}"]
+            if theirs:
+                sides = [self.comparable(side, theirs.columns[parent_column]) for side in sides]
+            tests.append(" = ".join(sides))
         return " AND ".join(tests)
+
+    def comparable(self, value: str, column: Column) -> str:
+        kind = registry.type_of(column)
+        if kind.family is Family.PADDED or kind.ignores_case is not None:
+            value = f"rtrim({value}, ' ')"
+        return f"lower({value})" if kind.ignores_case else value
 
     def of_row(self, sql: str, row: str) -> str:
         return f"(SELECT {sql} FROM (SELECT {row}.*) AS ruleroute_own)"

@@ -9,7 +9,7 @@ from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, 
 from ruleroute.sql.expressions import literals
 from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
 from ruleroute.sql.expressions.typer import ARITHMETIC, UNTYPED, Typer, infix, is_condition, quoted_value
-from ruleroute_postgres.language import typer_containers, typer_dates, typer_functions, typer_rows
+from ruleroute_postgres.language import typer_containers, typer_dates, typer_functions, typer_rows, typer_windows
 from ruleroute_postgres.language.literals import number_type
 from ruleroute_postgres.language.similar import similar_as_regex
 from ruleroute_postgres.language.value_types import common_text, signature, type_named
@@ -172,6 +172,9 @@ class PostgresTyper(Typer):
         args = (text, constant(pattern, TEXT, pattern.text))
         negated = symbol.startswith("!")
         return Match(operation, BOOLEAN, args, origin(node), negated, ignore_case=symbol.endswith("*"), escape=escape)
+
+    def ordered_window(self, node: Node, keys: Sequence[Typed]) -> Typed:
+        return typer_windows.ordered_window(self, node, keys)
 
     def term(self, node: Node, like: Family) -> Typed:
         if _is_test(node):

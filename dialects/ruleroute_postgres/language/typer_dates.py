@@ -177,7 +177,8 @@ def function(typer: Typer, node: Node) -> Typed:
     value = typer.value(subject)
     is_time_of_day = value.family is Family.TIME and word in ("hour", "minute")
     if value.family not in (Family.DATE, Family.TIMESTAMP, Family.UNKNOWN) and not is_time_of_day:
-        raise refused(node, f"the function {node.text}() on this type")
+        remedy = "Say in which zone, with AT TIME ZONE 'UTC'." if value.family is Family.ZONED else ""
+        raise refused(node, f"the function {node.text}() on this type", remedy)
     if node.text == "date_trunc" and word in _TRUNCATED:
         return by_unit(node, Operation.START_OF, _TRUNCATED[word], _TIMESTAMP, value)
     if node.text != "date_trunc" and word in _EXTRACTED:

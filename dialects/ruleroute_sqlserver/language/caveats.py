@@ -15,7 +15,7 @@ def may_be_text(values: Sequence[Typed]) -> bool:
 
 
 def key_caveat(types: Sequence[Type], other: str) -> str | None:
-    texts = [kind for kind in types if kind.family in (*TEXTS, Family.UNKNOWN)]
+    texts = [kind for kind in types if kind.family in (*TEXTS, Family.UNKNOWN) and kind.ignores_case is None]
     if not texts:
         return None
     collations = [(kind.collation or "").lower() for kind in texts]

@@ -49,6 +49,8 @@ class TransactSqlTyper(Typer):
         nodes, ignore_case = typer_text.uncollated(node.args)
         values = self._flag_and_digits(nodes, equality=equality) or self._comparable(node, nodes, equality=equality)
         common = common_type(values)
+        if ignore_case is None:
+            ignore_case = typer_text.case_of_columns(values)
         # Trailing blanks never count. But to trim the columns of a join would keep it from its index.
         padded = common.family in TEXTS
         if padded and self.in_subquery and all(map(is_column, nodes)):

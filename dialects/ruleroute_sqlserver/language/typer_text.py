@@ -49,6 +49,12 @@ def uncollated(nodes: Sequence[Node]) -> Uncollated:
     return Uncollated([node.args[0] if _is_collate(node) else node for node in nodes], ignore_case)
 
 
+def case_of_columns(values: Sequence[Typed]) -> bool | None:
+    """Whether their collation ignores case; None where that is left to a server."""
+    known = (part.type.ignores_case for value in values for part in value.walk())
+    return next((ignores for ignores in known if ignores is not None), None)
+
+
 def has_case(nodes: Sequence[Node]) -> bool:
     """Whether a collation that ignores case could find more of them equal."""
     texts = [node.text for node in nodes if node.op is Op.STRING]
@@ -78,6 +84,8 @@ def like(typer: Typer, node: Node) -> Match:
         raise refused(pattern, f"the pattern '{pattern.text}'")
     if value.family not in (*TEXTS, Family.UNKNOWN):
         raise refused(pattern, "LIKE on this type")
+    if ignore_case is None:
+        ignore_case = case_of_columns([value])
     if ignore_case is None and has_case([subject, pattern]):
         typer.note(CASE_MATTERS)
     is_binary = any("_bin" in arg.name[0] for arg in node.args if _is_collate(arg))

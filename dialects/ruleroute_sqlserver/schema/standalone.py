@@ -6,6 +6,8 @@ from ruleroute.model.schema import Column
 from ruleroute.model.value_types import Limits
 from ruleroute_sqlserver.language.types import base_name, modifiers
 
+# That of a server which was installed in English.
+_USUAL_COLLATION = "SQL_Latin1_General_CP1_CI_AS"
 _RANGES = {
     "tinyint": ("0", "255"),
     "smallmoney": ("-214748.3648", "214748.3647"),
@@ -22,6 +24,11 @@ def standalone(column: Column) -> Column:
     sizes = modifiers(column.storage)
     fraction = int(sizes[0]) if sizes and name in ("time", "datetime2", "datetimeoffset") else None
     limits = Limits(least, most, fraction, counts_utf16=name in ("nchar", "nvarchar"), has_infinity=False)
+    if name in ("char", "nchar", "varchar", "nvarchar", "text", "ntext"):
+        collation = (column.collation or _USUAL_COLLATION).lower()
+        if "_ai" in collation:
+            return replace(column, type=f"{column.type} COLLATE {collation}")
+        limits = replace(limits, ignores_case="_cs" not in collation and "_bin" not in collation)
     if name in ("decimal", "dec", "numeric") and not sizes:
         return replace(column, storage=f"{name}(18, 0)", limits=limits)
     if name in ("char", "nchar", "varchar", "nvarchar") and not sizes:

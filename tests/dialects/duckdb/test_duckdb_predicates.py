@@ -13,6 +13,11 @@ DDL = FOLDER / "predicates.sql"
 # They need a function or a type of the user's.
 OWN = ("is_even", "units", "feeling")
 MORE = [
+    "price > lag(price) OVER (PARTITION BY b ORDER BY id)",
+    "born < lead(born, 2) OVER (ORDER BY c DESC, id) + 1",
+    "row_number() OVER (PARTITION BY flag ORDER BY ratio DESC NULLS LAST, id) < 9",
+    'rank() OVER (ORDER BY born) > 2 * dense_rank() OVER (ORDER BY uid NULLS FIRST, name COLLATE "C")',
+    "sum(price) OVER (PARTITION BY c ORDER BY start_date) < 2e6",
     *(
         "a NOT IN (0, 0.5)",
         "a BETWEEN SYMMETRIC b AND price",
@@ -59,7 +64,7 @@ def target(unicode_db):
 def rows(work):
     values = yaml.load((FOLDER / "values.yml").read_text(encoding="utf-8"), yaml.BaseLoader)
     draw = random.Random(19).choice
-    write_csv("t.csv", values, ([draw([*own, None]) for own in values.values()] for _ in range(250)))
+    write_csv("t.csv", ["id", *values], ([id, *(draw([*own, None]) for own in values.values())] for id in range(250)))
 
 
 def write_rules(work, predicates, dialect, kinds=("check",)):
@@ -90,7 +95,6 @@ def test_most_of_the_fixtures_run_and_none_disagrees(work, target, rows):
     assert [text for text, why in refused.items() if "has no faithful translation for DuckDB" not in why.message] == []
     assert all(why.remedy for why in refused.values())
     runs = len(cases) - len(refused)
-    print(*(f"{text}: {why.message}" for text, why in refused.items()), sep="\n")
     assert runs >= 0.85 * len(cases)
     page = " ".join((ROOT / "docs/translation.md").read_text(encoding="utf-8").split())
     assert f"Of the {len(cases)} that need no function or type of the user's, {runs} run" in page
@@ -113,7 +117,7 @@ def test_what_duckdb_would_judge_differently_is_refused_with_a_remedy(work, rows
             "code::date > born",
             "log(price) > 1",
         ),
-        *("name ~ '(a|b)\\1'", "is_even(a)", "doc ->> 'id' = '1'", "a > lag(a) OVER (ORDER BY id)"),
+        *("name ~ '(a|b)\\1'", "is_even(a)", "doc ->> 'id' = '1'", "a > lag(a) OVER (ORDER BY name)"),
     ]
     write_rules(work, dict(enumerate(predicates)), "postgres")
     refused = refusals("ruleroute.yml", ddl=DDL)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, InputError, refusal
 from ruleroute.engine.binding import Binder
-from ruleroute.engine.capabilities import ReadsDdl
+from ruleroute.engine.capabilities import Embedded, ReadsDdl
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Context
 from ruleroute.files import TextFile
@@ -17,7 +17,7 @@ from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.sql.expressions.translation import translate
 
 
-def typed_columns(spec: TableRules, written_in: Dialect) -> Iterator[Column]:
+def typed_columns(spec: TableRules, written_in: Dialect, engine: Dialect) -> Iterator[Column]:
     """Each `type` is read as a column's in DDL."""
     reader = ReadsDdl.of(written_in)
     for name, written in spec.types.items():
@@ -31,10 +31,15 @@ def typed_columns(spec: TableRules, written_in: Dialect) -> Iterator[Column]:
             schema = Schema()
         tables = list(schema.tables.values())
         columns = [column for table in tables if not table.constraints for column in table.columns.values()]
+        place = spec.places.get(f"type {name}")
+        remedy = f"Write one of {written_in.title}'s, such as integer, numeric(8,2), varchar(20) or date."
         if len(tables) != 1 or len(columns) != 1 or columns[0].not_null or columns[0].default or columns[0].generated:
-            remedy = f"Write one of {written_in.title}'s, such as integer, numeric(8,2), varchar(20) or date."
-            raise refusal(f"{written!r} is not a type", spec.places.get(f"type {name}"), remedy)
-        yield reader.standalone(replace(columns[0], name=name), schema)
+            raise refusal(f"{written!r} is not a type", place, remedy)
+        column = reader.standalone(replace(columns[0], name=name), schema)
+        if not Embedded.of(engine).can_judge(column):
+            said = f"{engine.title} cannot tell which values the type {written} takes"
+            raise refusal(said, place, remedy)
+        yield column
 
 
 def standalone_table(table: Table, schema: Schema, reader: Dialect, found: Diagnostics) -> Table:
@@ -62,7 +67,7 @@ def with_known_parents(table: Table, given: Collection[TableName], found: Diagno
     return replace(table, constraints=tuple(kept))
 
 
-def with_own_formulas(table: Table, schema: Schema, reader: Dialect, engine: Dialect) -> Table:
+def with_own_formulas(table: Table, schema: Schema, reader: Dialect, engine: Dialect, found: Diagnostics) -> Table:
     """With its defaults and generated columns in the engine's SQL. One without a translation is left out."""
     if reader.name == engine.name:
         return table
@@ -85,6 +90,8 @@ def with_own_formulas(table: Table, schema: Schema, reader: Dialect, engine: Dia
     for name, column in table.columns.items():
         try:
             columns[name] = replace(column, default=translated(column.default), generated=translated(column.generated))
-        except SqlError:
+        except SqlError as error:
+            if column.generated:
+                found.warn(f"{table.name}.{name} is not computed, so no rule sees it: {error.message}", table.place)
             columns[name] = replace(column, default=None, generated=None, sequenced=True)
     return replace(table, columns=columns)

@@ -54,14 +54,14 @@ def open_serverless(rules: Sequence[RuleFile], url: str, ddl: Ddl, sources: Sour
             for name in specs.keys() & known.tables.keys()
         }
         declared = {name: with_known_parents(table, specs, found) for name, table in declared.items()}
-        typed = {name: {c.name: c for c in typed_columns(spec, written_in)} for name, spec in specs.items()}
+        typed = {name: {c.name: c for c in typed_columns(spec, written_in, engine)} for name, spec in specs.items()}
         describer = Describer(specs, declared, typed, usage, engine, ScansFiles.of(session), found)
         for name, spec in specs.items():
             describer.add_feed(name, sources.feeds.open(spec, describer.kinds(name), sources.stated.decimal, found))
         tables = describer.tables()
         sources.feeds.opened.update(describer.feeds)
         schema = replace(known, tables=tables, names=frozenset(tables), origin="ddl")
-        formulas = {name: with_own_formulas(tables[name], schema, reader, engine) for name in declared}
+        formulas = {name: with_own_formulas(tables[name], schema, reader, engine, found) for name in declared}
         schema = replace(schema, tables=tables | formulas)
         routed = route_rules(replace(rule_set, tables=tuple(specs.values())), schema, written_in, engine, found)
         found.raise_errors()
@@ -109,7 +109,7 @@ def _with_parents(
         spec = sources.with_own_rows(written.get(name) or TableRules(name, Place(""), ()))
         if name not in sources.feeds.given:
             if is_needed:
-                _report_no_rows(spec, reader, found)
+                _report_no_rows(spec, reader, found, of_frames=sources.frame is not None)
             continue
         specs[name] = spec = _with_parent_keys(spec, written, known)
         usage.add_table(spec)
@@ -144,8 +144,11 @@ def _primary_key(spec: TableRules | None, table: Table | None) -> tuple[str, ...
     return own or (table.primary_key if table else ())
 
 
-def _report_no_rows(spec: TableRules, reader: TableRules | None, found: Diagnostics) -> None:
-    if reader:
+def _report_no_rows(spec: TableRules, reader: TableRules | None, found: Diagnostics, *, of_frames: bool) -> None:
+    if reader and of_frames:
+        remedy = f"Give it as `others={{{spec.name.name!r}: frame}}`, or give it a `file` in the rules."
+        found.error(f"a rule of {reader.name} reads {spec.name}, which has no frame", reader.place, remedy)
+    elif reader:
         said = f"a rule of {reader.name} reads {spec.name}, which has no file, and no database is named"
         found.error(said, reader.place, f"Give {spec.name} a `file` in the rule file, or name the database with --db.")
     else:

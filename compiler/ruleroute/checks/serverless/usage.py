@@ -86,7 +86,7 @@ _CASTS = {
 }
 _ARITHMETIC = ("+", "-", "*", "/")
 _ORDERS = ("<", "<=", ">", ">=", "greatest", "least", "min", "max")
-_ALIKE = ("=", "<>", "coalesce", "isnull", "nullif", "array", "lag", "lead")
+_ALIKE = ("=", "<>", "coalesce", "isnull", "nullif", "array")
 _MOMENTS = (Use.DATE, Use.TIMESTAMP, Use.ZONED, Use.MOMENT)
 
 
@@ -242,10 +242,12 @@ class Usage:
 
     def _applied(self, node: Node, args: Sequence[_Value]) -> _Value:
         name = node.name[0] if node.text in ("any", "all") else node.text
-        if name in _ORDERS or name in _ALIKE or name in ("symmetric", "ordered"):
+        if name in _ORDERS or name in _ALIKE or name in ("symmetric", "ordered", "SortBy"):
             met = self._meet(args, is_ordered=name not in _ALIKE)
             is_test = node.op is Op.OPERATOR or node.text in ("any", "all", "symmetric")
             return _Value(use=Use.BOOLEAN) if is_test else met
+        if name in ("lag", "lead"):
+            return args[0]
         if name in ("+", "-"):
             return self._sum(args)
         if name == "dateadd":

@@ -11,7 +11,7 @@ from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, m
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import digest
 from ruleroute.model.routes import RoutedRule, RoutedTable
-from ruleroute.model.rules import Origin, Rule, RuleSet, Severity
+from ruleroute.model.rules import Origin, Rule, RuleSet, Severity, TableRules
 from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.project import Project
 from ruleroute.reasoning.comparer import Comparer, Meaning, Verdict
@@ -34,18 +34,34 @@ def with_implied(tables: Sequence[RoutedTable], project: Project) -> list[Routed
             rules = tuple(_rules(table, schema.tables[table.name], project))
             specs[table.name] = replace(table.spec, rules=rules, batch_rules=())
     written_in = project.schema_dialect
-    routed = route_rules(RuleSet(written_in.name, tuple(specs.values())), schema, written_in, engine, Diagnostics())
+    said = Diagnostics()
+    routed = route_rules(RuleSet(written_in.name, tuple(specs.values())), schema, written_in, engine, said)
+    is_translated = written_in.name != engine.name
+    if is_translated:
+        project.found.add(*said.warnings)
     implied = {table.name: table.rules for table in routed}
     for name, spec in specs.items():
         understood = {rule.rule.name for rule in implied[name]}
-        lost = [rule.name for rule in spec.rules if rule.name not in understood]
-        for what in (*lost, *schema.tables[name].unread):
+        lost = [rule for rule in spec.rules if rule.name not in understood]
+        for rule in lost if is_translated and not project.ddl.keep_going else ():
+            _refuse_untranslated(spec, rule, project)
+        for what in (*(rule.name for rule in lost), *schema.tables[name].unread):
             project.found.warn(
                 f"{name} has a constraint that cannot be checked beforehand, and may stop a load: {what}"
             )
     merged = [_merged(table, implied[table.name], project) if table.name in specs else table for table in tables]
     _warn_of_other_keys(merged, project)
     return merged
+
+
+def _refuse_untranslated(spec: TableRules, rule: Rule, project: Project) -> None:
+    """No server stands behind the run, to refuse what that lets pass."""
+    said = Diagnostics()
+    alone = RuleSet(project.schema_dialect.name, (replace(spec, rules=(rule,)),))
+    route_rules(alone, project.matcher.schema, project.schema_dialect, project.engine, said)
+    message = f"the constraint {rule.name} of {spec.name} cannot be checked: {said.demoted()[0].message}"
+    remedy = "To check all else, add --keep-going. To check it too, name the server with --db."
+    project.found.error(message, project.matcher.schema.tables[spec.name].place, remedy)
 
 
 def _warn_of_other_keys(tables: Sequence[RoutedTable], project: Project) -> None:

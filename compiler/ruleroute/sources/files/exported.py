@@ -1,4 +1,4 @@
-"""Reads back the rejected rows that `findings --rows` has exported, with the values that they had."""
+"""Reads back the rows that `findings --rows` or `check --rejected` has written, with the values that they had."""
 
 import json
 import re
@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from ruleroute.diagnostics import MASK, Place, refusal
 from ruleroute.model import exports
-from ruleroute.model.feeds import DataFile, Record, Value
+from ruleroute.model.feeds import DataFile, Form, Record, Value
 from ruleroute.model.halves import RULES, VERDICT_COLUMNS
 from ruleroute.sources.files.layout import Layout
 
 _UNMENDED = f"it was malformed in its own file; fill in its columns from {exports.RECORD}"
 
 
-def is_export(layout: Layout) -> bool:
-    return any(name in exports.OWN_COLUMNS for name in layout.header)
+def is_export(header: Sequence[str]) -> bool:
+    return any(name in exports.OWN_COLUMNS for name in header)
 
 
 def as_exported(layout: Layout) -> Layout:
@@ -39,12 +39,15 @@ def read_back(file: DataFile, header: Sequence[str]) -> DataFile:
             column = next(kept[at] for at, value in cells.items() if value == MASK)
             remedy = "Export the rows again with --unmasked, or load them with --replay."
             raise refusal(f"{column} is masked in this export", Place(file.name, record.line, 1), remedy)
-        values = [exports.from_cell(value) if isinstance(value, str) else value for value in cells.values()]
+        values = list(cells.values())
+        if file.form is Form.DELIMITED:
+            values = [exports.from_cell(value) if isinstance(value, str) else value for value in values]
         fault = record.fault
         if cell(record, exports.RECORD) and all(value is None for value in values):
             fault = _UNMENDED
         keyless = _names(cell(record, exports.ABSENT))
         absent = tuple(kept[at] for at, value in cells.items() if value is None and header[at] in keyless)
+        absent += tuple(column for column in record.absent if column in kept.values())
         return Record(record.line, record.raw, fault, values, absent)
 
     def records() -> Iterator[Record]:
@@ -60,6 +63,7 @@ def read_back(file: DataFile, header: Sequence[str]) -> DataFile:
         file,
         columns=tuple(kept.values()),
         records=records,
+        scanned=None,
         header=tuple(header[at] for at in kept),
         point_is_usual=False,  # its numbers are written as their first file had them
         omitted=frozenset(omitted),

@@ -81,6 +81,11 @@ class Expected:
         self.loaded = Names(kinds)
         self.ignored = Names(ignored)
 
+    @property
+    def any_column(self) -> str:
+        """For a message."""
+        return f"a column of {self.wanted}" + "".join(f", such as {name}" for name in list(self.kinds)[:1])
+
     def kind_of(self, written: str) -> ValueKind:
         name = self.loaded.find(written)
         return ValueKind.TEXT if name is None else self.kinds[name]

@@ -66,7 +66,7 @@ def find_layout(snapshot: Snapshot, options: FileOptions, expected: Expected) ->
     if best.width > MAX_COLUMNS:
         raise too_many_columns("the header has", Place(snapshot.name, best.at + 1, 1), "Split the file.")
     if not best.known:
-        said = f"none of the first {HEADER_WITHIN} lines is a header that names a column of {expected.wanted}"
+        said = f"none of the first {HEADER_WITHIN} lines is a header that names {expected.any_column}"
         remedy = "Add a header, give its names with `columns: {name: {from: ...}}`, or name the --delimiter or --quote."
         shown = [] if discreet.get() else start[:1]
         raise refusal(said, Place(snapshot.name, 1, 1, shown), remedy)

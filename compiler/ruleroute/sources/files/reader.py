@@ -55,7 +55,7 @@ def open_data_files(
             files.append(open_json_lines(snapshots[path], options, expected, beside_text=not all_json))
         else:
             files.append(_open_text(snapshots[path], options, expected, found, scanner))
-    return FileFeed(tuple(files))
+    return FileFeed(tuple(read_back(file, file.header) if is_export(file.header) else file for file in files))
 
 
 def _binary_form(path: Path) -> Form | None:
@@ -77,7 +77,7 @@ def _open_text(
     snapshot: Snapshot, options: FileOptions, expected: Expected, found: Diagnostics, scanner: Scanner
 ) -> DataFile:
     layout = find_layout(snapshot, options, expected)
-    if not is_export(layout):
+    if not is_export(layout.header):
         return open_delimited(snapshot, layout, options, expected, found, scanner)
     layout = as_exported(layout)
     return read_back(open_delimited(snapshot, layout, options, expected, found), layout.header)

@@ -70,10 +70,8 @@ def _sheets(path: Path, named: str | None) -> list[_Sheet]:
             remedy = f"Did you mean {guess}?" if guess else f"It has: {', '.join(names)}."
             raise refusal(f"the workbook has no sheet {named}", place, remedy)
         # An error such as #DIV/0! would otherwise pass for an empty cell.
-        return [
-            _Sheet(name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True))
-            for name in chosen
-        ]
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen)
+        return [_Sheet(sheet.name, sheet.to_python(skip_empty_area=False, preserve_errors=True)) for sheet in sheets]
     except CalamineError as error:
         remedy = "If it is an archive, unpack it. If it has a password, save it without."
         raise refusal(f"this is no workbook, or a damaged one: {error}", place, remedy) from None
@@ -82,7 +80,7 @@ def _sheets(path: Path, named: str | None) -> list[_Sheet]:
 def _chosen(sheets: Sequence[_Sheet], expected: Expected, file: str, found: Diagnostics) -> tuple[_Sheet, int]:
     headed = [(sheet, at) for sheet in sheets if (at := sheet.header_at(expected)) is not None]
     if not headed:
-        said = f"none of the first {HEADER_WITHIN} rows of a sheet is a header that names a column of {expected.wanted}"
+        said = f"none of the first {HEADER_WITHIN} rows of a sheet is a header that names {expected.any_column}"
         raise refusal(said, Place(file), "Add a header, or give its names with `columns: {name: {from: ...}}`.")
     if len(headed) > 1:
         names = ", ".join(sheet.name for sheet, _ in headed)

@@ -13,7 +13,9 @@ def _readable(column: Any) -> Any:
     """What the engine has no type for is judged by its text."""
     if column.dtype == pl.Object:
         return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
-    if str(column.dtype) in ("Int128", "UInt128"):
+    if column.dtype == pl.List(pl.Null):
+        return column.cast(pl.List(pl.String))
+    if str(column.dtype) in ("Int128", "UInt128", "Null"):
         return column.cast(pl.String)
     return column.cast(pl.Float32) if str(column.dtype) == "Float16" else column
 

@@ -188,13 +188,18 @@ class Typer(ABC):
         return made(node, Operation.CASE, kind, *args, converted(results[-1], kind))
 
     def _window(self, node: Node) -> Typed:
-        if set(node.clauses()) - {"partition"}:
-            raise refused(node, "a window with ORDER BY or a frame")
+        if "frame" in node.clauses():
+            raise refused(node, "a window with a frame")
         keys = [self.value(key) for key in node.clauses().get("partition", ())]
         for key in keys:
             self.matched(key)
+        if "order" in node.clauses():
+            return self.ordered_window(node, keys)
         aggregate = self.value(node.args[0])
         return made(node, Operation.WINDOW, aggregate.type, aggregate, *keys)
+
+    def ordered_window(self, node: Node, keys: Sequence[Typed]) -> Typed:
+        raise refused(node, "a window with ORDER BY")
 
     def query(self, node: Node) -> Query:
         clauses = node.clauses()

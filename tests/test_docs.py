@@ -7,6 +7,7 @@ the page's first mention of it.
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,8 @@ def test_the_examples_print_what_the_page_shows(db, work, page):
     path = os.pathsep.join([str(Path(sys.executable).parent), str(db.server.bin), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "PSQLRC": os.devnull}
 
+    shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns(".*"))
+
     def run(command):
         done = subprocess.run(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
@@ -41,7 +44,9 @@ def test_the_examples_print_what_the_page_shows(db, work, page):
         if language == "python":
             assert run([sys.executable, "-c", body]) == (0, "")
         else:
-            work.write(re.match(r"(?:#|--) (\S+\.\w+)\n", body)[1], body)
+            name = re.match(r"(?:#|--) (\S+\.\w+)\n", body)[1]
+            assert not name.startswith("examples/") or (ROOT / name).read_text(encoding="utf-8") == body
+            work.write(name, body)
         return block[0]
 
     assert_golden(page, BLOCK.sub(replay, page.read_text(encoding="utf-8")))

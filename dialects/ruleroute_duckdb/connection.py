@@ -1,9 +1,11 @@
 """A private DuckDB in this process, with a folder for what does not fit into memory."""
 
+import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -60,8 +62,20 @@ class Connection:
         self._numbers = count(1)
         self.raw = duckdb.connect(config={**_CONFIG, "temp_directory": str(self.folder / "spilled")})
         self.raw.execute("SET enable_progress_bar = false")
+        if os.environ.get("TZ"):
+            self._follow_zone(os.environ["TZ"])
         if memory_limit:
             self._limit(memory_limit)
+
+    def _follow_zone(self, zone: str) -> None:
+        """DuckDB knows zones only by their names, and takes any other TZ for UTC."""
+        with suppress(duckdb.Error):
+            self.raw.execute("SET TimeZone = ?", [zone.rpartition("zoneinfo/")[2].removeprefix(":")])
+        for months in (0, 6):
+            moment = int(time.time()) + months * 30 * 86_400
+            if self.scalar(f"SELECT timezone(to_timestamp({moment}))") != time.localtime(moment).tm_gmtoff:
+                self.__exit__()
+                raise refusal(f"DuckDB knows no time zone {zone}", remedy="Set TZ to a name such as Asia/Tokyo.")
 
     def _limit(self, memory: str) -> None:
         try:

@@ -73,6 +73,8 @@ class DuckDb(Dialect, Embedded, ReadsFiles, ReadsDdl, TracesLineage):
         return engine
 
     def column_for(self, name: str, kind: Type) -> Column:
+        if kind.container is Container.JSON:
+            return own_column(name, "JSON")
         is_unsized = kind.family is Family.DECIMAL and kind.precision is None
         return own_column(name, "DECIMAL" if is_unsized else held_as(kind) or "VARCHAR")
 

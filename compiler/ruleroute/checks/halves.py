@@ -18,7 +18,8 @@ from ruleroute.model.results import Run
 from ruleroute.output.export import write_delimited, write_workbook
 from ruleroute.support.progress import report
 
-_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+_JSON_LINES = (".jsonl", ".ndjson")
+_SUFFIXES = (".csv", ".tsv", *_JSON_LINES, ".parquet", ".xlsx")
 _BY_FORM = {Form.JSON_LINES: ".jsonl", Form.PARQUET: ".parquet", Form.WORKBOOK: ".xlsx"}
 
 
@@ -27,6 +28,8 @@ class _Output(NamedTuple):
     half: Half
     path: Path
     delimiter: str
+    # Some rows lack a key or a column, and the format cannot say so.
+    loses_absence: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class Halves:
                     )
                 elif output.half is Half.PASSED and (repeats := batch.tally(output.table).repeated):
                     warnings.append(_warning(f"rows that repeat another are left out: {repeats:,}", output))
+                if output.half is Half.PASSED and output.loses_absence:
+                    warnings.append(_warning("what a row has left out is NULL here, and takes no default", output))
                 report(f"Writing {output.path}")
                 _write(batch, output, stack.enter_context(writing_whole(output.path, private=self.is_private)))
         return warnings
@@ -102,16 +107,20 @@ def _outputs(half: Half, path: Path, feeds: Mapping[TableName, FileFeed]) -> Ite
             file = path / (stem.replace("/", "_") + _BY_FORM.get(feed.files[0].form, ".csv"))
         # Semicolons tell the next reader that a comma is the decimal mark.
         delimiter = "," if feed.point_is_usual else ";"
-        yield _Output(table, half, file, "\t" if file.suffix.lower() == ".tsv" else delimiter)
+        suffix = file.suffix.lower()
+        keeps_lines = suffix in _JSON_LINES and all(given.form is Form.JSON_LINES for given in feed.files)
+        yield _Output(
+            table, half, file, "\t" if suffix == ".tsv" else delimiter, bool(feed.omitted) and not keeps_lines
+        )
 
 
 def _write(batch: SplitBatch, output: _Output, stream: BinaryIO) -> None:
     """Rejected rows are for people, so as text they get the form of an export, in which no cell is a formula."""
-    table, half, path, delimiter = output
+    table, half, path, delimiter, _ = output
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
         write_workbook(stream, batch.cells(table, half))
-    elif suffix in (".jsonl", ".ndjson"):
+    elif suffix in _JSON_LINES:
         stream.writelines(f"{line}\n".encode() for line in batch.json_lines(table, half))
     elif half is Half.REJECTED and suffix != ".parquet":
         write_delimited(stream, batch.cells(table, half), delimiter)

@@ -74,6 +74,7 @@ class SimpleLines:
 
 # A line of SimpleLines whose first field is this only keeps the place of one that was not simple.
 PLACEHOLDER = "\x01"
+HOLDS_NUL = "it holds a NUL character"
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Scanned:
     # By which it finds them again.
     query: str
     columns: tuple[Column, ...]
+    # Of a Parquet file: Arrow's note of the types that the format lacks, such as durations and time zones.
+    arrow_schema: str | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class DataFile:
     scanned: Scanned | None = None
     unscanned: Callable[[], Iterator[Record]] = field(default=lambda: iter(()), repr=False)
     form: Form = Form.DELIMITED
+    # No server stores it, so only a frame that is for none may have it.
+    allows_nul: bool = False
     # False where semicolons part the fields, as they do where the decimal mark is a comma.
     point_is_usual: bool = True
     # The columns that some record has no key for.

@@ -26,6 +26,7 @@ from ruleroute_duckdb.checks.labels import KEY, VALUE, labelled
 from ruleroute_duckdb.checks.renderer import DuckDbGraph
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import doing
+from ruleroute_duckdb.sources.scans import ARROW_SCHEMA
 from ruleroute_duckdb.sql.text import literal
 from ruleroute_duckdb.store.store import DuckDbStore
 
@@ -149,7 +150,11 @@ class DuckDbBatch(SqlStoredBatch[DuckDbTable], SplitBatch):
         path = self.connection.folder / self.connection.new_name("half")
         query = queries.texts if delimiter else queries.typed
         options = f"FORMAT csv, HEADER, DELIMITER {literal(delimiter)}" if delimiter else "FORMAT parquet"
+        if queries.arrow_schema and not delimiter:
+            options += f", KV_METADATA {{{literal(ARROW_SCHEMA)}: {literal(queries.arrow_schema)}}}"
         with doing(f"write the rows of {table}"):
+            # Or a Parquet column would be NOT NULL on the days on which it happens to have none.
+            self.connection.rows("SET disabled_optimizers = 'statistics_propagation'")
             self.connection.rows(f"COPY ({self.made.whole(query)}) TO {literal(str(path))} ({options})")
         return path
 

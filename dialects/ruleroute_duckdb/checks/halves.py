@@ -3,12 +3,12 @@
 from ruleroute.model import exports
 from ruleroute.model.checks import COUNTERS
 from ruleroute.model.feeds import FileFeed, Form
-from ruleroute.model.halves import RULES, VERDICT_COLUMNS, Half
+from ruleroute.model.halves import RULES, VERDICT_COLUMNS, Half, beside_verdict
 from ruleroute.sql.counters import severity
-from ruleroute.sql.helper_columns import FILE, LINE, MALFORMED, RECORD, ROW, RULE
+from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW, RULE
 from ruleroute_duckdb.checks.renderer import DuckDbRenderer
-from ruleroute_duckdb.sources.scans import as_text
-from ruleroute_duckdb.sql.text import literals, only_if, quote, select_list
+from ruleroute_duckdb.sql.casts import as_text
+from ruleroute_duckdb.sql.text import literal, literals, only_if, quote, select_list
 
 
 def graded(renderer: DuckDbRenderer) -> str:
@@ -60,16 +60,28 @@ class HalfQueries:
                 self.rows += f" ANTI JOIN {table[part]} USING ({ROW})"
 
     def _add_verdict(self) -> None:
-        """Those of an earlier check give way."""
         self.added = {name: (f"g.{name}", "INTEGER") for name in COUNTERS} | {RULES: (f"g.{RULES}", "VARCHAR[]")}
         self.added[exports.FILE] = (f"s.{FILE}", "VARCHAR")
         self.added[exports.LINE] = (f"s.{LINE}", "BIGINT")
         self.added[exports.RECORD] = (only_if(f"s.{MALFORMED} IS NOT NULL", f"s.{RECORD}"), "VARCHAR")
-        self.own = {header: column for header, column in self.own.items() if header.lower() not in self.added}
+        if self.feed.omitted:
+            names = ", ".join(
+                only_if(f"list_contains(s.{ABSENT}, {literal(name)})", literal(self.feed.header[name]))
+                for name in sorted(self.feed.omitted)
+            )
+            self.added[exports.ABSENT] = (f"list_filter([{names}], lambda name: name IS NOT NULL)", "VARCHAR[]")
+        kept = beside_verdict(list(self.own))
+        self.own = {name: column for name, column in zip(kept, self.own.values(), strict=True) if name is not None}
 
     @property
     def header(self) -> list[str]:
         return [*self.own, *self.added]
+
+    @property
+    def arrow_schema(self) -> str | None:
+        """That of the files, if it is true of these columns."""
+        notes = {file.scanned.arrow_schema if file.scanned else None for file in self.feed.files}
+        return notes.pop() if len(notes) == 1 and self.feed.typed and not self.added else None
 
     def _query(self, columns: str) -> str:
         return f"SELECT {columns} {self.rows} ORDER BY s.{ROW}"

@@ -15,8 +15,8 @@ from ruleroute_duckdb.checks.screening import is_screened
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.language.types import MAX_DIGITS, storage_of
 from ruleroute_duckdb.sources.origins import place_of_row
-from ruleroute_duckdb.sources.scans import as_text
 from ruleroute_duckdb.sql import numbers
+from ruleroute_duckdb.sql.casts import as_text
 from ruleroute_duckdb.sql.text import literal, matches, only_if
 
 KEY = "ruleroute_key"

@@ -12,7 +12,7 @@ from ruleroute_duckdb.checks.labels import KEY, VALUE, json_object
 from ruleroute_duckdb.checks.renderer import DuckDbGraph
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import OF_SQL, describe
-from ruleroute_duckdb.sources.scans import as_text
+from ruleroute_duckdb.sql.casts import as_text
 from ruleroute_duckdb.sql.syntax import SYNTAX
 from ruleroute_duckdb.sql.text import literal, quote
 

@@ -9,7 +9,7 @@ from ruleroute_duckdb.checks.halves import graded
 from ruleroute_duckdb.checks.labels import KEY, VALUE, json_object
 from ruleroute_duckdb.checks.renderer import DuckDbRenderer
 from ruleroute_duckdb.checks.table import DuckDbTable
-from ruleroute_duckdb.sources.scans import as_text
+from ruleroute_duckdb.sql.casts import as_text
 from ruleroute_duckdb.sql.text import literal, only_if, quote, select_list
 
 MESSAGE = f"concat_ws(': ', d.message, {CAUSE})"

@@ -19,8 +19,7 @@ from ruleroute_duckdb.checks.spelling import CONVERTED, PLAIN, WRITTEN
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import OF_SQL, describe
 from ruleroute_duckdb.language.types import storage_of
-from ruleroute_duckdb.sources.scans import as_text
-from ruleroute_duckdb.sql.casts import Target
+from ruleroute_duckdb.sql.casts import Target, as_text
 from ruleroute_duckdb.sql.text import literal, marker, only_if, quote, select_list
 
 _BLANKS = literal(" \t\r\n")

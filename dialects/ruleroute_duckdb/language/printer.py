@@ -230,6 +230,8 @@ class DuckDbPrinter(DatesPrinter, TextPrinter, ContainersPrinter):
         if family is Family.DECIMAL:
             size = widest([digits(operand) for operand in operands])
             return [self.sized(operand, size) for operand in operands]
+        if family in MOMENTS and all(isinstance(operand, ColumnRef) for operand in operands):
+            return [self.tested_for_null(operand) for operand in operands]  # uncast, so with any nanoseconds
         are_words = all(isinstance(other, Constant) and _NO_JSON.match(other.text) for other in operands[1:])
         if operands[0].operation is Operation.JSON_TEXT and are_words and not is_ordered:
             return [self.json_text(operands[0]), *map(self.value, operands[1:])]

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ruleroute.model.feeds import DataFile, FileFeed, Form, Record, array_text
+from ruleroute.model.feeds import HOLDS_NUL, DataFile, FileFeed, Form, Record, array_text
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
 from ruleroute.support.progress import report
 from ruleroute_duckdb.connection import Connection, doing
 from ruleroute_duckdb.sources.scans import path_of
-from ruleroute_duckdb.sql.text import literal, literals, select_list
+from ruleroute_duckdb.sql.text import literal, literals, only_if, select_list
 
 # A row's id is its line, after so many for each earlier file.
 _LINES_PER_FILE = 1 << 40
@@ -42,6 +42,15 @@ def place_of_row(feed: object) -> tuple[str, str]:
         return "CAST(NULL AS VARCHAR)", "CAST(NULL AS BIGINT)"
     names = literals(file.name for file in feed.files)
     return f"[{names}][{ROW} // {_LINES_PER_FILE} + 1]", f"{ROW} % {_LINES_PER_FILE}"
+
+
+def _fault_of(file: DataFile) -> str | None:
+    """Of a scanned row. A simple line has none."""
+    assert file.scanned
+    texts = [f"c{at}" for at, column in enumerate(file.scanned.columns) if column.storage == "VARCHAR"]
+    if file.form is Form.DELIMITED or file.allows_nul or not texts:
+        return None
+    return only_if(" OR ".join(f"contains({text}, chr(0))" for text in texts), literal(HOLDS_NUL))
 
 
 def _as_objects(file: DataFile, records: Iterable[Record]) -> Iterator[dict[str, object]]:
@@ -80,7 +89,7 @@ class Origins:
         records = file.records
         if file.scanned and (feed.typed or file.form is Form.DELIMITED):
             nothing = "CAST(NULL AS VARCHAR)"
-            helpers = f"{nothing} AS {RECORD}, {nothing} AS {MALFORMED}, {absent} AS {ABSENT}"
+            helpers = f"{nothing} AS {RECORD}, {_fault_of(file) or nothing} AS {MALFORMED}, {absent} AS {ABSENT}"
             yield f"{common}, {helpers}, {columns} FROM ({file.scanned.query})"
             records = file.unscanned
             if next(records(), None) is None:

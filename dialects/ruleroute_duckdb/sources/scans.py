@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,16 @@ import duckdb
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.model.feeds import PLACEHOLDER, ArrowStream, Scanned, SimpleLines
-from ruleroute.model.value_types import Family
 from ruleroute_duckdb.connection import Connection, describe
-from ruleroute_duckdb.language.types import own_column, type_named
+from ruleroute_duckdb.language.types import MAX_DIGITS, own_column
+from ruleroute_duckdb.sql.casts import as_text
 from ruleroute_duckdb.sql.text import literal, literals, quote
 
 # In bytes. A simple line fits into the least.
 _LEAST_BUFFER = 4 << 20
 _MOST_BUFFER = 64 << 20
 _ROW_GROUP = 125_000
+ARROW_SCHEMA = "ARROW:schema"
 
 
 def path_of(file: Path) -> str:
@@ -83,14 +85,19 @@ def scan_parquet(connection: Connection, copy: Path, name: str, nulls: Sequence[
     rows = f"read_parquet({path_of(copy)}, hive_partitioning = false)"
     try:
         columns = connection.columns(f"SELECT * FROM {rows}")
+        too_wide = connection.rows(f"SELECT name FROM parquet_schema({path_of(copy)}) WHERE precision > {MAX_DIGITS}")
+        notes = connection.rows(f"SELECT value FROM parquet_kv_metadata({path_of(copy)}) WHERE key = '{ARROW_SCHEMA}'")
     except duckdb.Error as error:
         said = describe(error).replace(str(copy), name)
         raise refusal(f"the Parquet file is damaged or cut off: {said}", Place(name), "Get it again.") from None
-    if any(column.lower() == "file_row_number" for column, _ in columns):
-        return _typed(
-            f"(SELECT *, row_number() OVER () - 1 AS ruleroute_at FROM {rows})", columns, "ruleroute_at", nulls
-        )
-    return _typed(f"(SELECT *, file_row_number FROM {rows})", columns, "file_row_number", nulls)
+    for (column,) in too_wide:  # it would be read as a float
+        said = f"the decimals of {column} have more than the {MAX_DIGITS} digits that can be read exactly"
+        raise refusal(said, Place(name), "Write that column with fewer digits, or as text.")
+    position = "file_row_number"
+    if any(column.lower() == position for column, _ in columns):
+        position = "row_number() OVER () - 1"
+    scanned = _typed(f"(SELECT *, {position} AS ruleroute_at FROM {rows})", columns, "ruleroute_at", nulls)
+    return replace(scanned, arrow_schema=notes[0][0].decode(errors="replace") if notes else None)
 
 
 class _Stream:
@@ -114,16 +121,6 @@ def scan_frame(connection: Connection, frame: ArrowStream) -> Scanned:
         remedy = "Convert that column to text, or leave it out."
         raise refusal(f"DuckDB cannot read a column of the frame: {describe(error)}", remedy=remedy) from None
     return _typed(name, columns, quote(position), ())
-
-
-def as_text(value: str, storage: str) -> str:
-    """As a text file would have it."""
-    kind = type_named(storage)
-    if kind.family is Family.BINARY:
-        return f"'\\x' || lower(hex({value}))"
-    if storage.endswith("]") or storage.startswith(("STRUCT", "MAP", "UNION")):
-        return f"CAST(to_json({value}) AS VARCHAR)"
-    return f"CAST({value} AS VARCHAR)"
 
 
 def values(connection: Connection, scanned: Scanned) -> Iterator[Sequence[Any]]:

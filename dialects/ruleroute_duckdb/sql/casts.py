@@ -32,6 +32,18 @@ def plain_pattern(family: Family) -> str | None:
     return _PLAIN.get(family)
 
 
+def as_text(value: str, storage: str) -> str:
+    """As a text file would have it."""
+    kind = type_named(storage)
+    if kind.family is Family.BINARY:
+        return f"'\\x' || lower(hex({value}))"
+    if storage in ("DOUBLE", "FLOAT"):  # pandas makes floats of whole numbers that have a gap
+        return f"regexp_replace(CAST({value} AS VARCHAR), '\\.0$', '')"
+    if storage.endswith("]") or storage.startswith(("STRUCT", "MAP", "UNION")):
+        return f"CAST(to_json({value}) AS VARCHAR)"
+    return f"CAST({value} AS VARCHAR)"
+
+
 @dataclass(frozen=True)
 class Target:
     """A type that values are converted to."""
@@ -180,7 +192,7 @@ class Target:
             return self._fitted(each)
         if kind.container is Container.RANGE and storage == self.name:
             return value
-        by_text = self.from_text(f"CAST({value} AS VARCHAR)")
+        by_text = self.from_text(as_text(value, storage))
         if given.family in _FLOATS and kind.family is Family.DECIMAL and held_as(kind):
             near = f"TRY_CAST({value} AS {self.name})"
             is_short = f"abs({value}) < 1e{_SURE_DIGITS - digits_of(kind).scale}"

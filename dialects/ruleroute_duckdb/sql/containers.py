@@ -96,12 +96,12 @@ def overlap(one: str, other: str) -> list[str]:
 
 
 def json_from_text(text: str) -> str:
-    """DuckDB's parser also takes NaN, a comma at the end and NUL. A key that occurs twice would be lost."""
+    """DuckDB's parser also takes NaN, a comma at the end, any exponent and NUL. A repeated key would be lost."""
     bare = f"regexp_replace({text}, {literal(f'(?s){_IN_QUOTES}')}, '\"', 'g')"
     keys = f"list_append(json_keys({text}, '$..*'), json_keys({text}))"
     tests = [
         matches(bare, r'([-+0-9.eE{}\[\]:,\s"]|true|false|null)*'),
-        f"NOT regexp_matches({bare}, ',\\s*[\\]}}]')",
+        f"NOT regexp_matches({bare}, ',\\s*[\\]}}]|[eE][-+]?0*[1-9][0-9]{{5}}')",
         f"NOT contains(replace({text}, '\\\\', ''), '\\u0000')",
         f"len(list_filter({keys}, lambda ruleroute_keys: list_unique(ruleroute_keys) < len(ruleroute_keys))) = 0",
     ]

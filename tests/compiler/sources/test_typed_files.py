@@ -15,7 +15,7 @@ from agreement import lines_found
 TABLE = "CREATE TABLE t (id int UNIQUE, code varchar(5), price numeric(8,3), born date, seen timestamp, ok boolean)"
 FIRST = (1, "007", Decimal("1.234"), date(2020, 1, 31), datetime(2020, 1, 31, 8, 30), True)
 COLUMNS = ["id", "code", "price", "born", "seen", "ok"]
-EXPECTED = {"id_type": [3], "price_type": [3], "born_type": [4]}
+EXPECTED = {"id_type": [3], "price_type": [3], "born_type": [4], "well_formed": [5]}
 
 
 def write_workbook(name, **sheets):
@@ -32,12 +32,12 @@ def found(run, db=None):
 
 def parquet():
     columns = {
-        "ok": [True, None, None, None],
-        "ID": [1, 2, 2.5, 4],
-        "code": pa.array(["007", None, "", "x"]).dictionary_encode(),
-        "price": [1.234, 0.1 + 0.2, 1e9, None],
-        "born": [datetime(2020, 1, 31), None, None, datetime(2020, 1, 31, 1)],
-        "seen": [FIRST[4], None, None, None],
+        "ok": [True, None, None, None, None],
+        "ID": [1, 2, 2.5, 4, 5],
+        "code": pa.array(["007", None, "", "x", "\0"]).dictionary_encode(),
+        "price": [1.234, 0.1 + 0.2, 1e9, None, None],
+        "born": [datetime(2020, 1, 31), None, None, datetime(2020, 1, 31, 1), None],
+        "seen": [FIRST[4], None, None, None, None],
     }
     pq.write_table(pa.table(columns), "t.parquet")
     return {"file": "t.parq*"}, EXPECTED
@@ -57,7 +57,7 @@ def test_a_server_loads_them(engine, work, written):
     assert found(ruleroute.load(db=engine.url, tables="t", **options), engine.url) == expected
     rows = engine.rows("SELECT * FROM t ORDER BY id")
     assert [tuple(row) for row in rows] == [FIRST, (2, None, Decimal("0.3"), None, None, None)]
-    assert ruleroute.load(db=engine.url, replay=1).tables[0].rows.rejected == 2
+    assert ruleroute.load(db=engine.url, replay=1).tables[0].rows.rejected == len(set().union(*expected.values()))
 
 
 @pytest.mark.parametrize("written", [parquet, workbook])
@@ -71,7 +71,8 @@ def test_the_rule_file_names_the_files_and_an_engine_the_database(engine, work):
     work.write("rules/in/t-1.csv", "a,b\n1,x\n")
     pq.write_table(pa.table({"b": ["y", "z"], "a": [2, 0]}), "rules/in/t-2.parquet")
     work.write("rules/t.yml", "tables: {t: {file: in/t-*, rules: [{check: a > 0}]}}")
-    pool = sqlalchemy.create_engine(engine.url.replace("postgresql://", "postgresql+psycopg://"))
+    url = engine.url.replace("postgresql://", "postgresql+psycopg://")
+    pool = sqlalchemy.create_engine(url, _initialize=not engine.lacks)  # SQLAlchemy cannot read Babelfish's version
     ruleroute.load("rules", db=pool)
     assert [(f.file, f.line) for f in ruleroute.findings(db=pool).findings] == [("rules/in/t-2.parquet", 2)]
     assert [tuple(row) for row in engine.rows("SELECT * FROM t ORDER BY a")] == [(1, "x"), (2, "y")]
@@ -89,12 +90,22 @@ def test_an_error_in_a_cell_is_no_null(work):
 
 
 @pytest.mark.parametrize(
-    "options", ["two.xlsx", "two.xlsx --sheet Mai", "other.xlsx", "cut.xlsx", "cut.parquet", "t.parquet --delimiter ;"]
+    "options",
+    [
+        "two.xlsx",
+        "two.xlsx --sheet Mai",
+        "other.xlsx",
+        "cut.xlsx",
+        "cut.parquet",
+        "wide.parquet",
+        "t.parquet --delimiter ;",
+    ],
 )
 def test_what_is_ambiguous_or_damaged_is_refused(work, wording, options):
     write_workbook("two.xlsx", May=[["id"], [1]], June=[["id"], [2]])
     write_workbook("other.xlsx", May=[["x"], [1]])
     parquet()
+    pq.write_table(pa.table({"id": pa.array([5], pa.decimal256(50, 20))}), "wide.parquet")
     for whole, cut in (("two.xlsx", "cut.xlsx"), ("t.parquet", "cut.parquet")):
         (work.path / cut).write_bytes((work.path / whole).read_bytes()[:-30])
     work.rules({"not_null": "id"})

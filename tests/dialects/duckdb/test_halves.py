@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ruleroute
+from support import counts
 
 DATA = 'ID;Price;Day;Note\n007;1.234,50;31.01.2020;"a;b"\n8;-1;;=1+1\n9;+2;2020-1-2;\n10;x\n'
 RULES = [{"name": "positive", "check": "price > 0"}, {"name": "past", "check": "day < '2021-01-01'"}]
@@ -68,9 +69,11 @@ def test_no_cell_of_a_workbook_is_a_formula():
 
 def test_parquet_keeps_its_types_and_json_its_lines(work):
     table = pa.table({"price": [Decimal("1.50"), Decimal(0)], "day": [date(2020, 1, 1), None], "tags": [["a"], []]})
+    table = table.append_column("took", pa.array([5, 6], pa.duration("s")))
+    table = table.append_column("at", pa.array([1, 2], pa.timestamp("us", "Asia/Tokyo")))
     pq.write_table(table, "t.parquet")
     ruleroute.check(file="t.parquet", passed="good.parquet")
-    assert pq.read_table("good.parquet").to_pylist() == table[:1].to_pylist()
+    assert pq.read_table("good.parquet") == pq.read_table("t.parquet")[:1]
     line = '{"price":  1.50, "day": null, "more": {"a": [1e2]}}'
     work.write("t.jsonl", f'{line}\n{{"price": 0}}\nnonsense\n')
     ruleroute.check(file="t.jsonl", passed="good.jsonl", rejected="bad.jsonl")
@@ -79,6 +82,14 @@ def test_parquet_keeps_its_types_and_json_its_lines(work):
         (0, ["positive"]),
         (None, ["well_formed"]),
     ]
+
+
+def test_a_key_that_is_left_out_stays_so_in_rejected_rows_and_is_warned_of_in_the_others(work):
+    work.write("t.sql", "CREATE TABLE t (price int, day date NOT NULL DEFAULT '2020-01-01', sys_info text)")
+    work.write("t.jsonl", '{"price": 1}\n{"price": 0, "sys_info": "mine"}\n{"day": "2020-01-02"}\n')
+    run = ruleroute.check(file="t.jsonl", ddl="t.sql", passed="good.csv", rejected="bad.csv")
+    assert ("takes no default" in run.warnings[-1], "mine" in Path("bad.csv").read_text()) == (True, True)
+    assert counts(ruleroute.check(file="bad.csv", ddl="t.sql")) == {"positive": 1, "past": 0}
 
 
 def test_several_tables_go_into_a_folder_and_pii_is_for_its_owner(work):

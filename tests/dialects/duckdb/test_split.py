@@ -61,7 +61,7 @@ def test_each_row_is_in_one_half_and_each_finding_names_its_row(frame_of):
         ("severity", "E"),
         ("row_id", 1),
         ("row_key", '{"id":"2"}'),
-        ("value", '{"amount":"-1.0"}'),
+        ("value", '{"amount":"-1"}'),
         ("message", "pay"),
     ]
     assert (len(findings), result.ok, result.run.engine) == (7, False, "duckdb")
@@ -150,6 +150,40 @@ def test_with_ddl_the_values_are_judged_as_the_target_would(work, frame_of):
     result = ruleroute.split(None, frame_of(values), ddl=ddl)
     assert listed(result.rejected, "sys_rules") == [["n_type"], ["code_type"], ["price_type"], ["t_price_check"]]
     assert listed(result.passed, "price") == [99.994]
+
+
+NANOSECONDS = pd.to_datetime([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("check", "values", "kind"),
+    [
+        ("a < '2024-01-01 09:00'", [date(2024, 1, 1), datetime(2024, 1, 1, 10)], "timestamp"),
+        ("a < '2024-01-01 09:00'", [datetime(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC)], "timestamp"),
+        ("a ? 'x'", [{"x": 1}, {"y": 2}], "jsonb"),
+        ("a ->> 'x' = 'b'", [{"x": "b"}, {"x": "c"}], None),
+        ("a = '12345'", [12345.0, 1.5], "varchar(5)"),
+        ("a <> ''", ["x", "x\0"], "text"),
+        ("a <> ''", ["x", "x\udce9"], "text"),
+        ("a <> ''", ["x\0", ""], None),
+        ("a < 1", [Decimal(1) / 3, Decimal("123456789012.5")], None),
+        ("a * a > 1", pd.array([200, 1], "Int16"), None),
+        ("a < b", NANOSECONDS, None),
+        ("empty LIKE '%@%' AND a > 0", [1, 0], None),
+    ],
+)
+def test_no_value_is_changed_on_its_way_to_the_rules(work, check, values, kind):
+    column = pd.Series(values, dtype=object if isinstance(values, list) and not isinstance(values[0], float) else None)
+    frame = pd.DataFrame({"a": column, "b": NANOSECONDS[1], "empty": float("nan")})
+    ddl = work.write("t.sql", f"CREATE TABLE t (a {kind})") if kind else ()
+    result = ruleroute.split(rules({"check": check}), frame, ddl=ddl)
+    assert (list(result.passed.index), list(result.rejected.index)) == ([0], [1])
+
+
+@every_library
+def test_a_column_that_is_called_as_a_counter_is_not_lost(frame_of):
+    rejected = ruleroute.split(rules({"check": "a > 0"}), frame_of({"a": [0], "sys_error": ["E43"]})).rejected
+    assert (listed(rejected, "sys_error_given"), listed(rejected, "sys_error")) == (["E43"], [1])
 
 
 def test_it_stores_a_run_only_if_asked(work):

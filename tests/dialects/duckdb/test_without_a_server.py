@@ -4,6 +4,7 @@ import json
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -84,6 +85,24 @@ def test_rejected_parents_take_their_children_along_across_files_and_formats(wor
     assert [f.file for f in ruleroute.findings(rule_names="id_unique").findings] == ["in/orders-10.tsv"]
 
 
+def test_a_sum_of_columns_is_compared_as_a_number(work):
+    work.write("t.csv", "a,b,c\n1.5,1,2.50\n1,1,3\n")
+    work.rules({"name": "adds_up", "check": "a + b = c"}, file="t.csv")
+    assert found() == {"adds_up": [3]}
+
+
+@pytest.mark.parametrize(("zone", "exit_code"), [("Asia/Tokyo", 0), (":Asia/Tokyo", 0), ("UTC", 1), ("XYZ-9", 2)])
+def test_the_machines_time_zone_is_followed_or_refused(work, zone, exit_code):
+    work.write("t.csv", "at\n2030-01-31 14:00\n")
+    work.rules({"check": "at < now()"}, file="t.csv")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", zone)
+        time.tzset()
+        done = work.cli("check", "--as-of", "2030-01-31T06:00Z")
+    time.tzset()
+    assert done.exit_code == exit_code, done.output
+
+
 def test_a_rule_that_raises_is_a_finding_for_its_row(work):
     work.write("t.csv", "a,b,c\n4,2,1\n1,0,x\n2147483647,1,\n")
     work.write("t.sql", "CREATE TABLE t (a int, b int, c text)")
@@ -96,6 +115,7 @@ def test_a_rule_that_raises_is_a_finding_for_its_row(work):
 def test_sql_server_is_judged_by_its_own_types_and_collation(work):
     ddl = """CREATE TABLE dbo.T (Id tinyint PRIMARY KEY, Name nvarchar(2), Born datetime, Paid bit, Pay smallmoney,
         Code varchar(5) CONSTRAINT one UNIQUE, CONSTRAINT named CHECK (LEN(Name) > 0 AND Name <> 'x'))"""
+    ddl += "\nGO\nALTER TABLE T ADD CONSTRAINT paid CHECK (Pay > 0)"
     rows = [
         "1,ab,2020-01-01,1,1.5,a",
         "256,é😀,1700-01-01,2,300000,b",

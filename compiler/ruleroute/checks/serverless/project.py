@@ -39,7 +39,7 @@ def open_serverless(rules: Sequence[RuleFile], url: str, ddl: Ddl, sources: Sour
     ddl = replace(ddl, paths=ddl.paths or written.ddl)
     try:
         refuse_unread(ddl, None, is_read=bool(ddl.paths))
-        known = read_schema(ddl, reader, engine.default_schema, found)
+        known = read_schema(ddl, reader, reader.default_schema, found)
         known = _in_default_schema(known, reader.default_schema, engine.default_schema, written)
     except InputError as error:
         found.add(*error.diagnostics)

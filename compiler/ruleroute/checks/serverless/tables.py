@@ -11,11 +11,11 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Embedded, ReadsFiles, ScansFiles
 from ruleroute.engine.dialect import Dialect
 from ruleroute.model.expression import Op
-from ruleroute.model.feeds import FileFeed, ValueKind
+from ruleroute.model.feeds import FileFeed, Form, ValueKind
 from ruleroute.model.names import TableName, spelled
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Column, Schema, Table
-from ruleroute.model.value_types import TEXT, Digits, Family, Type
+from ruleroute.model.value_types import BIGINT, TEXT, Digits, Family, Type
 
 # A wider decimal may not fit beside another, even in a comparison.
 _WIDE = 28
@@ -60,6 +60,8 @@ class Describer:
             read = named | {*self.usage.names[TableName("", name.name)]}
             unread = frozenset(column for column in feed.columns if column.lower() not in read)
             feed = FileFeed(tuple(replace(file, ignored=file.ignored | unread) for file in feed.files))
+        if name not in self.declared and feed.files[0].form is Form.FRAME:
+            feed = FileFeed((replace(feed.files[0], allows_nul=True),))
         self.feeds[name] = feed
 
     def tables(self) -> dict[TableName, Table]:
@@ -117,7 +119,11 @@ class Describer:
 
     def _column(self, table: TableName, name: str) -> Column:
         column = ColumnName(table, name.lower())
-        if given := self._given(column):
+        given = self._given(column)
+        is_stated = column.name in self._stated(table)
+        if given and not is_stated and column in self.usage.calculated and registry.type_of(given).bits in (16, 32):
+            return Embedded.of(self.engine).column_for(name, BIGINT)  # a frame's narrow type only saves memory
+        if given:
             return replace(given, name=name)
         return Embedded.of(self.engine).column_for(name, self._inferred(column, name))
 

@@ -267,7 +267,7 @@ class Usage:
         varying = [arg for arg in args if arg.columns or arg.use is not Use.NUMBER]
         if len(varying) == 1:
             return varying[0]
-        return _Value(use=None if varying else Use.NUMBER)
+        return _Value(use=Use.ORDERED if varying else Use.NUMBER)
 
 
 def _by_looks(text: str) -> Use | None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ruleroute.diagnostics import InputError, Place, refusal
+from ruleroute.model.feeds import HOLDS_NUL
 from ruleroute.support.decoding import NAME_IT, SAMPLE, decode, encoding_of
 
 # Of a record, in characters; so also of a line and of a field.
@@ -168,7 +169,7 @@ def fault_of(raw: str) -> str | None:
     if not found:
         return None
     if found[0] == "\0":
-        return "it holds a NUL character"
+        return HOLDS_NUL
     return "it holds half of a surrogate pair"
 
 

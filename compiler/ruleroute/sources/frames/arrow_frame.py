@@ -11,9 +11,17 @@ from ruleroute.model.halves import VERDICT_COLUMNS
 from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, Frame, Parts
 
 
+def _readable(column: Any) -> Any:
+    """What the engine has no type for is judged by its text."""
+    if pa.types.is_decimal256(column.type):
+        return column.cast(pa.string())
+    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
+
+
 def numbered(columns: Sequence[Any], length: int) -> ArrowStream:
-    readable = [column.cast(pa.float32()) if pa.types.is_float16(column.type) else column for column in columns]
-    table = pa.table([*readable, pa.arange(0, length)], names=[f"c{at}" for at in range(len(columns) + 1)])
+    table = pa.table(
+        [*map(_readable, columns), pa.arange(0, length)], names=[f"c{at}" for at in range(len(columns) + 1)]
+    )
     stream: ArrowStream = pa.Table.from_batches(table.to_batches(BATCH), table.schema)
     return stream
 
@@ -36,7 +44,8 @@ class ArrowFrame(Frame):
         left = pa.table(left_out)
         verdicts = left.filter(pc.invert(left[IS_REPEAT]))
         rejected = self.rows.take(verdicts[POSITION].combine_chunks())
-        rejected = rejected.select([at for at, name in enumerate(self.header) if name not in VERDICT_COLUMNS])
+        kept = self.beside_verdict(self.header)
+        rejected = rejected.select(list(kept)).rename_columns(list(kept.values()))
         for name in VERDICT_COLUMNS:
             rejected = rejected.append_column(name, verdicts[name].combine_chunks())
         is_left_out = pc.is_in(pa.arange(0, self.rows.num_rows), left[POSITION].combine_chunks())

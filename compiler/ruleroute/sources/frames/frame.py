@@ -1,8 +1,10 @@
 """What a split needs of a frame, whichever library it is from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from ruleroute.model import halves
 from ruleroute.model.feeds import ArrowStream
 
 # The engine reads batches of so many rows side by side.
@@ -20,6 +22,11 @@ class Parts(NamedTuple):
 class Frame(ABC):
     def __init__(self, rows: Any) -> None:
         self.rows = rows
+
+    @staticmethod
+    def beside_verdict(names: Iterable[Any]) -> dict[int, Any]:
+        """The columns that a rejected row keeps, by position, with their names."""
+        return {at: name for at, name in enumerate(halves.beside_verdict(list(names))) if name is not None}
 
     @property
     @abstractmethod

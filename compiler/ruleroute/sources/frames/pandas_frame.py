@@ -1,5 +1,6 @@
 """The DataFrames of pandas, in which NaN is NULL, as NaT and NA are. A named level of the index is a column."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -10,24 +11,45 @@ import pyarrow.compute as pc
 
 from ruleroute.model.checks import COUNTERS
 from ruleroute.model.feeds import ArrowStream
-from ruleroute.model.halves import RULES, VERDICT_COLUMNS
+from ruleroute.model.halves import RULES
+from ruleroute.sources.files.snapshots import UNSTORABLE
 from ruleroute.sources.frames.arrow_frame import numbered
 from ruleroute.sources.frames.frame import IS_REPEAT, POSITION, Frame, Parts
 
 
 def _as_arrow(column: Any) -> Any:
-    """What Arrow has no type for, such as numbers among texts, is judged by its text."""
+    """What Arrow has no type for, or would change in order to give it one, is judged by its text."""
     try:
         values = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        values = None
-    if values is None or isinstance(values.type, pa.ExtensionType):
-        return pa.array(
-            [None if is_null else str(value) for value, is_null in zip(column, column.isna(), strict=True)], pa.string()
-        )
+        return _as_texts(column)
+    if isinstance(values.type, pa.ExtensionType) or (column.dtype == object and _is_changed(column, values.type)):
+        return _as_texts(column)
     if pa.types.is_floating(values.type) and not isinstance(column.dtype, np.dtype):
-        return pc.if_else(pc.is_nan(values), None, values)
-    return values
+        values = pc.if_else(pc.is_nan(values), None, values)
+    # pandas reads an empty column as floats, whatever it was to hold.
+    return pa.nulls(len(values), pa.string()) if values.null_count == len(values) else values
+
+
+def _is_changed(objects: Any, kind: Any) -> bool:
+    """Arrow would give all dicts the same keys, and make all dates and times like the first."""
+    if "struct" in str(kind):
+        return True
+    if not (pa.types.is_temporal(kind) or pa.types.is_floating(kind) or pa.types.is_binary(kind)):
+        return False
+    return len({(type(value), getattr(value, "tzinfo", None) is None) for value in objects.dropna()}) > 1
+
+
+def _as_texts(column: Any) -> Any:
+    def text(value: object) -> str:
+        written = json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
+        if UNSTORABLE.search(written):  # Arrow takes no half of a surrogate pair. A server refuses NUL alike.
+            return written.encode(errors="backslashreplace").decode() + "\0"
+        return written
+
+    return pa.array(
+        [None if is_null else text(v) for v, is_null in zip(column, column.isna(), strict=True)], pa.string()
+    )
 
 
 class PandasFrame(Frame):
@@ -64,8 +86,10 @@ class PandasFrame(Frame):
         return self.rows.take(left[POSITION].to_numpy()) if left.num_rows else self.without_rows()
 
     def _rejected(self, verdicts: Any) -> Any:
-        own = [at for at, name in enumerate(self.rows.columns) if name not in VERDICT_COLUMNS]
-        rejected = self._at(verdicts).take(own, axis=1)
+        kept = self.beside_verdict(self.rows.columns)
+        rejected = self._at(verdicts).take(list(kept), axis=1)
+        if list(kept.values()) != list(rejected.columns):
+            rejected.columns = list(kept.values())
         for name in COUNTERS:
             rejected[name] = verdicts[name].to_numpy().astype(np.int64)
         rejected[RULES] = np.fromiter(verdicts[RULES].to_pylist(), object)

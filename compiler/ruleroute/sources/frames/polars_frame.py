@@ -43,7 +43,8 @@ class PolarsFrame(Frame):
     def parts(self, left_out: ArrowStream) -> Parts:
         left = pl.DataFrame(left_out)
         verdicts = left.filter(~left[IS_REPEAT])
-        rejected = self.rows[verdicts[POSITION]].drop(VERDICT_COLUMNS, strict=False)
+        kept = self.beside_verdict(self.header)
+        rejected = self.rows[verdicts[POSITION]].select(pl.nth(at).alias(name) for at, name in kept.items())
         passes = pl.repeat(True, self.rows.height, eager=True).scatter(left[POSITION], False)
         repeated = self.rows[left.filter(left[IS_REPEAT])[POSITION]]
         return Parts(self.rows.filter(passes), rejected.hstack(verdicts.select(VERDICT_COLUMNS)), repeated)

@@ -1,5 +1,6 @@
 """Draws a schema of a parent and a child table, rules of every kind for them, and dirty files."""
 
+import re
 from typing import NamedTuple
 
 import yaml
@@ -60,6 +61,11 @@ class Project(NamedTuple):
     files: dict
 
 
+def is_read_alike(text, version):
+    """The embedded engine judges as PostgreSQL 15 does. Later ones take 0x10 and 1_000, and subtract infinity."""
+    return version == 15 or not re.search("0x|_|infinity", text)
+
+
 def _sometimes(draw, one_in=3):
     return draw(st.integers(1, one_in)) == one_in
 
@@ -103,7 +109,7 @@ def _rules(draw, kinds):
 
 
 @st.composite
-def projects(draw):
+def projects(draw, version):
     kinds = {f"c{at}": kind for at, kind in enumerate(draw(st.lists(_pick(list(_TESTS)), min_size=2, max_size=5)))}
     parts = [f"id int {draw(_pick(['PRIMARY KEY', 'NOT NULL', '']))}"]
     parts.append(f"p_id {draw(_pick(['int', 'smallint', 'bigint']))} {draw(_pick(['REFERENCES p', '']))}")
@@ -126,7 +132,8 @@ def projects(draw):
     cells = {"id": ids, "p_id": ids}
     for name in sorted(kinds.keys() - omitted):
         fine = _pick(VALUES[kinds[name]]["fine"])
-        cells[name] = st.one_of(fine, fine.map(str), st.one_of(st.none(), _pick(VALUES[kinds[name]]["odd"])))
+        odd = [text for text in VALUES[kinds[name]]["odd"] if is_read_alike(text, version)]
+        cells[name] = st.one_of(fine, fine.map(str), st.one_of(st.none(), _pick(odd)))
     rows = draw(st.lists(st.tuples(*cells.values()), min_size=6, max_size=14))
     parents = draw(st.lists(st.tuples(ids, ids), min_size=3, max_size=6))
 

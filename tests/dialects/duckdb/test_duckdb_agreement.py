@@ -3,12 +3,14 @@
 import shutil
 from itertools import zip_longest
 
+import pytest
 from hypothesis import event, given, note, settings
 
 import ruleroute
 from agreement import embedded, lines_found, on_server, write_csv
-from drawn_files import VALUES, projects
+from drawn_files import VALUES, is_read_alike, projects
 
+pytestmark = pytest.mark.any_version
 OWN_TYPES = "CREATE TYPE mood AS ENUM ('low', 'high'); CREATE DOMAIN posint AS integer CHECK (VALUE > 0);"
 
 
@@ -20,6 +22,7 @@ def create(db, work, ddl):
 def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode_db, work):
     types = {f"c{at}": pair for at, pair in enumerate((t, kind) for kind in VALUES.values() for t in kind["types"])}
     texts = {name: [*kind["fine"], *kind["odd"]] for name, (_, kind) in types.items()}
+    texts = {name: [text for text in own if is_read_alike(text, unicode_db.version)] for name, own in texts.items()}
     columns = ", ".join(f"{name} {written}" for name, (written, _) in types.items())
     ddl = create(unicode_db, work, f"{OWN_TYPES} CREATE TABLE t ({columns})")
     write_csv("t.csv", types, zip_longest(*texts.values()))
@@ -37,7 +40,7 @@ def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode
     expected = as_texts(on_server("ruleroute.yml", unicode_db))
     found = as_texts(embedded("ruleroute.yml", ddl))
     assert found == expected
-    assert {"1.5", "0x10"} <= set(expected["integer", "type"])
+    assert "1.5" in expected["integer", "type"]
     assert "abcd" in expected["varchar(3)", "type"]
     assert "99.995" in expected["numeric(4,2)", "type"]
 
@@ -54,7 +57,7 @@ def outcome(**venue):
 
 def test_drawn_schemas_rules_and_dirty_rows_get_the_same_findings(unicode_db, work):
     @settings(max_examples=settings().max_examples // 5)
-    @given(projects())
+    @given(projects(unicode_db.version))
     def agree(project):
         ddl = create(unicode_db, work, project.ddl)
         for name, (columns, rows) in project.files.items():

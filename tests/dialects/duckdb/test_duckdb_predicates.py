@@ -6,8 +6,10 @@ import pytest
 import yaml
 
 from agreement import embedded, on_server, refusals, write_csv
+from drawn_files import is_read_alike
 from support import FIXTURES, ROOT
 
+pytestmark = pytest.mark.any_version
 FOLDER = FIXTURES / "predicates"
 DDL = FOLDER / "predicates.sql"
 # They need a function or a type of the user's.
@@ -61,8 +63,9 @@ def target(unicode_db):
 
 
 @pytest.fixture
-def rows(work):
+def rows(work, target):
     values = yaml.load((FOLDER / "values.yml").read_text(encoding="utf-8"), yaml.BaseLoader)
+    values["created_at"] = [text for text in values["created_at"] if is_read_alike(text, target.version)]
     draw = random.Random(19).choice
     write_csv("t.csv", ["id", *values], ([id, *(draw([*own, None]) for own in values.values())] for id in range(250)))
 

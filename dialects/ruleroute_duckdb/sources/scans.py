@@ -19,6 +19,13 @@ from ruleroute_duckdb.sql.text import literal, literals, quote
 _LEAST_BUFFER = 4 << 20
 _MOST_BUFFER = 64 << 20
 _ROW_GROUP = 125_000
+# Then the exact reader takes the file. A very wide one needs more memory than there is beside a server.
+_UNREAD = (
+    duckdb.InvalidInputException,
+    duckdb.BinderException,
+    duckdb.NotImplementedException,
+    duckdb.OutOfMemoryException,
+)
 ARROW_SCHEMA = "ARROW:schema"
 
 
@@ -55,7 +62,7 @@ def scan_lines(connection: Connection, lines: SimpleLines) -> Scanned | None:
     try:
         read = f"SELECT {', '.join(values)} FROM read_csv({path_of(lines.path)}, {options})"
         count = connection.scalar(f"CREATE TEMPORARY TABLE {table} AS {read}")
-    except (duckdb.InvalidInputException, duckdb.BinderException, duckdb.NotImplementedException):
+    except _UNREAD:
         return None
     if count != lines.count:  # a stray quote has taken lines along
         connection.rows(f"DROP TABLE {table}")

@@ -18,6 +18,7 @@ from pygal.style import Style
 from suites import SUITES
 
 import ruleroute
+import ruleroute_duckdb
 import ruleroute_postgres
 from ruleroute_postgres.server import Server, throwaway_server
 
@@ -86,7 +87,7 @@ def main():
     if unknown := set(options.suites) - SUITES.keys():
         parser.error(f"there is no suite {min(unknown)}")
     # An installed package has its bytecode, as the peers do. A checkout may not.
-    for package in (ruleroute, ruleroute_postgres):
+    for package in (ruleroute, ruleroute_duckdb, ruleroute_postgres):
         compileall.compile_dir(package.__path__[0], quiet=1)
     with throwaway_server() as server, tempfile.TemporaryDirectory() as folder:
         run = Run(server, Timer(options.rounds), Path(folder), options.rows, options.venvs)

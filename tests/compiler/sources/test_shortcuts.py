@@ -76,6 +76,14 @@ def test_the_server_gets_simple_lines_as_they_were_meant(db, work, scanner, monk
     assert db.rows("SELECT line, record FROM ruleroute.quarantine") == [(17, f'{mark}"no ""id"""')]
 
 
+def test_a_file_that_is_too_wide_for_the_embedded_engines_memory_is_read_exactly(work):
+    names = [f"c{at}" for at in range(1600)]
+    path = work.write("t.csv", "".join(",".join(row) + "\n" for row in [names, *[["x"] * 1600] * 9]))
+    with ExitStack() as stack:
+        feed = opened([path], dict.fromkeys(names, ValueKind.TEXT), Scanner.of_its_own(stack, "20MB"))
+        assert (feed.files[0].scanned, [row.values for row in feed.rows()]) == (None, [["x"] * 1600] * 9)
+
+
 @pytest.mark.parametrize("every", [1, 3, 97, 701])
 @pytest.mark.parametrize("source", ["s", "v"])
 def test_every_value_that_does_not_convert_is_found_however_rare(db, work, source, every):

@@ -260,7 +260,7 @@ def test_what_cannot_be_checked_is_refused(work, wording, table, command):
     work.tables({"t": table})
     done = work.cli(*command.split())
     assert (done.exit_code > 1, done.stdout, (work.path / ".ruleroute").exists()) == (True, "", False)
-    wording(done.stderr)
+    wording(done.stderr.rpartition("Error: ")[2])  # without click's usage
 
 
 def test_it_never_stands_in_for_a_database_that_was_named(work):

@@ -15,7 +15,7 @@ def _readable(column: Any) -> Any:
         return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
     if column.dtype == pl.List(pl.Null):
         return column.cast(pl.List(pl.String))
-    if str(column.dtype) in ("Int128", "UInt128", "Null"):
+    if type(column.dtype).__name__ in ("Int128", "UInt128", "Null", "Categorical", "Enum"):
         return column.cast(pl.String)
     return column.cast(pl.Float32) if str(column.dtype) == "Float16" else column
 

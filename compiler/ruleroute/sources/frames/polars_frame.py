@@ -8,6 +8,9 @@ from ruleroute.model.feeds import ArrowStream
 from ruleroute.model.halves import VERDICT_COLUMNS
 from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, Frame, Parts
 
+# Older ones can lose the types of a struct's dates and decimals.
+_EXPORTS_STRUCTS = int(pl.__version__.partition(".")[0]) >= 2
+
 
 def _readable(column: Any) -> Any:
     """What the engine has no type for is judged by its text."""
@@ -34,7 +37,7 @@ class PolarsFrame(Frame):
         for length in columns[0].chunk_lengths():
             batches += (batch.to_struct() for batch in frame.slice(start, length).iter_slices(BATCH))
             start += length
-        stream: ArrowStream = pl.concat(batches, rechunk=False) if batches else frame
+        stream: ArrowStream = pl.concat(batches, rechunk=False) if batches and _EXPORTS_STRUCTS else frame
         return stream
 
     def of(self, stream: ArrowStream) -> Any:

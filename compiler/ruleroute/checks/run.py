@@ -157,8 +157,8 @@ def _outputs(
 
 
 def _require_options(venue: Venue, mode: Mode, only: Narrowing) -> None:
-    if venue.db is None and (mode.command == "load" or mode.publishes or mode.batch is not None):
-        what = {"load": "load", "check": "--publish" if mode.publishes else "--batch"}[mode.command]
+    if venue.db is None and (mode.publishes or mode.batch is not None):
+        what = "--publish" if mode.publishes else "--batch"
         raise refusal(f"{what} needs a database", remedy="Give its URL as --db.")
     if mode.publishes and (only or not mode.records):
         raise refusal("--publish takes a stored check of all rules", remedy="Leave out --no-store, --rule and --tag.")

@@ -164,7 +164,7 @@ class ScansFiles(Capability, ABC):
 
     @abstractmethod
     def values(self, scanned: Scanned) -> Iterator[Sequence[Any]]:
-        """Each row's line and then its texts, in order. An array is a list of them."""
+        """Each row's line and then its texts, in order. An array is written as JSON."""
 
     @abstractmethod
     def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:

@@ -7,11 +7,17 @@ from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operati
 from ruleroute.model.value_types import BIGINT, TEXTS, Digits, Family, Type
 from ruleroute.sql.expressions.nodes import converted
 from ruleroute.sql.expressions.printer import Printer, is_null, refused, whole_number
-from ruleroute_duckdb.language.types import MAX_DIGITS, USUAL_DIGITS, decimal_name, digits_of, held_as
+from ruleroute_duckdb.language.types import (
+    FLOATS,
+    INTEGER_DIGITS,
+    MAX_DIGITS,
+    USUAL_DIGITS,
+    decimal_name,
+    digits_of,
+    held_as,
+)
 from ruleroute_duckdb.sql.text import raising
 
-FLOATS = (Family.FLOAT, Family.REAL)
-_INTEGER_DIGITS: dict[int | None, int] = {16: 5, 32: 10, 64: 19}
 # No batch has a trillion rows.
 _ROW_DIGITS = 12
 # PostgreSQL rounds a quotient to at least 16 digits. With no more than these, that cannot change a comparison.
@@ -87,7 +93,7 @@ def _digits(node: Typed) -> Digits:
         return Digits(len(whole), len(fraction))
     if node.family is Family.INTEGER:
         inner = node.args[0] if operation is Operation.WINDOW else node
-        return Digits(_ROW_DIGITS if inner.operation is Operation.COUNT else _INTEGER_DIGITS.get(node.type.bits, 19), 0)
+        return Digits(_ROW_DIGITS if inner.operation is Operation.COUNT else INTEGER_DIGITS.get(node.type.bits, 19), 0)
     if isinstance(node, ColumnRef) or operation is Operation.ELEMENT:
         return digits_of(node.type)
     if isinstance(node, Cast):

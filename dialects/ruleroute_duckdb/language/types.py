@@ -9,6 +9,9 @@ from ruleroute.model.value_types import JSON, Container, Digits, Family, Type, h
 
 TYPE_PREFIX = "duckdb:"
 MAX_DIGITS = 38
+FLOATS = (Family.FLOAT, Family.REAL)
+# By an integer's bits.
+INTEGER_DIGITS: dict[int | None, int] = {16: 5, 32: 10, 64: 19}
 # For a decimal of which neither its type nor a file tells the size.
 USUAL_DIGITS = Digits(14, 14)
 # A range is counted in its smallest steps, from its first value to the one after its last.

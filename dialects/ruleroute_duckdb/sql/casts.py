@@ -5,23 +5,21 @@ from dataclasses import dataclass, replace
 from ruleroute.engine import registry
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Digits, Family, Limits, Type
-from ruleroute_duckdb.language.types import digits_of, held_as, is_own, storage_of, type_named
+from ruleroute_duckdb.language.types import FLOATS, INTEGER_DIGITS, digits_of, held_as, is_own, storage_of, type_named
 from ruleroute_duckdb.sql import containers, numbers, times
 from ruleroute_duckdb.sql.text import let, literal, literals, matches, only_if
 
 _TRUE = ("true", "yes", "on", "1", "t", "y")
 _FALSE = ("false", "no", "off", "0", "f", "n")
-_FLOATS = (Family.FLOAT, Family.REAL)
 _UUID = "(?i)([0-9a-f]{4}-?){7}[0-9a-f]{4}"
 _SECONDS = r"[T ]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?"
 # A double keeps so many digits for sure.
 _SURE_DIGITS = 15
-_INTEGER_DIGITS: dict[int | None, int] = {16: 5, 32: 10, 64: 19}
 # What DuckDB's own cast reads as the servers do, and nobody means otherwise. The point of 1.234 may part thousands.
 _FRACTIONAL = r"-?([0-9]{1,20}(\.([0-9][0-9]?|[0-9]{4,17}))?|(0|[0-9]{4,20})\.[0-9]{3})"
 _PLAIN = {
     Family.INTEGER: "-?[0-9]+",
-    **dict.fromkeys((Family.DECIMAL, *_FLOATS), _FRACTIONAL),
+    **dict.fromkeys((Family.DECIMAL, *FLOATS), _FRACTIONAL),
     Family.DATE: times.DAY,
     Family.TIMESTAMP: f"{times.DAY}({_SECONDS})?",
     Family.ZONED: f"{times.DAY}{_SECONDS}(Z|[-+](0[0-9]|1[0-5])(:[0-5][0-9])?)",
@@ -193,7 +191,7 @@ class Target:
         if kind.container is Container.RANGE and storage == self.name:
             return value
         by_text = self.from_text(as_text(value, storage))
-        if given.family in _FLOATS and kind.family is Family.DECIMAL and held_as(kind):
+        if given.family in FLOATS and kind.family is Family.DECIMAL and held_as(kind):
             near = f"TRY_CAST({value} AS {self.name})"
             is_short = f"abs({value}) < 1e{_SURE_DIGITS - digits_of(kind).scale}"
             is_exact = f"{is_short} AND CAST({near} AS {storage}) = {value}"
@@ -209,12 +207,12 @@ class Target:
         if family is Family.INTEGER and given.family in NUMBERS:
             return cast if given.family is Family.INTEGER else only_if(f"{value} = trunc({value})", cast)
         if family is Family.DECIMAL and given.family in (Family.INTEGER, Family.DECIMAL):
-            digits = digits_of(given) if given.family is Family.DECIMAL else Digits(_INTEGER_DIGITS[given.bits], 0)
+            digits = digits_of(given) if given.family is Family.DECIMAL else Digits(INTEGER_DIGITS[given.bits], 0)
             near = numbers.rounded(value, digits, digits_of(self.type))
             return near if self.rounds else only_if(f"round({value}, {digits_of(self.type).scale}) = {value}", near)
-        if family in _FLOATS and given.family is Family.INTEGER:
+        if family in FLOATS and given.family is Family.INTEGER:
             return cast
-        if not self.limits.has_infinity and family is given.family and family in (*_FLOATS, *MOMENTS):
+        if not self.limits.has_infinity and family is given.family and family in (*FLOATS, *MOMENTS):
             return only_if(f"isfinite({value})", cast)
         if family is given.family and family not in (*TEXTS, Family.OTHER):
             return cast

@@ -37,6 +37,12 @@ def test_without_storing_the_file_stays_as_it_is(duck, work):
     assert ([counts(run, 0), counts(run, 1)], duck.path.read_bytes()) == ([{"odd": 2}] * 2, before)
 
 
+def test_an_option_for_files_is_refused_where_the_run_has_none(duck, work):
+    duck.run("CREATE TABLE t (a int)")
+    work.rules({"not_null": "a"})
+    assert "--encoding" in work.refusal("check", "--db", duck.url, "--encoding=cp1252")
+
+
 def test_files_take_its_sql_its_ddl_and_its_queries(work):
     work.write("t.csv", "id,p,mail\n1,1,a@b\n2,5,\n300,1,x\n")
     work.write("p.csv", "id\n1\n")

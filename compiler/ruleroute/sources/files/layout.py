@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Layout:
     lines: Sequence[str]
     header: Sequence[str]
 
-    @property
+    @cached_property
     def widths(self) -> range:
         """How many fields a record has. It may leave out the unnamed columns at the end."""
         return range(_named_width(self.header), len(self.header) + 1)

@@ -16,7 +16,6 @@ from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.schema import Constraint
 from ruleroute.output.report.page import GENERATOR, Contents, render
 from ruleroute.project import open_project
-from ruleroute.rules.file.paths import rule_files
 from ruleroute.store.commands.history import histories
 from ruleroute.store.commands.screening import RunScreen, read_screen
 
@@ -29,7 +28,6 @@ _FEWEST_PER_RULE = 3
 def write_report(
     rules: Sequence[RuleFile], db: str, store: str, run_id: int | None, out: Path, server: Server
 ) -> Report:
-    rule_files(rules)  # a mistyped name is refused at once
     if server.version is not None and not rules:
         raise refusal("--server-version is for the rules, and there is no rule file", remedy="Name it with -r.")
     refuse_to_replace(out, GENERATOR.encode(), "a report of ruleroute's")

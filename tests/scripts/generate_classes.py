@@ -10,7 +10,7 @@ import psycopg
 
 from ruleroute_postgres.server import throwaway_server
 
-OUT = Path(__file__).parents[2] / "dialects/ruleroute_duckdb/language/classes.json"
+OUT = Path(__file__).parents[2] / "compiler/ruleroute/sql/expressions/classes.json"
 RUNS = """
 SELECT min(c), max(c) FROM (
     SELECT c, c - row_number() OVER (ORDER BY c) AS run FROM generate_series(1, 1114111) AS c

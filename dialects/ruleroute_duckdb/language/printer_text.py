@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from ruleroute.model.typed import ColumnRef, Constant, Match, Operation, Typed
 from ruleroute.model.value_types import Family
+from ruleroute.sql.expressions.patterns import PatternError, read_like, read_regex
 from ruleroute.sql.expressions.printer import Printer, refused, whole_number
-from ruleroute_duckdb.language import patterns
+from ruleroute_duckdb.language.patterns import as_re2, run_of_one_class
 from ruleroute_duckdb.sql.text import literal, matches, only_if, raising
 
 _TRIMS = {Operation.TRIM: "trim", Operation.TRIM_START: "ltrim", Operation.TRIM_END: "rtrim"}
@@ -80,21 +81,21 @@ class TextPrinter(Printer):
         assert isinstance(pattern, Constant)
         try:
             return restate(pattern.text)
-        except patterns.PatternError:
+        except PatternError:
             raise refused(pattern, f"the pattern '{pattern.text}'") from None
 
     def print_regex(self, node: Match) -> str:
         regex = self._pattern(
-            node, lambda text: patterns.regex(text, ignore_case=node.ignore_case, dot_all=node.dot_all)
+            node, lambda text: as_re2(read_regex(text, ignore_case=node.ignore_case, dot_all=node.dot_all))
         )
         return _affirmed(node, f"regexp_matches({self.padded(node.args[0])}, {literal(regex)})")
 
     def print_regex_find(self, node: Typed) -> str:
-        regex = self._pattern(node, patterns.run_of_one_class)
+        regex = self._pattern(node, run_of_one_class)
         return f"nullif(regexp_extract({self.text(node.args[0])}, {literal(regex)}), '')"
 
     def print_regex_remove(self, node: Typed) -> str:
-        regex = self._pattern(node, patterns.run_of_one_class)
+        regex = self._pattern(node, run_of_one_class)
         return f"regexp_replace({self.text(node.args[0])}, {literal(regex)}, '', 'g')"
 
     def print_like(self, node: Match) -> str:
@@ -109,9 +110,7 @@ class TextPrinter(Printer):
         if node.ignore_case and not (pattern.text.isascii() and not node.escape.isalpha()):
             raise refused(pattern, f"the pattern '{pattern.text}'")
         folded = str.lower if node.ignore_case else str
-        return _affirmed(
-            node, matches(text, self._pattern(node, lambda p: patterns.like_as_regex(folded(p), node.escape)))
-        )
+        return _affirmed(node, matches(text, self._pattern(node, lambda p: as_re2(read_like(folded(p), node.escape)))))
 
 
 def _affirmed(node: Match, test: str) -> str:

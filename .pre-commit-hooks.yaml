@@ -5,3 +5,10 @@
   language: python
   files: \.(ya?ml|json|sql)$
   pass_filenames: false
+- id: ruleroute-lint
+  name: ruleroute lint
+  description: Finds rules that contradict each other or never fail, without a database.
+  entry: ruleroute lint --no-db
+  language: python
+  files: \.(ya?ml|json|sql)$
+  pass_filenames: false

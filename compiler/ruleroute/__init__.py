@@ -12,11 +12,13 @@ if TYPE_CHECKING:
         compile,
         demote,
         derive,
+        diff,
         explain,
         export,
         findings,
         history,
         import_rules,
+        lint,
         load,
         pii_propagate,
         pii_validate,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
         report,
         revision,
         split,
+        test,
     )
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
     from ruleroute.model.audit_results import Audit, AuditFinding, Fix, Unexamined
@@ -38,6 +41,18 @@ if TYPE_CHECKING:
         PiiPropagation,
         PiiSuspect,
         PiiValidation,
+    )
+    from ruleroute.model.proof_results import (
+        Change,
+        Diff,
+        Failure,
+        Lint,
+        Problem,
+        TableDiff,
+        Trial,
+        TriedRule,
+        TriedTable,
+        Undecided,
     )
     from ruleroute.model.results import (
         AdoptedConstraint,
@@ -62,6 +77,7 @@ if TYPE_CHECKING:
         RuleResult,
         Run,
         SeverityChange,
+        TableEffect,
         TableResult,
         WaitingRule,
     )
@@ -74,13 +90,16 @@ __all__ = [
     "Application",
     "Audit",
     "AuditFinding",
+    "Change",
     "Compilation",
     "Conflict",
     "Derivation",
+    "Diff",
     "Example",
     "ExplainedRule",
     "Explanation",
     "Export",
+    "Failure",
     "Finding",
     "Findings",
     "Fix",
@@ -88,6 +107,7 @@ __all__ = [
     "Import",
     "ImportedFile",
     "InputError",
+    "Lint",
     "Loss",
     "PastResult",
     "PastRun",
@@ -99,6 +119,7 @@ __all__ = [
     "PiiValidation",
     "Plan",
     "PlannedStep",
+    "Problem",
     "Pruning",
     "Quarantined",
     "Rates",
@@ -115,8 +136,14 @@ __all__ = [
     "RunError",
     "SeverityChange",
     "Split",
+    "TableDiff",
+    "TableEffect",
     "TableHistory",
     "TableResult",
+    "Trial",
+    "TriedRule",
+    "TriedTable",
+    "Undecided",
     "Unexamined",
     "Untranslated",
     "WaitingRule",
@@ -127,11 +154,13 @@ __all__ = [
     "compile",
     "demote",
     "derive",
+    "diff",
     "explain",
     "export",
     "findings",
     "history",
     "import_rules",
+    "lint",
     "load",
     "pii_propagate",
     "pii_validate",
@@ -141,6 +170,7 @@ __all__ = [
     "report",
     "revision",
     "split",
+    "test",
 ]
 
 # Where those names are defined.
@@ -154,6 +184,7 @@ _MODULES = (
     "ruleroute.model.history_results",
     "ruleroute.model.privacy_results",
     "ruleroute.model.exchange",
+    "ruleroute.model.proof_results",
 )
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

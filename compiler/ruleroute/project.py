@@ -30,7 +30,7 @@ from ruleroute.rules.file.older import read_older
 from ruleroute.rules.file.reader import read_rule_set
 
 # A script, or a revision, is a plan that is run later and perhaps elsewhere.
-Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export"]
+Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export", "test"]
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,9 @@ def open_project(
             actual = HoldsConstraints.of(engine).on_version(actual, server.version)
         schema = amend(actual, engine)
         active = tuple(spec for spec in rule_set.tables if not spec.only_described or purpose == "export")
-        tables = route_rules(replace(rule_set, tables=active), schema, written_in, engine, found)
+        tables = route_rules(
+            replace(rule_set, tables=active), schema, written_in, engine, found, insists=purpose != "test"
+        )
         for table in tables:
             if session and table.name in actual.tables and schema is actual:
                 found.add(*session.verify(table.name, (*table.rules, *table.batch_rules)))

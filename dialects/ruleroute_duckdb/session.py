@@ -8,15 +8,17 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from ruleroute.diagnostics import RunError, refusal
-from ruleroute.engine.capabilities import ReadsViews, ScansFiles, StoresRuns
+from ruleroute.engine.capabilities import ReadsViews, ScansFiles, StoresRuns, TriesRows
 from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
 from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Schema, Table
+from ruleroute.model.trials import Demand, Moved, Row, RowTest, Tried
 from ruleroute.store.archive import Archive
+from ruleroute_duckdb import trials
 from ruleroute_duckdb.checks.batch import DuckDbBatch
 from ruleroute_duckdb.checks.evaluation import Evaluation
 from ruleroute_duckdb.checks.relations import Relations
@@ -52,7 +54,7 @@ def connect(url: str) -> Iterator["DuckDbSession"]:
         yield DuckDbSession(connection, own, has_tables=True)
 
 
-class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews):
+class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews, TriesRows):
     title = SYNTAX.title
 
     def __init__(self, connection: Connection, database: Database | None, *, has_tables: bool) -> None:
@@ -79,6 +81,14 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews):
     def views(self, among: Collection[TableName]) -> Mapping[TableName, str | None]:
         with doing("read the views"):
             return read_views(self.connection, among) if self.has_tables else {}
+
+    def try_rows(self, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> Sequence[Tried]:
+        with doing(f"try the rules of {table.name}"):
+            return trials.try_rows(self.connection, table, tests, rows)
+
+    def count_moved(self, table: TableName, before: Sequence[Demand], after: Sequence[Demand], schema: Schema) -> Moved:
+        with doing(f"count the rows of {table}"):
+            return trials.count_moved(self.connection, table, before, after)
 
     def clock(self, fixed: datetime | None) -> datetime:
         return (fixed or datetime.now()).astimezone()

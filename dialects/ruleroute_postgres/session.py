@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import tuple_row
 
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
-from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns
+from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns, TriesConstraints, TriesRows
 from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Session
@@ -35,9 +35,11 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
+from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.store.archive import Archive, DeniedError
 from ruleroute.support.arguments import Engine, EngineUrl
 from ruleroute.support.pools import detached_connection
+from ruleroute_postgres import trials
 from ruleroute_postgres.checks.run import Result, Runner
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
@@ -110,7 +112,7 @@ def _from_engine(engine: Engine, options: dict[str, Any]) -> psycopg.Connection[
     return psycopg.connect(autocommit=True, prepare_threshold=None, **(options | used))
 
 
-class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
+class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows, TriesConstraints):
     title = "PostgreSQL"
 
     def __init__(self, connection: psycopg.Connection[Any], reconnect: Callable[[], psycopg.Connection[Any]]) -> None:
@@ -166,6 +168,19 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects):
             with self._reading(f"count the rows of {table}"):
                 found |= count_offenders(self.connection, [a for a in additions if a.table == table], schema)
         return found
+
+    def try_rows(self, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> Sequence[Tried]:
+        with self._reading(f"try the rules of {table.name}"):
+            return trials.try_rows(self.connection, table, tests, rows)
+
+    def count_moved(self, table: TableName, before: Sequence[Demand], after: Sequence[Demand], schema: Schema) -> Moved:
+        with self._reading(f"count the rows of {table}"):
+            return trials.count_moved(self.connection, table, before, after, schema)
+
+    def try_constraint(self, table: Table, test: RowTest, rows: Sequence[Row]) -> Sequence[Outcome]:
+        with doing(f"try the constraints of {table.name}"), self.connection.transaction(force_rollback=True):
+            self.connection.execute(self.settings)
+            return trials.try_constraint(self.connection, table, test, rows)
 
     def profiler(self, schema: Schema) -> Profiler:
         from ruleroute_postgres.audits.profiler import PostgresProfiler

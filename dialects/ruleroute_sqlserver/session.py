@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from ruleroute.diagnostics import Diagnostic, RunError
-from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns
+from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns, TriesConstraints, TriesRows
 from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Result, Session
@@ -15,9 +15,11 @@ from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
+from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.store.archive import Archive, DeniedError
+from ruleroute_sqlserver import trials
 from ruleroute_sqlserver.audits.profiler import SqlServerProfiler
 from ruleroute_sqlserver.checks.run import Runner
 from ruleroute_sqlserver.connection import Connection, open_connection
@@ -47,7 +49,7 @@ def connect(url: str) -> Iterator["SqlServerSession"]:
         yield SqlServerSession(connection)
 
 
-class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects):
+class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows, TriesConstraints):
     title = "SQL Server"
 
     def __init__(self, connection: Connection) -> None:
@@ -62,6 +64,18 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects):
     def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]:
         with doing("count the old rows"):
             return count_offenders(self.connection, additions, schema)
+
+    def try_rows(self, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> Sequence[Tried]:
+        with doing(f"try the rules of {table.name}"):
+            return trials.try_rows(self.connection, table, tests, rows)
+
+    def count_moved(self, table: TableName, before: Sequence[Demand], after: Sequence[Demand], schema: Schema) -> Moved:
+        with doing(f"count the rows of {table}"):
+            return trials.count_moved(self.connection, table, before, after, schema)
+
+    def try_constraint(self, table: Table, test: RowTest, rows: Sequence[Row]) -> Sequence[Outcome]:
+        with doing(f"try the constraints of {table.name}"):
+            return trials.try_constraint(self.connection, table, test, rows)
 
     def profiler(self, schema: Schema) -> Profiler:
         return SqlServerProfiler(self.connection, schema)

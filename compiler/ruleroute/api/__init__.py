@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ruleroute.api.frames import split
     from ruleroute.api.migrations import adopt, apply, compile, plan, revision
     from ruleroute.api.pii import pii_propagate, pii_validate
+    from ruleroute.api.proofs import diff, lint, test
     from ruleroute.api.runs import check, load
     from ruleroute.api.schemas import audit, derive, explain
     from ruleroute.api.severities import demote, promote
@@ -21,11 +22,13 @@ __all__ = [
     "compile",
     "demote",
     "derive",
+    "diff",
     "explain",
     "export",
     "findings",
     "history",
     "import_rules",
+    "lint",
     "load",
     "pii_propagate",
     "pii_validate",
@@ -35,6 +38,7 @@ __all__ = [
     "report",
     "revision",
     "split",
+    "test",
 ]
 
 _FUNCTIONS = {
@@ -42,6 +46,7 @@ _FUNCTIONS = {
     "frames": ("split",),
     "migrations": ("adopt", "apply", "compile", "plan", "revision"),
     "pii": ("pii_propagate", "pii_validate"),
+    "proofs": ("diff", "lint", "test"),
     "runs": ("check", "load"),
     "schemas": ("audit", "derive", "explain"),
     "severities": ("demote", "promote"),

@@ -13,12 +13,12 @@ from ruleroute.engine.registry import Server
 from ruleroute.engine.rollout import LockPolicy
 from ruleroute.migrations.apply.adopting import adopt_constraints, adopted
 from ruleroute.migrations.apply.applying import apply_plan, declined, require_rights
-from ruleroute.migrations.apply.review import Review
 from ruleroute.migrations.scripts import write_scripts
 from ruleroute.model.orm import Models
 from ruleroute.model.results import Adoption, Application, Compilation, Plan, Revisions
 from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
+from ruleroute.proofs.plans import reviewed, warn_of_contradictions
 from ruleroute.rules.file.paths import as_rules, required_rules
 from ruleroute.support.arguments import (
     Database,
@@ -60,6 +60,7 @@ def compile(
     with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
+        warn_of_contradictions(project, migration)
         order = migration.order
         changes = migration.changes
         steps = {
@@ -102,7 +103,7 @@ def plan(
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
     with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "plan") as project:
         _require_start(project, from_rules)
-        return Review.of(project, project.plan(as_texts(allow_drop)), count=count).plan
+        return reviewed(project, project.plan(as_texts(allow_drop)), count=count, has_older=bool(from_rules)).plan
 
 
 @checked
@@ -129,7 +130,7 @@ def apply(
         assert project.session
         migration = project.plan(as_texts(allow_drop))
         require_rights(project.session, migration.order.actions, project.schema, store)
-        planned = Review.of(project, migration, count=count)
+        planned = reviewed(project, migration, count=count, has_older=bool(from_rules))
         if not confirm(planned.plan):
             return declined(planned)
         return apply_plan(planned, project.session, lock_policy, store, progress)
@@ -171,6 +172,7 @@ def revision(
         _require_start(project, from_rules)
         environment = alembic.environment(project.found)
         migration = project.plan(as_texts(allow_drop), alembic.models(environment, project.engine))
+        warn_of_contradictions(project, migration)
         if (applied := environment.applied(project)) is not None:
             tables = {step.table for action in migration.order.actions for step in action.steps}
             alembic.require_upgraded(applied, migration.order.rollout, tables)

@@ -6,11 +6,11 @@ from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.files import read_text, replace_file
-from ruleroute.migrations.apply.review import Review
 from ruleroute.model.results import SeverityChange
 from ruleroute.model.routes import Route
 from ruleroute.model.rules import Severity
 from ruleroute.project import chosen_engine, open_project
+from ruleroute.proofs.plans import reviewed
 from ruleroute.rules.derive.severity import find_rule, with_severity
 from ruleroute.rules.file.document import MAX_BYTES
 from ruleroute.rules.file.paths import as_rules, on_disk, required_rules
@@ -90,7 +90,7 @@ def _change(
         routed = next(r for r in (*routed_table.rules, *routed_table.batch_rules) if r.rule.name == rule.name)
         if severity is Severity.ERROR and routed.route is Route.PIPELINE:
             project.found.warn(f"{rule.name} gets no constraint: {routed.reason}", routed.rule.place)
-        plan = Review.of(project, project.plan(()), count=count).plan
+        plan = reviewed(project, project.plan(()), count=count, has_older=False).plan
     if after is not before:
         replace_file(path, after.saved())
     counts = [s.violations for s in plan.steps if (s.table, s.rule) == (str(table.name), rule.name)]

@@ -9,11 +9,12 @@ from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.drift import drift
 from ruleroute.audits.fixes import FindingWriter
 from ruleroute.audits.missing import missing
-from ruleroute.audits.observations import CONFIDENCES, LOW, Observation
+from ruleroute.audits.observations import CONFIDENCES, LOW, Observation, TableConstraint
 from ruleroute.audits.proposals import write_proposals
+from ruleroute.audits.proven import PROVEN, proven
 from ruleroute.audits.rewrites import rewrites
 from ruleroute.audits.scanner import RowScanner
-from ruleroute.audits.suppression import BaselineEntry, covers, names_table, read_baseline, write_baseline
+from ruleroute.audits.suppression import BaselineEntry, covers, read_baseline, write_baseline
 from ruleroute.audits.weaknesses import weaknesses
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.engine.capabilities import Inspects
@@ -24,6 +25,7 @@ from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.privacy.marks import masks_of
 from ruleroute.project import Project
+from ruleroute.proofs.reasoner import reasoning
 from ruleroute.rules.derive.choice import Choice, chosen_tables
 
 _LONGEST_LIMIT = 7 * 24 * 3600
@@ -154,7 +156,7 @@ def _warn_of_idle_ignores(project: Project, scope: _Scope, findings: Sequence[Au
     for ignore in project.ignores:
         if any(covers(ignore, finding) for finding in findings):
             continue
-        tables = [table for table in scope.present if names_table(ignore, table)]
+        tables = [table for table in scope.present if ignore.names_table(table)]
         if not tables or (ignore.code != "*" and all(scope.was_sought(ignore.code, table) for table in tables)):
             project.found.warn("this ignore matches no finding", ignore.place, "Correct it, or remove it.")
 
@@ -193,7 +195,12 @@ def _audited_schema(project: Project, request: Request) -> AuditedSchema:
 def _observe(
     project: Project, audited: AuditedSchema, scanner: RowScanner | None, request: Request
 ) -> Iterator[Observation]:
-    yield from weaknesses(audited)
+    weak = list(weaknesses(audited))
+    yield from weak
+    if any(map(request.wants, PROVEN)):
+        duplicates = [TableConstraint(seen.table, seen.constraint) for seen in weak if seen.code is Code.DUPLICATE]
+        with reasoning(project) as reasoner:
+            yield from proven(audited, reasoner, duplicates)
     for table in audited.tables:
         if table.name not in audited.rules:
             continue

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint
 from ruleroute.audits.routed import as_rules
-from ruleroute.audits.tautologies import conjuncts
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, Node, Op, SqlError, unbound
@@ -16,6 +15,7 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.schema import Constraint, Schema, Table
+from ruleroute.reasoning.normal import conjuncts
 from ruleroute.routing import recognise
 from ruleroute.routing.keys import Keys, may_be_constraint
 

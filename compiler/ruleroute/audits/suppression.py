@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from ruleroute.diagnostics import Place, refusal
 from ruleroute.files import read_text, replace_file
 from ruleroute.model.audit_results import AuditFinding
 from ruleroute.model.codes import Code
+from ruleroute.model.names import fits
 from ruleroute.model.rules import Ignore
 from ruleroute.rules.file.document import MAX_BYTES
 
@@ -18,23 +18,15 @@ _ANEW = "Write it with --update-baseline."
 
 
 def covers(ignore: Ignore, finding: AuditFinding) -> bool:
-    if not (_fits(ignore.code, finding.code) and names_table(ignore, finding.table)):
+    if not (fits(ignore.code, finding.code) and ignore.names_table(finding.table)):
         return False
     if not ignore.columns:
         return True
     return bool(finding.columns) and all(_names_column(ignore, column) for column in finding.columns)
 
 
-def names_table(ignore: Ignore, table: str) -> bool:
-    return _fits(ignore.table, table) or _fits(ignore.table, table.partition(".")[2])
-
-
 def _names_column(ignore: Ignore, column: str) -> bool:
-    return any(_fits(pattern, column) for pattern in ignore.columns)
-
-
-def _fits(pattern: str, name: str) -> bool:
-    return name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())
+    return any(fits(pattern, column) for pattern in ignore.columns)
 
 
 class BaselineEntry(NamedTuple):

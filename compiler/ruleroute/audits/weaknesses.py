@@ -8,13 +8,13 @@ from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.duplicates import duplicates
 from ruleroute.audits.observations import LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.audits.routed import as_rules
-from ruleroute.audits.tautologies import conjuncts, why_never_false, without_listed_null
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Table
+from ruleroute.reasoning.normal import conjuncts
 
 
 def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
@@ -23,15 +23,13 @@ def weaknesses(audited: AuditedSchema) -> Iterator[Observation]:
         for constraint in audited.schema.own_constraints(table):
             yield from _switched_off(audited, table, constraint)
             match constraint.condition:
-                case Predicate() as test:
+                case Predicate():
                     checks.append(TableConstraint(table.name, constraint))
-                    yield from _never_false(audited, table, constraint, test)
                 case ForeignKey() as reference:
                     yield from _types(audited, table, constraint, reference)
                 case Unique(primary=False, nulls_equal=False) as key if constraint.enforced:
                     yield from _nullable(audited, table, constraint, key)
         yield from duplicates(audited, table)
-        yield from _idle_domains(audited, table)
     for table in audited.whole_tables:
         if table.kind == "partitioned":
             yield from _some_partitions(audited, table)
@@ -90,41 +88,6 @@ def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) 
             statements=[*statements, *repairs.drop(table.name, constraint), *audited.adding(table.name, sound)],
             advice="It is made anew, since only that checks the rows written meanwhile.",
         )
-
-
-def _never_false(
-    audited: AuditedSchema, table: Table, constraint: Constraint, test: Predicate
-) -> Iterator[Observation]:
-    comparer = audited.comparer(table)
-    if reason := why_never_false(test, comparer):
-        mended = without_listed_null(test, comparer)
-        meant = [replace(constraint, condition=replace(test, expression=mended))] if mended else []
-        adding = (sql for other in meant for sql in audited.adding(table.name, other))
-        advice = "NULL passes without being listed." if mended else "Write what it was meant to say."
-        yield Observation(
-            Code.CHECK_NEVER_FALSE,
-            table.name,
-            constraint,
-            f"{called(constraint)} is {comparer.tidy(test.expression).sql}: {reason}",
-            rules=tuple(TableConstraint(table.name, other) for other in meant),
-            statements=[*audited.repairs.drop(table.name, constraint), *adding],
-            advice=advice,
-        )
-
-
-def _idle_domains(audited: AuditedSchema, table: Table) -> Iterator[Observation]:
-    if table.parents:
-        return
-    for rule in table.type_rules:
-        if isinstance(rule.demand, Predicate) and (reason := why_never_false(rule.demand, audited.comparer(table))):
-            yield Observation(
-                Code.CHECK_NEVER_FALSE,
-                table.name,
-                Constraint(None, rule.demand),
-                f"its domain {rule.type} demands {rule.demand.expression.sql}: {reason}",
-                statements=[],
-                advice="Correct the domain's CHECK.",
-            )
 
 
 def _sizes(column: Column) -> list[int]:

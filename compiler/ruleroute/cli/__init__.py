@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from ruleroute.cli import audits, exchange, migrations, pii, rules, runs, stored
+from ruleroute.cli import audits, exchange, migrations, pii, proofs, rules, runs, stored
 from ruleroute.cli.shared import BAD_INPUT, BROKEN, fail
 from ruleroute.cli.strict import StrictCommand
 
@@ -55,6 +55,9 @@ def demo() -> None:
 
 for _command in (
     rules.explain,
+    proofs.lint,
+    proofs.diff,
+    proofs.test,
     rules.derive,
     audits.audit,
     exchange.import_,

@@ -8,12 +8,13 @@ import click
 from ruleroute.cli.shared import (
     choice_options,
     database,
+    no_db_option,
     one_dialect,
     one_schema,
     server_version_option,
     shared_options,
     show_result,
-    typed_db,
+    unless_no_db,
 )
 from ruleroute.cli.strict import StrictCommand
 
@@ -23,18 +24,14 @@ if TYPE_CHECKING:
 
 @click.command(cls=StrictCommand)
 @shared_options
-@click.option("--no-db", is_flag=True, help="Read no database, though RULEROUTE_DB names one.")
+@no_db_option
 @server_version_option
-def explain(rules: tuple[Path, ...] | None, form: str, no_db: bool, **schema: Any) -> None:
+def explain(rules: tuple[Path, ...] | None, form: str, **schema: Any) -> None:
     """Show each rule's class and route, and why."""
     from ruleroute import api
     from ruleroute.output.text_format import show_explanation
 
-    if no_db and typed_db(schema["db"]):
-        raise click.UsageError("--db names a database, and --no-db says to read none. Give one of them.")
-    if no_db:
-        schema["db"] = None
-    show_result(api.explain(rules, **one_schema(**schema)), form, show_explanation)
+    show_result(api.explain(rules, **one_schema(**unless_no_db(**schema))), form, show_explanation)
 
 
 @click.command(cls=StrictCommand)

@@ -66,6 +66,7 @@ rules_option = click.option(
     multiple=True,
     help="Rule file or folder; repeatable. By default ruleroute.yml or ruleroute.yaml.",
 )
+no_db_option = click.option("--no-db", is_flag=True, help="Read no database, though RULEROUTE_DB names one.")
 tables_argument = click.argument("tables", nargs=-1, metavar="[TABLE]...")
 server_version_option = click.option(
     "--server-version", type=int, metavar="VERSION", help="The server to write for, such as 15 or 2022."
@@ -87,6 +88,12 @@ def is_typed(name: str) -> bool:
 def typed_db(db: str | None) -> str | None:
     """None for a database that only the environment names."""
     return db if is_typed("db") else None
+
+
+def unless_no_db(db: str | None, no_db: bool, **others: Any) -> dict[str, Any]:
+    if no_db and typed_db(db):
+        raise click.UsageError("--db names a database, and --no-db says to read none. Give one of them.")
+    return {"db": None if no_db else db, **others}
 
 
 def one_schema(db: str | None, ddl: tuple[Path, ...], **others: Any) -> dict[str, Any]:

@@ -21,8 +21,9 @@ from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
 from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column, Schema
+from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.steps import Action, Addition
+from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.model.value_types import Type
 from ruleroute.store.archive import Archive
 
@@ -200,6 +201,28 @@ class Migrates(Capability, ABC):
     def migrate(
         self, schema: Schema, lock_policy: LockPolicy, report: Callable[[str], None]
     ) -> AbstractContextManager[Migrator]: ...
+
+
+class TriesRows(Capability, ABC):
+    """Its methods leave nothing behind. They raise SqlError where the engine refuses the SQL, or gives up."""
+
+    ability = "try rules on rows"
+
+    @abstractmethod
+    def try_rows(self, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> Sequence[Tried]:
+        """As a check would. The table need not exist, and each row has just its columns."""
+
+    @abstractmethod
+    def count_moved(self, table: TableName, before: Sequence[Demand], after: Sequence[Demand], schema: Schema) -> Moved:
+        """Of the table's own rows: those that meet all the demands on one side, and not on the other."""
+
+
+class TriesConstraints(Capability, ABC):
+    ability = "try constraints on rows"
+
+    @abstractmethod
+    def try_constraint(self, table: Table, test: RowTest, rows: Sequence[Row]) -> Sequence[Outcome]:
+        """By inserting each into a temporary table that has it. Raises SqlError if there can be no such table."""
 
 
 class ReadsViews(Capability, ABC):

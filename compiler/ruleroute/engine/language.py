@@ -86,8 +86,13 @@ class Language(Lexicon, Capability):
         """The tree without all that a catalog may spell in another way; None if there is no telling what that is."""
 
     @abstractmethod
-    def typed(self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool) -> TypedExpression:
-        """What a bound tree means, for other engines to print. Raises Untranslatable for what is not understood."""
+    def typed(
+        self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool, lenient: bool = False
+    ) -> TypedExpression:
+        """What a bound tree means, for other engines to print. Raises Untranslatable for what is not understood.
+
+        A `lenient` tree is for the solver. It has such parts as Opaque, where the language can tell them apart.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@ import hashlib
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TypeVar
 
@@ -49,3 +50,8 @@ def shortened(name: str, fits: Callable[[str], bool]) -> str:
     while not fits(stem + suffix):
         stem = stem[:-1]
     return stem.rstrip("_") + suffix
+
+
+def fits(pattern: str, name: str) -> bool:
+    """A shell pattern, in any case."""
+    return name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())

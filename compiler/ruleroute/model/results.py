@@ -80,12 +80,20 @@ class Conflict:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TableEffect:
+    table: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
     dialect: str
     steps: tuple[PlannedStep, ...]
     conflicts: tuple[Conflict, ...]
     already_enforced: int
     warnings: tuple[str, ...]
+    # Against older rules: as `diff` has it for each table that has changed, with the pipeline's rules.
+    tables: tuple[TableEffect, ...] = ()
 
     @property
     def drift(self) -> bool:

@@ -11,7 +11,7 @@ from ruleroute.diagnostics import Place
 from ruleroute.model.batch import BatchTest, demand
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
-from ruleroute.model.names import TableName
+from ruleroute.model.names import TableName, fits
 from ruleroute.model.privacy import Classification, Policy, Stewardship
 
 RULE_FILE_SUFFIXES = (".yml", ".yaml", ".json")
@@ -61,6 +61,21 @@ class Threshold:
 
 
 @dataclass(frozen=True, slots=True)
+class ExampleRow:
+    values: Mapping[str, str | None]
+    passes: bool
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Examples:
+    """What `ruleroute test` holds a rule to."""
+
+    rows: tuple[ExampleRow, ...] = ()
+    route: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Rule:
     name: str
     condition: Condition
@@ -77,6 +92,7 @@ class Rule:
     # Of a rule on the batch as a whole. Its condition then only names the column that is measured, if there is one.
     batch: BatchTest | None = None
     tags: tuple[str, ...] = ()
+    examples: Examples = field(default=Examples(), compare=False, repr=False)
     # Where a key's value stands ("route"), or a bare column ("column age", "parent code").
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
 
@@ -175,13 +191,17 @@ class TableRules:
 
 @dataclass(frozen=True, slots=True)
 class Ignore:
-    """Findings of an audit that are accepted. All but the reason are shell patterns."""
+    """Findings of an audit, or problems of `lint`, that are accepted. All but the reason are shell patterns."""
 
     code: str
     table: str
     columns: tuple[str, ...]
     reason: str
     place: Place
+    rules: tuple[str, ...] = ()
+
+    def names_table(self, table: str) -> bool:
+        return fits(self.table, table) or fits(self.table, table.partition(".")[2])
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,6 +211,7 @@ class RuleSet:
     ddl: tuple[Path, ...] = ()
     ignores: tuple[Ignore, ...] = ()
     policy: Policy = field(default_factory=Policy)
+    lint_ignores: tuple[Ignore, ...] = ()
 
     @property
     def has_marks(self) -> bool:

@@ -11,6 +11,7 @@ from decimal import Decimal
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from ruleroute.model.expression import Node
 from ruleroute.model.value_types import Family, Type
 
 
@@ -23,6 +24,7 @@ class Operation(Enum):
     NOT_A_NUMBER = auto()  # equal to itself, and above all numbers
     STAR = auto()  # a whole row, to count or to exist
     CAST = auto()
+    OPAQUE = auto()  # what is not understood; only a lenient tree has it
 
     # Three-valued logic. A guard keeps the operands after it from raising.
     AND = auto()
@@ -229,6 +231,13 @@ class Cast(Typed):
 
     # The language makes it unasked.
     implicit: bool
+
+
+@dataclass(frozen=True)
+class Opaque(Typed):
+    """A truth value, or a value of an unknown type, of which only the spelling is known."""
+
+    source: Node
 
 
 @dataclass(frozen=True)

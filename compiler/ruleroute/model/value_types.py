@@ -116,6 +116,8 @@ class Limits:
     abbreviates: bool = False
     # Whether infinity and NaN are among its values.
     has_infinity: bool = True
+    # One of its values, where only its own engine understands the type.
+    sample: str | None = None
 
 
 class Digits(NamedTuple):

@@ -43,6 +43,11 @@ def to_junit(run: Run) -> str:
                 SubElement(case, "system-out").text = "\n".join(_lines(rule))
         if held := _held(table):
             SubElement(SubElement(suite, "testcase", classname=name, name="(gate)"), "failure", message=held)
+    return junit_text(root)
+
+
+def junit_text(root: Element) -> str:
+    """With the counts of each suite."""
     for element in (root, *root):
         counts = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in counts.items()}
@@ -57,11 +62,11 @@ def to_github(run: Run) -> str:
             place = {"file": rule.file, "line": str(rule.line)} if rule.file else {}
             title = f"{table.table}: {rule.name}"
             if rule.findings:
-                lines.append(_command(_level(rule), "\n".join(_lines(rule)), **place, title=title))
+                lines.append(github_command(_level(rule), "\n".join(_lines(rule)), **place, title=title))
             elif rule.status == "undecided":
-                lines.append(_command("notice", rule.detail or "", **place, title=title))
+                lines.append(github_command("notice", rule.detail or "", **place, title=title))
         if held := _held(table):
-            lines.append(_command("error", held, title=table.table))
+            lines.append(github_command("error", held, title=table.table))
     summary = counted(sum(rule.findings for table in run.tables for rule in table.rules), "finding")
     if run.run_id:
         summary += f" in run {run.run_id}"
@@ -74,6 +79,6 @@ def _level(rule: RuleResult) -> str:
     return "notice" if rule.severity == "I" else "warning"
 
 
-def _command(level: str, message: str, **properties: str) -> str:
+def github_command(level: str, message: str, **properties: str) -> str:
     listed = ",".join(f"{name}={text(value).plain.translate(_IN_PROPERTY)}" for name, value in properties.items())
     return f"::{level} {listed}::{message.translate(_IN_MESSAGE)}"

@@ -18,7 +18,7 @@ from ruleroute.model.results import (
     SeverityChange,
     WaitingRule,
 )
-from ruleroute.output.terminal import counted, show, table, text
+from ruleroute.output.terminal import counted, first_few, show, table, text
 
 _COLOURS = {"tightens": "green", "loosens": "yellow", "neutral": ""}
 
@@ -68,8 +68,16 @@ def _row(number: int, step: PlannedStep) -> list[Text]:
 
 
 def _summary(plan: Plan) -> str:
+    stepped = {step.table for step in plan.steps}
+    shifts = [f"{one.table} ({one.effect})" for one in plan.tables if one.effect != "same" and one.table not in stepped]
+    if not shifts:
+        return _of_steps(plan, "No steps." if plan.conflicts else "No changes.")
+    return f"{_of_steps(plan, 'No steps.')} Only the pipeline changes for {first_few(shifts, 5)}; see `ruleroute diff`."
+
+
+def _of_steps(plan: Plan, none: str) -> str:
     if not plan.steps:
-        summary = "No steps." if plan.conflicts else "No changes."
+        summary = none
         if plan.already_enforced:
             summary += f" {counted(plan.already_enforced, 'constraint')} in place."
         return summary + _conflicts(plan.conflicts)

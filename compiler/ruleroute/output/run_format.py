@@ -161,14 +161,14 @@ def row_label(key: Mapping[str, str | None], line: int | None, file: str | None)
     return ", ".join(parts)
 
 
-def shown_values(values: Mapping[str, str | None]) -> str:
-    return ", ".join(f"{name} = {_value(value)}" for name, value in values.items())
+def shown_values(values: Mapping[str, str | None], *, in_full: bool = False) -> str:
+    return ", ".join(f"{name} = {_value(value, in_full=in_full)}" for name, value in values.items())
 
 
-def _value(value: str | None) -> str:
+def _value(value: str | None, *, in_full: bool = False) -> str:
     if value is None:
         return "NULL"
-    if len(value) > _VALUE_WIDTH:
+    if len(value) > _VALUE_WIDTH and not in_full:
         value = value[:_VALUE_WIDTH] + "..."
     if value.strip() != value or value in ("", "NULL"):
         return f"'{value}'"

@@ -1,13 +1,15 @@
-"""An audit as SARIF 2.1.0, which code scanning reads."""
+"""An audit, or the problems of `lint`, as SARIF 2.1.0, which code scanning reads."""
 
 import json
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
 from ruleroute.model.audit_results import Audit, AuditFinding
-from ruleroute.model.codes import Code
+from ruleroute.model.codes import AnyCode, Code, LintCode
 from ruleroute.model.names import digest
+from ruleroute.model.proof_results import Lint, Problem
 from ruleroute.output.audit_format import subject_of
 
 _RANKS = {"high": 90, "medium": 60, "low": 20}
@@ -17,27 +19,40 @@ _MOST_RESULTS = 25_000
 
 
 def to_sarif(audit: Audit) -> str:
+    notes = [f"{table.table}: rows not examined, since {table.reason}" for table in audit.unexamined]
+    results = [_of_finding(finding) for finding in audit.findings]
+    return _log(Code, "To see each finding with its fix: ruleroute audit --all --code {}", results, notes)
+
+
+def lint_as_sarif(lint: Lint) -> str:
+    results = []
+    for problem in lint.problems:
+        identity = (problem.table, problem.code, *problem.rules, problem.message)
+        said = f"{problem.table}: {problem.message}\n\n{problem.remedy}"
+        results.append(_result(problem, problem.level, said, identity))
+    notes = [f"{one.table}: {one.rule} is undecided: {one.reason}" for one in lint.undecided]
+    return _log(LintCode, "To accept one, add an ignore of the code {} under `lint` in the rule file.", results, notes)
+
+
+def _log(codes: Iterable[AnyCode], help_text: str, results: Sequence[object], notes: list[str]) -> str:
     rules = [
         {
             "id": code.value,
             "shortDescription": {"text": code.summary},
             "fullDescription": {"text": f"{code.summary}."},
-            "help": {"text": f"To see each finding with its fix: ruleroute audit --all --code {code}"},
+            "help": {"text": help_text.format(code)},
             "defaultConfiguration": {"level": code.level},
         }
-        for code in Code
+        for code in codes
     ]
-    notes = [
-        {"level": "warning", "message": _message(f"{t.table}: rows not examined, since {t.reason}")}
-        for t in audit.unexamined
-    ]
-    if (surplus := len(audit.findings) - _MOST_RESULTS) > 0:
-        notes.append({"level": "warning", "message": _message(f"the {surplus:,} least grave findings are left out")})
+    if (surplus := len(results) - _MOST_RESULTS) > 0:
+        notes.append(f"the {surplus:,} least grave findings are left out")
+    notifications = [{"level": "warning", "message": _message(note)} for note in notes]
     run = {
         "tool": {"driver": {"name": "ruleroute", "version": version("ruleroute"), "rules": rules}},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
         # GitHub does not read `suppressions`, and would open an alert for what is ignored or in the baseline.
-        "results": [_result(finding) for finding in audit.findings[:_MOST_RESULTS]],
+        "results": results[:_MOST_RESULTS],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
 
@@ -47,7 +62,7 @@ def _message(text: str) -> dict[str, str]:
     return {"text": text.translate({ord("["): "\\[", ord("]"): "\\]", ord("{"): "{{", ord("}"): "}}"})}
 
 
-def _uri(finding: AuditFinding) -> str:
+def _uri(finding: AuditFinding | Problem) -> str:
     """GitHub refuses a result that is in no file, so a table of a database gets a path of its own."""
     if not finding.file:
         return f"database/{quote(finding.table, safe='')}"
@@ -59,23 +74,26 @@ def _uri(finding: AuditFinding) -> str:
     return path.as_uri()
 
 
-def _result(finding: AuditFinding) -> dict[str, object]:
-    line = finding.line or 1
+def _of_finding(finding: AuditFinding) -> dict[str, object]:
     fix = finding.fix
-    identity = digest("\0".join(finding.identity))
-    location = {
-        "physicalLocation": {"artifactLocation": {"uri": _uri(finding)}, "region": {"startLine": line}},
-        "logicalLocations": [{"fullyQualifiedName": finding.table, "kind": "table"}],
-    }
     paragraphs = (f"{subject_of(finding)}: {finding.evidence}", fix.advice, fix.rule, fix.sql)
     said = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+    result = _result(finding, "note" if finding.confidence == "low" else finding.level, said, finding.identity)
+    properties = {"confidence": finding.confidence, "kind": finding.kind}
+    return result | {"rank": _RANKS[finding.confidence], "properties": properties}
+
+
+def _result(finding: AuditFinding | Problem, level: str, said: str, identity: Sequence[str]) -> dict[str, object]:
+    location = {
+        "physicalLocation": {"artifactLocation": {"uri": _uri(finding)}, "region": {"startLine": finding.line or 1}},
+        "logicalLocations": [{"fullyQualifiedName": finding.table, "kind": "table"}],
+    }
+    fingerprint = digest("\0".join(identity))
     return {
         "ruleId": finding.code,
-        "level": "note" if finding.confidence == "low" else finding.level,
-        "rank": _RANKS[finding.confidence],
+        "level": level,
         "message": _message(said),
         "locations": [location],
         # GitHub goes by the second alone. Its own hash of the line would make one alert of a table's findings.
-        "partialFingerprints": {"ruleroute/v1": identity, "primaryLocationLineHash": identity},
-        "properties": {"confidence": finding.confidence, "kind": finding.kind},
+        "partialFingerprints": {"ruleroute/v1": fingerprint, "primaryLocationLineHash": fingerprint},
     }

@@ -96,6 +96,10 @@ def joined(op: Op, operands: Iterable[Node]) -> Node:
     return parts.pop() if parts else neutral
 
 
+def conjuncts(node: Node) -> tuple[Node, ...]:
+    return node.args if node.op is Op.AND else (node,)
+
+
 def _not_true(holds: Node) -> Node:
     if holds in (TRUE, FALSE):
         return FALSE if holds == TRUE else TRUE

@@ -23,10 +23,13 @@ from ruleroute.routing.spelling import respelled
 
 
 def route_rules(
-    rule_set: RuleSet, schema: Schema, written_in: Dialect, engine: Dialect, found: Diagnostics
+    rule_set: RuleSet, schema: Schema, written_in: Dialect, engine: Dialect, found: Diagnostics, *, insists: bool = True
 ) -> list[RoutedTable]:
-    """Route every rule that is sound. The others are left out, and their faults are in `found`."""
-    router = _Router(schema, written_in, engine, found)
+    """Route every rule that is sound. The others are left out, and their faults are in `found`.
+
+    Unless it `insists`, a rule that cannot have its `route` goes to the pipeline.
+    """
+    router = _Router(schema, written_in, engine, found, insists)
     # References come second, because they depend on the keys that any table's rules declare.
     tables = respelled(rule_set.tables, schema, name_key(written_in, engine))
     readings = [(table, router.read(table)) for table in tables]
@@ -39,7 +42,8 @@ def route_rules(
 
 
 class _Router:
-    def __init__(self, schema: Schema, written_in: Dialect, engine: Dialect, found: Diagnostics) -> None:
+    def __init__(self, schema: Schema, written_in: Dialect, engine: Dialect, found: Diagnostics, insists: bool) -> None:
+        self.insists = insists
         self.schema = schema
         self.written_in = written_in
         self.engine = engine
@@ -133,7 +137,7 @@ class _Router:
             or self.obstacle(table.name, reading, rule_class, because)
             or self.engine_obstacle(table.name, reading)
         )
-        if obstacle and rule.route in ("constraint", "check"):
+        if obstacle and rule.route in ("constraint", "check") and self.insists:
             raise refusal(
                 f"no constraint is possible: {obstacle}", rule.place_of("route"), f"Remove `route: {rule.route}`."
             )

@@ -92,7 +92,9 @@ class DuckDbLanguage(Language):
     def outline(self, expression: Expression, table: Table, schema: Schema) -> None:
         """There is no telling how the catalog respells it."""
 
-    def typed(self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool) -> TypedExpression:
+    def typed(
+        self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool, lenient: bool = False
+    ) -> TypedExpression:
         raise Untranslatable("SQL in the dialect duckdb", 0, "Write it in the dialect postgres, which runs on both.")
 
 

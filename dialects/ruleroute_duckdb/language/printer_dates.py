@@ -83,7 +83,8 @@ class DatesPrinter(NumbersPrinter):
     def compared_interval(self, node: Comparison) -> str:
         """In microseconds, with a month of 30 days."""
         span, limit = node.args
-        assert isinstance(limit, Constant)
+        if span.operation not in (Operation.ELAPSED, Operation.AGE) or not isinstance(limit, Constant):
+            raise refused(node, "a comparison of intervals")
         assert isinstance(limit.value, Interval)
         months, days, seconds = limit.value
         later, earlier = map(self.value, span.args)

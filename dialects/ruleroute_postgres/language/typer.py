@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ruleroute.model.expression import Node, Op
-from ruleroute.model.typed import COMPARISONS, Comparison, Match, Operation, Typed
+from ruleroute.model.typed import COMPARISONS, ColumnRef, Comparison, Match, Operation, Typed
 from ruleroute.model.value_types import BOOLEAN, MOMENTS, NUMBERS, TEXT, TEXTS, UNKNOWN, Family, Type
 from ruleroute.sql.expressions import literals
 from ruleroute.sql.expressions.nodes import arithmetic, common_type, constant, converted, made, number, origin, refused
@@ -53,10 +53,10 @@ class PostgresTyper(Typer):
             return widest
         return common_text(values, self.schema) or widest
 
-    def condition(self, node: Node) -> Typed:
+    def known_condition(self, node: Node) -> Typed:
         if spelled_out := typer_rows.by_fields(node):
             return self.condition(spelled_out)
-        return typer_containers.test(self, node) or super().condition(node)
+        return typer_containers.test(self, node) or super().known_condition(node)
 
     def test(self, node: Node) -> Typed:
         match node.op, node.name:
@@ -173,6 +173,13 @@ class PostgresTyper(Typer):
         negated = symbol.startswith("!")
         return Match(operation, BOOLEAN, args, origin(node), negated, ignore_case=symbol.endswith("*"), escape=escape)
 
+    def column(self, node: Node) -> ColumnRef:
+        """No other engine compares intervals alike, so only a lenient tree has them."""
+        column = super().column(node)
+        if self.lenient and column.type.name == "interval":
+            return replace(column, type=Type(Family.INTERVAL, name="interval"))
+        return column
+
     def ordered_window(self, node: Node, keys: Sequence[Typed]) -> Typed:
         return typer_windows.ordered_window(self, node, keys)
 
@@ -197,6 +204,8 @@ class PostgresTyper(Typer):
                 return self._operator(node, like)
             case Op.CLOCK:
                 return typer_dates.clock(node, like)
+            case Op.CAST if self.lenient and node.args[1] == Node(Op.TYPE, ("interval",)):
+                return typer_dates.quoted_interval(node.args[0])
             case Op.CAST:
                 return typer_functions.cast(self, node)
             case Op.CALL:
@@ -243,10 +252,14 @@ class PostgresTyper(Typer):
             return constant(node, UNKNOWN, text)
         special = _SPECIAL_VALUES.get(text.lower())
         is_moment = like in MOMENTS and special is not Operation.NOT_A_NUMBER
-        if special and (is_moment or like in (Family.FLOAT, Family.REAL)):
+        # Other engines have no such decimals.
+        is_number = like in (Family.FLOAT, Family.REAL) or (self.lenient and like is Family.DECIMAL)
+        if special and (is_moment or is_number):
             return made(node, special, Type(like))
         if like in MOMENTS:
-            return typer_dates.moment(node, like)
+            return typer_dates.moment(node, like, in_any_zone=self.lenient)
+        if like is Family.INTERVAL:
+            return typer_dates.quoted_interval(node)
         if like is Family.BOOLEAN and text.lower() in _TRUTH:
             return constant(node, BOOLEAN, _TRUTH[text.lower()])
         return quoted_value(node, like)

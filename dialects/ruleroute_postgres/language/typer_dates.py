@@ -35,11 +35,14 @@ _EXTRACTED = _CALENDAR_UNITS | {
 }
 
 
-def moment(node: Node, family: Family) -> Constant:
+def moment(node: Node, family: Family, *, in_any_zone: bool) -> Typed:
+    """With `in_any_zone`, a time without a zone is in the session's."""
     found = literals.moment(node.text)
     if not found:
         raise refused(node, remedy="Write a date as 2024-01-31, and a time as 2024-01-31 08:00:00.")
     if family is Family.ZONED and found.family is not Family.ZONED:
+        if in_any_zone:
+            return converted(constant(node, _TIMESTAMP, found.value), Type(family))
         raise refused(node, "a time without a zone, where one is needed,", "Add the zone: 2024-01-31 08:00+00.")
     return constant(node, Type(family), found.as_a(family))
 
@@ -84,6 +87,13 @@ def _interval(node: Node, sign: int = 1) -> Constant | None:
         raise refused(node, "this interval", "Write whole units: INTERVAL '1 day 2 hours'.")
     text = f"{value.months} months {value.days} days {value.seconds} seconds"
     return Constant(Operation.CONSTANT, _INTERVAL, (), Origin("this interval", node.start), value, text)
+
+
+def quoted_interval(node: Node) -> Constant:
+    """Of a text in quotes."""
+    found = _interval(Node(Op.CAST, (), (node, Node(Op.TYPE, ("interval",))), node.start))
+    assert found
+    return found
 
 
 def with_interval(typer: Typer, node: Node, like: Family) -> Typed | None:

@@ -134,7 +134,7 @@ def _by_regex(typer: Typer, node: Node, operation: Operation, text: Node, patter
 def _null_if(typer: Typer, node: Node) -> Typed:
     """It gives its first argument in the type in which `=` takes that."""
     first, second = node.args
-    test = typer.condition(infix("=", first, second, node.start))
+    test = typer.known_condition(infix("=", first, second, node.start))
     operands = [operand.uncast for operand in test.args]
     found = signature(node, "=", operands, typer.schema, operator=True)
     value = converted(operands[0], found.args[0]) if found else operands[0]

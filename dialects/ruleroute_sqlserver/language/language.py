@@ -83,8 +83,10 @@ class TransactSql(Language):
     def column_type(self, column: Column) -> Type:
         return column_type(column)
 
-    def typed(self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool) -> TypedExpression:
-        return TransactSqlTyper(row, schema).expression(tree, boolean=boolean)
+    def typed(
+        self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool, lenient: bool = False
+    ) -> TypedExpression:
+        return TransactSqlTyper(row, schema, lenient=lenient).expression(tree, boolean=boolean)
 
     def key_caveat(self, types: Sequence[Type], other: str) -> str | None:
         return key_caveat(types, other)

@@ -16,6 +16,7 @@ _RANGES = {
     "smalldatetime": ("1900-01-01", "2079-06-06 23:59:29.998"),
     "time": ("00:00:00", "23:59:59.999999"),
 }
+_SAMPLES = {"xml": "<a/>", "hierarchyid": "/", **dict.fromkeys(("binary", "varbinary", "image"), "0x00")}
 
 
 def standalone(column: Column) -> Column:
@@ -23,7 +24,9 @@ def standalone(column: Column) -> Column:
     least, most = _RANGES.get(name, (None, None))
     sizes = modifiers(column.storage)
     fraction = int(sizes[0]) if sizes and name in ("time", "datetime2", "datetimeoffset") else None
-    limits = Limits(least, most, fraction, counts_utf16=name in ("nchar", "nvarchar"), has_infinity=False)
+    limits = Limits(
+        least, most, fraction, counts_utf16=name in ("nchar", "nvarchar"), has_infinity=False, sample=_SAMPLES.get(name)
+    )
     if name in ("char", "nchar", "varchar", "nvarchar", "text", "ntext"):
         collation = (column.collation or _USUAL_COLLATION).lower()
         if "_ai" in collation:

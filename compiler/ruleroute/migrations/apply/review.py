@@ -7,7 +7,7 @@ from ruleroute.engine.capabilities import Migrates
 from ruleroute.engine.rollout import Offenders
 from ruleroute.migrations.plan.rollout import Migration
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
-from ruleroute.model.results import Plan, PlannedStep
+from ruleroute.model.results import Plan, PlannedStep, TableEffect
 from ruleroute.model.steps import Action, Addition, Effect, Phase, Step
 from ruleroute.project import Project
 
@@ -19,6 +19,9 @@ class Review:
     # The constraints against which old rows are held.
     scanned: Sequence[Addition]
     offenders: Mapping[Addition, Offenders]
+    # Those that are proven to change nothing in the rows that the schema accepts.
+    neutral: frozenset[Action] = frozenset()
+    effects: tuple[TableEffect, ...] = ()
 
     @staticmethod
     def of(project: Project, migration: Migration, *, count: bool) -> "Review":
@@ -37,6 +40,7 @@ class Review:
             conflicts=tuple(self.migration.changes.conflicts),
             already_enforced=self.migration.changes.already_enforced,
             warnings=self.project.warnings,
+            tables=self.effects,
         )
 
     def shown(self, step: Step, action: Action) -> PlannedStep:
@@ -57,7 +61,7 @@ class Review:
             lock=step.lock,
             blocks=step.blocks,
             scans=step.scans,
-            effect=step.effect.value,
+            effect=(Effect.NEUTRAL if action in self.neutral else step.effect).value,
             hazards=tuple(hazards),
             violations=violations,
             violations_sql=violations_sql,

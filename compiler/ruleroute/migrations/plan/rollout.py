@@ -1,9 +1,11 @@
 """Plans the steps from a schema, or from older rules, to the constraints that the rules call for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import filterfalse, groupby
+from typing import TypeVar
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.rollout import Rollout
@@ -27,16 +29,36 @@ from ruleroute.migrations.plan.sequence import Half, Sequenced, sequence
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import Mark
-from ruleroute.model.names import digest
+from ruleroute.model.names import TableName, digest
 from ruleroute.model.routes import Route, RoutedTable
-from ruleroute.model.steps import Action, Existing, Marking
+from ruleroute.model.steps import Action, Addition, Existing, Marking
+
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Migration:
     changes: Changes
     order: Sequenced
     engine: Rollout
+
+    # By table
+
+    @cached_property
+    def actions(self) -> dict[TableName, list[Action]]:
+        return _by_table((action.steps[0].table, action) for action in self.order.actions if action.steps)
+
+    @cached_property
+    def added(self) -> dict[TableName, list[Addition]]:
+        return _by_table((addition.table, addition) for addition in self.changes.additions)
+
+    @cached_property
+    def dropped(self) -> dict[TableName, list[Existing]]:
+        return _by_table((existing.table, existing) for existing in self.changes.drops)
+
+    @cached_property
+    def claimed(self) -> dict[TableName, list[Existing]]:
+        return _by_table((existing.table, existing) for existing in self.changes.claimed)
 
     def warn_of_hazards(self, found: Diagnostics) -> None:
         """For the commands that do not list the steps."""
@@ -45,6 +67,13 @@ class Migration:
             for step in action.steps:
                 for hazard in step.hazards:
                     found.warn(hazard, place)
+
+
+def _by_table(items: Iterable[tuple[TableName, Item]]) -> dict[TableName, list[Item]]:
+    grouped: dict[TableName, list[Item]] = {}
+    for table, item in items:
+        grouped.setdefault(table, []).append(item)
+    return grouped
 
 
 @dataclass(frozen=True, slots=True)

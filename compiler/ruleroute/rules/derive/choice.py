@@ -1,6 +1,6 @@
 """Which of a schema's tables a command is to look at."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -39,16 +39,23 @@ def _matches(patterns: Sequence[str], *names: str) -> bool:
 
 
 def chosen_tables(schema: Schema, choice: Choice) -> list[Table]:
-    tables = [table for name, table in sorted(schema.tables.items()) if table.kind != "view" and choice.takes(name)]
+    stored = [name for name, table in sorted(schema.tables.items()) if table.kind != "view"]
+    return [schema.tables[name] for name in chosen_names(stored, choice, known=schema.names)]
+
+
+def chosen_names(names: Sequence[TableName], choice: Choice, known: Collection[TableName] = ()) -> list[TableName]:
+    """In their order, and each once. The others that are `known` only serve to suggest a name."""
+    chosen = [name for name in dict.fromkeys(names) if choice.takes(name)]
+    known = {*names, *known}
     for pattern in choice.schemas:
-        if not any(_matches([pattern], name.schema) for name in schema.names):
-            raise _no_match("schema", pattern, {name.schema for name in schema.names})
+        if not any(_matches([pattern], name.schema) for name in known):
+            raise _no_match("schema", pattern, {name.schema for name in known})
     for pattern in choice.tables:
-        if not any(_matches([pattern], table.name.name, str(table.name)) for table in tables):
-            raise _no_match("table", pattern, {str(name) if "." in pattern else name.name for name in schema.names})
-    if not tables:
+        if not any(_matches([pattern], name.name, str(name)) for name in chosen):
+            raise _no_match("table", pattern, {str(name) if "." in pattern else name.name for name in known})
+    if not chosen:
         raise refusal("there is no table to look at", remedy="Check the database or the DDL, and any patterns.")
-    return tables
+    return chosen
 
 
 def _no_match(kind: str, pattern: str, names: set[str]) -> Exception:

@@ -1,34 +1,57 @@
-"""Reads the findings that a rule file tells the audit to pass over."""
+"""Reads what a rule file tells `audit` and `lint` to pass over."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ruleroute.diagnostics import Diagnostics, refusal
-from ruleroute.model.codes import Code
+from ruleroute.model.codes import Code, LintCode
 from ruleroute.model.rules import Ignore
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file.document import Value
 from ruleroute.rules.file.fields import Fields
 
-IGNORE_KEYS = ("code", "table", "columns", "reason")
-_EXAMPLE = "{code: missing-foreign-key, table: audit_log, reason: Outlives its users}"
+
+class Section(NamedTuple):
+    name: str
+    codes: Sequence[str]
+    keys: tuple[str, ...]
+    example: str
 
 
-def read_ignores(file: Fields) -> list[Ignore]:
-    if not (section := file.get("audit", lambda value: read.mapping(value, f"ignore: [{_EXAMPLE}]"))):
+AUDIT = Section(
+    "audit",
+    list(Code),
+    ("code", "table", "columns", "reason"),
+    "{code: missing-foreign-key, table: audit_log, reason: Outlives its users}",
+)
+LINT = Section(
+    "lint",
+    list(LintCode),
+    ("code", "table", "rules", "reason"),
+    "{code: redundant, table: orders, rules: [positive], reason: Has the clearer message}",
+)
+
+
+def read_ignores(file: Fields, section: Section) -> list[Ignore]:
+    if not (written := file.get(section.name, lambda value: read.mapping(value, f"ignore: [{section.example}]"))):
         return []
-    fields = Fields(section, file.found)
+    fields = Fields(written, file.found)
     fields.allow(["ignore"])
     ignores = []
     for item in fields.get("ignore", read.items) or ():
         with fields.reporting():
-            ignores.append(_read_ignore(item, file.found))
+            ignores.append(_read_ignore(item, section, file.found))
     return ignores
 
 
-def _read_ignore(item: Value, found: Diagnostics) -> Ignore:
-    fields = Fields(read.mapping(item, _EXAMPLE), found)
-    fields.allow(IGNORE_KEYS)
-    code = fields.get("code", read.choice("code", {code.value: code.value for code in Code}))
+def _read_ignore(item: Value, section: Section, found: Diagnostics) -> Ignore:
+    fields = Fields(read.mapping(item, section.example), found)
+    fields.allow(section.keys)
+    code = fields.get("code", read.choice("code", {str(code): str(code) for code in section.codes}))
     table = fields.get("table", read.text)
     reason = fields.get("reason", read.text)
     if not fields.failed and not (reason and (code or table)):
-        raise refusal("an ignore needs a `reason`, and a `code` or a `table`", item.place, f"For example: {_EXAMPLE}")
-    return Ignore(code or "*", table or "*", tuple(fields.each("columns", read.text)), reason or "", item.place)
+        remedy = f"For example: {section.example}"
+        raise refusal("an ignore needs a `reason`, and a `code` or a `table`", item.place, remedy)
+    columns, rules = (tuple(fields.each(key, read.text)) for key in ("columns", "rules"))
+    return Ignore(code or "*", table or "*", columns, reason or "", item.place, rules)

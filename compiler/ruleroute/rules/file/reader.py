@@ -14,14 +14,14 @@ from ruleroute.model.rules import Ignore, RuleSet, TableRules, Threshold
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file.document import MAX_BYTES, Scalar, Value, read_document
 from ruleroute.rules.file.fields import Fields, Sql
-from ruleroute.rules.file.ignores import read_ignores
+from ruleroute.rules.file.ignores import AUDIT, LINT, read_ignores
 from ruleroute.rules.file.loading import LOADING_KEYS, with_loading
 from ruleroute.rules.file.paths import rule_files
 from ruleroute.rules.file.privacy import STEWARDSHIP_KEYS, read_stewardship, with_policy
 from ruleroute.rules.file.rules import read_rules
 
 VERSION = 1
-FILE_KEYS = ("version", "dialect", "project", "ddl", "tables", "audit", "pii")
+FILE_KEYS = ("version", "dialect", "project", "ddl", "tables", "audit", "lint", "pii")
 TABLE_KEYS = ("source", "key", "owner", "tags", "gate", "max_reject_rate", "rules", *LOADING_KEYS, *STEWARDSHIP_KEYS)
 _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
 
@@ -44,6 +44,7 @@ def read_files(
     tables: dict[TableName, TableRules] = {}
     ddl: list[Path] = []
     ignores: list[Ignore] = []
+    lint_ignores: list[Ignore] = []
     policy = Policy()
     for source in files:
         file = source if isinstance(source, Path) else Path(source.name)
@@ -63,7 +64,8 @@ def read_files(
             continue
         if with_ddl:
             ddl += _ddl_paths(fields, file.parent)
-        ignores += read_ignores(fields)
+        ignores += read_ignores(fields, AUDIT)
+        lint_ignores += read_ignores(fields, LINT)
         running = (engine or dialect).for_rules(dialect)
         sql = Sql(dialect.language, running.default_schema, running.name, dialect.name)
         policy = with_policy(policy, fields, sql, file.parent)
@@ -72,7 +74,9 @@ def read_files(
                 remedy = "Keep all the rules of a table in one list."
                 found.error(f"table {table.name} is already described at {first.place}", table.place, remedy)
     written_in = language.name if language else registry.DEFAULT
-    return RuleSet(written_in, tuple(tables.values()), tuple(dict.fromkeys(ddl)), tuple(ignores), policy)
+    return RuleSet(
+        written_in, tuple(tables.values()), tuple(dict.fromkeys(ddl)), tuple(ignores), policy, tuple(lint_ignores)
+    )
 
 
 def _ddl_paths(fields: Fields, folder: Path) -> list[Path]:
@@ -99,7 +103,7 @@ def _open(file: TextFile, found: Diagnostics) -> Fields:
         )
     # Keys that start with "x-" are the user's own, as a home for YAML anchors.
     fields.allow([*FILE_KEYS, *(key for key in fields.mapping.entries if key.startswith("x-") or key == "$schema")])
-    if not {"tables", "audit", "pii"} & fields.mapping.entries.keys() and not fields.failed:
+    if not {"tables", "audit", "lint", "pii"} & fields.mapping.entries.keys() and not fields.failed:
         found.error("the rule file has no `tables`", root.place, f"The smallest one is: {_SKELETON}")
     return fields
 

@@ -14,10 +14,11 @@ from ruleroute.model.rules import Rule, Severity
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file.batch_kinds import BATCH_KINDS, meaning_of
 from ruleroute.rules.file.document import Value
+from ruleroute.rules.file.examples import examples_for, read_examples
 from ruleroute.rules.file.fields import Fields, Sql
 from ruleroute.rules.file.kinds import KINDS
 
-COMMON_KEYS = ("name", "message", "severity", "where", "constraint", "route", "tolerate", "tags")
+COMMON_KEYS = ("name", "message", "severity", "where", "constraint", "route", "tolerate", "tags", "examples")
 SEVERITIES = {
     "E": Severity.ERROR,
     "W": Severity.WARNING,
@@ -62,6 +63,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
             "`route: check` is for a predicate", fields.places["route"], "Write it as `check`, or remove this."
         )
     tags = tuple(fields.each("tags", read.label))
+    examples = read_examples(fields, kind, sql)
     if kind in BATCH_KINDS:
         _refuse_row_keys(fields, kind, route)
     # A fault so far leaves the condition worth checking against the schema.
@@ -106,6 +108,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
                 route=route,
                 batch=batch,
                 tags=tags,
+                examples=examples_for(condition, [other for other, _ in conditions], examples),
                 tolerate=tolerate,
                 places=fields.places,
             )

@@ -10,6 +10,8 @@ from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 
+from ruleroute.model.typed import Constant, Match, Operation
+
 _Span = tuple[int, int]
 
 _LAST = 0x10FFFF
@@ -58,6 +60,7 @@ class Choice:
 Piece = Anchor | Character | Repeat | Choice
 
 ANY = Character(((0, _LAST),))
+PRINTABLE = (ord(" "), ord("~"))
 _ANCHORS = {"^": Anchor.START, "$": Anchor.END, r"\A": Anchor.START, r"\Z": Anchor.END}
 _COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
@@ -207,3 +210,19 @@ def read_like(pattern: str, escape: str, *, ignore_case: bool = False) -> Choice
         code = ord(piece[-1])
         pieces.append(wildcards.get(piece) or _one_of(_between(code, code, ignore_case=ignore_case)))
     return Choice(((Anchor.START, *pieces, Anchor.END),))
+
+
+def plainest(character: Character) -> Character:
+    """Those of printable ASCII, which mean the same in every locale; or all, if it has none of those."""
+    spans = [(max(first, PRINTABLE[0]), min(last, PRINTABLE[1])) for first, last in character.spans]
+    return Character(tuple(span for span in spans if span[0] <= span[1]) or character.spans)
+
+
+def read_match(match: Match) -> Choice:
+    pattern = match.args[1]
+    assert isinstance(pattern, Constant)
+    if match.operation is Operation.REGEX:
+        return read_regex(pattern.text, ignore_case=match.ignore_case, dot_all=match.dot_all)
+    if match.operation is Operation.LIKE:
+        return read_like(pattern.text, match.escape, ignore_case=match.ignore_case)
+    return Choice(((Anchor.START, *(Character(((ord(char), ord(char)),)) for char in pattern.text)),))

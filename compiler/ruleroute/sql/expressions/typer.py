@@ -12,11 +12,14 @@ from ruleroute.model.typed import (
     COMPARISONS,
     ColumnRef,
     Constant,
+    Opaque,
     Operation,
+    Origin,
     QueriedTable,
     Query,
     Typed,
     TypedExpression,
+    Untranslatable,
 )
 from ruleroute.model.value_types import BOOLEAN, NUMBERS, UNKNOWN, Family, Type, widest
 from ruleroute.sql.expressions import literals
@@ -67,9 +70,10 @@ def quoted_value(node: Node, like: Family) -> Constant:
 
 
 class Typer(ABC):
-    """Types one expression. Raises Untranslatable for what it does not understand."""
+    """Types one expression. Raises Untranslatable for what it does not understand, unless it is `lenient`."""
 
-    def __init__(self, row: Mapping[str, Column], schema: Schema) -> None:
+    def __init__(self, row: Mapping[str, Column], schema: Schema, *, lenient: bool = False) -> None:
+        self.lenient = lenient
         self.row = row
         self.schema = schema
         self._caveats: dict[str, None] = {}
@@ -106,6 +110,26 @@ class Typer(ABC):
         return bool(self._scopes)
 
     def condition(self, node: Node) -> Typed:
+        try:
+            return self.known_condition(node)
+        except Untranslatable as error:
+            return self._opaque(node, BOOLEAN, error)
+
+    def value(self, node: Node, like: Family = Family.UNKNOWN) -> Typed:
+        """`like` is the family of what it meets, from which a constant takes its type."""
+        try:
+            return self._known_value(node, like)
+        except Untranslatable as error:
+            return self._opaque(node, BOOLEAN if like is Family.BOOLEAN else UNKNOWN, error)
+
+    def _opaque(self, node: Node, kind: Type, error: Untranslatable) -> Typed:
+        if not self.lenient:
+            raise error
+        if is_column(node):
+            return self.column(node)
+        return Opaque(Operation.OPAQUE, kind, (), Origin(error.what, error.start), node)
+
+    def known_condition(self, node: Node) -> Typed:
         if node.op in _LOGIC:
             return made(node, _LOGIC[node.op], BOOLEAN, *map(self.condition, node.args))
         if node.op in _NULL_TESTS:
@@ -123,8 +147,7 @@ class Typer(ABC):
             return made(node, Operation.IN_QUERY, BOOLEAN, converted(value, common), converted(query, common))
         return self.test(node)
 
-    def value(self, node: Node, like: Family = Family.UNKNOWN) -> Typed:
-        """`like` is the family of what it meets, from which a constant takes its type."""
+    def _known_value(self, node: Node, like: Family) -> Typed:
         match node.op:
             case Op.NULL:
                 return made(node, Operation.NULL, UNKNOWN)

@@ -1,0 +1,1 @@
+"""Proves things of rules, and tests them: `lint`, `diff` and `test`."""

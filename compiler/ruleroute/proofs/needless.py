@@ -1,0 +1,185 @@
+"""Finds the rules that never fail or that others imply, and the listed values that no row can have."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ruleroute.model.codes import LintCode
+from ruleroute.model.conditions import ForeignKey, Predicate, Unique
+from ruleroute.model.routes import RoutedRule
+from ruleroute.model.rules import Origin, Severity
+from ruleroute.model.typed import ColumnRef, Comparison, Constant, Operation, Typed
+from ruleroute.proofs.faults import Fault, Group, do, listed, names, routed_of
+from ruleroute.proofs.goals import Goal, Goals
+from ruleroute.proofs.keys import implies
+from ruleroute.proofs.tables import RowRule, is_held
+from ruleroute.reasoning.comparer import Comparer
+
+LISTED_NULL = "with NULL in the list, any other value gives NULL, which a CHECK accepts"
+_LISTS = (Operation.IN, Operation.ANY, Operation.OR)
+_MOST_VALUES = 1000
+_SHOWN = 5
+
+
+def never_failing(group: Group, rules: list[RowRule]) -> Iterator[Fault]:
+    """Takes them out of `rules`."""
+    for rule in [rule for rule in rules if not rule.is_plain]:
+        goals = group.prover[rule]
+        # To raise an error may be all that a cast is there for. But nobody means to compare with NULL.
+        if group.cause([goals.fails if _compared_null(goals) else goals.is_broken]) is None:
+            continue
+        rules.remove(rule)
+        if not _restates_enum(group, goals):
+            cause, remedy = _cause(group, goals)
+            yield Fault(LintCode.NEVER_FAILS, (rule.routed,), f"{rule.name} can never fail: {cause}", remedy, cause)
+
+
+def _compared_null(goals: Goals) -> list[Typed]:
+    tests = (node for node in goals.nodes if node.operation is Operation.COMPARE)
+    return [test for test in tests if any(arg.uncast.operation is Operation.NULL for arg in test.args)]
+
+
+def _restates_enum(group: Group, goals: Goals) -> bool:
+    """As `derive` writes it, for the engines that have no such type."""
+    rule = goals.rule
+    labels = group.prover.encoder.labels_of(rule.columns[0]) if len(rule.columns) == 1 else None
+    values = {node.text for node in goals.nodes if isinstance(node, Constant)}
+    return labels is not None and not is_held(rule.routed) and values == {*labels}
+
+
+def _cause(group: Group, goals: Goals) -> tuple[str, str]:
+    """With a remedy."""
+    if nulls := _compared_null(goals):
+        if any(
+            node.operation in (Operation.IN, Operation.ANY, Operation.ALL) and nulls[0] in node.args
+            for node in goals.nodes
+        ):
+            return LISTED_NULL, "Take NULL out of the list. It passes without being listed."
+        return "a comparison with NULL gives NULL, which a CHECK accepts", "Write IS NULL or IS NOT NULL."
+    if goals.scope and group.prover.is_impossible([Goal(goals.applies)]):
+        return "its `where` is never true", "Correct the `where`."
+    table = group.prover.table
+    types = [f"{name} {(table.target or table).columns[name].storage}".strip() for name in goals.rule.columns]
+    if not (types and table.target):
+        return "no values make it false", "Write what it was meant to say, or remove it."
+    return f"no values of {listed(types)} make it false", "Write what it was meant to say, or remove it."
+
+
+def _stands_for(one: RoutedRule, other: RoutedRule) -> bool:
+    """Whether a finding of the one does all that a finding of the other would."""
+    if one.rule.is_strict:
+        return is_held(one) or not is_held(other)
+    severities = list(Severity)
+    is_as_grave = severities.index(one.rule.severity) <= severities.index(other.rule.severity)
+    return not one.rule.tolerate and other.rule.severity is not Severity.ERROR and is_as_grave
+
+
+def implied(group: Group, rules: list[RowRule], subjects: Sequence[RowRule]) -> Iterator[Fault]:
+    """Takes them out of `rules`, so that of two which say the same, one stays: the stricter, or else the first."""
+    prover = group.prover
+    ranked = sorted(subjects, key=lambda rule: (not rule.rule.is_strict, rule.is_written, not rule.is_plain))
+    for rule in (rule for rule in reversed(ranked) if rule in rules):
+        others = [other for other in rules if other is not rule and _stands_for(other.routed, rule.routed)]
+        core = group.cause([prover[rule].is_broken], group.passing(others)) if others else None
+        if not core:
+            continue
+        if rule.is_written and rule.rule.is_strict and (twin := _twin(group, rule, others)):
+            rules.remove(twin)
+            continue
+        rules.remove(rule)
+        yield _redundant(group, rule, core)
+
+
+def _twin(group: Group, rule: RowRule, others: Sequence[RowRule]) -> RowRule | None:
+    """A constraint that says just what the rule does, in other words."""
+    one = group.prover[rule]
+    for other in (
+        group.prover[other] for other in others if not other.is_written and {*other.columns} == {*rule.columns}
+    ):
+        if all(group.prover.is_impossible([a.passes, b.is_broken]) for a, b in ((one, other), (other, one))):
+            return other.rule
+    return None
+
+
+def _redundant(group: Group, rule: RowRule, core: Sequence[RowRule]) -> Fault:
+    goals = group.prover[rule]
+    remedy = "Remove it, or correct it."
+    if goals.scope and group.prover.is_impossible([Goal(goals.applies), *group.passing(core)]):
+        said = f"{rule.name} never applies: {do(core, 'flag')} every row for which its `where` is true"
+    elif not rule.rule.is_strict and all(other.rule.is_strict for other in core):
+        said = f"{rule.name} ({rule.rule.severity}) lets no row through: {do(core, 'refuse')} every row that it flags"
+        remedy = f"To let such rows load, loosen {names(core)}. Otherwise remove {rule.name}."
+    else:
+        said = f"{rule.name} adds nothing: {do(core, 'flag')} every row that it flags"
+    return Fault(LintCode.REDUNDANT, routed_of([rule, *core]), said, remedy)
+
+
+def implied_keys(rules: Sequence[RoutedRule], comparer: Comparer, referred: set[frozenset[str]]) -> Iterator[Fault]:
+    """`referred` has the columns of each key that a foreign key needs."""
+    kept = list(rules)
+    for routed in sorted(rules, key=lambda routed: routed.rule.origin is Origin.WRITTEN)[::-1]:
+        key = routed.condition
+        if isinstance(key, Unique) and (key.primary or frozenset(key.columns or ()) in referred):
+            continue
+        others = (other for other in kept if other is not routed and type(other.condition) is type(key))
+        better = (
+            o for o in others if _stands_for(o, routed) and _acts_alike(o, routed) and implies(o, routed, comparer)
+        )
+        if other := next(better, None):
+            kept = [one for one in kept if one is not routed]
+            said = f"{routed.rule.name} adds nothing: {other.rule.name} flags every row that it flags"
+            yield Fault(LintCode.REDUNDANT, (routed, other), said, "Remove it, unless queries need its index.")
+
+
+def _acts_alike(one: RoutedRule, other: RoutedRule) -> bool:
+    own, theirs = one.condition, other.condition
+    if isinstance(own, ForeignKey) and isinstance(theirs, ForeignKey):
+        return (own.actions, own.deferrable) == (theirs.actions, theirs.deferrable)
+    return not isinstance(own, Unique) or not isinstance(theirs, Unique) or own.deferrable in (None, theirs.deferrable)
+
+
+def dead_values(group: Group, rules: Sequence[RowRule], subjects: Sequence[RowRule]) -> Iterator[Fault]:
+    for rule in subjects:
+        goals = group.prover[rule]
+        is_check = isinstance(rule.test.condition, Predicate) and not rule.test.condition.fails_on
+        premises = group.passing(other for other in rules if other is not rule and other.rule.is_strict)
+        dead: list[str] = []
+        causes: list[RowRule] = []
+        for node in goals.nodes:
+            tests = _listed(node)
+            if len(tests) > _MOST_VALUES:
+                group.doubts.setdefault(
+                    rule, f"its list is not gone through, since it has over {_MOST_VALUES:,} values"
+                )
+                continue
+            # The rest of a test may forbid what its list allows.
+            is_demanded = is_check and not goals.scope and goals.tree and goals.tree.operation is Operation.AND
+            own = [goals.passes] if is_demanded and goals.tree and node in goals.tree.args else []
+            for test in tests:
+                has_it = Goal(group.prover.encoder.truth(replace(test, ignore_case=False)).is_true)
+                if (core := group.cause([has_it], [*premises, *own])) is not None:
+                    dead.append(_spelled(test.args[1].uncast))
+                    causes += core
+        if dead:
+            values = listed([*dead[:_SHOWN], f"{len(dead) - _SHOWN:,} more"] if len(dead) > _SHOWN else dead)
+            them = "it" if len(dead) == 1 else "them"
+            cause = f"{do(causes, 'refuse')} {them}" if causes else f"the column's type does not take {them}"
+            said = f"{rule.name} lists {values}, which no row can have: {cause}"
+            yield Fault(
+                LintCode.DEAD_VALUE, routed_of([rule, *causes]), said, "Correct the list, or what refuses the value."
+            )
+
+
+def _listed(node: Typed) -> list[Comparison]:
+    """The tests of one value against a list of constants."""
+    tests = [arg for arg in node.args if isinstance(arg, Comparison) and arg.operation is Operation.COMPARE]
+    if node.operation not in _LISTS or len(tests) < len(node.args):
+        return []
+    if any(test.symbol != "=" or test.args[0].uncast != tests[0].args[0].uncast for test in tests):
+        return []
+    reads_column = any(isinstance(part, ColumnRef) for part in tests[0].args[0].walk())
+    return [test for test in tests if reads_column and isinstance(test.args[1].uncast, Constant)]
+
+
+def _spelled(constant: Typed) -> str:
+    assert isinstance(constant, Constant)
+    return repr(constant.text) if constant.quoted else constant.text

@@ -1,0 +1,108 @@
+"""Asks Z3. This is the only module that imports it."""
+
+import ctypes
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import z3
+
+from ruleroute.solver.smt import BOOL, INT, REAL, STRING, Script, Verdict, call, equal
+from ruleroute.solver.values import Solved
+
+# In Z3's own steps, so that a verdict does not turn on the machine's speed. Most searches take a thousand.
+STEP_LIMIT = 500_000
+_SORTS = {BOOL: z3.BoolSort, INT: z3.IntSort, REAL: z3.RealSort, STRING: z3.StringSort}
+_PLACES = 30
+
+
+_VERDICTS = {z3.Z3_L_TRUE: Verdict.SOLVED, z3.Z3_L_FALSE: Verdict.IMPOSSIBLE, z3.Z3_L_UNDEF: Verdict.GAVE_UP}
+
+
+class Solver:
+    """Holds the facts of one search at a time, since to set up another solver takes longer than most searches."""
+
+    def __init__(self) -> None:
+        self.context = z3.Context()
+        self.z3 = z3.SimpleSolver(ctx=self.context)
+        self.z3.set(rlimit=STEP_LIMIT, ctrl_c=False)
+        self.z3.push()
+        self.user: Search | None = None
+
+    def search(self, script: Script) -> "Search":
+        return Search(script, self)
+
+    def clear(self) -> None:
+        """Declarations stay."""
+        self.z3.pop()
+        self.z3.push()
+        self.user = None
+
+
+class Search:
+    """Solves any formulas over one script, which may grow meanwhile."""
+
+    def __init__(self, script: Script, solver: Solver) -> None:
+        self.script = script
+        self._owner = solver
+        self._context = solver.context
+        self._solver = solver.z3
+        self._declared = 0
+        self._stated = 0
+        # For each formula, a constant that switches it on: as Z3's pointer, and as the object that keeps that alive.
+        self._switches: dict[str, tuple[Any, Any]] = {}
+        self._formulas: dict[int, str] = {}
+        self._watched: dict[str, Any] = {}
+        self._model: Any = None
+
+    def watch(self, sort: str, formula: str) -> None:
+        """So that the solutions from now on can give its value."""
+        if formula not in self._watched:
+            name = self.script.unknown(sort)
+            self.script.fact(equal(name, formula))
+            self._watched[formula] = z3.Const(name, _SORTS[sort](self._context))
+
+    def check(self, formulas: Sequence[str]) -> Verdict:
+        switches = [(self._switches.get(formula) or self._switch(formula))[0] for formula in formulas]
+        self._send()
+        self._model = None
+        # Z3's own method would cast each of them again, which takes longer than most searches.
+        assumed = (z3.Ast * len(switches))(*switches)
+        answer = z3.Z3_solver_check_assumptions(self._context.ref(), self._solver.solver, len(switches), assumed)
+        if answer == z3.Z3_L_UNDEF:  # what it has learnt would slow down all later searches
+            self._owner.clear()
+        return _VERDICTS[answer]
+
+    def _send(self) -> None:
+        script = self.script
+        if self._owner.user is not self:
+            self._owner.clear()
+            self._owner.user = self
+            self._stated = 0
+        if lines := [*script.declarations[self._declared :], *script.facts[self._stated :]]:
+            self._solver.from_string("".join(lines))
+        self._declared, self._stated = len(script.declarations), len(script.facts)
+
+    def _switch(self, formula: str) -> tuple[Any, Any]:
+        name = self.script.unknown(BOOL)
+        self.script.fact(call("=>", name, formula))
+        switch = z3.Bool(name, self._context)
+        self._formulas[switch.get_id()] = formula
+        return self._switches.setdefault(formula, (switch.as_ast(), switch))
+
+    def core(self) -> set[str]:
+        return {self._formulas[switch.get_id()] for switch in self._solver.unsat_core()}
+
+    def value(self, formula: str) -> Solved:
+        """In the last solution."""
+        if self._model is None:
+            self._model = self._solver.model()
+        value = self._model.eval(self._watched[formula], model_completion=True)
+        if z3.is_bool(value):
+            return bool(z3.is_true(value))
+        if z3.is_string_value(value):
+            count = z3.Z3_get_string_length(self._context.ref(), value.as_ast())
+            codes = (ctypes.c_uint * count)()
+            z3.Z3_get_string_contents(self._context.ref(), value.as_ast(), count, codes)
+            return "".join(map(chr, codes))
+        return Fraction((value.approx(_PLACES) if z3.is_algebraic_value(value) else value).as_string())

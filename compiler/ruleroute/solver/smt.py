@@ -1,0 +1,105 @@
+"""Formulas as SMT-LIB text, which Z3 reads many times faster than its Python classes build them."""
+
+from collections.abc import Hashable, Iterable
+from enum import Enum, auto
+from fractions import Fraction
+
+TRUE = "true"
+FALSE = "false"
+BOOL = "Bool"
+INT = "Int"
+REAL = "Real"
+STRING = "String"
+# The last character that a string can hold.
+LAST_CHARACTER = 0x2FFFF
+
+# A longer formula gets a name, or repeats of it would multiply the text.
+_SHORT = 60
+
+
+class Verdict(Enum):
+    SOLVED = auto()
+    IMPOSSIBLE = auto()
+    GAVE_UP = auto()
+
+
+def call(function: str, *operands: str) -> str:
+    return f"({function} {' '.join(operands)})"
+
+
+def _joined(word: str, formulas: Iterable[str], neutral: str, decisive: str) -> str:
+    parts = dict.fromkeys(formula for formula in formulas if formula != neutral)
+    if decisive in parts:
+        return decisive
+    return call(word, *parts) if len(parts) > 1 else next(iter(parts), neutral)
+
+
+def all_of(*formulas: str) -> str:
+    return _joined("and", formulas, TRUE, FALSE)
+
+
+def any_of(*formulas: str) -> str:
+    return _joined("or", formulas, FALSE, TRUE)
+
+
+def negated(formula: str) -> str:
+    return {TRUE: FALSE, FALSE: TRUE}.get(formula) or call("not", formula)
+
+
+def implies(premise: str, conclusion: str) -> str:
+    return any_of(negated(premise), conclusion)
+
+
+def choose(test: str, then: str, otherwise: str) -> str:
+    if test == TRUE or then == otherwise:
+        return then
+    return otherwise if test == FALSE else call("ite", test, then, otherwise)
+
+
+def equal(one: str, other: str) -> str:
+    if one.isdecimal() and other.isdecimal() and one != other:
+        return FALSE
+    return TRUE if one == other else call("=", one, other)
+
+
+def between(least: int, value: str, most: int) -> str:
+    return call("<=", number(least), value, number(most))
+
+
+def number(value: int | Fraction) -> str:
+    """An int is of the sort Int, and a Fraction is Real."""
+    if value < 0:
+        return call("-", number(-value))
+    return str(value) if isinstance(value, int) else f"(/ {value.numerator}.0 {value.denominator}.0)"
+
+
+def string(text: str) -> str:
+    return '"' + "".join(char if char.isascii() and char.isalnum() else f"\\u{{{ord(char):x}}}" for char in text) + '"'
+
+
+class Script:
+    """What has been declared, and the facts that hold for every row. Its names start with the prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self.declarations: list[str] = []
+        self.facts: list[str] = []
+        self._prefix = prefix
+        self._names: dict[Hashable, str] = {}
+
+    def _declared(self, declaration: str, rest: str) -> str:
+        name = f"{self._prefix}{len(self.declarations)}"
+        self.declarations.append(f"({declaration} {name} {rest})")
+        return name
+
+    def unknown(self, sort: str, key: Hashable = None, parameters: str = "") -> str:
+        """A new constant or function, or the one that has this key."""
+        if key is None or key not in self._names:
+            self._names[key] = self._declared("declare-fun", f"({parameters}) {sort}")
+        return self._names[key]
+
+    def named(self, sort: str, formula: str) -> str:
+        return formula if len(formula) <= _SHORT else self._declared("define-fun", f"() {sort} {formula}")
+
+    def fact(self, *formulas: str) -> None:
+        if (formula := all_of(*formulas)) != TRUE:
+            self.facts.append(f"(assert {formula})")

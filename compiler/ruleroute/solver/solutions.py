@@ -1,0 +1,163 @@
+"""Solves formulas over one row, and chooses a row among the solutions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING
+
+from ruleroute.model.expression import SqlError
+from ruleroute.model.value_types import MOMENTS, TEXTS, Family
+from ruleroute.solver.encoder import Encoder
+from ruleroute.solver.moments import DAY
+from ruleroute.solver.smt import (
+    BOOL,
+    INT,
+    REAL,
+    STRING,
+    TRUE,
+    Script,
+    Verdict,
+    all_of,
+    any_of,
+    between,
+    call,
+    equal,
+    negated,
+    string,
+)
+from ruleroute.solver.terms import FINITE, same
+from ruleroute.solver.texts import length
+from ruleroute.solver.values import Unwritable, Value, constant_term
+
+if TYPE_CHECKING:
+    from ruleroute.solver.search import Search, Solver
+
+Values = Mapping[str, Value]
+
+TOO_HARD = "the solver has reached its limit"
+# After so many searches that reach the limit, no more are made over this row.
+_MOST_LIMITS = 3
+
+
+class Memory:
+    """What searches share, since it takes a while to set up. The same searches in a new one give the same answers."""
+
+    def __init__(self) -> None:
+        self._numbers = count()
+
+    def script(self) -> Script:
+        return Script(f"x{next(self._numbers)}.")
+
+    @cached_property
+    def solver(self) -> "Solver":
+        from ruleroute.solver.search import Solver  # Z3 is loaded only for a question
+
+        return Solver()
+
+
+class Solutions:
+    def __init__(self, encoder: Encoder, memory: Memory) -> None:
+        self.encoder = encoder
+        self._memory = memory
+        self._limits = 0
+
+    @cached_property
+    def _search(self) -> "Search":
+        return self._memory.solver.search(self.encoder.script)
+
+    def check(self, formulas: Sequence[str]) -> Verdict:
+        if self._limits >= _MOST_LIMITS:
+            return Verdict.GAVE_UP
+        verdict = self._search.check(formulas)
+        self._limits += verdict is Verdict.GAVE_UP
+        return verdict
+
+    def core(self) -> set[str]:
+        """Some of the formulas that were last found impossible, and that are so by themselves."""
+        return self._search.core()
+
+    def candidate(self, formulas: Sequence[str], wishes: Sequence[str], *, plainly: bool) -> Values:
+        """A solution that grants what it can of the wishes, the earlier ones first.
+
+        Raises Unwritable, or SqlError at the solver's limit.
+        """
+        encoder = self.encoder
+        terms = {name: encoder.column(name) for name in encoder.domains}
+        usable = [wish for name, term in terms.items() for wish in encoder.domains[name].usable(term)]
+        usable += (between(0, t.value, len(encoder.samples(name)) - 1) for name, t in terms.items() if not t.sort)
+        given = [negated(term.null) for term in terms.values()]
+        plain = [wish for name, term in terms.items() for wish in encoder.domains[name].plain(term)] if plainly else []
+        for term in terms.values():
+            self._search.watch(BOOL, term.null)
+            self._search.watch(term.sort or INT, term.value)
+            self._search.watch(INT, term.rank)
+        granted = self._granted(formulas, [*usable, *wishes, *given, *plain])
+        # Z3 fills a text up with any characters, such as NUL.
+        texts = {term.value: str(self._search.value(term.value)) for term in terms.values() if term.sort == STRING}
+        odd = {formula: text for formula, text in texts.items() if not text.isprintable()}
+        if odd:
+            legible = ("".join(char if char.isprintable() else "a" for char in text) for text in odd.values())
+            self._granted(formulas, [*granted, *map(equal, odd, map(string, legible))])
+        return {name: self._value(name) for name in terms}
+
+    def _granted(self, formulas: Sequence[str], wishes: Sequence[str]) -> list[str]:
+        granted = [wish for wish in dict.fromkeys(wishes) if wish != TRUE]
+        while (verdict := self.check([*formulas, *granted])) is not Verdict.SOLVED:
+            if not granted:
+                raise SqlError(TOO_HARD)
+            if verdict is Verdict.GAVE_UP:
+                del granted[len(granted) // 2 :]
+            else:
+                granted.remove(self._least_dear(formulas, granted))
+        return granted
+
+    def _least_dear(self, formulas: Sequence[str], wishes: Sequence[str]) -> str:
+        """Of those that stand in the way. A core may hold a wish that does not, and that need not be given up."""
+        while True:
+            core = self.core()
+            *others, last = [wish for wish in wishes if wish in core] or wishes[-1:]
+            if not others or self.check([*formulas, *others]) is not Verdict.IMPOSSIBLE:
+                return last
+            wishes = others
+
+    def _value(self, column: str) -> Value:
+        term = self.encoder.column(column)
+        if self._search.value(term.null):
+            return None
+        solved = self._search.value(term.value)
+        if term.sort:
+            return self.encoder.domains[column].read(solved, int(self._search.value(term.rank)))
+        samples = self.encoder.samples(column)
+        if not 0 <= int(solved) < len(samples):
+            raise Unwritable
+        return samples[int(solved)]
+
+    def pinned(self, values: Values, columns: Iterable[str]) -> str:
+        """The formula that the columns have these values."""
+        tests = []
+        for name in columns:
+            term = self.encoder.column(name)
+            value = values[name]
+            tests.append(term.null if value is None else negated(term.null))
+            if value is not None and term.sort:
+                given = constant_term(value, self.encoder.domains[name].family)
+                tests.append(same(term, given) if given else negated(equal(term.rank, FINITE)))
+            elif value in (samples := self.encoder.samples(name)):
+                tests.append(equal(term.value, str(samples.index(str(value)))))
+        return self.encoder.script.named(BOOL, all_of(*tests))
+
+    def far_from(self, values: Values, columns: Iterable[str], attempt: int) -> str:
+        """A hint that is nearly right would give one near miss after another."""
+        tests = []
+        for name in columns:
+            term = self.encoder.column(name)
+            family = self.encoder.domains[name].family
+            if not (given := constant_term(values[name], family)):
+                continue
+            if family in TEXTS:
+                tests.append(negated(equal(length(term.value), length(given.value))))
+            elif term.sort in (INT, REAL):
+                unit = DAY if family in MOMENTS and family is not Family.DATE else 1
+                distance = call("-", term.value, given.value)
+                tests.append(negated(between(-unit * 2**attempt, distance, unit * 2**attempt)))
+        return any_of(*tests) if tests else TRUE

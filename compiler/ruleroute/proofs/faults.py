@@ -19,8 +19,6 @@ class Fault:
     remedy: str
     # Of a rule that never fails: why, as a clause.
     cause: str = ""
-    # Of a default.
-    column: str | None = None
 
 
 @dataclass

@@ -9,10 +9,13 @@ from math import comb
 
 from ruleroute.model.expression import SqlError
 from ruleroute.model.trials import Outcome
+from ruleroute.model.value_types import MOMENTS
 from ruleroute.proofs.goals import Goal, Goals, goals_of
 from ruleroute.proofs.tables import RowRule, RowTable
 from ruleroute.proofs.trials import Trials
 from ruleroute.solver.encoder import Encoder
+from ruleroute.solver.moments import CLOCK
+from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     FALSE,
     Verdict,
@@ -65,40 +68,46 @@ class Prover:
         self.trials = trials
         read = [name for rule in rules for name in rule.columns]
         self.columns = list(dict.fromkeys([*read, *(source for name in read for source in table.sources(name))]))
-        self.encoder = Encoder(memory.script(), {name: table.domain(name) for name in self.columns})
+        self._domains = {name: table.domain(name) for name in self.columns}
+        self._encode(rules, memory.script(has_strings=False))
+        if self.encoder.looks_inside_texts:
+            self._encode(rules, memory.script(has_strings=True))
         self.solutions = Solutions(self.encoder, memory)
-        self._rules = rules
-        self._goals: dict[RowRule, Goals] = {}
         # For each rule and outcome, formulas for the rows on which an engine has given it.
         self._seen: dict[tuple[RowRule, Outcome], list[str]] = defaultdict(list)
         self._unrunnable: dict[RowRule, str] = {}
         self._tries = _TRIES
-        self._guessed_columns: set[str] = set()
-        for name in self.columns:
-            if name in table.formulas:
-                self._generate(name)
 
-    def _generate(self, column: str) -> None:
-        formula = self.table.formulas[column]
-        if formula:
-            self.encoder.script.fact(self.encoder.has_value(column, formula))
-        if not formula or self.encoder.term(formula).guesses:
-            self._guessed_columns.add(column)
+    def _encode(self, rules: Sequence[RowRule], script: Script) -> None:
+        encoder = self.encoder = Encoder(script, self._domains)
+        self._goals = {rule: goals_of(rule, self.table, encoder) for rule in rules}
+        # By column: the formula that it has its default.
+        self.defaults = {n: encoder.has_value(n, tree) for n in self.columns if (tree := self.table.default(n))}
+        self._guessed_columns = set()
+        for name in (name for name in self.columns if self.table.columns[name].generated):
+            if formula := self.table.formula(name):
+                script.fact(encoder.has_value(name, formula))
+            if not formula or encoder.term(formula).guesses:
+                self._guessed_columns.add(name)
 
     def __getitem__(self, rule: RowRule) -> Goals:
-        if rule not in self._goals:
-            self._goals[rule] = goals_of(rule, self.table, self.encoder)
         return self._goals[rule]
 
     def hints(self, rules: Iterable[RowRule]) -> list[str]:
         """What is likely to be true of all that is guessed in these rules."""
-        guessed = [hint for rule in rules for guess in self[rule].guesses for hint in guess.hints]
-        return [*self._text_hints, *guessed]
+        guesses = [guess for rule in rules for guess in self[rule].guesses]
+        hints = [*self._text_hints, *(hint for guess in guesses for hint in guess.hints)]
+        if any(guess.what == CLOCK for guess in guesses):  # it moves on, so a row right at the turn would not last
+            moments = ((name, domain) for name, domain in self._domains.items() if domain.family in MOMENTS)
+            hints += (
+                wish
+                for name, domain in moments
+                for wish in domain.plain(self.encoder.column(name), self.encoder.script)
+            )
+        return hints
 
     @cached_property
     def _text_hints(self) -> list[str]:
-        for rule in self._rules:  # each adds texts that are worth trying
-            self[rule]
         return self.encoder.text_hints()
 
     def is_impossible(self, goals: Iterable[Goal]) -> bool:

@@ -76,7 +76,7 @@ def _constraint_for(routed: RoutedRule, matching: Matching, project: Project) ->
             is_named = name_key(existing.name) == name_key(addition.name)
             if existing in matching.ours and matching.ours[existing] != addition.mark.definition:
                 if is_named:
-                    said = f"{existing.label} is from an earlier form of {routed.rule.name}, so the one that replaces it is tried"
+                    said = f"{existing.label} is for an earlier form of the rule, so its successor is tried"
                     project.found.warn(said, routed.rule.place, "`ruleroute plan` shows the steps.")
             elif is_named or existing in matching.ours:
                 return existing

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from ruleroute.engine import registry
 from ruleroute.engine.dialect import Dialect
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique, all_expressions
-from ruleroute.model.expression import Expression, Node, Op
+from ruleroute.model.expression import Expression, Node, Op, SqlError
 from ruleroute.model.names import TableName, spelled
 from ruleroute.model.routes import Route, RoutedRule, RuleClass
 from ruleroute.model.rules import Origin, Rule
@@ -125,19 +124,24 @@ class RowTable:
         names = (self.column(node.text) for node in expression.tree.walk() if node.op in (Op.OWN, Op.NAME))
         return [name for name in names if name in self.columns]
 
-    def assigned(self, column: str, sql: str) -> Typed | None:
-        """What a default or a formula gives, where that has a type."""
-        language = self.engine.language
-        tree = language.parse(sql).tree
+    def default(self, column: str) -> Typed | None:
+        """None if it has none, or there is no telling what that is."""
+        described = self.columns[column]
+        return self._assigned(column, described.default) if described.default and not described.sequenced else None
+
+    def formula(self, column: str) -> Typed | None:
+        generated = self.columns[column].generated
+        return self._assigned(column, generated) if generated else None
+
+    def _assigned(self, column: str, sql: str) -> Typed | None:
+        try:
+            tree = self.engine.language.parse(sql).tree
+        except SqlError:
+            return None
         if tree.op is Op.CAST and tree.args[0].op is Op.STRING:  # the column's type says what it is
             tree = tree.args[0]
         test = self.typed(Expression("", Node(Op.OPERATOR, ("=",), (Node(Op.OWN, (column,)), tree))))
         return test.args[1].uncast if test.operation is Operation.COMPARE else None
-
-    @cached_property
-    def formulas(self) -> dict[str, Typed | None]:
-        """Of its generated columns."""
-        return {name: self.assigned(name, c.generated) for name, c in self.columns.items() if c.generated}
 
     def sources(self, column: str) -> list[str]:
         """The columns that it is generated from."""

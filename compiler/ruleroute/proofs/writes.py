@@ -17,31 +17,27 @@ def _is_set_by_trigger(table: RowTable, column: str) -> bool:
 
 def _has_default(group: Group, column: str) -> Goal | None:
     """None if there is no telling what it is."""
-    table = group.prover.table
-    described = table.columns[column]
-    if described.sequenced or described.generated or not table.target:
-        return None
-    if described.default is None:
-        return Goal(group.prover.encoder.column(column).null)
-    value = table.assigned(column, described.default)
-    return Goal(group.prover.encoder.has_value(column, value)) if value else None
+    prover = group.prover
+    described = prover.table.columns[column]
+    if column in prover.defaults:
+        return Goal(prover.defaults[column])
+    has_none = prover.table.target and not (described.default or described.sequenced or described.generated)
+    return Goal(prover.encoder.column(column).null) if has_none else None
 
 
 def refused_defaults(group: Group, rules: Sequence[RowRule]) -> Iterator[Fault]:
     table = group.prover.table
     strict = [rule for rule in rules if rule.rule.is_strict]
     for column in dict.fromkeys(name for rule in strict if not rule.is_plain for name in rule.columns):
-        default = table.columns[column].default
-        value = table.assigned(column, default) if default else None
+        value = table.default(column)
         # DEFAULT NULL is how a dump says that there is none.
         if not value or any(node.operation is Operation.NULL for node in (value, *value.args[:1])):
             continue
-        goal = None if _is_set_by_trigger(table, column) else _has_default(group, column)
-        if goal and (core := group.cause([goal], group.passing(strict))):
+        is_free = not _is_set_by_trigger(table, column)
+        if is_free and (core := group.cause([Goal(group.prover.defaults[column])], group.passing(strict))):
+            default = table.columns[column].default
             said = f"{do(core, 'refuse')} the default of {column}, {default}, and so every row that leaves it out"
-            yield Fault(
-                LintCode.DEFAULT_REFUSED, routed_of(core), said, "Change the default, or drop it.", column=column
-            )
+            yield Fault(LintCode.DEFAULT_REFUSED, routed_of(core), said, "Change the default, or drop it.")
 
 
 def refused_actions(group: Group, rules: Sequence[RowRule], references: Sequence[RoutedRule]) -> Iterator[Fault]:

@@ -9,6 +9,7 @@ from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Match, 
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Type
 from ruleroute.solver.moments import MomentEncoder
 from ruleroute.solver.numbers import FLOATS, NumberEncoder
+from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,
     FALSE,
@@ -16,7 +17,6 @@ from ruleroute.solver.smt import (
     REAL,
     STRING,
     TRUE,
-    Script,
     all_of,
     any_of,
     between,
@@ -66,6 +66,14 @@ class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
             self._samples[column] = self.domains[column].samples(list(constants)[:_MOST_CONSTANTS])
         return self._samples[column]
 
+    @property
+    def looks_inside_texts(self) -> bool:
+        """Whether what has been encoded so far takes Z3's strings."""
+        terms = self._terms.values()
+        hints = (hint for term in terms for guess in term.guesses for hint in guess.hints)
+        parts = (part for term in terms for part in (term.value, term.null, term.raises))
+        return any("(str." in formula for formula in (*self.script.declarations, *self.script.facts, *hints, *parts))
+
     def labels_of(self, column: str) -> Sequence[str] | None:
         return self.domains[column].limits.labels
 
@@ -83,14 +91,14 @@ class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
         if isinstance(node, ColumnRef):
             return self._read(node)
         if isinstance(node, Constant):
-            found = constant_term(node.value, node.family) if node.family in SORTS else None
+            found = constant_term(node.value, node.family, self.script) if node.family in SORTS else None
             return found or replace(self.guessed(node, (), raises=FALSE), null=FALSE)
         if isinstance(node, Comparison) and operation in (Operation.COMPARE, Operation.DISTINCT):
             return self._comparison(node, *args)
         if operation in _RANKS:
             return Term(SORTS[node.family], ZERO[SORTS[node.family]], rank=_RANKS[operation])
         if operation is Operation.CAST and args[0].null == TRUE and (sort := SORTS.get(node.family)):
-            return Term(sort, ZERO[sort], TRUE, args[0].raises)
+            return Term(sort, self.script.text("") if sort == STRING else ZERO[sort], TRUE, args[0].raises)
         if operation in (Operation.IS_NULL, Operation.IS_NOT_NULL):
             return self._null_test(node, args[0])
         return None

@@ -1,4 +1,4 @@
-"""Encodes dates as days since 1970, and times and intervals in microseconds. The clock may show any time."""
+"""Encodes dates as days since 1970, and times and intervals in microseconds. The clock may show any time from today on."""
 
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -16,6 +16,7 @@ SECOND = 10**6
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1)
+CLOCK = "the clock"
 
 _LENGTHS = {Unit.SECOND: SECOND, Unit.MINUTE: 60 * SECOND, Unit.HOUR: HOUR, Unit.DAY: DAY}
 _MONTHS = {Unit.MONTH: 1, Unit.QUARTER: 3, Unit.YEAR: 12}
@@ -92,10 +93,11 @@ class MomentEncoder(TermEncoder):
 
     def encode_now(self, node: Typed) -> Term:
         now = self.script.unknown(INT, "now")
-        self.guess("the clock", equal(now, str(self._present)))
+        self.script.fact(call("<=", str(self._present // DAY * DAY), now))
+        self.guess(CLOCK, equal(now, str(self._present)))
         if node.operation is Operation.NOW:
             return Term(INT, now)
-        self.guess("the clock", equal(self._zone, number(time.localtime().tm_gmtoff * SECOND)))
+        self.guess(CLOCK, equal(self._zone, number(time.localtime().tm_gmtoff * SECOND)))
         local = call("+", now, self._zone)
         return Term(INT, _floor(local, DAY) if node.operation is Operation.TODAY else local)
 

@@ -21,9 +21,8 @@ def is_like(text: str, pattern: Choice) -> str | None:
     (pieces,) = pattern.options
     # A text for each run of characters, and None for each %.
     parts: list[str | Character | None] = []
-    for is_plain, run in groupby(
-        (p for p in pieces if not isinstance(p, Anchor)), key=lambda p: isinstance(p, Character) and p != ANY
-    ):
+    inner = (piece for piece in pieces if not isinstance(piece, Anchor))
+    for is_plain, run in groupby(inner, key=lambda piece: isinstance(piece, Character) and piece != ANY):
         if is_plain:
             parts.append("".join(chr(piece.spans[0][0]) for piece in run if isinstance(piece, Character)))
         else:
@@ -34,7 +33,7 @@ def is_like(text: str, pattern: Choice) -> str | None:
         return None
     match parts:
         case []:
-            return equal(text, '""')
+            return equal(call("str.len", text), "0")
         case [str() as start, None]:
             return call("str.prefixof", string(start), text)
         case [None, str() as end]:
@@ -73,9 +72,8 @@ def samples(pattern: Choice, lengths: list[int]) -> Iterator[str]:
     yield from (shortest, shortest[1:], shortest[:-1], f"{shortest}!", f"!{shortest}")
     for number, usual in enumerate(_USUAL):
         yield sample(pattern, number % 3, usual)
-    for _ in range(
-        _SAMPLES if len(pattern.options) > 1 or any(isinstance(p, Choice) for p in pattern.options[0]) else 0
-    ):
+    has_choices = len(pattern.options) > 1 or any(isinstance(piece, Choice) for piece in pattern.options[0])
+    for _ in range(_SAMPLES if has_choices else 0):
         yield sample(pattern, 1, _USUAL[0])
     for length in (*lengths, 30):
         yield sample(pattern, max(length + 1 - len(shortest), 0), _USUAL[0])

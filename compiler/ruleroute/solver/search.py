@@ -7,7 +7,8 @@ from typing import Any
 
 import z3
 
-from ruleroute.solver.smt import BOOL, INT, REAL, STRING, Script, Verdict, call, equal
+from ruleroute.solver.script import Script
+from ruleroute.solver.smt import BOOL, INT, REAL, STRING, Verdict, call, equal
 from ruleroute.solver.values import Solved
 
 # In Z3's own steps, so that a verdict does not turn on the machine's speed. Most searches take a thousand.
@@ -54,13 +55,15 @@ class Search:
         self._formulas: dict[int, str] = {}
         self._watched: dict[str, Any] = {}
         self._model: Any = None
+        # Whether it last gave up for lack of steps, and not for lack of a method.
+        self.is_exhausted = False
 
     def watch(self, sort: str, formula: str) -> None:
         """So that the solutions from now on can give its value."""
         if formula not in self._watched:
             name = self.script.unknown(sort)
             self.script.fact(equal(name, formula))
-            self._watched[formula] = z3.Const(name, _SORTS[sort](self._context))
+            self._watched[formula] = z3.Const(name, _SORTS[self.script.held_as(sort)](self._context))
 
     def check(self, formulas: Sequence[str]) -> Verdict:
         switches = [(self._switches.get(formula) or self._switch(formula))[0] for formula in formulas]
@@ -70,6 +73,7 @@ class Search:
         assumed = (z3.Ast * len(switches))(*switches)
         answer = z3.Z3_solver_check_assumptions(self._context.ref(), self._solver.solver, len(switches), assumed)
         if answer == z3.Z3_L_UNDEF:  # what it has learnt would slow down all later searches
+            self.is_exhausted = "incomplete" not in self._solver.reason_unknown()
             self._owner.clear()
         return _VERDICTS[answer]
 

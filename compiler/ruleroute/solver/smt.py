@@ -1,6 +1,6 @@
 """Formulas as SMT-LIB text, which Z3 reads many times faster than its Python classes build them."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from enum import Enum, auto
 from fractions import Fraction
 
@@ -12,9 +12,6 @@ REAL = "Real"
 STRING = "String"
 # The last character that a string can hold.
 LAST_CHARACTER = 0x2FFFF
-
-# A longer formula gets a name, or repeats of it would multiply the text.
-_SHORT = 60
 
 
 class Verdict(Enum):
@@ -75,31 +72,3 @@ def number(value: int | Fraction) -> str:
 
 def string(text: str) -> str:
     return '"' + "".join(char if char.isascii() and char.isalnum() else f"\\u{{{ord(char):x}}}" for char in text) + '"'
-
-
-class Script:
-    """What has been declared, and the facts that hold for every row. Its names start with the prefix."""
-
-    def __init__(self, prefix: str) -> None:
-        self.declarations: list[str] = []
-        self.facts: list[str] = []
-        self._prefix = prefix
-        self._names: dict[Hashable, str] = {}
-
-    def _declared(self, declaration: str, rest: str) -> str:
-        name = f"{self._prefix}{len(self.declarations)}"
-        self.declarations.append(f"({declaration} {name} {rest})")
-        return name
-
-    def unknown(self, sort: str, key: Hashable = None, parameters: str = "") -> str:
-        """A new constant or function, or the one that has this key."""
-        if key is None or key not in self._names:
-            self._names[key] = self._declared("declare-fun", f"({parameters}) {sort}")
-        return self._names[key]
-
-    def named(self, sort: str, formula: str) -> str:
-        return formula if len(formula) <= _SHORT else self._declared("define-fun", f"() {sort} {formula}")
-
-    def fact(self, *formulas: str) -> None:
-        if (formula := all_of(*formulas)) != TRUE:
-            self.facts.append(f"(assert {formula})")

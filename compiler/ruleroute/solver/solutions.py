@@ -9,13 +9,13 @@ from ruleroute.model.expression import SqlError
 from ruleroute.model.value_types import MOMENTS, TEXTS, Family
 from ruleroute.solver.encoder import Encoder
 from ruleroute.solver.moments import DAY
+from ruleroute.solver.script import NumberedScript, Script
 from ruleroute.solver.smt import (
     BOOL,
     INT,
     REAL,
     STRING,
     TRUE,
-    Script,
     Verdict,
     all_of,
     any_of,
@@ -23,11 +23,9 @@ from ruleroute.solver.smt import (
     call,
     equal,
     negated,
-    string,
 )
 from ruleroute.solver.terms import FINITE, same
-from ruleroute.solver.texts import length
-from ruleroute.solver.values import Unwritable, Value, constant_term
+from ruleroute.solver.values import LONGEST_WRITTEN, Unwritable, Value, constant_term
 
 if TYPE_CHECKING:
     from ruleroute.solver.search import Search, Solver
@@ -45,8 +43,8 @@ class Memory:
     def __init__(self) -> None:
         self._numbers = count()
 
-    def script(self) -> Script:
-        return Script(f"x{next(self._numbers)}.")
+    def script(self, *, has_strings: bool) -> Script:
+        return (Script if has_strings else NumberedScript)(f"x{next(self._numbers)}.")
 
     @cached_property
     def solver(self) -> "Solver":
@@ -69,6 +67,8 @@ class Solutions:
         if self._limits >= _MOST_LIMITS:
             return Verdict.GAVE_UP
         verdict = self._search.check(formulas)
+        if verdict is Verdict.GAVE_UP and not self._search.is_exhausted:  # earlier searches may have misled it
+            verdict = self._search.check(formulas)
         self._limits += verdict is Verdict.GAVE_UP
         return verdict
 
@@ -82,23 +82,39 @@ class Solutions:
         Raises Unwritable, or SqlError at the solver's limit.
         """
         encoder = self.encoder
+        script = encoder.script
         terms = {name: encoder.column(name) for name in encoder.domains}
-        usable = [wish for name, term in terms.items() for wish in encoder.domains[name].usable(term)]
+        usable = [wish for name, term in terms.items() for wish in encoder.domains[name].usable(term, script)]
         usable += (between(0, t.value, len(encoder.samples(name)) - 1) for name, t in terms.items() if not t.sort)
         given = [negated(term.null) for term in terms.values()]
-        plain = [wish for name, term in terms.items() for wish in encoder.domains[name].plain(term)] if plainly else []
+        plain = (
+            [wish for name, term in terms.items() for wish in encoder.domains[name].plain(term, script)]
+            if plainly
+            else []
+        )
         for term in terms.values():
             self._search.watch(BOOL, term.null)
             self._search.watch(term.sort or INT, term.value)
             self._search.watch(INT, term.rank)
+        texts = [term.value for term in terms.values() if term.sort == STRING]
+        for text in texts:
+            self._search.watch(INT, script.length(text))
         granted = self._granted(formulas, [*usable, *wishes, *given, *plain])
-        # Z3 fills a text up with any characters, such as NUL.
-        texts = {term.value: str(self._search.value(term.value)) for term in terms.values() if term.sort == STRING}
-        odd = {formula: text for formula, text in texts.items() if not text.isprintable()}
-        if odd:
+        # Z3 fills a string up with any characters, such as NUL.
+        if odd := {formula: text for formula, text in self._texts(texts).items() if not text.isprintable()}:
             legible = ("".join(char if char.isprintable() else "a" for char in text) for text in odd.values())
-            self._granted(formulas, [*granted, *map(equal, odd, map(string, legible))])
-        return {name: self._value(name) for name in terms}
+            self._granted(formulas, [*granted, *map(equal, odd, map(script.text, legible))])
+        found = self._texts(texts)
+        return {name: self._value(name, found) for name in terms}
+
+    def _texts(self, formulas: Sequence[str]) -> dict[str, str]:
+        script = self.encoder.script
+        lengths = [int(self._search.value(script.length(formula))) for formula in formulas]
+        if max(lengths, default=0) > LONGEST_WRITTEN:
+            raise Unwritable
+        solved = [value if isinstance(value, str) else int(value) for value in map(self._search.value, formulas)]
+        texts = script.read_texts(dict(zip(solved, lengths, strict=True)))
+        return {formula: texts[value] for formula, value in zip(formulas, solved, strict=True)}
 
     def _granted(self, formulas: Sequence[str], wishes: Sequence[str]) -> list[str]:
         granted = [wish for wish in dict.fromkeys(wishes) if wish != TRUE]
@@ -120,11 +136,11 @@ class Solutions:
                 return last
             wishes = others
 
-    def _value(self, column: str) -> Value:
+    def _value(self, column: str, texts: Mapping[str, str]) -> Value:
         term = self.encoder.column(column)
         if self._search.value(term.null):
             return None
-        solved = self._search.value(term.value)
+        solved = texts[term.value] if term.sort == STRING else self._search.value(term.value)
         if term.sort:
             return self.encoder.domains[column].read(solved, int(self._search.value(term.rank)))
         samples = self.encoder.samples(column)
@@ -140,7 +156,7 @@ class Solutions:
             value = values[name]
             tests.append(term.null if value is None else negated(term.null))
             if value is not None and term.sort:
-                given = constant_term(value, self.encoder.domains[name].family)
+                given = constant_term(value, self.encoder.domains[name].family, self.encoder.script)
                 tests.append(same(term, given) if given else negated(equal(term.rank, FINITE)))
             elif value in (samples := self.encoder.samples(name)):
                 tests.append(equal(term.value, str(samples.index(str(value)))))
@@ -152,10 +168,10 @@ class Solutions:
         for name in columns:
             term = self.encoder.column(name)
             family = self.encoder.domains[name].family
-            if not (given := constant_term(values[name], family)):
+            if not (given := constant_term(values[name], family, self.encoder.script)):
                 continue
             if family in TEXTS:
-                tests.append(negated(equal(length(term.value), length(given.value))))
+                tests.append(negated(equal(self.encoder.script.length(term.value), str(len(str(values[name]))))))
             elif term.sort in (INT, REAL):
                 unit = DAY if family in MOMENTS and family is not Family.DATE else 1
                 distance = call("-", term.value, given.value)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ruleroute.model.expression import Op
 from ruleroute.model.typed import Cast, Opaque, Operation, Typed
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
+from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,
     FALSE,
@@ -20,7 +21,6 @@ from ruleroute.solver.smt import (
     REAL,
     STRING,
     TRUE,
-    Script,
     all_of,
     any_of,
     call,
@@ -35,7 +35,7 @@ SORTS = {
     **dict.fromkeys(TEXTS, STRING),
     Family.BOOLEAN: BOOL,
 }
-ZERO = {BOOL: FALSE, INT: "0", REAL: "0.0", STRING: '""'}
+ZERO = {BOOL: FALSE, INT: "0", REAL: "0.0"}
 # The ranks of values, in their order.
 BELOW_ALL = "(- 1)"
 FINITE = "0"
@@ -105,7 +105,7 @@ def strict(sort: str, value: str, args: Sequence[Term], *, raises: str = FALSE, 
     """The result of an operation that gives NULL, and raises nothing itself, if an operand is NULL."""
     null = any_of(*(arg.null for arg in args))
     raised = any_of(*(arg.raises for arg in args), all_of(negated(null), raises))
-    return Term(sort, choose(equal(rank, FINITE), value, ZERO[sort]), null, raised, rank)
+    return Term(sort, value if rank == FINITE else choose(equal(rank, FINITE), value, ZERO[sort]), null, raised, rank)
 
 
 def chosen(test: str, then: Term, otherwise: Term, raises: str) -> Term:

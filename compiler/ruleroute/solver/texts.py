@@ -7,6 +7,7 @@ from decimal import Decimal
 from ruleroute.model.typed import ColumnRef, Comparison, Constant, Match, Operation, Typed
 from ruleroute.model.value_types import TEXTS, Family
 from ruleroute.solver.regexes import are_blanks, has_match, is_like, samples
+from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,
     FALSE,
@@ -15,7 +16,6 @@ from ruleroute.solver.smt import (
     REAL,
     STRING,
     TRUE,
-    Script,
     all_of,
     any_of,
     call,
@@ -34,18 +34,18 @@ _MOST_WORDS = 50
 _LONGEST_SAMPLE = 300
 
 
-def text_term(text: str, family: Family) -> Term | None:
+def text_term(text: str, family: Family, script: Script) -> Term | None:
     """Padded text is held without its padding."""
     text = text.rstrip(" ") if family is Family.PADDED else text
-    return Term(STRING, string(text), constant=text) if max(map(ord, text), default=0) <= LAST_CHARACTER else None
-
-
-def length(text: str) -> str:
-    return call("str.len", text)
+    return Term(STRING, script.text(text), constant=text) if max(map(ord, text), default=0) <= LAST_CHARACTER else None
 
 
 def _at_least(least: str, value: str) -> str:
     return choose(call("<", value, least), least, value)
+
+
+def _would_match(pattern: Choice, text: str) -> str:
+    return TRUE if has_match(text, pattern) else FALSE
 
 
 def _are_texts(*terms: Term) -> bool:
@@ -76,9 +76,12 @@ class TextEncoder(TermEncoder):
         hints = []
         for subject, guessed in self._tried.items():
             cases = (
-                all_of(equal(subject, string(text)), *(equal(formula, of(text)) for formula, of in guessed.items()))
+                all_of(
+                    equal(subject, self.script.text(text)),
+                    *(equal(formula, of(text)) for formula, of in guessed.items()),
+                )
                 for text in dict.fromkeys(texts)
-                if text_term(text, Family.TEXT)
+                if text_term(text, Family.TEXT, self.script)
             )
             hints.append(self.script.named(BOOL, any_of(*cases)))
         return hints
@@ -106,9 +109,11 @@ class TextEncoder(TermEncoder):
         if not isinstance(text.constant, str):
             return call(key, text.value)
         written = text.constant.rstrip(" ")
-        collated = call(key, string(written))
+        collated = call(key, self.script.text(written))
         if written.isascii() and written.isprintable():
-            self.script.fact(equal(call(self.script.unknown(STRING, "folded", INT), collated), string(written.lower())))
+            self.script.fact(
+                equal(call(self.script.unknown(STRING, "folded", INT), collated), self.script.text(written.lower()))
+            )
         return collated
 
     def text_below(self, node: Comparison, one: Term, other: Term) -> str | None:
@@ -117,7 +122,7 @@ class TextEncoder(TermEncoder):
         columns = [part for part in parts if isinstance(part, ColumnRef)]
         if enums := [labels for column in columns if (labels := self.labels_of(column.name))]:
             is_bare = all(isinstance(arg, ColumnRef) or self.term(arg).constant is not None for arg in node.args)
-            return call("<", _position(one, enums[0]), _position(other, enums[0])) if is_bare else None
+            return call("<", self._position(one, enums[0]), self._position(other, enums[0])) if is_bare else None
         if node.padded and node.ignore_case:
             return None
         values = [self.trimmed(term, start=False, end=True) if node.padded else term.value for term in (one, other)]
@@ -129,6 +134,12 @@ class TextEncoder(TermEncoder):
         self.script.fact(equal(equal(*values), equal(*places)))
         self.guess("the order of text", equal(call("<", *places), call("str.<", *values)))
         return call("<", *places)
+
+    def _position(self, text: Term, labels: Sequence[str]) -> str:
+        position = "0"
+        for number, label in enumerate(labels, 1):
+            position = choose(equal(text.value, self.script.text(label)), str(number), position)
+        return position
 
     # Matches
 
@@ -160,7 +171,7 @@ class TextEncoder(TermEncoder):
             return None
         blanks = self.script.unknown(STRING, ("padding", node))
         padded = call("str.++", text.value, blanks)
-        self.script.fact(are_blanks(blanks), equal(length(padded), str(node.type.length)))
+        self.script.fact(are_blanks(blanks), equal(self.script.length(padded), str(node.type.length)))
         return padded
 
     def encode_with_padding(self, node: Typed, text: Term) -> Term | None:
@@ -172,7 +183,7 @@ class TextEncoder(TermEncoder):
     def trimmed(self, text: Term, *, start: bool, end: bool) -> str:
         if isinstance(text.constant, str):
             rest = text.constant.lstrip(" ") if start else text.constant
-            return string(rest.rstrip(" ") if end else rest)
+            return self.script.text(rest.rstrip(" ") if end else rest)
         before, inner, after = (self.script.unknown(STRING, (text.value, start, end, at)) for at in range(3))
         self.script.fact(
             equal(text.value, call("str.++", before, inner, after)),
@@ -203,10 +214,10 @@ class TextEncoder(TermEncoder):
         return self.encode_concatenate(node, *present)
 
     def encode_length(self, node: Typed, text: Term) -> Term | None:
-        return strict(INT, length(text.value), [text]) if _are_texts(text) else None
+        return strict(INT, self.script.length(text.value), [text]) if _are_texts(text) else None
 
     def encode_octet_length(self, node: Typed, text: Term) -> Term:
-        characters = length(text.value)
+        characters = self.script.length(text.value)
         count = self.guessed(node, [text], characters)
         self.script.fact(call("<=", characters, count.value, call("*", str(_MOST_BYTES), characters)))
         return count
@@ -215,7 +226,7 @@ class TextEncoder(TermEncoder):
         return strict(INT, call("+", "1", call("str.indexof", text.value, part.value, "0")), [text, part])
 
     def encode_left(self, node: Typed, text: Term, count: Term) -> Term:
-        whole = length(text.value)
+        whole = self.script.length(text.value)
         kept = choose(call("<", count.value, "0"), call("+", whole, count.value), count.value)
         start = "0" if node.operation is Operation.LEFT else _at_least("0", call("-", whole, kept))
         return strict(STRING, call("str.substr", text.value, start, kept), [text, count])
@@ -224,7 +235,7 @@ class TextEncoder(TermEncoder):
 
     def encode_substring(self, node: Typed, text: Term, start: Term, *counts: Term) -> Term:
         first = _at_least("1", start.value)
-        count = call("-", call("+", start.value, counts[0].value), first) if counts else length(text.value)
+        count = call("-", call("+", start.value, counts[0].value), first) if counts else self.script.length(text.value)
         raises = any_of(*(call("<", given.value, "0") for given in counts))
         part = call("str.substr", text.value, call("-", first, "1"), count)
         return strict(STRING, part, [text, start, *counts], raises=raises)
@@ -232,17 +243,10 @@ class TextEncoder(TermEncoder):
     def encode_lower(self, node: Typed, text: Term) -> Term:
         result = self.guessed(node, [text], text.value if text.constant is None else None, raises=FALSE)
         changed = str.lower if node.operation is Operation.LOWER else str.upper
-        self._tried.setdefault(text.value, {})[result.value] = lambda tried: string(changed(tried))
+        self._tried.setdefault(text.value, {})[result.value] = lambda tried: self.script.text(changed(tried))
         return result
 
     encode_upper = encode_lower
 
     def encode_replace(self, node: Typed, text: Term, old: Term, new: Term) -> Term:
         return self.guessed(node, (text, old, new), call("str.replace", text.value, old.value, new.value))
-
-
-def _position(text: Term, labels: Sequence[str]) -> str:
-    position = "0"
-    for number, label in enumerate(labels, 1):
-        position = choose(equal(text.value, string(label)), str(number), position)
-    return position

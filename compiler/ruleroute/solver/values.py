@@ -14,24 +14,22 @@ from ruleroute.model.typed import Interval
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Limits, Type
 from ruleroute.solver.moments import DAY, EPOCH, HOUR, SECOND, counted, interval_length, moment_term
 from ruleroute.solver.numbers import FLOATS, fits, nearest_float, number_term
+from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,
     FALSE,
     INT,
     REAL,
     TRUE,
-    Script,
     all_of,
     any_of,
     between,
     call,
     equal,
-    negated,
     number,
-    string,
 )
 from ruleroute.solver.terms import ABOVE_ALL, BELOW_ALL, FINITE, NOT_A_NUMBER, SORTS, ZERO, Term
-from ruleroute.solver.texts import BLANK, length, text_term
+from ruleroute.solver.texts import text_term
 
 Value = bool | int | Decimal | float | str | date | datetime | time | timedelta | UUID | None
 # What Z3 gives for a constant.
@@ -39,6 +37,7 @@ Solved = bool | Fraction | str
 
 # No engine holds a longer text.
 _LONGEST = 2**30
+LONGEST_WRITTEN = 100_000
 _DIGITS = 38
 _INFINITIES = {-1: "-Infinity", 1: "Infinity", 2: "NaN"}
 _ELEMENTS = {**dict.fromkeys(TEXTS, ("a", "b")), **dict.fromkeys(NUMBERS, ("1", "-1"))}
@@ -98,7 +97,7 @@ class Domain(NamedTuple):
         if is_sized:
             script.fact(between(1 - 10 ** (kind.precision or 0), value, 10 ** (kind.precision or 0) - 1))
             value = call("*", call("to_real", value), number(self.step))
-        script.fact(*self._facts(value))
+        script.fact(*self._facts(value, script))
         if not (self.limits.has_infinity and (sort == REAL or self.family in (*MOMENTS, Family.INTERVAL))):
             return Term(sort, value)
         rank = script.unknown(INT)
@@ -107,7 +106,7 @@ class Domain(NamedTuple):
         script.fact(any_of(equal(rank, FINITE), is_special))
         return Term(sort, value, rank=rank)
 
-    def _facts(self, value: str) -> Iterator[str]:
+    def _facts(self, value: str, script: Script) -> Iterator[str]:
         limits = self.limits
         if self.family is Family.INTEGER:
             yield fits(value, self.type)
@@ -118,26 +117,28 @@ class Domain(NamedTuple):
         if limits.fraction is not None and limits.fraction < 6:
             yield equal(call("mod", value, str(10 ** (6 - limits.fraction))), "0")
         if limits.labels is not None:
-            yield any_of(*(equal(value, string(label)) for label in limits.labels))
+            yield any_of(*(equal(value, script.text(label)) for label in limits.labels))
         elif self.family in TEXTS:
-            yield call("<=", length(value), str(self.type.length or _LONGEST))
+            yield script.is_within(value, self.type.length or _LONGEST)
         if self.family is Family.PADDED:
-            yield negated(call("str.suffixof", BLANK, value))
+            yield script.is_unpadded(value)
 
-    def usable(self, term: Term) -> list[str]:
+    def usable(self, term: Term, script: Script) -> list[str]:
         """Wishes for a value that every engine and Python take."""
         if term.sort is None:
             return [] if self.samples() else [term.null]
         wishes = [term.is_finite]
         if self.family in MOMENTS:
             wishes.append(between(counted(date(1, 1, 2), self.family), term.value, counted(date.max, self.family)))
+        elif self.family in TEXTS:
+            wishes.append(script.is_within(term.value, LONGEST_WRITTEN))
         elif self.family is Family.TIME:
             wishes.append(between(0, term.value, DAY - 1))
         elif term.sort == REAL and self.type.precision is None:
             wishes.append(call("is_int", call("*", term.value, "1000000000000.0")))
         return wishes
 
-    def plain(self, term: Term) -> list[str]:
+    def plain(self, term: Term, script: Script) -> list[str]:
         """Wishes for a value that reads well, the dearest first."""
         value = term.value
         if self.family in MOMENTS:
@@ -153,7 +154,7 @@ class Domain(NamedTuple):
                 equal(call("mod", value, str(DAY)), str(12 * HOUR)),
             ]
         if self.family in TEXTS and self.limits.labels is None:
-            return [negated(equal(value, '""')), equal(value, string("a"))]
+            return [call("<", "0", script.length(value)), equal(value, script.text("a")), script.is_within(value, 10)]
         if self.family in (Family.TIME, Family.INTERVAL):
             return [equal(call("mod", value, str(length)), "0") for length in (SECOND, HOUR)]
         if term.sort == REAL:
@@ -202,7 +203,7 @@ class Domain(NamedTuple):
         return (EPOCH + elapsed).replace(tzinfo=UTC if self.family is Family.ZONED else None)
 
 
-def constant_term(value: Value | Interval, family: Family) -> Term | None:
+def constant_term(value: Value | Interval, family: Family, script: Script) -> Term | None:
     """None for one that the solver cannot hold."""
     match value:
         case bool():
@@ -212,7 +213,7 @@ def constant_term(value: Value | Interval, family: Family) -> Term | None:
         case str() | UUID() if family is Family.UUID:
             return moment_term(UUID(str(value)).int)
         case str():
-            return text_term(value, family) if family in TEXTS else None
+            return text_term(value, family, script) if family in TEXTS else None
         case date():
             return moment_term(counted(value, family))
         case time():

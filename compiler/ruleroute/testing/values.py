@@ -54,7 +54,8 @@ def values(domain: Domain, nodes: Sequence[Typed], *, only_ascii: bool) -> st.Se
         return _counts(domain, (Fraction(max(least, span[0])), Fraction(min(most, span[1]))), marks)
     if domain.family in (Family.TIME, Family.INTERVAL):
         return _counts(domain, (Fraction(0), Fraction(DAY * (1 if domain.family is Family.TIME else 400) - SECOND)), ())
-    return st.sampled_from(domain.samples([node.text for node in nodes if isinstance(node, Constant)]) or [None])
+    samples = domain.samples([node.text for node in nodes if isinstance(node, Constant)])
+    return st.sampled_from(samples) if samples else st.none()
 
 
 def _number_span(domain: Domain) -> tuple[Fraction, Fraction]:

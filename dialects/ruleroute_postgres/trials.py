@@ -22,6 +22,9 @@ from ruleroute_postgres.states import OF_VALUES
 
 Connection = psycopg.Connection[Any]
 
+# To cast NaN to an integer counts as not supported.
+_OF_VALUES = (*OF_VALUES, "0A")
+
 
 def _attempt(connection: Connection, sql: str) -> list[Any] | psycopg.Error:
     """Gives the error if a value has caused it."""
@@ -32,7 +35,7 @@ def _attempt(connection: Connection, sql: str) -> list[Any] | psycopg.Error:
     except psycopg.Error as error:
         if connection.broken:
             raise
-        if not (error.sqlstate or "").startswith(OF_VALUES):
+        if not (error.sqlstate or "").startswith(_OF_VALUES):
             raise SqlError(describe(error)) from None
         return error
 

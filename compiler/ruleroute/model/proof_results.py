@@ -16,6 +16,9 @@ class Problem:
     rules: tuple[str, ...]
     message: str
     remedy: str
+    # Of a default or a list; and the values of that list which no row can have.
+    column: str | None
+    values: tuple[str, ...]
     # Of the first written rule, or else of the table in the DDL.
     file: str | None
     line: int | None

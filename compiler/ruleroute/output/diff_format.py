@@ -24,7 +24,7 @@ def _evidence(table: TableDiff) -> Iterator[tuple[str, str]]:
         if row is not None:
             yield f"Newly {word}", shown_values(row, in_full=True) or "any row"
     if table.reason:
-        yield "Undecided" if table.effect == "undecided" else "No row shows it", table.reason
+        yield "Undecided" if table.effect == "undecided" else "Note", table.reason
 
 
 def _counts(table: TableDiff) -> list[str]:

@@ -130,14 +130,19 @@ class Side:
     def _completed(self, values: Values) -> Shift:
         """With values for the other columns that this side has rules for, where some are found."""
         whole = dict(values)
+        lacking: list[str] = []
         for group in self.table.groups(self.row_rules):
             if whole.keys().isdisjoint(group[0].columns):
                 prover = self.reasoner.prover(self.table, group)
                 answer = prover.ask([prover[rule].passes for rule in group], shown=True)
                 if isinstance(answer, Proof):
                     return NONE
-                whole |= (answer.values or {}) if isinstance(answer, Witness) else {}
-        return Shift(True, {name: as_text(whole[name]) for name in self.table.columns if name in whole})
+                if isinstance(answer, Witness) and answer.values is not None:
+                    whole |= answer.values
+                else:
+                    lacking += prover.columns
+        note = f"the row leaves out {', '.join(lacking)}, for which no values could be tried" if lacking else None
+        return Shift(True, {name: as_text(whole[name]) for name in self.table.columns if name in whole}, note)
 
     # The others
 

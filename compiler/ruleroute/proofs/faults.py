@@ -19,6 +19,9 @@ class Fault:
     remedy: str
     # Of a rule that never fails: why, as a clause.
     cause: str = ""
+    # Of a default, or of listed values.
+    column: str | None = None
+    values: tuple[str, ...] = ()
 
 
 @dataclass

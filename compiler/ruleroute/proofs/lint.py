@@ -109,6 +109,8 @@ def _problem(table: TableName, fault: Fault) -> Problem:
         rules=tuple(routed.rule.name for routed in fault.rules),
         message=fault.message,
         remedy=fault.remedy,
+        column=fault.column,
+        values=fault.values,
         file=place.file or None,
         line=place.line or None,
     )

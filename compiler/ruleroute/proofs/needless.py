@@ -1,6 +1,7 @@
 """Finds the rules that never fail or that others imply, and the listed values that no row can have."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ruleroute.model.codes import LintCode
@@ -41,7 +42,7 @@ def _compared_null(goals: Goals) -> list[Typed]:
 def _restates_enum(group: Group, goals: Goals) -> bool:
     """As `derive` writes it, for the engines that have no such type."""
     rule = goals.rule
-    labels = group.prover.encoder.labels_of(rule.columns[0]) if len(rule.columns) == 1 else None
+    labels = group.prover.encoder.domains[rule.columns[0]].limits.labels if len(rule.columns) == 1 else None
     values = {node.text for node in goals.nodes if isinstance(node, Constant)}
     return labels is not None and not is_held(rule.routed) and values == {*labels}
 
@@ -139,47 +140,58 @@ def _acts_alike(one: RoutedRule, other: RoutedRule) -> bool:
 
 def dead_values(group: Group, rules: Sequence[RowRule], subjects: Sequence[RowRule]) -> Iterator[Fault]:
     for rule in subjects:
-        goals = group.prover[rule]
-        is_check = isinstance(rule.test.condition, Predicate) and not rule.test.condition.fails_on
         premises = group.passing(other for other in rules if other is not rule and other.rule.is_strict)
-        dead: list[str] = []
-        causes: list[RowRule] = []
-        for node in goals.nodes:
+        # By column and value: the rules that refuse it.
+        dead: dict[str, dict[Constant, list[RowRule]]] = defaultdict(dict)
+        for node in group.prover[rule].nodes:
             tests = _listed(node)
             if len(tests) > _MOST_VALUES:
-                group.doubts.setdefault(
-                    rule, f"its list is not gone through, since it has over {_MOST_VALUES:,} values"
-                )
+                group.doubts.setdefault(rule, f"its list is not gone through, having over {_MOST_VALUES:,} values")
                 continue
-            # The rest of a test may forbid what its list allows.
-            is_demanded = is_check and not goals.scope and goals.tree and goals.tree.operation is Operation.AND
-            own = [goals.passes] if is_demanded and goals.tree and node in goals.tree.args else []
-            for test in tests:
+            own = group.passing([rule] if tests and _is_conjunct(node, group.prover[rule]) else [])
+            for column, value, test in tests:
                 has_it = Goal(group.prover.encoder.truth(replace(test, ignore_case=False)).is_true)
                 if (core := group.cause([has_it], [*premises, *own])) is not None:
-                    dead.append(_spelled(test.args[1].uncast))
-                    causes += core
-        if dead:
-            values = listed([*dead[:_SHOWN], f"{len(dead) - _SHOWN:,} more"] if len(dead) > _SHOWN else dead)
-            them = "it" if len(dead) == 1 else "them"
-            cause = f"{do(causes, 'refuse')} {them}" if causes else f"the column's type does not take {them}"
-            said = f"{rule.name} lists {values}, which no row can have: {cause}"
-            yield Fault(
-                LintCode.DEAD_VALUE, routed_of([rule, *causes]), said, "Correct the list, or what refuses the value."
-            )
+                    dead[column][value] = core
+        yield from (_dead(rule, column, causes) for column, causes in dead.items())
 
 
-def _listed(node: Typed) -> list[Comparison]:
-    """The tests of one value against a list of constants."""
-    tests = [arg for arg in node.args if isinstance(arg, Comparison) and arg.operation is Operation.COMPARE]
-    if node.operation not in _LISTS or len(tests) < len(node.args):
-        return []
-    if any(test.symbol != "=" or test.args[0].uncast != tests[0].args[0].uncast for test in tests):
-        return []
-    reads_column = any(isinstance(part, ColumnRef) for part in tests[0].args[0].walk())
-    return [test for test in tests if reads_column and isinstance(test.args[1].uncast, Constant)]
+def _is_conjunct(node: Typed, goals: Goals) -> bool:
+    """Then the rest of the test may forbid what the list allows."""
+    condition = goals.rule.test.condition
+    is_check = isinstance(condition, Predicate) and not condition.fails_on and not goals.scope
+    return is_check and goals.tree is not None and goals.tree.operation is Operation.AND and node in goals.tree.args
 
 
-def _spelled(constant: Typed) -> str:
-    assert isinstance(constant, Constant)
+def _dead(rule: RowRule, column: str, causes: Mapping[Constant, Sequence[RowRule]]) -> Fault:
+    spelled = list(dict.fromkeys(map(_spelled, causes)))
+    values = listed([*spelled[:_SHOWN], f"{len(spelled) - _SHOWN:,} more"] if len(spelled) > _SHOWN else spelled)
+    them = "it" if len(spelled) == 1 else "them"
+    refusing = [other for core in causes.values() for other in core]
+    cause = f"{do(refusing, 'refuse')} {them}" if refusing else f"its type does not take {them}"
+    if refusing and not all(causes.values()):
+        cause = f"its type and {names(refusing)} refuse them"
+    return Fault(
+        LintCode.DEAD_VALUE,
+        routed_of([rule, *refusing]),
+        f"{rule.name} lists {values}, which {column} can never be: {cause}",
+        "Correct the list, or what refuses the value.",
+        column=column,
+        values=tuple(dict.fromkeys(value.text for value in causes)),
+    )
+
+
+def _listed(node: Typed) -> list[tuple[str, Constant, Comparison]]:
+    """The tests of one column against a list of constants."""
+    tests = []
+    for test in node.args if node.operation in _LISTS else ():
+        if not (isinstance(test, Comparison) and test.operation is Operation.COMPARE and test.symbol == "="):
+            return []
+        column, value = (arg.uncast for arg in test.args)
+        if isinstance(column, ColumnRef) and isinstance(value, Constant):
+            tests.append((column.name, value, test))
+    return tests if len({column for column, _, _ in tests}) == 1 else []
+
+
+def _spelled(constant: Constant) -> str:
     return repr(constant.text) if constant.quoted else constant.text

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain, combinations
 from math import comb
 
+from ruleroute.model.conditions import all_expressions
 from ruleroute.model.expression import SqlError
 from ruleroute.model.trials import Outcome
 from ruleroute.model.value_types import MOMENTS
@@ -15,7 +16,6 @@ from ruleroute.proofs.tables import RowRule, RowTable
 from ruleroute.proofs.trials import Trials
 from ruleroute.solver.encoder import Encoder
 from ruleroute.solver.moments import CLOCK
-from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     FALSE,
     Verdict,
@@ -69,24 +69,25 @@ class Prover:
         read = [name for rule in rules for name in rule.columns]
         self.columns = list(dict.fromkeys([*read, *(source for name in read for source in table.sources(name))]))
         self._domains = {name: table.domain(name) for name in self.columns}
-        self._encode(rules, memory.script(has_strings=False))
-        if self.encoder.looks_inside_texts:
-            self._encode(rules, memory.script(has_strings=True))
+        self.encoder = Encoder(memory.script(), self._domains)
+        self._encode(rules)
         self.solutions = Solutions(self.encoder, memory)
         # For each rule and outcome, formulas for the rows on which an engine has given it.
         self._seen: dict[tuple[RowRule, Outcome], list[str]] = defaultdict(list)
         self._unrunnable: dict[RowRule, str] = {}
         self._tries = _TRIES
 
-    def _encode(self, rules: Sequence[RowRule], script: Script) -> None:
-        encoder = self.encoder = Encoder(script, self._domains)
+    def _encode(self, rules: Sequence[RowRule]) -> None:
+        encoder = self.encoder
+        formulas = filter(None, map(self.table.formula, self.columns))
+        encoder.expect([*(self.table.typed(part) for rule in rules for part in all_expressions(*rule.test)), *formulas])
         self._goals = {rule: goals_of(rule, self.table, encoder) for rule in rules}
         # By column: the formula that it has its default.
         self.defaults = {n: encoder.has_value(n, tree) for n in self.columns if (tree := self.table.default(n))}
         self._guessed_columns = set()
         for name in (name for name in self.columns if self.table.columns[name].generated):
             if formula := self.table.formula(name):
-                script.fact(encoder.has_value(name, formula))
+                encoder.script.fact(encoder.has_value(name, formula))
             if not formula or encoder.term(formula).guesses:
                 self._guessed_columns.add(name)
 

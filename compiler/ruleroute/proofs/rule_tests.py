@@ -24,6 +24,7 @@ from ruleroute.proofs.reasoner import Reasoner, reasoning
 from ruleroute.proofs.tables import RowRule, RowTable, is_held, judges_one_row
 from ruleroute.proofs.trials import Trials, with_columns_of
 from ruleroute.rules.derive.choice import Choice, chosen_names
+from ruleroute.solver.smt import any_of
 from ruleroute.solver.solutions import Values
 from ruleroute.solver.values import as_text
 
@@ -204,11 +205,10 @@ class _RuleTest:
         for values, row, one in zip(made, rows[len(examples) :], tried[len(examples) :], strict=True):
             if one.unfit:
                 continue
-            observed = [
-                Goal(prover.solutions.pinned(values, rule.columns)),
-                Goal(prover[rule].of_outcome(one.outcomes[0])),
-            ]
-            if prover.is_impossible(observed) and not prover.is_impossible(observed[:1]):
+            # Engines differ in where a date overflows.
+            pin = Goal(prover.solutions.pinned(values, rule.columns))
+            observed = Goal(any_of(prover[rule].of_outcome(one.outcomes[0]), prover[rule].raises))
+            if prover.is_impossible([pin, observed]) and not prover.is_impossible([pin]):
                 self._fail(
                     "generated", f"this row {one.outcomes[0].value} on {engine.title}, against what the rule means", row
                 )

@@ -15,6 +15,7 @@ from ruleroute.model.trials import RowTest
 from ruleroute.model.typed import ColumnRef, Opaque, Operation, Typed, Untranslatable
 from ruleroute.model.typed import Origin as Written
 from ruleroute.model.value_types import BOOLEAN, Limits
+from ruleroute.proofs.enums import with_enums_ordered
 from ruleroute.solver.values import Domain
 
 
@@ -91,6 +92,7 @@ class RowTable:
         language = self.dialect_of(expression).language
         try:
             typed = language.typed(tree, columns or self.columns, self.schema, boolean=True, lenient=True).tree
+            typed = with_enums_ordered(typed, self.columns)
         except Untranslatable as error:
             typed = Opaque(Operation.OPAQUE, BOOLEAN, (), Written(error.what, error.start), tree)
         return self._trees.setdefault(key, typed) if columns is None else typed

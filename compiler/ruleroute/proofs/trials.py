@@ -11,15 +11,16 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Embedded, TriesRows
 from ruleroute.engine.language import Context
 from ruleroute.engine.session import Session
-from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.conditions import NotNull, Predicate, all_expressions
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.schema import Column, Table
 from ruleroute.model.trials import Row, RowTest, Tried
-from ruleroute.model.typed import Untranslatable
+from ruleroute.model.typed import Operation, Untranslatable
 from ruleroute.model.value_types import FLOAT, Family
 from ruleroute.proofs.tables import RowRule, RowTable
 
 _NO_DECIMALS = ("nan", "infinity", "-infinity")
+_ODD = (Operation.NOT_A_NUMBER, Operation.INFINITY, Operation.NEGATIVE_INFINITY)
 
 
 class Trials(Protocol):
@@ -60,10 +61,11 @@ class EmbeddedTrials:
         if len({name.lower() for name in rows[0]}) < len(rows[0]):
             raise SqlError(f"{self.title} cannot tell apart names that differ only in case")
         decimals = [name for name in rows[0] if registry.type_of(table.columns[name]).family is Family.DECIMAL]
-        # By the decimals that have a value which only a float can hold.
+        # Only a float holds NaN and infinity here, so that stands in for a decimal which meets them.
+        always = {name for rule in rules if _has_odd_decimal(rule, table) for name in rule.columns}
         lots: dict[frozenset[str], list[int]] = defaultdict(list)
         for at, row in enumerate(rows):
-            odd = (name for name in decimals if (row[name] or "").lower() in _NO_DECIMALS)
+            odd = (name for name in decimals if name in always or (row[name] or "").lower() in _NO_DECIMALS)
             lots[frozenset(name for name in odd if table.domain(name).limits.has_infinity)].append(at)
         tried: dict[int, Tried] = {}
         for floats, positions in lots.items():
@@ -72,6 +74,11 @@ class EmbeddedTrials:
             tests = [_translated(rule.test, table, columns) for rule in rules]
             tried.update(zip(positions, self._session.try_rows(Table(table.name, columns), tests, lot), strict=True))
         return [tried[at] for at in range(len(rows))]
+
+
+def _has_odd_decimal(rule: RowRule, table: RowTable) -> bool:
+    nodes = (node for expression in all_expressions(*rule.test) for node in table.typed(expression).walk())
+    return any(node.family is Family.DECIMAL and node.operation in _ODD for node in nodes)
 
 
 def _held(column: Column, rows: Sequence[Row], *, as_float: bool) -> Column:

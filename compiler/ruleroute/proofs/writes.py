@@ -37,7 +37,9 @@ def refused_defaults(group: Group, rules: Sequence[RowRule]) -> Iterator[Fault]:
         if is_free and (core := group.cause([Goal(group.prover.defaults[column])], group.passing(strict))):
             default = table.columns[column].default
             said = f"{do(core, 'refuse')} the default of {column}, {default}, and so every row that leaves it out"
-            yield Fault(LintCode.DEFAULT_REFUSED, routed_of(core), said, "Change the default, or drop it.")
+            yield Fault(
+                LintCode.DEFAULT_REFUSED, routed_of(core), said, "Change the default, or drop it.", column=column
+            )
 
 
 def refused_actions(group: Group, rules: Sequence[RowRule], references: Sequence[RoutedRule]) -> Iterator[Fault]:

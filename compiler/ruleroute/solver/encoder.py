@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Match, Opaque, Operation, Typed
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Type
+from ruleroute.solver.matches import MatchEncoder
 from ruleroute.solver.moments import MomentEncoder
 from ruleroute.solver.numbers import FLOATS, NumberEncoder
 from ruleroute.solver.script import Script
@@ -15,7 +16,7 @@ from ruleroute.solver.smt import (
     FALSE,
     INT,
     REAL,
-    STRING,
+    TEXT,
     TRUE,
     all_of,
     any_of,
@@ -27,7 +28,6 @@ from ruleroute.solver.smt import (
     number,
 )
 from ruleroute.solver.terms import ABOVE_ALL, BELOW_ALL, NOT_A_NUMBER, SORTS, ZERO, Term, below, same, strict
-from ruleroute.solver.texts import TextEncoder
 from ruleroute.solver.values import Domain, constant_term
 
 _RANKS = {Operation.INFINITY: ABOVE_ALL, Operation.NEGATIVE_INFINITY: BELOW_ALL, Operation.NOT_A_NUMBER: NOT_A_NUMBER}
@@ -45,7 +45,7 @@ _BASIC = {
 }
 
 
-class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
+class Encoder(NumberEncoder, MatchEncoder, MomentEncoder):
     def __init__(self, script: Script, domains: Mapping[str, Domain]) -> None:
         super().__init__(script)
         self.domains = domains
@@ -65,17 +65,6 @@ class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
             constants = dict.fromkeys(node.text for node in self._terms if isinstance(node, Constant))
             self._samples[column] = self.domains[column].samples(list(constants)[:_MOST_CONSTANTS])
         return self._samples[column]
-
-    @property
-    def looks_inside_texts(self) -> bool:
-        """Whether what has been encoded so far takes Z3's strings."""
-        terms = self._terms.values()
-        hints = (hint for term in terms for guess in term.guesses for hint in guess.hints)
-        parts = (part for term in terms for part in (term.value, term.null, term.raises))
-        return any("(str." in formula for formula in (*self.script.declarations, *self.script.facts, *hints, *parts))
-
-    def labels_of(self, column: str) -> Sequence[str] | None:
-        return self.domains[column].limits.labels
 
     def any_value(self, node: Typed) -> Term:
         return Domain(Type(node.family, bits=node.type.bits)).any_value(self.script)
@@ -98,7 +87,7 @@ class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
         if operation in _RANKS:
             return Term(SORTS[node.family], ZERO[SORTS[node.family]], rank=_RANKS[operation])
         if operation is Operation.CAST and args[0].null == TRUE and (sort := SORTS.get(node.family)):
-            return Term(sort, self.script.text("") if sort == STRING else ZERO[sort], TRUE, args[0].raises)
+            return Term(sort, self.script.text("") if sort == TEXT else ZERO[sort], TRUE, args[0].raises)
         if operation in (Operation.IS_NULL, Operation.IS_NOT_NULL):
             return self._null_test(node, args[0])
         return None
@@ -124,18 +113,21 @@ class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
         if given in MOMENTS and wanted in (*MOMENTS, Family.TIME):
             return self.cast_moment(node, value)
         if given is Family.TEXT and wanted is Family.PADDED:
-            return strict(STRING, self.trimmed(value, start=False, end=True), [value])
+            unpadded = strict(TEXT, self.unpadded(value), [value])
+            return (
+                replace(unpadded, constant=value.constant.rstrip(" ")) if isinstance(value.constant, str) else unpadded
+            )
         if given is wanted or (given in TEXTS and wanted in TEXTS):
             return value
         match given, wanted:
             case Family.BOOLEAN, Family.INTEGER:
                 return strict(INT, choose(value.value, "1", "0"), [value])
             case Family.INTEGER, Family.TEXT:
-                return self.guessed(node, [value], call("str.from_int", value.value), raises=FALSE)
+                text = self.guessed(node, [value], raises=FALSE)
+                self.foresee(value.value, text.value, int)
+                return text
             case Family.TEXT, Family.INTEGER:
-                read = call("str.to_int", value.value)
-                self.guess(node.origin.what, call("<=", "0", read))
-                return self.guessed(node, [value], read)
+                return self.function(node, [value])
         return None
 
     # Comparisons
@@ -165,7 +157,7 @@ class Encoder(NumberEncoder, TextEncoder, MomentEncoder):
             return None
         if one.sort is None or one.sort != other.sort:
             return None
-        if one.sort == STRING:
+        if one.sort == TEXT:
             return self.equal_texts(node, one, other) if node.symbol == "=" else self.text_below(node, one, other)
         return same(one, other) if node.symbol == "=" else below(one, other)
 

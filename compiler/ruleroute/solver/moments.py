@@ -1,4 +1,4 @@
-"""Encodes dates as days since 1970, and times and intervals in microseconds. The clock may show any time from today on."""
+"""Encodes dates as days since 1970, and times in microseconds. The clock may show any time from today on."""
 
 import time
 from datetime import UTC, date, datetime, timedelta
@@ -162,10 +162,10 @@ class MomentEncoder(TermEncoder):
     def encode_elapsed(self, node: Typed, end: Term, start: Term) -> Term:
         """Versions of an engine differ in what they make of infinity."""
         exact = call("-", end.value, start.value)
-        if node.operation is Operation.AGE:
-            return self.guessed(node, (end, start), _floor(call("*", exact, "360"), 365))
         are_finite = all_of(end.is_finite, start.is_finite)
         raises = all_of(negated(are_finite), self.script.unknown(BOOL))
+        if node.operation is Operation.AGE:
+            return self.guessed(node, (end, start), _floor(call("*", exact, "360"), 365), raises=raises)
         result = self.guessed(node, (end, start), exact, raises=raises)
         self.script.fact(implies(are_finite, all_of(result.is_finite, equal(result.value, exact))))
         return result

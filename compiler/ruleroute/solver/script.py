@@ -1,40 +1,38 @@
 """What has been declared of one row, and the facts that hold for every row."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from itertools import product
-from string import ascii_lowercase
+from collections.abc import Callable, Hashable
 
-from ruleroute.solver.smt import BOOL, FALSE, INT, STRING, TRUE, all_of, between, call, equal, implies, negated, string
+from ruleroute.solver.smt import BOOL, INT, TEXT, TRUE, all_of, between, call, equal, implies, truth
 
 # A longer formula gets a name, or repeats of it would multiply the text.
 _SHORT = 60
 
 
 class Script:
-    """Its texts are Z3's strings. Its names start with the prefix."""
+    """Its names start with the prefix. A text is a number, which has a length."""
 
     def __init__(self, prefix: str) -> None:
         self.declarations: list[str] = []
         self.facts: list[str] = []
+        # The texts that have been given their numbers.
+        self.texts: dict[str, int] = {}
         self._prefix = prefix
         self._names: dict[Hashable, str] = {}
+        self._tests: dict[str, Callable[[str], bool]] = {}
 
-    def held_as(self, sort: str) -> str:
-        return sort
-
-    def _declared(self, declaration: str, rest: str) -> str:
+    def _declared(self, declaration: str, parameter: str, sort: str, body: str = "") -> str:
         name = f"{self._prefix}{len(self.declarations)}"
-        self.declarations.append(f"({declaration} {name} {rest})")
+        self.declarations.append(f"({declaration} {name} ({parameter}) {INT if sort == TEXT else sort} {body})")
         return name
 
     def unknown(self, sort: str, key: Hashable = None, parameter: str = "") -> str:
         """A new constant or function, or the one that has this key."""
         if key is None or key not in self._names:
-            self._names[key] = self._declared("declare-fun", f"({self.held_as(parameter)}) {self.held_as(sort)}")
+            self._names[key] = self._declared("declare-fun", parameter, sort)
         return self._names[key]
 
     def named(self, sort: str, formula: str) -> str:
-        return formula if len(formula) <= _SHORT else self._declared("define-fun", f"() {self.held_as(sort)} {formula}")
+        return formula if len(formula) <= _SHORT else self._declared("define-fun", "", sort, formula)
 
     def fact(self, *formulas: str) -> None:
         if (formula := all_of(*formulas)) != TRUE:
@@ -43,38 +41,11 @@ class Script:
     # Texts
 
     def text(self, text: str) -> str:
-        return string(text)
-
-    def length(self, text: str) -> str:
-        return call("str.len", text)
-
-    def is_within(self, text: str, most: int) -> str:
-        return call("<=", self.length(text), str(most))
-
-    def is_unpadded(self, text: str) -> str:
-        return negated(call("str.suffixof", string(" "), text))
-
-    def read_texts(self, lengths: Mapping[int | str, int]) -> dict[int | str, str]:
-        """From what one solution has for some texts, each with its length."""
-        return {solved: str(solved) for solved in lengths}
-
-
-class NumberedScript(Script):
-    """Its texts are numbers that have a length. That is much quicker, and will do unless a formula looks inside one."""
-
-    def __init__(self, prefix: str) -> None:
-        super().__init__(prefix)
-        self._numbers: dict[str, int] = {}
-
-    def held_as(self, sort: str) -> str:
-        return INT if sort == STRING else sort
-
-    def text(self, text: str) -> str:
-        if text not in self._numbers:
-            number = str(self._numbers.setdefault(text, len(self._numbers)))
-            is_unpadded = FALSE if text.endswith(" ") else TRUE
-            self.fact(equal(self.length(number), str(len(text))), equal(self.is_unpadded(number), is_unpadded))
-        return str(self._numbers[text])
+        if text not in self.texts:
+            number = str(self.texts.setdefault(text, len(self.texts)))
+            known = (equal(call(name, number), truth(test(text))) for name, test in self._tests.items())
+            self.fact(equal(self.length(number), str(len(text))), *known)
+        return str(self.texts[text])
 
     def length(self, text: str) -> str:
         return call(self.unknown(INT, "length", INT), text)
@@ -83,18 +54,13 @@ class NumberedScript(Script):
         length = self.length(text)
         return all_of(between(0, length, most), implies(equal(length, "0"), equal(text, self.text(""))))
 
-    def is_unpadded(self, text: str) -> str:
-        return call(self.unknown(BOOL, "is unpadded", INT), text)
+    def tested(self, text: str, key: Hashable, test: Callable[[str], bool]) -> str:
+        """The formula that the text meets a test, which is a fact for each text that has a number."""
+        name = self.unknown(BOOL, ("test", key), INT)
+        if name not in self._tests:
+            self._tests[name] = test
+            self.fact(*(equal(call(name, str(number)), truth(test(known))) for known, number in self.texts.items()))
+        return call(name, text)
 
-    def read_texts(self, lengths: Mapping[int | str, int]) -> dict[int | str, str]:
-        texts: dict[int | str, str] = {number: text for text, number in self._numbers.items()}
-        for number, length in lengths.items():
-            if number not in texts:
-                taken = set(texts.values())
-                texts[number] = next(text for text in _words(length) if text not in taken)
-        return texts
-
-
-def _words(length: int) -> Iterator[str]:
-    yield from map("".join, product(ascii_lowercase, repeat=length))
-    yield from (chr(code) * length for code in range(ord("!"), 0xD7FF))
+    def ends_in_blank(self, text: str) -> str:
+        return self.tested(text, "blank", lambda known: known.endswith(" "))

@@ -1,6 +1,5 @@
 """Asks Z3. This is the only module that imports it."""
 
-import ctypes
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import z3
 
 from ruleroute.solver.script import Script
-from ruleroute.solver.smt import BOOL, INT, REAL, STRING, Verdict, call, equal
-from ruleroute.solver.values import Solved
+from ruleroute.solver.smt import BOOL, INT, REAL, TEXT, Verdict, call, equal
 
 # In Z3's own steps, so that a verdict does not turn on the machine's speed. Most searches take a thousand.
 STEP_LIMIT = 500_000
-_SORTS = {BOOL: z3.BoolSort, INT: z3.IntSort, REAL: z3.RealSort, STRING: z3.StringSort}
+_SORTS = {BOOL: z3.BoolSort, INT: z3.IntSort, REAL: z3.RealSort, TEXT: z3.IntSort}
 _PLACES = 30
 
 
@@ -55,15 +53,13 @@ class Search:
         self._formulas: dict[int, str] = {}
         self._watched: dict[str, Any] = {}
         self._model: Any = None
-        # Whether it last gave up for lack of steps, and not for lack of a method.
-        self.is_exhausted = False
 
     def watch(self, sort: str, formula: str) -> None:
         """So that the solutions from now on can give its value."""
         if formula not in self._watched:
             name = self.script.unknown(sort)
             self.script.fact(equal(name, formula))
-            self._watched[formula] = z3.Const(name, _SORTS[self.script.held_as(sort)](self._context))
+            self._watched[formula] = z3.Const(name, _SORTS[sort](self._context))
 
     def check(self, formulas: Sequence[str]) -> Verdict:
         switches = [(self._switches.get(formula) or self._switch(formula))[0] for formula in formulas]
@@ -73,7 +69,6 @@ class Search:
         assumed = (z3.Ast * len(switches))(*switches)
         answer = z3.Z3_solver_check_assumptions(self._context.ref(), self._solver.solver, len(switches), assumed)
         if answer == z3.Z3_L_UNDEF:  # what it has learnt would slow down all later searches
-            self.is_exhausted = "incomplete" not in self._solver.reason_unknown()
             self._owner.clear()
         return _VERDICTS[answer]
 
@@ -97,16 +92,11 @@ class Search:
     def core(self) -> set[str]:
         return {self._formulas[switch.get_id()] for switch in self._solver.unsat_core()}
 
-    def value(self, formula: str) -> Solved:
+    def value(self, formula: str) -> bool | Fraction:
         """In the last solution."""
         if self._model is None:
             self._model = self._solver.model()
         value = self._model.eval(self._watched[formula], model_completion=True)
         if z3.is_bool(value):
             return bool(z3.is_true(value))
-        if z3.is_string_value(value):
-            count = z3.Z3_get_string_length(self._context.ref(), value.as_ast())
-            codes = (ctypes.c_uint * count)()
-            z3.Z3_get_string_contents(self._context.ref(), value.as_ast(), count, codes)
-            return "".join(map(chr, codes))
         return Fraction((value.approx(_PLACES) if z3.is_algebraic_value(value) else value).as_string())

@@ -9,9 +9,8 @@ FALSE = "false"
 BOOL = "Bool"
 INT = "Int"
 REAL = "Real"
-STRING = "String"
-# The last character that a string can hold.
-LAST_CHARACTER = 0x2FFFF
+# Z3 sees these as Int.
+TEXT = "Text"
 
 
 class Verdict(Enum):
@@ -56,6 +55,8 @@ def choose(test: str, then: str, otherwise: str) -> str:
 def equal(one: str, other: str) -> str:
     if one.isdecimal() and other.isdecimal() and one != other:
         return FALSE
+    if other in (TRUE, FALSE):
+        return one if other == TRUE else negated(one)
     return TRUE if one == other else call("=", one, other)
 
 
@@ -70,5 +71,5 @@ def number(value: int | Fraction) -> str:
     return str(value) if isinstance(value, int) else f"(/ {value.numerator}.0 {value.denominator}.0)"
 
 
-def string(text: str) -> str:
-    return '"' + "".join(char if char.isascii() and char.isalnum() else f"\\u{{{ord(char):x}}}" for char in text) + '"'
+def truth(value: bool) -> str:
+    return TRUE if value else FALSE

@@ -9,12 +9,13 @@ from ruleroute.model.expression import SqlError
 from ruleroute.model.value_types import MOMENTS, TEXTS, Family
 from ruleroute.solver.encoder import Encoder
 from ruleroute.solver.moments import DAY
-from ruleroute.solver.script import NumberedScript, Script
+from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,
+    FALSE,
     INT,
     REAL,
-    STRING,
+    TEXT,
     TRUE,
     Verdict,
     all_of,
@@ -24,7 +25,7 @@ from ruleroute.solver.smt import (
     equal,
     negated,
 )
-from ruleroute.solver.terms import FINITE, same
+from ruleroute.solver.terms import same
 from ruleroute.solver.values import LONGEST_WRITTEN, Unwritable, Value, constant_term
 
 if TYPE_CHECKING:
@@ -43,8 +44,8 @@ class Memory:
     def __init__(self) -> None:
         self._numbers = count()
 
-    def script(self, *, has_strings: bool) -> Script:
-        return (Script if has_strings else NumberedScript)(f"x{next(self._numbers)}.")
+    def script(self) -> Script:
+        return Script(f"x{next(self._numbers)}.")
 
     @cached_property
     def solver(self) -> "Solver":
@@ -67,8 +68,6 @@ class Solutions:
         if self._limits >= _MOST_LIMITS:
             return Verdict.GAVE_UP
         verdict = self._search.check(formulas)
-        if verdict is Verdict.GAVE_UP and not self._search.is_exhausted:  # earlier searches may have misled it
-            verdict = self._search.check(formulas)
         self._limits += verdict is Verdict.GAVE_UP
         return verdict
 
@@ -96,27 +95,33 @@ class Solutions:
             self._search.watch(BOOL, term.null)
             self._search.watch(term.sort or INT, term.value)
             self._search.watch(INT, term.rank)
-        texts = [term.value for term in terms.values() if term.sort == STRING]
+        texts = [term.value for term in terms.values() if term.sort == TEXT]
         for text in texts:
             self._search.watch(INT, script.length(text))
-        granted = self._granted(formulas, [*usable, *wishes, *given, *plain])
-        # Z3 fills a string up with any characters, such as NUL.
-        if odd := {formula: text for formula, text in self._texts(texts).items() if not text.isprintable()}:
-            legible = ("".join(char if char.isprintable() else "a" for char in text) for text in odd.values())
-            self._granted(formulas, [*granted, *map(equal, odd, map(script.text, legible))])
-        found = self._texts(texts)
+        for like in encoder.likes:
+            self._search.watch(TEXT, like.subject)
+            self._search.watch(BOOL, like.formula)
+        self._solve(formulas, [*usable, *wishes, *given, *plain])
+        found = {number: text for text, number in script.texts.items()}
         return {name: self._value(name, found) for name in terms}
 
-    def _texts(self, formulas: Sequence[str]) -> dict[str, str]:
-        script = self.encoder.script
-        lengths = [int(self._search.value(script.length(formula))) for formula in formulas]
-        if max(lengths, default=0) > LONGEST_WRITTEN:
-            raise Unwritable
-        solved = [value if isinstance(value, str) else int(value) for value in map(self._search.value, formulas)]
-        texts = script.read_texts(dict(zip(solved, lengths, strict=True)))
-        return {formula: texts[value] for formula, value in zip(formulas, solved, strict=True)}
+    def _text(self, formula: str, found: dict[int, str]) -> str:
+        """`found` has the texts by their numbers."""
+        value = self._search.value
+        number = int(value(formula))
+        if number not in found:
+            length = int(value(self.encoder.script.length(formula)))
+            matches = {
+                like.pattern: bool(value(like.formula)) for like in self.encoder.likes if value(like.subject) == number
+            }
+            taken = set(found.values())
+            texts = self.encoder.made_up(length, matches) if length <= LONGEST_WRITTEN else ()
+            if (text := next((text for text in texts if text not in taken), None)) is None:
+                raise Unwritable
+            found[number] = text
+        return found[number]
 
-    def _granted(self, formulas: Sequence[str], wishes: Sequence[str]) -> list[str]:
+    def _solve(self, formulas: Sequence[str], wishes: Sequence[str]) -> None:
         granted = [wish for wish in dict.fromkeys(wishes) if wish != TRUE]
         while (verdict := self.check([*formulas, *granted])) is not Verdict.SOLVED:
             if not granted:
@@ -125,7 +130,6 @@ class Solutions:
                 del granted[len(granted) // 2 :]
             else:
                 granted.remove(self._least_dear(formulas, granted))
-        return granted
 
     def _least_dear(self, formulas: Sequence[str], wishes: Sequence[str]) -> str:
         """Of those that stand in the way. A core may hold a wish that does not, and that need not be given up."""
@@ -136,11 +140,11 @@ class Solutions:
                 return last
             wishes = others
 
-    def _value(self, column: str, texts: Mapping[str, str]) -> Value:
+    def _value(self, column: str, texts: dict[int, str]) -> Value:
         term = self.encoder.column(column)
         if self._search.value(term.null):
             return None
-        solved = texts[term.value] if term.sort == STRING else self._search.value(term.value)
+        solved = self._text(term.value, texts) if term.sort == TEXT else self._search.value(term.value)
         if term.sort:
             return self.encoder.domains[column].read(solved, int(self._search.value(term.rank)))
         samples = self.encoder.samples(column)
@@ -157,7 +161,7 @@ class Solutions:
             tests.append(term.null if value is None else negated(term.null))
             if value is not None and term.sort:
                 given = constant_term(value, self.encoder.domains[name].family, self.encoder.script)
-                tests.append(same(term, given) if given else negated(equal(term.rank, FINITE)))
+                tests.append(same(term, given) if given else FALSE)
             elif value in (samples := self.encoder.samples(name)):
                 tests.append(equal(term.value, str(samples.index(str(value)))))
         return self.encoder.script.named(BOOL, all_of(*tests))

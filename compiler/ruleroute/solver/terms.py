@@ -19,7 +19,7 @@ from ruleroute.solver.smt import (
     FALSE,
     INT,
     REAL,
-    STRING,
+    TEXT,
     TRUE,
     all_of,
     any_of,
@@ -32,7 +32,7 @@ from ruleroute.solver.smt import (
 SORTS = {
     **dict.fromkeys(NUMBERS, REAL),
     **dict.fromkeys((Family.INTEGER, *MOMENTS, Family.TIME, Family.INTERVAL, Family.UUID), INT),
-    **dict.fromkeys(TEXTS, STRING),
+    **dict.fromkeys(TEXTS, TEXT),
     Family.BOOLEAN: BOOL,
 }
 ZERO = {BOOL: FALSE, INT: "0", REAL: "0.0"}
@@ -60,7 +60,7 @@ _NEVER_RAISE = {
     *(Operation.REVERSE, Operation.TRIM, Operation.TRIM_START, Operation.TRIM_END, Operation.REPLACE, Operation.LIKE),
     *(Operation.REGEX, Operation.REGEX_FIND, Operation.REGEX_REMOVE, Operation.EXTRACT, Operation.START_OF),
     *(Operation.CARDINALITY, Operation.ELEMENT, Operation.IS_EMPTY, Operation.CONTAINS, Operation.OVERLAPS),
-    *(Operation.JSON_MEMBER, Operation.JSON_TEXT, Operation.JSON_TYPE, Operation.JSON_HAS, Operation.AGE),
+    *(Operation.JSON_MEMBER, Operation.JSON_TEXT, Operation.JSON_TYPE, Operation.JSON_HAS),
     *(Operation.ANY_ELEMENT, Operation.ALL_ELEMENTS, Operation.ARRAY, Operation.CONCATENATE_PRESENT, Operation.UPPER),
 }
 
@@ -252,7 +252,7 @@ class TermEncoder(ABC):
         return Term(value.sort, value.value, any_of(value.null, test.is_true), test.raises, value.rank)
 
     def encode_greatest(self, node: Typed, result: Term, *others: Term) -> Term | None:
-        if result.sort == STRING or any(other.sort != result.sort for other in others):
+        if result.sort == TEXT or any(other.sort != result.sort for other in others):
             return None
         for other in others:
             is_better = below(result, other) if node.operation is Operation.GREATEST else below(other, result)

@@ -1,252 +1,303 @@
-"""Encodes operations on text. What turns on a collation or a locale is guessed, and so is a regular expression."""
+"""Encodes the functions of text. Of most, little more than the length of their result is known.
 
-from collections.abc import Callable, Sequence
+To find a candidate all the same, a text that they read is tried on a few values, for which they can be foreseen.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 from ruleroute.model.typed import ColumnRef, Comparison, Constant, Match, Operation, Typed
 from ruleroute.model.value_types import TEXTS, Family
-from ruleroute.solver.regexes import are_blanks, has_match, is_like, samples
 from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,
     FALSE,
     INT,
-    LAST_CHARACTER,
     REAL,
-    STRING,
-    TRUE,
+    TEXT,
     all_of,
     any_of,
     call,
     choose,
     equal,
-    negated,
-    string,
+    implies,
+    number,
+    truth,
 )
 from ruleroute.solver.terms import Term, TermEncoder, strict
-from ruleroute.sql.expressions.patterns import Choice, PatternError, read_match
 
-BLANK = string(" ")
 _MOST_BYTES = 4
 _FEW = 8
 _MOST_WORDS = 50
-_LONGEST_SAMPLE = 300
+_LONGEST_TRIED = 300
+_USUAL = ("a", "A", "0", "1", "", " ", " a", "a ", "Ab c", "\xe9")
 
 
-def text_term(text: str, family: Family, script: Script) -> Term | None:
+class _Foreseen(NamedTuple):
+    """What a formula is likely to be, given the value of another."""
+
+    base: str
+    of: Callable[[str], Any]
+
+
+def text_term(text: str, family: Family, script: Script) -> Term:
     """Padded text is held without its padding."""
     text = text.rstrip(" ") if family is Family.PADDED else text
-    return Term(STRING, script.text(text), constant=text) if max(map(ord, text), default=0) <= LAST_CHARACTER else None
+    return Term(TEXT, script.text(text), constant=text)
 
 
-def _at_least(least: str, value: str) -> str:
-    return choose(call("<", value, least), least, value)
+def _place(text: str) -> Fraction:
+    """In the order that most collations have for plain words."""
+    return sum(
+        (Fraction(ord(char), 0x110000**at) for at, char in enumerate(f"{text.lower()}\0{text.swapcase()}"[:12])),
+        Fraction(),
+    )
 
 
-def _would_match(pattern: Choice, text: str) -> str:
-    return TRUE if has_match(text, pattern) else FALSE
+def _substring(text: str, start: int, count: int | None = None) -> str:
+    return text[max(start - 1, 0) : None if count is None else max(start + count - 1, 0)]
 
 
-def _are_texts(*terms: Term) -> bool:
-    return all(term.sort == STRING for term in terms)
+def _split_part(text: str, separator: str, place: int) -> str:
+    parts = text.split(separator)
+    return parts[place - (place > 0)] if abs(place) <= len(parts) else ""
+
+
+_LIKELY: dict[Operation, Callable[..., str | int]] = {
+    Operation.LOWER: str.lower,
+    Operation.UPPER: str.upper,
+    Operation.REVERSE: lambda text: text[::-1],
+    Operation.TRIM: lambda text, characters=" ": text.strip(characters),
+    Operation.TRIM_START: lambda text, characters=" ": text.lstrip(characters),
+    Operation.TRIM_END: lambda text, characters=" ": text.rstrip(characters),
+    Operation.REPLACE: str.replace,
+    Operation.LEFT: lambda text, count: text[:count],
+    Operation.RIGHT: lambda text, count: text[-count:] if count else "",
+    Operation.SUBSTRING: _substring,
+    Operation.SPLIT_PART: _split_part,
+    Operation.CONCATENATE: lambda *texts: "".join(texts),
+    Operation.POSITION: lambda text, part: text.find(part) + 1,
+    Operation.OCTET_LENGTH: lambda text: len(text.encode(errors="replace")),
+    Operation.CAST: int,
+}
 
 
 class TextEncoder(TermEncoder):
     def __init__(self, script: Script) -> None:
         super().__init__(script)
-        self._patterns: dict[Choice, None] = {}
-        # For each text that something is guessed of: the guessed formulas, and what each is likely to be for a value.
-        self._tried: dict[str, dict[str, Callable[[str], str]]] = {}
+        self._foreseen: dict[str, _Foreseen] = {}
+
+    def worth_trying(self, lengths: Sequence[int]) -> Iterable[str]:
+        """Texts besides the usual ones, some of them of about these lengths."""
+        return ()
+
+    # Foresight
+
+    def foresee(self, formula: str, text: str, of: Callable[[str], Any]) -> None:
+        """`of` gives a text, a number or a truth value, or raises ValueError."""
+        base, inner = self._foreseen.get(text) or (text, str)
+        self._foreseen[formula] = _Foreseen(base, lambda tried: of(inner(tried)))
 
     def text_hints(self) -> list[str]:
-        """That each such text is one of a few for which the guesses can be foreseen."""
-        if not self._tried:
+        """For each text of which something is guessed: that it is one of those for which that can be foreseen."""
+        if not self._foreseen:
             return []
-        constants = [node.value for node in self._terms if isinstance(node, Constant)]
+        constants = [node for node in self._terms if isinstance(node, Constant)]
         patterns = {node.args[1] for node in self._terms if isinstance(node, Match)}
-        words = [n.text for n in self._terms if isinstance(n, Constant) and n.family in TEXTS and n not in patterns]
-        lengths = [int(value) for value in constants if isinstance(value, Decimal) and 0 < value <= _LONGEST_SAMPLE]
-        texts = [
-            *("a", "A", "0", "", " ", "Ab c"),
-            *(text for pattern in list(self._patterns)[:_FEW] for text in samples(pattern, lengths[:_FEW])),
-            *(form for word in words[:_MOST_WORDS] for form in (word, word.lower(), word.upper())),
-            *(letter * (count + more) for count in lengths[:_FEW] for more in (0, 1) for letter in "aA"),
+        words = [node.text for node in constants if node.family in TEXTS and node not in patterns][:_MOST_WORDS]
+        sizes = (int(node.value) for node in constants if isinstance(node.value, Decimal))
+        lengths = list(dict.fromkeys(size + more for size in sizes if 0 < size < _LONGEST_TRIED for more in (0, 1)))[
+            :_FEW
         ]
-        hints = []
-        for subject, guessed in self._tried.items():
-            cases = (
-                all_of(
-                    equal(subject, self.script.text(text)),
-                    *(equal(formula, of(text)) for formula, of in guessed.items()),
-                )
-                for text in dict.fromkeys(texts)
-                if text_term(text, Family.TEXT, self.script)
-            )
-            hints.append(self.script.named(BOOL, any_of(*cases)))
-        return hints
+        texts = [
+            *self.worth_trying(lengths),
+            *_USUAL,
+            *(form for word in words for form in (word, word.lower(), word.upper())),
+            *(form for word in words[:_FEW] for form in (f"a{word}", f"{word}a", f"a{word}a")),
+            *(letter * length for length in lengths for letter in "aA"),
+            *(str(length + less) for length in lengths for less in (0, -1)),
+        ]
+        bases = dict.fromkeys(base for base, _ in self._foreseen.values())
+        return [
+            self.script.named(BOOL, any_of(*(self._is(base, text) for text in dict.fromkeys(texts)))) for base in bases
+        ]
 
-    def labels_of(self, column: str) -> Sequence[str] | None:
-        """Of an enum."""
-        return None
+    def _is(self, base: str, text: str) -> str:
+        try:
+            likely = {formula: of(text) for formula, (own, of) in self._foreseen.items() if own == base}
+        except ValueError:
+            return FALSE
+        return all_of(
+            equal(base, self.script.text(text)), *(equal(f, self._spelled(value)) for f, value in likely.items())
+        )
+
+    def _spelled(self, value: str | int | Fraction) -> str:
+        if isinstance(value, str):
+            return self.script.text(value)
+        return truth(value) if isinstance(value, bool) else number(value)
+
+    def function(self, node: Typed, args: Sequence[Term], *, raises: str = "") -> Term:
+        """A guess, which can be foreseen if all operands but one text are constants."""
+        varying = [at for at, arg in enumerate(args) if arg.constant is None]
+        first = args[varying[0] if varying else 0]
+        is_foreseen = len(varying) < 2 and first.sort == TEXT and node.operation in _LIKELY
+        likely = first.value if first.sort == TEXT and node.family in TEXTS and not is_foreseen else None
+        result = self.guessed(node, args, likely, raises=raises)
+        if is_foreseen:
+            constants = [int(arg.constant) if isinstance(arg.constant, Fraction) else arg.constant for arg in args]
+            self.foresee(
+                result.value,
+                first.value,
+                lambda text: _LIKELY[node.operation](*(text if given is None else given for given in constants)),
+            )
+        return result
 
     # Comparisons
 
     def equal_texts(self, node: Comparison, one: Term, other: Term) -> str:
         if not node.ignore_case:
-            return equal(*(self._compared(node, at, term) for at, term in enumerate((one, other))))
+            return equal(self._compared(node, 0, one), self._compared(node, 1, other))
         alike = equal(self._collated(one), self._collated(other))
         self.guess("the case of text", equal(alike, equal(one.value, other.value)))
         return alike
 
     def _compared(self, node: Comparison, at: int, text: Term) -> str:
-        is_unpadded = not node.padded or node.args[at].family is Family.PADDED
-        return text.value if is_unpadded else self.trimmed(text, start=False, end=True)
+        return self.unpadded(text) if node.padded and node.args[at].family is not Family.PADDED else text.value
+
+    def unpadded(self, text: Term) -> str:
+        script = self.script
+        if isinstance(text.constant, str):
+            return script.text(text.constant.rstrip(" "))
+        rest = call(script.unknown(TEXT, "unpadded", INT), text.value)
+        is_shorter = all_of(script.is_within(rest, 2**30), call("<", script.length(rest), script.length(text.value)))
+        script.fact(choose(script.ends_in_blank(text.value), is_shorter, equal(rest, text.value)))
+        script.fact(implies(script.ends_in_blank(rest), FALSE))
+        self.guess("trailing blanks", equal(rest, text.value))
+        return rest
 
     def _collated(self, text: Term) -> str:
         """Equal for texts that the collation takes for the same. Plain ones with other letters never are."""
-        key = self.script.unknown(INT, "collated", STRING)
+        key = self.script.unknown(INT, "collated", INT)
         if not isinstance(text.constant, str):
             return call(key, text.value)
         written = text.constant.rstrip(" ")
         collated = call(key, self.script.text(written))
         if written.isascii() and written.isprintable():
-            self.script.fact(
-                equal(call(self.script.unknown(STRING, "folded", INT), collated), self.script.text(written.lower()))
-            )
+            folded = call(self.script.unknown(TEXT, "folded", INT), collated)
+            self.script.fact(equal(folded, self.script.text(written.lower())))
         return collated
 
     def text_below(self, node: Comparison, one: Term, other: Term) -> str | None:
         """Of an order that is not known, only that it is one is used."""
         parts = [part for arg in node.args for part in arg.walk()]
         columns = [part for part in parts if isinstance(part, ColumnRef)]
-        if enums := [labels for column in columns if (labels := self.labels_of(column.name))]:
-            is_bare = all(isinstance(arg, ColumnRef) or self.term(arg).constant is not None for arg in node.args)
-            return call("<", self._position(one, enums[0]), self._position(other, enums[0])) if is_bare else None
-        if node.padded and node.ignore_case:
+        if node.ignore_case:
             return None
-        values = [self.trimmed(term, start=False, end=True) if node.padded else term.value for term in (one, other)]
-        if any(part.operation is Operation.BY_CODE_POINT for part in parts):
-            return call("str.<", *values)
-        collations = frozenset(column.type.collation for column in columns)
-        place = self.script.unknown(REAL, ("order", collations, node.padded), STRING)
-        places = [call(place, value) for value in values]
+        values = [self._compared(node, 0, one), self._compared(node, 1, other)]
+        is_by_code_point = any(part.operation is Operation.BY_CODE_POINT for part in parts)
+        order = "order", frozenset(column.type.collation for column in columns), node.padded, is_by_code_point
+        places = [call(self.script.unknown(REAL, order, INT), value) for value in values]
         self.script.fact(equal(equal(*values), equal(*places)))
-        self.guess("the order of text", equal(call("<", *places), call("str.<", *values)))
+        self.guess("the order of text")
+        for term, place in zip((one, other), places, strict=True):
+            if isinstance(term.constant, str):
+                self.guess("the order of text", equal(place, number(_place(term.constant))))
+            else:
+                self.foresee(place, term.value, _place)
         return call("<", *places)
 
-    def _position(self, text: Term, labels: Sequence[str]) -> str:
-        position = "0"
-        for number, label in enumerate(labels, 1):
-            position = choose(equal(text.value, self.script.text(label)), str(number), position)
-        return position
-
-    # Matches
-
-    def encode_like(self, node: Match, text: Term, _: Term) -> Term | None:
-        subject = self._with_padding(node.args[0], text)
-        try:
-            pattern = read_match(node)
-        except PatternError:
-            pattern = None
-        is_exact = node.operation is not Operation.REGEX and not node.ignore_case
-        matches = is_like(subject, pattern) if subject and pattern and is_exact else None
-        if matches is None:
-            matches = self.script.unknown(BOOL, replace(node, negated=False))
-            self.guess("the regular expression" if node.operation is Operation.REGEX else "the pattern")
-        if subject and pattern:
-            self._patterns[pattern] = None
-            if not is_exact:
-                self._tried.setdefault(subject, {})[matches] = lambda tried: (
-                    TRUE if has_match(tried, pattern) else FALSE
-                )
-        return strict(BOOL, negated(matches) if node.negated else matches, [text])
-
-    encode_regex = encode_starts_with = encode_like
-
-    def _with_padding(self, node: Typed, text: Term) -> str | None:
-        if node.family is not Family.PADDED:
-            return text.value if text.sort == STRING else None
-        if not (isinstance(node, ColumnRef) and node.type.length):
-            return None
-        blanks = self.script.unknown(STRING, ("padding", node))
-        padded = call("str.++", text.value, blanks)
-        self.script.fact(are_blanks(blanks), equal(self.script.length(padded), str(node.type.length)))
-        return padded
-
-    def encode_with_padding(self, node: Typed, text: Term) -> Term | None:
-        padded = self._with_padding(node.args[0], text)
-        return strict(STRING, padded, [text]) if padded else None
-
     # Functions
-
-    def trimmed(self, text: Term, *, start: bool, end: bool) -> str:
-        if isinstance(text.constant, str):
-            rest = text.constant.lstrip(" ") if start else text.constant
-            return self.script.text(rest.rstrip(" ") if end else rest)
-        before, inner, after = (self.script.unknown(STRING, (text.value, start, end, at)) for at in range(3))
-        self.script.fact(
-            equal(text.value, call("str.++", before, inner, after)),
-            all_of(are_blanks(before), negated(call("str.prefixof", BLANK, inner))) if start else equal(before, '""'),
-            all_of(are_blanks(after), negated(call("str.suffixof", BLANK, inner))) if end else equal(after, '""'),
-        )
-        return inner
-
-    def encode_trim(self, node: Typed, text: Term, *characters: Term) -> Term | None:
-        if characters and characters[0].constant != " ":
-            return self.guessed(node, (text, *characters), text.value)
-        start = node.operation is not Operation.TRIM_END
-        end = node.operation is not Operation.TRIM_START
-        return strict(STRING, self.trimmed(text, start=start, end=end), [text]) if _are_texts(text) else None
-
-    encode_trim_start = encode_trim_end = encode_trim
 
     def encode_by_code_point(self, node: Typed, text: Term) -> Term:
         return text
 
-    def encode_concatenate(self, node: Typed, *texts: Term) -> Term | None:
-        return strict(STRING, call("str.++", *(text.value for text in texts)), texts) if _are_texts(*texts) else None
-
-    def encode_concatenate_present(self, node: Typed, *texts: Term) -> Term | None:
-        if not _are_texts(*texts):
-            return None
-        present = [Term(STRING, choose(text.null, '""', text.value), raises=text.raises) for text in texts]
-        return self.encode_concatenate(node, *present)
-
     def encode_length(self, node: Typed, text: Term) -> Term | None:
-        return strict(INT, self.script.length(text.value), [text]) if _are_texts(text) else None
+        return strict(INT, self.script.length(text.value), [text]) if text.sort == TEXT else None
 
-    def encode_octet_length(self, node: Typed, text: Term) -> Term:
-        characters = self.script.length(text.value)
-        count = self.guessed(node, [text], characters)
-        self.script.fact(call("<=", characters, count.value, call("*", str(_MOST_BYTES), characters)))
-        return count
+    def encode_lower(self, node: Typed, *args: Term) -> Term:
+        return self.function(node, args)
 
-    def encode_position(self, node: Typed, text: Term, part: Term) -> Term:
-        return strict(INT, call("+", "1", call("str.indexof", text.value, part.value, "0")), [text, part])
+    encode_upper = encode_reverse = encode_replace = encode_split_part = encode_lower
+
+    def _part(self, node: Typed, args: Sequence[Term], length: str | None = None, raises: str = "") -> Term:
+        """Of the first operand, and so all of it if it is as long."""
+        result = self.function(node, args, raises=raises)
+        own, whole = self.script.length(result.value), self.script.length(args[0].value)
+        self.script.fact(equal(own, length) if length else call("<=", own, whole))
+        self.script.fact(implies(equal(own, whole), equal(result.value, args[0].value)))
+        return result
+
+    def encode_trim(self, node: Typed, *args: Term) -> Term:
+        return self._part(node, args)
+
+    encode_trim_start = encode_trim_end = encode_trim
 
     def encode_left(self, node: Typed, text: Term, count: Term) -> Term:
         whole = self.script.length(text.value)
         kept = choose(call("<", count.value, "0"), call("+", whole, count.value), count.value)
-        start = "0" if node.operation is Operation.LEFT else _at_least("0", call("-", whole, kept))
-        return strict(STRING, call("str.substr", text.value, start, kept), [text, count])
+        return self._part(node, (text, count), _clamped(kept, whole), FALSE)
 
     encode_right = encode_left
 
     def encode_substring(self, node: Typed, text: Term, start: Term, *counts: Term) -> Term:
-        first = _at_least("1", start.value)
-        count = call("-", call("+", start.value, counts[0].value), first) if counts else self.script.length(text.value)
-        raises = any_of(*(call("<", given.value, "0") for given in counts))
-        part = call("str.substr", text.value, call("-", first, "1"), count)
-        return strict(STRING, part, [text, start, *counts], raises=raises)
+        whole = self.script.length(text.value)
+        end = _clamped(call("+", start.value, counts[0].value, "(- 1)"), whole) if counts else whole
+        length = _clamped(call("-", end, _clamped(call("-", start.value, "1"), whole)), whole)
+        return self._part(node, (text, start, *counts), length, any_of(*(call("<", c.value, "0") for c in counts)))
 
-    def encode_lower(self, node: Typed, text: Term) -> Term:
-        result = self.guessed(node, [text], text.value if text.constant is None else None, raises=FALSE)
-        changed = str.lower if node.operation is Operation.LOWER else str.upper
-        self._tried.setdefault(text.value, {})[result.value] = lambda tried: self.script.text(changed(tried))
+    def encode_concatenate(self, node: Typed, *texts: Term) -> Term | None:
+        if any(text.sort != TEXT for text in texts):
+            return None
+        result = self.function(node, texts, raises=FALSE)
+        whole = self.script.length(result.value)
+        lengths = [self.script.length(text.value) for text in texts]
+        # Together they may be longer than any text.
+        self.script.fact(
+            implies(call("<", call("+", "0", *lengths), str(2**30)), equal(whole, call("+", "0", *lengths)))
+        )
+        self.script.fact(
+            *(implies(equal(n, whole), equal(t.value, result.value)) for n, t in zip(lengths, texts, strict=True))
+        )
         return result
 
-    encode_upper = encode_lower
+    def encode_concatenate_present(self, node: Typed, *texts: Term) -> Term | None:
+        if any(text.sort != TEXT for text in texts):
+            return None
+        empty = self.script.text("")
+        present = [replace(text, value=choose(text.null, empty, text.value), null=FALSE) for text in texts]
+        return self.encode_concatenate(replace(node, operation=Operation.CONCATENATE), *present)
 
-    def encode_replace(self, node: Typed, text: Term, old: Term, new: Term) -> Term:
-        return self.guessed(node, (text, old, new), call("str.replace", text.value, old.value, new.value))
+    def encode_position(self, node: Typed, text: Term, part: Term) -> Term:
+        result = self.function(node, (text, part), raises=FALSE)
+        room = call("-", self.script.length(text.value), self.script.length(part.value), "(- 1)")
+        self.script.fact(any_of(equal(result.value, "0"), call("<=", "1", result.value, room)))
+        return result
+
+    def encode_octet_length(self, node: Typed, text: Term) -> Term:
+        characters = self.script.length(text.value)
+        count = self.function(node, [text])
+        self.script.fact(call("<=", characters, count.value, call("*", str(_MOST_BYTES), characters)))
+        return count
+
+    def with_padding(self, node: Typed, text: Term) -> str | None:
+        if node.family is not Family.PADDED:
+            return text.value if text.sort == TEXT else None
+        if not (isinstance(node, ColumnRef) and (size := node.type.length)):
+            return None
+        padded = self.script.unknown(TEXT, ("padded", node))
+        is_full = equal(self.script.length(text.value), str(size))
+        self.script.fact(equal(self.script.length(padded), str(size)), implies(is_full, equal(padded, text.value)))
+        self.foresee(padded, text.value, lambda tried: tried.ljust(size))
+        self.guess("the padding of text")
+        return padded
+
+    def encode_with_padding(self, node: Typed, text: Term) -> Term | None:
+        padded = self.with_padding(node.args[0], text)
+        return strict(TEXT, padded, [text]) if padded else None
+
+
+def _clamped(value: str, most: str) -> str:
+    return choose(call("<", value, "0"), "0", choose(call("<", most, value), most, value))

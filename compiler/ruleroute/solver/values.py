@@ -26,6 +26,7 @@ from ruleroute.solver.smt import (
     between,
     call,
     equal,
+    negated,
     number,
 )
 from ruleroute.solver.terms import ABOVE_ALL, BELOW_ALL, FINITE, NOT_A_NUMBER, SORTS, ZERO, Term
@@ -37,8 +38,9 @@ Solved = bool | Fraction | str
 
 # No engine holds a longer text.
 _LONGEST = 2**30
-LONGEST_WRITTEN = 100_000
+LONGEST_WRITTEN = 20_000
 _DIGITS = 38
+_MIDNIGHT = "24:00:00"
 _INFINITIES = {-1: "-Infinity", 1: "Infinity", 2: "NaN"}
 _ELEMENTS = {**dict.fromkeys(TEXTS, ("a", "b")), **dict.fromkeys(NUMBERS, ("1", "-1"))}
 
@@ -121,7 +123,7 @@ class Domain(NamedTuple):
         elif self.family in TEXTS:
             yield script.is_within(value, self.type.length or _LONGEST)
         if self.family is Family.PADDED:
-            yield script.is_unpadded(value)
+            yield negated(script.ends_in_blank(value))
 
     def usable(self, term: Term, script: Script) -> list[str]:
         """Wishes for a value that every engine and Python take."""
@@ -172,8 +174,6 @@ class Domain(NamedTuple):
         """What has no value in Python is text."""
         if rank:
             return _INFINITIES[rank] if SORTS[self.family] == REAL else _INFINITIES[rank].lower()
-        if isinstance(solved, str) and any(char == "\0" or "\ud800" <= char <= "\udfff" for char in solved):
-            raise Unwritable
         if not isinstance(solved, Fraction):
             return solved
         with suppress(OverflowError):
@@ -197,7 +197,7 @@ class Domain(NamedTuple):
             return EPOCH.date() + timedelta(days=int(count))
         elapsed = timedelta(microseconds=int(count))
         if self.family is Family.TIME:
-            return "24:00:00" if count == DAY else (EPOCH + elapsed).time()
+            return _MIDNIGHT if count == DAY else (EPOCH + elapsed).time()
         if self.family is Family.INTERVAL:
             return elapsed
         return (EPOCH + elapsed).replace(tzinfo=UTC if self.family is Family.ZONED else None)
@@ -212,8 +212,13 @@ def constant_term(value: Value | Interval, family: Family, script: Script) -> Te
             return number_term(Fraction(value), family)
         case str() | UUID() if family is Family.UUID:
             return moment_term(UUID(str(value)).int)
+        case str() if family in TEXTS:
+            return text_term(value, family, script)
+        case str() if family is Family.TIME:
+            return moment_term(DAY) if value == _MIDNIGHT else None
         case str():
-            return text_term(value, family, script) if family in TEXTS else None
+            rank = next((rank for rank, word in _INFINITIES.items() if word.lower() == value.lower()), None)
+            return Term(SORTS[family], ZERO[SORTS[family]], rank=number(rank)) if rank else None
         case date():
             return moment_term(counted(value, family))
         case time():

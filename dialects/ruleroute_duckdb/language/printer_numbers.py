@@ -145,6 +145,8 @@ def _digits_of_arithmetic(node: Typed) -> Digits:
         raise refused(node, f"{node.origin.what} on decimals, inside another calculation,", remedy)
     if operation in (Operation.SQRT, Operation.LN, Operation.LOG10, Operation.EXP, Operation.POWER):
         raise refused(node, f"{node.origin.what} on decimals", "Cast them to double precision.")
+    if not node.args:  # such as NaN
+        raise refused(node)
     first = digits(node.args[0])
     if operation is Operation.SUM:
         return Digits(min(first.whole + _ROW_DIGITS, MAX_DIGITS - first.scale), first.scale)

@@ -199,7 +199,7 @@ def _observe(
     yield from weak
     if any(map(request.wants, PROVEN)):
         duplicates = [TableConstraint(seen.table, seen.constraint) for seen in weak if seen.code is Code.DUPLICATE]
-        with reasoning(project) as reasoner:
+        with reasoning(project, asks_server=False) as reasoner:
             yield from proven(audited, reasoner, duplicates)
     for table in audited.tables:
         if table.name not in audited.rules:

@@ -80,6 +80,8 @@ def implied(group: Group, rules: list[RowRule], subjects: Sequence[RowRule]) -> 
     ranked = sorted(subjects, key=lambda rule: (not rule.rule.is_strict, rule.is_written, not rule.is_plain))
     for rule in (rule for rule in reversed(ranked) if rule in rules):
         others = [other for other in rules if other is not rule and _stands_for(other.routed, rule.routed)]
+        if rule.is_plain:  # to say it beside a primary key is usual, and keeps it when the key changes
+            others = [other for other in others if not other.is_part]
         core = group.cause([prover[rule].is_broken], group.passing(others)) if others else None
         if not core:
             continue

@@ -1,4 +1,4 @@
-"""What the solver says of a plan. It changes no step."""
+"""What the solver says of a plan. It changes no step, and runs nothing on the server."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from ruleroute.proofs.tables import is_held
 
 
 def reviewed(project: Project, migration: Migration, *, count: bool, has_older: bool) -> Review:
-    with reasoning(project) as reasoner:
+    with reasoning(project, asks_server=False) as reasoner:
         _warn_of_contradictions(reasoner, migration)
         neutral = frozenset(action for pair in versions(project) for action in _neutral(reasoner, migration, *pair))
         pairs = versions(project) if has_older else ()
@@ -33,7 +33,7 @@ def reviewed(project: Project, migration: Migration, *, count: bool, has_older: 
 
 
 def warn_of_contradictions(project: Project, migration: Migration) -> None:
-    with reasoning(project) as reasoner:
+    with reasoning(project, asks_server=False) as reasoner:
         _warn_of_contradictions(reasoner, migration)
 
 

@@ -69,9 +69,9 @@ def embedded_session() -> AbstractContextManager[Session]:
 
 
 @contextmanager
-def reasoning(project: Project) -> Iterator[Reasoner]:
+def reasoning(project: Project, *, asks_server: bool = True) -> Iterator[Reasoner]:
     with ExitStack() as stack:
-        yield Reasoner(project, EmbeddedTrials(lambda: stack.enter_context(embedded_session())))
+        yield Reasoner(project, EmbeddedTrials(lambda: stack.enter_context(embedded_session())), asks_server)
 
 
 def warn_of_guessed_types(project: Project, tables: Sequence[RoutedTable]) -> None:

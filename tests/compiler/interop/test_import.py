@@ -338,11 +338,12 @@ def test_sodas_freshness_and_patterns_bind_on_sql_server(work):
 
 
 def test_the_pre_commit_hook_validates_without_a_database(work):
-    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    program, *arguments = shlex.split(hook["entry"])
-    for rule, code in (({"not_null": "a"}, 0), ({"not_nul": "a"}, 2)):
-        work.rules(rule)
-        assert (program, work.cli(*arguments, env={"RULEROUTE_DB": "no database"}).exit_code) == ("ruleroute", code)
+    hooks = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    for hook, of_contradiction in zip(hooks, (0, 1), strict=True):
+        program, *arguments = shlex.split(hook["entry"])
+        for rule, code in (({"not_null": "a"}, 0), ({"not_nul": "a"}, 2), ({"check": "a > a"}, of_contradiction)):
+            work.rules(rule)
+            assert (program, work.cli(*arguments, env={"RULEROUTE_DB": "no database"}).exit_code) == ("ruleroute", code)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def in_t_sql(work, predicate, ddl=TYPES, **options):
         ("name ~ '^[A-Z]{2}\\d$'", f"([name] + N'.') LIKE N'[A-Z][A-Z][0-9].' {EXACT}"),
         ("seen > '2020-01-02'", "[seen] > CONVERT(datetime2, '2020-01-02T00:00:00', 126)"),
         ("born + 7 - born < 9", "DATEDIFF(day, [born], DATEADD(day, 7, [born])) < 9"),
-        ("a / 3000000000 = 1e0", "([a] / CAST(3000000000 AS bigint)) = 1.0"),
+        ("a / 3000000000 = 0e0", "([a] / CAST(3000000000 AS bigint)) = 0.0"),
         ("weight <> 0.1", "CAST([weight] AS float) <> 0.1"),
         ("active = 'yes'", "[active] = 1"),
     ],

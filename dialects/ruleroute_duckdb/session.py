@@ -65,6 +65,7 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews, TriesRows):
         self._shapes = Shapes(Origins(connection))
         # The schema of the stored runs that were last asked for.
         self._store: str | None = None
+        self._is_for_trials = False
 
     def read_schema(self, wanted: Callable[[TableName], bool], *, related: bool = False) -> Schema:
         """With no database, the tables are those that stored runs have described."""
@@ -84,6 +85,9 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews, TriesRows):
 
     def try_rows(self, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> Sequence[Tried]:
         with doing(f"try the rules of {table.name}"):
+            if not (self.has_tables or self._is_for_trials):  # on a few rows, optimising takes longer than it saves
+                self.connection.raw.execute("PRAGMA disable_optimizer; SET threads = 1")
+                self._is_for_trials = True
             return trials.try_rows(self.connection, table, tests, rows)
 
     def count_moved(self, table: TableName, before: Sequence[Demand], after: Sequence[Demand], schema: Schema) -> Moved:

@@ -1,5 +1,6 @@
 """Tries rules on rows."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +9,12 @@ import duckdb
 from ruleroute.model.conditions import Exclusion, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Table
+from ruleroute.model.schema import Column, Table
 from ruleroute.model.trials import Demand, Moved, Row, RowTest, Tried
+from ruleroute.model.value_types import MOMENTS
 from ruleroute.sql.trials import counting_moved, shares_key, tried_in_parts
 from ruleroute_duckdb.connection import OF_SQL, OF_VALUES, Connection, describe
-from ruleroute_duckdb.sql.casts import Target
+from ruleroute_duckdb.sql.casts import Target, plain_pattern
 from ruleroute_duckdb.sql.syntax import SYNTAX
 from ruleroute_duckdb.sql.text import literal, quote
 
@@ -35,6 +37,15 @@ def _attempt(connection: Connection, sql: str) -> list[Any] | duckdb.Error:
         return error
 
 
+def _converted(column: Column, text: str, rows: Sequence[Row]) -> str:
+    """The SQL that reads any date takes longer to plan than all the rest."""
+    target = Target.of(column)
+    plain = plain_pattern(target.type.family) if target.type.family in MOMENTS else None
+    values = [row[column.name] for row in rows]
+    is_plain = plain and all(value is None or re.fullmatch(plain, value) for value in values)
+    return f"{target.from_plain(text) if is_plain else target.from_text(text)} AS {quote(column.name)}"
+
+
 def try_rows(connection: Connection, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> list[Tried]:
     def ask(some: Sequence[RowTest], given: Sequence[Row]) -> list[Any] | None:
         names = list(given[0])
@@ -46,9 +57,7 @@ def try_rows(connection: Connection, table: Table, tests: Sequence[RowTest], row
             for number, row in enumerate(given)
         )
         source = f"(VALUES ({'), ('.join(values)})) AS given ({', '.join(['ruleroute_row', *texts])})"
-        converted = (
-            f"{Target.of(table.columns[n]).from_text(t)} AS {quote(n)}" for n, t in zip(names, texts, strict=True)
-        )
+        converted = (_converted(table.columns[name], text, given) for name, text in zip(names, texts, strict=True))
         outputs = ", ".join([*(f"{quote(name)} IS NULL" for name in names), *(_is_broken(*test) for test in some)])
         answer = _attempt(
             connection,

@@ -13,12 +13,13 @@ from ruleroute.engine.registry import Server
 from ruleroute.engine.rollout import LockPolicy
 from ruleroute.migrations.apply.adopting import adopt_constraints, adopted
 from ruleroute.migrations.apply.applying import apply_plan, declined, require_rights
+from ruleroute.migrations.apply.review import Review
+from ruleroute.migrations.plan.rollout import Migration
 from ruleroute.migrations.scripts import write_scripts
 from ruleroute.model.orm import Models
 from ruleroute.model.results import Adoption, Application, Compilation, Plan, Revisions
 from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
-from ruleroute.proofs.plans import reviewed, warn_of_contradictions
 from ruleroute.rules.file.paths import as_rules, required_rules
 from ruleroute.support.arguments import (
     Database,
@@ -60,7 +61,7 @@ def compile(
     with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
-        warn_of_contradictions(project, migration)
+        _warn_of_contradictions(project, migration)
         order = migration.order
         changes = migration.changes
         steps = {
@@ -103,7 +104,7 @@ def plan(
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
     with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "plan") as project:
         _require_start(project, from_rules)
-        return reviewed(project, project.plan(as_texts(allow_drop)), count=count, has_older=bool(from_rules)).plan
+        return _reviewed(project, project.plan(as_texts(allow_drop)), count=count, has_older=bool(from_rules)).plan
 
 
 @checked
@@ -130,7 +131,7 @@ def apply(
         assert project.session
         migration = project.plan(as_texts(allow_drop))
         require_rights(project.session, migration.order.actions, project.schema, store)
-        planned = reviewed(project, migration, count=count, has_older=bool(from_rules))
+        planned = _reviewed(project, migration, count=count, has_older=bool(from_rules))
         if not confirm(planned.plan):
             return declined(planned)
         return apply_plan(planned, project.session, lock_policy, store, progress)
@@ -172,7 +173,7 @@ def revision(
         _require_start(project, from_rules)
         environment = alembic.environment(project.found)
         migration = project.plan(as_texts(allow_drop), alembic.models(environment, project.engine))
-        warn_of_contradictions(project, migration)
+        _warn_of_contradictions(project, migration)
         if (applied := environment.applied(project)) is not None:
             tables = {step.table for action in migration.order.actions for step in action.steps}
             alembic.require_upgraded(applied, migration.order.rollout, tables)
@@ -208,6 +209,21 @@ def adopt(
     lock_policy = _lock_policy(lock_timeout, max_wait)
     with _planning(rules, db, Ddl(), None, from_rules, Server(server_version), "apply") as project:
         return adopt_constraints(project, lock_policy, confirm, progress)
+
+
+def _reviewed(project: Project, migration: Migration, *, count: bool, has_older: bool) -> Review:
+    if not (migration.order.actions or has_older):
+        return Review.of(project, migration, count=count)
+    from ruleroute.proofs.plans import reviewed  # a plan without steps does without the solver
+
+    return reviewed(project, migration, count=count, has_older=has_older)
+
+
+def _warn_of_contradictions(project: Project, migration: Migration) -> None:
+    if migration.added:
+        from ruleroute.proofs.plans import warn_of_contradictions
+
+        warn_of_contradictions(project, migration)
 
 
 def _planning(

@@ -1,8 +1,9 @@
 """Whether one set of rules rejects a row that another lets through."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cache, partial
 
 from ruleroute.model.batch import BatchTest, Freshness, NullRate, RowCount
 from ruleroute.model.conditions import Exclusion, ForeignKey, Predicate, Unique, meaning
@@ -11,7 +12,7 @@ from ruleroute.model.rules import Severity, Threshold
 from ruleroute.model.trials import Row, RowTest
 from ruleroute.proofs.examining import comparer_for, out_of_reach
 from ruleroute.proofs.keys import implies, is_understood
-from ruleroute.proofs.prover import Answer, Doubt, Proof, Witness
+from ruleroute.proofs.prover import Answer, Doubt, Proof, Prover, Witness
 from ruleroute.proofs.reasoner import Reasoner
 from ruleroute.proofs.tables import RowRule, RowTable, judges_one_row
 from ruleroute.solver.solutions import Values
@@ -66,6 +67,8 @@ class Side:
         self.rules = [routed for routed in rules if routed.rule.severity is Severity.ERROR]
         self.row_rules = table.row_rules(routed for routed in self.rules if routed.rule.is_strict)
         self._by_identity: dict[Hashable, list[RoutedRule]] = {}
+        self._asked: dict[int, list[RowRule]] = {}
+        self._groups: dict[RowRule, tuple[Callable[[], Prover], list[RowRule]]] = {}
         for routed in self.rules:
             self._by_identity.setdefault(identity(routed), []).append(routed)
 
@@ -75,21 +78,24 @@ class Side:
 
     def shift_to(self, other: "Side", *, shown: bool) -> Shift:
         """The rows that this side lets through, and the other rejects."""
-        shifts: list[Shift] = []
+        shift = NONE
         replaced = [routed for routed in self.rules if other.lacks(routed)]
-        for routed in filter(self.lacks, other.rules):
-            shifts += self.shifts_by(routed, replaced, shown=shown)
-            if strongest(shifts).row is not None or (strongest(shifts).exists and not shown):
+        added = list(filter(self.lacks, other.rules))
+        self.expect(added)
+        for routed in added:
+            shift = strongest([shift, *self.shifts_by(routed, replaced, shown=shown)])
+            if shift.row is not None or (shift.exists and not shown):
                 break
-        return strongest(shifts)
+        return shift
 
     def implies(self, routed: RoutedRule) -> bool:
+        """Of one that is expected."""
         return not self.lacks(routed) or all(shift.exists is False for shift in self.shifts_by(routed, (), shown=False))
 
     def shifts_by(self, routed: RoutedRule, replaced: Sequence[RoutedRule], *, shown: bool) -> Iterator[Shift]:
         """`replaced` has the rules of this side that the other lacks."""
         as_strict = [own for own in self.rules if tolerates_no_more(own.rule.tolerate, routed.rule.tolerate)]
-        for rule in self.table.row_rules([routed]):
+        for rule in self._asked[id(routed)]:
             yield self._by_row(rule, as_strict, shown=shown)
         if isinstance(routed.condition, Unique | ForeignKey | Exclusion):
             yield self._by_key(routed, as_strict, replaced)
@@ -98,10 +104,25 @@ class Side:
 
     # Rules that judge one row
 
-    def _ask(self, rule: RowRule, premises: Sequence[RowRule], *, shown: bool) -> Answer:
-        group = self.table.groups([rule, *premises])[0]
-        prover = self.reasoner.prover(self.table, group)
-        passing = [prover[other].passes for other in group[1:]]
+    def expect(self, rules: Iterable[RoutedRule]) -> None:
+        """Those that will be asked about, so that the questions on one group share a prover."""
+        asked = {id(routed): self.table.row_rules([routed]) for routed in rules}
+        self._asked |= asked
+        new = {rule for some in asked.values() for rule in some}
+        for group in self.table.groups([*self.row_rules, *(rule for some in asked.values() for rule in some)]):
+            own = [rule for rule in group if rule not in new]
+            start = cache(partial(self.reasoner.prover, self.table, group))
+            self._groups |= {rule: (start, own) for rule in group if rule in new}
+
+    def _ask(self, rule: RowRule, more: Sequence[RowRule], *, shown: bool) -> Answer:
+        """Whether a row breaks it that passes this side's strict rules, and some more."""
+        if more or rule not in self._groups:
+            group = self.table.groups([rule, *more, *self.row_rules])[0]
+            prover, premises = self.reasoner.prover(self.table, group), group[1:]
+        else:
+            start, premises = self._groups[rule]
+            prover = start()
+        passing = [prover[other].passes for other in premises]
         # A row on which the rule is false tells more than one on which it raises an error.
         answer = prover.ask([prover[rule].fails, *passing], shown=shown)
         if not isinstance(answer, Witness):
@@ -112,13 +133,13 @@ class Side:
         if tolerate := rule.rule.tolerate:
             # Two rules that each tolerate some rows do not add up to one.
             lenient = [self.table.row_rules([own]) for own in as_strict if own.rule.tolerate]
-            answers = [self._ask(rule, [*self.row_rules, *more], shown=False) for more in ([], *lenient)]
+            answers = [self._ask(rule, more, shown=False) for more in ([], *lenient)]
             if any(isinstance(answer, Proof) for answer in answers):
                 return NONE
             if isinstance(answers[0], Witness):
                 return Shift(True, reason=f"{rule.name} rejects rows only beyond the {tolerate} that it tolerates")
             return Shift(None, reason=str(answers[0]))
-        answer = self._ask(rule, self.row_rules, shown=shown)
+        answer = self._ask(rule, (), shown=shown)
         if isinstance(answer, Proof):
             return NONE
         if isinstance(answer, Doubt):
@@ -154,7 +175,7 @@ class Side:
         doubts = []
 
         def covers(one: RoutedRule, other: RoutedRule) -> bool:
-            answer = self._ask(self._scope(other), [self._scope(one), *self.row_rules], shown=False)
+            answer = self._ask(self._scope(other), [self._scope(one)], shown=False)
             doubts.extend([str(answer)] if isinstance(answer, Doubt) else [])
             return isinstance(answer, Proof)
 

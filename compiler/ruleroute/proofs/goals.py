@@ -1,7 +1,7 @@
 """What a rule makes of a row, as formulas."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -40,19 +40,19 @@ class Goals:
     has_verdict: str
     guesses: tuple[Guess, ...]
 
-    @property
+    @cached_property
     def passes(self) -> Goal:
         return Goal(negated(any_of(self.is_false, self.raises)), self.rule, (Outcome.PASSES,))
 
-    @property
+    @cached_property
     def fails(self) -> Goal:
         return Goal(self.is_false, self.rule, (Outcome.FAILS,))
 
-    @property
+    @cached_property
     def is_broken(self) -> Goal:
         return Goal(any_of(self.is_false, self.raises), self.rule, (Outcome.FAILS, Outcome.RAISES))
 
-    @property
+    @cached_property
     def holds(self) -> Goal:
         """It passes, and not just because a value is missing."""
         passes = self.passes
@@ -61,7 +61,7 @@ class Goals:
     def of_outcome(self, outcome: Outcome) -> str:
         return {Outcome.PASSES: self.passes.formula, Outcome.FAILS: self.is_false}.get(outcome, self.raises)
 
-    @property
+    @cached_property
     def nodes(self) -> list[Typed]:
         return [node for tree in (self.scope, self.tree) if tree for node in tree.walk()]
 

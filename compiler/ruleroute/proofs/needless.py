@@ -78,8 +78,13 @@ def implied(group: Group, rules: list[RowRule], subjects: Sequence[RowRule]) -> 
     """Takes them out of `rules`, so that of two which say the same, one stays: the stricter, or else the first."""
     prover = group.prover
     ranked = sorted(subjects, key=lambda rule: (not rule.rule.is_strict, rule.is_written, not rule.is_plain))
+    # Rules of one standing have the same others to stand for them.
+    standing: dict[object, set[RowRule]] = {}
     for rule in (rule for rule in reversed(ranked) if rule in rules):
-        others = [other for other in rules if other is not rule and _stands_for(other.routed, rule.routed)]
+        key = rule.rule.severity, is_held(rule.routed)
+        if key not in standing:
+            standing[key] = {other for other in rules if _stands_for(other.routed, rule.routed)}
+        others = [other for other in rules if other in standing[key] and other is not rule]
         if rule.is_plain:  # to say it beside a primary key is usual, and keeps it when the key changes
             others = [other for other in others if not other.is_part]
         core = group.cause([prover[rule].is_broken], group.passing(others)) if others else None
@@ -142,7 +147,6 @@ def _acts_alike(one: RoutedRule, other: RoutedRule) -> bool:
 
 def dead_values(group: Group, rules: Sequence[RowRule], subjects: Sequence[RowRule]) -> Iterator[Fault]:
     for rule in subjects:
-        premises = group.passing(other for other in rules if other is not rule and other.rule.is_strict)
         # By column and value: the rules that refuse it.
         dead: dict[str, dict[Constant, list[RowRule]]] = defaultdict(dict)
         for node in group.prover[rule].nodes:
@@ -150,10 +154,13 @@ def dead_values(group: Group, rules: Sequence[RowRule], subjects: Sequence[RowRu
             if len(tests) > _MOST_VALUES:
                 group.doubts.setdefault(rule, f"its list is not gone through, having over {_MOST_VALUES:,} values")
                 continue
-            own = group.passing([rule] if tests and _is_conjunct(node, group.prover[rule]) else [])
+            if not tests:
+                continue
+            has_say = _is_conjunct(node, group.prover[rule])
+            premises = group.passing(other for other in rules if (has_say if other is rule else other.rule.is_strict))
             for column, value, test in tests:
                 has_it = Goal(group.prover.encoder.truth(replace(test, ignore_case=False)).is_true)
-                if (core := group.cause([has_it], [*premises, *own])) is not None:
+                if (core := group.cause([has_it], premises)) is not None:
                     dead[column][value] = core
         yield from (_dead(rule, column, causes) for column, causes in dead.items())
 

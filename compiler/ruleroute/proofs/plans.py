@@ -1,11 +1,11 @@
 """What the solver says of a plan. It changes no step, and runs nothing on the server."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ruleroute.migrations.apply.review import Review
 from ruleroute.migrations.plan.rollout import Migration
-from ruleroute.model.conditions import Predicate
+from ruleroute.model.conditions import Predicate, all_expressions
 from ruleroute.model.names import TableName
 from ruleroute.model.results import TableEffect
 from ruleroute.model.routes import RoutedRule, RoutedTable
@@ -20,6 +20,9 @@ from ruleroute.proofs.faults import Group
 from ruleroute.proofs.lint import is_ignored
 from ruleroute.proofs.reasoner import Reasoner, reasoning
 from ruleroute.proofs.tables import is_held
+
+# Of more than so many nodes in a table's rules, or in a group of them, a plan proves nothing. `lint` and `diff` do.
+_MOST_NODES = 3000
 
 
 def reviewed(project: Project, migration: Migration, *, count: bool, has_older: bool) -> Review:
@@ -53,7 +56,9 @@ def _warn_of_contradictions(reasoner: Reasoner, migration: Migration) -> None:
             e.constraint for e in (*migration.dropped.get(written.name, ()), *migration.claimed.get(written.name, ()))
         ]
         for members in table.groups(table.row_rules([*rules, *reasoner.constraints(written.name).without(gone)])):
-            if not any(rule.is_written and rule.name in added for rule in members):
+            if not any(rule.is_written and rule.name in added for rule in members) or all(r.is_plain for r in members):
+                continue
+            if not _is_small(rule.routed for rule in members):
                 continue
             for fault in contradictions(Group(reasoner.prover(table, members), members), list(members)):
                 if not is_ignored(project, written.name, fault):
@@ -79,15 +84,21 @@ def _neutral(reasoner: Reasoner, migration: Migration, older: RoutedTable, writt
     before = [*constraints.rules, *filter(is_held, older.rules if reasoner.project.schema.origin != "database" else ())]
     after = [*constraints.without(existing.constraint for existing in dropped), *filter(is_held, written.rules)]
     table = reasoner.table(name, [older, written])
-    was, now = Side(reasoner, table, before), Side(reasoner, table, after)
     by_name = {routed.rule.name: routed for routed in written.rules}
-    for action in actions:
-        side, routed = was, by_name.get(action.proves.mark.rule) if action.proves else None
-        if action.removes:
-            side, routed = now, _as_rule(action.removes, constraints, older)
-        shares_columns = routed and any({*routed.reads.columns} & {*other.reads.columns} for other in side.rules)
-        if routed and shares_columns and side.implies(routed):
-            yield action
+    added = {action: by_name.get(action.proves.mark.rule) for action in actions if action.proves}
+    removed = {action: _as_rule(action.removes, constraints, older) for action in actions if action.removes}
+    for rules, asked in ((before, added), (after, removed)):
+        columns = {column for routed in rules for column in routed.reads.columns}
+        subjects = {action: routed for action, routed in asked.items() if routed and columns & {*routed.reads.columns}}
+        if subjects and _is_small([*rules, *subjects.values()]):
+            side = Side(reasoner, table, rules)
+            side.expect(subjects.values())
+            yield from (action for action, routed in subjects.items() if side.implies(routed))
+
+
+def _is_small(rules: Iterable[RoutedRule]) -> bool:
+    parts = (part for routed in rules for part in all_expressions(routed.condition, routed.where))
+    return sum(1 for part in parts for _ in part.tree.walk()) <= _MOST_NODES
 
 
 def _as_rule(existing: Existing, constraints: Constraints, older: RoutedTable) -> RoutedRule | None:

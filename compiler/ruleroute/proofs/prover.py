@@ -82,6 +82,7 @@ class Prover:
         formulas = filter(None, map(self.table.formula, self.columns))
         encoder.expect([*(self.table.typed(part) for rule in rules for part in all_expressions(*rule.test)), *formulas])
         self._goals = {rule: goals_of(rule, self.table, encoder) for rule in rules}
+        self._guessing = {rule for rule, goals in self._goals.items() if goals.guesses}
         # By column: the formula that it has its default.
         self.defaults = {n: encoder.has_value(n, tree) for n in self.columns if (tree := self.table.default(n))}
         self._guessed_columns = set()
@@ -126,7 +127,7 @@ class Prover:
     def _answer(self, goals: Sequence[Goal], wishes: Sequence[str], *, has_values: bool, shown: bool) -> Answer:
         """An engine may refute a candidate. That is learnt, and may turn the question into a proof."""
         formulas = [goal.formula for goal in goals]
-        guessing = {goal.rule: goal for goal in goals if goal.rule and self[goal.rule].guesses}
+        guessing = {goal.rule: goal for goal in goals if goal.rule and goal.rule in self._guessing}
         run = {goal.rule: goal for goal in goals if goal.rule} if shown else guessing
         refuted: list[RowRule] = []
         not_again: list[str] = []
@@ -170,7 +171,7 @@ class Prover:
 
     def _obstacle(self, goals: Sequence[Goal], guessing: Collection[RowRule]) -> Doubt | None:
         reasons = {rule: self._unrunnable[rule] for rule in guessing if rule in self._unrunnable}
-        for rule in (goal.rule for goal in goals if goal.rule and self._guessed_columns):
+        for rule in (goal.rule for goal in goals if goal.rule) if self._guessed_columns else ():
             if name := next((name for name in rule.columns if name in self._guessed_columns), None):
                 reasons[rule] = f"the formula of the generated column {name} is not understood"
         return Doubt(reasons) if reasons else None
@@ -224,7 +225,7 @@ class Prover:
 
     def smallest(self, fixed: Sequence[Goal], others: Sequence[Goal], proof: Proof) -> list[Goal]:
         """The fewest of `others` that make the `fixed` goals impossible; or, among many, some that are all needed."""
-        core = [goal for goal in others if goal in proof.core]
+        core = list(filter(set(proof.core).__contains__, others))
         for goal in reversed(list(core)):
             if self.is_impossible([*fixed, *(rest := [other for other in core if other is not goal])]):
                 core = rest

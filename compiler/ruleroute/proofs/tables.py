@@ -14,7 +14,7 @@ from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.trials import RowTest
 from ruleroute.model.typed import ColumnRef, Opaque, Operation, Typed, Untranslatable
 from ruleroute.model.typed import Origin as Written
-from ruleroute.model.value_types import BOOLEAN, Limits
+from ruleroute.model.value_types import BOOLEAN, Family, Limits
 from ruleroute.proofs.enums import with_enums_ordered
 from ruleroute.solver.values import Domain
 
@@ -75,7 +75,7 @@ class RowTable:
     def domain(self, name: str) -> Domain:
         column = self.columns[name]
         kind = registry.type_of(column)
-        if kind.container is None:  # its own language may know more of it
+        if kind.family is Family.OTHER and kind.container is None:  # its own language may know more of it
             tested = self.typed(Expression("", Node(Op.IS_NULL, (), (Node(Op.OWN, (name,)),))))
             kind = tested.args[0].type if tested.args and isinstance(tested.args[0], ColumnRef) else kind
         return Domain(kind, column.limits or Limits())

@@ -81,7 +81,10 @@ class _Pattern:
 
 def _takes(character: Character, char: str) -> bool:
     code = ord(char)
-    return any(first <= code <= last for first, last in character.spans)
+    for first, last in character.spans:
+        if code <= last:
+            return first <= code
+    return False
 
 
 @dataclass
@@ -90,6 +93,7 @@ class Automaton:
 
     patterns: Sequence[Choice]
     _steps: dict[tuple[_State, str], _State] = field(default_factory=dict)
+    _nexts: dict[_State, dict[_State, list[str]]] = field(default_factory=dict)
     _states: dict[_State, Matches] = field(default_factory=dict)
     # For each length, the states that some texts lead to.
     _layers: list[dict[_State, list[str]]] = field(default_factory=list)
@@ -99,15 +103,15 @@ class Automaton:
         return list(map(_Pattern, self.patterns))
 
     @cached_property
-    def _alphabet(self) -> list[str]:
-        """Two of each kind that the patterns tell apart."""
+    def _alphabet(self) -> list[list[str]]:
+        """Two characters of each kind that the patterns tell apart."""
         labels = {id(label): label for part in self._parts for ways in part.ways for label, _ in ways}
         classes = list({label: None for label in labels.values() if isinstance(label, Character)})
         named = (chr(max(label.spans[0][0], 1)) for label in classes)
         kinds: dict[tuple[bool, ...], list[str]] = {}
         for char in dict.fromkeys([*_CHARACTERS, *named]):
             kinds.setdefault(tuple(_takes(label, char) for label in classes), []).append(char)
-        return [char for chars in kinds.values() for char in chars[:2]]
+        return [chars[:2] for chars in kinds.values()]
 
     @cached_property
     def _start(self) -> _State:
@@ -133,18 +137,39 @@ class Automaton:
             state = self._step(state, char)
         return self._at_end(state, is_empty=not text)
 
+    def _next(self, state: _State) -> dict[_State, list[str]]:
+        """Each with the characters that lead there."""
+        if state not in self._nexts:
+            if len(self._nexts) >= _MOST_STATES:
+                raise TooLarge
+            for chars in self._alphabet:
+                self._nexts.setdefault(state, {}).setdefault(self._step(state, chars[0]), []).extend(chars)
+        return self._nexts[state]
+
     def _layer(self, length: int) -> dict[_State, list[str]]:
         layers = self._layers
         while len(layers) <= length:
+            if len(layers) > 2 and layers[-1].keys() == layers[-2].keys():
+                return self._lengthened(layers[-1], length + 1 - len(layers))
             layer: dict[_State, list[str]] = {} if layers else {self._start: [""]}
             for state, texts in layers[-1].items() if layers else ():
-                for char in self._alphabet:
-                    kept = layer.setdefault(self._step(state, char), [])
-                    kept += (text + char for text in texts[: _KEPT - len(kept)])
-            if len(self._steps) > _MOST_STATES * len(self._alphabet):
-                raise TooLarge
+                for other, chars in self._next(state).items():
+                    if len(kept := layer.setdefault(other, [])) < _KEPT:
+                        kept += [text + char for char in chars[:_KEPT] for text in texts][: _KEPT - len(kept)]
             layers.append(layer)
         return layers[length]
+
+    def _lengthened(self, layer: dict[_State, list[str]], more: int) -> dict[_State, list[str]]:
+        """Of a layer whose states all come again in the next, so that each can be traced back for ever."""
+        before = {other: (state, chars[0]) for state in layer for other, chars in self._next(state).items()}
+        longer = {}
+        for end in layer:
+            state, tail = end, []
+            for _ in range(more):
+                state, char = before[state]
+                tail.append(char)
+            longer[end] = [text + "".join(reversed(tail)) for text in layer[state]]
+        return longer
 
     def texts(self, length: int) -> dict[Matches, list[str]]:
         """A few for each way in which a text of that length can match."""

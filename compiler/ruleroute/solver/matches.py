@@ -103,7 +103,7 @@ class MatchEncoder(TextEncoder):
     def worth_trying(self, lengths: Sequence[int]) -> Iterable[str]:
         texts: list[str] = []
         everything = list(dict.fromkeys(pattern for own in self._patterns.values() for pattern in own))
-        for patterns in (*map(list, self._patterns.values()), everything):
+        for patterns in dict.fromkeys([*map(tuple, self._patterns.values()), tuple(everything)]):
             try:
                 texts += self._tried(self.automaton(*patterns), lengths)
             except TooLarge:

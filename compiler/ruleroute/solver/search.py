@@ -26,10 +26,9 @@ class Solver:
         self.z3 = z3.SimpleSolver(ctx=self.context)
         self.z3.set(rlimit=STEP_LIMIT, ctrl_c=False)
         self.z3.push()
+        self.truth = z3.BoolSort(self.context)
+        self.searches = 0
         self.user: Search | None = None
-
-    def search(self, script: Script) -> "Search":
-        return Search(script, self)
 
     def clear(self) -> None:
         """Declarations stay."""
@@ -44,6 +43,7 @@ class Search:
     def __init__(self, script: Script, solver: Solver) -> None:
         self.script = script
         self._owner = solver
+        solver.searches += 1
         self._context = solver.context
         self._solver = solver.z3
         self._declared = 0
@@ -85,12 +85,15 @@ class Search:
     def _switch(self, formula: str) -> tuple[Any, Any]:
         name = self.script.unknown(BOOL)
         self.script.fact(call("=>", name, formula))
-        switch = z3.Bool(name, self._context)
-        self._formulas[switch.get_id()] = formula
-        return self._switches.setdefault(formula, (switch.as_ast(), switch))
+        context = self._context.ref()
+        switch = z3.BoolRef(
+            z3.Z3_mk_const(context, z3.Z3_mk_string_symbol(context, name), self._owner.truth.ast), self._context
+        )
+        self._formulas[switch.ast.value] = formula
+        return self._switches.setdefault(formula, (switch.ast, switch))
 
     def core(self) -> set[str]:
-        return {self._formulas[switch.get_id()] for switch in self._solver.unsat_core()}
+        return {self._formulas[switch.ast.value] for switch in self._solver.unsat_core()}
 
     def value(self, formula: str) -> bool | Fraction:
         """In the last solution."""

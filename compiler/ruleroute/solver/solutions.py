@@ -36,6 +36,8 @@ Values = Mapping[str, Value]
 TOO_HARD = "the solver has reached its limit"
 # After so many searches that reach the limit, no more are made over this row.
 _MOST_LIMITS = 3
+# A solver keeps the declarations of all its searches, and slows down with them.
+_MOST_SEARCHES = 80
 
 
 class Memory:
@@ -43,15 +45,17 @@ class Memory:
 
     def __init__(self) -> None:
         self._numbers = count()
+        self._solver: Solver | None = None
 
     def script(self) -> Script:
         return Script(f"x{next(self._numbers)}.")
 
-    @cached_property
-    def solver(self) -> "Solver":
-        from ruleroute.solver.search import Solver  # Z3 is loaded only for a question
+    def search(self, script: Script) -> "Search":
+        from ruleroute.solver.search import Search, Solver  # Z3 is loaded only for a question
 
-        return Solver()
+        if self._solver is None or self._solver.searches == _MOST_SEARCHES:
+            self._solver = Solver()
+        return Search(script, self._solver)
 
 
 class Solutions:
@@ -62,7 +66,7 @@ class Solutions:
 
     @cached_property
     def _search(self) -> "Search":
-        return self._memory.solver.search(self.encoder.script)
+        return self._memory.search(self.encoder.script)
 
     def check(self, formulas: Sequence[str]) -> Verdict:
         if self._limits >= _MOST_LIMITS:

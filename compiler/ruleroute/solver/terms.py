@@ -148,16 +148,17 @@ class TermEncoder(ABC):
         term = self._terms.get(node)
         if term is None:
             outer, self._guesses = self._guesses, {}
-            term = self._terms[node] = replace(self.shortened(self._encoded(node)), guesses=tuple(self._guesses))
+            term = self.shortened(self._encoded(node))
+            term = self._terms[node] = replace(term, guesses=tuple(self._guesses)) if self._guesses else term
             self._guesses = outer
         self._guesses.update(dict.fromkeys(term.guesses))
         return term
 
     def shortened(self, term: Term) -> Term:
         named = self.script.named
-        value = named(term.sort, term.value) if term.sort else ""
-        null, raises = named(BOOL, term.null), named(BOOL, term.raises)
-        return replace(term, value=value, null=null, raises=raises, rank=named(INT, term.rank))
+        value = named(term.sort, term.value) if term.sort else term.value
+        null, raises, rank = named(BOOL, term.null), named(BOOL, term.raises), named(INT, term.rank)
+        return Term(term.sort, value, null, raises, rank, term.constant, term.is_untyped)
 
     def truth(self, node: Typed) -> Term:
         term = self.term(node)

@@ -40,7 +40,7 @@ class Anchor(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Character:
-    """Any one whose number is in a span."""
+    """Any one whose number is in a span. The spans are in order."""
 
     spans: tuple[_Span, ...]
 

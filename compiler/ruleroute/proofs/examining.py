@@ -38,8 +38,9 @@ def examine(
         if is_trivial and (len(members) == 1 or not any(rule.is_written and not rule.is_part for rule in members)):
             continue
         group = Group(reasoner.prover(table, members), members)
-        examined.faults += _of_group(group, references, of_types)
-        faulty = {id(fault.rules[0]) for fault in examined.faults if fault.code.level == "error"}
+        faults = list(_of_group(group, references, of_types))
+        examined.faults += faults
+        faulty = {id(routed) for fault in faults if fault.code.level == "error" for routed in fault.rules}
         examined.undecided += (
             (rule.routed, why) for rule, why in group.doubts.items() if id(rule.routed) not in faulty
         )

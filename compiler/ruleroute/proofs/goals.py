@@ -36,7 +36,7 @@ class Goals:
     applies: str
     raises: str
     is_false: str
-    # Its test is not NULL, or else for no lack of a value.
+    # Its test is not NULL; or it is by a NULL of its own, as in `a NOT IN (1, NULL)`, and for no lack of a value.
     has_verdict: str
     guesses: tuple[Guess, ...]
 
@@ -87,7 +87,8 @@ def goals_of(rule: RowRule, table: RowTable, encoder: Encoder) -> Goals:
         raises = all_of(raises, encoder.script.unknown(BOOL))
         guesses += (Guess("a test that is always the same", (negated(raises),)),)
     read = table.columns_in(condition.expression) if isinstance(condition, Predicate) else ()
-    is_complete = all_of(*(negated(encoder.column(name).null) for name in read))
+    is_meant = tree is not None and any(node.operation in (Operation.NULL, Operation.NULL_IF) for node in tree.walk())
+    is_complete = all_of(*(negated(encoder.column(name).null) for name in read)) if is_meant else FALSE
     named = partial(encoder.script.named, BOOL)
     return Goals(
         rule,

@@ -10,7 +10,6 @@ from math import comb
 from ruleroute.model.conditions import all_expressions
 from ruleroute.model.expression import SqlError
 from ruleroute.model.trials import Outcome
-from ruleroute.model.value_types import MOMENTS
 from ruleroute.proofs.goals import Goal, Goals, goals_of
 from ruleroute.proofs.tables import RowRule, RowTable
 from ruleroute.proofs.trials import Trials
@@ -100,12 +99,7 @@ class Prover:
         guesses = [guess for rule in rules for guess in self[rule].guesses]
         hints = [*self._text_hints, *(hint for guess in guesses for hint in guess.hints)]
         if any(guess.what == CLOCK for guess in guesses):  # it moves on, so a row right at the turn would not last
-            moments = ((name, domain) for name, domain in self._domains.items() if domain.family in MOMENTS)
-            hints += (
-                wish
-                for name, domain in moments
-                for wish in domain.plain(self.encoder.column(name), self.encoder.script)
-            )
+            hints += (domain.is_noon(self.encoder.column(name)) for name, domain in self._domains.items())
         return hints
 
     @cached_property

@@ -144,18 +144,16 @@ class _RuleTest:
 
     def _try(self, rule: RowRule, existing: Existing | None, declared: Sequence[RowRule]) -> None:
         reasoner = self.reasoner
-        prover = reasoner.prover(self.table, [rule, *declared])
-        made = boundary_rows(prover, [rule, *declared]) if judges_one_row(rule.routed) else []
         examples = rule.rule.examples.rows
-        rows = [self._filled(example, prover.columns) for example in examples]
+        prover = reasoner.prover(self.table, [rule, *declared]) if judges_one_row(rule.routed) else None
+        made = boundary_rows(prover, [rule, *declared]) if prover else []
+        rows = [self._filled(example, prover.columns if prover else rule.columns) for example in examples]
         rows += ({name: as_text(value) for name, value in values.items()} for values in made)
-        if not rows:
-            self.skipped = "no row could be made for it"
-            return
-        engines: list[Trials] = [reasoner.embedded] if judges_one_row(rule.routed) else []
+        self.skipped = "no row could be made for it"
         tried: Sequence[Tried] = ()
         unfit: set[int] = set()
-        for engine in dict.fromkeys([*engines, reasoner.trials]):
+        engines = dict.fromkeys([reasoner.embedded, reasoner.trials] if prover else [reasoner.trials])
+        for engine in engines if rows else ():
             try:
                 tried = engine.run(self.table, [rule], rows)
             except SqlError as error:
@@ -164,61 +162,52 @@ class _RuleTest:
                 continue
             self.skipped = None
             unfit |= {at for at, one in enumerate(tried) if one.unfit}
-            self._judge(engine, prover, rule, made, rows, tried)
-        if not tried and examples:
+            self._judge_examples(engine, rows, tried)
+            if prover:
+                self._judge_generated(engine, prover, rule, made, tried[len(examples) :])
+        if examples and not tried:
             self._fail("example", f"its examples cannot be run: {self.skipped}")
         self.examples = len(examples) if tried else 0
         self.generated = sum(at not in unfit for at in range(len(examples), len(tried)))
-        if tried and is_held(rule.routed) and isinstance(reasoner.project.session, TriesConstraints):
-            judged = [
-                (row, one.outcomes[0]) for at, (row, one) in enumerate(zip(rows, tried, strict=True)) if at not in unfit
-            ]
+        judged = [(rows[at], one.outcomes[0]) for at, one in enumerate(tried) if at not in unfit]
+        if judged and is_held(rule.routed) and isinstance(session := reasoner.project.session, TriesConstraints):
             name = existing.name if existing else rule.routed.constraint_name
-            self._try_constraint(reasoner.project.session, name, (declared[0] if declared else rule).test, judged)
+            self._try_constraint(session, name, (declared[0] if declared else rule).test, judged)
 
     def _filled(self, example: ExampleRow, columns: Sequence[str]) -> Row:
         given = {spelled(name, self.table.columns, str.lower): value for name, value in example.values.items()}
         return {name: given.get(name) for name in columns}
 
-    def _judge(
-        self,
-        engine: Trials,
-        prover: Prover,
-        rule: RowRule,
-        made: Sequence[Values],
-        rows: Sequence[Row],
-        tried: Sequence[Tried],
-    ) -> None:
-        examples = rule.rule.examples.rows
+    def _judge_examples(self, engine: Trials, rows: Sequence[Row], tried: Sequence[Tried]) -> None:
         on = f" on {engine.title}" if self.reasoner.project.session else ""
-        for example, row, one in zip(examples, rows, tried, strict=False):
+        for example, row, one in zip(self.routed.rule.examples.rows, rows, tried, strict=False):
             if one.unfit:
-                storage = (self.table.target or self.table).columns[one.unfit].storage
-                self._fail(
-                    "example", f"{one.unfit} ({storage.lower()}) does not take {row[one.unfit]!r}", row, example.place
-                )
+                storage = (self.table.target or self.table).columns[one.unfit].storage.lower()
+                self._fail("example", f"{one.unfit} ({storage}) does not take {row[one.unfit]!r}", row, example.place)
             elif (one.outcomes[0] is Outcome.PASSES) != example.passes:
                 said = f"this example should {'pass' if example.passes else 'fail'}, but it {one.outcomes[0].value}{on}"
                 if not example.passes and None in row.values():
                     said += "; a test that gives NULL lets the row through"
                 self._fail("example", said, row, example.place)
-        for values, row, one in zip(made, rows[len(examples) :], tried[len(examples) :], strict=True):
-            if one.unfit:
-                continue
-            # Engines differ in where a date overflows.
-            pin = Goal(prover.solutions.pinned(values, rule.columns))
-            observed = Goal(any_of(prover[rule].of_outcome(one.outcomes[0]), prover[rule].raises))
-            if prover.is_impossible([pin, observed]) and not prover.is_impossible([pin]):
-                self._fail(
-                    "generated", f"this row {one.outcomes[0].value} on {engine.title}, against what the rule means", row
-                )
+
+    def _judge_generated(
+        self, engine: Trials, prover: Prover, rule: RowRule, made: Sequence[Values], tried: Sequence[Tried]
+    ) -> None:
+        for values, one in zip(made, tried, strict=True):
+            for outcome in one.outcomes:
+                pin = Goal(prover.solutions.pinned(values, rule.columns))
+                # Engines differ in where a date overflows.
+                observed = Goal(any_of(prover[rule].of_outcome(outcome), prover[rule].raises))
+                if prover.is_impossible([pin, observed]) and not prover.is_impossible([pin]):
+                    said = f"this row {outcome.value} on {engine.title}, against what the rule means"
+                    self._fail("generated", said, {name: as_text(value) for name, value in values.items()})
 
     def _try_constraint(
         self, session: TriesConstraints, name: str, test: RowTest, judged: Sequence[tuple[Row, Outcome]]
     ) -> None:
         rows = [row for row, _ in judged]
         try:
-            outcomes = session.try_constraint(with_columns_of(self.table, rows[0]), test, rows) if rows else ()
+            outcomes = session.try_constraint(with_columns_of(self.table, rows[0]), test, rows)
         except SqlError as error:
             self._fail("constraint", f"no temporary copy of {name} can be made: {error.message}")
             return

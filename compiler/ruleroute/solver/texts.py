@@ -117,6 +117,7 @@ class TextEncoder(TermEncoder):
             *_USUAL,
             *(form for word in words for form in (word, word.lower(), word.upper())),
             *(form for word in words[:_FEW] for form in (f"a{word}", f"{word}a", f"a{word}a")),
+            *(word.replace(other, "") for word in words[:_FEW] for other in words[:_FEW] if other),
             *(letter * length for length in lengths for letter in "aA"),
             *(str(length + less) for length in lengths for less in (0, -1)),
         ]

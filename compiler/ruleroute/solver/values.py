@@ -147,14 +147,8 @@ class Domain(NamedTuple):
             years = [(1900, 2100), (2020, 2040)]
             spans = [[counted(date(year, 1, 1), self.family) for year in span] for span in years]
             wishes = [between(least, value, most) for least, most in spans]
-            if self.family is Family.DATE:
-                return wishes
-            # Noon has the same date in most zones.
-            return [
-                *wishes,
-                equal(call("mod", value, str(SECOND)), "0"),
-                equal(call("mod", value, str(DAY)), str(12 * HOUR)),
-            ]
+            is_whole = TRUE if self.family is Family.DATE else equal(call("mod", value, str(SECOND)), "0")
+            return [*wishes, is_whole, self.is_noon(term)]
         if self.family in TEXTS and self.limits.labels is None:
             return [call("<", "0", script.length(value)), equal(value, script.text("a")), script.is_within(value, 10)]
         if self.family in (Family.TIME, Family.INTERVAL):
@@ -162,6 +156,11 @@ class Domain(NamedTuple):
         if term.sort == REAL:
             return [*(call("is_int", call("*", value, shift)) for shift in ("100.0", "1.0")), between(0, value, 1000)]
         return [between(0, value, 1000)] if self.family is Family.INTEGER else []
+
+    def is_noon(self, term: Term) -> str:
+        """Of a timestamp, which then has the same date in most zones."""
+        is_timestamp = self.family in (Family.TIMESTAMP, Family.ZONED)
+        return equal(call("mod", term.value, str(DAY)), str(12 * HOUR)) if is_timestamp else TRUE
 
     def has_one_spelling(self, value: Value) -> bool:
         """Whether no function could tell it from an equal value, in any locale: 1.0 is not 1.00, nor 0 -0."""

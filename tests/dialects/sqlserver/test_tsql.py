@@ -23,7 +23,9 @@ from corpus import SQLSERVER
 from engines import as_t_sql
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
+from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.names import TableName
+from ruleroute.model.trials import RowTest
 from ruleroute.store.ddl import create_tables
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax
@@ -111,6 +113,21 @@ def seldom_sent(recorder, work):
     return with_tables("CREATE TABLE t (s varchar(4), n int)", recorder.sent())
 
 
+def trying_rules(recorder, work):
+    recorder.describe(ddl := "CREATE TABLE t (a int, s nvarchar(9), d date)\nCREATE TABLE p (id int PRIMARY KEY)")
+    recorder.failures = {"^DELETE FROM #ruleroute_trial": [8134] * 999}
+    work.write("old.yml", "tables: {t: {rules: []}}")
+    keys = [{"unique": "s", "where": "a > 0"}, {"foreign_key": "a", "references": "p"}]
+    work.rules({"check": "a > 0 OR s = 'x'", "where": "d > '2020-01-01'"}, {"not_null": "a"}, *keys)
+    assert ruleroute.diff(from_rules="old.yml", db=recorder.url).tables[0].rows_newly_rejected == 1
+    with SqlServer().connect(recorder.url) as session:
+        table = recorder.schema.tables[TableName("dbo", "t")]
+        for condition in (NotNull("a"), Predicate(SqlServer().language.parse("a > 0"), fails_on=False)):
+            session.try_constraint(table, RowTest(condition, None), [{"a": "1", "s": "it's", "d": None}])
+    # Each statement is bound against the last definition of a temporary table, so each gets a script of its own.
+    return [with_tables(ddl, script) for script in re.split("(?=CREATE TABLE #ruleroute_trial)", recorder.sent())]
+
+
 def test_every_statement_of_every_command(work, monkeypatch):
     scripts, callers = [], set()
     monkeypatch.setattr("time.sleep", lambda seconds: None)
@@ -137,6 +154,7 @@ def test_every_statement_of_every_command(work, monkeypatch):
             )
     scripts.append(reading_views_and_a_rule_table(Recorder(monkeypatch, callers)))
     scripts.append(seldom_sent(Recorder(monkeypatch, callers), work))
+    scripts += trying_rules(Recorder(monkeypatch, callers), work)
     assert complaints(work.path, scripts) == []
     unsent = [(path, lines[0]) for path, lines in sending_lines() if not any((path, line) in callers for line in lines)]
     assert unsent == []

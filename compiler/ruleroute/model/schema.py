@@ -119,6 +119,8 @@ class Table:
     unread: tuple[str, ...] = ()
     # The columns by which it is partitioned, with None for an expression.
     partition_key: tuple[str | None, ...] = ()
+    # The columns that a trigger may set, on insert or on update, before the constraints see the row.
+    rewritten: frozenset[str] = field(default=frozenset(), compare=False, kw_only=True)
     # These are read only from a database. The first is true of the rows that belong in a partition.
     bound: Expression | None = None
     triggers: tuple[Trigger, ...] = ()
@@ -189,6 +191,13 @@ class Schema:
             return partition and any((c.condition, c.where) == (constraint.condition, constraint.where) for c in above)
 
         return [constraint for constraint in table.constraints if not is_copy(constraint)]
+
+    def bounds(self, table: Table) -> tuple[Expression, ...] | None:
+        """A row must be within one of them. None if some partition takes any row, or there is no telling."""
+        members = [table, *(self.descendants(table.name) if table.kind == "partitioned" else ())]
+        leaves = [member for member in members if member.kind != "partitioned"]
+        bounds = tuple(leaf.bound for leaf in leaves if leaf.bound)
+        return bounds if len(bounds) == len(leaves) and self.origin == "database" else None
 
     def descendants(self, name: TableName) -> list[Table]:
         """Each before its own descendants."""

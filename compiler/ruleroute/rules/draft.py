@@ -32,6 +32,8 @@ class DraftTable:
     # The foreign keys, of any table, whose triggers on this one are switched off.
     bypassed_keys: set[tuple["DraftTable", str | None]] = field(default_factory=set)
     place: Place | None = None
+    # As in Table.
+    rewritten: set[str] = field(default_factory=set)
 
     @property
     def partitioned(self) -> bool:
@@ -92,6 +94,7 @@ class Draft:
                 indexed=frozenset(table.columns.keys() & {columns[0] for columns in table.indexes.values()}),
                 bypassed={c.name: on for c in table.constraints if c.name and (on := bypassed.get((table, c.name)))},
                 place=table.place,
+                rewritten=frozenset(table.rewritten),
             )
             for name, table in self.tables.items()
         }

@@ -28,6 +28,9 @@ class Type(NamedTuple):
     output_volatility: str = "s"
     # Of a domain: its base type as SQL, with the modifier.
     base_sql: str | None = None
+    # Of a domain that DDL creates. A catalog has these on the columns.
+    default: str | None = None
+    collation: str | None = None
 
 
 class Routine(NamedTuple):
@@ -65,6 +68,8 @@ class Library:
     search_path: tuple[str, ...] = ("public",)
     # By name: the schemas that have a collation of the user's.
     collations: dict[str, list[str]] = field(default_factory=dict)
+    # The types for which DDL creates operators. Those are not read.
+    overloaded: set[str] = field(default_factory=set)
     # What users' types demand: the labels of enums, and the constraints of domains on their VALUE.
     labels: dict[str, list[str]] = field(default_factory=dict)
     domains: dict[str, list[Constraint]] = field(default_factory=lambda: defaultdict(list))

@@ -19,11 +19,9 @@ from ruleroute_postgres.language.parser import parse_expression
 from ruleroute_postgres.schema import catalog_queries as queries
 from ruleroute_postgres.schema.constraints import is_chosen_name, parse_statement, read_constraint, read_index
 from ruleroute_postgres.schema.library_reader import read_library, read_type_keys
+from ruleroute_postgres.schema.triggers import may_set
 from ruleroute_postgres.schema.type_rules import with_type_rules
 from ruleroute_postgres.schema.views import PLAIN_VIEWS, PlainView
-
-# Code that builds the whole new row can set a column without naming it.
-_SETS_THE_ROW = re.compile(r"\bnew\s*:?=|\binto\s+new\b(?!\s*\.)|\breturn\s+(?!new\b|old\b|null\b)\w", re.I)
 
 
 class _Relation(NamedTuple):
@@ -143,8 +141,9 @@ def _details(
         with suppress(SqlError):
             details[oid]["bound"] = parse_expression(bound) if bound else None
     for oid, name, on_insert, on_update, code in connection.execute(queries.TRIGGERS, {"tables": chosen}):
-        sets = frozenset(column for column in columns_of[oid] if code and _may_set(code, column))
-        details[oid]["triggers"] += (Trigger(name, on_insert, on_update, sets=sets),)
+        sets = frozenset(column for column in columns_of[oid] if code and may_set(code, column))
+        details[oid]["triggers"] += (Trigger(name, on_insert, on_update, sets=sets if on_insert else frozenset()),)
+        details[oid]["rewritten"] = sets.union(details[oid]["rewritten"])
     for oid, name, definition, columns in connection.execute(queries.WIDE_INDEXES, {"tables": chosen}):
         details[oid]["indexes"] += (WideIndex(name, definition, tuple(columns)),)
     for oid, name, values, test in connection.execute(queries.COMPUTING_INDEXES, {"tables": chosen}):
@@ -159,10 +158,6 @@ def _details(
         bypassed = details[oid].setdefault("bypassed", {})
         bypassed[name] = (*bypassed.get(name, ()), TableName(*table))
     return details
-
-
-def _may_set(code: str, column: str) -> bool:
-    return bool(_SETS_THE_ROW.search(code) or re.search(rf"(?<![^\W\d]){re.escape(column)}(?!\w)", code, re.I))
 
 
 def _plain_views(connection: Connection[Any], views: list[int]) -> dict[int, PlainView]:

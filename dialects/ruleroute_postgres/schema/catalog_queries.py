@@ -84,7 +84,7 @@ SELECT oid, pg_get_partition_constraintdef(oid) FROM pg_class WHERE oid = ANY (%
 # 4 is INSERT and 16 is UPDATE; with 1 and 2 it runs before each row.
 TRIGGERS = """
 SELECT tgrelid, 'trigger ' || tgname, tgtype & 4 <> 0, tgtype & 16 <> 0,
-       CASE WHEN tgtype & 7 = 7 THEN prosrc || ' ' || encode(tgargs, 'escape') END
+       CASE WHEN tgtype & 3 = 3 AND tgtype & 20 <> 0 THEN prosrc || ' ' || encode(tgargs, 'escape') END
 FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
 WHERE tgrelid = ANY (%(tables)s::oid[]) AND NOT tgisinternal AND tgenabled IN ('O', 'A')
   AND (tgparentid = 0 OR tgtype & 7 = 7)

@@ -11,9 +11,11 @@ from ruleroute.model.names import TableName
 from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA
 from ruleroute_postgres.schema.constraints import parse_statement
+from ruleroute_postgres.schema.definitions import inherit_from_domains
 from ruleroute_postgres.schema.script import statements
 from ruleroute_postgres.schema.state import FROM_DATABASE, State
 from ruleroute_postgres.schema.statements import apply
+from ruleroute_postgres.schema.triggers import may_set
 from ruleroute_postgres.schema.type_rules import with_type_rules
 
 # These change no definition and can be long, so they are parsed only if a lost semicolon may hide one that does.
@@ -34,9 +36,18 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
         _read_file(state, file, found)
         state.outer_path = state.tablespace = None
         state.set_path(())  # each file is run by a session of its own
+    _note_triggers(state)
+    inherit_from_domains(state)
     tables = {name: with_type_rules(table, state.library) for name, table in state.finished().items()}
     indexes = frozenset(TableName(schema, name) for schema, names in state.indexes.items() for name in names)
     return PostgresSchema(tables, frozenset({*tables, *state.others}), "ddl", state.library, taken=indexes)
+
+
+def _note_triggers(state: State) -> None:
+    """A function that the DDL does not show may set any column."""
+    for table, function, arguments in state.triggers:
+        code = " ".join(routine.definition or "" for routine in state.library.functions.get(function, ()))
+        table.rewritten |= {name for name in table.columns if not code or may_set(f"{code} {arguments}", name)}
 
 
 def _read_file(state: State, file: TextFile, found: Diagnostics) -> None:

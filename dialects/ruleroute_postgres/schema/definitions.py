@@ -42,13 +42,28 @@ def type_of(library: Library, type_node: Any) -> tuple[str, str]:
 def column_type(library: Library, definition: Any) -> dict[str, Any]:
     """The fields of a Column that follow from its type and collation."""
     key, sql = type_of(library, definition.typeName)
-    collation = names(definition.collClause.collname) if definition.collClause else ()
     return {
         "type": key,
         "storage": library.storage(key, sql),
         "composite": library.is_composite(key),
-        "collation": ".".join(quote(part) for part in collation if part not in (CATALOG, "default")) or None,
+        "collation": _collation(definition),
     }
+
+
+def _collation(definition: Any) -> str | None:
+    collation = names(definition.collClause.collname) if definition.collClause else ()
+    return ".".join(quote(part) for part in collation if part not in (CATALOG, "default")) or None
+
+
+def inherit_from_domains(state: State) -> None:
+    """A column has its domain's default and collation, unless it has its own."""
+    for table in state.tables.values():
+        for column in list(table.columns.values()):
+            if (domain := state.library.types.get(column.type)) and (domain.default or domain.collation):
+                default = column.default or (None if column.generated else domain.default)
+                table.columns[column.name] = replace(
+                    column, default=default, collation=column.collation or domain.collation
+                )
 
 
 def define(state: State, node: Any, sql: str) -> None:
@@ -57,6 +72,7 @@ def define(state: State, node: Any, sql: str) -> None:
     match node:
         case ast.CreateDomainStmt():
             key = define_type(state, names(node.domainname), "d", node.typeName)
+            library.types[key] = library.types[key]._replace(collation=_collation(node) or library.types[key].collation)
             for constraint in node.constraints or ():
                 _constrain_domain(state, key, constraint, sql)
         case ast.AlterDomainStmt():
@@ -74,6 +90,9 @@ def define(state: State, node: Any, sql: str) -> None:
         case ast.DefineStmt(kind=ObjectType.OBJECT_COLLATION):
             collation = state.new_name(names(node.defnames))
             library.collations.setdefault(collation.name, []).append(collation.schema)
+        case ast.DefineStmt(kind=ObjectType.OBJECT_OPERATOR, definition=tuple(options)):
+            operands = (option.arg for option in options if option.defname in ("leftarg", "rightarg"))
+            library.overloaded |= {type_of(library, kind)[0] for kind in operands if isinstance(kind, ast.TypeName)}
         case ast.CreateFunctionStmt():
             _define_function(state, node, sql)
         case ast.AlterFunctionStmt() if volatility := _volatility(node.actions):
@@ -93,6 +112,8 @@ def define_type(state: State, name: Sequence[str | None], kind: str, inner: Any 
     drop_type(state, key, with_columns=False)
     base_sql = sql if kind == "d" else None
     library.types[key] = Type(key, kind, category, inner=inner_key, base_sql=base_sql)
+    if base:
+        library.types[key] = library.types[key]._replace(default=base.default, collation=base.collation)
     return key
 
 
@@ -126,9 +147,15 @@ def _constrain_domain(state: State, key: str, node: Any, sql: str) -> None:
     constraints = state.library.domains[key]
     if node.contype == ConstrType.CONSTR_NOTNULL:
         constraints.append(replace(_VALUE_REQUIRED, name=node.conname))
+    elif node.contype == ConstrType.CONSTR_DEFAULT:
+        _set_default(state.library, key, node.raw_expr)
     elif node.contype == ConstrType.CONSTR_CHECK:
         name = node.conname or free_name(key.partition(".")[2], "", "check", {c.name or "" for c in constraints})
         constraints.append(replace(read_constraint(node, sql, None, state.table_of), name=name))
+
+
+def _set_default(library: Library, key: str, value: Any) -> None:
+    library.types[key] = library.types[key]._replace(default=printed(value) if value else None)
 
 
 def _alter_domain(state: State, node: Any, sql: str) -> None:
@@ -139,6 +166,8 @@ def _alter_domain(state: State, node: Any, sql: str) -> None:
     match node.subtype:
         case "C":
             _constrain_domain(state, key, node.def_, sql)
+        case "T":
+            _set_default(state.library, key, node.def_)
         case "O":
             constraints.append(_VALUE_REQUIRED)
         case "N":

@@ -53,6 +53,8 @@ class State(Draft):
         # Where new indexes go, unless they say otherwise.
         self.tablespace: str | None = None
         self.composites: dict[str, dict[str, Column]] = {}
+        # Those that fire before a row is written: the table, the name of the function, and its arguments.
+        self.triggers: list[tuple[DraftTable, str, str]] = []
 
     def set_path(self, schemas: Sequence[str]) -> None:
         usable = tuple(schema for schema in schemas if schema not in ("", "$user", CATALOG, "pg_temp"))

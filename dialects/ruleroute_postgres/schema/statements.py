@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pglast import ast
-from pglast.enums import AlterTableType, ObjectType, TransactionStmtKind
+from pglast.enums import TRIGGER_TYPE_BEFORE, AlterTableType, ObjectType, TransactionStmtKind
 
 from ruleroute.model.expression import Op, SqlError
 from ruleroute.model.names import TableName
@@ -46,6 +46,9 @@ def apply(state: State, node: Any, sql: str) -> None:
             state.tablespace = _first_text(values)
         case ast.IndexStmt():
             _create_index(state, node, sql)
+        case ast.CreateTrigStmt(row=True, timing=timing) if timing == TRIGGER_TYPE_BEFORE:
+            if table := state.tables.get(state.table_of(node.relation)):
+                state.triggers.append((table, names(node.funcname)[-1], " ".join(names(node.args))))
         case ast.CommentStmt():
             apply_comment(state, node)
         case ast.RenameStmt():

@@ -341,6 +341,7 @@ class _Reader:
             unread=tuple(of(str)),
             partition_key=self.partitioned.get(number, ()),
             triggers=tuple(of(Trigger)),
+            rewritten=frozenset(name for trigger in of(Trigger) for name in trigger.sets),
             indexes=tuple(of(WideIndex)),
             indexed=frozenset(self.leading[number]),
         )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ruleroute.diagnostics import Diagnostics
@@ -196,6 +197,16 @@ class _Batch:
         if not (finds_default and _DROPS_BY_VARIABLE.fullmatch(text)):
             self.report("DDL in dynamic SQL is not followed", offset, "Write it as a plain statement.")
 
+    def note_trigger(self) -> None:
+        """Only an INSTEAD OF trigger comes before the constraints. It may set any column that it names."""
+        cursor = self.cursor
+        words = [token.text.lower() for token in cursor.tokens[cursor.position :]]
+        if "on" in words and "instead" in words:
+            with suppress(SqlError):
+                subject = Cursor(cursor.sql, cursor.tokens, cursor.position + words.index("on") + 1)
+                if table := self.reader.state.find(table_name(subject, self.reader.default_schema)):
+                    table.rewritten |= {name for name in table.columns if name.lower() in words}
+
     def at_module(self) -> bool:
         """A procedure, function, trigger or view takes up the rest of its batch."""
         cursor = self.cursor
@@ -213,6 +224,8 @@ class _Batch:
             state.others.add(name)
             return True
         body = cursor.tokens[cursor.position :]
+        if cursor.peek(skip).key == "TRIGGER":
+            self.note_trigger()
         code = " ".join(token.text for token in body if token.kind != "string")
         if any(map(_SHAPES_TABLES.search, (code, *(token.text for token in self.executed_strings())))):
             state.shaping_procedures.add(name.name.lower())

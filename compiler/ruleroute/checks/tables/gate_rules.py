@@ -64,13 +64,9 @@ def _of_values(check: TableCheck, target: Table) -> Iterator[GateRule]:
 
 
 def _of_partitions(check: TableCheck, target: Table, schema: Schema) -> Iterator[GateRule]:
-    members = [target]
-    if target.kind == "partitioned":
-        members += schema.descendants(target.name)
-    leaves = [member for member in members if member.kind != "partitioned"]
-    bounds = tuple(leaf.bound for leaf in leaves if leaf.bound)
-    if len(bounds) < len(leaves) or schema.origin != "database":  # one of them takes any row, or there is no telling
+    if (bounds := schema.bounds(target)) is None:
         return
+    members = [target, *(schema.descendants(target.name) if target.kind == "partitioned" else ())]
     keys = [name for table in (*schema.ancestors(target), *members) for name in table.partition_key if name]
     read = [node.text for bound in bounds for node in bound.tree.walk() if node.op is Op.NAME]
     columns = tuple(dict.fromkeys([*keys, *read]))

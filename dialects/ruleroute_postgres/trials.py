@@ -78,7 +78,8 @@ def try_constraint(connection: Connection, table: Table, test: RowTest, rows: Se
     change = f"ADD CHECK ({assertion(*test, table)})"
     if isinstance(test.condition, NotNull) and not test.where:
         change = f"ALTER {quote(test.condition.column)} SET NOT NULL"
-    made = _attempt(connection, f"CREATE TABLE {copy} ({', '.join(columns)}); ALTER TABLE {copy} {change}")
+    connection.execute(f"CREATE TABLE {copy} ({', '.join(columns)})")
+    made = _attempt(connection, f"ALTER TABLE {copy} {change}")
     if isinstance(made, psycopg.Error):
         raise SqlError(describe(made))
     outcomes = []

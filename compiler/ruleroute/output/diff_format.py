@@ -14,6 +14,8 @@ _COLOURS = {"tightens": "green", "loosens": "yellow", "both": "yellow", "undecid
 
 
 def _heading(table: TableDiff) -> str:
+    if table.effect == "undecided" and (table.newly_rejected is None) != (table.newly_accepted is None):
+        return "loosens, and may tighten" if table.newly_rejected is None else "tightens, and may loosen"
     if table.effect == "undecided" and table.may_tighten != table.may_loosen:
         return f"undecided, but it cannot {'loosen' if table.may_tighten else 'tighten'}"
     return {"both": "tightens and loosens", "same": "rejects the same rows"}.get(table.effect, table.effect)

@@ -27,7 +27,7 @@ def _result(rule: TriedRule) -> Text:
         return text("FAILED", "red")
     if not _was_run(rule):
         return text(f"skipped: {rule.skipped}", "dim")
-    return text(f"ok, as {rule.constraint} too" if rule.constraint else "ok", "green")
+    return text("ok, also as a constraint" if rule.constraint else "ok", "green")
 
 
 def show_trial(trial: Trial) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, count
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place
 from ruleroute.engine.dialect import Dialect
@@ -13,6 +14,7 @@ from ruleroute.model.conditions import NotNull, Predicate, with_expressions
 from ruleroute.model.routes import Reads, Route, RoutedRule
 from ruleroute.model.rules import Origin, Rule, TableRules
 from ruleroute.model.schema import Constraint, Schema, Table, TypeRule
+from ruleroute.proofs.tables import Partial
 from ruleroute.reasoning.comparer import Comparer
 from ruleroute.routing.classify import classify
 from ruleroute.routing.reading import RuleReader
@@ -56,8 +58,8 @@ def constraints_of(table: Table, schema: Schema, engine: Dialect) -> Constraints
     reader = RuleReader(spec, schema, engine, engine, Diagnostics())
     tidy = Comparer(table, schema, engine.language).tidy
     for name, constraint, of_type in _declared(table):
-        while name in found.declared:
-            name += "_"
+        names = chain([name], (f"{name}_{number}" for number in count(2)))
+        name = next(free for free in names if free not in found.declared)
         condition = with_expressions(constraint.condition, tidy)
         where = constraint.where and tidy(constraint.where)
         rule = Rule(name, condition, spec.place, "", where=where, origin=Origin.CONSTRAINT)
@@ -69,9 +71,9 @@ def constraints_of(table: Table, schema: Schema, engine: Dialect) -> Constraints
         if reads is None:
             found.unread.append(name)
             continue
-        found.rules.append(
-            RoutedRule(rule, condition, where, reads, classify(condition, reads, spec)[0], Route.CHECK, "")
-        )
+        is_inherited = not isinstance(condition, Predicate) or condition.inherit
+        kind = RoutedRule if constraint.validated and is_inherited and not constraint.spares_replication else Partial
+        found.rules.append(kind(rule, condition, where, reads, classify(condition, reads, spec)[0], Route.CHECK, ""))
         found.declared[name] = constraint
         if of_type:
             found.of_types[name] = of_type
@@ -84,7 +86,7 @@ def _declared(table: Table) -> Iterator[tuple[str, Constraint, TypeRule | None]]
         if constraint.enforced and not is_scaffold(existing):
             test = constraint.condition
             yield (
-                f"{test.column}_not_null" if isinstance(test, NotNull) else existing.name or "constraint",
+                f"{test.column}_not_null" if isinstance(test, NotNull) else existing.name or "unnamed_constraint",
                 constraint,
                 None,
             )
@@ -100,3 +102,12 @@ def spoken_for(matching: Matching) -> list[Constraint]:
     same = (existing for existing, routed in matching.pipeline_rules.items() if routed.rule.is_strict)
     named = (e for e in matching.existing if e.constraint.name and name_key(e.name) in matching.rules_by_constraint)
     return [existing.constraint for existing in (*matching.served.values(), *matching.ours, *same, *named)]
+
+
+def left_standing(before: Matching, after: Matching) -> list[str]:
+    """Others' constraints that said what a rule did, and that `apply` leaves when the rule changes."""
+    name_key = before.comparer.language.name_key
+    ours = {*before.rules_by_constraint, *(name_key(existing.name) for existing in before.ours)}
+    still = spoken_for(after)
+    served = (c for c in spoken_for(before) if c not in still and not isinstance(c.condition, NotNull))
+    return list(dict.fromkeys(c.name for c in served if c.name and name_key(c.name) not in ours))

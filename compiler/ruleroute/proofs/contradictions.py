@@ -37,6 +37,8 @@ def _contradiction(group: Group, rules: Sequence[RowRule]) -> list[RowRule] | No
         return core
     cores = [group.cause([], [prover[rule].holds for rule in blind])]
     for rule in rules:
+        if any(core and len(core) <= 2 for core in cores):  # one rule by itself would have been found
+            break
         others = group.cause([prover[rule].holds], group.passing(other for other in rules if other is not rule))
         cores.append(None if others is None else [other for other in rules if other is rule or other in others])
     return min(filter(None, cores), key=len, default=None)

@@ -13,7 +13,7 @@ from ruleroute.model.rules import Rule, Severity
 from ruleroute.model.trials import Demand, Moved
 from ruleroute.project import Project
 from ruleroute.proofs.changes import Pair, changed_rules, changed_settings, one_line
-from ruleroute.proofs.constraints import spoken_for
+from ruleroute.proofs.constraints import left_standing, spoken_for
 from ruleroute.proofs.effects import Shift, Side, effect_of, strongest
 from ruleroute.proofs.reasoner import Reasoner, reasoning, warn_of_guessed_types
 from ruleroute.proofs.tables import RowTable
@@ -62,6 +62,7 @@ def table_diff(reasoner: Reasoner, before: RoutedTable, after: RoutedTable, *, s
         if rule.severity is Severity.ERROR:
             loosenings.append(Shift(None, reason=f"the older rule {rule.name} does not fit today's schema"))
     moved = None
+    standing: list[str] = []
     if pairs:
         table = reasoner.table(after.name, [before, after])
         changes[:0] = (_of_pair(reasoner, table, pair) for pair in pairs)
@@ -71,10 +72,14 @@ def table_diff(reasoner: Reasoner, before: RoutedTable, after: RoutedTable, *, s
         was, now = (Side(reasoner, table, [*rules, *others]) for rules in (old, new))
         tightenings.append(was.shift_to(now, shown=shown))
         loosenings.append(now.shift_to(was, shown=shown))
+        if matchings and loosenings[-1].exists is not False:
+            standing = left_standing(*matchings)
         if count and project.session and table.target and strongest([*tightenings, *loosenings]).exists is not False:
             moved = _counted(project, table, old, new, pairs)
     tightening, loosening = strongest(tightenings), strongest(loosenings)
     shifts = sorted((tightening, loosening), key=lambda shift: shift.exists is not None)
+    reasons = [part for shift in shifts if shift.reason for part in shift.reason.split("; ")]
+    reasons += (f"{name} is not ruleroute's to drop, and goes on refusing what an older rule did" for name in standing)
     return TableDiff(
         table=str(after.name),
         effect=effect_of(tightening, loosening),
@@ -83,7 +88,7 @@ def table_diff(reasoner: Reasoner, before: RoutedTable, after: RoutedTable, *, s
         changes=tuple(changes),
         may_tighten=tightening.exists is not False,
         may_loosen=loosening.exists is not False,
-        reason="; ".join(dict.fromkeys(shift.reason for shift in shifts if shift.reason)) or None,
+        reason="; ".join(dict.fromkeys(reasons)) or None,
         rows_newly_rejected=moved.rejected if moved else None,
         rows_newly_accepted=moved.accepted if moved else None,
     )

@@ -11,10 +11,10 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Severity, Threshold
 from ruleroute.model.trials import Row, RowTest
 from ruleroute.proofs.examining import comparer_for, out_of_reach
-from ruleroute.proofs.keys import implies, is_understood
+from ruleroute.proofs.keys import implies, is_understood, kept_by
 from ruleroute.proofs.prover import Answer, Doubt, Proof, Prover, Witness
 from ruleroute.proofs.reasoner import Reasoner
-from ruleroute.proofs.tables import RowRule, RowTable, judges_one_row
+from ruleroute.proofs.tables import RowRule, RowTable, covers_all, judges_one_row
 from ruleroute.solver.solutions import Values
 from ruleroute.solver.values import as_text
 
@@ -51,7 +51,9 @@ def strongest(shifts: Sequence[Shift]) -> Shift:
 
 def identity(routed: RoutedRule) -> Hashable:
     """Equal for rules that flag the same rows by the same test."""
-    return routed.rule.fingerprint if routed.rule.batch else meaning(routed.condition, routed.where)
+    if routed.rule.batch:
+        return routed.rule.fingerprint
+    return meaning(routed.condition, routed.where), kept_by(routed.condition)
 
 
 def tolerates_no_more(one: Threshold | None, other: Threshold | None) -> bool:
@@ -64,7 +66,7 @@ class Side:
     def __init__(self, reasoner: Reasoner, table: RowTable, rules: Sequence[RoutedRule]) -> None:
         self.reasoner = reasoner
         self.table = table
-        self.rules = [routed for routed in rules if routed.rule.severity is Severity.ERROR]
+        self.rules = [routed for routed in rules if routed.rule.severity is Severity.ERROR and covers_all(routed)]
         self.row_rules = table.row_rules(routed for routed in self.rules if routed.rule.is_strict)
         self._by_identity: dict[Hashable, list[RoutedRule]] = {}
         self._asked: dict[int, list[RowRule]] = {}
@@ -187,10 +189,11 @@ class Side:
                 isinstance(k, ForeignKey) or (isinstance(k, Unique) and is_understood(k, comparer)) for k in keys
             )
             if not is_clear and identity(own) != identity(routed) and {*own.reads.columns} & {*routed.reads.columns}:
-                doubts.append(f"{routed.rule.name} and {own.rule.name} cannot be compared by their structure")
+                pair = " and ".join(sorted({routed.rule.name, own.rule.name}))
+                doubts.append(f"{pair} cannot be compared by their structure")
         if doubts:
             return Shift(None, reason=doubts[0])
-        return Shift(True, reason=f"no row breaks {routed.rule.name} by itself")
+        return _by_rows_together(routed)
 
     def _scope(self, routed: RoutedRule) -> RowRule:
         """A rule that flags the rows to which this one applies."""
@@ -209,7 +212,11 @@ class Side:
             is_of_same = meaning(own.condition, own.where) == meaning(routed.condition, routed.where)
             if is_of_same and bounds[0] <= earlier[0] and earlier[1] <= bounds[1]:
                 return NONE
-        return NONE if bounds == (Decimal(0), _NO_LIMIT) else Shift(True, reason=f"no row breaks {name} by itself")
+        return NONE if bounds == (Decimal(0), _NO_LIMIT) else _by_rows_together(routed)
+
+
+def _by_rows_together(routed: RoutedRule) -> Shift:
+    return Shift(True, reason=f"no single row shows what {routed.rule.name} rejects")
 
 
 def _bounds(test: BatchTest | None) -> tuple[Decimal, Decimal] | None:

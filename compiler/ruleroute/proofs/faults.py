@@ -30,6 +30,8 @@ class Group:
 
     prover: Prover
     rules: Sequence[RowRule]
+    # Whether a cause is the smallest of all, or just has nothing to spare.
+    is_thorough: bool = True
     # Why a question about a rule has found no answer.
     doubts: dict[RowRule, str] = field(default_factory=dict)
 
@@ -37,7 +39,8 @@ class Group:
         """The fewest rules whose goals among `others` make the `fixed` ones impossible. None if that is not proven."""
         answer = self.prover.ask([*fixed, *others])
         if isinstance(answer, Proof):
-            return [goal.rule for goal in self.prover.smallest(fixed, others, answer) if goal.rule]
+            among = others if self.is_thorough else [goal for goal in others if goal in answer.core]
+            return [goal.rule for goal in self.prover.smallest(fixed, among, answer) if goal.rule]
         if isinstance(answer, Doubt):
             self.doubts = {**answer.reasons, **self.doubts}
         return None

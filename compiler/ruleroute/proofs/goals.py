@@ -8,14 +8,15 @@ from typing import NamedTuple
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.trials import Outcome
-from ruleroute.model.typed import ColumnRef, Opaque, Operation, Typed
-from ruleroute.model.value_types import Family
+from ruleroute.model.typed import ColumnRef, Constant, Interval, Opaque, Operation, Typed
+from ruleroute.model.value_types import Family, Type
 from ruleroute.proofs.tables import RowRule, RowTable
 from ruleroute.solver.encoder import Encoder
 from ruleroute.solver.smt import BOOL, FALSE, TRUE, all_of, any_of, negated
 from ruleroute.solver.terms import Guess, Term
 
 _occurrences = count()
+_A_WHILE = Interval(seconds=600)
 
 
 class Goal(NamedTuple):
@@ -66,9 +67,10 @@ class Goals:
         return [node for tree in (self.scope, self.tree) if tree for node in tree.walk()]
 
 
-def goals_of(rule: RowRule, table: RowTable, encoder: Encoder) -> Goals:
+def goals_of(rule: RowRule, table: RowTable, encoder: Encoder, *, later: bool = False) -> Goals:
     def typed(expression: Expression) -> Typed:
-        return _apart(table.typed(expression), everywhere=rule.routed.reads.behaviour.mutable)
+        tree = _apart(table.typed(expression), everywhere=rule.routed.reads.behaviour.mutable)
+        return _later(tree) if later else tree
 
     condition, where = rule.test
     scope = typed(where) if where else None
@@ -100,6 +102,14 @@ def goals_of(rule: RowRule, table: RowTable, encoder: Encoder) -> Goals:
         has_verdict=named(any_of(negated(test.null), is_complete)),
         guesses=guesses,
     )
+
+
+def _later(node: Typed) -> Typed:
+    """With the clock put forward."""
+    if node.operation not in (Operation.NOW, Operation.LOCAL_NOW):
+        return replace(node, args=tuple(map(_later, node.args)))
+    span = Constant(Operation.CONSTANT, Type(Family.INTERVAL), (), node.origin, _A_WHILE, "")
+    return Typed(Operation.ADD_INTERVAL, node.type, (node, span), node.origin)
 
 
 def _is_folded(node: Typed) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection
 
-from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.engine import registry
+from ruleroute.model.conditions import Condition, ForeignKey, Unique
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.routes import RoutedRule
 from ruleroute.reasoning.comparer import Comparer, Verdict
@@ -30,6 +31,19 @@ def implies(one: RoutedRule, other: RoutedRule, comparer: Comparer, covers: Cove
     return bool((other.where and truth(one.where.tree) == truth(other.where.tree)) or (covers and covers(one, other)))
 
 
+def kept_by(condition: Condition) -> tuple[tuple[str, str], ...]:
+    """The order in which a key lets the first of its duplicates through."""
+    return tuple((order.sql, way) for order, way in condition.keep) if isinstance(condition, Unique) else ()
+
+
+def acts_alike(one: RoutedRule, other: RoutedRule) -> bool:
+    """Whether the one is enforced as early as the other, and does the same to a parent's children."""
+    own, theirs = one.condition, other.condition
+    if isinstance(own, ForeignKey) and isinstance(theirs, ForeignKey):
+        return (own.actions, own.deferrable) == (theirs.actions, theirs.deferrable)
+    return not isinstance(own, Unique) or not isinstance(theirs, Unique) or own.deferrable in (None, theirs.deferrable)
+
+
 def is_understood(key: Unique, comparer: Comparer) -> bool:
     """Whether its structure tells all that it implies."""
     return all(_unfolded(part, comparer)[-1].op is Op.NAME for part in key.keys)
@@ -40,7 +54,10 @@ def _unfolded(part: Expression, comparer: Comparer) -> list[Node]:
     forms = [comparer.normaliser.value(comparer.tidy(part).tree)]
     while forms[-1].op is Op.CALL and forms[-1].name[0] in _FOLDINGS and len(forms[-1].args) == 1:
         forms.append(forms[-1].args[0])
-    return forms
+    columns = comparer.table.columns if comparer.table else {}
+    column = columns.get(forms[-1].text) if forms[-1].op is Op.NAME else None
+    # Of a range, lower() is another function.
+    return forms[:1] if column and registry.type_of(column).container else forms
 
 
 def _is_unique_too(key: Unique, wider: Unique, comparer: Comparer) -> bool:
@@ -48,7 +65,8 @@ def _is_unique_too(key: Unique, wider: Unique, comparer: Comparer) -> bool:
     is_part = all(theirs.intersection(_unfolded(part, comparer)) for part in key.keys)
     sees_nulls = key.nulls_equal or key.primary or not wider.nulls_equal or _are_mandatory(key.columns, comparer)
     has_values = not wider.primary or _are_mandatory(wider.columns, comparer)
-    return is_part and key.max_occurrence <= wider.max_occurrence and sees_nulls and has_values
+    keeps_no_more = kept_by(key) in ((), kept_by(wider))
+    return is_part and keeps_no_more and key.max_occurrence <= wider.max_occurrence and sees_nulls and has_values
 
 
 def _are_mandatory(columns: Collection[str] | None, comparer: Comparer) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ruleroute.model.codes import LintCode
-from ruleroute.model.conditions import ForeignKey, Predicate, Unique
+from ruleroute.model.conditions import Predicate, Unique
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.typed import ColumnRef, Comparison, Constant, Operation, Typed
 from ruleroute.proofs.faults import Fault, Group, do, listed, names, routed_of
 from ruleroute.proofs.goals import Goal, Goals
-from ruleroute.proofs.keys import implies
-from ruleroute.proofs.tables import RowRule, is_held
+from ruleroute.proofs.keys import acts_alike, implies
+from ruleroute.proofs.tables import RowRule, covers_all, is_held
 from ruleroute.reasoning.comparer import Comparer
 
 LISTED_NULL = "with NULL in the list, any other value gives NULL, which a CHECK accepts"
@@ -67,6 +67,8 @@ def _cause(group: Group, goals: Goals) -> tuple[str, str]:
 
 def _stands_for(one: RoutedRule, other: RoutedRule) -> bool:
     """Whether a finding of the one does all that a finding of the other would."""
+    if not covers_all(one):
+        return False
     if one.rule.is_strict:
         return is_held(one) or not is_held(other)
     severities = list(Severity)
@@ -130,19 +132,12 @@ def implied_keys(rules: Sequence[RoutedRule], comparer: Comparer, referred: set[
             continue
         others = (other for other in kept if other is not routed and type(other.condition) is type(key))
         better = (
-            o for o in others if _stands_for(o, routed) and _acts_alike(o, routed) and implies(o, routed, comparer)
+            o for o in others if _stands_for(o, routed) and acts_alike(o, routed) and implies(o, routed, comparer)
         )
         if other := next(better, None):
             kept = [one for one in kept if one is not routed]
             said = f"{routed.rule.name} adds nothing: {other.rule.name} flags every row that it flags"
             yield Fault(LintCode.REDUNDANT, (routed, other), said, "Remove it, unless queries need its index.")
-
-
-def _acts_alike(one: RoutedRule, other: RoutedRule) -> bool:
-    own, theirs = one.condition, other.condition
-    if isinstance(own, ForeignKey) and isinstance(theirs, ForeignKey):
-        return (own.actions, own.deferrable) == (theirs.actions, theirs.deferrable)
-    return not isinstance(own, Unique) or not isinstance(theirs, Unique) or own.deferrable in (None, theirs.deferrable)
 
 
 def dead_values(group: Group, rules: Sequence[RowRule], subjects: Sequence[RowRule]) -> Iterator[Fault]:

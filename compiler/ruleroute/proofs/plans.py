@@ -1,11 +1,11 @@
 """What the solver says of a plan. It changes no step, and runs nothing on the server."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ruleroute.migrations.apply.review import Review
 from ruleroute.migrations.plan.rollout import Migration
-from ruleroute.model.conditions import Predicate, all_expressions
+from ruleroute.model.conditions import ForeignKey, Predicate, Unique, all_expressions
 from ruleroute.model.names import TableName
 from ruleroute.model.results import TableEffect
 from ruleroute.model.routes import RoutedRule, RoutedTable
@@ -17,9 +17,10 @@ from ruleroute.proofs.contradictions import contradictions
 from ruleroute.proofs.diff import table_diff, versions
 from ruleroute.proofs.effects import Side
 from ruleroute.proofs.faults import Group
+from ruleroute.proofs.keys import acts_alike
 from ruleroute.proofs.lint import is_ignored
 from ruleroute.proofs.reasoner import Reasoner, reasoning
-from ruleroute.proofs.tables import is_held
+from ruleroute.proofs.tables import RowTable, is_held
 
 # Of more than so many nodes in a table's rules, or in a group of them, a plan proves nothing. `lint` and `diff` do.
 _MOST_NODES = 3000
@@ -60,12 +61,14 @@ def _warn_of_contradictions(reasoner: Reasoner, migration: Migration) -> None:
                 continue
             if not _is_small(rule.routed for rule in members):
                 continue
-            for fault in contradictions(Group(reasoner.prover(table, members), members), list(members)):
+            group = Group(reasoner.prover(table, members), members, is_thorough=False)
+            for fault in contradictions(group, list(members)):
                 if not is_ignored(project, written.name, fault):
                     remedy = "Correct that before the constraints are added; `ruleroute lint` shows all such problems."
                     project.found.warn(
                         f"{written.name} has a contradiction: {fault.message}", fault.rules[0].rule.place, remedy
                     )
+                    break
 
 
 def _declared(project: Project, name: TableName) -> Sequence[Constraint]:
@@ -91,9 +94,29 @@ def _neutral(reasoner: Reasoner, migration: Migration, older: RoutedTable, writt
         columns = {column for routed in rules for column in routed.reads.columns}
         subjects = {action: routed for action, routed in asked.items() if routed and columns & {*routed.reads.columns}}
         if subjects and _is_small([*rules, *subjects.values()]):
-            side = Side(reasoner, table, rules)
-            side.expect(subjects.values())
-            yield from (action for action, routed in subjects.items() if side.implies(routed))
+            yield from _implied(reasoner, table, rules, subjects)
+
+
+def _implied(
+    reasoner: Reasoner, table: RowTable, rules: Sequence[RoutedRule], subjects: Mapping[Action, RoutedRule]
+) -> Iterator[Action]:
+    held = [*map(_as_constraint, rules)]
+    side = Side(reasoner, table, held)
+    side.expect(routed for routed in subjects.values() if not isinstance(routed.condition, Unique | ForeignKey))
+    for action, routed in subjects.items():
+        asked = side
+        if isinstance(routed.condition, Unique | ForeignKey):
+            routed = _as_constraint(routed)
+            asked = Side(reasoner, table, [own for own in held if acts_alike(own, routed)])
+            asked.expect([routed])
+        if asked.implies(routed):
+            yield action
+
+
+def _as_constraint(routed: RoutedRule) -> RoutedRule:
+    """Only a load chooses among duplicates."""
+    key = routed.condition
+    return replace(routed, condition=replace(key, keep=())) if isinstance(key, Unique) else routed
 
 
 def _is_small(rules: Iterable[RoutedRule]) -> bool:

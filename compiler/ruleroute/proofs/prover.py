@@ -84,6 +84,9 @@ class Prover:
         self._guessing = {rule for rule, goals in self._goals.items() if goals.guesses}
         # By column: the formula that it has its default.
         self.defaults = {n: encoder.has_value(n, tree) for n in self.columns if (tree := self.table.default(n))}
+        for name in (name for name in self.columns if not encoder.column(name).sort):
+            if (text := self.table.default_text(name)) is not None:
+                self.defaults[name] = encoder.has_sample(name, text)
         self._guessed_columns = set()
         for name in (name for name in self.columns if self.table.columns[name].generated):
             if formula := self.table.formula(name):
@@ -101,6 +104,15 @@ class Prover:
         if any(guess.what == CLOCK for guess in guesses):  # it moves on, so a row right at the turn would not last
             hints += (domain.is_noon(self.encoder.column(name)) for name, domain in self._domains.items())
         return hints
+
+    def lasting(self, goals: Iterable[Goal]) -> list[str]:
+        """Wishes for a row that meets the goals now, and still does a while later."""
+        wishes = []
+        for rule, outcomes in ((goal.rule, goal.outcomes) for goal in goals if goal.rule):
+            if hints := [hint for guess in self[rule].guesses if guess.what == CLOCK for hint in guess.hints]:
+                later = goals_of(rule, self.table, self.encoder, later=True)
+                wishes += [*hints, any_of(*map(later.of_outcome, outcomes))]
+        return wishes
 
     @cached_property
     def _text_hints(self) -> list[str]:
@@ -141,13 +153,13 @@ class Prover:
                 self._tries = _FEW_TRIES
                 return Doubt({rule: f"no row was found that settles {self._guessed(rule)}" for rule in refuted})
             try:
-                hints = self.hints(guessing) if guessing else []
+                hints = [*self.lasting(goals), *self.hints(guessing)] if guessing else []
                 # What is wished for comes first, unless that has been refuted.
                 wished = [*hints, *wishes] if not_again else [*wishes, *hints]
                 values = self.solutions.candidate(formulas, [*not_again, *wished, *further], plainly=shown)
                 wrong = self._run(values, run)
             except Unwritable:
-                return self._unshown(guessing, "only a value that cannot be written down would tell")
+                return self._unshown(guessing, "no value could be made up that tells")
             except SqlError as error:
                 return self._obstacle(goals, guessing) or self._unshown(guessing, error.message)
             if not wrong:
@@ -158,7 +170,7 @@ class Prover:
             not_again.append(negated(self.solutions.pinned(values, columns)))
 
     def _guessed(self, rule: RowRule) -> str:
-        return next((guess.what for guess in self[rule].guesses), "some part")
+        return next((guess.what.rstrip(",") for guess in self[rule].guesses), "some part")
 
     def _unshown(self, guessing: Collection[RowRule], reason: str) -> Answer:
         return Doubt(dict.fromkeys(guessing, reason)) if guessing else Witness(unshown=reason)
@@ -212,6 +224,8 @@ class Prover:
         self._seen[rule, outcome].append(pin)
         behaviour = rule.routed.reads.behaviour
         is_fixed = not (behaviour.clock or behaviour.unstable)
+        # Locales differ in what lies beyond ASCII.
+        is_fixed = is_fixed and all(part.sql.isascii() for part in all_expressions(*rule.test))
         if is_fixed and all(self.encoder.domains[name].has_one_spelling(values[name]) for name in rule.columns):
             self.encoder.script.fact(implies(pin, self[rule].of_outcome(outcome)))
 

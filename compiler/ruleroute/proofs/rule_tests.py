@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ruleroute.diagnostics import Place, closest
 from ruleroute.engine.capabilities import TriesConstraints
 from ruleroute.migrations.plan.matching import Matching
-from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import spelled
 from ruleroute.model.proof_results import Failure, Trial, TriedRule, TriedTable
@@ -18,6 +18,7 @@ from ruleroute.project import Project
 from ruleroute.proofs.boundaries import boundary_rows
 from ruleroute.proofs.constraints import Constraints
 from ruleroute.proofs.examining import out_of_reach
+from ruleroute.proofs.faults import listed
 from ruleroute.proofs.goals import Goal
 from ruleroute.proofs.prover import Prover
 from ruleroute.proofs.reasoner import Reasoner, reasoning
@@ -52,22 +53,35 @@ def _require_columns(routed: RoutedRule, table: RowTable, project: Project) -> N
         for name in sorted(given - table.columns.keys()) if table.target or missed else ():
             guess = closest(name, table.columns)
             remedy = f"Did you mean {guess}?" if guess else f"The rule reads {', '.join(routed.reads.columns)}."
-            project.found.error(f"{table.name} has no column {name}", example.place, remedy)
+            said = f"{table.name} has no column {name}" if table.target else f"no rule of {table.name} reads {name}"
+            project.found.error(said, example.place, remedy)
+        for name in (name for name in missed if name in table.columns and table.columns[name].generated):
+            remedy = f"Give {name} itself, with NULL if that is meant."
+            project.found.error(f"{name} is generated, and is not computed for an example", example.place, remedy)
+        gives_others = bool(given) and given <= table.columns.keys()
+        if example.passes and gives_others and missed and len(missed) == len(routed.reads.columns):
+            said = f"this example gives no column that {routed.rule.name} reads, so all are NULL"
+            project.found.warn(said, example.place, f"The rule reads {', '.join(missed)}.")
 
 
 def _tried_rules(reasoner: Reasoner, table: RowTable, written: RoutedTable) -> Iterator[TriedRule]:
     project = reasoner.project
     matching = project.matcher.match(written, None) if project.session and table.target else None
     constraints = reasoner.constraints(table.name) if matching else Constraints()
+    to_come = []
     for routed in sorted((*written.rules, *written.batch_rules), key=lambda routed: routed.rule.place.line):
         test = _RuleTest(reasoner, table, routed)
         test.try_route(matching)
-        existing = _constraint_for(routed, matching, project) if matching else None
+        existing = _constraint_for(routed, matching) if matching else None
         test.try_rows(existing, constraints.rule_for(existing.constraint) if existing else None)
+        to_come += [routed.rule.name] if test.constraint and not existing else []
         yield test.result
+    if to_come:
+        said = f"{table.name} has no constraint yet for {listed(to_come)}, so what `apply` would add is tried"
+        project.found.warn(said, remedy="`ruleroute plan` shows the steps.")
 
 
-def _constraint_for(routed: RoutedRule, matching: Matching, project: Project) -> Existing | None:
+def _constraint_for(routed: RoutedRule, matching: Matching) -> Existing | None:
     """The one in the database that stands for the rule. None if `apply` is still to make it."""
     name_key = matching.comparer.language.name_key
     for addition in (a for a in matching.wanted if a.mark.rule == routed.rule.name and not a.implied):
@@ -75,11 +89,7 @@ def _constraint_for(routed: RoutedRule, matching: Matching, project: Project) ->
             return matching.served[addition]
         for existing in matching.existing:
             is_named = name_key(existing.name) == name_key(addition.name)
-            if existing in matching.ours and matching.ours[existing] != addition.mark.definition:
-                if is_named:
-                    said = f"{existing.label} is for an earlier form of the rule, so its successor is tried"
-                    project.found.warn(said, routed.rule.place, "`ruleroute plan` shows the steps.")
-            elif is_named or existing in matching.ours:
+            if matching.ours[existing] == addition.mark.definition if existing in matching.ours else is_named:
                 return existing
     return None
 
@@ -137,9 +147,10 @@ class _RuleTest:
             rule = self.table.row_rule(routed, RowTest(condition, routed.where))
             self._try(rule, existing, self.table.row_rules([declared] if declared else []))
             return
-        self.skipped = out_of_reach(routed) or "it compares rows with each other"
+        kind = "a reference" if isinstance(condition, ForeignKey) else "a key"
+        self.skipped = out_of_reach(routed) or f"it is {kind}"
         if examples:
-            remedy = "" if is_one_of_many or self.reasoner.project.session else "; give --db"
+            remedy = "; give --db" if isinstance(condition, Predicate | NotNull) and not is_one_of_many else ""
             self._fail("example", f"its examples cannot be run, since {self.skipped}{remedy}")
 
     def _try(self, rule: RowRule, existing: Existing | None, declared: Sequence[RowRule]) -> None:
@@ -161,8 +172,9 @@ class _RuleTest:
                 tried = ()
                 continue
             self.skipped = None
-            unfit |= {at for at, one in enumerate(tried) if one.unfit}
-            self._judge_examples(engine, rows, tried)
+            unfit = {at for at, one in enumerate(tried) if one.unfit or (at in unfit and at >= len(examples))}
+            if engine is reasoner.trials:
+                self._judge_examples(rows, tried)
             if prover:
                 self._judge_generated(engine, prover, rule, made, tried[len(examples) :])
         if examples and not tried:
@@ -178,14 +190,13 @@ class _RuleTest:
         given = {spelled(name, self.table.columns, str.lower): value for name, value in example.values.items()}
         return {name: given.get(name) for name in columns}
 
-    def _judge_examples(self, engine: Trials, rows: Sequence[Row], tried: Sequence[Tried]) -> None:
-        on = f" on {engine.title}" if self.reasoner.project.session else ""
+    def _judge_examples(self, rows: Sequence[Row], tried: Sequence[Tried]) -> None:
         for example, row, one in zip(self.routed.rule.examples.rows, rows, tried, strict=False):
             if one.unfit:
                 storage = (self.table.target or self.table).columns[one.unfit].storage.lower()
                 self._fail("example", f"{one.unfit} ({storage}) does not take {row[one.unfit]!r}", row, example.place)
             elif (one.outcomes[0] is Outcome.PASSES) != example.passes:
-                said = f"this example should {'pass' if example.passes else 'fail'}, but it {one.outcomes[0].value}{on}"
+                said = f"this example should {'pass' if example.passes else 'fail'}, but it {one.outcomes[0].value}"
                 if not example.passes and None in row.values():
                     said += "; a test that gives NULL lets the row through"
                 self._fail("example", said, row, example.place)

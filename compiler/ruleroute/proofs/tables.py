@@ -14,9 +14,11 @@ from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.trials import RowTest
 from ruleroute.model.typed import ColumnRef, Opaque, Operation, Typed, Untranslatable
 from ruleroute.model.typed import Origin as Written
-from ruleroute.model.value_types import BOOLEAN, Family, Limits
+from ruleroute.model.value_types import BOOLEAN, NUMBERS, Family, Limits
 from ruleroute.proofs.enums import with_enums_ordered
 from ruleroute.solver.values import Domain
+
+_MOST_WRITTEN_OUT = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,14 @@ class RowRule:
     def is_plain(self) -> bool:
         """A NOT NULL, and no more."""
         return isinstance(self.test.condition, NotNull) and not self.test.where
+
+
+class Partial(RoutedRule):
+    """A constraint that some rows need not obey: older ones, those of the table's children, or replicated ones."""
+
+
+def covers_all(routed: RoutedRule) -> bool:
+    return not isinstance(routed, Partial)
 
 
 def is_held(routed: RoutedRule) -> bool:
@@ -91,6 +101,8 @@ class RowTable:
         tree = self._bound(expression.tree, columns or self.columns)
         language = self.dialect_of(expression).language
         try:
+            if _written_out(tree) > _MOST_WRITTEN_OUT:
+                raise Untranslatable("an expression of this size", tree.start)
             typed = language.typed(tree, columns or self.columns, self.schema, boolean=True, lenient=True).tree
             typed = with_enums_ordered(typed, self.columns)
         except Untranslatable as error:
@@ -135,15 +147,37 @@ class RowTable:
         generated = self.columns[column].generated
         return self._assigned(column, generated) if generated else None
 
-    def _assigned(self, column: str, sql: str) -> Typed | None:
+    def default_text(self, column: str) -> str | None:
+        """A default that is a text in quotes."""
+        tree = self._parsed(self.columns[column].default)
+        tree = tree and _without_cast(tree)
+        return tree.text if tree and tree.op is Op.STRING else None
+
+    def _parsed(self, sql: str | None) -> Node | None:
         try:
-            tree = self.engine.language.parse(sql).tree
+            return self.engine.language.parse(sql).tree if sql else None
         except SqlError:
             return None
-        if tree.op is Op.CAST and tree.args[0].op is Op.STRING:  # the column's type says what it is
-            tree = tree.args[0]
-        test = self.typed(Expression("", Node(Op.OPERATOR, ("=",), (Node(Op.OWN, (column,)), tree))))
-        return test.args[1].uncast if test.operation is Operation.COMPARE else None
+
+    def _assigned(self, column: str, sql: str) -> Typed | None:
+        tree = self._parsed(sql)
+        for form in (tree, _without_cast(tree)) if tree else ():
+            test = self.typed(Expression("", Node(Op.OPERATOR, ("=",), (Node(Op.OWN, (column,)), form))))
+            value = test.args[1].uncast if test.operation is Operation.COMPARE else None
+            # A cast to an enum or a domain is not understood, but the column's type says what the text is.
+            if value and not (isinstance(value, Opaque) and form is not _without_cast(form)):
+                return None if self._may_shorten(column, value) else value
+        return None
+
+    def _may_shorten(self, column: str, value: Typed) -> bool:
+        """Whether the column may hold less than it is given, in a way that is the engine's own."""
+        kind, limits = self.domain(column)
+        if kind.family is Family.INTEGER:
+            return value.family in NUMBERS and value.family is not Family.INTEGER
+        if kind.family is Family.INTERVAL:
+            return self.columns[column].storage.lower() != "interval"
+        is_sized = kind.length is not None or limits.fraction is not None or limits.least is not None
+        return is_sized and kind.family not in NUMBERS and not all(map(_is_fixed, value.walk()))
 
     def sources(self, column: str) -> list[str]:
         """The columns that it is generated from."""
@@ -167,3 +201,19 @@ class RowTable:
         for rule in rules:
             groups.setdefault(leader(rule), []).append(rule)
         return list(groups.values())
+
+
+def _without_cast(tree: Node) -> Node:
+    is_plain_cast = tree.op is Op.CAST and tree.args[0].op is Op.STRING and not tree.args[1].args
+    return tree.args[0] if is_plain_cast else tree
+
+
+def _is_fixed(node: Typed) -> bool:
+    return node.operation in (Operation.CONSTANT, Operation.CAST, Operation.NULL)
+
+
+def _written_out(node: Node) -> int:
+    """Its size once NULLIF, BETWEEN and the like repeat their first operand."""
+    sizes = [*map(_written_out, node.args)]
+    repeats = node.op in (Op.BETWEEN, Op.IN) or node.name == ("nullif",) or (node.op is Op.CASE and node.name)
+    return 1 + sum(sizes) + (sizes[0] * max(1, len(sizes) - 2) if repeats and sizes else 0)

@@ -12,7 +12,10 @@ from ruleroute.proofs.tables import RowRule, RowTable, is_held
 
 
 def _is_set_by_trigger(table: RowTable, column: str) -> bool:
-    return table.target is not None and any(column in trigger.sets for trigger in table.target.triggers)
+    if table.target is None:
+        return False
+    family = (table.target, *table.schema.ancestors(table.target), *table.schema.descendants(table.name))
+    return any(column in member.rewritten for member in family)
 
 
 def _has_default(group: Group, column: str) -> Goal | None:
@@ -31,11 +34,13 @@ def refused_defaults(group: Group, rules: Sequence[RowRule]) -> Iterator[Fault]:
     for column in dict.fromkeys(name for rule in strict if not rule.is_plain for name in rule.columns):
         value = table.default(column)
         # DEFAULT NULL is how a dump says that there is none.
-        if not value or any(node.operation is Operation.NULL for node in (value, *value.args[:1])):
+        is_null = value and any(node.operation is Operation.NULL for node in (value, *value.args[:1]))
+        if is_null or column not in group.prover.defaults:
             continue
         is_free = not _is_set_by_trigger(table, column)
         if is_free and (core := group.cause([Goal(group.prover.defaults[column])], group.passing(strict))):
-            default = table.columns[column].default
+            text = table.default_text(column)
+            default = table.columns[column].default if text is None else repr(text)
             said = f"{do(core, 'refuse')} the default of {column}, {default}, and so every row that leaves it out"
             yield Fault(
                 LintCode.DEFAULT_REFUSED, routed_of(core), said, "Change the default, or drop it.", column=column

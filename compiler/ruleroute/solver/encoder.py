@@ -66,6 +66,12 @@ class Encoder(NumberEncoder, MatchEncoder, MomentEncoder):
             self._samples[column] = self.domains[column].samples(list(constants)[:_MOST_CONSTANTS])
         return self._samples[column]
 
+    def has_sample(self, column: str, text: str) -> str:
+        samples = self.samples(column)
+        samples += [] if text in samples else [text]
+        term = self.column(column)
+        return all_of(negated(term.null), equal(term.value, str(samples.index(text))))
+
     def any_value(self, node: Typed) -> Term:
         return Domain(Type(node.family, bits=node.type.bits)).any_value(self.script)
 

@@ -189,6 +189,8 @@ class MomentEncoder(TermEncoder):
         """Of infinity a year is infinite, and a field that repeats is NULL."""
         given = node.args[0]
         field = self._field(node.unit, _microseconds(given, moment)) if given.family is not Family.ZONED else None
+        if given.family is Family.TIME and node.unit is Unit.HOUR:  # which may be 24
+            field = _floor(moment.value, HOUR)
         if field is None:
             return None
         sort = SORTS[node.family]

@@ -49,19 +49,13 @@ _TAKE_NULL = {
 _GIVE_NULL = {Operation.REGEX_FIND, Operation.EXTRACT, Operation.ELEMENT, Operation.JSON_MEMBER, Operation.JSON_TEXT}
 _NEVER_RAISE = {
     *(Operation.COMPARE, Operation.BIT_AND, Operation.BIT_OR, Operation.BIT_XOR, Operation.ROUND, Operation.TRUNCATE),
-    *(
-        Operation.WITH_PADDING,
-        Operation.LENGTH,
-        Operation.OCTET_LENGTH,
-        Operation.MD5,
-        Operation.LOWER,
-        Operation.UPPER,
-    ),
+    *(Operation.WITH_PADDING, Operation.LENGTH, Operation.OCTET_LENGTH),
+    *(Operation.MD5, Operation.LOWER, Operation.UPPER),
     *(Operation.REVERSE, Operation.TRIM, Operation.TRIM_START, Operation.TRIM_END, Operation.REPLACE, Operation.LIKE),
     *(Operation.REGEX, Operation.REGEX_FIND, Operation.REGEX_REMOVE, Operation.EXTRACT, Operation.START_OF),
     *(Operation.CARDINALITY, Operation.ELEMENT, Operation.IS_EMPTY, Operation.CONTAINS, Operation.OVERLAPS),
     *(Operation.JSON_MEMBER, Operation.JSON_TEXT, Operation.JSON_TYPE, Operation.JSON_HAS),
-    *(Operation.ANY_ELEMENT, Operation.ALL_ELEMENTS, Operation.ARRAY, Operation.CONCATENATE_PRESENT, Operation.UPPER),
+    *(Operation.ANY_ELEMENT, Operation.ALL_ELEMENTS, Operation.ARRAY, Operation.CONCATENATE_PRESENT),
 }
 
 
@@ -214,9 +208,11 @@ class TermEncoder(ABC):
 
     def _logic(self, node: Typed, args: Sequence[Term]) -> Term | None:
         match node.operation:
-            case Operation.AND | Operation.BETWEEN | Operation.ALL:
+            case Operation.AND | Operation.BETWEEN:
                 return _junction([self.truth(arg) for arg in node.args], decisive=False)
-            case Operation.OR | Operation.IN | Operation.ANY:
+            case Operation.ANY | Operation.ALL:
+                return self._quantified(node)
+            case Operation.OR | Operation.IN:
                 return _junction([self.truth(arg) for arg in node.args], decisive=True)
             case Operation.NOT:
                 inner = self.truth(node.args[0])
@@ -228,6 +224,13 @@ class TermEncoder(ABC):
             case Operation.IS_UNKNOWN:
                 return Term(BOOL, args[0].null, raises=args[0].raises)
         return None
+
+    def _quantified(self, node: Typed) -> Term:
+        """An array is worked out whole before any element is compared. BETWEEN SYMMETRIC has none."""
+        tests = [self.truth(arg) for arg in node.args]
+        term = _junction(tests, decisive=node.operation is Operation.ANY)
+        has_array = node.args[0].operation is not Operation.BETWEEN
+        return replace(term, raises=any_of(*(test.raises for test in tests))) if has_array else term
 
     # Choices
 

@@ -118,7 +118,7 @@ class Domain(NamedTuple):
             yield call("<=", number(Fraction(limits.least)), value, number(Fraction(limits.most)))
         if limits.fraction is not None and limits.fraction < 6:
             yield equal(call("mod", value, str(10 ** (6 - limits.fraction))), "0")
-        if limits.labels is not None:
+        if limits.labels:
             yield any_of(*(equal(value, script.text(label)) for label in limits.labels))
         elif self.family in TEXTS:
             yield script.is_within(value, self.type.length or _LONGEST)
@@ -164,10 +164,10 @@ class Domain(NamedTuple):
 
     def has_one_spelling(self, value: Value) -> bool:
         """Whether no function could tell it from an equal value, in any locale: 1.0 is not 1.00, nor 0 -0."""
-        if value is None or self.family in TEXTS:
+        if value is None or self.family in TEXTS or self.family not in SORTS:  # a sample is one very text
             return str(value).isascii()
         is_unsized = self.family is Family.DECIMAL and self.type.precision is None
-        return self.family in SORTS and self.family not in (*FLOATS, Family.INTERVAL) and not is_unsized
+        return self.family not in (*FLOATS, Family.INTERVAL) and not is_unsized
 
     def read(self, solved: Solved, rank: int) -> Value:
         """What has no value in Python is text."""

@@ -14,11 +14,15 @@ from ruleroute.diagnostics import closest, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.session import Session
-from ruleroute.model.expression import SqlError
+from ruleroute.model.conditions import Predicate
+from ruleroute.model.expression import Op, SqlError
+from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Severity
+from ruleroute.model.schema import Constraint, Table
 from ruleroute.model.trials import Row, Tried
 from ruleroute.project import Project, open_project
+from ruleroute.proofs.constraints import constraints_of
 from ruleroute.proofs.faults import names
 from ruleroute.proofs.goals import Goal
 from ruleroute.proofs.lint import rules_of
@@ -80,7 +84,19 @@ def _table(project: Project, reasoner: Reasoner, written: str) -> tuple[RowTable
     specs = {table.name: table.spec for table in project.tables}
     name = find_table(written, specs, project.schema, engine.lexicon, registry.name_key(project.written_in, engine))
     own = next((table for table in project.tables if table.name == name), None)
-    return reasoner.table(name, [own] if own else []), rules_of(project, own, reasoner.constraints(name))
+    rules = rules_of(project, own, reasoner.constraints(name))
+    return reasoner.table(name, [own] if own else []), [*rules, *_partitioning(project, name)]
+
+
+def _partitioning(project: Project, name: TableName) -> list[RoutedRule]:
+    """That some partition takes the row. One by a hash is taken to."""
+    table = project.schema.tables.get(name)
+    bounds = project.schema.bounds(table) if table else None
+    if not (table and bounds) or any(node.op is Op.CALL for bound in bounds for node in bound.tree.walk()):
+        return []
+    test = project.engine.language.parse(f"({' OR '.join(f'({bound.sql})' for bound in bounds)}) IS TRUE")
+    bounded = Table(name, table.columns, (Constraint("partition", Predicate(test, fails_on=False)),))
+    return constraints_of(bounded, project.schema, project.engine).rules
 
 
 @dataclass(frozen=True)
@@ -136,7 +152,8 @@ class _RowMaker:
             prover = reasoner.prover(self.table, group)
             order = draw(st.permutations(prover.columns))
             goals = _goals(prover, group, self.broken, can_be_false=self.can_be_false)
-            answer = prover.solve(goals, [prover.solutions.pinned(row, [name]) for name in order])
+            wishes = [prover.solutions.pinned(row, [name]) for name in order]
+            answer = prover.solve(goals, [*prover.lasting(goals), *wishes])
             if not (isinstance(answer, Witness) and answer.values is not None):
                 reject()
             row |= answer.values
@@ -174,4 +191,4 @@ def _require_row(prover: Prover, goals: Sequence[Goal], broken: RowRule | None) 
         raise refusal(said, remedy="`ruleroute lint` says more.")
     if isinstance(answer, Doubt) or answer.values is None:
         reason = answer if isinstance(answer, Doubt) else answer.unshown
-        raise refusal(f"no row can be made: {reason}", remedy="What runs only on a server needs `db`.")
+        raise refusal(f"no row can be made: {reason}", remedy="A rule that runs only on a server needs `db`.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
@@ -11,9 +11,9 @@ from math import ceil, floor
 
 from hypothesis import strategies as st
 
-from ruleroute.model.typed import Constant, Match, Typed
+from ruleroute.model.typed import Constant, Interval, Match, Operation, Typed
 from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Family
-from ruleroute.solver.moments import DAY, SECOND, counted
+from ruleroute.solver.moments import DAY, SECOND, counted, interval_length
 from ruleroute.solver.values import Domain, Value
 from ruleroute.sql.expressions.patterns import (
     PRINTABLE,
@@ -46,11 +46,12 @@ def values(domain: Domain, nodes: Sequence[Typed], *, only_ascii: bool) -> st.Se
         return st.uuids()
     if domain.family in NUMBERS:
         marks = [Fraction(value) for value in constants if isinstance(value, Decimal)]
-        return _counts(domain, _number_span(domain), marks)
+        return _counts(domain, _number_span(domain, marks), marks)
     if domain.family in MOMENTS:
         least, most = (counted(date(year, 1, 1), domain.family) for year in _USUAL_YEARS)
         span = domain.span or (least, most)
-        marks = [Fraction(counted(value, domain.family)) for value in constants if isinstance(value, date)]
+        moments = [*(value for value in constants if isinstance(value, date)), *_near_now(nodes, constants)]
+        marks = [Fraction(counted(value, domain.family)) for value in moments]
         return _counts(domain, (Fraction(max(least, span[0])), Fraction(min(most, span[1]))), marks)
     if domain.family in (Family.TIME, Family.INTERVAL):
         return _counts(domain, (Fraction(0), Fraction(DAY * (1 if domain.family is Family.TIME else 400) - SECOND)), ())
@@ -58,13 +59,24 @@ def values(domain: Domain, nodes: Sequence[Typed], *, only_ascii: bool) -> st.Se
     return st.sampled_from(samples) if samples else st.none()
 
 
-def _number_span(domain: Domain) -> tuple[Fraction, Fraction]:
+def _near_now(nodes: Sequence[Typed], constants: Sequence[object]) -> list[datetime]:
+    """For rules on the clock: the present, and as far from it as their intervals are long."""
+    if not any(node.operation in (Operation.NOW, Operation.LOCAL_NOW, Operation.TODAY) for node in nodes):
+        return []
+    lengths = [interval_length(value) for value in constants if isinstance(value, Interval)]
+    spans = [timedelta(microseconds=length) for length in (0, 30 * DAY, *lengths) if abs(length) < 50_000 * DAY]
+    now = datetime.now(UTC)
+    return [now + sign * span for span in spans for sign in (-1, 1)]
+
+
+def _number_span(domain: Domain, marks: Sequence[Fraction]) -> tuple[Fraction, Fraction]:
     kind, limits = domain
     if limits.least and limits.most:
         return Fraction(limits.least), Fraction(limits.most)
     if kind.family is Family.INTEGER:
         return Fraction(-(2 ** ((kind.bits or 64) - 1))), Fraction(2 ** ((kind.bits or 64) - 1) - 1)
-    most = Fraction(_USUAL_SIZE) if kind.precision is None else (10**kind.precision - 1) * domain.step
+    usual = max([Fraction(_USUAL_SIZE), *(10 * abs(mark) for mark in marks)])
+    most = usual if kind.precision is None else (10**kind.precision - 1) * domain.step
     return -most, most
 
 
@@ -73,7 +85,8 @@ def _counts(domain: Domain, span: tuple[Fraction, Fraction], marks: Sequence[Fra
     inner = [mark for mark in dict.fromkeys([Fraction(0), *marks]) if span[0] < mark < span[1]]
     ends = sorted([*span, *inner[:_MOST_CONSTANTS]])
     stretches = [(ceil(low / domain.step), floor(high / domain.step)) for low, high in pairwise(ends)]
-    steps = st.one_of([st.integers(low, high) for low, high in reversed(stretches) if low <= high])
+    stretches.sort(key=lambda stretch: (stretch[0] < 0, abs(stretch[0])))  # Hypothesis shrinks to the first
+    steps = st.one_of([st.integers(low, high) for low, high in stretches if low <= high])
     return steps.map(lambda count: domain.read(count * domain.step, 0))
 
 

@@ -95,6 +95,10 @@ class DuckDbLanguage(Language):
     def typed(
         self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool, lenient: bool = False
     ) -> TypedExpression:
+        if lenient:
+            from ruleroute_duckdb.language.typer import DuckDbTyper
+
+            return DuckDbTyper(row, schema, lenient=True).expression(tree, boolean=boolean)
         raise Untranslatable("SQL in the dialect duckdb", 0, "Write it in the dialect postgres, which runs on both.")
 
 

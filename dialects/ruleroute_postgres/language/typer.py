@@ -53,6 +53,12 @@ class PostgresTyper(Typer):
             return widest
         return common_text(values, self.schema) or widest
 
+    def values(self, nodes: Sequence[Node], like: Family = Family.UNKNOWN) -> list[Typed]:
+        values = super().values(nodes, like)
+        if any(value.family is Family.TIMESTAMP for value in values):
+            typer_dates.require_same_zone(nodes, values)
+        return values
+
     def known_condition(self, node: Node) -> Typed:
         if spelled_out := typer_rows.by_fields(node):
             return self.condition(spelled_out)
@@ -110,6 +116,8 @@ class PostgresTyper(Typer):
         if len(listed) > 1:
             left, *elements = self.values([value, *listed.values()])
             common = self.common_type([left, *elements])
+            if self.lenient and left.family is Family.UNKNOWN and any(e.family is Family.DECIMAL for e in elements):
+                raise refused(node, "a list of fractions, which a real would round,")
             for at, element in zip(listed, elements, strict=True):
                 tests[at] = self._comparison(node, "=", left, converted(element, common))
         for at, item in enumerate(items):

@@ -1,6 +1,7 @@
 """What PostgreSQL's dates, times and intervals mean, as a typed tree."""
 
 import re
+from collections.abc import Sequence
 
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Constant, Interval, Operation, Origin, Typed, Unit
@@ -45,6 +46,16 @@ def moment(node: Node, family: Family, *, in_any_zone: bool) -> Typed:
             return converted(constant(node, _TIMESTAMP, found.value), Type(family))
         raise refused(node, "a time without a zone, where one is needed,", "Add the zone: 2024-01-31 08:00+00.")
     return constant(node, Type(family), found.as_a(family))
+
+
+def require_same_zone(nodes: Sequence[Node], values: Sequence[Typed]) -> None:
+    """date_trunc() of a date has the session's zone, which its typed tree leaves out."""
+    for node in nodes:
+        found = literals.moment(node.text) if node.op is Op.STRING else None
+        if found and found.family is Family.ZONED:
+            starts = (part for value in values for part in value.walk() if part.operation is Operation.START_OF)
+            if any(start.args[0].family is Family.DATE for start in starts):
+                raise refused(node, "a time that has a zone, beside date_trunc() of a date,")
 
 
 def is_clock(node: Node) -> bool:
@@ -189,6 +200,8 @@ def function(typer: Typer, node: Node) -> Typed:
     if value.family not in (Family.DATE, Family.TIMESTAMP, Family.UNKNOWN) and not is_time_of_day:
         remedy = "Say in which zone, with AT TIME ZONE 'UTC'." if value.family is Family.ZONED else ""
         raise refused(node, f"the function {node.text}() on this type", remedy)
+    if node.text == "extract" and value.family is Family.DATE and word in ("hour", "minute"):
+        raise refused(node, f"the {word} of a date")
     if node.text == "date_trunc" and word in _TRUNCATED:
         return by_unit(node, Operation.START_OF, _TRUNCATED[word], _TIMESTAMP, value)
     if node.text != "date_trunc" and word in _EXTRACTED:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.typed import Operation, Typed
-from ruleroute.model.value_types import BIGINT, FLOAT, INTEGER, NUMBERS, TEXT, TEXTS, Family, Type
+from ruleroute.model.value_types import BIGINT, FLOAT, INTEGER, NUMBERS, TEXT, TEXTS, Container, Family, Type
 from ruleroute.sql.expressions.nodes import constant, converted, decimal_of, made, refused, written_cast
 from ruleroute.sql.expressions.typer import Typer, infix
 from ruleroute_postgres.language import typer_dates
@@ -100,6 +100,10 @@ def call(typer: Typer, node: Node, like: Family) -> Typed:
         case "num_nulls" | "num_nonnulls", [_, *_]:
             op = Op.IS_NULL if name == "num_nulls" else Op.IS_NOT_NULL
             tests = [typer.condition(Node(op, (), (arg,))) for arg in node.args]
+            if any(test.operation not in (Operation.IS_NULL, Operation.IS_NOT_NULL) for test in tests) or any(
+                test.args[0].type.container is Container.ROW for test in tests
+            ):
+                raise refused(node, f"{name}() of a row")
             return made(node, Operation.COUNT_TRUE, INTEGER, *tests)
         case "min" | "max", [argument]:
             value = typer.value(argument)

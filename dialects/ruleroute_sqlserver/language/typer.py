@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from ruleroute.model.expression import Node, Op
@@ -90,6 +90,8 @@ class TransactSqlTyper(Typer):
             raise refused(node, "a comparison that converts one type to another")
         if Family.ZONED in families and len(families) > 1:
             raise refused(node, "comparing a time that has a zone with one that has none")
+        if self.lenient and _has_rounded_moment(values):
+            raise refused(node, "a time that the column's type rounds")
         if not families and not self.in_subquery:
             self.note(_EXACTLY)
         return values
@@ -127,6 +129,8 @@ class TransactSqlTyper(Typer):
         is_square = operation is Operation.MULTIPLY and all(is_money(value.type) for value in values)
         if is_square or (is_quotient and is_money(common)):
             raise refused(node, f"the operator {node.text} on money, which keeps four places,", AS_DECIMAL)
+        if self.lenient and common.family is Family.DECIMAL and _may_lose_places(operation, values):
+            raise refused(node, "a result of more than 38 digits, which is rounded,")
         if is_quotient and common.family is Family.DECIMAL:
             self.note(caveats.QUOTIENTS)
         if Family.UNKNOWN not in families:
@@ -134,6 +138,36 @@ class TransactSqlTyper(Typer):
         if node.text in ("+", "-"):
             self.note(UNTYPED)
         return arithmetic(node, operation, UNKNOWN, values)
+
+
+def _has_rounded_moment(values: Sequence[Typed]) -> bool:
+    """A smalldatetime has whole minutes, and a datetime three hundred steps to the second."""
+    types = {part.type.bare_name for value in values for part in value.walk()}
+    moments = (value.value for value in values if isinstance(value, Constant) and isinstance(value.value, datetime))
+    return any(
+        ("smalldatetime" in types and (moment.second or moment.microsecond))
+        or ("datetime" in types and moment.microsecond % 10_000 not in (0, 3000, 7000))
+        for moment in moments
+    )
+
+
+def _may_lose_places(operation: Operation, values: Sequence[Typed]) -> bool:
+    """Beyond 38 digits the scale gives way; that of a product, down to six places."""
+    leaves = (part for value in values for part in value.walk() if not part.args or part.type.precision)
+    sizes = [_digits(leaf) for leaf in leaves]
+    wholes, places = ([size[at] for size in sizes] for at in (0, 1))
+    if operation is Operation.MULTIPLY:
+        return sum(wholes) + sum(places) + len(sizes) - 1 > 38 and sum(places) > 6
+    return max(wholes) + max(places) > 38
+
+
+def _digits(value: Typed) -> tuple[int, int]:
+    """Before the point, and after it."""
+    if isinstance(value, Constant):
+        whole, _, places = value.text.partition(".")
+        return len(whole), len(places)
+    scale = value.type.scale or 0
+    return (value.type.precision or 19) - scale, scale
 
 
 def _number(node: Node) -> Constant:

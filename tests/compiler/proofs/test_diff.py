@@ -47,6 +47,8 @@ CASES = {
     "tolerant": ([check("a <> 3")], [check("a <> 3", tolerate=5)], "loosens", None, {"a": "3"}),
     "less tolerant": ([check("a > 0", tolerate=5)], [check("a > 1", tolerate=2)], "tightens"),
     "a wider key": ([{"unique": "a"}], [{"unique": ["a", "b"]}], "loosens"),
+    "a key that keeps one": ([{"unique": "a"}], [{"unique": "a", "keep": "b"}], "loosens"),
+    "another one is kept": ([{"unique": "a", "keep": "b"}], [{"unique": "a", "keep": "b desc"}], "both"),
     "another key": ([{"unique": "a"}], [{"unique": "b"}], "both"),
     "a folded key": ([{"unique": "s"}], [{"unique": "lower(s)"}], "tightens"),
     "a key on fewer rows": ([{"unique": "a", "where": "b > 0"}], [{"unique": "a", "where": "b > 5"}], "loosens"),
@@ -105,6 +107,29 @@ def test_a_row_passes_the_constraints_that_stay_and_a_table_may_come_or_go(work)
         ("tightens", {"a": "2", "b": "7"}),
         ("loosens", {"n": None}),
     ]
+
+
+@pytest.mark.parametrize("kind", ["NOT VALID", "NO INHERIT"])
+def test_a_constraint_that_some_rows_escape_settles_nothing(work, kind):
+    ddl = f"CREATE TABLE t (a int); ALTER TABLE t ADD CHECK (a > 10) {kind}"
+    (table,) = compared(work, *({"t": {"rules": [check(test)]}} for test in ("a > 0", "a > 1")), ddl)
+    assert (table.effect, table.newly_rejected) == ("tightens", {"a": "1"})
+    work.rules(check("a > 1"))
+    assert ruleroute.plan(ddl="schema.sql").steps[0].effect == "tightens"
+
+
+def test_a_loosening_names_the_constraint_that_will_not_follow(work, wording):
+    ddl = "CREATE TABLE t (a int CONSTRAINT a_max CHECK (a <= 10))"
+    (table,) = compared(work, *({"t": {"rules": [check(test)]}} for test in ("a <= 10", "a <= 20")), ddl)
+    assert (table.effect, table.reason.split()[0]) == ("loosens", "a_max")
+    wording(table.reason)
+
+
+def test_a_plan_does_not_call_another_action_neutral(work):
+    ddl = work.write("schema.sql", "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (a int)")
+    work.write("old.yml", json.dumps({"tables": {"t": {"rules": [REFERENCE]}}}))
+    work.rules(REFERENCE | {"on_delete": "cascade"})
+    assert {"tightens", "loosens"} <= {step.effect for step in ruleroute.plan(from_rules="old.yml", ddl=ddl).steps}
 
 
 def test_a_rule_on_the_clock_gets_a_row_that_lasts(db, work):

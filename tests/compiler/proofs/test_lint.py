@@ -11,8 +11,12 @@ import ruleroute
 from corpus import POSTGRES, load
 
 TYPES = """CREATE TYPE size AS ENUM ('s', 'm', 'l'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);
-CREATE TABLE p (id int PRIMARY KEY, code text, UNIQUE (id, code)); CREATE TABLE q (id int, code text, FOREIGN KEY (id, code) REFERENCES p (id, code));
-CREATE FUNCTION f(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 % 7';"""
+CREATE TABLE p (id int PRIMARY KEY, code text, UNIQUE (id, code));
+CREATE TABLE q (id int, code text, FOREIGN KEY (id, code) REFERENCES p (id, code));
+CREATE FUNCTION f(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 % 7';
+CREATE DOMAIN zero AS int DEFAULT 0 CHECK (VALUE > 0); CREATE DOMAIN folded AS text;
+CREATE FUNCTION alike(folded, folded) RETURNS bool LANGUAGE sql IMMUTABLE AS 'SELECT lower($1) = lower($2)';
+CREATE OPERATOR = (LEFTARG = folded, RIGHTARG = folded, FUNCTION = alike);"""
 PLAIN = "a int, b int, c int, s varchar(5), price numeric(4,2), d date, e size"
 
 
@@ -115,6 +119,20 @@ CASES = {
         table="a int CONSTRAINT k REFERENCES p ON DELETE SET DEFAULT",
         problems="action-refused k r2",
     ),
+    "a default of a domain": case(table="a zero", problems="default-refused a_zero"),
+    "a default of JSON": case("j ? 'k'", table="j jsonb DEFAULT '{}'::jsonb", problems="default-refused r1"),
+    "a default of an array": case("cardinality(l) > 0", table="l text[] DEFAULT '{}'", problems="default-refused r1"),
+    "a default that a cast cuts": case("length(s) < 4", table="s text DEFAULT 'abcdef'::varchar(3)"),
+    "a default that the type cuts": case("i <= interval '1 day'", table="i interval day DEFAULT '1 day 2 hours'"),
+    "a generated time that is rounded": case(
+        "b <= a", table="a timestamp, b timestamp(0) GENERATED ALWAYS AS (a) STORED", undecided="r1"
+    ),
+    "the end of the day": case("extract(hour FROM t) < 24", table="t time"),
+    "a constraint that children lack": case(table="a int CHECK (a > 0), CHECK (a > 10) NO INHERIT"),
+    "a key that keeps a duplicate": case({"unique": "a", "keep": "b"}, {"unique": ["a", "c"]}),
+    "the start of a range": case({"unique": "lower(r)"}, {"unique": "r"}, table="r int4range"),
+    "operators of a domain": case("a = b", "a::text <> b::text", table="a folded, b folded", undecided="r1 r2"),
+    "NULLIF upon NULLIF": case("nullif(" * 30 + "a" + ", 1)" * 30 + " > 0", undecided="r1"),
     "other rows": case("a < (SELECT max(id) FROM p)", {"row_count": {"min": 1}}, undecided="r1 r2"),
     "a function that only a server has": case("f(a) = 1", undecided="r1"),
     "too hard": case("a::numeric * a * a + b::numeric * b * b <> c::numeric * c * c + 33", undecided="r1"),
@@ -151,6 +169,42 @@ def test_a_server_settles_what_only_it_can_run_and_an_edited_rule_replaces_its_c
     )
     assert db.refuses("INSERT INTO t (b) VALUES (11)")
     assert db.dump() == before
+
+
+@pytest.mark.any_version
+def test_what_a_trigger_may_set_is_not_taken_for_refused(db, work):
+    ddl = """CREATE TABLE p (id int PRIMARY KEY);
+        CREATE TABLE t (a int DEFAULT 0 CHECK (a > 0), b int NOT NULL REFERENCES p ON DELETE SET NULL);
+        CREATE TABLE u (a int DEFAULT 0, c int DEFAULT 0 CHECK (c > 0));
+        CREATE FUNCTION mend() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN new.a := 1; new.b := 1; RETURN new; END';
+        CREATE TRIGGER added BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION mend();
+        CREATE TRIGGER changed BEFORE UPDATE ON u FOR EACH ROW EXECUTE FUNCTION mend();
+        ALTER TABLE u ADD b int NOT NULL REFERENCES p ON DELETE SET NULL"""
+    db.run(ddl)
+    for source in ({"db": db.url}, {"ddl": work.write("schema.sql", ddl)}):
+        assert [(problem.table, problem.column) for problem in ruleroute.lint(**source).problems] == [("public.u", "c")]
+
+
+def test_t_sql_proves_nothing_of_what_its_types_round(work):
+    ddl = """CREATE TABLE t (x smalldatetime CHECK (x >= '2024-01-01 00:00:20' AND x <= '2024-01-01 00:00:10'),
+        a decimal(38,10) NOT NULL CHECK (a > 0), b decimal(38,10) NOT NULL CHECK (b > 0), CHECK (a * b <> 0),
+        n int DEFAULT 0.5 CHECK (n = 0), [Set] int DEFAULT 0 CHECK ([Set] > 0))
+        GO
+        CREATE TRIGGER mend ON t INSTEAD OF INSERT AS INSERT INTO t ([Set]) VALUES (1)"""
+    lint = ruleroute.lint(ddl=work.write("s.sql", ddl), dialect="sqlserver")
+    assert lint.problems == ()
+    assert lint.undecided
+
+
+def test_rules_in_the_dialect_duckdb(work):
+    tests = ["a > 10", "a BETWEEN 1 AND 5.5", "s IN ('x', 'y')", "s <> 'z'", "d >= '2020-01-02'", "d < '2020-01-01'"]
+    tests += ["regexp_matches(u, 'a') OR u IS NULL", "year(e) > 3", "month(e) < 2"]
+    rules = [{"name": f"r{at}", "check": test} for at, test in enumerate(tests)]
+    columns = {"a": {"type": "int"}, "d": {"type": "date"}, "e": {"type": "date"}}
+    work.tables({"t": {"rules": rules, "columns": columns}}, dialect="duckdb")
+    assert {(problem.code, *problem.rules) for problem in ruleroute.lint().problems} == {
+        *(("contradiction", "r0", "r1"), ("redundant", "r3", "r2"), ("contradiction", "r4", "r5"))
+    }
 
 
 def test_t_sql_knows_its_collation_and_its_types(work):

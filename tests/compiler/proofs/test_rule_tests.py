@@ -90,6 +90,14 @@ def test_a_mistaken_example_is_refused_with_its_place(work, wording, rule):
     wording(said)
 
 
+def test_an_example_that_leaves_its_rule_nothing_to_judge_does_not_pass_in_silence(work, wording):
+    ddl = work.write("schema.sql", "CREATE TABLE t (q int, p int, total int GENERATED ALWAYS AS (q * p) STORED)")
+    work.rules({"check": "total <= 100", "examples": {"pass": {"q": 1000, "p": 1000}}})
+    said = work.refusal("test", "--ddl", ddl)
+    work.rules({"check": "q > 0", "examples": {"pass": {"p": 1}}})
+    wording([said, *ruleroute.test(ddl=ddl).warnings])
+
+
 def test_examples_leave_a_rules_name_and_fingerprint_alone(work):
     plain, with_examples = (work.routed({"check": "a > 0"} | more) for more in ({}, {"examples": {"pass": {"a": 1}}}))
     assert plain == with_examples
@@ -109,7 +117,8 @@ def test_generated_rows_show_an_engine_that_is_off_by_one_step(work, monkeypatch
 
 def test_with_a_database_a_constraint_that_differs_from_its_rule_fails(engine, work, wording):
     engine.run(
-        f"{DDL};\nALTER TABLE t ADD CONSTRAINT by_hand CHECK (price >= 1.5);\nALTER TABLE t ADD CONSTRAINT theirs CHECK (b <> 3)"
+        f"{DDL};\nALTER TABLE t ADD CONSTRAINT by_hand CHECK (price >= 1.5);\n"
+        "ALTER TABLE t ADD CONSTRAINT theirs CHECK (b <> 3)"
     )
     work.rules(
         {"name": "to_come", "check": "a / 2 > 3", "where": "s = 'x'", "examples": {"fail": {"a": 7, "s": "x"}}},

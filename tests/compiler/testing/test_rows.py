@@ -8,8 +8,10 @@ import ruleroute
 from ruleroute.testing import rows
 
 DDL = """CREATE TYPE size AS ENUM ('s', 'm', 'l'); CREATE DOMAIN percent AS int CHECK (VALUE BETWEEN 0 AND 100);
-CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, a percent NOT NULL, b int NOT NULL, twice int GENERATED ALWAYS AS (a * 2) STORED,
-    code varchar(12) NOT NULL, mail text, price numeric(6,2) CHECK (price <> 13), starts date NOT NULL, ends date, e size,
+CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, a percent NOT NULL, b int NOT NULL,
+    twice int GENERATED ALWAYS AS (a * 2) STORED,
+    code varchar(12) NOT NULL, mail text, price numeric(6,2) CHECK (price <> 13),
+    starts date NOT NULL, ends date, e size,
     uid uuid NOT NULL, doc jsonb NOT NULL, at timestamptz, ratio real, flag char(2), wait interval, spot polygon)"""
 RULES = {
     "sum": "a + b = 100",
@@ -44,8 +46,8 @@ def test_rows_pass_every_rule_or_break_just_the_one(db, rules):
         )
         return [name for name, verdict in zip(RULES, verdicts.fetchone(), strict=True) if verdict is False]
 
-    valid = drawn(rows("ruleroute.yml", "t", db=db.url), 25)
-    assert [broken(row) for row in valid] == [[]] * 25
+    valid = drawn(rows("ruleroute.yml", "t", db=db.url), 40)
+    assert [broken(row) for row in valid] == [[]] * 40
     assert min(len({row[name] for row in valid}) for name in ("a", "code", "mail", "price", "ends")) > 5
     assert any(row["ends"] is None for row in valid)
     for name in RULES:
@@ -58,6 +60,16 @@ def test_rows_pass_every_rule_or_break_just_the_one(db, rules):
 def test_a_failing_row_shrinks(work):
     work.rules({"check": "a + b = 100"}, {"not_null": ["a", "b"]}, columns={name: {"type": "int"} for name in "ab"})
     assert find(rows("ruleroute.yml", "t"), lambda row: row["a"] > 1000) == {"a": 1001, "b": -901}
+
+
+@pytest.mark.any_version
+def test_rows_on_the_clock_last_and_find_a_partition(db, work):
+    db.run("CREATE TABLE t (at timestamptz NOT NULL, n int NOT NULL) PARTITION BY RANGE (n)")
+    db.run("CREATE TABLE part PARTITION OF t FOR VALUES FROM (7000) TO (8000)")
+    work.rules({"check": "at > now() - interval '1 hour' AND at <= now()"})
+    for row in drawn(rows("ruleroute.yml", "t", db=db.url), 12):
+        db.connection.execute("INSERT INTO t VALUES (%(at)s, %(n)s)", row)
+    assert db.rows("SELECT count(*) FROM t WHERE at BETWEEN now() - interval '55 minutes' AND now()") == [(12,)]
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def _read_ignore(item: Value, section: Section, found: Diagnostics) -> Ignore:
     reason = fields.get("reason", read.text)
     if not fields.failed and not (reason and (code or table)):
         remedy = f"For example: {section.example}"
-        raise refusal("an ignore needs a `reason`, and a `code` or a `table`", item.place, remedy)
+        needs = [*([] if reason else ["a `reason`"]), *([] if code or table else ["a `code` or a `table`"])]
+        raise refusal(f"an ignore needs {', and '.join(needs)}", item.place, remedy)
     columns, rules = (tuple(fields.each(key, read.text)) for key in ("columns", "rules"))
     return Ignore(code or "*", table or "*", columns, reason or "", item.place, rules)

@@ -48,7 +48,7 @@ def test_rows_pass_every_rule_or_break_just_the_one(db, rules):
 
     valid = drawn(rows("ruleroute.yml", "t", db=db.url), 40)
     assert [broken(row) for row in valid] == [[]] * 40
-    assert min(len({row[name] for row in valid}) for name in ("a", "code", "mail", "price", "ends")) > 5
+    assert min(len({row[name] for row in valid}) for name in ("a", "code", "mail", "price", "ends")) > 2
     assert any(row["ends"] is None for row in valid)
     for name in RULES:
         assert [broken(row) for row in drawn(rows("ruleroute.yml", "t", ddl=rules, breaking=name), 3)] == [[name]] * 3

@@ -1,6 +1,7 @@
 """`ruleroute test`: examples, generated rows, and temporary copies of constraints."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -66,7 +67,7 @@ def test_each_example_is_judged_by_its_own_rule(work, wording):
     assert (found["right"].examples, found["needs_d"].examples, found["a_unique"].generated) == (4, 2, 0)
     text, junit, data = (work.cli("test", "--format", form) for form in ("text", "junit", "json"))
     assert (text.exit_code, junit.exit_code, data.exit_code) == (1, 1, 1)
-    wording(text.stdout)
+    wording(re.sub(r"(?<=\d) +\d+(?=  )", " n", text.stdout))  # versions of Z3 make more or fewer rows
     counts = ElementTree.fromstring(junit.stdout).attrib
     assert (counts["tests"], counts["failures"], counts["skipped"]) == ("8", "5", "1")
     assert {"name", "examples", "generated", "failures"} < json.loads(data.stdout)["tables"][0]["rules"][0].keys()

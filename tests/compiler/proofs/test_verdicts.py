@@ -103,7 +103,8 @@ def any_row(unicode_db):
         if row is not None:
             unicode_db.run(f"CREATE TEMP TABLE one AS SELECT * FROM {source} LIMIT 0")
             places = ", ".join(["%s"] * len(columns))
-            unicode_db.connection.execute(f"INSERT INTO one VALUES ({places})", [row.get(name) for name in columns])
+            values = [row.get(name) for name in columns]
+            unicode_db.connection.execute(f"INSERT INTO one VALUES ({places})", values, prepare=False)
         found = bool(unicode_db.rows(f"SELECT FROM {source if row is None else 'one'} WHERE {test} LIMIT 1"))
         unicode_db.run("DROP TABLE IF EXISTS one")
         return found

@@ -99,7 +99,7 @@ def server():
 def _database(server, options=""):
     name = f"test_{next(_numbers)}"
     with psycopg.connect(server.url(), autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name} {options}")
+        admin.execute(f"CREATE DATABASE {name} STRATEGY FILE_COPY {options}")  # the quicker way, without fsync
         with psycopg.connect(server.url(name), autocommit=True) as connection:
             yield Database(server, name, connection)
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -173,6 +173,7 @@ def test_a_store_of_a_newer_format_is_left_alone(db, work, wording):
     assert db.column("SELECT count(*) FROM ruleroute.run") == [1]
 
 
+@pytest.mark.any_version
 def test_a_rule_that_reads_many_columns_and_a_table_with_many_rules(db, work):
     columns = [f"c{n}" for n in range(120)]
     db.run(f"CREATE TABLE t ({' int, '.join(columns)} int); INSERT INTO t (c0) VALUES (1000)")

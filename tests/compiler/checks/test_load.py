@@ -82,6 +82,7 @@ link = st.one_of(st.none(), st.integers(0, 7))
 batch = st.lists(st.tuples(st.integers(0, 6), link, link, st.sampled_from([1, 1, 1, 1, 0])), max_size=7)
 
 
+@pytest.mark.any_version
 def test_in_a_cycle_the_rows_that_load_are_those_whose_ancestors_all_do(db, work):
     staged(db, "a (id int, own int, other int, ok int)", "b (id int, own int, other int, ok int)")
     tables = {}

@@ -114,6 +114,7 @@ def test_the_exported_names():
     assert all(callable(getattr(ruleroute, name)) for name in ruleroute.__all__)
 
 
+@pytest.mark.any_version
 def test_a_process_that_lives_long_does_not_grow_with_each_call(db, work):
     db.run("CREATE TABLE t (a int, b text)")
     work.rules({"check": "length(b) > a"})

@@ -59,6 +59,7 @@ def recorded():
     return {name: verdicts for name, *verdicts in map(str.split, lines)}
 
 
+@pytest.mark.any_version
 def test_the_imported_rules_give_dbts_verdicts(db, work):
     result = ruleroute.import_rules(write_project(work, TESTS), out="ruleroute.yml", strict=True)
     assert result.tests == len(TESTS)

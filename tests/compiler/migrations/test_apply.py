@@ -113,6 +113,7 @@ def test_it_names_the_session_in_its_way_holds_nobody_up_and_gives_up(db, work, 
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_one_run_at_a_time_and_a_killed_build_is_redone(db, work, wording, how):
     db.run("CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
     work.rules({"unique": "a"})

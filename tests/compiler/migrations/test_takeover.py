@@ -80,6 +80,7 @@ def alembic(db, work):
     return project
 
 
+@pytest.mark.slow
 def test_the_story(db, second_db, work, alembic, wording):
     first_dumps = [created(*pair) for pair in ((second_db, alembic, PARTITIONS[1]), (db, alembic, PARTITIONS[0]))]
 

@@ -171,6 +171,7 @@ BREAKAGES = {
 
 
 @pytest.mark.parametrize("make", BREAKAGES, ids=lambda make: make.__name__)
+@pytest.mark.any_version
 def test_property(work, db, make):
     make(work, db)()
 

@@ -43,7 +43,7 @@ def test_postgres_files_give_their_counts(corpus, work, name):
     assert len(ruleroute.explain(ddl=corpus / "postgres" / POSTGRES[name]).rules) == derived.added
 
 
-@pytest.mark.parametrize("name", POSTGRES)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.slow) if n == "netbox" else n for n in POSTGRES])
 def test_postgres_live_gives_the_same_as_the_file_and_makes_the_round_trip(corpus, db, work, name):
     load(db, work, corpus, name)
     from_file = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name])
@@ -81,6 +81,7 @@ def test_sql_server_files_give_their_counts(corpus, work, name):
     assert ruleroute.derive(out="ruleroute.yml", merge=True, **options).added == 0
 
 
+@pytest.mark.slow
 def test_netboxs_data_loads_from_text_with_no_rule_written_but_for_the_planted_defects(corpus, db, work):
     load(db, work, corpus, "netbox")
     tables = db.rows("""

@@ -327,6 +327,7 @@ _regex_atom = strategies.form(
 )
 
 
+@pytest.mark.any_version
 def test_a_regular_expression_and_its_like_patterns_match_the_same_texts(db):
     db.run("""CREATE TABLE texts AS WITH RECURSIVE t (s) AS (
         SELECT '' UNION ALL SELECT s || c FROM t, unnest('{a,b,1,.,%,-}'::text[]) AS c WHERE length(s) < 4) TABLE t""")

@@ -5,6 +5,8 @@ import pytest
 import ruleroute
 from support import wait_for
 
+pytestmark = pytest.mark.any_version
+
 ORDERS = """
 CREATE TABLE buyer AS SELECT g AS id, md5(g::text)::uuid AS token FROM generate_series(1, 500) g;
 CREATE TABLE sale AS

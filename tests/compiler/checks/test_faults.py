@@ -10,6 +10,8 @@ import pytest
 import ruleroute
 from support import wait_for
 
+pytestmark = pytest.mark.any_version
+
 _WAITING = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
 
 

@@ -8,6 +8,8 @@ import pytest
 import ruleroute
 from support import everything_shown
 
+pytestmark = pytest.mark.any_version
+
 MARK = "zq7marked"
 TABLES = f"""
 CREATE TABLE t (mail text PRIMARY KEY, born date, n int, host text,

@@ -11,6 +11,8 @@ import ruleroute
 from migrations import AlembicProject
 from support import everything_shown
 
+pytestmark = pytest.mark.any_version
+
 MARK = "zq7marked"
 PEOPLE = f"CREATE TABLE person (id int, mail text); INSERT INTO person VALUES (7, '{MARK}');"
 MARKED = {"columns": {"mail": {"pii": True}}}
@@ -28,7 +30,6 @@ META = "columns: [{name: mail, meta: {pii: true}}]"
         (f"models: [{{name: t, versions: [{{v: 1, {META}}}, {{v: 2}}]}}]", "t_v1"),
     ],
 )
-@pytest.mark.any_version
 def test_dbts_marks_mask_a_load(db, work, properties, table):
     db.run(f"CREATE SCHEMA built; CREATE TABLE {table} (id int, mail text)")
     db.run(f"CREATE TABLE s AS SELECT 7 AS id, '{MARK}' AS mail")
@@ -47,7 +48,6 @@ def test_dbts_marks_mask_a_load(db, work, properties, table):
         ("fill", "UPDATE front SET y = mail FROM person"),
     ],
 )
-@pytest.mark.any_version
 def test_a_table_that_a_model_builds_is_masked_before_anything_is_written(db, work, name, sql):
     db.run(f"""{PEOPLE} CREATE SCHEMA built; CREATE TABLE built.m AS SELECT id, mail AS x FROM person;
         CREATE VIEW front AS SELECT x AS y FROM built.m""")
@@ -125,7 +125,6 @@ READERS = ("findings --run 1", "findings --run 1 --rows", "findings --run 1 -o o
         ("", "[", None),
     ],
 )
-@pytest.mark.any_version
 def test_a_run_is_masked_by_todays_marks_too(db, work, wording, since, column, shown):
     db.run(f"{PEOPLE} CREATE TABLE t (id int PRIMARY KEY, mail text)")
     work.rules({"check": "mail = ''"}, {"check": "mail::int > 0"}, source="person")
@@ -153,7 +152,6 @@ def test_of_a_table_that_is_gone_no_value_is_shown(db, work):
 @pytest.mark.parametrize(
     "since", ["DROP VIEW v", "DROP VIEW v; CREATE VIEW v AS SELECT 1 AS id; ALTER TABLE t DROP x", "replay", "prune"]
 )
-@pytest.mark.any_version
 def test_a_late_mark_reaches_rows_whose_source_is_no_longer_at_hand(db, work, since):
     db.run(
         f"{PEOPLE} CREATE VIEW v AS SELECT id, mail AS x FROM person; CREATE TABLE t (id int, x text CHECK (x = ''))"
@@ -201,7 +199,6 @@ def test_a_load_warns_where_its_source_brings_pii_to_a_column_without_a_mark(db,
         ("in.csv", "id,mail,extra\n1,a,b\n", "in.csv: extra"),
     ],
 )
-@pytest.mark.any_version
 def test_a_value_that_passes_for_a_columns_name_is_not_shown(db, work, name, text, shown):
     db.run(PEOPLE)
     work.tables({"person": MARKED | {"rules": [{"check": "mail = ''"}]}})
@@ -214,7 +211,6 @@ def test_a_value_that_passes_for_a_columns_name_is_not_shown(db, work, name, tex
 
 
 @pytest.mark.parametrize("late", [False, True])
-@pytest.mark.any_version
 def test_so_is_all_text_of_a_record_whose_fields_may_be_out_of_place(db, work, late):
     db.run("CREATE TABLE t (code text PRIMARY KEY, n int, note text, mail text, m int)")
     work.write("in.csv", f"code,n,note,mail,m\n{MARK},x,{MARK},1,5\nk,1,plain,b,6\n")
@@ -227,7 +223,6 @@ def test_so_is_all_text_of_a_record_whose_fields_may_be_out_of_place(db, work, l
 
 
 @pytest.mark.parametrize("late", [False, True])
-@pytest.mark.any_version
 def test_the_age_of_a_masked_date_is_not_shown(db, work, late):
     db.run("CREATE TABLE t AS SELECT timestamptz '2020-01-01Z' AS born, timestamptz '2020-01-03Z' AS seen")
     rules = [{"freshness": name, "error_after": "1d"} for name in ("born", "seen")]
@@ -241,7 +236,6 @@ def test_the_age_of_a_masked_date_is_not_shown(db, work, late):
 
 
 @pytest.mark.parametrize("written", ["preson", "other.person", "clients"])
-@pytest.mark.any_version
 def test_a_mark_on_a_misspelt_table_is_refused(db, work, wording, written):
     db.run(PEOPLE)
     work.tables({written: MARKED, "person": {"rules": [{"check": "mail = ''"}]}})
@@ -252,7 +246,6 @@ def test_a_mark_on_a_misspelt_table_is_refused(db, work, wording, written):
 
 
 @pytest.mark.parametrize("table", ["name: preson, " + META, "name: person, " + META.replace("mail", "mial")])
-@pytest.mark.any_version
 def test_so_is_a_slip_in_dbts_marks_or_behind_a_view(db, work, wording, table):
     db.run(f"{PEOPLE} CREATE VIEW v AS SELECT mail AS x FROM person")
     work.write("models/schema.yml", f"sources: [{{name: public, tables: [{{{table}}}]}}]")
@@ -275,7 +268,6 @@ def test_in_a_table_with_pii_text_that_does_not_convert_is_masked(db, work, late
 
 
 @pytest.mark.parametrize("name", ["mail_type", "well_formed_mail"])
-@pytest.mark.any_version
 def test_a_late_mark_hides_the_error_of_a_constraint_that_is_named_like_a_gate_rule(db, work, name):
     db.run(f"CREATE TABLE t (id int PRIMARY KEY, mail text CONSTRAINT {name} CHECK (mail::int > 0))")
     work.write("in.csv", f"id,mail\n1,{MARK}\n")
@@ -326,7 +318,6 @@ def test_a_script_prints_no_key_even_if_nobody_has_marked_it(db, work):
 
 
 @pytest.mark.parametrize("form", ["", "slack+"])
-@pytest.mark.any_version
 def test_a_message_has_counts_and_samples_only_if_they_are_asked_for(db, work, webhook, wording, form):
     db.run(PEOPLE)
     work.rules({"check": "mail = ''"}, {"check": "mail::int > 0"}, {"query": "TABLE person"}, table="person")
@@ -340,7 +331,6 @@ def test_a_message_has_counts_and_samples_only_if_they_are_asked_for(db, work, w
 
 
 @pytest.mark.parametrize("name", ["u.csv", "u.xlsx"])
-@pytest.mark.any_version
 def test_an_unmasked_export_is_its_owners_alone(db, work, name):
     db.run(f"{PEOPLE} CREATE TABLE t (id int CHECK (id < 0), mail text)")
     ruleroute.load(db=db.url, tables="t", source="person")

@@ -32,9 +32,7 @@ def to_junit(run: Run) -> str:
         name = text(table.table).plain
         suite = SubElement(root, "testsuite", name=name)
         for rule in table.rules:
-            case = SubElement(suite, "testcase", classname=name, name=text(rule.name).plain)
-            if rule.file:
-                case.attrib |= {"file": text(rule.file).plain, "line": str(rule.line)}
+            case = junit_case(suite, rule.name, rule.file, rule.line)
             if rule.status == "undecided":
                 SubElement(case, "skipped", message=rule.detail or "")
             elif _is_error(rule):
@@ -44,6 +42,13 @@ def to_junit(run: Run) -> str:
         if held := _held(table):
             SubElement(SubElement(suite, "testcase", classname=name, name="(gate)"), "failure", message=held)
     return junit_text(root)
+
+
+def junit_case(suite: Element, rule: str, file: str | None, line: int | None) -> Element:
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=text(rule).plain)
+    if file:
+        case.attrib |= {"file": text(file).plain, "line": str(line)}
+    return case
 
 
 def junit_text(root: Element) -> str:

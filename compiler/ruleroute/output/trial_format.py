@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement
 from rich.text import Text
 
 from ruleroute.model.proof_results import Failure, Trial, TriedRule
-from ruleroute.output.ci_formats import junit_text
+from ruleroute.output.ci_formats import junit_case, junit_text
 from ruleroute.output.run_format import shown_values
 from ruleroute.output.terminal import counted, show, table, text
 
@@ -59,12 +59,9 @@ def trial_as_junit(trial: Trial) -> str:
     """A suite for each table, and a case for each rule."""
     root = Element("testsuites", name="ruleroute test")
     for tried in trial.tables:
-        name = text(tried.table).plain
-        suite = SubElement(root, "testsuite", name=name)
+        suite = SubElement(root, "testsuite", name=text(tried.table).plain)
         for rule in tried.rules:
-            case = SubElement(suite, "testcase", classname=name, name=text(rule.name).plain)
-            if rule.file:
-                case.attrib |= {"file": text(rule.file).plain, "line": str(rule.line)}
+            case = junit_case(suite, rule.name, rule.file, rule.line)
             if rule.failures:
                 element = SubElement(case, "failure", message=text(rule.failures[0].message).plain)
                 element.text = "\n".join(line for failure in rule.failures for line in _lines(failure))

@@ -40,6 +40,7 @@ class Container(Enum):
 
 
 NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.REAL)
+FLOATS = (Family.FLOAT, Family.REAL)
 TEXTS = (Family.TEXT, Family.PADDED)
 MOMENTS = (Family.DATE, Family.TIMESTAMP, Family.ZONED)
 

@@ -6,10 +6,10 @@ from decimal import Decimal
 from fractions import Fraction
 
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Match, Opaque, Operation, Typed
-from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Type
+from ruleroute.model.value_types import FLOATS, MOMENTS, NUMBERS, TEXTS, Container, Family, Type
 from ruleroute.solver.matches import MatchEncoder
 from ruleroute.solver.moments import MomentEncoder
-from ruleroute.solver.numbers import FLOATS, NumberEncoder
+from ruleroute.solver.numbers import NumberEncoder
 from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,

@@ -6,11 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 
 from ruleroute.model.typed import Cast, Operation, Typed
-from ruleroute.model.value_types import NUMBERS, Family, Type
+from ruleroute.model.value_types import FLOATS, NUMBERS, Family, Type
 from ruleroute.solver.smt import FALSE, INT, REAL, all_of, any_of, between, call, choose, equal, negated, number
 from ruleroute.solver.terms import ABOVE_ALL, BELOW_ALL, FINITE, NOT_A_NUMBER, ZERO, Term, TermEncoder, strict
 
-FLOATS = (Family.FLOAT, Family.REAL)
 # The integers that each holds exactly, by their bits.
 _EXACT_BITS = {Family.FLOAT: 32, Family.REAL: 16}
 _MOST_PLACES = 100

@@ -11,9 +11,9 @@ from uuid import UUID
 
 from ruleroute.model.feeds import array_text
 from ruleroute.model.typed import Interval
-from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Limits, Type
+from ruleroute.model.value_types import FLOATS, MOMENTS, NUMBERS, TEXTS, Container, Family, Limits, Type
 from ruleroute.solver.moments import DAY, EPOCH, HOUR, SECOND, counted, interval_length, moment_term
-from ruleroute.solver.numbers import FLOATS, fits, nearest_float, number_term
+from ruleroute.solver.numbers import fits, nearest_float, number_term
 from ruleroute.solver.script import Script
 from ruleroute.solver.smt import (
     BOOL,

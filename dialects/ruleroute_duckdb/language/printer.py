@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, OrderedWindow, Query, Typed
-from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Limits
+from ruleroute.model.value_types import FLOATS, MOMENTS, NUMBERS, TEXTS, Container, Family, Limits
 from ruleroute.sql.expressions.printer import Printer, is_null, refused
 from ruleroute_duckdb.language.printer_containers import ContainersPrinter
 from ruleroute_duckdb.language.printer_dates import DatesPrinter
 from ruleroute_duckdb.language.printer_numbers import digits, is_quotient, results_of, widest
 from ruleroute_duckdb.language.printer_text import TextPrinter
-from ruleroute_duckdb.language.types import FLOATS, TYPE_PREFIX, decimal_name
+from ruleroute_duckdb.language.types import TYPE_PREFIX, decimal_name
 from ruleroute_duckdb.sql import numbers, times
 from ruleroute_duckdb.sql.casts import Target
 from ruleroute_duckdb.sql.text import literal, marker, raising

@@ -4,11 +4,10 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ruleroute.model.typed import Cast, ColumnRef, Comparison, Constant, Operation, Typed
-from ruleroute.model.value_types import BIGINT, TEXTS, Digits, Family, Type
+from ruleroute.model.value_types import BIGINT, FLOATS, TEXTS, Digits, Family, Type
 from ruleroute.sql.expressions.nodes import converted
 from ruleroute.sql.expressions.printer import Printer, is_null, refused, whole_number
 from ruleroute_duckdb.language.types import (
-    FLOATS,
     INTEGER_DIGITS,
     MAX_DIGITS,
     USUAL_DIGITS,

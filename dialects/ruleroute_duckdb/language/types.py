@@ -9,7 +9,6 @@ from ruleroute.model.value_types import JSON, Container, Digits, Family, Type, h
 
 TYPE_PREFIX = "duckdb:"
 MAX_DIGITS = 38
-FLOATS = (Family.FLOAT, Family.REAL)
 # By an integer's bits.
 INTEGER_DIGITS: dict[int | None, int] = {16: 5, 32: 10, 64: 19}
 # For a decimal of which neither its type nor a file tells the size.

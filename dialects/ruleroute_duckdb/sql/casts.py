@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from ruleroute.engine import registry
 from ruleroute.model.schema import Column
-from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Digits, Family, Limits, Type
-from ruleroute_duckdb.language.types import FLOATS, INTEGER_DIGITS, digits_of, held_as, is_own, storage_of, type_named
+from ruleroute.model.value_types import FLOATS, MOMENTS, NUMBERS, TEXTS, Container, Digits, Family, Limits, Type
+from ruleroute_duckdb.language.types import INTEGER_DIGITS, digits_of, held_as, is_own, storage_of, type_named
 from ruleroute_duckdb.sql import containers, numbers, times
 from ruleroute_duckdb.sql.text import let, literal, literals, matches, only_if
 

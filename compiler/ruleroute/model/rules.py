@@ -172,6 +172,8 @@ class TableRules:
     batch_rules: tuple[Rule, ...] = ()
     publish: Publication | None = None
     tags: tuple[str, ...] = ()
+    # How dbt builds it, if dbt does.
+    materialized: str | None = None
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
 
     @property

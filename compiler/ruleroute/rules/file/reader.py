@@ -22,7 +22,21 @@ from ruleroute.rules.file.rules import read_rules
 
 VERSION = 1
 FILE_KEYS = ("version", "dialect", "project", "ddl", "tables", "audit", "lint", "pii")
-TABLE_KEYS = ("source", "key", "owner", "tags", "gate", "max_reject_rate", "rules", *LOADING_KEYS, *STEWARDSHIP_KEYS)
+TABLE_KEYS = (
+    "source",
+    "key",
+    "owner",
+    "tags",
+    "gate",
+    "max_reject_rate",
+    "materialized",
+    "rules",
+    *LOADING_KEYS,
+    *STEWARDSHIP_KEYS,
+)
+_MATERIALIZED = {
+    name.replace("_", " "): name for name in ("table", "view", "incremental", "snapshot", "seed", "materialized_view")
+}
 _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
 
 
@@ -141,6 +155,7 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
         stewardship=read_stewardship(fields),
         gate_batch=bool(fields.get("gate", read.choice("gate", {"rows": False, "batch": True}))),
         max_reject_rate=fields.get("max_reject_rate", _rate),
+        materialized=fields.get("materialized", read.choice("materialization", _MATERIALIZED)),
         places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
     )
     spec = with_loading(spec, fields, sql)

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
         demote,
         derive,
         diff,
+        dismiss,
         explain,
         export,
         findings,
+        forget,
         history,
         import_rules,
         lint,
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     )
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
     from ruleroute.model.audit_results import Audit, AuditFinding, Fix, Unexamined
+    from ruleroute.model.closing_results import Dismissal, Erasure
     from ruleroute.model.exchange import Export, Import, ImportedFile, Loss, Untranslated
     from ruleroute.model.history_results import History, PastResult, PastRun, Pruning, Report, RuleHistory, TableHistory
     from ruleroute.model.privacy_results import (
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
         AdoptedConstraint,
         Adoption,
         Application,
+        Backlog,
         Compilation,
         Conflict,
         Derivation,
@@ -90,11 +94,14 @@ __all__ = [
     "Application",
     "Audit",
     "AuditFinding",
+    "Backlog",
     "Change",
     "Compilation",
     "Conflict",
     "Derivation",
     "Diff",
+    "Dismissal",
+    "Erasure",
     "Example",
     "ExplainedRule",
     "Explanation",
@@ -155,9 +162,11 @@ __all__ = [
     "demote",
     "derive",
     "diff",
+    "dismiss",
     "explain",
     "export",
     "findings",
+    "forget",
     "history",
     "import_rules",
     "lint",
@@ -183,6 +192,7 @@ _MODULES = (
     "ruleroute.model.audit_results",
     "ruleroute.model.history_results",
     "ruleroute.model.privacy_results",
+    "ruleroute.model.closing_results",
     "ruleroute.model.exchange",
     "ruleroute.model.proof_results",
 )

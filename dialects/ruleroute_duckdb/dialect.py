@@ -44,6 +44,7 @@ class DuckDb(Dialect, Embedded, ReadsFiles, ReadsDdl, TracesLineage):
     title = DuckDbLanguage.title
     default_schema = "main"
     text_column = own_column("", "VARCHAR")
+    number_column = own_column("", "BIGINT")
     url_schemes = ("duckdb",)
     versions = (2,)
     version = versions[0]

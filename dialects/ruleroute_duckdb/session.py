@@ -12,12 +12,12 @@ from ruleroute.engine.capabilities import ReadsViews, ScansFiles, StoresRuns, Tr
 from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
-from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.trials import Demand, Moved, Row, RowTest, Tried
 from ruleroute.store.archive import Archive
+from ruleroute.store.store import Store
 from ruleroute_duckdb import trials
 from ruleroute_duckdb.checks.batch import DuckDbBatch
 from ruleroute_duckdb.checks.evaluation import Evaluation
@@ -119,10 +119,11 @@ class DuckDbSession(Session, StoresRuns, ScansFiles, ReadsViews, TriesRows):
         with doing("read the stored runs"), opened.opened(writable=False):
             yield Archive(opened)
 
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
+    @contextmanager
+    def changing(self, store: str, action: str) -> Iterator[Store]:
         opened = DuckDbStore(self.connection, self.database, store)
-        with doing("delete the runs"), opened.opened(writable=True):
-            opened.forget(runs, quarantined)
+        with doing(action), opened.opened(writable=True):
+            yield opened
 
     def scan_lines(self, lines: SimpleLines) -> Scanned | None:
         with doing("read the file"):

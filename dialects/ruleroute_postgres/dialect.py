@@ -34,6 +34,7 @@ class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, T
     title = "PostgreSQL"
     default_schema = "public"
     text_column = Column("", "text", "text")
+    number_column = Column("", "int8", "bigint")
     url_schemes = ("postgresql", "postgres", "")
     versions = (15, 16, 17, 18)
     version = versions[0]

@@ -29,17 +29,19 @@ from ruleroute.model.conditions import (
     with_expressions,
 )
 from ruleroute.model.expression import Expression, Op, SqlError
-from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
+from ruleroute.model.rights import Right
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
 from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.store.archive import Archive, DeniedError
+from ruleroute.store.store import Store
 from ruleroute.support.arguments import Engine, EngineUrl
 from ruleroute.support.pools import detached_connection
 from ruleroute_postgres import trials
+from ruleroute_postgres.checks.rights import lacking_rights
 from ruleroute_postgres.checks.run import Result, Runner
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.language.parser import parse_expression
@@ -253,8 +255,10 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
             with self.connection.transaction():
                 self.connection.execute(f"{head}{query}; DEALLOCATE ruleroute")
         except psycopg.Error as error:
-            if (error.sqlstate or "")[:2] not in ("0A", "22", "3F", "42") or error.sqlstate == "42501":
+            if (error.sqlstate or "")[:2] not in ("0A", "22", "3F", "42"):
                 raise
+            if error.sqlstate == "42501":  # whatever needs the schema says so, along with the other rights
+                return None
             remedy = error.diag.message_hint or "PostgreSQL refuses it as it stands."
             return SqlError(describe(error), int(error.diag.statement_position or 0) - len(head) - 1, remedy)
         return None
@@ -265,6 +269,10 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
     def qualified(self, table: TableName) -> str:
         return qualified(table)
 
+    def lacking_rights(self, plan: CheckPlan, rights: Sequence[Right], store: str) -> list[str]:
+        with self._reading("read the role's rights"):
+            return lacking_rights(self.connection, plan, rights, store)
+
     def clock(self, fixed: datetime | None) -> datetime:
         with self._reading("read the clock"):
             self.connection.execute("SET LOCAL DateStyle = 'ISO'")
@@ -273,9 +281,10 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
             assert isinstance(moment, datetime)
             return moment
 
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
-        with doing(f"prune the schema {store}"):
-            PostgresStore(self.connection, store).forget(runs, quarantined)
+    @contextmanager
+    def changing(self, store: str, action: str) -> Iterator[Store]:
+        with doing(action):
+            yield PostgresStore(self.connection, store)
 
     @contextmanager
     def stored(self, store: str) -> Iterator[Archive]:

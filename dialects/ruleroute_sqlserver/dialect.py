@@ -45,6 +45,7 @@ class SqlServer(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, 
     title = "SQL Server"
     default_schema = "dbo"
     text_column = Column("", f"{TYPE_PREFIX}nvarchar", "nvarchar(max)")
+    number_column = Column("", f"{TYPE_PREFIX}bigint", "bigint")
     url_schemes = ("mssql",)
     versions = (2019, 2022, 2025)
     version = versions[0]

@@ -11,16 +11,18 @@ from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Result, Session
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
+from ruleroute.model.rights import Right
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
 from ruleroute.model.steps import Action, Addition
 from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.store.archive import Archive, DeniedError
+from ruleroute.store.store import Store
 from ruleroute_sqlserver import trials
 from ruleroute_sqlserver.audits.profiler import SqlServerProfiler
+from ruleroute_sqlserver.checks.rights import lacking_rights
 from ruleroute_sqlserver.checks.run import Runner
 from ruleroute_sqlserver.connection import Connection, open_connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, ServerError, doing
@@ -156,6 +158,10 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows
     def qualified(self, table: TableName) -> str:
         return qualified(table)
 
+    def lacking_rights(self, plan: CheckPlan, rights: Sequence[Right], store: str) -> list[str]:
+        with doing("read the user's rights"):
+            return lacking_rights(SqlServerStore(self.connection, store), plan, rights)
+
     def clock(self, fixed: datetime | None) -> datetime:
         """A session has no zone of its own, so that is the machine's offset of today."""
         with doing("read the clock"):
@@ -166,9 +172,10 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows
             return fixed.astimezone(now.tzinfo)
         return fixed.replace(tzinfo=now.tzinfo)
 
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
-        with doing(f"prune the schema {store}"):
-            SqlServerStore(self.connection, store).forget(runs, quarantined)
+    @contextmanager
+    def changing(self, store: str, action: str) -> Iterator[Store]:
+        with doing(action):
+            yield SqlServerStore(self.connection, store)
 
     @contextmanager
     def stored(self, store: str) -> Iterator[Archive]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ruleroute.api.runs import check, load
     from ruleroute.api.schemas import audit, derive, explain
     from ruleroute.api.severities import demote, promote
-    from ruleroute.api.stored import findings, history, prune, report
+    from ruleroute.api.stored import dismiss, findings, forget, history, prune, report
 
 __all__ = [
     "adopt",
@@ -23,9 +23,11 @@ __all__ = [
     "demote",
     "derive",
     "diff",
+    "dismiss",
     "explain",
     "export",
     "findings",
+    "forget",
     "history",
     "import_rules",
     "lint",
@@ -50,7 +52,7 @@ _FUNCTIONS = {
     "runs": ("check", "load"),
     "schemas": ("audit", "derive", "explain"),
     "severities": ("demote", "promote"),
-    "stored": ("findings", "history", "prune", "report"),
+    "stored": ("dismiss", "findings", "forget", "history", "prune", "report"),
 }
 
 if not TYPE_CHECKING:

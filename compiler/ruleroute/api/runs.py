@@ -1,5 +1,6 @@
 """The functions that judge rows."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
@@ -7,7 +8,9 @@ from pathlib import Path
 
 from ruleroute.checks.clock import read_moment
 from ruleroute.checks.file_feed import Feeds
+from ruleroute.checks.retries import Retry
 from ruleroute.checks.run import Narrowing, Venue, run_checks
+from ruleroute.checks.sequence import with_retries
 from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostic, refusal
 from ruleroute.engine.ddl import Ddl
@@ -123,7 +126,8 @@ def load(
     decimal: str | None = None,
     first_year: int | None = None,
     nulls: Texts = (),
-    replay: int | Sequence[int] | None = None,
+    replay: int | str | Sequence[int | str] | None = None,
+    fixes: Paths | None = None,
     append: bool = False,
     dry_run: bool = False,
     store_schema: str = "ruleroute",
@@ -136,6 +140,11 @@ def load(
 ) -> Run:
     """Run the checks, then load the rows that have no E finding, all in one transaction."""
     _require_webhooks(webhooks, samples=samples)
+    options = FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns), sheet=sheet)
+    runs, takes_all = _replays(replay)
+    if runs and (takes_all or fixes):
+        raise refusal("--replay with a run's number goes with neither `open` nor --fixes", remedy="Leave out one.")
+    retry = Retry(takes_all, as_paths(fixes)) if takes_all or fixes else None
     sources = Sources(
         as_texts(tables),
         True,
@@ -144,18 +153,20 @@ def load(
         source_schema,
         files=as_paths(file),
         folder=as_path(folder),
-        feeds=Feeds(
-            FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns), sheet=sheet)
-        ),
+        feeds=Feeds(options),
         batch=batch,
         stated=Stated(date_order, decimal, first_year),
-        replays=_replays(replay),
+        replays=runs,
         append=append,
     )
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
     venue = Venue(as_url(db), server=Server(server_version), memory_limit=memory_limit)
+
+    def run_one(given: Sources) -> Run:
+        return _run(rules, venue, given, replace(mode, batch=given.batch), _clock(as_of), Narrowing(), {})
+
     with reported_to(progress):
-        run = _run(rules, venue, sources, mode, _clock(as_of), Narrowing(), {})
+        run = with_retries(run_one, sources, retry) if retry else run_one(sources)
     return run if dry_run else _notified(run, webhooks, samples=samples)
 
 
@@ -173,22 +184,23 @@ def _run(
     halves: Mapping[Half, Path],
 ) -> Run:
     """A rule file is needed only where the arguments do not say where the rows come from, and what they are for."""
-    has_source = sources.files or sources.folder or sources.source or sources.source_schema or sources.replays
-    if has_source and (venue.db or venue.ddl.paths):
+    if (sources.is_named or sources.is_replay) and (venue.db or venue.ddl.paths):
         paths = optional_rules(as_rules(rules))
     else:
         paths = required_rules(as_rules(rules))
     run = run_checks(paths, venue, sources, mode, as_of, only, halves)
-    if paths:
+    if paths or not run.tables:
         return run
     return replace(run, warnings=(*run.warnings, str(_NO_RULES)))
 
 
-def _replays(replay: int | Sequence[int] | None) -> Sequence[int]:
-    runs = (replay,) if isinstance(replay, int) else tuple(dict.fromkeys(replay or ()))
-    if runs and min(runs) < 1:
-        raise refusal(f"there is no run {min(runs)} to replay", remedy="Runs count from 1.")
-    return runs
+def _replays(replay: int | str | Sequence[int | str] | None) -> tuple[Sequence[int], bool]:
+    """The runs, and whether all open rows are meant."""
+    given = [str(item).strip().lower() for item in ((replay,) if isinstance(replay, int | str) else replay or ())]
+    for item in given:
+        if item != "open" and not re.fullmatch(r"0*[1-9][0-9]{0,30}", item):
+            raise refusal(f"there is no run {item} to replay", remedy="Runs count from 1. For all rows, write `open`.")
+    return tuple(dict.fromkeys(int(item) for item in given if item != "open")), "open" in given
 
 
 def _require_webhooks(webhooks: Mapping[str, str] | None, *, samples: bool) -> None:

@@ -1,18 +1,21 @@
 """The functions that read what runs have stored."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
 from ruleroute.diagnostics import refusal
 from ruleroute.engine.registry import Server
 from ruleroute.files import RuleFile
+from ruleroute.model.closing_results import Dismissal, Erasure
 from ruleroute.model.history_results import History, Pruning, Report
 from ruleroute.model.results import Findings, Selection
 from ruleroute.model.rules import Severity
 from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
+from ruleroute.store.commands.dismissing import dismiss_rows
 from ruleroute.store.commands.findings import review
+from ruleroute.store.commands.forgetting import Clue, forget_rows
 from ruleroute.store.commands.history import read_history
 from ruleroute.store.commands.pruning import prune_runs
 from ruleroute.support.arguments import (
@@ -36,6 +39,7 @@ def findings(
     tables: Texts | None = None,
     rule_names: Texts | None = None,
     severities: Texts | None = None,
+    open: bool = False,
     rows: bool = False,
     unmasked: bool = False,
     limit: int | None = None,
@@ -44,7 +48,7 @@ def findings(
 ) -> Findings:
     """Give a run's findings, or with `rows` its rejected rows; or write them all to the file `out`.
 
-    The rules say what is PII today.
+    With `open` they are those of the open rows of all runs. The rules say what is PII today.
     """
     levels = [level.upper() for level in as_texts(severities)]
     if unknown := set(levels) - set(Severity):
@@ -54,12 +58,51 @@ def findings(
     if limit and out is not None:
         raise refusal("--limit says how many to show, and -o writes them all", remedy="Leave out one.")
     _require_run_number(run)
-    wanted = Selection(run, as_texts(tables), as_texts(rule_names), levels)
+    if open and run is not None:
+        raise refusal("--open is about all runs, and --run about one", remedy="Leave out one.")
+    wanted = Selection(run, as_texts(tables), as_texts(rule_names), levels, is_open=open)
     most = min(limit, sys.maxsize) if limit else None
     paths = _rules(rules)
     return review(
         paths, _stored_in(db, paths), store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked
     )
+
+
+@checked
+def dismiss(
+    rules: Rules | None = None,
+    *,
+    db: Database | None = None,
+    run: int,
+    reason: str,
+    tables: Texts | None = None,
+    rule_names: Texts | None = None,
+    row_ids: int | Sequence[int] | None = None,
+    dry_run: bool = False,
+    store_schema: str = "ruleroute",
+) -> Dismissal:
+    """Close a run's rejected rows without loading them, wherever they are by now, and those that belong with them."""
+    _require_run_number(run)
+    wanted = Selection(run, as_texts(tables), as_texts(rule_names))
+    ids = {row_ids} if isinstance(row_ids, int) else set(row_ids or ())
+    return dismiss_rows(_stored_in(db, _rules(rules)), store_schema, wanted, ids, reason.strip(), dry_run=dry_run)
+
+
+@checked
+def forget(
+    rules: Rules | None = None,
+    *,
+    db: Database | None = None,
+    where: Texts | Mapping[str, str],
+    tables: Texts | None = None,
+    confirm: Callable[[Erasure], bool] = lambda erasure: True,
+    store_schema: str = "ruleroute",
+) -> Erasure:
+    """Erase the stored rows and finding values that hold any of these values, if `confirm` agrees."""
+    pairs = [f"{name}={value}" for name, value in where.items()] if isinstance(where, Mapping) else as_texts(where)
+    clues = [Clue.parse(pair) for pair in pairs or [""]]
+    paths = _rules(rules)
+    return forget_rows(paths, _stored_in(db, paths), store_schema, clues, as_texts(tables), confirm)
 
 
 @checked

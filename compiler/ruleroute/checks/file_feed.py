@@ -10,6 +10,7 @@ from ruleroute.model.expression import Op
 from ruleroute.model.feeds import FileFeed, Form, ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
+from ruleroute.model.stamps import STAMPS
 from ruleroute.sources.files.globs import matching
 from ruleroute.sources.files.headers import Expected
 from ruleroute.sources.files.reader import FileOptions, open_data_files
@@ -95,7 +96,8 @@ def _expected(spec: TableRules, kinds: Mapping[str, ValueKind]) -> dict[str, Val
         elif name in kinds:
             copied[expression.column] = kinds[name]
     texts += (name for name in _ordering_columns(spec) if name not in kinds)
-    return dict.fromkeys(texts, ValueKind.TEXT) | copied
+    expected = dict.fromkeys(texts, ValueKind.TEXT) | copied
+    return {name: kind for name, kind in expected.items() if name not in STAMPS.values()}
 
 
 def _ordering_columns(spec: TableRules) -> list[str]:

@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ruleroute.checks.holds import reasons_to_hold
 from ruleroute.checks.measures import measured
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
 from ruleroute.engine.session import Batch, LoadedBatch, StoredBatch
 from ruleroute.model.batch import Query
 from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.feeds import FileFeed
+from ruleroute.model.gate_rules import GateRule, HasUnreadableKey
 from ruleroute.model.history import StoredTable
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
-from ruleroute.model.results import FAILS_RULE, HELD_WITH, Example, Rates, Rows, RuleResult, Run, TableResult
+from ruleroute.model.results import HELD_WITH, Example, Rates, Rows, RuleResult, Run, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin, Severity
-from ruleroute.model.tally import Tally
+from ruleroute.model.tally import Missing, Tally
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,11 @@ class Gate:
         repeats = []
         for check in self.checks.tables:
             repeats += _repeated_inputs(check, batch.tally(check.name), mode)
-        results = [_result(check, batch, self._history_of(check)) for check in self.checks.tables]
+        missing: Mapping[TableName, Missing] = {}
+        if any(check.finds_missing for check in self.checks.tables):
+            assert isinstance(batch, LoadedBatch)
+            missing = batch.find_missing()
+        results = [self._result(check, batch, missing.get(check.name)) for check in self.checks.tables]
 
         published: Mapping[TableName, Sequence[str]] = {}
         if any(result.blocked for result in results):
@@ -63,11 +69,37 @@ class Gate:
             findings_sql=findings_sql,
             warnings=(*self.warnings, *repeats),
             engine=self.engine,
+            retry=mode.retry,
             as_of=mode.clock.isoformat() if mode.clock else None,
         )
 
-    def _history_of(self, check: TableCheck) -> list[StoredTable]:
-        return [run for run in self.history if run.table_name == str(check.name)]
+    def _result(self, check: TableCheck, batch: Batch, missing: Missing | None) -> TableResult:
+        tally = batch.tally(check.name)
+        history = [run for run in self.history if run.table_name == str(check.name)]
+        outcomes = [_counted(routed, tally.findings.get(routed.rule.name, 0), tally) for routed in check.rules]
+        for routed in check.table.batch_rules:
+            if missing and isinstance(routed, GateRule):
+                outcomes.append(_of_missing(check, routed, batch, missing))
+            else:
+                outcomes.append(_of_batch(check, routed, batch, history))
+        reasons = reasons_to_hold(check, outcomes, tally, missing)
+        rows = Rows(
+            input=tally.input,
+            passed=tally.input - tally.rejected,
+            rejected=tally.rejected,
+            missing=missing.going if missing else 0,
+            skipped=check.feed.skipped if isinstance(check.feed, FileFeed) else 0,
+        )
+        return TableResult(
+            table=str(check.name),
+            source=str(check.table.source),
+            blocked=bool(reasons),
+            blocked_because="; ".join(reasons) or None,
+            rows=rows,
+            rates=_rates(tally),
+            rules=tuple(_reported(check, outcomes, batch)),
+            owner=check.table.spec.owner,
+        )
 
 
 def _require_batch_rows(results: Sequence[TableResult], mode: Mode) -> None:
@@ -78,6 +110,8 @@ def _require_batch_rows(results: Sequence[TableResult], mode: Mode) -> None:
 
 def _can_publish(results: Sequence[TableResult], mode: Mode) -> bool:
     """A load has left its rejected rows behind. After a check they are still among what would be published."""
+    if mode.retry:
+        return any(result.rows.inserted or result.rows.updated for result in results)
     if mode.command == "load":
         return not any(result.rows.all_rejected for result in results)
     return not any(result.rows.rejected for result in results)
@@ -140,23 +174,14 @@ def _of_batch(check: TableCheck, routed: RoutedRule, batch: Batch, history: Sequ
     return replace(result, severity=severity.value, detail=verdict.detail, measure=verdict.measure)
 
 
-def _result(check: TableCheck, batch: Batch, history: Sequence[StoredTable]) -> TableResult:
-    tally = batch.tally(check.name)
-    outcomes = [_counted(routed, tally.findings.get(routed.rule.name, 0), tally) for routed in check.rules]
-    outcomes += [_of_batch(check, routed, batch, history) for routed in check.table.batch_rules]
-    rules = _reported(check, outcomes, batch)
-    reasons = _reasons_to_hold(check, outcomes, tally)
-    skipped = check.feed.skipped if isinstance(check.feed, FileFeed) else 0
-    return TableResult(
-        table=str(check.name),
-        source=str(check.table.source),
-        blocked=bool(reasons),
-        blocked_because="; ".join(reasons) or None,
-        rows=Rows(input=tally.input, passed=tally.input - tally.rejected, rejected=tally.rejected, skipped=skipped),
-        rates=_rates(tally),
-        rules=tuple(rules),
-        owner=check.table.spec.owner,
-    )
+def _of_missing(check: TableCheck, routed: GateRule, batch: Batch, missing: Missing) -> RuleResult:
+    staying = missing.staying.get(check.number(routed), 0)
+    if not (staying and isinstance(routed.test, HasUnreadableKey)):
+        return _counted(routed, staying, batch.tally(check.name))
+    detail = f"the snapshot lacks {staying:,}"
+    batch.add_finding(check.name, routed, detail)
+    example = Example(row_key={}, value={}, cause=detail)
+    return replace(_counted(routed, 1, batch.tally(check.name)), examples=(example,), detail=detail)
 
 
 def _reported(check: TableCheck, outcomes: Sequence[RuleResult], batch: Batch) -> list[RuleResult]:
@@ -167,20 +192,6 @@ def _reported(check: TableCheck, outcomes: Sequence[RuleResult], batch: Batch) -
         for outcome in outcomes
         if outcome.findings or not outcome.implied
     ]
-
-
-def _reasons_to_hold(check: TableCheck, outcomes: Sequence[RuleResult], tally: Tally) -> list[str]:
-    reasons = []
-    for routed, outcome in zip(check.all_rules, outcomes, strict=True):
-        is_error = outcome.findings and outcome.severity == Severity.ERROR and not outcome.tolerated
-        if is_error and (routed.rule.batch or routed.reads.behaviour.aggregate):
-            reasons.append(FAILS_RULE + outcome.name)
-    spec = check.table.spec
-    if spec.gate_batch and tally.rejected:
-        reasons.append("rows were rejected, and the table has `gate: batch`")
-    if spec.max_reject_rate and not spec.max_reject_rate.admits(tally.rejected, tally.input):
-        reasons.append(f"more than the max_reject_rate of {spec.max_reject_rate} was rejected")
-    return reasons
 
 
 def _rates(tally: Tally) -> Rates:
@@ -195,7 +206,7 @@ def _held(results: list[TableResult], mode: Mode) -> list[TableResult]:
     held = []
     for result in results:
         because = result.blocked_because or HELD_WITH + cause.table
-        rows = replace(result.rows, held=result.rows.passed) if mode.command == "load" else result.rows
+        rows = replace(result.rows, missing=0, held=result.rows.passed if mode.command == "load" else 0)
         held.append(replace(result, blocked=True, blocked_because=because, rows=rows))
     return held
 
@@ -203,6 +214,7 @@ def _held(results: list[TableResult], mode: Mode) -> list[TableResult]:
 def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mode) -> list[TableResult]:
     assert isinstance(batch, LoadedBatch)
     written = batch.write_passing() if mode.writes_targets else {}
+    removed = batch.remove_missing() if mode.writes_targets and any(r.rows.missing for r in results) else {}
     loaded = []
     for check, result in zip(checks.tables, results, strict=True):
         tally = batch.tally(check.name)
@@ -213,6 +225,12 @@ def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mo
                 f"the counts do not add up: {result.rows.passed:,} rows passed for {check.name}, but it took "
                 f"{inserted + updated:,}, and {unwritten:,} needed no write. Nothing was loaded.\n"
                 "  A trigger on it probably skips or diverts rows."
+            )
+        if removed.get(check.name, result.rows.missing) != result.rows.missing:
+            raise RunError(
+                f"the counts do not add up: the snapshot lacks {result.rows.missing:,} rows of {check.name}, but it "
+                f"gave up {removed[check.name]:,}. Nothing was loaded.\n"
+                "  A trigger on it probably keeps them. To mark them instead, write `missing: {set: ...}`."
             )
         rows = replace(
             result.rows,

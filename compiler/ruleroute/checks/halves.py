@@ -119,7 +119,7 @@ def _write(batch: SplitBatch, output: _Output, stream: BinaryIO) -> None:
     table, half, path, delimiter, _ = output
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
-        write_workbook(stream, batch.cells(table, half))
+        write_workbook(stream, {table.name: batch.cells(table, half)})
     elif suffix in _JSON_LINES:
         stream.writelines(f"{line}\n".encode() for line in batch.json_lines(table, half))
     elif half is Half.REJECTED and suffix != ".parquet":

@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 
-from ruleroute.checks.plan_rows import plan_close, plan_rows, plan_scan
+from ruleroute.checks.plan_rows import is_on_match, plan_close, plan_rows, plan_scan
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.model.batch import Freshness, Query
 from ruleroute.model.check_plan import (
     AggregateCheck,
+    BondCheck,
     Cascade,
     Check,
     CheckPlan,
@@ -20,6 +21,7 @@ from ruleroute.model.check_plan import (
     DuplicateCheck,
     ExclusionCheck,
     Measure,
+    MissingCheck,
     NativeCheck,
     OrphanCheck,
     Reject,
@@ -32,6 +34,7 @@ from ruleroute.model.check_plan import (
 from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Node, Op
+from ruleroute.model.gate_rules import GateRule, IsBound, IsReferred, MissingTest
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import Needs, OrderTerm, Scan
@@ -50,7 +53,7 @@ def plan_checks(checks: CheckSet, types: ColumnTypes, *, loading: bool) -> Check
         for check in group:
             scan = plan_scan(check, staged, types, loading=loading)
             nodes = list(_checks(check, scan, staged))
-            circular = [node for node in nodes if isinstance(node, OrphanCheck) and _is_circular(node, check, staged)]
+            circular = [node for node in nodes if _is_circular(node, check, staged)]
             in_cascade = {node.number for node in circular}
             table = TablePlan(
                 number=next(numbers),
@@ -59,19 +62,42 @@ def plan_checks(checks: CheckSet, types: ColumnTypes, *, loading: bool) -> Check
                 scan=scan,
                 rows=tuple(plan_rows(check, types)),
                 steps=_in_order([node for node in nodes if node.number not in in_cascade], _reject(check)),
-                cascade=_cascade(circular),
+                cascade=_cascade(circular, check, read_as[check.name]),
                 measures=tuple(_measures(check)),
+                missing=tuple(_missing(check)) if check.finds_missing else None,
                 close=plan_close(check, checks.schema),
                 read_as=read_as[check.name],
             )
             groups[at].append(table)
-    return CheckPlan(tuple(map(tuple, groups)), checks.schema)
+    order = _children_first([table for group in groups for table in group if table.missing is not None])
+    return CheckPlan(tuple(map(tuple, groups)), checks.schema, tuple(order))
 
 
-def _cascade(references: list[OrphanCheck]) -> Cascade | None:
-    if not references:
+def _cascade(nodes: list[Check], check: TableCheck, read_as: Collection[Sight]) -> Cascade | None:
+    if not nodes:
         return None
-    return Cascade(tuple(replace(node, can_isolate=False) for node in references))
+    references = tuple(replace(node, can_isolate=False) for node in nodes if isinstance(node, OrphanCheck))
+    bonds = tuple(node for node in nodes if isinstance(node, BondCheck))
+    # A rule on the children has counted the duplicate too.
+    chooses = any(is_on_match(key, check) for key in check.keeping) and Sight.WITH_BATCH not in read_as
+    return Cascade(references, bonds, spares_outranked=bool(bonds) and chooses)
+
+
+def _missing(check: TableCheck) -> Iterator[MissingCheck]:
+    for number, routed in enumerate(check.table.batch_rules, len(check.rules) + 1):
+        if isinstance(routed, GateRule) and isinstance(routed.test, MissingTest):
+            yield MissingCheck(number=number, rule=routed, needs=Needs(), test=routed.test)
+
+
+def _children_first(tables: list[TablePlan]) -> Iterator[TableName]:
+    children = {}
+    for table in tables:
+        tests = (node.test for node in table.missing or ())
+        children[table.check.name] = {test.child for test in tests if isinstance(test, IsReferred)} - {table.check.name}
+    while children:
+        first = min(children, key=lambda name: len(children[name] & children.keys()))
+        del children[first]
+        yield first
 
 
 def _checks(check: TableCheck, scan: Scan, staged: Staged) -> Iterator[Check]:
@@ -86,6 +112,8 @@ def _checks(check: TableCheck, scan: Scan, staged: Staged) -> Iterator[Check]:
 def _check(check: TableCheck, number: int, routed: RoutedRule, scan: Scan, staged: Staged) -> Check:
     # A rule on the values themselves is the one that judges the rows which lack them.
     needs = Needs() if routed.rule.origin is Origin.VALUES else check.needs(routed.reads.columns)
+    if isinstance(routed, GateRule) and isinstance(test := routed.test, IsBound):
+        return BondCheck(number=number, rule=routed, needs=needs, bond=test.bond, as_parent=test.as_parent)
     match routed.condition:
         case Unique() as key:
             columns = key.columns or ()
@@ -126,8 +154,10 @@ def _of_predicate(number: int, routed: RoutedRule, needs: Needs) -> Check:
     return RowCheck(number=number, rule=routed, needs=needs)
 
 
-def _is_circular(node: OrphanCheck, check: TableCheck, staged: Staged) -> bool:
-    return node.parent_is_loaded and staged[node.key.parent] == staged[check.name]
+def _is_circular(node: Check, check: TableCheck, staged: Staged) -> bool:
+    if isinstance(node, OrphanCheck):
+        return node.parent_is_loaded and staged[node.key.parent] == staged[check.name]
+    return isinstance(node, BondCheck)
 
 
 def _order(key: Unique, scan: Scan) -> Iterator[OrderTerm]:
@@ -178,7 +208,7 @@ def _in_order(nodes: Iterable[Check], reject: Reject) -> tuple[CheckStep, ...]:
 def _measures(check: TableCheck) -> Iterator[Measure]:
     """For the batch rules that need more than the number of rows."""
     for number, routed in enumerate(check.table.batch_rules, len(check.rules) + 1):
-        if isinstance(routed.rule.batch, Query) or not (routed.where or routed.reads.columns):
+        if isinstance(routed.rule.batch, Query | None) or not (routed.where or routed.reads.columns):
             continue
         measure = Measure(number=number, rule=routed, needs=check.needs(routed.reads.columns))
         if not isinstance(routed.condition, NotNull):
@@ -226,5 +256,5 @@ def without_native_checks(plan: CheckPlan) -> CheckPlan:
 
 
 def _outside_cascade(table: TablePlan) -> list[Check]:
-    in_cascade = {node.number for node in table.cascade.references} if table.cascade else set()
+    in_cascade = {node.number for node in (*table.cascade.references, *table.bonds)} if table.cascade else set()
     return [node for node in table.checks if node.number not in in_cascade]

@@ -60,7 +60,7 @@ def _recognise(check: TableCheck) -> Recognise | None:
     if target is None or not check.can_double or isinstance(check.feed, ReplayFeed):
         return None
     # A default or a `from` can change, and a trigger can have rewritten a value.
-    unsure = {*check.omissible, *(name for trigger in target.triggers for name in trigger.sets)}
+    unsure = {*check.omissible, *check.stamped, *(name for trigger in target.triggers for name in trigger.sets)}
     given = [name for name, value in check.mapping.items() if value.column and name not in unsure]
     return Recognise(target.kind != "view" or target.base is not None, check.without_counters(given))
 
@@ -92,7 +92,9 @@ def _texts(check: TableCheck, types: ColumnTypes) -> Iterator[TextColumn]:
 def _collapse(check: TableCheck) -> Collapse:
     """Rows that `keep` tells apart are not the same row twice."""
     ordering = [name for name in check.ordering_columns if name in check.carried]
-    return Collapse(check.without_counters([*check.loaded, *ordering]), check.needs(()))
+    compared = [name for name in (*check.loaded, *ordering) if name not in check.stamped]
+    spec = check.table.spec
+    return Collapse(check.without_counters(compared), check.needs(()), spec.newer_by if spec.latest else None)
 
 
 def _kept(check: TableCheck, written: Collection[str]) -> tuple[str, ...]:
@@ -103,17 +105,18 @@ def _kept(check: TableCheck, written: Collection[str]) -> tuple[str, ...]:
 def _identical(check: TableCheck, compared: Collection[str]) -> IsIdentical:
     """A value that did not convert is NULL by now, and must not pass for the target's NULL."""
     needs = Needs(tuple(filter(check.is_fallible, check.loaded)), well_formed=check.feed is not None)
-    return IsIdentical(check.without_counters(compared), needs)
+    return IsIdentical(check.without_counters(compared), needs, unless_marked=bool(check.unmarked))
 
 
 def _find_copies(check: TableCheck) -> FindCopies:
-    compared = [name for name in check.loaded if name not in check.volatile]
+    compared = [name for name in check.loaded if name not in (*check.volatile, *check.stamped)]
     return FindCopies(_kept(check, compared), _identical(check, compared))
 
 
 def _merge(check: TableCheck) -> MergeWithTarget:
     spec = check.table.spec
-    states = [When(_identical(check, check.updated), State.UNCHANGED)]
+    compared = [name for name in check.updated if name not in (*check.stamped, *check.unmarked)]
+    states = [When(_identical(check, compared), State.UNCHANGED)]
     for name in spec.dating_columns:
         states.append(When(LacksDate(name, if_absent=name == spec.newer_by), State.UNDATED))
     if spec.newer_by:
@@ -124,12 +127,12 @@ def _merge(check: TableCheck) -> MergeWithTarget:
     if isinstance(check.feed, ReplayFeed):
         for key in check.keeping:
             order = tuple(OrderTerm(value, direction) for value, direction in key.keep)
-            if _is_on_match(key, check) and all(term.value.column in check.loaded for term in order):
+            if is_on_match(key, check) and all(term.value.column in check.loaded for term in order):
                 states.append(When(IsOutranked(order), State.STALE))
     return MergeWithTarget(_kept(check, {*check.equal_when_matched, *check.updated}), tuple(states))
 
 
-def _is_on_match(key: Unique, check: TableCheck) -> bool:
+def is_on_match(key: Unique, check: TableCheck) -> bool:
     return set(key.columns or ()) == set(check.match)
 
 
@@ -148,7 +151,7 @@ def plan_close(check: TableCheck, schema: Schema) -> Close:
     outranking = []
     if spec.upsert:
         for number, routed in enumerate(check.rules, 1):
-            if isinstance(routed.condition, Unique) and routed.condition.keep and _is_on_match(routed.condition, check):
+            if isinstance(routed.condition, Unique) and routed.condition.keep and is_on_match(routed.condition, check):
                 outranking.append(number)
     key_inputs = {name for column in check.match if column in check.mapping for name in check.inputs_of(column)}
     own = check.target.columns if check.target else ()

@@ -1,14 +1,15 @@
 """Works out what a replay reads, from what its runs have stored."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TypeVar
 
 from ruleroute.diagnostics import InputError, refusal
 from ruleroute.model.conventions import Conventions
+from ruleroute.model.entries import with_mates
 from ruleroute.model.names import TableName
-from ruleroute.model.replays import ONE_AT_A_TIME, ReplayFeed, StoredSource
+from ruleroute.model.replays import ONE_AT_A_TIME, ChosenRow, ReplayFeed, StoredSource
 from ruleroute.model.results import FAILS_RULE
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.privacy.origins import origins
@@ -23,21 +24,37 @@ class Replay:
 
     run_ids: tuple[int, ...]
     sources: Sequence[StoredSource]
-    masked: set[str]
-    origins: set[TableName]
-    unnoted_load: int | None
+    masked: set[str] = field(default_factory=set)
+    origins: set[TableName] = field(default_factory=set)
+    unnoted_load: int | None = None
+    latest_load: int | None = None
+    chosen: tuple[ChosenRow, ...] | None = None
 
     @property
     def name(self) -> str:
         noun = "runs" if len(self.run_ids) > 1 else "run"
         return f"{noun} {', '.join(map(str, self.run_ids))}"
 
-    def feed(self, target: Table, text: Column) -> ReplayFeed:
+    def beside(self, other: "Replay | None") -> "Replay":
+        """Raises InputError unless the two can be one batch."""
+        both = Replay((*self.run_ids, *other.run_ids), (*self.sources, *other.sources)) if other else self
+        both.as_stored((), Column("", "", ""))
+        return both
+
+    def feed(self, target: Table, text: Column, computed_from: Collection[str]) -> ReplayFeed:
+        """A correction is any text, so its column is text too, unless a `from` computes with it."""
+        feed = self.as_stored(target.columns, text)
+        changed = {name for row in self.chosen or () if row.correction for name in row.correction.changed}
+        added = changed - feed.columns.keys()
+        texts = {name: replace(text, name=name) for name in sorted(added | (changed - {*computed_from}))}
+        return replace(feed, columns={**feed.columns, **texts}, omitted=feed.omitted | added)
+
+    def as_stored(self, target: Iterable[str], text: Column) -> ReplayFeed:
         """The rows of several runs are one batch, so they must have been read alike."""
         sources = [source for source in self.sources if source.awaits] or self.sources[:1]
         if len({(source.columns is None, source.conventions is None) for source in sources}) > 1:
             raise self._unlike("come from different kinds of run")
-        own = [replace(text, name=name) for name in target.columns]
+        own = [replace(text, name=name) for name in target]
         by_run = [{column.name: column for column in source.columns or own} for source in sources]
         columns: dict[str, Column] = {}
         for of_run in by_run:
@@ -52,6 +69,8 @@ class Replay:
             conventions=reduce(self._merged, (source.conventions or Conventions() for source in sources)),
             omitted=frozenset(omitted),
             unnoted_load=self.unnoted_load,
+            latest_load=self.latest_load,
+            chosen=self.chosen,
             knows_unused=sources[0].conventions is not None,
         )
 
@@ -85,7 +104,22 @@ def find_replays(
     for run_id in sorted(set(map(archive.require_run, wanted))):
         for name in _tables_of(archive, run_id, chosen, existing):
             runs_of.setdefault(name, []).append(run_id)
-    return {name: _replay(archive, str(name), run_ids) for name, run_ids in runs_of.items()}
+    replays = {name: _replay(archive, str(name), run_ids) for name, run_ids in runs_of.items()}
+    _require_mates(archive, replays)
+    return replays
+
+
+def chosen_replay(archive: Archive, table: str, rows: Sequence[ChosenRow]) -> Replay:
+    return _replay(archive, table, sorted({row.run_id for row in rows}), tuple(rows))
+
+
+def _require_mates(archive: Archive, replays: Mapping[TableName, Replay]) -> None:
+    bound = archive.open_entries(only_bound=True)
+    runs = {(str(name), source.run_id) for name, replay in replays.items() for source in replay.sources}
+    own = {entry for entry in bound if entry[:2] in runs}
+    if others := sorted({entry.table for entry in with_mates(own, bound) - own}):
+        said = f"some of these rows belong with open rows of {', '.join(others)}, and must not load without them"
+        raise refusal(said, remedy="Give --replay open.")
 
 
 def _tables_of(archive: Archive, run_id: int, chosen: Sequence[TableName], existing: Schema) -> list[TableName]:
@@ -108,15 +142,16 @@ def _tables_of(archive: Archive, run_id: int, chosen: Sequence[TableName], exist
     return tables
 
 
-def _replay(archive: Archive, table: str, run_ids: list[int]) -> Replay:
+def _replay(archive: Archive, table: str, run_ids: list[int], chosen: tuple[ChosenRow, ...] | None = None) -> Replay:
     if not run_ids:
         raise refusal(f"no rows of {table} were put into quarantine by that run", remedy="Leave that table out.")
-    unnoted = archive.unnoted_load(run_ids, table)
+    unnoted = archive.latest_load(table, of_format_1=True)
     if unnoted is not None and unnoted <= run_ids[0]:  # only a later load can have newer rows
         unnoted = None
-    sources = archive.sources(run_ids, table)
+    sources = archive.sources(run_ids, table, follows=chosen is None)
     tables = {origin for run_id in run_ids for origin in origins(archive, run_id, table)}
-    return Replay(tuple(run_ids), sources, archive.masked_columns(table), tables, unnoted)
+    masked = archive.masked_columns(table)
+    return Replay(tuple(run_ids), sources, masked, tables, unnoted, archive.latest_load(table), chosen)
 
 
 def _require_whole(archive: Archive, run_id: int) -> None:

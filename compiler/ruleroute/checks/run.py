@@ -11,6 +11,7 @@ from ruleroute.checks.gate import Gate
 from ruleroute.checks.halves import Halves
 from ruleroute.checks.plan import plan_checks
 from ruleroute.checks.publications import publications
+from ruleroute.checks.rights import needed_rights
 from ruleroute.checks.serverless.project import open_serverless
 from ruleroute.checks.sources import Sources
 from ruleroute.checks.tables.implied import with_implied
@@ -34,6 +35,7 @@ from ruleroute.model.masks import Masks
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Run
+from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.model.routes import RoutedTable
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
@@ -78,6 +80,11 @@ def run_checks(
         project = _through_views(opened)
         session = _capable_session(project, mode)
 
+        if sources.has_nothing(project.tables):
+            dry_run = mode.command == "load" and not mode.records
+            nothing = Run(command=mode.command, run_id=None, dry_run=dry_run, tables=(), findings_sql=None, warnings=())
+            return replace(nothing, warnings=project.warnings, engine=project.engine.name, retry=bool(sources.retry))
+
         # What is checked: the tables, and for each its source and its rules.
         tables = sources.select(project.tables, project.schema, project.engine, project.found)
         clock = session.clock(as_of)
@@ -92,8 +99,15 @@ def run_checks(
 
         # What the gate needs for its verdict.
         statements = _to_publish(checks, project, session, mode)
-        is_partial = bool(only or sources.replays)
-        mode = replace(mode, clock=clock, partial=is_partial, publishes=bool(statements), append=sources.append)
+        is_partial = bool(only) or sources.is_replay
+        mode = replace(
+            mode,
+            clock=clock,
+            partial=is_partial,
+            publishes=bool(statements),
+            append=sources.append,
+            retry=bool(sources.retry),
+        )
         history = _history(session, checks, mode, project.found)
         outputs = _outputs(halves or {}, checks, project, sources, rules)
 
@@ -110,7 +124,15 @@ def run_checks(
             return run
 
         report(f"Checking on {session.title}")
-        return _executed(session, plan, gate, judge)
+        grants = _grants(session, plan, mode, project.engine.default_schema)
+        return replace(_executed(session, plan, gate, judge, grants), missing_rights=grants)
+
+
+def _grants(session: Session, plan: CheckPlan, mode: Mode, default_schema: str) -> tuple[str, ...]:
+    """For what the role of a dry run would lack in a real one."""
+    if mode.command != "load" or mode.records:
+        return ()
+    return tuple(Loads.of(session).lacking_rights(plan, needed_rights(plan, mode.store, default_schema), mode.store))
 
 
 @contextmanager
@@ -202,6 +224,8 @@ def _prepared(
         mode.batch,
         sources.stated,
         loading=sources.loading,
+        written=project.tables,
+        finds_missing=isinstance(project.session, Loads),
     )
     return checks.changed(lambda check: replace(check, clock=clock, masks=masks))
 
@@ -232,10 +256,15 @@ def _history(session: Session, checks: CheckSet, mode: Mode, found: Diagnostics)
         return ()
 
 
-def _executed(session: Session, plan: CheckPlan, gate: Gate, judge: Callable[[Batch], Run]) -> Run:
+def _executed(
+    session: Session, plan: CheckPlan, gate: Gate, judge: Callable[[Batch], Run], grants: Sequence[str]
+) -> Run:
     try:
         return session.run(plan, gate.mode, judge)
     except RunError as error:
-        if not gate.warnings:
+        notes = list(gate.warnings)  # they may hold the cause
+        if grants:
+            notes.append("\n  ".join([LACKS_RIGHTS, *grants]))
+        if not notes:
             raise
-        raise RunError("\n\n".join([str(error), *gate.warnings])) from error.__cause__  # they may hold the cause
+        raise RunError("\n\n".join([str(error), *notes])) from error.__cause__

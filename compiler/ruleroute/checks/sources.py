@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
 
+from ruleroute.checks.deliveries import leave_out, undelivered, warn_of_strays
 from ruleroute.checks.file_feed import Feeds
 from ruleroute.checks.replays import Replay, find_replays
+from ruleroute.checks.retries import Retry
 from ruleroute.checks.staging_schema import StagingSchema
 from ruleroute.checks.table_names import Key, find_table, name_parts, named_table, tables_called
 from ruleroute.diagnostics import Diagnostics, Place, refusal
@@ -50,6 +52,7 @@ class Sources:
     other_frames: Mapping[str, Frame] = field(default_factory=dict)
     feeds: Feeds = field(default_factory=Feeds)
     replays: Sequence[int] = ()
+    retry: Retry | None = None
     batch: str | None = None
     stated: Stated = field(default_factory=Stated)
     # An input that has been loaded before is loaded once more.
@@ -57,6 +60,8 @@ class Sources:
     chosen: list[TableName] = field(default_factory=list)
     # Those of them that the user has asked for, and that are not only there for others to read.
     asked: list[TableName] = field(default_factory=list)
+    # The optional tables that have no file.
+    left_out: set[TableName] = field(default_factory=set)
     _replays: dict[TableName, Replay] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -92,7 +97,7 @@ class Sources:
         targets = self._without_sources(existing, engine, key)
         self.chosen = list(dict.fromkeys(find_table(name, specs, targets, lexicon, key) for name in self.tables))
         sources = self._given_sources(specs, existing, session, engine, found)
-        if sources:
+        if sources or self.retry or self.folder:
             self.chosen = list(sources)
         for written, frame in self.other_frames.items():
             name = _called(written, specs, existing, engine, key)
@@ -101,15 +106,42 @@ class Sources:
         for name in self.chosen:
             spec = replace(specs.get(name) or TableRules(name, _NOWHERE, ()), only_described=False)
             specs[name] = _with_source(spec, sources[name]) if sources else spec
-        if not (self.source or self.source_schema or self.replays):
-            specs |= {name: self.with_own_rows(specs[name]) for name in self.chosen or _active(specs)}
-        if not _active(specs):
+        if not (self.source or self.source_schema or self.is_replay or self.folder):
+            specs |= self._with_own_files(specs, found)
+        if not (_active(specs) or self.retry):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
 
+    @property
+    def is_named(self) -> bool:
+        """Whether the command line names a delivery."""
+        return bool(self.files or self.folder or self.source or self.source_schema)
+
+    @property
+    def is_replay(self) -> bool:
+        return bool(self.replays or self.retry)
+
+    def has_nothing(self, tables: Sequence[RoutedTable]) -> bool:
+        """Whether no row is open, or only optional tables were to come and none has."""
+        if self.retry or self.folder:
+            return not self.chosen
+        others = [
+            table for table in tables if table.name not in self.left_out and (table.spec.source or not self.loading)
+        ]
+        return bool(self.left_out) and not any(table.name in self.chosen or not self.chosen for table in others)
+
+    def _with_own_files(self, specs: Mapping[TableName, TableRules], found: Diagnostics) -> dict[TableName, TableRules]:
+        own = [specs[name] for name in self.chosen or _active(specs)]
+        self.left_out = undelivered((spec for spec in own if spec.name not in self.feeds.given), found)
+        fed = {spec.name: self.with_own_rows(spec) for spec in own if spec.name not in self.left_out}
+        if self.loading and not self.chosen:
+            warn_of_strays(own, self.feeds.paths, found)
+        return fed
+
     def with_own_rows(self, spec: TableRules) -> TableRules:
         """With its files or its frame as the source, if it has any."""
-        self.feeds.add_own_files(spec)
+        if spec.name not in self.left_out:
+            self.feeds.add_own_files(spec)
         if spec.name not in self.feeds.given:
             return spec
         return _with_source(replace(spec, only_described=False), self.feeds.source(spec.name))
@@ -126,7 +158,7 @@ class Sources:
 
     def _needs_catalog(self, rule_set: RuleSet, lexicon: Lexicon, key: Key) -> bool:
         """Whether the rule file alone cannot tell which tables are meant."""
-        if self.source_schema or self.replays or self.folder:
+        if self.source_schema or self.is_replay or self.folder:
             return True
         ignores_case = key("A") == key("a")
         if ignores_case and (self.tables or self.files or self.source):
@@ -151,9 +183,13 @@ class Sources:
         found: Diagnostics,
     ) -> dict[TableName, TableName]:
         """For each table of the run, or for none if that is left to the rule file."""
-        if self.replays:
+        if self.is_replay:
+            found.raise_errors()  # a table whose rules could not be read must not pass for one that has none
             with StoresRuns.of(session).stored(self.store) as archive:
-                self._replays = find_replays(archive, self.replays, self.chosen, existing)
+                if self.retry:
+                    self._replays = self.retry.next_replays(archive, self.chosen, specs, existing, found)
+                else:
+                    self._replays = find_replays(archive, self.replays, self.chosen, existing)
             return {name: TableName("", replay.name) for name, replay in self._replays.items()}
         if self.source_schema:
             staging = StagingSchema(self.source_schema, existing, engine.lexicon)
@@ -176,12 +212,19 @@ class Sources:
         """Without a rule file, any table of the schema may have a file. One with rules must."""
         others = (name for name in existing.names - existing.system if name.schema != self.store)
         known = {*specs, *self.chosen, *(others if not specs or existing.origin == "ddl" else ())}
-        files = by_table(folder, known, found)
+        patterns = {name: [path.name for path in spec.files] for name, spec in specs.items()}
+        files = by_table(folder, known, patterns, found)
         lacking = [name for name in self.chosen or _active(specs) if name not in files]
-        if lacking or not files:
-            said = f"the folder has no file for {', '.join(map(str, lacking)) or 'any table'}"
-            remedy = "Call a file as its table is: orders.csv or orders-2030-01.csv. Or name the tables that are meant."
-            raise refusal(said, Place(str(folder)), remedy)
+        self.left_out = {name for name in lacking if name in specs and specs[name].optional}
+        required = [name for name in lacking if name not in self.left_out]
+        if required or not (files or lacking):
+            said = f"the folder has no file for {', '.join(map(str, required)) or 'any table'}"
+            remedy = "Call a file as its table is: orders.csv or orders-2030-01.csv. "
+            remedy += "Or name the tables that are meant, or give the others `optional: true`."
+            found.error(said, Place(str(folder)), remedy)
+            found.raise_errors()
+        for name in lacking:
+            leave_out(name, Place(str(folder)), found)
         return files
 
     def _only_table(self, specs: Mapping[TableName, TableRules], existing: Schema, option: str) -> TableName:
@@ -199,8 +242,9 @@ class Sources:
         self, tables: Sequence[RoutedTable], schema: Schema, engine: Dialect, found: Diagnostics
     ) -> list[RoutedTable]:
         """The tables of the run. Raises InputError if one does not suit the options."""
-        assert set(self.chosen) <= {table.name for table in tables}
+        assert set(self.chosen) - self.left_out <= {table.name for table in tables}
         tables = [table for table in tables if not self.chosen or table.name in self.chosen]
+        tables = [table for table in tables if table.name not in self.left_out]
         if self.loading:
             tables = self._with_sources(tables, found)
         if self.stated != Stated() and not any(table.spec.source for table in tables):
@@ -245,8 +289,9 @@ class Sources:
                 ReadsFiles.of(engine)
                 kinds = {name: engine.kind_of(column, schema) for name, column in target.columns.items()}
                 self.feeds.opened[table.name] = self.feeds.open(table.spec, kinds, self.stated.decimal, found).as_text
-            elif self.replays:
-                feeds[table.name] = self._replays[table.name].feed(target, ReadsFiles.of(engine).text_column)
+            elif self.is_replay:
+                computed = table.spec.inputs_of(name for name, value in table.spec.mapping.items() if not value.column)
+                feeds[table.name] = self._replays[table.name].feed(target, ReadsFiles.of(engine).text_column, computed)
         self.feeds.require_options_heard()
         return feeds | self.feeds.opened
 

@@ -72,6 +72,8 @@ for _command in (
     runs.check,
     runs.load,
     stored.findings,
+    stored.dismiss,
+    stored.forget,
     stored.history,
     stored.report,
     stored.prune,

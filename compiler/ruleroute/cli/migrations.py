@@ -11,6 +11,7 @@ import click
 from ruleroute.cli.shared import (
     VERDICT,
     Command,
+    agrees,
     database,
     database_options,
     formats,
@@ -21,6 +22,7 @@ from ruleroute.cli.shared import (
     show_result,
     show_warnings,
     store_schema_option,
+    yes_option,
 )
 from ruleroute.cli.strict import StrictCommand
 
@@ -37,7 +39,6 @@ def _planning_options(command: Command) -> Command:
 
 
 _older = click.option("--from", "from_rules", metavar="FILE|git:REV", help="The rules that the schema follows now.")
-_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 _count = click.option("--count/--no-count", default=True, help="Count the old rows that new constraints refuse.")
 _sql = click.option("--sql", is_flag=True, help="Show each step's SQL too.")
 
@@ -54,14 +55,6 @@ def _waiting_options(command: Command) -> Command:
     max_wait = time("--max-wait", default="30s", help="How long to keep trying for a step's lock.")
     decorated: Command = lock_timeout(max_wait(command))
     return decorated
-
-
-def _agrees(question: str) -> bool:
-    click.echo(f"{question} [y/N] ", nl=False, err=True)
-    if not (answer := sys.stdin.readline()):
-        click.echo(err=True)
-        raise click.UsageError("There is nobody to ask. To go ahead unasked, add --yes.")
-    return answer.strip().lower() in ("y", "yes")
 
 
 @click.command("compile", cls=StrictCommand)
@@ -93,7 +86,7 @@ def plan(check: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **op
 
 
 @click.command(cls=StrictCommand)
-@_yes
+@yes_option
 @click.option("--quarantine", is_flag=True, help="First move old rows that break a rule into ruleroute's schema.")
 @_waiting_options
 @_sql
@@ -116,8 +109,8 @@ def apply(yes: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **opt
         if yes or not planned.steps:
             return True
         if options["quarantine"] and any(step.scans and step.violations != 0 for step in planned.steps):
-            return _agrees("Move the rows that break a rule into quarantine, and run these steps?")
-        return _agrees("Run these steps?")
+            return agrees("Move the rows that break a rule into quarantine, and run these steps?")
+        return agrees("Run these steps?")
 
     done = api.apply(rules, db=db, confirm=confirm, progress=lambda line: click.echo(line, err=True), **options)
     show_result(done, form, show_application, warned=True)
@@ -125,7 +118,7 @@ def apply(yes: bool, sql: bool, rules: tuple[Path, ...] | None, form: str, **opt
 
 
 @click.command(cls=StrictCommand)
-@_yes
+@yes_option
 @_waiting_options
 @_older
 @server_version_option
@@ -144,7 +137,7 @@ def adopt(yes: bool, rules: tuple[Path, ...] | None, form: str, **options: Any) 
         show_candidates(planned.adopted, stderr=form == "json")
         if yes or not planned.adopted:
             return True
-        return _agrees("From then on, changing a rule changes its constraint. Adopt these?")
+        return agrees("From then on, changing a rule changes its constraint. Adopt these?")
 
     done = api.adopt(rules, db=db, confirm=confirm, progress=lambda line: click.echo(line, err=True), **options)
     show_result(done, form, show_adoption, warned=True)

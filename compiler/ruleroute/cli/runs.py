@@ -112,10 +112,12 @@ def check(no_store: bool, form: str, notify: bool, junit: Path | None, **options
 @click.option("--dry-run", is_flag=True, help="Only say what would happen.")
 @click.option(
     "--replay",
-    type=click.IntRange(1),
     multiple=True,
-    metavar="RUN",
-    help="Send that run's rejected rows through again; repeatable.",
+    metavar="RUN|open",
+    help="Send that run's rejected rows, or all open ones, through again.",
+)
+@click.option(
+    "--fixes", type=click.Path(path_type=Path), multiple=True, help="Load this corrected export of rejected rows."
 )
 @click.option("--append", is_flag=True, help="Add rows that have no key, although this input has been loaded before.")
 @_source_options

@@ -67,6 +67,7 @@ rules_option = click.option(
     help="Rule file or folder; repeatable. By default ruleroute.yml or ruleroute.yaml.",
 )
 no_db_option = click.option("--no-db", is_flag=True, help="Read no database, though RULEROUTE_DB names one.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 tables_argument = click.argument("tables", nargs=-1, metavar="[TABLE]...")
 server_version_option = click.option(
     "--server-version", type=int, metavar="VERSION", help="The server to write for, such as 15 or 2022."
@@ -163,3 +164,11 @@ def show_result(result: Shown, form: str, show_text: Callable[[Shown], None], *,
 def show_warnings(result: "Result") -> None:
     for warning in result.warnings:
         click.echo(f"{warning}\n", err=True)
+
+
+def agrees(question: str) -> bool:
+    click.echo(f"{question} [y/N] ", nl=False, err=True)
+    if not (answer := sys.stdin.readline()):
+        click.echo(err=True)
+        raise click.UsageError("There is nobody to ask. To go ahead unasked, add --yes.")
+    return answer.strip().lower() in ("y", "yes")

@@ -1,21 +1,29 @@
 """The commands that read what runs have stored."""
 
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ruleroute.cli.shared import (
+    VERDICT,
+    agrees,
     database_options,
     formats,
     rules_option,
     server_version_option,
     show_result,
+    show_warnings,
     store_schema_option,
     tables_argument,
     with_any_database,
+    yes_option,
 )
 from ruleroute.cli.strict import StrictCommand
+
+if TYPE_CHECKING:
+    from ruleroute.model.closing_results import Erasure
 
 _run_option = click.option("--run", type=click.IntRange(1), metavar="RUN", help="By default the latest.")
 _rule_option = click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only this rule's.")
@@ -26,6 +34,7 @@ _rule_option = click.option("--rule", "rule_names", multiple=True, metavar="NAME
 @_run_option
 @_rule_option
 @click.option("--severity", "severities", multiple=True, type=click.Choice(["E", "W", "I"], case_sensitive=False))
+@click.option("--open", is_flag=True, help="Of all runs, the rows that are not loaded, superseded or dismissed.")
 @click.option("--rows", is_flag=True, help="The rejected rows, whole, in place of the findings.")
 @click.option("--unmasked", is_flag=True, help="With --rows: show their PII too.")
 @click.option(
@@ -45,6 +54,50 @@ def findings(form: str, limit: int | None, **options: Any) -> None:
         limit = 50
     found = api.findings(**with_any_database(**options), limit=limit)
     show_result(found, form, lambda shown: show_findings(shown, options["out"], rows=options["rows"]))
+
+
+@click.command(cls=StrictCommand)
+@tables_argument
+@click.option("--run", type=click.IntRange(1), required=True, metavar="RUN", help="The run that rejected them.")
+@click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only the rows that break this rule.")
+@click.option(
+    "--row", "row_ids", type=int, multiple=True, metavar="N", help="Only this one, as `findings --rows` has it."
+)
+@click.option("--reason", required=True, metavar="TEXT", help="It is stored with them.")
+@click.option("--dry-run", is_flag=True, help="Only say how many would be.")
+@rules_option
+@database_options
+@formats()
+@store_schema_option
+def dismiss(form: str, **options: Any) -> None:
+    """Close rejected rows without loading them."""
+    from ruleroute import api
+    from ruleroute.output.closing_format import show_dismissal
+
+    show_result(api.dismiss(**with_any_database(**options)), form, show_dismissal)
+
+
+@click.command(cls=StrictCommand)
+@tables_argument
+@click.option("--where", required=True, multiple=True, metavar="COLUMN=VALUE", help="Repeatable; any of them will do.")
+@yes_option
+@rules_option
+@database_options
+@formats()
+@store_schema_option
+def forget(yes: bool, form: str, **options: Any) -> None:
+    """Erase one person's rejected rows and finding values from the store, after asking."""
+    from ruleroute import api
+    from ruleroute.output.closing_format import show_candidates, show_erasure
+
+    def confirm(found: "Erasure") -> bool:
+        show_warnings(found)
+        show_candidates(found, stderr=form == "json")
+        return yes or not (found.rows or found.findings) or agrees("Erase these for good?")
+
+    done = api.forget(**with_any_database(**options), confirm=confirm)
+    show_result(done, form, show_erasure, warned=True)
+    sys.exit(0 if done.ok else VERDICT)
 
 
 @click.command(cls=StrictCommand)

@@ -6,7 +6,20 @@ import click
 
 from ruleroute.support.arguments import MAY_BE_BLANK
 
-_CHOICES = ("rules", "tables", "schemas", "rule_names", "tags", "severities", "codes", "models", "file", "replay")
+_CHOICES = (
+    "rules",
+    "tables",
+    "schemas",
+    "rule_names",
+    "tags",
+    "severities",
+    "codes",
+    "models",
+    "file",
+    "replay",
+    "fixes",
+    "row_ids",
+)
 
 
 class StrictCommand(click.Command):

@@ -19,13 +19,15 @@ from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
-from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
+from ruleroute.model.rights import Right
 from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.stamps import stamp_columns
 from ruleroute.model.steps import Action, Addition
 from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.model.value_types import Type
 from ruleroute.store.archive import Archive
+from ruleroute.store.store import Store
 
 # Of a dialect
 
@@ -36,6 +38,12 @@ class ReadsFiles(Capability, ABC):
 
     # What a file's values are staged as.
     text_column: Column
+    # And its lines' numbers.
+    number_column: Column
+
+    @property
+    def stamp_columns(self) -> dict[str, Column]:
+        return stamp_columns(self.text_column, self.number_column)
 
 
 class ReadsDdl(Capability, ABC):
@@ -137,8 +145,8 @@ class StoresRuns(Capability, ABC):
     def stored(self, store: str) -> AbstractContextManager[Archive]: ...
 
     @abstractmethod
-    def forget(self, store: str, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
-        """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
+    def changing(self, store: str, action: str) -> AbstractContextManager[Store]:
+        """For writes outside a run. The action is for the message of an error."""
 
 
 class ScansFiles(Capability, ABC):
@@ -181,6 +189,10 @@ class Loads(Capability, ABC):
     @abstractmethod
     def qualified(self, table: TableName) -> str:
         """For the statements of `publish`."""
+
+    @abstractmethod
+    def lacking_rights(self, plan: CheckPlan, rights: Sequence[Right], store: str) -> list[str]:
+        """GRANT statements for those of the rights that the role lacks, and for what else this engine needs."""
 
 
 class Migrates(Capability, ABC):

@@ -17,7 +17,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
-from ruleroute.model.tally import Tally, Written
+from ruleroute.model.tally import Missing, Tally, Written
 
 Result = TypeVar("Result")
 
@@ -57,6 +57,14 @@ class LoadedBatch(Batch):
 
     @abstractmethod
     def write_passing(self) -> Mapping[TableName, Written]: ...
+
+    @abstractmethod
+    def find_missing(self) -> Mapping[TableName, Missing]:
+        """For each snapshot. The rows that stay are findings."""
+
+    @abstractmethod
+    def remove_missing(self) -> Mapping[TableName, int]:
+        """After the other writes. Gives how many rows it has deleted or marked."""
 
     @abstractmethod
     def publish(self, table: TableName, statements: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
+from ruleroute.model.gate_rules import Bond, HasUnreadableKey, MissingTest
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import Collapse, MergeWithTarget, Needs, OrderTerm, RowStep, Scan
@@ -107,6 +108,29 @@ class OrphanCheck(Check):
     parent_is_loaded: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class BondCheck(Check):
+    """Finds the rows that have no other E finding, and belong with one that is rejected. A stale row belongs with none.
+
+    A row that lacks what it `needs` may belong with any, and so holds the batch.
+    """
+
+    bond: Bond
+    as_parent: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class MissingCheck(Check):
+    """Finds the rows that a snapshot lacks, and that have to stay."""
+
+    test: MissingTest = field(repr=False)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether each row that stays is a finding, as opposed to all of them being one."""
+        return not isinstance(self.test, HasUnreadableKey)
+
+
 @dataclass(frozen=True)
 class Reject:
     """Rejects the rows that have a finding of one of these rules, by number."""
@@ -118,13 +142,16 @@ class Reject:
 
 @dataclass(frozen=True)
 class Cascade:
-    """The references among tables that depend on each other, or within one table.
+    """The references among tables that depend on each other, or within one table; and the bonds.
 
     They are checked last, and a rejected row takes its descendants with it. An executor that has no loop may refuse
     where a row has several parents, or where a reference is tolerant.
     """
 
     references: tuple[OrphanCheck, ...]
+    bonds: tuple[BondCheck, ...]
+    # Whether a duplicate takes no rows along if `keep` has chosen another in its place.
+    spares_outranked: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,6 +219,8 @@ class TablePlan:
     steps: tuple[CheckStep, ...]
     cascade: Cascade | None
     measures: tuple[Measure, ...]
+    # None unless the batch is a snapshot. They are carried out after all tables have been judged.
+    missing: tuple[MissingCheck, ...] | None
     close: Close
     # How the run's subqueries see this table, each with the columns by which they look rows up.
     read_as: Mapping[Sight, tuple[str, ...]]
@@ -205,6 +234,10 @@ class TablePlan:
         return any(isinstance(step, MergeWithTarget) for step in self.rows)
 
     @property
+    def bonds(self) -> tuple[BondCheck, ...]:
+        return self.cascade.bonds if self.cascade else ()
+
+    @property
     def reject(self) -> Reject:
         last = self.steps[-1]
         assert isinstance(last, Reject)
@@ -213,7 +246,7 @@ class TablePlan:
     @cached_property
     def checks(self) -> list[Check]:
         """All that judge rows, by number."""
-        checks: list[Check] = list(self.cascade.references) if self.cascade else []
+        checks: list[Check] = [*self.cascade.references, *self.bonds] if self.cascade else []
         for step in self.steps:
             if isinstance(step, RowChecks):
                 checks += step.checks
@@ -227,6 +260,12 @@ class CheckPlan:
     # Parents come before children. Tables share a group only if they depend on each other.
     groups: tuple[tuple[TablePlan, ...], ...]
     schema: Schema = field(repr=False)
+    # The snapshots, children first. In a cycle, the missing rows of a later one count as staying.
+    removal_order: tuple[TableName, ...] = ()
+
+    @property
+    def bond_count(self) -> int:
+        return 1 + max((check.bond.number for table in self.tables.values() for check in table.bonds), default=0)
 
     @cached_property
     def tables(self) -> dict[TableName, TablePlan]:

@@ -16,6 +16,7 @@ from ruleroute.model.routes import RoutedRule, RoutedTable
 from ruleroute.model.row_steps import Needs
 from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.stamps import stamps_in
 
 COUNTERS = {"sys_error": Severity.ERROR, "sys_warning": Severity.WARNING, "sys_info": Severity.INFO}
 
@@ -69,6 +70,10 @@ class TableCheck:
     fallible: tuple[str, ...] = ()
     # The target's generated columns that the run has to compute, each with those that it is computed from.
     generated_from: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Whether the run looks for the target's rows that a snapshot lacks. A replay is no snapshot.
+    finds_missing: bool = False
+    # Those of {{file}}, {{line}} and {{run}}, if a `from` reads any.
+    stamps: Mapping[str, Column] = field(default_factory=dict)
 
     # The table and its rules
 
@@ -111,6 +116,12 @@ class TableCheck:
         if self.source is None:
             return []
         return [column for column in self.source.columns.values() if not self.is_counter(column.name)]
+
+    @cached_property
+    def readable(self) -> Table:
+        """The source as a `from` sees it."""
+        assert self.source
+        return replace(self.source, columns={**self.source.columns, **self.stamps})
 
     def inputs_of(self, column: str) -> list[str]:
         """The source's columns from which a loaded one is made."""
@@ -173,7 +184,22 @@ class TableCheck:
         """What an upsert writes to a row that is there already. That keeps the number which the target gave it."""
         columns = self.target.columns if self.target else {}
         equal = self.equal_when_matched
-        return tuple(name for name in self.mapping if name not in equal and not columns[name].sequenced)
+        return tuple(
+            name for name in (*self.mapping, *self.unmarked) if name not in equal and not columns[name].sequenced
+        )
+
+    @property
+    def unmarked(self) -> tuple[str, ...]:
+        """The columns that mark a missing row, and that the source lacks. A row that is back has their defaults."""
+        snapshot = self.table.spec.snapshot
+        return tuple(name for name in snapshot.marks if name not in self.mapping) if snapshot else ()
+
+    @property
+    def stamped(self) -> list[str]:
+        """The loaded columns that only say where a row came from, so that it is the same row without them."""
+        deciding = {*self.match_reads, *self.table.spec.dating_columns}
+        own = (name for name, value in self.mapping.items() if stamps_in(value) and not self.inputs_of(name))
+        return [name for name in own if name not in deciding]
 
     @cached_property
     def omissible(self) -> dict[str, list[str]]:
@@ -197,7 +223,9 @@ class TableCheck:
     @property
     def volatile(self) -> list[str]:
         """The loaded columns whose `from` reads nothing of the row and is new each time, as now() is."""
-        trees = {name: value.tree for name, value in self.mapping.items() if not self.inputs_of(name)}
+        trees = {
+            name: value.tree for name, value in self.mapping.items() if not (self.inputs_of(name) or stamps_in(value))
+        }
         return [name for name, tree in trees.items() if any(node.op in (Op.CALL, Op.CLOCK) for node in tree.walk())]
 
     @cached_property

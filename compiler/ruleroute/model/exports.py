@@ -10,7 +10,8 @@ LINE = "ruleroute_line"
 RECORD = "ruleroute_record"
 MASKED = "ruleroute_masked"
 ABSENT = "ruleroute_absent"
-OWN_COLUMNS = (ROW, FINDINGS, FILE, LINE, RECORD, MASKED, ABSENT)
+ID = "ruleroute_id"
+OWN_COLUMNS = (ROW, FINDINGS, FILE, LINE, RECORD, MASKED, ABSENT, ID)
 
 # A spreadsheet would take these for the start of a formula. One that has apostrophes already gets another.
 _FORMULA = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")

@@ -12,6 +12,9 @@ from ruleroute.model.schema import WideIndex
 
 # A constraint can have a gate rule's name, so a stored one is known by its message.
 MALFORMED_RECORD = "the record is malformed"
+# How the message of a bond's rule ends.
+FELL_ALONG = "was rejected"
+REPLAY_ORDER = "replay_order"
 UNCONVERTED = "does not convert to"
 UNCOMPUTED = "cannot be computed as"
 
@@ -68,6 +71,58 @@ class IsUndated:
 class IsUpdate:
     """The row would change one of the target's."""
 
+    # If given, only a replayed row counts that came before this run, and was stored without a key.
+    keyless_before: int | None = None
+
+
+@dataclass(frozen=True)
+class Bond:
+    """The rows with the same values in these columns load all or not at all. With a key, so does their parent."""
+
+    # Among the run's bonds, from 0.
+    number: int
+    table: TableName
+    columns: tuple[str, ...]
+    key: ForeignKey | None = None
+    where: Expression | None = None
+
+
+@dataclass(frozen=True)
+class IsBound:
+    """The row belongs with one that does not load."""
+
+    bond: Bond
+    as_parent: bool = False
+
+
+@dataclass(frozen=True)
+class BreaksParent:
+    """The row's parent is in the target alone, and has a rule on its children which they would break."""
+
+    key: ForeignKey
+    demand: RoutedRule
+
+
+@dataclass(frozen=True)
+class IsReferred:
+    key: ForeignKey
+    child: TableName
+
+
+@dataclass(frozen=True)
+class RefusesMarks:
+    demand: RoutedRule
+
+
+@dataclass(frozen=True)
+class IsNewerThanSnapshot:
+    column: str
+
+
+@dataclass(frozen=True)
+class HasUnreadableKey:
+    """A rejected row of the batch has no key, so any missing one may be meant."""
+
 
 @dataclass(frozen=True)
 class BreaksRowCount:
@@ -89,7 +144,19 @@ class BreaksFreshness:
     up_to: int | None = None
 
 
-RowTest = IsMalformed | IsUnconverted | HasNoPartition | IsTooWide | ChangesReferenced | IsUndated | IsUpdate
+RowTest = (
+    IsMalformed
+    | IsUnconverted
+    | HasNoPartition
+    | IsTooWide
+    | ChangesReferenced
+    | IsUndated
+    | IsUpdate
+    | IsBound
+    | BreaksParent
+)
+# On the target's rows that a snapshot lacks.
+MissingTest = HasUnreadableKey | IsNewerThanSnapshot | IsReferred | RefusesMarks | IsBound | BreaksParent
 # Only a script has these. A run measures the batch, and judges it in Python.
 AggregateTest = BreaksRowCount | BreaksNullRate | BreaksFreshness
 
@@ -98,4 +165,4 @@ AggregateTest = BreaksRowCount | BreaksNullRate | BreaksFreshness
 class GateRule(RoutedRule):
     """Its `condition` only stands in for the test."""
 
-    test: RowTest | AggregateTest
+    test: RowTest | MissingTest | AggregateTest

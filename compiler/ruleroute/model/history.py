@@ -51,6 +51,7 @@ class StoredTable:
     repeated: int
     stale: int
     held: int
+    missing: int
     skipped: int
     reject_rate: float
     duplicate_rate: float
@@ -97,6 +98,7 @@ class LoggedRun:
     # By the real clock, whatever --as-of said.
     started_at: datetime
     status: str
+    as_of: datetime
 
 
 class Hold(NamedTuple):

@@ -20,6 +20,8 @@ class Mode:
     publishes: bool = False
     # Rows without a key are loaded even if their input has been before.
     append: bool = False
+    # Its rows are those of `--replay open` or `--fixes`.
+    retry: bool = False
 
     @property
     def shows_examples(self) -> bool:

@@ -262,6 +262,8 @@ class Rows:
     repeated: int = 0
     stale: int = 0
     held: int = 0
+    # The target's rows that a snapshot lacks, and that it deletes or marks. They are not part of the input.
+    missing: int = 0
     # Lines of a file that are no rows, such as a title. They are not part of the input.
     skipped: int = 0
 
@@ -321,13 +323,22 @@ class Run(Status):
     as_of: str | None = None
     # The owners whose webhook has taken a message.
     notified: tuple[str, ...] = ()
+    # Whether its rows are those of `--replay open` or `--fixes`, which may well all fail again.
+    retry: bool = False
+    # The further runs that those options have taken.
+    replays: tuple["Run", ...] = ()
+    # Of a dry run: the GRANT statements for what the role lacks.
+    missing_rights: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
         """False when `check` made an E finding or `load` held the batch or rejected all of a table's rows."""
-        if any(table.blocked or table.rows.all_rejected for table in self.tables):
+        if any(table.blocked or (table.rows.all_rejected and not self.retry) for table in self.tables):
             return False
-        return self.command == "load" or not any(table.rows.rejected for table in self.tables)
+        if not all(replay.ok for replay in self.replays):
+            return False
+        errors = (rule for table in self.tables for rule in table.rules if rule.severity == "E" and not rule.tolerated)
+        return self.command == "load" or not any(rule.findings for rule in errors)
 
     def _failure(self) -> str:
         return self.summary
@@ -335,7 +346,7 @@ class Run(Status):
     @property
     def summary(self) -> str:
         """A line for each table."""
-        return "\n".join(table.summary for table in self.tables)
+        return "\n".join(table.summary for run in (self, *self.replays) for table in run.tables)
 
     def _repr_html_(self) -> str:
         header = ("table", "rule", "severity", "findings", "message")
@@ -351,10 +362,15 @@ class Selection:
     tables: Sequence[str] = ()
     rules: Sequence[str] = ()
     severities: Sequence[str] = ()
+    # Only what concerns the rows that are open.
+    is_open: bool = False
+    # Only what has one of these somewhere, in any case. They are letters and digits.
+    pieces: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
+    run_id: int
     table: str
     rule: str
     severity: str
@@ -369,6 +385,9 @@ class Finding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RejectedRow:
+    run_id: int
+    # By which `load --fixes` knows it.
+    id: str
     table: str
     row_id: int
     rules: tuple[str, ...]
@@ -382,19 +401,44 @@ class RejectedRow:
     masked: tuple[str, ...]
     # The columns that its record had no key for, or that its file lacked. `data` has NULL for them.
     absent: tuple[str, ...] = ()
+    # The target's columns that its own E findings read.
+    failing: tuple[str, ...] = ()
+    # Why it needs no replay, and the reason of whoever dismissed it.
+    closed_as: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Backlog:
+    """The open rows of a table that break one rule."""
+
+    table: str
+    rule: str
+    owner: str | None
+    rows: int
+    runs: tuple[int, ...]
+    # When the oldest of them first came.
+    since: str
+    age_days: int
+    # Their batch was held, and has to be loaded again as a whole.
+    held: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Findings:
-    run_id: int
+    # None for the open rows of all runs.
+    run_id: int | None
     # How many there are, whatever the limit.
     total: int
     findings: tuple[Finding, ...]
     rows: tuple[RejectedRow, ...]
     warnings: tuple[str, ...]
+    open: tuple[Backlog, ...] = ()
+    # Of those, how many rows there are.
+    open_rows: int | None = None
 
     def _repr_html_(self) -> str:
-        caption = f"Run {self.run_id}: {self.total:,}"
+        caption = f"Run {self.run_id}: {self.total:,}" if self.run_id else f"Open: {self.total:,}"
         if self.rows:
             rows = ((row.table, row.line, ", ".join(row.rules), dict(row.data)) for row in self.rows)
             return html_table(f"{caption} rejected", ("table", "line", "rules", "row"), rows, self.warnings)

@@ -104,6 +104,8 @@ class Collapse:
 
     compared: tuple[str, ...]
     needs: Needs
+    # A row is a repeat too if another with its `match` has a higher value in this column.
+    latest_by: str | None
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class IsIdentical:
 
     columns: tuple[str, ...]
     needs: Needs
+    # A row that a snapshot has marked as missing, and that is back, differs by that.
+    unless_marked: bool
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Rules as the user wrote them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum, StrEnum, auto
@@ -10,7 +10,7 @@ from typing import Literal
 from ruleroute.diagnostics import Place
 from ruleroute.model.batch import BatchTest, demand
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
-from ruleroute.model.expression import Expression
+from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName, fits
 from ruleroute.model.privacy import Classification, Policy, Stewardship
 
@@ -88,6 +88,8 @@ class Rule:
     constraint: str | None = None
     route: Literal["pipeline", "constraint", "check"] | None = None
     tolerate: Threshold | None = None
+    # Of a foreign key: parent and children load together or not at all.
+    reject_parent: bool = False
     origin: Origin = Origin.WRITTEN
     # Of a rule on the batch as a whole. Its condition then only names the column that is measured, if there is one.
     batch: BatchTest | None = None
@@ -138,6 +140,21 @@ class Publication:
 
 
 @dataclass(frozen=True, slots=True)
+class Snapshot:
+    """The batch is all there is, so the target's other rows are missing."""
+
+    # By column, what a missing row is marked with. Without any, it is deleted.
+    marks: Mapping[str, Expression]
+    max_missing_rate: Threshold
+
+    @property
+    def constants(self) -> list[str]:
+        """The columns whose mark is the same in every run."""
+        varying = (Op.CALL, Op.CLOCK, Op.NAME, Op.OWN)
+        return [name for name, mark in self.marks.items() if not any(node.op in varying for node in mark.tree.walk())]
+
+
+@dataclass(frozen=True, slots=True)
 class TableRules:
     name: TableName
     place: Place
@@ -154,9 +171,13 @@ class TableRules:
     # It has PII metadata and nothing else, so it is checked only when it is named.
     only_described: bool = False
     upsert: bool = False
+    snapshot: Snapshot | None = None
     match: tuple[str, ...] = ()
-    # Identical rows of a batch count once.
+    # Rows with the same values in these load all or not at all.
+    together: tuple[str, ...] = ()
+    # Identical rows of a batch count once. With `latest`, so do those with one `match`.
     collapse: bool = False
+    latest: bool = False
     newer_by: str | None = None
     corrections: Window | None = None
     batch_column: str | None = None
@@ -164,6 +185,8 @@ class TableRules:
     types: Mapping[str, str] = field(default_factory=dict)
     # Its files, as paths or patterns from the rule file's folder.
     files: tuple[Path, ...] = ()
+    # A run goes on without it if it has no file.
+    optional: bool = False
     sheet: str | None = None
     encoding: str | None = None
     ignored_columns: tuple[str, ...] = ()
@@ -185,6 +208,14 @@ class TableRules:
         if self.corrections and self.corrections.column not in names:
             names.append(self.corrections.column)
         return tuple(names)
+
+    def inputs_of(self, columns: Iterable[str]) -> set[str]:
+        """The names under which a source gives these columns of the target."""
+        names = set()
+        for column in columns:
+            value = self.mapping.get(column)
+            names |= {node.text for node in value.tree.walk() if node.op is Op.NAME} if value else {column}
+        return names
 
     @property
     def owner(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ruleroute.model.inputs import Input
@@ -43,3 +44,22 @@ class Tally:
     inputs: Sequence[Input] = ()
     # The rows that were loaded with those before, and that the target no longer has as they were.
     gone: int = 0
+    # The rows that belong with others, and of which there is no telling with which.
+    unplaced: int = 0
+
+
+class Missing(NamedTuple):
+    """Of a snapshot."""
+
+    # The target's rows that the batch lacks, and all that it could have had.
+    lacking: int
+    live: int
+    # The batch's rejected rows that have no key.
+    unreadable: int
+    is_too_many: bool
+    # By a rule's number, how many of the lacking rows stay for its sake.
+    staying: Mapping[int, int] = MappingProxyType({})
+
+    @property
+    def going(self) -> int:
+        return self.lacking - sum(self.staying.values())

@@ -1,5 +1,6 @@
 """Stored findings and rejected rows as text for people."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
@@ -9,16 +10,48 @@ from ruleroute.diagnostics import MASK
 from ruleroute.model.results import Finding, Findings, RejectedRow
 from ruleroute.output.run_format import row_label, shown_values
 from ruleroute.output.terminal import counted, severity, show, table, text
+from ruleroute.store.format import LOADED, SUPERSEDED
 
 
 def show_findings(result: Findings, out: Path | None, *, rows: bool) -> None:
+    is_open = result.run_id is None
+    if is_open and not (rows or out):
+        show(*_backlog(result))
+    else:
+        show(*listing(result.findings, result.rows, with_runs=is_open), text(_summary(result, out, rows=rows)))
+
+
+def listing(findings: Iterable[Finding], rows: Iterable[RejectedRow], *, with_runs: bool) -> list[Text]:
     lines: list[Text] = []
-    for name, findings in groupby(result.findings, key=lambda finding: finding.table):
-        cells = map(_cells, findings)
-        lines += [text(name, "bold"), *table(("row", "rule", "severity", "value", "message"), cells), Text()]
-    for row in result.rows:
-        lines += _rejected_row(row)
-    show(*lines, text(_summary(result, out, rows=rows)))
+    for (name, run_id), own in groupby(findings, key=lambda finding: (finding.table, finding.run_id)):
+        heading = text(f"{name}, run {run_id}" if with_runs else name, "bold")
+        lines += [heading, *table(("row", "rule", "severity", "value", "message"), map(_cells, own)), Text()]
+    for row in rows:
+        lines += _rejected_row(row, with_run=with_runs)
+    return lines
+
+
+def _backlog(result: Findings) -> list[Text]:
+    if not result.open_rows:
+        return [text("No rejected row is open.")]
+    cells = []
+    for line in result.open:
+        runs = ", ".join(map(str, line.runs)) + (" (held)" if line.held else "")
+        texts = (
+            line.table,
+            line.rule,
+            line.owner or "",
+            f"{line.rows:,}",
+            line.since[:10],
+            f"{line.age_days:,} d",
+            runs,
+        )
+        cells.append([text(cell) for cell in texts])
+    headers = ("table", "rule", "owner", "rows", "since", "age", "in run")
+    summary = (
+        f"{counted(result.open_rows, 'open row')}. To see them, add --rows; to correct them, --rows -o rejects.xlsx."
+    )
+    return [*table(headers, cells, ("rows", "age")), text(summary)]
 
 
 def _cells(finding: Finding) -> list[Text]:
@@ -31,12 +64,17 @@ def _cells(finding: Finding) -> list[Text]:
     ]
 
 
-def _rejected_row(row: RejectedRow) -> list[Text]:
-    heading = f"{row.table}, row {row.row_id}"
+def _rejected_row(row: RejectedRow, *, with_run: bool) -> list[Text]:
+    run = f" run {row.run_id}," if with_run else ""
+    heading = f"{row.table},{run} row {row.row_id}"
     if row.file:
         heading += f", {row.file} line {row.line}"
-    if row.replayed_by:
+    if row.reason:
+        heading += f", dismissed: {row.reason}"
+    elif row.replayed_by:
         heading += f", replayed by run {row.replayed_by}"
+    elif row.closed_as in (LOADED, SUPERSEDED):
+        heading += f", {row.closed_as}"
     is_malformed = row.record and not any(row.data.values())
     content = row.record if is_malformed else shown_values(row.data)
     messages = (text(f"  ! {message}", "red") for message in row.messages or row.rules)
@@ -45,7 +83,8 @@ def _rejected_row(row: RejectedRow) -> list[Text]:
 
 def _summary(result: Findings, out: Path | None, *, rows: bool) -> str:
     noun = "rejected row" if rows else "finding"
-    summary = f"Run {result.run_id}: {counted(result.total, noun)}"
+    scope = f"Run {result.run_id}" if result.run_id else "Open"
+    summary = f"{scope}: {counted(result.total, noun)}"
     listed = len(result.findings) + len(result.rows)
     if out:
         summary += f", written to {out}"

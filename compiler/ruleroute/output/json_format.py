@@ -12,5 +12,6 @@ def to_json(result: Result) -> str:
         data["files"] = list(result.files)
     if isinstance(result, Run) and result.command == "check":
         for table in data["tables"]:
-            table["rows"] = {name: table["rows"][name] for name in ("input", "passed", "rejected")}
+            counts = ("input", "passed", "rejected", *(["missing"] if table["rows"]["missing"] else []))
+            table["rows"] = {name: table["rows"][name] for name in counts}
     return json.dumps(data, indent=2)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from ruleroute.engine import registry
 from ruleroute.model.results import Example, Rows, RuleResult, Run, TableResult
+from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.output.terminal import counted, severity, show, table, text
 
 _SEVERITIES = "EWI"
@@ -16,6 +17,18 @@ _WHOLE = "the batch as a whole"
 
 
 def show_run(run: Run) -> None:
+    if not run.tables:
+        show(text("There is no open row to replay." if run.retry else "No table has a file, so nothing was done."))
+        return
+    _show_run(run)
+    for replay in run.replays:
+        show(Text())
+        _show_run(replay)
+    if rights := dict.fromkeys(grant for part in (run, *run.replays) for grant in part.missing_rights):
+        show(Text(), text(LACKS_RIGHTS, "red"), *(text(f"  {grant}") for grant in rights))
+
+
+def _show_run(run: Run) -> None:
     for result in run.tables:
         _show_table(result, loading=run.command == "load")
     for owner, tables in failures_by_owner(run).items():
@@ -92,6 +105,8 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
         lines.append(text(f"  {held}: {result.blocked_because}.", "red"))
     elif loading and rows.all_rejected:
         lines.append(text("  Every row was rejected.", "red"))
+    if rows.missing:
+        lines.append(text(f"  {counted(rows.missing, 'row')} missing from the snapshot."))
     if rows.skipped:
         lines.append(text(f"  {counted(rows.skipped, 'line')} without a row skipped."))
     failed = sorted((r for r in result.rules if r.findings), key=lambda rule: _SEVERITIES.index(rule.severity))

@@ -130,12 +130,21 @@ def _holds(key: str, holds_more: bool) -> Shift:
 
 def _reading(spec: TableRules, *, has_schema: bool) -> dict[str, str]:
     window = spec.corrections
+    snapshot = spec.snapshot
     settings = {
         **{f"columns.{name}.from": value.sql for name, value in spec.mapping.items()},
         **{f"columns.{name}.type": kind.lower() for name, kind in spec.types.items() if not has_schema},
-        "load": "upsert" if spec.upsert else "",
+        "load": ("snapshot" if snapshot else "upsert") if spec.upsert else "",
         "match": ", ".join(spec.match),
-        "repeats": "collapse" if spec.collapse else "",
+        "repeats": ("latest" if spec.latest else "collapse") if spec.collapse else "",
+        "together": ", ".join(spec.together),
+        "reject_parent": ", ".join(
+            str(rule.condition.parent)
+            for rule in spec.rules
+            if rule.reject_parent and isinstance(rule.condition, ForeignKey)
+        ),
+        "missing": ", ".join(f"{name} = {mark.sql}" for name, mark in snapshot.marks.items()) if snapshot else "",
+        "max_missing_rate": str(snapshot.max_missing_rate) if snapshot else "",
         "newer_by": spec.newer_by or "",
         "corrections": f"{window.column} within {spelled_out(window.seconds)}" if window else "",
     }

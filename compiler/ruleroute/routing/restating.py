@@ -16,6 +16,7 @@ from ruleroute.model.names import TableName, shortened
 from ruleroute.model.routes import Behaviour
 from ruleroute.model.rules import Rule, TableRules
 from ruleroute.model.schema import Column, Schema
+from ruleroute.model.stamps import stamps_in
 from ruleroute.model.value_types import TEXTS, UNKNOWN, Type
 from ruleroute.routing.reading import Reading
 from ruleroute.sql.expressions.translation import translate
@@ -106,20 +107,27 @@ class Restater:
         return written_in.language.typed(value.tree, columns, self.schema, boolean=False).tree.type
 
     def mapping(self, table: TableRules) -> TableRules:
+        """With each `from`, and each mark of a missing row, in the engine's SQL."""
+        mapping = {name: self._value(table, value, f"the `from` of {name}") for name, value in table.mapping.items()}
+        snapshot = table.snapshot
+        if snapshot:
+            marks = {name: self._value(table, mark, f"the `set` of {name}") for name, mark in snapshot.marks.items()}
+            snapshot = replace(snapshot, marks=marks)
+        return replace(table, mapping=mapping, snapshot=snapshot)
+
+    def _value(self, table: TableRules, expression: Expression, label: str) -> Expression:
+        if self._dialect_of(expression).name == self.engine.name:
+            return expression
         row = table.source.name if table.source else table.name.name
-        mapping = dict(table.mapping)
-        for name, expression in table.mapping.items():
-            if self._dialect_of(expression).name == self.engine.name:
-                continue
-            columns = self._source_columns(table.source, expression)
-            bound = replace(expression, tree=self._bound(expression.tree, row, columns))
-            context = Context("s", is_condition=False, is_filter=False, version=self.engine.version, is_mapping=True)
-            native = self._translated(bound, context, columns, f"{table.name}: the `from` of {name}", table.place)
-            if self.engine.rereads_translations:
-                mapping[name] = replace(self.engine.language.parse(native.sql), place=expression.place)
-            else:
-                mapping[name] = replace(native, tree=expression.tree)
-        return replace(table, mapping=mapping)
+        columns = self._source_columns(table.source, expression)
+        if stamps_in(expression):
+            columns = (columns or {}) | ReadsFiles.of(self.engine).stamp_columns
+        bound = replace(expression, tree=self._bound(expression.tree, row, columns))
+        context = Context("s", is_condition=False, is_filter=False, version=self.engine.version, is_mapping=True)
+        native = self._translated(bound, context, columns, f"{table.name}: {label}", table.place)
+        if self.engine.rereads_translations:
+            return replace(self.engine.language.parse(native.sql), place=expression.place)
+        return replace(native, tree=expression.tree)
 
     def warn(self, found: Diagnostics) -> None:
         for caveat, rules in self.caveats.items():

@@ -40,6 +40,9 @@ def respelled(tables: Iterable[TableRules], schema: Schema, key: Callable[[str],
         corrections = table.corrections
         if corrections:
             corrections = replace(corrections, column=own(corrections.column))
+        snapshot = table.snapshot
+        if snapshot:
+            snapshot = replace(snapshot, marks={own(column): mark for column, mark in snapshot.marks.items()})
         places = {_part(part, own): place for part, place in table.places.items()}
         places.update(table.places)
         return replace(
@@ -53,6 +56,8 @@ def respelled(tables: Iterable[TableRules], schema: Schema, key: Callable[[str],
             types={own(column): kind for column, kind in table.types.items()},
             classified={own(column): said for column, said in table.classified.items()},
             match=tuple(map(own, table.match)),
+            together=tuple(map(own, table.together)),
+            snapshot=snapshot,
             newer_by=newer_by,
             corrections=corrections,
             batch_column=batch_column,

@@ -11,8 +11,11 @@ from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
-from ruleroute.model.tally import Tally
+from ruleroute.model.tally import Missing, Tally
+from ruleroute.sql.renderer import any_of
+from ruleroute.sql.replay import move_replayed
 from ruleroute.sql.scope import EngineTable, Scope
+from ruleroute.sql.snapshots import Snapshots
 from ruleroute.store.records import rule_records, table_record
 from ruleroute.store.store import Store
 from ruleroute.store.syntax import StoreSyntax
@@ -103,6 +106,29 @@ class SqlBatch(SqlStoredBatch[EngineTable], LoadedBatch):
     def close_quarantined(self, run_id: int, table: EngineTable) -> None:
         """Carries out the plan's Close."""
 
+    @abstractmethod
+    def write(self, sql: str) -> int:
+        """Gives the number of rows that it has changed."""
+
+    @abstractmethod
+    def add_staying(self, table: EngineTable, numbers: str) -> None:
+        """Makes findings of the rows of `missing` that stay for one of these rules."""
+
+    def find_missing(self) -> Mapping[TableName, Missing]:
+        with self.doing("find the rows that the snapshot lacks"):
+            stale = {name: tally.stale for name, tally in self.tallies.items()}
+            found = Snapshots(self.scope, self.store, self.write).find(stale)
+            for name, missing in found.items():
+                table = self.scope.tables[name]
+                table.is_complete = not (missing.unreadable or stale[name])
+                if numbers := [check.number for check in table.plan.missing or () if check.has_rows]:
+                    self.add_staying(table, any_of(numbers))
+        return found
+
+    def remove_missing(self) -> Mapping[TableName, int]:
+        with self.doing("remove the rows that the snapshot lacks, so nothing was loaded"):
+            return dict(Snapshots(self.scope, self.store, self.write).remove())
+
     def publish(self, table: TableName, statements: Sequence[str]) -> None:
         with self.doing(f"publish {table}, so nothing was changed", "Correct its `publish`, and run this again."):
             for statement in statements:
@@ -114,7 +140,7 @@ class SqlBatch(SqlStoredBatch[EngineTable], LoadedBatch):
         if isinstance(check.feed, ReplayFeed):
             if result.blocked:
                 return
-            self.store.move_replayed(check.feed.run_ids, check.name, run_id)
+            move_replayed(self.store, table, check.feed, run_id)
         if not result.blocked:
             self.close_quarantined(run_id, table)  # before the run's own rejected rows are among them
             if table.inputs.target_was_empty:

@@ -36,7 +36,9 @@ class Closing(ABC, Generic[EngineTable]):
             return
         if self.node.twins:
             self.close_twins()
-        if self.node.key:
+        if self.table.is_complete:
+            self.store.execute(f"UPDATE {self.quarantine} SET {self.closed_as(SUPERSEDED)} WHERE {self.open_rows}")
+        elif self.node.key:
             self.supersede()
 
     @abstractmethod

@@ -1,8 +1,15 @@
 """Writes the tests of the gate rules that read alike on every engine. Each is TRUE for what breaks its rule."""
 
-from ruleroute.model.gate_rules import BreaksFreshness, BreaksNullRate, BreaksRowCount, ChangesReferenced, IsUndated
+from ruleroute.model.gate_rules import (
+    BreaksFreshness,
+    BreaksNullRate,
+    BreaksRowCount,
+    ChangesReferenced,
+    IsUndated,
+    IsUpdate,
+)
 from ruleroute.model.row_steps import State
-from ruleroute.sql.helper_columns import STATE
+from ruleroute.sql.helper_columns import FIRST_RUN, KEYLESS, ROW, STATE
 from ruleroute.sql.table import RunTable
 
 IS_UPDATE = f"{STATE} = '{State.CHANGED}'"
@@ -14,6 +21,15 @@ def is_undated(table: RunTable, test: IsUndated) -> str:
     if test.column in table.check.omissible:
         lacks = f"({lacks} OR {table.is_absent(test.column)})"
     return f"{STATE} = '{State.UNDATED}' AND {lacks}"
+
+
+def is_update(table: RunTable, test: IsUpdate) -> str:
+    if test.keyless_before is None:
+        return IS_UPDATE
+    keyless = (
+        f"SELECT o.{ROW} FROM {table['origin']} AS o WHERE o.{KEYLESS} = 1 AND o.{FIRST_RUN} < {test.keyless_before}"
+    )
+    return f"{IS_UPDATE} AND {ROW} IN ({keyless})"
 
 
 def changes_referenced(table: RunTable, test: ChangesReferenced) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ruleroute.model.inputs import Inputs
 from ruleroute.model.row_steps import Recognise
 from ruleroute.sql.table import RunTable
+from ruleroute.store.format import DISMISSED, OPEN
 from ruleroute.store.store import Store
 
 
@@ -17,7 +18,7 @@ def recognise(store: Store, table: RunTable, node: Recognise, digests: Mapping[s
 
 
 def is_waiting(store: Store, table: RunTable, identity: str) -> str:
-    """Whether a row with this identity is still in quarantine. It has not been loaded then, though its input has."""
+    """Whether a row with this identity is open or dismissed. It has not been loaded then, though its input has."""
     has_identity = f"{table.syntax.quote('identity')} = {identity}"
-    open_rows = store.open_rows([table.check.name])
+    open_rows = f"{store.of_table(table.check.name)} AND ({OPEN} OR closed_as = '{DISMISSED}')"
     return f"EXISTS (SELECT 1 FROM {store.schema}.quarantine WHERE {open_rows} AND {has_identity})"

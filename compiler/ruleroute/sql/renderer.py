@@ -23,7 +23,7 @@ from ruleroute.model.conditions import NotNull, Predicate, expressions_of
 from ruleroute.model.expression import Expression
 from ruleroute.model.results import PARENT_FELL
 from ruleroute.model.row_steps import Collapse, FindCopies, MergeWithTarget, State
-from ruleroute.sql import duplicates, gate_tests, states
+from ruleroute.sql import bonds, duplicates, gate_tests, states
 from ruleroute.sql.duplicates import Judged, KeyTerms, Members
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
 from ruleroute.sql.scope import EngineTable, Scope
@@ -71,7 +71,18 @@ class Renderer(ABC, Generic[EngineTable]):
                 values[name] = f"CASE WHEN {table.is_given(name, 'r')} THEN {values[name]} END"
         rank = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(table.image(values))} ORDER BY {ROW})"
         copies = f"SELECT {ROW}, {rank} AS n FROM {rows} AS r{where(table.has_values(node.needs))}"
-        return f"SELECT {ROW} FROM ({copies}) AS copies WHERE n > 1"
+        repeats = f"SELECT {ROW} FROM ({copies}) AS copies WHERE n > 1"
+        return f"{repeats}\nUNION\n{self._earlier(node.latest_by, rows)}" if node.latest_by else repeats
+
+    def _earlier(self, version: str, rows: str) -> str:
+        """Rows that tie for the latest stay, and so does one without a version. They are then duplicates."""
+        table = self.table
+        rank = (
+            f"RANK() OVER (PARTITION BY {', '.join(table.match_parts('r'))} ORDER BY {table.column(version, 'r')} DESC)"
+        )
+        tests = [table.has_key("r"), f"{table.column(version, 'r')} IS NOT NULL"]
+        tests += table.has_values(table.check.needs([*table.check.match_reads, version]))
+        return f"SELECT {ROW} FROM (SELECT {ROW}, {rank} AS n FROM {rows} AS r{where(tests)}) AS versions WHERE n > 1"
 
     def merge_with_target(self, node: MergeWithTarget) -> str:
         """The state of the row `r` that has met the target's `t`."""
@@ -96,6 +107,10 @@ class Renderer(ABC, Generic[EngineTable]):
         for name in columns:
             if name in kept:
                 values[name] = table.column(name, "t")
+            elif name in table.check.unmarked:
+                values[name] = (
+                    f"CASE WHEN {table.is_back('t')} THEN {table.column(name, 'r')} ELSE {table.column(name, 't')} END"
+                )
             elif name in table.check.omissible:
                 values[name] = states.updated_value(table, name)
         return values
@@ -140,14 +155,17 @@ class Renderer(ABC, Generic[EngineTable]):
                 return gate_tests.changes_referenced(self.table, test)
             case gate_rules.IsUndated() as test:
                 return gate_tests.is_undated(self.table, test)
-            case gate_rules.IsUpdate():
-                return gate_tests.IS_UPDATE
+            case gate_rules.IsUpdate() as test:
+                return gate_tests.is_update(self.table, test)
+            case gate_rules.BreaksParent() as test:
+                return bonds.breaks_either_parent(self.scope, self.table, test)
             case gate_rules.BreaksRowCount() as test:
                 return gate_tests.breaks_row_count(test)
             case gate_rules.BreaksNullRate() as test:
                 return gate_tests.breaks_null_rate(self.table, test)
             case gate_rules.BreaksFreshness() as test:
                 return gate_tests.breaks_freshness(self.table, test)
+        return NEVER  # the others are not judged row by row
 
     def is_unconverted(self, test: gate_rules.IsUnconverted) -> str:
         return " AND ".join([self.table.has_fault(test.column), *self.table.has_values(test.needs)])

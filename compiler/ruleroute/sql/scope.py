@@ -17,6 +17,10 @@ class Scope(ABC, Generic[EngineTable]):
         self.tables = {name: table_type(table, plan.schema) for name, table in plan.tables.items()}
         self.groups = [[self.tables[table.check.name] for table in group] for group in plan.groups]
 
+    def stamp(self, run_id: int | None) -> None:
+        for table in self.tables.values():
+            table.run_id = run_id or 0
+
     @abstractmethod
     def stand_in(self, table: EngineTable, sight: Sight) -> str | None:
         """A FROM item, without an alias, that shows the table so. None if there is no way to."""

@@ -7,8 +7,9 @@ from ruleroute.sql.table import RunTable
 
 def state_test(table: RunTable, test: StateTest) -> str:
     match test:
-        case IsIdentical(columns, needs):
-            return " AND ".join([*table.has_values(needs), table.identical(columns)])
+        case IsIdentical(columns, needs, unless_marked):
+            is_unmarked = [f"NOT ({table.is_back('t')})"] if unless_marked else []
+            return " AND ".join([*table.has_values(needs), table.identical(columns), *is_unmarked])
         case LacksDate(column):
             return f"{table.column(column, 't')} IS NOT NULL AND {_lacks_date(table, test)}"
         case IsOlder(column):

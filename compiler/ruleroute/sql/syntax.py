@@ -78,6 +78,15 @@ class Syntax:
     def first_row(self, columns: str, rest: str) -> str:
         return f"SELECT {columns} {rest} FETCH FIRST 1 ROW ONLY"
 
+    def temporary(self, name: str, columns: str, rest: str) -> str:
+        """Makes a temporary table of a query. `rest` starts with FROM."""
+        return f"CREATE TEMPORARY TABLE {name} AS SELECT {columns} {rest};\nANALYZE {name}"
+
+    def change(self, table: str, settings: str, test: str) -> str:
+        """Updates the table's rows `t` that pass the test. Without settings, it deletes them."""
+        start = f"UPDATE {table} AS t SET {settings}" if settings else f"DELETE FROM {table} AS t"
+        return f"{start} WHERE {test}"
+
     def ordering(self, keys: Iterable[SortKey]) -> str:
         return ", ".join(f"{key.value} {key.direction}".rstrip() for key in keys)
 

@@ -1,16 +1,18 @@
 """One table while a run is under way: the names of its relations, and the tests on one of its rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ruleroute.model import stamps
 from ruleroute.model.check_plan import TablePlan
 from ruleroute.model.conventions import TextColumn
+from ruleroute.model.expression import Op
 from ruleroute.model.inputs import Inputs
 from ruleroute.model.row_steps import PASSED_OVER, Convert, Needs, State
 from ruleroute.model.schema import Schema
 from ruleroute.model.tally import Measured, Tally
-from ruleroute.sql.helper_columns import MALFORMED, STATE
+from ruleroute.sql.helper_columns import MALFORMED, ROW, STATE
 from ruleroute.sql.syntax import ALWAYS, NEVER, Syntax
 
 
@@ -44,6 +46,10 @@ class RunTable:
         self.inputs = Inputs()
         # How many of a replay's rows are closed, and so are not judged.
         self.closed = 0
+        # Whether the batch is a snapshot in which every record has a key, so that it stands for all earlier ones.
+        self.is_complete = False
+        # For {{run}}. A run that is not stored has none.
+        self.run_id = 0
 
     def __getitem__(self, part: str) -> str:
         """The name of one of its relations."""
@@ -98,9 +104,57 @@ class RunTable:
         tally = Tally(findings, measures=measures, inputs=self.inputs.all, **totals)
         return replace(tally, input=tally.input + self.closed, stale=tally.stale + self.closed)
 
+    @property
+    def passing_rows(self) -> str:
+        """Once all rows are judged, a FROM item with those that the target will have. It needs an alias."""
+        return self["passing"]
+
+    @property
+    def rejected_rows(self) -> str:
+        return f"(SELECT * FROM {self['rows']} WHERE {ROW} IN (SELECT {ROW} FROM {self['rejected']}))"
+
+    def is_current(self, row: str) -> list[str]:
+        """The tests for a row that is not stale."""
+        return [f"{row}.{STATE} <> '{State.STALE}'"] if self.plan.merges else []
+
     def column(self, name: str, row: str = "") -> str:
         quoted = self.syntax.quote(name)
         return f"{row}.{quoted}" if row else quoted
+
+    @property
+    def added_stamps(self) -> str:
+        """For the end of a SELECT list of the source's rows: the stamps that those do not bring, if any is read."""
+        values = {} if self.check.feed else {stamps.FILE: "NULL", stamps.LINE: "NULL"}
+        values[stamps.RUN] = str(self.run_id)
+        columns = (column for name, column in self.check.stamps.items() if name in values)
+        return "".join(f", CAST({values[c.name]} AS {self.syntax.storage(c)}) AS {c.name}" for c in columns)
+
+    # Rows that a snapshot has marked as missing
+
+    def marks(self) -> dict[str, str]:
+        snapshot = self.check.table.spec.snapshot
+        marks = {}
+        for name, mark in snapshot.marks.items() if snapshot else ():
+            marks[name] = f"({mark.sql})"
+            if stamps.stamps_in(mark):
+                marks[name] = f"(SELECT {mark.sql} FROM (SELECT {self.run_id} AS {stamps.RUN}) AS s)"
+        return marks
+
+    def is_marked(self, row: str, among: Collection[str]) -> str:
+        """The constants among these marks tell. Without any, it is enough that the columns have values."""
+        snapshot = self.check.table.spec.snapshot
+        assert snapshot
+        tests = []
+        for name in filter(among.__contains__, snapshot.constants):
+            mark = snapshot.marks[name]
+            tests.append(f"{self.column(name, row)} {'IS NULL' if mark.tree.op is Op.NULL else f'= ({mark.sql})'}")
+        has_values = self.syntax.none_null(self.column(name, row) for name in among)
+        return self.syntax.is_surely_true(" AND ".join(tests) or has_values)
+
+    def is_back(self, row: str) -> str:
+        """Of the target's row that one of the batch has met: whether it has marks that the batch cannot undo."""
+        tests = (self.is_marked(row, among) for among in (self.marks(), self.check.unmarked))
+        return " AND ".join(dict.fromkeys(tests))
 
     # Values that a row lacks
 

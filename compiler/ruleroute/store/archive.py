@@ -1,13 +1,14 @@
 """All that commands ask about earlier runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ruleroute.diagnostics import RunError, refusal
+from ruleroute.model.entries import Entry
 from ruleroute.model.history import Hold, LoggedRun, Quarantine, Span, StoredTable
 from ruleroute.model.replays import StoredSource
 from ruleroute.model.results import Finding, RejectedRow, Selection
-from ruleroute.store import quarantine
-from ruleroute.store.findings import read_findings, sampled_findings, selected_findings
+from ruleroute.store import open_rows, quarantine
+from ruleroute.store.findings import finding_mentions, read_findings, sampled_findings, selected_findings
 from ruleroute.store.format import FINISHED, OPEN
 from ruleroute.store.results import read_results
 from ruleroute.store.store import Store
@@ -69,11 +70,10 @@ class Archive:
         return None
 
     def runs(self) -> list[LoggedRun]:
-        query = f"SELECT run_id, {self.syntax.timestamp_output('started_at')}, status FROM {self.schema}.run"
-        return [
-            LoggedRun(run_id, self.syntax.read_timestamp(started_at), status)
-            for run_id, started_at, status in self.store.execute(query)
-        ]
+        started_at, as_of = map(self.syntax.timestamp_output, ("started_at", "as_of"))
+        rows = self.store.execute(f"SELECT run_id, {started_at}, status, {as_of} FROM {self.schema}.run")
+        read = self.syntax.read_timestamp
+        return [LoggedRun(run_id, read(started), status, read(clock)) for run_id, started, status, clock in rows]
 
     def history(self, span: Span) -> list[StoredTable]:
         """The oldest first."""
@@ -139,22 +139,38 @@ class Archive:
         counts = self.store.execute(f"SELECT {groups}, {self.syntax.sql.count}(*) FROM ({rows}) AS r GROUP BY {groups}")
         return [Quarantine(run_id, table, bool(is_open), count) for run_id, table, is_open, count in counts]
 
-    def sources(self, run_ids: Sequence[int], table: str) -> list[StoredSource]:
-        """Of these runs, and of the replays that their rows have moved on to."""
-        return quarantine.read_sources(self.store, run_ids, table)
+    def sources(self, run_ids: Sequence[int], table: str, *, follows: bool = True) -> list[StoredSource]:
+        """Of these runs and, if it `follows` them, of the replays that their rows have moved on to."""
+        return quarantine.read_sources(self.store, run_ids, table, follows=follows)
 
-    def unnoted_load(self, run_ids: Sequence[int], table: str) -> int | None:
-        """The latest load of the table, other than a replay, that took rows and could not compare keys with the runs'.
-
-        That is one of store format 1, and any that came after an awaiting row whose key did not convert.
-        """
-        could_not_compare = "conventions IS NULL"
-        if unconverted := quarantine.first_run_with_unconverted_key(self.store, run_ids, table):
-            could_not_compare += f" OR t.run_id > {unconverted}"
+    def latest_load(self, table: str, *, of_format_1: bool = False) -> int | None:
+        """Other than a replay, and one that took rows."""
         run_id: int | None = self.store.scalar(
             f"SELECT MAX(t.run_id) FROM {self.store.readable('table_result')} AS t\n"
             f"JOIN {self.schema}.run_log AS r ON r.run_id = t.run_id\n"
             f"WHERE {self.store.of_table(table)} AND {self.syntax.sql.quote('partial')} = {self.syntax.false} "
-            f"AND inserted + updated + unchanged > 0\n  AND ({could_not_compare})"
+            f"AND inserted + updated + unchanged > 0{' AND conventions IS NULL' if of_format_1 else ''}"
         )
         return run_id
+
+    def had_written_rules(self, run_id: int, table: str) -> bool:
+        return any(not rule.implied for t in self.results(run_id) if t.table_name == table for rule in t.rules)
+
+    def runs_mentioning(self, pieces: Sequence[str]) -> list[int]:
+        findings = f"SELECT run_id FROM {self.schema}.finding WHERE {finding_mentions(self.store, pieces)}"
+        rows = f"SELECT run_id FROM {self.schema}.quarantine AS q WHERE {quarantine.row_mentions(self.store, pieces)}"
+        return sorted(run_id for (run_id,) in self.store.execute(f"{findings} UNION {rows}"))
+
+    # Open rows.
+
+    def entries_of(self, run_ids: Collection[int]) -> list[Entry]:
+        return open_rows.read_entries(self.store, f"run_id IN ({self.syntax.constants(sorted(run_ids)) or 0})")
+
+    def open_entries(self, *, only_bound: bool = False) -> list[Entry]:
+        return open_rows.read_entries(self.store, f"{OPEN} AND bonds IS NOT NULL" if only_bound else OPEN)
+
+    def open_counts(self) -> list[open_rows.OpenCount]:
+        return open_rows.count_open(self.store)
+
+    def held_runs(self) -> set[int]:
+        return open_rows.held_runs(self.store)

@@ -1,9 +1,10 @@
 """Reads `finding`. None of it needs a right to the quarantine."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ruleroute.model.results import Finding, Selection
+from ruleroute.store.open_rows import held_runs, is_shown
 from ruleroute.store.store import Store
 
 _GRAVEST_FIRST = "CASE severity WHEN 'E' THEN 1 WHEN 'W' THEN 2 ELSE 3 END"
@@ -24,7 +25,22 @@ def selected(store: Store, selection: Selection, alias: str) -> str:
 
 def selected_findings(store: Store, selection: Selection) -> str:
     """What follows FROM."""
-    return f"{store.schema}.finding AS f WHERE {selected(store, selection, 'f')}"
+    filters = [selected(store, selection, "f")]
+    if selection.is_open:
+        is_own = "q.run_id = f.run_id AND q.table_name = f.table_name AND q.row_id = f.row_id"
+        rows = f"{store.readable('quarantine')} AS q WHERE {is_own} AND {is_shown(store, held_runs(store))}"
+        filters.append(f"EXISTS (SELECT 1 FROM {rows})")
+    if selection.pieces:
+        filters.append(finding_mentions(store, selection.pieces))
+    return f"{store.schema}.finding AS f WHERE {' AND '.join(filters)}"
+
+
+def mentions(texts: Sequence[str], pieces: Sequence[str]) -> str:
+    return "(" + " OR ".join(f"LOWER({text}) LIKE '%{piece}%'" for text in texts for piece in pieces) + ")"
+
+
+def finding_mentions(store: Store, pieces: Sequence[str]) -> str:
+    return mentions([store.syntax.as_json("row_key"), store.syntax.as_json("value"), "message"], pieces)
 
 
 def sampled_findings(store: Store, run_id: int, per_rule: int) -> str:
@@ -50,10 +66,10 @@ def sampled_findings(store: Store, run_id: int, per_rule: int) -> str:
 
 def read_findings(store: Store, run_id: int, rows: str) -> Iterator[Finding]:
     """Streamed. `rows` is what follows FROM."""
-    return store.with_files(run_id, _findings(store, rows))
+    return store.with_files(run_id, _findings(store, run_id, rows))
 
 
-def _findings(store: Store, rows: str) -> Iterator[Finding]:
+def _findings(store: Store, run_id: int, rows: str) -> Iterator[Finding]:
     syntax = store.syntax
     rule_column = syntax.sql.quote("rule")
     query = (
@@ -63,6 +79,7 @@ def _findings(store: Store, rows: str) -> Iterator[Finding]:
     )
     for table, rule, severity, row_id, line, row_key, value, message, file in store.stream(query):
         yield Finding(
+            run_id=run_id,
             table=table,
             rule=rule,
             severity=severity,

@@ -10,6 +10,8 @@ FORMAT = 2
 # Why a rejected row is closed: it was loaded by way of its twin, or a later row with its key was.
 LOADED = "loaded"
 SUPERSEDED = "superseded"
+# A person has closed it.
+DISMISSED = "dismissed"
 # It was only checked, so it waits for no load.
 CHECKED = "checked"
 # Conditions on `quarantine` and on `run_log`.
@@ -163,7 +165,11 @@ ADDED_COLUMNS = {
         "absent": Type.TEXT_LIST,
         "closed_by": Type.BIGINT,
         "closed_as": Type.KEYWORD,
+        "first_row": Type.BIGINT,
+        "bonds": Type.TEXT,
+        "dismissed_at": Type.TIMESTAMP,
+        "reason": Type.TEXT,
     },
     "finding": {"file": Type.TEXT},
-    "table_result": {"skipped": Type.BIGINT, "conventions": Type.JSON, "inputs": Type.JSON},
+    "table_result": {"skipped": Type.BIGINT, "conventions": Type.JSON, "inputs": Type.JSON, "missing": Type.BIGINT},
 }

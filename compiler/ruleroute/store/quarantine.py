@@ -1,7 +1,6 @@
 """Reads `quarantine`: the rejected rows, and what a replay must know of them."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -10,17 +9,18 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ruleroute.model.conventions import Conventions
+from ruleroute.model.entries import RowId
+from ruleroute.model.gate_rules import FELL_ALONG
 from ruleroute.model.replays import StoredSource
-from ruleroute.model.results import RejectedRow, Selection
+from ruleroute.model.results import PARENT_FELL, RejectedRow, Selection
 from ruleroute.model.schema import Column
-from ruleroute.store.findings import selected
+from ruleroute.store.findings import mentions, selected
+from ruleroute.store.open_rows import held_runs, is_shown
 from ruleroute.store.store import Store
 
 _OF_ROW = "f.table_name = q.table_name AND f.row_id = q.row_id"
 # The table and the row_id, with which the query for the rows starts.
 _ROW_KEY = itemgetter(0, 1)
-# A rule on a conversion gets `_implied` where its name is taken. Matching another rule too only makes a replay warier.
-_MAY_BE_CONVERSION = re.compile(r"_type(_implied)*\Z")
 
 
 class _RowAndMessage(NamedTuple):
@@ -36,8 +36,18 @@ class _RowAndMessage(NamedTuple):
     line: int | None
     record: str | None
     replayed_by: int | None
+    closed_as: str | None
+    reason: str | None
     # None for a row that `apply` has moved, which has no findings.
     message: str | None
+    severity: str | None
+    value: str | None
+
+    @property
+    def failing(self) -> list[str]:
+        """Not where it has only fallen with another row."""
+        is_own = self.severity == "E" and not (self.message or "").endswith((FELL_ALONG, PARENT_FELL))
+        return list(json.loads(self.value or "{}")) if is_own else []
 
 
 def _selected_rows(store: Store, selection: Selection) -> str:
@@ -47,17 +57,31 @@ def _selected_rows(store: Store, selection: Selection) -> str:
     if selection.severities and "E" not in selection.severities:  # which every rejected row has
         findings = selected(store, Selection(selection.run_id, severities=selection.severities), "f")
         filters.append(f"EXISTS (SELECT 1 FROM {store.schema}.finding AS f WHERE {findings} AND {_OF_ROW})")
+    if selection.is_open:
+        filters.append(is_shown(store, held_runs(store)))
+    if selection.pieces:
+        filters.append(row_mentions(store, selection.pieces))
     return " AND ".join(filters)
 
 
+def row_mentions(store: Store, pieces: Sequence[str]) -> str:
+    return mentions([store.syntax.as_json("q.data"), "q.record"], pieces)
+
+
 def count_rejected_rows(store: Store, selection: Selection) -> int:
-    rows = f"{store.schema}.quarantine AS q WHERE {_selected_rows(store, selection)}"
+    rows = f"{store.readable('quarantine')} AS q WHERE {_selected_rows(store, selection)}"
     ((count,),) = store.stream(f"SELECT {store.syntax.sql.count}(*) FROM {rows}")
     return int(count)
 
 
 def read_rejected_rows(store: Store, selection: Selection) -> Iterator[RejectedRow]:
     syntax = store.syntax
+    run_id = selection.run_id
+    assert run_id is not None
+    logged = f"SELECT {syntax.timestamp_output('started_at')} FROM {store.schema}.run_log WHERE run_id = {run_id}"
+    started = [syntax.read_timestamp(moment) for (moment,) in store.execute(logged)]
+    if not started:
+        return
     source_columns = store.execute(
         f"SELECT table_name, {syntax.as_json('source_columns')} FROM {store.schema}.table_result\n"
         f"WHERE run_id = {selection.run_id} AND source_columns IS NOT NULL"
@@ -66,7 +90,8 @@ def read_rejected_rows(store: Store, selection: Selection) -> Iterator[RejectedR
     as_json = ", ".join(syntax.as_json(f"q.{name}") for name in ("rules", "data", "masked", "absent"))
     query = (
         f"SELECT q.table_name, q.row_id, {as_json},\n"
-        f"    q.{syntax.sql.quote('file')}, q.line, q.record, q.replayed_by, f.message\n"
+        f"    q.{syntax.sql.quote('file')}, q.line, q.record, q.replayed_by, q.closed_as, q.reason,\n"
+        f"    f.message, f.severity, {syntax.as_json('f.value')}\n"
         f"FROM {store.readable('quarantine')} AS q\n"
         f"LEFT JOIN {store.schema}.finding AS f ON f.run_id = q.run_id AND {_OF_ROW}\n"
         f"WHERE {_selected_rows(store, selection)} ORDER BY q.table_name, q.row_id, f.{syntax.sql.quote('rule')}"
@@ -75,6 +100,8 @@ def read_rejected_rows(store: Store, selection: Selection) -> Iterator[RejectedR
         copies = [_RowAndMessage(*values) for values in group]
         row = copies[0]
         yield RejectedRow(
+            run_id=run_id,
+            id=str(RowId.of(row.table, run_id, row.row_id, started[0])),
             table=row.table,
             row_id=row.row_id,
             rules=_names(row.rules),
@@ -86,6 +113,9 @@ def read_rejected_rows(store: Store, selection: Selection) -> Iterator[RejectedR
             replayed_by=row.replayed_by,
             masked=_names(row.masked),
             absent=_names(row.absent),
+            failing=tuple(dict.fromkeys(name for copy in copies for name in copy.failing)),
+            closed_as=row.closed_as,
+            reason=row.reason,
         )
 
 
@@ -115,14 +145,15 @@ def names_listed(store: Store, column: str, condition: str) -> set[str]:
     return names
 
 
-def read_sources(store: Store, run_ids: Sequence[int], table: str) -> list[StoredSource]:
+def read_sources(store: Store, run_ids: Sequence[int], table: str, *, follows: bool) -> list[StoredSource]:
     syntax = store.syntax
+    rows = store.replay_chain(run_ids, table) if follows else store.of_runs(run_ids, table)
     omitted: dict[int, set[str]] = defaultdict(set)
     awaiting = set()
     chain = set()
     for run_id, replayed_by, absent in store.execute(
         f"SELECT DISTINCT run_id, replayed_by, {syntax.as_json('absent')} FROM {store.readable('quarantine')} AS q\n"
-        f"WHERE {store.replay_chain(run_ids, table)}"
+        f"WHERE {rows}"
     ):
         chain.add(run_id)
         if replayed_by is None:
@@ -144,21 +175,7 @@ def read_sources(store: Store, run_ids: Sequence[int], table: str) -> list[Store
             columns=columns.get(run_id),
             conventions=conventions.get(run_id),
             omitted=frozenset(omitted[run_id]),
-            awaits=run_id in awaiting,
+            awaits=run_id in awaiting or not follows,
         )
         for run_id in sorted(chain)
     ]
-
-
-def first_run_with_unconverted_key(store: Store, run_ids: Sequence[int], table: str) -> int | None:
-    """Among the rows that await a replay of these runs."""
-    syntax = store.syntax
-    keyless = store.execute(
-        f"SELECT DISTINCT run_id, {syntax.as_json('rules')} FROM {store.readable('quarantine')} AS q\n"
-        f"WHERE {store.awaiting_replay(run_ids, table)}\n"
-        f"  AND {syntax.sql.quote('key')} IS NULL AND {syntax.sql.quote('identity')} IS NOT NULL"
-    )
-    for run_id, rules in sorted(keyless):
-        if any(_MAY_BE_CONVERSION.search(name) for name in _names(rules)):
-            return int(run_id)
-    return None

@@ -34,7 +34,7 @@ def read_results(store: Store, span: Span) -> list[StoredTable]:
     for row in table_rows:
         named = dict(zip(outputs, row, strict=True))
         named["as_of"] = syntax.read_timestamp(named["as_of"])
-        named["skipped"] = named["skipped"] or 0  # format 1 did not count them
+        named |= {count: named[count] or 0 for count in ("skipped", "missing")}  # format 1 did not count them
         tables.append(StoredTable(**named, rules=tuple(rules[named["run_id"], named["table_name"]])))
     return sorted(tables, key=lambda table: (table.as_of, table.run_id, table.table_name))
 

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from typing import Any, ClassVar
@@ -106,10 +106,18 @@ class Store(ABC):
 
     def insert(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
         """All rows have the same columns, in the same order."""
+        if rows:
+            columns = self.syntax.sql.quote_all(rows[0])
+            self.insert_values(f"{self.schema}.{table} ({columns})", [row.values() for row in rows])
+
+    def insert_values(self, into: str, rows: Sequence[Iterable[object]]) -> None:
         for start in range(0, len(rows), _PER_STATEMENT):
-            some = rows[start : start + _PER_STATEMENT]
-            values = ",\n".join(f"({self.syntax.constants(row.values())})" for row in some)
-            self.execute(f"INSERT INTO {self.schema}.{table} ({self.syntax.sql.quote_all(rows[0])}) VALUES\n{values}")
+            values = ",\n".join(f"({self.syntax.constants(row)})" for row in rows[start : start + _PER_STATEMENT])
+            self.execute(f"INSERT INTO {into} VALUES\n{values}")
+
+    def require_extended(self) -> None:
+        if not self.is_extended():
+            self._extend(is_needed=True)
 
     def _create_tables(self) -> None:
         with self.transaction():
@@ -143,7 +151,7 @@ class Store(ABC):
         except BaseException as error:
             if isinstance(error, InputError):  # a refusal leaves nothing behind
                 with suppress(self.server_error):
-                    self.forget([run_id], [])
+                    self.prune([run_id], [])
             with suppress(self.server_error):
                 self.finish_run(run_id, "aborted")
             raise
@@ -170,7 +178,7 @@ class Store(ABC):
             rule_rows.append(row)
         self.insert("rule_result", rule_rows)
 
-    def forget(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
+    def prune(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
         is_open = OPEN if self.is_extended() else "replayed_by IS NULL"
         results = () if self.syntax.has_cascade else ("rule_result", "table_result")
@@ -229,13 +237,11 @@ class Store(ABC):
             )
             unfollowed = {replay for (replay,) in moves} - chain
             chain |= unfollowed
-        return f"{self.of_table(table)} AND run_id IN ({self.syntax.constants(sorted(chain))})"
+        return self.of_runs(chain, table)
+
+    def of_runs(self, run_ids: Iterable[int], table: TableName | str) -> str:
+        return f"{self.of_table(table)} AND run_id IN ({self.syntax.constants(sorted(run_ids))})"
 
     def awaiting_replay(self, run_ids: Sequence[int], table: TableName | str) -> str:
         """The runs' rows, or what later replays have left of them."""
         return f"{self.replay_chain(run_ids, table)} AND replayed_by IS NULL"
-
-    def move_replayed(self, run_ids: Sequence[int], table: TableName, run_id: int) -> None:
-        """Notes that the run has replayed those rows."""
-        replayed = self.awaiting_replay(run_ids, table)
-        self.execute(f"UPDATE {self.schema}.quarantine SET replayed_by = {run_id} WHERE {replayed}")

@@ -5,8 +5,9 @@ would need as many overrides: its constants are not safe on SQL Server, which dr
 has none for JSON, and it knows neither COUNT_BIG, nor views, nor ALTER TABLE.
 """
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
@@ -48,6 +49,10 @@ class StoreSyntax(ABC):
     @abstractmethod
     def run_view(self, store: str) -> str:
         """Creates the view `run`. A run that is killed cannot say so itself, but its lock goes."""
+
+    def text_list(self, names: Sequence[str]) -> str:
+        """As the text of a constant for a TEXT_LIST column."""
+        return json.dumps(list(names))
 
     def timestamp_output(self, column: str) -> str:
         """What to select, for `read_timestamp`."""

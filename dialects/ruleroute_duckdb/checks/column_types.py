@@ -40,12 +40,11 @@ class DuckDbTypes:
     tries_indexes = False
 
     def fallible(self, check: TableCheck) -> list[str]:
-        assert check.source
         assert check.target
         names = []
         for name, value in check.mapping.items():
             target = Target.of(check.target.columns[name])
-            if value.column is None or not target.takes_all(check.source.columns[value.column]):
+            if value.column is None or not target.takes_all(check.readable.columns[value.column]):
                 names.append(name)
         return names + [column.name for column in check.target.columns.values() if column.generated]
 

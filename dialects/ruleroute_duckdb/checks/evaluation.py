@@ -68,12 +68,13 @@ class Evaluation:
     def _origin(self, table: DuckDbTable) -> Relation:
         check = table.check
         if isinstance(check.feed, FileFeed):
-            return view(table["origin"], self.shapes.origins.query(check.feed))
+            query = self.shapes.origins.query(check.feed)
+            return view(table["origin"], f"SELECT *{table.added_stamps} FROM ({query})" if check.stamps else query)
         assert check.source
         scan = table.plan.scan
         # A view's rows have no id that lasts from one query to the next.
         has_id = check.source.kind == "table" and "rowid" not in map(str.lower, check.source.columns)
-        query = f"SELECT {'rowid + 1' if has_id else 'row_number() OVER ()'} AS {ROW}, *"
+        query = f"SELECT {'rowid + 1' if has_id else 'row_number() OVER ()'} AS {ROW}, *{table.added_stamps}"
         query += f" FROM {table.syntax.qualified(scan.source)}"
         if scan.batch:
             query += f" WHERE {quote(scan.batch.column)} = {literal(scan.batch.value)}"

@@ -136,14 +136,13 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
             raise refusal(describe(error), place, remedy) from None
 
     def _copied(self, name: str, source: str) -> _Conversion:
-        assert self.check.source
         assert self.check.target
         given = f"s.{quote(source)}"
-        storage = self.check.source.columns[source].storage
+        storage = self.check.readable.columns[source].storage
         column = self.check.target.columns[name]
         target = Target.of(column)
         conversion = _conversion(given, storage, target)
-        if storage == storage_of(column) and target.takes_all(self.check.source.columns[source]) and target.is_exact:
+        if storage == storage_of(column) and target.takes_all(self.check.readable.columns[source]) and target.is_exact:
             return conversion._replace(value=given, is_typed=True)
         text = next((text for text in self.table.texts if text.target == name), None)
         if text is None:

@@ -29,7 +29,7 @@ from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.sql.json_values import json_object
 from ruleroute_postgres.sql.syntax import SYNTAX
 from ruleroute_postgres.sql.text import literal
-from ruleroute_postgres.store.store import PostgresStore
+from ruleroute_postgres.store.store import JOINING, PostgresStore
 
 
 class PostgresBatch(SqlBatch[PostgresTable]):
@@ -132,6 +132,17 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         (counts,) = self.store.execute(writes.together(renderers))
         return [Written(*pair) for pair in zip(counts[::2], counts[1::2], strict=True)]
 
+    def write(self, sql: str) -> int:
+        return self.connection.execute(sql).rowcount
+
+    def add_staying(self, table: PostgresTable, numbers: str) -> None:
+        if self.keeps_findings:
+            texts = [(name, table.shown(name, f"{table.column(name)}::text", None, None)) for name in table.check.match]
+            rows = f"FROM {table['missing']} WHERE {RULE} IN ({numbers}) ORDER BY {ROW}"
+            self.write(
+                f"INSERT INTO {table['found']} SELECT NULL, {RULE}, {json_object(texts)}, {json_object(texts)} {rows}"
+            )
+
     def publish(self, table: TableName, statements: Sequence[str]) -> None:
         # The run's views would keep their tables from being dropped.
         super().publish(table, ["DISCARD TEMP", *statements])
@@ -140,7 +151,7 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         self.store.execute(records.storing_findings(self.store, run_id, table, rules))
 
     def record_quarantine(self, run_id: int, table: PostgresTable, result: TableResult) -> None:
-        with settings(self.connection, HASHING):
+        with settings(self.connection, HASHING | JOINING):
             super().record_quarantine(run_id, table, result)
 
     def close_quarantined(self, run_id: int, table: PostgresTable) -> None:

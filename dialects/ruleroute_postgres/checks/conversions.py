@@ -95,9 +95,9 @@ class Conversion:
 def conversions(check: TableCheck, schema: Schema) -> list[Conversion]:
     """Those from the source, then the generated columns."""
     target = check.target
-    source = check.source
-    if target is None or source is None or not check.staged:
+    if target is None or check.source is None or not check.staged:
         return []
+    source = check.readable
     found = []
     for name, expression in check.mapping.items():
         column = target.columns[name]

@@ -80,11 +80,12 @@ class Evaluation:
     def _read(self, table: PostgresTable) -> None:
         match table.check.feed:
             case FileFeed() as files if needs_packing(files.columns):
-                self._create([copy_packed(self.connection, table["origin"], files)])
+                self._create([copy_packed(self.connection, table, files)])
             case FileFeed() as files:
-                copy_files(self.connection, table["origin"], files)
+                copy_files(self.connection, table["origin"], files, table.run_id if table.check.stamps else None)
             case ReplayFeed() as replay:
-                self._create([rejected_rows(self.store, table, replay)])
+                with settings(self.connection, JOINING):
+                    self._create([rejected_rows(self.store, table, replay)])
             case None:
                 self._create(copied(table))
         if recognise := table.plan.scan.recognise:

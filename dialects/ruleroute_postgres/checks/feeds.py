@@ -6,17 +6,21 @@ from typing import Any
 from psycopg import Connection
 
 from ruleroute.model.feeds import DataFile, FileFeed, Form, array_text
+from ruleroute.model.stamps import RUN
 from ruleroute.sql.graph.relations import Relation, view
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
+from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.checks.temporary import PACK, in_parts
 from ruleroute_postgres.sql.text import literal, quote, quote_all
 
 _OWN = f"{ROW} bigint, {LINE} bigint, {RECORD} text, {MALFORMED} text, {FILE} text, {ABSENT} text[]"
 
 
-def copy_files(connection: Connection[Any], origin: str, feed: FileFeed) -> None:
+def copy_files(connection: Connection[Any], origin: str, feed: FileFeed, run_id: int | None = None) -> None:
+    """With `run_id`, each row has that too."""
     texts = "".join(f", {quote(column)} text" for column in feed.columns)
-    connection.execute(f"CREATE TEMPORARY TABLE {origin} ({_OWN}{texts})")
+    run = f", {RUN} bigint DEFAULT {run_id}" if run_id is not None else ""
+    connection.execute(f"CREATE TEMPORARY TABLE {origin} ({_OWN}{texts}{run})")
     last_row = 0
     for file in feed.files:
         lacking = feed.lacking_in(file)
@@ -28,8 +32,9 @@ def copy_files(connection: Connection[Any], origin: str, feed: FileFeed) -> None
     connection.execute(f"ANALYZE {origin} ({quote_all([ROW])})")
 
 
-def copy_packed(connection: Connection[Any], origin: str, feed: FileFeed) -> Relation:
+def copy_packed(connection: Connection[Any], table: PostgresTable, feed: FileFeed) -> Relation:
     """For columns that a table could not have as they are. Gives the view that unpacks them."""
+    origin = table["origin"]
     packs = in_parts(feed.columns, PACK)
     arrays = "".join(f", pack_{number} text[]" for number in range(len(packs)))
     connection.execute(f"CREATE TEMPORARY TABLE {origin}_packed ({_OWN}{arrays})")
@@ -44,7 +49,7 @@ def copy_packed(connection: Connection[Any], origin: str, feed: FileFeed) -> Rel
     columns = [ROW, LINE, RECORD, MALFORMED, FILE, ABSENT]
     for number, pack in enumerate(packs):
         columns += (f"pack_{number}[{at}] AS {quote(name)}" for at, name in enumerate(pack, 1))
-    return view(origin, f"SELECT {', '.join(columns)} FROM {origin}_packed")
+    return view(origin, f"SELECT {', '.join(columns)}{table.added_stamps} FROM {origin}_packed")
 
 
 def _copy_records(

@@ -63,4 +63,4 @@ def copied(table: PostgresTable) -> Iterator[Relation]:
     """The `origin` of a table that needs one, and is not fed."""
     if table.is_copied and not table.check.feed:
         source = _source(table)
-        yield Relation(table["origin"], f"SELECT {source.row_id} AS {ROW}, s.*\n{source.rows}")
+        yield Relation(table["origin"], f"SELECT {source.row_id} AS {ROW}, s.*{table.added_stamps}\n{source.rows}")

@@ -3,8 +3,9 @@
 import json
 
 from ruleroute.model.replays import ReplayFeed
+from ruleroute.sql.bonds import stored_bonds
 from ruleroute.sql.closing import closed_at_once
-from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
+from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_ROW, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
 from ruleroute_postgres.checks.inputs import identity
 from ruleroute_postgres.checks.labels import KEY, VALUE
 from ruleroute_postgres.checks.origins import origin
@@ -45,10 +46,10 @@ def storing_rejects(store: PostgresStore, run_id: int, renderer: PostgresRendere
     listed = ", ".join(f"{value} AS {name}" for name, value in given.items())
     rows = f"SELECT {source.row_id} AS {ROW}, {listed}\n{source.rows}"
     is_outranked = []
-    outranking = ""
+    joins = ""
     if table.plan.close.outranking_in(is_held=is_held):
         is_outranked.append(f"outranked.{ROW} IS NOT NULL")
-        outranking = f"\nLEFT JOIN {bracketed(_outranked(renderer))} AS outranked ON outranked.{ROW} = r.{ROW}"
+        joins = f"\nLEFT JOIN {bracketed(_outranked(renderer))} AS outranked ON outranked.{ROW} = r.{ROW}"
     closed_as = closed_at_once(renderer.is_seen() if table.repeats_input else None, is_outranked)
     values = {
         "run_id": str(run_id),
@@ -61,10 +62,13 @@ def storing_rejects(store: PostgresStore, run_id: int, renderer: PostgresRendere
         "closed_as": closed_as,
         "closed_by": f"CASE WHEN {closed_as} IS NOT NULL THEN {run_id} END",
     }
+    if bonds := stored_bonds(table):
+        values["bonds"] = "b.bonds"
+        joins += f"\nLEFT JOIN {bracketed(bonds)} AS b ON b.{ROW} = r.{ROW}"
     return (
         f"INSERT INTO {store.schema}.quarantine ({', '.join(values)})\nSELECT {', '.join(values.values())}\n"
         f"FROM {table['rejected']} JOIN {bracketed(numbered)} AS n USING ({ROW})\n"
-        f"JOIN {bracketed(rows)} AS s USING ({ROW}) JOIN {table['rows']} AS r USING ({ROW}){outranking}"
+        f"JOIN {bracketed(rows)} AS s USING ({ROW}) JOIN {table['rows']} AS r USING ({ROW}){joins}"
     )
 
 
@@ -76,6 +80,8 @@ def _of_source(run_id: int, table: PostgresTable) -> dict[str, str]:
         "identity": identity(table),
         "first_run": f"s.{FIRST_RUN}" if isinstance(check.feed, ReplayFeed) else f"{run_id}::bigint",
     }
+    if isinstance(check.feed, ReplayFeed):
+        given["first_row"] = f"s.{FIRST_ROW}"
     if check.feed:
         filed = {"record": RECORD, "file": FILE, "line": LINE, "malformed": MALFORMED, "absent": ABSENT}
         given |= {name: f"s.{column}" for name, column in filed.items()}

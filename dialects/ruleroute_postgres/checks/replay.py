@@ -2,8 +2,8 @@
 
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.sql.graph.relations import Relation
-from ruleroute.sql.helper_columns import ABSENT, FILE, FIRST_RUN, IDENTITY, LINE, MALFORMED, RECORD, ROW
-from ruleroute.sql.replay import rows_to_replay
+from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
+from ruleroute.sql.replay import origin_of, rows_to_replay
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.sql.text import literal, quote
 from ruleroute_postgres.store.store import PostgresStore
@@ -21,8 +21,10 @@ def rejected_rows(store: PostgresStore, table: PostgresTable, feed: ReplayFeed) 
     items = [
         f"row_number() OVER (ORDER BY run_id, row_id) AS {ROW}",
         f"file AS {FILE}, line AS {LINE}, record AS {RECORD}, malformed AS {MALFORMED}, {absent} AS {ABSENT}",
-        f"arrival AS {FIRST_RUN}, identity AS {IDENTITY}",
+        *(f"{value} AS {name}" for name, value in origin_of(table).items()),
         *(f"(data ->> {literal(name)})::{kind} AS {quote(name)}" for name, kind in types.items()),
     ]
-    query = f"SELECT {', '.join(items)} FROM {rows_to_replay(store, table, feed)} WHERE is_stale = 0"
+    query = (
+        f"SELECT {', '.join(items)}{table.added_stamps} FROM {rows_to_replay(store, table, feed)} WHERE is_stale = 0"
+    )
     return Relation(table["origin"], query)

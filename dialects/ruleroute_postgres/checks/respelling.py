@@ -29,7 +29,7 @@ def respelled(table: PostgresTable) -> Iterator[Relation]:
     items += (f"{table.respellings[text]} AS {plain.name}" for text, plain in _plain_columns(table).items())
     replaced = {text.target for text in table.respellings if text.start is None}
     others = [given for name in check.mapping if name not in replaced for given in check.inputs_of(name)]
-    items += (f"s.{quote(name)}" for name in dict.fromkeys([*check.carried, *others]))
+    items += (f"s.{quote(name)}" for name in dict.fromkeys([*check.carried, *others, *check.stamps]))
     if check.feed:
         items += [f"s.{MALFORMED}", f"s.{ABSENT}"]
     yield Relation(table["respelled"], "SELECT " + ",\n    ".join(items) + f"\n{source.rows}")

@@ -101,14 +101,13 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         self.query = self._converting(_OWN_ID, f"FROM {bracketed(self.query)} AS s", values, generated, {}, {})
 
     def _copied(self, column: Column) -> str:
-        assert self.check.source
         if not self.check.staged:
             return f"s.{quote(column.name)}"
         expression = self.check.mapping.get(column.name)
         if expression is None or expression.column is None:
             return _default(column)
         value = f"s.{quote(expression.column)}"
-        if self.check.source.columns[expression.column].collation == column.collation:
+        if self.check.readable.columns[expression.column].collation == column.collation:
             return value
         return collated(value, column)
 

@@ -83,10 +83,13 @@ class Runner:
         with doing("start the checks"):
             (can_create,) = self.connection.execute(_CAN_CREATE).fetchall()[0]
         is_load = self.mode.command == "load"
-        needs_table = any(table.check.feed or table.scan.recognise for table in self.plan.tables.values())
+        needs_table = self.plan.removal_order or any(
+            t.check.feed or t.scan.recognise for t in self.plan.tables.values()
+        )
         if needs_table and not can_create:
             raise RunError(
-                "a file, a replay or a load without a key needs a temporary table, which this connection cannot create"
+                "a file, a replay, a snapshot or a load without a key needs a temporary table, "
+                "which this connection cannot create"
             )
         # Within one query, a stated order of dates would be that of the rules' constants too.
         has_date_order = any(check.conventions.stated.date_order for check in self.plan.table_checks)
@@ -142,6 +145,7 @@ class Runner:
     ) -> Result:
         connection = self.connection
         graph = PostgresGraph(self.plan, labelled=self.mode.shows_examples, temporary=temporary)
+        graph.stamp(run_id)
         with doing("commit"), connection.transaction(force_rollback=run_id is None):
             with doing("start the checks"):
                 self._begin(temporary=temporary, locking=locking)

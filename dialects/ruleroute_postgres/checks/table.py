@@ -46,7 +46,7 @@ class PostgresTable(RunTable):
     def __init__(self, plan: TablePlan, schema: Schema) -> None:
         super().__init__(plan, schema)
         # Whether the source's rows get a relation of their own, to stay as they were and to keep their ids.
-        self.is_copied = self.check.feed is not None or plan.scan.is_loaded_too
+        self.is_copied = bool(self.check.feed or plan.scan.is_loaded_too or self.check.stamps)
         # Whether nothing may be assumed about what kind of relation the source is, as in a script.
         self.is_portable = False
         # By name: the FROM items of the run's relations that are too wide even for a view.

@@ -1,8 +1,10 @@
 """The store's types, indexes and constants on PostgreSQL."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import ClassVar
 
+from ruleroute.model.feeds import array_text
 from ruleroute.store.format import OPEN, Type
 from ruleroute.store.syntax import StoreSyntax
 from ruleroute_postgres.language.statements import timestamp
@@ -44,6 +46,9 @@ class PostgresStoreSyntax(StoreSyntax):
 
     def as_json(self, column: str) -> str:
         return f"to_json({column})::text"
+
+    def text_list(self, names: Sequence[str]) -> str:
+        return array_text(list(names))
 
     def run_view(self, store: str) -> str:
         return _RUN_VIEW.format(schema=quote(store))

@@ -137,6 +137,12 @@ class SqlServerBatch(SqlBatch[SqlServerTable]):
             raise ConflictError("another session has changed rows since they were judged")
         return updated
 
+    def write(self, sql: str) -> int:
+        return self.connection.write(sql)
+
+    def add_staying(self, table: SqlServerTable, numbers: str) -> None:
+        self.connection.execute(records.adding_staying(table, numbers))
+
     def table_record(self, table: SqlServerTable, result: TableResult) -> dict[str, object]:
         record = super().table_record(table, result)
         if table.check.has_several_files:

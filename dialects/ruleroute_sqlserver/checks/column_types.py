@@ -73,11 +73,10 @@ def is_left_to_server(check: TableCheck, column: Column) -> bool:
 
 
 def _is_fallible(check: TableCheck, column: Column) -> bool:
-    assert check.source
     expression = check.mapping.get(column.name)
     if expression is None:
         return is_computed(check, column)
-    return expression.column is None or not fits(check.source.columns[expression.column], column)
+    return expression.column is None or not fits(check.readable.columns[expression.column], column)
 
 
 def _inconvertible(check: TableCheck) -> Iterator[Diagnostic]:
@@ -86,7 +85,7 @@ def _inconvertible(check: TableCheck) -> Iterator[Diagnostic]:
     for name, expression in check.mapping.items():
         if expression.column is None:
             continue
-        given = check.source.columns[expression.column]
+        given = check.readable.columns[expression.column]
         wanted = check.target.columns[name]
         if not _converts(given, wanted):
             said = f"{given.name} of {check.source.name} is {given.storage}, which does not convert to the "

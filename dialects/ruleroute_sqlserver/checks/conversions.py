@@ -49,7 +49,6 @@ class _Insert:
     def add(self, column: Column, alias: str) -> None:
         check = self.table.check
         name = column.name
-        assert check.source
         if name in check.carried or not check.staged:
             self.values[quote(name)] = f"s.{quote(name)}"
         elif name not in check.mapping:
@@ -57,7 +56,7 @@ class _Insert:
                 self.values[quote(name)] = default
         elif given := check.mapping[name].column:  # a `from` is computed afterwards
             if name in self.table.faults:
-                self._convert(check.source.columns[given], column, alias)
+                self._convert(check.readable.columns[given], column, alias)
             else:
                 self.values[quote(name)] = f"s.{quote(given)}"
 

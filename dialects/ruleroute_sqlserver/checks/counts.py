@@ -5,6 +5,7 @@ from itertools import chain
 from ruleroute.model.check_plan import DuplicateCheck, OrphanCheck
 from ruleroute.model.row_steps import COUNTED, State
 from ruleroute.model.tally import Tally
+from ruleroute.sql import bonds
 from ruleroute.sql.helper_columns import ROW, RULE, STATE
 from ruleroute.sql.renderer import any_of
 from ruleroute.sql.syntax import ALWAYS, NEVER
@@ -30,6 +31,8 @@ def tally(connection: Connection, renderer: SqlServerRenderer) -> Tally:
     }
     for state in chain(*COUNTED.values()):
         queries[state.value] = f"{rows} WHERE {passing(state)}"
+    if unplaced := bonds.unplaced(table):
+        queries["unplaced"] = f"{rows} WHERE {unplaced}"
     queries["gone"] = _gone(table)
     (row,) = connection.execute(f"SELECT {', '.join(f'({query})' for query in queries.values())}")
     totals = dict(zip(queries, row, strict=True))

@@ -6,6 +6,7 @@ from functools import partial
 
 from ruleroute.model.check_plan import (
     AggregateCheck,
+    BondCheck,
     Check,
     CheckStep,
     DuplicateCheck,
@@ -15,8 +16,9 @@ from ruleroute.model.check_plan import (
     RowChecks,
     WindowCheck,
 )
-from ruleroute.sql.helper_columns import CAUSE, ROW, RULE, STATE
-from ruleroute.sql.renderer import PARENT, Parents
+from ruleroute.sql import bonds
+from ruleroute.sql.helper_columns import BOND, CAUSE, PULLS, ROW, RULE, STATE
+from ruleroute.sql.renderer import PARENT, Parents, any_of
 from ruleroute.sql.syntax import where
 from ruleroute.sql.table import is_written_or_there
 from ruleroute_sqlserver.checks.helper_columns import REJECTED
@@ -47,18 +49,24 @@ def checking(scope: SqlServerScope) -> Iterator[Statement]:
             for step in writer.table.plan.steps:
                 yield from writer.statements(step)
         if any(table.plan.cascade for table in group):
-            yield Statement(_cascade(writers), f"follow the references of {group[0].check.name}")
+            action = f"follow the references of {group[0].check.name}"
+            bound = [writer for writer in writers if writer.table.plan.bonds]
+            yield from (Statement(writer.listing_members(), action) for writer in bound)
+            yield Statement(_cascade(writers), action)
+            yield from (Statement(writer.unbinding(), action) for writer in bound)
 
 
 def _cascade(group: Sequence["Findings"]) -> str:
     """One generation in each round."""
-    body = []
+    body: list[str] = []
+    fallen = "\nUNION ALL ".join(writer.fallen_sets() for writer in group if writer.table.plan.bonds)
     for writer in group:
         cascade = writer.table.plan.cascade
         if cascade is None:
             continue
-        for check in cascade.references:
-            body.append(f"{writer.orphans(check, again=True)};\nSET @found = @found + ROWCOUNT_BIG();\n")
+        inserts = [writer.orphans(check, again=True) for check in cascade.references]
+        inserts += (writer.bound(check, fallen) for check in cascade.bonds)
+        body += (f"{insert};\nSET @found = @found + ROWCOUNT_BIG();\n" for insert in inserts)
     body += [f"{writer.rejecting()};\n" for writer in group]
     return f"DECLARE @found bigint = 1;\nWHILE @found > 0\nBEGIN\nSET @found = 0;\n{''.join(body)}END"
 
@@ -143,17 +151,42 @@ class Findings:
 
     def orphans(self, check: OrphanCheck, *, again: bool = False) -> str:
         renderer = self.renderer
-        table = self.table
         arriving = None
         if check.parent_is_loaded:
             passes = (f"{PARENT}.{REJECTED} = 0", is_written_or_there(f"{PARENT}.{STATE}"))
             arriving = Parents(renderer.scope.tables[check.key.parent]["rows"], passes)
         tests = renderer.orphan_check(check, arriving)
         if again:
-            known = f"ruleroute_known.{ROW} = {table.alias}.{ROW} AND ruleroute_known.{RULE} = {check.number}"
-            tests.append(f"NOT EXISTS (SELECT 1 FROM {table['found']} AS ruleroute_known WHERE {known})")
+            tests.append(self._is_unknown(check))
         values = f"{ROW}, {check.number}, {renderer.orphan_cause(check)}"
         return f"{_heading(check)}\n{self._insert(CAUSE)}\nSELECT {values}\nFROM {renderer.rows}{where(tests)}"
+
+    def _is_unknown(self, check: Check) -> str:
+        known = f"ruleroute_known.{ROW} = {self.table.alias}.{ROW} AND ruleroute_known.{RULE} = {check.number}"
+        return f"NOT EXISTS (SELECT 1 FROM {self.table['found']} AS ruleroute_known WHERE {known})"
+
+    def listing_members(self) -> str:
+        members = self.table["members"]
+        return (
+            f"DELETE FROM {members};\nINSERT INTO {members}\n{bonds.members(self.renderer.scope, self.table, REJECTED)}"
+        )
+
+    def fallen_sets(self) -> str:
+        rows = f"{self.table['members']} AS x JOIN {self.table['rows']} AS r ON r.{ROW} = x.{ROW}"
+        return f"SELECT x.{BOND} FROM {rows} WHERE x.{PULLS} = 1 AND r.{REJECTED} = 1"
+
+    def bound(self, check: BondCheck, fallen: str) -> str:
+        tests = [f"{ROW} IN ({bonds.in_set(check, self.table, f'm.{BOND} IN ({fallen})')})", self._is_unknown(check)]
+        return (
+            f"{_heading(check)}\n{self._insert()}\nSELECT {ROW}, {check.number} FROM {self.renderer.rows}{where(tests)}"
+        )
+
+    def unbinding(self) -> str:
+        """A row that has another E finding needs none for its bond."""
+        found = self.table["found"]
+        numbers = any_of([check.number for check in self.table.plan.bonds])
+        others = f"SELECT f.{ROW} FROM {found} AS f WHERE f.{RULE} NOT IN ({numbers}) AND {self.renderer.rejects('f')}"
+        return f"DELETE FROM {found} WHERE {RULE} IN ({numbers}) AND {ROW} IN ({others})"
 
 
 def _heading(check: Check) -> str:

@@ -4,16 +4,21 @@ from collections.abc import Iterator
 
 from ruleroute.diagnostics import refusal
 from ruleroute.model.batch import Query
+from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.schema import Column
 from ruleroute.sql.helper_columns import (
     ABSENT,
+    BOND,
     CAUSE,
     FAULTS,
     FILE,
+    FIRST_ROW,
     FIRST_RUN,
     IDENTITY,
+    KEYLESS,
     LINE,
     MALFORMED,
+    PULLS,
     RECORD,
     ROW,
     RULE,
@@ -44,6 +49,9 @@ def copying(table: SqlServerTable) -> Iterator[Statement]:
         chosen.append(f"s.{quote(scan.batch.column)} = {literal(scan.batch.value)}")
     source = f"FROM {qualified(scan.source)} AS s{where(chosen)}"
     yield Statement(f"CREATE TABLE {table['found']} ({ROW} bigint NULL, {RULE} int NOT NULL, {CAUSE} {_NOTE})", action)
+    if table.plan.bonds:
+        columns = f"{RULE} int NOT NULL, {ROW} bigint NOT NULL, {BOND} bigint NOT NULL, {PULLS} int NOT NULL"
+        yield Statement(f"CREATE TABLE {table['members']} ({columns})", action)
     if check.source is None or check.target is None:
         own = f"{_NUMBERING} AS {ROW}, CAST('new' AS varchar(9)) AS {STATE}, 0 AS {REJECTED}"
         yield Statement(f"SELECT {own}, s.*\nINTO {table['rows']}\n{source}", action)
@@ -82,8 +90,10 @@ def _origin_columns(table: SqlServerTable) -> list[str]:
     """A file's rows fill them by position."""
     assert table.check.source
     columns: list[str] = []
+    if isinstance(table.check.feed, ReplayFeed):
+        columns += [f"{IDENTITY} {_NOTE}", *(f"{name} bigint NULL" for name in (FIRST_RUN, FIRST_ROW, KEYLESS))]
     if table.check.feed:
-        columns += [f"{FIRST_RUN} bigint NULL", f"{IDENTITY} {_NOTE}", f"{LINE} bigint NULL"]
+        columns.append(f"{LINE} bigint NULL")
         columns += (f"{name} {_NOTE}" for name in (FILE, RECORD, MALFORMED, ABSENT))
     if table.is_packed:
         return [*columns, f"{VALUES} {_NOTE}"]

@@ -7,7 +7,9 @@ from ruleroute.model.batch import Query
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
-from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
+from ruleroute.sql.bonds import stored_bonds
+from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_ROW, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
+from ruleroute.sql.renderer import any_of
 from ruleroute_sqlserver.checks.closing import stored_closed_as, stored_key
 from ruleroute_sqlserver.checks.helper_columns import REJECTED
 from ruleroute_sqlserver.checks.inputs import identity
@@ -29,7 +31,10 @@ def labelled(table: SqlServerTable, findings: Mapping[str, int], found: str) -> 
         joins.append(f"CROSS APPLY (SELECT CASE WHEN {tests} THEN 1 END AS ruleroute_faulty) AS x")
         has_any_fault = "x.ruleroute_faulty = 1"
     rowless = f"WHEN f.{ROW} IS NULL THEN N'{{}}'"
-    key = f"CASE {rowless} ELSE {_shown(table, check.key, has_any_fault)} END"
+    # A missing row that stays has its key in place of a cause.
+    staying = [node.number for node in table.plan.missing or () if node.has_rows]
+    of_staying = f"WHEN f.{RULE} IN ({any_of(staying)}) THEN f.{CAUSE} " if staying else ""
+    key = f"CASE {of_staying}{rowless} ELSE {_shown(table, check.key, has_any_fault)} END"
     values = rowless
     for number, routed in enumerate(check.rules, 1):
         if findings.get(routed.rule.name):
@@ -42,7 +47,8 @@ def labelled(table: SqlServerTable, findings: Mapping[str, int], found: str) -> 
         cause = f"COALESCE({cause}, r.{MALFORMED})"
         line = f"o.{LINE}"
         joins.append(f"LEFT JOIN {table['origin']} AS o ON o.{ROW} = f.{ROW}")
-    if queries := ", ".join(str(check.number(r)) for r in check.table.batch_rules if isinstance(r.rule.batch, Query)):
+    numbers = [check.number(r) for r in check.table.batch_rules if isinstance(r.rule.batch, Query)] + staying
+    if queries := ", ".join(map(str, numbers)):
         values = f"WHEN f.{RULE} IN ({queries}) THEN f.{CAUSE} {values}"
         cause = f"CASE WHEN f.{RULE} NOT IN ({queries}) THEN {cause} END"
     file = f"o.{FILE}" if check.has_several_files else f"CAST(NULL AS {TEXT})"
@@ -72,6 +78,13 @@ def _causes(table: SqlServerTable, findings: Mapping[str, int]) -> Iterator[str]
             from_file = isinstance(check.feed, FileFeed)
             if cause := cause_of(table.faults[name], table.columns[name], value, from_file=from_file):
                 yield f"\n    WHEN f.{RULE} = {number} THEN {cause}"
+
+
+def adding_staying(table: SqlServerTable, numbers: str) -> str:
+    texts = {name: as_text(table.column(name), table.columns[name]) for name in table.check.match}
+    key = json_object((name, table.shown(name, text, None, None)) for name, text in texts.items())
+    rows = f"FROM {table['missing']} WHERE {RULE} IN ({numbers})"
+    return f"INSERT INTO {table['found']} ({RULE}, {CAUSE}) SELECT {RULE}, {key} {rows}"
 
 
 def first_rows_of_files(table: SqlServerTable) -> str:
@@ -111,6 +124,12 @@ def storing_rejects(store: SqlServerStore, run_id: int, renderer: SqlServerRende
     }
     if check.feed:
         values |= {"record": f"s.{RECORD}", "file": f"s.{FILE}", "line": f"s.{LINE}", "malformed": f"s.{MALFORMED}"}
+    if isinstance(check.feed, ReplayFeed):
+        values["first_row"] = f"s.{FIRST_ROW}"
+    joins = ""
+    if bonds := stored_bonds(table):
+        values["bonds"] = "b.bonds"
+        joins = f"\nLEFT JOIN ({bonds}) AS b ON b.{ROW} = s.{ROW}"
     if table.omitted:
         values["absent"] = _absent_names(table)
     closed_as = stored_closed_as(renderer, is_held=is_held)
@@ -121,7 +140,7 @@ def storing_rejects(store: SqlServerStore, run_id: int, renderer: SqlServerRende
     return (
         f"INSERT INTO {store.schema}.quarantine ({quote_all(values)})\nSELECT {', '.join(values.values())}\n"
         f"FROM {table.origin} AS s\nJOIN ({rejected}) AS r ON r.{ROW} = s.{ROW}\n"
-        f"JOIN (SELECT {ROW}, {rules} AS rules FROM {table['found']} GROUP BY {ROW}) AS n ON n.{ROW} = s.{ROW}"
+        f"JOIN (SELECT {ROW}, {rules} AS rules FROM {table['found']} GROUP BY {ROW}) AS n ON n.{ROW} = s.{ROW}{joins}"
     )
 
 

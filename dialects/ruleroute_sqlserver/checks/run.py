@@ -69,6 +69,7 @@ class Runner:
         """First without locks. After a conflict, a load judges the same rows once more with the writers kept out."""
         connection = self.connection
         scope = SqlServerScope(self.plan)
+        scope.stamp(run_id)
         evaluation = Evaluation(scope, store, self.mode)
         try:
             evaluation.read()

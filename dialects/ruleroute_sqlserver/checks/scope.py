@@ -4,6 +4,7 @@ from ruleroute.model.check_plan import CheckPlan, Sight
 from ruleroute.model.row_steps import State
 from ruleroute.sql.helper_columns import STATE
 from ruleroute.sql.scope import Scope
+from ruleroute.sql.snapshots import as_left
 from ruleroute.sql.table import is_written_or_there
 from ruleroute_sqlserver.checks.helper_columns import REJECTED
 from ruleroute_sqlserver.checks.renderer import SqlServerRenderer
@@ -31,4 +32,4 @@ class SqlServerScope(Scope[SqlServerTable]):
         is_matched = f"{table.same_row('r', 't')} AND r.{STATE} <> '{State.NEW}' AND {taken}"
         replaced = f"SELECT 1 FROM {table['rows']} AS r WHERE {is_matched}"
         old = f"SELECT {columns} FROM {table.target} AS t WHERE NOT EXISTS ({replaced})"
-        return f"({old}\n    UNION ALL SELECT {columns} FROM {table['rows']} AS r WHERE {taken})"
+        return f"({as_left(table, old)}\n    UNION ALL SELECT {columns} FROM {table['rows']} AS r WHERE {taken})"

@@ -7,8 +7,8 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import TEXTS, Family
-from ruleroute.sql.helper_columns import ABSENT, FILE, FIRST_RUN, IDENTITY, LINE, MALFORMED, RECORD, ROW
-from ruleroute.sql.replay import rows_to_replay
+from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
+from ruleroute.sql.replay import origin_of, rows_to_replay
 from ruleroute_sqlserver.checks.helper_columns import VALUES
 from ruleroute_sqlserver.checks.table import SqlServerTable
 from ruleroute_sqlserver.language.types import family_of
@@ -44,7 +44,7 @@ def _from_files(table: SqlServerTable, store: SqlServerStore, feed: FileFeed) ->
     named = {f"c{at}": field for at, field in enumerate(fields)}
     declared = ", ".join(f"{name} {field}" for name, field in named.items())
     insert = (
-        f"INSERT INTO {table['origin']} SELECT id, NULL, NULL, {', '.join(named)} FROM OPENJSON(?)\n"
+        f"INSERT INTO {table['origin']} SELECT id, {', '.join(named)} FROM OPENJSON(?)\n"
         f"WITH (id bigint '$[0]', {declared})"
     )
     for part in _parts(feed, table.omitted):
@@ -77,8 +77,7 @@ def _from_quarantine(table: SqlServerTable, store: SqlServerStore, feed: ReplayF
         LINE: "q.line",
         RECORD: "q.record",
         MALFORMED: "q.malformed",
-        FIRST_RUN: "q.arrival",
-        IDENTITY: "q.[identity]",
+        **origin_of(table),
         ABSENT: concatenated(["N''", *map(_is_absent, table.omitted)]),
     }
     if table.is_packed:

@@ -16,15 +16,16 @@ from ruleroute.model.check_plan import TablePlan
 from ruleroute.model.conventions import TextColumn
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.names import TableName
+from ruleroute.model.row_steps import State
 from ruleroute.model.schema import Column, Schema
-from ruleroute.sql.helper_columns import ABSENT, FAULTS
+from ruleroute.sql.helper_columns import ABSENT, FAULTS, STATE
 from ruleroute.sql.table import Compared, RunTable
-from ruleroute_sqlserver.checks.helper_columns import VALUES
+from ruleroute_sqlserver.checks.helper_columns import REJECTED, VALUES
 from ruleroute_sqlserver.sql.syntax import SYNTAX
 from ruleroute_sqlserver.sql.text import TEXT, quote
 from ruleroute_sqlserver.sql.values import as_text, hashed, image, json_object, json_path
 
-PARTS = ("origin", "rows", "found", "unusual", "spellings", "seen", "superseded")
+PARTS = ("origin", "rows", "found", "unusual", "spellings", "seen", "superseded", "members", "missing", "chosen")
 # A table has at most 1,024 columns, and each long text takes up to 26 of a row's 8,060 bytes. So beyond this many,
 # a feed's texts share one column, as do those that did not convert.
 _WIDE = 250
@@ -62,18 +63,27 @@ class SqlServerTable(RunTable):
         columns = self.check.source.columns.values()
         return len(columns) > _WIDE and all(column.storage == TEXT for column in columns)
 
-    @cached_property
+    @property
     def origin(self) -> str:
         """For reading the source's columns."""
+        stamps = self.added_stamps
         if not (self.is_packed and self.check.source):
-            return self["origin"]
+            return f"(SELECT o.*{stamps} FROM {self['origin']} AS o)" if stamps else self["origin"]
         fields = []
         for at, name in enumerate(self.check.source.columns):
             path = f"'$[{at}]'" if isinstance(self.check.feed, FileFeed) else json_path(name)
             fields.append(f"{quote(name)} {TEXT} {path}")
         # OPENJSON gives a row for each element of an array.
         unpacked = f"OPENJSON(N'[' + o.{VALUES} + N']') WITH ({', '.join(fields)})"
-        return f"(SELECT o.*, v.* FROM {self['origin']} AS o CROSS APPLY {unpacked} AS v)"
+        return f"(SELECT o.*, v.*{stamps} FROM {self['origin']} AS o CROSS APPLY {unpacked} AS v)"
+
+    @property
+    def passing_rows(self) -> str:
+        return f"(SELECT * FROM {self['rows']} WHERE {REJECTED} = 0 AND {STATE} <> '{State.STALE}')"
+
+    @property
+    def rejected_rows(self) -> str:
+        return f"(SELECT * FROM {self['rows']} WHERE {REJECTED} = 1)"
 
     @property
     def table_written(self) -> TableName:

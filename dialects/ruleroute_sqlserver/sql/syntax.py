@@ -40,6 +40,13 @@ class SqlServerSyntax(Syntax):
     def first_row(self, columns: str, rest: str) -> str:
         return f"SELECT TOP (1) {columns} {rest}"
 
+    def temporary(self, name: str, columns: str, rest: str) -> str:
+        return f"SELECT {columns} INTO {name} {rest}"
+
+    def change(self, table: str, settings: str, test: str) -> str:
+        start = f"UPDATE t SET {settings}" if settings else "DELETE t"
+        return f"{start} FROM {table} AS t WHERE {test}"
+
     def ordering(self, keys: Iterable[SortKey]) -> str:
         return conditions.ordering(keys)
 

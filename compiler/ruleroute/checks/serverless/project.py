@@ -96,6 +96,7 @@ def _with_parents(
     """The chosen tables and those that they read, which exist only as files. Each has its source."""
     written = {spec.name: spec for spec in rule_set.tables}
     chosen = sources.chosen or [spec.name for spec in rule_set.tables if not spec.only_described]
+    chosen = [name for name in chosen if name not in sources.left_out]
     sources.asked = list(chosen)
     specs: dict[TableName, TableRules] = {}
     # Each with the place that needs it, or None if it can be done without.

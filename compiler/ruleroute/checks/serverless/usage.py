@@ -117,7 +117,7 @@ class Usage:
 
     def add_table(self, spec: TableRules) -> None:
         table = spec.name
-        for name in (*spec.key, *spec.match, *spec.types, *spec.classified):
+        for name in (*spec.key, *spec.match, *spec.together, *spec.types, *spec.classified):
             self.column(table, name)
         for name in spec.dating_columns:
             self._uses[self.column(table, name)].add(Use.ORDERED if name == spec.newer_by else Use.MOMENT)

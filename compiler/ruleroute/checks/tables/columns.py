@@ -13,6 +13,7 @@ from ruleroute.model.names import spelled
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Table
+from ruleroute.model.stamps import STAMPS
 
 # How like a column without a value another one must be, to be taken for a typo. created_at and updated_at are not.
 _ALIKE = 0.8
@@ -47,7 +48,7 @@ def _verify_from(expression: Expression, source: Table, found: Diagnostics) -> N
     if any(node.op is Op.SELECT for node in nodes):  # its names may be another table's
         return
     for node in nodes:
-        if node.op is Op.NAME and (len(node.name) > 1 or node.text not in source.columns):
+        if node.op is Op.NAME and (len(node.name) > 1 or node.text not in (*source.columns, *STAMPS.values())):
             said = f"{source.name} has no column {'.'.join(node.name)}"
             found.error(said, expression.place_of(node.start), _suggestion(node.text, source.columns))
 
@@ -80,7 +81,7 @@ def report_unmapped(check: TableCheck, lexicon: Lexicon, found: Diagnostics, *, 
     assert target
     assert source
     place = spec.places["source"]
-    if not check.mapping:
+    if not check.mapping.keys() - check.stamped:
         remedy = "Columns are matched by name. Map others with `columns: {name: {from: other_name}}`."
         found.error(f"{source.name} has none of the columns of {target.name}", place, remedy)
         return

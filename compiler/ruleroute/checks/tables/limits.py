@@ -27,7 +27,11 @@ def _warn_of_rewriting(check: TableCheck, target: Table, schema: Schema, found: 
         family += schema.descendants(check.name)
     firing: list[str] = []
     for table in family:
-        firing += (t.name for t in table.triggers if t.on_insert or (t.on_update and spec.upsert))
+        firing += (
+            t.name
+            for t in table.triggers
+            if t.on_insert or (t.on_update and spec.upsert) or (t.on_delete and check.finds_missing)
+        )
     if firing:
         cause = f"has the {', the '.join(dict.fromkeys(firing))}"
     elif target.kind == "view" and not target.base:

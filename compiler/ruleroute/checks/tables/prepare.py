@@ -6,11 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ruleroute.checks.tables.applicable_rules import with_applicable_rules
+from ruleroute.checks.tables.bonds import bond_rules
 from ruleroute.checks.tables.columns import map_columns, report_unmapped, require_column
 from ruleroute.checks.tables.counters import with_counters
 from ruleroute.checks.tables.gate_rules import gate_rules
 from ruleroute.checks.tables.load_order import in_load_order
 from ruleroute.checks.tables.match_keys import default_match, identified, match_rules
+from ruleroute.checks.tables.snapshots import missing_rules, verify_marks
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.capabilities import ReadsFiles
 from ruleroute.engine.column_types import ColumnTypes
@@ -26,6 +28,7 @@ from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.routes import RoutedRule, RoutedTable
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema, Table
+from ruleroute.model.stamps import stamps_in
 
 _NO_DATES = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.TEXT)
 
@@ -40,7 +43,10 @@ def prepare_checks(
     stated: Stated,
     *,
     loading: bool,
+    written: Sequence[RoutedTable] = (),
+    finds_missing: bool = False,
 ) -> CheckSet:
+    """`written` are all tables of the rule file. `finds_missing` says whether the run could remove rows."""
     staged = {table.name for table in tables if table.spec.source}
     checks = {}
     for table in tables:
@@ -52,6 +58,13 @@ def prepare_checks(
         check = _with_conversions(check, types)
         demands = gate_rules(check, staged, schema, tries_indexes=types.tries_indexes)
         checks[name] = _with_rules(check, [*match_rules(check, engine.lexicon), *demands])
+    by_name = {table.name: table for table in (*written, *tables)}
+    for name, rule in list(bond_rules(checks, by_name)):
+        checks[name] = _with_rules(checks[name], [rule])
+    for name, check in checks.items():
+        if finds_missing and check.table.spec.snapshot and check.target and not isinstance(check.feed, ReplayFeed):
+            more = list(missing_rules(check, by_name, schema))
+            checks[name] = replace(_with_rules(check, more, of_batch=True), finds_missing=True)
     return CheckSet(in_load_order(checks, staged), schema)
 
 
@@ -65,7 +78,8 @@ def _table_check(
         return _without_columns(table, target)
     ignored = feed.ignored if isinstance(feed, FileFeed) else table.spec.ignored_columns
     mapping = map_columns(table.spec, target, source, ignored, engine.lexicon, found)
-    check = TableCheck(table, target, source, key=(), match=(), mapping=mapping, feed=feed)
+    stamps = ReadsFiles.of(engine).stamp_columns if any(map(stamps_in, mapping.values())) else {}
+    check = TableCheck(table, target, source, key=(), match=(), mapping=mapping, feed=feed, stamps=stamps)
     check = _with_labels(check, source, engine, found)
     check = with_counters(check, schema, engine, found)
     check = _with_carried(check, target, source, found)
@@ -76,12 +90,17 @@ def _table_check(
     if check.staged:
         report_unmapped(check, engine.lexicon, found, loading=loading)
     _verify_loading(check, schema, engine, found)
-    return identified(check, found)
+    check = identified(check, found)
+    if table.spec.snapshot:
+        verify_marks(check, found)
+    return check
 
 
 def _settings_in_force(spec: TableRules, feed: Feed | None) -> TableRules:
     if not spec.source:  # its own rows are checked as they stand
-        return replace(spec, mapping={}, upsert=False, collapse=False, match=())
+        return replace(
+            spec, mapping={}, upsert=False, snapshot=None, collapse=False, latest=False, match=(), together=()
+        )
     if isinstance(feed, ReplayFeed) and not feed.mapped:
         return replace(spec, mapping={})
     return spec
@@ -176,8 +195,8 @@ def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: D
     spec = check.table.spec
     target = check.target
     assert target
-    needed = {f"match {name}": name for name in spec.match}
-    if spec.upsert and spec.newer_by:
+    needed = {f"match {name}": name for name in spec.match} | {f"together {name}": name for name in spec.together}
+    if (spec.upsert or spec.latest) and spec.newer_by:
         needed["newer_by"] = spec.newer_by
     if spec.upsert and spec.corrections:
         needed["corrections"] = spec.corrections.column
@@ -194,6 +213,9 @@ def _verify_loading(check: TableCheck, schema: Schema, engine: Dialect, found: D
     elif spec.upsert and not check.match:
         said = f"an upsert needs a key, and {check.table.source} gives none of {target.name}"
         found.error(said, spec.places["load"], "Name the columns that identify a row as `match`.")
+    elif spec.latest and not check.match:
+        said = f"`repeats: latest` needs a key, and {check.table.source} gives none of {target.name}"
+        found.error(said, spec.places["repeats"], "Name the columns that identify a row as `match`.")
 
 
 def _with_conversions(check: TableCheck, types: ColumnTypes) -> TableCheck:
@@ -204,12 +226,16 @@ def _with_conversions(check: TableCheck, types: ColumnTypes) -> TableCheck:
     return replace(check, fallible=tuple(types.fallible(check)), generated_from=inputs)
 
 
-def _with_rules(check: TableCheck, more: Sequence[RoutedRule]) -> TableCheck:
-    rules = {routed.rule.name: routed for routed in check.rules}
-    taken = {r.rule.name for r in check.table.batch_rules}
+def _with_rules(check: TableCheck, more: Sequence[RoutedRule], *, of_batch: bool = False) -> TableCheck:
+    taken = {routed.rule.name for routed in check.all_rules}
+    added = []
     for routed in more:
         name = routed.rule.name
-        while name in rules or name in taken:
+        while name in taken:
             name += "_implied"
-        rules[name] = replace(routed, rule=replace(routed.rule, name=name))
-    return replace(check, table=replace(check.table, rules=tuple(rules.values())))
+        taken.add(name)
+        added.append(replace(routed, rule=replace(routed.rule, name=name)))
+    table = check.table
+    if of_batch:
+        return replace(check, table=replace(table, batch_rules=(*table.batch_rules, *added)))
+    return replace(check, table=replace(table, rules=(*table.rules, *added)))

@@ -45,7 +45,7 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str]) -> Che
             or (routed.rule.origin is Origin.VALUES and read.issuperset(routed.reads.columns))
         ]
         table = replace(check.table, rules=tuple(kept), batch_rules=tuple(r for r in chosen if r.rule.batch))
-        return replace(check, table=table, counters=())
+        return replace(check, table=table, counters=(), finds_missing=False)
 
     return checks.changed(narrow)
 

@@ -71,7 +71,8 @@ def _is_mentioned(spec: TableRules, table: TableName, column: str | None) -> boo
         return table in (spec.name, spec.source)
     texts = []
     if table == spec.name:
-        texts += [*spec.mapping, *spec.classified, *spec.match, *spec.dating_columns]
+        texts += [*spec.mapping, *spec.classified, *spec.match, *spec.together, *spec.dating_columns]
+        texts += spec.snapshot.marks if spec.snapshot else ()
     if table == (spec.source or spec.name):
         texts += [*spec.key, *(value.sql for value in spec.mapping.values())]
         if spec.batch_column:

@@ -150,6 +150,12 @@ def threshold(value: Value) -> Threshold:
     return Threshold(Decimal(written[1] or written[2]), percent=bool(written[2]))
 
 
+def rate(value: Value) -> Threshold:
+    if not text(value).endswith("%"):
+        raise refusal("a rate is written as a percentage", value.place, "For example: 5%")
+    return threshold(value)
+
+
 def duration(value: Value) -> int:
     """In seconds."""
     if (seconds := seconds_in(text(value))) is None:
@@ -169,6 +175,16 @@ def filled(value: Value, placeholders: Mapping[str, str]) -> str:
     if len(written := text(value)) > MAX_SQL_LENGTH:
         raise refusal(f"the SQL is longer than the limit of {MAX_SQL_LENGTH:,} characters", value.place)
     return PLACEHOLDER.sub(fill, written)
+
+
+def stamped(value: Value, stamps: Mapping[str, str]) -> Value:
+    """With those placeholders filled in, also where each engine has its own text."""
+    if isinstance(value, Scalar):
+        return replace(value, text=filled(value, stamps)) if "{{" in value.text else value
+    if not isinstance(value, Entries):
+        return value
+    entries = {name: entry._replace(value=stamped(entry.value, stamps)) for name, entry in value.entries.items()}
+    return replace(value, entries=entries)
 
 
 class ColumnAt(NamedTuple):

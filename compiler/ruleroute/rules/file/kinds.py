@@ -260,6 +260,8 @@ KINDS = {
     "accepted_values": Kind(_accepted_values, ("values",)),
     "unique": Kind(_unique, ("nulls", "max_occurrence", "index", "deferrable", "include", "keep")),
     "primary_key": Kind(_primary_key, ("deferrable", "include", "keep")),
-    "foreign_key": Kind(_foreign_key, ("references", "on_delete", "on_update", "deferrable", "match", "enforced")),
+    "foreign_key": Kind(
+        _foreign_key, ("references", "on_delete", "on_update", "deferrable", "match", "enforced", "reject_parent")
+    ),
     "exclusion": Kind(_exclusion, ("deferrable", "using", "include")),
 }

@@ -9,11 +9,13 @@ from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.privacy import COLUMN_KEYS as PII_KEYS
 from ruleroute.model.privacy import Classification
 from ruleroute.model.rules import Publication, TableRules, Window
+from ruleroute.model.stamps import STAMPS
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file import privacy
 from ruleroute.rules.file.document import Value
 from ruleroute.rules.file.fields import Fields, Sql
 from ruleroute.rules.file.kinds import column_or_expression
+from ruleroute.rules.file.snapshots import SNAPSHOT_KEYS, read_snapshot
 
 LOADING_KEYS = (
     "columns",
@@ -29,12 +31,17 @@ LOADING_KEYS = (
     "encoding",
     "ignore_columns",
     "counters",
+    "optional",
+    "together",
+    *SNAPSHOT_KEYS,
 )
 COLUMN_KEYS = ("from", "type", *PII_KEYS)
 
 
 def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
-    upsert = fields.get("load", read.choice("load", {"insert": False, "upsert": True}))
+    load = fields.get("load", read.choice("load", {way: way for way in ("insert", "upsert", "snapshot")}))
+    repeats = fields.get("repeats", read.choice("value", {way: way for way in ("collapse", "latest")}))
+    together = dict(fields.each("together", sql.column))
     match = dict(fields.each("match", sql.column))
     newer_by = fields.get("newer_by", lambda value: sql.column(value).name)
     batch_column = fields.get("batch_column", lambda value: sql.column(value).name)
@@ -46,9 +53,13 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
         types=columns.types,
         files=tuple(map(Path, fields.each("file", _file))),
         sheet=fields.get("sheet", read.text),
-        upsert=bool(upsert),
+        upsert=load in ("upsert", "snapshot"),
+        snapshot=read_snapshot(fields, sql) if load == "snapshot" else None,
+        optional=bool(fields.get("optional", read.flag)),
+        together=tuple(together),
         match=tuple(match),
-        collapse=bool(fields.get("repeats", read.choice("value", {"collapse": True}))),
+        collapse=bool(repeats),
+        latest=repeats == "latest",
         newer_by=newer_by,
         corrections=fields.get("corrections", lambda value: _window(value, newer_by, fields, sql)),
         batch_column=batch_column,
@@ -57,19 +68,27 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
         counters=fields.get("counters", read.choice("value", {"true": True, "false": False})),
         publish=fields.get("publish", lambda value: sql.for_engine(value, _publication)),
     )
-    for key in ("newer_by", "corrections"):
-        if key in fields and (upsert is False or "load" not in fields):
-            fields.error(
-                f"`{key}` decides about updates, and this table only inserts",
-                fields.key_place(key),
-                "Add `load: upsert`.",
-            )
-    if "file" in fields and "source" in fields:
-        fields.error(
-            "`file` and `source` both say where the rows come from", fields.key_place("file"), "Leave out one."
-        )
-    match_places = {f"match {column}": place for column, place in match.items()}
-    return replace(table, places={**fields.places, **table.places, **match_places})
+    _require_consistent(table, fields, is_way_known=bool(load) or "load" not in fields)
+    places = {f"match {column}": place for column, place in match.items()}
+    places |= {f"together {column}": place for column, place in together.items()}
+    return replace(table, places={**fields.places, **table.places, **places})
+
+
+def _require_consistent(table: TableRules, fields: Fields, *, is_way_known: bool) -> None:
+    def refuse(key: str, said: str, remedy: str) -> None:
+        if key in fields:
+            fields.error(said, fields.key_place(key), remedy)
+
+    if is_way_known and not table.upsert:
+        for key in ("corrections",) if table.latest else ("newer_by", "corrections"):
+            refuse(key, f"`{key}` decides about updates, and this table only inserts", "Add `load: upsert`.")
+    if is_way_known and not table.snapshot:
+        for key in SNAPSHOT_KEYS:
+            refuse(key, f"`{key}` is about the rows that a snapshot lacks", "Add `load: snapshot`.")
+    if table.latest and "newer_by" not in fields:
+        refuse("repeats", "nothing says which row is the latest", "Add `newer_by: updated_at`.")
+    if "source" in fields:
+        refuse("file", "`file` and `source` both say where the rows come from", "Leave out one.")
 
 
 def _file(value: Value) -> str:
@@ -96,7 +115,9 @@ def _columns(value: Value, table: Fields, sql: Sql) -> _Columns:
             fields.allow(COLUMN_KEYS)
             if fields.mapping.entries.keys() - {"from", "type"}:
                 classified[name] = privacy.read_classification(fields, sql)
-            if expression := fields.get("from", lambda written: column_or_expression(written, sql)):
+            if expression := fields.get(
+                "from", lambda written: column_or_expression(read.stamped(written, STAMPS), sql)
+            ):
                 mapping[name] = expression
             if written_type := fields.get("type", read.text):
                 types[name] = written_type

@@ -10,7 +10,7 @@ from ruleroute.engine.dialect import Dialect
 from ruleroute.files import RuleFile, TextFile, read_text
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
-from ruleroute.model.rules import Ignore, RuleSet, TableRules, Threshold
+from ruleroute.model.rules import Ignore, RuleSet, TableRules
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file.document import MAX_BYTES, Scalar, Value, read_document
 from ruleroute.rules.file.fields import Fields, Sql
@@ -154,7 +154,7 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
         key=tuple(key),
         stewardship=read_stewardship(fields),
         gate_batch=bool(fields.get("gate", read.choice("gate", {"rows": False, "batch": True}))),
-        max_reject_rate=fields.get("max_reject_rate", _rate),
+        max_reject_rate=fields.get("max_reject_rate", read.rate),
         materialized=fields.get("materialized", read.choice("materialization", _MATERIALIZED)),
         places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
     )
@@ -163,9 +163,3 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
     is_private = "columns" in keys or bool(keys & {*STEWARDSHIP_KEYS})
     is_read = bool(spec.mapping or spec.types)
     return replace(spec, only_described=is_private and not is_read and keys <= {"columns", "owner", *STEWARDSHIP_KEYS})
-
-
-def _rate(value: Value) -> Threshold:
-    if not read.text(value).endswith("%"):
-        raise refusal("a rate is written as a percentage", value.place, "For example: 5%")
-    return read.threshold(value)

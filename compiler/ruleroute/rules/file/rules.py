@@ -58,6 +58,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
     constraint = fields.get("constraint", lambda v: sql.identifier(read.text(v), v.place, "ck_customer_adult"))
     route = fields.get("route", read.choice("route", _ROUTES))
     tolerate = fields.get("tolerate", read.threshold)
+    reject_parent = bool(fields.get("reject_parent", read.flag))
     if route == "check" and kind not in ("check", "fail_when", None):
         fields.error(
             "`route: check` is for a predicate", fields.places["route"], "Write it as `check`, or remove this."
@@ -110,6 +111,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
                 tags=tags,
                 examples=examples_for(condition, [other for other, _ in conditions], examples),
                 tolerate=tolerate,
+                reject_parent=reject_parent,
                 places=fields.places,
             )
         )

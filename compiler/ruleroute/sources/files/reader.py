@@ -35,7 +35,7 @@ def open_data_files(
     _refuse_repeats(paths)
     spool = Spool()
     expected = Expected(kinds, options.ignored, wanted)
-    binary = {path: form for path in paths if (form := _binary_form(path))}
+    binary = {path: form for path in paths if (form := binary_form(path))}
     snapshots = {}
     for path in paths:
         if path not in binary:
@@ -58,7 +58,7 @@ def open_data_files(
     return FileFeed(tuple(read_back(file, file.header) if is_export(file.header) else file for file in files))
 
 
-def _binary_form(path: Path) -> Form | None:
+def binary_form(path: Path) -> Form | None:
     with reading_whole(path) as stream:
         return _BINARY.get(stream.read(4))
 

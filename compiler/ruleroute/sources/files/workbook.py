@@ -26,19 +26,19 @@ MAX_BYTES = 200 << 20
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class Sheet:
     name: str
     # From the first row and column on.
     rows: Sequence[Sequence[Any]]
 
     def header_at(self, expected: Expected) -> int | None:
         """The most known names win, then the earliest row."""
-        start = [[_text(cell) for cell in row[:MAX_COLUMNS]] for row in self.rows[:HEADER_WITHIN]]
+        start = [[cell_text(cell) for cell in row[:MAX_COLUMNS]] for row in self.rows[:HEADER_WITHIN]]
         known = [expected.known_among(row) if expected.kinds else sum(map(bool, row)) for row in start]
         return known.index(max(known)) if any(known) else None
 
 
-def _text(cell: object) -> str:
+def cell_text(cell: object) -> str:
     """As a spreadsheet shows it in full. That keeps 15 digits of a number, so 0.1 + 0.2 is 0.3."""
     match cell:
         case bool():
@@ -55,7 +55,7 @@ def _text(cell: object) -> str:
     return str(cell)
 
 
-def _sheets(path: Path, named: str | None) -> list[_Sheet]:
+def read_sheets(path: Path, named: str | None) -> list[Sheet]:
     place = Place(str(path))
     with reading_whole(path) as stream:
         data = stream.read(MAX_BYTES + 1)
@@ -71,13 +71,13 @@ def _sheets(path: Path, named: str | None) -> list[_Sheet]:
             raise refusal(f"the workbook has no sheet {named}", place, remedy)
         # An error such as #DIV/0! would otherwise pass for an empty cell.
         sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen)
-        return [_Sheet(sheet.name, sheet.to_python(skip_empty_area=False, preserve_errors=True)) for sheet in sheets]
+        return [Sheet(sheet.name, sheet.to_python(skip_empty_area=False, preserve_errors=True)) for sheet in sheets]
     except CalamineError as error:
         remedy = "If it is an archive, unpack it. If it has a password, save it without."
         raise refusal(f"this is no workbook, or a damaged one: {error}", place, remedy) from None
 
 
-def _chosen(sheets: Sequence[_Sheet], expected: Expected, file: str, found: Diagnostics) -> tuple[_Sheet, int]:
+def _chosen(sheets: Sequence[Sheet], expected: Expected, file: str, found: Diagnostics) -> tuple[Sheet, int]:
     headed = [(sheet, at) for sheet in sheets if (at := sheet.header_at(expected)) is not None]
     if not headed:
         said = f"none of the first {HEADER_WITHIN} rows of a sheet is a header that names {expected.any_column}"
@@ -94,7 +94,7 @@ def _chosen(sheets: Sequence[_Sheet], expected: Expected, file: str, found: Diag
 
 def open_workbook(path: Path, options: FileOptions, expected: Expected, found: Diagnostics) -> DataFile:
     name = storable(str(path))
-    sheet, header_at = _chosen(_sheets(path, options.sheet), expected, name, found)
+    sheet, header_at = _chosen(read_sheets(path, options.sheet), expected, name, found)
     rows = {line: row for line, row in enumerate(sheet.rows, 1) if any(str(cell).strip() for cell in row)}
     header = rows.pop(header_at + 1)
     below = [row for line, row in rows.items() if line > header_at]
@@ -103,23 +103,23 @@ def open_workbook(path: Path, options: FileOptions, expected: Expected, found: D
     if len(used) > MAX_COLUMNS:
         raise too_many_columns("the sheet has", Place(name), "Split it.")
     columns = expected.columns(
-        [Heading(storable(_text(header[at])), Place(name, header_at + 1, at + 1)) for at in used]
+        [Heading(storable(cell_text(header[at])), Place(name, header_at + 1, at + 1)) for at in used]
     )
     widths = range(len(used), len(used) + 1)
     for line in [line for line in rows if line <= header_at]:
-        texts = [_text(rows[line][at]) for at in used]
+        texts = [cell_text(rows[line][at]) for at in used]
         if sum(map(bool, texts)) < min(len(used), 2) or is_title(texts, columns.kinds, widths):
-            warn_of_title(" ".join(filter(None, map(_text, rows.pop(line)))), header_at + 1, name, found)
+            warn_of_title(" ".join(filter(None, map(cell_text, rows.pop(line)))), header_at + 1, name, found)
 
     def value(cell: object, kind: ValueKind) -> Value:
-        text = _text(cell)
+        text = cell_text(cell)
         if not text or text in options.nulls:
             return None
         return unmistakable(text, kind, options.decimal, beside_text=True) if isinstance(cell, float) else text
 
     def records() -> Iterator[Record]:
         for line, row in rows.items():
-            texts = [_text(row[at]) for at in used]
+            texts = [cell_text(row[at]) for at in used]
             raw = json.dumps(texts, ensure_ascii=False)
             fault = fault_of("".join(texts))
             if line <= header_at:

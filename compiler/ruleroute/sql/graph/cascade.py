@@ -3,8 +3,9 @@
     early       the findings of all other rules
     candidates  the rows that pass those
     orphans     the findings of the references, with all candidates as parents
-    edges       each row that has just one parent, among the candidates, with that parent
-    fallen      the orphans and their descendants
+    members     the rows that are bound to others, each with the number of their set
+    edges       each row that has just one parent, among the candidates, with that parent; and sets with their rows
+    fallen      the orphans, the sets that have a rejected row, and all that falls with those
     settled     the other candidates
 
 The findings that count are those with the settled rows as parents. If a settled row has one, the run stops.
@@ -14,12 +15,13 @@ from collections.abc import Iterator, Sequence
 
 from ruleroute.model.check_plan import OrphanCheck
 from ruleroute.model.row_steps import State
+from ruleroute.sql import bonds
 from ruleroute.sql.graph.findings import Arriving, GraphRenderer
 from ruleroute.sql.graph.relations import Relation, union, view, without
-from ruleroute.sql.helper_columns import ROW, STATE
+from ruleroute.sql.helper_columns import BOND, PULLS, ROW, STATE
 from ruleroute.sql.renderer import Parents
 from ruleroute.sql.scope import EngineTable
-from ruleroute.sql.syntax import ALWAYS, NEVER
+from ruleroute.sql.syntax import ALWAYS, NEVER, one_if
 from ruleroute.sql.table import RunTable
 
 
@@ -27,6 +29,9 @@ def found_with_cascade(group: Sequence[GraphRenderer[EngineTable]], passing: Arr
     for renderer in group:
         yield from renderer.found(renderer.table["early"], passing)
         yield view(renderer.table["candidates"], _candidates(renderer))
+        if renderer.table.plan.bonds:
+            is_spoilt = one_if(_is_rejected(renderer, "early"))
+            yield Relation(renderer.table["members"], bonds.members(renderer.scope, renderer.table, is_spoilt))
     yield from _fallen(group)
     fallen = group[0].table["fallen"]
     for renderer in group:
@@ -34,8 +39,29 @@ def found_with_cascade(group: Sequence[GraphRenderer[EngineTable]], passing: Arr
         stands = f"NOT EXISTS (SELECT 1 FROM {fallen} AS x WHERE x.id = {_id(table, 'r')})"
         yield view(table["settled"], f"SELECT * FROM {table['candidates']} AS r\nWHERE {stands}")
     for renderer in group:
-        last = _orphans(renderer, _parents(group, "settled"))
-        yield Relation(renderer.table["found"], union([f"SELECT * FROM {renderer.table['early']}", *last]))
+        table = renderer.table
+        found = union([f"SELECT * FROM {table['early']}", *_orphans(renderer, _parents(group, "settled"))])
+        if table.plan.bonds:
+            yield Relation(table["unbound"], found)
+            found = union([f"SELECT * FROM {table['unbound']}", *_bound(renderer, fallen)])
+        yield Relation(table["found"], found)
+
+
+def _is_rejected(renderer: GraphRenderer[EngineTable], part: str) -> str:
+    return f"{ROW} IN (SELECT {ROW} {renderer.rejecting(renderer.table.plan.reject, renderer.table[part])})"
+
+
+def _bound(renderer: GraphRenderer[EngineTable], fallen: str) -> Iterator[str]:
+    table = renderer.table
+    own = f"SELECT 1 {renderer.rejecting(table.plan.reject, table['unbound'])} AND f.{ROW} = {table.alias}.{ROW}"
+    for check in table.plan.bonds:
+        ids = bonds.in_set(check, table, f"{_set_id(table)} IN (SELECT id FROM {fallen})")
+        yield renderer.flagging(check, [f"{ROW} IN ({ids})", f"NOT EXISTS ({own})"])
+
+
+def _set_id(table: RunTable) -> str:
+    """Of the member `m`."""
+    return f"'set ' || {table.syntax.as_text(f'm.{BOND}')}"
 
 
 def _candidates(renderer: GraphRenderer[EngineTable]) -> str:
@@ -51,7 +77,14 @@ def _fallen(group: Sequence[GraphRenderer[EngineTable]]) -> Iterator[Relation]:
     edges = []
     for renderer in group:
         table = renderer.table
-        if table.plan.cascade is None:
+        if table.plan.bonds:
+            row, members = _id(table, "m"), f"FROM {table['members']} AS m"
+            seeds.append(
+                f"SELECT {_set_id(table)} AS id {members} WHERE {PULLS} = 1 AND {_is_rejected(renderer, 'early')}"
+            )
+            edges.append(f"SELECT {row} AS child, {_set_id(table)} AS parent {members}")
+            edges.append(f"SELECT {_set_id(table)}, {row} {members} WHERE {PULLS} = 1")
+        if not (table.plan.cascade and table.plan.cascade.references):
             continue
         yield Relation(table["orphans"], union(_orphans(renderer, _parents(group, "candidates"))))
         seeds.append(f"SELECT {_id(table, 'f')} AS id {renderer.rejecting(table.plan.reject, table['orphans'])}")

@@ -9,6 +9,7 @@ from ruleroute.model.check_plan import Check, DuplicateCheck, OrphanCheck
 from ruleroute.model.names import TableName
 from ruleroute.model.row_steps import COUNTED
 from ruleroute.model.tally import Tally
+from ruleroute.sql import bonds
 from ruleroute.sql.graph.findings import GraphRenderer
 from ruleroute.sql.graph.graph import Graph
 from ruleroute.sql.graph.relations import without
@@ -32,6 +33,7 @@ class Count(IntEnum):
     UNCHANGED = -8
     STALE = -9
     GONE = -10
+    UNPLACED = -12
     UNSETTLED = -11
 
 
@@ -91,6 +93,8 @@ def _of_checks(renderer: GraphRenderer[EngineTable]) -> dict[Count, str]:
     if references := [check for check in table.plan.checks if isinstance(check, OrphanCheck)]:
         orphans = f"SELECT DISTINCT {ROW} FROM {table['found']} WHERE {_of_rules(table, references)}"
         counts[Count.ORPHANS] = f"FROM ({orphans}) AS r"
+    if unplaced := bonds.unplaced(table):
+        counts[Count.UNPLACED] = f"FROM {renderer.rows} WHERE {unplaced}"
     if table.plan.cascade:
         counts[Count.UNSETTLED] = f"FROM {table['settled']} JOIN {table['rejected']} USING ({ROW})"
     return counts

@@ -8,6 +8,7 @@ from ruleroute.sql.graph.findings import GraphRenderer
 from ruleroute.sql.graph.relations import Relation, union, view, without
 from ruleroute.sql.helper_columns import ROW, STATE
 from ruleroute.sql.scope import EngineTable
+from ruleroute.sql.snapshots import as_left
 from ruleroute.sql.table import RunTable, is_written_or_there
 
 
@@ -20,7 +21,7 @@ def beside_target(renderer: GraphRenderer[EngineTable]) -> Iterator[Relation]:
             yield from _as_seen(renderer, Sight.WITH_BATCH, others, f"{table['rows']} AS r")
     if table.plan.merges:
         current = f"(SELECT * FROM {table['rows']} WHERE {is_written_or_there()}) AS r"
-        yield from _as_seen(renderer, Sight.WITH_BATCH, _unmatched(table, current), current)
+        yield from _as_seen(renderer, Sight.WITH_BATCH, None, current)
 
 
 def _copies(renderer: GraphRenderer[EngineTable], node: FindCopies) -> Iterator[Relation]:
@@ -90,14 +91,24 @@ def verdicts(renderer: GraphRenderer[EngineTable]) -> Iterator[Relation]:
     for state in (State.NEW, State.CHANGED):
         yield view(table[state], f"SELECT * FROM {table['passing']} WHERE {STATE} = '{state}'")
     current = f"(SELECT * FROM {table['passing']} WHERE {is_written_or_there()}) AS r"
-    yield from _as_seen(renderer, Sight.AFTER, _unmatched(table, current), current)
+    yield from _as_seen(renderer, Sight.AFTER, None, current)
 
 
-def _as_seen(renderer: GraphRenderer[EngineTable], sight: Sight, old: str, new: str) -> Iterator[Relation]:
-    """Old and new rows under the target's columns, if any subquery is going to read them."""
+def _as_seen(renderer: GraphRenderer[EngineTable], sight: Sight, old: str | None, new: str) -> Iterator[Relation]:
+    """Old and new rows under the target's columns, if any subquery is going to read them.
+
+    Without `old`, those are the target's rows that no new one replaces.
+    """
     table = renderer.table
     if sight not in table.plan.read_as:
         return
-    indexes = tuple(filter(renderer.can_index, table.plan.read_as[sight]))
-    yield Relation(table[f"{sight}_rows"], renderer.as_target_rows(new), indexes=indexes)
+    rows = table[f"{sight}_rows"]
+    looked_up = table.plan.read_as[sight]
+    replacing = () if old else table.check.match
+    indexes = tuple(filter(renderer.can_index, dict.fromkeys([*looked_up, *replacing])))
+    yield Relation(rows, renderer.as_target_rows(new), indexes=indexes)
+    old = old or _unmatched(table, f"{table[f'{sight}_rows']} AS r")
+    if table.plan.missing is not None:
+        yield Relation(table[f"{sight}_left"], as_left(table, old), indexes=indexes)
+        old = f"SELECT * FROM {table[f'{sight}_left']}"
     yield view(table[sight], union([old, f"SELECT * FROM {table[f'{sight}_rows']}"]))

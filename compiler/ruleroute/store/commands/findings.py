@@ -1,20 +1,23 @@
-"""Lists and exports what a run has found and rejected."""
+"""Lists and exports what a run has found and rejected, or what is still open of all runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 
 from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.files import RuleFile
-from ruleroute.model.history import StoredTable
-from ruleroute.model.results import Findings, Selection
+from ruleroute.model.history import Span
+from ruleroute.model.results import Findings, RejectedRow, Selection
 from ruleroute.output.export import export, finding_table, row_table
 from ruleroute.store.archive import Archive
-from ruleroute.store.commands.names import matching_tables, require_rule
+from ruleroute.store.commands.backlog import backlog
+from ruleroute.store.commands.names import matching_tables, require_rule, written_tables
 from ruleroute.store.commands.screening import RunScreen, read_screen
+from ruleroute.store.open_rows import OpenCount
 
 
 def review(
@@ -31,36 +34,64 @@ def review(
     if unmasked and not rows:
         raise refusal("findings are stored masked; only rejected rows are kept whole", remedy="Add --rows.")
     with registry.for_url(db).connect(db) as session:
+        now = session.clock(None)
         with StoresRuns.of(session).stored(store) as archive:
-            run_id = archive.require_run(wanted.run_id)
-            results = archive.results(run_id)
-            chosen, tables = _resolve(archive, replace(wanted, run_id=run_id), results, rows=rows, is_export=bool(out))
-        screen = read_screen(() if unmasked else rules, db, session, store, [(run_id, name) for name in tables])
-        with StoresRuns.of(session).stored(store) as archive:
-            total = archive.count(chosen, rows=rows)
-            listed = Findings(run_id=run_id, total=total, findings=(), rows=(), warnings=screen.warnings)
-            shown = RunScreen(screen, archive, run_id, results)
-            if rows:
-                rejected = archive.rejected_rows(chosen)
-                if not unmasked:
-                    rejected = map(shown.row, rejected)
-                if out is None:
-                    return replace(listed, rows=tuple(islice(rejected, limit)))
-                export(out, row_table(rejected, unmasked=unmasked), private=unmasked)
+            listed = Findings(run_id=None, total=0, findings=(), rows=(), warnings=())
+            if wanted.is_open:
+                counts = _open_counts(archive, wanted)
+                parts = [replace(wanted, run_id=run, tables=[table]) for table, run in sorted({c[:2] for c in counts})]
+                lines = backlog(archive, counts, wanted.rules, now)
+                listed = replace(listed, open=tuple(lines), open_rows=sum(count.rows for count in counts))
             else:
-                found = map(shown.finding, archive.findings(chosen))
-                if out is None:
-                    return replace(listed, findings=tuple(islice(found, limit)))
-                export(out, finding_table(found), private=False)
+                listed = replace(listed, run_id=archive.require_run(wanted.run_id))
+                parts = _resolve(archive, replace(wanted, run_id=listed.run_id), rows=rows)
+        runs = [(part.run_id, part.tables[0]) for part in parts if part.run_id]
+        screen = read_screen(() if unmasked else rules, db, session, store, runs)
+        with StoresRuns.of(session).stored(store) as archive:
+            sizes = [archive.count(part, rows=rows) for part in parts]
+            parts = list(compress(parts, sizes))
+            listed = replace(listed, total=sum(sizes), warnings=screen.warnings)
+            screens = {run: RunScreen(screen, archive, run, archive.results(run)) for run in {run for run, _ in runs}}
+
+            def rejected(table: str | None = None) -> Iterator[RejectedRow]:
+                for part in parts:
+                    for row in archive.rejected_rows(part) if table in (None, *part.tables) else ():
+                        yield row if unmasked else screens[row.run_id].row(row)
+
+            found = (screens[f.run_id].finding(f) for part in parts for f in archive.findings(part))
+            if out is None and rows:
+                return replace(listed, rows=tuple(islice(rejected(), limit)))
+            if out is None:
+                return replace(listed, findings=tuple(islice(found, limit)))
+            sheets = {"findings": finding_table(found)}
+            if rows:
+                specs = written_tables(rules, db)
+                tables = dict.fromkeys(part.tables[0] for part in parts)
+                sheets = {
+                    name: row_table(partial(rejected, name), specs.get(name), unmasked=unmasked) for name in tables
+                }
+            export(out, sheets, private=unmasked)
             return listed
 
 
-def _resolve(
-    archive: Archive, wanted: Selection, results: Sequence[StoredTable], *, rows: bool, is_export: bool
-) -> tuple[Selection, list[str]]:
-    """The selection with its tables' full names, and the tables that it covers. Refuses a name that the run lacks."""
+def _open_counts(archive: Archive, wanted: Selection) -> list[OpenCount]:
+    archive.require_store()
+    counts = archive.open_counts()
+    latest = archive.history(Span(last=1))
+    known = sorted({*(count.table for count in counts), *(table.table_name for table in latest)})
+    named = [table for name in wanted.tables for table in matching_tables(name, known, "no run has had a table")]
+    rules = {*(rule for count in counts for rule in count.rules), *(r.rule for table in latest for r in table.rules)}
+    for name in wanted.rules:
+        require_rule(name, sorted(rules), "no open row breaks, and no latest run has, a rule")
+    counts = [count for count in counts if count.table in (named or known)]
+    return [count for count in counts if not wanted.rules or {*count.rules} & {*wanted.rules}]
+
+
+def _resolve(archive: Archive, wanted: Selection, *, rows: bool) -> list[Selection]:
+    """One for each table that it covers, by its full name. Refuses a name that the run lacks."""
     run_id = wanted.run_id
     assert run_id is not None
+    results = archive.results(run_id)
     # Only `apply` stores rows without results. Whoever wants just findings may not be let into the quarantine.
     reads_quarantine = rows or (not results and bool(wanted.tables or wanted.rules))
     rejecting = archive.rejected_tables(run_id) if reads_quarantine else set()
@@ -75,8 +106,4 @@ def _resolve(
     for name in wanted.rules:
         require_rule(name, sorted(known_rules), f"run {run_id} has no rule")
 
-    covered = named or known_tables
-    with_rows = [name for name in covered if name in rejecting]
-    if is_export and rows and len(with_rows) > 1:
-        raise refusal("a file of rows holds those of one table", remedy=f"Name one of {', '.join(with_rows)}.")
-    return replace(wanted, tables=named), covered
+    return [replace(wanted, tables=[table]) for table in sorted({*named} or known_tables)]

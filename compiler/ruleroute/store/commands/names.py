@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
-from ruleroute.diagnostics import InputError, closest, refusal
+from ruleroute.diagnostics import Diagnostics, InputError, closest, refusal
+from ruleroute.engine import registry
+from ruleroute.files import RuleFile
+from ruleroute.model.rules import TableRules
+from ruleroute.rules.file.reader import read_rule_set
 
 
 def matching_tables(name: str, known: Sequence[str], complaint: str) -> list[str]:
@@ -27,3 +31,11 @@ def _unknown(name: str, known: Sequence[str], complaint: str) -> InputError:
     guess = closest(name, known)
     remedy = f"Did you mean {guess}?" if guess else f"It has: {', '.join(known[:30])}."
     return refusal(f"{complaint} {name}", remedy=remedy)
+
+
+def written_tables(rules: Sequence[RuleFile], db: str) -> dict[str, TableRules]:
+    """As far as they can be read. They only tell what a source calls a column."""
+    try:
+        return {str(spec.name): spec for spec in read_rule_set(rules, registry.for_url(db), Diagnostics()).tables}
+    except InputError:
+        return {}

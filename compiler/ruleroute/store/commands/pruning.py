@@ -42,7 +42,8 @@ def prune_runs(
                 going.append(part)
         kept = {part.run_id for part in staying}
         if not dry_run:
-            StoresRuns.of(session).forget(store, sorted(old - kept), going)
+            with StoresRuns.of(session).changing(store, f"prune the schema {store}") as changed:
+                changed.prune(sorted(old - kept), going)
     return Pruning(
         dry_run=dry_run,
         runs=tuple(sorted(old - kept)),

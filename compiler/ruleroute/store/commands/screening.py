@@ -78,7 +78,8 @@ class RunScreen:
         rule = self._rules.get((finding.table, finding.rule))
         if finding.row_id is None:  # of a query, which can reach any table; or of the batch
             message = f"{rule.message}: {rule.detail}" if rule and has_age(rule) else finding.message
-            return replace(finding, value=masked(finding.value, lambda _: True), message=message)
+            key = masked(finding.row_key, masks.hides)  # of a row that a snapshot lacks
+            return replace(finding, row_key=key, value=masked(finding.value, lambda _: True), message=message)
         hides = partial(self._hides, masks, finding)
         is_conversion = self._converted(finding.table, finding.rule)
         value = masked(finding.value, lambda name: bool(masks and is_conversion) or hides(name))

@@ -1,0 +1,72 @@
+"""What the quarantine says of a rejected row besides its values, and which rows stand or fall together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from ruleroute.model.names import digest
+
+
+class Entry(NamedTuple):
+    table: str
+    run_id: int
+    row_id: int
+    # The run and row that it first came as. A replay keeps them.
+    first_run: int
+    first_row: int
+    # Twins share it.
+    identity: str | None
+    # As JSON.
+    key: str | None
+    rules: tuple[str, ...]
+    # The sets of its run that it belongs to.
+    bonds: tuple[str, ...]
+
+    @property
+    def origin(self) -> tuple[str, int, int]:
+        return self.table, self.first_run, self.first_row
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """Equal for a row's copies in replays, and for its twins."""
+        return (self.table, self.identity) if self.identity else self.origin
+
+
+def with_mates(rows: Iterable[Entry], among: Sequence[Entry]) -> set[Entry]:
+    """And all that are bound to them, also by way of others."""
+    members = defaultdict(list)
+    for entry in among:
+        for bond in entry.bonds:
+            members[entry.run_id, bond].append(entry)
+    found = set(rows)
+    pending = list(found)
+    while pending:
+        entry = pending.pop()
+        mates = {mate for bond in entry.bonds for mate in members.pop((entry.run_id, bond), ())} - found
+        found |= mates
+        pending += mates
+    return found
+
+
+class RowId(NamedTuple):
+    """By this, an export's row is joined back."""
+
+    table: str
+    run_id: int
+    row_id: int
+    # It tells an id that is mistyped, filled down, or from another database.
+    check: str
+
+    @classmethod
+    def of(cls, table: str, run_id: int, row_id: int, started_at: datetime) -> "RowId":
+        return cls(table, run_id, row_id, digest(f"{table} {run_id} {row_id} {int(started_at.timestamp())}", 6))
+
+    @classmethod
+    def parse(cls, text: str) -> "RowId | None":
+        parts = re.fullmatch(r"(.+) ([0-9]{1,18})/([0-9]{1,18})/([0-9a-f]{6})", text.strip(), re.S)
+        return cls(parts[1], int(parts[2]), int(parts[3]), parts[4]) if parts else None
+
+    def __str__(self) -> str:
+        return f"{self.table} {self.run_id}/{self.row_id}/{self.check}"

@@ -88,10 +88,10 @@ def edit(path, changes, saved_as=None):
 
 def marked(path):
     """The table, the row's first cell and the column of each marked cell."""
-    return sorted(
+    return [
         (sheet.title.partition(".")[2], row[0].value, sheet.cell(1, cell.column).value)
         for sheet in openpyxl.load_workbook(path)
         for row in sheet.iter_rows(min_row=2)
         for cell in row
         if cell.fill.fgColor.rgb == "FFFFC7CE"
-    )
+    ]

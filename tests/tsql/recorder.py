@@ -19,7 +19,7 @@ from ruleroute_sqlserver.schema.catalog import read_catalog
 from ruleroute_sqlserver.schema.ddl import read_ddl
 
 _NOW = "2019-01-01 00:00:00.0000000 +00:00"
-_STORED_TABLE = ("load", None, "done", _NOW, False, 1, "dbo.t", "dbo.s", None, None, False, *[1] * 13)
+_STORED_TABLE = ("load", None, "done", _NOW, False, 1, "dbo.t", "dbo.s", None, None, False, *[1] * 14)
 
 
 class Refusal(Exception):
@@ -119,6 +119,7 @@ class Recorder:
     def _usual(self, sql):
         changed = int(self.upserts)
         rejected = int(self.has_rules)
+        unplaced = [0] * (sql.count("(SELECT COUNT_BIG") + ("(SELECT 0)" in sql) > 11)
         return {
             r"SELECT (@status|@@TRANCOUNT)|^SELECT COUNT_BIG\(\*\) FROM .* AS ruleroute_child": [(0,)],
             r"^SELECT CONVERT\(varchar\(40\), SYSDATETIMEOFFSET": [(_NOW,)],
@@ -128,9 +129,12 @@ class Recorder:
                 (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", message, None, None, None)
                 for name, message in (("adult", ""), ("n_type", "n does not convert to int"))
             ],
-            r"^SELECT run_id, CONVERT": [(1, _NOW, "done")],
+            r"^SELECT run_id, CONVERT": [(1, _NOW, "done", _NOW)],
             r"^SELECT run_id, table_name, is_open": [(1, "dbo.t", 0, 1)],
             r"SELECT TOP \(0\) \*\nFROM \(": [()],
+            r"^SELECT HAS_PERMS_BY_NAME\(.*'(OBJECT|SCHEMA|DATABASE)', '(?!VIEW)": [(0,)],
+            r"^SELECT USER_NAME": [("loader",)],
+            r"^SELECT CONVERT.*started_at": [(_NOW,)],
             r"^SELECT OBJECT_ID": [(1 if self.has_store else None,)],
             r"^SELECT COL_LENGTH": [(4 if self.is_extended else None,)],
             r"^SELECT SCHEMA_ID": [(None,)],
@@ -139,7 +143,7 @@ class Recorder:
             r"^SELECT (COUNT_BIG|MIN|MAX)\([^\n]*\nFROM [^\n]* AS r\b": [_measured(sql.partition("\n")[0])],
             r"^SELECT ruleroute_rule, COUNT_BIG": [(number, 1) for number in range(1, 200)],
             r"^SELECT \(SELECT COUNT_BIG": [
-                (1 + rejected + changed, rejected, 1 + rejected + changed, 0, 0, 1, changed, 0, 0, 0, 0)
+                (1 + rejected + changed, rejected, 1 + rejected + changed, 0, 0, 1, changed, 0, 0, 0, *unplaced, 0)
             ],
             r"^SELECT u.number.*BETWEEN 1 AND": [(0, "1,5", None, None), (0, "13.1.2024", None, None)],
             r"^SELECT name, COUNT_BIG": [("input", 1, 1)],

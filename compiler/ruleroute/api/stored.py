@@ -100,7 +100,9 @@ def forget(
 ) -> Erasure:
     """Erase the stored rows and finding values that hold any of these values, if `confirm` agrees."""
     pairs = [f"{name}={value}" for name, value in where.items()] if isinstance(where, Mapping) else as_texts(where)
-    clues = [Clue.parse(pair) for pair in pairs or [""]]
+    if not pairs:
+        raise refusal("`where` is empty", remedy="Give a column and a value, as in {'email': 'ann@example.org'}.")
+    clues = [Clue.parse(pair) for pair in pairs]
     paths = _rules(rules)
     return forget_rows(paths, _stored_in(db, paths), store_schema, clues, as_texts(tables), confirm)
 

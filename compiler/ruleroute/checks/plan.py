@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import count
 
 from ruleroute.checks.plan_rows import is_on_match, plan_close, plan_rows, plan_scan
+from ruleroute.checks.tables.load_order import in_turn
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.model.batch import Freshness, Query
 from ruleroute.model.check_plan import (
@@ -69,7 +70,7 @@ def plan_checks(checks: CheckSet, types: ColumnTypes, *, loading: bool) -> Check
                 read_as=read_as[check.name],
             )
             groups[at].append(table)
-    order = _children_first([table for group in groups for table in group if table.missing is not None])
+    order = in_turn({t.check.name: _referring(t) for group in groups for t in group if t.missing is not None})
     return CheckPlan(tuple(map(tuple, groups)), checks.schema, tuple(order))
 
 
@@ -89,15 +90,8 @@ def _missing(check: TableCheck) -> Iterator[MissingCheck]:
             yield MissingCheck(number=number, rule=routed, needs=Needs(), test=routed.test)
 
 
-def _children_first(tables: list[TablePlan]) -> Iterator[TableName]:
-    children = {}
-    for table in tables:
-        tests = (node.test for node in table.missing or ())
-        children[table.check.name] = {test.child for test in tests if isinstance(test, IsReferred)} - {table.check.name}
-    while children:
-        first = min(children, key=lambda name: len(children[name] & children.keys()))
-        del children[first]
-        yield first
+def _referring(table: TablePlan) -> set[TableName]:
+    return {node.test.child for node in table.missing or () if isinstance(node.test, IsReferred)}
 
 
 def _checks(check: TableCheck, scan: Scan, staged: Staged) -> Iterator[Check]:

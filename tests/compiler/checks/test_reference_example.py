@@ -48,7 +48,7 @@ def test_the_target_gets_two_not_nulls_and_rows_1_3_and_4(db, work):
     assert done.exit_code == 0
     assert json.loads(done.stdout)["tables"][0]["rows"] == {
         **{"input": 7, "passed": 3, "rejected": 4, "inserted": 3},
-        **{"updated": 0, "unchanged": 0, "repeated": 0, "stale": 0, "held": 0, "skipped": 0},
+        **{"updated": 0, "unchanged": 0, "repeated": 0, "stale": 0, "held": 0, "missing": 0, "skipped": 0},
     }
     assert db.column("SELECT customer_id FROM core.customer ORDER BY 1") == [1, 3, 4]
     assert db.not_null("core.customer") == {"customer_id", "country_code", "age"}

@@ -108,8 +108,8 @@ def test_a_command_imports_only_what_it_needs(work, args, unwanted):
 
 def test_the_exported_names():
     assert sorted(name for name in ruleroute.__all__ if name.islower()) == [
-        *"adopt apply audit check compile demote derive diff explain export findings history import_rules".split(),
-        *"lint load pii_propagate pii_validate plan promote prune report revision split test".split(),
+        *"adopt apply audit check compile demote derive diff dismiss explain export findings forget history".split(),
+        *"import_rules lint load pii_propagate pii_validate plan promote prune report revision split test".split(),
     ]
     assert all(callable(getattr(ruleroute, name)) for name in ruleroute.__all__)
 

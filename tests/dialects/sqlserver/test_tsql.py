@@ -18,6 +18,7 @@ import behaviour
 import migrations
 import ruleroute
 import ruleroute_sqlserver
+import shop
 import strategies
 from corpus import SQLSERVER
 from engines import as_t_sql
@@ -41,7 +42,8 @@ def store_tables():
     for table, columns in syntax.added_columns.items():
         added = "".join(f"[{name}] {syntax.type_name(kind)}, " for name, kind in columns.items())
         tables = tables.replace(f"ruleroute.{table} (", f"ruleroute.{table} ({added}", 1)
-    return f"{tables}\nCREATE TABLE ruleroute.run (run_id bigint, status varchar(20), started_at datetimeoffset)"
+    run = "run_id bigint, status varchar(20), started_at datetimeoffset, as_of datetimeoffset"
+    return f"{tables}\nCREATE TABLE ruleroute.run ({run})"
 
 
 STORE = store_tables()
@@ -113,6 +115,57 @@ def seldom_sent(recorder, work):
     return with_tables("CREATE TABLE t (s varchar(4), n int)", recorder.sent())
 
 
+def a_nightly_load(recorder, work):
+    """Snapshots that delete and mark, a dry run, and what becomes of the open rows."""
+    recorder.describe(ddl := as_t_sql(shop.SCHEMA))
+    recorder.has_store = recorder.is_extended = True
+    entry = ("dbo.customers", 1, 1, 1, 1, "twin", '{"id": "1"}', '["has_at"]', "1")
+    row = (
+        "dbo.customers",
+        1,
+        '["has_at"]',
+        '{"id": "1"}',
+        "[]",
+        None,
+        "c.csv",
+        2,
+        "1",
+        None,
+        None,
+        None,
+        "",
+        "E",
+        "{}",
+    )
+    recorder.answers = {
+        r"^SELECT \(SELECT COUNT_BIG\(\*\) FROM #ruleroute_\d_missing": [(1, 99, 0)],
+        r"_missing WHERE ruleroute_rule IS NOT NULL GROUP": [],
+        r"^UPDATE #ruleroute_\d_missing|^SELECT COUNT_BIG.*is_spared": [(0,)],
+        r"^SELECT table_name, run_id, row_id": [entry],
+        r"^SELECT table_name, run_id, listed": [("dbo.customers", 1, '["has_at"]', 1, 1)],
+        r"^SELECT q.table_name": [row],
+        r"^SELECT DISTINCT table_name": [("dbo.customers",)],
+        r"^SELECT run_id, table_name, is_open": [(1, "dbo.customers", 1, 1)],
+        r"UNION SELECT run_id": [(1,)],
+    }
+    snapshot = {"load": "snapshot", "match": "id"}
+    marking = {**shop.TABLES["customers"], "missing": {"set": {"zip": "gone", "run": "{{run}}"}}, "columns": {}}
+    lines = {**shop.TABLES["lines"], "load": "snapshot"}
+    work.tables({"customers": marking, "orders": shop.TABLES["orders"] | snapshot, "lines": lines})
+    shop.deliver(work, "in", customers="", orders="", lines="")
+    for dry_run in (True, False):
+        recorder.upserts = False
+        ruleroute.load(db=recorder.url, folder="in", dry_run=dry_run)
+    ruleroute.findings(db=recorder.url, open=True)
+    ruleroute.findings(db=recorder.url, open=True, rows=True, out="rejects.xlsx")
+    shop.edit("rejects.xlsx", {("customers", "1"): {"id": "2"}})
+    ruleroute.load(db=recorder.url, fixes="rejects.xlsx")
+    ruleroute.dismiss(db=recorder.url, run=1, reason="it's a test")
+    assert ruleroute.forget(db=recorder.url, where="id=1").rows
+    scripts = re.split(r"(?=DROP TABLE IF EXISTS #ruleroute_1_origin)", recorder.sent())
+    return [with_tables(ddl, script) for script in scripts]
+
+
 def trying_rules(recorder, work):
     recorder.describe(ddl := "CREATE TABLE t (a int, s nvarchar(9), d date)\nCREATE TABLE p (id int PRIMARY KEY)")
     recorder.failures = {"^DELETE FROM #ruleroute_trial": [8134] * 999}
@@ -154,6 +207,7 @@ def test_every_statement_of_every_command(work, monkeypatch):
             )
     scripts.append(reading_views_and_a_rule_table(Recorder(monkeypatch, callers)))
     scripts.append(seldom_sent(Recorder(monkeypatch, callers), work))
+    scripts += a_nightly_load(Recorder(monkeypatch, callers), work)
     scripts += trying_rules(Recorder(monkeypatch, callers), work)
     assert complaints(work.path, scripts) == []
     unsent = [(path, lines[0]) for path, lines in sending_lines() if not any((path, line) in callers for line in lines)]

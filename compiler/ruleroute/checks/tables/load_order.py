@@ -1,6 +1,6 @@
 """Puts a run's tables in order: parents before children, and those that depend on each other together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from ruleroute.model.checks import TableCheck
@@ -15,8 +15,22 @@ def in_load_order(checks: Mapping[TableName, TableCheck], staged: set[TableName]
     parents = {name: _parents(check) & staged for name, check in checks.items()}
     groups = []
     for names in _parents_first(parents):
-        groups.append(tuple(checks[name] for name in names))
+        groups.append(tuple(checks[name] for name in in_turn({name: _referred(checks[name]) for name in names})))
     return tuple(groups)
+
+
+def _referred(check: TableCheck) -> set[TableName]:
+    """A parent that reads its children still comes before them."""
+    return {routed.condition.parent for routed in check.rules if isinstance(routed.condition, ForeignKey)}
+
+
+def in_turn(waits_for: Mapping[TableName, set[TableName]]) -> Iterator[TableName]:
+    """Each after those that it waits for, as far as a cycle allows."""
+    waiting = {name: others - {name} for name, others in waits_for.items()}
+    while waiting:
+        first = min(waiting, key=lambda name: not waiting[name].isdisjoint(waiting))
+        del waiting[first]
+        yield first
 
 
 def _parents(check: TableCheck) -> set[TableName]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ruleroute.checks.clock import read_moment
 from ruleroute.checks.file_feed import Feeds
-from ruleroute.checks.retries import Retry
 from ruleroute.checks.run import Narrowing, Venue, run_checks
 from ruleroute.checks.sequence import with_retries
 from ruleroute.checks.sources import Sources
@@ -144,7 +143,6 @@ def load(
     runs, takes_all = _replays(replay)
     if runs and (takes_all or fixes):
         raise refusal("--replay with a run's number goes with neither `open` nor --fixes", remedy="Leave out one.")
-    retry = Retry(takes_all, as_paths(fixes)) if takes_all or fixes else None
     sources = Sources(
         as_texts(tables),
         True,
@@ -166,7 +164,11 @@ def load(
         return _run(rules, venue, given, replace(mode, batch=given.batch), _clock(as_of), Narrowing(), {})
 
     with reported_to(progress):
-        run = with_retries(run_one, sources, retry) if retry else run_one(sources)
+        run = (
+            with_retries(run_one, sources, as_paths(fixes), takes_all=takes_all)
+            if takes_all or fixes
+            else run_one(sources)
+        )
     return run if dry_run else _notified(run, webhooks, samples=samples)
 
 

@@ -59,7 +59,7 @@ class Feeds:
             ignored=(*self.options.ignored, *spec.ignored_columns),
             encoding=self.options.encoding or spec.encoding,
             sheet=self.options.sheet or spec.sheet,
-            decimal=decimal,
+            decimal=decimal or spec.stated.decimal,
         )
         kinds = _expected(spec, kinds)
         if not isinstance(given, Frame):

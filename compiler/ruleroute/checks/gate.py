@@ -228,8 +228,8 @@ def _loaded(checks: CheckSet, results: list[TableResult], batch: Batch, mode: Mo
             )
         if removed.get(check.name, result.rows.missing) != result.rows.missing:
             raise RunError(
-                f"the counts do not add up: the snapshot lacks {result.rows.missing:,} rows of {check.name}, but it "
-                f"gave up {removed[check.name]:,}. Nothing was loaded.\n"
+                f"the counts do not add up: the snapshot lacks {result.rows.missing:,} of the rows of {check.name}, "
+                f"but it gave up {removed[check.name]:,}. Nothing was loaded.\n"
                 "  A trigger on it probably keeps them. To mark them instead, write `missing: {set: ...}`."
             )
         rows = replace(

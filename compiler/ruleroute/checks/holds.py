@@ -39,6 +39,9 @@ def _of_snapshot(check: TableCheck, missing: Missing) -> Iterator[str]:
         rate = check.table.spec.snapshot.max_missing_rate
         lacking = f"{missing.lacking:,} of {missing.live:,} rows"
         yield f"the snapshot lacks {lacking}, more than the max_missing_rate of {rate}"
+    if missing.shared:
+        keys = "1 key stands" if missing.shared == 1 else f"{missing.shared:,} keys stand"
+        yield f"{keys} in several files, so these are not the parts of one snapshot; load only the latest"
     tests = {check.number(routed): routed.test for routed in check.all_rules if isinstance(routed, GateRule)}
     demands = [test.demand.rule.name for test in tests.values() if isinstance(test, BreaksParent)]
     if demands and any(not isinstance(tests[number], IsBound | BreaksParent) for number in missing.staying):

@@ -117,18 +117,21 @@ def _check(check: TableCheck, number: int, routed: RoutedRule, scan: Scan, stage
                 needs=needs,
                 one_per=_one_per(check),
                 reads_unloaded=check.reads_unloaded(routed),
+                handed_over_in=_handed_over_in(check, [part.column for part in key.keys], staged),
                 key=key,
                 order=tuple(_order(key, scan)),
                 compares=check.target_filled.isdisjoint(columns),
                 required=tuple(name for name in columns if key.primary and name not in check.target_filled),
             )
         case Exclusion() as exclusion:
+            equal = [part.column for part, sign in zip(exclusion.keys, exclusion.operators, strict=True) if sign == "="]
             return ExclusionCheck(
                 number=number,
                 rule=routed,
                 needs=needs,
                 one_per=_one_per(check),
                 reads_unloaded=check.reads_unloaded(routed),
+                handed_over_in=_handed_over_in(check, equal, staged),
                 exclusion=exclusion,
             )
         case ForeignKey() as key:
@@ -169,6 +172,19 @@ def _one_per(check: TableCheck) -> tuple[str, ...]:
         if isinstance(key, Unique) and key.keep and key.columns and key.max_occurrence == 1 and is_sure:
             return key.columns
     return ()
+
+
+def _handed_over_in(check: TableCheck, equal: Collection[str | None], staged: Staged) -> tuple[str, ...]:
+    """Not for the `match`, which no update gives up; nor where an update may refer to a row that comes after it."""
+    keys = (routed.condition for routed in check.rules if isinstance(routed.condition, ForeignKey))
+    tables = list(staged)
+    if not check.table.spec.upsert or {*equal} == {*check.match}:
+        return ()
+    if any(key.parent in tables[tables.index(check.name) :] for key in keys):
+        return ()
+    tests = (routed.test for routed in check.rules if isinstance(routed, GateRule))
+    bonds = (test.bond for test in tests if isinstance(test, IsBound) and not (test.as_parent or test.bond.where))
+    return next((bond.columns for bond in bonds if {*bond.columns} <= {*equal}), ())
 
 
 def _reject(check: TableCheck) -> Reject:

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ruleroute.checks.fixes import Fixes, joined
 from ruleroute.checks.replays import Replay, chosen_replay
@@ -15,8 +14,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.replays import ChosenRow
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
-from ruleroute.sources.files.fixes import read_fixes
-from ruleroute.sources.files.options import FileOptions
+from ruleroute.sources.files.fixes import FixedRow
 from ruleroute.store.archive import Archive
 
 # Each further version of a key takes a run of its own.
@@ -31,8 +29,8 @@ _Round = dict[Entry, bool]
 @dataclass
 class Retry:
     takes_all: bool
-    files: Sequence[Path] = ()
-    options: FileOptions = field(default_factory=FileOptions)
+    # None without --fixes.
+    fixed: Sequence[FixedRow] | None = None
     # The load that has just been made. Its own rejected rows have nothing to wait for but older ones.
     delivery: int | None = None
 
@@ -52,7 +50,7 @@ class Retry:
         found: Diagnostics,
     ) -> dict[TableName, Replay]:
         """Those of the next run. There are none if no row is left."""
-        if self.files:
+        if self.fixed is not None:
             archive.require_store()
         names = {str(name): name for name in existing.names}
         open_rows = archive.open_entries() if archive.exists() else []
@@ -60,7 +58,7 @@ class Retry:
             written = {str(name): spec for name, spec in specs.items()}
             rows = (
                 self._chosen(archive, open_rows, {*map(str, named)}, written, names, found)
-                if open_rows or self.files
+                if open_rows or self.fixed
                 else []
             )
             self._rounds = list(_rounds(archive, rows, self._fixes, written, found))
@@ -86,7 +84,7 @@ class Retry:
     ) -> list[Entry]:
         held = archive.held_runs()
         free = [entry for entry in open_rows if entry.run_id not in held]
-        self._fixes = joined(read_fixes(self.files, self.options, found), archive, open_rows, held, specs, found)
+        self._fixes = joined(self.fixed or (), archive, open_rows, held, specs, found)
         fixed = with_mates([*self._fixes.corrections, *self._fixes.closed], free)
         for table in sorted({entry.table for entry in self._fixes.corrections} - {*named} if named else ()):
             raise refusal(f"the corrections have rows of {table} too", remedy="Name it as well, or name no table.")
@@ -95,9 +93,10 @@ class Retry:
         if not self.takes_all:
             return sorted(fixed)
         wanted = [entry for entry in open_rows if not named or entry.table in named]
-        if waiting := sorted({entry.run_id for entry in wanted} & held):
-            said = f"the rejected rows of held runs are not replayed: {', '.join(map(str, waiting))}"
-            found.warn(said, remedy="Load those batches again, or dismiss their rows.")
+        replayable = {entry.content for entry in free}
+        for run_id in sorted({entry.run_id for entry in wanted if entry.content not in replayable}):
+            remedy = f"Load that batch again, or give it up with `ruleroute dismiss --run {run_id}`."
+            found.warn(f"run {run_id} was held, so its rejected rows are not replayed", remedy=remedy)
         rows = with_mates((entry for entry in wanted if entry.run_id not in held), free)
         rows -= with_mates(_spared(archive, rows - fixed, specs, existing, found), free)
         if all(entry.run_id == self.delivery for entry in rows):

@@ -49,12 +49,12 @@ def _of_table(check: TableCheck, default_schema: str) -> Iterator[Right]:
 
 
 def _of_store(plan: CheckPlan, store: str) -> Iterator[Right]:
-    results = ("run_log", "table_result", "rule_result", "quarantine")
+    results = ("run_log", "table_result", "rule_result", "finding", "quarantine")
     updated = ["run_log", "quarantine"]
     if any(table.scan.recognise for table in plan.tables.values()):
         updated.append("table_result")
-    yield from (Right("SELECT", TableName(store, name)) for name in ("format", *results))
-    yield from (Right("INSERT", TableName(store, name)) for name in (*results, "finding"))
+    yield from (Right("SELECT", TableName(store, name)) for name in ("format", "run", *results))
+    yield from (Right("INSERT", TableName(store, name)) for name in results)
     yield from (Right("UPDATE", TableName(store, name)) for name in updated)
 
 

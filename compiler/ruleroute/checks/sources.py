@@ -265,7 +265,7 @@ class Sources:
             if table.spec.source:
                 continue
             if self.chosen or not sourced:
-                remedy = "Give --file or --source, or add `source: staging.table` to its rules."
+                remedy = "Give --folder, --file or --source, or add `source: staging.table` to its rules."
                 found.error(f"{table.name} has no source to load from", table.spec.place, remedy)
             elif table.spec.upsert or table.spec.mapping:
                 remedy = "Give it one, or load it by itself with --file."

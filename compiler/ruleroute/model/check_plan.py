@@ -70,13 +70,16 @@ class KeyCheck(Check):
     """Compares the rows with each other, and with the target's if they are on their way into that.
 
     A row that has its key in the target already stands for its old self. Any other old value counts against the batch,
-    even if an update is about to give it up, since that update may be rejected.
+    even if an update is about to give it up, since that update may be rejected; but see `handed_over_in`.
     """
 
     # Of the rows that share these columns, `keep` lets at most one pass. So they do not collide on this key.
     one_per: tuple[str, ...]
     # It reads a column that the source lacks, in which a copy has the target's value.
     reads_unloaded: bool
+    # Only rows with the same values in these can collide, and those load together. So where just one of them is an
+    # update, its old value is free for the others. A load then updates before it inserts.
+    handed_over_in: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,6 +239,10 @@ class TablePlan:
     @property
     def bonds(self) -> tuple[BondCheck, ...]:
         return self.cascade.bonds if self.cascade else ()
+
+    @property
+    def updates_first(self) -> bool:
+        return any(isinstance(check, KeyCheck) and check.handed_over_in for check in self.checks)
 
     @property
     def reject(self) -> Reject:

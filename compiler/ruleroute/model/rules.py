@@ -10,6 +10,7 @@ from typing import Literal
 from ruleroute.diagnostics import Place
 from ruleroute.model.batch import BatchTest, demand
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName, fits
 from ruleroute.model.privacy import Classification, Policy, Stewardship
@@ -189,6 +190,7 @@ class TableRules:
     optional: bool = False
     sheet: str | None = None
     encoding: str | None = None
+    stated: Stated = field(default_factory=Stated)
     ignored_columns: tuple[str, ...] = ()
     # Whether sys_error and its like are written. None leaves it to whether a table has all three.
     counters: bool | None = None

@@ -57,6 +57,8 @@ class Missing(NamedTuple):
     # The batch's rejected rows that have no key.
     unreadable: int
     is_too_many: bool
+    # The keys that several of its files have.
+    shared: int
     # By a rule's number, how many of the lacking rows stay for its sake.
     staying: Mapping[int, int] = MappingProxyType({})
 

@@ -24,8 +24,8 @@ def show_run(run: Run) -> None:
     for replay in run.replays:
         show(Text())
         _show_run(replay)
-    if rights := dict.fromkeys(grant for part in (run, *run.replays) for grant in part.missing_rights):
-        show(Text(), text(LACKS_RIGHTS, "red"), *(text(f"  {grant}") for grant in rights))
+    if run.missing_rights:
+        show(Text(), text(LACKS_RIGHTS, "red"), *(text(f"  {grant}") for grant in run.missing_rights))
 
 
 def _show_run(run: Run) -> None:

@@ -12,6 +12,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.model.results import TableResult
 from ruleroute.model.tally import Missing, Tally
+from ruleroute.sql.closing import close_held_twins
 from ruleroute.sql.renderer import any_of
 from ruleroute.sql.replay import move_replayed
 from ruleroute.sql.scope import EngineTable, Scope
@@ -146,3 +147,5 @@ class SqlBatch(SqlStoredBatch[EngineTable], LoadedBatch):
             if table.inputs.target_was_empty:
                 self.store.forget_inputs(check.name, run_id)
         super().record_quarantine(run_id, table, result)
+        if result.rows.rejected and not result.blocked:
+            close_held_twins(self.store, run_id, check.name)

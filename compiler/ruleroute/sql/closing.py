@@ -7,11 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic
 
+from ruleroute.model.names import TableName
 from ruleroute.model.replays import ReplayFeed
 from ruleroute.sql.helper_columns import FIRST_RUN
 from ruleroute.sql.scope import EngineTable
 from ruleroute.sql.syntax import ALWAYS
-from ruleroute.store.format import LOADED, SUPERSEDED
+from ruleroute.store.format import LOADED, OPEN, SUPERSEDED
+from ruleroute.store.open_rows import held_runs
 from ruleroute.store.store import Store
 
 
@@ -20,6 +22,17 @@ def closed_at_once(is_seen: str | None, is_outranked: Sequence[str]) -> str:
     cases = [f"WHEN {is_seen} THEN '{LOADED}'"] if is_seen else []
     cases += [f"WHEN {test} THEN '{SUPERSEDED}'" for test in is_outranked]
     return f"CASE {' '.join(cases)} END" if cases else "NULL"
+
+
+def close_held_twins(store: Store, run_id: int, table: TableName) -> None:
+    """A batch that was held has come again. Its rows that this run has rejected too live on here."""
+    if held := held_runs(store):
+        identity = store.syntax.sql.quote("identity")
+        own = f"SELECT w.{identity} FROM {store.schema}.quarantine AS w WHERE {store.of_runs([run_id], table)}"
+        store.execute(
+            f"UPDATE {store.schema}.quarantine SET closed_by = {run_id}, closed_as = '{SUPERSEDED}'\n"
+            f"WHERE {store.of_runs(held, table)} AND {OPEN} AND {identity} IN ({own})"
+        )
 
 
 class Closing(ABC, Generic[EngineTable]):

@@ -15,9 +15,11 @@ from typing import NamedTuple
 
 from ruleroute.model.check_plan import DuplicateCheck, KeyCheck
 from ruleroute.model.row_steps import State
-from ruleroute.sql.helper_columns import ROW
+from ruleroute.sql.helper_columns import ROW, STATE
 from ruleroute.sql.syntax import SortKey, one_if, where
 from ruleroute.sql.table import RunTable, is_written_or_there
+
+_GIVER = "ruleroute_giver"
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def members(
     columns = ["id", "who", "spoilt", f"{holds} AS holds", *keys, *terms.order]
     query = f"SELECT {', '.join(columns)} FROM ruleroute_batch AS b"
     if staged:
-        parts["ruleroute_old"] = _select(shared, f"{table.target} AS {table.alias}", scoped)
+        parts["ruleroute_old"] = _select(
+            shared, f"{table.target} AS {table.alias}", [*scoped, *is_not_given_up(table, check)]
+        )
         is_shared = f"EXISTS (SELECT 1 FROM ruleroute_batch AS b WHERE {same_key})"
         is_restated = f"EXISTS (SELECT 1 FROM ruleroute_batch AS b WHERE {itself})"
         old = ["NULL", "0", "0", "1", *keys, *("NULL" for _ in terms.order)]
@@ -110,6 +114,17 @@ def _breaks(table: RunTable, check: DuplicateCheck, terms: KeyTerms, *, has_who:
     if limit == 1 and has_who:
         return f"MIN(who) OVER ({by_key}) <> MAX(who) OVER ({by_key})"
     return is_crowded
+
+
+def is_not_given_up(table: RunTable, check: KeyCheck) -> list[str]:
+    """The tests for a row of the target whose old values still count against the batch."""
+    if not check.handed_over_in:
+        return []
+    new, old = ([table.match_column(name, row) for name in check.handed_over_in] for row in (_GIVER, table.alias))
+    updates = f"SELECT {_GIVER}.*, {table.syntax.count}(*) OVER (PARTITION BY {', '.join(new)}) AS ruleroute_updates"
+    updates += f" FROM {table['rows']} AS {_GIVER} WHERE {STATE} = '{State.CHANGED}'"
+    tests = ["ruleroute_updates = 1", table.same_row(table.alias, _GIVER), *map(" = ".join, zip(new, old, strict=True))]
+    return [f"NOT EXISTS (SELECT 1 FROM ({updates}) AS {_GIVER} WHERE {' AND '.join(tests)})"]
 
 
 def who(table: RunTable, check: KeyCheck) -> str:

@@ -15,7 +15,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.row_steps import State
 from ruleroute.model.tally import Missing
 from ruleroute.sql import bonds
-from ruleroute.sql.helper_columns import ROW, RULE, STATE
+from ruleroute.sql.helper_columns import FILE, ROW, RULE, STATE
 from ruleroute.sql.scope import EngineTable, Scope
 from ruleroute.sql.syntax import ALWAYS, NEVER, where
 from ruleroute.sql.table import RunTable
@@ -106,7 +106,25 @@ class Snapshots(Generic[EngineTable]):
             f"{count} {table.rejected_rows} AS r WHERE {' OR '.join(no_key) or NEVER}",
         ]
         ((lacking, live, unreadable),) = self.store.execute(f"SELECT {', '.join(f'({query})' for query in queries)}")
-        return Missing(lacking, live, unreadable, is_too_many=not snapshot.max_missing_rate.admits(lacking, live))
+        return Missing(
+            lacking,
+            live,
+            unreadable,
+            is_too_many=not snapshot.max_missing_rate.admits(lacking, live),
+            shared=self._shared_keys(table),
+        )
+
+    def _shared_keys(self, table: EngineTable) -> int:
+        """How many stand in more than one file, as they are written there."""
+        check = table.check
+        inputs = sorted({name for column in check.match for name in check.inputs_of(column)})
+        if not (check.has_several_files and inputs):
+            return 0
+        keys = table.syntax.quote_all(inputs)
+        has_key = table.syntax.none_null(map(table.column, inputs))
+        files = f"SELECT DISTINCT {keys}, {FILE} FROM {table.origin} AS s WHERE {has_key}"
+        shared = f"SELECT 1 AS one FROM ({files}) AS f GROUP BY {keys} HAVING COUNT(*) > 1"
+        return int(self.store.scalar(f"SELECT {table.syntax.count}(*) FROM ({shared}) AS k"))
 
     def _counted(self, table: EngineTable, missing: Missing) -> Missing:
         query = (

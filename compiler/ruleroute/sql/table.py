@@ -73,6 +73,11 @@ class RunTable:
         return f"(SELECT {columns} FROM {syntax.own_rows(target.base.table.name, target.base.table)})"
 
     @property
+    def origin(self) -> str:
+        """For reading the columns of a feed."""
+        return self["origin"]
+
+    @property
     def repeats_input(self) -> bool:
         return bool(self.inputs.repeated)
 

@@ -1,5 +1,6 @@
 """All that commands ask about earlier runs."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 
 from ruleroute.diagnostics import RunError, refusal
@@ -152,6 +153,11 @@ class Archive:
             f"AND inserted + updated + unchanged > 0{' AND conventions IS NULL' if of_format_1 else ''}"
         )
         return run_id
+
+    def source_columns(self) -> set[str]:
+        """Of all runs."""
+        query = f"SELECT DISTINCT {self.syntax.as_json('source_columns')} FROM {self.schema}.table_result"
+        return {name for (listed,) in self.store.execute(query) for name, *_ in json.loads(listed or "[]")}
 
     def had_written_rules(self, run_id: int, table: str) -> bool:
         return any(not rule.implied for t in self.results(run_id) if t.table_name == table for rule in t.rules)

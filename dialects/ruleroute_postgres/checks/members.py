@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ruleroute.model.check_plan import DuplicateCheck, ExclusionCheck, KeyCheck
-from ruleroute.sql.duplicates import KeyTerms, Members
+from ruleroute.sql.duplicates import KeyTerms, Members, is_not_given_up
 from ruleroute.sql.graph.relations import union
 from ruleroute.sql.helper_columns import ROW
 from ruleroute.sql.syntax import one_if, where
@@ -91,7 +91,8 @@ class KeyRows:
         blanks = {name: "'target'" if name == "who" else "NULL" for name in extras}
         select = self._select("NULL", address(target, table.alias) if target else None, blanks)
         rows = table.target if self.table.plan.merges else table["others"]
-        return f"{select}\nFROM {rows} AS {table.alias}{where([*self.terms.scoped, *tests])}"
+        filters = [*self.terms.scoped, *tests, *is_not_given_up(table, self.check)]
+        return f"{select}\nFROM {rows} AS {table.alias}{where(filters)}"
 
     def _members(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
         names = ", ".join(self.terms.keys)

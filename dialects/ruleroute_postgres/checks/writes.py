@@ -33,6 +33,8 @@ def insert(renderer: PostgresRenderer) -> str:
         f"INSERT INTO {qualified(check.name)} ({quote_all(check.loaded)}) OVERRIDING SYSTEM VALUE\n"
         f"SELECT {', '.join(given.values)}\nFROM {given.rows}"
     )
+    if renderer.table.plan.updates_first and check.updated:  # the parts of a WITH run in no given order
+        sql += f"\nWHERE (SELECT count(*) FROM {renderer.table['updated']}) >= 0"
     if check.feed and (check.target_filled or check.filled_if_omitted):  # the target numbers them in the file's order
         sql += f"\nORDER BY r.{ROW}"
     return sql
@@ -52,13 +54,13 @@ def together(group: Sequence[PostgresRenderer]) -> str:
     counts = []
     for renderer in group:
         table = renderer.table
-        statements[table["inserted"]] = insert(renderer)
         counts.append(f"(SELECT count(*) FROM {table['inserted']})")
         if table.plan.merges and table.check.updated:
             statements[table["updated"]] = _update(renderer)
             counts.append(f"(SELECT count(*) FROM {table['updated']})")
         else:
             counts.append("0")
+        statements[table["inserted"]] = insert(renderer)
     definitions = ",\n".join(f"{name} AS {bracketed(f'{sql} RETURNING 1')}" for name, sql in statements.items())
     return f"WITH {definitions}\nSELECT {', '.join(counts)}"
 

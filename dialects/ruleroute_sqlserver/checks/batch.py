@@ -94,11 +94,18 @@ class SqlServerBatch(SqlBatch[SqlServerTable]):
         for group in self.scope.groups:
             with doing(f"load {', '.join(str(table.check.name) for table in group)}, so nothing was loaded"):
                 turns = writes.in_order(group)
-                inserted = [self._insert(turn.table, turn.postponed) for turn in turns]
+                updated = {}
+                inserted = []
+                for table, postponed in turns:
+                    if table.plan.updates_first:
+                        updated[table] = self._update(table)
+                    inserted.append(self._insert(table, postponed))
                 for (table, postponed), count in zip(turns, inserted, strict=True):
                     if postponed:
                         self.connection.execute(writes.update(self.scope.renderer(table), sorted(postponed), State.NEW))
-                    counts[table.check.name] = Written(count, self._update(table))
+                    counts[table.check.name] = Written(
+                        count, updated[table] if table in updated else self._update(table)
+                    )
         return counts
 
     def _require_free_keys(self, table: SqlServerTable) -> None:

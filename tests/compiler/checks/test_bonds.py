@@ -158,3 +158,30 @@ def test_no_order_is_ever_incomplete_or_off_its_total(engine, work):
 
     holds()
     assert all(seen[name] for name in ("inserted", "rejected", "missing"))
+
+
+@pytest.mark.parametrize("key", ["unique", "exclusion"])
+def test_a_successor_takes_over_from_the_version_that_closes(engine, work, key):
+    engine.run("""CREATE TABLE t (id int PRIMARY KEY, person int, starts int, ends int, pay int CHECK (pay > 0));
+        INSERT INTO t VALUES (1, 1, 0, NULL, 1), (2, 2, 0, NULL, 1), (3, 3, 0, NULL, 1),
+            (4, 4, 0, NULL, 1), (5, 4, -9, 0, 1)""")
+    if key == "unique":
+        work.rules({"unique": "person", "where": "ends IS NULL"}, load="upsert", together="person")
+    elif engine.dialect == "postgres":
+        engine.run("CREATE EXTENSION btree_gist")
+        work.rules(
+            {"exclusion": ["person WITH =", "int4range(starts, ends) WITH &&"]}, load="upsert", together="person"
+        )
+    else:
+        pytest.skip("it has no exclusions")
+    if engine.dialect == "postgres":
+        ruleroute.apply(db=engine.url)
+    else:
+        engine.run("CREATE UNIQUE INDEX one_current ON t (person) WHERE ends IS NULL")
+        if "index filters in its catalog" in engine.lacks:
+            engine.run("DROP INDEX one_current ON t")
+    # 2 has a bad closing, 3 does not close, and 4 hands over from one update to another.
+    rows = "11,1,5,,2 1,1,0,5,1 12,2,5,,2 2,2,0,5,0 13,3,5,,2 3,3,0,,2 5,4,5,,1 4,4,0,5,1".split()
+    run = ruleroute.load(db=engine.url, file=work.write("t.csv", "\n".join(["id,person,starts,ends,pay", *rows])))
+    assert outcomes(run) == {"t": {"inserted": 1, "updated": 1, "rejected": 6}}
+    assert ids(engine, "t WHERE ends IS NULL") == [2, 3, 4, 11]

@@ -103,3 +103,21 @@ def test_a_dry_run_gives_the_grants_with_which_the_load_then_works(db, work, wor
     for _ in range(2):
         assert ruleroute.load(db=url).ok
     assert db.column('SELECT id FROM "Core".t') == [5]
+
+
+def test_a_stamp_that_is_quoted_wrongly_is_refused(work, wording):
+    for value in ("{{file}}", "\"'{{file}}'\"", '"{{fiel}}"'):
+        work.write("ruleroute.yml", f"tables:\n  t:\n    columns:\n      f:\n        from: {value}\n")
+        wording(work.refusal("explain"))
+
+
+def test_each_table_may_write_its_values_in_its_own_way(db, work):
+    db.run("CREATE TABLE a (d date, n numeric); CREATE TABLE b (LIKE a)")
+    work.tables({"a": {"date_order": "dmy", "decimal": ","}, "b": {"date_order": "mdy", "decimal": "."}})
+    for name in "ab":
+        work.write(f"in/{name}.csv", "d;n\n01/02/2000;1.200\n")
+    ruleroute.load(db=db.url, folder="in")
+    assert db.rows("SELECT d::text, n::float FROM (TABLE a UNION ALL TABLE b) AS x") == [
+        ("2000-02-01", 1200),
+        ("2000-01-02", 1.2),
+    ]

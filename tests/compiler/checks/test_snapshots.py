@@ -166,3 +166,13 @@ def test_the_target_follows_a_model_of_snapshots_and_change_feeds(engine, work):
 
     holds()
     assert seen >= {"inserted", "updated", "repeated", "rejected", "missing"}
+
+
+def test_the_files_of_two_nights_are_not_one_snapshot(engine, work):
+    engine.run(TABLE)
+    work.rules(**ANY_RATE, repeats="collapse")
+    work.write("in/t-1.csv", "id,a\n1,1\n2,1\n")
+    work.write("in/t-2.csv", "id,a\n3,1\n")
+    assert outcomes(ruleroute.load(db=engine.url, folder="in")) == {"t": {"inserted": 3}}
+    work.write("in/t-3.csv", "id,a\n1,1\n4,1\n")
+    assert outcomes(ruleroute.load(db=engine.url, folder="in")) == {"t": {"held": 5}}

@@ -60,7 +60,7 @@ def test_all_open_rows_are_tried_however_they_were_written(engine, work, load):
     engine.run("INSERT INTO p VALUES (1)")
     run = ruleroute.load(db=engine.url, replay="open")
     assert (run.ok, len(run.replays)) == (True, 2)
-    assert "held runs are not replayed: 5" in run.warnings[0]
+    assert "run 5 was held" in run.warnings[0]
     assert [(key, float(price), str(born)) for key, price, born in ids(engine, "t", "id, price, born")] == [
         (1, 1.5, "2000-01-13"), (2, 2.5, "None"), (3, 1.234, "2000-01-02"), (4, 5, "None")
     ]  # fmt: skip
@@ -254,3 +254,43 @@ def test_forget_works_on_the_runs_beside_the_rule_file(work):
     assert len(ruleroute.forget(where="address=ann@b.org").rows) == 3
     left = [ruleroute.findings(rows=rows) for rows in (False, True)]
     assert ("ann@" not in str(left).lower().replace("joann@", ""), left[1].total) == (True, 2)
+
+
+def test_a_held_batch_that_comes_again_leaves_its_rows_to_the_new_run(engine, work, load):
+    work.rules(POSITIVE, gate="batch")
+    load("id,price\n1,-1\n2,-2\n3,3\n")
+    work.rules(POSITIVE)
+    load("id,price\n1,-1\n3,3\n")
+    assert [*ruleroute.dismiss(db=engine.url, run=1, reason="sent again").dismissed.values()] == [1]
+    assert ([row["id"] for row in open_rows(engine)], ruleroute.load(db=engine.url, replay="open").warnings) == (
+        ["1"],
+        (),
+    )
+
+
+def test_a_delivery_that_is_all_rejected_is_still_followed_by_the_replay(engine, work, load):
+    load("id,p\n1,1\n")
+    engine.run("INSERT INTO p VALUES (1)")
+    run = load("id,p\n2,2\n", replay="open")
+    assert (run.ok, outcomes(run.replays[0])) == (False, {"t": {"inserted": 1, "rejected": 1}})
+
+
+def test_no_option_changes_how_untouched_cells_are_read(db, work, wording):
+    db.run(SCHEMA)
+    work.rules(POSITIVE)
+    file = work.write("t.csv", "id,p,price\n1,1,1.200\n").name
+    ruleroute.load(db=db.url, file=file, decimal=",")
+    ruleroute.findings(db=db.url, rows=True, out="rejects.xlsx")
+    wording(work.refusal("load", "--fixes", "rejects.xlsx", "--decimal", ".", "--db", db.url))
+    edit("rejects.xlsx", {("t", "1"): {"p": None}})
+    workbook = openpyxl.load_workbook("rejects.xlsx")
+    workbook.active["Z1"], workbook.active["Z2"] = "born", "01/02/2000"
+    workbook.save("dated.xlsx")
+    wording(work.refusal("load", "--fixes", "dated.xlsx", "--db", db.url))
+    Path("latin.csv").write_bytes(b"ruleroute_id,zip\nx,\xdf\n")
+    wording(work.refusal("load", "--file", file, "--fixes", "latin.csv", "--encoding", "cp1252", "--db", db.url))
+    wording(work.refusal("forget", "--where", "prise=1", "--db", db.url))
+    assert (ruleroute.load(db=db.url, fixes="rejects.xlsx").run_id > 1, db.column("SELECT price FROM t")) == (
+        True,
+        [1200],
+    )

@@ -103,6 +103,10 @@ def report_unmapped(check: TableCheck, lexicon: Lexicon, found: Diagnostics, *, 
         listed = ", ".join(extra)
         had_place = isinstance(feed, ReplayFeed) and feed.knows_unused
         is_lost = had_place or any(closest(name, absent, _ALIKE) for name in extra)
+        corrections = [row.correction for row in feed.chosen or ()] if isinstance(feed, ReplayFeed) else []
+        if any(correction and extra[0] in correction.changed for correction in corrections):
+            said = f"{target.name} has no place for these columns of the corrections"
+            remedies = [f"If it only holds notes, add --ignore-column {shlex.quote(extra[0])}."]
         remedies.append("To leave a column out, name it in the table's `ignore_columns`.")
     report = found.error if loading and is_lost else found.warn
     report(f"{said}: {listed}", place, " ".join(remedies))

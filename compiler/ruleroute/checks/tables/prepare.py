@@ -167,7 +167,7 @@ def _with_match(check: TableCheck, target: Table) -> TableCheck:
 
 
 def _conventions(check: TableCheck, feed: Feed | None, stated: Stated) -> Conventions:
-    known = feed.conventions if isinstance(feed, ReplayFeed) else Conventions()
+    known = feed.conventions if isinstance(feed, ReplayFeed) else Conventions(check.table.spec.stated)
     if isinstance(feed, FileFeed):
         known = replace(known, point_is_usual=feed.point_is_usual)
     unused = {column.name for column in check.source_columns} - check.read_columns

@@ -189,7 +189,9 @@ class _Composer:
         merged: dict[str, Member] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key, Scalar):
-                self.found.error("a key must be plain text", key.place, _QUOTE_IT)
+                is_placeholder = isinstance(key, Entries) and key.flow
+                remedy = 'Put a value that starts with {{ in quotes, as in "{{file}}".' if is_placeholder else _QUOTE_IT
+                self.found.error("a key must be plain text", key.place, remedy)
             elif key.plain and key.text == "<<":
                 bases = value.items if isinstance(value, Items) else [value]
                 for base in bases:

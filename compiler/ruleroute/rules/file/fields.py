@@ -180,6 +180,10 @@ def filled(value: Value, placeholders: Mapping[str, str]) -> str:
 def stamped(value: Value, stamps: Mapping[str, str]) -> Value:
     """With those placeholders filled in, also where each engine has its own text."""
     if isinstance(value, Scalar):
+        for part in PLACEHOLDER.finditer(value.text):
+            if part[0].startswith("'") and (inner := re.search(r"\{\{\s*(file|line|run)\s*}}", part[0])):
+                remedy = "It is a value already. Take it out of SQL's quotes, and join it to other text if need be."
+                raise refusal(f"in SQL's quotes, {inner[0]} would be stored as it stands", value.place, remedy)
         return replace(value, text=filled(value, stamps)) if "{{" in value.text else value
     if not isinstance(value, Entries):
         return value

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ruleroute.diagnostics import refusal
+from ruleroute.model.conventions import DATE_ORDERS, DECIMAL_MARKS, Stated
 from ruleroute.model.expression import Expression, SqlError
 from ruleroute.model.privacy import COLUMN_KEYS as PII_KEYS
 from ruleroute.model.privacy import Classification
@@ -29,6 +30,8 @@ LOADING_KEYS = (
     "file",
     "sheet",
     "encoding",
+    "date_order",
+    "decimal",
     "ignore_columns",
     "counters",
     "optional",
@@ -64,6 +67,10 @@ def with_loading(table: TableRules, fields: Fields, sql: Sql) -> TableRules:
         corrections=fields.get("corrections", lambda value: _window(value, newer_by, fields, sql)),
         batch_column=batch_column,
         encoding=fields.get("encoding", read.label),
+        stated=Stated(
+            fields.get("date_order", read.choice("date order", {order: order for order in DATE_ORDERS})),
+            fields.get("decimal", read.choice("decimal mark", {mark: mark for mark in DECIMAL_MARKS})),
+        ),
         ignored_columns=tuple(fields.each("ignore_columns", read.text)),
         counters=fields.get("counters", read.choice("value", {"true": True, "false": False})),
         publish=fields.get("publish", lambda value: sql.for_engine(value, _publication)),

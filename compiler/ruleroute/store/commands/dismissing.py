@@ -10,7 +10,7 @@ from ruleroute.model.closing_results import Dismissal
 from ruleroute.model.entries import Entry, with_mates
 from ruleroute.model.results import Selection
 from ruleroute.store import erasing
-from ruleroute.store.commands.names import matching_tables, require_rule
+from ruleroute.store.commands.names import matching_tables, require_name
 
 
 def dismiss_rows(
@@ -21,6 +21,8 @@ def dismiss_rows(
             run_id = archive.require_run(wanted.run_id)
             rows = _chosen(archive.entries_of([run_id]), wanted, row_ids)
             open_rows = archive.open_entries()
+            if archive.holds(run_id):  # to give up a batch that never loaded says nothing of the same rows in others
+                open_rows = [entry for entry in open_rows if entry.run_id == run_id]
         own = present(rows, open_rows)
         going = bound_to(own, open_rows)
         if going and not dry_run:
@@ -47,7 +49,7 @@ def _chosen(rows: Sequence[Entry], wanted: Selection, row_ids: Collection[int]) 
     for row_id in sorted({*row_ids} - {entry.row_id for entry in rows}):
         raise refusal(f"{run} has rejected no row {row_id}", remedy=f"See `ruleroute findings --rows --{run}`.")
     for name in wanted.rules:
-        require_rule(name, sorted({rule for entry in rows for rule in entry.rules}), f"no rejected row of {run} breaks")
+        require_name(name, sorted({rule for entry in rows for rule in entry.rules}), f"no rejected row of {run} breaks")
     rows = [entry for entry in rows if not row_ids or entry.row_id in row_ids]
     return [entry for entry in rows if not wanted.rules or {*entry.rules} & {*wanted.rules}]
 

@@ -15,7 +15,7 @@ from ruleroute.model.results import Findings, RejectedRow, Selection
 from ruleroute.output.export import export, finding_table, row_table
 from ruleroute.store.archive import Archive
 from ruleroute.store.commands.backlog import backlog
-from ruleroute.store.commands.names import matching_tables, require_rule, written_tables
+from ruleroute.store.commands.names import matching_tables, require_name, written_tables
 from ruleroute.store.commands.screening import RunScreen, read_screen
 from ruleroute.store.open_rows import OpenCount
 
@@ -82,7 +82,7 @@ def _open_counts(archive: Archive, wanted: Selection) -> list[OpenCount]:
     named = [table for name in wanted.tables for table in matching_tables(name, known, "no run has had a table")]
     rules = {*(rule for count in counts for rule in count.rules), *(r.rule for table in latest for r in table.rules)}
     for name in wanted.rules:
-        require_rule(name, sorted(rules), "no open row breaks, and no latest run has, a rule")
+        require_name(name, sorted(rules), "no open row breaks, and no latest run has, a rule")
     counts = [count for count in counts if count.table in (named or known)]
     return [count for count in counts if not wanted.rules or {*count.rules} & {*wanted.rules}]
 
@@ -104,6 +104,6 @@ def _resolve(archive: Archive, wanted: Selection, *, rows: bool) -> list[Selecti
     if reads_quarantine and wanted.rules:
         known_rules |= archive.rejecting_rules(run_id)
     for name in wanted.rules:
-        require_rule(name, sorted(known_rules), f"run {run_id} has no rule")
+        require_name(name, sorted(known_rules), f"run {run_id} has no rule")
 
     return [replace(wanted, tables=[table]) for table in sorted({*named} or known_tables)]

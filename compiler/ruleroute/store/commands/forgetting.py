@@ -20,7 +20,7 @@ from ruleroute.sources.files.headers import Names
 from ruleroute.store import erasing
 from ruleroute.store.archive import Archive
 from ruleroute.store.commands.dismissing import bound_to, by_table
-from ruleroute.store.commands.names import matching_tables, written_tables
+from ruleroute.store.commands.names import matching_tables, require_name, written_tables
 from ruleroute.store.commands.screening import RunScreen, read_screen
 
 Values = Mapping[str, str | None]
@@ -141,6 +141,8 @@ def forget_rows(
             tables = [table for name in named for table in matching_tables(name, known, "no run has had a table")]
             search = _Search(archive, clues, written_tables(rules, db))
             rows, findings = search.run(tables or known)
+            if not (rows or findings):
+                _require_columns(clues, archive.source_columns(), search.specs)
             open_rows = archive.open_entries()
         addresses = {(row.table, row.run_id, row.row_id) for row in rows}
         own = {entry for entry in open_rows if entry[:3] in addresses}
@@ -163,6 +165,14 @@ def forget_rows(
             erasing.erase_rows(changed, addresses)
             erasing.erase_values(changed, findings)
     return replace(erasure, confirmed=True)
+
+
+def _require_columns(clues: Sequence[Clue], stored: Collection[str], specs: Mapping[str, TableRules]) -> None:
+    """Or a misspelt name would pass for proof that nothing is stored."""
+    known = sorted({*stored, *(name for spec in specs.values() for name in spec.mapping)})
+    for clue in clues:
+        if known and not Names(known).like(clue.column):
+            require_name(clue.column, known, "no run has had a column")
 
 
 def _elsewhere(table: str, column: str, count: int) -> str:

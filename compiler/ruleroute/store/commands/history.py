@@ -10,7 +10,7 @@ from ruleroute.files import RuleFile
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import History, TableHistory
 from ruleroute.store.archive import Archive
-from ruleroute.store.commands.names import matching_tables, require_rule
+from ruleroute.store.commands.names import matching_tables, require_name
 from ruleroute.store.commands.screening import has_age, read_screen
 from ruleroute.store.commands.trends import table_history
 
@@ -53,7 +53,7 @@ def read_history(
         for rule in table.rules:
             known_rules.update([rule.name, *rule.former_names])
     for name in rules:
-        require_rule(name, sorted(known_rules), "no run has had a rule")
+        require_name(name, sorted(known_rules), "no run has had a rule")
     shown = (_narrowed(table, rules, last) for table in found)
     return History(tables=tuple(table for table in shown if table.rules or not rules), warnings=screen.warnings)
 

@@ -22,7 +22,7 @@ def _is_table(name: str, full_name: str) -> bool:
     return full_name == name or full_name.endswith(f".{name}")
 
 
-def require_rule(name: str, known: Sequence[str], complaint: str) -> None:
+def require_name(name: str, known: Sequence[str], complaint: str) -> None:
     if name not in known:
         raise _unknown(name, known, complaint)
 

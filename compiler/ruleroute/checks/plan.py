@@ -10,6 +10,7 @@ from itertools import count
 
 from ruleroute.checks.plan_rows import is_on_match, plan_close, plan_rows, plan_scan
 from ruleroute.checks.tables.load_order import in_turn
+from ruleroute.checks.tables.match_keys import nullable_among
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.model.batch import Freshness, Query
 from ruleroute.model.check_plan import (
@@ -107,7 +108,15 @@ def _check(check: TableCheck, number: int, routed: RoutedRule, scan: Scan, stage
     # A rule on the values themselves is the one that judges the rows which lack them.
     needs = Needs() if routed.rule.origin is Origin.VALUES else check.needs(routed.reads.columns)
     if isinstance(routed, GateRule) and isinstance(test := routed.test, IsBound):
-        return BondCheck(number=number, rule=routed, needs=needs, bond=test.bond, as_parent=test.as_parent)
+        nullable = nullable_among(check.table, check.target, routed.reads.columns)
+        required = tuple(
+            name
+            for name in routed.reads.columns
+            if name not in (*nullable, *check.target_filled, *check.filled_if_omitted)
+        )
+        return BondCheck(
+            number=number, rule=routed, needs=needs, bond=test.bond, as_parent=test.as_parent, required=required
+        )
     match routed.condition:
         case Unique() as key:
             columns = key.columns or ()

@@ -9,7 +9,7 @@ from ruleroute.diagnostics import InputError, refusal
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.entries import with_mates
 from ruleroute.model.names import TableName
-from ruleroute.model.replays import ONE_AT_A_TIME, ChosenRow, ReplayFeed, StoredSource
+from ruleroute.model.replays import NEED_SNAPSHOT, ONE_AT_A_TIME, ChosenRow, ReplayFeed, StoredSource
 from ruleroute.model.results import FAILS_RULE
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.privacy.origins import origins
@@ -117,6 +117,8 @@ def _require_mates(archive: Archive, replays: Mapping[TableName, Replay]) -> Non
     bound = archive.open_entries(only_bound=True)
     runs = {(str(name), source.run_id) for name, replay in replays.items() for source in replay.sources}
     own = {entry for entry in bound if entry[:2] in runs}
+    if any(entry.awaits_snapshot for entry in own):
+        raise refusal(f"some of these rows {NEED_SNAPSHOT}", remedy="For the others, give --replay open.")
     if others := sorted({entry.table for entry in with_mates(own, bound) - own}):
         said = f"some of these rows belong with open rows of {', '.join(others)}, and must not load without them"
         raise refusal(said, remedy="Give --replay open.")

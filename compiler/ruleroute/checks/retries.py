@@ -7,23 +7,17 @@ from dataclasses import dataclass, field
 
 from ruleroute.checks.fixes import Fixes, joined
 from ruleroute.checks.replays import Replay, chosen_replay
-from ruleroute.diagnostics import Diagnostics, InputError, refusal
+from ruleroute.checks.rounds import Round, Rounds
+from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.entries import Entry, with_mates
 from ruleroute.model.gate_rules import REPLAY_ORDER
 from ruleroute.model.names import TableName
-from ruleroute.model.replays import ChosenRow
+from ruleroute.model.replays import NEED_SNAPSHOT, ChosenRow, Correction
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.sources.files.fixes import FixedRow
 from ruleroute.store.archive import Archive
-
-# Each further version of a key takes a run of its own.
-_MOST_VERSIONS = 5
-# Their numbers are the name of the source, for which a store has only so much room.
-_MOST_RUNS = 200
-
-# The rows of one run, each with whether it only counts as stale.
-_Round = dict[Entry, bool]
 
 
 @dataclass
@@ -34,7 +28,7 @@ class Retry:
     # The load that has just been made. Its own rejected rows have nothing to wait for but older ones.
     delivery: int | None = None
 
-    _rounds: list[_Round] | None = None
+    _rounds: list[Round] | None = None
     _fixes: Fixes = field(default_factory=Fixes)
 
     @property
@@ -61,7 +55,7 @@ class Retry:
                 if open_rows or self.fixed
                 else []
             )
-            self._rounds = list(_rounds(archive, rows, self._fixes, written, found))
+            self._rounds = list(Rounds(archive, self._fixes, written, found).of(rows))
         still_open = {*open_rows, *self._fixes.corrections, *self._fixes.closed}
         while self._rounds:
             tables: dict[str, list[ChosenRow]] = defaultdict(list)
@@ -85,7 +79,13 @@ class Retry:
         held = archive.held_runs()
         free = [entry for entry in open_rows if entry.run_id not in held]
         self._fixes = joined(self.fixed or (), archive, open_rows, held, specs, found)
-        fixed = with_mates([*self._fixes.corrections, *self._fixes.closed], free)
+        rebound = {
+            table for entry, change in self._fixes.corrections.items() for table in _rebound(entry, change, specs)
+        }
+        others = (entry for entry in free if entry.table in rebound and not entry.awaits_snapshot)
+        fixed = with_mates([*self._fixes.corrections, *self._fixes.closed, *others], free)
+        if any(entry.awaits_snapshot for entry in fixed):
+            raise refusal(f"some of the corrected rows {NEED_SNAPSHOT}", remedy="Correct them in the snapshot itself.")
         for table in sorted({entry.table for entry in self._fixes.corrections} - {*named} if named else ()):
             raise refusal(f"the corrections have rows of {table} too", remedy="Name it as well, or name no table.")
         for table, why in _unjudgeable(archive, fixed, specs, existing).items():
@@ -102,6 +102,25 @@ class Retry:
         if all(entry.run_id == self.delivery for entry in rows):
             rows = set()
         return sorted(rows | fixed)
+
+
+def _rebound(entry: Entry, correction: Correction | None, specs: Mapping[str, TableRules]) -> Iterator[str]:
+    """The tables in which the row may have other mates, now that it is corrected."""
+    if correction is None or entry.table not in specs:
+        return
+    own = specs[entry.table]
+    if not correction.changed.isdisjoint(own.inputs_of(own.together)):
+        yield entry.table
+    for child, spec in specs.items():
+        for key in (rule.condition for rule in spec.rules if rule.reject_parent):
+            assert isinstance(key, ForeignKey)
+            if child == entry.table:
+                is_changed = not correction.changed.isdisjoint(own.inputs_of(key.columns))
+            else:
+                referred = key.parent_columns or json.loads(entry.key or "{}")
+                is_changed = entry.key is None or not correction.changed.isdisjoint(own.inputs_of(referred))
+            if is_changed and entry.table in (child, str(key.parent)):
+                yield from (child, str(key.parent))
 
 
 def _unjudgeable(
@@ -129,61 +148,7 @@ def _spared(
     for run_id in sorted({entry.run_id for entry in doubtful}):
         said = f"the rows of run {run_id} that break {REPLAY_ORDER} may undo a later load, and are not replayed"
         found.warn(said, remedy=f"To make those updates, give --replay {run_id}. Or dismiss them.")
-    return [*doubtful, *(entry for entry in rows if entry.table in reasons)]
-
-
-def _rounds(
-    archive: Archive, rows: Sequence[Entry], fixes: Fixes, specs: Mapping[str, TableRules], found: Diagnostics
-) -> Iterator[_Round]:
-    """The newest rows come first. Where one passes, it supersedes those that it makes needless."""
-    closed = set(fixes.closed)
-    for runs in _alike(archive, rows):
-        rounds: list[_Round] = [{} for _ in range(_MOST_VERSIONS)]
-        own = sorted((entry for entry in rows if entry.run_id in runs), key=lambda entry: -entry.first_run)
-        latest: dict[object, int] = {}
-        arrivals: dict[object, dict[int, int]] = defaultdict(dict)
-        for entry in own:
-            if entry in closed or latest.setdefault(entry.content, entry.first_run) != entry.first_run:
-                rounds[0][entry] = True
-                continue
-            versions = arrivals[_key(entry, specs.get(entry.table))]
-            age = versions.setdefault(entry.first_run, len(versions))
-            if entry.bonds:  # it must not be judged apart from its mates, among which a newer one has taken its place
-                rounds[0][entry] = age > 0
-            elif age < _MOST_VERSIONS or entry in fixes.corrections:
-                rounds[min(age, _MOST_VERSIONS - 1)][entry] = False
-        if untried := len(own) - sum(map(len, rounds)):
-            said = f"{untried:,} open rows are not replayed, since each has {_MOST_VERSIONS} newer ones with its key"
-            found.warn(said, remedy="They are closed once one of those has loaded.")
-        yield from filter(None, rounds)
-
-
-def _key(entry: Entry, spec: TableRules | None) -> object:
-    if entry.key is None:
-        return entry.origin
-    key = json.loads(entry.key)
-    if spec and spec.newer_by not in spec.match and len(key) > 1:
-        key.pop(spec.newer_by, None)
-    return entry.table, *sorted(key.items())
-
-
-def _alike(archive: Archive, rows: Sequence[Entry]) -> list[set[int]]:
-    """Sets of runs whose sources were read alike. A run is not parted, since its tables' rows may belong together."""
-    tables = defaultdict(set)
-    for entry in rows:
-        tables[entry.run_id].add(entry.table)
-    groups: list[tuple[set[int], dict[str, Replay]]] = []
-    for run_id in sorted(tables, reverse=True):
-        own = {table: Replay((run_id,), archive.sources([run_id], table, follows=False)) for table in tables[run_id]}
-        for runs, replays in groups:
-            try:
-                merged = {table: replay.beside(replays.get(table)) for table, replay in own.items()}
-            except InputError:
-                continue
-            if len(runs) < _MOST_RUNS:
-                runs.add(run_id)
-                replays |= merged
-                break
-        else:
-            groups.append(({run_id}, own))
-    return [runs for runs, _ in groups]
+    waiting = [entry for entry in rows if entry.awaits_snapshot]
+    for table in sorted({entry.table for entry in waiting}):
+        found.warn(f"some open rows of {table} {NEED_SNAPSHOT}", remedy="They load with the next snapshot.")
+    return [*doubtful, *waiting, *(entry for entry in rows if entry.table in reasons)]

@@ -120,6 +120,8 @@ class BondCheck(Check):
 
     bond: Bond
     as_parent: bool
+    # So does NULL in one of these, since every row must have a value there.
+    required: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

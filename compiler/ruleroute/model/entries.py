@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     rules: tuple[str, ...]
     # The sets of its run that it belongs to.
     bonds: tuple[str, ...]
+    # A snapshot has left rows in the target for the sake of its set, which a replay would not remove.
+    awaits_snapshot: bool
 
     @property
     def origin(self) -> tuple[str, int, int]:
@@ -34,20 +36,28 @@ class Entry(NamedTuple):
         return (self.table, self.identity) if self.identity else self.origin
 
 
-def with_mates(rows: Iterable[Entry], among: Sequence[Entry]) -> set[Entry]:
-    """And all that are bound to them, also by way of others."""
+def parcels(rows: Sequence[Entry]) -> Iterator[list[Entry]]:
+    """Each row with all that are bound to it, also by way of others."""
     members = defaultdict(list)
-    for entry in among:
+    for entry in rows:
         for bond in entry.bonds:
             members[entry.run_id, bond].append(entry)
-    found = set(rows)
-    pending = list(found)
-    while pending:
-        entry = pending.pop()
-        mates = {mate for bond in entry.bonds for mate in members.pop((entry.run_id, bond), ())} - found
-        found |= mates
-        pending += mates
-    return found
+    seen = set()
+    for first in rows:
+        parcel = []
+        pending = [first]
+        while pending:
+            if (entry := pending.pop()) not in seen:
+                seen.add(entry)
+                parcel.append(entry)
+                pending += (mate for bond in entry.bonds for mate in members.pop((entry.run_id, bond), ()))
+        if parcel:
+            yield parcel
+
+
+def with_mates(rows: Iterable[Entry], among: Sequence[Entry]) -> set[Entry]:
+    own = set(rows)
+    return own.union(*(parcel for parcel in parcels([e for e in among if e.bonds]) if not own.isdisjoint(parcel)))
 
 
 class RowId(NamedTuple):

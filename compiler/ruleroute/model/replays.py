@@ -8,6 +8,7 @@ from ruleroute.diagnostics import InputError, refusal
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.schema import Column
 
+NEED_SNAPSHOT = "go with the removal of rows that their snapshot lacked, so they cannot be replayed"
 ONE_AT_A_TIME = "Give --replay open, or replay one run at a time, the oldest first."
 
 

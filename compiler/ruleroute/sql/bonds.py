@@ -5,6 +5,8 @@ BOND   the set's number, which is the same in all tables of the run
 PULLS  1 if the set falls when this row is rejected
 """
 
+from collections.abc import Sequence
+
 from ruleroute.model.check_plan import BondCheck
 from ruleroute.model.conditions import ForeignKey, Predicate
 from ruleroute.model.gate_rules import Bond, BreaksParent
@@ -13,6 +15,8 @@ from ruleroute.sql.helper_columns import BOND, PULLS, ROW, RULE, STATE
 from ruleroute.sql.scope import EngineTable, Scope
 from ruleroute.sql.syntax import where
 from ruleroute.sql.table import RunTable
+
+PARENT = "ruleroute_bound_parent"
 
 
 def members(scope: Scope[EngineTable], table: EngineTable, is_spoilt: str) -> str:
@@ -71,10 +75,10 @@ def _outranked(table: RunTable, is_spoilt: str) -> str:
 
 def unplaced(table: RunTable) -> str | None:
     """A test for the rows of which there is no telling where they belong."""
-    checks = table.plan.cascade.bonds if table.plan.cascade else ()
     # The children of a new parent that cannot be read are orphans anyway.
-    needed = (check for check in checks if table.plan.merges or not check.as_parent)
+    needed = [check for check in table.plan.bonds if table.plan.merges or not check.as_parent]
     tests = dict.fromkeys(test for check in needed for test in table.lacks_values(check.needs))
+    tests |= dict.fromkeys(f"{table.column(name)} IS NULL" for check in needed for name in check.required)
     return " OR ".join(f"({test})" for test in tests) or None
 
 
@@ -91,8 +95,10 @@ def in_set(check: BondCheck, table: RunTable, test: str) -> str:
     return f"SELECT m.{ROW} FROM {table['members']} AS m WHERE m.{RULE} = {check.number} AND {test}"
 
 
-def breaks_parent(scope: Scope[EngineTable], table: EngineTable, test: BreaksParent, row: str) -> str:
-    """Whether the row's parent is one that the batch does not bring, and breaks its rule once the batch is in."""
+def breaks_parent(
+    scope: Scope[EngineTable], table: EngineTable, test: BreaksParent, row: str, tests: Sequence[str] = ()
+) -> str:
+    """Whether the row's PARENT passes the tests, is not in the batch, and breaks its rule once the batch is in."""
     syntax = table.syntax
     key = test.key
     demand = test.demand
@@ -102,16 +108,16 @@ def breaks_parent(scope: Scope[EngineTable], table: EngineTable, test: BreaksPar
     target = table.schema.tables.get(key.parent)
     parents = f"{syntax.own_rows(key.parent, target)} AS {syntax.quote(key.parent.name)}"
     broken = f"(SELECT * FROM {parents} WHERE {syntax.violation(condition, applies, target)})"
-    is_broken = _has_parent(table, key, row, broken, [])
+    is_broken = _has_parent(table, key, row, broken, tests)
     parent = scope.tables.get(key.parent)
     if parent is None or not parent.check.staged:
         return is_broken
-    return f"NOT {_has_parent(table, key, row, parent['rows'], parent.is_current('ruleroute_p'))} AND {is_broken}"
+    return f"NOT {_has_parent(table, key, row, parent['rows'], parent.is_current(PARENT))} AND {is_broken}"
 
 
-def _has_parent(table: RunTable, key: ForeignKey, row: str, parents: str, tests: list[str]) -> str:
-    joined = table.syntax.joins(key, table.check.name, table.schema, row, "ruleroute_p")
-    return f"EXISTS (SELECT 1 FROM {parents} AS ruleroute_p WHERE {' AND '.join([joined, *tests])})"
+def _has_parent(table: RunTable, key: ForeignKey, row: str, parents: str, tests: Sequence[str]) -> str:
+    joined = table.syntax.joins(key, table.check.name, table.schema, row, PARENT)
+    return f"EXISTS (SELECT 1 FROM {parents} AS {PARENT} WHERE {' AND '.join([joined, *tests])})"
 
 
 def breaks_either_parent(scope: Scope[EngineTable], table: EngineTable, test: BreaksParent) -> str:

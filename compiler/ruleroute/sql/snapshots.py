@@ -19,6 +19,7 @@ from ruleroute.sql.helper_columns import FILE, ROW, RULE, STATE
 from ruleroute.sql.scope import EngineTable, Scope
 from ruleroute.sql.syntax import ALWAYS, NEVER, where
 from ruleroute.sql.table import RunTable
+from ruleroute.store.format import AWAITS_SNAPSHOT
 from ruleroute.store.store import Store
 
 
@@ -43,8 +44,14 @@ def _marked(table: RunTable, test: str | None = None) -> str:
 
 def _is_live(table: RunTable) -> str:
     """A row without a key can be in no batch, and one that is marked is not missing anew."""
-    has_key = table.syntax.is_surely_true(table.same_row("t", "t"))
-    return f"{has_key} AND NOT ({table.is_marked('t', table.marks())})" if table.marks() else has_key
+    key = table.check.match_key
+    # Not as `t.a = t.a`, of which a planner expects next to no rows.
+    tests = [] if key and key.key.nulls_equal else [f"{part} IS NOT NULL" for part in table.match_parts("t")]
+    if key and key.where:
+        tests.append(table.syntax.is_surely_true(table.syntax.of_row(key.where.sql, "t")))
+    if table.marks():
+        tests.append(f"NOT ({table.is_marked('t', table.marks())})")
+    return " AND ".join(tests) or ALWAYS
 
 
 def _is_missing(table: RunTable) -> str:
@@ -54,6 +61,11 @@ def _is_missing(table: RunTable) -> str:
 def _is_listed(table: RunTable, row: str, *, stays: bool) -> str:
     state = "IS NOT NULL" if stays else "IS NULL"
     return f"EXISTS (SELECT 1 FROM {table['missing']} AS k WHERE {table.same_row(row, 'k')} AND k.{RULE} {state})"
+
+
+def _is_mate(table: RunTable, bond: gate_rules.Bond) -> str:
+    pairs = ((table.match_column(name, "t"), table.match_column(name, "r")) for name in bond.columns)
+    return " AND ".join(table.syntax.equal_or_both_null(*pair) for pair in pairs)
 
 
 @dataclass
@@ -78,6 +90,8 @@ class Snapshots(Generic[EngineTable]):
                 self._spare(table, check, counted[table.check.name], stale[table.check.name]) for table, check in checks
             ):
                 pass
+            for table, check in checks:
+                self._note_waiting(table, check)
         return {table.check.name: self._counted(table, counted[table.check.name]) for table in self.tables}
 
     def remove(self) -> Iterator[tuple[TableName, int]]:
@@ -132,6 +146,13 @@ class Snapshots(Generic[EngineTable]):
         )
         return missing._replace(staying=dict(self.store.execute(query)))
 
+    def _note_waiting(self, table: EngineTable, check: MissingCheck) -> None:
+        """A replay removes nothing, so it must not load the rejected rows for whose sake others stay."""
+        if isinstance(check.test, gate_rules.IsBound) and not check.test.as_parent:
+            tests = f"{_is_mate(table, check.test.bond)} AND {_is_listed(table, 't', stays=True)}"
+            rows = f"{table.rejected_rows} AS r WHERE EXISTS (SELECT 1 FROM {table.target} AS t WHERE {tests})"
+            self.write(f"INSERT INTO {table['members']} SELECT 0, r.{ROW}, {AWAITS_SNAPSHOT}, 0 FROM {rows}")
+
     def _spare(self, table: EngineTable, check: MissingCheck, missing: Missing, stale: int) -> int:
         test = self._test(table, check.test, missing, stale)
         if test is None:
@@ -154,8 +175,11 @@ class Snapshots(Generic[EngineTable]):
                 return f"EXISTS (SELECT 1 FROM (SELECT {_marked(table)}) AS {table.alias} WHERE {broken})"
             case gate_rules.IsBound(bond, as_parent=False):
                 return self._is_bound(table, bond)
-            case gate_rules.BreaksParent(key) if key.parent not in self.scope.plan.removal_order:
-                return bonds.breaks_parent(self.scope, table, test, "t")
+            case gate_rules.BreaksParent(key):
+                parent = self.scope.tables.get(key.parent)
+                is_deleted = parent is not None and parent in self.tables and not parent.marks()
+                stays = [f"NOT {_is_listed(parent, bonds.PARENT, stays=False)}"] if parent and is_deleted else []
+                return bonds.breaks_parent(self.scope, table, test, "t", stays)
         return None
 
     def _is_referred(self, table: EngineTable, test: gate_rules.IsReferred) -> str:
@@ -179,10 +203,9 @@ class Snapshots(Generic[EngineTable]):
         return f"EXISTS (SELECT 1 FROM ({rows}) AS c WHERE {refers})"
 
     def _is_bound(self, table: EngineTable, bond: gate_rules.Bond) -> str:
-        """To rows of the batch that have been rejected, or to missing ones that stay."""
+        """To rows of the batch that are rejected or stale, or to missing ones that stay."""
         syntax = table.syntax
-        pairs = ((table.match_column(name, "t"), table.match_column(name, "r")) for name in bond.columns)
-        is_mate = " AND ".join(syntax.equal_or_both_null(*pair) for pair in pairs)
+        is_mate = _is_mate(table, bond)
 
         def has(rows: str, *tests: str) -> str:
             return f"EXISTS (SELECT 1 FROM {rows} AS r WHERE {' AND '.join(tests)})"
@@ -194,6 +217,8 @@ class Snapshots(Generic[EngineTable]):
             is_parent = syntax.joins(bond.key, bond.table, table.schema, "t", "r")
             causes.append(has(parent.rejected_rows, is_parent))
             loads.append(has(parent.passing_rows, is_parent))
+            if parent.plan.merges:
+                causes.append(has(parent["rows"], is_parent, f"r.{STATE} = '{State.STALE}'"))
             if parent in self.tables:
                 causes.append(has(parent.target, is_parent, _is_listed(parent, "r", stays=True)))
         return f"{bonds.belongs(table, bond, 't')} AND NOT ({' OR '.join(loads)}) AND ({' OR '.join(causes)})"

@@ -103,7 +103,8 @@ class Archive:
         if rows:
             return quarantine.count_rejected_rows(self.store, selection)
         findings = selected_findings(self.store, selection)
-        return int(self.store.scalar(f"SELECT {self.syntax.sql.count}(*) FROM {findings}"))
+        ((count,),) = self.store.stream(f"SELECT {self.syntax.sql.count}(*) FROM {findings}")
+        return int(count)
 
     def is_from_files(self, run_id: int, table: str) -> bool:
         """Whether no finding of a row lacks a line."""

@@ -14,6 +14,9 @@ SUPERSEDED = "superseded"
 DISMISSED = "dismissed"
 # It was only checked, so it waits for no load.
 CHECKED = "checked"
+# Among a row's `bonds`: its snapshot has left missing rows in the target for its sake.
+AWAITS_SNAPSHOT = -1
+
 # Conditions on `quarantine` and on `run_log`.
 OPEN = "replayed_by IS NULL AND closed_by IS NULL"
 FINISHED = "status IN ('done', 'held')"

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ruleroute.model.entries import Entry
-from ruleroute.store.format import OPEN
+from ruleroute.store.format import AWAITS_SNAPSHOT, OPEN
 from ruleroute.store.store import Store
 
 
@@ -29,8 +29,11 @@ def read_entries(store: Store, condition: str) -> list[Entry]:
     entries = []
     for table, run_id, row_id, first_run, first_row, identity, key, rules, bonds in store.stream(query):
         listed = names.get(rules) or names.setdefault(rules, tuple(json.loads(rules)))
-        sets = tuple((bonds or "").split())
-        entries.append(Entry(table, run_id, row_id, first_run, first_row, identity, key, listed, sets))
+        numbers = (bonds or "").split()
+        sets = tuple(number for number in numbers if number != str(AWAITS_SNAPSHOT))
+        entries.append(
+            Entry(table, run_id, row_id, first_run, first_row, identity, key, listed, sets, len(sets) < len(numbers))
+        )
     return entries
 
 

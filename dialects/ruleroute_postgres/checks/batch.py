@@ -12,7 +12,7 @@ from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Example, TableResult
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.tally import Tally, Written
+from ruleroute.model.tally import Missing, Tally, Written
 from ruleroute.sql.batch import EXAMPLES, SqlBatch
 from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.sql.helper_columns import CAUSE, FILE, LINE, ROW, RULE
@@ -131,6 +131,10 @@ class PostgresBatch(SqlBatch[PostgresTable]):
             return [Written(self.connection.execute(writes.insert(renderers[0])).rowcount, updated=0)]
         (counts,) = self.store.execute(writes.together(renderers))
         return [Written(*pair) for pair in zip(counts[::2], counts[1::2], strict=True)]
+
+    def find_missing(self) -> Mapping[TableName, Missing]:
+        with settings(self.connection, JOINING):  # the planner cannot know how many of them stay
+            return super().find_missing()
 
     def write(self, sql: str) -> int:
         return self.connection.execute(sql).rowcount

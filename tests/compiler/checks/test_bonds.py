@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruleroute
-from shop import SCHEMA, TABLES, deliver, ids, outcomes
+from shop import SCHEMA, TABLES, deliver, edit, ids, outcomes
 
 pytestmark = pytest.mark.any_version
 
@@ -67,7 +67,7 @@ def test_a_line_that_is_sent_again_alone_lets_its_order_load(engine, load):
     assert ruleroute.findings(db=engine.url, open=True).open_rows == 0
 
 
-@pytest.mark.parametrize("line", ["x,2,2", "1,2"])
+@pytest.mark.parametrize("line", ["x,2,2", "1,2", ",2,2"])
 def test_a_line_that_does_not_show_its_order_holds_the_batch(engine, load, line):
     run = load(orders="1,1,1", lines=f"1,1,1 {line}")
     assert (run.ok, ids(engine, "orders")) == (False, [])
@@ -185,3 +185,65 @@ def test_a_successor_takes_over_from_the_version_that_closes(engine, work, key):
     run = ruleroute.load(db=engine.url, file=work.write("t.csv", "\n".join(["id,person,starts,ends,pay", *rows])))
     assert outcomes(run) == {"t": {"inserted": 1, "updated": 1, "rejected": 6}}
     assert ids(engine, "t WHERE ends IS NULL") == [2, 3, 4, 11]
+
+
+def test_an_order_that_is_sent_again_with_fewer_lines_loads_so(engine, load):
+    load(orders="1,2,30", lines="1,1,10 1,2,20")
+    load(orders="1,2,10", lines="1,1,10")
+    engine.run("INSERT INTO customers (id, email) VALUES (2, 'a@b')")
+    load()
+    assert (ids(engine, "orders", "id, total"), ids(engine, "lines", "order_id, n")) == ([(1, 10)], [(1, 1)])
+
+
+@pytest.mark.parametrize(
+    ("settings", "nights", "expected"),
+    [
+        ({"newer_by": "v"}, ['"v": 5, "x": 1', '"v": 3, "x": 2'], [(5, 1)]),
+        ({}, ['"v": 5', '"x": 2'], [(5, 2)]),
+    ],
+    ids=["version", "columns"],
+)
+def test_a_replay_loses_no_version_of_a_bound_row(db, work, settings, nights, expected):
+    db.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, p int REFERENCES p, v int, x int)")
+    work.rules(load="upsert", together="p", **settings)
+    for night in nights:
+        ruleroute.load(db=db.url, file=work.write("t.jsonl", f'{{"id": 1, "p": 1, {night}}}\n'))
+    db.run("INSERT INTO p VALUES (1)")
+    ruleroute.load(db=db.url, replay="open")
+    assert (db.rows("SELECT v, x FROM t"), ruleroute.findings(db=db.url, open=True).open_rows) == (expected, 0)
+
+
+def test_an_order_whose_key_is_corrected_takes_its_lines_along(engine, work, load):
+    work.tables({"orders": {"rules": []}, "lines": TABLES["lines"]})
+    load(orders="2x,1,3", lines="2,1,3")
+    ruleroute.findings(db=engine.url, tables="orders", rows=True, out="rejects.xlsx")
+    edit("rejects.xlsx", {("orders", "2x"): {"id": "2"}})
+    run = ruleroute.load(db=engine.url, fixes="rejects.xlsx")
+    assert outcomes(run) == {"orders": {"inserted": 1}, "lines": {"inserted": 1}}
+
+
+@pytest.mark.parametrize("orders", ["1,0,1 2,3,5", "2,3,5"], ids=["stale", "marked"])
+def test_the_lines_of_an_order_that_stays_as_it_is_are_not_deleted(engine, work, orders):
+    engine.run("""CREATE TABLE orders (id int PRIMARY KEY, total int, v int, gone int);
+        CREATE TABLE lines (order_id int, n int, amount int, PRIMARY KEY (order_id, n));
+        INSERT INTO orders VALUES (1, 3, 5, NULL), (2, 3, 5, NULL);
+        INSERT INTO lines VALUES (1, 1, 3), (2, 1, 3)""")
+    snapshot = {"load": "snapshot", "max_missing_rate": "100%"}
+    total = {"check": "total = (SELECT coalesce(sum(l.amount), 0) FROM lines l WHERE l.order_id = orders.id)"}
+    own = {"newer_by": "v", "missing": {"set": {"gone": 1}}, "rules": [total]}
+    work.tables({"orders": snapshot | own, "lines": TABLES["lines"] | snapshot})
+    work.write("in/orders.csv", "\n".join(["id,total,v", *orders.split()]))
+    assert ruleroute.load(db=engine.url, folder=deliver(work, "in", lines="2,1,3")).ok
+    assert ids(engine, "lines", "order_id, n") == [(1, 1), (2, 1)]
+
+
+def test_a_set_that_replaces_missing_rows_waits_for_the_next_snapshot(engine, work):
+    engine.run("CREATE TABLE t (id int PRIMARY KEY, person int, pay int);\nINSERT INTO t VALUES (1, 1, 1)")
+    settings = {"load": "snapshot", "max_missing_rate": "100%", "together": "person"}
+    work.rules({"check": "pay > 0"}, **settings)
+    ruleroute.load(db=engine.url, file=work.write("t.csv", "id,person,pay\n2,1,0\n3,2,0\n"))
+    work.rules(**settings)
+    with pytest.raises(ruleroute.InputError, match="go with the removal"):
+        ruleroute.load(db=engine.url, replay=1)
+    assert "go with the removal" in ruleroute.load(db=engine.url, replay="open").warnings[0]
+    assert ids(engine, "t") == [1, 3]

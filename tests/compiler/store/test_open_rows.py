@@ -294,3 +294,12 @@ def test_no_option_changes_how_untouched_cells_are_read(db, work, wording):
         True,
         [1200],
     )
+
+
+def test_forget_sees_through_escapes(db, work):
+    db.run("CREATE TABLE t (id int PRIMARY KEY CHECK (id > 0), name text, more jsonb)")
+    work.write("t-1.jsonl", '{"id": 1, "name": "x"}\n{"name": "M\\u00fcller"\n{"id": 0, "more": ["to\\nann@x.org"]}\n')
+    work.write("t-2.csv", 'id,name\n2,"O""Neil, Pat",x\n-1,Miller\n')
+    ruleroute.load(db=db.url, tables="t", file="t-*")
+    ruleroute.forget(db=db.url, where=["name=Müller", 'name=O"Neil, Pat', "name=ann@x.org"])
+    assert db.column("SELECT record FROM ruleroute.quarantine") == ["-1,Miller"]

@@ -20,13 +20,13 @@ def default_match(table: RoutedTable, target: Table | None, loaded: Collection[s
     keys += [(r.condition, r.where) for r in table.rules if r.rule.severity is Severity.ERROR]
     plain = [key.columns for key, where in keys if isinstance(key, Unique) and not where and key.max_occurrence == 1]
     supplied = [columns for columns in plain if columns and (target is None or set(columns) <= set(loaded))]
-    return min(supplied, key=lambda columns: bool(_nullable_among(table, target, columns)), default=())
+    return min(supplied, key=lambda columns: bool(nullable_among(table, target, columns)), default=())
 
 
 def identified(check: TableCheck, found: Diagnostics) -> TableCheck:
     """Matching follows the key on the `match` columns as it is defined: its expressions, its filter and its NULLs."""
     key = _defining_key(check, found) if check.staged else None
-    nullable = _nullable_among(check.table, check.target, check.match)
+    nullable = nullable_among(check.table, check.target, check.match)
     is_made_up = bool({*check.omissible, *check.volatile} & {*check.match})
     if key is None:
         return replace(check, can_double=check.staged and bool(nullable or is_made_up or not check.match))
@@ -37,7 +37,7 @@ def identified(check: TableCheck, found: Diagnostics) -> TableCheck:
 def _defining_key(check: TableCheck, found: Diagnostics) -> MatchKey | None:
     keys = [key for key in _keys(check) if _columns_of(key.key) == set(check.match)]
     if whole := [key for key in keys if key.key.columns and not key.where]:
-        nullable = _nullable_among(check.table, check.target, check.match)
+        nullable = nullable_among(check.table, check.target, check.match)
         return next((key for key in whole if key.key.nulls_equal and nullable), None)
     if not keys or _is_unique(check):
         return None
@@ -89,7 +89,7 @@ def match_rules(check: TableCheck, lexicon: Lexicon) -> list[RoutedRule]:
     return [RoutedRule(rule, key, None, Reads(check.match), RuleClass.CROSS_ROW, Route.PIPELINE, "")]
 
 
-def _nullable_among(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
+def nullable_among(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
     required = {column.name for column in target.columns.values() if column.not_null} if target else set()
     for routed in table.rules:
         if not routed.rule.is_strict or routed.where:

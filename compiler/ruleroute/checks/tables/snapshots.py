@@ -94,7 +94,7 @@ def _references(
     for table in written.values():
         for routed in table.rules:
             key = routed.condition
-            if isinstance(key, ForeignKey) and key.parent == check.name and routed.rule.is_strict:
+            if isinstance(key, ForeignKey) and key.parent == check.name and routed.rule.severity is Severity.ERROR:
                 references.append((routed.rule.name, table.name, key))
     distinct: dict[object, tuple[str, TableName, ForeignKey]] = {}
     for name, child, key in references:

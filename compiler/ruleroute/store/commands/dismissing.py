@@ -24,7 +24,7 @@ def dismiss_rows(
             if archive.holds(run_id):  # to give up a batch that never loaded says nothing of the same rows in others
                 open_rows = [entry for entry in open_rows if entry.run_id == run_id]
         own = present(rows, open_rows)
-        going = bound_to(own, open_rows)
+        going = with_mates(own, open_rows)
         if going and not dry_run:
             with StoresRuns.of(session).changing(store, "dismiss the rows") as changed:
                 changed.require_extended()
@@ -63,13 +63,6 @@ def present(rows: Iterable[Entry], open_rows: Sequence[Entry]) -> set[Entry]:
         arrivals.setdefault(entry.content, set()).add(entry.first_run)
     twins = (e for e in open_rows if e.content in arrivals and e.first_run not in arrivals[e.content])
     return {*twins, *(entry for entry in open_rows if entry.origin in origins)}
-
-
-def bound_to(rows: set[Entry], open_rows: Sequence[Entry]) -> set[Entry]:
-    """With those that would otherwise load without them."""
-    while (more := present(with_mates(rows, open_rows), open_rows)) != rows:
-        rows = more
-    return rows
 
 
 def by_table(rows: Collection[Entry]) -> dict[str, int]:

@@ -12,18 +12,19 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Erasure
-from ruleroute.model.entries import Entry
+from ruleroute.model.entries import Entry, with_mates
 from ruleroute.model.history import Span
 from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.model.rules import TableRules
 from ruleroute.sources.files.headers import Names
 from ruleroute.store import erasing
 from ruleroute.store.archive import Archive
-from ruleroute.store.commands.dismissing import bound_to, by_table
+from ruleroute.store.commands.dismissing import by_table
 from ruleroute.store.commands.names import matching_tables, require_name, written_tables
 from ruleroute.store.commands.screening import RunScreen, read_screen
 
 Values = Mapping[str, str | None]
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class Clue:
         return max(re.findall(r"[a-rt-z0-9]+|s", self.value), key=len, default="")
 
     def is_in(self, text: str | None) -> bool:
-        return bool(self._word.search((text or "").casefold()))
+        """Also as JSON or a delimited file would escape it."""
+        text = text or ""
+        unescaped = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text) if "\\" in text else text
+        return any(self._word.search(form.casefold()) for form in {text, unescaped, text.replace('""', '"')})
 
     def columns_with(self, values: Values) -> set[str]:
         return {name for name, text in values.items() if self.is_in(text)}
@@ -146,7 +150,7 @@ def forget_rows(
             open_rows = archive.open_entries()
         addresses = {(row.table, row.run_id, row.row_id) for row in rows}
         own = {entry for entry in open_rows if entry[:3] in addresses}
-        along = bound_to(own, open_rows) - own
+        along = with_mates(own, open_rows) - own
         runs = {(item.run_id, item.table) for item in rows} | {(item.run_id, item.table) for item in findings}
         screen = read_screen(rules, db, session, store, runs)
         with stores.stored(store) as archive:

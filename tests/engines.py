@@ -99,7 +99,7 @@ def sql_server_database():
 
         mssql_python.pooling(enabled=False)  # a pooled session would keep the database from being dropped
     with open_connection(server) as admin, pytest.MonkeyPatch.context() as patch:
-        lacks = _allow_for_babelfish(patch) if "Babelfish" in admin.scalar("SELECT @@VERSION") else ()
+        lacks = allow_for_babelfish(patch) if "Babelfish" in admin.scalar("SELECT @@VERSION") else ()
         admin.execute(f"CREATE DATABASE {name}")
         try:
             with open_connection(url) as connection:
@@ -117,7 +117,7 @@ def _drop(admin, name):
     return admin.execute(f"DROP DATABASE {name}")
 
 
-def _allow_for_babelfish(patch):
+def allow_for_babelfish(patch):
     """It says that nobody has VIEW DEFINITION, and a TRY_CONVERT that fails in a write leaves a transaction open."""
     execute = Connection.execute
 

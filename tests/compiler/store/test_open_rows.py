@@ -152,7 +152,7 @@ def test_a_correction_keeps_masked_and_untouched_cells(engine, work, load):
 
 def test_a_correction_of_a_staged_row_goes_through_its_from(engine, work, load):
     engine.run("CREATE TABLE s (id int, p int, cents int);\nINSERT INTO s VALUES (1, NULL, -5), (2, 9, 5)")
-    work.rules(POSITIVE, source="s", columns={"price": {"from": "cents / 100.0"}})
+    work.rules(POSITIVE, source="s", columns={"price": {"from": {engine.dialect: "cents / 100.0"}}})
     ruleroute.load(db=engine.url)
     ruleroute.findings(db=engine.url, rows=True, out="rejects.xlsx")
     assert marked("rejects.xlsx") == [("t", "1", "cents"), ("t", "2", "p")]

@@ -6,7 +6,14 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
-from ruleroute.engine.capabilities import HoldsConstraints, ReadsDdl, ReadsFiles, TracesLineage, WritesScripts
+from ruleroute.engine.capabilities import (
+    HoldsConstraints,
+    ReadsDdl,
+    ReadsFiles,
+    TracesLineage,
+    WritesHooks,
+    WritesScripts,
+)
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Context, Translation
@@ -19,6 +26,7 @@ from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Schema
+from ruleroute.model.steps import Addition
 from ruleroute.model.typed import Typed
 from ruleroute_postgres.checks.column_types import PostgresTypes
 from ruleroute_postgres.checks.conversions import kind_of
@@ -29,7 +37,7 @@ from ruleroute_postgres.migrations.plan import limits
 from ruleroute_postgres.sql.text import fits
 
 
-class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, TracesLineage):
+class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, WritesHooks, TracesLineage):
     name = "postgres"
     title = "PostgreSQL"
     default_schema = "public"
@@ -81,6 +89,11 @@ class Postgres(Dialect, ReadsFiles, ReadsDdl, HoldsConstraints, WritesScripts, T
         from ruleroute_postgres.migrations.plan.rollout import PostgresRollout
 
         return PostgresRollout(schema, discreet=discreet, portable=portable)
+
+    def hook(self, additions: Sequence[Addition], schema: Schema, backup_suffix: str, *, discreet: bool) -> list[str]:
+        from ruleroute_postgres.migrations.plan.hook import hook
+
+        return hook(additions, schema, backup_suffix, discreet=discreet)
 
     def on_version(self, schema: Schema, version: int) -> Schema:
         return replace(schema, version=version) if isinstance(schema, PostgresSchema) and schema.version else schema

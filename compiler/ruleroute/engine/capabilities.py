@@ -118,6 +118,18 @@ class HoldsConstraints(Capability, ABC):
         """As SQL that a column of numbers can be compared with."""
 
 
+class WritesHooks(Capability, ABC):
+    ability = "write a post-hook for dbt"
+    remedy = "Make the models incremental, or declare the constraints in their contracts."
+
+    @abstractmethod
+    def hook(self, additions: Sequence[Addition], schema: Schema, backup_suffix: str, *, discreet: bool) -> list[str]:
+        """Statements that give a table the constraints that it lacks, in the transaction that has built it.
+
+        The table that it replaces is still there, with `backup_suffix` at the end of its name.
+        """
+
+
 class WritesScripts(Capability, ABC):
     ability = "write the checks as a script"
     remedy = "Run `ruleroute check`."

@@ -68,6 +68,8 @@ class RoutedRule:
     assumed: bool = False
     # Set unless the route is the pipeline.
     constraint_name: str = ""
+    # A constraint that was made for it earlier is in dbt's way.
+    must_go: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from ruleroute.model.rules import Rule, RuleSet, Severity, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.routing import recognise
 from ruleroute.routing.batch import route_batch_rule
+from ruleroute.routing.builds import Builds, is_insisted_on
 from ruleroute.routing.classify import classify
 from ruleroute.routing.keys import Keys, may_be_constraint
 from ruleroute.routing.naming import name_constraints
@@ -29,9 +30,9 @@ def route_rules(
 
     Unless it `insists`, a rule that cannot have its `route` goes to the pipeline.
     """
-    router = _Router(schema, written_in, engine, found, insists)
-    # References come second, because they depend on the keys that any table's rules declare.
     tables = respelled(rule_set.tables, schema, name_key(written_in, engine))
+    router = _Router(schema, written_in, engine, Builds(tables, engine), found, insists)
+    # References come second, because they depend on the keys that any table's rules declare.
     readings = [(table, router.read(table)) for table in tables]
     routed = [
         RoutedTable(router.with_mapping(table), router.route_all(table, rules), router.batch_rules(table))
@@ -42,7 +43,10 @@ def route_rules(
 
 
 class _Router:
-    def __init__(self, schema: Schema, written_in: Dialect, engine: Dialect, found: Diagnostics, insists: bool) -> None:
+    def __init__(
+        self, schema: Schema, written_in: Dialect, engine: Dialect, builds: Builds, found: Diagnostics, insists: bool
+    ) -> None:
+        self.builds = builds
         self.insists = insists
         self.schema = schema
         self.written_in = written_in
@@ -68,7 +72,8 @@ class _Router:
             if isinstance(reading.condition, Predicate) and not _must_stay_check(rule, reading.condition):
                 inside = recognise.not_null(reading.condition, target) or recognise.unique(reading.condition, target)
                 reading = replace(reading, condition=inside or reading.condition)
-            keys = self.keys if may_be_constraint(rule) else self.unenforced
+            is_enforced = may_be_constraint(rule) and self.builds.keeps_key(table.name, rule)
+            keys = self.keys if is_enforced else self.unenforced
             keys.add(table.name, reading.condition, reading.where)
             if isinstance(reading.condition, Unique) and reading.condition.primary:
                 if primary:
@@ -132,17 +137,24 @@ class _Router:
         condition = reading.condition
         where = reading.where
         behaviour = reading.reads.behaviour
+        unwise = None if is_insisted_on(rule) else self.builds.unwise(table.name, condition)
+        # For a reference dbt's reason comes first, since it may be why the parent has no key.
+        hindrance = unwise if isinstance(condition, ForeignKey) and not where else None
         obstacle = (
             _kept_out(rule)
+            or self.builds.impossible(table.name, condition)
+            or hindrance
             or self.obstacle(table.name, reading, rule_class, because)
             or self.engine_obstacle(table.name, reading)
+            or unwise
         )
-        if obstacle and rule.route in ("constraint", "check") and self.insists:
+        if obstacle and is_insisted_on(rule) and self.insists:
             raise refusal(
                 f"no constraint is possible: {obstacle}", rule.place_of("route"), f"Remove `route: {rule.route}`."
             )
         if obstacle:
-            return RoutedRule(rule, condition, where, reading.reads, rule_class, Route.PIPELINE, obstacle)
+            routed = RoutedRule(rule, condition, where, reading.reads, rule_class, Route.PIPELINE, obstacle)
+            return replace(routed, must_go=bool(hindrance))
         route, reason = _constraint(reading)
         assumed = None if rule.route == "constraint" else behaviour.assumed
         if behaviour.unstable:
@@ -151,6 +163,7 @@ class _Router:
             reason += f"; assumed {assumed}"
         if isinstance(condition, Predicate | ForeignKey) and not condition.enforced:
             reason = "only declared in the schema, by `enforced: false`; the gate alone rejects bad rows"
+        reason += self.builds.caveat(table.name, condition)
         return RoutedRule(rule, condition, where, reading.reads, rule_class, route, reason, bool(assumed))
 
     def obstacle(self, table: TableName, reading: Reading, rule_class: RuleClass, because: str) -> str | None:

@@ -20,6 +20,11 @@ class _Objection(Exception):
         self.remedy = remedy
 
 
+def _is_only_rerouted(routed: RoutedRule) -> bool:
+    """Nobody has asked for its constraint to go, and that does no harm."""
+    return routed.rule.is_strict and routed.rule.route != "pipeline" and not routed.must_go
+
+
 @dataclass(frozen=True)
 class Dropper:
     state: PlanState
@@ -51,7 +56,7 @@ class Dropper:
         urgent = demoted or (ours and allowed and not self._needs_consent(existing))
         rule = pipeline_rule.rule.name if pipeline_rule else existing.rule
         drop = Drop(existing, rule, matching.existing[existing].columns, urgent, demoted, allowed)
-        if not allowed and pipeline_rule and pipeline_rule.rule.is_strict and pipeline_rule.rule.route != "pipeline":
+        if not allowed and pipeline_rule and _is_only_rerouted(pipeline_rule):
             if not (existing.mark and existing.mark.adopted):
                 message = f"stays, though its rule would not be made a constraint now: {pipeline_rule.reason}"
                 remedy = "Add `route: constraint` to keep it, or `route: pipeline` to drop it."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.engine.dialect import Dialect
+from ruleroute.interop.importers.builds import Build
 from ruleroute.interop.importers.items import Item
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
@@ -33,6 +34,8 @@ class Test:
     notes: list[str] = field(default_factory=list)
     # Of the tables that its SQL names without one, where that is not the engine's default.
     schema: str | None = None
+    # It is a constraint that dbt makes itself.
+    is_declared: bool = False
 
 
 @dataclass
@@ -49,8 +52,12 @@ class Draft:
     settings: dict[TableName, Settings] = field(default_factory=dict)
     # The tables and views that no constraint may touch.
     unconstrained: set[TableName] = field(default_factory=set)
+    # Of the tables that dbt builds.
+    builds: dict[TableName, Build] = field(default_factory=dict)
     # Where the input says that a table is. "" stands for the one that dbt builds in.
     databases: dict[TableName, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # By an input's name: what it is known by wherever it is kept.
+    origins: dict[str, str] = field(default_factory=dict)
     # The options that have had a say.
     used: set[str] = field(default_factory=set)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ruleroute.diagnostics import Diagnostics, InputError, printable, refusal
 from ruleroute.files import TextFile
+from ruleroute.interop.importers.builds import Adviser
 from ruleroute.interop.importers.draft import Draft, Settings, Test
 from ruleroute.interop.importers.table_names import elsewhere, with_schemas
 from ruleroute.model.conditions import ForeignKey, Unique
@@ -16,6 +17,7 @@ from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.schema import Schema
+from ruleroute.routing.keys import may_be_constraint
 from ruleroute.routing.router import route_rules
 from ruleroute.rules.derive.entries import Describer
 from ruleroute.rules.file.reader import read_files
@@ -31,6 +33,8 @@ class ImportedTable:
     name: TableName
     settings: Settings
     tests: list[Test] = field(default_factory=list)
+    # Those that its rules could have a foreign key to.
+    parents: set[TableName] = field(default_factory=set)
 
 
 class _ReadRule(NamedTuple):
@@ -67,7 +71,25 @@ def imported_tables(draft: Draft, target_schema: str | None) -> list[ImportedTab
             draft.used.add("--target-schema")
         tables[target] = table = ImportedTable(target, source | draft.settings.get(name, {}), tests[name])
         _settle(draft, table, unreachable, is_staging=draft.is_staging(name) and "source" not in table.settings)
+    for parent in sorted({parent for table in tables.values() for parent in table.parents}):
+        if _materialized(draft, parent):
+            tables.setdefault(parent, ImportedTable(parent, {}))
+    for table in tables.values():
+        table.settings = _materialized(draft, table.name) | table.settings
+    _warn_of_assumptions(draft, [name for name in tables if name in draft.builds and draft.builds[name].is_assumed])
     return list(tables.values())
+
+
+def _materialized(draft: Draft, table: TableName) -> Settings:
+    build = draft.builds.get(table)
+    return {"materialized": build.materialized} if build and build.materialized else {}
+
+
+def _warn_of_assumptions(draft: Draft, tables: Sequence[TableName]) -> None:
+    if tables := [table for table in tables if not draft.is_staging(table)]:
+        others = f" and {len(tables) - 1:,} more" if len(tables) > 1 else ""
+        message = f"the input does not say how dbt builds {tables[0]}{others}, so `materialized: table` is assumed"
+        draft.found.warn(message, None, "Import the project's folder or its manifest, or correct that key.")
 
 
 def _routed(draft: Draft, table: TableName, rule: Settings) -> Sequence[RoutedRule]:
@@ -107,6 +129,7 @@ def _settle(draft: Draft, table: ImportedTable, unreachable: Mapping[TableName, 
     for each in read:
         if each.first.route is Route.PRIMARY_KEY and isinstance(each.first.condition, Unique):
             primary_keys.add(frozenset(each.first.condition.keys))
+    declared = {_subject(each.first) for each in read if each.test.is_declared}
     seen: set[object] = set()
     names: set[str] = set()
     for test, rule, rules in read:
@@ -123,9 +146,23 @@ def _settle(draft: Draft, table: ImportedTable, unreachable: Mapping[TableName, 
         seen.add(identity)
         parents = [first.condition.parent] if isinstance(first.condition, ForeignKey) else first.reads.tables
         # With a schema at hand the router may find a constraint where it finds none now.
-        if first.rule.is_strict and not first.rule.batch and (is_staging or any(map(draft.is_staging, parents))):
-            rule = {key: value for key, value in rule.items() if key != "constraint"} | {"route": "pipeline"}
+        if may_be_constraint(first.rule) and not first.rule.batch:
+            if is_staging or any(map(draft.is_staging, parents)):
+                rule = rule | {"route": "pipeline"}
+            else:
+                table.parents.update(parents)
+                # dbt makes a contract's constraints itself, and a rule that asked for other options would conflict.
+                if _subject(first) not in declared:
+                    settings, note = Adviser(draft.builds, draft.dialect).advice(table.name, rule, first)
+                    rule = {**rule, **settings}
+                    test.notes += filter(None, [note])
+            if rule.get("route") == "pipeline":
+                rule.pop("constraint", None)
         test.rules.append(_with_free_name(rule, test, names))
+
+
+def _subject(routed: RoutedRule) -> object:
+    return type(routed.condition), frozenset(routed.reads.columns)
 
 
 def _with_free_name(rule: Settings, test: Test, taken: set[str]) -> Settings:

@@ -27,6 +27,7 @@ def read_constraints(relations: Relations, key: tuple[str, ...], of_table: Item,
             with draft.test(constraint, f"a constraint on {key[-1]}") as test:
                 test.table = relations.table(key)
                 test.schema = None
+                test.is_declared = True
                 forms = Forms(draft.dialect, test.table)
                 if owner:
                     own = [column_sql(forms, owner)]

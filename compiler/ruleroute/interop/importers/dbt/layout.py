@@ -10,14 +10,19 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place
 from ruleroute.files import read_text
+from ruleroute.interop.importers.dbt.building import HOOKS
 from ruleroute.interop.importers.dbt.project import SETTINGS, folders, read_settings
+from ruleroute.interop.importers.dbt.relations import REFERENCE
 from ruleroute.interop.importers.items import Item, item_of
 from ruleroute.rules.file.document import MAX_BYTES, read_document
 
 Config = dict[str, Item]
 
 _FOLDERS = {"models": "model", "seeds": "seed", "snapshots": "snapshot", "macros": "macro", "tests": "test"}
-_PLACING = re.compile(r"\b(alias|schema|database|target_schema|target_database|materialized)['\"]?\s*[=:]")
+_TELLING = re.compile(
+    r"\b(alias|schema|database|target_schema|target_database"
+    r"|materialized|incremental_strategy|unique_key|pre[-_]hook|post[-_]hook)['\"]?\s*[=:]"
+)
 # A hook has Jinja inside its quotes.
 _ARGUMENTS = r"""\((?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^"'])*?\)"""
 CONFIG_CALL = re.compile(rf"\{{\{{-?\s*config\s*({_ARGUMENTS})\s*-?}}}}|\bdbt\.config(\(.*?\))\s*$", re.S | re.M)
@@ -41,13 +46,20 @@ class Definition:
         """What only Jinja could work out stays a template."""
         found: dict[str, object] = {}
         for call in CONFIG_CALL.finditer(self.code):
-            before = self.code[: call.start()]
             arguments = call[1] or call[2]
-            is_conditional = len(re.findall(r"\{%-?\s*if\b", before)) > len(re.findall(r"\{%-?\s*endif", before))
-            found |= {key: f"{{{{ config({key}=...) }}}}" for key in _PLACING.findall(arguments)}
-            if not is_conditional:
+            found |= {key: f"{{{{ config({key}=...) }}}}" for key in _TELLING.findall(arguments)}
+            if not self._is_conditional(call):
                 found |= _constants(arguments)
         return item_of(found, Place(str(self.path))).entries
+
+    @property
+    def references(self) -> list[re.Match[str]]:
+        """The calls of ref() and source() that dbt is sure to see."""
+        return [call for call in REFERENCE.finditer(self.code) if not self._is_conditional(call)]
+
+    def _is_conditional(self, call: re.Match[str]) -> bool:
+        before = self.code[: call.start()]
+        return len(re.findall(r"\{%-?\s*if\b", before)) > len(re.findall(r"\{%-?\s*endif", before))
 
 
 def _constants(arguments: str) -> dict[str, object]:
@@ -66,6 +78,9 @@ def _constants(arguments: str) -> dict[str, object]:
                 found[name] = value.value
             elif isinstance(value, ast.Name) and value.id in _WORDS:
                 found[name] = _WORDS[value.id]
+            elif isinstance(value, ast.List | ast.Tuple):
+                with suppress(ValueError):  # it holds a call
+                    found[name] = [str(ast.literal_eval(item)) for item in value.elts]
     return found
 
 
@@ -115,15 +130,20 @@ class Layout:
 
     def config(self, section: str, path: Sequence[str]) -> Config:
         """What dbt_project.yml sets on the way down that path."""
+        return {key: item for level in self.levels(section, path) for key, item in level.items()}
+
+    def levels(self, section: str, path: Sequence[str]) -> Iterator[Config]:
         level = self.settings[section]
-        found = Config()
         for step in (str(self.settings["name"].data), *path, None):
             entries = level.entries if level.is_mapping else {}
-            found |= {k.removeprefix("+"): item for k, item in entries.items() if k[:1] == "+" or not item.is_mapping}
+            yield {
+                key.removeprefix("+"): item
+                for key, item in entries.items()
+                if key[:1] == "+" or key in HOOKS or not item.is_mapping
+            }
             if step not in entries:
                 break
             level = entries[step]
-        return found
 
 
 def _code(path: Path) -> str:

@@ -10,6 +10,7 @@ from ruleroute.diagnostics import InputError, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.files import TextFile
 from ruleroute.interop.importers.dbt import generic
+from ruleroute.interop.importers.dbt.building import HOOKS, read_build
 from ruleroute.interop.importers.dbt.calls import configured
 from ruleroute.interop.importers.dbt.declarations import read_constraints, read_freshness
 from ruleroute.interop.importers.dbt.layout import COMMENT, CONFIG_CALL
@@ -20,7 +21,6 @@ from ruleroute.interop.importers.items import Item, item_of
 from ruleroute.model.names import TableName
 
 _TABLES = ("model", "seed", "snapshot", "source")
-_STORED = ("table", "incremental", "seed", "snapshot")
 
 
 class Located(NamedTuple):
@@ -62,12 +62,13 @@ class Manifest:
         root = self.metadata["project_name"].data
         # Packages may have models of the same name. A plain ref() means the project's own.
         nodes = dict(self.items(*_TABLES))
+        tables = {name: _relation(relations.draft, node) for name, node in nodes.items()}
         for name in sorted(nodes, key=lambda name: nodes[name]["package_name"].data != root):
             node = nodes[name]
             own = node["name"].written
             version = node["version"]
             kind = node["config"]["materialized"].data
-            table = _relation(relations.draft, node)
+            table = tables[name]
             place = f"{own} is ephemeral, and has no table" if kind == "ephemeral" else table
             if node["source_name"]:
                 key: tuple[str, ...] = (node["source_name"].written, own)
@@ -81,7 +82,11 @@ class Manifest:
                 for called in names:
                     relations.known[f"{package}/{called}",] = place
                     relations.known.setdefault((called,), place)
-            if kind not in _STORED or "staging" in [part.data for part in node["fqn"].items[1:-1]]:
+            build = read_build(relations.draft, kind, node["config"].entries, (node["config"][key] for key in HOOKS))
+            build.after = {tables[i.written] for i in node["depends_on"]["nodes"].items if i.written in tables}
+            if not node["source_name"]:
+                relations.draft.builds[table] = build
+            if not build.materialized or "staging" in [part.data for part in node["fqn"].items[1:-1]]:
                 relations.draft.unconstrained.add(table)
             if node["database"] and kind != "ephemeral":
                 relations.draft.databases[table].add(node["database"].written)
@@ -119,6 +124,7 @@ def read(draft: Draft, file: TextFile) -> None:
     manifest = Manifest.read(file)
     relations = Relations(draft, is_complete=True)
     _refuse_other_engine(draft, manifest)
+    draft.origins[file.name] = f"the manifest of {manifest.metadata['project_name'].data or 'dbt'}"
     own = f"macro.{manifest.metadata['project_name'].data}."
     relations.note_macros(name.removeprefix(own) for name in manifest.macros if name.startswith(own))
     tables = manifest.locate(relations)

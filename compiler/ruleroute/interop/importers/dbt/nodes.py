@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from ruleroute.interop.importers.builds import Build
 from ruleroute.interop.importers.dbt import project
+from ruleroute.interop.importers.dbt.building import HOOKS, read_build
 from ruleroute.interop.importers.dbt.calls import rendered
 from ruleroute.interop.importers.dbt.layout import Config, Layout
-from ruleroute.interop.importers.dbt.relations import Relations, default_alias, folded
+from ruleroute.interop.importers.dbt.relations import REFERENCE, Relations, default_alias, folded
 from ruleroute.interop.importers.items import TEMPLATE, Item, item_of
 from ruleroute.model.names import TableName
 
@@ -16,7 +19,7 @@ SECTIONS = ("models", "seeds", "snapshots", "sources")
 
 Key = tuple[str, ...]
 
-_STORED = ("table", "incremental", "seed", "snapshot")
+_OWN_KINDS = {"seeds": "seed", "snapshots": "snapshot"}
 _MANIFEST = "import the manifest"
 
 
@@ -40,11 +43,22 @@ class Node:
     # Why `table` is only a guess; why there is none.
     doubt: str | None = None
     absence: str | None = None
+    # A source has none.
+    build: Build | None = None
+    # The keys of the nodes that it reads.
+    reads: Sequence[Key] = ()
 
     @property
     def name(self) -> str:
         own, *_ = self.keys
         return own[-1]
+
+
+class _Configured(NamedTuple):
+    # From the most general. Each one's hooks are run, and otherwise the last one counts.
+    levels: list[Config]
+    folders: Sequence[str] = ()
+    references: Sequence[re.Match[str]] = ()
 
 
 def tests_of(owner: Item) -> list[Item]:
@@ -86,7 +100,8 @@ class Locator:
         keys: list[Key] = [(f"{name}.{number}",)] if version else []
         if not version or number == _latest(model):
             keys.append((name,))
-        config, folders = self._config(section, model, version, is_latest=(name,) in keys)
+        levels, folders, references = self._config(section, model, version, is_latest=(name,) in keys)
+        config = {key: item for level in levels for key, item in level.items()}
         has_own_tests = version["tests"].items or version["data_tests"]
         tests = tests_of(version if has_own_tests else model)
         constraints = version["constraints"] if version["constraints"].items else model["constraints"]
@@ -102,18 +117,24 @@ class Locator:
             if macro in self.relations.macros:
                 node.doubt = f"the project's macro {macro} says where {name} is, and is never run; {_MANIFEST}"
         self._note_disabled(node, config)
-        kind = config["materialized"].data if config.get("materialized") else "table"
+        kind = config["materialized"].data if config.get("materialized") else _OWN_KINDS.get(section)
+        hooks = (level[key] for level in levels for key in HOOKS if key in level)
+        # Of all that hold rows, a table keeps the least.
+        node.build = read_build(self.relations.draft, kind or "table", config, hooks)
+        node.build.is_assumed = not kind
+        snapshot_of = REFERENCE.finditer(f"{{{{ {model['relation'].data} }}}}")
+        node.reads = [self.relations.key_of(call) for call in (*references, *snapshot_of)]
         if kind == "ephemeral":
             node.absence = f"{name} is ephemeral, and has no table"
-        if kind not in _STORED or "staging" in folders or project.is_in_staging(Path(model.place.file)):
+        if not node.build.materialized or "staging" in folders or project.is_in_staging(Path(model.place.file)):
             self.relations.draft.unconstrained.add(node.table)
         return node
 
-    def _config(self, section: str, model: Item, version: Item, *, is_latest: bool) -> tuple[Config, Sequence[str]]:
-        """A model's own file outranks its properties, and those dbt_project.yml. Gives its folders too."""
-        described = model["config"].entries | version["config"].entries
+    def _config(self, section: str, model: Item, version: Item, *, is_latest: bool) -> _Configured:
+        """A model's own file outranks its properties, and those dbt_project.yml."""
+        described = [model["config"].entries, version["config"].entries]
         if not self.layout:
-            return described, ()
+            return _Configured(described)
         name = model["name"].text
         suffix = [f"v{rendered(version['v'])}"] if version else []
         stems = [version["defined_in"].data or "_".join([name, *suffix])]
@@ -122,12 +143,12 @@ class Locator:
         definitions = self.layout.definitions
         found = next((definitions[section, stem] for stem in stems if (section, stem) in definitions), None)
         folders = found.folders if found else self.layout.folders_of(Path(model.place.file))
-        config = self.layout.config(section, [*folders, name, *suffix]) | described
-        if found:
-            config |= found.config
-        if found and section == "models" and found.path.suffix != ".py":
-            config.setdefault("materialized", item_of("view", model.place))
-        return config, folders
+        levels = [*self.layout.levels(section, [*folders, name, *suffix]), *described]
+        if not found:
+            return _Configured(levels, folders)
+        if section == "models":
+            levels.insert(0, {"materialized": item_of("table" if found.path.suffix == ".py" else "view", model.place)})
+        return _Configured([*levels, found.config], folders, found.references)
 
     def _schema(self, node: Node) -> str:
         if exact := node.config.get("target_schema"):

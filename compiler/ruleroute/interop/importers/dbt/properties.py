@@ -30,8 +30,8 @@ def read(draft: Draft, roots: Sequence[Item]) -> None:
         nodes = [node for root in files for node in locator.nodes(root)]
         for node in nodes:
             _note(relations, node)
-        if layout:
-            _note_the_rest(locator, layout)
+        rest = [*_the_rest(locator, layout)] if layout else []
+        _note_builds(draft, [*nodes, *rest])
         for node in nodes:
             _read_node(relations, node)
 
@@ -44,17 +44,30 @@ def _note(relations: Relations, node: Node) -> None:
         relations.draft.databases[node.table].add(node.database)
 
 
-def _note_the_rest(locator: Locator, layout: Layout) -> None:
-    """A test may refer to any of the project's tables."""
+def _note_builds(draft: Draft, nodes: Sequence[Node]) -> None:
+    tables = {key: node.table for node in reversed(nodes) for key in node.keys}
+    for node in reversed(nodes):
+        if node.build:
+            node.build.after = {tables[key] for key in node.reads if key in tables}
+            # A disabled model may have the name of one that is built.
+            if not (node.absence and node.table in draft.builds):
+                draft.builds[node.table] = node.build
+
+
+def _the_rest(locator: Locator, layout: Layout) -> Iterator[Node]:
+    """Notes them, since a test may refer to any of the project's tables."""
     relations = locator.relations
     for root in layout.properties():
         with suppress(InputError):
             for node in locator.nodes(root):
                 _note(relations, node)
+                yield node
     for (section, name), definition in layout.definitions.items():
         if (name,) not in relations.known:
             place = Place(str(definition.path))
-            _note(relations, locator.model(section, item_of({"name": name}, place), Item(None, place)))
+            node = locator.model(section, item_of({"name": name}, place), Item(None, place))
+            _note(relations, node)
+            yield node
 
 
 def _read_node(relations: Relations, node: Node) -> None:

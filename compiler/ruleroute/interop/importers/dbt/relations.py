@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import refusal
+from ruleroute.interop.importers.builds import Build
 from ruleroute.interop.importers.draft import Draft
 from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
@@ -60,7 +61,9 @@ class Relations:
             source = TableName(*key)
             self.draft.unconstrained.add(source)
             return source
-        return TableName(self.schema, default_alias(*key[0].split(".", 1)))
+        model = TableName(self.schema, default_alias(*key[0].split(".", 1)))
+        self.draft.builds.setdefault(model, Build("table", is_assumed=True))
+        return model
 
     def called(self, written: str) -> TableName:
         """ref() and source() are read, not run."""
@@ -69,8 +72,11 @@ class Relations:
             if re.fullmatch(r'[\w."\[\] ]+', bare) and bare == written.strip():
                 return self.draft.table(bare)
             raise refusal(f"{written} is no plain ref() or source()")
+        return self.table(self.key_of(found))
+
+    def key_of(self, found: re.Match[str]) -> tuple[str, ...]:
         if found[1] == "source":
-            return self.table((found[2], found[3] or ""))
+            return found[2], found[3] or ""
         name = ".".join(filter(None, [found[3] or found[2], found[4]]))
         of_package = (f"{found[2]}/{name}",)
-        return self.table(of_package if of_package in self.known else (name,))
+        return of_package if of_package in self.known else (name,)

@@ -115,14 +115,16 @@ def _margin(block: Items | Entries) -> int:
     if isinstance(block, Entries):
         return next(iter(block.entries.values())).key.place.column - 1
     first = block.items[0].place
-    opening = first.lines[first.line - 1]
+    # An item may start on the line after its dash.
+    above = (first.lines[line] for line in reversed(range(first.line)))
+    opening = next((line for line in above if line.lstrip().startswith("-")), first.lines[first.line - 1])
     return len(opening) - len(opening.lstrip())
 
 
 def patched(file: TextFile, patch: Patch) -> tuple[TextFile, list[Region]]:
     """The result is read again, since through an anchor an edit in one place can turn up in another."""
     root = read_document(file, Diagnostics())
-    patcher = _Patcher(file.text)
+    patcher = Patcher(file.text)
     assert root is not None
     patcher.apply(root, patch, 0)
     if not patcher.edits:
@@ -130,7 +132,7 @@ def patched(file: TextFile, patch: Patch) -> tuple[TextFile, list[Region]]:
     changed = replace(file, text=patcher.result())
     problems = Diagnostics()
     try:
-        is_right = _data(read_document(changed, problems)) == _merged(_data(root), patch) and not problems.demoted()
+        is_right = _data(read_document(changed, problems)) == as_patched(_data(root), patch) and not problems.demoted()
     except InputError:
         is_right = False
     if not is_right:
@@ -147,23 +149,23 @@ def _data(value: Value | None) -> Any:
     return None if value is None or value.is_null else value.text
 
 
-def _merged(data: Any, patch: Any) -> Any:
+def as_patched(data: Any, patch: Any) -> Any:
     """With every value as text, as a document has it."""
     if isinstance(patch, Listed):
         items = []
         for item in data or ():
             if item.get("name") in patch:
-                item = _merged(item, patch[item["name"]])
+                item = as_patched(item, patch[item["name"]])
             items.append(item)
         present = {item.get("name") for item in items}
-        return items + [_merged({"name": name}, patch[name]) for name in patch if name not in present]
+        return items + [as_patched({"name": name}, patch[name]) for name in patch if name not in present]
     if isinstance(patch, dict):
         merged = dict(data) if isinstance(data, dict) else {}
         for key, inner in patch.items():
             if inner is None:
                 merged.pop(key, None)
             else:
-                merged[key] = _merged(merged.get(key), inner)
+                merged[key] = as_patched(merged.get(key), inner)
         return merged
     return json.dumps(patch) if isinstance(patch, bool) else patch
 
@@ -177,7 +179,7 @@ def _plain(patch: Any) -> Any:
     return patch
 
 
-class _Patcher(Editor):
+class Patcher(Editor):
     def apply(self, value: Value, patch: Patch, depth: int) -> None:
         """At one place, what is added further inside comes first."""
         if isinstance(value, Items):
@@ -205,9 +207,9 @@ class _Patcher(Editor):
                 self._remove(mapping, key, patch)
             elif isinstance(new, dict) and not isinstance(old.value, Scalar) and (_data(old.value) or mapping.flow):
                 self.apply(old.value, new, depth + 1)
-            elif _data(old.value) != _merged(None, new):
+            elif _data(old.value) != as_patched(None, new):
                 self._set(mapping, key, _plain(new))
-        if not mapping.flow and not _merged(_data(mapping), patch):
+        if not mapping.flow and not as_patched(_data(mapping), patch):
             first = next(iter(mapping.entries.values())).key
             self.insert(self.starts[first.place.line - 1], " " * _margin(mapping) + "{}\n")
 
@@ -238,15 +240,19 @@ class _Patcher(Editor):
             return
         # A block scalar ends after its line break.
         text_end = end - 1 if self.text[end - 1] == "\n" else end
-        if rest_of_line := re.match(r"[ \t]*\n", self.text[text_end : end + 200]):
-            self.rewrite(self.starts[member.key.place.line - 1], text_end + rest_of_line.end(), "")
+        line_start = self.starts[member.key.place.line - 1]
+        rest_of_line = re.match(r"[ \t]*\n", self.text[text_end : end + 200])
+        if rest_of_line and self.text[line_start:start].strip():  # a list's dash stays
+            self.rewrite(len(self.text[:start].rstrip(" ")), text_end, "")
+        elif rest_of_line:
+            self.rewrite(line_start, text_end + rest_of_line.end(), "")
         else:  # a comment stays
             following = self.text[end : end + 200]
             blanks = len(following) - len(following.lstrip(" \t"))
             self.rewrite(start, end + blanks, "")
 
     def _inline(self, value: Any) -> str:
-        if isinstance(value, bool) or self.is_json:
+        if isinstance(value, int) or self.is_json:
             return json.dumps(value, ensure_ascii=False)
         if isinstance(value, dict):
             return "{" + ", ".join(self._inline_member(key, inner) for key, inner in value.items()) + "}"

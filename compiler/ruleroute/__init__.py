@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
     from ruleroute.model.audit_results import Audit, AuditFinding, Fix, Unexamined
     from ruleroute.model.closing_results import Dismissal, Erasure
-    from ruleroute.model.exchange import Export, Import, ImportedFile, Loss, Untranslated
+    from ruleroute.model.exchange import Export, Import, ImportChange, ImportedFile, Loss, Untranslated
     from ruleroute.model.history_results import History, PastResult, PastRun, Pruning, Report, RuleHistory, TableHistory
     from ruleroute.model.privacy_results import (
         PiiColumn,
@@ -112,6 +112,7 @@ __all__ = [
     "Fix",
     "History",
     "Import",
+    "ImportChange",
     "ImportedFile",
     "InputError",
     "Lint",

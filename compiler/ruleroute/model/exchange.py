@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
+
+from ruleroute.model.status import Status
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,8 +25,19 @@ class Untranslated:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Import:
-    # The rule file.
+class ImportChange:
+    """Where a rule file and its tests differ, and what a merge does about it."""
+
+    table: str
+    # None for the table's own keys.
+    rule: str | None
+    action: Literal["add", "update", "remove", "keep"]
+    detail: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Import(Status):
+    # The rule file; with `merge` or `check`, as a merge leaves it.
     text: str
     files: tuple[ImportedFile, ...]
     tests: int
@@ -31,8 +45,21 @@ class Import:
     rules: int
     # How many of the rules are routed to the schema, without a look at it.
     constraints: int
+    # How many more dbt's post-hook can add.
+    hooked: int
     untranslated: tuple[Untranslated, ...]
+    changes: tuple[ImportChange, ...]
+    # Only `check` leaves a file behind its tests.
+    behind: bool
     warnings: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.behind
+
+    def _failure(self) -> str:
+        tables = dict.fromkeys(change.table for change in self.changes)
+        return f"the rule file is behind the tests of {', '.join(tables)}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

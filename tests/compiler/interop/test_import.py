@@ -292,11 +292,14 @@ def test_the_corpus_imports_and_the_page_has_its_figures(corpus, work):
     of_dbt = [result for path, result in results.items() if path.parent.name == "dbt"]
     assert sum(result.tests for result in of_dbt) == 380
     assert [u for result in of_dbt for u in result.untranslated if not u.test.startswith("dbt_")] == []
-    figures = {f"{path.parent.name}/{path.name}": (r.tests, r.translated, r.constraints) for path, r in results.items()}
-    figures["All"] = tests, translated, _ = tuple(map(sum, zip(*figures.values(), strict=True)))
+    figures = {
+        f"{path.parent.name}/{path.name}": (r.tests, r.translated, r.constraints, r.hooked)
+        for path, r in results.items()
+    }
+    figures["All"] = tests, translated, *_ = tuple(map(sum, zip(*figures.values(), strict=True)))
     assert translated >= 0.8 * tests
     page = ROOT / "docs/import.md"
-    head = "| --- | ---: | ---: | ---: |\n"
+    head = "| --- | ---: | ---: | ---: | ---: |\n"
     before, _, after = page.read_text().partition(head)
     table = "".join(f"| {name} | {' | '.join(map(str, row))} |\n" for name, row in figures.items())
     assert_golden(page, before + head + table + after[after.index("\n\n") + 1 :])

@@ -99,7 +99,7 @@ PROPERTIES = """
           - {name: still, config: {freshness: null}}
     models:
       - name: buyer
-        config: {alias: buyers, materialized: table, contract: {enforced: true}}
+        config: {alias: buyers, materialized: incremental, on_schema_change: fail, contract: {enforced: true}}
         constraints:
           - {type: primary_key, columns: [id, land], name: buyer_key}
           - {type: check, expression: id > 0}
@@ -112,7 +112,7 @@ PROPERTIES = """
             config: {meta: {pii: true, sensitivity: restricted, owner: crm}}
             data_tests: [not_null]
       - name: sale
-        config: {materialized: table, contract: {enforced: true}}
+        config: {materialized: incremental, on_schema_change: fail, contract: {enforced: true}}
         columns:
           - name: buyer
             data_type: int
@@ -126,7 +126,7 @@ PROPERTIES = """
 ROUTES = {
     "landing.Feed": ["pipeline"] * 4,
     "public.buyers": ["check", "not_null", "not_null", "primary_key", "unique"],
-    "public.sale": ["foreign_key", "pipeline"],
+    "public.sale": ["pipeline"] * 2,
     "public.seen": ["pipeline"],
     "public.stg_sale": ["pipeline"],
 }
@@ -221,8 +221,8 @@ def test_a_project_that_configures_its_tests_needs_its_manifest(work):
 
 def test_a_staging_folder_counts_however_deep_and_from_inside(work, monkeypatch):
     monkeypatch.chdir(work.write("models/staging/a/b/c/s.yml", ONE_TEST).parent)
-    assert ruleroute.import_rules("s.yml").constraints == 0
-    assert ruleroute.import_rules(work.write("staging/models/marts/s.yml", ONE_TEST)).constraints == 1
+    assert ruleroute.import_rules("s.yml").hooked == 0
+    assert ruleroute.import_rules(work.write("staging/models/marts/s.yml", ONE_TEST)).hooked == 1
 
 
 def test_a_disabled_model_gives_no_rules(work, wording):

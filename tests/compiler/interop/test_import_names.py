@@ -91,7 +91,8 @@ PLACED = {
     "public.fares_v10": ["not_null id", "not_null zone", "unique code"],
     "public_marts.by_project": ["not_null id"],
     "public_own.by_file": ["not_null id"],
-    "public.seen": ["not_null id pipeline"],
+    "public.seen": ["not_null id"],
+    "public_marts.found": [],
     "public.trips": [
         "foreign_key a public.fares_v10 (id)",
         "foreign_key b public.fares_of_old (id)",

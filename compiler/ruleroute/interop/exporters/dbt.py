@@ -39,15 +39,15 @@ def project_files(project: Project, written: Written, lose: Losses) -> dict[str,
     return {"dbt_project.yml": settings, "models/sources.yml": sources, **builder.singular}
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """Jinja prints the brace, and so does not act on it."""
     return _JINJA.sub("{{ '{' }}", text)
 
 
 def _as_meta(key: str, item: Item) -> bool | str | list[str]:
     if item.is_list:
-        return [_as_text(part.written) for part in item.items]
-    return item.flag() if key == "pii" else _as_text(item.written)
+        return [as_text(part.written) for part in item.items]
+    return item.flag() if key == "pii" else as_text(item.written)
 
 
 class _Level(NamedTuple):
@@ -75,7 +75,7 @@ class _Project:
             quoting = {"schema": True, "identifier": True}
             self.sources[table.schema] = {
                 "name": name,
-                "schema": _as_text(table.schema),
+                "schema": as_text(table.schema),
                 "quoting": quoting,
                 "tables": [],
             }
@@ -84,7 +84,7 @@ class _Project:
             name = slug(table.name, {part["name"] for part in source["tables"]})
             self.tables[table] = {"name": name}
             if name != table.name:
-                self.tables[table]["identifier"] = _as_text(table.name)
+                self.tables[table]["identifier"] = as_text(table.name)
             source["tables"].append(self.tables[table])
         return f"source('{source['name']}', '{self.tables[table]['name']}')"
 
@@ -189,8 +189,8 @@ class _Project:
         for level in levels:
             query = Violations(self.project.engine, table.name).of(routed, level.seconds)
             pieces = re.split(rf"({INERT})|{re.escape(SOURCE)}", query)
-            sql = "".join(f"{{{{ {self.source(tested)} }}}}" if piece is None else _as_text(piece) for piece in pieces)
-            text = f"-- {_as_text(printable(rule.message or rule.description))}\n{sql}\n"
+            sql = "".join(f"{{{{ {self.source(tested)} }}}}" if piece is None else as_text(piece) for piece in pieces)
+            text = f"-- {as_text(printable(rule.message or rule.description))}\n{sql}\n"
             if level.config:
                 arguments = ", ".join(f"{key}={value!r}" for key, value in level.config.items())
                 text = f"{{{{ config({arguments}) }}}}\n{text}"

@@ -7,7 +7,7 @@ from typing import Any
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.engine.ddl import Ddl
 from ruleroute.files import RuleFile, refuse_to_replace, replace_file
-from ruleroute.interop.exporters import dbt, odcs
+from ruleroute.interop.exporters import dbt, dbt_hook, odcs
 from ruleroute.interop.exporters.losses import Losses
 from ruleroute.interop.exporters.written import Written
 from ruleroute.model.exchange import Export
@@ -15,18 +15,25 @@ from ruleroute.project import open_project
 from ruleroute.rules.file.dumper import dump
 
 _SIGN = "Written by ruleroute export"
+_HOOK = "macros/ruleroute_constraints.sql"
 
 
-def export(rules: Sequence[RuleFile], to: str, out: Path | None) -> Export:
-    if to not in ("dbt", "odcs"):
-        raise refusal(f"there is no export to {to!r}", remedy="Write dbt or odcs.")
+def export(rules: Sequence[RuleFile], to: str, out: Path | None, db: str | None) -> Export:
+    if to not in ("dbt", "dbt-hook", "odcs"):
+        raise refusal(f"there is no export to {to!r}", remedy="Write dbt, dbt-hook or odcs.")
+    if db is not None and to != "dbt-hook":
+        raise refusal("--db has no effect here: only a hook goes by column types", remedy="Leave it out.")
+    if to == "dbt-hook" and out and out.suffix != ".sql":
+        raise refusal("dbt reads a macro only from a .sql file", Place(str(out)), f"Name one, such as {_HOOK}.")
     if to == "dbt" and out and (out.is_file() or out.suffix in (".yml", ".yaml")):
         raise refusal("a dbt project is a folder", Place(str(out)), "Name one, such as dbt_checks.")
-    with open_project(rules, None, Ddl(), purpose="export") as project:
+    with open_project(rules, db, Ddl(), purpose="export") as project:
         written = Written.read(rules)
         lose = Losses()
         if to == "dbt":
             parts = dbt.project_files(project, written, lose)
+        elif to == "dbt-hook":
+            parts = {_HOOK: dbt_hook.macro(project, lose)}
         else:
             parts = {"contract.odcs.yaml": odcs.contract(project, written, lose)}
     files = {name: _text(part) for name, part in parts.items()}

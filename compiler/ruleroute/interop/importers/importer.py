@@ -6,19 +6,24 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError, Place, refusal
 from ruleroute.engine import registry
+from ruleroute.engine.capabilities import WritesHooks
 from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, expand, read_text
 from ruleroute.interop.importers import gate, odcs, rule_file, rule_table
 from ruleroute.interop.importers.dbt import manifest, project, properties
 from ruleroute.interop.importers.draft import Draft, Test
 from ruleroute.interop.importers.items import Item
+from ruleroute.interop.importers.merge import record
+from ruleroute.interop.importers.merge.merging import merge
+from ruleroute.interop.importers.merge.offer import Offer
 from ruleroute.interop.importers.soda import checks, contracts
 from ruleroute.interop.importers.tables import imported_tables
-from ruleroute.model.exchange import Import, ImportedFile, Untranslated
+from ruleroute.model.exchange import Import, ImportChange, ImportedFile, Untranslated
 from ruleroute.model.expression import SqlError
-from ruleroute.model.routes import Route
+from ruleroute.model.routes import Route, RoutedTable
 from ruleroute.model.schema import Schema
 from ruleroute.project import chosen_engine
+from ruleroute.routing.hooked import route_for_hook
 from ruleroute.routing.router import route_rules
 from ruleroute.rules.file.document import read_document
 from ruleroute.rules.file.reader import read_files
@@ -48,7 +53,10 @@ def import_rules(
     target_schema: str | None,
     encoding: str | None,
     strict: bool,
+    out: Path | None,
+    existing: TextFile | None,
 ) -> Import:
+    """`out` is where the rules are to be, and `existing` what is there already, if they are to be merged into it."""
     if not (inputs or live_table):
         raise refusal(
             "there is nothing to import", remedy="Name files or folders, package.module:Base, or --rule-table."
@@ -59,10 +67,11 @@ def import_rules(
         )
     engine = chosen_engine(db, dialect) or registry.named(registry.DEFAULT)
     draft = Draft(engine, _schema(schema, engine), table, Diagnostics())
-    formats = _read(draft, inputs, encoding)
+    formats = _read(draft, inputs, encoding, out)
     if live_table:
         formats[rule_table.read_live(draft, db, live_table)] = "rule-table"
-    text = rule_file.document(draft, imported_tables(draft, _schema(target_schema, engine)))
+    imported = imported_tables(draft, _schema(target_schema, engine))
+    text = rule_file.document(draft, imported)
     given = {"--table": table, "--schema": schema, "--target-schema": target_schema, "--encoding": encoding}
     for option, value in given.items():
         if value is not None and option not in draft.used:
@@ -77,10 +86,17 @@ def import_rules(
         for note in test.notes:
             draft.found.warn(f"{test.label}: {note}", Place(test.place.file, test.place.line, test.place.column))
     problems = Diagnostics()
-    tables = route_rules(
-        read_files([TextFile("the imported rules", text)], engine, problems), Schema(), engine, engine, problems
-    )
+    rule_set = read_files([TextFile("the imported rules", text)], engine, problems)
+    tables = route_rules(rule_set, Schema(), engine, engine, problems)
     problems.raise_errors()
+    hooked = route_for_hook(rule_set, Schema(), engine, engine) if isinstance(engine, WritesHooks) else []
+    offer = Offer.of(draft, imported, text, [*inputs, *formats], out.parent if out else Path())
+    changes: list[ImportChange] = []
+    if existing:
+        merged, changes = merge(existing, offer, engine, draft.found)
+        text = merged.text
+    elif record.as_data(offer.record):
+        text = rule_file.document(draft, imported, [record.COMMENT, *record.as_lines(offer.record)])
     counts: dict[str, list[bool]] = {name: [] for name in formats}
     for test in draft.tests:
         counts.get(test.place.file, []).append(not test.reason)
@@ -93,10 +109,17 @@ def import_rules(
         tests=len(draft.tests),
         translated=len(draft.tests) - len(listed),
         rules=sum(len(t.rules) + len(t.batch_rules) for t in tables),
-        constraints=sum(rule.route is not Route.PIPELINE for t in tables for rule in t.rules),
+        constraints=_constraints(tables),
+        hooked=_constraints(hooked),
         untranslated=tuple(map(_untranslated, listed)),
+        changes=tuple(changes),
+        behind=False,
         warnings=tuple(map(str, draft.found.warnings)),
     )
+
+
+def _constraints(tables: Sequence[RoutedTable]) -> int:
+    return sum(rule.route is not Route.PIPELINE for table in tables for rule in table.rules)
 
 
 def _untranslated(test: Test) -> Untranslated:
@@ -114,7 +137,7 @@ def _schema(written: str | None, engine: Dialect) -> str | None:
     return name
 
 
-def _read(draft: Draft, inputs: Sequence[str], encoding: str | None) -> dict[str, str]:
+def _read(draft: Draft, inputs: Sequence[str], encoding: str | None, out: Path | None) -> dict[str, str]:
     """Gives each input's format. dbt's and SodaCL's files come last, and together, since they refer to one another."""
     formats: dict[str, str] = {}
     waiting = {"dbt": list[Item](), "sodacl": list[Item]()}
@@ -128,7 +151,8 @@ def _read(draft: Draft, inputs: Sequence[str], encoding: str | None) -> dict[str
             formats[given] = "sqlalchemy"
             continue
         for path in expand(root, (".yml", ".yaml", ".json")):
-            if str(path) in formats or GENERATED.intersection(path.relative_to(root).parts):
+            is_output = out is not None and path.resolve() == out.resolve()
+            if is_output or str(path) in formats or GENERATED.intersection(path.relative_to(root).parts):
                 continue
             if kind := _read_file(draft, path, encoding, waiting):
                 formats[str(path)] = kind

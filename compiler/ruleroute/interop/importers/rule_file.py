@@ -9,11 +9,14 @@ from ruleroute.rules.derive.entries import Describer, Entry
 from ruleroute.rules.derive.writing import comment_line, entry_lines, indented, setting_lines
 from ruleroute.rules.file.dumper import scalar
 
+UNTRANSLATED = "Not translated, from"
 
-def document(draft: Draft, tables: Sequence[ImportedTable]) -> str:
+
+def document(draft: Draft, tables: Sequence[ImportedTable], record: Sequence[str] = ()) -> str:
     describer = Describer(Schema(), draft.dialect.language)
     lines = ["version: 1", f"dialect: {draft.dialect.name}"]
     lines += (line for key, value in draft.top.items() for line in setting_lines(key, value))
+    lines += record
     lines.append("tables:" if tables else "tables: {}")
     for table in tables:
         body = [line for key, value in table.settings.items() for line in setting_lines(key, value)]
@@ -27,7 +30,7 @@ def document(draft: Draft, tables: Sequence[ImportedTable]) -> str:
 def _test(test: Test) -> Iterator[str]:
     if test.reason:
         place = f"{test.place.file}:{test.place.line}" if test.place.line else test.place.file
-        yield comment_line(f"Not translated, from {place}: {test.reason}")
+        yield comment_line(f"{UNTRANSLATED} {place}: {test.reason}")
         yield from (comment_line(f"  {line}") for line in test.written)
     for at, rule in enumerate(test.rules):
         comments = test.notes if at == 0 else []

@@ -1,0 +1,1 @@
+"""Brings a rule file that a person has edited up to date with the tests that it was imported from."""

@@ -3,6 +3,7 @@
 python3 dev.py demo
 python3 dev.py test [PYTEST ARGUMENTS]
 python3 dev.py oldest [PYTEST ARGUMENTS]
+python3 dev.py peers [PYTEST ARGUMENTS]
 python3 dev.py lint
 """
 
@@ -16,12 +17,20 @@ ROOT = Path(__file__).resolve().parent
 BIN = ROOT / ".venv" / "bin"
 OLDEST = ROOT / ".venv" / "oldest"
 PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
+# Other tools, each in an environment of its own. Those that run a task need ruleroute too.
+PEERS = {
+    "dbt": ["dbt-core==1.11.*", "dbt-postgres==1.11.*"],
+    "airflow": ["apache-airflow>=3,<4", "--editable", "."],
+    "dagster": ["dagster", "--editable", "."],
+}
+PEER_TESTS = ["tests/test_pipelines.py", "tests/compiler/interop/test_beside_dbt.py"]
 
 # For each task: the extras that it needs, and its commands.
 TASKS = {
     "demo": ("demo", [["ruleroute", "demo"]]),
     "test": ("demo,test", [["pytest", *PARALLEL]]),
     "oldest": ("oldest", [[str(OLDEST / "bin" / "pytest"), *PARALLEL]]),
+    "peers": ("demo,test", [["pytest", "--slow", *PEER_TESTS]]),
     "lint": ("lint", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
 }
 
@@ -44,6 +53,18 @@ def install_oldest() -> None:
     run(["uv", "pip", "install", *options, "--editable", ".[demo,test]"])
 
 
+def install_peers() -> None:
+    for name, packages in PEERS.items():
+        if os.environ.get(variable := f"RULEROUTE_TEST_{name.upper()}"):
+            continue
+        folder = BIN.parent / "peers" / name
+        print(f"Setting up {name} ...", file=sys.stderr)
+        if not (folder / "bin" / "pip").exists():
+            venv.create(folder, with_pip=True, symlinks=True)
+        run([str(folder / "bin" / "pip"), "install", "--quiet", *packages])
+        os.environ[variable] = str(folder / "bin" / name)
+
+
 def run(command: list[str]) -> None:
     program = BIN / command[0]
     environment = {**os.environ, "PATH": f"{program.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
@@ -62,6 +83,8 @@ def main(arguments: list[str]) -> None:
     install(extras)
     if arguments[0] == "oldest":
         install_oldest()
+    if arguments[0] == "peers":
+        install_peers()
     for command in commands:
         run([*command, *arguments[1:]])
 

@@ -166,6 +166,7 @@ def test_a_naming_convention_leaves_the_names_alone(db, work):
 def imported(work, model, **columns):
     listed = [{"name": name, "tests": [test]} for name, test in columns.items() if name != "model_test"]
     body = {"name": model, "columns": listed, "tests": [columns["model_test"]] if "model_test" in columns else []}
+    body["config"] = {"materialized": "incremental"}
     ruleroute.import_rules(
         work.write("schema.yml", yaml.safe_dump({"models": [body]})), out="ruleroute.yml", strict=True
     )

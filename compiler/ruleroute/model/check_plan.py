@@ -243,6 +243,12 @@ class TablePlan:
         return self.cascade.bonds if self.cascade else ()
 
     @property
+    def sought_by(self) -> tuple[str, ...]:
+        """The columns by which each bound child looks for its parent in this batch."""
+        keys = (check.bond.key for check in self.bonds if check.as_parent)
+        return tuple(dict.fromkeys(column for key in keys if key for column in key.parent_columns))
+
+    @property
     def updates_first(self) -> bool:
         return any(isinstance(check, KeyCheck) and check.handed_over_in for check in self.checks)
 

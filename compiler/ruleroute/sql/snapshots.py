@@ -27,18 +27,21 @@ def as_left(table: RunTable, rows: str) -> str:
     """A query for some of the target's rows, as a snapshot would leave them."""
     if table.plan.missing is None:
         return rows
-    if not table.marks():
-        return f"SELECT * FROM ({rows}) AS t WHERE NOT ({_is_missing(table)})"
-    return f"SELECT {_marked(table, _is_missing(table))} FROM ({rows}) AS t"
+    assert table.check.target
+    own = table.syntax.quote_all(table.check.target.columns, "t.")
+    # In parts, since an EXISTS under NOT, OR or CASE is no join, and may be run once for each row.
+    parts = [(own, f"NOT ({_is_live(table)})"), (own, f"{_is_live(table)} AND {_is_sent(table)}")]
+    if table.marks():
+        parts.append((_marked(table), _is_missing(table)))
+    return "\nUNION ALL ".join(f"SELECT {columns} FROM ({rows}) AS t WHERE {test}" for columns, test in parts)
 
 
-def _marked(table: RunTable, test: str | None = None) -> str:
-    """The columns of `t` with its marks, if it passes the test."""
+def _marked(table: RunTable) -> str:
+    """The columns of `t` with its marks."""
     assert table.check.target
     values = {name: table.column(name, "t") for name in table.check.target.columns}
     for name, mark in table.marks().items():
-        mark = f"CAST({mark} AS {table.syntax.storage(table.check.target.columns[name])})"
-        values[name] = f"CASE WHEN {test} THEN {mark} ELSE {values[name]} END" if test else mark
+        values[name] = f"CAST({mark} AS {table.syntax.storage(table.check.target.columns[name])})"
     return ", ".join(f"{value} AS {table.column(name)}" for name, value in values.items())
 
 
@@ -54,8 +57,12 @@ def _is_live(table: RunTable) -> str:
     return " AND ".join(tests) or ALWAYS
 
 
+def _is_sent(table: RunTable) -> str:
+    return f"EXISTS (SELECT 1 FROM {table['rows']} AS r WHERE {table.same_row('t', 'r')})"
+
+
 def _is_missing(table: RunTable) -> str:
-    return f"{_is_live(table)} AND NOT EXISTS (SELECT 1 FROM {table['rows']} AS r WHERE {table.same_row('t', 'r')})"
+    return f"{_is_live(table)} AND NOT {_is_sent(table)}"
 
 
 def _is_listed(table: RunTable, row: str, *, stays: bool) -> str:
@@ -154,12 +161,14 @@ class Snapshots(Generic[EngineTable]):
             self.write(f"INSERT INTO {table['members']} SELECT 0, r.{ROW}, {AWAITS_SNAPSHOT}, 0 FROM {rows}")
 
     def _spare(self, table: EngineTable, check: MissingCheck, missing: Missing, stale: int) -> int:
-        test = self._test(table, check.test, missing, stale)
-        if test is None:
-            return 0
+        if isinstance(check.test, gate_rules.IsBound):
+            tests = [] if check.test.as_parent else self._are_bound(table, check.test.bond)
+        else:
+            tests = list(filter(None, [self._test(table, check.test, missing, stale)]))
         rows = f"{table['missing']} AS m JOIN {table.target} AS t ON {table.same_row('t', 'm')}"
-        staying = f"SELECT m.{ROW} FROM {rows} WHERE m.{RULE} IS NULL AND ({test})"
-        return self.write(f"UPDATE {table['missing']} SET {RULE} = {check.number} WHERE {ROW} IN ({staying})")
+        staying = f"SELECT m.{ROW} FROM {rows} WHERE m.{RULE} IS NULL"
+        update = f"UPDATE {table['missing']} SET {RULE} = {check.number} WHERE {ROW} IN"
+        return sum(self.write(f"{update} ({staying} AND ({test}))") for test in tests)
 
     def _test(self, table: EngineTable, test: gate_rules.MissingTest, missing: Missing, stale: int) -> str | None:
         match test:
@@ -173,8 +182,6 @@ class Snapshots(Generic[EngineTable]):
                 assert isinstance(demand.condition, NotNull | Predicate)
                 broken = table.syntax.violation(demand.condition, demand.where, table.check.target)
                 return f"EXISTS (SELECT 1 FROM (SELECT {_marked(table)}) AS {table.alias} WHERE {broken})"
-            case gate_rules.IsBound(bond, as_parent=False):
-                return self._is_bound(table, bond)
             case gate_rules.BreaksParent(key):
                 parent = self.scope.tables.get(key.parent)
                 is_deleted = parent is not None and parent in self.tables and not parent.marks()
@@ -202,8 +209,8 @@ class Snapshots(Generic[EngineTable]):
         )
         return f"EXISTS (SELECT 1 FROM ({rows}) AS c WHERE {refers})"
 
-    def _is_bound(self, table: EngineTable, bond: gate_rules.Bond) -> str:
-        """To rows of the batch that are rejected or stale, or to missing ones that stay."""
+    def _are_bound(self, table: EngineTable, bond: gate_rules.Bond) -> list[str]:
+        """To rows of the batch that are rejected or stale, or to missing ones that stay. Apart, each test is a join."""
         syntax = table.syntax
         is_mate = _is_mate(table, bond)
 
@@ -221,4 +228,5 @@ class Snapshots(Generic[EngineTable]):
                 causes.append(has(parent["rows"], is_parent, f"r.{STATE} = '{State.STALE}'"))
             if parent in self.tables:
                 causes.append(has(parent.target, is_parent, _is_listed(parent, "r", stays=True)))
-        return f"{bonds.belongs(table, bond, 't')} AND NOT ({' OR '.join(loads)}) AND ({' OR '.join(causes)})"
+        is_left = " AND NOT ".join([bonds.belongs(table, bond, "t"), *loads])
+        return [f"{is_left} AND {cause}" for cause in causes]

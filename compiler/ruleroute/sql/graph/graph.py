@@ -20,6 +20,7 @@ Relations are yielded one by one, so that an engine can create each before the n
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ruleroute.model.check_plan import Sight
 from ruleroute.sql.graph.cascade import found_with_cascade
@@ -53,8 +54,12 @@ class Graph(Scope[EngineTable]):
         return iter(())
 
     def prepared(self, table: EngineTable) -> Iterator[Relation]:
-        yield from self.rows_builder(table).relations()
-        yield from beside_target(self.renderer(table))
+        renderer = self.renderer(table)
+        indexes = tuple(filter(renderer.can_index, table.plan.sought_by))
+        for relation in self.rows_builder(table).relations():
+            is_sought = indexes and relation.name == table["rows"]
+            yield replace(relation, materialized=True, indexes=indexes) if is_sought else relation
+        yield from beside_target(renderer)
 
     def checked(self, group: list[EngineTable]) -> Iterator[Relation]:
         earlier = [table for tables in self.groups[: group[0].plan.group] for table in tables]

@@ -69,5 +69,5 @@ def count_open(store: Store) -> list[OpenCount]:
         f"WHERE {is_shown(store, held_runs(store))}"
     )
     groups = "table_name, run_id, listed, since"
-    counts = store.stream(f"SELECT {groups}, {syntax.sql.count}(*) FROM ({shown}) AS r GROUP BY {groups}")
+    counts = list(store.stream(f"SELECT {groups}, {syntax.sql.count}(*) FROM ({shown}) AS r GROUP BY {groups}"))
     return [OpenCount(table, run_id, tuple(json.loads(rules)), since, n) for table, run_id, rules, since, n in counts]

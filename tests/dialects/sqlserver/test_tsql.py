@@ -26,8 +26,10 @@ from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.conditions import NotNull, Predicate
 from ruleroute.model.names import TableName
+from ruleroute.model.results import Finding
 from ruleroute.model.trials import RowTest
 from ruleroute.store.ddl import create_tables
+from ruleroute.store.erasing import erase_values
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax
 from support import FIXTURES, ROOT
@@ -162,6 +164,12 @@ def a_nightly_load(recorder, work):
     ruleroute.load(db=recorder.url, fixes="rejects.xlsx")
     ruleroute.dismiss(db=recorder.url, run=1, reason="it's a test")
     assert ruleroute.forget(db=recorder.url, where="id=1").rows
+    assert not ruleroute.forget(db=recorder.url, where="zip=7").rows
+    recorder.answers["^SELECT DISTINCT .* AND row_id IS NULL$"] = [('{"id": "1"}',)]
+    about = {"run_id": 1, "table": "dbo.customers", "rule": "has_at", "severity": "E", "message": ""}
+    found = [Finding(row_id=row, line=None, row_key={}, value={"id": "1"}, **about) for row in (1, None)]
+    with SqlServer().connect(recorder.url) as session, session.changing("ruleroute", "erase") as store:
+        erase_values(store, found)
     scripts = re.split(r"(?=DROP TABLE IF EXISTS #ruleroute_1_origin)", recorder.sent())
     return [with_tables(ddl, script) for script in scripts]
 

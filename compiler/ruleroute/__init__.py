@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ruleroute.model.audit_results import Audit, AuditFinding, Fix, Unexamined
     from ruleroute.model.closing_results import Dismissal, Erasure
     from ruleroute.model.exchange import Export, Import, ImportChange, ImportedFile, Loss, Untranslated
+    from ruleroute.model.finding_results import Backlog, Finding, Findings, RejectedRow
     from ruleroute.model.history_results import History, PastResult, PastRun, Pruning, Report, RuleHistory, TableHistory
     from ruleroute.model.privacy_results import (
         PiiColumn,
@@ -61,20 +62,16 @@ if TYPE_CHECKING:
         AdoptedConstraint,
         Adoption,
         Application,
-        Backlog,
         Compilation,
         Conflict,
         Derivation,
         Example,
         ExplainedRule,
         Explanation,
-        Finding,
-        Findings,
         Plan,
         PlannedStep,
         Quarantined,
         Rates,
-        RejectedRow,
         Revision,
         Revisions,
         Rows,
@@ -188,6 +185,7 @@ _MODULES = (
     "ruleroute.api",
     "ruleroute.diagnostics",
     "ruleroute.model.results",
+    "ruleroute.model.finding_results",
     "ruleroute.model.status",
     "ruleroute.model.split",
     "ruleroute.model.audit_results",

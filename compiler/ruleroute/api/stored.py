@@ -9,8 +9,8 @@ from ruleroute.diagnostics import refusal
 from ruleroute.engine.registry import Server
 from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Dismissal, Erasure
+from ruleroute.model.finding_results import Findings, Selection
 from ruleroute.model.history_results import History, Pruning, Report
-from ruleroute.model.results import Findings, Selection
 from ruleroute.model.rules import Severity
 from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
 from ruleroute.store.commands.dismissing import dismiss_rows

@@ -9,8 +9,8 @@ from ruleroute.model import exports
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.entries import Entry
 from ruleroute.model.feeds import ValueKind
+from ruleroute.model.finding_results import RejectedRow, Selection
 from ruleroute.model.replays import Correction
-from ruleroute.model.results import RejectedRow, Selection
 from ruleroute.model.rules import TableRules
 from ruleroute.sources.files.fixes import FixedRow, Number, is_untouched
 from ruleroute.sources.files.headers import Names

@@ -9,8 +9,6 @@ from dataclasses import replace
 from itertools import count
 
 from ruleroute.checks.plan_rows import is_on_match, plan_close, plan_rows, plan_scan
-from ruleroute.checks.tables.load_order import in_turn
-from ruleroute.checks.tables.match_keys import nullable_among
 from ruleroute.engine.column_types import ColumnTypes
 from ruleroute.model.batch import Freshness, Query
 from ruleroute.model.check_plan import (
@@ -33,7 +31,7 @@ from ruleroute.model.check_plan import (
     TablePlan,
     WindowCheck,
 )
-from ruleroute.model.checks import CheckSet, TableCheck
+from ruleroute.model.checks import CheckSet, TableCheck, nullable_among
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique, expressions_of
 from ruleroute.model.expression import Node, Op
 from ruleroute.model.gate_rules import GateRule, IsBound, IsReferred, MissingTest
@@ -41,6 +39,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.row_steps import Needs, OrderTerm, Scan
 from ruleroute.model.rules import Origin, Severity
+from ruleroute.support.ordering import in_turn
 
 # By each table that the run loads, the place of its group.
 Staged = Mapping[TableName, int]

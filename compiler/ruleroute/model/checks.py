@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
-from ruleroute.model.conditions import Condition, Exclusion, Unique, meaning, with_expressions
+from ruleroute.model.conditions import Condition, Exclusion, NotNull, Unique, meaning, with_expressions
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.expression import Expression, Op, unbound
 from ruleroute.model.feeds import FileFeed
@@ -352,3 +352,13 @@ class CheckSet:
             if kept := tuple(check for check in map(change, group) if check is not None):
                 groups.append(kept)
         return replace(self, groups=tuple(groups))
+
+
+def nullable_among(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
+    required = {column.name for column in target.columns.values() if column.not_null} if target else set()
+    for routed in table.rules:
+        if not routed.rule.is_strict or routed.where:
+            continue
+        if isinstance(routed.condition, NotNull) or (isinstance(routed.condition, Unique) and routed.condition.primary):
+            required.update(routed.reads.columns)
+    return [column for column in columns if column not in required]

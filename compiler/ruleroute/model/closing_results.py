@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ruleroute.model.results import Finding, RejectedRow
+from ruleroute.model.finding_results import Finding, RejectedRow
 from ruleroute.model.status import Status
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from ruleroute.diagnostics import MASK, Place, refusal
 from ruleroute.files import refuse_special, writing_whole
 from ruleroute.model.exports import OWN_COLUMNS, as_cell
-from ruleroute.model.results import Finding, RejectedRow
+from ruleroute.model.finding_results import Finding, RejectedRow
 from ruleroute.model.rules import TableRules
 
 Cells = Sequence[object]

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.text import Text
 
 from ruleroute.diagnostics import MASK
-from ruleroute.model.results import Finding, Findings, RejectedRow
+from ruleroute.model.finding_results import Finding, Findings, RejectedRow
 from ruleroute.output.run_format import row_label, shown_values
 from ruleroute.output.terminal import counted, severity, show, table, text
 from ruleroute.store.format import LOADED, SUPERSEDED

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute.model.entries import Entry
+from ruleroute.model.finding_results import Finding, RejectedRow, Selection
 from ruleroute.model.history import Hold, LoggedRun, Quarantine, Span, StoredTable
 from ruleroute.model.replays import StoredSource
-from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.store import open_rows, quarantine
 from ruleroute.store.findings import finding_mentions, read_findings, sampled_findings, selected_findings
 from ruleroute.store.format import FINISHED, OPEN

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ruleroute.model.results import Finding
+from ruleroute.model.finding_results import Finding
 from ruleroute.store.format import DISMISSED, OPEN
 from ruleroute.store.store import Store
 

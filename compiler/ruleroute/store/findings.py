@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from ruleroute.model.results import Finding, Selection
+from ruleroute.model.finding_results import Finding, Selection
 from ruleroute.store.open_rows import held_runs, is_shown
 from ruleroute.store.store import Store
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.entries import RowId
+from ruleroute.model.finding_results import RejectedRow, Selection
 from ruleroute.model.gate_rules import FELL_ALONG
 from ruleroute.model.replays import StoredSource
-from ruleroute.model.results import PARENT_FELL, RejectedRow, Selection
+from ruleroute.model.results import PARENT_FELL
 from ruleroute.model.schema import Column
 from ruleroute.store.findings import mentions, selected
 from ruleroute.store.open_rows import held_runs, is_shown

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any, ClassVar
 
 from ruleroute.diagnostics import InputError, RunError
+from ruleroute.model.finding_results import Finding
 from ruleroute.model.history import Quarantine
 from ruleroute.model.names import TableName
-from ruleroute.model.results import Finding
 from ruleroute.store import ddl
 from ruleroute.store.format import FORMAT, OLDEST_FORMAT, OPEN
 from ruleroute.store.syntax import StoreSyntax

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ruleroute.diagnostics import RunError
-from ruleroute.model.results import Finding
+from ruleroute.model.finding_results import Finding
 from ruleroute.store.store import Store
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, NO_SUCH_SCHEMA, ServerError, doing

@@ -25,8 +25,8 @@ from engines import as_t_sql
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.finding_results import Finding
 from ruleroute.model.names import TableName
-from ruleroute.model.results import Finding
 from ruleroute.model.trials import RowTest
 from ruleroute.store.ddl import create_tables
 from ruleroute.store.erasing import erase_values

@@ -1,11 +1,12 @@
 """Puts a run's tables in order: parents before children, and those that depend on each other together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName
+from ruleroute.support.ordering import in_turn
 
 _Group = tuple[TableName, ...]
 
@@ -22,15 +23,6 @@ def in_load_order(checks: Mapping[TableName, TableCheck], staged: set[TableName]
 def _referred(check: TableCheck) -> set[TableName]:
     """A parent that reads its children still comes before them."""
     return {routed.condition.parent for routed in check.rules if isinstance(routed.condition, ForeignKey)}
-
-
-def in_turn(waits_for: Mapping[TableName, set[TableName]]) -> Iterator[TableName]:
-    """Each after those that it waits for, as far as a cycle allows."""
-    waiting = {name: others - {name} for name, others in waits_for.items()}
-    while waiting:
-        first = min(waiting, key=lambda name: not waiting[name].isdisjoint(waiting))
-        del waiting[first]
-        yield first
 
 
 def _parents(check: TableCheck) -> set[TableName]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.language import Lexicon
-from ruleroute.model.checks import MatchKey, TableCheck
-from ruleroute.model.conditions import NotNull, Unique, meaning
+from ruleroute.model.checks import MatchKey, TableCheck, nullable_among
+from ruleroute.model.conditions import Unique, meaning
 from ruleroute.model.expression import Expression, Node, Op
 from ruleroute.model.names import digest
 from ruleroute.model.routes import Reads, Route, RoutedRule, RoutedTable, RuleClass
@@ -87,13 +87,3 @@ def match_rules(check: TableCheck, lexicon: Lexicon) -> list[RoutedRule]:
     key = Unique(tuple(Expression(lexicon.quote(name), Node(Op.OWN, (name,))) for name in check.match))
     rule = Rule("match", key, spec.place, digest(meaning(key, None)), origin=Origin.TARGET)
     return [RoutedRule(rule, key, None, Reads(check.match), RuleClass.CROSS_ROW, Route.PIPELINE, "")]
-
-
-def nullable_among(table: RoutedTable, target: Table | None, columns: tuple[str, ...]) -> list[str]:
-    required = {column.name for column in target.columns.values() if column.not_null} if target else set()
-    for routed in table.rules:
-        if not routed.rule.is_strict or routed.where:
-            continue
-        if isinstance(routed.condition, NotNull) or (isinstance(routed.condition, Unique) and routed.condition.primary):
-            required.update(routed.reads.columns)
-    return [column for column in columns if column not in required]

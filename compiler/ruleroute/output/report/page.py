@@ -11,9 +11,10 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ruleroute.model.finding_results import Finding
 from ruleroute.model.history import StoredRule, StoredTable
 from ruleroute.model.history_results import RuleHistory, TableHistory
-from ruleroute.model.results import HELD_WITH, Finding
+from ruleroute.model.results import HELD_WITH
 from ruleroute.output.history_format import NOTES
 from ruleroute.output.report import charts
 from ruleroute.output.run_format import percentage

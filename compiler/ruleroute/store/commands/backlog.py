@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from ruleroute.model.finding_results import Backlog
 from ruleroute.model.history import Span
-from ruleroute.model.results import Backlog
 from ruleroute.store.archive import Archive
 from ruleroute.store.open_rows import OpenCount
 

@@ -8,7 +8,7 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.model.closing_results import Dismissal
 from ruleroute.model.entries import Entry, with_mates
-from ruleroute.model.results import Selection
+from ruleroute.model.finding_results import Selection
 from ruleroute.store import erasing
 from ruleroute.store.commands.names import matching_tables, require_name
 

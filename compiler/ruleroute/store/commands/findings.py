@@ -10,8 +10,8 @@ from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.files import RuleFile
+from ruleroute.model.finding_results import Findings, RejectedRow, Selection
 from ruleroute.model.history import Span
-from ruleroute.model.results import Findings, RejectedRow, Selection
 from ruleroute.output.export import export, finding_table, row_table
 from ruleroute.store.archive import Archive
 from ruleroute.store.commands.backlog import backlog

@@ -13,8 +13,8 @@ from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Erasure
 from ruleroute.model.entries import Entry, with_mates
+from ruleroute.model.finding_results import Finding, RejectedRow, Selection
 from ruleroute.model.history import Span
-from ruleroute.model.results import Finding, RejectedRow, Selection
 from ruleroute.model.rules import TableRules
 from ruleroute.sources.files.headers import Names
 from ruleroute.store import erasing

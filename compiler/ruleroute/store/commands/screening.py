@@ -12,11 +12,12 @@ from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
 from ruleroute.files import RuleFile
 from ruleroute.model.batch import Freshness
+from ruleroute.model.finding_results import Finding, RejectedRow
 from ruleroute.model.gate_rules import MALFORMED_RECORD, unconverted_messages
 from ruleroute.model.history import StoredRule, StoredTable
 from ruleroute.model.masks import EVERYTHING, Masks, TableMasks, masked
 from ruleroute.model.names import TableName
-from ruleroute.model.results import NEWEST, PARENT_FELL, RAISES, Finding, RejectedRow
+from ruleroute.model.results import NEWEST, PARENT_FELL, RAISES
 from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.marks import Marks
 from ruleroute.privacy.origins import origins

@@ -128,7 +128,7 @@ class TableCheck:
         names = (node.text for node in self.mapping[column].tree.walk() if node.op is Op.NAME)
         return [name for name in dict.fromkeys(names) if self.source and name in self.source.columns]
 
-    @property
+    @cached_property
     def read_columns(self) -> set[str]:
         """The source's columns from which loaded ones are made."""
         return {name for column in self.mapping for name in self.inputs_of(column)}
@@ -194,7 +194,7 @@ class TableCheck:
         snapshot = self.table.spec.snapshot
         return tuple(name for name in snapshot.marks if name not in self.mapping) if snapshot else ()
 
-    @property
+    @cached_property
     def stamped(self) -> list[str]:
         """The loaded columns that only say where a row came from, so that it is the same row without them."""
         deciding = {*self.match_reads, *self.table.spec.dating_columns}
@@ -220,7 +220,7 @@ class TableCheck:
         filled = {*self.target.set_by_triggers, *(c.name for c in self.target.columns.values() if c.sequenced)}
         return {name: inputs for name, inputs in self.omissible.items() if name in filled}
 
-    @property
+    @cached_property
     def volatile(self) -> list[str]:
         """The loaded columns whose `from` reads nothing of the row and is new each time, as now() is."""
         trees = {

@@ -31,6 +31,7 @@ for _name in [name for name in os.environ if name.startswith(("PG", "RULEROUTE_D
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _numbers = itertools.count()
+_used = []
 
 
 def pytest_addoption(parser):
@@ -102,7 +103,11 @@ def _database(server, options=""):
         admin.execute(f"CREATE DATABASE {name} STRATEGY FILE_COPY {options}")  # the quicker way, without fsync
         with psycopg.connect(server.url(name), autocommit=True) as connection:
             yield Database(server, name, connection)
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        # A drop sleeps for 0.1 s if a session is still on its way out. By the next test's end, none is.
+        admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+        while _used:
+            admin.execute(f"DROP DATABASE IF EXISTS {_used.pop()} WITH (FORCE)")
+        _used.append(name)
 
 
 db = pytest.fixture(_database, name="db")

@@ -36,6 +36,7 @@ def player(db, work, release):
 
 
 @each_release
+@pytest.mark.any_version
 def test_what_the_docs_showed_is_there_or_has_its_line_in_the_changelog(player, release):
     present = [entry.text for entry in surface(player, release.story["tour"], ROOT)]
     breaks = unannounced_breaks(release.lines("surface.txt"), present, CHANGELOG, *release.lines("version.txt"))

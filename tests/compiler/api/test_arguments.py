@@ -11,6 +11,8 @@ import pytest
 import ruleroute
 from ruleroute.cli import cli
 
+pytestmark = pytest.mark.any_version
+
 NOWHERE = "postgresql://me@/none?host=/nonexistent"
 FUNCTIONS = [getattr(ruleroute, name) for name in ruleroute.__all__ if name.islower()]
 REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m", "rule": "r", "rules": None, "frame": pa.table({"a": [1]})}

@@ -8,6 +8,8 @@ import ruleroute
 import sixty_days
 from support import counts
 
+pytestmark = pytest.mark.any_version
+
 NOON = "2030-01-10T12:00Z"
 TABLES = """
 CREATE TABLE t (id int PRIMARY KEY, n int, at timestamptz);
@@ -22,7 +24,6 @@ def outcome(run):
 
 
 @pytest.mark.slow
-@pytest.mark.any_version
 def test_sixty_days_catch_each_planted_load_and_raise_no_false_alarm(db, work):
     alarms = {}
     batch_rules = ("volume", "row_count", "placed_at_freshness", "phone_null_rate")

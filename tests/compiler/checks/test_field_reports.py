@@ -6,6 +6,8 @@ import yaml
 import ruleroute
 from migrations import AlembicProject
 
+pytestmark = pytest.mark.any_version
+
 
 @pytest.mark.parametrize("stem", ["projected_quantity_after_returns", "größe_über_rückläufer_geschätzt"])
 def test_long_names_stay_different_stable_and_within_the_limit(db, work, stem):

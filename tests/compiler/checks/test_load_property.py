@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 import psycopg
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -76,6 +77,7 @@ def accepted_one_at_a_time(db, rows, *, upsert):
         return db.column("SELECT t::text FROM t ORDER BY id")
 
 
+@pytest.mark.any_version
 def test_a_load_never_fails_accounts_for_every_row_and_takes_what_the_target_would(db, work):
     compared = []
 

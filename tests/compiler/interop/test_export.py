@@ -82,7 +82,7 @@ def test_a_contract_passes_the_standards_schema(corpus, work):
         jsonschema.validate(yaml.safe_load(*ruleroute.export(rules, to="odcs").files.values()), schema)
 
 
-@pytest.mark.parametrize("name", list(POSTGRES)[:4])
+@pytest.mark.parametrize("name", ["adventureworks", "chinook", "hexpm", pytest.param("netbox", marks=pytest.mark.slow)])
 def test_derived_rules_keep_their_routes_through_a_contract(corpus, work, name):
     ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name], out="derived.yml")
     ruleroute.export("derived.yml", to="odcs", out="contract.yaml")

@@ -43,7 +43,9 @@ def test_postgres_files_give_their_counts(corpus, work, name):
     assert len(ruleroute.explain(ddl=corpus / "postgres" / POSTGRES[name]).rules) == derived.added
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.slow) if n == "netbox" else n for n in POSTGRES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow) if n in ("adventureworks", "netbox") else n for n in POSTGRES]
+)
 def test_postgres_live_gives_the_same_as_the_file_and_makes_the_round_trip(corpus, db, work, name):
     load(db, work, corpus, name)
     from_file = ruleroute.derive(ddl=corpus / "postgres" / POSTGRES[name])

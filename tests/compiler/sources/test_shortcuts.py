@@ -15,6 +15,8 @@ from ruleroute.sources.files.scanner import Scanner
 from ruleroute_postgres.sql.text import indent
 from support import opened
 
+pytestmark = pytest.mark.any_version
+
 KINDS = {"t": ValueKind.TEXT, "i": ValueKind.INTEGER, "n": ValueKind.NUMBER, "d": ValueKind.DATE, "u": ValueKind.UUID}
 ODD = ["", " ", "NA", "t", '"', 'a"b', "a\nb", "\\.", "\\N", "\0", "é", ",", ";", "\t", " 1", "1 ", "\xa0", "5-"]
 

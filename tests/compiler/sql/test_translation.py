@@ -420,6 +420,7 @@ _POSTGRES_TYPES = {
 
 
 @pytest.mark.parametrize("name", SQLSERVER)
+@pytest.mark.any_version
 def test_postgres_takes_every_check_of_the_sql_server_corpus(name, corpus, db, work):
     path = corpus / "sqlserver" / SQLSERVER[name]
     schema = read_schema(Ddl([path]), SqlServer(), "dbo", Diagnostics())

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruleroute
@@ -128,6 +128,7 @@ def test_no_order_is_ever_incomplete_or_off_its_total(engine, work):
 
     @settings(max_examples=settings().max_examples // 8)
     @given(_WAYS, _WAYS, st.lists(st.tuples(_ORDERS, _LINES), min_size=2, max_size=3))
+    @example("upsert", "snapshot", [([(1, 1)], [(1, 1, 1), (1, 2, 2)]), ([(1, 1), (2, 9)], [(1, 1, 3), (2, 1, 1)])])
     def holds(of_orders, of_lines, nights):
         engine.run("DELETE FROM lines;\nDELETE FROM orders")
         store = f"store_{seen['stores']}"

@@ -248,5 +248,5 @@ def test_what_cannot_be_merged_is_refused(files, work, wording, old, new, option
     files.edit(files.rules, old, new)
     files.edit(files.tests, "[unique,", "[{unique: {severity: warn}},")
     before = files.rules.read_bytes()
-    wording(work.refusal("import", "models", *options.split()))
+    wording(work.refusal("import", "models", *options.split()).split("for help.\n\n")[-1])
     assert files.rules.read_bytes() == before

@@ -94,6 +94,7 @@ def wording(tmp_path):
 def server():
     """A missing server is an error, never a skip."""
     with throwaway_server() as started:
+        psycopg.connect(started.url("template1")).close()  # so that each copy of it has the cache of its catalog
         yield started
 
 

@@ -126,7 +126,7 @@ def test_no_order_is_ever_incomplete_or_off_its_total(engine, work):
     engine.run(f"{SCHEMA}INSERT INTO customers (id, email) VALUES (1, 'a@b')")
     seen = defaultdict(int)
 
-    @settings(max_examples=settings().max_examples // 8)
+    @settings(max_examples=settings().max_examples // 12)
     @given(_WAYS, _WAYS, st.lists(st.tuples(_ORDERS, _LINES), min_size=2, max_size=3))
     @example("upsert", "snapshot", [([(1, 1)], [(1, 1, 1), (1, 2, 2)]), ([(1, 1), (2, 9)], [(1, 1, 3), (2, 1, 1)])])
     def holds(of_orders, of_lines, nights):

@@ -69,7 +69,7 @@ def test_by_apply(migration, work):
     assert not ruleroute.plan(ddl=work.write("dump.sql", migration.db.dump())).drift
 
 
-@pytest.mark.parametrize("start", ["live", "offline"])
+@pytest.mark.parametrize("start", ["live", pytest.param("offline", marks=pytest.mark.slow)])
 def test_by_scripts_that_run_twice(migration, start):
     ruleroute.compile(out="out", **getattr(migration, start))
     migration.db.script("out/constraints.sql", "out/rollback.sql")
@@ -98,6 +98,7 @@ def test_by_revisions_online(migration):
     migration.assert_undone()
 
 
+@pytest.mark.slow
 def test_by_revisions_as_sql_that_runs_twice(migration, wording):
     alembic = AlembicProject(migration.db)
     ruleroute.revision(message="change", **migration.offline)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ruleroute.model.batch import Query
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import TableCheck
-from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.conditions import ForeignKey, all_expressions
 from ruleroute.model.expression import Op
 from ruleroute.model.gate_rules import BreaksParent, ChangesReferenced, GateRule, IsReferred
 from ruleroute.model.names import TableName
@@ -56,6 +56,12 @@ def _of_store(plan: CheckPlan, store: str) -> Iterator[Right]:
     yield from (Right("SELECT", TableName(store, name)) for name in ("format", "run", *results))
     yield from (Right("INSERT", TableName(store, name)) for name in results)
     yield from (Right("UPDATE", TableName(store, name)) for name in updated)
+
+
+def functions_called(check: TableCheck) -> list[tuple[str, ...]]:
+    """By its rules, or by a `from`. Each as the parts of its name."""
+    parts = [part for routed in check.all_rules for part in all_expressions(routed.condition, routed.where)]
+    return [node.name for part in (*parts, *check.mapping.values()) for node in part.tree.walk() if node.op is Op.CALL]
 
 
 def by_table(rights: list[Right]) -> dict[TableName, str]:

@@ -59,6 +59,11 @@ class RejectedRow:
     closed_as: str | None = None
     reason: str | None = None
 
+    @property
+    def is_only_record(self) -> bool:
+        """Whether no value could be read from it, so that its record is all there is to show."""
+        return bool(self.record) and not any(self.data.values())
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Backlog:

@@ -155,6 +155,9 @@ class Snapshot:
         return [name for name, mark in self.marks.items() if not any(node.op in varying for node in mark.tree.walk())]
 
 
+MATERIALIZATIONS = ("table", "view", "incremental", "snapshot", "seed", "materialized_view")
+
+
 @dataclass(frozen=True, slots=True)
 class TableRules:
     name: TableName

@@ -55,10 +55,9 @@ def row_table(rows: Callable[[], Iterable[RejectedRow]], spec: TableRules | None
             masked = [name for name, value in row.data.items() if value == MASK and name.casefold() in row.masked]
         failing = {name.casefold() for name in (spec.inputs_of(row.failing) if spec else row.failing)}
         values = (Failing(row.data.get(name)) if name.casefold() in failing else row.data.get(name) for name in columns)
-        is_malformed = row.record and not any(row.data.values())
         found = row.row_id, "; ".join(row.messages or row.rules), row.file, row.line
         absent = [name for name in columns if name in row.absent or name not in row.data]
-        record = Failing(row.record) if is_malformed else row.record
+        record = Failing(row.record) if row.is_only_record else row.record
         yield *values, *found, record, _listed(masked), _listed(absent), row.id
 
 

@@ -75,8 +75,7 @@ def _rejected_row(row: RejectedRow, *, with_run: bool) -> list[Text]:
         heading += f", replayed by run {row.replayed_by}"
     elif row.closed_as in (LOADED, SUPERSEDED):
         heading += f", {row.closed_as}"
-    is_malformed = row.record and not any(row.data.values())
-    content = row.record if is_malformed else shown_values(row.data)
+    content = row.record if row.is_only_record else shown_values(row.data)
     messages = (text(f"  ! {message}", "red") for message in row.messages or row.rules)
     return [text(heading, "bold"), text(f"  {content}"), *messages, Text()]
 

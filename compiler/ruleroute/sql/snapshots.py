@@ -1,4 +1,4 @@
-"""Carries out a plan's FindMissing, once all rows have been judged.
+"""Carries out a plan's MissingChecks, once all rows have been judged.
 
 The temporary table `missing` has the keys of the target's rows that the batch lacks. RULE is NULL in those that are to
 go, and else the number of the rule for which the row stays. `t` is the target's row, and `m` its key there.
@@ -161,33 +161,33 @@ class Snapshots(Generic[EngineTable]):
             self.write(f"INSERT INTO {table['members']} SELECT 0, r.{ROW}, {AWAITS_SNAPSHOT}, 0 FROM {rows}")
 
     def _spare(self, table: EngineTable, check: MissingCheck, missing: Missing, stale: int) -> int:
-        if isinstance(check.test, gate_rules.IsBound):
-            tests = [] if check.test.as_parent else self._are_bound(table, check.test.bond)
-        else:
-            tests = list(filter(None, [self._test(table, check.test, missing, stale)]))
+        tests = self._tests(table, check.test, missing, stale)
         rows = f"{table['missing']} AS m JOIN {table.target} AS t ON {table.same_row('t', 'm')}"
         staying = f"SELECT m.{ROW} FROM {rows} WHERE m.{RULE} IS NULL"
         update = f"UPDATE {table['missing']} SET {RULE} = {check.number} WHERE {ROW} IN"
         return sum(self.write(f"{update} ({staying} AND ({test}))") for test in tests)
 
-    def _test(self, table: EngineTable, test: gate_rules.MissingTest, missing: Missing, stale: int) -> str | None:
+    def _tests(self, table: EngineTable, test: gate_rules.MissingTest, missing: Missing, stale: int) -> list[str]:
+        """A row that passes any of them stays."""
         match test:
             case gate_rules.HasUnreadableKey() if missing.unreadable:
-                return ALWAYS
+                return [ALWAYS]
             case gate_rules.IsNewerThanSnapshot(column) if stale:
-                return f"{table.column(column, 't')} > (SELECT MAX({table.column(column)}) FROM {table['rows']})"
+                return [f"{table.column(column, 't')} > (SELECT MAX({table.column(column)}) FROM {table['rows']})"]
             case gate_rules.IsReferred():
-                return self._is_referred(table, test)
+                return [self._is_referred(table, test)]
             case gate_rules.RefusesMarks(demand):
                 assert isinstance(demand.condition, NotNull | Predicate)
                 broken = table.syntax.violation(demand.condition, demand.where, table.check.target)
-                return f"EXISTS (SELECT 1 FROM (SELECT {_marked(table)}) AS {table.alias} WHERE {broken})"
+                return [f"EXISTS (SELECT 1 FROM (SELECT {_marked(table)}) AS {table.alias} WHERE {broken})"]
+            case gate_rules.IsBound(bond, as_parent=False):
+                return self._are_bound(table, bond)
             case gate_rules.BreaksParent(key):
                 parent = self.scope.tables.get(key.parent)
                 is_deleted = parent is not None and parent in self.tables and not parent.marks()
                 stays = [f"NOT {_is_listed(parent, bonds.PARENT, stays=False)}"] if parent and is_deleted else []
-                return bonds.breaks_parent(self.scope, table, test, "t", stays)
-        return None
+                return [bonds.breaks_parent(self.scope, table, test, "t", stays)]
+        return []
 
     def _is_referred(self, table: EngineTable, test: gate_rules.IsReferred) -> str:
         """By a row that the child has once the run has written it."""

@@ -5,11 +5,9 @@ from typing import Any
 
 from psycopg import Connection
 
-from ruleroute.checks.rights import by_table
+from ruleroute.checks.rights import by_table, functions_called
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import TableCheck
-from ruleroute.model.conditions import all_expressions
-from ruleroute.model.expression import Op
 from ruleroute.model.rights import Right
 from ruleroute_postgres.sql.text import qualified, quote
 
@@ -59,7 +57,7 @@ def lacking_rights(connection: Connection[Any], plan: CheckPlan, rights: Sequenc
                 test = "SELECT WHERE NOT has_sequence_privilege(%s::oid, %s)"
                 if missing := [privilege for privilege in privileges if rows(test, number, privilege)]:
                     grants.append(f"{', '.join(missing)} ON SEQUENCE {name}")
-    for *schema, name in sorted({name for check in plan.table_checks for name in _called(check)}):
+    for *schema, name in sorted({name for check in plan.table_checks for name in functions_called(check)}):
         functions = rows(_FUNCTIONS, name, schema[-1] if schema else None)
         grants += (f"EXECUTE ON FUNCTION {function}" for (function,) in functions)
     return [f"GRANT {grant} TO {quote(role)};" for grant in dict.fromkeys(grants)]
@@ -72,8 +70,3 @@ def _on_sequences(check: TableCheck) -> Iterator[tuple[str, tuple[str, ...]]]:
             yield column.name, ("SELECT", "UPDATE")
         elif column.sequenced and column.default:
             yield column.name, ("USAGE",)
-
-
-def _called(check: TableCheck) -> set[tuple[str, ...]]:
-    parts = [part for routed in check.all_rules for part in all_expressions(routed.condition, routed.where)]
-    return {node.name for part in (*parts, *check.mapping.values()) for node in part.tree.walk() if node.op is Op.CALL}

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ruleroute.checks.rights import by_table
+from ruleroute.checks.rights import by_table, functions_called
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.conditions import all_expressions
-from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.model.rights import Right
 from ruleroute_sqlserver.checks.scope import SqlServerScope
@@ -56,7 +54,6 @@ def _others(plan: CheckPlan) -> Iterator[tuple[str, TableName]]:
         check = table.check
         if table.columns and gives_identity(table, check.loaded):
             yield "ALTER", table.table_written
-        parts = [part for routed in check.all_rules for part in all_expressions(routed.condition, routed.where)]
-        for node in (node for part in (*parts, *check.mapping.values()) for node in part.tree.walk()):
-            if node.op is Op.CALL and len(node.name) == 2 and node.name[0].casefold() in schemas:
-                yield "EXECUTE", TableName(*node.name)
+        for name in functions_called(check):
+            if len(name) == 2 and name[0].casefold() in schemas:
+                yield "EXECUTE", TableName(*name)

@@ -10,7 +10,7 @@ from ruleroute.engine.dialect import Dialect
 from ruleroute.files import RuleFile, TextFile, read_text
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
-from ruleroute.model.rules import Ignore, RuleSet, TableRules
+from ruleroute.model.rules import MATERIALIZATIONS, Ignore, RuleSet, TableRules
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file.document import MAX_BYTES, Scalar, Value, read_document
 from ruleroute.rules.file.fields import Fields, Sql
@@ -34,9 +34,7 @@ TABLE_KEYS = (
     *LOADING_KEYS,
     *STEWARDSHIP_KEYS,
 )
-_MATERIALIZED = {
-    name.replace("_", " "): name for name in ("table", "view", "incremental", "snapshot", "seed", "materialized_view")
-}
+_MATERIALIZED = {name.replace("_", " "): name for name in MATERIALIZATIONS}
 _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
 
 

@@ -107,8 +107,8 @@ def _as_seen(renderer: GraphRenderer[EngineTable], sight: Sight, old: str | None
     replacing = () if old else table.check.match
     indexes = tuple(filter(renderer.can_index, dict.fromkeys([*looked_up, *replacing])))
     yield Relation(rows, renderer.as_target_rows(new), indexes=indexes)
-    old = old or _unmatched(table, f"{table[f'{sight}_rows']} AS r")
+    old = old or _unmatched(table, f"{rows} AS r")
     if table.plan.missing is not None:
         yield Relation(table[f"{sight}_left"], as_left(table, old), indexes=indexes)
         old = f"SELECT * FROM {table[f'{sight}_left']}"
-    yield view(table[sight], union([old, f"SELECT * FROM {table[f'{sight}_rows']}"]))
+    yield view(table[sight], union([old, f"SELECT * FROM {rows}"]))

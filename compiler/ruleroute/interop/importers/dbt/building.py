@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from ruleroute.interop.importers.builds import Build
 from ruleroute.interop.importers.draft import Draft
 from ruleroute.interop.importers.items import TEMPLATE, Item
+from ruleroute.model.rules import MATERIALIZATIONS
 
 HOOKS = ("pre-hook", "post-hook", "pre_hook", "post_hook")
 MACRO = "ruleroute_constraints"
 
-_KINDS = ("table", "view", "incremental", "snapshot", "seed", "materialized_view")
 _HARMLESS = re.compile(
     rf"\s*(?:(?:grant|revoke|analyze|comment)\s[^;]*;?|\{{\{{\s*{MACRO}\(\)\s*}}}})?\s*", re.IGNORECASE
 )
@@ -23,7 +23,7 @@ def read_build(draft: Draft, kind: object, config: Mapping[str, Item], hooks: It
     if kind in ("incremental", "seed") and str(setting("full_refresh")).lower() in ("true", "yes", "on"):
         kind = "table"
     return Build(
-        str(kind) if kind in _KINDS else None,
+        str(kind) if kind in MATERIALIZATIONS else None,
         strategy=str(setting("incremental_strategy") or "default"),
         unique_key=_columns(draft, setting("unique_key")),
         has_hooks=not all(_is_harmless(hook.data) for listed in hooks for hook in listed.items),

@@ -250,3 +250,17 @@ def test_what_cannot_be_merged_is_refused(files, work, wording, old, new, option
     before = files.rules.read_bytes()
     wording(work.refusal("import", "models", *options.split()).split("for help.\n\n")[-1])
     assert files.rules.read_bytes() == before
+
+
+def test_reject_parent_is_an_edit_that_outlasts_its_test(files):
+    reference = "[unique, not_null, {relationships: {to: ref('p'), field: id}}]"
+    files.edit(files.tests, "[unique, not_null]", reference)
+    files.merge()
+    files.edit(files.rules, "foreign_key: id\n", "foreign_key: id\n        reject_parent: true\n")
+    files.edit(files.tests, "field: id", "field: code")
+    assert [action for action, _ in files.merge()] == ["update"]
+    assert "references: public.p (code)" in files.text
+    assert "reject_parent: true" in files.text
+    files.edit(files.tests, reference.replace("field: id", "field: code"), "[unique, not_null]")
+    assert [action for action, _ in files.merge()] == ["keep"]
+    assert "reject_parent: true" in files.text

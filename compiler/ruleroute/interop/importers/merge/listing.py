@@ -21,7 +21,7 @@ from ruleroute.rules.file.reader import read_files
 
 # The keys that leave a rule's fingerprint as it is.
 OPTIONS = (
-    *("name", "message", "severity", "constraint", "route", "tolerate", "tags", "examples"),
+    *("name", "message", "severity", "constraint", "route", "tolerate", "tags", "examples", "reject_parent"),
     *("deferrable", "on_delete", "on_update", "enforced", "index", "include", "keep", "using", "inherit"),
 )
 # Stands among the options for the comment above the rule.

@@ -140,9 +140,11 @@ def _details(
     for oid, bound in connection.execute(queries.BOUNDS, {"tables": chosen}):
         with suppress(SqlError):
             details[oid]["bound"] = parse_expression(bound) if bound else None
-    for oid, name, on_insert, on_update, code in connection.execute(queries.TRIGGERS, {"tables": chosen}):
+    for oid, name, on_insert, on_update, on_delete, code in connection.execute(queries.TRIGGERS, {"tables": chosen}):
         sets = frozenset(column for column in columns_of[oid] if code and may_set(code, column))
-        details[oid]["triggers"] += (Trigger(name, on_insert, on_update, sets=sets if on_insert else frozenset()),)
+        details[oid]["triggers"] += (
+            Trigger(name, on_insert, on_update, on_delete, sets if on_insert else frozenset()),
+        )
         details[oid]["rewritten"] = sets.union(details[oid]["rewritten"])
     for oid, name, definition, columns in connection.execute(queries.WIDE_INDEXES, {"tables": chosen}):
         details[oid]["indexes"] += (WideIndex(name, definition, tuple(columns)),)

@@ -81,15 +81,15 @@ EXCEPT SELECT unnest(%(tables)s::oid[])"""
 BOUNDS = """
 SELECT oid, pg_get_partition_constraintdef(oid) FROM pg_class WHERE oid = ANY (%(tables)s::oid[]) AND relispartition"""
 
-# 4 is INSERT and 16 is UPDATE; with 1 and 2 it runs before each row.
+# 4 is INSERT, 16 is UPDATE and 8 is DELETE; with 1 and 2 it runs before each row.
 TRIGGERS = """
-SELECT tgrelid, 'trigger ' || tgname, tgtype & 4 <> 0, tgtype & 16 <> 0,
+SELECT tgrelid, 'trigger ' || tgname, tgtype & 4 <> 0, tgtype & 16 <> 0, tgtype & 8 <> 0,
        CASE WHEN tgtype & 3 = 3 AND tgtype & 20 <> 0 THEN prosrc || ' ' || encode(tgargs, 'escape') END
 FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
 WHERE tgrelid = ANY (%(tables)s::oid[]) AND NOT tgisinternal AND tgenabled IN ('O', 'A')
   AND (tgparentid = 0 OR tgtype & 7 = 7)
 UNION ALL
-SELECT ev_class, 'rewrite rule ' || rulename, ev_type = '3', ev_type = '2', NULL FROM pg_rewrite
+SELECT ev_class, 'rewrite rule ' || rulename, ev_type = '3', ev_type = '2', ev_type = '4', NULL FROM pg_rewrite
 WHERE ev_class = ANY (%(tables)s::oid[]) AND ev_enabled IN ('O', 'A')
 ORDER BY 1, 2"""
 

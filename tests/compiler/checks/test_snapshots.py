@@ -113,6 +113,8 @@ def test_a_trigger_that_keeps_a_row_stops_the_load(db, work, wording):
         CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
         CREATE TRIGGER keep BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION keep()""")
     work.rules(**ANY_RATE)
+    dry_run = ruleroute.load(db=db.url, file=work.write("dry.csv", "id,a\n2,1\n"), dry_run=True)
+    assert any("trigger keep" in warning for warning in dry_run.warnings)
     with wording.raises(ruleroute.RunError):
         load(db, work, "2,1")
     assert ids(db, "t") == [1]

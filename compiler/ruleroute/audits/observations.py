@@ -47,6 +47,8 @@ class Observation:
     # The rule that it is about.
     rule: str | None = None
     place: Place | None = None
+    # What its findings in several tables have in common, if they are one decision and their columns do not show that.
+    decision: str | None = None
     partitions: tuple[TableName, ...] = ()
     violations: int | None = None
     violations_sql: str | None = None

@@ -48,6 +48,9 @@ class ScriptSyntax:
     # The first word of a statement that only this engine has, and that shows a file to be a script and no model.
     # It may be a column's name too, so it counts only where a line and a statement both start.
     script_word: str | None
+    # In a routine: a word that stands for SELECT, and one that starts or ends any other statement, and is no alias.
+    query_word: str | None = None
+    statement_word: str | None = None
 
 
 class Function(Enum):

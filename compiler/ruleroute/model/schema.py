@@ -10,6 +10,7 @@ from ruleroute.diagnostics import Place
 from ruleroute.model.conditions import Condition, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
+from ruleroute.model.queries import Query
 from ruleroute.model.value_types import Digits, Limits
 
 
@@ -167,6 +168,8 @@ class Schema:
     origin: Literal["none", "ddl", "database"] = "none"
     # Those of `names` that belong to the engine or to its extensions.
     system: frozenset[TableName] = field(default=frozenset(), kw_only=True)
+    # Those of views, routines, triggers and policies. Only DDL gives them; a database is asked when they are needed.
+    queries: tuple[Query, ...] = field(default=(), compare=False, kw_only=True)
 
     def has_name(self, name: TableName) -> bool:
         """Whether something other than a constraint has it."""

@@ -64,6 +64,8 @@ LINEAGE = LineageFacts(
         renames_table=r"RENAME\s+TO\b",
         insert_source=r"EXEC\w*|TABLE|NEW|OLD",
         script_word=r"COMMENT|COPY",
+        query_word=r"PERFORM",
+        statement_word=r"DO|ELSIF|LOOP|RAISE",
         changes_path=r"SET\s+(?:(?:LOCAL|SESSION)\s+)?(?:search_path|SCHEMA(?=\s*'))\b",
     ),
 )

@@ -12,6 +12,7 @@ from ruleroute_postgres.language.library import PostgresSchema
 from ruleroute_postgres.schema.blocks import SHAPES_SCHEMA
 from ruleroute_postgres.schema.constraints import parse_statement
 from ruleroute_postgres.schema.definitions import inherit_from_domains
+from ruleroute_postgres.schema.queries import HeldQueries
 from ruleroute_postgres.schema.script import statements
 from ruleroute_postgres.schema.state import FROM_DATABASE, State
 from ruleroute_postgres.schema.statements import apply
@@ -32,6 +33,8 @@ _OTHER_ENGINE = re.compile(r"(?im)^\s*(GO\s*$|CREATE\s+TABLE\s+\[)")
 
 def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> PostgresSchema:
     state = State(default_schema)
+    held = HeldQueries(state)
+    state.watch = held.note
     for file in files:
         _read_file(state, file, found)
         state.outer_path = state.tablespace = None
@@ -40,7 +43,8 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
     inherit_from_domains(state)
     tables = {name: with_type_rules(table, state.library) for name, table in state.finished().items()}
     indexes = frozenset(TableName(schema, name) for schema, names in state.indexes.items() for name in names)
-    return PostgresSchema(tables, frozenset({*tables, *state.others}), "ddl", state.library, taken=indexes)
+    names = frozenset({*tables, *state.others})
+    return PostgresSchema(tables, names, "ddl", state.library, taken=indexes, queries=held.finished())
 
 
 def _note_triggers(state: State) -> None:

@@ -1,7 +1,7 @@
 """Everything that DDL has created so far, and how its names are looked up."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,6 +55,8 @@ class State(Draft):
         self.composites: dict[str, dict[str, Column]] = {}
         # Those that fire before a row is written: the table, the name of the function, and its arguments.
         self.triggers: list[tuple[DraftTable, str, str]] = []
+        # Is shown each statement and its text, before that is applied.
+        self.watch: Callable[[Any, str], None] = lambda node, sql: None
 
     def set_path(self, schemas: Sequence[str]) -> None:
         usable = tuple(schema for schema in schemas if schema not in ("", "$user", CATALOG, "pg_temp"))

@@ -33,6 +33,7 @@ _RELATIONS = (
 
 
 def apply(state: State, node: Any, sql: str) -> None:
+    state.watch(node, sql)
     match node:
         case ast.CreateStmt():
             _create_table(state, node, sql)

@@ -54,6 +54,7 @@ LINEAGE = LineageFacts(
         # @new and @old are what routines commonly call a row's values.
         insert_source=r"EXEC\w*|TABLE|NEW|OLD",
         script_word=None,
+        statement_word=r"BREAK|CLOSE|COMMIT|CONTINUE|DEALLOCATE|EXEC|GO|GOTO|OPEN|PRINT|RAISERROR|ROLLBACK|THROW",
         hands_over=(
             r"SWITCH\s+(?:PARTITION\s+\S+\s+)?TO\s+(?:(?P<schema>{part})\.)?(?P<name>{part})",
             r"sp_rename\s[^']*'(?:(?P<schema>{part})\.)?{part}'\s*,[^']*'(?P<name>{part})",

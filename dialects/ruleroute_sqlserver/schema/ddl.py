@@ -13,11 +13,11 @@ from ruleroute_sqlserver.language.tokens import Cursor, Token, tokenize
 from ruleroute_sqlserver.schema.conditions import block_end, condition_end, outcome
 from ruleroute_sqlserver.schema.dynamic import executed_strings
 from ruleroute_sqlserver.schema.elements import STARTERS, table_name
+from ruleroute_sqlserver.schema.queries import DROPS, MODULES, Modules
 from ruleroute_sqlserver.schema.script import batches, without_sqlcmd
 from ruleroute_sqlserver.schema.state import State, UnknownTable
 from ruleroute_sqlserver.schema.statements import PLAIN_INDEX, SHAPING, Statement
 
-_MODULES = ("PROC", "PROCEDURE", "FUNCTION", "TRIGGER", "VIEW")
 # Outside a statement that was understood, these show that one was not.
 _STRAY = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "REFERENCES", "UNIQUE", "CHECK (", "TABLE")
 # These go on with an ALTER TABLE, though they begin as statements do.
@@ -44,7 +44,7 @@ def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics)
     # The files of a database project come in no order.
     for waiting in reader.waiting:
         waiting.apply(last_try=True)
-    return reader.state.schema()
+    return replace(reader.state.schema(), queries=reader.modules.queries())
 
 
 @dataclass
@@ -53,6 +53,9 @@ class _Reader:
     found: Diagnostics
     state: State = field(default_factory=State)
     waiting: list["_Batch"] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.modules = Modules(self.state, self.default_schema)
 
 
 @dataclass
@@ -115,6 +118,8 @@ class _Batch:
         cursor = self.cursor
         token = cursor.peek()
         before = cursor.tokens[cursor.position - 1].key if cursor.position else ""
+        if token.key == "DROP" and cursor.at(*DROPS):
+            self.reader.modules.drop(Cursor(cursor.sql, cursor.tokens, cursor.position))
         if cursor.at("EXEC (", "EXECUTE (") and cursor.peek(2).kind == "string" and cursor.peek(3).key == ")":
             self.run_constant()
         elif cursor.at(*SHAPING) and cursor.position <= self.uncertain_until:
@@ -179,6 +184,7 @@ class _Batch:
         text = cursor.peek(2)
         uncertain = cursor.position <= self.uncertain_until
         cursor.position += 4
+        self.note_module(text.text)
         if _SHAPES_TABLES.search(text.text):
             try:
                 inner = Cursor(text.text, tokenize(text.text))
@@ -189,7 +195,15 @@ class _Batch:
             uncertain_until = len(inner.tokens) if uncertain else -1
             _Batch(self.reader, self.file, inner, origin, uncertain_until=uncertain_until).walk()
 
+    def note_module(self, text: str) -> None:
+        """A script that can be run twice creates a module from a string, since that must be a batch of its own."""
+        if found := _DEFINES_MODULE.match(text):
+            with suppress(SqlError):
+                rest = text[found.start(3) :]
+                self.reader.modules.define(Cursor(rest, tokenize(rest)))
+
     def note_text(self, text: str, offset: int) -> None:
+        self.note_module(text)
         if not _SHAPES_TABLES.search(text) or _DEFINES_MODULE.match(text):
             return
         # The usual way to drop a default, whose name the server made up.
@@ -214,12 +228,13 @@ class _Batch:
         if not cursor.at("CREATE", "ALTER"):
             return False
         skip = 3 if cursor.at("CREATE OR ALTER") else 1
-        if cursor.peek(skip).key not in _MODULES:
+        if cursor.peek(skip).key not in MODULES:
             return False
         try:
             name = table_name(Cursor(cursor.sql, cursor.tokens, cursor.position + skip + 1), self.reader.default_schema)
         except SqlError:
             return False
+        self.reader.modules.define(Cursor(cursor.sql, cursor.tokens, cursor.position + skip))
         if cursor.peek(skip).key == "VIEW":
             state.others.add(name)
             return True

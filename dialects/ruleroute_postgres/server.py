@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -90,7 +90,7 @@ def _usable(folder: Path) -> bool:
 
 
 @contextmanager
-def throwaway_server() -> Iterator[Server]:
+def throwaway_server(*settings: str) -> Iterator[Server]:
     """A server that listens only on a socket in a private folder, and leaves nothing behind."""
     if sys.platform == "win32":
         raise RunError("the throw-away server needs Linux or macOS. On Windows, run this under WSL.")
@@ -107,7 +107,7 @@ def throwaway_server() -> Iterator[Server]:
         done = subprocess.run([runnable / "initdb", *_INITDB], capture_output=True, text=True, check=False, **options)
         if done.returncode:
             raise RunError(f"initdb in {binaries} failed:\n{done.stderr.strip()}")
-        with _start(runnable, folder, options):  # leaving this closes the pipe and waits
+        with _start(runnable, folder, options, settings):  # leaving this closes the pipe and waits
             server = Server(binaries, folder)
             _wait_for(server)
             yield server
@@ -122,9 +122,9 @@ def _private_folder(account: dict[str, Any]) -> Path:
     return Path(tempfile.mkdtemp(prefix="ruleroute-", dir=parent))
 
 
-def _start(binaries: Path, folder: Path, options: dict[str, Any]) -> subprocess.Popen[bytes]:
+def _start(binaries: Path, folder: Path, options: dict[str, Any], more: Sequence[str]) -> subprocess.Popen[bytes]:
     """The server, under its supervisor."""
-    settings = ("listen_addresses=", f"unix_socket_directories={folder}", "fsync=off", "timezone=UTC")
+    settings = ("listen_addresses=", f"unix_socket_directories={folder}", "fsync=off", "timezone=UTC", *more)
     postgres: list[str | Path] = [binaries / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
     with (folder / "log").open("wb") as log:
         return subprocess.Popen(

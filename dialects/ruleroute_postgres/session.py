@@ -12,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import tuple_row
 
-from ruleroute.diagnostics import Diagnostic, RunError, refusal
+from ruleroute.diagnostics import Diagnostic, Diagnostics, RunError, refusal
 from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns, TriesConstraints, TriesRows
 from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
@@ -31,6 +31,7 @@ from ruleroute.model.conditions import (
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
+from ruleroute.model.queries import Query
 from ruleroute.model.rights import Right
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
@@ -41,6 +42,7 @@ from ruleroute.store.store import Store
 from ruleroute.support.arguments import Engine, EngineUrl
 from ruleroute.support.pools import detached_connection
 from ruleroute_postgres import trials
+from ruleroute_postgres.audits.queries import held_queries, sent_queries
 from ruleroute_postgres.checks.rights import lacking_rights
 from ruleroute_postgres.checks.run import Result, Runner
 from ruleroute_postgres.errors import describe, doing
@@ -195,6 +197,14 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
             self.connection.execute("SET LOCAL search_path = pg_catalog")
             rows = self.connection.execute(_VIEWS, [[n.schema for n in among], [n.name for n in among]]).fetchall()
         return {TableName(schema, name): f"CREATE VIEW v AS {query}" for schema, name, query in rows}
+
+    def held_queries(self) -> Sequence[Query]:
+        with self._reading("read the views, functions and policies"):
+            return held_queries(self.connection)
+
+    def sent_queries(self, found: Diagnostics) -> Sequence[Query]:
+        with self._reading("read pg_stat_statements"):
+            return sent_queries(self.connection, found)
 
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
         with self._reading(f"read {table}"):

@@ -13,6 +13,7 @@ from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
+from ruleroute.model.queries import Query
 from ruleroute.model.rights import Right
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Schema, Table
@@ -22,6 +23,7 @@ from ruleroute.store.archive import Archive, DeniedError
 from ruleroute.store.store import Store
 from ruleroute_sqlserver import trials
 from ruleroute_sqlserver.audits.profiler import SqlServerProfiler
+from ruleroute_sqlserver.audits.queries import held_queries
 from ruleroute_sqlserver.checks.rights import lacking_rights
 from ruleroute_sqlserver.checks.run import Runner
 from ruleroute_sqlserver.connection import Connection, open_connection
@@ -86,6 +88,10 @@ class SqlServerSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows
         with doing("read the views"):
             views = {TableName(schema, name): text for schema, name, text in self.connection.execute(_VIEWS)}
         return {name: text for name, text in views.items() if name in among}
+
+    def held_queries(self) -> Sequence[Query]:
+        with doing("read the views, procedures and triggers"):
+            return held_queries(self.connection)
 
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
         with doing(f"read {table}"):

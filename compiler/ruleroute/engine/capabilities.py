@@ -20,6 +20,7 @@ from ruleroute.model.conditions import Condition, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
 from ruleroute.model.names import TableName
+from ruleroute.model.queries import Query
 from ruleroute.model.rights import Right
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.stamps import stamp_columns
@@ -266,3 +267,11 @@ class Inspects(ReadsViews, ABC):
     @abstractmethod
     def texts(self, table: TableName, columns: Sequence[str]) -> Sequence[Sequence[str | None]]:
         """All rows of a small table, as text."""
+
+    @abstractmethod
+    def held_queries(self) -> Sequence[Query]:
+        """Those of the users' views, routines, triggers and policies, as far as their text can be read."""
+
+    def sent_queries(self, found: Diagnostics) -> Sequence[Query]:
+        """Those that the server remembers, ruleroute's own among them. What stands in the way is a warning."""
+        return ()

@@ -51,6 +51,8 @@ class ScriptSyntax:
     # In a routine: a word that stands for SELECT, and one that starts or ends any other statement, and is no alias.
     query_word: str | None = None
     statement_word: str | None = None
+    # A statement in the server's log, as the group `sql`. Here case and line ends count.
+    logged: str | None = None
 
 
 class Function(Enum):

@@ -66,6 +66,8 @@ LINEAGE = LineageFacts(
         script_word=r"COMMENT|COPY",
         query_word=r"PERFORM",
         statement_word=r"DO|ELSIF|LOOP|RAISE",
+        logged=r"\bLOG:  (?:\w{5}: )?(?:duration: [\d.]+ ms  )?(?:statement|execute [^:\n]{1,99}): "
+        r"(?P<sql>.*+(?:\n\t.*+)*+)",
         changes_path=r"SET\s+(?:(?:LOCAL|SESSION)\s+)?(?:search_path|SCHEMA(?=\s*'))\b",
     ),
 )

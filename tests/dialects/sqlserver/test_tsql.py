@@ -89,6 +89,9 @@ def reading_views_and_a_rule_table(recorder):
     (traced,) = ruleroute.pii_propagate(db=recorder.url).columns
     assert traced.propagated_from == ("dbo.rules.message",)
     assert ruleroute.import_rules(rule_table="rules", db=recorder.url).rules == 1
+    recorder.answers["sys.sql_modules"] = [("TR", "dbo", "g", "dbo", "rules", "CREATE TRIGGER g")]
+    with SqlServer().connect(recorder.url) as session:
+        assert [query.origin for query in session.held_queries()] == ["the trigger g on dbo.rules"]
     return with_tables(ddl, recorder.sent())
 
 

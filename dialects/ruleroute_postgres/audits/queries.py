@@ -72,7 +72,7 @@ def held_queries(connection: psycopg.Connection[Any]) -> list[Query]:
 
 def _routines(connection: psycopg.Connection[Any]) -> list[Query]:
     """One that triggers run counts as those."""
-    triggers: dict[int, list[tuple[str, TableName, tuple[str, ...]]]] = {}
+    triggers: dict[int, list[tuple[str, TableName | None, tuple[str, ...]]]] = {}
     for function, schema, relation, name, *transitions in connection.execute(_TRIGGERS):
         table = TableName(schema, relation)
         rows = ("new", "old", *filter(None, transitions))

@@ -1,5 +1,6 @@
 """The SQL that views, routines, triggers, rules and policies hold, as DDL creates, replaces and drops them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +12,6 @@ from ruleroute.model.names import TableName
 from ruleroute.model.queries import Query
 from ruleroute.rules.draft import DraftTable
 from ruleroute_postgres.schema.constraints import names, printed
-from ruleroute_postgres.schema.definitions import type_of
 from ruleroute_postgres.schema.state import State
 
 ROWS = ("new", "old")
@@ -71,7 +71,7 @@ class HeldQueries:
                 | ast.CreateTableAsStmt(objtype=ObjectType.OBJECT_MATVIEW, into=ast.IntoClause(rel=view))
             ) if view:
                 # Inside a CREATE SCHEMA, the text is that of all its elements.
-                text = printed(node.query) if sql.upper().split(None, 2)[1] == "SCHEMA" else sql
+                text = printed(node.query) if re.match(r"(?i)CREATE\s+SCHEMA\b", sql) else sql
                 overloads = self._held.setdefault(self._state.new_name([view.schemaname, view.relname]), {})
                 if not (getattr(node, "if_not_exists", False) and None in overloads):
                     overloads[None] = _Held("view", Query("", text, path))
@@ -122,7 +122,8 @@ class HeldQueries:
         self._attached[key] = _Attached(Query("", sql, self._state.library.search_path, is_condition=True), tests=tests)
 
     def _types(self, types: Sequence[Any]) -> tuple[str, ...]:
-        return tuple(type_of(self._state.library, written)[0] for written in types)
+        named = self._state.library.type_named
+        return tuple(named(names(written.names)) + ("[]" if written.arrayBounds else "") for written in types)
 
     def _find(self, parts: Sequence[str | None]) -> TableName:
         return next((name for name in self._state.on_path(parts) if self._held.get(name)), self._state.new_name(parts))

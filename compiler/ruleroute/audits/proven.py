@@ -50,6 +50,9 @@ def _observed(audited: AuditedSchema, table: Table, constraint: Constraint, faul
         return seen
     if not isinstance(constraint.condition, Predicate):  # its index may be wanted
         return replace(seen, confidence=LOW)
+    # The fix of a CHECK that reads the clock or a table drops it, and then it stands for no other.
+    if any(routed.reads.behaviour.clock or routed.reads.behaviour.hidden_reads for routed in fault.rules):
+        return replace(seen, confidence=LOW)
     return replace(seen, confidence=MEDIUM, statements=audited.repairs.drop(table.name, constraint))
 
 
@@ -61,16 +64,20 @@ def _never_false(audited: AuditedSchema, table: Table, constraints: Constraints,
     seen = Observation(Code.CHECK_NEVER_FALSE, table.name, constraint, "", statements=[])
     if of_type := constraints.of_types.get(name):
         said = f"its domain {of_type.type} demands {test.expression.sql}: {fault.cause}"
-        return replace(seen, evidence=said, advice="Correct the domain's CHECK.")
+        return replace(seen, evidence=said, advice="Correct the domain's CHECK.", decision=of_type.type)
     comparer = audited.comparer(table)
     mended = _without_listed_null(test, comparer)
     meant = [replace(constraint, condition=replace(test, expression=mended))] if mended else []
     adding = (sql for other in meant for sql in audited.adding(table.name, other))
+    statements = [*audited.repairs.drop(table.name, constraint), *adding]
+    # Without a name it cannot be dropped. The fix of an untrusted one looks for it, or brings it back as it was.
+    if not constraint.name or constraint.spares_replication or not (constraint.validated or mended):
+        statements = []
     return replace(
         seen,
         evidence=f"{called(constraint)} is {comparer.tidy(test.expression).sql}: {fault.cause}",
         rules=tuple(TableConstraint(table.name, other) for other in meant),
-        statements=[*audited.repairs.drop(table.name, constraint), *adding],
+        statements=statements,
         advice="NULL passes without being listed." if mended else "Write what it was meant to say.",
     )
 

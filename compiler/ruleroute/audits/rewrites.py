@@ -26,6 +26,8 @@ class Rewrite(NamedTuple):
     # What is gained, and how sure that is to be wanted.
     gain: str
     confidence: str
+    # What it refuses that the rule let through.
+    stricter: str = ""
 
 
 class _NoNulls(Keys):
@@ -51,8 +53,12 @@ def _observation(audited: AuditedSchema, table: Table, routed: RoutedRule, rewri
         return None
     statements: list[str] = []
     for rule, new in zip(rewrite.rules, rewritten, strict=True):
-        if new and new.route is not Route.PIPELINE:
-            statements += audited.adding(rule.table, Constraint(None, new.condition, new.where))
+        if not new or new.route is Route.PIPELINE:
+            continue
+        addition = audited.addition(rule.table, Constraint(None, new.condition, new.where))
+        # Several rules may need the same key of a parent.
+        is_parents = new is not last and isinstance(new.condition, Unique)
+        statements += audited.repairs.add_once(addition) if is_parents else audited.repairs.add(addition)
     return Observation(
         Code.REWRITABLE,
         table.name,
@@ -60,8 +66,8 @@ def _observation(audited: AuditedSchema, table: Table, routed: RoutedRule, rewri
         f"the rule {routed.rule.name} {rewrite.gain}",
         confidence=rewrite.confidence,
         rules=tuple(rewrite.rules),
-        statements=statements,
-        advice="Put this in its place.",
+        statements=[] if rewrite.confidence == LOW else statements,
+        advice=f"Put this in its place, unless {rewrite.stricter}." if rewrite.stricter else "Put this in its place.",
         rule=routed.rule.name,
         place=routed.rule.place,
     )
@@ -83,7 +89,7 @@ def _candidates(audited: AuditedSchema, table: Table, routed: RoutedRule) -> Ite
     if reference := recognise.foreign_key(test, _NoNulls(Schema())):
         for rewrite in _as_reference(audited, table, reference, where):
             gain = "finds nothing once the parent has a NULL, and a foreign key has no such trap"
-            yield Rewrite(rewrite.rules, gain, HIGH)
+            yield rewrite._replace(gain=gain)
     if key := _as_key(audited, table, test):
         yield Rewrite([rule(key)], "looks for duplicates, which a unique key refuses", MEDIUM)
     joint = Op.OR if test.fails_on else Op.AND
@@ -92,7 +98,8 @@ def _candidates(audited: AuditedSchema, table: Table, routed: RoutedRule) -> Ite
         yield Rewrite(rules, f"joins two tests, and a constraint can hold {parts[-1].sql}", HIGH)
     if stamped := _against_stamp(audited, table, test.expression):
         rules = [rule(replace(test, expression=stamped))]
-        yield Rewrite(rules, "reads the clock; the time at which the row was made would not age", LOW)
+        gain = "reads the clock; the time at which the row was made would not age"
+        yield Rewrite(rules, gain, LOW, "rows are updated, or loaded later than their timestamp says")
 
 
 def _as_reference(audited: AuditedSchema, table: Table, key: ForeignKey, where: Expression | None) -> Iterator[Rewrite]:
@@ -110,12 +117,14 @@ def _as_reference(audited: AuditedSchema, table: Table, key: ForeignKey, where: 
         changes.append("no `where`, since a foreign key spares NULL anyway")
     parent = audited.schema.tables.get(key.parent)
     confidence = HIGH
+    stricter = ""
     if parent and not audited.has_key(parent, key.parent_columns):
         rules.append(TableConstraint(key.parent, Constraint(None, audited.key(key.parent_columns))))
         changes.append(f"a key on {key.parent}")
         confidence = MEDIUM
+        stricter = f"{key.parent} may repeat a value of {', '.join(key.parent_columns)}"
     rules.append(TableConstraint(table.name, Constraint(None, replace(key, flags_null=()))))
-    yield Rewrite(rules, f"would be a foreign key with {' and '.join(changes)}", confidence)
+    yield Rewrite(rules, f"would be a foreign key with {' and '.join(changes)}", confidence, stricter)
 
 
 def _as_key(audited: AuditedSchema, table: Table, test: Predicate) -> Unique | None:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ruleroute.model.conditions import Condition
+from ruleroute.model.conditions import Condition, ForeignKey
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column, Constraint, Schema
+from ruleroute.model.schema import Column, Constraint, Schema, Table
 from ruleroute.model.steps import Addition, Code, Existing, Marking, Procedure, Removal, Renaming, Script, Step
 
 
@@ -49,6 +49,25 @@ class Rollout(Protocol):
     def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code: ...
 
 
+class Retyping(Protocol):
+    """What the engine's types hold. A column that is passed as `like` stands only for its type."""
+
+    def holds(self, column: Column, other: Column) -> bool:
+        """Whether every value of the other's type is sure to fit."""
+
+    def holding(self, columns: Sequence[Column]) -> Column | None:
+        """A type to which they can all be widened."""
+
+    def joins(self, column: Column, parent: Column) -> bool:
+        """Whether a foreign key can have these two types."""
+
+    def obstacle(self, table: Table, column: Column, like: Column) -> str | None:
+        """Why `retype` would fail or lose something, as far as the schema shows."""
+
+    def retype(self, table: Table, column: Column, like: Column) -> list[str]:
+        """They fail rather than change a value."""
+
+
 class Repairs(Protocol):
     """Plain statements for a person to run. There are none where the DDL does not tell enough."""
 
@@ -59,9 +78,17 @@ class Repairs(Protocol):
     def enforce(self, table: TableName, constraint: Constraint) -> list[str]:
         """Switch it on, and have it hold for the old rows too."""
 
-    def enable_triggers(self, table: TableName) -> list[str]: ...
+    def add_once(self, addition: Addition) -> list[str]:
+        """A key for references to rest on. Several fixes may have these statements, and only the first run acts."""
 
-    def retype(self, table: TableName, column: Column, like: Column) -> list[str]: ...
+    def remake(self, addition: Addition, old: Constraint) -> list[str]:
+        """Put it in the place of its namesake."""
+
+    def beside(self, key: ForeignKey) -> ForeignKey | None:
+        """As it can be added while a key with the same actions joins the same tables, on fewer columns."""
+
+    @property
+    def types(self) -> Retyping: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,12 @@
 """DDL for a person to read and run. It blocks as little as a rollout does, but bears no mark and is not resumable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column, Constraint, Schema
+from ruleroute.model.schema import Constraint, Schema
 from ruleroute.model.steps import Addition
+from ruleroute_postgres.audits.retyping import PostgresRetyping
 from ruleroute_postgres.migrations.plan import indexes, references
 from ruleroute_postgres.migrations.plan.writer import DEFERRABLE, adding, beside, dropping, is_bare, is_partitioned
 from ruleroute_postgres.sql.conditions import assertion
@@ -85,14 +86,32 @@ class PostgresRepairs:
         definition = f"CHECK ({condition.expression.sql})"
         if not condition.inherit:
             definition += " NO INHERIT"
-        added = adding(table, name, f"{definition} NOT VALID")
-        return [dropping(table, name), added, _validating(table, name)]
+        return [_instead(table, name, adding(table, name, f"{definition} NOT VALID")), _validating(table, name)]
 
-    def enable_triggers(self, table: TableName) -> list[str]:
-        return [f"ALTER TABLE {qualified(table)} ENABLE TRIGGER ALL"]
+    def add_once(self, addition: Addition) -> list[str]:
+        """Only an index can be made IF NOT EXISTS, and a foreign key needs no more."""
+        key = addition.condition
+        assert isinstance(key, Unique)
+        (index,) = self._key(addition, replace(key, index=True))
+        name = f" {quote(addition.name)}\n"
+        return [index.replace(name, f" IF NOT EXISTS{name}", 1)]
 
-    def retype(self, table: TableName, column: Column, like: Column) -> list[str]:
-        return [f"ALTER TABLE {qualified(table)} ALTER {quote(column.name)} TYPE {like.storage}"]
+    def remake(self, addition: Addition, old: Constraint) -> list[str]:
+        first, *rest = self.add(addition)
+        return [_instead(addition.table, addition.name, first), *rest]
+
+    def beside(self, key: ForeignKey) -> ForeignKey | None:
+        """ON UPDATE takes no list of columns, and so would set them all."""
+        return None if key.on_update in ("set null", "set default") else key
+
+    @property
+    def types(self) -> PostgresRetyping:
+        return PostgresRetyping(self.schema)
+
+
+def _instead(table: TableName, name: str, added: str) -> str:
+    """In one statement, so that the old one stays if the new one is refused."""
+    return f"{dropping(table, name)},\n   {added.removeprefix(f'ALTER TABLE {qualified(table)}')}"
 
 
 def _validating(table: TableName, name: str) -> str:

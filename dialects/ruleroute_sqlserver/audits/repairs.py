@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from ruleroute.model.conditions import NotNull, Unique
+from ruleroute.model.conditions import ForeignKey, NotNull, Unique
 from ruleroute.model.names import TableName
-from ruleroute.model.schema import Column, Constraint, Schema
+from ruleroute.model.schema import Constraint, Schema
 from ruleroute.model.steps import Addition, Existing
+from ruleroute_sqlserver.audits.retyping import SqlServerRetyping
 from ruleroute_sqlserver.migrations.plan import keys
 from ruleroute_sqlserver.migrations.plan.marks import Part
 from ruleroute_sqlserver.migrations.plan.nullability import Nullability
 from ruleroute_sqlserver.migrations.plan.steps import dropping, untrusted
-from ruleroute_sqlserver.sql.text import qualified, quote
+from ruleroute_sqlserver.sql.text import literal, qualified, quote
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,24 @@ class SqlServerRepairs:
             return [f"ALTER INDEX {index} ON {qualified(table)} REBUILD"]
         return [_trusting(table, constraint.name)]
 
-    def enable_triggers(self, table: TableName) -> list[str]:
-        """No foreign key rests on triggers here."""
-        return []
+    def add_once(self, addition: Addition) -> list[str]:
+        """No foreign key can rest on the filtered index that keeps NULLs distinct."""
+        key = addition.condition
+        assert isinstance(key, Unique)
+        (creation,) = self.add(replace(addition, condition=replace(key, nulls_equal=True)))
+        owner = f"OBJECT_ID({literal(qualified(addition.table))})"
+        return [f"IF INDEXPROPERTY({owner}, {literal(addition.name)}, 'IndexID') IS NULL\n    {creation}"]
 
-    def retype(self, table: TableName, column: Column, like: Column) -> list[str]:
-        retyped = replace(column, type=like.type, storage=like.storage, collation=like.collation)
-        altered = Nullability(Schema(), self.schema.tables[table], retyped)
-        return [altered.alteration("NOT NULL" if column.not_null else "NULL")]
+    def remake(self, addition: Addition, old: Constraint) -> list[str]:
+        return [*self.drop(addition.table, old), *self.add(addition)] if old.name else []
+
+    def beside(self, key: ForeignKey) -> ForeignKey | None:
+        """An action may reach a table only once. The other key's is carried out before this one is checked."""
+        return replace(key, on_delete=None, on_update=None, on_delete_columns=())
+
+    @property
+    def types(self) -> SqlServerRetyping:
+        return SqlServerRetyping(self.schema)
 
 
 def _trusting(table: TableName, name: str | None) -> str:

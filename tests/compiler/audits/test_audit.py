@@ -96,9 +96,9 @@ WEAK = {
         "p_id",
     ),
     "a nullable part": (
-        "CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL, b int, UNIQUE (a, b))",
+        "CREATE TABLE t (id int PRIMARY KEY, name text NOT NULL, parent int REFERENCES t, UNIQUE (parent, name))",
         "nullable-unique-key",
-        "a,b",
+        "parent,name",
     ),
     "an index like the key": (
         "CREATE TABLE t (id int PRIMARY KEY); CREATE UNIQUE INDEX ON t (id)",
@@ -243,8 +243,10 @@ def test_a_rewrite_becomes_a_constraint(db, work, rule, routes):
         own, _, parents = fix.rule.partition("# Under public.p:")
         work.tables({"t": {"rules": yaml.safe_load(own)}, "p": {"rules": yaml.safe_load(parents) or []}})
         assert [rule.route for rule in ruleroute.explain(db=db.url).rules] == routes
-        db.script(work.write("fix.sql", fix.sql))
-        assert ruleroute.plan(db=db.url).steps == ()
+        assert (fix.sql is None) == ("made" in fix.rule)  # that one says something else than the rule did
+        if fix.sql:
+            db.script(work.write("fix.sql", fix.sql))
+            assert ruleroute.plan(db=db.url).steps == ()
 
 
 def test_sql_server_states(work):

@@ -20,11 +20,14 @@ import ruleroute
 import ruleroute_sqlserver
 import shop
 import strategies
+from audited import audited_ddl
 from corpus import SQLSERVER
 from engines import as_t_sql
+from ruleroute.audits.key_types import conversion
+from ruleroute.audits.weaknesses import weaknesses
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
-from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.finding_results import Finding
 from ruleroute.model.names import TableName
 from ruleroute.model.trials import RowTest
@@ -238,7 +241,21 @@ def test_an_audits_samples_and_fixes(work, monkeypatch):
         part for part in ("TABLESAMPLE", "ROW_NUMBER", "LEFT JOIN", "CROSS APPLY", "TOP (5)") if part not in sent
     ] == []
     assert len(fixes) > 8
-    assert complaints(work.path, [with_tables(ddl, script) for script in (sent, *fixes)]) == []
+    scripts = [with_tables(ddl, script) for script in (sent, *fixes)]
+    assert complaints(work.path, scripts + conversions_and_tenant_keys()) == []
+
+
+def conversions_and_tenant_keys():
+    ddl = """CREATE TABLE p (id bigint PRIMARY KEY, tenant_id int NOT NULL)
+        CREATE TABLE t (id int PRIMARY KEY, tenant_id int NOT NULL, n int, s varchar(20),
+            a bigint CONSTRAINT fk_a REFERENCES p (id),
+            b bigint CONSTRAINT fk_b REFERENCES p (id) ON DELETE SET NULL)"""
+    audited = audited_ddl(ddl, "sqlserver")
+    table = audited.schema.tables[TableName("dbo", "t")]
+    fixes = [conversion(audited, table, ForeignKey((name,), TableName("dbo", "p"), ("id",)))[0] for name in "ns"]
+    fixes += (seen.statements for seen in weaknesses(audited))
+    assert [*map(len, fixes)] == [3, 4, 4, 3]
+    return [with_tables(ddl, ";\n".join(fix)) for fix in fixes]
 
 
 def compiled(**options):

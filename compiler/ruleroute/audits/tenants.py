@@ -26,7 +26,7 @@ class Tenancy:
     columns: dict[TableName, str] = field(default_factory=dict)
     # By table: what its column refers to, by itself.
     roots: dict[TableName, TableName] = field(default_factory=dict)
-    # Numbers of tables: it is NOT NULL; it leads a longer key; it is filled from the session.
+    # Numbers of tables: it is NOT NULL; it leads a longer key; a default or a policy ties it to the session.
     mandatory: int = 0
     leading: int = 0
     from_session: int = 0
@@ -110,5 +110,5 @@ def _count(audited: AuditedSchema, table: Table, by_name: dict[str, Tenancy]) ->
             tenancy.paired += referred[roots[column.name]] > 1
         tenancy.mandatory += column.name in audited.mandatory(table)
         tenancy.leading += column.name in leaders
-        tenancy.from_session += bool(_FROM_SESSION.search(column.default or ""))
+        tenancy.from_session += column.name in table.in_policies or bool(_FROM_SESSION.search(column.default or ""))
         tenancy.included += included[column.name]

@@ -101,4 +101,5 @@ class Widenings:
             if obstacle := self.types.obstacle(table, self.column(place), target):
                 return Widening(places, [], f"{said}. That takes more than a statement for {place}: {obstacle}.")
             statements += self.types.retype(table, self.column(place), target)
-        return Widening(places, statements, f"{said}.")
+        # A parent that is widened without its children is worse off than before.
+        return Widening(places, self.types.together(statements), f"{said}.")

@@ -67,6 +67,9 @@ class Retyping(Protocol):
     def retype(self, table: Table, column: Column, like: Column) -> list[str]:
         """They fail rather than change a value."""
 
+    def together(self, statements: Sequence[str]) -> list[str]:
+        """So that all of them take effect, or none."""
+
 
 class Repairs(Protocol):
     """Plain statements for a person to run. There are none where the DDL does not tell enough."""

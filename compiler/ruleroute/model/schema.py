@@ -129,6 +129,10 @@ class Table:
     computations: tuple[Constraint, ...] = ()
     # By a key's name: what relies on it, besides foreign keys.
     pinned: Mapping[str, str] = field(default_factory=dict)
+    # By a column's name: a view, a policy or the like, for which its type cannot be changed.
+    readers: Mapping[str, str] = field(default_factory=dict, compare=False, kw_only=True)
+    # The columns that a row security policy reads.
+    in_policies: frozenset[str] = field(default=frozenset(), compare=False, kw_only=True)
     # The columns that lead an index which is not unique.
     indexed: frozenset[str] = frozenset()
     # By a foreign key's name: the tables on which the triggers that enforce it are switched off.

@@ -72,6 +72,8 @@ class PostgresRetyping:
             return "it is inherited"
         if any(len(member.parents) > 1 for member in family):
             return "a table inherits from this one and from another"
+        if readers := [member.readers[column.name] for member in family if column.name in member.readers]:
+            return f"the {readers[0]} must be dropped first, and made anew afterwards"
         if column.generated or any(_reads(c.generated, column) for member in family for c in member.columns.values()):
             return "a generated column depends on its type"
         if old.name != column.type and (column.default or any(r.column == column.name for r in table.type_rules)):
@@ -102,6 +104,9 @@ class PostgresRetyping:
             default = f"ALTER {name} SET DEFAULT {self._default(column, like)}"
             changes = [f"ALTER {name} DROP DEFAULT", *changes, default]
         return [f"ALTER TABLE {qualified(table.name)} " + ",\n    ".join(changes)]
+
+    def together(self, statements: Sequence[str]) -> list[str]:
+        return ["BEGIN", *statements, "COMMIT"] if len(statements) > 1 else [*statements]
 
     def _converted(self, name: str, like: Column) -> str:
         """A cast to a length would cut, and one to a number rounds, or drops leading zeros."""

@@ -154,6 +154,10 @@ def _details(
             details[oid]["computations"] += (Constraint(name, computes),)
     for oid, name, reason in connection.execute(queries.PINNED, {"tables": chosen}):
         details[oid].setdefault("pinned", {})[name] = reason
+    for oid, name, is_in_policy, reader in connection.execute(queries.READERS, {"tables": chosen}):
+        details[oid].setdefault("readers", {})[name] = reader
+        if is_in_policy:
+            details[oid]["in_policies"] = frozenset([name, *details[oid]["in_policies"]])
     for oid, columns in connection.execute(queries.LEADING, {"tables": chosen}):
         details[oid]["indexed"] = frozenset(columns)
     for oid, name, *table in connection.execute(queries.BYPASSED, {"tables": chosen}):

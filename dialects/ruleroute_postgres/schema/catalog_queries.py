@@ -123,6 +123,15 @@ JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_constraint'::regclass, 
 JOIN pg_rewrite r ON r.oid = objid
 WHERE conrelid = ANY (%(tables)s::oid[])"""
 
+# A view reads its columns through a rule.
+READERS = """
+SELECT refobjid, attname::text, bool_or(classid = 'pg_policy'::regclass),
+       regexp_replace(min(pg_describe_object(classid, objid, 0)), '^rule _RETURN on ', '')
+FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (%(tables)s::oid[])
+  AND classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_proc,pg_publication_rel}'::regclass[])
+GROUP BY 1, 2"""
+
 LEADING = """
 SELECT indrelid, array_agg(attname::text) FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
 WHERE indrelid = ANY (%(tables)s::oid[]) AND NOT indisunique GROUP BY 1"""

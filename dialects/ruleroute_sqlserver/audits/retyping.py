@@ -86,6 +86,10 @@ class SqlServerRetyping:
         changed = f"SELECT 1 FROM {qualified(table.name)} WHERE {name} IS NOT NULL\n        AND ({differs})"
         return [f"IF EXISTS ({changed})\n    THROW 50000, {said}, 1", change]
 
+    def together(self, statements: Sequence[str]) -> list[str]:
+        """Never several, since a column with a foreign key cannot be altered."""
+        return [*statements]
+
 
 def _kind(column: Column) -> Type:
     """With the sizes that apply where none is written."""

@@ -48,7 +48,8 @@ def pair(parent, child):
 )
 def test_the_narrower_side_is_widened(parent, child, confidence, changes):
     (found,) = seen(f"CREATE DOMAIN positive AS int CHECK (VALUE > 0); {pair(parent, child)}", TYPES)
-    assert (found.confidence, found.statements) == (confidence, [f"ALTER TABLE public.{sql}" for sql in changes])
+    altered = [sql.removeprefix("ALTER TABLE public.") for sql in found.statements if sql not in ("BEGIN", "COMMIT")]
+    assert (found.confidence, altered) == (confidence, changes)
 
 
 def test_a_widened_parent_takes_its_sequence_and_its_children_along(db):
@@ -61,10 +62,21 @@ def test_a_widened_parent_takes_its_sequence_and_its_children_along(db):
     assert db.column("SELECT a FROM d") == [2147483648]
 
 
+def test_a_view_on_a_child_leaves_no_parent_half_widened(db):
+    ddl = pair("int", "bigint") + "CREATE TABLE d (a int REFERENCES p); CREATE VIEW v AS SELECT max(a) FROM d;"
+    db.run(ddl)
+    (live,) = ruleroute.audit(db=db.url, codes=TYPES).findings
+    assert (live.fix.sql, "the view public.v" in live.fix.advice) == (None, True)
+    with pytest.raises(psycopg.NotSupportedError):
+        run(db, *seen(ddl, TYPES))
+    db.run("COMMIT")
+    assert type_of(db, "p", "id") == "integer"
+
+
 def test_a_long_change_is_spelled_out_once():
     ddl = "CREATE TABLE p (id int PRIMARY KEY);"
     ddl += "".join(f"CREATE TABLE c{n} (a {'bigint' if n < 3 else 'int'} REFERENCES p);" for n in range(20))
-    assert [len(found.statements) for found in seen(ddl, TYPES)] == [18, 0, 0]
+    assert [len(found.statements) for found in seen(ddl, TYPES)] == [20, 0, 0]
 
 
 def converting(ddl, dialect="postgres"):
@@ -182,6 +194,11 @@ def test_a_tenant_is_told_from_evidence(name):
     findings = seen(ddl, TENANTS)
     assert [found.confidence for found in findings] == expected
     assert all(bool(found.statements) == (found.confidence != "low") for found in findings)
+
+
+def test_a_policy_shows_a_tenant(db):
+    db.run(shop("account_id") + "CREATE POLICY own ON orders USING (account_id = current_setting('app.account')::int)")
+    assert [finding.confidence for finding in ruleroute.audit(db=db.url, codes=TENANTS).findings] == ["medium"]
 
 
 def test_each_tenants_fix_works_alone_and_keeps_the_action(db):

@@ -1,18 +1,21 @@
 """Takes a schema's declared keys away, audits it, and scores the findings of medium and high confidence."""
 
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, field, replace
 
 import ruleroute
-from ruleroute.diagnostics import Diagnostics
+from ruleroute.audits.audit import Request, audit
 from ruleroute.engine import registry
-from ruleroute.engine.ddl import Ddl, read_schema
+from ruleroute.engine.ddl import Ddl
 from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.project import open_project
 
 
 @dataclass
 class Score:
     declared: set
     proposed: set
+    high: set = field(default_factory=set)
 
     @property
     def precision(self):
@@ -32,38 +35,53 @@ def _constraints(schema, kind):
     return [(table, c) for table in tables for c in schema.own_constraints(table) if isinstance(c.condition, kind)]
 
 
-def _references(schema):
+def identity(schema, table, key):
     """A partition's key counts as its table's."""
-    return {
-        (
-            str([table, *(t for t in schema.ancestors(table) if t.kind == "partitioned")][-1].name),
-            frozenset(constraint.condition.columns),
-            str(constraint.condition.parent),
-        )
-        for table, constraint in _constraints(schema, ForeignKey)
+    whole = [table, *(ancestor for ancestor in schema.ancestors(table) if ancestor.kind == "partitioned")][-1]
+    return str(whole.name), frozenset(key.columns), str(key.parent)
+
+
+def references(schema):
+    return {identity(schema, table, constraint.condition) for table, constraint in _constraints(schema, ForeignKey)}
+
+
+def quarters(schema):
+    """Its foreign keys, dealt by lot into four."""
+    listed = sorted(references(schema), key=lambda key: (key[0], sorted(key[1]), key[2]))
+    random.Random(1).shuffle(listed)
+    return [set(listed[start::4]) for start in range(4)]
+
+
+def without(schema, gone, *, all_keys=False):
+    """With `all_keys`, the primary and unique keys go too."""
+
+    def stays(table, key):
+        if isinstance(key, ForeignKey):
+            return identity(schema, table, key) not in gone
+        return not (all_keys and isinstance(key, Unique))
+
+    tables = {
+        name: replace(table, constraints=tuple(c for c in table.constraints if stays(table, c.condition)))
+        for name, table in schema.tables.items()
     }
+    return replace(schema, tables=tables)
 
 
-def _dropping(engine, schema, *kinds):
-    repairs = engine.repairs(schema)
-    return [sql for kind in kinds for table, c in _constraints(schema, kind) for sql in repairs.drop(table.name, c)]
+def opened(path, dialect):
+    with open_project((), None, Ddl([path]), dialect, purpose="audit") as project:
+        return project
 
 
-def _proposed(audit, kind):
-    findings = (f for f in audit.findings if f.kind == kind and f.confidence != "low" and f.columns)
+def _proposed(audit, kind, confidences=("high", "medium")):
+    findings = (f for f in audit.findings if f.kind == kind and f.confidence in confidences and f.columns)
     return {(f.table, frozenset(f.columns), f.references) for f in findings}
 
 
-def from_ddl(path, dialect_name, scratch, *, all_keys):
-    """The foreign keys go, and with `all_keys` the primary and unique keys too."""
-    engine = registry.named(dialect_name)
-    schema = read_schema(Ddl([path]), engine, engine.default_schema, Diagnostics())
-    drops = scratch / "knock_out.sql"
-    drops.write_text("".join(f"{sql};\n" for sql in _dropping(engine, schema, ForeignKey, *[Unique] * all_keys)))
-    left = read_schema(Ddl([path, drops]), engine, engine.default_schema, Diagnostics())
-    assert not _references(left)
-    audit = ruleroute.audit(ddl=[path, drops], dialect=dialect_name)
-    return Score(_references(schema), _proposed(audit, "foreign_key"))
+def score(project, gone, *, all_keys=False):
+    """From the DDL alone, once those foreign keys are gone."""
+    schema = without(project.schema, gone, all_keys=all_keys)
+    found = audit(replace(project, schema=schema), Request(codes=["missing-foreign-key"]), has_rules=False)
+    return Score(gone, _proposed(found, "foreign_key"), _proposed(found, "foreign_key", ["high"]))
 
 
 def with_data(db):
@@ -71,16 +89,18 @@ def with_data(db):
     engine = registry.named("postgres")
     with engine.connect(db.url) as session:
         schema = session.read_schema(lambda name: True)
-    for sql in _dropping(engine, schema, ForeignKey, Unique):
-        db.run(sql)
+    repairs = engine.repairs(schema)
+    for table, constraint in (*_constraints(schema, ForeignKey), *_constraints(schema, Unique)):
+        for sql in repairs.drop(table.name, constraint):
+            db.run(sql)
     db.run("ANALYZE")
-    audit = ruleroute.audit(db=db.url, data=True, time_limit=600)
-    assert not audit.unexamined
+    found = ruleroute.audit(db=db.url, data=True, time_limit=600)
+    assert not found.unexamined
 
     def populated(keys):
         tests = {key: " AND ".join(f'"{column}" IS NOT NULL' for column in key[1]) for key in keys}
         return {key for key in keys if db.rows(f"SELECT FROM {key[0]} WHERE {tests[key]} LIMIT 1")}
 
     primary = {(str(name), frozenset(t.primary_key), None) for name, t in schema.tables.items() if t.primary_key}
-    references = Score(populated(_references(schema)), populated(_proposed(audit, "foreign_key")))
-    return references, Score(primary, _proposed(audit, "primary_key"))
+    keys = Score(populated(references(schema)), populated(_proposed(found, "foreign_key")))
+    return keys, Score(primary, _proposed(found, "primary_key"))

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         test,
     )
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
-    from ruleroute.model.audit_results import Audit, AuditFinding, Fix, Unexamined
+    from ruleroute.model.audit_results import Audit, AuditFinding, Evidence, Fix, Group, Unexamined
     from ruleroute.model.closing_results import Dismissal, Erasure
     from ruleroute.model.exchange import Export, Import, ImportChange, ImportedFile, Loss, Untranslated
     from ruleroute.model.finding_results import Backlog, Finding, Findings, RejectedRow
@@ -99,6 +99,7 @@ __all__ = [
     "Diff",
     "Dismissal",
     "Erasure",
+    "Evidence",
     "Example",
     "ExplainedRule",
     "Explanation",
@@ -107,6 +108,7 @@ __all__ = [
     "Finding",
     "Findings",
     "Fix",
+    "Group",
     "History",
     "Import",
     "ImportChange",

@@ -1,11 +1,14 @@
 """How many of a schema's own keys the audit finds again, once they are taken away.
 
-python tests/benchmarks/audit_keys.py CORPUS [--misses]
+python tests/benchmarks/audit_keys.py FOLDER [--misses]
+
+The folder has schemas in postgres/ and sqlserver/, and may have whole dumps in data/.
 """
 
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import psycopg
@@ -13,45 +16,73 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import knock_out
-from corpus import load
+from corpus import POSTGRES, load
 from ruleroute_postgres.server import throwaway_server
 from support import Database, Workspace
 
-
-def show(name, *scores):
-    figures = (f"{s.precision:.2f} {s.recall:.2f} {s.f1:.2f} of {len(s.declared):<4}" for s in scores)
-    print(f"{name:36}", *figures, sep="   ")
-    for score in scores if "--misses" in sys.argv else ():
-        for sign, keys in (("+", score.proposed - score.declared), ("-", score.declared - score.proposed)):
-            print(
-                *sorted(f"    {sign} {table} {sorted(columns)} {parent}\n" for table, columns, parent in keys),
-                sep="",
-                end="",
-            )
+HEADINGS = "declared precision recall F1 no-keys quarter quarter* high high*".split()
+LEGEND = """F1, with its precision and recall: all foreign keys are gone. no-keys: the primary and unique keys too.
+quarter: the mean F1 with each quarter of them gone. high: the precision of that level, with all of them gone.
+*: what is proposed for the intact schema too does not count."""
 
 
-def main(corpus, scratch):
-    print("Precision, recall and F1 of foreign keys from DDL: without those keys, and without any")
-    for folder in (folder for folder in (corpus / "postgres", corpus / "sqlserver") if folder.exists()):
-        scores = []
-        for path in sorted(folder.iterdir()):
-            scores.append([knock_out.from_ddl(path, folder.name, scratch, all_keys=more) for more in (False, True)])
-            show(f"{folder.name}/{path.stem}", *scores[-1])
-        print(
-            f"{'mean F1':36}",
-            *(f"{statistics.mean(s.f1 for s in way):14.3f}{'':8}" for way in zip(*scores, strict=True)),
-            sep="   ",
-        )
-    print("With data, and without any key: foreign keys on populated columns, and primary keys")
+def show_misses(score):
+    for sign, keys in (("+", score.proposed - score.declared), ("-", score.declared - score.proposed)):
+        for line in sorted(f"    {sign} {table} {sorted(columns)} {parent}" for table, columns, parent in keys):
+            print(line)
+
+
+def measured(project):
+    """The figures under HEADINGS, and the score with all foreign keys gone."""
+    declared = knock_out.references(project.schema)
+    whole = knock_out.score(project, declared)
+    keyless = knock_out.score(project, declared, all_keys=True)
+    intact = knock_out.score(project, set()).proposed
+    quarters = [knock_out.score(project, gone) for gone in knock_out.quarters(project.schema)]
+    quarter = statistics.mean(score.f1 for score in quarters)
+    new = statistics.mean(replace(score, proposed=score.proposed - intact).f1 for score in quarters)
+    highs = [knock_out.Score(declared, high).precision if high else 1 for high in (whole.high, whole.high - intact)]
+    return [len(declared), whole.precision, whole.recall, whole.f1, keyless.f1, quarter, new, *highs], whole
+
+
+def from_ddl(folder):
+    print(f"{LEGEND}\n{'':36}", *(f"{heading:>9}" for heading in HEADINGS))
+    rows = []
+    for dialect in ("postgres", "sqlserver"):
+        for path in sorted((folder / dialect).glob("*")):
+            row, whole = measured(knock_out.opened(path, dialect))
+            rows.append(row)
+            print(f"{dialect + '/' + path.stem:36} {row[0]:9}", *(f"{figure:9.3f}" for figure in row[1:]), flush=True)
+            if "--misses" in sys.argv:
+                show_misses(whole)
+    for average in (statistics.mean, statistics.median) if rows else ():
+        print(f"{average.__name__:36}", *(f"{average(column):9.3f}" for column in zip(*rows, strict=True)))
+
+
+def with_rows(folder, scratch):
+    known = [name for name in ("chinook", "netbox") if (folder / "postgres" / POSTGRES[name]).exists()]
+    dumps = {path.stem: path for path in sorted((folder / "data").glob("*.sql"))}
+    if not (known or dumps):
+        return
+    print("With rows, and without any key: precision and recall of foreign keys on populated columns; of primary keys")
     with throwaway_server() as server, psycopg.connect(server.url(), autocommit=True) as admin:
-        for name in ("chinook", "netbox"):
-            admin.execute(f"CREATE DATABASE {name}")
-            with psycopg.connect(server.url(name), autocommit=True) as connection:
-                db = Database(server, name, connection)
-                load(db, Workspace(scratch), corpus, name)
-                show(name, *knock_out.with_data(db))
+        for number, name in enumerate([*known, *dumps]):
+            admin.execute(f"CREATE DATABASE db{number}")
+            with psycopg.connect(server.url(f"db{number}"), autocommit=True) as connection:
+                db = Database(server, f"db{number}", connection)
+                if name in dumps:
+                    db.psql("-v", "ON_ERROR_STOP=0", "-f", str(dumps[name]))
+                else:
+                    load(db, Workspace(scratch), folder, name)
+                scores = knock_out.with_data(db)
+                print(f"{name:36}", *(f"{s.precision:9.3f} {s.recall:6.3f} of {len(s.declared):<4}" for s in scores))
+                if "--misses" in sys.argv:
+                    show_misses(scores[0])
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]), Path(folder)) if len(sys.argv) > 1 else sys.exit(__doc__)
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    from_ddl(Path(sys.argv[1]))
+    with tempfile.TemporaryDirectory() as temporary:
+        with_rows(Path(sys.argv[1]), Path(temporary))

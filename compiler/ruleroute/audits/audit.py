@@ -1,17 +1,19 @@
 """Runs the parts of an audit, and ranks what they find."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.drift import drift
 from ruleroute.audits.fixes import FindingWriter
-from ruleroute.audits.missing import missing
+from ruleroute.audits.groups import ranked
+from ruleroute.audits.missing import MISSING, missing
 from ruleroute.audits.observations import CONFIDENCES, LOW, Observation, TableConstraint
 from ruleroute.audits.proposals import write_proposals
 from ruleroute.audits.proven import PROVEN, proven
+from ruleroute.audits.queries import joins_of
 from ruleroute.audits.rewrites import rewrites
 from ruleroute.audits.scanner import RowScanner
 from ruleroute.audits.suppression import BaselineEntry, covers, read_baseline, write_baseline
@@ -28,6 +30,7 @@ from ruleroute.project import Project
 from ruleroute.proofs.reasoner import reasoning
 from ruleroute.rules.derive.choice import Choice, chosen_tables
 
+_MOST_LISTED = 40
 _LONGEST_LIMIT = 7 * 24 * 3600
 
 
@@ -35,21 +38,23 @@ def _refuse_unknown(given: Sequence[str], known: Sequence[str], what: str) -> No
     for word in given:
         if word not in known:
             guess = closest(word, known)
-            remedy = f"Did you mean {guess}?" if guess else f"Write one of: {', '.join(known)}."
+            remedy = f"Did you mean {guess}?" if guess else f"Write one of: {', '.join(known[:_MOST_LISTED])}."
             raise refusal(f"{word!r} is not {what}", remedy=remedy)
 
 
 @dataclass(frozen=True)
 class Request:
-    choice: Choice
-    data: bool
-    time_limit: float
-    codes: Sequence[str]
-    fail_on: Sequence[str]
-    write: Path | None
-    baseline: Path | None
-    update_baseline: bool
-    progress: Callable[[str], None]
+    choice: Choice = field(default_factory=Choice)
+    data: bool = False
+    time_limit: float = 60
+    codes: Sequence[str] = ()
+    fail_on: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    queries: Sequence[Path] = ()
+    write: Path | None = None
+    baseline: Path | None = None
+    update_baseline: bool = False
+    progress: Callable[[str], None] = lambda line: None
 
     def __post_init__(self) -> None:
         _refuse_unknown(self.codes, [*Code], "a code")
@@ -68,6 +73,9 @@ class Request:
         least = max((CONFIDENCES.index(word) for word in self.fail_on if word in CONFIDENCES), default=1)
         codes = [word for word in self.fail_on if word not in CONFIDENCES]
         return CONFIDENCES.index(finding.confidence) <= least and (not codes or finding.code in codes)
+
+    def wants_more_than(self, codes: Collection[str]) -> bool:
+        return not self.codes or not {*self.codes} <= {*codes}
 
     def wants(self, code: str) -> bool:
         return not self.codes or code in self.codes
@@ -93,6 +101,8 @@ class _Scope:
 
     def was_sought(self, code: str, table: str) -> bool:
         if table in self.present and table not in self.chosen:
+            return False
+        if self.request.groups:
             return False
         if code in FROM_DATA and (not self.request.data or table in self.unexamined):
             return False
@@ -120,6 +130,11 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
             finding = writer.finding(seen)
             reason = next((ignore.reason for ignore in project.ignores if covers(ignore, finding)), None)
             results.append(_Result(seen, finding, reason))
+    if request.groups:
+        _refuse_unknown(
+            request.groups, [*{result.finding.group: None for result in results}], "a group that this audit finds"
+        )
+        results = [result for result in results if result.finding.group in request.groups]
     results.sort(key=lambda result: _rank(result.finding))
     unexamined = {str(name): reason for name, reason in sorted(scanner.unexamined.items())} if scanner else {}
     scope = _Scope(
@@ -144,6 +159,7 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
         tables=len(audited.whole_tables),
         data=request.data,
         findings=findings,
+        groups=ranked(findings),
         suppressed=tuple(finding for finding in marked if finding.suppressed_by),
         unexamined=tuple(Unexamined(table=table, reason=reason) for table, reason in unexamined.items()),
         blocking=sum(map(request.blocks, findings)),
@@ -156,7 +172,8 @@ def _warn_of_idle_ignores(project: Project, scope: _Scope, findings: Sequence[Au
     for ignore in project.ignores:
         if any(covers(ignore, finding) for finding in findings):
             continue
-        tables = [table for table in scope.present if ignore.names_table(table)]
+        among = scope.chosen if ignore.table == "*" and scope.request.choice == Choice() else scope.present
+        tables = [table for table in among if ignore.names_table(table)]
         if not tables or (ignore.code != "*" and all(scope.was_sought(ignore.code, table) for table in tables)):
             project.found.warn("this ignore matches no finding", ignore.place, "Correct it, or remove it.")
 
@@ -189,13 +206,16 @@ def _audited_schema(project: Project, request: Request) -> AuditedSchema:
             project.found.warn(f"{table.name}: this is not chosen, since it cannot be read: {reason}")
     stored = (name for name, table in schema.tables.items() if table.kind != "view")
     masks = masks_of(project, dict.fromkeys(stored, ())) if request.data else Masks()
-    return AuditedSchema(schema, project.engine, project.session, tables, rules, masks)
+    return AuditedSchema(
+        schema, project.engine, project.session, tables, rules, masks, frozenset(filter(None, sources))
+    )
 
 
 def _observe(
     project: Project, audited: AuditedSchema, scanner: RowScanner | None, request: Request
 ) -> Iterator[Observation]:
-    weak = list(weaknesses(audited))
+    joins = joins_of(project, request.queries)
+    weak = list(weaknesses(audited)) if request.wants_more_than(MISSING) else []
     yield from weak
     if any(map(request.wants, PROVEN)):
         duplicates = [TableConstraint(seen.table, seen.constraint) for seen in weak if seen.code is Code.DUPLICATE]
@@ -206,7 +226,7 @@ def _observe(
             continue
         yield from drift(audited, table, project.matcher.match(audited.rules[table.name], None))
         yield from rewrites(audited, table)
-    yield from missing(audited, scanner, request.time_limit)
+    yield from missing(audited, joins, scanner, request.time_limit)
 
 
 def _rank(finding: AuditFinding) -> tuple[object, ...]:

@@ -27,6 +27,7 @@ from ruleroute.model.marks import Mark
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName, digest, shortened, spelled
 from ruleroute.model.routes import Route, RoutedTable
+from ruleroute.model.rules import Severity
 from ruleroute.model.schema import Constraint, Schema, Table
 from ruleroute.model.steps import Addition
 from ruleroute.reasoning.comparer import Comparer
@@ -42,6 +43,9 @@ class AuditedSchema:
     tables: Sequence[Table]
     rules: Mapping[TableName, RoutedTable]
     masks: Masks
+    # Those that rules name as a source, and that are meant to take any row.
+    sources: frozenset[TableName] = frozenset()
+    _given: dict[tuple[str, str], tuple[TableName, str]] = field(default_factory=dict, init=False, repr=False)
     _comparers: dict[TableName, Comparer] = field(default_factory=dict, init=False, repr=False)
 
     def hidden(self, table: Table, proposed: Condition | None = None) -> list[str]:
@@ -89,10 +93,10 @@ class AuditedSchema:
         return required
 
     def stated(self, table: Table) -> Iterator[tuple[Condition, Expression | None]]:
-        """All that the schema or a rule of any severity says of the table, and so need not be proposed."""
+        """All that the schema or an E rule says of the table."""
         yield from ((c.condition, c.where) for c in table.constraints)
         if routed := self.rules.get(table.name):
-            yield from ((rule.condition, rule.where) for rule in routed.rules)
+            yield from ((rule.condition, rule.where) for rule in routed.rules if rule.rule.severity is Severity.ERROR)
 
     def referring(self, table: Table) -> list[ForeignKey]:
         """A key on some partitions only is a finding of its own."""
@@ -106,6 +110,11 @@ class AuditedSchema:
 
     def is_identified_by(self, table: Table, columns: Sequence[str]) -> bool:
         return self.has_key(table, columns, holding=True) and self.mandatory(table).issuperset(columns)
+
+    def is_indexed(self, table: Table, column: str) -> bool:
+        """Whether it leads an index."""
+        keys = (c.condition.keys for c in table.constraints if isinstance(c.condition, Unique))
+        return column in table.indexed or any(key[0].column == column for key in keys if key)
 
     def has_key(self, table: Table, columns: Iterable[str], *, holding: bool = False) -> bool:
         """With `holding`, an invalid or disabled one does not count."""
@@ -141,8 +150,10 @@ class AuditedSchema:
         condition = constraint.condition
         stem = () if route_of(constraint) is Route.PRIMARY_KEY else self.columns(table, constraint)
         made = "_".join(re.findall(r"[^\W_]+", " ".join([PREFIXES[route_of(constraint)], name.name, *stem]).lower()))
-        if made in self._taken:
-            made += f"_{digest(meaning(condition, constraint.where), 6)}"
+        # Two proposals can come to one name, as a_b (c) and a (b_c) do.
+        owner = (name, meaning(condition, constraint.where))
+        if not constraint.name and (made in self._taken or self._given.setdefault((name.schema, made), owner) != owner):
+            made += f"_{digest(f'{name} {owner[1]}', 6)}"
         called = constraint.name or shortened(made, self.engine.name_fits)
         mark = Mark("", "", None, "", called)
         return Addition(name, called, condition, constraint.where, mark, mandatory=self.mandatory(table))
@@ -193,15 +204,22 @@ class AuditedSchema:
 
     @cached_property
     def _markers(self) -> frozenset[str]:
-        """With the words that this schema's own foreign keys put after a parent's name."""
+        """With the words that this schema's own keys put after a table's name."""
         learned: Counter[str] = Counter()
         for table in self.schema.tables.values():
+            if len(table.primary_key) == 1 and table.columns[table.primary_key[0]].sequenced:
+                *name, last = words.words(table.primary_key[0]) or ("",)
+                learned[last] += "".join(name) in words.spellings(table.name.name)
             for constraint in table.constraints:
                 if isinstance(key := constraint.condition, ForeignKey):
                     parts = words.words(key.columns[-1])
                     if len(parts) > 1 and "".join(parts[:-1]) in words.spellings(key.parent.name):
                         learned[parts[-1]] += 1
-        return words.ID_MARKERS | words.KEY_MARKERS | {word for word, uses in learned.items() if uses > 1}
+        return (
+            words.ID_MARKERS
+            | words.KEY_MARKERS
+            | {word for word, uses in learned.items() if uses > 1 and word != "name"}
+        )
 
 
 def _has_common_prefix(table: Table) -> bool:
@@ -209,4 +227,4 @@ def _has_common_prefix(table: Table) -> bool:
     if len(names) < 3 or any(len(name) < 2 for name in names):
         return False
     prefix, *others = {name[0] for name in names}
-    return not others and len(prefix) < 4
+    return not others and len(prefix) < 4 and words.words(table.name.name)[:1] != (prefix,)

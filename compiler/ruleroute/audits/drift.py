@@ -31,7 +31,10 @@ def drift(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[
                 # An E rule that says the same calls for the constraint, and a primary key for its NOT NULLs.
                 is_needed = existing in matching.served.values() or _is_in_key(existing, table)
                 yield _lenient_rule(audited, table, routed.rule, existing, verdict, is_needed=is_needed)
-    yield from _constraints_without_rule(audited, table, matching, spoken_for)
+    # A table that is only watched, as after `audit --write`, makes no claim to have rules for its constraints.
+    severities = {routed.rule.severity for routed in matching.table.rules}
+    if Severity.ERROR in severities or not severities:
+        yield from _constraints_without_rule(audited, table, matching, spoken_for)
 
 
 def _rules_without_constraint(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[Observation]:

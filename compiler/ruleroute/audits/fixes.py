@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.groups import group_of
 from ruleroute.audits.observations import Observation, route_of
 from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.engine.dialect import Dialect
@@ -26,18 +27,22 @@ class FindingWriter:
         table = self.audited.schema.tables[seen.table]
         condition = seen.constraint.condition
         name = None if seen.code is Code.RULE_WITHOUT_CONSTRAINT else seen.constraint.name
+        columns = self.audited.columns(table, seen.constraint)
         finding = AuditFinding(
             code=seen.code.value,
             level=seen.code.level,
             confidence=seen.confidence,
             table=str(seen.table),
-            columns=self.audited.columns(table, seen.constraint),
+            group=group_of(seen, columns),
+            columns=columns,
             kind=route_of(seen.constraint).value,
             references=None,
             referenced_columns=(),
             constraint=name,
             rule=seen.rule,
             evidence=seen.evidence,
+            score=seen.score,
+            signals=seen.signals,
             fix=self._fix(seen),
             partitions=tuple(map(str, seen.partitions)),
             violations=seen.violations,

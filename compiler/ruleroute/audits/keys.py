@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ruleroute.audits import words
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
-from ruleroute.audits.parents import Parents
+from ruleroute.audits.references.parents import Parents
 from ruleroute.model.codes import Code
 from ruleroute.model.schema import Constraint, Table
 

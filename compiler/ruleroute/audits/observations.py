@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ruleroute.diagnostics import Place
+from ruleroute.model.audit_results import Evidence
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import (
     Condition,
@@ -50,6 +51,9 @@ class Observation:
     # What its findings in several tables have in common, if they are one decision and their columns do not show that.
     decision: str | None = None
     partitions: tuple[TableName, ...] = ()
+    # Of a guess that is scored.
+    score: float | None = None
+    signals: tuple[Evidence, ...] = ()
     violations: int | None = None
     violations_sql: str | None = None
     examples: Sequence[Mapping[str, str | None]] = field(default=(), compare=False)

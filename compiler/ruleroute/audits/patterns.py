@@ -8,8 +8,8 @@ from functools import cached_property
 from ruleroute.audits import words
 from ruleroute.audits.keys import CandidateKey, is_keyless, keyless, suggested_keys
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
-from ruleroute.audits.parents import Parents
 from ruleroute.audits.profiles import NEARLY, Columns, Profile
+from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.scanner import RowScanner
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Condition, NotNull, Predicate
@@ -161,10 +161,9 @@ class Patterns:
         return LOW
 
     def _is_reference(self, column: str) -> bool:
-        stem, marker = self.scanner.audited.parts(self.profile.table, column)
-        return marker in words.ID_MARKERS and any(
-            self.parents.ends_a_name("".join(stem[at:])) for at in range(len(stem))
-        )
+        stem = self.parents.stem(self.profile.table, column)
+        marker = self.scanner.audited.parts(self.profile.table, column).marker
+        return marker in words.ID_MARKERS and any(self.parents.ends_a_name(stem[at:]) for at in range(len(stem)))
 
     def _tests(self) -> Iterator[Observation]:
         profile = self.profile

@@ -47,14 +47,17 @@ class SqlProfiler(ABC):
                 return self.count_distinct(columns, query)
             case Extreme(column, greatest):
                 return self.extreme(column, greatest=greatest)
-            case Breaking(condition):
+            case Breaking(condition, as_text):
                 if isinstance(condition, ForeignKey):
-                    return self._count_orphans(condition, query)
+                    return self._count_orphans(condition, query, as_text=as_text)
                 return self.count_violations(condition)
 
-    def _count_orphans(self, key: ForeignKey, query: MeasureQuery) -> str:
+    def _count_orphans(self, key: ForeignKey, query: MeasureQuery, *, as_text: bool) -> str:
         alias = f"p{len(query.outputs)}"
-        query.joins.append(f"LEFT JOIN {self.parent_keys(key)} AS {alias} ON {self.match(key, query.table, alias)}")
+        pairs = zip(key.columns, key.parent_columns, strict=True)
+        texts = (f"{self.text(f'{alias}.{self.quote(b)}')} = {self.text(f'r.{self.quote(a)}')}" for a, b in pairs)
+        match = " AND ".join(texts) if as_text else self.match(key, query.table, alias)
+        query.joins.append(f"LEFT JOIN {self.parent_keys(key)} AS {alias} ON {match}")
         query.parents.append(key.parent)
         return self.count_filled(key.columns, f"{alias}.{self.quote(key.parent_columns[0])} IS NULL")
 
@@ -72,6 +75,10 @@ class SqlProfiler(ABC):
 
     @abstractmethod
     def quote(self, name: str) -> str: ...
+
+    @abstractmethod
+    def text(self, value: str) -> str:
+        """A key's value as a text, in which a UUID's case does not count."""
 
     @abstractmethod
     def all_rows(self, table: TableName) -> str: ...

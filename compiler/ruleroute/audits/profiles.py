@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 
 from ruleroute.audits import words
 from ruleroute.audits.keys import is_keyless, suggested_keys
-from ruleroute.audits.parents import Parents
+from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.scanner import RowScanner
 from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.model.conditions import Predicate

@@ -20,6 +20,8 @@ _ANEW = "Write it with --update-baseline."
 def covers(ignore: Ignore, finding: AuditFinding) -> bool:
     if not (fits(ignore.code, finding.code) and ignore.names_table(finding.table)):
         return False
+    if not fits(ignore.group, finding.group):
+        return False
     if not ignore.columns:
         return True
     return bool(finding.columns) and all(_names_column(ignore, column) for column in finding.columns)

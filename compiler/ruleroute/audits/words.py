@@ -22,21 +22,46 @@ FOREIGN_SYSTEMS = _set(
     facebook twitter slack salesforce hubspot shopify zendesk jira aws azure apple okta ldap saml sso crm erp"""
 )
 TECHNICAL_PREFIXES = _set("t tb tbl tab table dim d fact f lkp lu ref m mst")
+TECHNICAL_SUFFIXES = _set("t tb tbl tab table dim lkp lu mst")
+# They add nothing to what a table's name says of its rows, as in order_header.
+GENERAL = _set(
+    """address static type header head master main base info data def definition list entry record detail meta metadata
+    entity"""
+)
+# What tells two references to one table apart.
+QUALIFIERS = _set(
+    """from to source src target dest dst destination left right old new higher lower first last latest current previous
+    prev next start begin end default primary secondary main other parent child root original by"""
+)
+PREPOSITIONS = _set("in on at of for")
 ORDINALS = _set("line item seq sequence position ordinal revision version")
 OWN_TABLE = _set("parent")
 OWN_TABLE_PERHAPS = _set(
-    "previous prev next predecessor successor root ancestor replyto inreplyto duplicateof mergedinto"
+    """previous prev next predecessor successor root ancestor replyto inreplyto duplicateof mergedinto replaced replaces
+    superseded supersedes original master"""
 )
 SUPERIORS = _set("manager mgr supervisor boss reportsto")
 STAFF_ROLES = SUPERIORS | _set("rep representative agent clerk")
 PERSON_ROLES = _set(
     """author owner creator editor assignee approver reviewer reporter sender recipient receiver uploader inviter
-    invitee moderator modifier updater submitter requester follower admin actor by"""
+    invitee publisher moderator modifier updater submitter requester follower admin actor by"""
 )
 # The tables that such roles stand for, likeliest first.
 STAFF = ("employee", "staff", "user", "person")
-PEOPLE = ("user", "person", "employee", "staff", "member", "account")
+PEOPLE = (*"user person employee staff member account editor participant identity principal".split(),)
+# What a table of people has a column for.
+OF_PEOPLE = _set("password email username login firstname lastname surname fullname nickname")
+# In the name of a table that links others.
+LINKING = _set("l x to has and link lnk map mapping rel relation xref join assoc")
+# In the name of one whose pairs are a state, and no events.
+BONDS = _set("member membership assignment subscription follow follower favorite favourite like tagging watcher")
+# How the names of the columns start that say when a row was written, and by whom.
+STAMPS = ("creat", "updat", "insert", "modif", "add")
 COPIES = _set("archive archived history hist old backup bak copy tmp temp audit log snapshot staging stg")
+# Tables whose rows outlive those that they tell of.
+LOGS = COPIES | _set("deleted removed redirect tombstone changelog journal trail cache")
+RECORDS = _set("event version stat statistic metric queue trend usage activity")
+COUNTERS = _set("version revision rev generation sequence seq position rank order index step round")
 AMOUNTS = _set(
     """amount amt price cost total subtotal quantity qty count fee tax weight height width length size duration age
     salary rate percent percentage stock volume distance bytes seconds minutes hours days capacity"""
@@ -50,7 +75,10 @@ LATE = _set(
     "last"
 )
 
-_NOT_IDS = _set("valid invalid unpaid prepaid repaid hybrid liquid solid rapid fluid android monkey turkey casino")
+_NOT_IDS = _set(
+    """grid paid void acid laid said maid raid uuid guid valid invalid unpaid prepaid repaid hybrid liquid solid rapid
+    fluid android monkey turkey casino"""
+)
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "media": "medium", "criteria": "criterion"}
 _PLURALS = (
     ("ies", "y"),
@@ -98,9 +126,24 @@ def abbreviates(short: str, name: str) -> bool:
     return short[:1] in (word[0] for word in words(name)) and all(letter in letters for letter in short)
 
 
+def shortens(short: str, word: str) -> bool:
+    """As org does organisation, dept department and grp group."""
+    if not 2 < len(short) < len(word) - 1 or not short.isalpha():
+        return short != word and short == word[:1] + re.sub("[aeiou]", "", word[1:]) and len(short) > 2
+    if word.startswith(short):
+        return True
+    letters = iter(word)
+    rest = short[3:] if word.startswith(short[:3]) else short[1:]
+    return short[0] == word[0] and not re.search("[aeiou]", rest) and all(letter in letters for letter in short)
+
+
+def initials(terms: tuple[str, ...]) -> str:
+    return "".join(term[0] for term in terms)
+
+
 def is_agent(stem: tuple[str, ...]) -> bool:
     """As in buyer or auditor, but also in folder."""
-    return "".join(stem).endswith(("er", "or"))
+    return stem[-1].endswith(("er", "or", "ee")) and stem[-1] not in COUNTERS | QUALIFIERS
 
 
 class Parts(NamedTuple):
@@ -124,6 +167,6 @@ def split(parts: tuple[str, ...], markers: frozenset[str] = ID_MARKERS | KEY_MAR
     if not parts or parts[-1] in _NOT_IDS:
         return Parts(parts, "")
     for marker in ("uuid", "guid", "id", "key", "code", "number", "no"):
-        if parts[-1].endswith(marker) and len(parts[-1]) > len(marker) + 2:
+        if parts[-1].endswith(marker) and len(parts[-1]) > len(marker) + (1 if marker == "id" else 2):
             return Parts((*parts[:-1], parts[-1].removesuffix(marker)), marker)
     return Parts(parts, "")

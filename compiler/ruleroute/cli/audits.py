@@ -26,8 +26,17 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @click.command(cls=StrictCommand)
 @click.option("--data", is_flag=True, help="Read the rows too: read-only, and within the time limit.")
 @click.option("--time-limit", type=float, default=60, show_default=True, metavar="SECONDS", help="For --data.")
+@click.option(
+    "--queries",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="The application's SQL, for its joins: a file, a log or a folder.",
+)
 @click.option("--all", "in_full", is_flag=True, help="Show every finding and fix, low confidence included.")
 @click.option("--code", "codes", multiple=True, metavar="CODE", help="Only findings of this code.")
+@click.option(
+    "--group", "groups", multiple=True, metavar="NAME", help="Only findings of this group, with its whole fix."
+)
 @click.option("--write", type=_FILE, help="Add the proposals to this rule file, as W rules.")
 @click.option("--fail-on", multiple=True, metavar="WHAT", help="Exit 1 on findings of a code, or from a confidence up.")
 @click.option("--baseline", type=_FILE, help="The findings in this file do not count.")
@@ -52,6 +61,7 @@ def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: A
     for name in ("codes", "fail_on"):
         if options[name]:
             options[name] = [word.strip().lower() for given in options[name] for word in given.split(",")]
+    in_full = in_full or bool(options["groups"])
     with status() as progress:
         result = api.audit(rules, progress=progress, **options)
     if form == "sarif":

@@ -17,11 +17,20 @@ class Fix:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    text: str
+    # As log odds: above 0 it speaks for the finding, and below 0 against it.
+    weight: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class AuditFinding:
     code: str
     level: str
     confidence: str
     table: str
+    # The same for all findings that are one decision.
+    group: str
     columns: tuple[str, ...]
     kind: str
     references: str | None
@@ -30,6 +39,9 @@ class AuditFinding:
     constraint: str | None
     rule: str | None
     evidence: str
+    # Of a guessed reference: the chance that it is right, and what that rests on.
+    score: float | None
+    signals: tuple[Evidence, ...]
     fix: Fix
     # Those that lack a foreign key.
     partitions: tuple[str, ...]
@@ -51,6 +63,19 @@ class AuditFinding:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Group:
+    """The findings that are one decision."""
+
+    name: str
+    code: str
+    # That of its surest finding.
+    confidence: str
+    tables: tuple[str, ...]
+    # Its harm times its certainty.
+    priority: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Unexamined:
     table: str
     reason: str
@@ -63,6 +88,8 @@ class Audit(Status):
     data: bool
     # The gravest first.
     findings: tuple[AuditFinding, ...]
+    # The one most worth doing first.
+    groups: tuple[Group, ...]
     suppressed: tuple[AuditFinding, ...]
     # The tables whose rows were asked for, and not read to the end.
     unexamined: tuple[Unexamined, ...]

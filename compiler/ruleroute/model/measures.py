@@ -33,6 +33,8 @@ class Breaking:
     """How many rows a constraint would refuse."""
 
     condition: Predicate | ForeignKey
+    # For a reference whose types cannot be compared as they are.
+    as_text: bool = False
 
 
 Measure = Filled | Distinct | Extreme | Breaking

@@ -237,6 +237,7 @@ class Ignore:
     reason: str
     place: Place
     rules: tuple[str, ...] = ()
+    group: str = "*"
 
     def names_table(self, table: str) -> bool:
         return fits(self.table, table) or fits(self.table, table.partition(".")[2])

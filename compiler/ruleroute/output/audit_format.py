@@ -1,39 +1,40 @@
-"""An audit as text for people: the gravest kind first, and only so much of each that all kinds are seen."""
+"""An audit as text for people: each decision once, and first those most worth taking."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+import json
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.text import Text
 
-from ruleroute.model.audit_results import Audit, AuditFinding
+from ruleroute.model.audit_results import Audit, AuditFinding, Group
 from ruleroute.model.codes import Code
 from ruleroute.output.run_format import shown_values
 from ruleroute.output.terminal import counted, first_few, show, text
 
-_PER_CODE = 5
+_FIRST = 10
+_MOST_REASONS = 5
+_MOST_TABLES = 4
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
 def show_audit(audit: Audit, *, in_full: bool, written_to: Path | None) -> None:
-    shown = [finding for finding in audit.findings if in_full or finding.confidence != "low"]
-    left_out = len(audit.findings) - len(shown)
-    lines = []
-    in_order = sorted(shown, key=lambda finding: list(Code).index(Code(finding.code)))
-    for code, members in groupby(in_order, key=lambda finding: Code(finding.code)):
-        group = list(members)
-        listed = group if in_full or len(group) <= _PER_CODE + 1 else group[:_PER_CODE]
-        lines.append(
-            Text.assemble((code.summary, f"bold {_COLOURS[code.level]}"), (f" [{code}]: {len(group):,}", "dim"))
-        )
-        for finding in listed:
-            lines += _finding(finding, with_fix=in_full or finding is listed[0])
-        if rest := group[len(listed) :]:
-            tables = counted(len({finding.table for finding in rest}), "table")
-            lines.append(text(f"  ... and {len(rest):,} more in {tables}: --code {code} --all", "dim"))
+    members: dict[str, list[AuditFinding]] = defaultdict(list)
+    for finding in audit.findings:
+        if in_full or finding.confidence != "low":
+            members[finding.group].append(finding)
+    groups = [group for group in audit.groups if group.name in members]
+    first = groups if in_full else groups[:_FIRST]
+    lines: list[Text] = []
+    for number, group in enumerate(first, 1):
+        lines += (*_entry(number, group, members[group.name], in_full=in_full), Text())
+    if rest := Counter(group.code for group in groups[len(first) :]):
+        lines.append(text(f"{rest.total():,} more, which --code CODE shows:", "bold"))
+        lines += (text(f"{count:6,}  {Code(code).summary} [{code}]") for code, count in rest.items())
         lines.append(Text())
-    show(*lines, *map(text, _summary(audit, left_out, written_to, in_full=in_full)))
+    left_out = len(audit.findings) - sum(len(members[group.name]) for group in first)
+    show(*lines, *map(text, _summary(audit, left_out, written_to)))
 
 
 def subject_of(finding: AuditFinding) -> str:
@@ -45,14 +46,28 @@ def subject_of(finding: AuditFinding) -> str:
     return subject
 
 
-def _finding(finding: AuditFinding, *, with_fix: bool) -> Iterator[Text]:
-    yield Text.assemble(f"  {finding.confidence:8}", text(subject_of(finding), "bold"), text(f": {finding.evidence}"))
-    for row in finding.examples:
-        yield _detail("row", shown_values(row))
-    if not with_fix:
-        return
-    fix = finding.fix
-    blocks = {"all": finding.violations_sql, "fix": fix.advice, "rule": fix.rule, "sql": fix.sql}
+def _entry(number: int, group: Group, findings: Sequence[AuditFinding], *, in_full: bool) -> Iterator[Text]:
+    code = Code(group.code)
+    tables = [*dict.fromkeys(finding.table for finding in findings)]
+    size = f": {counted(len(tables), 'table')}" if len(tables) > 1 else ""
+    yield Text.assemble((f"{number}. {code.summary}", f"bold {_COLOURS[code.level]}"), (f" [{code}]{size}", "dim"))
+    shown = findings if in_full else [next((finding for finding in findings if finding.fix.sql), findings[0])]
+    for finding in shown:
+        yield Text.assemble(
+            f"  {finding.confidence:8}", text(subject_of(finding), "bold"), text(f": {finding.evidence}")
+        )
+        yield from (_detail("row", shown_values(row)) for row in finding.examples)
+    others = [_short(finding, shown[0]) for finding in findings if not in_full and finding is not shown[0]]
+    if others:
+        yield _detail("also", first_few(others, _MOST_TABLES))
+    blocks = {
+        "all": _once([finding.violations_sql for finding in shown]),
+        "fix": _once([finding.fix.advice for finding in shown]),
+        "rule": _rules(shown),
+        "sql": _once([finding.fix.sql for finding in shown]),
+        "whole": f"ruleroute audit ... --group {shlex.quote(group.name)}" if others else "",
+        "ignore": f"- {{group: {json.dumps(group.name, ensure_ascii=False)}, reason: ...}}",
+    }
     for label, block in blocks.items():
         if block:
             first, *rest = block.split("\n")
@@ -60,20 +75,38 @@ def _finding(finding: AuditFinding, *, with_fix: bool) -> Iterator[Text]:
             yield from (_detail("", line) for line in rest)
 
 
+def _short(finding: AuditFinding, shown: AuditFinding) -> str:
+    if finding.columns == shown.columns and finding.table != shown.table:
+        return finding.table
+    return f"{finding.table} ({', '.join(finding.columns)})"
+
+
+def _once(blocks: Sequence[str | None]) -> str:
+    return "\n".join(dict.fromkeys(filter(None, blocks)))
+
+
+def _rules(findings: Sequence[AuditFinding]) -> str:
+    """One rule for all of them, or else each under its table's name."""
+    rules = {finding.fix.rule for finding in findings}
+    if len(rules) == 1:
+        return rules.pop() or ""
+    return _once([f"# Under {finding.table!r}:\n{finding.fix.rule}" for finding in findings if finding.fix.rule])
+
+
 def _detail(label: str, line: str) -> Text:
-    return Text.assemble((f"{'':10}{label:6}", "dim"), text(line))
+    return Text.assemble((f"{'':10}{label:7}", "dim"), text(line))
 
 
-def _summary(audit: Audit, left_out: int, written_to: Path | None, *, in_full: bool) -> Iterator[str]:
+def _summary(audit: Audit, left_out: int, written_to: Path | None) -> Iterator[str]:
     grades = Counter(finding.confidence for finding in audit.findings)
     listed = ", ".join(f"{grades[grade]:,} {grade}" for grade in ("high", "medium", "low") if grades[grade])
     found = f"{counted(len(audit.findings), 'finding')} ({listed})" if listed else "no findings"
     if audit.suppressed:
         found += f"; {len(audit.suppressed):,} more ignored or in the baseline"
     yield f"{counted(audit.tables, 'table')}: {found}."
-    if not in_full and (left_out or len({f.code for f in audit.findings}) < len(audit.findings)):
+    if left_out:
         yield "--all shows every finding and every fix, low confidence included."
-    for reason, _ in Counter(table.reason for table in audit.unexamined).most_common(_PER_CODE):
+    for reason, _ in Counter(table.reason for table in audit.unexamined).most_common(_MOST_REASONS):
         names = [table.table for table in audit.unexamined if table.reason == reason]
         yield f"Rows not examined, since {reason}: {first_few(names, 3)}."
     if not audit.data:

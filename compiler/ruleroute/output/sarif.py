@@ -79,7 +79,7 @@ def _of_finding(finding: AuditFinding) -> dict[str, object]:
     paragraphs = (f"{subject_of(finding)}: {finding.evidence}", fix.advice, fix.rule, fix.sql)
     said = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
     result = _result(finding, "note" if finding.confidence == "low" else finding.level, said, finding.identity)
-    properties = {"confidence": finding.confidence, "kind": finding.kind}
+    properties = {"confidence": finding.confidence, "kind": finding.kind, "group": finding.group}
     return result | {"rank": _RANKS[finding.confidence], "properties": properties}
 
 

@@ -43,6 +43,9 @@ class PostgresProfiler(SqlProfiler):
     def quote(self, name: str) -> str:
         return quote(name)
 
+    def text(self, value: str) -> str:
+        return f'lower({value}::text COLLATE "C")'
+
     def count_filled(self, columns: Sequence[str], *tests: str) -> str:
         return f"count(*){_if_filled(columns, *tests)}"
 

@@ -42,6 +42,9 @@ class SqlServerProfiler(SqlProfiler):
     def quote(self, name: str) -> str:
         return quote(name)
 
+    def text(self, value: str) -> str:
+        return f"LOWER(CAST({value} AS nvarchar(400))) {BY_CODE_POINT}"
+
     def count_filled(self, columns: Sequence[str], *tests: str) -> str:
         if not columns:
             return "COUNT_BIG(*)"

@@ -5,13 +5,11 @@ import re
 import pytest
 import yaml
 
-import knock_out
 import ruleroute
-from corpus import POSTGRES, SQLSERVER, load
+from corpus import POSTGRES, SQLSERVER
 from ruleroute.model.codes import Code
-from support import FIXTURES, ROOT
+from support import ROOT
 
-REFERENCES = yaml.safe_load((FIXTURES / "audit/references.yml").read_text(encoding="utf-8"))
 PARENT = "CREATE TABLE p (id int PRIMARY KEY);"
 
 
@@ -21,31 +19,6 @@ def found(audit, *, low=False):
 
 def mend(db, work, audit):
     db.script(work.write("fix.sql", "\n".join(f.fix.sql or "" for f in audit.findings if f.confidence != "low")))
-
-
-def table_sql(name, columns):
-    listed = [column if " " in column else f"{column} int" for column in columns.split(", ")]
-    key = ", ".join(column.split()[0][1:] for column in listed if column[0] == "*")
-    if key:
-        listed.append(f"PRIMARY KEY ({key})")
-    return f"CREATE TABLE {name} ({', '.join(listed).replace('*', '')});"
-
-
-@pytest.mark.parametrize("name", REFERENCES)
-def test_references_by_name(work, name):
-    case = REFERENCES[name]
-    ddl = work.write("schema.sql", "\n".join(table_sql(*table) for table in case["tables"].items()))
-    findings = ruleroute.audit(ddl=ddl, codes="missing-foreign-key").findings
-    said = [f"{f.table[7:]}.{'+'.join(f.columns)} {f.references[7:]}" for f in findings if f.confidence != "low"]
-    assert sorted(said) == case["finds"]
-
-
-def test_an_index_tips_the_balance_live_and_in_ddl(db, work):
-    ddl = "CREATE TABLE travel_visa (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, visa_id int);"
-    for more, confidence in (("", "low"), ("CREATE INDEX i ON t (visa_id);", "medium"), ("DROP INDEX i;", "low")):
-        db.run(more or ddl)
-        for source in ({"db": db.url}, {"ddl": work.write("schema.sql", ddl := ddl + more)}):
-            assert [f.confidence for f in ruleroute.audit(**source).findings] == [confidence]
 
 
 WEAK = {
@@ -285,20 +258,6 @@ def test_the_known_faults_of_real_schemas(corpus, work):
     assert [(f.table, len(f.partitions)) for f in lacking] == [("public.payment", 49)] * 3
 
 
-def test_knocked_out_references_are_found_from_the_schema(corpus, work):
-    paths = [corpus / "postgres" / name for name in POSTGRES.values()]
-    scores = [knock_out.from_ddl(path, "postgres", work.path, all_keys=True).f1 for path in paths]
-    assert sum(scores) / len(scores) >= 0.85
-
-
-@pytest.mark.parametrize(("name", "least"), [("chinook", 0.95), ("netbox", 0.9)])
-@pytest.mark.any_version
-def test_knocked_out_keys_are_found_with_data(corpus, db, work, name, least):
-    load(db, work, corpus, name)
-    references, primary = knock_out.with_data(db)
-    assert (references.f1 >= least, primary.recall >= 0.95) == (True, True)
-
-
 def test_a_duplicate_that_something_relies_on_is_not_simply_dropped(db, work, wording):
     db.run("""
         CREATE TABLE t (id int PRIMARY KEY, a int NOT NULL UNIQUE);
@@ -317,14 +276,6 @@ def test_a_duplicate_that_something_relies_on_is_not_simply_dropped(db, work, wo
 def test_a_domain_that_refuses_nothing(work):
     ddl = "CREATE DOMAIN d AS text CHECK (VALUE IN ('a', NULL)); CREATE TABLE t (id int PRIMARY KEY, v d);"
     assert found(ruleroute.audit(ddl=work.write("s.sql", ddl))) == [("check-never-false", "v")]
-
-
-def test_a_numbered_namesake_is_a_weak_precedent_and_is_named(work, wording):
-    ddl = f"{PARENT} CREATE TABLE c (id int PRIMARY KEY, line int REFERENCES p);"
-    ddl += "CREATE TABLE d (id int PRIMARY KEY, line2 int);"
-    (finding,) = ruleroute.audit(ddl=work.write("s.sql", ddl)).findings
-    assert finding.confidence == "low"
-    wording(finding.evidence)
 
 
 @pytest.mark.parametrize(("code", "remedy"), [("near-miss", "--data"), ("rule-without-constraint", "-r")])

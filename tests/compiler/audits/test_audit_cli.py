@@ -170,7 +170,6 @@ def references(work, tables):
 
 def test_a_number_in_a_name_tells_tables_apart(work):
     found = references(work, [f"t{n} (id int PRIMARY KEY, t{n + 1}_id int)" for n in range(60)])
-    assert found.pop("public.t59")[1] == "low"
     assert found == {f"public.t{n}": (f"public.t{n + 1} (id)", "high") for n in range(59)}
 
 

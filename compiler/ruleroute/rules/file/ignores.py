@@ -21,7 +21,7 @@ class Section(NamedTuple):
 AUDIT = Section(
     "audit",
     list(Code),
-    ("code", "table", "columns", "reason"),
+    ("code", "group", "table", "columns", "reason"),
     "{code: missing-foreign-key, table: audit_log, reason: Outlives its users}",
 )
 LINT = Section(
@@ -50,9 +50,14 @@ def _read_ignore(item: Value, section: Section, found: Diagnostics) -> Ignore:
     code = fields.get("code", read.choice("code", {str(code): str(code) for code in section.codes}))
     table = fields.get("table", read.text)
     reason = fields.get("reason", read.text)
+    group = fields.get("group", read.text)
+    if group and not code:
+        code = group.partition(":")[0]
+        if code not in section.codes:
+            raise refusal(f"{group!r} is not a group", item.place, "Copy its name from the audit's `ignore` line.")
     if not fields.failed and not (reason and (code or table)):
         remedy = f"For example: {section.example}"
         needs = [*([] if reason else ["a `reason`"]), *([] if code or table else ["a `code` or a `table`"])]
         raise refusal(f"an ignore needs {', and '.join(needs)}", item.place, remedy)
     columns, rules = (tuple(fields.each(key, read.text)) for key in ("columns", "rules"))
-    return Ignore(code or "*", table or "*", columns, reason or "", item.place, rules)
+    return Ignore(code or "*", table or "*", columns, reason or "", item.place, rules, group or "*")

@@ -1,0 +1,74 @@
+"""Findings that are one decision, and the order in which those are worth taking."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from math import log10
+
+from ruleroute.audits.observations import CONFIDENCES, HIGH, LOW, MEDIUM, Observation
+from ruleroute.model.audit_results import AuditFinding, Group
+from ruleroute.model.codes import Code
+from ruleroute.model.conditions import ForeignKey
+
+# How much it can cost to leave a finding as it is, by the level of its code.
+_HARM = {"error": 1.0, "warning": 0.55, "note": 0.25}
+_HARM_OF = {
+    Code.MISSING_FOREIGN_KEY: 0.8,
+    Code.NO_KEY: 0.75,
+    Code.LINK_WITHOUT_KEY: 0.7,
+    Code.NOT_VALIDATED: 0.7,
+    Code.CROSSES_TENANTS: 0.7,
+    Code.WRONG_TYPE: 0.65,
+    Code.CHECK_READS_CLOCK: 0.35,
+    Code.ALWAYS_UNIQUE: 0.45,
+    Code.DUPLICATE: 0.45,
+}
+_CERTAINTY = {HIGH: 1.0, MEDIUM: 0.7, LOW: 0.2}
+# Each further entry of a code counts for this much of the last, so that one kind does not hide all others.
+_REPEATED = 0.95
+# These are about one table's own rows, rules or CHECKs, whatever its columns are called.
+_OF_ONE_TABLE = (Code.NEAR_MISS, Code.FEW_VALUES, Code.REWRITABLE, Code.DEAD_VALUE, Code.REDUNDANT)
+
+
+def group_of(seen: Observation, columns: Sequence[str]) -> str:
+    """Users store it in ignores, so it has nothing that changes from day to day."""
+    key = seen.constraint.condition
+    subject = ",".join(columns)
+    if seen.decision is not None:
+        subject = seen.decision
+    elif seen.code is Code.CONSTRAINT_WITHOUT_RULE:
+        subject = ""
+    elif seen.code.level == "error" or seen.code in _OF_ONE_TABLE:
+        subject = f"{seen.table}({subject})"
+    elif isinstance(key, ForeignKey):
+        # Where each schema has the same tables, they are one decision too.
+        near = key.parent.name if key.parent.schema == seen.table.schema else key.parent
+        subject += f"->{'itself' if key.parent == seen.table else near}"
+    return f"{seen.code}:{subject}" if subject else seen.code.value
+
+
+def ranked(findings: Sequence[AuditFinding]) -> tuple[Group, ...]:
+    """The one most worth doing first."""
+    members: dict[str, list[AuditFinding]] = defaultdict(list)
+    for finding in findings:
+        members[finding.group].append(finding)
+    earlier: Counter[str] = Counter()
+    groups = []
+    for listed in sorted(members.values(), key=_worth, reverse=True):
+        code = listed[0].code
+        group = Group(
+            name=listed[0].group,
+            code=code,
+            confidence=min((finding.confidence for finding in listed), key=CONFIDENCES.index),
+            tables=tuple(dict.fromkeys(finding.table for finding in listed)),
+            priority=round(_worth(listed) * _REPEATED ** min(earlier[code], 20), 3),
+        )
+        earlier[code] += 1
+        groups.append(group)
+    return tuple(sorted(groups, key=lambda group: (group.confidence == LOW, -group.priority)))
+
+
+def _worth(findings: Sequence[AuditFinding]) -> float:
+    code = Code(findings[0].code)
+    certainty = max(_CERTAINTY[one.confidence] * (1 if one.score is None else one.score) for one in findings)
+    tables = len({one.table for one in findings if one.confidence != LOW}) or 1
+    return _HARM_OF.get(code, _HARM[code.level]) * certainty * (1 + min(log10(tables), 1) / 5)

@@ -1,0 +1,159 @@
+"""Gathers the possible parents of one column, with the signals of each."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ruleroute.audits import words
+from ruleroute.audits.references.columns import Columns
+from ruleroute.audits.references.guesses import Guess
+from ruleroute.audits.references.habits import Habits
+from ruleroute.audits.references.index import Index
+from ruleroute.audits.references.joined import Joined
+from ruleroute.audits.references.keys import Fit, Keys
+from ruleroute.audits.references.names import Likeness, Names, without_number
+from ruleroute.audits.references.parents import Parent, Parents
+from ruleroute.audits.references.roles import Roles
+from ruleroute.audits.references.signals import POINTING, Seen, Signal
+from ruleroute.audits.references.standing import Standing
+from ruleroute.model.schema import Table
+
+# Signals that point to the same table are not independent, so all but the strongest count only for this share.
+_FURTHER = 0.35
+# In a schema too small to have habits, a weak signal counts for less unless the column is indexed.
+_STRONG = 4.5
+_UNSUPPORTED = 0.75
+_FAR = (Signal.ENDS_MODULE_NAME, Signal.ENDS_NAME)
+# What a name lacks says nothing once there is better evidence than the name.
+_UNMARKED = (Signal.BARE, Signal.BARE_TEXT, Signal.OTHER_MARKER, Signal.ITSELF)
+_EXPLAINS = {
+    Signal.HABIT: (*_UNMARKED, Signal.PLURAL, Signal.OTHER_MODULE),
+    Signal.JOINED: (
+        *_UNMARKED,
+        Signal.PLURAL,
+        Signal.OTHER_MODULE,
+        Signal.AMOUNT,
+        Signal.COUNTER,
+        Signal.FOREIGN_SYSTEM,
+    ),
+    Signal.COMMENTED: _UNMARKED,
+    Signal.ENDS_MODULE_NAME: (Signal.OTHER_MODULE,),
+}
+
+
+@dataclass(frozen=True)
+class Candidates:
+    parents: Parents
+    index: Index
+    keys: Keys
+    habits: Habits
+    columns: Columns
+    joined: Joined
+    roles: Roles
+    standing: Standing
+
+    def of(self, table: Table, column: str) -> Iterator[Guess]:
+        suggested, fits = self._suggested(table, column)
+        names = Names(self.parents)
+        likeness = {parent: names.likeness(table, column, parent, fit.target) for parent, fit in fits.items()}
+        named = {p: like for p, like in likeness.items() if like.signals and self.keys.can_join(table, fits[p].key)}
+        stem = self.parents.stem(table, column)
+        is_own_name = stem == self.parents.terms(table)[-len(stem) :]
+        rivalry = self._rivalry(
+            table, {p: like for p, like in named.items() if p.table is not table or not is_own_name}
+        )
+        common = [*self.columns.signals(table, column)] if fits else []
+        for parent, fit in fits.items():
+            signals = (*likeness[parent].signals, *self.keys.signals(table, column, parent, fit))
+            seen = [*suggested[parent], *map(Seen, signals)]
+            if not (pointers := [one for one in seen if one.signal in POINTING]):
+                continue
+            seen = self._discounted(table, column, seen, pointers)
+            seen += self._together({one.signal for one in seen}, table, column, parent)
+            if likeness[parent].signals:
+                seen += self._of_loose_name(table, column, parent, fit, named)
+            seen += rivalry.get(parent, ())
+            seen += self.habits.against(table, column, parent)
+            seen += self.joined.against(table, column, parent)
+            seen += self.standing.against(table, column, parent)
+            seen += self.standing.of_parent(table, parent)
+            explained = {signal for one in pointers for signal in _EXPLAINS.get(one.signal, ())}
+            seen += common
+            seen = [one for one in seen if one.signal not in explained]
+            yield Guess(fit.key, tuple(seen), self.keys.can_join(table, fit.key))
+
+    def _discounted(self, table: Table, column: str, seen: list[Seen], pointers: list[Seen]) -> list[Seen]:
+        strongest = max(pointers, key=lambda one: one.signal.prior * one.strength)
+        is_supported = self.habits.are_many or self.parents.audited.is_indexed(table, column)
+        shares = dict.fromkeys(pointers, _FURTHER)
+        shares[strongest] = 1 if is_supported or strongest.signal.prior >= _STRONG else _UNSUPPORTED
+        return [one._replace(strength=one.strength * shares.get(one, 1)) for one in seen]
+
+    def _suggested(self, table: Table, column: str) -> tuple[Mapping[Parent, list[Seen]], dict[Parent, Fit]]:
+        """What points to each parent besides the name, and the key of each."""
+        seen: dict[Parent, list[Seen]] = defaultdict(list)
+        targets: dict[Parent, str] = {}
+        for target, one in (*self.joined.suggested(table, column), *self.habits.suggested(table, column)):
+            if parent := self.parents.all.get(target.table):
+                targets.setdefault(parent, target.column)
+                seen[parent].append(one)
+        for parent, signal in dict.fromkeys(self.roles.suggested(table, column)):
+            seen[parent].append(Seen(signal))
+        parents = dict.fromkeys([*seen, *self._by_name(table, column)])
+        fits = {p: fit for p in parents if (fit := self.keys.fit(table, column, p, targets.get(p)))}
+        return seen, {p: fit for p, fit in fits.items() if not self.habits.leads_back(p, fit.target, table, column)}
+
+    def _by_name(self, table: Table, column: str) -> Iterator[Parent]:
+        if not (stem := self.parents.stem(table, column)):
+            return
+        own = self.parents.terms(table)
+        marker = self.parents.audited.parts(table, column).marker
+        yield from self.index.by_name(stem, own, table)
+        if len(stem) > 1 and (stem[-1] in words.IDENTIFIERS or without_number(stem) != stem):
+            yield from self.index.by_name(stem[:-1], own, table)
+        for at in range(len(stem) if marker else 1):
+            yield from self.index.keys.get("".join(stem[at:]) + marker, table)
+
+    def _rivalry(self, table: Table, named: Mapping[Parent, Likeness]) -> dict[Parent, list[Seen]]:
+        """Among the tables whose names fit."""
+        longest = max((like.terms for like in named.values()), default=0)
+        seen = {parent: [Seen(Signal.LESSER_NAME)] for parent, like in named.items() if like.terms < longest}
+        best = sorted((p for p in named if p not in seen), key=lambda parent: self.standing.nearness(table, parent))
+        if len(best) == 1 and named[best[0]].signals[0] not in (Signal.NAMED, Signal.NAMED_WITH_ROLE):
+            seen[best[0]] = [Seen(Signal.ONLY_NAME)]
+        elif len(best) > 1 and self.standing.nearness(table, best[-1]) > self.standing.nearness(table, best[-2]):
+            seen[best[-1]] = [Seen(Signal.NEAREST)]
+            if Signal.ENDS_NEAR_NAME in named[best[-1]].signals:
+                seen |= {p: [Seen(Signal.FARTHER)] for p in best[:-1] if named[p].signals[0] in _FAR}
+            # Where each schema has the same tables, the others' are no rivals.
+            if best[-1].name.schema == table.name.schema:
+                namesakes = (parent for parent in best[:-1] if parent.name.name == best[-1].name.name)
+                seen |= {parent: [Seen(Signal.FAR_NAMESAKE)] for parent in namesakes}
+        return seen
+
+    def _together(self, signals: set[Signal], table: Table, column: str, parent: Parent) -> Iterator[Seen]:
+        """What says more than its parts."""
+        parents = self.parents
+        if Signal.ENDS_MODULE_NAME in signals:
+            yield Seen(Signal.MODULAR, parents.modular)
+        if {Signal.LIKE_KEY, Signal.UNCLAIMED_OWNER} <= signals:
+            yield Seen(Signal.KEY_OF_OWNER)
+        is_sole = self.index.keys.count(parents.label(table, column)) == 1
+        if is_sole and Signal.LIKE_OWN_KEY in signals and Signal.NAMED not in signals:
+            yield Seen(Signal.ONLY_KEY)
+
+    def _of_loose_name(
+        self, table: Table, column: str, parent: Parent, fit: Fit, named: Mapping[Parent, Likeness]
+    ) -> Iterator[Seen]:
+        if parent.table is table or self.parents.stem(table, column) == parent.terms:
+            return
+        # A table that has such a column itself only links to the one that is meant.
+        if column in parent.table.columns and column != fit.target:
+            yield Seen(Signal.SAME_COLUMN)
+        root = self.parents.all.get(self.habits.references[parent.name].get(fit.target, table.name))
+        if (
+            root
+            and root.table is not table
+            and named.get(root, Likeness()).terms >= named.get(parent, Likeness()).terms > 0
+        ):
+            yield Seen(Signal.ROOT_FITS)

@@ -1,0 +1,78 @@
+"""Makes a finding of a column's best guess."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ruleroute.audits import words
+from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.key_types import conversion
+from ruleroute.audits.observations import HIGH, MEDIUM, Observation, proposal
+from ruleroute.audits.references.guesser import Guesses
+from ruleroute.audits.references.guesses import POSSIBLE, Guess
+from ruleroute.audits.references.signals import Signal
+from ruleroute.model.audit_results import Evidence
+from ruleroute.model.codes import Code
+from ruleroute.model.feeds import ValueKind
+from ruleroute.model.schema import Table
+
+# Another type speaks against a reference, and only these outweigh that.
+_PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED, Signal.HABIT)
+
+
+def missing_references(audited: AuditedSchema, table: Table, guesses: Guesses) -> Iterator[Observation]:
+    for listed in guesses.values():
+        if best := chosen(audited, table, listed):
+            yield observed(audited, table, best, listed)
+
+
+def chosen(audited: AuditedSchema, table: Table, guesses: Sequence[Guess]) -> Guess | None:
+    possible = (guess for guess in guesses if guess.score >= POSSIBLE)
+    return next((guess for guess in possible if guess.can_join or _is_mistyped(audited, table, guess)), None)
+
+
+def _is_mistyped(audited: AuditedSchema, table: Table, guess: Guess) -> bool:
+    """And not an id of another kind, which the parent has beside its key or does not have at all."""
+    parent = audited.schema.tables[guess.key.parent]
+    column = guess.key.columns[-1]
+    if parent is table or len(guess.key.columns) > 1 or not guess.has(*_PLAIN):
+        return False
+    if guess.has(Signal.JOINED):
+        return True
+    kind = audited.kind(table, column)
+    ids = (
+        name for name in parent.columns if audited.kind(parent, name) is kind and (name,) != guess.key.parent_columns
+    )
+    others = [audited.parts(parent, name) for name in ids]
+    own = audited.parts(table, column)
+    has_such_id = any(marker in words.ID_MARKERS and stem in ((), own.stem) for stem, marker in others)
+    is_text = ValueKind.TEXT in (kind, audited.kind(parent, guess.key.parent_columns[0]))
+    return own.marker == "id" and is_text and not has_such_id and not audited.has_key(table, [column])
+
+
+def observed(audited: AuditedSchema, table: Table, best: Guess, guesses: Sequence[Guess]) -> Observation:
+    """`guesses` are all of that column's."""
+    evidence = best.evidence
+    rival = next((guess for guess in guesses if guess.key != best.key and guess.can_join), None)
+    if rival and rival.score >= POSSIBLE:
+        weight = round(min(rival.weight - best.weight, 0) - 0.1, 1)
+        evidence += (Evidence(text=f"{rival.key.parent} fits too", weight=weight),)
+    pros, cons = ("; ".join(one.text for one in evidence if (one.weight < 0) is against) for against in (False, True))
+    said = f"{pros}. But {cons}" if cons else pros
+    found = proposal(Code.MISSING_FOREIGN_KEY, table.name, best.key, said, best.confidence)
+    found = replace(found, score=round(best.score, 3), signals=evidence)
+    statements, advice = conversion(audited, table, best.key)
+    if advice:
+        found = replace(found, statements=statements, advice=advice)
+    if best.can_join:
+        return found
+    own = table.columns[best.key.columns[-1]]
+    theirs = audited.schema.tables[best.key.parent].columns[best.key.parent_columns[-1]]
+    is_shown = best.has(Signal.ALL_MATCH, Signal.JOINED)
+    # It is not proposed, since no check could compare the two as they are.
+    return replace(
+        found,
+        code=Code.WRONG_TYPE,
+        evidence=f"{own.name} is {own.storage}, and that key is {theirs.storage}, though {said}",
+        confidence=MEDIUM if found.confidence == HIGH and not is_shown else found.confidence,
+        proposed=False,
+    )

@@ -1,0 +1,123 @@
+"""Which of a parent's keys a column would hold, and with which other columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ruleroute.audits import words
+from ruleroute.audits.references.parents import Parent, Parents
+from ruleroute.audits.references.signals import Signal
+from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.feeds import ValueKind
+from ruleroute.model.names import TableName
+from ruleroute.model.schema import Column, Table
+
+_NUMBERS = {ValueKind.INTEGER, ValueKind.NUMBER}
+
+
+class Fit(NamedTuple):
+    key: ForeignKey
+    # The parent's column that the column stands for.
+    target: str
+
+
+@dataclass(frozen=True)
+class Keys:
+    parents: Parents
+    _columns: dict[TableName, dict[str, str]] = field(default_factory=dict)
+
+    def fit(self, table: Table, column: str, parent: Parent, target: str | None = None) -> Fit | None:
+        """`target` is the parent's column, where that is known. Types that cannot be joined are a last resort."""
+        fits = [
+            fit
+            for name in ([target] if target else dict.fromkeys(self._targets(table, column, parent)))
+            if (parent.table, name) != (table, column) and (fit := self._through(table, column, parent, name))
+        ]
+        return next((fit for fit in fits if self.can_join(table, fit.key)), fits[0] if fits else None)
+
+    def _targets(self, table: Table, column: str, parent: Parent) -> Iterator[str]:
+        parents = self.parents
+        label = parents.label(table, column)
+        marker = parents.audited.parts(table, column).marker
+        unique = [key[0] for key in parent.keys if len(key) == 1]
+        if parent.table is not table:
+            yield from (name for name in unique if parents.label(parent.table, name) == label)
+        if marker != "id":
+            ends = (name for name in unique if label.endswith(parents.label(parent.table, name)))
+            yield from (name for name in ends if not parents.named(parents.stem(parent.table, name)))
+            yield from (name for name in unique if parents.audited.parts(parent.table, name).marker == marker != "")
+        if parent.identifier:
+            yield parent.identifier
+        elif parent.keys:
+            yield from reversed(parent.keys[0])
+        elif borrowed := parents.borrowed_key(parent.table):
+            yield borrowed
+        yield from unique
+
+    def _through(self, table: Table, column: str, parent: Parent, target: str) -> Fit | None:
+        """Where a key has the target with a scope, such as a tenant's id, that key is there to be referred to."""
+        keys = [key for key in parent.keys if target in key] if parent.keys else [(target,)]
+        for key in sorted(keys, key=len, reverse=True):
+            is_plain = len(key) == 1 or key in (parent.keys[0], parent.table.primary_key)
+            if not (is_plain or (target == parent.identifier and self.parents.scopes.issuperset({*key} - {target}))):
+                continue
+            columns = tuple(column if name == target else self._partner(table, column, name) for name in key)
+            is_whole = len(key) > 1 and target != parent.identifier and words.squashed(column) == words.squashed(target)
+            if all(columns) and len({*columns}) == len(columns) and not is_whole:
+                return Fit(ForeignKey(columns, parent.name, key), target)
+        return None
+
+    def _partner(self, table: Table, column: str, name: str) -> str:
+        """The column for another part of the key: with the same start as this one, or else of that part's name."""
+        columns = self.columns(table)
+        start = words.words(column)
+        wanted = ("".join(start[:end]) + words.squashed(name) for end in reversed(range(len(start))))
+        return next((columns[one] for one in wanted if one in columns), "")
+
+    def columns(self, table: Table) -> dict[str, str]:
+        """By their squashed names."""
+        if table.name not in self._columns:
+            self._columns[table.name] = {words.squashed(name): name for name in table.columns}
+        return self._columns[table.name]
+
+    def can_join(self, table: Table, key: ForeignKey) -> bool:
+        audited = self.parents.audited
+        parent = audited.schema.tables[key.parent]
+        pairs = zip(key.columns, key.parent_columns, strict=True)
+        kinds = ({audited.kind(table, own), audited.kind(parent, theirs)} for own, theirs in pairs)
+        return all(len(both) == 1 or both <= _NUMBERS for both in kinds)
+
+    def signals(self, table: Table, column: str, parent: Parent, fit: Fit) -> Iterator[Signal]:
+        parents = self.parents
+        own, theirs = table.columns[column], parent.table.columns[fit.target]
+        kind, wanted = parents.audited.kind(table, column), parents.audited.kind(parent.table, fit.target)
+        if kind is wanted is ValueKind.INTEGER:
+            if own.type != theirs.type:
+                yield Signal.OTHER_WIDTH
+        elif _spelling(own) != _spelling(theirs) and self.can_join(table, fit.key):
+            yield Signal.OTHER_TYPE
+        label = parents.label(table, column)
+        key_label = parents.label(parent.table, fit.target)
+        marker = parents.audited.parts(table, column).marker
+        if parent.table is not table or label != key_label:
+            yield from self._key_name(parent, fit.target, label, key_label)
+        if fit.target != parent.identifier and (fit.target,) != parent.table.primary_key:
+            yield Signal.SECOND_KEY if len(fit.key.columns) == 1 else Signal.PART_OF_KEY
+        if marker and marker != "id" and marker != parents.audited.parts(parent.table, fit.target).marker:
+            yield Signal.OTHER_MARKER
+
+    def _key_name(self, parent: Parent, target: str, label: str, key_label: str) -> Iterator[Signal]:
+        parents = self.parents
+        if not parents.stem(parent.table, target) or not label.endswith(key_label):
+            return
+        is_own = parents.is_own(parent.table, target) or parent.table.columns[target].sequenced
+        if not parents.audited.parts(parent.table, target).marker:
+            yield Signal.LIKE_NATURAL_KEY
+        elif label == key_label:
+            yield Signal.LIKE_OWN_KEY if is_own else Signal.LIKE_KEY
+        elif is_own or target == parent.identifier:
+            yield Signal.LIKE_KEY_WITH_ROLE
+
+
+def _spelling(column: Column) -> tuple[str, str]:
+    return column.type, column.storage.partition("(")[2].replace(" ", "")

@@ -46,6 +46,7 @@ class AuditedSchema:
     # Those that rules name as a source, and that are meant to take any row.
     sources: frozenset[TableName] = frozenset()
     _given: dict[tuple[str, str], tuple[TableName, str]] = field(default_factory=dict, init=False, repr=False)
+    _parts: dict[tuple[str, bool], words.Parts] = field(default_factory=dict, init=False, repr=False)
     _comparers: dict[TableName, Comparer] = field(default_factory=dict, init=False, repr=False)
 
     def hidden(self, table: Table, proposed: Condition | None = None) -> list[str]:
@@ -193,10 +194,10 @@ class AuditedSchema:
 
     def parts(self, table: Table, column: str) -> words.Parts:
         """Without the prefix that some schemas give every column of a table, as in o_custkey."""
-        parts = words.words(column)
-        if table.name in self._prefixed:
-            parts = parts[1:]
-        return words.split(parts, self._markers)
+        is_prefixed = bool(self._prefixed) and table.name in self._prefixed
+        if (parts := self._parts.get((column, is_prefixed))) is None:
+            parts = self._parts[column, is_prefixed] = words.split(words.words(column)[is_prefixed:], self._markers)
+        return parts
 
     @cached_property
     def _prefixed(self) -> set[TableName]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import log10
 
+from ruleroute.audits import words
 from ruleroute.audits.observations import CONFIDENCES, HIGH, LOW, MEDIUM, Observation
 from ruleroute.model.audit_results import AuditFinding, Group
 from ruleroute.model.codes import Code
@@ -13,7 +14,7 @@ from ruleroute.model.conditions import ForeignKey
 _HARM = {"error": 1.0, "warning": 0.55, "note": 0.25}
 _HARM_OF = {
     Code.MISSING_FOREIGN_KEY: 0.8,
-    Code.NO_KEY: 0.75,
+    Code.NO_KEY: 0.9,
     Code.LINK_WITHOUT_KEY: 0.7,
     Code.NOT_VALIDATED: 0.7,
     Code.CROSSES_TENANTS: 0.7,
@@ -25,6 +26,7 @@ _HARM_OF = {
 _CERTAINTY = {HIGH: 1.0, MEDIUM: 0.7, LOW: 0.2}
 # Each further entry of a code counts for this much of the last, so that one kind does not hide all others.
 _REPEATED = 0.95
+_OF_LOG = 0.4
 # These are about one table's own rows, rules or CHECKs, whatever its columns are called.
 _OF_ONE_TABLE = (Code.NEAR_MISS, Code.FEW_VALUES, Code.REWRITABLE, Code.DEAD_VALUE, Code.REDUNDANT)
 
@@ -69,6 +71,13 @@ def ranked(findings: Sequence[AuditFinding]) -> tuple[Group, ...]:
 
 def _worth(findings: Sequence[AuditFinding]) -> float:
     code = Code(findings[0].code)
-    certainty = max(_CERTAINTY[one.confidence] * (1 if one.score is None else one.score) for one in findings)
+    certainty = max(_CERTAINTY[one.confidence] * (one.score or 1) * _stake(one) for one in findings)
     tables = len({one.table for one in findings if one.confidence != LOW}) or 1
     return _HARM_OF.get(code, _HARM[code.level]) * certainty * (1 + min(log10(tables), 1) / 5)
+
+
+def _stake(finding: AuditFinding) -> float:
+    """A log, a cache or a queue often does without keys on purpose."""
+    name = {one for word in words.words(finding.table.partition(".")[2]) for one in words.singulars(word)}
+    is_missing = finding.code in (Code.NO_KEY, Code.MISSING_FOREIGN_KEY, Code.WRONG_TYPE)
+    return _OF_LOG if is_missing and name & (words.LOGS | words.RECORDS) else 1

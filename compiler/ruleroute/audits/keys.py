@@ -8,7 +8,11 @@ from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.audits.references.parents import Parents
 from ruleroute.model.codes import Code
+from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Constraint, Table
+
+_LINK = "seems to link two tables"
+_BORROWED = "may be its key"
 
 
 class CandidateKey(NamedTuple):
@@ -36,15 +40,20 @@ def suggested_keys(audited: AuditedSchema, parents: Parents, table: Table) -> di
         suggested.setdefault(_with_partition_key(table, [column]), "looks like its key")
     linked = [name for name in table.columns if audited.parts(table, name).marker in words.ID_MARKERS]
     if len(linked) > 1 and linked[:2] == list(table.columns)[:2] and len(table.columns) - len(linked) <= 2:
-        suggested.setdefault(_with_partition_key(table, linked[:3]), "seems to link two tables")
+        suggested.setdefault(_with_partition_key(table, linked[:3]), _LINK)
     elif borrowed := parents.borrowed_key(table):
-        suggested.setdefault(_with_partition_key(table, [borrowed]), "may be its key")
+        suggested.setdefault(_with_partition_key(table, [borrowed]), _BORROWED)
     return suggested
 
 
 def likeliest_key(audited: AuditedSchema, parents: Parents, table: Table) -> CandidateKey:
+    """With no rows to try it on, a key that could refuse good ones is worse than none."""
     for columns, reason in suggested_keys(audited, parents, table).items():
-        return CandidateKey(columns, reason)
+        others = (name for name in table.columns if name not in columns)
+        is_pure = all(audited.kind(table, name) is ValueKind.DATE and words.is_stamp(name) for name in others)
+        is_complete = len(columns) == 2 or audited.mandatory(table).issuperset(columns)
+        if reason != _BORROWED and (reason != _LINK or (is_pure and is_complete)):
+            return CandidateKey(columns, reason)
     return CandidateKey()
 
 

@@ -9,15 +9,14 @@ from ruleroute.audits.profiles import NEARLY
 from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.scanner import RowScanner
 from ruleroute.model.codes import Code
-from ruleroute.model.conditions import Exclusion, Unique
+from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.measures import Distinct, Filled
-from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
 
 
-def link_without_key(parents: Parents, table: Table, references: Mapping[str, TableName]) -> Iterator[Observation]:
-    """`references` has the parent of each column that has one, declared or guessed."""
+def link_without_key(parents: Parents, table: Table, references: Mapping[str, ForeignKey]) -> Iterator[Observation]:
+    """`references` has the foreign key of each column that has one, declared or guessed."""
     audited = parents.audited
     own = table.primary_key
     if len(own) != 1 or own[0] in references or table.kind == "partitioned" or audited.original_of(table):
@@ -25,14 +24,14 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Ta
     pair = [name for name in table.columns if name not in own and not _is_bookkeeping(parents, table, name)]
     if len(pair) > 2:
         pair = [name for name in pair if name not in parents.scopes]
-    if len(pair) != 2 or not all(references.get(name) in parents.all for name in pair):
+    if len(pair) != 2 or not all(name in references and references[name].parent in parents.all for name in pair):
         return
     keys = [c for c in table.constraints if isinstance(c.condition, Unique | Exclusion)]
     if any({*pair} & {*audited.columns(table, key)} for key in keys) or any(audited.has_key(table, [n]) for n in pair):
         return
-    if audited.has_key(table, pair):
+    if audited.has_key(table, pair) or any({*pair} <= {*references[name].columns} for name in pair):
         return
-    linked = [parents.all[references[name]] for name in pair]
+    linked = [parents.all[references[name].parent] for name in pair]
     terms = {*parents.terms(table)}
     names = [{*parent.terms, *parents.stem(table, name)} for parent, name in zip(linked, pair, strict=True)]
     rest = terms.difference(*names, words.LINKING, parents.modules)
@@ -49,9 +48,8 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Ta
 
 
 def _is_bookkeeping(parents: Parents, table: Table, column: str) -> bool:
-    name = words.words(column)
-    is_stamp = parents.audited.kind(table, column) is ValueKind.DATE or "by" in name
-    return is_stamp and any(word.startswith(words.STAMPS) for word in name)
+    is_time = parents.audited.kind(table, column) is ValueKind.DATE
+    return words.is_stamp(column) and (is_time or "by" in words.words(column))
 
 
 def against_rows(scanner: RowScanner, table: Table, link: Observation) -> Observation:

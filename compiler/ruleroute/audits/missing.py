@@ -94,7 +94,7 @@ def _link(guesser: Guesser, table: Table, references: Sequence[Observation]) -> 
     )
     # The shortest key of a column says most of it.
     keys.sort(key=lambda key: -len(key.columns))
-    return [*link_without_key(guesser.parents, table, {column: key.parent for key in keys for column in key.columns})]
+    return [*link_without_key(guesser.parents, table, {column: key for key in keys for column in key.columns})]
 
 
 def _is_same_key(one: Observation, other: Observation) -> bool:

@@ -18,8 +18,8 @@ KEY_MARKERS = _set("key code cd number num no nr nbr slug")
 DISCRIMINATORS = _set("type kind class classname model table entity contenttype")
 ANYTHING = _set("object entity")
 FOREIGN_SYSTEMS = _set(
-    """external ext remote legacy foreign upstream third partner imported stripe paypal braintree google github gitlab
-    facebook twitter slack salesforce hubspot shopify zendesk jira aws azure apple okta ldap saml sso crm erp"""
+    """external ext remote legacy foreign upstream third partner imported provider stripe paypal braintree google github
+    gitlab facebook twitter slack salesforce hubspot shopify zendesk jira aws azure apple okta ldap saml sso crm erp"""
 )
 TECHNICAL_PREFIXES = _set("t tb tbl tab table dim d fact f lkp lu ref m mst")
 TECHNICAL_SUFFIXES = _set("t tb tbl tab table dim lkp lu mst")
@@ -55,11 +55,9 @@ OF_PEOPLE = _set("password email username login firstname lastname surname fulln
 LINKING = _set("l x to has and link lnk map mapping rel relation xref join assoc")
 # In the name of one whose pairs are a state, and no events.
 BONDS = _set("member membership assignment subscription follow follower favorite favourite like tagging watcher")
-# How the names of the columns start that say when a row was written, and by whom.
-STAMPS = ("creat", "updat", "insert", "modif", "add")
 COPIES = _set("archive archived history hist old backup bak copy tmp temp audit log snapshot staging stg")
 # Tables whose rows outlive those that they tell of.
-LOGS = COPIES | _set("deleted removed redirect tombstone changelog journal trail cache")
+LOGS = COPIES | _set("deleted removed redirect tombstone changelog databasechangelog auditlog trail cache")
 RECORDS = _set("event version stat statistic metric queue trend usage activity")
 COUNTERS = _set("version revision rev generation sequence seq position rank order index step round")
 AMOUNTS = _set(
@@ -141,9 +139,14 @@ def initials(terms: tuple[str, ...]) -> str:
     return "".join(term[0] for term in terms)
 
 
+def is_stamp(column: str) -> bool:
+    """Whether it may say when a row was written, or by whom."""
+    return any(word.startswith(("creat", "updat", "insert", "modif", "add")) for word in words(column))
+
+
 def is_agent(stem: tuple[str, ...]) -> bool:
     """As in buyer or auditor, but also in folder."""
-    return stem[-1].endswith(("er", "or", "ee")) and stem[-1] not in COUNTERS | QUALIFIERS
+    return stem[-1].endswith(("er", "or", "ee")) and stem[-1] not in COUNTERS | QUALIFIERS | CATEGORIES
 
 
 class Parts(NamedTuple):

@@ -23,6 +23,7 @@ _FURTHER = 0.35
 # In a schema too small to have habits, a weak signal counts for less unless the column is indexed.
 _STRONG = 4.5
 _UNSUPPORTED = 0.75
+_INEXACT = (Signal.ABBREVIATED, Signal.CONTRACTED, Signal.NUMBERED, Signal.OTHER_START, Signal.FILLER)
 _FAR = (Signal.ENDS_MODULE_NAME, Signal.ENDS_NAME)
 # What a name lacks says nothing once there is better evidence than the name.
 _UNMARKED = (Signal.BARE, Signal.BARE_TEXT, Signal.OTHER_MARKER, Signal.ITSELF)
@@ -77,6 +78,8 @@ class Candidates:
             seen += self.joined.against(table, column, parent)
             seen += self.standing.against(table, column, parent)
             seen += self.standing.of_parent(table, parent)
+            if self.habits.diligence and not self._is_plain(table, column, pointers, seen):
+                seen.append(Seen(Signal.WELL_KEPT, self.habits.diligence))
             explained = {signal for one in pointers for signal in _EXPLAINS.get(one.signal, ())}
             seen += common
             seen = [one for one in seen if one.signal not in explained]
@@ -88,6 +91,15 @@ class Candidates:
         shares = dict.fromkeys(pointers, _FURTHER)
         shares[strongest] = 1 if is_supported or strongest.signal.prior >= _STRONG else _UNSUPPORTED
         return [one._replace(strength=one.strength * shares.get(one, 1)) for one in seen]
+
+    def _is_plain(self, table: Table, column: str, pointers: list[Seen], seen: list[Seen]) -> bool:
+        """Whether it is a reference beyond doubt, so that it can only have been forgotten."""
+        signals = {one.signal for one in seen}
+        is_marked = self.parents.audited.parts(table, column).marker == "id" or not self.habits.marks_references
+        if signals & {Signal.HABIT, Signal.JOINED, Signal.COMMENTED, Signal.LINK_PART}:
+            return True
+        is_strong = any(one.signal.prior >= _STRONG and one.signal is not Signal.EXTENDS for one in pointers)
+        return is_marked and is_strong and signals.isdisjoint(_INEXACT)
 
     def _suggested(self, table: Table, column: str) -> tuple[Mapping[Parent, list[Seen]], dict[Parent, Fit]]:
         """What points to each parent besides the name, and the key of each."""

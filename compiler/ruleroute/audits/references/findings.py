@@ -15,6 +15,8 @@ from ruleroute.model.codes import Code
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Table
 
+# Of what speaks for a reference. JSON has it all.
+_MOST_TOLD = 4
 # Another type speaks against a reference, and only these outweigh that.
 _PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED, Signal.HABIT)
 
@@ -56,8 +58,9 @@ def observed(audited: AuditedSchema, table: Table, best: Guess, guesses: Sequenc
     if rival and rival.score >= POSSIBLE:
         weight = round(min(rival.weight - best.weight, 0) - 0.1, 1)
         evidence += (Evidence(text=f"{rival.key.parent} fits too", weight=weight),)
-    pros, cons = ("; ".join(one.text for one in evidence if (one.weight < 0) is against) for against in (False, True))
-    said = f"{pros}. But {cons}" if cons else pros
+    told = [one for one in evidence if one.weight >= 0][:_MOST_TOLD]
+    cons = "; ".join(one.text for one in evidence if one.weight < 0)
+    said = "; ".join(one.text for one in told) + (f". But {cons}" if cons else "")
     found = proposal(Code.MISSING_FOREIGN_KEY, table.name, best.key, said, best.confidence)
     found = replace(found, score=round(best.score, 3), signals=evidence)
     statements, advice = conversion(audited, table, best.key)

@@ -17,6 +17,8 @@ POSSIBLE = 0.15
 
 # A signal that weighs less is not worth a reader's time.
 _NOTABLE = 0.7
+_COUNTS = (Signal.ALL_MATCH, Signal.FEW_ORPHANS)
+_COUNTED = 2.5
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,13 @@ class Guess:
             Evidence(
                 text=one.signal.wording.format(parent=self.key.parent, detail=one.detail), weight=round(one.weight, 1)
             )
-            for one in sorted(notable, key=lambda one: (one.weight < 0, -abs(one.weight)))
+            for one in sorted(notable, key=_place)
         )
+
+
+def _place(seen: Seen) -> tuple[bool, float]:
+    # A count of rows comes early, so that it is never left out.
+    return seen.weight < 0, -max(abs(seen.weight), _COUNTED if seen.signal in _COUNTS else 0)
 
 
 def _is_notable(seen: Seen) -> bool:

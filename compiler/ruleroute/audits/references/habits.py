@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from math import log2
+from math import log, log2
 from typing import NamedTuple
 
+from ruleroute.audits import words
 from ruleroute.audits.references.index import Index
 from ruleroute.audits.references.keys import Keys
 from ruleroute.audits.references.parents import KEY_KINDS, SURROGATES, Parent, Parents
@@ -61,6 +62,8 @@ class Habits:
         self.has_keys = 2 * sum(bool(audited.keys(table)) for table in parents.tables) > len(parents.tables)
         declared = sum(column in self.held[table.name] for table, column in columns)
         self.declares = self.are_many and declared > 0.3 * len(columns)
+        # The log odds by which a reference that is there is more likely to have been declared.
+        self.diligence = -log(1.05 - declared / len(columns)) if self.declares else 0
 
     def _declare(self, table: Table, key: ForeignKey) -> None:
         parents = self._parents
@@ -74,12 +77,21 @@ class Habits:
                 continue
             self.references[table.name][column] = key.parent
             self._targets[Target(table.name, column)] = Target(key.parent, theirs)
-            if parents.stem(table, column):
+            if parents.stem(table, column) and not self._is_local(table, column, parent):
                 target = Target(key.parent, theirs)
                 label = parents.label(table, column)
                 self.by_label[label][target] += 1
                 self._by_ending[self._ending(table, column)][target] += 1
                 self._examples.setdefault((label, target), f"{table.name.name}.{column}")
+
+    def _is_local(self, table: Table, column: str, parent: Parent) -> bool:
+        """A parent row, or a release's release_status, says nothing of other tables' columns of that name."""
+        stem = self._parents.stem(table, column)
+        if parent.table is table:
+            return stem[0] in words.OWN_TABLE
+        lead = {*parent.terms[: -len(stem)]} - self._parents.modules
+        is_bare = not self._parents.audited.parts(table, column).marker or stem[-1] in words.CATEGORIES
+        return is_bare and parent.terms[-len(stem) :] == stem and bool(lead) and lead <= {*self._parents.terms(table)}
 
     def suggested(self, table: Table, column: str) -> Iterator[tuple[Target, Seen]]:
         label = self._parents.label(table, column)
@@ -95,7 +107,11 @@ class Habits:
                 yield target, Seen(Signal.HABIT_OF_ENDING, uses / (habit.total() + 1))
 
     def against(self, table: Table, column: str, parent: Parent) -> Iterator[Seen]:
-        habit = self.by_label.get(self._parents.label(table, column))
+        label = self._parents.label(table, column)
+        habit = self.by_label.get(label)
+        is_named = self._parents.stem(table, column)[-1:] == parent.terms[-1:]
+        if habit and not is_named and self.bare[label] > max(habit.total(), 2):
+            yield Seen(Signal.HABIT_OF_FEW, self.bare[label] / (self.bare[label] + habit.total()))
         # A habit of few parents says more than one of many, such as that of `type`.
         if habit and len(habit) < _FEW and all(target.table != parent.name for target in habit):
             ((usual, uses),) = habit.most_common(1)

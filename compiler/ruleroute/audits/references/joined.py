@@ -10,6 +10,7 @@ from ruleroute.audits.references.signals import Seen, Signal
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
 
+_UNJOINED = 12
 _Column = tuple[TableName, str]
 
 
@@ -39,7 +40,7 @@ class Joined:
         for theirs, own in ours.items():
             name = self._habits.references[parent.name].get(theirs)
             beyond = self._parents.all[name].identifier if name else None
-            if name and beyond and (name, beyond) != (table.name, own):
+            if name and beyond and name != table.name and not self._is_own_key(table, own):
                 self._through[table.name, own].setdefault(Target(name, beyond), origin)
         # A join says something only where it looks a row up by a key.
         for key in (key for key in parent.keys if ours.keys() >= {*key}):
@@ -48,6 +49,9 @@ class Joined:
             target = parent.identifier if parent.identifier and parent.identifier in key else key[-1]
             if self._may_be_child(table, ours[target], parent, target):
                 self._keys[table.name, ours[target]][Target(parent.name, target)][origin] = None
+
+    def _is_own_key(self, table: Table, column: str) -> bool:
+        return self._parents.is_own(table, column) and self._parents.audited.has_key(table, [column])
 
     def _may_be_child(self, table: Table, column: str, parent: Parent, target: str) -> bool:
         """Of two keys that are joined, the one that bears its own table's name is the parent's."""
@@ -72,9 +76,12 @@ class Joined:
             if target not in targets:
                 yield target, Seen(Signal.JOINED_THROUGH, detail=origin)
         is_copy = table.name not in self._parents.all
-        if not (targets or is_copy) and (alike := self._by_label.get(self._parents.label(table, column))):
+        label = self._parents.label(table, column)
+        if not (targets or is_copy) and (alike := self._by_label.get(label)):
             for target, uses in alike.most_common(1):
-                yield target, Seen(Signal.JOINED_ALIKE, uses / (alike.total() + 1))
+                # Most columns are in no join, but one join says little of fifty columns that are called `name`.
+                others = self._habits.bare[label] / _UNJOINED
+                yield target, Seen(Signal.JOINED_ALIKE, uses / (alike.total() + max(others, 1)))
 
     def _is_firm(self, table: Table, column: str, target: Target) -> bool:
         """Tables that only share a parent's key are joined by it too."""

@@ -63,6 +63,7 @@ class Parents:
         names = [self.terms(table) for table in self.tables]
         self._names = {"".join(name) for name in names}
         self._endings = {"".join(name[at:]) for name in names for at in range(len(name))}
+        self._shortest = {term: len(name) for name in sorted(names, key=len, reverse=True) for term in name}
         firsts = Counter(first for first, *_ in {name[:2] for name in names if len(name) > 1})
         # As in the name of a part of the application before each of its tables.
         self.modules = {first for first, uses in firsts.items() if uses > 1 and first not in self._names}
@@ -110,9 +111,10 @@ class Parents:
 
     def label(self, table: Table, column: str) -> str:
         """Equal for columns of a like name."""
+        stem, marker = self.audited.parts(table, column)
         # Without an id in them, line and line2 have little in common.
-        number = "".join(filter(str.isdigit, words.words(column)[-1:]))
-        return "".join(self.stem(table, column)) + (self.audited.parts(table, column).marker or number)
+        end = marker or "".join(filter(str.isdigit, words.words(column)[-1:]))
+        return "".join(self.vocabulary.terms(stem)) + end
 
     def named(self, terms: Terms) -> bool:
         return "".join(terms) in self._names
@@ -146,7 +148,9 @@ class Parents:
         if "".join(stem) in ("".join(name), words.squashed(table.name.name)):
             return True
         is_short = {*stem} <= {*name} or words.abbreviates("".join(stem), table.name.name)
-        return is_short and not any(self.named(stem[at:]) for at in range(len(stem)))
+        # It is the id of the table with the shortest name that has that word.
+        is_nearest = self._shortest.get(stem[-1], len(name)) >= len(name) or stem[-1] == name[-1]
+        return is_short and is_nearest and not any(self.named(stem[at:]) for at in range(len(stem)))
 
     def likely_keys(self, table: Table) -> Iterator[str]:
         """Going by names and defaults alone, likeliest first."""

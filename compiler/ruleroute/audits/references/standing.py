@@ -51,7 +51,7 @@ class Standing:
             yield Seen(Signal.OWN_UNIQUE)
         if stem and (own := parents.all.get(table.name)) and own.identifier == column:
             if parents.is_own(table, column):
-                yield Seen(Signal.OWN_FULL_ID if stem == own.terms and is_unique else Signal.OWN_ID)
+                yield Seen(Signal.OWN_FULL_ID if is_unique else Signal.OWN_ID)
             elif not is_named and column != parent.identifier:
                 yield Seen(Signal.OWN_KEY_BY_HALVES)
         is_extension = parent.identifier in self.habits.references[parent.name]

@@ -21,6 +21,7 @@ class Vocabulary:
         self._known = {word for name in (*tables, *columns) for word in name} | {*words.PEOPLE}
         self._known |= {word[:-1] for name in tables for word in name if word.endswith("s") and word[-2:] not in _OWN_S}
         self._pieces = cache(self._split)
+        self.terms = cache(self._terms)
         self.abbreviated = cache(self._abbreviated)
         self._nouns = {self._singular(name[-1]) for name in tables if name}
         self._by_start: dict[str, list[str]] = defaultdict(list)
@@ -28,7 +29,7 @@ class Vocabulary:
             for start in {term[:1], term[:3]}:
                 self._by_start[start].append(term)
 
-    def terms(self, name: Terms) -> Terms:
+    def _terms(self, name: Terms) -> Terms:
         """In the singular, and with words that are run together apart."""
         return tuple(piece for word in name for piece in self._pieces(word))
 

@@ -52,7 +52,7 @@ def case_of(project, joins, gone, share, *, all_keys=False):
     tables = [table for table in schema.tables.values() if table.kind != "view"]
     audited = AuditedSchema(schema, project.engine, None, tables, {}, Masks())
     guesser = Guesser(Parents(audited, {}), joins)
-    case = Case(0.15 if is_whole else 0.45)
+    case = Case(0.2 if is_whole else 0.6)
     names = []
     for table in audited.whole_tables:
         for columns, guesses in guesser.guesses(table).items():

@@ -199,6 +199,9 @@ class AuditedSchema:
             parts = self._parts[column, is_prefixed] = words.split(words.words(column)[is_prefixed:], self._markers)
         return parts
 
+    def column_prefix(self, table: Table) -> str | None:
+        return words.words(next(iter(table.columns)))[0] if table.name in self._prefixed else None
+
     @cached_property
     def _prefixed(self) -> set[TableName]:
         return {name for name, table in self.schema.tables.items() if _has_common_prefix(table)}

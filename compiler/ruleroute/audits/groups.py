@@ -71,9 +71,15 @@ def ranked(findings: Sequence[AuditFinding]) -> tuple[Group, ...]:
 
 def _worth(findings: Sequence[AuditFinding]) -> float:
     code = Code(findings[0].code)
-    certainty = max(_CERTAINTY[one.confidence] * (one.score or 1) * _stake(one) for one in findings)
+    certainty = max(_certainty(one) * _stake(one) for one in findings)
     tables = len({one.table for one in findings if one.confidence != LOW}) or 1
     return _HARM_OF.get(code, _HARM[code.level]) * certainty * (1 + min(log10(tables), 1) / 5)
+
+
+def _certainty(finding: AuditFinding) -> float:
+    """Rows that break a guess are a harm in themselves, so its confidence alone counts."""
+    score = None if finding.code == Code.NEAR_MISS else finding.score
+    return _CERTAINTY[finding.confidence] * (score or 1)
 
 
 def _stake(finding: AuditFinding) -> float:

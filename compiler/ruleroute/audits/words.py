@@ -25,8 +25,8 @@ TECHNICAL_PREFIXES = _set("t tb tbl tab table dim d fact f lkp lu ref m mst")
 TECHNICAL_SUFFIXES = _set("t tb tbl tab table dim lkp lu mst")
 # They add nothing to what a table's name says of its rows, as in order_header.
 GENERAL = _set(
-    """address static type header head master main base info data def definition list entry record detail meta metadata
-    entity"""
+    """address enum enm lookup dimension static type header head master main base info data def definition list entry
+    record detail meta metadata entity"""
 )
 # What tells two references to one table apart.
 QUALIFIERS = _set(
@@ -44,7 +44,7 @@ SUPERIORS = _set("manager mgr supervisor boss reportsto")
 STAFF_ROLES = SUPERIORS | _set("rep representative agent clerk")
 PERSON_ROLES = _set(
     """author owner creator editor assignee approver reviewer reporter sender recipient receiver uploader inviter
-    invitee publisher moderator modifier updater submitter requester follower admin actor by"""
+    invitee publisher curator teacher operator moderator modifier updater submitter requester follower admin actor by"""
 )
 # The tables that such roles stand for, likeliest first.
 STAFF = ("employee", "staff", "user", "person")
@@ -85,6 +85,8 @@ _PLURALS = (
     ("ices", "ex"),
     ("ices", "ix"),
     ("ses", "sis"),
+    ("ci", "cus"),
+    ("ae", "a"),
     ("es", ""),
     ("s", ""),
 )
@@ -159,6 +161,8 @@ class Parts(NamedTuple):
 def split(parts: tuple[str, ...], markers: frozenset[str] = ID_MARKERS | KEY_MARKERS) -> Parts:
     while len(parts) > 1 and parts[-1].isdigit():
         parts = parts[:-1]
+    if len(parts) > 2 and parts[-2:] in (("id", "fk"), ("fk", "id")):
+        parts = (*parts[:-2], "id")
     if len(parts) > 1 and parts[-1] not in markers and parts[-2].endswith("id") and parts[:-1] != ("id",):
         turned = split((parts[-1], *parts[:-1]), markers)  # user_id_from is from_user_id
         if turned.marker == "id":

@@ -25,8 +25,8 @@ _STRONG = 4.5
 _UNSUPPORTED = 0.75
 _INEXACT = (Signal.ABBREVIATED, Signal.CONTRACTED, Signal.NUMBERED, Signal.OTHER_START, Signal.FILLER)
 _FAR = (Signal.ENDS_MODULE_NAME, Signal.ENDS_NAME)
-# What a name lacks says nothing once there is better evidence than the name.
 _UNMARKED = (Signal.BARE, Signal.BARE_TEXT, Signal.OTHER_MARKER, Signal.ITSELF)
+# The doubts that a signal settles. What a name lacks says nothing once there is better evidence than the name.
 _EXPLAINS = {
     Signal.HABIT: (*_UNMARKED, Signal.PLURAL, Signal.OTHER_MODULE),
     Signal.JOINED: (
@@ -38,6 +38,8 @@ _EXPLAINS = {
         Signal.FOREIGN_SYSTEM,
     ),
     Signal.COMMENTED: _UNMARKED,
+    Signal.TELLS_KIND: (Signal.FARTHER, Signal.OTHER_START, Signal.LESSER_NAME, Signal.OTHER_MODULE),
+    Signal.KEY_OF_OWNER: (Signal.EXTENSION_PARENT, Signal.OTHER_SCHEMA),
     Signal.ENDS_MODULE_NAME: (Signal.OTHER_MODULE,),
 }
 
@@ -80,7 +82,7 @@ class Candidates:
             seen += self.standing.of_parent(table, parent)
             if self.habits.diligence and not self._is_plain(table, column, pointers, seen):
                 seen.append(Seen(Signal.WELL_KEPT, self.habits.diligence))
-            explained = {signal for one in pointers for signal in _EXPLAINS.get(one.signal, ())}
+            explained = {signal for one in seen for signal in _EXPLAINS.get(one.signal, ())}
             seen += common
             seen = [one for one in seen if one.signal not in explained]
             yield Guess(fit.key, tuple(seen), self.keys.can_join(table, fit.key))

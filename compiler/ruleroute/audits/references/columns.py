@@ -49,7 +49,7 @@ class Columns:
             yield Seen(Signal.OWN_KEY)
         if audited.is_indexed(table, column):
             yield Seen(Signal.INDEXED)
-        elif habits.are_many and not any(column in key for key in facts.keys):
+        elif habits.are_many and habits.has_keys and not any(column in key for key in facts.keys):
             yield Seen(Signal.NOT_INDEXED)
         if known.default and not known.default.upper().strip("(").startswith("NULL"):
             yield Seen(Signal.DEFAULTED)

@@ -17,6 +17,8 @@ from ruleroute.model.schema import Table
 
 # Of what speaks for a reference. JSON has it all.
 _MOST_TOLD = 4
+# Another parent with this score is named.
+_RIVAL = 0.05
 # Another type speaks against a reference, and only these outweigh that.
 _PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED, Signal.HABIT)
 
@@ -55,7 +57,7 @@ def observed(audited: AuditedSchema, table: Table, best: Guess, guesses: Sequenc
     """`guesses` are all of that column's."""
     evidence = best.evidence
     rival = next((guess for guess in guesses if guess.key != best.key and guess.can_join), None)
-    if rival and rival.score >= POSSIBLE:
+    if rival and rival.score >= _RIVAL:
         weight = round(min(rival.weight - best.weight, 0) - 0.1, 1)
         evidence += (Evidence(text=f"{rival.key.parent} fits too", weight=weight),)
     told = [one for one in evidence if one.weight >= 0][:_MOST_TOLD]

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import exp
 
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM
-from ruleroute.audits.references.signals import Seen, Signal
+from ruleroute.audits.references.signals import OUTRIGHT, Seen, Signal
 from ruleroute.model.audit_results import Evidence
 from ruleroute.model.conditions import ForeignKey
 
@@ -36,7 +36,8 @@ class Guess:
 
     @property
     def confidence(self) -> str:
-        if self.score >= SURE and all(one.weight > -_NOTABLE for one in self.seen if one.signal.wording):
+        is_undisputed = all(one.weight > -_NOTABLE for one in self.seen if one.signal.wording)
+        if self.score >= SURE and is_undisputed and self.has(*OUTRIGHT):
             return HIGH
         return MEDIUM if self.score >= LIKELY else LOW
 

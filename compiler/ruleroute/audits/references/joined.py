@@ -80,7 +80,8 @@ class Joined:
         if not (targets or is_copy) and (alike := self._by_label.get(label)):
             for target, uses in alike.most_common(1):
                 # Most columns are in no join, but one join says little of fifty columns that are called `name`.
-                others = self._habits.bare[label] / _UNJOINED
+                is_id = self._parents.audited.parts(table, column).marker == "id"
+                others = 0 if is_id else self._habits.bare[label] / _UNJOINED
                 yield target, Seen(Signal.JOINED_ALIKE, uses / (alike.total() + max(others, 1)))
 
     def _is_firm(self, table: Table, column: str, target: Target) -> bool:

@@ -1,7 +1,9 @@
 """Which of a parent's keys a column would hold, and with which other columns."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ruleroute.audits import words
@@ -25,6 +27,11 @@ class Fit(NamedTuple):
 class Keys:
     parents: Parents
     _columns: dict[TableName, dict[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def _referred(self) -> Counter[tuple[TableName, frozenset[str]]]:
+        keys = (key for table in self.parents.tables for key in self.parents.audited.referring(table))
+        return Counter((key.parent, frozenset(key.parent_columns)) for key in keys)
 
     def fit(self, table: Table, column: str, parent: Parent, target: str | None = None) -> Fit | None:
         """`target` is the parent's column, where that is known. Types that cannot be joined are a last resort."""
@@ -55,9 +62,9 @@ class Keys:
         yield from unique
 
     def _through(self, table: Table, column: str, parent: Parent, target: str) -> Fit | None:
-        """Where a key has the target with a scope, such as a tenant's id, that key is there to be referred to."""
+        """By the key that the schema's own references use, or else by one with a scope, such as a tenant."""
         keys = [key for key in parent.keys if target in key] if parent.keys else [(target,)]
-        for key in sorted(keys, key=len, reverse=True):
+        for key in sorted(keys, key=lambda key: (-self._referred[parent.name, frozenset(key)], -len(key))):
             is_plain = len(key) == 1 or key in (parent.keys[0], parent.table.primary_key)
             if not (is_plain or (target == parent.identifier and self.parents.scopes.issuperset({*key} - {target}))):
                 continue
@@ -70,8 +77,8 @@ class Keys:
     def _partner(self, table: Table, column: str, name: str) -> str:
         """The column for another part of the key: with the same start as this one, or else of that part's name."""
         columns = self.columns(table)
-        start = words.words(column)
-        wanted = ("".join(start[:end]) + words.squashed(name) for end in reversed(range(len(start))))
+        start = self.parents.audited.parts(table, column).stem
+        wanted = ("".join(start[:end]) + words.squashed(name) for end in reversed(range(len(start) + 1)))
         return next((columns[one] for one in wanted if one in columns), "")
 
     def columns(self, table: Table) -> dict[str, str]:
@@ -112,7 +119,8 @@ class Keys:
             return
         is_own = parents.is_own(parent.table, target) or parent.table.columns[target].sequenced
         if not parents.audited.parts(parent.table, target).marker:
-            yield Signal.LIKE_NATURAL_KEY
+            is_main = label == key_label and parent.table.primary_key == (target,)
+            yield Signal.LIKE_MAIN_KEY if is_main else Signal.LIKE_NATURAL_KEY
         elif label == key_label:
             yield Signal.LIKE_OWN_KEY if is_own else Signal.LIKE_KEY
         elif is_own or target == parent.identifier:

@@ -27,6 +27,8 @@ class Parent:
     identifier: str | None
     # It holds nothing but other tables' keys, and perhaps its own.
     is_link: bool
+    # The prefix of all its columns, by which others call it too: usr, as in mem_usr_id.
+    alias: str | None
 
     @property
     def name(self) -> TableName:
@@ -35,7 +37,8 @@ class Parent:
     @cached_property
     def spellings(self) -> set[str]:
         """How a column might write its whole name."""
-        return {"".join(self.terms), *(() if self.terms[-1].isdigit() else words.spellings(self.name.name))}
+        written = () if self.terms[-1].isdigit() else words.spellings(self.name.name)
+        return {"".join(self.terms), *written, *([self.alias] if self.alias and len(self.alias) > 2 else [])}
 
     @cached_property
     def personal(self) -> int:
@@ -55,7 +58,7 @@ class Parents:
         ]
         self.vocabulary = Vocabulary(
             [words.words(table.name.name) for table in self.tables],
-            (audited.parts(table, column).stem for table in self.tables for column in table.columns),
+            [audited.parts(table, column) for table in self.tables for column in table.columns],
         )
         self._written = {name for table in self.tables for name in words.spellings(table.name.name)}
         self._prefixes = self._common_prefixes()
@@ -76,7 +79,7 @@ class Parents:
             if column.not_null and all(audited.parts(table, name))
         )
         # The columns that nearly divide the whole schema, as a tenant's id does.
-        self.scopes = {name for name, uses in mandatory.items() if uses > max(1, len(self.tables) / 3)}
+        self.scopes = {name for name, uses in mandatory.items() if uses > max(2, len(self.tables) / 3)}
         self.all = {t.name: self._parent(t, found.get(t.name)) for t in self.tables if not audited.original_of(t)}
 
     def _common_prefixes(self) -> set[tuple[str, str]]:
@@ -98,7 +101,7 @@ class Parents:
             while len(name) > 1 and name[1].isalpha():
                 if name[0] not in words.TECHNICAL_PREFIXES and (table.name.schema, name[0]) not in self._prefixes:
                     break
-                if "".join(name[1:]) in self._written:  # the prefix tells two tables apart
+                if not self._written.isdisjoint({name[0], "".join(name[1:])}):  # it tells two tables apart
                     break
                 name = name[1:]
             if len(name) > 1 and name[-1] in words.TECHNICAL_SUFFIXES:
@@ -134,7 +137,14 @@ class Parents:
         own = (column for column in reversed(main) if len(main) == 1 or self.is_own(table, column))
         others = [self.audited.parts(table, name) for name in table.columns if (name,) != main]
         is_link = len(others) > 1 and all(marker in words.ID_MARKERS for _, marker in others)
-        return Parent(table, self.terms(table), tuple(dict.fromkeys(keys)), next(own, None), is_link)
+        return Parent(
+            table,
+            self.terms(table),
+            tuple(dict.fromkeys(keys)),
+            next(own, None),
+            is_link,
+            self.audited.column_prefix(table),
+        )
 
     def is_own(self, table: Table, column: str) -> bool:
         """Whether the name says that it identifies this table's rows, and no other's."""

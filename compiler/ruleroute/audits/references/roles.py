@@ -38,7 +38,8 @@ class Roles:
         is_named = any(parents.named(stem[at:]) for at in range(len(stem)))
         if own := parents.all.get(table.name):
             if stem[0] in words.OWN_TABLE and {*stem[1:]} <= {*own.terms} and not is_named:
-                yield own, Signal.PARENT_ROW
+                # Some row must be without a parent.
+                yield own, Signal.OTHER_ROW if table.columns[column].not_null else Signal.PARENT_ROW
             elif not is_named and words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0], stem[-1], "".join(stem[-2:])}:
                 yield own, Signal.OTHER_ROW
         if not is_named and parents.audited.parts(table, column).marker not in words.KEY_MARKERS:
@@ -54,7 +55,8 @@ class Roles:
         is_role = roles & (words.STAFF_ROLES | words.PERSON_ROLES | {"user", "person"})
         if words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0]}:
             return
-        if not (is_role or (words.is_agent(stem) and self._is_surrogate(table, column))):
+        is_agent = words.is_agent(stem) and self.parents.audited.kind(table, column) in SURROGATES
+        if not (is_role or is_agent or (words.is_agent(stem) and self._is_surrogate(table, column))):
             return
         nouns = words.STAFF if roles & words.STAFF_ROLES else words.PEOPLE
         people = [

@@ -40,6 +40,7 @@ class Signal(Enum):
     LIKE_OWN_KEY = 4.5, "it is named like the key of {parent}"
     LIKE_KEY = 3, "it is named like a key of {parent}"
     LIKE_KEY_WITH_ROLE = 3, "it is named like the key of {parent}, with a role"
+    LIKE_MAIN_KEY = 3, "it is named like the primary key of {parent}"
     LIKE_NATURAL_KEY = 1, "it is named like a unique column of {parent}"
     ONLY_KEY = 1.5, "no other table has a key of that name"
     KEY_OF_OWNER = 4, "that is the table that its own is named after"
@@ -133,7 +134,7 @@ class Signal(Enum):
     INHERITED = -1, "its table has it only by inheritance"
     IN_KEYLESS = -1, "its table has no key"
     IMPLIED_SCOPE = -1, "a reference of several columns has it too"
-    IMPLIED = -4, "a reference of several columns has it already"
+    IMPLIED = -6, "a reference of several columns has it already"
 
     # The rows. Too few real schemas come with rows for these to be fitted.
     NO_VALUES = 0, "it has no values yet"
@@ -166,6 +167,11 @@ POINTING = frozenset(s for s in Signal if s.prior > 0 and "{parent}" in s.wordin
     Signal.PARENT_ROW,
     Signal.OTHER_ROW,
 }
+# These name the table outright. A role or a likeness does not.
+OUTRIGHT = frozenset(
+    {Signal.NAMED, Signal.ENDS_NEAR_NAME, Signal.LIKE_OWN_KEY, Signal.LINK_PART}
+    | {Signal.JOINED, Signal.HABIT, Signal.COMMENTED, Signal.ALL_MATCH, Signal.FEW_ORPHANS}
+)
 # These count as far as the schema's own references do without them.
 TRAITS = frozenset(
     {Signal.BARE, Signal.BARE_TEXT, Signal.NOT_INDEXED, Signal.DEFAULTED, Signal.SECOND_KEY}

@@ -1,7 +1,7 @@
 """Reads names in the words of their own schema, so that hostgroups, host_group and HostGroup are the same terms."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from ruleroute.audits import words
@@ -16,14 +16,14 @@ _MOST_ALIKE = 60
 
 
 class Vocabulary:
-    def __init__(self, tables: Sequence[Terms], columns: Iterable[Terms]) -> None:
-        """Takes the words of the tables' names, and of the columns' without their markers."""
-        self._known = {word for name in (*tables, *columns) for word in name} | {*words.PEOPLE}
+    def __init__(self, tables: Sequence[Terms], columns: Sequence[words.Parts]) -> None:
+        self._known = {word for name in (*tables, *(stem for stem, _ in columns)) for word in name} | {*words.PEOPLE}
         self._known |= {word[:-1] for name in tables for word in name if word.endswith("s") and word[-2:] not in _OWN_S}
         self._pieces = cache(self._split)
         self.terms = cache(self._terms)
         self.abbreviated = cache(self._abbreviated)
         self._nouns = {self._singular(name[-1]) for name in tables if name}
+        self._nouns |= {stem[-1] for stem, marker in columns if marker == "id" and stem and len(stem[-1]) > 5}
         self._by_start: dict[str, list[str]] = defaultdict(list)
         for term in sorted({term for name in tables for term in self.terms(name)}):
             for start in {term[:1], term[:3]}:
@@ -46,7 +46,7 @@ class Vocabulary:
                     return (*self._pieces(word[:at]), *rest)
         # A role need not be a word that the schema has elsewhere.
         for at in cuts:
-            if word[at:] in self._nouns and len(word) - at > _SHORTEST_PIECE:
+            if self._singular(word[at:]) in self._nouns and len(word) - at > _SHORTEST_PIECE:
                 return (*self._pieces(word[:at]), *self._pieces(word[at:]))
         for at in reversed(cuts):
             if word[:at] in self._nouns and min(at, len(word) - at) > _SHORTEST_PIECE + 1:

@@ -23,7 +23,7 @@ class Score:
 
     @property
     def recall(self):
-        return len(self.declared & self.proposed) / len(self.declared)
+        return len(self.declared & self.proposed) / max(len(self.declared), 1)
 
     @property
     def f1(self):

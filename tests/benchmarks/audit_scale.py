@@ -9,7 +9,10 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+import psycopg
+
 import ruleroute
+from ruleroute_postgres.server import throwaway_server
 
 NOUNS = """account address batch brand carrier claim contract course customer device invoice item job lot member note
 order parcel payment plan policy price product project rate region route shift site task team ticket""".split()
@@ -51,8 +54,27 @@ def seconds(folder, statements):
     return min(times)
 
 
+def seconds_with_rows(server, count):
+    """Of the clock, since the server does much of it."""
+    with psycopg.connect(server.url(), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE rows_{count}")
+    url = server.url(f"rows_{count}")
+    with psycopg.connect(url, autocommit=True) as connection:
+        for number in range(count):
+            connection.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY, a int, b int, c text, t0_id int)")
+            connection.execute(f"INSERT INTO t{number} SELECT g, g, g % 7, g % 3, g FROM generate_series(1, 20) g")
+    start = time.perf_counter()
+    ruleroute.audit(db=url, data=True, time_limit=3600)
+    return time.perf_counter() - start
+
+
+def show(name, small, large):
+    print(f"{name:18} 200: {small:5.2f} s  2,000: {large:6.2f} s  ratio {large / small:4.1f}", flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         for shape in (application, schema_per_tenant):
-            small, large = (seconds(temporary, shape(count)) for count in (200, 2000))
-            print(f"{shape.__name__:18} 200: {small:5.2f} s  2,000: {large:6.2f} s  ratio {large / small:4.1f}")
+            show(shape.__name__, *(seconds(temporary, shape(count)) for count in (200, 2000)))
+    with throwaway_server() as own:
+        show("with rows", *(seconds_with_rows(own, count) for count in (200, 2000)))

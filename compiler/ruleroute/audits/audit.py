@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.crossings import with_rows
 from ruleroute.audits.drift import drift
 from ruleroute.audits.fixes import FindingWriter
 from ruleroute.audits.groups import ranked
+from ruleroute.audits.masking import with_masks
 from ruleroute.audits.missing import MISSING, missing
 from ruleroute.audits.observations import CONFIDENCES, LOW, Observation, TableConstraint
 from ruleroute.audits.proposals import write_proposals
@@ -16,7 +18,7 @@ from ruleroute.audits.proven import PROVEN, proven
 from ruleroute.audits.queries import joins_of
 from ruleroute.audits.rewrites import rewrites
 from ruleroute.audits.scanner import RowScanner
-from ruleroute.audits.suppression import BaselineEntry, covers, read_baseline, write_baseline
+from ruleroute.audits.suppression import BaselineEntry, covers, is_among, read_baseline, write_baseline
 from ruleroute.audits.weaknesses import weaknesses
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.engine.capabilities import Inspects
@@ -125,7 +127,7 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
     written_in = project.written_in if has_rules else project.engine
     writer = FindingWriter(audited, written_in)
     results = []
-    for seen in _observe(project, audited, scanner, request):
+    for seen in with_masks(audited, [*_observe(project, audited, scanner, request)]):
         if request.wants(seen.code):
             finding = writer.finding(seen)
             reason = next((ignore.reason for ignore in project.ignores if covers(ignore, finding)), None)
@@ -181,7 +183,7 @@ def _warn_of_idle_ignores(project: Project, scope: _Scope, findings: Sequence[Au
 def _with_suppression(result: _Result, baseline: set[BaselineEntry]) -> AuditFinding:
     if result.ignored_for:
         return replace(result.finding, suppressed_by=result.ignored_for)
-    if BaselineEntry.of(result.finding).is_among(baseline):
+    if is_among(result.finding, baseline):
         return replace(result.finding, suppressed_by="the baseline")
     return result.finding
 
@@ -216,7 +218,6 @@ def _observe(
 ) -> Iterator[Observation]:
     joins = joins_of(project, request.queries)
     weak = list(weaknesses(audited)) if request.wants_more_than(MISSING) else []
-    yield from weak
     if any(map(request.wants, PROVEN)):
         duplicates = [TableConstraint(seen.table, seen.constraint) for seen in weak if seen.code is Code.DUPLICATE]
         with reasoning(project, asks_server=False) as reasoner:
@@ -227,6 +228,8 @@ def _observe(
         yield from drift(audited, table, project.matcher.match(audited.rules[table.name], None))
         yield from rewrites(audited, table)
     yield from missing(audited, joins, scanner, request.time_limit)
+    for seen in weak:
+        yield with_rows(scanner, seen) if scanner and seen.code is Code.CROSSES_TENANTS else seen
 
 
 def _rank(finding: AuditFinding) -> tuple[object, ...]:

@@ -49,13 +49,8 @@ class AuditedSchema:
     _parts: dict[tuple[str, bool], words.Parts] = field(default_factory=dict, init=False, repr=False)
     _comparers: dict[TableName, Comparer] = field(default_factory=dict, init=False, repr=False)
 
-    def hidden(self, table: Table, proposed: Condition | None = None) -> list[str]:
-        """Its masked columns, with those that would be if it had that foreign key."""
-        hidden = [name.casefold() for name in table.columns if self.masks.of(table.name).hides(name)]
-        if isinstance(proposed, ForeignKey):
-            pairs = zip(proposed.columns, proposed.parent_columns, strict=True)
-            hidden += (own.casefold() for own, theirs in pairs if self.masks.of(proposed.parent).hides(theirs))
-        return hidden
+    def hidden(self, table: Table) -> list[str]:
+        return [name.casefold() for name in table.columns if self.masks.of(table.name).hides(name)]
 
     def kind(self, table: Table, column: str) -> ValueKind:
         return self.engine.kind_of(table.columns[column], self.schema)
@@ -102,7 +97,8 @@ class AuditedSchema:
     def referring(self, table: Table) -> list[ForeignKey]:
         """A key on some partitions only is a finding of its own."""
         parts = self.schema.descendants(table.name) if table.kind == "partitioned" else []
-        return [key for member in (table, *parts) for key, _ in self.stated(member) if isinstance(key, ForeignKey)]
+        keys = (key for member in (table, *parts) for key, _ in self.stated(member) if isinstance(key, ForeignKey))
+        return sorted(keys, key=lambda key: (key.columns, key.parent))
 
     def keys(self, table: Table) -> list[Unique]:
         """The keys on plain columns that cover every row, the primary key first."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.duplicates import actions_of, duplicates
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint, called
+from ruleroute.audits.scanner import RowScanner
 from ruleroute.audits.tenants import Tenancy, tenancies
 from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.migrations.plan.existing import key_columns
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.measures import Breaking
 from ruleroute.model.names import TableName, words
 from ruleroute.model.schema import Constraint, Table
 
@@ -31,6 +33,20 @@ def crossings(audited: AuditedSchema) -> Iterator[Observation]:
         for constraint, key in open_keys:
             if constraint not in surplus:
                 yield _crossing(audited, tenants[table.name], table, constraint, key)
+
+
+def with_rows(scanner: RowScanner, seen: Observation) -> Observation:
+    """With the rows that cross already, if there is time."""
+    table = scanner.audited.schema.tables[seen.table]
+    if not (seen.rules and isinstance(key := seen.rules[0].constraint.condition, ForeignKey)):
+        return seen
+    with scanner.reading(table):
+        if crossing := scanner.measure(table, [Breaking(key)])[Breaking(key)]:
+            shown = scanner.near_miss(replace(seen, constraint=seen.rules[0].constraint), crossing, table.primary_key)
+            said = f"{seen.evidence}; rows that do so already: {crossing:,}"
+            advice = f"{shown.advice} {seen.advice}"
+            return replace(shown, code=seen.code, constraint=seen.constraint, evidence=said, advice=advice)
+    return seen
 
 
 def _pairs(key: ForeignKey) -> frozenset[tuple[str, str]]:
@@ -134,5 +150,6 @@ def _with_fix(
     elif new.actions != old.actions or (old.match_full and len(old.columns) > 1):
         advice += " The old key stays, since it does more than the new one can."
     else:
-        statements += repairs.drop(table.name, seen.constraint)
+        # The old key must stay if old rows break the new one.
+        statements[-1:] = repairs.types.together([statements[-1], *repairs.drop(table.name, seen.constraint)])
     return replace(seen, rules=tuple(rules), statements=statements, advice=advice)

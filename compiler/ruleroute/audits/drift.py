@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ruleroute.audits.audited_schema import AuditedSchema
-from ruleroute.audits.observations import HIGH, MEDIUM, Observation, TableConstraint
+from ruleroute.audits.observations import EVERYWHERE, HIGH, MEDIUM, Observation, TableConstraint
 from ruleroute.migrations.plan.existing import is_scaffold
 from ruleroute.migrations.plan.matching import Matching
 from ruleroute.model.codes import Code
-from ruleroute.model.conditions import NotNull, Unique
+from ruleroute.model.conditions import Condition, NotNull, Unique
 from ruleroute.model.rules import Rule, Severity
 from ruleroute.model.schema import Constraint, Table
 from ruleroute.model.steps import Existing
@@ -27,7 +27,7 @@ def drift(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[
         # What holds for all rows holds under a `where` too.
         alike |= dict(matching.alike(matching.comparer.meaning(routed.condition, None)))
         for existing, verdict in alike.items():
-            if existing.constraint.enforced:
+            if existing.constraint.enforced and not _asks_for_more(audited, table, routed.condition, existing):
                 # An E rule that says the same calls for the constraint, and a primary key for its NOT NULLs.
                 is_needed = existing in matching.served.values() or _is_in_key(existing, table)
                 yield _lenient_rule(audited, table, routed.rule, existing, verdict, is_needed=is_needed)
@@ -35,6 +35,13 @@ def drift(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[
     severities = {routed.rule.severity for routed in matching.table.rules}
     if Severity.ERROR in severities or not severities:
         yield from _constraints_without_rule(audited, table, matching, spoken_for)
+
+
+def _asks_for_more(audited: AuditedSchema, table: Table, condition: Condition, existing: Existing) -> bool:
+    """A primary key is worth watching beside a unique key that takes NULL."""
+    if not (isinstance(condition, Unique) and condition.primary and isinstance(existing.condition, Unique)):
+        return False
+    return not audited.mandatory(table).issuperset(condition.columns or ())
 
 
 def _rules_without_constraint(audited: AuditedSchema, table: Table, matching: Matching) -> Iterator[Observation]:
@@ -101,6 +108,7 @@ def _constraints_without_rule(
                 statements=[],
                 advice="`ruleroute derive --merge` adds all such rules.",
                 place=matching.table.spec.place,
+                decision=EVERYWHERE,
             )
 
 

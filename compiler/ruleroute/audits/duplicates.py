@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
-from ruleroute.audits.observations import LOW, MEDIUM, Observation, TableConstraint, called
+from ruleroute.audits.observations import EVERYWHERE, LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.migrations.plan.existing import existing_constraints, is_scaffold, referable
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
@@ -86,7 +86,7 @@ def _duplicate(
         # The schema does not say on which of two equal keys a reference rests.
         advice = f"Drop it. If {referring} rests on it, drop that first and add it again afterwards. Never use CASCADE."
         return replace(seen, confidence=MEDIUM, advice=advice)
-    return replace(seen, statements=audited.repairs.drop(table.name, surplus.constraint), decision="")
+    return replace(seen, statements=audited.repairs.drop(table.name, surplus.constraint), decision=EVERYWHERE)
 
 
 def _deferral(condition: Condition) -> int:

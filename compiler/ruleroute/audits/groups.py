@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from math import log10
 
 from ruleroute.audits import words
-from ruleroute.audits.observations import CONFIDENCES, HIGH, LOW, MEDIUM, Observation
+from ruleroute.audits.observations import CONFIDENCES, EVERYWHERE, HIGH, LOW, MEDIUM, Observation
 from ruleroute.model.audit_results import AuditFinding, Group
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
@@ -28,24 +28,33 @@ _CERTAINTY = {HIGH: 1.0, MEDIUM: 0.7, LOW: 0.2}
 _REPEATED = 0.95
 _OF_LOG = 0.4
 # These are about one table's own rows, rules or CHECKs, whatever its columns are called.
-_OF_ONE_TABLE = (Code.NEAR_MISS, Code.FEW_VALUES, Code.REWRITABLE, Code.DEAD_VALUE, Code.REDUNDANT)
+_OF_ONE_TABLE = (
+    Code.NEAR_MISS,
+    Code.FEW_VALUES,
+    Code.REWRITABLE,
+    Code.DEAD_VALUE,
+    Code.REDUNDANT,
+    Code.CHECK_READS_CLOCK,
+)
 
 
 def group_of(seen: Observation, columns: Sequence[str]) -> str:
     """Users store it in ignores, so it has nothing that changes from day to day."""
     key = seen.constraint.condition
     subject = ",".join(columns)
-    if seen.decision is not None:
+    if seen.decision == EVERYWHERE:
+        return seen.code.value
+    if seen.decision:
         subject = seen.decision
-    elif seen.code is Code.CONSTRAINT_WITHOUT_RULE:
-        subject = ""
+    elif not subject:
+        subject = str(seen.table)
     elif seen.code.level == "error" or seen.code in _OF_ONE_TABLE:
         subject = f"{seen.table}({subject})"
     elif isinstance(key, ForeignKey):
         # Where each schema has the same tables, they are one decision too.
         near = key.parent.name if key.parent.schema == seen.table.schema else key.parent
         subject += f"->{'itself' if key.parent == seen.table else near}"
-    return f"{seen.code}:{subject}" if subject else seen.code.value
+    return f"{seen.code}:{subject}"
 
 
 def ranked(findings: Sequence[AuditFinding]) -> tuple[Group, ...]:
@@ -84,6 +93,5 @@ def _certainty(finding: AuditFinding) -> float:
 
 def _stake(finding: AuditFinding) -> float:
     """A log, a cache or a queue often does without keys on purpose."""
-    name = {one for word in words.words(finding.table.partition(".")[2]) for one in words.singulars(word)}
     is_missing = finding.code in (Code.NO_KEY, Code.MISSING_FOREIGN_KEY, Code.WRONG_TYPE)
-    return _OF_LOG if is_missing and name & (words.LOGS | words.RECORDS) else 1
+    return _OF_LOG if is_missing and words.is_log(finding.table.partition(".")[2]) else 1

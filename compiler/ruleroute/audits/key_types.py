@@ -50,7 +50,7 @@ def _difference(audited: AuditedSchema, table: Table, constraint: Constraint, pa
     outgrown = [b for a, b in pairs if not types.holds(a, b) and (types.holds(b, a) or types.holding([a, b]))]
     if not outgrown:
         is_roomy = all(types.holds(a, b) for a, b in pairs)
-        return replace(seen, advice="Every key fits as it is." if is_roomy else "", decision=f"beyond {key.parent}")
+        return replace(seen, advice="Every key fits as it is." if is_roomy else "", decision=f"wider-than-{key.parent}")
     # Whoever made a sequence this long expects it to pass the child's limit.
     kinds = ((audited.engine.lexicon.column_type(b), b) for b in outgrown)
     is_counting = any(column.sequenced and kind.bits == 64 for kind, column in kinds)

@@ -11,9 +11,6 @@ from ruleroute.model.codes import Code
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Constraint, Table
 
-_LINK = "seems to link two tables"
-_BORROWED = "may be its key"
-
 
 class CandidateKey(NamedTuple):
     """The primary key that a table has or could have."""
@@ -29,32 +26,58 @@ def is_keyless(audited: AuditedSchema, table: Table) -> bool:
     return bool(table.columns) and not any(key.primary for key in audited.keys(table))
 
 
-def suggested_keys(audited: AuditedSchema, parents: Parents, table: Table) -> dict[tuple[str, ...], str]:
-    """Without the rows: likeliest first, each with the reason."""
+class Suggestion(NamedTuple):
+    reason: str
+    # It is hardly open to doubt, even with no rows to try it on.
+    is_plain: bool
+
+
+def suggested_keys(audited: AuditedSchema, parents: Parents, table: Table) -> dict[tuple[str, ...], Suggestion]:
+    """Without the rows, likeliest first."""
     suggested = {}
     for key in audited.keys(table):
         columns = key.columns or ()
         if audited.is_identified_by(table, columns):
-            suggested[columns] = "is unique and NOT NULL already"
+            suggested[columns] = Suggestion("is unique and NOT NULL already", is_plain=True)
     for column in parents.likely_keys(table):
-        suggested.setdefault(_with_partition_key(table, [column]), "looks like its key")
+        own = Suggestion("looks like its key", _is_plain_id(parents, table, column))
+        suggested.setdefault(_with_partition_key(table, [column]), own)
     linked = [name for name in table.columns if audited.parts(table, name).marker in words.ID_MARKERS]
     if len(linked) > 1 and linked[:2] == list(table.columns)[:2] and len(table.columns) - len(linked) <= 2:
-        suggested.setdefault(_with_partition_key(table, linked[:3]), _LINK)
+        link = Suggestion("seems to link two tables", _is_plain_link(parents, table, linked))
+        suggested.setdefault(_with_partition_key(table, linked[:3]), link)
     elif borrowed := parents.borrowed_key(table):
-        suggested.setdefault(_with_partition_key(table, [borrowed]), _BORROWED)
+        suggested.setdefault(_with_partition_key(table, [borrowed]), Suggestion("may be its key", is_plain=False))
     return suggested
 
 
+def _is_plain_id(parents: Parents, table: Table, column: str) -> bool:
+    if table.columns[column].sequenced or parents.audited.has_key(table, [column]):
+        return True
+    is_versioned = any(words.says(name, words.VERSIONED) for name in table.columns)
+    is_history = not words.COPIES.isdisjoint(set(parents.terms(table)) - {"log"})
+    stem, name = parents.stem(table, column), parents.terms(table)
+    is_alone = not any(parents.audited.parts(table, other).marker for other in table.columns if other != column)
+    is_named = stem in ((), name) or (is_alone and stem == name[-len(stem) :])
+    return is_named and not (is_versioned or is_history)
+
+
+def _is_plain_link(parents: Parents, table: Table, linked: Sequence[str]) -> bool:
+    """With a time in it, each row may be an event, unless the table is named after what it links."""
+    audited = parents.audited
+    others = [name for name in table.columns if name not in linked]
+    if len(linked) > 2 or words.is_log(table.name.name):
+        return False
+    is_named = all(not {*parents.stem(table, name)}.isdisjoint(parents.terms(table)) for name in linked)
+    return all(is_named and audited.kind(table, name) is ValueKind.DATE and words.is_stamp(name) for name in others)
+
+
 def likeliest_key(audited: AuditedSchema, parents: Parents, table: Table) -> CandidateKey:
-    """With no rows to try it on, a key that could refuse good ones is worse than none."""
-    for columns, reason in suggested_keys(audited, parents, table).items():
-        others = (name for name in table.columns if name not in columns)
-        is_pure = all(audited.kind(table, name) is ValueKind.DATE and words.is_stamp(name) for name in others)
-        is_complete = len(columns) == 2 or audited.mandatory(table).issuperset(columns)
-        if reason != _BORROWED and (reason != _LINK or (is_pure and is_complete)):
-            return CandidateKey(columns, reason)
-    return CandidateKey()
+    """A key that could refuse good rows is worse than none."""
+    plain = (
+        CandidateKey(key, one.reason) for key, one in suggested_keys(audited, parents, table).items() if one.is_plain
+    )
+    return next(plain, CandidateKey())
 
 
 def _with_partition_key(table: Table, columns: Sequence[str]) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ruleroute.audits import words
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
-from ruleroute.audits.profiles import NEARLY
 from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.scanner import RowScanner
 from ruleroute.model.codes import Code
@@ -13,6 +12,9 @@ from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.measures import Distinct, Filled
 from ruleroute.model.schema import Table
+
+# A share of the rows.
+_FEW_REPEATS = 0.1
 
 
 def link_without_key(parents: Parents, table: Table, references: Mapping[str, ForeignKey]) -> Iterator[Observation]:
@@ -36,12 +38,15 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Fo
     names = [{*parent.terms, *parents.stem(table, name)} for parent, name in zip(linked, pair, strict=True)]
     rest = terms.difference(*names, words.LINKING, parents.modules)
     is_named = not rest and all(terms & name for name in names)
+    # A tenant's row that refers to one other table is no link.
+    if not is_named and not parents.scopes.isdisjoint(pair):
+        return
     is_mandatory = audited.mandatory(table).issuperset(pair)
     confidence = HIGH if is_named and is_mandatory else MEDIUM
     said = f"it only links {linked[0].name} and {linked[1].name}, and no key keeps a pair from repeating"
     # With a time in it, and a name of its own, each row may be one more event between the same two.
     has_time = any(audited.kind(table, name) is ValueKind.DATE for name in table.columns)
-    if terms & (words.LOGS | words.RECORDS) or (has_time and rest and not rest <= words.BONDS):
+    if words.is_log(table.name.name) or (has_time and rest and not rest <= words.BONDS):
         confidence = LOW
         said += ", unless each row is an event"
     yield proposal(Code.LINK_WITHOUT_KEY, table.name, audited.key(pair), said, confidence)
@@ -59,6 +64,6 @@ def against_rows(scanner: RowScanner, table: Table, link: Observation) -> Observ
     if not (repeats := rows - counts[Distinct(pair)]):
         return link
     seen = replace(link, evidence=f"{link.evidence}; {repeats:,} of {rows:,} rows repeat a pair")
-    if link.confidence == LOW or repeats > max(20 * NEARLY * rows, 1):
+    if link.confidence == LOW or repeats > max(_FEW_REPEATS * rows, 1):
         return replace(seen, confidence=LOW, statements=[], advice="If that is not meant, remove them and add the key.")
     return scanner.near_miss(seen, repeats, table.primary_key)

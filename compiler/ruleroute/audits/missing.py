@@ -56,12 +56,13 @@ def missing(
     found = {name: own.patterns.unique_columns for name, own in read.items() if own.patterns.profile.rows}
     guesser = Guesser(Parents(audited, found) if found else parents, joins)
     profiles = {name: own.patterns.profile for name, own in read.items()}
+    inclusions = Inclusions(scanner, guesser, profiles) if scanner else None
     for number, table in enumerate(tables, 1):
-        if scanner and table.name in read:
-            scanner.progress(f"references of {table.name} ({number} of {len(tables)})")
-            seen = _with_rows(Inclusions(scanner, guesser, profiles), table, read[table.name])
+        if inclusions and table.name in read:
+            inclusions.scanner.progress(f"references of {table.name} ({number} of {len(tables)})")
+            seen = _with_rows(inclusions, table, read[table.name])
         else:
-            seen = [*missing_references(audited, table, guesser.guesses(table))]
+            seen = [*missing_references(guesser.parents, table, guesser.guesses(table))]
             seen += _link(guesser, table, seen)
             if is_keyless(audited, table):
                 seen.append(keyless(audited, table, likeliest_key(audited, parents, table)))
@@ -76,7 +77,7 @@ def _with_rows(inclusions: Inclusions, table: Table, read: _Read) -> list[Observ
     with scanner.reading(table):
         references = [*inclusions.observations(read.patterns.profile, guesses, read.patterns.key.columns)]
     if references is None:
-        references = [*missing_references(scanner.audited, table, guesses)]
+        references = [*missing_references(inclusions.guesser.parents, table, guesses)]
     seen = [*read.observations, *references]
     for link in _link(inclusions.guesser, table, references):
         same = [one for one in seen if _is_same_key(one, link)]

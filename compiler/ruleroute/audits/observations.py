@@ -22,6 +22,8 @@ HIGH = "high"
 MEDIUM = "medium"
 LOW = "low"
 CONFIDENCES = (HIGH, MEDIUM, LOW)
+# As a `decision`: all the findings of the code are one.
+EVERYWHERE = "*"
 
 
 class TableConstraint(NamedTuple):
@@ -56,6 +58,8 @@ class Observation:
     signals: tuple[Evidence, ...] = ()
     violations: int | None = None
     violations_sql: str | None = None
+    # The columns whose values it spells out.
+    lists: tuple[str, ...] = ()
     examples: Sequence[Mapping[str, str | None]] = field(default=(), compare=False)
 
 

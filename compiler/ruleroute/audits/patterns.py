@@ -1,7 +1,7 @@
 """What one table's rows keep to, or nearly, and how far that can be chance."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -60,8 +60,12 @@ class Patterns:
             tolerated = max(tolerated, 1)
         for key in candidates:
             is_declared = audited.is_identified_by(table, key)
-            if is_declared or not profile.rows:
-                return CandidateKey(key, suggested.get(key, ""), is_declared)
+            if is_declared:
+                return CandidateKey(key, suggested[key].reason if key in suggested else "", is_proven=True)
+            if profile.rows < FEW and not suggested[key].is_plain:
+                continue
+            if not profile.rows:
+                return CandidateKey(key, suggested[key].reason)
             faults = profile.rows - profile.whole[Distinct(key)] if key in profile.keys else None
             if audited.has_key(table, key, holding=True) and len(key) == 1:
                 faults = profile.rows - profile.filled(*key)
@@ -111,9 +115,12 @@ class Patterns:
         table = self.profile.table
         rows = self.profile.rows
         required = audited.mandatory(table) | {c.column for c, where in audited.stated(table) if isinstance(c, NotNull)}
+        # NOT NULL on these would keep their parents from being deleted.
+        keys = (key for key in audited.referring(table) if {"set null", "set default"} & {*key.actions})
+        cleared = {name for key in keys for name in key.columns}
         for name, column in table.columns.items():
             faults = rows - self.profile.filled(name)
-            if name not in required and not column.generated and (faults or name not in self.key.columns):
+            if name not in required | cleared and not column.generated and (faults or name not in self.key.columns):
                 yield from self._judge(
                     Code.NEVER_NULL, NotNull(name), f"{name} has a value", rows, faults, _by_rows(rows)
                 )
@@ -122,7 +129,8 @@ class Patterns:
         audited = self.scanner.audited
         table = self.profile.table
         profile = self.profile
-        known = [*(key.columns or () for key in audited.keys(table)), self.key.columns]
+        declared = [key.columns or () for key in audited.keys(table)]
+        known = [*declared, self.key.columns]
         known += (key for key in profile.keys if len(key) == 1 and profile.repeats(key) == 0)
         for key in profile.keys:
             rows = profile.filled(*key)
@@ -135,8 +143,11 @@ class Patterns:
             ):
                 continue
             confidence = HIGH if is_main else self._confidence_in_key(key, rows, faults)
+            claim = f"({', '.join(key)}) is unique"
+            if wider := next((other for other in declared if not is_main and {*other} > {*key}), None):
+                confidence = LOW
+                claim = f"the key is ({', '.join(wider)}), but {claim} too"
             if not (faults and confidence == LOW):
-                claim = f"({', '.join(key)}) is unique"
                 yield from self._judge(
                     Code.ALWAYS_UNIQUE, audited.key(key, primary=is_main), claim, rows, faults, confidence
                 )
@@ -230,4 +241,5 @@ class Patterns:
             )
             confidence = LOW if is_open else _by_rows(rows, is_apt=is_apt)
             shown = listed if len(listed) <= 60 else f"{len(values)} values"
-            yield from self._judge(Code.FEW_VALUES, test, f"{name} is one of {shown}", rows, faults, confidence)
+            for seen in self._judge(Code.FEW_VALUES, test, f"{name} is one of {shown}", rows, faults, confidence):
+                yield replace(seen, lists=(name,))

@@ -27,14 +27,8 @@ _OWN = re.compile(
 )
 
 
-def queries_of(project: Project, paths: Sequence[Path]) -> list[Query]:
-    """Raises InputError for a path that cannot be read."""
-    given = [query for path in paths for query in _in_path(project, path)]
-    return [*_of_schema(project), *given]
-
-
 def joins_of(project: Project, paths: Sequence[Path]) -> list[Join]:
-    """Those in `queries_of`, with a warning for each path that has none."""
+    """Raises InputError for a path that cannot be read, and warns of one that has no join."""
     schema = project.schema
     given = []
     for path in paths:
@@ -56,7 +50,7 @@ def _of_schema(project: Project) -> list[Query]:
 
 
 def _in_path(project: Project, path: Path) -> list[Query]:
-    return _of_others(queries_in(path, project.engine))
+    return _of_others(queries_in(path, project.engine, project.ddl.encoding))
 
 
 def _of_others(queries: Iterable[Query]) -> list[Query]:

@@ -26,7 +26,7 @@ _CSV_START = re.compile(
 Piece = tuple[int, str]
 
 
-def queries_in(path: Path, engine: Dialect) -> list[Query]:
+def queries_in(path: Path, engine: Dialect, encoding: str | None) -> list[Query]:
     """Raises InputError if the path cannot be read as text."""
     if not path.exists():
         raise refusal("there is no such file or folder", Place(str(path)), _GIVE)
@@ -35,7 +35,8 @@ def queries_in(path: Path, engine: Dialect) -> list[Query]:
     except InputError:
         raise refusal("the folder holds no .sql file", Place(str(path)), _GIVE) from None
     tokenizer = Tokenizer(engine)
-    return [query for file in files for query in _queries(read_text(file, MAX_BYTES), engine, tokenizer)]
+    named = (lambda data: encoding) if encoding else None
+    return [query for file in files for query in _queries(read_text(file, MAX_BYTES, named), engine, tokenizer)]
 
 
 def _queries(file: TextFile, engine: Dialect, tokenizer: Tokenizer) -> Iterator[Query]:

@@ -71,7 +71,7 @@ class RowScanner:
         with suppress(UnmeasurableError):
             shown = list(dict.fromkeys([*self.audited.columns(table, proposed.constraint), *label]))
             rows = self.profiler.examples(self._scan(table), addition, shown, EXAMPLES)
-            hidden = self.audited.hidden(table, proposed.constraint.condition)
+            hidden = self.audited.hidden(table)
             for row in rows:
                 values = {name: row[name] for name in (*label, *shown)}
                 examples.append(masked(values, lambda name: name.casefold() in hidden))

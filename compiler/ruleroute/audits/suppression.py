@@ -24,7 +24,7 @@ def covers(ignore: Ignore, finding: AuditFinding) -> bool:
         return False
     if not ignore.columns:
         return True
-    return bool(finding.columns) and all(_names_column(ignore, column) for column in finding.columns)
+    return bool(finding.columns) and all(_names_column(ignore, column) for column in _without_scope(finding))
 
 
 def _names_column(ignore: Ignore, column: str) -> bool:
@@ -44,9 +44,20 @@ class BaselineEntry(NamedTuple):
     def of(finding: AuditFinding) -> "BaselineEntry":
         return BaselineEntry(*finding.identity)
 
-    def is_among(self, known: set["BaselineEntry"]) -> bool:
-        """A near miss whose rows have been corrected is nothing new."""
-        return self in known or (not self.name and self._replace(code=Code.NEAR_MISS.value) in known)
+
+def is_among(finding: AuditFinding, known: set[BaselineEntry]) -> bool:
+    entry = BaselineEntry.of(finding)
+    if entry.name:
+        return entry in known
+    # A near miss whose rows have been corrected is nothing new. Nor is a reference that has gained a scope.
+    columns = (entry.columns, ", ".join(sorted(_without_scope(finding))))
+    return any(entry._replace(code=code, columns=c) in known for code in (entry.code, Code.NEAR_MISS) for c in columns)
+
+
+def _without_scope(finding: AuditFinding) -> Sequence[str]:
+    """Of (tenant_id, author_id) for (tenant_id, id), author_id."""
+    pairs = zip(finding.columns, finding.referenced_columns, strict=False)
+    return [own for own, theirs in pairs if own != theirs] or finding.columns
 
 
 def read_baseline(path: Path) -> set[BaselineEntry]:

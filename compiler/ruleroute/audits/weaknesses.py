@@ -8,7 +8,7 @@ from ruleroute.audits.crossings import crossings
 from ruleroute.audits.duplicates import duplicates, resting_keys
 from ruleroute.audits.key_types import differing_types
 from ruleroute.audits.nullable_keys import nullable_keys
-from ruleroute.audits.observations import MEDIUM, Observation, TableConstraint, called
+from ruleroute.audits.observations import EVERYWHERE, MEDIUM, Observation, TableConstraint, called
 from ruleroute.audits.routed import as_rules
 from ruleroute.migrations.plan.wanted import options
 from ruleroute.model.codes import Code
@@ -72,7 +72,7 @@ def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) 
     if isinstance(sound.condition, Predicate | ForeignKey):
         sound = replace(sound, condition=replace(sound.condition, enforced=True))
     rules = (TableConstraint(table.name, sound),)
-    found = Observation(Code.NOT_VALIDATED, table.name, constraint, "", rules=rules, decision="")
+    found = Observation(Code.NOT_VALIDATED, table.name, constraint, "", rules=rules)
     if not constraint.enforced:
         if isinstance(constraint.condition, Unique | Exclusion):
             code = Code.INVALID_INDEX
@@ -90,7 +90,7 @@ def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) 
         )
     elif not constraint.validated:
         said = f"{name} holds for new rows, but older ones may break it"
-        yield replace(found, evidence=said, statements=repairs.enforce(table.name, constraint))
+        yield replace(found, evidence=said, statements=repairs.enforce(table.name, constraint), decision=EVERYWHERE)
     if constraint.enforced and (unchecked := table.bypassed.get(constraint.name or "")):
         # A new key has new triggers. To enable all of a table's would also wake those that are off on purpose.
         yield replace(

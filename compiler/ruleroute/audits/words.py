@@ -18,37 +18,41 @@ KEY_MARKERS = _set("key code cd number num no nr nbr slug")
 DISCRIMINATORS = _set("type kind class classname model table entity contenttype")
 ANYTHING = _set("object entity")
 FOREIGN_SYSTEMS = _set(
-    """external ext remote legacy foreign upstream third partner imported provider stripe paypal braintree google github
-    gitlab facebook twitter slack salesforce hubspot shopify zendesk jira aws azure apple okta ldap saml sso crm erp"""
+    """external ext remote legacy foreign upstream third partner imported provider stripe paypal braintree google
+    github gitlab facebook twitter slack salesforce hubspot shopify zendesk jira aws azure apple okta ldap saml sso
+    crm erp"""
 )
 TECHNICAL_PREFIXES = _set("t tb tbl tab table dim d fact f lkp lu ref m mst")
 TECHNICAL_SUFFIXES = _set("t tb tbl tab table dim lkp lu mst")
 # They add nothing to what a table's name says of its rows, as in order_header.
 GENERAL = _set(
-    """address enum enm lookup dimension static type header head master main base info data def definition list entry
-    record detail meta metadata entity"""
+    """address enum enm lookup dimension static type header hdr head master main base info data def definition list
+    entry record detail meta metadata entity"""
 )
 # What tells two references to one table apart.
 QUALIFIERS = _set(
-    """from to source src target dest dst destination left right old new higher lower first last latest current previous
-    prev next start begin end default primary secondary main other parent child root original by"""
+    """from to source src target dest dst destination left right old new higher lower first last latest current
+    previous prev next start begin end default primary secondary main other parent child root original by"""
 )
 PREPOSITIONS = _set("in on at of for")
+# With such a column, a table may have several rows for one id.
+VERSIONED = _set("version revision rev valid effective")
 ORDINALS = _set("line item seq sequence position ordinal revision version")
 OWN_TABLE = _set("parent")
 OWN_TABLE_PERHAPS = _set(
-    """previous prev next predecessor successor root ancestor replyto inreplyto duplicateof mergedinto replaced replaces
-    superseded supersedes original master"""
+    """previous prev next predecessor successor root ancestor replyto inreplyto duplicateof mergedinto replaced
+    replaces superseded supersedes original master"""
 )
 SUPERIORS = _set("manager mgr supervisor boss reportsto")
 STAFF_ROLES = SUPERIORS | _set("rep representative agent clerk")
 PERSON_ROLES = _set(
     """author owner creator editor assignee approver reviewer reporter sender recipient receiver uploader inviter
-    invitee publisher curator teacher operator moderator modifier updater submitter requester follower admin actor by"""
+    invitee publisher curator teacher operator moderator modifier updater submitter requester follower admin actor
+    by"""
 )
 # The tables that such roles stand for, likeliest first.
-STAFF = ("employee", "staff", "user", "person")
-PEOPLE = (*"user person employee staff member account editor participant identity principal".split(),)
+STAFF = ("employee", "emp", "staff", "user", "person")
+PEOPLE = (*"user person employee emp staff member account editor participant identity principal".split(),)
 # What a table of people has a column for.
 OF_PEOPLE = _set("password email username login firstname lastname surname fullname nickname")
 # In the name of a table that links others.
@@ -57,7 +61,8 @@ LINKING = _set("l x to has and link lnk map mapping rel relation xref join assoc
 BONDS = _set("member membership assignment subscription follow follower favorite favourite like tagging watcher")
 COPIES = _set("archive archived history hist old backup bak copy tmp temp audit log snapshot staging stg")
 # Tables whose rows outlive those that they tell of.
-LOGS = COPIES | _set("deleted removed redirect tombstone changelog databasechangelog auditlog trail cache")
+GONE = _set("deleted removed erased purged tombstone")
+LOGS = COPIES | GONE | _set("redirect changelog databasechangelog auditlog trail cache")
 RECORDS = _set("event version stat statistic metric queue trend usage activity")
 COUNTERS = _set("version revision rev generation sequence seq position rank order index step round")
 AMOUNTS = _set(
@@ -134,11 +139,16 @@ def shortens(short: str, word: str) -> bool:
         return True
     letters = iter(word)
     rest = short[3:] if word.startswith(short[:3]) else short[1:]
-    return short[0] == word[0] and not re.search("[aeiou]", rest) and all(letter in letters for letter in short)
+    return short[0] == word[0] and not re.search("[aiou]|e.", rest) and all(letter in letters for letter in short)
 
 
 def initials(terms: tuple[str, ...]) -> str:
     return "".join(term[0] for term in terms)
+
+
+def is_log(table: str) -> bool:
+    """Whether its rows may tell of what has happened, and outlive what they tell of."""
+    return any(not singulars(word).isdisjoint(LOGS | RECORDS) for word in words(table))
 
 
 def is_stamp(column: str) -> bool:

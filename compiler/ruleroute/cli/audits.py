@@ -1,6 +1,7 @@
 """The command that audits a schema."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,12 +62,12 @@ def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: A
     for name in ("codes", "fail_on"):
         if options[name]:
             options[name] = [word.strip().lower() for given in options[name] for word in given.split(",")]
-    in_full = in_full or bool(options["groups"])
     with status() as progress:
         result = api.audit(rules, progress=progress, **options)
     if form == "sarif":
         show_warnings(result)
         click.echo(to_sarif(result))
     else:
-        show_result(result, form, lambda found: show_audit(found, in_full=in_full, written_to=options["write"]))
+        whole = in_full or bool(options["groups"])
+        show_result(result, form, partial(show_audit, in_full=whole, with_low=in_full, written_to=options["write"]))
     sys.exit(0 if result.ok else VERDICT)

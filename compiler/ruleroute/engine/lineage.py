@@ -53,6 +53,8 @@ class ScriptSyntax:
     statement_word: str | None = None
     # A statement in the server's log, as the group `sql`. Here case and line ends count.
     logged: str | None = None
+    # A line of a script that is for the client, and not sent.
+    client_command: str | None = None
 
 
 class Function(Enum):

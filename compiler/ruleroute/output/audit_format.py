@@ -1,5 +1,6 @@
 """An audit as text for people: each decision once, and first those most worth taking."""
 
+import glob
 import json
 import shlex
 from collections import Counter, defaultdict
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from ruleroute.model.audit_results import Audit, AuditFinding, Group
+from ruleroute.model.audit_results import Audit, AuditFinding
 from ruleroute.model.codes import Code
 from ruleroute.output.run_format import shown_values
 from ruleroute.output.terminal import counted, first_few, show, text
@@ -19,21 +20,22 @@ _MOST_TABLES = 4
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
-def show_audit(audit: Audit, *, in_full: bool, written_to: Path | None) -> None:
-    members: dict[str, list[AuditFinding]] = defaultdict(list)
+def show_audit(audit: Audit, *, in_full: bool, with_low: bool, written_to: Path | None) -> None:
+    # A doubtful finding's fix is kept apart from those of its group that can be run.
+    members: dict[tuple[bool, str], list[AuditFinding]] = defaultdict(list)
     for finding in audit.findings:
-        if in_full or finding.confidence != "low":
-            members[finding.group].append(finding)
-    groups = [group for group in audit.groups if group.name in members]
-    first = groups if in_full else groups[:_FIRST]
+        members[finding.confidence == "low", finding.group].append(finding)
+    levels = (False, True) if with_low else (False,)
+    entries = [members[is_low, g.name] for is_low in levels for g in audit.groups if (is_low, g.name) in members]
+    first = entries if in_full else entries[:_FIRST]
     lines: list[Text] = []
-    for number, group in enumerate(first, 1):
-        lines += (*_entry(number, group, members[group.name], in_full=in_full), Text())
-    if rest := Counter(group.code for group in groups[len(first) :]):
+    for number, findings in enumerate(first, 1):
+        lines += (*_entry(number, findings, in_full=in_full), Text())
+    if rest := Counter(findings[0].code for findings in entries[len(first) :]):
         lines.append(text(f"{rest.total():,} more, which --code CODE shows:", "bold"))
         lines += (text(f"{count:6,}  {Code(code).summary} [{code}]") for code, count in rest.items())
         lines.append(Text())
-    left_out = len(audit.findings) - sum(len(members[group.name]) for group in first)
+    left_out = len(audit.findings) - sum(map(len, first))
     show(*lines, *map(text, _summary(audit, left_out, written_to)))
 
 
@@ -46,8 +48,9 @@ def subject_of(finding: AuditFinding) -> str:
     return subject
 
 
-def _entry(number: int, group: Group, findings: Sequence[AuditFinding], *, in_full: bool) -> Iterator[Text]:
-    code = Code(group.code)
+def _entry(number: int, findings: Sequence[AuditFinding], *, in_full: bool) -> Iterator[Text]:
+    code = Code(findings[0].code)
+    group = findings[0].group
     tables = [*dict.fromkeys(finding.table for finding in findings)]
     size = f": {counted(len(tables), 'table')}" if len(tables) > 1 else ""
     yield Text.assemble((f"{number}. {code.summary}", f"bold {_COLOURS[code.level]}"), (f" [{code}]{size}", "dim"))
@@ -65,8 +68,8 @@ def _entry(number: int, group: Group, findings: Sequence[AuditFinding], *, in_fu
         "fix": _once([finding.fix.advice for finding in shown]),
         "rule": _rules(shown),
         "sql": _once([finding.fix.sql for finding in shown]),
-        "whole": f"ruleroute audit ... --group {shlex.quote(group.name)}" if others else "",
-        "ignore": f"- {{group: {json.dumps(group.name, ensure_ascii=False)}, reason: ...}}",
+        "whole": f"ruleroute audit ... --group {shlex.quote(group)}" if others else "",
+        "ignore": f'- {{group: {json.dumps(glob.escape(group), ensure_ascii=False)}, reason: ""}}',
     }
     for label, block in blocks.items():
         if block:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ruleroute.model.codes import LintCode
-from ruleroute.model.conditions import Predicate, Unique
+from ruleroute.model.conditions import ForeignKey, Predicate, Unique
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin, Severity
 from ruleroute.model.typed import ColumnRef, Comparison, Constant, Operation, Typed
@@ -137,7 +137,8 @@ def implied_keys(rules: Sequence[RoutedRule], comparer: Comparer, referred: set[
         if other := next(better, None):
             kept = [one for one in kept if one is not routed]
             said = f"{routed.rule.name} adds nothing: {other.rule.name} flags every row that it flags"
-            yield Fault(LintCode.REDUNDANT, (routed, other), said, "Remove it, unless queries need its index.")
+            remedy = "Remove it." if isinstance(key, ForeignKey) else "Remove it, unless queries need its index."
+            yield Fault(LintCode.REDUNDANT, (routed, other), said, remedy)
 
 
 def dead_values(group: Group, rules: Sequence[RowRule], subjects: Sequence[RowRule]) -> Iterator[Fault]:

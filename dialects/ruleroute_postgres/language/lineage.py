@@ -65,6 +65,7 @@ LINEAGE = LineageFacts(
         insert_source=r"EXEC\w*|TABLE|NEW|OLD",
         script_word=r"COMMENT|COPY",
         query_word=r"PERFORM",
+        client_command=r"\\[a-z]++(?:[ \t][^\n]*+)?(?=\n|\Z)",
         statement_word=r"DO|ELSIF|LOOP|RAISE",
         logged=r"\bLOG:  (?:\w{5}: )?(?:duration: [\d.]+ ms  )?(?:statement|execute [^:\n]{1,99}): "
         r"(?P<sql>.*+(?:\n\t.*+)*+)",

@@ -87,8 +87,10 @@ class SqlServerRetyping:
         return [f"IF EXISTS ({changed})\n    THROW 50000, {said}, 1", change]
 
     def together(self, statements: Sequence[str]) -> list[str]:
-        """Never several, since a column with a foreign key cannot be altered."""
-        return [*statements]
+        """A batch would go on after a failed statement."""
+        if len(statements) < 2:
+            return [*statements]
+        return ["BEGIN TRY\n" + "".join(f"{sql};\n" for sql in statements) + "END TRY BEGIN CATCH THROW; END CATCH"]
 
 
 def _kind(column: Column) -> Type:

@@ -224,3 +224,55 @@ def test_each_tenants_fix_works_alone_and_keeps_the_action(db):
 def test_the_old_key_stays_where_it_does_more(dialect, options):
     (found,) = seen(shop(**options), TENANTS, dialect)
     assert [word for word in ("FOREIGN KEY", "DROP", "CASCADE") if word in str(found.statements)] == ["FOREIGN KEY"]
+
+
+@pytest.mark.parametrize(
+    ("table", "key"),
+    [
+        ("user_roles (user_id int, role_id int)", ("user_id", "role_id")),
+        ("user_roles (user_id int, role_id int, created_at date)", ("user_id", "role_id")),
+        ("orders (order_id int, total int)", ("order_id",)),
+        ("order_lines (order_id int, line_no int, qty int)", ()),
+        ("logins (user_id int, device_id int, created_at date)", ()),
+        ("price_history (id int, price int)", ()),
+        ("docs (id int, version int, body text)", ()),
+    ],
+)
+def test_no_primary_key_is_guessed_that_could_refuse_good_rows(work, table, key):
+    (finding,) = ruleroute.audit(ddl=work.write("s.sql", f"CREATE TABLE {table}"), codes="no-primary-key").findings
+    assert (finding.columns, bool(finding.fix.sql)) == (key, bool(key))
+
+
+def test_no_type_is_changed_for_a_parent_without_a_key(work):
+    ddl = "CREATE TABLE shops (id int, x text); CREATE TABLE o (id int PRIMARY KEY, shop_id text);"
+    (finding,) = ruleroute.audit(ddl=work.write("s.sql", ddl), codes="reference-of-wrong-type").findings
+    assert (finding.fix.sql, "needs a key on (id) first" in finding.fix.advice) == (None, True)
+
+
+def test_a_row_that_crosses_tenants_is_shown_and_the_old_key_outlasts_the_failed_fix(db, work):
+    db.run("""CREATE TABLE p (id int PRIMARY KEY, tenant_id int NOT NULL);
+        CREATE TABLE c (id int PRIMARY KEY, tenant_id int NOT NULL, p_id int NOT NULL REFERENCES p ON DELETE CASCADE);
+        INSERT INTO p VALUES (1, 1); INSERT INTO c VALUES (6, 1, 1), (7, 2, 1)""")
+    (finding,) = ruleroute.audit(db=db.url, data=True, codes="reference-crosses-tenants").findings
+    assert (finding.violations, [row["id"] for row in finding.examples]) == (1, ["7"])
+    assert "violates" in db.psql("-f", work.write("fix.sql", finding.fix.sql)).stderr
+    db.run("DELETE FROM p")
+    assert db.rows("TABLE c") == []
+
+
+def test_rows_propose_nothing_against_an_action_or_a_tenants_key(db):
+    db.run("""CREATE TABLE p (id int PRIMARY KEY); INSERT INTO p VALUES (1);
+        CREATE TABLE c (id int PRIMARY KEY, p_id int REFERENCES p ON DELETE SET NULL, shop int NOT NULL,
+            code text NOT NULL, UNIQUE (shop, code));
+        INSERT INTO c SELECT g, 1, 1, g FROM generate_series(1, 1200) g""")
+    assert [f.evidence for f in ruleroute.audit(db=db.url, data=True).findings if f.confidence != "low"] == []
+
+
+def test_a_reference_that_is_only_guessed_is_masked_in_every_finding(db, work):
+    db.run("""CREATE TABLE people AS SELECT 'SECRET-' || g AS ssn FROM generate_series(1, 3) g;
+        ALTER TABLE people ADD PRIMARY KEY (ssn);
+        CREATE TABLE visits AS SELECT ssn AS person_ssn, g AS slot, nullif(g || ssn, '1SECRET-1') AS seen
+        FROM people, generate_series(1, 400) g; ALTER TABLE visits ADD PRIMARY KEY (person_ssn, slot)""")
+    work.tables({"people": {"columns": {"ssn": {"pii": True}}}})
+    shown = work.cli("audit", "--db", db.url, "--data", "--format", "json").stdout
+    assert ("near-miss" in shown, "SECRET" in shown) == (True, False)

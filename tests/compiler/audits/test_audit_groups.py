@@ -28,7 +28,7 @@ def test_one_decision_has_one_entry_one_fix_and_one_ignore(db, work):
     assert [finding["group"] for finding in found["findings"]] == [GROUP] * 20
     assert [(group["name"], len(group["tables"])) for group in found["groups"]] == [(GROUP, 20)]
 
-    ignore = re.search(r"ignore (- .*)", shown)[1].replace("...", "Sharded")
+    ignore = re.search(r"ignore (- .*)", shown)[1].replace('""', "Sharded")
     work.write("ignoring.yml", f"audit:\n  ignore:\n    {ignore}")
     db.run("CREATE TABLE later (id int PRIMARY KEY, tenant_id int NOT NULL)")
     ignored = ruleroute.audit("ignoring.yml", db=db.url)
@@ -94,6 +94,7 @@ def test_writing_the_proposals_leaves_a_baseline_green(db, work):
     db.run("""CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE shops (code text, name text NOT NULL);
         CREATE TABLE posts (id int, author_id int, shop_code text, n int CHECK (n > 0), tag_id int UNIQUE);
         CREATE TABLE drafts (id int PRIMARY KEY, old_author_id int, post int, d date CHECK (d > '2001-01-01'));
+        CREATE TABLE guests (id int UNIQUE, name text);
         CREATE TABLE post_users (id int PRIMARY KEY, post_id int, user_id int);
         INSERT INTO users SELECT generate_series(1, 150); INSERT INTO shops SELECT id, id FROM users;
         INSERT INTO posts SELECT id, id, id, id FROM users; INSERT INTO post_users SELECT id, id, id FROM users""")
@@ -106,3 +107,31 @@ def test_writing_the_proposals_leaves_a_baseline_green(db, work):
 def test_nor_does_it_turn_that_of_a_real_schema_red(corpus, work, name):
     stays_green(work, ddl=corpus / "postgres" / POSTGRES[name])
     assert all(yaml.safe_load((work.path / "ruleroute.yml").read_text())["tables"].values())
+
+
+def test_a_printed_ignore_covers_its_entry_alone_and_needs_a_reason(work):
+    ddl = work.write("s.sql", 'CREATE TABLE "t*" (a text); CREATE TABLE t2 (a text);')
+    ignore = re.search(r"ignore (- .*)", work.cli("audit", "--ddl", ddl).stdout)[1]
+    work.write("ruleroute.yml", f"audit:\n  ignore:\n    {ignore}")
+    assert "the value is empty" in work.refusal("audit", "--ddl", ddl)
+    work.write("ruleroute.yml", "audit:\n  ignore:\n    " + ignore.replace('""', "Scratch"))
+    assert [finding.table for finding in ruleroute.audit(ddl=ddl).findings] == ["public.t2"]
+
+
+def test_a_groups_fix_leaves_out_what_the_rows_refute(db, work):
+    db.run(f"{TENANTS} INSERT INTO part_a SELECT g, g FROM generate_series(1, 50) g")
+    whole = work.cli("audit", "--db", db.url, "--data", "--group", GROUP).stdout
+    assert (whole.count("VALIDATE"), "part_a" in whole) == (19, False)
+    (refuted,) = ruleroute.audit(db=db.url, data=True, groups=GROUP, tables="part_a").findings
+    assert (refuted.confidence, refuted.fix.sql, refuted.fix.rule) == ("low", None, None)
+
+
+def test_a_reference_that_gains_a_scope_stays_in_its_baseline_and_its_ignore(work):
+    ddl = "CREATE TABLE shops (id int PRIMARY KEY, tenant_id int NOT NULL);"
+    ddl += "CREATE TABLE sales (id int PRIMARY KEY, tenant_id int NOT NULL, shop_id int, n text);"
+    ruleroute.audit(ddl=work.write("s.sql", ddl), baseline="known.json", update_baseline=True)
+    work.write("s.sql", f"{ddl} ALTER TABLE shops ADD UNIQUE (tenant_id, id);")
+    work.write("r.yml", "audit: {ignore: [{table: sales, columns: shop_id, reason: x}]}")
+    for options in ({"baseline": "known.json"}, {"rules": "r.yml"}):
+        (known,) = ruleroute.audit(ddl="s.sql", codes="missing-foreign-key", **options).suppressed
+        assert known.columns == ("tenant_id", "shop_id")

@@ -13,7 +13,7 @@ import yaml
 import ruleroute
 from engines import batches, sql_server_database
 from ruleroute.audits.joins import Join, joins_in
-from ruleroute.audits.queries import joins_of, queries_of
+from ruleroute.audits.queries import joins_of
 from ruleroute.audits.query_files import MAX_BYTES
 from ruleroute.diagnostics import Diagnostics, InputError
 from ruleroute.engine import registry
@@ -90,7 +90,6 @@ def gathered(db: str | None = None, *paths: str) -> tuple[dict[str, list[str]], 
         ddl = Ddl([Path("schema.sql")])
     with open_project((), db, ddl, purpose="audit") as project:
         joins = joins_of(project, [Path(path) for path in paths])
-        assert joins_in(queries_of(project, [Path(path) for path in paths]), project.schema, project.engine) == joins
         return said(joins), "\n".join(project.warnings)
 
 
@@ -192,3 +191,9 @@ def test_pg_stat_statements_gives_the_joins_of_the_application_alone(db, work) -
         joins, warnings = gathered(server.url(user="reader"))
         assert joins == {}
         assert "pg_read_all_stats" in warnings
+
+
+def test_psqls_own_commands_in_a_script_are_passed_over(work):
+    ddl = work.write("s.sql", "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, a int);")
+    script = work.write("q.sql", "\\set n 1\n\\timing on\nSELECT * FROM c JOIN p ON p.id = c.a\n\\g\n")
+    assert [finding.references for finding in ruleroute.audit(ddl=ddl, queries=script).findings] == ["public.p"]

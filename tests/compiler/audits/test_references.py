@@ -139,6 +139,11 @@ PAIR = "id int PRIMARY KEY, book_id int NOT NULL REFERENCES books, tag_id int NO
         (f"labellings ({PAIR})", "medium"),
         (f"clicks ({PAIR}, created_at date)", "low"),
         (f"book_tags ({PAIR}, quantity int)", None),
+        (
+            "tenants (id int PRIMARY KEY); ALTER TABLE books ADD tenant_id int NOT NULL; "
+            "CREATE TABLE loans (id int PRIMARY KEY, tenant_id int NOT NULL, book_id int NOT NULL)",
+            None,
+        ),
         (f"book_tags ({PAIR}, valid_from date)", None),
         (f"book_tags ({PAIR}, UNIQUE (tag_id, book_id))", None),
         (f"book_tags ({PAIR} UNIQUE)", None),
@@ -180,3 +185,23 @@ def test_knocked_out_keys_are_found_with_data(corpus, db, work, name, least):
     load(db, work, corpus, name)
     references, primary = knock_out.with_data(db)
     assert (references.f1 >= least, primary.recall >= 0.99) == (True, True), references.f1
+
+
+def test_a_habit_of_other_schemas_points_to_the_own_schemas_table(work):
+    ddl = "".join(
+        f"CREATE TABLE s{n}.users (id int PRIMARY KEY); CREATE TABLE s{n}.posts (id int PRIMARY KEY, "
+        f"scribe {'int' if n == 5 else f'int REFERENCES s{n}.users'}, editor_id int);"
+        for n in range(6)
+    )
+    findings = ruleroute.audit(ddl=work.write("s.sql", ddl), schemas="s5", codes="missing-foreign-key").findings
+    assert {(*f.columns, f.references) for f in findings if f.confidence != "low"} == {
+        ("scribe", "s5.users"),
+        ("editor_id", "s5.users"),
+    }
+
+
+def test_rows_make_no_reference_of_a_counter_or_a_polymorphic_pair(db):
+    db.run("""CREATE TABLE users AS SELECT g AS id FROM generate_series(1, 20) g; CREATE TABLE versions AS TABLE users;
+        CREATE TABLE photos AS SELECT g AS id, 'User' AS owner_type, 1 + g % 20 AS owner_id, 1 + g % 20 AS version
+        FROM generate_series(1, 200) g""")
+    assert guessed(ruleroute.audit(db=db.url, data=True)) == {}

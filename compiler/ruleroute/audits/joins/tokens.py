@@ -49,7 +49,8 @@ class Tokenizer:
         bracket = r"|\[" if re.fullmatch(syntax.quoted_name, "[a]") else ""
         self._part = re.compile(part)
         self._token = re.compile(
-            rf"(?P<comment>--[^\n]*+|/\*|\{{%[^%]*+%\}})|(?P<body>{syntax.body or '(?!)'})"
+            rf"(?P<comment>--[^\n]*+|{syntax.client_command or '(?!)'}|/\*|\{{%[^%]*+%\}})"
+            rf"|(?P<body>{syntax.body or '(?!)'})"
             rf"|(?P<string>N?(?:{syntax.string})(?:'[^']*+')*+)|(?P<value>{_VALUE})(?!\$)"
             rf"|(?P<name>{part}(?:\.\.?{part})*+)|(?P<open>['\"]|\$\w*+\${bracket})|::|[<>!:]=|<>|=>|\|\||\S",
             re.I | re.S,

@@ -24,6 +24,7 @@ _FURTHER = 0.35
 _STRONG = 4.5
 _UNSUPPORTED = 0.75
 _INEXACT = (Signal.ABBREVIATED, Signal.CONTRACTED, Signal.NUMBERED, Signal.OTHER_START, Signal.FILLER)
+_OWN_JOINS = (Signal.JOINED, Signal.JOINED_LOOSELY, Signal.JOINED_OFTEN, Signal.JOINED_THROUGH)
 _FAR = (Signal.ENDS_MODULE_NAME, Signal.ENDS_NAME)
 _UNMARKED = (Signal.BARE, Signal.BARE_TEXT, Signal.OTHER_MARKER, Signal.ITSELF)
 # The doubts that a signal settles. What a name lacks says nothing once there is better evidence than the name.
@@ -108,11 +109,13 @@ class Candidates:
         seen: dict[Parent, list[Seen]] = defaultdict(list)
         targets: dict[Parent, str] = {}
         for target, one in (*self.joined.suggested(table, column), *self.habits.suggested(table, column)):
-            if parent := self.parents.all.get(target.table):
+            is_joined = one.signal in _OWN_JOINS
+            parent = self.parents.all.get(target.table) if is_joined else self.parents.nearest(target.table, table)
+            if parent and target.column in parent.table.columns and one.signal not in (s.signal for s in seen[parent]):
                 targets.setdefault(parent, target.column)
                 seen[parent].append(one)
         for parent, signal in dict.fromkeys(self.roles.suggested(table, column)):
-            seen[parent].append(Seen(signal))
+            seen[self.parents.nearest(parent.name, table) or parent].append(Seen(signal))
         parents = dict.fromkeys([*seen, *self._by_name(table, column)])
         fits = {p: fit for p in parents if (fit := self.keys.fit(table, column, p, targets.get(p)))}
         return seen, {p: fit for p, fit in fits.items() if not self.habits.leads_back(p, fit.target, table, column)}

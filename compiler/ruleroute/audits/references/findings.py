@@ -9,6 +9,7 @@ from ruleroute.audits.key_types import conversion
 from ruleroute.audits.observations import HIGH, MEDIUM, Observation, proposal
 from ruleroute.audits.references.guesser import Guesses
 from ruleroute.audits.references.guesses import POSSIBLE, Guess
+from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.references.signals import Signal
 from ruleroute.model.audit_results import Evidence
 from ruleroute.model.codes import Code
@@ -23,10 +24,10 @@ _RIVAL = 0.05
 _PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED, Signal.HABIT)
 
 
-def missing_references(audited: AuditedSchema, table: Table, guesses: Guesses) -> Iterator[Observation]:
+def missing_references(parents: Parents, table: Table, guesses: Guesses) -> Iterator[Observation]:
     for listed in guesses.values():
-        if best := chosen(audited, table, listed):
-            yield observed(audited, table, best, listed)
+        if best := chosen(parents.audited, table, listed):
+            yield observed(parents, table, best, listed)
 
 
 def chosen(audited: AuditedSchema, table: Table, guesses: Sequence[Guess]) -> Guess | None:
@@ -53,7 +54,7 @@ def _is_mistyped(audited: AuditedSchema, table: Table, guess: Guess) -> bool:
     return own.marker == "id" and is_text and not has_such_id and not audited.has_key(table, [column])
 
 
-def observed(audited: AuditedSchema, table: Table, best: Guess, guesses: Sequence[Guess]) -> Observation:
+def observed(parents: Parents, table: Table, best: Guess, guesses: Sequence[Guess]) -> Observation:
     """`guesses` are all of that column's."""
     evidence = best.evidence
     rival = next((guess for guess in guesses if guess.key != best.key and guess.can_join), None)
@@ -65,11 +66,10 @@ def observed(audited: AuditedSchema, table: Table, best: Guess, guesses: Sequenc
     said = "; ".join(one.text for one in told) + (f". But {cons}" if cons else "")
     found = proposal(Code.MISSING_FOREIGN_KEY, table.name, best.key, said, best.confidence)
     found = replace(found, score=round(best.score, 3), signals=evidence)
-    statements, advice = conversion(audited, table, best.key)
-    if advice:
-        found = replace(found, statements=statements, advice=advice)
+    found = _with_fix(parents, table, best, found)
     if best.can_join:
         return found
+    audited = parents.audited
     own = table.columns[best.key.columns[-1]]
     theirs = audited.schema.tables[best.key.parent].columns[best.key.parent_columns[-1]]
     is_shown = best.has(Signal.ALL_MATCH, Signal.JOINED)
@@ -81,3 +81,26 @@ def observed(audited: AuditedSchema, table: Table, best: Guess, guesses: Sequenc
         confidence=MEDIUM if found.confidence == HIGH and not is_shown else found.confidence,
         proposed=False,
     )
+
+
+def _with_fix(parents: Parents, table: Table, guess: Guess, found: Observation) -> Observation:
+    audited = parents.audited
+    key = guess.key
+    parent = audited.schema.tables[key.parent]
+    if guess.has(Signal.REFUTED):
+        return replace(found, rules=(), statements=[], advice="If it is one after all, most of its rows are wrong.")
+    statements, advice = conversion(audited, table, key)
+    if advice and not audited.has_key(parent, key.parent_columns):
+        needed = f"{parent.name} needs a key on ({', '.join(key.parent_columns)}) first."
+        return replace(found, statements=[], advice=f"{needed} {advice}")
+    if advice:
+        return replace(found, statements=statements, advice=advice)
+    notes = []
+    for own, theirs in zip(key.columns, key.parent_columns, strict=True):
+        ours, wanted = table.columns[own], parent.columns[theirs]
+        if audited.kind(table, own) is ValueKind.INTEGER and not audited.repairs.types.holds(ours, wanted):
+            notes.append(f"The parent's keys can outgrow {own}: widen it to {wanted.storage}.")
+    tenant = parents.tenants.get(table.name)
+    if tenant and tenant not in key.columns and parent.name in parents.tenants:
+        notes.append(f"Once it is there, the audit offers to add {tenant} to it.")
+    return replace(found, advice=" ".join(notes))

@@ -37,9 +37,9 @@ class Guesser:
         self._standing = Standing(parents, self.habits)
         joined = Joined(parents, self.habits, joins)
         roles = Roles(parents, index, self.habits, self._columns)
-        shared = (parents, index, self.keys, self.habits, self._columns, joined)
-        self._candidates = Candidates(*shared, roles, self._standing)
-        self._whole_keys = WholeKeys(*shared, self._standing)
+        keys, habits, columns, standing = self.keys, self.habits, self._columns, self._standing
+        self._candidates = Candidates(parents, index, keys, habits, columns, joined, roles, standing)
+        self._whole_keys = WholeKeys(parents, index, keys, habits, columns, joined, standing)
         self._rarity = self._rarities()
 
     def guesses(self, table: Table) -> Guesses:

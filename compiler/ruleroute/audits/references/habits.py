@@ -36,6 +36,7 @@ class Habits:
         self._by_ending: dict[str, Counter[Target]] = defaultdict(Counter)
         self.by_columns: Counter[tuple[frozenset[str], TableName]] = Counter()
         self._targets: dict[Target, Target] = {}
+        self._first_named: dict[str, TableName] = {}
         self._examples: dict[tuple[str, Target], str] = {}
         # By a table's column: its parent, declared or plain.
         self.references: dict[TableName, dict[str, TableName]] = defaultdict(dict)
@@ -78,7 +79,13 @@ class Habits:
             self.references[table.name][column] = key.parent
             self._targets[Target(table.name, column)] = Target(key.parent, theirs)
             if parents.stem(table, column) and not self._is_local(table, column, parent):
-                target = Target(key.parent, theirs)
+                # Where each schema has the same tables, they have the same habits.
+                target = Target(
+                    self._first_named.setdefault(key.parent.name, key.parent)
+                    if key.parent.schema == table.name.schema
+                    else key.parent,
+                    theirs,
+                )
                 label = parents.label(table, column)
                 self.by_label[label][target] += 1
                 self._by_ending[self._ending(table, column)][target] += 1
@@ -113,7 +120,7 @@ class Habits:
         if habit and not is_named and self.bare[label] > max(habit.total(), 2):
             yield Seen(Signal.HABIT_OF_FEW, self.bare[label] / (self.bare[label] + habit.total()))
         # A habit of few parents says more than one of many, such as that of `type`.
-        if habit and len(habit) < _FEW and all(target.table != parent.name for target in habit):
+        if habit and len(habit) < _FEW and all(target.table.name != parent.name.name for target in habit):
             ((usual, uses),) = habit.most_common(1)
             yield Seen(Signal.HABIT_OTHERWISE, log2(1 + min(uses, 31)) * uses / habit.total(), str(usual.table))
 

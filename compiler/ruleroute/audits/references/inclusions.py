@@ -1,7 +1,12 @@
 """Holds the guesses against the rows, and finds the references that only the rows show."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
 
 from ruleroute.audits import words
 from ruleroute.audits.observations import Observation
@@ -23,9 +28,20 @@ _MOST_ORPHANS = 0.5
 _WORTH_TRYING = 0.02
 _MOST_NAMED = 4
 _MOST_UNNAMED = 24
+_MOST_SOUGHT = 150
 _CHANCE = 1e-6
 # Fewer different values show little.
 _FEW_VALUES = 5
+_TELLING = (Signal.NO_CHANCE, Signal.SPANS)
+# Such a column's values can all match without its being a reference, or one to this table alone.
+_DECOYS = (Signal.POLYMORPHIC, Signal.COUNTER, Signal.AMOUNT, Signal.IN_TOMBSTONE, Signal.OWN_LOG)
+
+
+class _Key(NamedTuple):
+    # Its greatest value if it is a whole number, and otherwise its number of rows.
+    size: int
+    table: TableName
+    column: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +59,7 @@ class Inclusions:
             if all(map(profile.filled, columns)):
                 tried[columns] = self._worth_trying(profile, columns, listed, label)
             elif best := chosen(audited, table, listed):
-                yield observed(audited, table, best.also(Seen(Signal.NO_VALUES)), listed)
+                yield observed(self.guesser.parents, table, best.also(Seen(Signal.NO_VALUES)), listed)
         if profile.rows > 2 * SAMPLE:
             sample = self.scanner.measure(table, _measures(tried), sampled=True)
             for listed in tried.values():
@@ -64,17 +80,34 @@ class Inclusions:
         taken = [guess.key for guess in named]
         known = {guess.key: guess for guess in guesses}
         seen = self.guesser.unnamed(table, *columns)
-        keys = [key for key in self._unnamed(profile, *columns) if key not in taken][:_MOST_UNNAMED]
+        keys = islice((key for key in self._unnamed(profile, *columns) if key not in taken), _MOST_UNNAMED)
         return [*named, *(known.get(key) or Guess(key, seen) for key in keys)]
 
     def _unnamed(self, profile: Profile, column: str) -> Iterator[ForeignKey]:
-        if words.says(column, words.AMOUNTS):
+        """Those whose keys end soonest after its values do, or that have the fewest rows to spare, come first."""
+        table = profile.table
+        kind = self.scanner.audited.kind(table, column)
+        if words.says(column, words.AMOUNTS) or (kind is not ValueKind.UUID and profile.distinct(column) < _FEW_VALUES):
             return
+        least = profile.span(column)[1] if kind is ValueKind.INTEGER else profile.distinct(column) / (1 + _FEW_ORPHANS)
+        keys = self._keys.get(kind, [])
+        first = bisect_left(keys, least, key=lambda key: key.size)
+        for _, parent, name in keys[first : first + _MOST_SOUGHT]:
+            key = ForeignKey((column,), parent, (name,))
+            if (parent, name) != (table.name, column) and self._spread(profile, key) in _TELLING:
+                yield key
+
+    @cached_property
+    def _keys(self) -> dict[ValueKind, list[_Key]]:
+        keys = defaultdict(list)
         for parent in self.guesser.parents.all.values():
-            if parent.keys and len(parent.keys[0]) == 1 and (parent.table, *parent.keys[0]) != (profile.table, column):
-                key = ForeignKey((column,), parent.name, parent.keys[0])
-                if self.guesser.keys.can_join(profile.table, key) and self._spread(profile, key) in _TELLING:
-                    yield key
+            profile = self.profiles.get(parent.name)
+            if profile and profile.rows and parent.keys and len(parent.keys[0]) == 1:
+                (name,) = parent.keys[0]
+                kind = self.scanner.audited.kind(parent.table, name)
+                size = profile.span(name)[1] if kind is ValueKind.INTEGER else profile.rows
+                keys[kind].append(_Key(size, parent.name, name))
+        return {kind: sorted(listed) for kind, listed in keys.items()}
 
     def _spread(self, profile: Profile, key: ForeignKey) -> Signal | None:
         """What it says of the values, that they are all among the parent's."""
@@ -110,6 +143,8 @@ class Inclusions:
         orphans = counts[_orphans(guess)]
         share = _share(guess, counts)
         said = f"{orphans:,} of {rows:,}"
+        if guess.has(*_DECOYS) and share <= _FEW_ORPHANS:
+            return
         if not rows:
             yield Seen(Signal.NO_VALUES)
         elif not orphans:
@@ -130,16 +165,13 @@ class Inclusions:
         judged = [guess.also(*self._of_rows(profile, guess, counts)) for guess in guesses]
         standing = weighed(guess for guess in judged if not guess.has(Signal.REFUTED))
         if best := chosen(audited, table, standing):
-            found = observed(audited, table, best, standing)
+            found = observed(self.guesser.parents, table, best, standing)
             orphans = counts[_orphans(best)]
             is_near = orphans and best.can_join and best.score >= LIKELY
             yield self.scanner.near_miss(found, orphans, label) if is_near else found
         elif (best := chosen(audited, table, judged)) and best.score >= LIKELY:
             # What the schema suggests and the rows deny is still worth knowing.
-            yield observed(audited, table, replace(best, score=0), ())
-
-
-_TELLING = (Signal.NO_CHANCE, Signal.SPANS)
+            yield observed(self.guesser.parents, table, replace(best, score=0), ())
 
 
 def _orphans(guess: Guess) -> Breaking:

@@ -8,6 +8,7 @@ from functools import cached_property
 from ruleroute.audits import words
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.references.vocabulary import Terms, Vocabulary
+from ruleroute.audits.tenants import tenant_columns
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
@@ -78,8 +79,12 @@ class Parents:
             for name, column in table.columns.items()
             if column.not_null and all(audited.parts(table, name))
         )
-        # The columns that nearly divide the whole schema, as a tenant's id does.
+        self.tenants = tenant_columns(audited)
+        # The columns that divide the schema: a tenant's id, and any other that much of it has.
         self.scopes = {name for name, uses in mandatory.items() if uses > max(2, len(self.tables) / 3)}
+        self.scopes.update(self.tenants.values())
+        keys = ((table, table.primary_key) for table in self.tables if len(table.primary_key) == 1)
+        self._sole_keys = {name for table, (name,) in keys if self.stem(table, name)}
         self.all = {t.name: self._parent(t, found.get(t.name)) for t in self.tables if not audited.original_of(t)}
 
     def _common_prefixes(self) -> set[tuple[str, str]]:
@@ -109,6 +114,10 @@ class Parents:
             self._terms[table.name] = self.vocabulary.terms(name)
         return self._terms[table.name]
 
+    def nearest(self, name: TableName, table: Table) -> Parent | None:
+        """Where that table's own schema has one of that name, it is meant."""
+        return self.all.get(TableName(table.name.schema, name.name)) or self.all.get(name)
+
     def stem(self, table: Table, column: str) -> Terms:
         return self.vocabulary.terms(self.audited.parts(table, column).stem)
 
@@ -134,7 +143,9 @@ class Parents:
         # Beside a natural primary key, a unique id is what others refer to.
         keys.sort(key=lambda key: [self.audited.parts(table, column) for column in key] != [((), "id")])
         main = keys[0] if keys else ()
-        own = (column for column in reversed(main) if len(main) == 1 or self.is_own(table, column))
+        # In (order_no, line_no), order_no is the header's if it is all of that one's key.
+        later = (column for column in reversed(main) if column == main[-1] or column not in self._sole_keys)
+        own = (column for column in later if len(main) == 1 or self.is_own(table, column))
         others = [self.audited.parts(table, name) for name in table.columns if (name,) != main]
         is_link = len(others) > 1 and all(marker in words.ID_MARKERS for _, marker in others)
         return Parent(

@@ -55,8 +55,9 @@ class Roles:
         is_role = roles & (words.STAFF_ROLES | words.PERSON_ROLES | {"user", "person"})
         if words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0]}:
             return
-        is_agent = words.is_agent(stem) and self.parents.audited.kind(table, column) in SURROGATES
-        if not (is_role or is_agent or (words.is_agent(stem) and self._is_surrogate(table, column))):
+        audited = self.parents.audited
+        may_be_key = audited.parts(table, column).marker or audited.kind(table, column) in SURROGATES
+        if not (is_role or (may_be_key and words.is_agent(stem))):
             return
         nouns = words.STAFF if roles & words.STAFF_ROLES else words.PEOPLE
         people = [
@@ -73,7 +74,7 @@ class Roles:
         if not roles & words.STAFF_ROLES:
             people.sort(key=lambda parent: (-self._likeness_to_people(parent), parent.name.schema != table.name.schema))
         if roles & words.SUPERIORS and people[0].table is table:
-            yield people[0], Signal.PARENT_ROW
+            yield people[0], Signal.SUPERIOR
         elif "by" in roles:
             yield people[0], Signal.BY_PERSON
         else:
@@ -102,8 +103,8 @@ class Roles:
             own = parents.all.get(table.name)
             if own and own.identifier == column and not table.columns[column].default:
                 signal = Signal.EXTENDS if self.habits.generates_ids else Signal.MAY_EXTEND
-                claimed = self.habits.references[table.name].values()
-                yield from ((parent, signal) for parent in owners[:1] if parent.name not in claimed)
+                referred = self.habits.references[table.name].values()
+                yield from ((parent, signal) for parent in owners[:1] if parent.name not in referred)
             return
         if linked := self._link_part(table, column):
             yield linked, Signal.LINK_PART

@@ -65,6 +65,7 @@ class Signal(Enum):
     BY_PERSON = 5.5, "it says by whom, and {parent} holds people"
     AGENT = 3.5, "its name may be a person's role, and {parent} holds people"
     PARENT_ROW = 6, "a parent is a row of the same table, as a rule"
+    SUPERIOR = 7, "a superior is another row of the same table"
     OTHER_ROW = 4, "its name points to another row of the same table"
     OWNER = 0.5, "its table is named after {parent}"
     UNCLAIMED_OWNER = 2, "its table is named after {parent}, and no other column refers to that"
@@ -98,7 +99,7 @@ class Signal(Enum):
     LINK_PARENT = -2, "{parent} only links other tables"
     EXTENSION_PARENT = -2, "the key of {parent} is itself a reference"
     ROOT_FITS = -2, "the table that {parent} extends fits too"
-    LOG_PARENT = -2, "{parent} seems to keep what has been"
+    LOG_PARENT = -2, "{parent} seems to be a log"
     OWN_LOG = -6, "it seems to keep this table's own rows"
     EXTENDS_THIS = -3, "{parent} is named after this table, so it is the child"
     SAME_COLUMN = -1, "{parent} has a column of this name itself"
@@ -128,7 +129,8 @@ class Signal(Enum):
     POLYMORPHIC = -5, "{detail} may say which table it refers to"
     POLYMORPHIC_BY_ID = -3, "{detail} may be the kind of row that it refers to"
     FOREIGN_SYSTEM = -5, "it seems to be another system's id"
-    IN_LOG = -1, "its table seems to keep what has been"
+    IN_LOG = -1, "its table seems to be a log, which may outlive its parents"
+    IN_TOMBSTONE = -8, "its table seems to list the rows of {parent} that are gone"
     IN_RECORD = -0.5, "its table seems to be a record of events"
     IN_COPY = -5, "its table seems to be a copy of {detail}"
     INHERITED = -1, "its table has it only by inheritance"
@@ -165,6 +167,7 @@ class Signal(Enum):
 # Without one of these, nothing points to the table.
 POINTING = frozenset(s for s in Signal if s.prior > 0 and "{parent}" in s.wording) | {
     Signal.PARENT_ROW,
+    Signal.SUPERIOR,
     Signal.OTHER_ROW,
 }
 # These name the table outright. A role or a likeness does not.

@@ -39,6 +39,9 @@ class Standing:
             return
         is_named = stem == parent.terms
         is_log = not words.LOGS.isdisjoint({*parent.terms} - {*stem, *parents.terms(table)})
+        own_terms = {*parents.terms(table)}
+        if own_terms - {*parent.terms} <= words.GONE and own_terms > {*parent.terms}:
+            yield Seen(Signal.IN_TOMBSTONE)
         if is_log:
             yield Seen(Signal.LOG_PARENT)
         is_unique = parents.audited.has_key(table, [column])

@@ -127,7 +127,7 @@ def audit(
     data: bool = False,
     time_limit: float = _TIME_LIMIT,
     codes: Texts | None = None,
-    groups: Texts = (),
+    groups: Texts | None = None,
     fail_on: Texts = (),
     write: StrPath | None = None,
     baseline: StrPath | None = None,

@@ -58,7 +58,8 @@ def _is_plain_id(parents: Parents, table: Table, column: str) -> bool:
     is_history = not words.COPIES.isdisjoint(set(parents.terms(table)) - {"log"})
     stem, name = parents.stem(table, column), parents.terms(table)
     is_alone = not any(parents.audited.parts(table, other).marker for other in table.columns if other != column)
-    is_named = stem in ((), name) or (is_alone and stem == name[-len(stem) :])
+    is_id = not stem and parents.audited.parts(table, column).marker in words.ID_MARKERS
+    is_named = is_id or stem == name or (is_alone and stem in ((), name[-len(stem) :]))
     return is_named and not (is_versioned or is_history)
 
 

@@ -14,6 +14,7 @@ _CHOICES = (
     "tags",
     "severities",
     "codes",
+    "groups",
     "models",
     "file",
     "replay",

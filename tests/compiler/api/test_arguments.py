@@ -19,7 +19,17 @@ REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m", "rule": "r", "rules": No
 REQUIRED |= {"from_rules": "old.yml", "run": 1, "reason": "r", "where": "a=b"}
 BLANK_MEANS_SOMETHING = {"nulls", "delimiter", "ignore_columns"}
 # An empty list of these leaves nothing out, allows nothing or reads nothing. Of any other it would stand for all.
-EMPTY_MEANS_NONE = {"ddl", "exclude", "nulls", "ignore_columns", "allow_drop", "quarantine", "fail_on", "inputs"}
+EMPTY_MEANS_NONE = {
+    "ddl",
+    "queries",
+    "exclude",
+    "nulls",
+    "ignore_columns",
+    "allow_drop",
+    "quarantine",
+    "fail_on",
+    "inputs",
+}
 
 
 def commands(group=cli, path=()):

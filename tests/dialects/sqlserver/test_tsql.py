@@ -257,7 +257,7 @@ def conversions_and_tenant_keys():
     table = audited.schema.tables[TableName("dbo", "t")]
     fixes = [conversion(audited, table, ForeignKey((name,), TableName("dbo", "p"), ("id",)))[0] for name in "ns"]
     fixes += (seen.statements for seen in weaknesses(audited))
-    assert [*map(len, fixes)] == [3, 4, 4, 3]
+    assert [*map(len, fixes)] == [3, 4, 3, 3]
     return [with_tables(ddl, ";\n".join(fix)) for fix in fixes]
 
 

@@ -21,7 +21,7 @@ _MOST_TOLD = 4
 # Another parent with this score is named.
 _RIVAL = 0.05
 # Another type speaks against a reference, and only these outweigh that.
-_PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED, Signal.HABIT)
+_PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED)
 
 
 def missing_references(parents: Parents, table: Table, guesses: Guesses) -> Iterator[Observation]:

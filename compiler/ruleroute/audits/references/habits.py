@@ -116,7 +116,9 @@ class Habits:
     def against(self, table: Table, column: str, parent: Parent) -> Iterator[Seen]:
         label = self._parents.label(table, column)
         habit = self.by_label.get(label)
-        is_named = self._parents.stem(table, column)[-1:] == parent.terms[-1:]
+        stem = self._parents.stem(table, column)
+        is_marked = self._parents.audited.parts(table, column).marker
+        is_named = stem == parent.terms or (is_marked and stem[-1:] == parent.terms[-1:])
         if habit and not is_named and self.bare[label] > max(habit.total(), 2):
             yield Seen(Signal.HABIT_OF_FEW, self.bare[label] / (self.bare[label] + habit.total()))
         # A habit of few parents says more than one of many, such as that of `type`.

@@ -57,6 +57,8 @@ class Roles:
             return
         audited = self.parents.audited
         may_be_key = audited.parts(table, column).marker or audited.kind(table, column) in SURROGATES
+        # A text such as user_agent is no role.
+        is_role = is_role if may_be_key or len(stem) == 1 or "by" in roles else set()
         if not (is_role or (may_be_key and words.is_agent(stem))):
             return
         nouns = words.STAFF if roles & words.STAFF_ROLES else words.PEOPLE

@@ -43,6 +43,8 @@ OWN_TABLE_PERHAPS = _set(
     """previous prev next predecessor successor root ancestor replyto inreplyto duplicateof mergedinto replaced
     replaces superseded supersedes original master"""
 )
+# As in alias_of and merged_into.
+OF_ANOTHER = _set("of from into")
 SUPERIORS = _set("manager mgr supervisor boss reportsto")
 STAFF_ROLES = SUPERIORS | _set("rep representative agent clerk")
 PERSON_ROLES = _set(
@@ -171,7 +173,7 @@ class Parts(NamedTuple):
 def split(parts: tuple[str, ...], markers: frozenset[str] = ID_MARKERS | KEY_MARKERS) -> Parts:
     while len(parts) > 1 and parts[-1].isdigit():
         parts = parts[:-1]
-    if len(parts) > 2 and parts[-2:] in (("id", "fk"), ("fk", "id")):
+    if len(parts) > 2 and parts[-2:] in (("id", "fk"), ("fk", "id"), ("ptr", "id")):
         parts = (*parts[:-2], "id")
     if len(parts) > 1 and parts[-1] not in markers and parts[-2].endswith("id") and parts[:-1] != ("id",):
         turned = split((parts[-1], *parts[:-1]), markers)  # user_id_from is from_user_id

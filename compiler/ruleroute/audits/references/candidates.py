@@ -39,6 +39,8 @@ _EXPLAINS = {
         Signal.FOREIGN_SYSTEM,
     ),
     Signal.COMMENTED: _UNMARKED,
+    Signal.NAMED: (Signal.OWN_UNIQUE,),
+    Signal.PERSON: (Signal.OTHER_MARKER,),
     Signal.TELLS_KIND: (Signal.FARTHER, Signal.OTHER_START, Signal.LESSER_NAME, Signal.OTHER_MODULE),
     Signal.KEY_OF_OWNER: (Signal.EXTENSION_PARENT, Signal.OTHER_SCHEMA),
     Signal.ENDS_MODULE_NAME: (Signal.OTHER_MODULE,),
@@ -153,9 +155,17 @@ class Candidates:
         parents = self.parents
         if Signal.ENDS_MODULE_NAME in signals:
             yield Seen(Signal.MODULAR, parents.modular)
+        children = self.habits.children[parent.name]
+        if children > 4 and signals & {Signal.AGENT, Signal.PERSON, Signal.BY_PERSON}:
+            yield Seen(Signal.MAIN_PEOPLE)
+        if signals & {Signal.ENDS_NAME, Signal.ENDS_MODULE_NAME, Signal.NAMED_WITH_ROLE}:
+            if children:
+                yield Seen(Signal.REFERRED_TO)
+            if self.habits.bare[parents.label(table, column)] > 3 and not self.habits.declares:
+                yield Seen(Signal.WIDESPREAD)
         if {Signal.LIKE_KEY, Signal.UNCLAIMED_OWNER} <= signals:
             yield Seen(Signal.KEY_OF_OWNER)
-        is_sole = self.index.keys.count(parents.label(table, column)) == 1
+        is_sole = self.index.own_keys[parents.label(table, column)] == 1
         if is_sole and Signal.LIKE_OWN_KEY in signals and Signal.NAMED not in signals:
             yield Seen(Signal.ONLY_KEY)
 
@@ -164,6 +174,9 @@ class Candidates:
     ) -> Iterator[Seen]:
         if parent.table is table or self.parents.stem(table, column) == parent.terms:
             return
+        key = parent.table.columns[fit.target]
+        if self.habits.generates_ids and not (key.sequenced or key.default):
+            yield Seen(Signal.NOT_GENERATED)
         # A table that has such a column itself only links to the one that is meant.
         if column in parent.table.columns and column != fit.target:
             yield Seen(Signal.SAME_COLUMN)

@@ -77,7 +77,9 @@ class Columns:
                     yield Seen(signal)
         if marker != "id" and "".join(stem) + "id" in self._of(table).labels:
             yield Seen(Signal.BESIDE_ID)
-        if not words.FOREIGN_SYSTEMS.isdisjoint(stem[:-1] or stem) and not parents.ends_a_name(stem):
+        if not words.FOREIGN_SYSTEMS.isdisjoint(stem[:-1] or stem) and not (
+            parents.ends_a_name(stem) or parents.named(stem[:1])
+        ):
             yield Seen(Signal.FOREIGN_SYSTEM)
         if other := self.discriminator(table, column):
             is_id = parents.audited.parts(table, other).marker
@@ -123,7 +125,7 @@ class Columns:
         yield Seen(Signal.ANY)
         if original := audited.original_of(table):
             yield Seen(Signal.IN_COPY, detail=str(original.name))
-        elif not words.LOGS.isdisjoint(self.parents.terms(table)):
+        elif not words.LOGS.isdisjoint({*self.parents.terms(table)} - {"redirect"}):
             yield Seen(Signal.IN_LOG)
         elif self.parents.terms(table)[-1] in words.RECORDS:
             yield Seen(Signal.IN_RECORD)

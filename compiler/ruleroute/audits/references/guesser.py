@@ -13,7 +13,7 @@ from ruleroute.audits.references.habits import Habits
 from ruleroute.audits.references.index import Index
 from ruleroute.audits.references.joined import Joined
 from ruleroute.audits.references.keys import Keys
-from ruleroute.audits.references.parents import KEY_KINDS, Parents
+from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.references.roles import Roles
 from ruleroute.audits.references.signals import TRAITS, Seen, Signal
 from ruleroute.audits.references.standing import Standing
@@ -47,7 +47,7 @@ class Guesser:
         found: Guesses = {}
         for name, column in table.columns.items():
             is_open = name not in self.habits.held[table.name] and not (column.sequenced or column.generated)
-            if is_open and self.parents.audited.kind(table, name) in KEY_KINDS:
+            if is_open and self.parents.may_hold_key(table, name):
                 found[name,] = self._weighed(self._candidates.of(table, name))
         single = [guess for guesses in found.values() for guess in guesses]
         found |= {columns: self._weighed(guesses) for columns, guesses in self._whole_keys.of(table, single).items()}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ruleroute.audits import words
 from ruleroute.audits.references.index import Index
 from ruleroute.audits.references.keys import Keys
-from ruleroute.audits.references.parents import KEY_KINDS, SURROGATES, Parent, Parents
+from ruleroute.audits.references.parents import SURROGATES, Parent, Parents
 from ruleroute.audits.references.signals import Seen, Signal
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.names import TableName
@@ -49,7 +49,7 @@ class Habits:
             for key in audited.referring(table):
                 self._declare(table, key)
             for column in table.columns:
-                if column not in self.held[table.name] and audited.kind(table, column) in KEY_KINDS:
+                if column not in self.held[table.name] and parents.may_hold_key(table, column):
                     self.bare[parents.label(table, column)] += not parents.is_own(table, column)
                     if parent := self._plain_parent(table, column):
                         self.references[table.name][column] = parent.name

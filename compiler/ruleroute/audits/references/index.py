@@ -53,6 +53,7 @@ class Index:
         # By the last word that says something, where a number or a general word follows it.
         padded = (p for p in listed if len(p.terms) > 1 and (p.terms[-1] in words.GENERAL or p.terms[-1].isdigit()))
         self._padded = Shortlists(((p.terms[-2], p) for p in padded), _MOST_LOOSE)
+        self._unordered = Shortlists(((frozenset(p.terms), p) for p in listed), _MOST_LOOSE)
         self._words = Shortlists(((term, p) for p in listed for term in p.terms), _MOST_LOOSE)
         self._initials = Shortlists(
             ((words.initials(p.terms[at:]), p) for p in listed for at in (0, 1) if len(p.terms) > at + 1), _MOST_LOOSE
@@ -63,6 +64,11 @@ class Index:
             for p in listed
             for column in {p.identifier, *(key[0] for key in p.keys if len(key) == 1)}
             if column and parents.stem(p.table, column)
+        )
+        self.own_keys = Counter(
+            parents.label(p.table, p.identifier)
+            for p in listed
+            if p.identifier and parents.is_own(p.table, p.identifier)
         )
         # Each key of several columns is filed under its rarest.
         wide = [([*map(words.squashed, key)], p) for p in listed for key in p.keys if len(key) > 1]
@@ -85,6 +91,7 @@ class Index:
         yield from self.endings.get("".join(stem) + own[-1], table)
         if self.names.count("".join(stem)):
             return
+        yield from self._unordered.get(frozenset(stem), table)
         yield from self._padded.get(stem[-1], table)
         yield from self._words.get(min(stem, key=self._words.count), table)
         if not self.names.count(stem[-1]):

@@ -14,6 +14,8 @@ from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Table
 
+# Two types of one such kind need not be comparable.
+_UNLIKE = {ValueKind.STRING, ValueKind.OTHER, ValueKind.ARRAY}
 _NUMBERS = {ValueKind.INTEGER, ValueKind.NUMBER}
 
 
@@ -60,12 +62,14 @@ class Keys:
         elif borrowed := parents.borrowed_key(parent.table):
             yield borrowed
         yield from unique
+        if not marker:
+            yield from (key[-1] for key in parent.keys if len(key) > 1 and words.says(key[-1], words.IDENTIFIERS))
 
     def _through(self, table: Table, column: str, parent: Parent, target: str) -> Fit | None:
         """By the key that the schema's own references use, or else by one with a scope, such as a tenant."""
         keys = [key for key in parent.keys if target in key] if parent.keys else [(target,)]
         for key in sorted(keys, key=lambda key: (-self._referred[parent.name, frozenset(key)], -len(key))):
-            is_plain = len(key) == 1 or key in (parent.keys[0], parent.table.primary_key)
+            is_plain = len(key) == 1 or (target,) not in keys
             if not (is_plain or (target == parent.identifier and self.parents.scopes.issuperset({*key} - {target}))):
                 continue
             columns = tuple(column if name == target else self._partner(table, column, name) for name in key)
@@ -90,9 +94,12 @@ class Keys:
     def can_join(self, table: Table, key: ForeignKey) -> bool:
         audited = self.parents.audited
         parent = audited.schema.tables[key.parent]
-        pairs = zip(key.columns, key.parent_columns, strict=True)
-        kinds = ({audited.kind(table, own), audited.kind(parent, theirs)} for own, theirs in pairs)
-        return all(len(both) == 1 or both <= _NUMBERS for both in kinds)
+        for own, theirs in zip(key.columns, key.parent_columns, strict=True):
+            kinds = {audited.kind(table, own), audited.kind(parent, theirs)}
+            is_alike = len(kinds) == 1 and kinds.isdisjoint(_UNLIKE)
+            if not (is_alike or kinds <= _NUMBERS or table.columns[own].type == parent.columns[theirs].type):
+                return False
+        return True
 
     def signals(self, table: Table, column: str, parent: Parent, fit: Fit) -> Iterator[Signal]:
         parents = self.parents
@@ -102,7 +109,7 @@ class Keys:
             if own.type != theirs.type:
                 yield Signal.OTHER_WIDTH
         elif _spelling(own) != _spelling(theirs) and self.can_join(table, fit.key):
-            yield Signal.OTHER_TYPE
+            yield Signal.OTHER_LENGTH if kind is ValueKind.TEXT and own.type == theirs.type else Signal.OTHER_TYPE
         label = parents.label(table, column)
         key_label = parents.label(parent.table, fit.target)
         marker = parents.audited.parts(table, column).marker

@@ -39,12 +39,12 @@ class Names:
             return Likeness((Signal.NAMED,), len(stem))
         if len("".join(stem)) < 2:
             return Likeness()
+        if len(stem) > 1 and stem != name and sorted(stem) == sorted(name) and not self.parents.named(stem):
+            return Likeness((Signal.NAMED_IN_OTHER_ORDER,), len(stem))
         own = self.parents.terms(table)
-        if (
-            len(own) > 1
-            and (*stem, own[-1]) in (name, name[1:] if name[0] == own[0] else ())
-            and parent.table is not table
-        ):
+        # As track_raw.release is release_raw. But one log does not refer to another.
+        is_family = len(own) > 1 and not (words.is_log(own[-1]) or parent.is_link or parent.table is table)
+        if is_family and (*stem, own[-1]) in (name, name[1:] if name[0] == own[0] else ()):
             return Likeness((Signal.SAME_FAMILY,), len(stem) + 1)
         if len(name) > 1 and name[-1] in words.GENERAL and without_number(stem)[-1] == name[-2] != name[-1]:
             found = self._likeness(own, without_number(stem), name[:-1])

@@ -39,7 +39,7 @@ class Parent:
     def spellings(self) -> set[str]:
         """How a column might write its whole name."""
         written = () if self.terms[-1].isdigit() else words.spellings(self.name.name)
-        return {"".join(self.terms), *written, *([self.alias] if self.alias and len(self.alias) > 2 else [])}
+        return {"".join(self.terms), *written, *([self.alias] if self.alias else [])}
 
     @cached_property
     def personal(self) -> int:
@@ -66,6 +66,7 @@ class Parents:
         self._terms: dict[TableName, Terms] = {}
         names = [self.terms(table) for table in self.tables]
         self._names = {"".join(name) for name in names}
+        self._names.update(filter(None, map(self._alias, self.tables)))
         self._endings = {"".join(name[at:]) for name in names for at in range(len(name))}
         self._shortest = {term: len(name) for name in sorted(names, key=len, reverse=True) for term in name}
         firsts = Counter(first for first, *_ in {name[:2] for name in names if len(name) > 1})
@@ -114,6 +115,15 @@ class Parents:
             self._terms[table.name] = self.vocabulary.terms(name)
         return self._terms[table.name]
 
+    def may_hold_key(self, table: Table, column: str) -> bool:
+        """By its type: a number, a text or a UUID, or else one that a key of this schema has, such as bytes."""
+        return self.audited.kind(table, column) in KEY_KINDS or table.columns[column].type in self._key_types
+
+    @cached_property
+    def _key_types(self) -> set[str]:
+        keys = ((table, *table.primary_key) for table in self.tables if len(table.primary_key) == 1)
+        return {table.columns[name].type for table, name in keys if self.audited.kind(table, name) is ValueKind.STRING}
+
     def nearest(self, name: TableName, table: Table) -> Parent | None:
         """Where that table's own schema has one of that name, it is meant."""
         return self.all.get(TableName(table.name.schema, name.name)) or self.all.get(name)
@@ -154,8 +164,12 @@ class Parents:
             tuple(dict.fromkeys(keys)),
             next(own, None),
             is_link,
-            self.audited.column_prefix(table),
+            self._alias(table),
         )
+
+    def _alias(self, table: Table) -> str | None:
+        prefix = self.audited.column_prefix(table)
+        return prefix if prefix and f"{prefix}id" in map(words.squashed, table.columns) else None
 
     def is_own(self, table: Table, column: str) -> bool:
         """Whether the name says that it identifies this table's rows, and no other's."""

@@ -40,7 +40,9 @@ class Roles:
             if stem[0] in words.OWN_TABLE and {*stem[1:]} <= {*own.terms} and not is_named:
                 # Some row must be without a parent.
                 yield own, Signal.OTHER_ROW if table.columns[column].not_null else Signal.PARENT_ROW
-            elif not is_named and words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0], stem[-1], "".join(stem[-2:])}:
+            elif (
+                not is_named and words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0], stem[-1], "".join(stem[-2:])}
+            ) or (len(stem) > 1 and stem[-1] in words.OF_ANOTHER and not is_named):
                 yield own, Signal.OTHER_ROW
         if not is_named and parents.audited.parts(table, column).marker not in words.KEY_MARKERS:
             yield from self._people(table, column)
@@ -52,6 +54,8 @@ class Roles:
     def _people(self, table: Table, column: str) -> Iterator[tuple[Parent, Signal]]:
         stem = self.parents.stem(table, column)
         roles = {stem[-1], "".join(stem), "by" if stem[-1].endswith("edby") else ""}
+        if self.parents.audited.parts(table, column).marker == "uid":  # a user's id
+            roles.add("user")
         is_role = roles & (words.STAFF_ROLES | words.PERSON_ROLES | {"user", "person"})
         if words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0]}:
             return

@@ -16,6 +16,7 @@ class Signal(Enum):
     # The column's name against the parent's.
     NAMED = 6, "it is named after {parent}"
     NAMED_WITH_ROLE = 5, "it is named after {parent}, with a role"
+    NAMED_IN_OTHER_ORDER = 6, "it has the words of the name of {parent}"
     NAMED_THEN_ROLE = 4, "it is named after {parent}, with a role after that"
     NAMED_THEN_MORE = 2, "its name has that of {parent} in it"
     FILLER = -1.5, "that name has one more word"
@@ -34,6 +35,8 @@ class Signal(Enum):
     OTHER_START = -1, "the two names start differently"
     ROLE_AT_START = -1, "its own name starts with a role"
     ONLY_NAME = 1, "no other table's name fits"
+    WIDESPREAD = 0.7, "many tables have a column of its name"
+    REFERRED_TO = 0.7, "other columns refer to that table"
     LESSER_NAME = -2, "another table's name fits more of it"
 
     # Against the parent's key.
@@ -42,7 +45,7 @@ class Signal(Enum):
     LIKE_KEY_WITH_ROLE = 3, "it is named like the key of {parent}, with a role"
     LIKE_MAIN_KEY = 3, "it is named like the primary key of {parent}"
     LIKE_NATURAL_KEY = 1, "it is named like a unique column of {parent}"
-    ONLY_KEY = 1.5, "no other table has a key of that name"
+    ONLY_KEY = 2.5, "no other table has a key of that name"
     KEY_OF_OWNER = 4, "that is the table that its own is named after"
     SECOND_KEY = -1, "that is not the main key"
     PART_OF_KEY = -1, "it is only a part of that key"
@@ -58,10 +61,13 @@ class Signal(Enum):
     WHOLE_KEY_WITHIN = -2, "a longer key that fits has them too"
     OTHER_MARKER = -1, "it is not called as that key is"
     OTHER_WIDTH = -1, "its integers have another width"
+    OTHER_LENGTH = -1.5, "its text has another length"
+    NOT_GENERATED = -0.7, "that key is not generated, unlike most here"
     OTHER_TYPE = -1, "its type is not quite the same"
 
     # Roles, and the table's own name.
     PERSON = 5.5, "its name is a person's role, and {parent} holds people"
+    MAIN_PEOPLE = 1, "many columns refer to that table"
     BY_PERSON = 5.5, "it says by whom, and {parent} holds people"
     AGENT = 3.5, "its name may be a person's role, and {parent} holds people"
     PARENT_ROW = 6, "a parent is a row of the same table, as a rule"
@@ -69,7 +75,7 @@ class Signal(Enum):
     OTHER_ROW = 4, "its name points to another row of the same table"
     OWNER = 0.5, "its table is named after {parent}"
     UNCLAIMED_OWNER = 2, "its table is named after {parent}, and no other column refers to that"
-    VAGUE_FOR_OWNER = 2, "its name is only a role"
+    VAGUE_FOR_OWNER = 3, "its name is only a role"
     LINK_PART = 7, "its table links those that it is named after, and its place among them is that of {parent}"
     EXTENDS = 6, "it is the key of a table that is named after {parent}, and nothing generates it"
     MAY_EXTEND = 3, "it is the key of a table that is named after {parent}"
@@ -124,7 +130,7 @@ class Signal(Enum):
     CHECKED = -2, "a CHECK limits its values"
     PLURAL = -4, "a plural is a count, as a rule"
     AMOUNT = -3, "it is named like an amount"
-    COUNTER = -4, "it is named like a counter"
+    COUNTER = -7, "it is named like a counter"
     BESIDE_ID = -1, "another column is named the same with an id"
     POLYMORPHIC = -5, "{detail} may say which table it refers to"
     POLYMORPHIC_BY_ID = -3, "{detail} may be the kind of row that it refers to"
@@ -178,7 +184,7 @@ OUTRIGHT = frozenset(
 # These count as far as the schema's own references do without them.
 TRAITS = frozenset(
     {Signal.BARE, Signal.BARE_TEXT, Signal.NOT_INDEXED, Signal.DEFAULTED, Signal.SECOND_KEY}
-    | {Signal.OTHER_WIDTH, Signal.OTHER_TYPE, Signal.OTHER_SCHEMA, Signal.OTHER_MODULE}
+    | {Signal.OTHER_WIDTH, Signal.OTHER_LENGTH, Signal.OTHER_TYPE, Signal.OTHER_SCHEMA, Signal.OTHER_MODULE}
 )
 
 

@@ -32,7 +32,7 @@ class Standing:
         parents = self.parents
         stem = parents.stem(table, column)
         if parent.table is table:
-            if stem and stem == parent.terms[-len(stem) :]:
+            if stem and {*stem} <= {*parent.terms} - words.OWN_TABLE:
                 yield Seen(Signal.OWN_NAME)
             elif stem[-1:] != parent.terms[-1:]:
                 yield Seen(Signal.ITSELF)

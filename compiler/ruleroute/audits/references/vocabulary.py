@@ -1,6 +1,6 @@
 """Reads names in the words of their own schema, so that hostgroups, host_group and HostGroup are the same terms."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -24,6 +24,9 @@ class Vocabulary:
         self.abbreviated = cache(self._abbreviated)
         self._nouns = {self._singular(name[-1]) for name in tables if name}
         self._nouns |= {stem[-1] for stem, marker in columns if marker == "id" and stem and len(stem[-1]) > 5}
+        # Such as cv before each of many lookup tables, which their columns may have at the end.
+        starts = Counter(name[0] for name in tables if len(name) > 1 and len(name[0]) == 2)
+        self._short_prefixes = {start for start, uses in starts.items() if uses > 4 and not {*start} & {*"aeiouy"}}
         self._by_start: dict[str, list[str]] = defaultdict(list)
         for term in sorted({term for name in tables for term in self.terms(name)}):
             for start in {term[:1], term[:3]}:
@@ -44,6 +47,8 @@ class Vocabulary:
                 rest = self._pieces(word[at:])
                 if all(piece in self._known for piece in rest):
                     return (*self._pieces(word[:at]), *rest)
+        if len(word) > 6 and word[-2:] in self._short_prefixes:
+            return (*self._pieces(word[:-2]), word[-2:])
         # A role need not be a word that the schema has elsewhere.
         for at in cuts:
             if self._singular(word[at:]) in self._nouns and len(word) - at > _SHORTEST_PIECE:

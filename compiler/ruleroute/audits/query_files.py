@@ -14,6 +14,8 @@ from ruleroute.model.queries import Query
 MAX_BYTES = 32 << 20
 
 _GIVE = "Give --queries a file of SQL, a server log, a CSV export of queries, or a folder of .sql files."
+# Of a log that was written for a terminal.
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _VERBS = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
 # After these, a verb goes on with the same statement.
 _CONTINUES = frozenset("UNION INTERSECT EXCEPT ALL DISTINCT THEN FOR".split())
@@ -42,7 +44,7 @@ def queries_in(path: Path, engine: Dialect, encoding: str | None) -> list[Query]
 def _queries(file: TextFile, engine: Dialect, tokenizer: Tokenizer) -> Iterator[Query]:
     """A text that is repeated counts once."""
     syntax = TracesLineage.of(engine).lineage.syntax
-    text = file.text
+    text = _COLOUR.sub("", file.text)
     runs_strings = False
     if (start := _CSV_START.match(text)) or file.name.lower().endswith(".csv"):
         marks = start.group("delimiter", "after") if start else ()
@@ -68,7 +70,7 @@ def _cells(text: str, delimiter: str) -> Iterator[Piece]:
     """Those with more than a word. The module `csv` has one limit on a cell's size for the whole process."""
     for cell in re.finditer(rf'"((?:[^"]++|"")*+)"?|[^{delimiter}\n]++', text):
         sql = cell[0] if cell[1] is None else cell[1].replace('""', '"')
-        if " " in sql:
+        if len(sql.split(maxsplit=1)) > 1:
             yield cell.start(), sql
 
 

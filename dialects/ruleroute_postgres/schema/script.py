@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ruleroute.support.comments import end_of_comment
 from ruleroute_postgres.sql.text import QUOTED
 
 _TOKEN = re.compile(rf"{QUOTED}|/\*|[;()\\]|[^\s]", re.S)
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
 _READS_DATA = re.compile(r"\\?copy\b.*\bfrom\s+stdin\b", re.I | re.S)
 _END_OF_DATA = re.compile(r"^\\\.[ \t]*$", re.M)
 _SENDS_QUERY = re.compile(r"\\(g|gx|gset|gexec)\b")
@@ -37,7 +37,7 @@ def statements(text: str) -> Iterator[Statement]:
         finished = []
         if word.startswith("--"):
             continue
-        if word == "/*" and (end := _comment_end(text, position)):
+        if word == "/*" and (end := end_of_comment(text, token.start())):
             position = end
         elif word == "\\":
             position = _line_end(text, position)
@@ -80,13 +80,3 @@ def _open_blocks(before: int, word: str) -> int:
 def _line_end(text: str, position: int) -> int:
     end = text.find("\n", position)
     return len(text) if end < 0 else end
-
-
-def _comment_end(text: str, position: int) -> int | None:
-    """Block comments nest. None if this one is never closed, which the parser then reports."""
-    depth = 1
-    for edge in _COMMENT_EDGE.finditer(text, position):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    return None

@@ -10,6 +10,8 @@ import yaml
 import ruleroute
 from corpus import POSTGRES
 
+pytestmark = pytest.mark.any_version
+
 TENANTS = "CREATE TABLE tenants (id int PRIMARY KEY);" + "".join(
     f"CREATE TABLE part_{letter} (id int PRIMARY KEY, tenant_id int NOT NULL);" for letter in "abcdefghijklmnopqrst"
 )

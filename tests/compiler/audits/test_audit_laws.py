@@ -190,6 +190,7 @@ def test_nor_does_one_from_the_data(db):
 
 
 @pytest.mark.slow
+@pytest.mark.any_version
 @settings(max_examples=max(1, settings().max_examples // 25))
 @given(SCHEMAS)
 def test_nor_do_those_from_any_data(db, parts):

@@ -193,7 +193,16 @@ def test_pg_stat_statements_gives_the_joins_of_the_application_alone(db, work) -
         assert "pg_read_all_stats" in warnings
 
 
-def test_psqls_own_commands_in_a_script_are_passed_over(work):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\\set n 1\n\\timing on\nSELECT * FROM c JOIN p ON p.id = c.a\n\\g\n",
+        "\x1b[1m\x1b[34mSELECT * FROM c JOIN p ON p.id = c.a\x1b[0m",
+        'query\n"SELECT * FROM c JOIN p ON p.id = c.a"'.replace(" ", "\xa0"),
+    ],
+    ids=["psql's commands", "colours", "no-break spaces"],
+)
+def test_what_surrounds_a_query_is_passed_over(work, text):
     ddl = work.write("s.sql", "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, a int);")
-    script = work.write("q.sql", "\\set n 1\n\\timing on\nSELECT * FROM c JOIN p ON p.id = c.a\n\\g\n")
-    assert [finding.references for finding in ruleroute.audit(ddl=ddl, queries=script).findings] == ["public.p"]
+    findings = ruleroute.audit(ddl=ddl, queries=work.write("q.sql", text)).findings
+    assert [finding.references for finding in findings] == ["public.p"]

@@ -9,6 +9,8 @@ from corpus import POSTGRES, SQLSERVER, load
 from ruleroute.audits.references import signals
 from support import FIXTURES
 
+pytestmark = pytest.mark.any_version
+
 REFERENCES = yaml.safe_load((FIXTURES / "audit/references.yml").read_text(encoding="utf-8"))
 FLOORS = yaml.safe_load((FIXTURES / "audit/floors.yml").read_text(encoding="utf-8"))
 
@@ -180,7 +182,6 @@ def test_no_real_schema_has_lost_anything(corpus, name):
 
 
 @pytest.mark.parametrize(("name", "least"), [("chinook", 0.99), ("netbox", 0.97)])
-@pytest.mark.any_version
 def test_knocked_out_keys_are_found_with_data(corpus, db, work, name, least):
     load(db, work, corpus, name)
     references, primary = knock_out.with_data(db)

@@ -366,7 +366,10 @@ def test_each_single_row_case_translates_and_binds_or_is_refused_by_name(work):
     assert complaints(work.path, compilation.files.values(), options["ddl"]) == []
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.slow) if "wwi" in n else n for n in SQLSERVER])
+LARGE = ("adventureworks", "wwi-ssdt")
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.slow) if n in LARGE else n for n in SQLSERVER])
 def test_the_corpus(name, corpus, work):
     """Its constraints from nothing, and a load of each table from text."""
     require_parser()

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from ruleroute.engine.capabilities import TracesLineage
 from ruleroute.engine.dialect import Dialect
 from ruleroute.model.expression import SqlError
+from ruleroute.support.comments import end_of_comment
 
 # Folded, and as the engine compares its parts.
 Name = tuple[str, ...]
@@ -23,7 +24,6 @@ _KEYWORDS = frozenset(
 _WORD = r"(?:[^\W\d]|\#)[\w$#]*+"
 # Numbers, variables, and what drivers and templates put values in.
 _VALUE = r"\d[\w.]*+|(?:@@?|\$|:)\w++|\?|%(?:\(\w++\)|\d++\$)?[a-z]\b|\{\{[^{}]*+\}\}|[$#]?\{[\w.]*+\}"
-_COMMENT_MARK = re.compile(r"/\*|\*/")
 _HAS_QUERY = re.compile(r"\b(?:from|update|merge)\b", re.I)
 _CONCATENATIONS = ("||", "+")
 # The end of an open quote is looked for in all the rest, which must not be done for each of many.
@@ -81,7 +81,7 @@ class Tokenizer:
                     kind, key, name, _, _ = self._names.get(found[0]) or self._name(found[0])
                     yield Token(kind, key, name, start, at)
                 case "comment":
-                    at = _end_of_comment(text, start) if found[0] == "/*" else at
+                    at = (end_of_comment(text, start) or len(text)) if found[0] == "/*" else at
                 case "body" | "string":
                     yield Token("string", "", (), start, at)
                 case "value":
@@ -142,13 +142,3 @@ def _content(string: str) -> str:
     if prefix.upper() == "E":
         rest = re.sub(r"\\(.)", lambda escape: "\n" if escape[1] in "nrt" else escape[1], rest[:-1]) + "'"
     return rest[:-1].replace("''", "'")
-
-
-def _end_of_comment(text: str, start: int) -> int:
-    """Comments nest."""
-    depth = 0
-    for mark in _COMMENT_MARK.finditer(text, start):
-        depth += 1 if mark[0] == "/*" else -1
-        if not depth:
-            return mark.end()
-    return len(text)

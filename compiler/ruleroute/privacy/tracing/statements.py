@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ruleroute.engine.lineage import ScriptSyntax
+from ruleroute.support.comments import end_of_comment
 
 _FLAGS = re.I | re.S
 _NEVER = "(?!)"
@@ -14,7 +15,6 @@ _LIST = r"(?:\((?!\s*(?:SELECT|WITH)\b)(?P<columns>[^()]*)\)\s*)?"
 _QUERY = re.compile(r"[(\s]*(?:SELECT|WITH)\b", _FLAGS)
 _WRITE = re.compile(r"\s*(?:WITH|INSERT|UPDATE|MERGE)\b", _FLAGS)
 _COMPUTED = re.compile(r"\b(?:UPDATE|INSERT\s+INTO|MERGE(?:\s+INTO)?)\s+[\w.\"\[]*(?:%|'\Z)", _FLAGS)
-_COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,8 @@ class StatementScanner:
         parts: list[str] = []
         at = 0
         while found := noise.search(text, at):
-            end = _end_of_comment(text, found.start()) if found[0] == "/*" else found.end()
+            # A comment that never ends must hide no write.
+            end = (found[0] == "/*" and end_of_comment(text, found.start())) or found.end()
             filler = "?" if found["string"] else " "
             blank = filler * (end - found.start())
             parts += text[at : found.start()], found["kept"] or blank
@@ -221,13 +222,3 @@ class StatementScanner:
                 word = word[1:-1]
             words.add(word.casefold())
         return frozenset(words)
-
-
-def _end_of_comment(text: str, start: int) -> int:
-    """Comments nest, as the standard has it. One that never ends must hide no write."""
-    depth = 0
-    for mark in _COMMENT_MARK.finditer(text, start):
-        depth += 1 if mark[0] == "/*" else -1
-        if not depth:
-            return mark.end()
-    return start + 2

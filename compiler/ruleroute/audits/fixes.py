@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.groups import group_of
-from ruleroute.audits.observations import Observation, route_of
+from ruleroute.audits.observations import LOW, Observation, route_of
 from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.engine.dialect import Dialect
 from ruleroute.model.audit_results import AuditFinding, Fix
@@ -41,6 +41,7 @@ class FindingWriter:
             constraint=name,
             rule=seen.rule,
             evidence=seen.evidence,
+            minor=seen.minor or seen.confidence == LOW,
             score=seen.score,
             signals=seen.signals,
             fix=self._fix(seen),

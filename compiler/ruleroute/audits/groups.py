@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import log10
 
-from ruleroute.audits import words
 from ruleroute.audits.observations import CONFIDENCES, EVERYWHERE, HIGH, LOW, MEDIUM, Observation
 from ruleroute.model.audit_results import AuditFinding, Group
 from ruleroute.model.codes import Code
@@ -26,7 +25,7 @@ _HARM_OF = {
 _CERTAINTY = {HIGH: 1.0, MEDIUM: 0.7, LOW: 0.2}
 # Each further entry of a code counts for this much of the last, so that one kind does not hide all others.
 _REPEATED = 0.95
-_OF_LOG = 0.4
+_OF_MINOR = 0.4
 # These are about one table's own rows, rules or CHECKs, whatever its columns are called.
 _OF_ONE_TABLE = (
     Code.NEAR_MISS,
@@ -80,7 +79,7 @@ def ranked(findings: Sequence[AuditFinding]) -> tuple[Group, ...]:
 
 def _worth(findings: Sequence[AuditFinding]) -> float:
     code = Code(findings[0].code)
-    certainty = max(_certainty(one) * _stake(one) for one in findings)
+    certainty = max(_certainty(one) * (_OF_MINOR if one.minor else 1) for one in findings)
     tables = len({one.table for one in findings if one.confidence != LOW}) or 1
     return _HARM_OF.get(code, _HARM[code.level]) * certainty * (1 + min(log10(tables), 1) / 5)
 
@@ -89,9 +88,3 @@ def _certainty(finding: AuditFinding) -> float:
     """Rows that break a guess are a harm in themselves, so its confidence alone counts."""
     score = None if finding.code == Code.NEAR_MISS else finding.score
     return _CERTAINTY[finding.confidence] * (score or 1)
-
-
-def _stake(finding: AuditFinding) -> float:
-    """A log, a cache or a queue often does without keys on purpose."""
-    is_missing = finding.code in (Code.NO_KEY, Code.MISSING_FOREIGN_KEY, Code.WRONG_TYPE)
-    return _OF_LOG if is_missing and words.is_log(finding.table.partition(".")[2]) else 1

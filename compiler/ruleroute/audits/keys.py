@@ -1,6 +1,7 @@
 """Tables without a primary key, and the key that each could have."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ruleroute.audits import words
@@ -8,6 +9,7 @@ from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.audits.references.parents import Parents
 from ruleroute.model.codes import Code
+from ruleroute.model.conditions import Unique
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Constraint, Table
 
@@ -88,21 +90,20 @@ def _with_partition_key(table: Table, columns: Sequence[str]) -> tuple[str, ...]
 
 def keyless(audited: AuditedSchema, table: Table, candidate: CandidateKey) -> Observation:
     key, reason, proven = candidate
-    is_minor = audited.original_of(table) or audited.is_identified_by(table, key)
     confidence = HIGH if proven else MEDIUM
-    if is_minor:
+    if audited.original_of(table) or audited.is_identified_by(table, key):
         confidence = LOW
+    has_some_key = any(isinstance(constraint.condition, Unique) for constraint in table.constraints)
+    minor = words.does_without(table.name.name) or (not key and (has_some_key or len(table.columns) == 1))
     if key:
-        return proposal(
-            Code.NO_KEY, table.name, audited.key(key, primary=True), f"({', '.join(key)}) {reason}", confidence
-        )
-    wanted = Constraint(None, audited.key((), primary=True))
-    advice = "Choose the columns that identify a row, or add an identity column."
+        said = f"({', '.join(key)}) {reason}"
+        return replace(proposal(Code.NO_KEY, table.name, audited.key(key, primary=True), said, confidence), minor=minor)
     return Observation(
         Code.NO_KEY,
         table.name,
-        wanted,
+        Constraint(None, audited.key((), primary=True)),
         reason or "nothing keeps a row from being stored twice",
         confidence=confidence,
-        advice=advice,
+        advice="Choose the columns that identify a row, or add an identity column.",
+        minor=minor,
     )

@@ -62,7 +62,7 @@ def missing(
             inclusions.scanner.progress(f"references of {table.name} ({number} of {len(tables)})")
             seen = _with_rows(inclusions, table, read[table.name])
         else:
-            seen = [*missing_references(guesser.parents, table, guesser.guesses(table))]
+            seen = [*missing_references(guesser, table, guesser.guesses(table))]
             seen += _link(guesser, table, seen)
             if is_keyless(audited, table):
                 seen.append(keyless(audited, table, likeliest_key(audited, parents, table)))
@@ -77,7 +77,7 @@ def _with_rows(inclusions: Inclusions, table: Table, read: _Read) -> list[Observ
     with scanner.reading(table):
         references = [*inclusions.observations(read.patterns.profile, guesses, read.patterns.key.columns)]
     if references is None:
-        references = [*missing_references(inclusions.guesser.parents, table, guesses)]
+        references = [*missing_references(inclusions.guesser, table, guesses)]
     seen = [*read.observations, *references]
     for link in _link(inclusions.guesser, table, references):
         same = [one for one in seen if _is_same_key(one, link)]

@@ -53,7 +53,7 @@ def _observed(audited: AuditedSchema, table: Table, constraint: Constraint, faul
     # The fix of a CHECK that reads the clock or a table drops it, and then it stands for no other.
     if any(routed.reads.behaviour.clock or routed.reads.behaviour.hidden_reads for routed in fault.rules):
         return replace(seen, confidence=LOW)
-    return replace(seen, confidence=MEDIUM, statements=audited.repairs.drop(table.name, constraint))
+    return replace(seen, confidence=MEDIUM, minor=True, statements=audited.repairs.drop(table.name, constraint))
 
 
 def _never_false(audited: AuditedSchema, table: Table, constraints: Constraints, fault: Fault) -> Observation:

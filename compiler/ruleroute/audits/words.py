@@ -66,6 +66,8 @@ COPIES = _set("archive archived history hist old backup bak copy tmp temp audit 
 GONE = _set("deleted removed erased purged tombstone")
 LOGS = COPIES | GONE | _set("redirect changelog databasechangelog auditlog trail cache")
 RECORDS = _set("event version stat statistic metric queue trend usage activity")
+# Tables of work in progress, of what is computed again at will, or of a tool's own books.
+WORKING = _set("job execution pending daily aggregated idx migration schemaversion lock del deletion hi hst")
 COUNTERS = _set("version revision rev generation sequence seq position rank order index step round")
 AMOUNTS = _set(
     """amount amt price cost total subtotal quantity qty count fee tax weight height width length size duration age
@@ -151,6 +153,12 @@ def initials(terms: tuple[str, ...]) -> str:
 def is_log(table: str) -> bool:
     """Whether its rows may tell of what has happened, and outlive what they tell of."""
     return any(not singulars(word).isdisjoint(LOGS | RECORDS) for word in words(table))
+
+
+def does_without(table: str) -> bool:
+    """Whether a table of that name often has no keys on purpose."""
+    is_glued = re.search("history|logentr|logmess", squashed(table))
+    return bool(is_glued) or is_log(table) or any(not singulars(word).isdisjoint(WORKING) for word in words(table))
 
 
 def is_stamp(column: str) -> bool:

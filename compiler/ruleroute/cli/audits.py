@@ -69,5 +69,6 @@ def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: A
         click.echo(to_sarif(result))
     else:
         whole = in_full or bool(options["groups"])
-        show_result(result, form, partial(show_audit, in_full=whole, with_low=in_full, written_to=options["write"]))
+        as_text = partial(show_audit, with_low=in_full, with_minor=bool(options["codes"]), written_to=options["write"])
+        show_result(result, form, partial(as_text, in_full=whole))
     sys.exit(0 if result.ok else VERDICT)

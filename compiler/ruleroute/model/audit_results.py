@@ -39,6 +39,8 @@ class AuditFinding:
     constraint: str | None
     rule: str | None
     evidence: str
+    # It may well be left so on purpose, or is too doubtful to come first.
+    minor: bool
     # Of a guessed reference: the chance that it is right, and what that rests on.
     score: float | None
     signals: tuple[Evidence, ...]

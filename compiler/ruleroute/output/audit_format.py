@@ -20,18 +20,19 @@ _MOST_TABLES = 4
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
-def show_audit(audit: Audit, *, in_full: bool, with_low: bool, written_to: Path | None) -> None:
+def show_audit(audit: Audit, *, in_full: bool, with_low: bool, with_minor: bool, written_to: Path | None) -> None:
     # A doubtful finding's fix is kept apart from those of its group that can be run.
     members: dict[tuple[bool, str], list[AuditFinding]] = defaultdict(list)
     for finding in audit.findings:
         members[finding.confidence == "low", finding.group].append(finding)
     levels = (False, True) if with_low else (False,)
     entries = [members[is_low, g.name] for is_low in levels for g in audit.groups if (is_low, g.name) in members]
-    first = entries if in_full else entries[:_FIRST]
+    pressing = [findings for findings in entries if not all(finding.minor for finding in findings)]
+    first = entries if in_full else (entries if with_minor or not pressing else pressing)[:_FIRST]
     lines: list[Text] = []
     for number, findings in enumerate(first, 1):
         lines += (*_entry(number, findings, in_full=in_full), Text())
-    if rest := Counter(findings[0].code for findings in entries[len(first) :]):
+    if rest := Counter(findings[0].code for findings in entries) - Counter(findings[0].code for findings in first):
         lines.append(text(f"{rest.total():,} more, which --code CODE shows:", "bold"))
         lines += (text(f"{count:6,}  {Code(code).summary} [{code}]") for code, count in rest.items())
         lines.append(Text())
@@ -54,7 +55,7 @@ def _entry(number: int, findings: Sequence[AuditFinding], *, in_full: bool) -> I
     tables = [*dict.fromkeys(finding.table for finding in findings)]
     size = f": {counted(len(tables), 'table')}" if len(tables) > 1 else ""
     yield Text.assemble((f"{number}. {code.summary}", f"bold {_COLOURS[code.level]}"), (f" [{code}]{size}", "dim"))
-    shown = findings if in_full else [next((finding for finding in findings if finding.fix.sql), findings[0])]
+    shown = findings if in_full else [min(findings, key=lambda finding: (not finding.fix.sql, finding.minor))]
     for finding in shown:
         yield Text.assemble(
             f"  {finding.confidence:8}", text(subject_of(finding), "bold"), text(f": {finding.evidence}")

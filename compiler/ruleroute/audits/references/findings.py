@@ -7,8 +7,8 @@ from ruleroute.audits import words
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.key_types import conversion
 from ruleroute.audits.observations import HIGH, MEDIUM, Observation, proposal
-from ruleroute.audits.references.guesser import Guesses
-from ruleroute.audits.references.guesses import POSSIBLE, Guess
+from ruleroute.audits.references.guesser import Guesser, Guesses
+from ruleroute.audits.references.guesses import POSSIBLE, SURE, Guess
 from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.references.signals import Signal
 from ruleroute.model.audit_results import Evidence
@@ -24,10 +24,10 @@ _RIVAL = 0.05
 _PLAIN = (Signal.NAMED, Signal.NAMED_WITH_ROLE, Signal.ENDS_NEAR_NAME, Signal.JOINED)
 
 
-def missing_references(parents: Parents, table: Table, guesses: Guesses) -> Iterator[Observation]:
+def missing_references(guesser: Guesser, table: Table, guesses: Guesses) -> Iterator[Observation]:
     for listed in guesses.values():
-        if best := chosen(parents.audited, table, listed):
-            yield observed(parents, table, best, listed)
+        if best := chosen(guesser.parents.audited, table, listed):
+            yield observed(guesser, table, best, listed)
 
 
 def chosen(audited: AuditedSchema, table: Table, guesses: Sequence[Guess]) -> Guess | None:
@@ -54,8 +54,9 @@ def _is_mistyped(audited: AuditedSchema, table: Table, guess: Guess) -> bool:
     return own.marker == "id" and is_text and not has_such_id and not audited.has_key(table, [column])
 
 
-def observed(parents: Parents, table: Table, best: Guess, guesses: Sequence[Guess]) -> Observation:
+def observed(guesser: Guesser, table: Table, best: Guess, guesses: Sequence[Guess]) -> Observation:
     """`guesses` are all of that column's."""
+    parents = guesser.parents
     evidence = best.evidence
     rival = next((guess for guess in guesses if guess.key != best.key and guess.can_join), None)
     if rival and rival.score >= _RIVAL:
@@ -65,7 +66,7 @@ def observed(parents: Parents, table: Table, best: Guess, guesses: Sequence[Gues
     cons = "; ".join(one.text for one in evidence if one.weight < 0)
     said = "; ".join(one.text for one in told) + (f". But {cons}" if cons else "")
     found = proposal(Code.MISSING_FOREIGN_KEY, table.name, best.key, said, best.confidence)
-    found = replace(found, score=round(best.score, 3), signals=evidence)
+    found = replace(found, score=round(best.score, 3), signals=evidence, minor=_is_minor(guesser, table, best))
     found = _with_fix(parents, table, best, found)
     if best.can_join:
         return found
@@ -81,6 +82,18 @@ def observed(parents: Parents, table: Table, best: Guess, guesses: Sequence[Gues
         confidence=MEDIUM if found.confidence == HIGH and not is_shown else found.confidence,
         proposed=False,
     )
+
+
+def _is_minor(guesser: Guesser, table: Table, guess: Guess) -> bool:
+    """Where a schema declares its references, what it leaves out is mostly left out on purpose."""
+    if words.does_without(table.name.name) and guesser.habits.are_many:
+        return True
+    if not guesser.habits.declares or guess.has(Signal.ALL_MATCH, Signal.FEW_ORPHANS, Signal.JOINED):
+        return False
+    # A library's tables, which come as they are.
+    module = guesser.parents.terms(table)[0]
+    is_own = guesser.parents.all[guess.key.parent].terms[0] == module
+    return guess.score < SURE or guess.is_disputed or (is_own and module in guesser.habits.keyless_modules)
 
 
 def _with_fix(parents: Parents, table: Table, guess: Guess, found: Observation) -> Observation:

@@ -36,10 +36,13 @@ class Guess:
 
     @property
     def confidence(self) -> str:
-        is_undisputed = all(one.weight > -_NOTABLE for one in self.seen if one.signal.wording)
-        if self.score >= SURE and is_undisputed and self.has(*OUTRIGHT):
+        if self.score >= SURE and not self.is_disputed and self.has(*OUTRIGHT):
             return HIGH
         return MEDIUM if self.score >= LIKELY else LOW
+
+    @property
+    def is_disputed(self) -> bool:
+        return any(one.weight <= -_NOTABLE for one in self.seen if one.signal.wording)
 
     def has(self, *signals: Signal) -> bool:
         return any(one.signal in signals for one in self.seen)

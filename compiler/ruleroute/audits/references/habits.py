@@ -63,6 +63,7 @@ class Habits:
         self.has_keys = 2 * sum(bool(audited.keys(table)) for table in parents.tables) > len(parents.tables)
         declared = sum(column in self.held[table.name] for table, column in columns)
         self.declares = self.are_many and declared > 0.3 * len(columns)
+        self.keyless_modules = parents.modules - {parents.terms(t)[0] for t in parents.tables if self.held[t.name]}
         # The log odds by which a reference that is there is more likely to have been declared.
         self.diligence = -log(1.05 - declared / len(columns)) if self.declares else 0
 

@@ -59,7 +59,7 @@ class Inclusions:
             if all(map(profile.filled, columns)):
                 tried[columns] = self._worth_trying(profile, columns, listed, label)
             elif best := chosen(audited, table, listed):
-                yield observed(self.guesser.parents, table, best.also(Seen(Signal.NO_VALUES)), listed)
+                yield observed(self.guesser, table, best.also(Seen(Signal.NO_VALUES)), listed)
         if profile.rows > 2 * SAMPLE:
             sample = self.scanner.measure(table, _measures(tried), sampled=True)
             for listed in tried.values():
@@ -165,13 +165,13 @@ class Inclusions:
         judged = [guess.also(*self._of_rows(profile, guess, counts)) for guess in guesses]
         standing = weighed(guess for guess in judged if not guess.has(Signal.REFUTED))
         if best := chosen(audited, table, standing):
-            found = observed(self.guesser.parents, table, best, standing)
+            found = observed(self.guesser, table, best, standing)
             orphans = counts[_orphans(best)]
             is_near = orphans and best.can_join and best.score >= LIKELY
             yield self.scanner.near_miss(found, orphans, label) if is_near else found
         elif (best := chosen(audited, table, judged)) and best.score >= LIKELY:
             # What the schema suggests and the rows deny is still worth knowing.
-            yield observed(self.guesser.parents, table, replace(best, score=0), ())
+            yield observed(self.guesser, table, replace(best, score=0), ())
 
 
 def _orphans(guess: Guess) -> Breaking:

@@ -276,3 +276,12 @@ def test_a_reference_that_is_only_guessed_is_masked_in_every_finding(db, work):
     work.tables({"people": {"columns": {"ssn": {"pii": True}}}})
     shown = work.cli("audit", "--db", db.url, "--data", "--format", "json").stdout
     assert ("near-miss" in shown, "SECRET" in shown) == (True, False)
+
+
+def test_each_engine_compares_a_reference_of_the_wrong_type(engine):
+    engine.run("""CREATE TABLE shops (id int PRIMARY KEY);
+        CREATE TABLE notes (id int PRIMARY KEY, shop_id varchar(9));
+        INSERT INTO shops VALUES (1), (2), (3);
+        INSERT INTO notes VALUES (1, '1'), (2, '2'), (3, '3'), (4, 'x')""")
+    (finding,) = ruleroute.audit(db=engine.url, data=True, codes="reference-of-wrong-type").findings
+    assert "1 of 4 rows have no match" in finding.evidence

@@ -46,6 +46,7 @@ def test_a_column_that_no_table_has_a_key_on_is_still_said_once(work):
     declared = "".join(f"ALTER TABLE part_{c} ADD up int REFERENCES part_a;" for c in "abcdefghijklmnopqrst")
     audit = ruleroute.audit(ddl=work.write("s.sql", TENANTS + declared), codes="missing-foreign-key")
     assert [(group.name, group.confidence) for group in audit.groups] == [(GROUP, "medium")]
+    assert not any(finding.minor for finding in audit.findings)
 
 
 def test_the_same_tables_in_many_schemas_are_one_decision(work):

@@ -93,7 +93,13 @@ def _is_minor(guesser: Guesser, table: Table, guess: Guess) -> bool:
     # A library's tables, which come as they are.
     module = guesser.parents.terms(table)[0]
     is_own = guesser.parents.all[guess.key.parent].terms[0] == module
-    return guess.score < SURE or guess.is_disputed or (is_own and module in guesser.habits.keyless_modules)
+    if is_own and module in guesser.habits.keyless_modules:
+        return True
+    # What forgot its key may have forgotten its index too. And a column that is everywhere is worth one entry.
+    is_plain = guess.has(Signal.NAMED) and guess.has(Signal.HABIT, Signal.HABIT_OF_NONE)
+    if is_plain and guess.doubts <= {Signal.NOT_INDEXED, Signal.HABIT_OF_NONE}:
+        return False
+    return guess.score < SURE or bool(guess.doubts)
 
 
 def _with_fix(parents: Parents, table: Table, guess: Guess, found: Observation) -> Observation:

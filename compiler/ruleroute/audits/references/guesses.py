@@ -36,13 +36,13 @@ class Guess:
 
     @property
     def confidence(self) -> str:
-        if self.score >= SURE and not self.is_disputed and self.has(*OUTRIGHT):
+        if self.score >= SURE and not self.doubts and self.has(*OUTRIGHT):
             return HIGH
         return MEDIUM if self.score >= LIKELY else LOW
 
     @property
-    def is_disputed(self) -> bool:
-        return any(one.weight <= -_NOTABLE for one in self.seen if one.signal.wording)
+    def doubts(self) -> set[Signal]:
+        return {one.signal for one in self.seen if one.signal.wording and one.weight <= -_NOTABLE}
 
     def has(self, *signals: Signal) -> bool:
         return any(one.signal in signals for one in self.seen)

@@ -118,6 +118,12 @@ class AuditedSchema:
         broken = {id(c.condition) for c in table.constraints if holding and not (c.validated and c.enforced)}
         return {*columns} in ({*(key.columns or ())} for key in self.keys(table) if id(key) not in broken)
 
+    def key_needed(self, key: ForeignKey) -> str | None:
+        """The advice for a reference whose parent has no key for it."""
+        if self.has_key(self.schema.tables[key.parent], key.parent_columns):
+            return None
+        return f"{key.parent} needs a key on ({', '.join(key.parent_columns)}) first."
+
     def columns(self, table: Table, constraint: Constraint) -> tuple[str, ...]:
         """In the order of its key, or of its text."""
         match constraint.condition:

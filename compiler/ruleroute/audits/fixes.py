@@ -72,10 +72,8 @@ class FindingWriter:
             if obstacle := HoldsConstraints.of(audited.engine).obstacle(table, key, constraint.where, audited.schema):
                 advice.append(f"As things are it can only be checked in the pipeline: {obstacle}.")
                 continue
-            if isinstance(key, ForeignKey) and not audited.has_key(
-                audited.schema.tables[key.parent], key.parent_columns
-            ):
-                advice.append(f"{key.parent} needs a key on ({', '.join(key.parent_columns)}) first.")
+            if isinstance(key, ForeignKey) and (needed := audited.key_needed(key)):
+                advice.append(needed)
             statements += audited.adding(table, constraint)
         sql = "\n".join(f"{statement};" for statement in statements)
         return Fix(rule="\n".join(lines) or None, sql=sql or None, advice=" ".join(filter(None, advice)) or None)

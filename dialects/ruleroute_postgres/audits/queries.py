@@ -9,6 +9,7 @@ from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.names import TableName
 from ruleroute.model.queries import Query
 from ruleroute_postgres.language.parser import parse_name
+from ruleroute_postgres.schema.queries import ROWS
 from ruleroute_postgres.sql.text import NAME, quote
 
 MOST_STATEMENTS = 5000
@@ -62,7 +63,7 @@ def held_queries(connection: psycopg.Connection[Any]) -> list[Query]:
     queries = [Query(f"the view {schema}.{name}", sql or "") for schema, name, sql in connection.execute(_VIEWS)]
     for schema, relation, name, sql in connection.execute(_RULES):
         table = TableName(schema, relation)
-        queries.append(Query(f"the rule {name} on {table}", sql or "", table=table, rows=("new", "old")))
+        queries.append(Query(f"the rule {name} on {table}", sql or "", table=table, rows=ROWS))
     for schema, relation, name, *tests in connection.execute(_POLICIES):
         table = TableName(schema, relation)
         sql = " AND ".join(f"({test})" for test in tests if test)
@@ -75,7 +76,7 @@ def _routines(connection: psycopg.Connection[Any]) -> list[Query]:
     triggers: dict[int, list[tuple[str, TableName | None, tuple[str, ...]]]] = {}
     for function, schema, relation, name, *transitions in connection.execute(_TRIGGERS):
         table = TableName(schema, relation)
-        rows = ("new", "old", *filter(None, transitions))
+        rows = (*ROWS, *filter(None, transitions))
         triggers.setdefault(function, []).append((f"the trigger {name} on {table}", table, rows))
     queries = []
     for oid, schema, name, is_procedure, sql, parameters, setting in connection.execute(_ROUTINES):

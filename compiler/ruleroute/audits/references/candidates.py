@@ -62,7 +62,7 @@ class Candidates:
         suggested, fits = self._suggested(table, column)
         names = Names(self.parents)
         likeness = {parent: names.likeness(table, column, parent, fit.target) for parent, fit in fits.items()}
-        named = {p: like for p, like in likeness.items() if like.signals and self.keys.can_join(table, fits[p].key)}
+        named = {p: like for p, like in likeness.items() if like.signals and fits[p].can_join}
         stem = self.parents.stem(table, column)
         is_own_name = stem == self.parents.terms(table)[-len(stem) :]
         rivalry = self._rivalry(
@@ -88,7 +88,7 @@ class Candidates:
             explained = {signal for one in seen for signal in _EXPLAINS.get(one.signal, ())}
             seen += common
             seen = [one for one in seen if one.signal not in explained]
-            yield Guess(fit.key, tuple(seen), self.keys.can_join(table, fit.key))
+            yield Guess(fit.key, tuple(seen), fit.can_join)
 
     def _discounted(self, table: Table, column: str, seen: list[Seen], pointers: list[Seen]) -> list[Seen]:
         strongest = max(pointers, key=lambda one: one.signal.prior * one.strength)

@@ -20,7 +20,6 @@ class _Facts:
     seen: list[Seen]
     # Its columns such as target_type, by what they are the type of.
     kinds: dict[str, list[str]]
-    names: set[str]
     labels: set[str]
     checked: set[str]
     keys: list[tuple[str, ...]]
@@ -34,9 +33,6 @@ class Columns:
 
     def of_table(self, table: Table) -> list[Seen]:
         return self._of(table).seen
-
-    def has(self, table: Table, squashed: str) -> bool:
-        return squashed in self._of(table).names
 
     def signals(self, table: Table, column: str) -> Iterator[Seen]:
         audited = self.parents.audited
@@ -114,9 +110,7 @@ class Columns:
             labels = {parents.label(table, column) for column in table.columns}
             checked = {name for read in parents.audited.checked_columns(table) if len(read) == 1 for name in read}
             keys = [key.columns or () for key in parents.audited.keys(table)]
-            self._facts[table.name] = _Facts(
-                [*self._of_table(table)], kinds, {*map(words.squashed, table.columns)}, labels, checked, keys
-            )
+            self._facts[table.name] = _Facts([*self._of_table(table)], kinds, labels, checked, keys)
         return self._facts[table.name]
 
     def _of_table(self, table: Table) -> Iterator[Seen]:

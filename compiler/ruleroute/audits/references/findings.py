@@ -109,8 +109,7 @@ def _with_fix(parents: Parents, table: Table, guess: Guess, found: Observation) 
     if guess.has(Signal.REFUTED):
         return replace(found, rules=(), statements=[], advice="If it is one after all, most of its rows are wrong.")
     statements, advice = conversion(audited, table, key)
-    if advice and not audited.has_key(parent, key.parent_columns):
-        needed = f"{parent.name} needs a key on ({', '.join(key.parent_columns)}) first."
+    if advice and (needed := audited.key_needed(key)):
         return replace(found, statements=[], advice=f"{needed} {advice}")
     if advice:
         return replace(found, statements=statements, advice=advice)

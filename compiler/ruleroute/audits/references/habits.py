@@ -151,7 +151,7 @@ class Habits:
         if len(near) != 1 or near[0].table is table:
             return None
         fit = self._keys.fit(table, column, near[0])
-        return near[0] if fit and self._keys.can_join(table, fit.key) else None
+        return near[0] if fit and fit.can_join else None
 
     def _named(self, table: Table, column: str) -> Iterator[Parent]:
         parents = self._parents

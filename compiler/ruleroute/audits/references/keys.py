@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,12 +23,12 @@ class Fit(NamedTuple):
     key: ForeignKey
     # The parent's column that the column stands for.
     target: str
+    can_join: bool
 
 
 @dataclass(frozen=True)
 class Keys:
     parents: Parents
-    _columns: dict[TableName, dict[str, str]] = field(default_factory=dict)
 
     @cached_property
     def _referred(self) -> Counter[tuple[TableName, frozenset[str]]]:
@@ -42,7 +42,7 @@ class Keys:
             for name in ([target] if target else dict.fromkeys(self._targets(table, column, parent)))
             if (parent.table, name) != (table, column) and (fit := self._through(table, column, parent, name))
         ]
-        return next((fit for fit in fits if self.can_join(table, fit.key)), fits[0] if fits else None)
+        return next((fit for fit in fits if fit.can_join), fits[0] if fits else None)
 
     def _targets(self, table: Table, column: str, parent: Parent) -> Iterator[str]:
         parents = self.parents
@@ -75,21 +75,16 @@ class Keys:
             columns = tuple(column if name == target else self._partner(table, column, name) for name in key)
             is_whole = len(key) > 1 and target != parent.identifier and words.squashed(column) == words.squashed(target)
             if all(columns) and len({*columns}) == len(columns) and not is_whole:
-                return Fit(ForeignKey(columns, parent.name, key), target)
+                reference = ForeignKey(columns, parent.name, key)
+                return Fit(reference, target, self.can_join(table, reference))
         return None
 
     def _partner(self, table: Table, column: str, name: str) -> str:
         """The column for another part of the key: with the same start as this one, or else of that part's name."""
-        columns = self.columns(table)
+        columns = self.parents.columns(table)
         start = self.parents.audited.parts(table, column).stem
         wanted = ("".join(start[:end]) + words.squashed(name) for end in reversed(range(len(start) + 1)))
         return next((columns[one] for one in wanted if one in columns), "")
-
-    def columns(self, table: Table) -> dict[str, str]:
-        """By their squashed names."""
-        if table.name not in self._columns:
-            self._columns[table.name] = {words.squashed(name): name for name in table.columns}
-        return self._columns[table.name]
 
     def can_join(self, table: Table, key: ForeignKey) -> bool:
         audited = self.parents.audited
@@ -108,7 +103,7 @@ class Keys:
         if kind is wanted is ValueKind.INTEGER:
             if own.type != theirs.type:
                 yield Signal.OTHER_WIDTH
-        elif _spelling(own) != _spelling(theirs) and self.can_join(table, fit.key):
+        elif _spelling(own) != _spelling(theirs) and fit.can_join:
             yield Signal.OTHER_LENGTH if kind is ValueKind.TEXT and own.type == theirs.type else Signal.OTHER_TYPE
         label = parents.label(table, column)
         key_label = parents.label(parent.table, fit.target)

@@ -64,6 +64,7 @@ class Parents:
         self._written = {name for table in self.tables for name in words.spellings(table.name.name)}
         self._prefixes = self._common_prefixes()
         self._terms: dict[TableName, Terms] = {}
+        self._columns: dict[TableName, dict[str, str]] = {}
         names = [self.terms(table) for table in self.tables]
         self._names = {"".join(name) for name in names}
         self._names.update(filter(None, map(self._alias, self.tables)))
@@ -114,6 +115,12 @@ class Parents:
                 name = name[:-1]
             self._terms[table.name] = self.vocabulary.terms(name)
         return self._terms[table.name]
+
+    def columns(self, table: Table) -> dict[str, str]:
+        """By their squashed names."""
+        if table.name not in self._columns:
+            self._columns[table.name] = {words.squashed(name): name for name in table.columns}
+        return self._columns[table.name]
 
     def may_hold_key(self, table: Table, column: str) -> bool:
         """By its type: a number, a text or a UUID, or else one that a key of this schema has, such as bytes."""
@@ -169,7 +176,7 @@ class Parents:
 
     def _alias(self, table: Table) -> str | None:
         prefix = self.audited.column_prefix(table)
-        return prefix if prefix and f"{prefix}id" in map(words.squashed, table.columns) else None
+        return prefix if prefix and f"{prefix}id" in self.columns(table) else None
 
     def is_own(self, table: Table, column: str) -> bool:
         """Whether the name says that it identifies this table's rows, and no other's."""

@@ -140,7 +140,7 @@ class Roles:
         for places in _PLACES:
             for at in (at for at, word in enumerate(name) if word in places):
                 other = (*name[:at], places[1 - places.index(name[at])], *name[at + 1 :])
-                if self.columns.has(table, "".join(other)) and (linked := self._linked(table)):
+                if "".join(other) in self.parents.columns(table) and (linked := self._linked(table)):
                     return linked[places.index(name[at])]
         return None
 

@@ -44,7 +44,7 @@ class WholeKeys:
         return found
 
     def _keys(self, table: Table, single: Sequence[Guess]) -> Iterator[tuple[Parent, ForeignKey]]:
-        own = self.keys.columns(table)
+        own = self.parents.columns(table)
         parents = [parent for name in own for parent in self.index.wide_keys.get(name, table)]
         parents += (parent for _, parent in self.index.within(self.parents.terms(table), table))
         parents += (self.parents.all[guess.key.parent] for guess in single)

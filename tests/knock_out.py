@@ -1,6 +1,8 @@
 """Takes a schema's declared keys away, audits it, and scores the findings of medium and high confidence."""
 
 import random
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import ruleroute
@@ -43,6 +45,27 @@ def identity(schema, table, key):
 
 def references(schema):
     return {identity(schema, table, constraint.condition) for table, constraint in _constraints(schema, ForeignKey)}
+
+
+def declared_share(schema):
+    """Of the columns called just <another table>_id, the share with a foreign key. It uses nothing of the audit."""
+    tables = [table for table in schema.tables.values() if table.kind != "view"]
+    named = defaultdict(set)
+    for table in tables:
+        name = _letters(table.name.name)
+        for singular in (name, name.removesuffix("s"), name.removesuffix("es"), re.sub("ies$", "y", name)):
+            named[f"{singular}id"].add(table.name)
+    held = [
+        any(isinstance(c.condition, ForeignKey) and column in c.condition.columns for c in table.constraints)
+        for table in tables
+        for column in (() if table.parents else table.columns)
+        if table.name not in named.get(_letters(column), {table.name})
+    ]
+    return sum(held) / len(held) if len(held) >= 10 else 1
+
+
+def _letters(name):
+    return re.sub("[^a-z0-9]", "", name.lower())
 
 
 def quarters(schema):

@@ -20,10 +20,12 @@ from corpus import POSTGRES, load
 from ruleroute_postgres.server import throwaway_server
 from support import Database, Workspace
 
-HEADINGS = "declared precision recall F1 no-keys quarter quarter* high high*".split()
+HEADINGS = "declared precision recall F1 no-keys quarter quarter* high high* share".split()
 LEGEND = """F1, with its precision and recall: all foreign keys are gone. no-keys: the primary and unique keys too.
 quarter: the mean F1 with each quarter of them gone. high: the precision of that level, with all of them gone.
-*: what is proposed for the intact schema too does not count."""
+*: what is proposed for the intact schema too does not count.
+share: how many of its columns called <table>_id have a foreign key. A thorough schema has 0.8 or more."""
+THOROUGH = 0.8
 
 
 def show_misses(score):
@@ -42,7 +44,8 @@ def measured(project):
     quarter = statistics.mean(score.f1 for score in quarters)
     new = statistics.mean(replace(score, proposed=score.proposed - intact).f1 for score in quarters)
     highs = [knock_out.Score(declared, high).precision if high else 1 for high in (whole.high, whole.high - intact)]
-    return [len(declared), whole.precision, whole.recall, whole.f1, keyless.f1, quarter, new, *highs], whole
+    figures = [whole.precision, whole.recall, whole.f1, keyless.f1, quarter, new, *highs]
+    return [len(declared), *figures, knock_out.declared_share(project.schema)], whole
 
 
 def from_ddl(folder):
@@ -55,8 +58,10 @@ def from_ddl(folder):
             print(f"{dialect + '/' + path.stem:36} {row[0]:9}", *(f"{figure:9.3f}" for figure in row[1:]), flush=True)
             if "--misses" in sys.argv:
                 show_misses(whole)
-    for average in (statistics.mean, statistics.median) if rows else ():
-        print(f"{average.__name__:36}", *(f"{average(column):9.3f}" for column in zip(*rows, strict=True)))
+    for title, chosen in (("schemas", rows), ("thorough ones", [row for row in rows if row[-1] >= THOROUGH])):
+        for average in (statistics.mean, statistics.median) if chosen else ():
+            figures = (f"{average(column):9.3f}" for column in zip(*chosen, strict=True))
+            print(f"{f'{average.__name__} of {len(chosen)} {title}':36}", *figures)
 
 
 def with_rows(folder, scratch):

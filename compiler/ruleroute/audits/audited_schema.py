@@ -1,15 +1,17 @@
 """The schema under audit, and what every part of the audit asks of it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ruleroute.audits import words
+from ruleroute.audits.column_names import ColumnNames
+from ruleroute.audits.copies import Copies
 from ruleroute.audits.observations import route_of
-from ruleroute.engine.capabilities import HoldsConstraints
+from ruleroute.engine.capabilities import HoldsConstraints, Inspects
 from ruleroute.engine.dialect import Dialect
+from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import Repairs
 from ruleroute.engine.session import Session
 from ruleroute.model.conditions import (
@@ -46,7 +48,6 @@ class AuditedSchema:
     # Those that rules name as a source, and that are meant to take any row.
     sources: frozenset[TableName] = frozenset()
     _given: dict[tuple[str, str], tuple[TableName, str]] = field(default_factory=dict, init=False, repr=False)
-    _parts: dict[tuple[str, bool], words.Parts] = field(default_factory=dict, init=False, repr=False)
     _comparers: dict[TableName, Comparer] = field(default_factory=dict, init=False, repr=False)
 
     def hidden(self, table: Table) -> list[str]:
@@ -54,6 +55,14 @@ class AuditedSchema:
 
     def kind(self, table: Table, column: str) -> ValueKind:
         return self.engine.kind_of(table.columns[column], self.schema)
+
+    @cached_property
+    def _profiler(self) -> Profiler | None:
+        return self.session.profiler(self.schema) if isinstance(self.session, Inspects) else None
+
+    def estimate(self, table: TableName) -> int:
+        """Its rows, by the engine's statistics. DDL has none."""
+        return self._profiler.estimate(table) if self._profiler else 0
 
     def is_partition(self, table: Table) -> bool:
         return any(ancestor.kind == "partitioned" for ancestor in self.schema.ancestors(table))
@@ -175,62 +184,13 @@ class AuditedSchema:
     def key(self, columns: Sequence[str], *, primary: bool = False) -> Unique:
         return Unique(tuple(self.expression("{}", column) for column in columns), primary)
 
-    def original_of(self, table: Table) -> Table | None:
-        """The table that this is an archive or a backup of, as which it is meant to do without constraints."""
-        name = words.squashed(table.name.name).rstrip("0123456789")
-        while marks := [word for word in words.COPIES if name.endswith(word) or name.startswith(word)]:
-            mark = max(marks, key=len)
-            name = name.removesuffix(mark) if name.endswith(mark) else name.removeprefix(mark)
-            for other in self._by_name.get(name, ()):
-                if other is not table and len(other.columns.keys() & table.columns) >= 0.8 * len(other.columns) > 2:
-                    return other
-        return None
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.schema)
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Table]]:
-        tables: dict[str, list[Table]] = {}
-        for table in self.schema.tables.values():
-            for name in words.spellings(table.name.name):
-                tables.setdefault(name, []).append(table)
-        return tables
+    def column_names(self) -> ColumnNames:
+        return ColumnNames(self.schema)
 
     def parts(self, table: Table, column: str) -> words.Parts:
-        """Without the prefix that some schemas give every column of a table, as in o_custkey."""
-        is_prefixed = bool(self._prefixed) and table.name in self._prefixed
-        if (parts := self._parts.get((column, is_prefixed))) is None:
-            parts = self._parts[column, is_prefixed] = words.split(words.words(column)[is_prefixed:], self._markers)
-        return parts
-
-    def column_prefix(self, table: Table) -> str | None:
-        return words.words(next(iter(table.columns)))[0] if table.name in self._prefixed else None
-
-    @cached_property
-    def _prefixed(self) -> set[TableName]:
-        return {name for name, table in self.schema.tables.items() if _has_common_prefix(table)}
-
-    @cached_property
-    def _markers(self) -> frozenset[str]:
-        """With the words that this schema's own keys put after a table's name."""
-        learned: Counter[str] = Counter()
-        for table in self.schema.tables.values():
-            if len(table.primary_key) == 1 and table.columns[table.primary_key[0]].sequenced:
-                *name, last = words.words(table.primary_key[0]) or ("",)
-                learned[last] += "".join(name) in words.spellings(table.name.name)
-            for constraint in table.constraints:
-                if isinstance(key := constraint.condition, ForeignKey):
-                    parts = words.words(key.columns[-1])
-                    if len(parts) > 1 and "".join(parts[:-1]) in words.spellings(key.parent.name):
-                        learned[parts[-1]] += 1
-        return (
-            words.ID_MARKERS
-            | words.KEY_MARKERS
-            | {word for word, uses in learned.items() if uses > 1 and word != "name"}
-        )
-
-
-def _has_common_prefix(table: Table) -> bool:
-    names = [words.words(column) for column in table.columns]
-    if len(names) < 3 or any(len(name) < 2 for name in names):
-        return False
-    prefix, *others = {name[0] for name in names}
-    return not others and len(prefix) < 4 and words.words(table.name.name)[:1] != (prefix,)
+        return self.column_names.parts(table, column)

@@ -1,9 +1,11 @@
 """Foreign keys that leave out the tenant's column, so that one tenant's row can refer to another's."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.duplicates import actions_of, duplicates
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.audits.scanner import RowScanner
@@ -18,10 +20,19 @@ from ruleroute.model.schema import Constraint, Table
 
 # Staff act for any tenant, and a copy comes from anywhere.
 _ACROSS = frozenset({"by", "shared", "other", "linked", "related", "forked", "copied", "cloned", "upstream", "partner"})
+_MOST_FORGOTTEN = 10
 
 
 def crossings(audited: AuditedSchema) -> Iterator[Observation]:
     tenants = tenancies(audited)
+    found = [*_crossings(audited, tenants)]
+    counts = Counter(seen.decision for seen in found if seen.confidence != LOW)
+    for seen in found:
+        is_design = counts[seen.decision] > max(_MOST_FORGOTTEN, tenants[seen.table].included)
+        yield replace(seen, caveats=(Caveat.BY_DESIGN,)) if is_design else seen
+
+
+def _crossings(audited: AuditedSchema, tenants: Mapping[TableName, Tenancy]) -> Iterator[Observation]:
     for table in audited.tables:
         if table.name not in tenants:
             continue

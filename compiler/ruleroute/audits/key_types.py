@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.audits.widenings import ColumnName, Widenings
 from ruleroute.model.codes import Code
@@ -14,6 +15,10 @@ from ruleroute.model.schema import Column, Constraint, Table
 _COST = "Changing a type can rewrite the table, and blocks it meanwhile. Views on the column must be made anew."
 # A longer change is not repeated in every finding that it ends.
 _MOST_REPEATED = 12
+# Keys are used up faster than rows come, and widening a large table takes planning.
+_HEADROOM = 1000
+# Any table may come to have so many rows.
+_SMALL = 100
 
 
 def differing_types(audited: AuditedSchema) -> Iterator[Observation]:
@@ -59,7 +64,15 @@ def _difference(audited: AuditedSchema, table: Table, constraint: Constraint, pa
         evidence=f"{said}, whose keys can outgrow it",
         confidence=HIGH if is_counting else MEDIUM,
         decision=str(key.parent),
+        caveats=() if _is_near_limit(audited, key, pairs) else (Caveat.FAR_OFF,),
     )
+
+
+def _is_near_limit(audited: AuditedSchema, key: ForeignKey, pairs: list[list[Column]]) -> bool:
+    """Without a database to tell the parent's size, only a smallint is."""
+    sizes = (audited.engine.lexicon.column_type(own).bits for own, _ in pairs)
+    rows = max(audited.estimate(key.parent), _SMALL)
+    return any(bits and rows * _HEADROOM >= 2 ** (bits - 1) for bits in sizes)
 
 
 def conversion(audited: AuditedSchema, table: Table, key: ForeignKey) -> tuple[list[str], str]:

@@ -1,11 +1,12 @@
 """Tables without a primary key, and the key that each could have."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ruleroute.audits import words
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.audits.references.parents import Parents
 from ruleroute.model.codes import Code
@@ -91,13 +92,14 @@ def _with_partition_key(table: Table, columns: Sequence[str]) -> tuple[str, ...]
 def keyless(audited: AuditedSchema, table: Table, candidate: CandidateKey) -> Observation:
     key, reason, proven = candidate
     confidence = HIGH if proven else MEDIUM
-    if audited.original_of(table) or audited.is_identified_by(table, key):
+    if audited.copies.original_of(table) or audited.is_identified_by(table, key):
         confidence = LOW
-    has_some_key = any(isinstance(constraint.condition, Unique) for constraint in table.constraints)
-    minor = words.does_without(table.name.name) or (not key and (has_some_key or len(table.columns) == 1))
+    caveats = tuple(_caveats(audited, table, key))
     if key:
         said = f"({', '.join(key)}) {reason}"
-        return replace(proposal(Code.NO_KEY, table.name, audited.key(key, primary=True), said, confidence), minor=minor)
+        return replace(
+            proposal(Code.NO_KEY, table.name, audited.key(key, primary=True), said, confidence), caveats=caveats
+        )
     return Observation(
         Code.NO_KEY,
         table.name,
@@ -105,5 +107,17 @@ def keyless(audited: AuditedSchema, table: Table, candidate: CandidateKey) -> Ob
         reason or "nothing keeps a row from being stored twice",
         confidence=confidence,
         advice="Choose the columns that identify a row, or add an identity column.",
-        minor=minor,
+        caveats=caveats,
     )
+
+
+def _caveats(audited: AuditedSchema, table: Table, key: Sequence[str]) -> Iterator[Caveat]:
+    ids = {name for name in table.columns if audited.parts(table, name).marker in words.ID_MARKERS}
+    ids.update(*(reference.columns for reference in audited.referring(table)))
+    is_link = len(ids) > 1 and len(table.columns) - len(ids) <= 1
+    if (words.is_log if is_link else words.does_without)(table.name.name):
+        yield Caveat.WORKING
+    if any(isinstance(constraint.condition, Unique) for constraint in table.constraints):
+        yield Caveat.HAS_KEY
+    elif not (key or is_link):
+        yield Caveat.NO_KEY_IN_SIGHT

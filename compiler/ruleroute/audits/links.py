@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ruleroute.audits import words
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.scanner import RowScanner
@@ -21,11 +22,12 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Fo
     """`references` has the foreign key of each column that has one, declared or guessed."""
     audited = parents.audited
     own = table.primary_key
-    if len(own) != 1 or own[0] in references or table.kind == "partitioned" or audited.original_of(table):
+    if len(own) != 1 or own[0] in references or table.kind == "partitioned" or audited.copies.original_of(table):
         return
     pair = [name for name in table.columns if name not in own and not _is_bookkeeping(parents, table, name)]
     if len(pair) > 2:
-        pair = [name for name in pair if name not in parents.scopes]
+        # A pair may come once for each type, though most tables have one.
+        pair = [name for name in pair if name not in parents.scopes or words.says(name, words.CATEGORIES)]
     if len(pair) != 2 or not all(name in references and references[name].parent in parents.all for name in pair):
         return
     keys = [c for c in table.constraints if isinstance(c.condition, Unique | Exclusion)]
@@ -49,7 +51,8 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Fo
     if words.is_log(table.name.name) or (has_time and rest and not rest <= words.BONDS):
         confidence = LOW
         said += ", unless each row is an event"
-    yield proposal(Code.LINK_WITHOUT_KEY, table.name, audited.key(pair), said, confidence)
+    caveats = (Caveat.WORKING,) if words.does_without(table.name.name) and not is_named else ()
+    yield replace(proposal(Code.LINK_WITHOUT_KEY, table.name, audited.key(pair), said, confidence), caveats=caveats)
 
 
 def _is_bookkeeping(parents: Parents, table: Table, column: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.observations import LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.migrations.plan.existing import depends_on_nulls
 from ruleroute.model.codes import Code
@@ -42,6 +43,7 @@ def nullable_keys(audited: AuditedSchema, table: Table) -> Iterator[Observation]
             seen = replace(
                 seen,
                 confidence=MEDIUM,
+                caveats=(Caveat.ALWAYS_FILLED,),
                 rules=(TableConstraint(table.name, stricter),),
                 statements=audited.repairs.add(replace(addition, name=name)),
                 advice=f"The rows without {lax[0]} look like one scope of their own. This key covers just those.",

@@ -53,8 +53,8 @@ class Observation:
     # What its findings in several tables have in common, if they are one decision and their columns do not show that.
     decision: str | None = None
     partitions: tuple[TableName, ...] = ()
-    # It may well be left so on purpose, or is too doubtful to come first.
-    minor: bool = False
+    # Why it may be better left as it is.
+    caveats: tuple[str, ...] = ()
     # Of a guess that is scored.
     score: float | None = None
     signals: tuple[Evidence, ...] = ()

@@ -96,7 +96,7 @@ class Patterns:
         table = self.profile.table
         if is_keyless(audited, table):
             yield keyless(audited, table, self.key)
-        if not audited.original_of(table):
+        if not audited.copies.original_of(table):
             for found in (self._nulls(), self._keys(), self._tests(), self._value_sets()):
                 yield from found
 

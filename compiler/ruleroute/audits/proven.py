@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.observations import LOW, MEDIUM, Observation, TableConstraint, called
 from ruleroute.model.codes import Code, LintCode
-from ruleroute.model.conditions import Predicate
+from ruleroute.model.conditions import ForeignKey, Predicate
 from ruleroute.model.expression import Expression, Op, SqlError
 from ruleroute.model.schema import Constraint, Table
 from ruleroute.proofs.constraints import Constraints
@@ -46,6 +47,8 @@ def proven(
 
 def _observed(audited: AuditedSchema, table: Table, constraint: Constraint, fault: Fault) -> Observation:
     seen = Observation(_CODES[fault.code], table.name, constraint, fault.message, statements=[], advice=fault.remedy)
+    if isinstance(key := constraint.condition, ForeignKey) and fault.code is LintCode.ACTION_REFUSED:
+        return replace(seen, decision=str(key.parent))  # they all keep its rows from being deleted
     if fault.code is not LintCode.REDUNDANT:
         return seen
     if not isinstance(constraint.condition, Predicate):  # its index may be wanted
@@ -53,7 +56,8 @@ def _observed(audited: AuditedSchema, table: Table, constraint: Constraint, faul
     # The fix of a CHECK that reads the clock or a table drops it, and then it stands for no other.
     if any(routed.reads.behaviour.clock or routed.reads.behaviour.hidden_reads for routed in fault.rules):
         return replace(seen, confidence=LOW)
-    return replace(seen, confidence=MEDIUM, minor=True, statements=audited.repairs.drop(table.name, constraint))
+    statements = audited.repairs.drop(table.name, constraint)
+    return replace(seen, confidence=MEDIUM, caveats=(Caveat.HARMLESS,), statements=statements)
 
 
 def _never_false(audited: AuditedSchema, table: Table, constraints: Constraints, fault: Fault) -> Observation:

@@ -78,7 +78,7 @@ class RowScanner:
         return replace(
             proposed,
             code=Code.NEAR_MISS,
-            minor=False,
+            caveats=(),
             advice="Correct those rows first.",
             violations=violations,
             violations_sql=f"{self.profiler.offenders_sql(addition)};",

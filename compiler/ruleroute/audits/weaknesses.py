@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.crossings import crossings
 from ruleroute.audits.duplicates import duplicates, resting_keys
 from ruleroute.audits.key_types import differing_types
@@ -62,6 +63,7 @@ def _unsteady_checks(audited: AuditedSchema) -> Iterator[Observation]:
             statements=audited.repairs.drop(name, constraint),
             advice="As a rule it is checked at each load. Drop the CHECK once that is in place.",
             decision=function,
+            caveats=(Caveat.KNOWN_RISK,),
         )
 
 
@@ -90,7 +92,9 @@ def _switched_off(audited: AuditedSchema, table: Table, constraint: Constraint) 
         )
     elif not constraint.validated:
         said = f"{name} holds for new rows, but older ones may break it"
-        yield replace(found, evidence=said, statements=repairs.enforce(table.name, constraint), decision=EVERYWHERE)
+        caveats = (Caveat.OLD_ROWS,) if isinstance(constraint.condition, Predicate) else ()
+        statements = repairs.enforce(table.name, constraint)
+        yield replace(found, evidence=said, statements=statements, decision=EVERYWHERE, caveats=caveats)
     if constraint.enforced and (unchecked := table.bypassed.get(constraint.name or "")):
         # A new key has new triggers. To enable all of a table's would also wake those that are off on purpose.
         yield replace(

@@ -20,7 +20,8 @@ ANYTHING = _set("object entity")
 FOREIGN_SYSTEMS = _set(
     """external ext remote legacy foreign upstream third partner imported provider stripe paypal braintree google
     github gitlab facebook twitter slack salesforce hubspot shopify zendesk jira aws azure apple okta ldap saml sso
-    crm erp"""
+    crm erp discord telegram whatsapp gmail microsoft bitbucket gitea gcp twilio sendgrid mailchimp intercom xero
+    quickbooks plaid youtube spotify bot unix oauth oidc"""
 )
 TECHNICAL_PREFIXES = _set("t tb tbl tab table dim d fact f lkp lu ref m mst")
 TECHNICAL_SUFFIXES = _set("t tb tbl tab table dim lkp lu mst")
@@ -38,10 +39,10 @@ PREPOSITIONS = _set("in on at of for")
 # With such a column, a table may have several rows for one id.
 VERSIONED = _set("version revision rev valid effective")
 ORDINALS = _set("line item seq sequence position ordinal revision version")
-OWN_TABLE = _set("parent")
+OWN_TABLE = _set("parent super")
 OWN_TABLE_PERHAPS = _set(
     """previous prev next predecessor successor root ancestor replyto inreplyto duplicateof mergedinto replaced
-    replaces superseded supersedes original master"""
+    replaces superseded supersedes original master duplicate inresponseto sameas inverse"""
 )
 # As in alias_of and merged_into.
 OF_ANOTHER = _set("of from into")
@@ -50,11 +51,14 @@ STAFF_ROLES = SUPERIORS | _set("rep representative agent clerk")
 PERSON_ROLES = _set(
     """author owner creator editor assignee approver reviewer reporter sender recipient receiver uploader inviter
     invitee publisher curator teacher operator moderator modifier updater submitter requester follower admin actor
-    by"""
+    by responsible sponsor student patron patient accountant applicant participant host guest contact user"""
 )
+# What is kept in a table of files, and the names of such tables, likeliest first.
+PICTURES = _set("avatar icon logo thumbnail thumb banner cover image img picture photo background favicon file pdf")
+FILES = (*"image media medium asset file attachment upload photo picture blob document".split(),)
 # The tables that such roles stand for, likeliest first.
 STAFF = ("employee", "emp", "staff", "user", "person")
-PEOPLE = (*"user person employee emp staff member account editor participant identity principal".split(),)
+PEOPLE = (*"user usr person employee emp staff member account editor participant identity principal".split(),)
 # What a table of people has a column for.
 OF_PEOPLE = _set("password email username login firstname lastname surname fullname nickname")
 # In the name of a table that links others.
@@ -63,12 +67,18 @@ LINKING = _set("l x to has and link lnk map mapping rel relation xref join assoc
 BONDS = _set("member membership assignment subscription follow follower favorite favourite like tagging watcher")
 COPIES = _set("archive archived history hist old backup bak copy tmp temp audit log snapshot staging stg")
 # Tables whose rows outlive those that they tell of.
-GONE = _set("deleted removed erased purged tombstone")
+GONE = _set("del deleted removed erased purged retired unregistered tombstone")
 LOGS = COPIES | GONE | _set("redirect changelog databasechangelog auditlog trail cache")
 RECORDS = _set("event version stat statistic metric queue trend usage activity")
 # Tables of work in progress, of what is computed again at will, or of a tool's own books.
-WORKING = _set("job execution pending daily aggregated idx migration schemaversion lock del deletion hi hst")
+WORKING = _set(
+    """job task run execution pending outbox checkpoint session lease lock daily aggregated aggregation summary rollup
+    counter result cached derived materialized lookup index idx change sent view download export logging migration
+    schemaversion legacy deprecated deletion hi hst"""
+)
 COUNTERS = _set("version revision rev generation sequence seq position rank order index step round")
+TIMES = _set("at date time timestamp datetime")
+FLAGS = _set("is has can allow enable use show nb num max min")
 AMOUNTS = _set(
     """amount amt price cost total subtotal quantity qty count fee tax weight height width length size duration age
     salary rate percent percentage stock volume distance bytes seconds minutes hours days capacity"""
@@ -85,6 +95,10 @@ LATE = _set(
 _NOT_IDS = _set(
     """grid paid void acid laid said maid raid uuid guid valid invalid unpaid prepaid repaid hybrid liquid solid rapid
     fluid android monkey turkey casino"""
+)
+_THINGS = _set(
+    """tree fee worker server folder cluster container order number filter layer trigger parameter header color
+    counter transfer identifier handler browser error sensor connector monitor generator runner chapter banner cover"""
 )
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "media": "medium", "criteria": "criterion"}
 _PLURALS = (
@@ -157,7 +171,7 @@ def is_log(table: str) -> bool:
 
 def does_without(table: str) -> bool:
     """Whether a table of that name often has no keys on purpose."""
-    is_glued = re.search("history|logentr|logmess", squashed(table))
+    is_glued = re.search("history|logentr|logmess|auditing", squashed(table))
     return bool(is_glued) or is_log(table) or any(not singulars(word).isdisjoint(WORKING) for word in words(table))
 
 
@@ -168,7 +182,11 @@ def is_stamp(column: str) -> bool:
 
 def is_agent(stem: tuple[str, ...]) -> bool:
     """As in buyer or auditor, but also in folder."""
-    return stem[-1].endswith(("er", "or", "ee")) and stem[-1] not in COUNTERS | QUALIFIERS | CATEGORIES
+    return (
+        stem[-1].endswith(("er", "or", "ee"))
+        and stem[-1] not in _THINGS
+        and stem[-1] not in COUNTERS | QUALIFIERS | CATEGORIES
+    )
 
 
 class Parts(NamedTuple):

@@ -39,8 +39,10 @@ class AuditFinding:
     constraint: str | None
     rule: str | None
     evidence: str
-    # It may well be left so on purpose, or is too doubtful to come first.
+    # It has a caveat or low confidence, and does not come first.
     minor: bool
+    # Why it may be better left as it is.
+    caveats: tuple[str, ...]
     # Of a guessed reference: the chance that it is right, and what that rests on.
     score: float | None
     signals: tuple[Evidence, ...]

@@ -15,6 +15,8 @@ from ruleroute.output.run_format import shown_values
 from ruleroute.output.terminal import counted, first_few, show, text
 
 _FIRST = 10
+# An audit of fewer has room for what is minor.
+_FEW_TABLES = 10
 _MOST_REASONS = 5
 _MOST_TABLES = 4
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
@@ -28,12 +30,13 @@ def show_audit(audit: Audit, *, in_full: bool, with_low: bool, with_minor: bool,
     levels = (False, True) if with_low else (False,)
     entries = [members[is_low, g.name] for is_low in levels for g in audit.groups if (is_low, g.name) in members]
     pressing = [findings for findings in entries if not all(finding.minor for finding in findings)]
-    first = entries if in_full else (entries if with_minor or not pressing else pressing)[:_FIRST]
+    first = entries if in_full else (entries if with_minor or audit.tables < _FEW_TABLES else pressing)[:_FIRST]
     lines: list[Text] = []
     for number, findings in enumerate(first, 1):
         lines += (*_entry(number, findings, in_full=in_full), Text())
     if rest := Counter(findings[0].code for findings in entries) - Counter(findings[0].code for findings in first):
-        lines.append(text(f"{rest.total():,} more, which --code CODE shows:", "bold"))
+        heading = f"{rest.total():,} more" if first else f"Nothing pressing. {rest.total():,} minor"
+        lines.append(text(f"{heading}, which --code CODE shows:", "bold"))
         lines += (text(f"{count:6,}  {Code(code).summary} [{code}]") for code, count in rest.items())
         lines.append(Text())
     left_out = len(audit.findings) - sum(map(len, first))
@@ -55,11 +58,13 @@ def _entry(number: int, findings: Sequence[AuditFinding], *, in_full: bool) -> I
     tables = [*dict.fromkeys(finding.table for finding in findings)]
     size = f": {counted(len(tables), 'table')}" if len(tables) > 1 else ""
     yield Text.assemble((f"{number}. {code.summary}", f"bold {_COLOURS[code.level]}"), (f" [{code}]{size}", "dim"))
-    shown = findings if in_full else [min(findings, key=lambda finding: (not finding.fix.sql, finding.minor))]
+    shown = findings if in_full else [min(findings, key=lambda finding: (finding.minor, not finding.fix.sql))]
     for finding in shown:
         yield Text.assemble(
             f"  {finding.confidence:8}", text(subject_of(finding), "bold"), text(f": {finding.evidence}")
         )
+        if finding.caveats:
+            yield _detail("minor", "; ".join(finding.caveats))
         yield from (_detail("row", shown_values(row)) for row in finding.examples)
     others = [_short(finding, shown[0]) for finding in findings if not in_full and finding is not shown[0]]
     if others:

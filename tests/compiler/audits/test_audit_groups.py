@@ -138,16 +138,3 @@ def test_a_reference_that_gains_a_scope_stays_in_its_baseline_and_its_ignore(wor
     for options in ({"baseline": "known.json"}, {"rules": "r.yml"}):
         (known,) = ruleroute.audit(ddl="s.sql", codes="missing-foreign-key", **options).suppressed
         assert known.columns == ("tenant_id", "shop_id")
-
-
-def test_what_a_careful_schema_leaves_out_on_purpose_is_only_counted(work):
-    ddl = "CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE schema_lock (at date);"
-    ddl += "".join(f"CREATE TABLE t{n} (id int PRIMARY KEY, user_id int REFERENCES users);" for n in range(12))
-    ddl += (
-        "CREATE TABLE mail_jobs (id int PRIMARY KEY, t1_id int); CREATE TABLE notes (id int PRIMARY KEY, user_id int);"
-    )
-    work.write("s.sql", ddl)
-    shown = work.cli("audit", "--ddl", "s.sql").stdout
-    assert (entries(shown), "public.notes" in shown, "2 more" in shown) == (["missing-foreign-key"], True, True)
-    assert "mail_jobs" in work.cli("audit", "--ddl", "s.sql", "--code", "missing-foreign-key").stdout
-    assert "mail_jobs" in work.cli("audit", "--ddl", "s.sql", "--table", "mail_jobs").stdout

@@ -33,7 +33,7 @@ def test_references_by_name(work, name):
 
 
 def test_an_index_tips_the_balance_live_and_in_ddl(db, work):
-    ddl = "CREATE TABLE travel_visa (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, visa_id int);"
+    ddl = "CREATE TABLE short_stay_visa (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY, visa_id int);"
     for more, confidence in (("", "low"), ("CREATE INDEX i ON t (visa_id);", "medium"), ("DROP INDEX i;", "low")):
         db.run(more or ddl)
         for source in ({"db": db.url}, {"ddl": work.write("schema.sql", ddl := ddl + more)}):
@@ -206,3 +206,26 @@ def test_rows_make_no_reference_of_a_counter_or_a_polymorphic_pair(db):
         CREATE TABLE photos AS SELECT g AS id, 'User' AS owner_type, 1 + g % 20 AS owner_id, 1 + g % 20 AS version
         FROM generate_series(1, 200) g""")
     assert guessed(ruleroute.audit(db=db.url, data=True)) == {}
+
+
+def test_a_parent_with_heirs_is_no_sure_one(work):
+    ddl = "CREATE TABLE deeds (id int PRIMARY KEY); CREATE TABLE todo (id int PRIMARY KEY, deed_id int);"
+    assert guessed(ruleroute.audit(ddl=work.write("s.sql", ddl)))["todo.deed_id deeds"].confidence == "high"
+    audit = ruleroute.audit(ddl=work.write("s.sql", f"{ddl} CREATE TABLE chores () INHERITS (deeds);"), tables="todo")
+    (finding,) = audit.findings
+    assert (finding.confidence != "high", "would not see their rows" in finding.evidence) == (True, True)
+
+
+def test_a_comment_outweighs_a_name(work):
+    ddl = """CREATE TABLE party (party_id int PRIMARY KEY);
+        CREATE TABLE clerk (party_id int PRIMARY KEY REFERENCES party);
+        CREATE TABLE desk (id int PRIMARY KEY, party_id int);
+        COMMENT ON COLUMN desk.party_id IS 'Foreign key to clerk.party_id';"""
+    assert [*guessed(ruleroute.audit(ddl=work.write("s.sql", ddl)))] == ["desk.party_id clerk"]
+
+
+def test_a_text_id_with_a_role_or_in_another_systems_table_is_no_mistyped_reference(work):
+    ddl = """CREATE TABLE teams (id int PRIMARY KEY); CREATE TABLE slack_hooks (id int PRIMARY KEY, team_id text);
+        CREATE TABLE games (id int PRIMARY KEY, league_team_id text);
+        CREATE TABLE kits (id int PRIMARY KEY, team_id text);"""
+    assert [*guessed(ruleroute.audit(ddl=work.write("s.sql", ddl)))] == ["kits.team_id teams"]

@@ -29,7 +29,8 @@ _FAR = (Signal.ENDS_MODULE_NAME, Signal.ENDS_NAME)
 _UNMARKED = (Signal.BARE, Signal.BARE_TEXT, Signal.OTHER_MARKER, Signal.ITSELF)
 # The doubts that a signal settles. What a name lacks says nothing once there is better evidence than the name.
 _EXPLAINS = {
-    Signal.HABIT: (*_UNMARKED, Signal.PLURAL, Signal.OTHER_MODULE),
+    Signal.UNCLAIMED_OWNER: (Signal.SAME_COLUMN,),
+    Signal.HABIT: (*_UNMARKED, Signal.OWN_KEY_BY_HALVES, Signal.PLURAL, Signal.OTHER_MODULE),
     Signal.JOINED: (
         *_UNMARKED,
         Signal.PLURAL,
@@ -39,8 +40,10 @@ _EXPLAINS = {
         Signal.FOREIGN_SYSTEM,
     ),
     Signal.COMMENTED: _UNMARKED,
+    Signal.RARE_KEY: _UNMARKED,
     Signal.NAMED: (Signal.OWN_UNIQUE,),
     Signal.PERSON: (Signal.OTHER_MARKER,),
+    Signal.OTHER_ROW: (Signal.ITSELF,),
     Signal.TELLS_KIND: (Signal.FARTHER, Signal.OTHER_START, Signal.LESSER_NAME, Signal.OTHER_MODULE),
     Signal.KEY_OF_OWNER: (Signal.EXTENSION_PARENT, Signal.OTHER_SCHEMA),
     Signal.ENDS_MODULE_NAME: (Signal.OTHER_MODULE,),
@@ -69,11 +72,17 @@ class Candidates:
             table, {p: like for p, like in named.items() if p.table is not table or not is_own_name}
         )
         common = [*self.columns.signals(table, column)] if fits else []
+        commented = [parent for parent in fits if Seen(Signal.COMMENTED) in suggested[parent]]
         for parent, fit in fits.items():
             signals = (*likeness[parent].signals, *self.keys.signals(table, column, parent, fit))
             seen = [*suggested[parent], *map(Seen, signals)]
             if not (pointers := [one for one in seen if one.signal in POINTING]):
                 continue
+            if table.columns[column].sequenced and Signal.NAMED not in signals:
+                continue
+            # A comment's "order line" is read as far as order.
+            if commented and all(parent.terms[: len(other.terms)] != other.terms for other in commented):
+                seen.append(Seen(Signal.COMMENTED_ELSEWHERE))
             seen = self._discounted(table, column, seen, pointers)
             seen += self._together({one.signal for one in seen}, table, column, parent)
             if likeness[parent].signals:
@@ -85,6 +94,8 @@ class Candidates:
             seen += self.standing.of_parent(table, parent)
             if self.habits.diligence and not self._is_plain(table, column, pointers, seen):
                 seen.append(Seen(Signal.WELL_KEPT, self.habits.diligence))
+            if self.keys.is_named_for_key(table, column, parent, fit):
+                seen.append(Seen(Signal.RARE_KEY))
             explained = {signal for one in seen for signal in _EXPLAINS.get(one.signal, ())}
             seen += common
             seen = [one for one in seen if one.signal not in explained]
@@ -128,9 +139,9 @@ class Candidates:
         own = self.parents.terms(table)
         marker = self.parents.audited.parts(table, column).marker
         yield from self.index.by_name(stem, own, table)
-        if len(stem) > 1 and (stem[-1] in words.IDENTIFIERS or without_number(stem) != stem):
+        if len(stem) > 1 and (stem[-1] in self.index.key_words or without_number(stem) != stem):
             yield from self.index.by_name(stem[:-1], own, table)
-        for at in range(len(stem) if marker else 1):
+        for at in range(len(stem) if marker or stem[-1] not in words.IDENTIFIERS else 1):
             yield from self.index.keys.get("".join(stem[at:]) + marker, table)
 
     def _rivalry(self, table: Table, named: Mapping[Parent, Likeness]) -> dict[Parent, list[Seen]]:
@@ -155,6 +166,10 @@ class Candidates:
         parents = self.parents
         if Signal.ENDS_MODULE_NAME in signals:
             yield Seen(Signal.MODULAR, parents.modular)
+            if parents.stem(table, column)[1 - len(parent.terms) :] == parent.terms[1:]:
+                yield Seen(Signal.NAMED_IN_MODULE)
+        if {Signal.NAMED, Signal.SECOND_KEY} <= signals:
+            yield Seen(Signal.NAMED_FOR_NAME)
         children = self.habits.children[parent.name]
         if children > 4 and signals & {Signal.AGENT, Signal.PERSON, Signal.BY_PERSON}:
             yield Seen(Signal.MAIN_PEOPLE)
@@ -178,7 +193,8 @@ class Candidates:
         if self.habits.generates_ids and not (key.sequenced or key.default):
             yield Seen(Signal.NOT_GENERATED)
         # A table that has such a column itself only links to the one that is meant.
-        if column in parent.table.columns and column != fit.target:
+        is_role = self.parents.stem(table, column)[-len(parent.terms) :] == parent.terms
+        if column in parent.table.columns and column != fit.target and not is_role:
             yield Seen(Signal.SAME_COLUMN)
         root = self.parents.all.get(self.habits.references[parent.name].get(fit.target, table.name))
         if (

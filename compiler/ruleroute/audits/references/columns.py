@@ -1,5 +1,6 @@
 """What speaks for a column being a reference at all, whatever its parent."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,9 @@ from ruleroute.audits.references.signals import Seen, Signal
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Table
+
+# A negative number or an empty text. 0 is a key often enough.
+_NONE = re.compile(r"\(*(?:'?(-\d+)|N?''(?!'))")
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,12 @@ class Columns:
             yield Seen(Signal.INDEXED)
         elif habits.are_many and habits.has_keys and not any(column in key for key in facts.keys):
             yield Seen(Signal.NOT_INDEXED)
-        if known.default and not known.default.upper().strip("(").startswith("NULL"):
+        if known.sequenced:
+            yield Seen(Signal.SEQUENCED)
+        elif known.default and not known.default.upper().strip("(").startswith("NULL"):
             yield Seen(Signal.DEFAULTED)
+            if none := _NONE.match(known.default):
+                yield Seen(Signal.STANDS_FOR_NONE, detail=none[1] or "''")
         if any(column in above.columns for above in audited.schema.ancestors(table)):
             yield Seen(Signal.INHERITED)
         if column in facts.checked:
@@ -68,6 +76,8 @@ class Columns:
                 yield Seen(Signal.BARE_TEXT if parents.audited.kind(table, column) is ValueKind.TEXT else Signal.BARE)
             if written and len(written[-1]) > 3 and written[-1].endswith("s") and not stem[-1].endswith("s"):
                 yield Seen(Signal.PLURAL)
+            if len(stem) > 1 and (stem[0] in words.FLAGS or stem[:2] == ("sort", "order")):
+                yield Seen(Signal.FLAG)
             for signal, vocabulary in _BARE_WORDS:
                 if stem and stem[-1] in vocabulary:
                     yield Seen(signal)
@@ -95,7 +105,7 @@ class Columns:
             )
             if not (is_key and parents.ends_a_name(parents.stem(table, other))):
                 return other
-        if "".join(stem) in words.ANYTHING and not parents.named(stem):
+        if "".join(stem) in words.ANYTHING and not parents.named(stem) and "subjectid" not in self._of(table).labels:
             return next((other for others in kinds.values() for other in others), None)
         return None
 
@@ -117,14 +127,21 @@ class Columns:
         audited = self.parents.audited
         habits = self.habits
         yield Seen(Signal.ANY)
-        if original := audited.original_of(table):
-            yield Seen(Signal.IN_COPY, detail=str(original.name))
-        elif not words.LOGS.isdisjoint({*self.parents.terms(table)} - {"redirect"}):
-            yield Seen(Signal.IN_LOG)
-        elif self.parents.terms(table)[-1] in words.RECORDS:
-            yield Seen(Signal.IN_RECORD)
+        if not habits.held[table.name]:  # a log that has foreign keys does not do without them
+            yield from self._of_log(table)
+        if not words.FOREIGN_SYSTEMS.isdisjoint(self.parents.terms(table)):
+            yield Seen(Signal.IN_FOREIGN_TABLE)
         if not audited.keys(table) and habits.has_keys:
             yield Seen(Signal.IN_KEYLESS)
 
+    def _of_log(self, table: Table) -> Iterator[Seen]:
+        terms = self.parents.terms(table)
+        if original := self.parents.audited.copies.original_of(table):
+            yield Seen(Signal.IN_COPY, detail=str(original.name))
+        elif not words.LOGS.isdisjoint({*terms} - {"redirect"} - self.habits.subjects):
+            yield Seen(Signal.IN_LOG)
+        elif terms[-1] in words.RECORDS:
+            yield Seen(Signal.IN_RECORD)
 
-_BARE_WORDS = ((Signal.AMOUNT, words.AMOUNTS), (Signal.COUNTER, words.COUNTERS))
+
+_BARE_WORDS = ((Signal.AMOUNT, words.AMOUNTS), (Signal.COUNTER, words.COUNTERS), (Signal.TIME, words.TIMES))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from ruleroute.audits import words
 from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.key_types import conversion
-from ruleroute.audits.observations import HIGH, MEDIUM, Observation, proposal
+from ruleroute.audits.observations import LOW, MEDIUM, Observation, proposal
 from ruleroute.audits.references.guesser import Guesser, Guesses
-from ruleroute.audits.references.guesses import POSSIBLE, SURE, Guess
+from ruleroute.audits.references.guesses import POSSIBLE, Guess
 from ruleroute.audits.references.parents import Parents
 from ruleroute.audits.references.signals import Signal
 from ruleroute.model.audit_results import Evidence
@@ -66,7 +66,7 @@ def observed(guesser: Guesser, table: Table, best: Guess, guesses: Sequence[Gues
     cons = "; ".join(one.text for one in evidence if one.weight < 0)
     said = "; ".join(one.text for one in told) + (f". But {cons}" if cons else "")
     found = proposal(Code.MISSING_FOREIGN_KEY, table.name, best.key, said, best.confidence)
-    found = replace(found, score=round(best.score, 3), signals=evidence, minor=_is_minor(guesser, table, best))
+    found = replace(found, score=round(best.score, 3), signals=evidence, caveats=guesser.purposes.caveats(table, best))
     found = _with_fix(parents, table, best, found)
     if best.can_join:
         return found
@@ -74,32 +74,18 @@ def observed(guesser: Guesser, table: Table, best: Guess, guesses: Sequence[Gues
     own = table.columns[best.key.columns[-1]]
     theirs = audited.schema.tables[best.key.parent].columns[best.key.parent_columns[-1]]
     is_shown = best.has(Signal.ALL_MATCH, Signal.JOINED)
+    confidence = found.confidence
+    if not is_shown:
+        is_plain = best.has(Signal.NAMED) and not best.has(Signal.IN_FOREIGN_TABLE, Signal.FOREIGN_SYSTEM)
+        confidence = MEDIUM if is_plain and confidence != LOW else LOW
     # It is not proposed, since no check could compare the two as they are.
     return replace(
         found,
         code=Code.WRONG_TYPE,
         evidence=f"{own.name} is {own.storage}, and that key is {theirs.storage}, though {said}",
-        confidence=MEDIUM if found.confidence == HIGH and not is_shown else found.confidence,
+        confidence=confidence,
         proposed=False,
     )
-
-
-def _is_minor(guesser: Guesser, table: Table, guess: Guess) -> bool:
-    """Where a schema declares its references, what it leaves out is mostly left out on purpose."""
-    if words.does_without(table.name.name) and guesser.habits.are_many:
-        return True
-    if not guesser.habits.declares or guess.has(Signal.ALL_MATCH, Signal.FEW_ORPHANS, Signal.JOINED):
-        return False
-    # A library's tables, which come as they are.
-    module = guesser.parents.terms(table)[0]
-    is_own = guesser.parents.all[guess.key.parent].terms[0] == module
-    if is_own and module in guesser.habits.keyless_modules:
-        return True
-    # What forgot its key may have forgotten its index too. And a column that is everywhere is worth one entry.
-    is_plain = guess.has(Signal.NAMED) and guess.has(Signal.HABIT, Signal.HABIT_OF_NONE)
-    if is_plain and guess.doubts <= {Signal.NOT_INDEXED, Signal.HABIT_OF_NONE}:
-        return False
-    return guess.score < SURE or bool(guess.doubts)
 
 
 def _with_fix(parents: Parents, table: Table, guess: Guess, found: Observation) -> Observation:

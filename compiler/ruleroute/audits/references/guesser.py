@@ -14,6 +14,7 @@ from ruleroute.audits.references.index import Index
 from ruleroute.audits.references.joined import Joined
 from ruleroute.audits.references.keys import Keys
 from ruleroute.audits.references.parents import Parents
+from ruleroute.audits.references.purposes import Purposes
 from ruleroute.audits.references.roles import Roles
 from ruleroute.audits.references.signals import TRAITS, Seen, Signal
 from ruleroute.audits.references.standing import Standing
@@ -40,13 +41,15 @@ class Guesser:
         keys, habits, columns, standing = self.keys, self.habits, self._columns, self._standing
         self._candidates = Candidates(parents, index, keys, habits, columns, joined, roles, standing)
         self._whole_keys = WholeKeys(parents, index, keys, habits, columns, joined, standing)
+        self.purposes = Purposes(parents, self.habits)
         self._rarity = self._rarities()
 
     def guesses(self, table: Table) -> Guesses:
         """For all that could be a reference, and has no foreign key."""
         found: Guesses = {}
         for name, column in table.columns.items():
-            is_open = name not in self.habits.held[table.name] and not (column.sequenced or column.generated)
+            is_open = name not in self.habits.held[table.name] and not column.generated
+            is_open &= not column.sequenced or (bool(table.primary_key) and table.primary_key != (name,))
             if is_open and self.parents.may_hold_key(table, name):
                 found[name,] = self._weighed(self._candidates.of(table, name))
         single = [guess for guesses in found.values() for guess in guesses]
@@ -75,7 +78,9 @@ class Guesser:
             # A NULL in any other column would switch the wide key off.
             if beyond and (own,) in found and {*wide.key.columns} - {own} <= self.parents.audited.mandatory(table):
                 found[own,] = weighed(
-                    guess.also(Seen(signal)) if guess.key.parent == beyond and not guess.has(signal) else guess
+                    guess.also(Seen(signal, wide.score))
+                    if guess.key.parent == beyond and not guess.has(signal)
+                    else guess
                     for guess in found[own,]
                 )
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import starmap
 from math import log, log2
 from typing import NamedTuple
 
@@ -55,6 +56,10 @@ class Habits:
                         self.references[table.name][column] = parent.name
                         self.children[parent.name] += 1
         columns = [(table, column) for table in parents.tables for column in self.references[table.name]]
+        # Words such as copy or archive are no sign of a log where they are what the schema is about.
+        labels = [label for label, uses in Counter(starmap(parents.label, columns)).items() if uses > 2]
+        labels += (label for label, uses in self.bare.items() if uses > 3 and label.endswith("id"))
+        self.subjects = {label.removesuffix("id") for label in labels}
         self.are_many = len(columns) >= _FEW
         marked = sum(bool(audited.parts(table, column).marker) for table, column in columns)
         self.marks_references = self.are_many and marked >= 0.9 * len(columns)
@@ -63,7 +68,6 @@ class Habits:
         self.has_keys = 2 * sum(bool(audited.keys(table)) for table in parents.tables) > len(parents.tables)
         declared = sum(column in self.held[table.name] for table, column in columns)
         self.declares = self.are_many and declared > 0.3 * len(columns)
-        self.keyless_modules = parents.modules - {parents.terms(t)[0] for t in parents.tables if self.held[t.name]}
         # The log odds by which a reference that is there is more likely to have been declared.
         self.diligence = -log(1.05 - declared / len(columns)) if self.declares else 0
 
@@ -95,8 +99,8 @@ class Habits:
     def _is_local(self, table: Table, column: str, parent: Parent) -> bool:
         """A parent row, or a release's release_status, says nothing of other tables' columns of that name."""
         stem = self._parents.stem(table, column)
-        if parent.table is table:
-            return stem[0] in words.OWN_TABLE
+        if parent.table is table or not stem:
+            return bool(stem) and stem[0] in words.OWN_TABLE
         lead = {*parent.terms[: -len(stem)]} - self._parents.modules
         is_bare = not self._parents.audited.parts(table, column).marker or stem[-1] in words.CATEGORIES
         return is_bare and parent.terms[-len(stem) :] == stem and bool(lead) and lead <= {*self._parents.terms(table)}
@@ -120,12 +124,18 @@ class Habits:
         stem = self._parents.stem(table, column)
         is_marked = self._parents.audited.parts(table, column).marker
         is_named = stem == parent.terms or (is_marked and stem[-1:] == parent.terms[-1:])
-        if habit and not is_named and self.bare[label] > max(habit.total(), 2):
+        is_rare = habit and self.bare[label] > max(habit.total(), 2)
+        if habit and is_rare and not (is_named or self._is_local(table, column, parent)):
             yield Seen(Signal.HABIT_OF_FEW, self.bare[label] / (self.bare[label] + habit.total()))
         # A habit of few parents says more than one of many, such as that of `type`.
         if habit and len(habit) < _FEW and all(target.table.name != parent.name.name for target in habit):
             ((usual, uses),) = habit.most_common(1)
             yield Seen(Signal.HABIT_OTHERWISE, log2(1 + min(uses, 31)) * uses / habit.total(), str(usual.table))
+
+    def is_exception(self, table: Table, column: str) -> bool:
+        """Whether nearly all other columns of its name have a foreign key."""
+        label = self._parents.label(table, column)
+        return sum(self.by_label.get(label, {}).values()) >= _FEW * max(self.bare[label], 1)
 
     def leads_back(self, parent: Parent, target: str, table: Table, column: str) -> bool:
         """Whether that column of the parent is declared to refer to this one, perhaps through others."""

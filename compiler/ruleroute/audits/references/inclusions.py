@@ -75,7 +75,7 @@ class Inclusions:
         named = [guess for guess in guesses if guess.score >= (_WORTH_TRYING if guess.can_join else POSSIBLE)]
         named = named[:_MOST_NAMED]
         is_settled = bool(named) and named[0].score >= SURE
-        if is_settled or len(columns) > 1 or columns == label or self.scanner.audited.original_of(table):
+        if is_settled or len(columns) > 1 or columns == label or self.scanner.audited.copies.original_of(table):
             return named
         taken = [guess.key for guess in named]
         known = {guess.key: guess for guess in guesses}

@@ -65,6 +65,9 @@ class Index:
             for column in {p.identifier, *(key[0] for key in p.keys if len(key) == 1)}
             if column and parents.stem(p.table, column)
         )
+        # The words that names of keys end in.
+        keys = (parents.stem(p.table, p.identifier) for p in listed if p.identifier)
+        self.key_words = words.IDENTIFIERS.union(*(key for key in keys if len(key) == 1))
         self.own_keys = Counter(
             parents.label(p.table, p.identifier)
             for p in listed

@@ -17,6 +17,8 @@ from ruleroute.model.schema import Column, Table
 # Two types of one such kind need not be comparable.
 _UNLIKE = {ValueKind.STRING, ValueKind.OTHER, ValueKind.ARRAY}
 _NUMBERS = {ValueKind.INTEGER, ValueKind.NUMBER}
+# Any table may have a column of such a name.
+_COMMON = words.IDENTIFIERS | words.CATEGORIES | words.OPEN_ENDED | words.COUNTERS
 
 
 class Fit(NamedTuple):
@@ -110,10 +112,24 @@ class Keys:
         marker = parents.audited.parts(table, column).marker
         if parent.table is not table or label != key_label:
             yield from self._key_name(parent, fit.target, label, key_label)
-        if fit.target != parent.identifier and (fit.target,) != parent.table.primary_key:
+        if parent.keys and fit.target != parent.identifier and (fit.target,) != parent.table.primary_key:
             yield Signal.SECOND_KEY if len(fit.key.columns) == 1 else Signal.PART_OF_KEY
+        is_id = parents.audited.parts(parent.table, fit.target).marker or parent.table.primary_key == (fit.target,)
+        if marker == "id" and not is_id:
+            yield Signal.ID_FOR_NAME
         if marker and marker != "id" and marker != parents.audited.parts(parent.table, fit.target).marker:
             yield Signal.OTHER_MARKER
+
+    def is_named_for_key(self, table: Table, column: str, parent: Parent, fit: Fit) -> bool:
+        """As order_checksum is, where checksum is the parent's primary key."""
+        parents = self.parents
+        key = parents.stem(parent.table, fit.target)
+        is_main = parent.table.primary_key == (fit.target,) and parent.table is not table
+        if not (is_main and key and parents.stem(table, column)[-len(key) :] == key):
+            return False
+        is_common = key[-1] in _COMMON or key[-1] in parent.terms
+        is_qualified = key[-2:-1] == parent.terms[-1:]  # as country_name is
+        return not parents.audited.parts(parent.table, fit.target).marker and (is_qualified or not is_common)
 
     def _key_name(self, parent: Parent, target: str, label: str, key_label: str) -> Iterator[Signal]:
         parents = self.parents

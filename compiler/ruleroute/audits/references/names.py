@@ -45,7 +45,8 @@ class Names:
         # As track_raw.release is release_raw. But one log does not refer to another.
         is_family = len(own) > 1 and not (words.is_log(own[-1]) or parent.is_link or parent.table is table)
         if is_family and (*stem, own[-1]) in (name, name[1:] if name[0] == own[0] else ()):
-            return Likeness((Signal.SAME_FAMILY,), len(stem) + 1)
+            # It outranks the plain name only where this table has a twin without that ending, too.
+            return Likeness((Signal.SAME_FAMILY,), len(stem) + self.parents.named(own[:-1]))
         if len(name) > 1 and name[-1] in words.GENERAL and without_number(stem)[-1] == name[-2] != name[-1]:
             found = self._likeness(own, without_number(stem), name[:-1])
             return Likeness((*found.signals, Signal.FILLER), found.terms)
@@ -98,6 +99,8 @@ class Names:
         rest = [term for term in lead if term not in own and not self._is_among(term, role)]
         if not lead:
             yield Signal.NAMED_WITH_ROLE if role else Signal.NAMED
+            if role and not any(self._is_role(term, own) for term in role):
+                yield Signal.ODD_ROLE
             return
         if not rest:
             yield Signal.ENDS_NEAR_NAME
@@ -110,6 +113,12 @@ class Names:
         if {*role} - {*own} and not any(self._is_among(term, role) for term in lead):
             is_role = all(term in words.QUALIFIERS or term in own or term.endswith("ed") for term in role)
             yield Signal.ROLE_AT_START if is_role else Signal.OTHER_START
+
+    def _is_role(self, term: str, own: Terms) -> bool:
+        is_known = term in words.QUALIFIERS or term in words.PERSON_ROLES or term in own
+        return (
+            is_known or term.endswith(("ed", "ing", "er", "or", "ee", "al", "ive")) or self.parents.ends_a_name((term,))
+        )
 
     def _is_among(self, term: str, terms: Terms) -> bool:
         return any(term == other or term in self.parents.vocabulary.abbreviated(other) for other in terms)

@@ -87,7 +87,9 @@ class Parents:
         self.scopes.update(self.tenants.values())
         keys = ((table, table.primary_key) for table in self.tables if len(table.primary_key) == 1)
         self._sole_keys = {name for table, (name,) in keys if self.stem(table, name)}
-        self.all = {t.name: self._parent(t, found.get(t.name)) for t in self.tables if not audited.original_of(t)}
+        self.all = {
+            t.name: self._parent(t, found.get(t.name)) for t in self.tables if not audited.copies.original_of(t)
+        }
 
     def _common_prefixes(self) -> set[tuple[str, str]]:
         """By schema: a word such as the application's name, which most of its tables start with."""
@@ -113,7 +115,10 @@ class Parents:
                 name = name[1:]
             if len(name) > 1 and name[-1] in words.TECHNICAL_SUFFIXES:
                 name = name[:-1]
-            self._terms[table.name] = self.vocabulary.terms(name)
+            terms = self.vocabulary.terms(name)
+            # As in orders_order, where a module is named after its main table.
+            is_doubled = len(terms) > 1 and terms[0] == terms[1] and terms[0] not in self._written
+            self._terms[table.name] = terms[is_doubled:]
         return self._terms[table.name]
 
     def columns(self, table: Table) -> dict[str, str]:
@@ -175,7 +180,7 @@ class Parents:
         )
 
     def _alias(self, table: Table) -> str | None:
-        prefix = self.audited.column_prefix(table)
+        prefix = self.audited.column_names.prefix(table)
         return prefix if prefix and f"{prefix}id" in self.columns(table) else None
 
     def is_own(self, table: Table, column: str) -> bool:

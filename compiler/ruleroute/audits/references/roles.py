@@ -15,7 +15,8 @@ from ruleroute.audits.references.parents import SURROGATES, Parent, Parents
 from ruleroute.audits.references.signals import Signal
 from ruleroute.model.schema import Table
 
-_PLACES = [pair.split("/") for pair in "0/1 1/2 a/b left/right first/second from/to source/target src/dst".split()]
+_PAIRS = "0/1 1/2 a/b left/right first/second from/to source/target src/dst subject/object ancestor/descendant"
+_PLACES = [pair.split("/") for pair in _PAIRS.split()]
 _POINTS_TO = re.compile(
     r"\b(?:references?|refers? to|foreign key(?: to)?|fk(?: to)?|links? to|id of)\W+(?:the |an? )?([\w.]+)", re.I
 )
@@ -37,7 +38,8 @@ class Roles:
             return
         is_named = any(parents.named(stem[at:]) for at in range(len(stem)))
         if own := parents.all.get(table.name):
-            if stem[0] in words.OWN_TABLE and {*stem[1:]} <= {*own.terms} and not is_named:
+            is_other = is_named and stem[1:] != own.terms
+            if stem[0] in words.OWN_TABLE and {*stem[1:]} <= {*own.terms} and not is_other:
                 # Some row must be without a parent.
                 yield own, Signal.OTHER_ROW if table.columns[column].not_null else Signal.PARENT_ROW
             elif (
@@ -46,6 +48,7 @@ class Roles:
                 yield own, Signal.OTHER_ROW
         if not is_named and parents.audited.parts(table, column).marker not in words.KEY_MARKERS:
             yield from self._people(table, column)
+            yield from self._files(table, column)
             if self._hub and not parents.ends_a_name(stem[-1:]) and self._is_surrogate(table, column):
                 yield self._hub, Signal.HUB
         if self._kinds and self._tells_kind(table, column):
@@ -75,16 +78,41 @@ class Roles:
             and not self._is_detail(parent)
             and (noun in words.STAFF or parent.personal or parent.terms == (noun,) != ("account",))
         ]
+        if usual := self._of_roles:
+            yield usual, Signal.HABIT_OF_ROLES
         if not people:
             return
         if not roles & words.STAFF_ROLES:
             people.sort(key=lambda parent: (-self._likeness_to_people(parent), parent.name.schema != table.name.schema))
         if roles & words.SUPERIORS and people[0].table is table:
             yield people[0], Signal.SUPERIOR
-        elif "by" in roles:
-            yield people[0], Signal.BY_PERSON
-        else:
-            yield people[0], Signal.PERSON if is_role else Signal.AGENT
+            return
+        signal = Signal.BY_PERSON if "by" in roles else Signal.PERSON if is_role else Signal.AGENT
+        yield people[0], signal
+        for other in people[1:2]:
+            yield from ((other, signal), (other, Signal.OTHER_PEOPLE))
+
+    @cached_property
+    def _of_roles(self) -> Parent | None:
+        """The table that most of the declared roles refer to."""
+        parents = self.parents
+        uses = Counter(
+            name
+            for table in parents.tables
+            for column, name in self.habits.references[table.name].items()
+            if column in self.habits.held[table.name]
+            and (stem := parents.stem(table, column))
+            and (stem[-1] in words.PERSON_ROLES or words.is_agent(stem))
+            and not parents.ends_a_name(stem[-1:])
+        )
+        return next((parents.all[name] for name, n in uses.most_common(1) if n > 1 and 2 * n > uses.total()), None)
+
+    def _files(self, table: Table, column: str) -> Iterator[tuple[Parent, Signal]]:
+        if self.parents.stem(table, column)[-1] in words.PICTURES and self._is_surrogate(table, column):
+            stores = (parent for noun in words.FILES for parent in self.index.endings.get(noun, table))
+            plain = (p for p in stores if len(p.terms) == 1 or (len(p.terms) == 2 and not self._is_detail(p)))
+            if store := min(plain, key=lambda parent: len(parent.terms), default=None):
+                yield store, Signal.PICTURE
 
     def _likeness_to_people(self, parent: Parent) -> float:
         return min(parent.personal, 4) * 0.75 + log2(1 + self.habits.children[parent.name]) / 2 - len(parent.terms) / 4
@@ -121,10 +149,13 @@ class Roles:
                 yield parent, Signal.OWNER if is_claimed else Signal.UNCLAIMED_OWNER
                 if {*stem} <= words.QUALIFIERS:
                     yield parent, Signal.VAGUE_FOR_OWNER
+                if not is_claimed and self._place(table, column) is not None:
+                    yield parent, Signal.PAIRED
 
     def _owners(self, table: Table) -> list[Parent]:
         """The tables that its name is made of, in their order. The longest name at each place counts."""
-        found = [(at, p) for at, p in self.index.within(self.parents.terms(table), table) if p.table is not table]
+        name = self.parents.vocabulary.terms(words.words(table.name.name))
+        found = [(at, p) for at, p in self.index.within(name, table) if p.table is not table]
         found.sort(key=lambda one: (one[0].start, -len(one[0]), one[1].name.schema != table.name.schema))
         owners = []
         end = 0
@@ -136,12 +167,17 @@ class Roles:
 
     def _link_part(self, table: Table, column: str) -> Parent | None:
         """In a table such as author_book, item0 is the author and item1 the book."""
+        place = self._place(table, column)
+        return linked[place] if place is not None and (linked := self._linked(table)) else None
+
+    def _place(self, table: Table, column: str) -> int | None:
+        """0 or 1, if it is one of a pair such as from_id and to_id."""
         name = words.words(column)
         for places in _PLACES:
             for at in (at for at, word in enumerate(name) if word in places):
                 other = (*name[:at], places[1 - places.index(name[at])], *name[at + 1 :])
-                if "".join(other) in self.parents.columns(table) and (linked := self._linked(table)):
-                    return linked[places.index(name[at])]
+                if "".join(other) in self.parents.columns(table):
+                    return places.index(name[at])
         return None
 
     def _linked(self, table: Table) -> tuple[Parent, Parent] | None:

@@ -38,10 +38,16 @@ class Standing:
                 yield Seen(Signal.ITSELF)
             return
         is_named = stem == parent.terms
-        is_log = not words.LOGS.isdisjoint({*parent.terms} - {*stem, *parents.terms(table)})
+        yield from self._of_other_columns(table, column, parent)
+        is_log = not words.LOGS.isdisjoint({*parent.terms} - {*stem, *parents.terms(table)} - self.habits.subjects)
         own_terms = {*parents.terms(table)}
         if own_terms - {*parent.terms} <= words.GONE and own_terms > {*parent.terms}:
             yield Seen(Signal.IN_TOMBSTONE)
+        is_copy = table.name not in parents.all and parents.audited.copies.original_of(table) is parent.table
+        if is_copy and column == parent.identifier:
+            yield Seen(Signal.IN_OWN_COPY)
+        if parent.table.kind == "parent":
+            yield Seen(Signal.HAS_HEIRS)
         if is_log:
             yield Seen(Signal.LOG_PARENT)
         is_unique = parents.audited.has_key(table, [column])
@@ -57,8 +63,22 @@ class Standing:
                 yield Seen(Signal.OWN_FULL_ID if is_unique else Signal.OWN_ID)
             elif not is_named and column != parent.identifier:
                 yield Seen(Signal.OWN_KEY_BY_HALVES)
+        if stem and table.primary_key == (column,) and parents.terms(table)[-len(stem) :] == stem:
+            yield Seen(Signal.OWN_NOUN)
         is_extension = parent.identifier in self.habits.references[parent.name]
         if is_extension and not is_named and parents.audited.parts(table, column).marker:
             yield Seen(Signal.EXTENSION_PARENT)
         if parent.is_link and not is_named:
             yield Seen(Signal.LINK_PARENT)
+
+    def _of_other_columns(self, table: Table, column: str, parent: Parent) -> Iterator[Seen]:
+        """By the references that are declared or plain, but for the column's own."""
+        parents, habits = self.parents, self.habits
+        references = habits.references[table.name]
+        others = {name: target for name, target in references.items() if name != column}
+        stem = {*parents.stem(table, column)}
+        claims = (name for name, target in others.items() if target == parent.name)
+        if claim := next((name for name in claims if stem < {*parents.stem(table, name)}), None):
+            yield Seen(Signal.CLAIMED, detail=claim)
+        if table.primary_key == (column,) and parent.name in others.values() and not stem & words.QUALIFIERS:
+            yield Seen(Signal.OWN_KEY_BESIDE, detail=next(name for name in others if others[name] == parent.name))

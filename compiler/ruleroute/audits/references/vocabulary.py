@@ -19,6 +19,7 @@ class Vocabulary:
     def __init__(self, tables: Sequence[Terms], columns: Sequence[words.Parts]) -> None:
         self._known = {word for name in (*tables, *(stem for stem, _ in columns)) for word in name} | {*words.PEOPLE}
         self._known |= {word[:-1] for name in tables for word in name if word.endswith("s") and word[-2:] not in _OWN_S}
+        self._known |= {word[:-3] + "y" for name in tables for word in name if word.endswith("ies") and len(word) > 5}
         self._pieces = cache(self._split)
         self.terms = cache(self._terms)
         self.abbreviated = cache(self._abbreviated)

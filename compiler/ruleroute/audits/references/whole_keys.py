@@ -70,8 +70,12 @@ class WholeKeys:
             yield Seen(Signal.WHOLE_KEY_NUMBERED)
         if columns in keys:
             yield Seen(Signal.WHOLE_KEY_IS_OWN)
+            if not {*own} > {*parent.terms}:
+                yield Seen(Signal.WHOLE_KEY_OF_SIBLING)
         elif any(other > columns for other in keys):
             yield Seen(Signal.WHOLE_KEY_INDEXED)
+        if columns <= self.habits.held[table.name]:
+            yield Seen(Signal.WHOLE_KEY_HELD)
         if origin := self.joined.whole.get((table.name, columns, parent.name)):
             yield Seen(Signal.WHOLE_KEY_JOINED, detail=origin)
         if self.habits.by_columns[columns, parent.name]:

@@ -1,0 +1,23 @@
+"""Why a true finding may be better left as it is. One caveat makes it minor, and keeps it off the first page."""
+
+from enum import StrEnum
+
+
+class Caveat(StrEnum):
+    # Of a table.
+    WORKING = "its table seems to be a log, a queue or a cache"
+    LIBRARY = "no table with that prefix has a foreign key, as in a library's"
+    # Of a reference.
+    DOUBTFUL = "it is not certain, and this schema declares its references"
+    LOOSE = "it is optional and has no index, so nothing may rely on it"
+    TEXT_ID = "an id in a text is often another system's"
+    # Of a key.
+    HAS_KEY = "the table has a unique key"
+    NO_KEY_IN_SIGHT = "no key is in sight, so its rows may be meant to repeat"
+    ALWAYS_FILLED = "that column may always have a value"
+    # Of a constraint that is there.
+    BY_DESIGN = "so many keys leave it out that this may be the design"
+    FAR_OFF = "the parent may never grow that far"
+    OLD_ROWS = "a CHECK is often left so, to spare old rows"
+    KNOWN_RISK = "such a CHECK is mostly written on purpose"
+    HARMLESS = "it does no harm"

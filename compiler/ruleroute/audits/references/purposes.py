@@ -1,0 +1,81 @@
+"""Signs that a reference has no foreign key on purpose."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ruleroute.audits import words
+from ruleroute.audits.caveats import Caveat
+from ruleroute.audits.observations import HIGH
+from ruleroute.audits.references.guesses import Guess
+from ruleroute.audits.references.habits import Habits
+from ruleroute.audits.references.parents import Parents
+from ruleroute.audits.references.signals import Signal
+from ruleroute.model.feeds import ValueKind
+from ruleroute.model.schema import Table
+
+# With one of these, a column that is named after a table can hardly be anything else.
+_EXPECTED = (Signal.HABIT, Signal.HABIT_OF_NONE, Signal.UNCLAIMED_OWNER)
+_BY_ROWS = (Signal.ALL_MATCH, Signal.FEW_ORPHANS)
+
+
+@dataclass(frozen=True)
+class Purposes:
+    parents: Parents
+    habits: Habits
+
+    def caveats(self, table: Table, guess: Guess) -> tuple[Caveat, ...]:
+        """In a schema that declares few references, a missing key shows no purpose."""
+        found = []
+        is_working = (words.is_log if self._is_link(table) else words.does_without)(table.name.name)
+        if (is_working and self.habits.are_many) or (table.kind == "partitioned" and self.habits.declares):
+            found.append(Caveat.WORKING)
+        if self.habits.declares:
+            found += [Caveat.LIBRARY] if _family(table) in self._keyless_families else []
+            found += () if guess.has(*_BY_ROWS) else self._of_column(table, guess)
+        return tuple(found)
+
+    def _of_column(self, table: Table, guess: Guess) -> Iterator[Caveat]:
+        audited = self.parents.audited
+        column = guess.key.columns[-1]
+        uses = (column in audited.mandatory(table), audited.is_indexed(table, column))
+        if self._is_doubtful(table, guess):
+            yield Caveat.DOUBTFUL
+        if not (any(uses) or self._is_link(table) or self.habits.is_exception(table, column)):
+            yield Caveat.LOOSE
+        if self._may_be_foreign(table, guess) and not (guess.can_join and all(uses)):
+            yield Caveat.TEXT_ID
+
+    def _is_doubtful(self, table: Table, guess: Guess) -> bool:
+        if len({*guess.key.columns} - self.parents.scopes) > 1 or guess.has(Signal.DEFAULTED):
+            return True
+        if guess.has(Signal.NAMED) and self._is_link(table):
+            return False
+        # What forgot its key may have forgotten its index too.
+        is_plain = guess.has(Signal.NAMED) and guess.doubts <= {Signal.NOT_INDEXED, Signal.HABIT_OF_NONE}
+        return guess.confidence != HIGH and not (is_plain and guess.has(*_EXPECTED))
+
+    def _may_be_foreign(self, table: Table, guess: Guess) -> bool:
+        """A UUID is often kept as a text by mistake, and so is a user's id."""
+        kind = self.parents.audited.kind
+        parent = self.parents.all[guess.key.parent]
+        is_mistake = kind(parent.table, guess.key.parent_columns[-1]) is ValueKind.UUID
+        is_mistake |= parent.terms[-1] in words.PEOPLE and not guess.can_join
+        return kind(table, guess.key.columns[-1]) is ValueKind.TEXT and not is_mistake
+
+    def _is_link(self, table: Table) -> bool:
+        return table.name in self.parents.all and self.parents.all[table.name].is_link
+
+    @cached_property
+    def _keyless_families(self) -> set[tuple[str, str]]:
+        tables = self.parents.tables
+        declaring = {_family(table) for table in tables if self.habits.held[table.name]}
+        # Where a table has that word for its name, it is no prefix but what the others belong to.
+        names = {name for table in tables for name in words.spellings(table.name.name)}
+        sizes = Counter(map(_family, tables))
+        return {family for family, size in sizes.items() if size > 1 and family[1] not in names} - declaring
+
+
+def _family(table: Table) -> tuple[str, str]:
+    return table.name.schema, next(iter(words.words(table.name.name)), "")

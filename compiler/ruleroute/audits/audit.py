@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ruleroute.audits.audited_schema import AuditedSchema
-from ruleroute.audits.crossings import with_rows
 from ruleroute.audits.drift import drift
 from ruleroute.audits.fixes import FindingWriter
 from ruleroute.audits.groups import ranked
@@ -19,6 +18,7 @@ from ruleroute.audits.queries import joins_of
 from ruleroute.audits.rewrites import rewrites
 from ruleroute.audits.scanner import RowScanner
 from ruleroute.audits.suppression import BaselineEntry, covers, is_among, read_baseline, write_baseline
+from ruleroute.audits.trials import with_rows
 from ruleroute.audits.weaknesses import weaknesses
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.engine.capabilities import Inspects
@@ -229,7 +229,7 @@ def _observe(
         yield from rewrites(audited, table)
     yield from missing(audited, joins, scanner, request.time_limit)
     for seen in weak:
-        yield with_rows(scanner, seen) if scanner and seen.code is Code.CROSSES_TENANTS else seen
+        yield with_rows(scanner, seen) if scanner and request.wants(seen.code) else seen
 
 
 def _rank(finding: AuditFinding) -> tuple[object, ...]:

@@ -57,12 +57,9 @@ class AuditedSchema:
         return self.engine.kind_of(table.columns[column], self.schema)
 
     @cached_property
-    def _profiler(self) -> Profiler | None:
+    def statistics(self) -> Profiler | None:
+        """For what a database knows of its tables without reading them."""
         return self.session.profiler(self.schema) if isinstance(self.session, Inspects) else None
-
-    def estimate(self, table: TableName) -> int:
-        """Its rows, by the engine's statistics. DDL has none."""
-        return self._profiler.estimate(table) if self._profiler else 0
 
     def is_partition(self, table: Table) -> bool:
         return any(ancestor.kind == "partitioned" for ancestor in self.schema.ancestors(table))

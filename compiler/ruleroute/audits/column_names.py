@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from ruleroute.audits import words
 from ruleroute.model.conditions import ForeignKey
@@ -12,7 +12,9 @@ from ruleroute.model.schema import Schema, Table
 class ColumnNames:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._prefixes = {name: prefix for name, table in schema.tables.items() if (prefix := _common_prefix(table))}
+        names = {spelling for name in schema.tables for spelling in words.spellings(name.name)}
+        prefixes = ((name, _common_prefix(table, names)) for name, table in schema.tables.items())
+        self._prefixes = {name: prefix for name, prefix in prefixes if prefix}
         self._parts: dict[tuple[str, int], words.Parts] = {}
 
     def parts(self, table: Table, column: str) -> words.Parts:
@@ -45,19 +47,21 @@ class ColumnNames:
         )
 
 
-def _common_prefix(table: Table) -> tuple[str, ...]:
-    """A few letters, or the table's name, perhaps cut short."""
+def _common_prefix(table: Table, tables: set[str]) -> tuple[str, ...]:
+    """A few letters, or the table's name, perhaps cut short. `tables` has the spellings of all their names."""
     names = [words.words(column) for column in table.columns]
-    if len(names) < 3:
-        return ()
     starts = takewhile(lambda column: len({*column}) == 1, zip(*(name[:-1] for name in names), strict=False))
     prefix = tuple(word for word, *_ in starts)
-    if len(names) > 3 and prefix and any(words.abbreviates("".join(prefix), name) for name in _spelled(table)):
+    if len(names) < 3 or not prefix:
+        return ()
+    if len(names) > 3 and _stands_for("".join(prefix), table.name.name, tables):
         return prefix
-    return prefix[:1] if prefix and len(prefix[0]) < 4 and words.words(table.name.name)[:1] != prefix[:1] else ()
+    return prefix[:1] if len(prefix[0]) < 4 and words.words(table.name.name)[:1] != prefix[:1] else ()
 
 
-def _spelled(table: Table) -> list[str]:
-    """With its word breaks, in the plural and in the singular."""
-    name = table.name.name
-    return [name, *([f"{name[:-3]}y"] if name.lower().endswith("ies") else [])]
+def _stands_for(prefix: str, table: str, tables: set[str]) -> bool:
+    """In order_lines, order is no short name but the parent's."""
+    if prefix in words.spellings(table):
+        return True
+    is_start = prefix in accumulate(words.words(table)[:-1])
+    return prefix not in tables and not is_start and words.abbreviates(prefix, table)

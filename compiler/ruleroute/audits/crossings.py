@@ -8,13 +8,11 @@ from ruleroute.audits.audited_schema import AuditedSchema
 from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.duplicates import actions_of, duplicates
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, TableConstraint, called
-from ruleroute.audits.scanner import RowScanner
 from ruleroute.audits.tenants import Tenancy, tenancies
 from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.migrations.plan.existing import key_columns
 from ruleroute.model.codes import Code
 from ruleroute.model.conditions import ForeignKey
-from ruleroute.model.measures import Breaking
 from ruleroute.model.names import TableName, words
 from ruleroute.model.schema import Constraint, Table
 
@@ -25,10 +23,16 @@ _MOST_FORGOTTEN = 10
 
 def crossings(audited: AuditedSchema) -> Iterator[Observation]:
     tenants = tenancies(audited)
-    found = [*_crossings(audited, tenants)]
-    counts = Counter(seen.decision for seen in found if seen.confidence != LOW)
-    for seen in found:
-        is_design = counts[seen.decision] > max(_MOST_FORGOTTEN, tenants[seen.table].included)
+    # Of the whole schema, whichever tables are chosen.
+    counts = Counter(
+        tenants[table.name].stem
+        for table in audited.schema.tables.values()
+        if table.name in tenants
+        for constraint in audited.schema.own_constraints(table)
+        if isinstance(key := constraint.condition, ForeignKey) and _can_cross(audited, tenants, table, key)
+    )
+    for seen in _crossings(audited, tenants):
+        is_design = counts[tenants[seen.table].stem] > max(_MOST_FORGOTTEN, tenants[seen.table].included)
         yield replace(seen, caveats=(Caveat.BY_DESIGN,)) if is_design else seen
 
 
@@ -44,20 +48,6 @@ def _crossings(audited: AuditedSchema, tenants: Mapping[TableName, Tenancy]) -> 
         for constraint, key in open_keys:
             if constraint not in surplus:
                 yield _crossing(audited, tenants[table.name], table, constraint, key)
-
-
-def with_rows(scanner: RowScanner, seen: Observation) -> Observation:
-    """With the rows that cross already, if there is time."""
-    table = scanner.audited.schema.tables[seen.table]
-    if not (seen.rules and isinstance(key := seen.rules[0].constraint.condition, ForeignKey)):
-        return seen
-    with scanner.reading(table):
-        if crossing := scanner.measure(table, [Breaking(key)])[Breaking(key)]:
-            shown = scanner.near_miss(replace(seen, constraint=seen.rules[0].constraint), crossing, table.primary_key)
-            said = f"{seen.evidence}; rows that do so already: {crossing:,}"
-            advice = f"{shown.advice} {seen.advice}"
-            return replace(shown, code=seen.code, constraint=seen.constraint, evidence=said, advice=advice)
-    return seen
 
 
 def _pairs(key: ForeignKey) -> frozenset[tuple[str, str]]:

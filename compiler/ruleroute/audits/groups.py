@@ -25,7 +25,7 @@ _HARM_OF = {
 _CERTAINTY = {HIGH: 1.0, MEDIUM: 0.7, LOW: 0.2}
 # Each further entry of a code counts for this much of the last, so that one kind does not hide all others.
 _REPEATED = 0.95
-_OF_MINOR = 0.4
+_OF_CAVEAT = 0.4
 # These are about one table's own rows, rules or CHECKs, whatever its columns are called.
 _OF_ONE_TABLE = (
     Code.NEAR_MISS,
@@ -79,7 +79,7 @@ def ranked(findings: Sequence[AuditFinding]) -> tuple[Group, ...]:
 
 def _worth(findings: Sequence[AuditFinding]) -> float:
     code = Code(findings[0].code)
-    certainty = max(_certainty(one) * (_OF_MINOR if one.minor else 1) for one in findings)
+    certainty = max(_certainty(one) * _OF_CAVEAT ** len(one.caveats) for one in findings)
     tables = len({one.table for one in findings if one.confidence != LOW}) or 1
     return _HARM_OF.get(code, _HARM[code.level]) * certainty * (1 + min(log10(tables), 1) / 5)
 

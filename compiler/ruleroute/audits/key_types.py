@@ -15,7 +15,7 @@ from ruleroute.model.schema import Column, Constraint, Table
 _COST = "Changing a type can rewrite the table, and blocks it meanwhile. Views on the column must be made anew."
 # A longer change is not repeated in every finding that it ends.
 _MOST_REPEATED = 12
-# Keys are used up faster than rows come, and widening a large table takes planning.
+# Widening a large table takes planning, so it is pressing long before the limit.
 _HEADROOM = 1000
 # Any table may come to have so many rows.
 _SMALL = 100
@@ -64,15 +64,19 @@ def _difference(audited: AuditedSchema, table: Table, constraint: Constraint, pa
         evidence=f"{said}, whose keys can outgrow it",
         confidence=HIGH if is_counting else MEDIUM,
         decision=str(key.parent),
-        caveats=() if _is_near_limit(audited, key, pairs) else (Caveat.FAR_OFF,),
+        caveats=(Caveat.FAR_OFF,) if all(_is_far_off(audited, key, *pair) for pair in pairs) else (),
     )
 
 
-def _is_near_limit(audited: AuditedSchema, key: ForeignKey, pairs: list[list[Column]]) -> bool:
-    """Without a database to tell the parent's size, only a smallint is."""
-    sizes = (audited.engine.lexicon.column_type(own).bits for own, _ in pairs)
-    rows = max(audited.estimate(key.parent), _SMALL)
-    return any(bits and rows * _HEADROOM >= 2 ** (bits - 1) for bits in sizes)
+def _is_far_off(audited: AuditedSchema, key: ForeignKey, own: Column, theirs: Column) -> bool:
+    """Only a counter tells how far the keys have come. Without one, any that are there may be too large."""
+    statistics = audited.statistics
+    rows = statistics.estimate(key.parent) if statistics else 0
+    counted = statistics.counted(key.parent) if statistics and theirs.sequenced else None
+    bits = audited.engine.lexicon.column_type(own).bits
+    if not bits or (rows and counted is None):
+        return not rows
+    return max(rows, counted or 0, _SMALL) * _HEADROOM < 1 << (bits - 1)
 
 
 def conversion(audited: AuditedSchema, table: Table, key: ForeignKey) -> tuple[list[str], str]:

@@ -115,7 +115,7 @@ def _caveats(audited: AuditedSchema, table: Table, key: Sequence[str]) -> Iterat
     ids = {name for name in table.columns if audited.parts(table, name).marker in words.ID_MARKERS}
     ids.update(*(reference.columns for reference in audited.referring(table)))
     is_link = len(ids) > 1 and len(table.columns) - len(ids) <= 1
-    if (words.is_log if is_link else words.does_without)(table.name.name):
+    if words.does_without(table.name.name, is_bound=is_link):
         yield Caveat.WORKING
     if any(isinstance(constraint.condition, Unique) for constraint in table.constraints):
         yield Caveat.HAS_KEY

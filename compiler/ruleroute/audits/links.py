@@ -51,7 +51,7 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Fo
     if words.is_log(table.name.name) or (has_time and rest and not rest <= words.BONDS):
         confidence = LOW
         said += ", unless each row is an event"
-    caveats = (Caveat.WORKING,) if words.does_without(table.name.name) and not is_named else ()
+    caveats = (Caveat.WORKING,) if words.does_without(table.name.name, is_bound=is_named) else ()
     yield replace(proposal(Code.LINK_WITHOUT_KEY, table.name, audited.key(pair), said, confidence), caveats=caveats)
 
 

@@ -43,12 +43,17 @@ def nullable_keys(audited: AuditedSchema, table: Table) -> Iterator[Observation]
             seen = replace(
                 seen,
                 confidence=MEDIUM,
-                caveats=(Caveat.ALWAYS_FILLED,),
+                caveats=() if _is_tree(audited, table, lax[0]) else (Caveat.ALWAYS_FILLED,),
                 rules=(TableConstraint(table.name, stricter),),
                 statements=audited.repairs.add(replace(addition, name=name)),
                 advice=f"The rows without {lax[0]} look like one scope of their own. This key covers just those.",
             )
         yield seen
+
+
+def _is_tree(audited: AuditedSchema, table: Table, column: str) -> bool:
+    """Its roots have no parent."""
+    return any(key.parent == table.name and column in key.columns for key in audited.referring(table))
 
 
 def _either_way(table: Table, constraint: Constraint, key: Unique, lax: list[str]) -> Observation:

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from ruleroute.audits import words
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.keys import CandidateKey, is_keyless, keyless, suggested_keys
 from ruleroute.audits.observations import HIGH, LOW, MEDIUM, Observation, proposal
 from ruleroute.audits.profiles import NEARLY, Columns, Profile
@@ -108,7 +109,9 @@ class Patterns:
             yield proposal(code, name, condition, f"{claim} in all {rows:,} rows", confidence)
         elif faults and faults <= NEARLY * rows:
             found = proposal(code, name, condition, f"{claim} in all but {faults:,} of {rows:,} rows", confidence)
-            yield self.scanner.near_miss(found, faults, self.key.columns)
+            found = self.scanner.near_miss(found, faults, self.key.columns)
+            is_pending = isinstance(condition, NotNull) and words.is_milestone(condition.column)
+            yield replace(found, caveats=(*found.caveats, Caveat.NOT_YET)) if is_pending else found
 
     def _nulls(self) -> Iterator[Observation]:
         audited = self.scanner.audited

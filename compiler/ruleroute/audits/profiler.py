@@ -74,6 +74,9 @@ class SqlProfiler(ABC):
     def estimate(self, table: TableName) -> int: ...
 
     @abstractmethod
+    def counted(self, table: TableName) -> int | None: ...
+
+    @abstractmethod
     def quote(self, name: str) -> str: ...
 
     @abstractmethod

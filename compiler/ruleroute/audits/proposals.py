@@ -24,6 +24,7 @@ def write_proposals(path: Path, observations: Sequence[Observation], writer: Fin
         entry = writer.entry(seen.table, seen.constraint)
         entry.settings["severity"] = "W"
         entry.comments = [f"proposed with {seen.confidence} confidence: {seen.evidence}"]
+        entry.comments += [f"minor: {'; '.join(seen.caveats)}"] if seen.caveats else []
         entries.setdefault(seen.table, {}).setdefault(str(entry.settings), entry)
     describer = Describer(audited.schema, writer.written_in.language)
     sections = [Section(name, describer.table_name(name), None, [*entries[name].values()]) for name in sorted(entries)]

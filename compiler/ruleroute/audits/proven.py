@@ -82,7 +82,7 @@ def _never_false(audited: AuditedSchema, table: Table, constraints: Constraints,
         evidence=f"{called(constraint)} is {comparer.tidy(test.expression).sql}: {fault.cause}",
         rules=tuple(TableConstraint(table.name, other) for other in meant),
         statements=statements,
-        advice="NULL passes without being listed." if mended else "Write what it was meant to say.",
+        advice="Take NULL out of the list: it passes anyway." if mended else "Write what it was meant to say.",
     )
 
 

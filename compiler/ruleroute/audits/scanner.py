@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from ruleroute.audits import words
 from ruleroute.audits.audited_schema import AuditedSchema
+from ruleroute.audits.caveats import Caveat
 from ruleroute.audits.observations import Observation
 from ruleroute.engine.profiler import Profiler
 from ruleroute.model.codes import Code
@@ -78,7 +80,7 @@ class RowScanner:
         return replace(
             proposed,
             code=Code.NEAR_MISS,
-            caveats=(),
+            caveats=(Caveat.WORKING,) if words.does_without(table.name.name, is_bound=True) else (),
             advice="Correct those rows first.",
             violations=violations,
             violations_sql=f"{self.profiler.offenders_sql(addition)};",

@@ -63,7 +63,7 @@ def _unsteady_checks(audited: AuditedSchema) -> Iterator[Observation]:
             statements=audited.repairs.drop(name, constraint),
             advice="As a rule it is checked at each load. Drop the CHECK once that is in place.",
             decision=function,
-            caveats=(Caveat.KNOWN_RISK,),
+            caveats=(Caveat.KNOWN_RISK,) if code is Code.CHECK_READS_CLOCK else (),
         )
 
 

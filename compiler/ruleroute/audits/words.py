@@ -76,6 +76,8 @@ WORKING = _set(
     counter result cached derived materialized lookup index idx change sent view download export logging migration
     schemaversion legacy deprecated deletion hi hst"""
 )
+# Of those words, these are as often what a business is about.
+_OF_BUSINESS = _set("task run session lease result view change export event version activity")
 COUNTERS = _set("version revision rev generation sequence seq position rank order index step round")
 TIMES = _set("at date time timestamp datetime")
 FLAGS = _set("is has can allow enable use show nb num max min")
@@ -100,6 +102,7 @@ _THINGS = _set(
     """tree fee worker server folder cluster container order number filter layer trigger parameter header color
     counter transfer identifier handler browser error sensor connector monitor generator runner chapter banner cover"""
 )
+_PAST = _set("sent paid read seen done sold")
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "media": "medium", "criteria": "criterion"}
 _PLURALS = (
     ("ies", "y"),
@@ -169,15 +172,23 @@ def is_log(table: str) -> bool:
     return any(not singulars(word).isdisjoint(LOGS | RECORDS) for word in words(table))
 
 
-def does_without(table: str) -> bool:
-    """Whether a table of that name often has no keys on purpose."""
+def does_without(table: str, *, is_bound: bool = False) -> bool:
+    """Whether a table of that name often has no keys on purpose. `is_bound`: its structure ties it to other tables."""
     is_glued = re.search("history|logentr|logmess|auditing", squashed(table))
-    return bool(is_glued) or is_log(table) or any(not singulars(word).isdisjoint(WORKING) for word in words(table))
+    said = {one for word in words(table) for one in singulars(word)} - (_OF_BUSINESS if is_bound else frozenset())
+    return bool(is_glued) or not said.isdisjoint(LOGS | RECORDS | WORKING)
 
 
 def is_stamp(column: str) -> bool:
     """Whether it may say when a row was written, or by whom."""
     return any(word.startswith(("creat", "updat", "insert", "modif", "add")) for word in words(column))
+
+
+def is_milestone(column: str) -> bool:
+    """Whether it is a time, such as sent_at, that may not have come yet."""
+    *first, last = words(column) or ("",)
+    is_past = bool(first) and (first[-1].endswith("ed") or first[-1] in _PAST)
+    return last in ("at", "on", "date", "time") and is_past and not is_stamp(column)
 
 
 def is_agent(stem: tuple[str, ...]) -> bool:

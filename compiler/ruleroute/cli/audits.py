@@ -69,6 +69,7 @@ def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: A
         click.echo(to_sarif(result))
     else:
         whole = in_full or bool(options["groups"])
-        as_text = partial(show_audit, with_low=in_full, with_minor=bool(options["codes"]), written_to=options["write"])
+        with_minor = bool(options["codes"] or result.blocking)
+        as_text = partial(show_audit, with_low=in_full, with_minor=with_minor, written_to=options["write"])
         show_result(result, form, partial(as_text, in_full=whole))
     sys.exit(0 if result.ok else VERDICT)

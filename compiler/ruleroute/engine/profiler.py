@@ -14,6 +14,9 @@ class Profiler(Protocol):
     def estimate(self, table: TableName) -> int:
         """How many rows the engine's statistics give it."""
 
+    def counted(self, table: TableName) -> int | None:
+        """How far its identity or serial columns have counted, if that can be seen."""
+
     def measure(self, scan: Scan, measures: Sequence[Measure]) -> Sequence[int | None]:
         """Predicates and foreign keys do not go into one call."""
 

@@ -1,8 +1,5 @@
 """An audit as text for people: each decision once, and first those most worth taking."""
 
-import glob
-import json
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,99 +8,51 @@ from rich.text import Text
 
 from ruleroute.model.audit_results import Audit, AuditFinding
 from ruleroute.model.codes import Code
-from ruleroute.output.run_format import shown_values
+from ruleroute.output.audit_entries import entry_lines, subject_of
 from ruleroute.output.terminal import counted, first_few, show, text
 
 _FIRST = 10
 # An audit of fewer has room for what is minor.
 _FEW_TABLES = 10
 _MOST_REASONS = 5
-_MOST_TABLES = 4
-_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
 def show_audit(audit: Audit, *, in_full: bool, with_low: bool, with_minor: bool, written_to: Path | None) -> None:
-    # A doubtful finding's fix is kept apart from those of its group that can be run.
-    members: dict[tuple[bool, str], list[AuditFinding]] = defaultdict(list)
-    for finding in audit.findings:
-        members[finding.confidence == "low", finding.group].append(finding)
-    levels = (False, True) if with_low else (False,)
-    entries = [members[is_low, g.name] for is_low in levels for g in audit.groups if (is_low, g.name) in members]
-    pressing = [findings for findings in entries if not all(finding.minor for finding in findings)]
-    first = entries if in_full else (entries if with_minor or audit.tables < _FEW_TABLES else pressing)[:_FIRST]
+    entries = _entries(audit, with_low=with_low)
+    # The minor findings of a pressing group are counted in its entry.
+    pressing = set() if in_full else {entry[0].group for entry in entries if not entry[0].minor}
+    beside = {entry[0].group: entry for entry in entries if entry[0].minor and entry[0].group in pressing}
+    entries = [entry for entry in entries if entry is not beside.get(entry[0].group)]
+    has_room = with_minor or audit.tables < _FEW_TABLES
+    first = entries if in_full else [entry for entry in entries if has_room or not entry[0].minor][:_FIRST]
     lines: list[Text] = []
     for number, findings in enumerate(first, 1):
-        lines += (*_entry(number, findings, in_full=in_full), Text())
-    if rest := Counter(findings[0].code for findings in entries) - Counter(findings[0].code for findings in first):
-        heading = f"{rest.total():,} more" if first else f"Nothing pressing. {rest.total():,} minor"
-        lines.append(text(f"{heading}, which --code CODE shows:", "bold"))
-        lines += (text(f"{count:6,}  {Code(code).summary} [{code}]") for code, count in rest.items())
-        lines.append(Text())
+        lines += (*entry_lines(number, findings, beside.get(findings[0].group, ()), in_full=in_full), Text())
+    if rest := entries[len(first) :]:
+        lines += (*_rest(rest, is_all=not first), Text())
     left_out = len(audit.findings) - sum(map(len, first))
     show(*lines, *map(text, _summary(audit, left_out, written_to)))
 
 
-def subject_of(finding: AuditFinding) -> str:
-    subject = finding.table
-    if finding.columns and finding.code != Code.NO_KEY:
-        subject += f" ({', '.join(finding.columns)})"
-    if finding.references:
-        subject += f" -> {finding.references} ({', '.join(finding.referenced_columns)})"
-    return subject
+def _entries(audit: Audit, *, with_low: bool) -> list[list[AuditFinding]]:
+    """The pressing ones, the minor ones, the low ones. A group's findings of each sort have a fix of their own."""
+    members: dict[tuple[int, str], list[AuditFinding]] = defaultdict(list)
+    for finding in audit.findings:
+        members[finding.minor + (finding.confidence == "low"), finding.group].append(finding)
+    places = ((sort, group.name) for sort in range(2 + with_low) for group in audit.groups)
+    return [members[place] for place in places if place in members]
 
 
-def _entry(number: int, findings: Sequence[AuditFinding], *, in_full: bool) -> Iterator[Text]:
-    code = Code(findings[0].code)
-    group = findings[0].group
-    tables = [*dict.fromkeys(finding.table for finding in findings)]
-    size = f": {counted(len(tables), 'table')}" if len(tables) > 1 else ""
-    yield Text.assemble((f"{number}. {code.summary}", f"bold {_COLOURS[code.level]}"), (f" [{code}]{size}", "dim"))
-    shown = findings if in_full else [min(findings, key=lambda finding: (finding.minor, not finding.fix.sql))]
-    for finding in shown:
-        yield Text.assemble(
-            f"  {finding.confidence:8}", text(subject_of(finding), "bold"), text(f": {finding.evidence}")
-        )
-        if finding.caveats:
-            yield _detail("minor", "; ".join(finding.caveats))
-        yield from (_detail("row", shown_values(row)) for row in finding.examples)
-    others = [_short(finding, shown[0]) for finding in findings if not in_full and finding is not shown[0]]
-    if others:
-        yield _detail("also", first_few(others, _MOST_TABLES))
-    blocks = {
-        "all": _once([finding.violations_sql for finding in shown]),
-        "fix": _once([finding.fix.advice for finding in shown]),
-        "rule": _rules(shown),
-        "sql": _once([finding.fix.sql for finding in shown]),
-        "whole": f"ruleroute audit ... --group {shlex.quote(group)}" if others else "",
-        "ignore": f'- {{group: {json.dumps(glob.escape(group), ensure_ascii=False)}, reason: ""}}',
-    }
-    for label, block in blocks.items():
-        if block:
-            first, *rest = block.split("\n")
-            yield _detail(label, first)
-            yield from (_detail("", line) for line in rest)
-
-
-def _short(finding: AuditFinding, shown: AuditFinding) -> str:
-    if finding.columns == shown.columns and finding.table != shown.table:
-        return finding.table
-    return f"{finding.table} ({', '.join(finding.columns)})"
-
-
-def _once(blocks: Sequence[str | None]) -> str:
-    return "\n".join(dict.fromkeys(filter(None, blocks)))
-
-
-def _rules(findings: Sequence[AuditFinding]) -> str:
-    """One rule for all of them, or else each under its table's name."""
-    rules = {finding.fix.rule for finding in findings}
-    if len(rules) == 1:
-        return rules.pop() or ""
-    return _once([f"# Under {finding.table!r}:\n{finding.fix.rule}" for finding in findings if finding.fix.rule])
-
-
-def _detail(label: str, line: str) -> Text:
-    return Text.assemble((f"{'':10}{label:7}", "dim"), text(line))
+def _rest(entries: Sequence[Sequence[AuditFinding]], *, is_all: bool) -> Iterator[Text]:
+    """The next few in a line each, and all of them by their codes."""
+    heading = f"{len(entries):,} minor" if is_all else f"{len(entries):,} more"
+    yield text(f"{heading}, which --code CODE shows with their fixes:", "bold")
+    for code, count in Counter(findings[0].code for findings in entries).items():
+        yield text(f"{count:6,}  {Code(code).summary} [{code}]")
+        for finding, *others in (findings for findings in entries[:_FIRST] if findings[0].code == code):
+            more = f" and {len(others):,} more" if others else ""
+            minor = f"; minor, as {finding.caveats[0]}" if finding.caveats else ""
+            yield Text.assemble(f"{'':10}", text(subject_of(finding) + more), text(minor, "dim"))
 
 
 def _summary(audit: Audit, left_out: int, written_to: Path | None) -> Iterator[str]:

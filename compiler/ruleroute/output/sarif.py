@@ -10,7 +10,7 @@ from ruleroute.model.audit_results import Audit, AuditFinding
 from ruleroute.model.codes import AnyCode, Code, LintCode
 from ruleroute.model.names import digest
 from ruleroute.model.proof_results import Lint, Problem
-from ruleroute.output.audit_format import subject_of
+from ruleroute.output.audit_entries import subject_of
 
 _RANKS = {"high": 90, "medium": 60, "low": 20}
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -76,7 +76,8 @@ def _uri(finding: AuditFinding | Problem) -> str:
 
 def _of_finding(finding: AuditFinding) -> dict[str, object]:
     fix = finding.fix
-    paragraphs = (f"{subject_of(finding)}: {finding.evidence}", fix.advice, fix.rule, fix.sql)
+    minor = finding.caveats and f"Minor: {'; '.join(finding.caveats)}."
+    paragraphs = (f"{subject_of(finding)}: {finding.evidence}", minor, fix.advice, fix.rule, fix.sql)
     said = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
     result = _result(finding, "note" if finding.confidence == "low" else finding.level, said, finding.identity)
     properties = {"confidence": finding.confidence, "kind": finding.kind, "group": finding.group}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import psycopg
@@ -23,6 +24,11 @@ _SIZES = """
 SELECT nspname, relname, CASE WHEN relkind = 'p' THEN 0 WHEN reltuples > 0 THEN reltuples
                               ELSE 100 * greatest(relpages, pg_stat_get_live_tuples(c.oid) / 100.0) END::bigint
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')"""
+_COUNTED = """
+SELECT nspname, relname, max(abs(coalesce(pg_sequence_last_value(seqrelid), 0)::numeric))
+FROM pg_sequence JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = seqrelid AND deptype IN ('a', 'i')
+JOIN pg_class c ON refclassid = 'pg_class'::regclass AND c.oid = refobjid JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relpersistence = 'p' AND has_sequence_privilege(seqrelid, 'SELECT, USAGE') GROUP BY 1, 2"""
 
 
 @dataclass
@@ -39,6 +45,14 @@ class PostgresProfiler(SqlProfiler):
         if self.schema.tables[table].kind == "partitioned":
             rows += sum(self._sizes.get(part.name, 0) for part in self.schema.descendants(table))
         return rows
+
+    def counted(self, table: TableName) -> int | None:
+        return self._counts.get(table)
+
+    @cached_property
+    def _counts(self) -> dict[TableName, int]:
+        with doing("read the sequences"):
+            return {TableName(schema, name): int(last) for schema, name, last in self.connection.execute(_COUNTED)}
 
     def quote(self, name: str) -> str:
         return quote(name)

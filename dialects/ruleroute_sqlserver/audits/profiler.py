@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ruleroute.audits.profiler import MeasureQuery, SqlProfiler
@@ -24,6 +25,9 @@ from ruleroute_sqlserver.sql.values import as_text, row_json, storage
 _SIZES = """
 SELECT OBJECT_SCHEMA_NAME(object_id), OBJECT_NAME(object_id), SUM(rows) FROM sys.partitions
 WHERE index_id < 2 GROUP BY object_id"""
+_COUNTED = """
+SELECT OBJECT_SCHEMA_NAME(object_id), OBJECT_NAME(object_id), CAST(last_value AS decimal(38))
+FROM sys.identity_columns"""
 
 
 @dataclass
@@ -38,6 +42,15 @@ class SqlServerProfiler(SqlProfiler):
 
     def estimate(self, table: TableName) -> int:
         return int(self._sizes.get(table) or 0)
+
+    def counted(self, table: TableName) -> int | None:
+        return self._counts.get(table)
+
+    @cached_property
+    def _counts(self) -> dict[TableName, int]:
+        with doing("read the identities"):
+            rows = self.connection.optional(_COUNTED)
+        return {TableName(schema, name): abs(int(last or 0)) for schema, name, last in rows}
 
     def quote(self, name: str) -> str:
         return quote(name)

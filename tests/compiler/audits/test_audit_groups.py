@@ -116,7 +116,7 @@ def test_a_printed_ignore_covers_its_entry_alone_and_needs_a_reason(work):
     ddl = work.write("s.sql", 'CREATE TABLE "t*" (a text); CREATE TABLE t2 (a text);')
     ignore = re.search(r"ignore (- .*)", work.cli("audit", "--ddl", ddl).stdout)[1]
     work.write("ruleroute.yml", f"audit:\n  ignore:\n    {ignore}")
-    assert "the value is empty" in work.refusal("audit", "--ddl", ddl)
+    assert "Say why" in work.refusal("audit", "--ddl", ddl)
     work.write("ruleroute.yml", "audit:\n  ignore:\n    " + ignore.replace('""', "Scratch"))
     assert [finding.table for finding in ruleroute.audit(ddl=ddl).findings] == ["public.t2"]
 
@@ -138,3 +138,19 @@ def test_a_reference_that_gains_a_scope_stays_in_its_baseline_and_its_ignore(wor
     for options in ({"baseline": "known.json"}, {"rules": "r.yml"}):
         (known,) = ruleroute.audit(ddl="s.sql", codes="missing-foreign-key", **options).suppressed
         assert known.columns == ("tenant_id", "shop_id")
+
+
+def test_the_ignore_for_one_tables_finding_spares_the_next_table(work):
+    table = "CREATE TABLE {0} (id int PRIMARY KEY); ALTER TABLE {0} ADD FOREIGN KEY (id) REFERENCES p NOT VALID;"
+    ddl = "CREATE TABLE p (id int PRIMARY KEY);" + table.format("a")
+    ignore = re.search(r"ignore (- .*)", work.cli("audit", "--ddl", work.write("s.sql", ddl)).stdout)[1]
+    work.write("ruleroute.yml", "audit:\n  ignore:\n    " + ignore.replace('""', "Old"))
+    assert [f.table for f in ruleroute.audit(ddl=work.write("s.sql", ddl + table.format("b"))).findings] == ["public.b"]
+
+
+def test_printed_sql_keeps_a_line_break_in_a_name(db, work):
+    db.run('CREATE TABLE "a\n b" (id int, n text)')
+    shown = work.cli("audit", "--db", db.url).stdout
+    (work.path / "fix.sql").write_text(re.search(r"(?s) sql (.*?) ignore ", shown)[1])
+    db.script("fix.sql")
+    assert ruleroute.audit(db=db.url).findings == ()

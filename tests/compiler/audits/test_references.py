@@ -224,6 +224,13 @@ def test_a_comment_outweighs_a_name(work):
     assert [*guessed(ruleroute.audit(ddl=work.write("s.sql", ddl)))] == ["desk.party_id clerk"]
 
 
+@pytest.mark.parametrize("comment", ["id of the order creator", "id of the order's buyer"])
+def test_a_comment_that_only_mentions_a_table_does_not(work, comment):
+    ddl = f"""CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE orders (id int PRIMARY KEY);
+        CREATE TABLE t (id int PRIMARY KEY, user_id int); COMMENT ON COLUMN t.user_id IS $${comment}$$;"""
+    assert guessed(ruleroute.audit(ddl=work.write("s.sql", ddl)))["t.user_id users"].confidence == "high"
+
+
 def test_a_text_id_with_a_role_or_in_another_systems_table_is_no_mistyped_reference(work):
     ddl = """CREATE TABLE teams (id int PRIMARY KEY); CREATE TABLE slack_hooks (id int PRIMARY KEY, team_id text);
         CREATE TABLE games (id int PRIMARY KEY, league_team_id text);

@@ -80,8 +80,7 @@ class Candidates:
                 continue
             if table.columns[column].sequenced and Signal.NAMED not in signals:
                 continue
-            # A comment's "order line" is read as far as order.
-            if commented and all(parent.terms[: len(other.terms)] != other.terms for other in commented):
+            if commented and parent not in commented:
                 seen.append(Seen(Signal.COMMENTED_ELSEWHERE))
             seen = self._discounted(table, column, seen, pointers)
             seen += self._together({one.signal for one in seen}, table, column, parent)

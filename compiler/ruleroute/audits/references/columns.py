@@ -54,9 +54,8 @@ class Columns:
         if known.sequenced:
             yield Seen(Signal.SEQUENCED)
         elif known.default and not known.default.upper().strip("(").startswith("NULL"):
-            yield Seen(Signal.DEFAULTED)
-            if none := _NONE.match(known.default):
-                yield Seen(Signal.STANDS_FOR_NONE, detail=none[1] or "''")
+            none = _NONE.match(known.default)
+            yield Seen(Signal.STANDS_FOR_NONE, detail=none[1] or "''") if none else Seen(Signal.DEFAULTED)
         if any(column in above.columns for above in audited.schema.ancestors(table)):
             yield Seen(Signal.INHERITED)
         if column in facts.checked:

@@ -76,7 +76,8 @@ def observed(guesser: Guesser, table: Table, best: Guess, guesses: Sequence[Gues
     is_shown = best.has(Signal.ALL_MATCH, Signal.JOINED)
     confidence = found.confidence
     if not is_shown:
-        is_plain = best.has(Signal.NAMED) and not best.has(Signal.IN_FOREIGN_TABLE, Signal.FOREIGN_SYSTEM)
+        is_plain = best.has(Signal.NAMED) or "by" in parents.stem(table, own.name)
+        is_plain &= not best.has(Signal.IN_FOREIGN_TABLE, Signal.FOREIGN_SYSTEM)
         confidence = MEDIUM if is_plain and confidence != LOW else LOW
     # It is not proposed, since no check could compare the two as they are.
     return replace(
@@ -84,6 +85,7 @@ def observed(guesser: Guesser, table: Table, best: Guess, guesses: Sequence[Gues
         code=Code.WRONG_TYPE,
         evidence=f"{own.name} is {own.storage}, and that key is {theirs.storage}, though {said}",
         confidence=confidence,
+        caveats=() if best.has(Signal.FEW_ORPHANS) else found.caveats,
         proposed=False,
     )
 
@@ -106,5 +108,5 @@ def _with_fix(parents: Parents, table: Table, guess: Guess, found: Observation) 
             notes.append(f"The parent's keys can outgrow {own}: widen it to {wanted.storage}.")
     tenant = parents.tenants.get(table.name)
     if tenant and tenant not in key.columns and parent.name in parents.tenants:
-        notes.append(f"Once it is there, the audit offers to add {tenant} to it.")
+        notes.append(f"The next audit will offer to add {tenant} to this key.")
     return replace(found, advice=" ".join(notes))

@@ -28,19 +28,29 @@ class Purposes:
     def caveats(self, table: Table, guess: Guess) -> tuple[Caveat, ...]:
         """In a schema that declares few references, a missing key shows no purpose."""
         found = []
-        is_working = (words.is_log if self._is_link(table) else words.does_without)(table.name.name)
-        if (is_working and self.habits.are_many) or (table.kind == "partitioned" and self.habits.declares):
+        if self.habits.are_many and self._is_working(table, guess):
             found.append(Caveat.WORKING)
+        elif self.habits.declares and table.kind == "partitioned":
+            found.append(Caveat.PARTITIONED)
         if self.habits.declares:
             found += [Caveat.LIBRARY] if _family(table) in self._keyless_families else []
             found += () if guess.has(*_BY_ROWS) else self._of_column(table, guess)
         return tuple(found)
 
+    def _is_working(self, table: Table, guess: Guess) -> bool:
+        is_connected = self.habits.held[table.name] or self.habits.children[table.name]
+        is_needed = bool(is_connected) and self.parents.audited.mandatory(table).issuperset(guess.key.columns)
+        return words.does_without(table.name.name, is_bound=is_needed or self._is_link(table))
+
     def _of_column(self, table: Table, guess: Guess) -> Iterator[Caveat]:
         audited = self.parents.audited
         column = guess.key.columns[-1]
         uses = (column in audited.mandatory(table), audited.is_indexed(table, column))
-        if self._is_doubtful(table, guess):
+        if len({*guess.key.columns} - self.parents.scopes) > 1:
+            yield Caveat.WIDE
+        elif guess.has(Signal.DEFAULTED, Signal.STANDS_FOR_NONE):
+            yield Caveat.DEFAULTED
+        elif self._is_doubtful(table, guess):
             yield Caveat.DOUBTFUL
         if not (any(uses) or self._is_link(table) or self.habits.is_exception(table, column)):
             yield Caveat.LOOSE
@@ -48,8 +58,6 @@ class Purposes:
             yield Caveat.TEXT_ID
 
     def _is_doubtful(self, table: Table, guess: Guess) -> bool:
-        if len({*guess.key.columns} - self.parents.scopes) > 1 or guess.has(Signal.DEFAULTED):
-            return True
         if guess.has(Signal.NAMED) and self._is_link(table):
             return False
         # What forgot its key may have forgotten its index too.
@@ -62,7 +70,9 @@ class Purposes:
         parent = self.parents.all[guess.key.parent]
         is_mistake = kind(parent.table, guess.key.parent_columns[-1]) is ValueKind.UUID
         is_mistake |= parent.terms[-1] in words.PEOPLE and not guess.can_join
-        return kind(table, guess.key.columns[-1]) is ValueKind.TEXT and not is_mistake
+        column = guess.key.columns[-1]
+        is_id = self.parents.audited.parts(table, column).marker in words.ID_MARKERS
+        return is_id and kind(table, column) is ValueKind.TEXT and not is_mistake
 
     def _is_link(self, table: Table) -> bool:
         return table.name in self.parents.all and self.parents.all[table.name].is_link

@@ -17,8 +17,11 @@ from ruleroute.model.schema import Table
 
 _PAIRS = "0/1 1/2 a/b left/right first/second from/to source/target src/dst subject/object ancestor/descendant"
 _PLACES = [pair.split("/") for pair in _PAIRS.split()]
+# The name must end the phrase: "id of the order creator" names no order.
 _POINTS_TO = re.compile(
-    r"\b(?:references?|refers? to|foreign key(?: to)?|fk(?: to)?|links? to|id of)\W+(?:the |an? )?([\w.]+)", re.I
+    r"\b(?:references?|refers? to|foreign key(?: to)?|fk(?: to)?|links? to|id of)\W+(?:the |an? )?([\w.]++)"
+    r"(?! (?!(?:table|row|record|that|which|who|where|for|in|on|of|to|with|this|and|or|if)\b)\w|'s)",
+    re.I,
 )
 
 

@@ -44,12 +44,18 @@ def read_ignores(file: Fields, section: Section) -> list[Ignore]:
     return ignores
 
 
+def _reason(value: Value) -> str:
+    if not read.scalar(value).text.strip():
+        raise refusal("the reason is empty", value.place, "Say why this is left as it is.")
+    return read.text(value)
+
+
 def _read_ignore(item: Value, section: Section, found: Diagnostics) -> Ignore:
     fields = Fields(read.mapping(item, section.example), found)
     fields.allow(section.keys)
     code = fields.get("code", read.choice("code", {str(code): str(code) for code in section.codes}))
     table = fields.get("table", read.text)
-    reason = fields.get("reason", read.text)
+    reason = fields.get("reason", _reason)
     group = fields.get("group", read.text)
     if group and not code:
         code = group.partition(":")[0]

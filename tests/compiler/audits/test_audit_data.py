@@ -163,3 +163,12 @@ def test_correcting_a_near_miss_brings_nothing_new(db, work):
     ruleroute.audit(db=db.url, data=True, baseline="known.json", update_baseline=True)
     db.run("UPDATE sale SET amount = 1 WHERE id = 3")
     assert ruleroute.audit(db=db.url, data=True, baseline="known.json", fail_on="low").ok
+
+
+def test_rows_try_a_reference_of_a_type_that_is_no_text_or_number(db):
+    db.run("""CREATE TABLE hosts (id int PRIMARY KEY, address inet UNIQUE);
+        INSERT INTO hosts SELECT g, inet '10.0.0.0' + g FROM generate_series(1, 50) g;
+        CREATE TABLE pings AS SELECT g AS id, inet '10.0.0.1' + g % 51 AS host_address
+            FROM generate_series(1, 500) g""")
+    (miss,) = ruleroute.audit(db=db.url, data=True, codes="near-miss").findings
+    assert (miss.columns, miss.references, miss.violations) == (("host_address",), "public.hosts", 9)

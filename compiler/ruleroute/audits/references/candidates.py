@@ -41,11 +41,12 @@ _EXPLAINS = {
     ),
     Signal.COMMENTED: _UNMARKED,
     Signal.RARE_KEY: _UNMARKED,
+    Signal.POINTER: (Signal.OWN_KEY_BY_HALVES, Signal.OWN_FULL_ID, Signal.OWN_NOUN),
     Signal.NAMED: (Signal.OWN_UNIQUE,),
     Signal.PERSON: (Signal.OTHER_MARKER,),
     Signal.OTHER_ROW: (Signal.ITSELF,),
     Signal.TELLS_KIND: (Signal.FARTHER, Signal.OTHER_START, Signal.LESSER_NAME, Signal.OTHER_MODULE),
-    Signal.KEY_OF_OWNER: (Signal.EXTENSION_PARENT, Signal.OTHER_SCHEMA),
+    Signal.KEY_OF_OWNER: (Signal.KEY_BORROWED, Signal.EXTENSION_PARENT, Signal.OTHER_SCHEMA),
     Signal.ENDS_MODULE_NAME: (Signal.OTHER_MODULE,),
 }
 
@@ -150,8 +151,10 @@ class Candidates:
         best = sorted((p for p in named if p not in seen), key=lambda parent: self.standing.nearness(table, parent))
         if len(best) == 1 and named[best[0]].signals[0] not in (Signal.NAMED, Signal.NAMED_WITH_ROLE):
             seen[best[0]] = [Seen(Signal.ONLY_NAME)]
-        elif len(best) > 1 and self.standing.nearness(table, best[-1]) > self.standing.nearness(table, best[-2]):
-            seen[best[-1]] = [Seen(Signal.NEAREST)]
+        elif root := _root(best, named):
+            seen[root] = [Seen(Signal.ROOT_NAME)]
+        if len(best) > 1 and self.standing.nearness(table, best[-1]) > self.standing.nearness(table, best[-2]):
+            seen.setdefault(best[-1], []).append(Seen(Signal.NEAREST))
             if Signal.ENDS_NEAR_NAME in named[best[-1]].signals:
                 seen |= {p: [Seen(Signal.FARTHER)] for p in best[:-1] if named[p].signals[0] in _FAR}
             # Where each schema has the same tables, the others' are no rivals.
@@ -179,6 +182,15 @@ class Candidates:
                 yield Seen(Signal.WIDESPREAD)
         if {Signal.LIKE_KEY, Signal.UNCLAIMED_OWNER} <= signals:
             yield Seen(Signal.KEY_OF_OWNER)
+        home = self.index.homes.get(parents.label(table, column))
+        if home is parent and Signal.NAMED not in signals:
+            yield Seen(Signal.KEY_AT_HOME)
+        elif home and home is not parent and parent.table.primary_key == (column,):
+            yield Seen(Signal.KEY_BORROWED, detail=str(home.name))
+        if Signal.ENDS_NEAR_NAME in signals and parents.terms(table)[0] == parent.terms[0] in parents.modules:
+            yield Seen(Signal.IN_OWN_MODULE)
+        if "ptr" in words.words(column) and signals & {Signal.NAMED, Signal.ENDS_NEAR_NAME, Signal.ENDS_MODULE_NAME}:
+            yield Seen(Signal.POINTER)
         is_sole = self.index.own_keys[parents.label(table, column)] == 1
         if is_sole and Signal.LIKE_OWN_KEY in signals and Signal.NAMED not in signals:
             yield Seen(Signal.ONLY_KEY)
@@ -202,3 +214,10 @@ class Candidates:
             and named.get(root, Likeness()).terms >= named.get(parent, Likeness()).terms > 0
         ):
             yield Seen(Signal.ROOT_FITS)
+
+
+def _root(parents: list[Parent], named: Mapping[Parent, Likeness]) -> Parent | None:
+    """The one whose name is in those of all the others."""
+    root = min(parents, key=lambda parent: len(parent.terms), default=None)
+    is_root = root and all({*root.terms} < {*parent.terms} for parent in parents if parent is not root)
+    return root if root and is_root and named[root].signals[0] in _FAR else None

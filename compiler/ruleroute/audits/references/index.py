@@ -73,6 +73,11 @@ class Index:
             for p in listed
             if p.identifier and parents.is_own(p.table, p.identifier)
         )
+        # By a label that is the key of several tables: the one that the others have it from.
+        self.homes: dict[str, Parent] = {}
+        for label, sharing in _by_key(parents).items():
+            if len(sharing) > 1 and (home := _home(parents, sharing)):
+                self.homes[label] = home
         # Each key of several columns is filed under its rarest.
         wide = [([*map(words.squashed, key)], p) for p in listed for key in p.keys if len(key) > 1]
         uses = Counter(column for key, _ in wide for column in key)
@@ -103,3 +108,19 @@ class Index:
             yield from self._initials.get(stem[-1], table)
         if len(stem) > 1:
             yield from self.names.get(words.initials(stem), table)
+
+
+def _by_key(parents: Parents) -> dict[str, list[Parent]]:
+    found = defaultdict(list)
+    for parent in parents.all.values():
+        if len(key := parent.table.primary_key) == 1 and parents.stem(parent.table, key[0]):
+            found[parents.label(parent.table, key[0])].append(parent)
+    return found
+
+
+def _home(parents: Parents, sharing: list[Parent]) -> Parent | None:
+    """The one that generates the key, or else the one whose name ends in the key's."""
+    stem = parents.stem(sharing[0].table, sharing[0].table.primary_key[0])
+    generating = [p for p in sharing if p.table.columns[p.table.primary_key[0]].sequenced]
+    homes = generating or [p for p in sharing if p.terms[-len(stem) :] == stem]
+    return homes[0] if len(homes) == 1 else None

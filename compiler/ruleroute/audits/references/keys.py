@@ -124,6 +124,8 @@ class Keys:
         """As order_checksum is, where checksum is the parent's primary key."""
         parents = self.parents
         key = parents.stem(parent.table, fit.target)
+        if key and parents.stem(table, column) == (*parent.terms, *key) and parent.table is not table:
+            return not parents.audited.parts(parent.table, fit.target).marker  # as club_name is
         is_main = parent.table.primary_key == (fit.target,) and parent.table is not table
         if not (is_main and key and parents.stem(table, column)[-len(key) :] == key):
             return False

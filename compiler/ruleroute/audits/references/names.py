@@ -44,6 +44,7 @@ class Names:
         own = self.parents.terms(table)
         # As track_raw.release is release_raw. But one log does not refer to another.
         is_family = len(own) > 1 and not (words.is_log(own[-1]) or parent.is_link or parent.table is table)
+        is_family &= own[-1 - len(stem) : -1] != stem  # in user_settings, user_id is no other user_settings
         if is_family and (*stem, own[-1]) in (name, name[1:] if name[0] == own[0] else ()):
             # It outranks the plain name only where this table has a twin without that ending, too.
             return Likeness((Signal.SAME_FAMILY,), len(stem) + self.parents.named(own[:-1]))

@@ -15,6 +15,8 @@ from ruleroute.model.schema import Table
 
 KEY_KINDS = (ValueKind.INTEGER, ValueKind.NUMBER, ValueKind.TEXT, ValueKind.UUID)
 SURROGATES = (ValueKind.INTEGER, ValueKind.UUID)
+# Bytes, or an extension's type such as citext.
+_RARE_KINDS = (ValueKind.STRING, ValueKind.OTHER)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +115,14 @@ class Parents:
                 if not self._written.isdisjoint({name[0], "".join(name[1:])}):  # it tells two tables apart
                     break
                 name = name[1:]
-            if len(name) > 1 and name[-1] in words.TECHNICAL_SUFFIXES:
+            if len(name) > 1 and name[-1] in words.TECHNICAL_SUFFIXES and "".join(name[:-1]) not in self._written:
                 name = name[:-1]
             terms = self.vocabulary.terms(name)
             # As in orders_order, where a module is named after its main table.
-            is_doubled = len(terms) > 1 and terms[0] == terms[1] and terms[0] not in self._written
-            self._terms[table.name] = terms[is_doubled:]
+            doubled = (
+                n for n in (3, 2, 1) if terms[:n] == terms[n : 2 * n] and "".join(terms[:n]) not in self._written
+            )
+            self._terms[table.name] = terms[next(doubled, 0) :]
         return self._terms[table.name]
 
     def columns(self, table: Table) -> dict[str, str]:
@@ -133,8 +137,9 @@ class Parents:
 
     @cached_property
     def _key_types(self) -> set[str]:
-        keys = ((table, *table.primary_key) for table in self.tables if len(table.primary_key) == 1)
-        return {table.columns[name].type for table, name in keys if self.audited.kind(table, name) is ValueKind.STRING}
+        keys = ((table, key.columns or ()) for table in self.tables for key in self.audited.keys(table))
+        sole = ((table, columns[0]) for table, columns in keys if len(columns) == 1)
+        return {table.columns[name].type for table, name in sole if self.audited.kind(table, name) in _RARE_KINDS}
 
     def nearest(self, name: TableName, table: Table) -> Parent | None:
         """Where that table's own schema has one of that name, it is meant."""

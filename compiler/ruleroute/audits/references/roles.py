@@ -87,6 +87,7 @@ class Roles:
             return
         if not roles & words.STAFF_ROLES:
             people.sort(key=lambda parent: (-self._likeness_to_people(parent), parent.name.schema != table.name.schema))
+            people.sort(key=lambda parent: parent.terms[-1] != stem[-1])
         if roles & words.SUPERIORS and people[0].table is table:
             yield people[0], Signal.SUPERIOR
             return

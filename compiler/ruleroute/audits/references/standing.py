@@ -38,6 +38,8 @@ class Standing:
                 yield Seen(Signal.ITSELF)
             return
         is_named = stem == parent.terms
+        if stem == parents.terms(table) and table.primary_key != (column,) and stem != parent.terms[-len(stem) :]:
+            yield Seen(Signal.OWN_TABLES_NAME)
         yield from self._of_other_columns(table, column, parent)
         is_log = not words.LOGS.isdisjoint({*parent.terms} - {*stem, *parents.terms(table)} - self.habits.subjects)
         own_terms = {*parents.terms(table)}

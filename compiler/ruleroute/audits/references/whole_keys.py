@@ -70,8 +70,7 @@ class WholeKeys:
             yield Seen(Signal.WHOLE_KEY_NUMBERED)
         if columns in keys:
             yield Seen(Signal.WHOLE_KEY_IS_OWN)
-            if not {*own} > {*parent.terms}:
-                yield Seen(Signal.WHOLE_KEY_OF_SIBLING)
+            yield Seen(Signal.WHOLE_KEY_EXTENDED if {*own} > {*parent.terms} else Signal.WHOLE_KEY_OF_SIBLING)
         elif any(other > columns for other in keys):
             yield Seen(Signal.WHOLE_KEY_INDEXED)
         if columns <= self.habits.held[table.name]:

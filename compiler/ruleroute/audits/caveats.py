@@ -13,7 +13,7 @@ class Caveat(StrEnum):
     WIDE = "the columns of a long key often fit by chance"
     DEFAULTED = "its default may stand for no row"
     LOOSE = "it is optional and leads no index, so nothing may rely on it"
-    TEXT_ID = "an id in a text is often another system's"
+    TEXT_KEY = "a text often holds values from outside, which the parent need not have"
     # Of a key.
     HAS_KEY = "a unique key may do the job"
     NO_KEY_IN_SIGHT = "no key is in sight, so its rows may be meant to repeat"

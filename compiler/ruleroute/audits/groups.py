@@ -50,9 +50,8 @@ def group_of(seen: Observation, columns: Sequence[str]) -> str:
     elif seen.code.level == "error" or seen.code in _OF_ONE_TABLE:
         subject = f"{seen.table}({subject})"
     elif isinstance(key, ForeignKey):
-        # Where each schema has the same tables, they are one decision too.
-        near = key.parent.name if key.parent.schema == seen.table.schema else key.parent
-        subject += f"->{'itself' if key.parent == seen.table else near}"
+        # It is one decision across schemas, and however a table spells the column.
+        subject = f"{subject}->{'itself' if key.parent == seen.table else key.parent.name}".lower()
     return f"{seen.code}:{subject}"
 
 

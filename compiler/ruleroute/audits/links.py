@@ -57,7 +57,7 @@ def link_without_key(parents: Parents, table: Table, references: Mapping[str, Fo
 
 def _is_bookkeeping(parents: Parents, table: Table, column: str) -> bool:
     is_time = parents.audited.kind(table, column) is ValueKind.DATE
-    return words.is_stamp(column) and (is_time or "by" in words.words(column))
+    return (is_time and words.is_stamp(column)) or "by" in words.words(column)
 
 
 def against_rows(scanner: RowScanner, table: Table, link: Observation) -> Observation:

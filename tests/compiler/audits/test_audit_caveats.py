@@ -43,7 +43,7 @@ CASES = {
         None,
     ),
     "a user as text": ("t (id int PRIMARY KEY, user_id text NOT NULL)", "reference-of-wrong-type", None),
-    "any text id": ("t (id int PRIMARY KEY, shop_id text NOT NULL)", "reference-of-wrong-type", Caveat.TEXT_ID),
+    "any text id": ("t (id int PRIMARY KEY, shop_id text NOT NULL)", "reference-of-wrong-type", Caveat.TEXT_KEY),
     "an id without a key": ("t (id int, n text)", "no-primary-key", None),
     "a link without a key": ("task_shops (shop_id int, oak_id int)", "no-primary-key", None),
     "a log without a key": ("t_log (id int, n text)", "no-primary-key", Caveat.WORKING),
@@ -148,3 +148,8 @@ def test_each_engine_tells_how_far_an_identity_has_counted(engine):
         engine.run(f"CREATE TABLE of_{name} (id int PRIMARY KEY, n int REFERENCES {name} (id))")
     findings = ruleroute.audit(db=engine.url, codes="foreign-key-types-differ").findings
     assert {f.table.split(".")[1]: f.minor for f in findings} == {"of_near": False, "of_far": True}
+
+
+def test_who_approved_a_row_makes_no_link(work):
+    ddl = CAREFUL + "CREATE TABLE t (id int PRIMARY KEY, shop int REFERENCES shops, approved_by int REFERENCES users);"
+    assert ruleroute.audit(ddl=work.write("s.sql", ddl)).findings == ()

@@ -56,6 +56,13 @@ def test_the_same_tables_in_many_schemas_are_one_decision(work):
     assert (group.name, group.confidence, len(group.tables)) == ("missing-foreign-key:user_id->users", "high", 30)
 
 
+def test_so_is_one_column_in_any_schema_and_letter_case(work):
+    ddl = """CREATE TABLE hub."User" (id int PRIMARY KEY); CREATE TABLE hub.a (id int PRIMARY KEY, "UserId" int);
+        CREATE TABLE shop.b (id int PRIMARY KEY, "UserID" int);"""
+    (group,) = ruleroute.audit(ddl=work.write("s.sql", ddl)).groups
+    assert (group.name, len(group.tables)) == ("missing-foreign-key:userid->user", 2)
+
+
 def test_ten_are_shown_by_harm_and_certainty_and_the_rest_are_counted(work):
     names = [f"{first}{second}x" for first in "bcd" for second in "aeiou"]
     ddl = "".join(f"CREATE TABLE {name} (id int PRIMARY KEY);" for name in names)

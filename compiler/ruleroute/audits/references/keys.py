@@ -129,7 +129,7 @@ class Keys:
         is_main = parent.table.primary_key == (fit.target,) and parent.table is not table
         if not (is_main and key and parents.stem(table, column)[-len(key) :] == key):
             return False
-        is_common = key[-1] in _COMMON or key[-1] in parent.terms
+        is_common = key[-1] in _COMMON or key[-1] in parent.terms or parents.named(key)
         is_qualified = key[-2:-1] == parent.terms[-1:]  # as country_name is
         return not parents.audited.parts(parent.table, fit.target).marker and (is_qualified or not is_common)
 

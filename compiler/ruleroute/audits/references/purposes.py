@@ -45,17 +45,18 @@ class Purposes:
     def _of_column(self, table: Table, guess: Guess) -> Iterator[Caveat]:
         audited = self.parents.audited
         column = guess.key.columns[-1]
-        uses = (column in audited.mandatory(table), audited.is_indexed(table, column))
+        is_used = column in audited.mandatory(table) or audited.is_indexed(table, column)
+        is_exception = self.habits.is_exception(table, column)
         if len({*guess.key.columns} - self.parents.scopes) > 1:
             yield Caveat.WIDE
         elif guess.has(Signal.DEFAULTED, Signal.STANDS_FOR_NONE):
             yield Caveat.DEFAULTED
         elif self._is_doubtful(table, guess):
             yield Caveat.DOUBTFUL
-        if not (any(uses) or self._is_link(table) or self.habits.is_exception(table, column)):
+        if not (is_used or is_exception or self._is_link(table)):
             yield Caveat.LOOSE
-        if self._may_be_foreign(table, guess) and not (guess.can_join and all(uses)):
-            yield Caveat.TEXT_ID
+        if self._may_be_foreign(table, guess) and not (guess.can_join and is_exception):
+            yield Caveat.TEXT_KEY
 
     def _is_doubtful(self, table: Table, guess: Guess) -> bool:
         if guess.has(Signal.NAMED) and self._is_link(table):
@@ -70,9 +71,7 @@ class Purposes:
         parent = self.parents.all[guess.key.parent]
         is_mistake = kind(parent.table, guess.key.parent_columns[-1]) is ValueKind.UUID
         is_mistake |= parent.terms[-1] in words.PEOPLE and not guess.can_join
-        column = guess.key.columns[-1]
-        is_id = self.parents.audited.parts(table, column).marker in words.ID_MARKERS
-        return is_id and kind(table, column) is ValueKind.TEXT and not is_mistake
+        return kind(table, guess.key.columns[-1]) is ValueKind.TEXT and not (is_mistake or self._is_link(table))
 
     def _is_link(self, table: Table) -> bool:
         return table.name in self.parents.all and self.parents.all[table.name].is_link

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from ruleroute.audits.profiler import MeasureQuery, SqlProfiler
@@ -25,9 +24,6 @@ from ruleroute_sqlserver.sql.values import as_text, row_json, storage
 _SIZES = """
 SELECT OBJECT_SCHEMA_NAME(object_id), OBJECT_NAME(object_id), SUM(rows) FROM sys.partitions
 WHERE index_id < 2 GROUP BY object_id"""
-_COUNTED = """
-SELECT OBJECT_SCHEMA_NAME(object_id), OBJECT_NAME(object_id), CAST(last_value AS decimal(38))
-FROM sys.identity_columns"""
 
 
 @dataclass
@@ -44,13 +40,7 @@ class SqlServerProfiler(SqlProfiler):
         return int(self._sizes.get(table) or 0)
 
     def counted(self, table: TableName) -> int | None:
-        return self._counts.get(table)
-
-    @cached_property
-    def _counts(self) -> dict[TableName, int]:
-        with doing("read the identities"):
-            rows = self.connection.optional(_COUNTED)
-        return {TableName(schema, name): abs(int(last or 0)) for schema, name, last in rows}
+        return None  # no key can outgrow its child here, since a foreign key's integers are of one type
 
     def quote(self, name: str) -> str:
         return quote(name)

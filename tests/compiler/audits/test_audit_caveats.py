@@ -81,7 +81,8 @@ def test_a_narrow_child_is_pressing_once_its_parents_keys_have_come_far(db):
     def caveats():
         return {finding.table[7:]: finding.caveats for finding in ruleroute.audit(db=db.url).findings}
 
-    db.run("""CREATE TABLE p (id bigserial PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, p_id int REFERENCES p);
+    db.run("""CREATE TABLE p (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
+        CREATE TABLE c (id int PRIMARY KEY, p_id int REFERENCES p);
         CREATE TABLE q (id bigint PRIMARY KEY); CREATE TABLE d (id int PRIMARY KEY, q_id int REFERENCES q)""")
     assert caveats() == {"c": (Caveat.FAR_OFF,), "d": (Caveat.FAR_OFF,)}
     db.run("INSERT INTO p DEFAULT VALUES; INSERT INTO q VALUES (5); ANALYZE")
@@ -138,16 +139,6 @@ def test_actions_that_keep_one_parent_from_being_deleted_are_one_entry(work):
     assert [(group.name, len(group.tables)) for group in ruleroute.audit(ddl=ddl).groups] == [
         ("action-refused:public.users", 2)
     ]
-
-
-def test_each_engine_tells_how_far_an_identity_has_counted(engine):
-    identity = "GENERATED ALWAYS AS IDENTITY (START WITH {})" if "postgres" in engine.url else "IDENTITY({}, 1)"
-    for name, start in (("near", 3_000_000), ("far", 1)):
-        engine.run(f"CREATE TABLE {name} (id bigint {identity.format(start)} PRIMARY KEY, n int)")
-        engine.run(f"INSERT INTO {name} (n) VALUES (1)")
-        engine.run(f"CREATE TABLE of_{name} (id int PRIMARY KEY, n int REFERENCES {name} (id))")
-    findings = ruleroute.audit(db=engine.url, codes="foreign-key-types-differ").findings
-    assert {f.table.split(".")[1]: f.minor for f in findings} == {"of_near": False, "of_far": True}
 
 
 def test_who_approved_a_row_makes_no_link(work):

@@ -24,30 +24,26 @@ _MOST_FORGOTTEN = 10
 def crossings(audited: AuditedSchema) -> Iterator[Observation]:
     tenants = tenancies(audited)
     # Of the whole schema, whichever tables are chosen.
-    counts = Counter(
-        tenants[table.name].stem
-        for table in audited.schema.tables.values()
-        if table.name in tenants
-        for constraint in audited.schema.own_constraints(table)
-        if isinstance(key := constraint.condition, ForeignKey) and _can_cross(audited, tenants, table, key)
-    )
-    for seen in _crossings(audited, tenants):
-        is_design = counts[tenants[seen.table].stem] > max(_MOST_FORGOTTEN, tenants[seen.table].included)
-        yield replace(seen, caveats=(Caveat.BY_DESIGN,)) if is_design else seen
-
-
-def _crossings(audited: AuditedSchema, tenants: Mapping[TableName, Tenancy]) -> Iterator[Observation]:
+    open_keys = {name: _open_keys(audited, tenants, audited.schema.tables[name]) for name in tenants}
+    counts = Counter(tenants[name].stem for name, keys in open_keys.items() for _ in keys)
     for table in audited.tables:
-        if table.name not in tenants:
+        if not (keys := open_keys.get(table.name)):
             continue
-        keys = [(c, c.condition) for c in audited.schema.own_constraints(table) if isinstance(c.condition, ForeignKey)]
-        open_keys = [(constraint, key) for constraint, key in keys if _can_cross(audited, tenants, table, key)]
+        tenancy = tenants[table.name]
+        caveats = (Caveat.BY_DESIGN,) if counts[tenancy.stem] > max(_MOST_FORGOTTEN, tenancy.included) else ()
         # Of two equal keys, the lesser is dropped by a fix of its own.
-        has_twins = len({(key.parent, _pairs(key)) for _, key in open_keys}) < len(open_keys)
+        has_twins = len({(key.parent, _pairs(key)) for _, key in keys}) < len(keys)
         surplus = [seen.constraint for seen in duplicates(audited, table, {}, ())] if has_twins else []
-        for constraint, key in open_keys:
+        for constraint, key in keys:
             if constraint not in surplus:
-                yield _crossing(audited, tenants[table.name], table, constraint, key)
+                yield replace(_crossing(audited, tenancy, table, constraint, key), caveats=caveats)
+
+
+def _open_keys(
+    audited: AuditedSchema, tenants: Mapping[TableName, Tenancy], table: Table
+) -> list[tuple[Constraint, ForeignKey]]:
+    keys = ((c, c.condition) for c in audited.schema.own_constraints(table) if isinstance(c.condition, ForeignKey))
+    return [(constraint, key) for constraint, key in keys if _can_cross(audited, tenants, table, key)]
 
 
 def _pairs(key: ForeignKey) -> frozenset[tuple[str, str]]:

@@ -63,7 +63,8 @@ class Parents:
             [words.words(table.name.name) for table in self.tables],
             [audited.parts(table, column) for table in self.tables for column in table.columns],
         )
-        self._written = {name for table in self.tables for name in words.spellings(table.name.name)}
+        # How a column might spell the name of any table.
+        self.written = {name for table in self.tables for name in words.spellings(table.name.name)}
         self._prefixes = self._common_prefixes()
         self._terms: dict[TableName, Terms] = {}
         self._columns: dict[TableName, dict[str, str]] = {}
@@ -98,7 +99,7 @@ class Parents:
         starts: dict[str, Counter[str]] = defaultdict(Counter)
         for table in self.tables:
             first, *rest = words.words(table.name.name) or ("",)
-            starts[table.name.schema][first if rest and rest[0].isalpha() and first not in self._written else ""] += 1
+            starts[table.name.schema][first if rest and rest[0].isalpha() and first not in self.written else ""] += 1
         return {
             (schema, first)
             for schema, uses in starts.items()
@@ -112,16 +113,14 @@ class Parents:
             while len(name) > 1 and name[1].isalpha():
                 if name[0] not in words.TECHNICAL_PREFIXES and (table.name.schema, name[0]) not in self._prefixes:
                     break
-                if not self._written.isdisjoint({name[0], "".join(name[1:])}):  # it tells two tables apart
+                if not self.written.isdisjoint({name[0], "".join(name[1:])}):  # it tells two tables apart
                     break
                 name = name[1:]
-            if len(name) > 1 and name[-1] in words.TECHNICAL_SUFFIXES and "".join(name[:-1]) not in self._written:
+            if len(name) > 1 and name[-1] in words.TECHNICAL_SUFFIXES and "".join(name[:-1]) not in self.written:
                 name = name[:-1]
             terms = self.vocabulary.terms(name)
             # As in orders_order, where a module is named after its main table.
-            doubled = (
-                n for n in (3, 2, 1) if terms[:n] == terms[n : 2 * n] and "".join(terms[:n]) not in self._written
-            )
+            doubled = (n for n in (3, 2, 1) if terms[:n] == terms[n : 2 * n] and "".join(terms[:n]) not in self.written)
             self._terms[table.name] = terms[next(doubled, 0) :]
         return self._terms[table.name]
 

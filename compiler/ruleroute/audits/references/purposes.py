@@ -81,9 +81,8 @@ class Purposes:
         tables = self.parents.tables
         declaring = {_family(table) for table in tables if self.habits.held[table.name]}
         # Where a table has that word for its name, it is no prefix but what the others belong to.
-        names = {name for table in tables for name in words.spellings(table.name.name)}
-        sizes = Counter(map(_family, tables))
-        return {family for family, size in sizes.items() if size > 1 and family[1] not in names} - declaring
+        sizes = Counter(family for family in map(_family, tables) if family[1] not in self.parents.written)
+        return {family for family, size in sizes.items() if size > 1} - declaring
 
 
 def _family(table: Table) -> tuple[str, str]:

@@ -45,9 +45,7 @@ class Roles:
             if stem[0] in words.OWN_TABLE and {*stem[1:]} <= {*own.terms} and not is_other:
                 # Some row must be without a parent.
                 yield own, Signal.OTHER_ROW if table.columns[column].not_null else Signal.PARENT_ROW
-            elif (
-                not is_named and words.OWN_TABLE_PERHAPS & {"".join(stem), stem[0], stem[-1], "".join(stem[-2:])}
-            ) or (len(stem) > 1 and stem[-1] in words.OF_ANOTHER and not is_named):
+            elif not is_named and _points_to_other_row(stem):
                 yield own, Signal.OTHER_ROW
         if not is_named and parents.audited.parts(table, column).marker not in words.KEY_MARKERS:
             yield from self._people(table, column)
@@ -226,3 +224,8 @@ class Roles:
             for parent in self.index.endings.get("".join(stem), table)
         )
         return next((parent for parent, _ in named.most_common(1)), None)
+
+
+def _points_to_other_row(stem: tuple[str, ...]) -> bool:
+    readings = {"".join(stem), stem[0], stem[-1], "".join(stem[-2:])}
+    return bool(readings & words.OWN_TABLE_PERHAPS) or (len(stem) > 1 and stem[-1] in words.OF_ANOTHER)

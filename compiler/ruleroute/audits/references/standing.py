@@ -75,12 +75,11 @@ class Standing:
 
     def _of_other_columns(self, table: Table, column: str, parent: Parent) -> Iterator[Seen]:
         """By the references that are declared or plain, but for the column's own."""
-        parents, habits = self.parents, self.habits
-        references = habits.references[table.name]
-        others = {name: target for name, target in references.items() if name != column}
+        parents = self.parents
+        references = self.habits.references[table.name]
+        claims = [name for name, target in references.items() if target == parent.name and name != column]
         stem = {*parents.stem(table, column)}
-        claims = (name for name, target in others.items() if target == parent.name)
-        if claim := next((name for name in claims if stem < {*parents.stem(table, name)}), None):
-            yield Seen(Signal.CLAIMED, detail=claim)
-        if table.primary_key == (column,) and parent.name in others.values() and not stem & words.QUALIFIERS:
-            yield Seen(Signal.OWN_KEY_BESIDE, detail=next(name for name in others if others[name] == parent.name))
+        if plainer := next((name for name in claims if stem < {*parents.stem(table, name)}), None):
+            yield Seen(Signal.CLAIMED, detail=plainer)
+        if claims and table.primary_key == (column,) and not stem & words.QUALIFIERS:
+            yield Seen(Signal.OWN_KEY_BESIDE, detail=claims[0])

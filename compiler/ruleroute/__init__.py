@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ruleroute.api import (
+        accept,
         adopt,
         apply,
         audit,
@@ -30,9 +31,11 @@ if TYPE_CHECKING:
         report,
         revision,
         split,
+        status,
         test,
     )
     from ruleroute.diagnostics import InputError, RulerouteError, RunError
+    from ruleroute.model.alerts import Alert
     from ruleroute.model.audit_results import Audit, AuditFinding, Evidence, Fix, Group, Unexamined
     from ruleroute.model.closing_results import Dismissal, Erasure
     from ruleroute.model.exchange import Export, Import, ImportChange, ImportedFile, Loss, Untranslated
@@ -59,9 +62,11 @@ if TYPE_CHECKING:
         Undecided,
     )
     from ruleroute.model.results import (
+        Acceptance,
         AdoptedConstraint,
         Adoption,
         Application,
+        Break,
         Compilation,
         Conflict,
         Derivation,
@@ -83,15 +88,19 @@ if TYPE_CHECKING:
         WaitingRule,
     )
     from ruleroute.model.split import Split
-    from ruleroute.model.status import RulesFailed
+    from ruleroute.model.status_results import FailingRule, NewLevel, Status, TableStatus
+    from ruleroute.model.verdicts import RulesFailed
 
 __all__ = [
+    "Acceptance",
     "AdoptedConstraint",
     "Adoption",
+    "Alert",
     "Application",
     "Audit",
     "AuditFinding",
     "Backlog",
+    "Break",
     "Change",
     "Compilation",
     "Conflict",
@@ -104,6 +113,7 @@ __all__ = [
     "ExplainedRule",
     "Explanation",
     "Export",
+    "FailingRule",
     "Failure",
     "Finding",
     "Findings",
@@ -116,6 +126,7 @@ __all__ = [
     "InputError",
     "Lint",
     "Loss",
+    "NewLevel",
     "PastResult",
     "PastRun",
     "PiiColumn",
@@ -143,10 +154,12 @@ __all__ = [
     "RunError",
     "SeverityChange",
     "Split",
+    "Status",
     "TableDiff",
     "TableEffect",
     "TableHistory",
     "TableResult",
+    "TableStatus",
     "Trial",
     "TriedRule",
     "TriedTable",
@@ -154,6 +167,7 @@ __all__ = [
     "Unexamined",
     "Untranslated",
     "WaitingRule",
+    "accept",
     "adopt",
     "apply",
     "audit",
@@ -179,6 +193,7 @@ __all__ = [
     "report",
     "revision",
     "split",
+    "status",
     "test",
 ]
 
@@ -188,8 +203,9 @@ _MODULES = (
     "ruleroute.diagnostics",
     "ruleroute.model.results",
     "ruleroute.model.finding_results",
-    "ruleroute.model.status",
+    "ruleroute.model.verdicts",
     "ruleroute.model.split",
+    "ruleroute.model.status_results",
     "ruleroute.model.audit_results",
     "ruleroute.model.history_results",
     "ruleroute.model.privacy_results",

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import Any
 
 MASK = "***"
 # Whether the rules at work classify some column as PII. A message then quotes no value, whichever column it is from.
@@ -97,6 +98,9 @@ class Diagnostic:
 class RulerouteError(Exception):
     """Base class of the errors that ruleroute raises on purpose."""
 
+    # Where tables broke in `check` or `load`: a Run that lists them, with the results of the others.
+    run: Any = None
+
 
 class InputError(RulerouteError):
     """A rule file, DDL file or argument is wrong. The text lists every problem with its place."""
@@ -135,6 +139,10 @@ class Diagnostics:
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
         return tuple(_in_file_order(d for d in self._found if not d.is_error))
+
+    @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.is_error for diagnostic in self._found)
 
     def raise_errors(self) -> None:
         if errors := _in_file_order(d for d in self._found if d.is_error):

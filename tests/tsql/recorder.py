@@ -19,7 +19,7 @@ from ruleroute_sqlserver.schema.catalog import read_catalog
 from ruleroute_sqlserver.schema.ddl import read_ddl
 
 _NOW = "2019-01-01 00:00:00.0000000 +00:00"
-_STORED_TABLE = ("load", None, "done", _NOW, False, 1, "dbo.t", "dbo.s", None, None, False, *[1] * 14)
+_STORED_TABLE = ("load", None, "done", _NOW, False, 1, "dbo.t", "dbo.s", None, None, False, *[1] * 14, None)
 
 
 class Refusal(Exception):
@@ -124,9 +124,10 @@ class Recorder:
             r"SELECT (@status|@@TRANCOUNT)|^SELECT COUNT_BIG\(\*\) FROM .* AS ruleroute_child": [(0,)],
             r"^SELECT CONVERT\(varchar\(40\), SYSDATETIMEOFFSET": [(_NOW,)],
             r"^SELECT COUNT_BIG\(ruleroute_applies": [(1, 0) * sql.count("COUNT_BIG(ruleroute_applies")],
-            r"^SELECT \[command\]": [_STORED_TABLE],
-            r"^SELECT x.\[run_id\]": [
-                (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", message, None, None, None)
+            r"^SELECT r.\[command\]": [_STORED_TABLE],
+            r"^SELECT run_id, table_name FROM \(": [(1, "dbo.t")],
+            r"^SELECT t.run_id, t.table_name, t.\[rule": [
+                (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", message, *[None] * 5)
                 for name, message in (("adult", ""), ("n_type", "n does not convert to int"))
             ],
             r"^SELECT run_id, CONVERT": [(1, _NOW, "done", _NOW)],

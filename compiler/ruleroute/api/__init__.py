@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from ruleroute.api.exchange import export, import_rules
     from ruleroute.api.frames import split
     from ruleroute.api.migrations import adopt, apply, compile, plan, revision
+    from ruleroute.api.monitoring import accept, report, status
     from ruleroute.api.pii import pii_propagate, pii_validate
     from ruleroute.api.proofs import diff, lint, test
     from ruleroute.api.runs import check, load
     from ruleroute.api.schemas import audit, derive, explain
     from ruleroute.api.severities import demote, promote
-    from ruleroute.api.stored import dismiss, findings, forget, history, prune, report
+    from ruleroute.api.stored import dismiss, findings, forget, history, prune
 
 __all__ = [
+    "accept",
     "adopt",
     "apply",
     "audit",
@@ -40,6 +42,7 @@ __all__ = [
     "report",
     "revision",
     "split",
+    "status",
     "test",
 ]
 
@@ -47,12 +50,13 @@ _FUNCTIONS = {
     "exchange": ("export", "import_rules"),
     "frames": ("split",),
     "migrations": ("adopt", "apply", "compile", "plan", "revision"),
+    "monitoring": ("accept", "report", "status"),
     "pii": ("pii_propagate", "pii_validate"),
     "proofs": ("diff", "lint", "test"),
     "runs": ("check", "load"),
     "schemas": ("audit", "derive", "explain"),
     "severities": ("demote", "promote"),
-    "stored": ("dismiss", "findings", "forget", "history", "prune", "report"),
+    "stored": ("dismiss", "findings", "forget", "history", "prune"),
 }
 
 if not TYPE_CHECKING:

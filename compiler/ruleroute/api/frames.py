@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ruleroute.checks.clock import read_moment
 from ruleroute.checks.file_feed import Feeds
-from ruleroute.checks.run import Narrowing, Venue, run_checks
+from ruleroute.checks.run import Job, Narrowing, Venue, run_checks
 from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import refusal
 from ruleroute.engine.ddl import Ddl
@@ -72,5 +72,5 @@ def split(
     venue = Venue(None, Ddl(as_paths(ddl), ddl_dialect, None, keep_going), memory_limit=memory_limit)
     clock = None if as_of is None else read_moment(as_of, "as_of")
     only = Narrowing(as_texts(rule_names), as_texts(tags))
-    run_checks(files, venue, sources, Mode("check", "ruleroute", store), clock, only, afterwards=take_rows)
+    run_checks(Job(files, venue, sources, Mode("check", "ruleroute", store), clock, only), take_rows)
     return splits[0]

@@ -5,15 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ruleroute.api.notifiers import as_notifier
+from ruleroute.checks.breaks import run_despite_breaks, unrecorded
 from ruleroute.checks.clock import read_moment
 from ruleroute.checks.file_feed import Feeds
-from ruleroute.checks.run import Narrowing, Venue, run_checks
+from ruleroute.checks.run import Job, Narrowing, Venue
 from ruleroute.checks.sequence import with_retries
 from ruleroute.checks.sources import Sources
-from ruleroute.diagnostics import Diagnostic, refusal
+from ruleroute.checks.waivers import Waivers
+from ruleroute.diagnostics import Diagnostic, RulerouteError, refusal
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
+from ruleroute.files import RuleFile
 from ruleroute.model.conventions import Stated
 from ruleroute.model.halves import Half
 from ruleroute.model.mode import Mode
@@ -33,6 +38,9 @@ from ruleroute.support.arguments import (
     checked,
 )
 from ruleroute.support.progress import reported_to
+
+if TYPE_CHECKING:
+    from ruleroute.monitoring.notifying import Notifier
 
 _NO_RULES = Diagnostic(
     "no rule file was found, so only the target's constraints were checked",
@@ -76,11 +84,12 @@ def check(
     rejected: StrPath | None = None,
     webhooks: Mapping[str, str] | None = None,
     samples: bool = False,
+    remind_after: str | None = None,
     memory_limit: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Run:
     """Run the checks. Without `db` the embedded engine checks files. With `store=False` nothing is stored."""
-    _require_webhooks(webhooks, samples=samples)
+    notifier = as_notifier(webhooks, remind_after, samples=samples)
     sources = Sources(
         as_texts(tables),
         False,
@@ -99,9 +108,9 @@ def check(
     only = Narrowing(as_texts(rule_names), as_texts(tags))
     venue = Venue(as_url(db), Ddl(as_paths(ddl), ddl_dialect, None, keep_going), Server(server_version), memory_limit)
     halves = {half: Path(path) for half, path in ((Half.PASSED, passed), (Half.REJECTED, rejected)) if path is not None}
+    job = Job(_rule_files(rules, venue, sources), venue, sources, mode, _clock(as_of), only, halves)
     with reported_to(progress):
-        run = _run(rules, venue, sources, mode, _clock(as_of), only, halves)
-    return _notified(run, webhooks, samples=samples)
+        return _notifying(notifier, job, lambda: _run(job))
 
 
 @checked
@@ -128,17 +137,20 @@ def load(
     replay: int | str | Sequence[int | str] | None = None,
     fixes: Paths | None = None,
     append: bool = False,
+    accept: Texts | None = None,
+    reason: str | None = None,
     dry_run: bool = False,
     store_schema: str = "ruleroute",
     server_version: int | None = None,
     as_of: str | date | None = None,
     webhooks: Mapping[str, str] | None = None,
     samples: bool = False,
+    remind_after: str | None = None,
     memory_limit: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Run:
     """Run the checks, then load the rows that have no E finding, all in one transaction."""
-    _require_webhooks(webhooks, samples=samples)
+    notifier = as_notifier(webhooks, remind_after, samples=samples)
     options = FileOptions(encoding, delimiter, quote, escape, as_texts(nulls), as_texts(ignore_columns), sheet=sheet)
     runs, takes_all = _replays(replay)
     if runs and (takes_all or fixes):
@@ -159,41 +171,47 @@ def load(
     )
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
     venue = Venue(as_url(db), server=Server(server_version), memory_limit=memory_limit)
+    waivers = _waivers(as_texts(accept), reason)
+    job = Job(_rule_files(rules, venue, sources, retries=takes_all or bool(fixes)), venue, sources, mode, _clock(as_of))
 
     def run_one(given: Sources) -> Run:
-        return _run(rules, venue, given, replace(mode, batch=given.batch), _clock(as_of), Narrowing(), {})
+        # What is accepted is the delivery, where there is one.
+        own = waivers if given is sources or not sources.is_named else Waivers()
+        return _run(replace(job, sources=given, mode=replace(mode, batch=given.batch), waivers=own))
+
+    def run_all() -> Run:
+        if takes_all or fixes:
+            return with_retries(run_one, sources, as_paths(fixes), takes_all=takes_all)
+        return run_one(sources)
 
     with reported_to(progress):
-        run = (
-            with_retries(run_one, sources, as_paths(fixes), takes_all=takes_all)
-            if takes_all or fixes
-            else run_one(sources)
-        )
-    return run if dry_run else _notified(run, webhooks, samples=samples)
+        return _notifying(None if dry_run else notifier, job, run_all)
 
 
 def _clock(as_of: str | date | None) -> datetime | None:
     return None if as_of is None else read_moment(as_of, "--as-of")
 
 
-def _run(
-    rules: Rules | None,
-    venue: Venue,
-    sources: Sources,
-    mode: Mode,
-    as_of: datetime | None,
-    only: Narrowing,
-    halves: Mapping[Half, Path],
-) -> Run:
-    """A rule file is needed only where the arguments do not say where the rows come from, and what they are for."""
-    if (sources.is_named or sources.is_replay) and (venue.db or venue.ddl.paths):
-        paths = optional_rules(as_rules(rules))
-    else:
-        paths = required_rules(as_rules(rules))
-    run = run_checks(paths, venue, sources, mode, as_of, only, halves)
-    if paths or not run.tables:
+def _rule_files(rules: Rules | None, venue: Venue, sources: Sources, *, retries: bool = False) -> Sequence[RuleFile]:
+    """One is needed only where the arguments do not say where the rows come from, and what they are for."""
+    if (sources.is_named or sources.is_replay or retries) and (venue.db or venue.ddl.paths):
+        return optional_rules(as_rules(rules))
+    return required_rules(as_rules(rules))
+
+
+def _run(job: Job) -> Run:
+    run = run_despite_breaks(job)
+    if job.rules or not run.tables:
         return run
     return replace(run, warnings=(*run.warnings, str(_NO_RULES)))
+
+
+def _waivers(names: Sequence[str], reason: str | None) -> Waivers:
+    if names and reason is None:
+        raise refusal("--accept needs a reason", remedy="Add --reason TEXT. It is stored with the run.")
+    if reason is not None and not names:
+        raise refusal("--reason is for --accept", remedy="Name the rule with that, or leave it out.")
+    return Waivers(names, reason or "")
 
 
 def _replays(replay: int | str | Sequence[int | str] | None) -> tuple[Sequence[int], bool]:
@@ -205,14 +223,12 @@ def _replays(replay: int | str | Sequence[int | str] | None) -> tuple[Sequence[i
     return tuple(dict.fromkeys(int(item) for item in given if item != "open")), "open" in given
 
 
-def _require_webhooks(webhooks: Mapping[str, str] | None, *, samples: bool) -> None:
-    if samples and webhooks is None:
-        raise refusal("--samples is for the messages of --notify", remedy="Add that, or leave it out.")
-
-
-def _notified(run: Run, webhooks: Mapping[str, str] | None, *, samples: bool) -> Run:
-    if webhooks is None:
-        return run
-    from ruleroute.checks.notifications import notified
-
-    return notified(run, webhooks, samples=samples)
+def _notifying(notifier: "Notifier | None", job: Job, run: Callable[[], Run]) -> Run:
+    if notifier is None:
+        return run()
+    try:
+        done = run()
+    except RulerouteError as error:
+        error.run = notifier.after_run(error.run or unrecorded(job, error), job.rules, job.url, job.mode.store)
+        raise
+    return notifier.after_run(done, job.rules, job.url, job.mode.store)

@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from pathlib import Path
 
 from ruleroute.diagnostics import refusal
-from ruleroute.engine.registry import Server
 from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Dismissal, Erasure
 from ruleroute.model.finding_results import Findings, Selection
-from ruleroute.model.history_results import History, Pruning, Report
+from ruleroute.model.history_results import History, Pruning
 from ruleroute.model.rules import Severity
 from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
 from ruleroute.store.commands.dismissing import dismiss_rows
@@ -57,14 +55,14 @@ def findings(
         raise refusal("`limit` cannot be negative", remedy="Give a number of findings, or 0 for all.")
     if limit and out is not None:
         raise refusal("--limit says how many to show, and -o writes them all", remedy="Leave out one.")
-    _require_run_number(run)
+    require_run_number(run)
     if open and run is not None:
         raise refusal("--open is about all runs, and --run about one", remedy="Leave out one.")
     wanted = Selection(run, as_texts(tables), as_texts(rule_names), levels, is_open=open)
     most = min(limit, sys.maxsize) if limit else None
-    paths = _rules(rules)
+    paths = existing_rules(rules)
     return review(
-        paths, _stored_in(db, paths), store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked
+        paths, stored_in(db, paths), store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked
     )
 
 
@@ -82,10 +80,12 @@ def dismiss(
     store_schema: str = "ruleroute",
 ) -> Dismissal:
     """Close a run's rejected rows without loading them, wherever they are by now, and those that belong with them."""
-    _require_run_number(run)
+    require_run_number(run)
     wanted = Selection(run, as_texts(tables), as_texts(rule_names))
     ids = {row_ids} if isinstance(row_ids, int) else set(row_ids or ())
-    return dismiss_rows(_stored_in(db, _rules(rules)), store_schema, wanted, ids, reason.strip(), dry_run=dry_run)
+    return dismiss_rows(
+        stored_in(db, existing_rules(rules)), store_schema, wanted, ids, reason.strip(), dry_run=dry_run
+    )
 
 
 @checked
@@ -103,8 +103,8 @@ def forget(
     if not pairs:
         raise refusal("`where` is empty", remedy="Give a column and a value, as in {'email': 'ann@example.org'}.")
     clues = [Clue.parse(pair) for pair in pairs]
-    paths = _rules(rules)
-    return forget_rows(paths, _stored_in(db, paths), store_schema, clues, as_texts(tables), confirm)
+    paths = existing_rules(rules)
+    return forget_rows(paths, stored_in(db, paths), store_schema, clues, as_texts(tables), confirm)
 
 
 @checked
@@ -119,9 +119,9 @@ def history(
     store_schema: str = "ruleroute",
 ) -> History:
     """Give each table's and each rule's results over its `last` runs."""
-    paths = _rules(rules)
+    paths = existing_rules(rules)
     return read_history(
-        paths, _stored_in(db, paths), store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs
+        paths, stored_in(db, paths), store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs
     )
 
 
@@ -138,7 +138,7 @@ def prune(
 ) -> Pruning:
     """Delete old runs. Open quarantined rows keep theirs, unless `quarantine` names their table."""
     return prune_runs(
-        _stored_in(db, _rules(rules)),
+        stored_in(db, existing_rules(rules)),
         store_schema,
         before,
         keep,
@@ -147,31 +147,13 @@ def prune(
     )
 
 
-@checked
-def report(
-    rules: Rules | None = None,
-    *,
-    db: Database | None = None,
-    run: int | None = None,
-    out: StrPath = "ruleroute-report.html",
-    store_schema: str = "ruleroute",
-    server_version: int | None = None,
-) -> Report:
-    """Write a run as one HTML file. The rules tell it what is PII today, and the state of their constraints."""
-    from ruleroute.store.commands.report import write_report  # the other commands do without templates and charts
-
-    _require_run_number(run)
-    paths = _rules(rules)
-    return write_report(paths, _stored_in(db, paths), store_schema, run, Path(out), Server(server_version))
-
-
-def _rules(rules: Rules | None) -> Sequence[RuleFile]:
+def existing_rules(rules: Rules | None) -> Sequence[RuleFile]:
     paths = optional_rules(as_rules(rules))
     rule_files(paths)  # a mistyped name is refused, even where it is not needed
     return paths
 
 
-def _stored_in(db: Database | None, rules: Sequence[RuleFile]) -> str:
+def stored_in(db: Database | None, rules: Sequence[RuleFile]) -> str:
     if db is not None:
         return as_url(db)
     folder = store_folder(rules)
@@ -181,6 +163,6 @@ def _stored_in(db: Database | None, rules: Sequence[RuleFile]) -> str:
     return local_store(rules)
 
 
-def _require_run_number(run: int | None) -> None:
+def require_run_number(run: int | None) -> None:
     if run is not None and run < 1:
         raise refusal(f"there is no run {run}", remedy="Runs count from 1. Without `run`, it is the latest.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ruleroute.checks.holds import reasons_to_hold
 from ruleroute.checks.measures import measured
+from ruleroute.checks.waivers import Waivers
 from ruleroute.diagnostics import Diagnostic, RunError, refusal
 from ruleroute.engine.session import Batch, LoadedBatch, StoredBatch
 from ruleroute.model.batch import Query
@@ -28,17 +29,19 @@ class Gate:
     publications: Mapping[TableName, Sequence[str]]
     warnings: tuple[str, ...]
     engine: str
+    waivers: Waivers
 
     def judge(self, batch: Batch) -> Run:
         mode = self.mode
-        repeats = []
+        warnings = []
         for check in self.checks.tables:
-            repeats += _repeated_inputs(check, batch.tally(check.name), mode)
+            warnings += _repeated_inputs(check, batch.tally(check.name), mode)
         missing: Mapping[TableName, Missing] = {}
         if any(check.finds_missing for check in self.checks.tables):
             assert isinstance(batch, LoadedBatch)
             missing = batch.find_missing()
         results = [self._result(check, batch, missing.get(check.name)) for check in self.checks.tables]
+        warnings += self.waivers.warnings(results)
 
         published: Mapping[TableName, Sequence[str]] = {}
         if any(result.blocked for result in results):
@@ -67,7 +70,7 @@ class Gate:
             dry_run=mode.command == "load" and not mode.records,
             tables=tuple(results),
             findings_sql=findings_sql,
-            warnings=(*self.warnings, *repeats),
+            warnings=(*self.warnings, *warnings),
             engine=self.engine,
             retry=mode.retry,
             as_of=mode.clock.isoformat() if mode.clock else None,
@@ -81,8 +84,14 @@ class Gate:
             if missing and isinstance(routed, GateRule):
                 outcomes.append(_of_missing(check, routed, batch, missing))
             else:
-                outcomes.append(_of_batch(check, routed, batch, history))
-        reasons = reasons_to_hold(check, outcomes, tally, missing)
+                outcomes.append(_of_batch(check, routed, batch, history, self.mode))
+        holds = list(reasons_to_hold(check, outcomes, tally, missing, self.waivers.missing_rates.get(check.name)))
+        waived = [hold.name for hold in holds if hold.name and hold.name in self.waivers.of(check.name)]
+        reasons = [hold.reason for hold in holds if hold.name not in waived]
+        outcomes = [
+            replace(outcome, tolerated=True) if routed.holds_batch and outcome.name in waived else outcome
+            for routed, outcome in zip(check.all_rules, outcomes, strict=True)
+        ]
         rows = Rows(
             input=tally.input,
             passed=tally.input - tally.rejected,
@@ -99,6 +108,7 @@ class Gate:
             rates=_rates(tally),
             rules=tuple(_reported(check, outcomes, batch)),
             owner=check.table.spec.owner,
+            accepted=self.waivers.record(waived),
         )
 
 
@@ -157,11 +167,13 @@ def _counted(routed: RoutedRule, findings: int, tally: Tally) -> RuleResult:
     )
 
 
-def _of_batch(check: TableCheck, routed: RoutedRule, batch: Batch, history: Sequence[StoredTable]) -> RuleResult:
+def _of_batch(
+    check: TableCheck, routed: RoutedRule, batch: Batch, history: Sequence[StoredTable], mode: Mode
+) -> RuleResult:
     tally = batch.tally(check.name)
     if isinstance(routed.rule.batch, Query):
         return _counted(routed, batch.run_query(check.name, routed), tally)
-    verdict = measured(check, routed, tally, history)
+    verdict = measured(check, routed, tally, history, loading=mode.command == "load")
     if verdict.fails:
         batch.add_finding(check.name, routed, verdict.detail)
         result = _counted(routed, 1, tally)
@@ -171,7 +183,9 @@ def _of_batch(check: TableCheck, routed: RoutedRule, batch: Batch, history: Sequ
     if verdict.fails is None:
         result = replace(result, status="undecided")
     severity = verdict.severity or routed.rule.severity
-    return replace(result, severity=severity.value, detail=verdict.detail, measure=verdict.measure)
+    return replace(
+        result, severity=severity.value, detail=verdict.detail, measure=verdict.measure, expected=verdict.expected
+    )
 
 
 def _of_missing(check: TableCheck, routed: GateRule, batch: Batch, missing: Missing) -> RuleResult:

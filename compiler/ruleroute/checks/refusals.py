@@ -18,5 +18,9 @@ def sequence_behind(sequence: str, grant: str) -> RunError:
     )
 
 
+class OtherLoadError(RunError):
+    """Nothing is wrong with the table, so it does not count as broken."""
+
+
 def other_load(table: TableName) -> RunError:
-    return RunError(f"another load of {table} is still running\n  Run this one again when that has finished.")
+    return OtherLoadError(f"another load of {table} is still running\n  Run this one again when that has finished.")

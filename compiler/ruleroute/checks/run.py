@@ -1,6 +1,6 @@
 """A check or a load from start to end."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -19,6 +19,7 @@ from ruleroute.checks.tables.limits import warn_of_limits
 from ruleroute.checks.tables.prepare import prepare_checks
 from ruleroute.checks.tables.selection import narrowed
 from ruleroute.checks.volume import read_history, volume_rules
+from ruleroute.checks.waivers import Waivers
 from ruleroute.diagnostics import Diagnostics, RunError, discretion, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Embedded, Loads, ScansFiles, StoresRuns
@@ -26,15 +27,16 @@ from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.engine.session import Batch, Session, SplitBatch
 from ruleroute.files import RuleFile
+from ruleroute.model.batch import Query
 from ruleroute.model.check_plan import CheckPlan
-from ruleroute.model.checks import CheckSet
+from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.halves import Half
 from ruleroute.model.history import StoredTable
 from ruleroute.model.masks import Masks
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
-from ruleroute.model.results import Run
+from ruleroute.model.results import Break, Run
 from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.model.routes import RoutedTable
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
@@ -64,26 +66,39 @@ class Venue:
     memory_limit: str | None = None
 
 
-def run_checks(
-    rules: Sequence[RuleFile],
-    venue: Venue,
-    sources: Sources,
-    mode: Mode,
-    as_of: datetime | None,
-    only: Narrowing,
-    halves: Mapping[Half, Path] | None = None,
-    afterwards: Callable[[Batch, Run], None] = lambda batch, run: None,
-) -> Run:
+@dataclass(frozen=True)
+class Job:
+    """All that a command asks of a run."""
+
+    rules: Sequence[RuleFile]
+    venue: Venue
+    sources: Sources
+    mode: Mode
+    as_of: datetime | None = None
+    only: Narrowing = field(default_factory=Narrowing)
+    halves: Mapping[Half, Path] = field(default_factory=dict)
+    waivers: Waivers = field(default_factory=Waivers)
+
+    @property
+    def url(self) -> str:
+        """Of the database that has the store."""
+        return local_store(self.rules) if self.venue.db is None else self.venue.db
+
+    def empty_run(self) -> Run:
+        dry_run = self.mode.command == "load" and not self.mode.records
+        return Run(command=self.mode.command, run_id=None, dry_run=dry_run, tables=(), findings_sql=None, warnings=())
+
+
+def run_checks(job: Job, afterwards: Callable[[Batch, Run], None] = lambda batch, run: None) -> Run:
     """`afterwards` is given the batch while its rows can still be had."""
-    _require_options(venue, mode, only)
-    with _opened(rules, venue, sources) as opened, discretion(wanted=bool(sources.masked)):
+    sources, mode, as_of, only = job.sources, job.mode, job.as_of, job.only
+    _require_options(job.venue, mode, only)
+    with _opened(job.rules, job.venue, sources) as opened, discretion(wanted=bool(sources.masked)):
         project = _through_views(opened)
         session = _capable_session(project, mode)
-
+        nothing = replace(job.empty_run(), engine=project.engine.name, retry=bool(sources.retry))
         if sources.has_nothing(project.tables):
-            dry_run = mode.command == "load" and not mode.records
-            nothing = Run(command=mode.command, run_id=None, dry_run=dry_run, tables=(), findings_sql=None, warnings=())
-            return replace(nothing, warnings=project.warnings, engine=project.engine.name, retry=bool(sources.retry))
+            return replace(nothing, warnings=project.warnings)
 
         # What is checked: the tables, and for each its source and its rules.
         tables = sources.select(project.tables, project.schema, project.engine, project.found)
@@ -92,8 +107,14 @@ def run_checks(
             tables = [pinned(table, clock, project) for table in tables]
         masks = masks_of(with_marks(opened, sources.masked), sources_of(tables, sources.origins))
         checks = _prepared(tables, project, sources, mode, clock, masks)
+        if as_of:
+            checks = checks.changed(lambda check: replace(check, is_clock_fixed=True))
         if only:
-            checks = narrowed(checks, only.rule_names, only.tags)
+            checks = narrowed(checks, only.rule_names, only.tags, insists=not sources.sound)
+            if not checks.tables:
+                return replace(nothing, warnings=project.warnings)
+        _require_batches(checks, sources.broken, project.found)
+        waivers, checks = job.waivers.among(checks)
         warn_of_limits(checks, project.found, loading=sources.loading and not sources.append)
         project.found.raise_errors()
 
@@ -107,13 +128,14 @@ def run_checks(
             publishes=bool(statements),
             append=sources.append,
             retry=bool(sources.retry),
+            unfinished=() if sources.is_replay else [_unfinished(check) for check in checks.tables],
         )
         history = _history(session, checks, mode, project.found)
-        outputs = _outputs(halves or {}, checks, project, sources, rules)
+        outputs = _outputs(job.halves, checks, project, sources, job.rules)
 
         # The engine evaluates the plan, and hands the batch to the gate.
         plan = plan_checks(checks, project.engine.column_types(project.schema), loading=sources.loading)
-        gate = Gate(checks, mode, history, statements, project.warnings, project.engine.name)
+        gate = Gate(checks, mode, history, statements, project.warnings, project.engine.name, waivers)
 
         def judge(batch: Batch) -> Run:
             run = gate.judge(batch)
@@ -126,6 +148,18 @@ def run_checks(
         report(f"Checking on {session.title}")
         grants = _grants(session, plan, mode, project.engine.default_schema)
         return replace(_executed(session, plan, gate, judge, grants), missing_rights=grants)
+
+
+def _require_batches(checks: CheckSet, broken: Collection[TableName], found: Diagnostics) -> None:
+    """Without its parent's batch, every child of a new parent would be an orphan."""
+    for check in checks.tables:
+        rules = (routed for routed in check.all_rules if check.staged and not isinstance(routed.rule.batch, Query))
+        for parent in sorted({table for routed in rules for table in routed.reads.tables if table in broken}):
+            found.error(f"{check.name} is not checked, since it reads {parent}, which broke", check.table.spec.place)
+
+
+def _unfinished(check: TableCheck) -> Break:
+    return Break(table=str(check.name), owner=check.table.spec.owner, error="the run was interrupted or killed")
 
 
 def _grants(session: Session, plan: CheckPlan, mode: Mode, default_schema: str) -> tuple[str, ...]:

@@ -59,6 +59,8 @@ def _as_aggregates(check: TableCheck, routed: RoutedRule) -> Iterator[GateRule]:
             yield _aggregate(routed, BreaksRowCount(limits), severity)
         case NullRate() as limits:
             yield _aggregate(routed, BreaksNullRate(column, limits), severity)
+        case Freshness(calendar=calendar) if calendar.has_days_off:
+            return
         case Freshness(warn_after, error_after) if warn_after and severity is Severity.ERROR:
             yield _aggregate(routed, BreaksFreshness(column, error_after), severity)
             yield _aggregate(routed, BreaksFreshness(column, warn_after, up_to=error_after), Severity.WARNING)

@@ -1,6 +1,6 @@
 """Settles which tables a run has, and where the rows of each come from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
@@ -18,6 +18,7 @@ from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Lexicon
 from ruleroute.engine.session import Session
 from ruleroute.model.checks import Feed
+from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.conventions import Stated
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
@@ -62,6 +63,12 @@ class Sources:
     asked: list[TableName] = field(default_factory=list)
     # The optional tables that have no file.
     left_out: set[TableName] = field(default_factory=set)
+    # For a run that breaks: all entries of the rules, and the tables that it was to judge, as far as that is known.
+    written: Mapping[TableName, TableRules] = field(default_factory=dict)
+    meant: Sequence[TableName] = ()
+    # For the check that goes on after it: the tables that it keeps to, and the broken ones that had a batch.
+    sound: Sequence[TableName] = ()
+    broken: frozenset[TableName] = frozenset()
     _replays: dict[TableName, Replay] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -96,9 +103,16 @@ class Sources:
         specs = {spec.name: spec for spec in respelled(rule_set.tables, existing, key)}
         targets = self._without_sources(existing, engine, key)
         self.chosen = list(dict.fromkeys(find_table(name, specs, targets, lexicon, key) for name in self.tables))
+        if self.sound:
+            self.chosen = list(self.sound)
+            specs = specs if described is not None else _kept_to(specs, self.sound)
+        is_watched = not (self.is_replay or found.has_errors)
+        self.written = dict(specs)
+        self.meant = self._likely(specs, existing) if is_watched else ()
         sources = self._given_sources(specs, existing, session, engine, found)
         if sources or self.retry or self.folder:
             self.chosen = list(sources)
+            self.meant = list(sources) if is_watched else ()
         for written, frame in self.other_frames.items():
             name = _called(written, specs, existing, engine, key)
             if self.feeds.given.setdefault(name, frame) is not frame:
@@ -111,6 +125,29 @@ class Sources:
         if not (_active(specs) or self.retry):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
+
+    def _likely(self, specs: Mapping[TableName, TableRules], existing: Schema) -> list[TableName]:
+        """Before any source has been looked for."""
+        if self.files or self.source:
+            return [self._only_table(specs, existing, "--file" if self.files else "--source")]
+        if self.chosen:
+            return list(self.chosen)
+        active = [specs[name] for name in _active(specs)]
+        if self.loading and not self.is_named:
+            return [spec.name for spec in active if spec.source or spec.files]
+        return [spec.name for spec in active if self.is_named or spec.has_work or spec.types]
+
+    def only(self, sound: Sequence[TableName], broken: Iterable[TableName]) -> "Sources":
+        """Anew, for these tables alone."""
+        specs = self.written
+        staged = (
+            name for name in broken if self.is_named or (name in specs and (specs[name].source or specs[name].files))
+        )
+        feeds = Feeds(self.feeds.options)
+        return replace(self, feeds=feeds, chosen=[], asked=[], left_out=set(), sound=sound, broken=frozenset(staged))
+
+    def owner_of(self, table: TableName) -> str | None:
+        return self.written[table].owner if table in self.written else None
 
     @property
     def is_named(self) -> bool:
@@ -306,6 +343,19 @@ def _called(
 
 def _active(specs: Mapping[TableName, TableRules]) -> list[TableName]:
     return [name for name, spec in specs.items() if not spec.only_described]
+
+
+def _kept_to(specs: Mapping[TableName, TableRules], tables: Sequence[TableName]) -> dict[TableName, TableRules]:
+    """Of any other table, only the primary key that a reference without columns means."""
+    kept = {name: specs[name] for name in tables if name in specs}
+    keys = (rule.condition for spec in list(kept.values()) for rule in spec.rules)
+    for parent in {key.parent for key in keys if isinstance(key, ForeignKey) and not key.parent_columns}:
+        if parent in specs and parent not in kept:
+            own = (
+                rule for rule in specs[parent].rules if isinstance(rule.condition, Unique) and rule.condition.primary
+            )
+            kept[parent] = TableRules(parent, specs[parent].place, tuple(own))
+    return kept
 
 
 def _with_source(spec: TableRules, source: TableName) -> TableRules:

@@ -1,45 +1,38 @@
 """Holds a batch's number of rows against those of comparable earlier periods."""
 
-import calendar
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from ruleroute.checks.baseline import Baseline, Count, Judgement, Place, cycle_of, memory_of
 from ruleroute.model.batch import DAY, HOUR, Volume, spelled_out
+from ruleroute.model.calendar import WEEKDAYS
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.routes import RoutedRule
 from ruleroute.store.archive import Archive
 
 _EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
-# In seconds: how long it takes at most until a comparable period comes again.
-_CYCLES = {"weekday": 7 * DAY, "monthday": 31 * DAY, "hour": DAY}
-
-
-@dataclass(frozen=True)
-class Expectation:
-    # None where the rule has no verdict.
-    median: float | None
-    basis: str
 
 
 class _Period(NamedTuple):
-    # By the wall clock.
+    # By the calendar's wall clock.
     number: int
     # Comparable periods share it.
-    place_in_cycle: int
+    place: Place
 
 
-class _Precedent(NamedTuple):
+class _Candidate(NamedTuple):
     """A period counts once, with its greatest: its last load that brought anything, or else its last check."""
 
+    is_accepted: bool
+    is_sound: bool
     brought_rows: bool
     is_load: bool
     run_id: int
-    rows: float
+    counted: Count
 
 
 def volume_rules(check: TableCheck) -> list[tuple[RoutedRule, Volume]]:
@@ -52,89 +45,109 @@ def read_history(archive: Archive, check: TableCheck) -> Sequence[StoredTable]:
     if not tests:
         return ()
     assert check.clock
-    span = Span((str(check.name),), min(_earliest_needed(test, check.clock) for _, test in tests))
-    recent = archive.history(span)
-    failed = {rule.fingerprint for run in recent if run.holds for rule in run.rules if rule.findings}
-    for routed, test in tests:
-        # A volume that stays wrong must not outlast the runs that show it to be.
-        if routed.rule.fingerprint in failed and len(_precedents(check, routed, test, recent)) < test.periods:
-            return archive.history(Span(span.tables))
+    tables = (str(check.name),)
+    fingerprints = tuple(routed.rule.fingerprint for routed, _ in tests)
+    since = min(_earliest_needed(test, check.clock) for _, test in tests)
+    recent = archive.history(Span(tables, since, fingerprints=fingerprints))
+    # A volume that stays wrong must not outlast the runs that show it to be.
+    if 4 * sum(any(rule.findings for rule in run.rules) for run in recent) > len(recent):
+        return archive.history(Span(tables, fingerprints=fingerprints))
     return recent
 
 
 def _earliest_needed(test: Volume, clock: datetime) -> datetime:
-    """With room for as many periods again that were held or skipped."""
-    cycle = test.same if isinstance(test.same, int) else _CYCLES[test.same]
-    reach = timedelta(seconds=2 * test.periods * cycle + 7 * DAY)
+    """With room for half as many periods again that failed or were off."""
+    reach = timedelta(seconds=1.5 * memory_of(test) * cycle_of(test) + 7 * DAY)
     return clock - reach if clock - _EARLIEST > reach else _EARLIEST
 
 
-def expectation(check: TableCheck, routed: RoutedRule, test: Volume, history: Sequence[StoredTable]) -> Expectation:
-    clock = check.clock
-    assert clock
-    if _is_skipped(test, clock):
-        return Expectation(None, f"{clock:%Y-%m-%d} is a day to skip")
-    counts = _precedents(check, routed, test, history)
-    periods = _called(test, clock)
-    if len(counts) < test.min_periods:
-        return Expectation(None, f"not enough history: {len(counts)} of {test.min_periods} earlier {periods}")
-    return Expectation(statistics.median(counts), f"the median of {len(counts)} {periods}")
+@dataclass(frozen=True)
+class VolumeRule:
+    """One rule, in one run."""
 
+    test: Volume
+    name: str
+    fingerprint: str
+    has_where: bool
+    clock: datetime
+    batch: str | None
+    is_staged: bool
 
-def _precedents(check: TableCheck, routed: RoutedRule, test: Volume, history: Sequence[StoredTable]) -> list[float]:
-    """The numbers of rows in the latest comparable periods."""
-    clock = check.clock
-    assert clock
-    now = _period(test, clock)
-    by_period: dict[int, list[_Precedent]] = defaultdict(list)
-    first_seen: dict[str, datetime] = {}
-    for run in history:
-        when = run.as_of.astimezone(clock.tzinfo)
-        if run.batch is not None:
-            if run.batch == check.batch:
-                continue
+    @classmethod
+    def of(cls, check: TableCheck, routed: RoutedRule, test: Volume) -> "VolumeRule":
+        assert check.clock
+        rule = routed.rule
+        return cls(test, rule.name, rule.fingerprint, bool(routed.where), check.clock, check.batch, check.staged)
+
+    def judge(self, rows: int, history: Sequence[StoredTable]) -> Judgement:
+        now = self._period(self.clock)
+        baseline = Baseline(self.test)
+        for count in self._counts(history, now):
+            baseline.add(count)
+        return baseline.judge(rows, now.place, self._called())
+
+    def loaded_before(self, history: Sequence[StoredTable]) -> int:
+        """What the period's earlier loads have brought, or the batch's. Without it, a retry would bring nothing."""
+        now = self._period(self.clock)
+        loads = (run for run in history if run.command == "load" and not run.partial and run.as_of <= self.clock)
+        return sum(
+            self._brought(run)
+            for run in loads
+            if self._period(run.as_of) == now or (run.batch is not None and run.batch == self.batch)
+        )
+
+    def _brought(self, run: StoredTable) -> int:
+        return run.inserted + (run.updated if self.test.count == "changed" else 0)
+
+    def _counts(self, history: Sequence[StoredTable], now: _Period) -> list[Count]:
+        """One for each earlier period, in order. A level that was accepted in this period holds for it too."""
+        by_period: dict[int, list[_Candidate]] = defaultdict(list)
+        first_seen: dict[str, datetime] = {}
+        for run in history:
             # A batch that is run again belongs to the period in which it first came.
-            when = first_seen.setdefault(run.batch, when)
-        period = _period(test, when)
-        is_comparable = period.number < now.number and period.place_in_cycle == now.place_in_cycle
-        rows = _rows(run, check, routed)
-        if rows is not None and is_comparable and not _is_skipped(test, when):
-            precedent = _Precedent(not run.brought_nothing, run.command == "load", run.run_id, rows)
-            by_period[period.number].append(precedent)
-    latest = sorted(by_period)[-test.periods :]
-    return [max(by_period[number]).rows for number in latest]
+            when = run.as_of if run.batch is None else first_seen.setdefault(run.batch, run.as_of)
+            period = self._period(when)
+            count = self._count(run, period.place)
+            if count is None or not self.test.calendar.is_due(when.astimezone(self.clock.tzinfo)):
+                continue
+            is_earlier = period.number < now.number and (run.batch is None or run.batch != self.batch)
+            if is_earlier or (count.is_accepted and period.number <= now.number):
+                ranks = count.is_accepted, not count.failed, not run.brought_nothing, run.command == "load"
+                by_period[period.number].append(_Candidate(*ranks, run.run_id, count))
+        return [max(by_period[number]).counted for number in sorted(by_period)]
 
+    def _count(self, run: StoredTable, place: Place) -> Count | None:
+        """None for a run that says nothing. Without a `where`, runs from before the rule was written count too."""
+        if run.is_staged != self.is_staged:
+            return None
+        own = [rule for rule in run.rules if rule.fingerprint == self.fingerprint]
+        if own:
+            # Two rules that differ only in their band have one fingerprint.
+            rule = next((rule for rule in own if rule.rule == self.name), own[0])
+            if rule.measure is None or (run.holds and not rule.findings):
+                return None
+            is_level = any(a.kind == "level" and a.rule == rule.rule for a in run.accepted)
+            return Count(rule.measure, place, failed=bool(rule.findings), is_accepted=is_level)
+        if self.has_where or run.partial or run.holds:
+            return None
+        if self.test.count == "input":
+            return Count(run.input, place)
+        return Count(self._brought(run), place) if run.command == "load" and run.status == "done" else None
 
-def _rows(run: StoredTable, check: TableCheck, routed: RoutedRule) -> float | None:
-    """None for a run that is no precedent. Without a `where`, runs from before the rule was written count too."""
-    was_staged = run.source_name != run.table_name
-    if run.holds or was_staged != check.staged:
-        return None
-    for rule in run.rules:
-        if rule.fingerprint == routed.rule.fingerprint:
-            return rule.measure
-    if routed.where or run.partial:
-        return None
-    return run.input
+    def _period(self, moment: datetime) -> _Period:
+        same = self.test.same
+        when = moment.astimezone(self.test.calendar.zone or self.clock.tzinfo)
+        seconds = (when.toordinal() - 1) * DAY + when.hour * HOUR + when.minute * 60 + when.second
+        if isinstance(same, int):
+            return _Period(seconds // same, 0)
+        if same == "hour":
+            return _Period(seconds // HOUR, when.hour)
+        return _Period(seconds // DAY, when.weekday() if same == "weekday" else when.day)
 
-
-def _is_skipped(test: Volume, when: datetime) -> bool:
-    return when.date() in test.skip or when.weekday() in test.skip
-
-
-def _period(test: Volume, when: datetime) -> _Period:
-    seconds = (when.toordinal() - 1) * DAY + when.hour * HOUR + when.minute * 60 + when.second
-    if isinstance(test.same, int):
-        return _Period(seconds // test.same, 0)
-    if test.same == "hour":
-        return _Period(seconds // HOUR, when.hour)
-    if test.same == "weekday":
-        return _Period(seconds // DAY, when.weekday())
-    return _Period(seconds // DAY, when.day)
-
-
-def _called(test: Volume, when: datetime) -> str:
-    if isinstance(test.same, int):
-        return "days" if test.same == DAY else f"periods of {spelled_out(test.same)}"
-    names = {"weekday": f"{calendar.day_name[when.weekday()]}s", "monthday": "months", "hour": f"days at {when:%H}:00"}
-    return names[test.same]
+    def _called(self) -> str:
+        same = self.test.same
+        if isinstance(same, int):
+            return "days" if same == DAY else f"periods of {spelled_out(same)}"
+        when = self.test.calendar.local(self.clock)
+        weekday = WEEKDAYS[when.weekday()].title()
+        return {"weekday": f"{weekday}s", "monthday": "months", "hour": f"days at {when:%H}:00"}[same]

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from ruleroute.cli import audits, exchange, migrations, pii, proofs, rules, runs, stored
+from ruleroute.cli import audits, exchange, migrations, monitoring, pii, proofs, rules, runs, stored
 from ruleroute.cli.shared import BAD_INPUT, BROKEN, fail
 from ruleroute.cli.strict import StrictCommand
 
@@ -74,8 +74,10 @@ for _command in (
     stored.findings,
     stored.dismiss,
     stored.forget,
+    monitoring.status,
+    monitoring.accept,
     stored.history,
-    stored.report,
+    monitoring.report,
     stored.prune,
     pii.pii,
 ):

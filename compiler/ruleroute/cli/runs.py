@@ -1,9 +1,8 @@
 """The commands that judge rows."""
 
-import os
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +13,14 @@ from ruleroute.cli.shared import (
     Command,
     database_options,
     formats,
+    notify_options,
     rules_option,
     server_version_option,
     show_result,
     show_warnings,
     store_schema_option,
     tables_argument,
+    webhooks,
     with_any_database,
     with_database,
 )
@@ -27,8 +28,6 @@ from ruleroute.cli.strict import StrictCommand
 
 if TYPE_CHECKING:
     from ruleroute.model.results import Run
-
-_WEBHOOK = "RULEROUTE_WEBHOOK"
 
 
 def _source_options(command: Command) -> Command:
@@ -74,7 +73,7 @@ def _source_options(command: Command) -> Command:
         click.option(
             "--memory-limit", metavar="SIZE", help="Of the embedded engine, such as 2GB. It then uses the disk."
         ),
-        click.option("--notify", is_flag=True, help=f"Post failures to {_WEBHOOK}_<OWNER>, or else {_WEBHOOK}."),
+        notify_options,
         click.option("--samples", is_flag=True, help="With --notify: post a few failed rows too."),
         click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML here too."),
     ]
@@ -101,11 +100,12 @@ def check(no_store: bool, form: str, notify: bool, junit: Path | None, **options
     from ruleroute import api
 
     _spare(junit)
-    with _progress() as progress:
+    with _showing_the_rest(form, junit), _progress() as progress:
         run = api.check(
-            **with_any_database(**options), store=not no_store, webhooks=_webhooks(notify), progress=progress
+            **with_any_database(**options), store=not no_store, webhooks=webhooks(notify), progress=progress
         )
-    _finish(run, form, junit)
+    _show(run, form, junit)
+    sys.exit(0 if run.ok else VERDICT)
 
 
 @click.command(cls=StrictCommand)
@@ -120,15 +120,18 @@ def check(no_store: bool, form: str, notify: bool, junit: Path | None, **options
     "--fixes", type=click.Path(path_type=Path), multiple=True, help="Load this corrected export of rejected rows."
 )
 @click.option("--append", is_flag=True, help="Add rows that have no key, although this input has been loaded before.")
+@click.option("--accept", multiple=True, metavar="RULE", help="Let this one batch past a rule that would hold it.")
+@click.option("--reason", metavar="TEXT", help="With --accept: why. It is stored with the run.")
 @_source_options
 def load(form: str, notify: bool, junit: Path | None, **options: Any) -> None:
     """Check, then load the rows that have no E finding."""
     from ruleroute import api
 
     _spare(junit)
-    with _progress() as progress:
-        run = api.load(**with_database(**options), webhooks=_webhooks(notify), progress=progress)
-    _finish(run, form, junit)
+    with _showing_the_rest(form, junit), _progress() as progress:
+        run = api.load(**with_database(**options), webhooks=webhooks(notify), progress=progress)
+    _show(run, form, junit)
+    sys.exit(0 if run.ok else VERDICT)
 
 
 def _progress() -> AbstractContextManager[Callable[[str], None]]:
@@ -145,19 +148,22 @@ def _spare(junit: Path | None) -> None:
         refuse_to_replace(junit, b"<testsuite", "JUnit XML")
 
 
-def _webhooks(is_wanted: bool) -> dict[str, str] | None:
-    """The URLs in the environment, by owner."""
-    if not is_wanted:
-        return None
-    webhooks = {}
-    for name, url in os.environ.items():
-        if name == _WEBHOOK or name.startswith(f"{_WEBHOOK}_"):
-            owner = name.removeprefix(_WEBHOOK).removeprefix("_")
-            webhooks[owner or "*"] = url
-    return webhooks
+@contextmanager
+def _showing_the_rest(form: str, junit: Path | None) -> Iterator[None]:
+    """The tables that were checked although others broke."""
+    from ruleroute.diagnostics import RulerouteError
+
+    try:
+        yield
+    except RulerouteError as error:
+        if error.run and error.run.tables:
+            _show(error.run, form, junit)
+        elif error.run:
+            show_warnings(error.run)
+        raise
 
 
-def _finish(run: "Run", form: str, junit: Path | None) -> None:
+def _show(run: "Run", form: str, junit: Path | None) -> None:
     from ruleroute.files import replace_file
 
     def show(result: "Run") -> None:
@@ -174,4 +180,3 @@ def _finish(run: "Run", form: str, junit: Path | None) -> None:
         show_result(run, form, show)
     if junit:
         replace_file(junit, to_junit(run).encode())
-    sys.exit(0 if run.ok else VERDICT)

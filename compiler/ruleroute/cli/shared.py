@@ -15,6 +15,8 @@ VERDICT = 1
 BAD_INPUT = 2
 BROKEN = 3
 
+_WEBHOOK = "RULEROUTE_WEBHOOK"
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 Shown = TypeVar("Shown", bound="Result")
 
@@ -80,6 +82,24 @@ store_schema_option = click.option(
     show_default=True,
     help="The schema for runs and findings.",
 )
+
+
+def notify_options(command: Command) -> Command:
+    remind = click.option("--remind-after", metavar="TIME", help="With --notify: post what still fails again; 7d.")
+    said = f"Post what has changed to {_WEBHOOK}_<OWNER>, or else {_WEBHOOK}."
+    return click.option("--notify", is_flag=True, help=said)(remind(command))
+
+
+def webhooks(is_wanted: bool) -> dict[str, str] | None:
+    """The URLs in the environment, by owner."""
+    if not is_wanted:
+        return None
+    urls = {}
+    for name, url in os.environ.items():
+        if name == _WEBHOOK or name.startswith(f"{_WEBHOOK}_"):
+            owner = name.removeprefix(_WEBHOOK).removeprefix("_")
+            urls[owner or "*"] = url
+    return urls
 
 
 def is_typed(name: str) -> bool:

@@ -12,7 +12,6 @@ from ruleroute.cli.shared import (
     database_options,
     formats,
     rules_option,
-    server_version_option,
     show_result,
     show_warnings,
     store_schema_option,
@@ -25,13 +24,12 @@ from ruleroute.cli.strict import StrictCommand
 if TYPE_CHECKING:
     from ruleroute.model.closing_results import Erasure
 
-_run_option = click.option("--run", type=click.IntRange(1), metavar="RUN", help="By default the latest.")
 _rule_option = click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only this rule's.")
 
 
 @click.command(cls=StrictCommand)
 @tables_argument
-@_run_option
+@click.option("--run", type=click.IntRange(1), metavar="RUN", help="By default the latest, or each TABLE's latest.")
 @_rule_option
 @click.option("--severity", "severities", multiple=True, type=click.Choice(["E", "W", "I"], case_sensitive=False))
 @click.option("--open", is_flag=True, help="Of all runs, the rows that are not loaded, superseded or dismissed.")
@@ -121,24 +119,6 @@ def history(form: str, **options: Any) -> None:
         form,
         lambda shown: show_history(shown, by_run=bool(options["rule_names"])),
     )
-
-
-@click.command(cls=StrictCommand)
-@_run_option
-@click.option(
-    "-o", "--out", type=click.Path(path_type=Path, dir_okay=False), default="ruleroute-report.html", show_default=True
-)
-@rules_option
-@database_options
-@formats()
-@store_schema_option
-@server_version_option
-def report(form: str, **options: Any) -> None:
-    """Write a run as one HTML page."""
-    from ruleroute import api
-    from ruleroute.output.history_format import show_report
-
-    show_result(api.report(**with_any_database(**options)), form, show_report)
 
 
 @click.command(cls=StrictCommand)

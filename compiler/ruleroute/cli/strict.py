@@ -20,6 +20,9 @@ _CHOICES = (
     "replay",
     "fixes",
     "row_ids",
+    "owners",
+    "states",
+    "accept",
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ruleroute.model.codes import Code
-from ruleroute.model.status import Status
+from ruleroute.model.verdicts import HasVerdict
 from ruleroute.support.notebook import html_table
 
 
@@ -86,7 +86,7 @@ class Unexamined:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Audit(Status):
+class Audit(HasVerdict):
     dialect: str
     tables: int
     data: bool

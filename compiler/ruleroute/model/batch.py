@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+from ruleroute.model.calendar import Calendar
 from ruleroute.model.names import TableName
 
 HOUR = 3600
@@ -15,6 +15,8 @@ _SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY}
 PLACEHOLDER = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\{\{\s*([^\W\d]\w*)\s*}}", re.S)
 # What {{source}} stands for in a query.
 SOURCE = "ruleroute_source"
+# What a volume rule counts.
+COUNTED = {"input": "row", "new": "new row", "changed": "new or changed row"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,7 @@ class Freshness:
 
     warn_after: int | None
     error_after: int | None
+    calendar: Calendar = Calendar()  # noqa: RUF009 - frozen
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +42,13 @@ class Volume:
     min_periods: int
     # A percentage of the median.
     band: Decimal
-    # Dates, and weekdays from Monday as 0.
-    skip: frozenset[date | int]
+    # Whether that grows with the feed's own noise, as it does unless it is written.
+    widens: bool
+    # A percentage of the older median, by which the level may slowly fall. None where that is not watched.
+    drift: Decimal | None
+    # All rows; those that a load inserts; or those that it inserts or updates.
+    count: Literal["input", "new", "changed"]
+    calendar: Calendar
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +107,8 @@ def demand(test: BatchTest, column: str) -> str:
         case Freshness(warn_after, error_after):
             return f"expected {column} within the last {spelled_out(warn_after or error_after or 0)}"
         case Volume():
-            return f"expected the usual number of rows, within {test.band:f}%"
+            within = "" if test.widens else f", within {test.band:f}%"
+            return f"expected the usual number of {COUNTED[test.count]}s{within}"
         case NullRate(least, most):
             return f"expected {column} to be NULL in {bounds(least, most, '%')} of the rows"
         case Query():

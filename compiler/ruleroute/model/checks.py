@@ -57,6 +57,8 @@ class TableCheck:
     batch: str | None = None
     # The run's time, in the session's zone. A script reads the server's clock.
     clock: datetime | None = None
+    # Whether --as-of has set it. What lies after it had then not arrived yet.
+    is_clock_fixed: bool = False
     # Of all tables.
     masks: Masks = field(default_factory=Masks)
     # As far as they are known before the values are seen.
@@ -85,6 +87,11 @@ class TableCheck:
     def staged(self) -> bool:
         """Whether the rows are on their way into the target, as opposed to in it."""
         return self.table.spec.source is not None
+
+    @property
+    def days_ahead(self) -> int:
+        """How far after the clock a value is still the newest. A day allows for zones, but not for a wrong year."""
+        return 0 if self.is_clock_fixed else 1
 
     @property
     def rules(self) -> tuple[RoutedRule, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ruleroute.model.finding_results import Finding, RejectedRow
-from ruleroute.model.status import Status
+from ruleroute.model.verdicts import HasVerdict
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,7 +19,7 @@ class Dismissal:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Erasure(Status):
+class Erasure(HasVerdict):
     # Masked, as `findings` shows them.
     rows: tuple[RejectedRow, ...]
     findings: tuple[Finding, ...]

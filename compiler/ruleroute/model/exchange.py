@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ruleroute.model.status import Status
+from ruleroute.model.verdicts import HasVerdict
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +36,7 @@ class ImportChange:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Import(Status):
+class Import(HasVerdict):
     # The rule file; with `merge` or `check`, as a merge leaves it.
     text: str
     files: tuple[ImportedFile, ...]

@@ -93,6 +93,8 @@ class Findings:
     open: tuple[Backlog, ...] = ()
     # Of those, how many rows there are.
     open_rows: int | None = None
+    # Several, where the named tables' latest runs differ. `run_id` is then the last.
+    runs: tuple[int, ...] = ()
 
     def _repr_html_(self) -> str:
         caption = f"Run {self.run_id}: {self.total:,}" if self.run_id else f"Open: {self.total:,}"

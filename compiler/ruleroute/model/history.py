@@ -1,10 +1,19 @@
 """What earlier runs have stored, as history, volume rules and reports read it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ruleroute.model.results import HELD_WITH, Rows
+from ruleroute.model.results import HELD_WITH, Acceptance, Break, Rows
+
+
+class Parent(NamedTuple):
+    """What a foreign key refers to."""
+
+    table: str
+    # The parent's, by the child's.
+    columns: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,6 +33,14 @@ class StoredRule:
     detail: str | None
     measure: float | None
     null_column: str | None
+    expected: float | None = None
+    # Only where it has findings.
+    parent: Parent | None = None
+
+    @property
+    def level(self) -> str:
+        """The severity that its findings count with."""
+        return "W" if self.tolerated else self.severity
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +74,28 @@ class StoredTable:
     duplicate_rate: float
     missing_reference_rate: float
     rules: tuple[StoredRule, ...]
+    accepted: tuple[Acceptance, ...] = ()
+
+    @property
+    def is_staged(self) -> bool:
+        return self.source_name != self.table_name
+
+    @property
+    def is_empty(self) -> bool:
+        """No row came, as on a weekend. That shows nothing to have been mended."""
+        return self.is_staged and not self.input
+
+    @property
+    def is_replay(self) -> bool:
+        return self.partial and self.command == "load"
+
+    @property
+    def is_held(self) -> bool:
+        """A check holds no rows, so there only the table's own verdict counts."""
+        return self.holds or (self.status == "held" and self.command == "load")
+
+    def acceptance_of(self, rule: str) -> Acceptance | None:
+        return next((accepted for accepted in self.accepted if accepted.rule == rule), None)
 
     @property
     def rows(self) -> Rows:
@@ -83,13 +122,35 @@ class StoredTable:
 class Span:
     """Which finished runs are wanted. None sets no limit."""
 
-    tables: tuple[str, ...] = ()
+    tables: Sequence[str] = ()
     since: datetime | None = None
+    until: datetime | None = None
     up_to_run: int | None = None
     # Of each table, only so many of the latest.
     last: int | None = None
+    # So many of each kind: checks and loads, whole and partial, staged and in place, empty and not.
+    of_each_kind: bool = False
     # Only this one.
     run_id: int | None = None
+    # Only the results of these rules.
+    fingerprints: Sequence[str] = ()
+
+
+class StoredBreak(NamedTuple):
+    run_id: int
+    as_of: datetime
+    of: Break
+
+
+class Streak(NamedTuple):
+    """A table's latest runs in a row in which a rule has failed, the batch was held, or all was clean."""
+
+    kind: Literal["rule", "held", "clean"]
+    table: str
+    is_staged: bool = False
+    fingerprint: str = ""
+    # Only where the fingerprint is also another rule's.
+    rule: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -85,9 +85,13 @@ class Pruning:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    run_id: int
+    # The latest of `runs`, which are those that it shows in full. None where every table has only broken.
+    run_id: int | None
+    runs: tuple[int, ...]
+    # How many it has.
+    tables: int
     path: str
-    # How many findings the run has, and how many of them the page shows.
+    # How many findings those runs have on them, and how many of these the page shows.
     findings: int
     shown: int
     warnings: tuple[str, ...]

@@ -1,13 +1,16 @@
 """What a run is asked to do with its verdict."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from ruleroute.model.results import Break
+
 
 @dataclass(frozen=True)
 class Mode:
-    command: Literal["check", "load"]
+    command: Literal["check", "load", "apply"]
     # The schema for runs, findings and rejected rows.
     store: str
     # False for --no-store and --dry-run, which leave no trace.
@@ -22,6 +25,10 @@ class Mode:
     append: bool = False
     # Its rows are those of `--replay open` or `--fixes`.
     retry: bool = False
+    # Its tables, as they stay on record if it never ends.
+    unfinished: Sequence[Break] = ()
+    # Is told the run's id once that is on record.
+    on_start: Callable[[int], None] = lambda run_id: None
 
     @property
     def shows_examples(self) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ruleroute.model.status import Status
+from ruleroute.model.verdicts import HasVerdict
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,7 +77,7 @@ class PiiSuspect:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PiiValidation(Status):
+class PiiValidation(HasVerdict):
     problems: tuple[PiiProblem, ...]
     columns: tuple[PiiColumn, ...]
     # What is not covered: the tables that no model makes and that are not classified in full.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ruleroute.model.status import Status
+from ruleroute.model.verdicts import HasVerdict
 from ruleroute.support.notebook import html_table
 
 
@@ -36,7 +36,7 @@ class Undecided:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Lint(Status):
+class Lint(HasVerdict):
     # Errors first.
     problems: tuple[Problem, ...]
     undecided: tuple[Undecided, ...]
@@ -93,7 +93,7 @@ class TableDiff:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Diff(Status):
+class Diff(HasVerdict):
     tables: tuple[TableDiff, ...]
     # The tables that `fail_on` covers.
     blocking: tuple[str, ...]
@@ -144,7 +144,7 @@ class TriedTable:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Trial(Status):
+class Trial(HasVerdict):
     tables: tuple[TriedTable, ...]
     warnings: tuple[str, ...]
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
-from ruleroute.model.status import Status
+from ruleroute.model.alerts import Alert
+from ruleroute.model.verdicts import HasVerdict
 from ruleroute.support.notebook import html_table
 
 HELD_WITH = "held together with "
@@ -126,7 +127,7 @@ class Quarantined:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Application(Status):
+class Application(HasVerdict):
     # The steps that were run.
     steps: tuple[PlannedStep, ...]
     waiting: tuple[WaitingRule, ...]
@@ -157,7 +158,7 @@ class AdoptedConstraint:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Adoption(Status):
+class Adoption(HasVerdict):
     adopted: tuple[AdoptedConstraint, ...]
     # How many of the constraints that the rules call for were this project's before.
     already_ours: int
@@ -234,19 +235,45 @@ class RuleResult:
     name: str
     severity: str
     findings: int
-    # The findings are within the rule's `tolerate`, and count as warnings.
+    # The findings are within the rule's `tolerate`, or `--accept` names it. They count as warnings.
     tolerated: bool
     # Nobody wrote it: the target enforces it. Such a rule is listed only if it has findings.
     implied: bool
     message: str
     examples: tuple[Example, ...] = ()
-    # passed, failed, or undecided: a volume rule on a day to skip, or without enough history.
+    # passed, failed, or undecided: on a day off, or for a volume rule without enough history.
     status: str = "passed"
     # Of a rule on the batch: what was seen, and that as a number of rows, of seconds, or as a share.
     detail: str | None = None
     measure: float | None = None
+    # Of a volume rule: what the measure was held against.
+    expected: float | None = None
     file: str | None = None
     line: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Acceptance:
+    """A person's word on a failure: that it is the new level, or that this one batch may load."""
+
+    kind: Literal["level", "batch"]
+    # Or one of the table's limits, such as max_reject_rate.
+    rule: str
+    reason: str
+    # The login, and the real time.
+    by: str | None
+    at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Break:
+    """A table that a run could not judge."""
+
+    # Empty where the rules could not be read.
+    table: str
+    owner: str | None
+    # Without any value of the data.
+    error: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -292,6 +319,7 @@ class TableResult:
     rules: tuple[RuleResult, ...]
     owner: str | None = None
     published: bool = False
+    accepted: tuple[Acceptance, ...] = ()
 
     @property
     def holds(self) -> bool:
@@ -308,7 +336,7 @@ class TableResult:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Run(Status):
+class Run(HasVerdict):
     command: str
     # None when nothing was stored.
     run_id: int | None
@@ -321,7 +349,8 @@ class Run(Status):
     engine: str = ""
     # The run's clock, in ISO 8601.
     as_of: str | None = None
-    # The owners whose webhook has taken a message.
+    # What --notify has posted, and the owners whose webhook has taken it.
+    alerts: tuple[Alert, ...] = ()
     notified: tuple[str, ...] = ()
     # Whether its rows are those of `--replay open` or `--fixes`, which may well all fail again.
     retry: bool = False
@@ -329,13 +358,15 @@ class Run(Status):
     replays: tuple["Run", ...] = ()
     # Of a dry run: the GRANT statements for what the role lacks.
     missing_rights: tuple[str, ...] = ()
+    # Only the `run` of an error has any.
+    broken: tuple[Break, ...] = ()
 
     @property
     def ok(self) -> bool:
         """False when `check` made an E finding or `load` held the batch or rejected all of a table's rows."""
         if any(table.blocked or (table.rows.all_rejected and not self.retry) for table in self.tables):
             return False
-        if not all(replay.ok for replay in self.replays):
+        if self.broken or not all(replay.ok for replay in self.replays):
             return False
         errors = (rule for table in self.tables for rule in table.rules if rule.severity == "E" and not rule.tolerated)
         return self.command == "load" or not any(rule.findings for rule in errors)
@@ -346,7 +377,8 @@ class Run(Status):
     @property
     def summary(self) -> str:
         """A line for each table."""
-        return "\n".join(table.summary for run in (self, *self.replays) for table in run.tables)
+        lines = [table.summary for run in (self, *self.replays) for table in run.tables]
+        return "\n".join([*lines, *(f"{broken.table}: broken: {broken.error}" for broken in self.broken)])
 
     def _repr_html_(self) -> str:
         header = ("table", "rule", "severity", "findings", "message")

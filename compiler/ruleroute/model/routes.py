@@ -71,6 +71,11 @@ class RoutedRule:
     # A constraint that was made for it earlier is in dbt's way.
     must_go: bool = False
 
+    @property
+    def holds_batch(self) -> bool:
+        """Whether an error of it holds the batch, and rejects no single row."""
+        return bool(self.rule.batch) or self.reads.behaviour.aggregate
+
 
 @dataclass(frozen=True, slots=True)
 class RoutedTable:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from ruleroute.diagnostics import Place
 from ruleroute.model.batch import BatchTest, demand
+from ruleroute.model.calendar import Calendar
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Expression, Op
@@ -198,6 +199,7 @@ class TableRules:
     # Whether sys_error and its like are written. None leaves it to whether a table has all three.
     counters: bool | None = None
     batch_rules: tuple[Rule, ...] = ()
+    calendar: Calendar = field(default_factory=Calendar)
     publish: Publication | None = None
     tags: tuple[str, ...] = ()
     # How dbt builds it, if dbt does.
@@ -221,6 +223,11 @@ class TableRules:
             value = self.mapping.get(column)
             names |= {node.text for node in value.tree.walk() if node.op is Op.NAME} if value else {column}
         return names
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a check has anything to do with it, unless the command line gives it a source."""
+        return bool(self.rules or self.batch_rules or self.source or self.files)
 
     @property
     def owner(self) -> str | None:

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ruleroute.model.results import Run
-from ruleroute.model.status import Status
+from ruleroute.model.verdicts import HasVerdict
 
 FrameType = TypeVar("FrameType")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Split(Status, Generic[FrameType]):
+class Split(HasVerdict, Generic[FrameType]):
     """Each row is in just one of the first four. They are not shown with it, since they may hold PII."""
 
     passed: FrameType = field(repr=False)

@@ -41,6 +41,9 @@ def to_junit(run: Run) -> str:
                 SubElement(case, "system-out").text = "\n".join(_lines(rule))
         if held := _held(table):
             SubElement(SubElement(suite, "testcase", classname=name, name="(gate)"), "failure", message=held)
+    for broken in run.broken:
+        suite = SubElement(root, "testsuite", name=text(broken.table).plain)
+        SubElement(junit_case(suite, "(run)", None, None), "error", message=text(broken.error).plain)
     return junit_text(root)
 
 
@@ -72,6 +75,7 @@ def to_github(run: Run) -> str:
                 lines.append(github_command("notice", rule.detail or "", **place, title=title))
         if held := _held(table):
             lines.append(github_command("error", held, title=table.table))
+    lines += (github_command("error", text(broken.error).plain, title=broken.table) for broken in run.broken)
     summary = counted(sum(rule.findings for table in run.tables for rule in table.rules), "finding")
     if run.run_id:
         summary += f" in run {run.run_id}"

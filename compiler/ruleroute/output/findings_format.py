@@ -18,7 +18,10 @@ def show_findings(result: Findings, out: Path | None, *, rows: bool) -> None:
     if is_open and not (rows or out):
         show(*_backlog(result))
     else:
-        show(*listing(result.findings, result.rows, with_runs=is_open), text(_summary(result, out, rows=rows)))
+        show(
+            *listing(result.findings, result.rows, with_runs=len(result.runs) != 1),
+            text(_summary(result, out, rows=rows)),
+        )
 
 
 def listing(findings: Iterable[Finding], rows: Iterable[RejectedRow], *, with_runs: bool) -> list[Text]:
@@ -82,7 +85,7 @@ def _rejected_row(row: RejectedRow, *, with_run: bool) -> list[Text]:
 
 def _summary(result: Findings, out: Path | None, *, rows: bool) -> str:
     noun = "rejected row" if rows else "finding"
-    scope = f"Run {result.run_id}" if result.run_id else "Open"
+    scope = f"Run{'s' * (len(result.runs) > 1)} {', '.join(map(str, result.runs))}" if result.runs else "Open"
     summary = f"{scope}: {counted(result.total, noun)}"
     listed = len(result.findings) + len(result.rows)
     if out:

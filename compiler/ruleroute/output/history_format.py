@@ -114,4 +114,6 @@ def show_pruning(pruning: Pruning) -> None:
 
 def show_report(report: Report) -> None:
     sampled = f", of which it shows {report.shown:,}" if report.shown < report.findings else ""
-    show(text(f"Wrote {report.path}: run {report.run_id}, {counted(report.findings, 'finding')}{sampled}."))
+    runs = f"run {report.run_id}" if len(report.runs) == 1 else counted(len(report.runs), "run")
+    has = f"{counted(report.tables, 'table')}, {runs}, {counted(report.findings, 'finding')}{sampled}"
+    show(text(f"Wrote {report.path}: {has}."))

@@ -1,6 +1,6 @@
 """A check or a load as text for people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -31,11 +31,11 @@ def show_run(run: Run) -> None:
 def _show_run(run: Run) -> None:
     for result in run.tables:
         _show_table(result, loading=run.command == "load")
-    for owner, tables in failures_by_owner(run).items():
-        if owner:
-            listed = "; ".join(f"{t.table} ({', '.join(r.name for r in failures(t)) or 'held'})" for t in tables)
-            notified = " Notified." if owner in run.notified else ""
-            show(Text.assemble(text(f"For {owner}", "bold"), text(f": {listed}.{notified}")))
+    for broken in run.broken:
+        show(Text.assemble(text(broken.table, "bold"), text(f": not checked: {broken.error}.", "red")), Text())
+    for owner, listed in _by_owner(run).items():
+        notified = " Notified." if owner in run.notified else ""
+        show(Text.assemble(text(f"For {owner}", "bold"), text(f": {'; '.join(listed)}.{notified}")))
     findings: Counter[str] = Counter()
     for result in run.tables:
         for rule in result.rules:
@@ -57,18 +57,31 @@ def _show_run(run: Run) -> None:
 
 def failures(result: TableResult) -> list[RuleResult]:
     """Those that an owner is told of, the gravest first."""
-    failed = (rule for rule in result.rules if rule.findings and rule.severity != "I")
+    accepted = {item.rule for item in result.accepted}
+    failed = (rule for rule in result.rules if rule.findings and rule.severity != "I" and rule.name not in accepted)
     return sorted(failed, key=lambda rule: (rule.severity != "E" or rule.tolerated, -rule.findings))
 
 
-def failures_by_owner(run: Run) -> dict[str | None, list[TableResult]]:
-    owners: dict[str | None, list[TableResult]] = {}
+def _by_owner(run: Run) -> dict[str, list[str]]:
+    owners: dict[str, list[str]] = defaultdict(list)
     for result in run.tables:
         # Whoever waits for a load must hear that it was held, also on another table's account.
         is_held = result.blocked if run.command == "load" else result.holds
-        if failures(result) or is_held:
-            owners.setdefault(result.owner, []).append(result)
+        if result.owner and (failures(result) or is_held):
+            owners[result.owner].append(f"{result.table} ({', '.join(r.name for r in failures(result)) or 'held'})")
+    for broken in run.broken:
+        if broken.owner:
+            owners[broken.owner].append(f"{broken.table} (broken)")
     return owners
+
+
+def measurement(detail: str | None, findings: int, rows: int) -> str:
+    """What a rule that has failed has seen."""
+    if detail:
+        return detail
+    if findings > rows:
+        return counted(findings, "finding")
+    return f"{findings:,} of {counted(rows, 'row')} ({percentage(findings / max(rows, 1))})"
 
 
 def example_line(example: Example) -> str:
@@ -105,6 +118,7 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
         lines.append(text(f"  {held}: {result.blocked_because}.", "red"))
     elif loading and rows.all_rejected:
         lines.append(text("  Every row was rejected.", "red"))
+    lines += (text(f"  Accepted past {item.rule}: {item.reason}", "yellow") for item in result.accepted)
     if rows.missing:
         lines.append(text(f"  {counted(rows.missing, 'row')} missing from the snapshot."))
     if rows.skipped:
@@ -114,7 +128,7 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
         headers = ["rule", "severity", "findings", "share"]
         if any(rule.examples for rule in failed):
             headers.append("for example")
-        lines += table(headers, (_row(rule, rows.input)[: len(headers)] for rule in failed), ("findings", "share"))
+        lines += table(headers, (_row(rule, result)[: len(headers)] for rule in failed), ("findings", "share"))
     undecided = [rule for rule in result.rules if rule.status == "undecided"]
     lines += (text(f"  {rule.name} has no verdict: {rule.detail}.", "yellow") for rule in undecided)
     if clean := len(result.rules) - len(failed) - len(undecided):
@@ -136,10 +150,11 @@ def percentage(share: float) -> str:
     return f"{share:.1%}"
 
 
-def _row(rule: RuleResult, rows: int) -> list[Text]:
+def _row(rule: RuleResult, result: TableResult) -> list[Text]:
+    rows = result.rows.input
     note = ""
     if rule.tolerated:
-        note += ", tolerated"
+        note += ", accepted" if any(item.rule == rule.name for item in result.accepted) else ", tolerated"
     if rule.implied:
         note += ", implied"
     is_of_rows = rule.findings <= rows and rule.detail is None and _example(rule) != _WHOLE

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from ruleroute.model.batch import Freshness, Query, demand, spelled_out
+from ruleroute.model.batch import Freshness, Query, Volume, demand, spelled_out
 from ruleroute.model.conditions import Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Rule, TableRules
@@ -122,6 +122,26 @@ def changed_settings(before: TableRules, after: TableRules, *, has_schema: bool)
         if were.get(key) != are.get(key):
             unknown = Shift(None, reason=f"`{key}` has changed, and with it what the rules see")
             yield Setting(key, were.get(key), are.get(key), unknown, unknown)
+    tunings = {(rule.name, rule.fingerprint): _tuning(rule) for rule in before.batch_rules}
+    for rule in after.batch_rules:
+        earlier = tunings.get((rule.name, rule.fingerprint), {})
+        for key in (key for key, value in _tuning(rule).items() if earlier.get(key, value) != value):
+            unknown = Shift(None, reason=f"`{key}` of {rule.name} has changed, and with it which batches are held")
+            shift = unknown if rule.is_strict else NONE
+            yield Setting(f"{rule.name}.{key}", earlier[key], _tuning(rule)[key], shift, shift)
+
+
+def _tuning(rule: Rule) -> dict[str, str]:
+    """What bears on a batch rule's verdict, and is no part of its fingerprint."""
+    test = rule.batch
+    if not isinstance(test, Freshness | Volume):
+        return {}
+    settings = {"calendar": str(test.calendar)}
+    if isinstance(test, Volume):
+        settings["periods"] = f"{test.min_periods} to {test.periods}"
+        settings["band"] = f"{test.band:f}%{' or more' if test.widens else ''}"
+        settings["drift"] = "off" if test.drift is None else f"{test.drift:f}%"
+    return settings
 
 
 def _holds(key: str, holds_more: bool) -> Shift:

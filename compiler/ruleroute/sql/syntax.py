@@ -174,7 +174,7 @@ class Syntax:
     def age(self, check: TableCheck, column: str, tests: Sequence[str]) -> str:
         """An aggregate: the seconds since the newest value, among the rows that pass the tests.
 
-        Values that are more than a day ahead are left out, or one wrong date would keep a table fresh for ever.
+        Values that are more than `check.days_ahead` after the clock are left out.
         """
         raise self.unsupported("a freshness rule")
 

@@ -2,17 +2,22 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 
 from ruleroute.diagnostics import RunError, refusal
+from ruleroute.model.alerts import Told
 from ruleroute.model.entries import Entry
 from ruleroute.model.finding_results import Finding, RejectedRow, Selection
-from ruleroute.model.history import Hold, LoggedRun, Quarantine, Span, StoredTable
+from ruleroute.model.history import Hold, LoggedRun, Quarantine, Span, StoredBreak, StoredTable, Streak
 from ruleroute.model.replays import StoredSource
 from ruleroute.store import open_rows, quarantine
-from ruleroute.store.findings import finding_mentions, read_findings, sampled_findings, selected_findings
+from ruleroute.store.alerts import read_told
+from ruleroute.store.breaks import read_breaks
+from ruleroute.store.findings import finding_mentions, read_findings, rejected_keys, sampled_findings, selected_findings
 from ruleroute.store.format import FINISHED, OPEN
-from ruleroute.store.results import read_results
+from ruleroute.store.results import read_chosen, read_results
 from ruleroute.store.store import Store
+from ruleroute.store.streaks import beginnings, last_verdicts
 
 _LARGEST_RUN_ID = 2**63 - 1
 
@@ -76,6 +81,21 @@ class Archive:
         read = self.syntax.read_timestamp
         return [LoggedRun(run_id, read(started), status, read(clock)) for run_id, started, status, clock in rows]
 
+    def still_logged(self, run_ids: Sequence[int]) -> list[int]:
+        """A run that is refused takes its row with it."""
+        query = f"SELECT run_id FROM {self.schema}.run_log WHERE run_id IN ({self.syntax.constants(run_ids) or 0})"
+        return sorted(run_id for (run_id,) in self.store.execute(query))
+
+    def latest_run(self, table: str) -> int:
+        query = f"SELECT MAX(run_id) FROM {self.schema}.table_result WHERE {self.store.of_table(table)}"
+        return int(self.store.scalar(query))
+
+    def tables(self) -> list[str]:
+        """Those that any run has results of."""
+        return sorted(
+            name for (name,) in self.store.execute(f"SELECT DISTINCT table_name FROM {self.schema}.table_result")
+        )
+
     def history(self, span: Span) -> list[StoredTable]:
         """The oldest first."""
         return read_results(self.store, span)
@@ -83,6 +103,18 @@ class Archive:
     def results(self, run_id: int) -> list[StoredTable]:
         """Those of a run's tables. Like all that concerns findings, it needs no right to the quarantine."""
         return self.history(Span(run_id=run_id))
+
+    def breaks(self, span: Span) -> list[StoredBreak]:
+        return read_breaks(self.store, span)
+
+    def beginnings(self, span: Span, streaks: Sequence[Streak]) -> dict[Streak, datetime]:
+        return beginnings(self.store, span, streaks)
+
+    def last_verdicts(self, span: Span, streaks: Sequence[Streak]) -> list[StoredTable]:
+        return read_chosen(self.store, span, last_verdicts(self.store, span, streaks))
+
+    def told(self) -> list[Told]:
+        return read_told(self.store)
 
     def holds(self, run_id: int) -> list[Hold]:
         query = f"SELECT held, blocked_because FROM {self.schema}.table_result WHERE run_id = {run_id}"
@@ -97,6 +129,17 @@ class Archive:
     def sample(self, run_id: int, per_rule: int) -> Iterator[Finding]:
         """Evenly spaced rows of each rule, each with all its findings."""
         return read_findings(self.store, run_id, sampled_findings(self.store, run_id, per_rule))
+
+    def findings_of(self, run_id: int, table: str, row_ids: Collection[int]) -> Iterator[Finding]:
+        if not row_ids:
+            return iter(())
+        findings = selected_findings(self.store, Selection(run_id, [table]))
+        return read_findings(self.store, run_id, f"{findings} AND row_id IN ({self.syntax.constants(sorted(row_ids))})")
+
+    def rejected_keys(
+        self, run_id: int, table: str, column: str, values: Collection[str]
+    ) -> list[tuple[int, dict[str, str | None]]]:
+        return rejected_keys(self.store, run_id, table, column, values)
 
     def count(self, selection: Selection, *, rows: bool) -> int:
         """Of the rejected rows, or else of the findings."""
@@ -178,6 +221,9 @@ class Archive:
 
     def open_counts(self) -> list[open_rows.OpenCount]:
         return open_rows.count_open(self.store)
+
+    def open_totals(self, span: Span) -> dict[str, int]:
+        return open_rows.total_open(self.store, span)
 
     def held_runs(self) -> set[int]:
         return open_rows.held_runs(self.store)

@@ -1,7 +1,7 @@
 """Reads `finding`. None of it needs a right to the quarantine."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ruleroute.model.finding_results import Finding, Selection
 from ruleroute.store.open_rows import held_runs, is_shown
@@ -62,6 +62,17 @@ def sampled_findings(store: Store, run_id: int, per_rule: int) -> str:
     )
     without_rows = f"SELECT *, {ranks} FROM {of_run} AND row_id IS NULL"
     return f"({of_rows}\nUNION ALL {without_rows}) AS f WHERE place % stride = 0"
+
+
+def rejected_keys(
+    store: Store, run_id: int, table: str, column: str, values: Collection[str]
+) -> list[tuple[int, dict[str, str | None]]]:
+    """The number and the label of each rejected row that is labelled with one of these values, in order."""
+    syntax = store.syntax
+    rows = selected_findings(store, Selection(run_id, [table], severities=["E"]))
+    has_value = f"{syntax.sql.json_member('row_key', column)} IN ({syntax.constants(sorted(values))})"
+    query = f"SELECT DISTINCT row_id, {syntax.as_json('row_key')} FROM {rows} AND row_id IS NOT NULL AND {has_value}"
+    return [(row_id, json.loads(key)) for row_id, key in sorted(store.execute(query))]
 
 
 def read_findings(store: Store, run_id: int, rows: str) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-# `format.version` is the oldest format that can work with a store. Format 2 only adds columns, so that stays 1.
+# `format.version` is the oldest format that can work with a store. Format 2 only adds, so that stays 1.
 OLDEST_FORMAT = 1
 FORMAT = 2
 
@@ -156,11 +156,27 @@ TABLES = (
         ),
     ),
 )
-# With the view on `run_log`.
-STORE_TABLES = ("run", *(table.name for table in TABLES))
 
-# Format 2 adds only nullable columns: they have their table's grants, and format 1 goes on working beside them.
+# Of format 2. Only --notify uses it, and a role that has no right to it still posts.
+ALERT = StoreTable(
+    "alert",
+    (
+        StoreColumn("table_name", Type.TABLE_NAME),
+        StoreColumn("kind", Type.KEYWORD),
+        StoreColumn("rule", Type.RULE_NAME, nullable=True),
+        StoreColumn("severity", Type.SEVERITY),
+        StoreColumn("owner", Type.LABEL, nullable=True),
+        StoreColumn("since", Type.TIMESTAMP),
+        StoreColumn("told_at", Type.TIMESTAMP),
+    ),
+)
+# With the view on `run_log`.
+STORE_TABLES = ("run", ALERT.name, *(table.name for table in TABLES))
+
+# All that format 2 adds for runs is nullable columns: they have their table's grants, and format 1 works beside them.
 ADDED_COLUMNS = {
+    "run_log": {"unfinished": Type.JSON},
+    "rule_result": {"expected": Type.FLOAT, "parent": Type.JSON},
     "quarantine": {
         "first_run": Type.BIGINT,
         "identity": Type.ROW_HASH,
@@ -174,5 +190,11 @@ ADDED_COLUMNS = {
         "reason": Type.TEXT,
     },
     "finding": {"file": Type.TEXT},
-    "table_result": {"skipped": Type.BIGINT, "conventions": Type.JSON, "inputs": Type.JSON, "missing": Type.BIGINT},
+    "table_result": {
+        "skipped": Type.BIGINT,
+        "conventions": Type.JSON,
+        "inputs": Type.JSON,
+        "missing": Type.BIGINT,
+        "accepted": Type.JSON,
+    },
 }

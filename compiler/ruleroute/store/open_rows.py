@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ruleroute.model.entries import Entry
+from ruleroute.model.history import Span
 from ruleroute.store.format import AWAITS_SNAPSHOT, OPEN
 from ruleroute.store.store import Store
 
@@ -71,3 +72,17 @@ def count_open(store: Store) -> list[OpenCount]:
     groups = "table_name, run_id, listed, since"
     counts = list(store.stream(f"SELECT {groups}, {syntax.sql.count}(*) FROM ({shown}) AS r GROUP BY {groups}"))
     return [OpenCount(table, run_id, tuple(json.loads(rules)), since, n) for table, run_id, rules, since, n in counts]
+
+
+def total_open(store: Store, span: Span) -> dict[str, int]:
+    """By table, of the runs up to the span's end. Twins count once."""
+    rows = f"{store.readable('quarantine')} AS q WHERE {is_shown(store, held_runs(store))}"
+    if span.until:
+        until = store.syntax.timestamp(span.until)
+        rows += (
+            f" AND COALESCE(first_run, run_id) NOT IN (SELECT run_id FROM {store.schema}.run_log WHERE as_of > {until})"
+        )
+    if span.up_to_run:
+        rows += f" AND COALESCE(first_run, run_id) <= {span.up_to_run}"
+    query = f"SELECT table_name, {store.syntax.sql.count}(*) FROM {rows} GROUP BY table_name"
+    return dict(store.stream(query))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from ruleroute.model.batch import Freshness
 from ruleroute.model.checks import TableCheck
-from ruleroute.model.conditions import NotNull
+from ruleroute.model.conditions import ForeignKey, NotNull
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.inputs import Input
 from ruleroute.model.replays import ReplayFeed
@@ -34,6 +34,7 @@ def table_record(
         "source_columns": _source_columns(check),
         "conventions": conventions.to_json(),
         "inputs": json.dumps(names_by_digest) if inputs else None,
+        "accepted": json.dumps([asdict(item) for item in result.accepted]) if result.accepted else None,
     }
 
 
@@ -63,6 +64,8 @@ def rule_records(check: TableCheck, result: TableResult) -> list[dict[str, objec
             "detail": outcome.detail,
             "measure": outcome.measure,
             "null_column": _null_column(routed),
+            "expected": outcome.expected,
+            "parent": _parent(routed) if outcome.findings else None,
         }
         for number, routed in enumerate(check.all_rules, 1)
         if (outcome := outcomes.get(routed.rule.name))
@@ -74,3 +77,9 @@ def _null_column(routed: RoutedRule) -> str | None:
     if routed.where or isinstance(routed.rule.batch, Freshness):
         return None
     return routed.condition.column if isinstance(routed.condition, NotNull) else None
+
+
+def _parent(routed: RoutedRule) -> str | None:
+    if not isinstance(key := routed.condition, ForeignKey):
+        return None
+    return json.dumps({"table": str(key.parent), "columns": dict(zip(key.columns, key.parent_columns, strict=False))})

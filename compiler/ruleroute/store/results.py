@@ -1,61 +1,111 @@
 """Reads `table_result` and `rule_result`."""
 
+import json
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
+from typing import Any
 
-from ruleroute.model.history import Span, StoredRule, StoredTable
+from ruleroute.model.history import Parent, Span, StoredRule, StoredTable
+from ruleroute.model.results import Acceptance
 from ruleroute.store.format import FINISHED
-from ruleroute.store.store import Store
+from ruleroute.store.store import PER_STATEMENT, Store
 
 _RUN_COLUMNS = ("command", "batch", "status", "as_of", "partial")
 _TABLE_COLUMNS = tuple(field.name for field in fields(StoredTable) if field.name not in (*_RUN_COLUMNS, "rules"))
 # Each field, with its column.
 _RULE_COLUMNS = {field.name: field.name.removeprefix("rule_") for field in fields(StoredRule)}
+# Of `table_result AS t`.
+IS_STAGED = "CASE WHEN t.source_name = t.table_name THEN 0 ELSE 1 END"
+IS_EMPTY = "(t.input = 0 AND t.source_name <> t.table_name)"
 
 
 def read_results(store: Store, span: Span) -> list[StoredTable]:
     """The oldest comes first."""
-    syntax = store.syntax
-    ranked = _ranked(store, span)
-    recent = f"\nWHERE age <= {span.last}" if span.last else ""
-    outputs = {name: syntax.sql.quote(name) for name in (*_RUN_COLUMNS, *_TABLE_COLUMNS)}
-    outputs["as_of"] = syntax.timestamp_output("as_of")
-    table_rows = store.execute(f"SELECT {', '.join(outputs.values())} FROM ({ranked}) AS t{recent}")
-    rule_outputs = syntax.sql.quote_all(["run_id", "table_name", *_RULE_COLUMNS.values()], "x.")
-    rule_rows = store.execute(
-        f"SELECT {rule_outputs} FROM {store.schema}.rule_result AS x\n"
-        f"JOIN ({ranked}) AS t ON t.run_id = x.run_id AND t.table_name = x.table_name{recent}\nORDER BY x.position"
-    )
+    if span.last is None:
+        return _in_order(_read(store, span, within(store, span)))
+    return read_chosen(store, span, _latest(store, span))
 
-    rules = defaultdict(list)
-    for run_id, table_name, *values in rule_rows:
-        rules[run_id, table_name].append(StoredRule(**dict(zip(_RULE_COLUMNS, values, strict=True))))
-    tables = []
-    for row in table_rows:
-        named = dict(zip(outputs, row, strict=True))
-        named["as_of"] = syntax.read_timestamp(named["as_of"])
-        named |= {count: named[count] or 0 for count in ("skipped", "missing")}  # format 1 did not count them
-        tables.append(StoredTable(**named, rules=tuple(rules[named["run_id"], named["table_name"]])))
+
+def read_chosen(store: Store, span: Span, chosen: Collection[tuple[int, str]]) -> list[StoredTable]:
+    """Each by its run and its table."""
+    ids = sorted({run_id for run_id, _ in chosen})
+    tables: list[StoredTable] = []
+    for start in range(0, len(ids), PER_STATEMENT):
+        listed = store.syntax.constants(ids[start : start + PER_STATEMENT])
+        read = _read(store, span, f"{within(store, span)} AND t.run_id IN ({listed})")
+        tables += (table for table in read if (table.run_id, table.table_name) in chosen)
+    return _in_order(tables)
+
+
+def _in_order(tables: Iterable[StoredTable]) -> list[StoredTable]:
     return sorted(tables, key=lambda table: (table.as_of, table.run_id, table.table_name))
 
 
-def _ranked(store: Store, span: Span) -> str:
-    """A query for the span's table results, with their runs. Each table's latest has the `age` 1."""
+def within(store: Store, span: Span) -> str:
+    """A condition on `run_log AS r` and on a table `t` of results. It leaves out `last`."""
     syntax = store.syntax
     filters = [f"r.{FINISHED}"]
     if span.tables:
-        filters.append(f"table_name IN ({syntax.constants(span.tables)})")
+        filters.append(f"t.table_name IN ({syntax.constants(span.tables)})")
     if span.since:
-        filters.append(f"as_of >= {syntax.timestamp(span.since)}")
+        filters.append(f"r.as_of >= {syntax.timestamp(span.since)}")
+    if span.until:
+        filters.append(f"r.as_of <= {syntax.timestamp(span.until)}")
     if span.run_id:
         filters.append(f"r.run_id = {span.run_id}")
     if span.up_to_run:
-        then = f"(SELECT as_of FROM {store.schema}.run_log WHERE run_id = {span.up_to_run})"
-        filters.append(f"(as_of < {then} OR as_of = {then} AND r.run_id <= {span.up_to_run})")
-    return (
-        f"SELECT t.*, {syntax.sql.quote_all(_RUN_COLUMNS, 'r.')}, "
-        "ROW_NUMBER() OVER (PARTITION BY table_name ORDER BY as_of DESC, r.run_id DESC) AS age\n"
-        f"FROM {store.schema}.run_log AS r\n"
-        f"JOIN {store.readable('table_result')} AS t ON t.run_id = r.run_id\n"
-        f"WHERE {' AND '.join(filters)}"
+        filters.append(f"r.run_id <= {span.up_to_run}")
+    return " AND ".join(filters)
+
+
+def _latest(store: Store, span: Span) -> set[tuple[int, str]]:
+    """Only narrow rows are ranked."""
+    kinds = ""
+    if span.of_each_kind:
+        kinds = f", r.command, r.{store.syntax.sql.quote('partial')}, {IS_STAGED}, CASE WHEN {IS_EMPTY} THEN 1 END"
+    ranked = (
+        "SELECT t.run_id, t.table_name, "
+        f"ROW_NUMBER() OVER (PARTITION BY t.table_name{kinds} ORDER BY r.as_of DESC, r.run_id DESC) AS age\n"
+        f"FROM {store.schema}.run_log AS r JOIN {store.schema}.table_result AS t ON t.run_id = r.run_id\n"
+        f"WHERE {within(store, span)}"
     )
+    rows = store.execute(f"SELECT run_id, table_name FROM ({ranked}) AS a WHERE age <= {span.last}")
+    return {(run_id, table) for run_id, table in rows}
+
+
+def _read(store: Store, span: Span, condition: str) -> Iterator[StoredTable]:
+    syntax = store.syntax
+    runs = f"{store.schema}.run_log AS r"
+    outputs = {name: f"r.{syntax.sql.quote(name)}" for name in _RUN_COLUMNS}
+    outputs |= {name: f"t.{syntax.sql.quote(name)}" for name in _TABLE_COLUMNS}
+    outputs |= {"as_of": syntax.timestamp_output("r.as_of"), "accepted": syntax.as_json("t.accepted")}
+    table_rows = store.execute(
+        f"SELECT {', '.join(outputs.values())}\n"
+        f"FROM {runs} JOIN {store.readable('table_result')} AS t ON t.run_id = r.run_id WHERE {condition}"
+    )
+    if span.fingerprints:
+        condition += f" AND t.fingerprint IN ({syntax.constants(span.fingerprints)})"
+    rule_outputs = {name: f"t.{syntax.sql.quote(column)}" for name, column in _RULE_COLUMNS.items()}
+    rule_outputs["parent"] = syntax.as_json("t.parent")
+    rule_rows = store.execute(
+        f"SELECT t.run_id, t.table_name, {', '.join(rule_outputs.values())}\n"
+        f"FROM {runs} JOIN {store.readable('rule_result')} AS t ON t.run_id = r.run_id WHERE {condition}\n"
+        "ORDER BY t.position"
+    )
+    rules = defaultdict(list)
+    for run_id, table_name, *values in rule_rows:
+        rules[run_id, table_name].append(_rule(values))
+    for row in table_rows:
+        named = dict(zip(outputs, row, strict=True))
+        named["as_of"] = syntax.read_timestamp(named["as_of"])
+        named["accepted"] = tuple(Acceptance(**item) for item in json.loads(named["accepted"] or "[]"))
+        named |= {count: named[count] or 0 for count in ("skipped", "missing")}  # format 1 did not count them
+        yield StoredTable(**named, rules=tuple(rules[named["run_id"], named["table_name"]]))
+
+
+def _rule(values: Sequence[Any]) -> StoredRule:
+    named = dict(zip(_RULE_COLUMNS, values, strict=True))
+    if named["parent"]:
+        named["parent"] = Parent(**json.loads(named["parent"]))
+    return StoredRule(**named)

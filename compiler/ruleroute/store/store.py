@@ -4,19 +4,25 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import datetime
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 from ruleroute.diagnostics import InputError, RunError
 from ruleroute.model.finding_results import Finding
 from ruleroute.model.history import Quarantine
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
+from ruleroute.model.results import Acceptance, Break
 from ruleroute.store import ddl
 from ruleroute.store.format import FORMAT, OLDEST_FORMAT, OPEN
 from ruleroute.store.syntax import StoreSyntax
 
 # As many rows as VALUES takes on every engine.
-_PER_STATEMENT = 1000
+PER_STATEMENT = 1000
+
+
+def unfinished_json(tables: Sequence[Break]) -> str | None:
+    return json.dumps([asdict(table) for table in tables]) if tables else None
 
 
 class Store(ABC):
@@ -27,6 +33,8 @@ class Store(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.schema = self.syntax.sql.quote(name)
+        # Whether the run's row lists its tables.
+        self._has_unfinished = False
 
     # What an engine supplies.
 
@@ -111,8 +119,8 @@ class Store(ABC):
             self.insert_values(f"{self.schema}.{table} ({columns})", [row.values() for row in rows])
 
     def insert_values(self, into: str, rows: Sequence[Iterable[object]]) -> None:
-        for start in range(0, len(rows), _PER_STATEMENT):
-            values = ",\n".join(f"({self.syntax.constants(row)})" for row in rows[start : start + _PER_STATEMENT])
+        for start in range(0, len(rows), PER_STATEMENT):
+            values = ",\n".join(f"({self.syntax.constants(row)})" for row in rows[start : start + PER_STATEMENT])
             self.execute(f"INSERT INTO {into} VALUES\n{values}")
 
     def require_extended(self) -> None:
@@ -132,20 +140,24 @@ class Store(ABC):
     # A run.
 
     @contextmanager
-    def running(
-        self, command: str, batch: str | None, as_of: datetime | None = None, *, partial: bool = False
-    ) -> Iterator[int]:
+    def running(self, mode: Mode) -> Iterator[int]:
         """Gives the run's id. The run is committed first, so that one that breaks leaves its trace."""
         syntax = self.syntax
-        clock = syntax.timestamp(as_of) if as_of else syntax.default_as_of
+        clock = syntax.timestamp(mode.clock) if mode.clock else syntax.default_as_of
         columns = f"command, batch, as_of, {syntax.sql.quote('partial')}"
-        values = f"{syntax.constants([command, batch])}, {clock}, {syntax.constant(partial)}"
+        values = f"{syntax.constants([mode.command, mode.batch])}, {clock}, {syntax.constant(mode.partial)}"
         with self._starting(f"record the run in the schema {self.name}"):
             if not self.exists():
                 self._create()
-            if not self.is_extended():
-                self._extend(is_needed=command == "load")  # no other run needs format 2
+            is_extended = self.is_extended()
+            if not is_extended:
+                self._extend(is_needed=mode.command == "load")  # no other run needs format 2
+            self._has_unfinished = bool(mode.unfinished) and (is_extended or self.is_extended())
+            if self._has_unfinished:
+                columns += ", unfinished"
+                values += f", {syntax.constant(unfinished_json(mode.unfinished))}"
             run_id = self._log_run(columns, values)
+        mode.on_start(run_id)
         try:
             yield run_id
         except BaseException as error:
@@ -157,8 +169,9 @@ class Store(ABC):
             raise
 
     def finish_run(self, run_id: int, status: str) -> None:
+        judged = ", unfinished = NULL" if self._has_unfinished and status != "aborted" else ""
         self.execute(
-            f"UPDATE {self.schema}.run_log SET status = '{status}', finished_at = {self.syntax.clock}\n"
+            f"UPDATE {self.schema}.run_log SET status = '{status}', finished_at = {self.syntax.clock}{judged}\n"
             f"WHERE run_id = {run_id} AND status = 'running'"
         )
 
@@ -166,17 +179,24 @@ class Store(ABC):
         self, run_id: int, table_record: Mapping[str, object], rule_records: Sequence[Mapping[str, object]]
     ) -> None:
         """Of one table, as `records.py` makes them. A store of format 1 gets the fields that it has."""
-        table_row = {"run_id": run_id, **table_record}
-        if not self.is_extended():
-            added = self.syntax.added_columns["table_result"]
-            table_row = {name: value for name, value in table_row.items() if name not in added}
-        self.insert("table_result", [table_row])
+        is_extended = self.is_extended()
+
+        def fitting(table: str, record: Mapping[str, object]) -> dict[str, object]:
+            lacking = () if is_extended else self.syntax.added_columns[table]
+            return {"run_id": run_id, **{name: value for name, value in record.items() if name not in lacking}}
+
+        self.insert("table_result", [fitting("table_result", table_record)])
         rule_rows = []
         for record in rule_records:
-            row = {"run_id": run_id, "table_name": table_record["table_name"], **record}
+            row = fitting("rule_result", {"table_name": table_record["table_name"], **record})
             row["position"] = row.pop("number")
             rule_rows.append(row)
         self.insert("rule_result", rule_rows)
+
+    def record_accepted(self, run_id: int, table: str, accepted: Sequence[Acceptance]) -> None:
+        """In place of those that the result had."""
+        listed = self.syntax.constant(json.dumps([asdict(item) for item in accepted]))
+        self.execute(f"UPDATE {self.schema}.table_result SET accepted = {listed} WHERE {self.of_runs([run_id], table)}")
 
     def prune(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
         """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
@@ -189,8 +209,8 @@ class Store(ABC):
                     f"DELETE FROM {self.schema}.quarantine\n"
                     f"WHERE run_id = {part.run_id} AND {self.of_table(part.table)} AND {state}"
                 )
-            for start in range(0, len(runs), _PER_STATEMENT):
-                ids = self.syntax.constants(runs[start : start + _PER_STATEMENT])
+            for start in range(0, len(runs), PER_STATEMENT):
+                ids = self.syntax.constants(runs[start : start + PER_STATEMENT])
                 for table in ("finding", *results, "run_log"):
                     self.execute(f"DELETE FROM {self.schema}.{table} WHERE run_id IN ({ids})")
 

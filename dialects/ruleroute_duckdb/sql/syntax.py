@@ -77,12 +77,17 @@ class DuckDbSyntax(Syntax):
         assert check.clock
         clock = timestamp(check.clock)
         value = f"CAST({self.quote(column)} AS TIMESTAMPTZ)"
-        counted = " AND ".join([*tests, f"isfinite({value})", f"{value} <= {clock} + INTERVAL '1 day'"])
+        latest = f"{clock} + INTERVAL '{check.days_ahead} day'"
+        counted = " AND ".join([*tests, f"isfinite({value})", f"{value} <= {latest}"])
         return f"CAST(floor((epoch_us({clock}) - epoch_us(max({value}) FILTER ({counted}))) / 1e6) AS BIGINT)"
 
     def time_before(self, check: TableCheck, column: str, seconds: int) -> str:
         assert check.clock
         return f"{timestamp(check.clock)} - to_seconds({seconds})"
+
+    def json_member(self, document: str, name: str) -> str:
+        pointer = "/" + name.replace("~", "~0").replace("/", "~1")
+        return f"json_extract_string({document}, {self.literal(pointer)})"
 
 
 SYNTAX = DuckDbSyntax()

@@ -45,7 +45,7 @@ class DuckDbStore(Store):
         with (
             doing("store the findings"),
             self.database.opened(writable=True),
-            self.running(mode.command, mode.batch, mode.clock, partial=mode.partial) as run_id,
+            self.running(mode) as run_id,
             self.transaction(),
         ):
             yield run_id

@@ -74,8 +74,7 @@ class Runner:
                 self.writers = stack.enter_context(only_load(self.reconnect, settings, self.plan))
             if not self.mode.records:
                 return self._unrecorded(judge, store)
-            mode = self.mode
-            with store.running(mode.command, mode.batch, mode.clock, partial=mode.partial) as run_id:
+            with store.running(self.mode) as run_id:
                 return self._retrying(judge, store, run_id)
 
     def _unrecorded(self, judge: Callable[[Batch], Result], store: PostgresStore) -> Result:

@@ -73,7 +73,8 @@ class PostgresSyntax(Syntax):
     def age(self, check: TableCheck, column: str, tests: Sequence[str]) -> str:
         clock = _clock(check)
         value = f"{self.quote(column)}::timestamptz"
-        counted = " AND ".join([*tests, f"isfinite({value})", f"{value} <= {clock} + interval '1 day'"])
+        latest = f"{clock} + interval '{check.days_ahead} day'"
+        counted = " AND ".join([*tests, f"isfinite({value})", f"{value} <= {latest}"])
         return f"floor(extract(epoch FROM {clock} - max({value}) FILTER (WHERE {counted})))::bigint"
 
     def time_before(self, check: TableCheck, column: str, seconds: int) -> str:

@@ -45,7 +45,7 @@ class Runner:
                 self._lock_targets()
         if not self.mode.records:
             return self._retrying(judge, store, None)
-        with store.running(self.mode.command, self.mode.batch, self.mode.clock, partial=self.mode.partial) as run_id:
+        with store.running(self.mode) as run_id:
             return self._retrying(judge, store, run_id)
 
     def _lock_targets(self) -> None:

@@ -85,7 +85,7 @@ class SqlServerSyntax(Syntax):
     def age(self, check: TableCheck, column: str, tests: Sequence[str]) -> str:
         clock = _clock_like(check, column)
         value = f"CAST({self.quote(column)} AS {clock.type})"
-        counted = " AND ".join([*tests, f"{value} <= DATEADD(day, 1, {clock.sql})"])
+        counted = " AND ".join([*tests, f"{value} <= DATEADD(day, {check.days_ahead}, {clock.sql})"])
         return f"DATEDIFF_BIG(second, MAX(CASE WHEN {counted} THEN {value} END), {clock.sql})"
 
     def time_before(self, check: TableCheck, column: str, seconds: int) -> str:

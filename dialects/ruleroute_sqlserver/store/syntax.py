@@ -57,7 +57,7 @@ class SqlServerStoreSyntax(StoreSyntax):
     # Format 1 fills `finding` without naming the columns, so that table gets no `file`: `files` has the first row of
     # each instead.
     added_columns: ClassVar = {
-        "quarantine": ADDED_COLUMNS["quarantine"],
+        **{table: columns for table, columns in ADDED_COLUMNS.items() if table != "finding"},
         "table_result": {**ADDED_COLUMNS["table_result"], "files": Type.JSON},
     }
     default_needs_not_null = True

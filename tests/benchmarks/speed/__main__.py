@@ -12,9 +12,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pygal
 from bench import Bench, Timer
-from pygal.style import Style
 from suites import SUITES
 
 import ruleroute
@@ -48,10 +46,12 @@ class Run:
 
 
 def draw(timer, rows, path):
+    import pygal  # only --chart needs it
+
     bars = sorted(
         ((timer.median(name), label) for name, label in _CHARTED.items() if name in timer.seconds), reverse=True
     )
-    style = Style(
+    style = pygal.style.Style(
         background="white",
         font_family="sans-serif",
         label_font_size=14,

@@ -321,5 +321,5 @@ def test_another_tables_volume_rule_does_not_lengthen_a_tables_memory(db, work):
     daily, monthly = ({"rules": [{"volume": {"same": same, "min_periods": 1}}]} for same in ("day", "monthday"))
     work.tables({"t": daily, "u": monthly})
     ruleroute.check(db=db.url, as_of="2030-01-01")
-    run = ruleroute.check(db=db.url, as_of="2030-06-01")
+    run = ruleroute.check(db=db.url, as_of="2030-09-01")
     assert [table.rules[0].status for table in run.tables] == ["undecided", "passed"]

@@ -41,6 +41,9 @@ def verify(step, result, engine):
         assert {finding.rule: finding.value for finding in stored} == step["values"]
     if "history" in step:
         assert {rule.name: [r.status for r in rule.results] for rule in result.tables[0].rules} == step["history"]
+    if "states" in step:
+        said = {t.table.partition(".")[2]: [t.state, t.open_rows, *(r.name for r in t.rules)] for t in result.tables}
+        assert {table: " ".join(map(str, words)) for table, words in said.items()} == step["states"]
     if "audit" in step:
         findings = (f for f in result.findings if f.confidence != "low")
         assert [" ".join([f.code, *f.columns, *(row["id"] for row in f.examples)]) for f in findings] == step["audit"]

@@ -322,7 +322,8 @@ def test_a_message_has_counts_and_samples_only_if_they_are_asked_for(db, work, w
     db.run(PEOPLE)
     work.rules({"check": "mail = ''"}, {"check": "mail::int > 0"}, {"query": "TABLE person"}, table="person")
     url, bodies = webhook
-    everything_shown(db, work, "check --notify", "check --notify --samples", env={"RULEROUTE_WEBHOOK": form + url})
+    commands = "check --notify", "check --notify --samples --remind-after 0"
+    everything_shown(db, work, *commands, env={"RULEROUTE_WEBHOOK": form + url})
     assert [MARK in body for body in bodies] == [False, True]
     headline = "text" if form else "summary"
     wording([json.loads(body)[headline] for body in bodies])

@@ -207,7 +207,7 @@ def test_what_is_ambiguous_is_refused_until_an_option_settles_it(db, work, sourc
         place = r"a\.csv:2:1" if "file" in source else r"public\.s"
         with pytest.raises(ruleroute.InputError, match=rf"{place}: .*\n +Add --{option.replace('_', '-')}"):
             ruleroute.load(db=db.url, tables="t", **source)
-        assert db.rows("SELECT FROM t UNION ALL SELECT FROM ruleroute.run WHERE status <> 'done'") == []
+        assert db.rows("SELECT FROM t UNION ALL SELECT FROM ruleroute.run WHERE status = 'running'") == []
         ruleroute.load(db=db.url, tables="t", **source, **{option: answer})
         assert db.column("DELETE FROM t RETURNING concat_ws(' ', a, b, n, x)") == ([result] if result else [])
 

@@ -6,6 +6,7 @@ import re
 import runpy
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,13 +26,19 @@ from corpus import SQLSERVER
 from engines import as_t_sql
 from ruleroute.audits.key_types import conversion
 from ruleroute.audits.weaknesses import weaknesses
+from ruleroute.checks.waivers import acceptance
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.engine.ddl import Ddl, read_schema
+from ruleroute.model.alerts import Told
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.finding_results import Finding
+from ruleroute.model.history import Span, Streak
 from ruleroute.model.names import TableName
+from ruleroute.model.results import Break
 from ruleroute.model.trials import RowTest
-from ruleroute.store.ddl import create_tables
+from ruleroute.store.alerts import replace_told
+from ruleroute.store.breaks import write_breaks
+from ruleroute.store.ddl import create_tables, extend_tables
 from ruleroute.store.erasing import erase_values
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax
@@ -43,7 +50,8 @@ from tsql.recorder import Recorder
 def store_tables():
     """In format 2. The binder does not follow ALTER TABLE."""
     syntax = SqlServerStoreSyntax()
-    tables = ";\n".join(sql for sql in create_tables(syntax, "ruleroute") if not sql.startswith("CREATE CLUSTERED"))
+    statements = *create_tables(syntax, "ruleroute"), *extend_tables(syntax, "ruleroute")
+    tables = ";\n".join(sql for sql in statements if sql.startswith("CREATE TABLE"))
     for table, columns in syntax.added_columns.items():
         added = "".join(f"[{name}] {syntax.type_name(kind)}, " for name, kind in columns.items())
         tables = tables.replace(f"ruleroute.{table} (", f"ruleroute.{table} ({added}", 1)
@@ -121,6 +129,29 @@ def seldom_sent(recorder, work):
     recorder.answers |= {"^SELECT row_id FROM": [(1,)], r"^SELECT TOP \(1\) row_key": [('{"n": "x"}',)]}
     assert ruleroute.findings(db=recorder.url).findings[0].row_key == {"n": "***"}
     return with_tables("CREATE TABLE t (s varchar(4), n int)", recorder.sent())
+
+
+def monitoring(recorder):
+    """What only long histories, alerts and breaks send."""
+    recorder.has_store = recorder.is_extended = True
+    now = datetime(2030, 1, 1, tzinfo=UTC)
+    span = Span(until=now, up_to_run=9)
+    streaks = [Streak(kind, "dbo.t", True, "f", "it's") for kind in ("rule", "held", "clean")]
+    with SqlServer().connect(recorder.url) as session:
+        with session.stored("ruleroute") as archive:
+            recorder.answers = {r"^SELECT (w.number|MAX\(t.run_id\), t)": [], "^SELECT run_id FROM": [(1,)]}
+            archive.beginnings(span, streaks)
+            archive.last_verdicts(span, streaks)
+            archive.open_totals(span)
+            archive.told()
+            archive.still_logged([1])
+            archive.latest_run("dbo.t")
+            archive.rejected_keys(1, "dbo.t", "it's", ["1"])
+        with session.changing("ruleroute", "test") as store:
+            replace_told(store, ["dbo.t"], [Told("dbo.t", "rule", "it's", "E", None, now, now)])
+            write_breaks(store, 1, [Break(table="dbo.t", owner=None, error="it's gone")])
+            store.record_accepted(1, "dbo.t", [acceptance("level", "volume", "it's final")])
+    return with_tables("", recorder.sent())
 
 
 def a_nightly_load(recorder, work):
@@ -212,7 +243,7 @@ def test_every_statement_of_every_command(work, monkeypatch):
                 "WITH NOCHECK": [1222],
                 r"^INSERT INTO \[dbo": [2627],
             }
-            if "error" in step:  # it only writes the files that later steps read
+            if "error" in step or step["run"] == "accept":  # it only writes the files that later steps read
                 step = {**step, "run": "derive", "options": {}}
             behaviour.carry_out(step, recorder, work)
             scripts += (
@@ -221,6 +252,7 @@ def test_every_statement_of_every_command(work, monkeypatch):
             )
     scripts.append(reading_views_and_a_rule_table(Recorder(monkeypatch, callers)))
     scripts.append(seldom_sent(Recorder(monkeypatch, callers), work))
+    scripts.append(monitoring(Recorder(monkeypatch, callers)))
     scripts += a_nightly_load(Recorder(monkeypatch, callers), work)
     scripts += trying_rules(Recorder(monkeypatch, callers), work)
     assert complaints(work.path, scripts) == []

@@ -10,8 +10,11 @@ from ruleroute.model.routes import RoutedRule
 from ruleroute.model.rules import Origin
 
 
-def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str]) -> CheckSet:
-    """A rule is chosen if it has any of them. Counters stay as they are, since they count all rules."""
+def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, insists: bool) -> CheckSet:
+    """A rule is chosen if it has any of them. Counters stay as they are, since they count all rules.
+
+    Unless it `insists`, a name or a tag may be one of a table that is left out.
+    """
 
     def labels(check: TableCheck, routed: RoutedRule) -> tuple[str, ...]:
         return *check.table.spec.tags, *routed.rule.tags
@@ -23,11 +26,11 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str]) -> Che
         return any(is_named(routed, name) for name in names) or any(tag in labels(check, routed) for tag in tags)
 
     rules = [(check, routed) for check in checks.tables for routed in check.all_rules]
-    for name in names:
+    for name in names if insists else ():
         if not any(is_named(routed, name) for _, routed in rules):
             raise _unknown("no rule is called", name, [routed.rule.name for _, routed in rules])
     known = [label for check, routed in rules for label in labels(check, routed)]
-    for tag in tags:
+    for tag in tags if insists else ():
         if tag not in known:
             raise _unknown("no rule has the tag", tag, known)
     parents = {table for check, routed in rules if is_chosen(check, routed) for table in routed.reads.tables}

@@ -34,7 +34,7 @@ class Violations:
                 return forms.aggregate(
                     all_of(f"{nulls} {s} {n:f} * count(*)" for s, n in bounds if n is not None)
                 ).bad_rows
-            case batch.Freshness():
+            case batch.Freshness(calendar=calendar) if not calendar.has_days_off:
                 phrase = self.dialect.language.phrase
                 ahead = phrase("later", phrase("now"), "1", "day")
                 oldest = phrase("ago", str(seconds), "second")
@@ -55,6 +55,8 @@ class Violations:
                 own = [*map(quote, columns)]
                 theirs = [*map(quote, routed.condition.parent_columns)]
                 return forms.reference(own, parent, theirs, full=key.match_full).bad_rows
+        if isinstance(rule.batch, batch.Freshness):
+            raise SqlError("it goes by a calendar")
         if rule.batch:
             raise SqlError("it compares with earlier runs")
         raise SqlError("an exclusion has no form as a test")

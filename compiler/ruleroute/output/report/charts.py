@@ -1,74 +1,111 @@
-"""Charts as inline SVG. They are given only numbers and dates, and take their colours from the page."""
+"""What the template draws as charts: a bar for each run, with its value in words."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
-import pygal
-from markupsafe import Markup
+from ruleroute.model.history import StoredRule, StoredTable
+from ruleroute.output.report import words
+from ruleroute.output.report.contents import Mark
+from ruleroute.output.terminal import counted, first_few
 
-from ruleroute.model.history_results import PastResult, PastRun
-
-_BARE = {"css": [], "js": [], "show_legend": False, "disable_xml_declaration": True, "print_zeroes": False}
-# What only pygal's own scripts would read.
-_UNUSED = re.compile(
-    r"<(defs|desc)\b.*?</\1>|<!--.*?-->|<title>Pygal</title>| id=\"[^\"]*\"| xmlns(:\w+)?=\"[^\"]*\"", re.S
-)
 # A short history is padded, so that one run is not a bar of the chart's whole width.
-_FEWEST_BARS = 14
+_FEWEST_SLOTS = 14
+# In percent of the chart's height: nothing at all, and the least that is something.
+_STUB = 4
+_LEAST = 10
+# So that a state shows without its colour too.
+_HEIGHTS = {"ok": 35, "warning": 65, "failing": 100, "broken": 100}
+_TONES = {"E": "failing", "W": "warning", "I": "info"}
 
 
-def _svg(chart: pygal.Graph) -> Markup:
-    return Markup(_UNUSED.sub("", chart.render()))
+class Bar(NamedTuple):
+    height: float
+    # A CSS class, which the page's key explains.
+    tone: str
+    label: str
+    # How high it was expected to be.
+    expected: float | None = None
 
 
-def rows_by_run(runs: Sequence[PastRun]) -> Markup:
-    """Its series are the rows that went through, the rejected, and the held."""
-    chart = pygal.StackedBar(
-        width=460, height=150, margin=4, spacing=6, max_scale=4, min_scale=2, truncate_label=-1, **_BARE
-    )
-    bars = max(len(runs), _FEWEST_BARS)
-    chart.value_formatter = "{:,.0f}".format
-    chart.y_labels = _ticks(max(run.rows.input for run in runs))
-    dates = [""] * bars
-    for at in range(0, min(len(runs), bars - 1), bars // 4):
-        dates[at] = runs[at].as_of[5:10]
-    chart.x_labels = dates
-    parts = {
-        "passed": [0 if run.is_held else run.rows.passed for run in runs],
-        "rejected": [run.rows.rejected for run in runs],
-        "held": [run.rows.passed if run.is_held else 0 for run in runs],
-    }
-    for name, counts in parts.items():
-        points: list[object] = [None] * bars
-        for at, (run, count) in enumerate(zip(runs, counts, strict=True)):
-            if count:
-                points[at] = {"value": count, "label": f"Run {run.run_id}, {run.as_of[:10]}: {count:,} {name}"}
-        chart.add(name, points)
-    return _svg(chart)
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    # What its top stands for. Empty where heights are no values.
+    highest: str
+    first: datetime
+    last: datetime
+    bars: Sequence[Bar]
+
+    @property
+    def slots(self) -> int:
+        return max(len(self.bars), _FEWEST_SLOTS)
 
 
-def _ticks(highest: int) -> list[int]:
-    """At most four steps of a round size."""
-    round_numbers = (digit * 10**power for power in range(19) for digit in (1, 2, 5))
-    step = next(number for number in round_numbers if 4 * number >= highest)
-    return list(range(0, max(highest, 1) + step, step))
+def _label(run_id: int, as_of: datetime, said: str) -> str:
+    return f"Run {run_id}, {as_of:%a} {words.minute(as_of)}: {said}"
 
 
-def sparkline(results: Sequence[PastResult]) -> Markup:
-    """Its series are the runs that passed, failed, and had no verdict. A run without findings is a stub."""
-    chart = pygal.StackedBar(
-        width=150, height=26, margin=0, spacing=0, show_x_labels=False, show_y_labels=False, **_BARE
-    )
-    if any(result.measure is not None for result in results):
-        values = [result.measure or 0 for result in results]
-    else:
-        values = [result.rate or float(result.findings) for result in results]
-    heights = [max(value / (max(values) or 1), 0.1) for value in values]
-    chart.range = (0, 1)
-    for status in ("passed", "failed", "undecided"):
-        points: list[float | None] = [None] * max(len(results), _FEWEST_BARS)
-        for at, result in enumerate(results):
-            if result.status == status:
-                points[at] = heights[at]
-        chart.add(status, points)
-    return _svg(chart)
+def _height(value: float | None, highest: float) -> float:
+    return round(max(100 * value / highest, _LEAST), 1) if value else _STUB
+
+
+def states(table: str, marks: Sequence[Mark]) -> Chart:
+    def said(mark: Mark) -> str:
+        if mark.result is None:
+            return "broke"
+        failed = [rule.rule for rule in mark.result.rules if rule.findings and rule.severity != "I"]
+        state = "held" if mark.result.is_held else mark.state
+        return f"{state}, {counted(mark.result.input, 'row')}" + (f"; {first_few(failed, 2)}" if failed else "")
+
+    bars = [Bar(_HEIGHTS[mark.state], mark.state, _label(mark.run_id, mark.as_of, said(mark))) for mark in marks]
+    return Chart(f"State of {table} by run", "", marks[0].as_of, marks[-1].as_of, bars)
+
+
+def rows(past: Sequence[StoredTable]) -> Chart:
+    def bar(run: StoredTable) -> tuple[float, str, str]:
+        return run.input, "failing" if run.is_held else "ok", counted(run.input, "row") + ", held" * run.is_held
+
+    return _by_run("Rows", past, bar, lambda highest: counted(int(highest), "row"))
+
+
+def rejected(past: Sequence[StoredTable]) -> Chart:
+    """On a scale of its own, since beside all rows they would not show."""
+
+    def bar(run: StoredTable) -> tuple[float, str, str]:
+        return run.rejected, "failing" if run.rejected else "ok", f"{words.share_of(run.rejected, run.input)} rejected"
+
+    return _by_run("Rejected rows", past, bar, lambda highest: counted(int(highest), "row"))
+
+
+def _by_run(
+    title: str,
+    past: Sequence[StoredTable],
+    bar: Callable[[StoredTable], tuple[float, str, str]],
+    unit: Callable[[float], str],
+) -> Chart:
+    values = list(map(bar, past))
+    highest = max(value for value, _, _ in values)
+    bars = [
+        Bar(_height(value, highest), tone, _label(run.run_id, run.as_of, said))
+        for run, (value, tone, said) in zip(past, values, strict=True)
+    ]
+    return Chart(title, unit(highest), past[0].as_of, past[-1].as_of, bars)
+
+
+def trend(results: Sequence[tuple[StoredTable, StoredRule]]) -> Chart:
+    """Of one rule: its measure, or else its findings."""
+    latest = results[-1][1]
+    measured = next((rule for _, rule in reversed(results) if rule.measure is not None), None)
+    values = [rule.measure if measured else rule.findings for _, rule in results]
+    highest = max(value or 0 for value in (*values, *(rule.expected for _, rule in results)))
+    bars = []
+    for (run, rule), value in zip(results, values, strict=True):
+        tone = "undecided" if rule.status == "undecided" else _TONES[rule.level] if rule.findings else "ok"
+        expected = _height(rule.expected, highest) if rule.expected else None
+        bars.append(
+            Bar(_height(value, highest), tone, _label(run.run_id, run.as_of, words.verdict(run, rule)), expected)
+        )
+    top = words.in_unit(measured, highest) if measured else counted(int(highest), "finding")
+    return Chart(f"History of {latest.rule}", top, results[0][0].as_of, results[-1][0].as_of, bars)

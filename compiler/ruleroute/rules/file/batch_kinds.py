@@ -9,15 +9,16 @@ from typing import Literal
 
 from ruleroute.diagnostics import InputError, refusal
 from ruleroute.model.batch import DAY, HOUR, SOURCE, BatchTest, Freshness, NullRate, Query, RowCount, Volume
+from ruleroute.model.calendar import Calendar
 from ruleroute.model.conditions import Condition, NotNull, Predicate
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName
 from ruleroute.rules.file import fields as read
+from ruleroute.rules.file.calendars import day_to_skip
 from ruleroute.rules.file.document import Value
 from ruleroute.rules.file.fields import Fields, Sql
 from ruleroute.rules.file.kinds import read_columns
 
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _CYCLES: dict[str, Literal["weekday", "monthday", "hour"] | int] = {
     "weekday": "weekday",
     "monthday": "monthday",
@@ -26,6 +27,9 @@ _CYCLES: dict[str, Literal["weekday", "monthday", "hour"] | int] = {
 }
 _QUERY_TIMEOUT = 60
 _MOST_PERIODS = 400
+_BAND = Decimal(30)
+_DRIFT = Decimal(25)
+_COUNTS: dict[str, Literal["input", "new", "changed"]] = {"input": "input", "new": "new", "changed": "changed"}
 
 # The condition only names the column that is measured, so that it is looked up and translated like any other.
 Reading = list[tuple[Condition, BatchTest]]
@@ -107,32 +111,37 @@ def _cycle(value: Value) -> Literal["weekday", "monthday", "hour"] | int:
     return seconds
 
 
-def _day(value: Value) -> date | int:
-    written = read.text(value).lower()
-    try:
-        return _WEEKDAYS.index(written) if written in _WEEKDAYS else date.fromisoformat(written)
-    except ValueError:
-        raise refusal(f"{written!r} is not a day", value.place, "Write 2030-12-25, or sunday.") from None
+def _drift(value: Value) -> Decimal | None:
+    if read.text(value).lower() in ("off", "none"):
+        return None
+    if not 0 < (share := _percentage(value)) < 100:
+        raise refusal("`drift` lies between 0% and 100%", value.place, "For example: 25%. To watch none, write `off`.")
+    return share
 
 
 def _volume(fields: Fields, sql: Sql) -> Reading:
     def settings(value: Value) -> Volume:
         inner = Fields(read.mapping(value, "volume: {same: weekday, periods: 8, band: 30%}"), fields.found)
-        inner.allow(("same", "periods", "min_periods", "band", "skip"))
+        inner.allow(("same", "periods", "min_periods", "band", "drift", "count", "skip"))
         same = inner.get("same", _cycle) or "weekday"
         band = inner.get("band", _percentage)
         periods = inner.get("periods", read.positive_integer) or 8
         least = inner.get("min_periods", read.positive_integer) or min(periods, 3)
-        skip = inner.each("skip", _day)
+        drift = inner.get("drift", _drift) if "drift" in inner else max(band or _DRIFT, _DRIFT)
+        count = inner.get("count", read.choice("count", _COUNTS)) or "input"
+        skip = inner.each("skip", day_to_skip)
+        if count != "input" and "where" in fields:
+            said = f"`count: {count}` is of all that a load writes, and takes no `where`"
+            inner.error(said, fields.key_place("where"), "Leave out one.")
         if periods > _MOST_PERIODS:
             inner.error(f"at most {_MOST_PERIODS} periods are compared", inner.places["periods"], "Write fewer.")
         if least > periods:
             inner.error("`min_periods` is above `periods`", inner.places["min_periods"], "Lower it.")
         if inner.failed:
             raise InputError
-        if band is None:
-            band = Decimal(30)
-        return Volume(same, periods, least, band, frozenset(skip))
+        dates = frozenset(day for day in skip if isinstance(day, date))
+        calendar = Calendar(frozenset(day for day in range(7) if day not in skip), dates)
+        return Volume(same, periods, least, _BAND if band is None else band, band is None, drift, count, calendar)
 
     return _of_no_column(fields.get("volume", settings), fields, sql)
 
@@ -172,7 +181,7 @@ def meaning_of(test: BatchTest) -> str:
         case Freshness(warn_after, error_after):
             return f"freshness {sorted(limit for limit in (warn_after, error_after) if limit)}"
         case Volume(same):
-            return f"volume {same}"
+            return f"volume {same}" if test.count == "input" else f"volume {same} {test.count}"
         case NullRate(least, most):
             # A zero keeps the digits that it was written with.
             low, high = (share.normalize() if share else share for share in (least, most))

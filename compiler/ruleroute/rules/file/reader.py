@@ -8,10 +8,12 @@ from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.dialect import Dialect
 from ruleroute.files import RuleFile, TextFile, read_text
+from ruleroute.model.calendar import Calendar
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
 from ruleroute.model.rules import MATERIALIZATIONS, Ignore, RuleSet, TableRules
 from ruleroute.rules.file import fields as read
+from ruleroute.rules.file.calendars import read_calendar, with_calendar
 from ruleroute.rules.file.document import MAX_BYTES, Scalar, Value, read_document
 from ruleroute.rules.file.fields import Fields, Sql
 from ruleroute.rules.file.ignores import AUDIT, LINT, read_ignores
@@ -21,12 +23,13 @@ from ruleroute.rules.file.privacy import STEWARDSHIP_KEYS, read_stewardship, wit
 from ruleroute.rules.file.rules import read_rules
 
 VERSION = 1
-FILE_KEYS = ("version", "dialect", "project", "ddl", "tables", "audit", "lint", "pii")
+FILE_KEYS = ("version", "dialect", "project", "ddl", "calendar", "tables", "audit", "lint", "pii")
 TABLE_KEYS = (
     "source",
     "key",
     "owner",
     "tags",
+    "calendar",
     "gate",
     "max_reject_rate",
     "materialized",
@@ -122,20 +125,24 @@ def _open(file: TextFile, found: Diagnostics) -> Fields:
 
 def _read_tables(fields: Fields, sql: Sql) -> list[TableRules]:
     project = fields.get("project", read.label)
+    calendar = read_calendar(fields, Calendar())
     listed = fields.get("tables", lambda value: read.mapping(value, "core.customer: {rules: [...]}"))
     if listed is None:
         return []
     tables = []
     for name, body in listed.entries.values():
         with fields.reporting():
-            tables.append(_read_table(name, body, project, sql, fields.found))
+            tables.append(_read_table(name, body, project, calendar, sql, fields.found))
     return tables
 
 
-def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found: Diagnostics) -> TableRules:
+def _read_table(
+    name: Scalar, body: Value, project: str | None, calendar: Calendar, sql: Sql, found: Diagnostics
+) -> TableRules:
     fields = Fields(read.mapping(body, "rules: [{not_null: customer_id}]"), found)
     fields.allow(TABLE_KEYS)
     rules = read_rules(fields.get("rules", read.items) or (), sql, found)
+    calendar = read_calendar(fields, calendar)
     source = fields.get("source", lambda value: sql.table(read.text(value), value.place))
     key = dict(fields.each("key", sql.column))
     table = sql.table(name.text, name.place)
@@ -145,7 +152,8 @@ def _read_table(name: Scalar, body: Value, project: str | None, sql: Sql, found:
         table,
         name.place,
         tuple(rule for rule in rules if not rule.batch),
-        batch_rules=tuple(rule for rule in rules if rule.batch),
+        batch_rules=tuple(with_calendar(rule, calendar) for rule in rules if rule.batch),
+        calendar=calendar,
         tags=tuple(fields.each("tags", read.label)),
         project=project,
         source=source,

@@ -1,6 +1,6 @@
 """Lists and exports what a run has found and rejected, or what is still open of all runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress, islice
@@ -43,15 +43,16 @@ def review(
                 lines = backlog(archive, counts, wanted.rules, now)
                 listed = replace(listed, open=tuple(lines), open_rows=sum(count.rows for count in counts))
             else:
-                listed = replace(listed, run_id=archive.require_run(wanted.run_id))
-                parts = _resolve(archive, replace(wanted, run_id=listed.run_id), rows=rows)
-        runs = [(part.run_id, part.tables[0]) for part in parts if part.run_id]
-        screen = read_screen(() if unmasked else rules, db, session, store, runs)
+                runs = _by_run(archive, wanted)
+                parts = _resolve(archive, runs, wanted, rows=rows)
+                listed = replace(listed, run_id=max(runs), runs=tuple(sorted(runs)))
+        stored = [(part.run_id, part.tables[0]) for part in parts if part.run_id]
+        screen = read_screen(() if unmasked else rules, db, session, store, stored)
         with StoresRuns.of(session).stored(store) as archive:
             sizes = [archive.count(part, rows=rows) for part in parts]
             parts = list(compress(parts, sizes))
             listed = replace(listed, total=sum(sizes), warnings=screen.warnings)
-            screens = {run: RunScreen(screen, archive, run, archive.results(run)) for run in {run for run, _ in runs}}
+            screens = {run: RunScreen(screen, archive, run, archive.results(run)) for run in {run for run, _ in stored}}
 
             def rejected(table: str | None = None) -> Iterator[RejectedRow]:
                 for part in parts:
@@ -87,23 +88,36 @@ def _open_counts(archive: Archive, wanted: Selection) -> list[OpenCount]:
     return [count for count in counts if not wanted.rules or {*count.rules} & {*wanted.rules}]
 
 
-def _resolve(archive: Archive, wanted: Selection, *, rows: bool) -> list[Selection]:
-    """One for each table that it covers, by its full name. Refuses a name that the run lacks."""
-    run_id = wanted.run_id
-    assert run_id is not None
-    results = archive.results(run_id)
-    # Only `apply` stores rows without results. Whoever wants just findings may not be let into the quarantine.
-    reads_quarantine = rows or (not results and bool(wanted.tables or wanted.rules))
-    rejecting = archive.rejected_tables(run_id) if reads_quarantine else set()
-    known_tables = sorted(rejecting | {table.table_name for table in results})
-    named = []
+def _by_run(archive: Archive, wanted: Selection) -> dict[int, list[str]]:
+    """The runs, each with the names that are meant of it. Unless a run is named, each table has its own latest."""
+    latest = archive.require_run(wanted.run_id)
+    if wanted.run_id or not wanted.tables:
+        return {latest: list(wanted.tables)}
+    # Only `apply` stores rows without results.
+    moved = set() if archive.results(latest) else archive.rejected_tables(latest)
+    known = sorted({*archive.tables(), *moved})
+    runs: dict[int, list[str]] = {}
     for name in wanted.tables:
-        named += matching_tables(name, known_tables, f"run {run_id} has no table")
+        for table in matching_tables(name, known, "no run has had a table"):
+            runs.setdefault(latest if table in moved else archive.latest_run(table), []).append(table)
+    return runs
 
-    known_rules = {rule.rule for table in results for rule in table.rules}
-    if reads_quarantine and wanted.rules:
-        known_rules |= archive.rejecting_rules(run_id)
+
+def _resolve(archive: Archive, runs: Mapping[int, Sequence[str]], wanted: Selection, *, rows: bool) -> list[Selection]:
+    """One for each table that they cover, by its full name. Refuses a name that the runs lack."""
+    parts = []
+    known_rules: set[str] = set()
+    for run_id, names in sorted(runs.items()):
+        results = archive.results(run_id)
+        # Whoever wants just findings may not be let into the quarantine.
+        reads_quarantine = rows or (not results and bool(names or wanted.rules))
+        rejecting = archive.rejected_tables(run_id) if reads_quarantine else set()
+        known_tables = sorted(rejecting | {table.table_name for table in results})
+        named = {table for name in names for table in matching_tables(name, known_tables, f"run {run_id} has no table")}
+        parts += [replace(wanted, run_id=run_id, tables=[table]) for table in sorted(named or known_tables)]
+        known_rules |= {rule.rule for table in results for rule in table.rules}
+        if reads_quarantine and wanted.rules:
+            known_rules |= archive.rejecting_rules(run_id)
     for name in wanted.rules:
-        require_name(name, sorted(known_rules), f"run {run_id} has no rule")
-
-    return [replace(wanted, tables=[table]) for table in sorted({*named} or known_tables)]
+        require_name(name, sorted(known_rules), f"run {' and '.join(map(str, sorted(runs)))} has no rule")
+    return parts

@@ -61,7 +61,7 @@ def read_history(
 def _full_names(archive: Archive, names: Sequence[str]) -> tuple[str, ...]:
     if not names:
         return ()
-    known = sorted({run.table_name for run in archive.history(Span(last=1))})
+    known = archive.tables()
     return tuple(full for name in names for full in matching_tables(name, known, "no run has had a table"))
 
 

@@ -18,6 +18,12 @@ def matching_tables(name: str, known: Sequence[str], complaint: str) -> list[str
     raise _unknown(name, known, complaint)
 
 
+def one_table(name: str, known: Sequence[str]) -> str:
+    if len(found := matching_tables(name, known, "no run has had a table")) > 1:
+        raise refusal(f"several tables are called {name}", remedy=f"Write {' or '.join(found)}.")
+    return found[0]
+
+
 def _is_table(name: str, full_name: str) -> bool:
     return full_name == name or full_name.endswith(f".{name}")
 

@@ -10,9 +10,9 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.session import Session
 from ruleroute.model.batch import seconds_in
-from ruleroute.model.history import LoggedRun, Quarantine, Span
+from ruleroute.model.history import LoggedRun, Quarantine
 from ruleroute.model.history_results import Pruning
-from ruleroute.store.commands.names import matching_tables
+from ruleroute.store.commands.names import one_table
 
 _LONGEST_AGE = 100 * 365 * 86400
 
@@ -28,8 +28,8 @@ def prune_runs(
             archive.require_store()
             runs = sorted(archive.runs(), key=lambda run: run.run_id)
             quarantined = sorted(archive.quarantined())
-            known = {part.table for part in quarantined} | {run.table_name for run in archive.history(Span(last=1))}
-        named = {_one(name, sorted(known)) for name in tables}
+            known = {part.table for part in quarantined} | {*archive.tables()}
+        named = {one_table(name, sorted(known)) for name in tables}
         old = _old_runs(runs, keep, limit)
         going = []
         staying = []
@@ -78,9 +78,3 @@ def _limit(before: str | date, session: Session) -> datetime:
     if isinstance(before, str) and (seconds := seconds_in(before)):
         return session.clock(None) - timedelta(seconds=min(seconds, _LONGEST_AGE))
     return session.clock(read_moment(before, "--before"))
-
-
-def _one(name: str, known: Sequence[str]) -> str:
-    if len(found := matching_tables(name, known, "no run has had a table")) > 1:
-        raise refusal(f"several tables are called {name}", remedy=f"Write {' or '.join(found)}.")
-    return found[0]

@@ -85,8 +85,12 @@ def _rule_history(
         if rule is None:
             continue
         result = _past_result(run, rule)
-        is_replay = run.partial and run.command == "load"
-        if run.run_id not in reruns and not is_replay and rule.status != "undecided" and (run.input or rule.findings):
+        if (
+            run.run_id not in reruns
+            and not run.is_replay
+            and rule.status != "undecided"
+            and (run.input or rule.findings)
+        ):
             result = replace(result, sudden=_is_sudden(result, counted[-_PRECEDENT_WINDOW:], rule, run.input))
             counted.append(result)
         results.append(result)

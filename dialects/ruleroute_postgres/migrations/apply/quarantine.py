@@ -12,6 +12,7 @@ from ruleroute.engine.rollout import Moved
 from ruleroute.migrations.apply.quarantining import Referrer, referrers
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.masks import Masks
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
@@ -56,7 +57,7 @@ class Quarantine:
 
     def move(self, additions: Sequence[Addition]) -> Moved:
         moved = None
-        with self.store.running("apply", None) as run_id:
+        with self.store.running(Mode("apply", self.store.name, records=True)) as run_id:
             while moved is None:
                 with self.connection.transaction():
                     moved = self._attempt([a for a in additions if a not in self.refused], run_id)

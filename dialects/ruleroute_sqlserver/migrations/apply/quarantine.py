@@ -8,6 +8,7 @@ from ruleroute.engine.rollout import Moved
 from ruleroute.migrations.apply.quarantining import Referrer, referrers
 from ruleroute.model.conditions import Unique
 from ruleroute.model.masks import Masks
+from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition
@@ -37,7 +38,7 @@ class Quarantine:
         # Before the transaction, which an error in a rule would end.
         refused = {addition: reason for addition in additions if (reason := self._objection(addition))}
         moved: dict[Addition, int] = {}
-        with store.running("apply", None) as run_id, connection.transaction():
+        with store.running(Mode("apply", store.name, records=True)) as run_id, connection.transaction():
             for addition in (addition for addition in additions if addition not in refused):
                 children = (referrer.child for referrer in self._references(addition.table))
                 for table in {addition.table, *children}:

@@ -1,17 +1,13 @@
-"""Posts a run's failures to their owners' webhooks. Nothing here can fail the run, or hold it up for long."""
+"""Posts messages to their owners' webhooks. Nothing here can fail a run, or hold it up for long."""
 
 import json
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from threading import Thread
 from urllib.parse import urlsplit
 
-from ruleroute.diagnostics import Diagnostic
-from ruleroute.model.results import Run, TableResult
-from ruleroute.output.messages import plain_message, slack_message
-from ruleroute.output.run_format import failures_by_owner
+from ruleroute.output.messages import Message
 
 # Seconds, for all owners together.
 TIMEOUT = 5.0
@@ -19,21 +15,8 @@ TIMEOUT = 5.0
 _FOR_SLACK = "slack+"
 
 
-def notified(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> Run:
-    """`webhooks` has URLs by owner, and under "*" one for all others. Values that nobody has classified may be PII."""
-    notified_owners = []
-    warnings = list(run.warnings)
-    for owner, problem in _post_all(run, webhooks, samples=samples).items():
-        if problem:
-            who = owner or "whoever owns the tables without an `owner`"
-            warnings.append(str(Diagnostic(f"{who} was not notified: {problem}", is_error=False)))
-        else:
-            notified_owners.append(owner or "*")
-    return replace(run, notified=tuple(notified_owners), warnings=tuple(warnings))
-
-
-def _post_all(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> dict[str | None, str | None]:
-    """For each owner of a failure, what went wrong, if anything."""
+def post_all(messages: Sequence[Message], webhooks: Mapping[str, str]) -> dict[str | None, str | None]:
+    """For each message's owner, what went wrong, if anything."""
     urls = {_plain(owner): url.strip() for owner, url in webhooks.items() if url.strip()}
     problems: dict[str | None, str | None] = {}
 
@@ -41,15 +24,16 @@ def _post_all(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> dict[s
         problems[owner] = _post(url.removeprefix(_FOR_SLACK), body)
 
     threads = []
-    for owner, tables in failures_by_owner(run).items():
+    for message in messages:
+        owner = message.owner
         url = urls.get(_plain(owner or "*"), urls.get("*"))
         if not url:
             problems[owner] = f"{_variable(owner)} is not set"
             continue
         problems[owner] = f"the webhook did not answer within {TIMEOUT:g} s"
-        shown = tables if samples else [_without_samples(table) for table in tables]
+        body = message.slack() if url.startswith((_FOR_SLACK, "https://hooks.slack.com/services/")) else message.plain()
         # A socket's timeout does not cover looking a name up, nor a server that answers a byte at a time.
-        thread = Thread(target=post, args=(owner, url, _body(url, run, owner, shown)), daemon=True)
+        thread = Thread(target=post, args=(owner, url, body), daemon=True)
         thread.start()
         threads.append(thread)
     deadline = time.monotonic() + TIMEOUT
@@ -60,17 +44,6 @@ def _post_all(run: Run, webhooks: Mapping[str, str], *, samples: bool) -> dict[s
 
 def _variable(owner: str | None) -> str:
     return f"RULEROUTE_WEBHOOK_{_plain(owner)}" if owner else "RULEROUTE_WEBHOOK"
-
-
-def _body(url: str, run: Run, owner: str | None, tables: Sequence[TableResult]) -> object:
-    if url.startswith((_FOR_SLACK, "https://hooks.slack.com/services/")):
-        return slack_message(run, owner, tables)
-    return plain_message(run, owner, tables)
-
-
-def _without_samples(table: TableResult) -> TableResult:
-    """What a rule on the batch has seen is a count, and stays."""
-    return replace(table, rules=tuple(rule if rule.detail else replace(rule, examples=()) for rule in table.rules))
 
 
 def _plain(owner: str) -> str:

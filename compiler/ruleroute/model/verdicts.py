@@ -11,7 +11,7 @@ class RulesFailed(RulerouteError):
         self.result = result
 
 
-class Status:
+class HasVerdict:
     __slots__ = ()
 
     @property

@@ -1,0 +1,101 @@
+"""The functions that watch tables over their runs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from ruleroute.api.notifiers import as_notifier
+from ruleroute.api.stored import existing_rules, require_run_number, stored_in
+from ruleroute.checks.clock import read_moment
+from ruleroute.diagnostics import refusal
+from ruleroute.engine import registry
+from ruleroute.engine.registry import Server
+from ruleroute.model.history import Span
+from ruleroute.model.history_results import Report
+from ruleroute.model.results import Run
+from ruleroute.model.status_results import STATES, UNHEALTHY, NewLevel, Status
+from ruleroute.monitoring.accepting import accept_level
+from ruleroute.monitoring.status import Choice, Monitor
+from ruleroute.support.arguments import Database, Rules, StrPath, Texts, as_texts, checked
+
+
+@checked
+def status(
+    rules: Rules | None = None,
+    *,
+    db: Database | None = None,
+    tables: Texts | None = None,
+    owners: Texts | None = None,
+    states: Texts | None = None,
+    failing: bool = False,
+    as_of: str | date | None = None,
+    webhooks: Mapping[str, str] | None = None,
+    remind_after: str | None = None,
+    store_schema: str = "ruleroute",
+) -> Status:
+    """Give each table's state, from the stored runs. `failing` keeps those that are failing, broken or overdue."""
+    wanted = {*(state.lower() for state in as_texts(states)), *(UNHEALTHY if failing else ())}
+    if unknown := wanted - set(STATES):
+        raise refusal(f"`states` cannot be {min(unknown)!r}", remedy=f"Write one of: {', '.join(STATES)}.")
+    notifier = as_notifier(webhooks, remind_after, samples=False)
+    until = None if as_of is None else read_moment(as_of, "--as-of")
+    paths = existing_rules(rules)
+    url = stored_in(db, paths)
+    with registry.for_url(url).connect(url) as session:
+        monitor = Monitor(paths, url, session, store_schema)
+        choice = Choice(as_texts(tables), as_texts(owners))
+        overview = monitor.overview(choice, Span(until=until), is_present=until is None)
+        chosen = tuple(health.status() for health in overview.tables if health.state in (wanted or STATES))
+        result = Status(as_of=overview.now.isoformat(timespec="seconds"), tables=chosen, warnings=overview.warnings)
+        if notifier is None:
+            return result
+        # Its messages have a run's fields.
+        run = Run(command="status", run_id=None, dry_run=False, tables=(), findings_sql=None, warnings=())
+        posted = notifier.of_overview(monitor, overview, replace(run, as_of=result.as_of))
+    return replace(result, alerts=posted.alerts, notified=posted.notified, warnings=result.warnings + posted.warnings)
+
+
+@checked
+def accept(
+    rules: Rules | None = None,
+    *,
+    db: Database | None = None,
+    table: str,
+    rule: str,
+    reason: str,
+    run: int | None = None,
+    store_schema: str = "ruleroute",
+) -> NewLevel:
+    """Take the count at which a volume rule fails, in the table's latest run or in `run`, as its new level."""
+    require_run_number(run)
+    return accept_level(stored_in(db, existing_rules(rules)), store_schema, table, rule, reason, run)
+
+
+@checked
+def report(
+    rules: Rules | None = None,
+    *,
+    db: Database | None = None,
+    tables: Texts | None = None,
+    owners: Texts | None = None,
+    run: int | None = None,
+    as_of: str | date | None = None,
+    out: StrPath = "ruleroute-report.html",
+    store_schema: str = "ruleroute",
+    server_version: int | None = None,
+) -> Report:
+    """Write the tables' states and latest runs, or one `run`, as one HTML file.
+
+    The rules tell it what is PII today, and the state of their constraints.
+    """
+    from ruleroute.monitoring.report import write_report  # the other commands do without templates
+
+    require_run_number(run)
+    if run is not None and as_of is not None:
+        raise refusal("--run and --as-of both say which time is meant", remedy="Leave out one.")
+    until = None if as_of is None else read_moment(as_of, "--as-of")
+    paths = existing_rules(rules)
+    choice = Choice(as_texts(tables), as_texts(owners))
+    url = stored_in(db, paths)
+    return write_report(paths, url, store_schema, choice, run, until, Path(out), Server(server_version))

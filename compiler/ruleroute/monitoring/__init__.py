@@ -1,0 +1,1 @@
+"""Which tables are unhealthy, whose they are and since when, and who has been told."""

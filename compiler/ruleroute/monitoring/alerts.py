@@ -1,0 +1,125 @@
+"""Decides what owners hear: that something has started to fail, that it still does, and that it has recovered."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from ruleroute.model.alerts import Alert, Kind, Told
+from ruleroute.model.batch import HOUR
+from ruleroute.model.results import FAILS_RULE, Run
+from ruleroute.monitoring.health import Health
+from ruleroute.output.run_format import failures, measurement
+
+_Key = tuple[Kind, str | None]
+_RECOVERED = {"held": "it is no longer held", "broken": "it has run again", "overdue": "it has run again"}
+
+
+@dataclass(frozen=True)
+class News:
+    """Of one table."""
+
+    table: str
+    owner: str | None
+    # What goes on failing is among them only beside something that is due.
+    alerts: Sequence[Alert]
+    # What its owner knows once that has been posted. None where it stays as it is, or is not kept.
+    told: Sequence[Told] | None = None
+
+
+def news_of(health: Health, told: Sequence[Told], now: datetime, remind_after: int) -> News:
+    """`told` is that of this table."""
+    known = {(item.kind, item.rule): item for item in told}
+    # A backfill's run says nothing of what its owner has been told since.
+    later = {key for key, item in known.items() if item.told_at > now}
+    failing = {(alert.kind, alert.rule): alert for alert in _failing(health) if (alert.kind, alert.rule) not in later}
+    # A weekly job does not start on the second.
+    reminder = timedelta(seconds=remind_after - min(remind_after / 20, HOUR))
+    alerts = []
+    is_due = False
+    for key, alert in failing.items():
+        item = known.get(key)
+        is_new = item is None or item.owner != health.owner or (item.severity, alert.severity) == ("W", "E")
+        is_due |= item is None or is_new or now - item.told_at >= reminder
+        alerts.append(alert if is_new else replace(alert, change="still_failing"))
+    gone = [item for key, item in known.items() if key not in failing and key not in later]
+    recovered = [*filter(None, (_recovered(health, item) for item in gone))]
+    staying = [known[key] for key in later]
+    if not (is_due or recovered):
+        return News(health.table, health.owner, (), [*staying, *map(known.__getitem__, failing)] if gone else None)
+    staying += (_told(alert, health.owner, now) for alert in alerts)
+    return News(health.table, health.owner, [*alerts, *recovered], staying)
+
+
+def _failing(health: Health) -> Iterator[Alert]:
+    status = health.status()
+
+    def alert(kind: Kind, since: str | None, detail: str, rule: str | None = None, severity: str = "E") -> Alert:
+        return Alert(
+            table=health.table, kind=kind, rule=rule, change="new", severity=severity, since=since, detail=detail
+        )
+
+    if status.state == "broken" or status.state == "overdue":
+        yield alert(status.state, status.since, status.reason or "")
+    if health.held and health.held_since and health.why_held and not _is_by_rules(health.held.blocked_because):
+        yield alert("held", health.text(health.held_since), health.why_held)
+    for rule in status.rules:
+        yield alert("rule", rule.since, f"{rule.message}: {rule.detail}", rule.name, rule.severity)
+
+
+def _is_by_rules(because: str | None) -> bool:
+    """Such a hold needs no alert of its own, since each of those rules has one."""
+    return all(reason.startswith(FAILS_RULE) for reason in (because or "").split("; "))
+
+
+def _recovered(health: Health, item: Told) -> Alert | None:
+    """None for what has not recovered but gone: a rule that was removed or made I, or a state that got worse."""
+    if (item.kind == "overdue" and health.broken) or (item.kind == "held" and health.held):
+        return None
+    detail = _RECOVERED.get(item.kind)
+    if item.kind == "rule":
+        verdict = next((verdict for verdict in health.verdicts if verdict.rule.rule == item.rule), None)
+        if verdict is None:
+            # An implied rule is stored only where it fails.
+            was_implied = any(rule.implied and rule.rule == item.rule for run in health.runs for rule in run.rules)
+            detail = "no row breaks it" if was_implied else None
+        elif accepted := verdict.run.acceptance_of(verdict.rule.rule):
+            detail = f"accepted: {accepted.reason}"
+        elif verdict.rule.status == "passed":
+            detail = verdict.rule.detail or "no row breaks it"
+        elif verdict.rule.status == "failed" and verdict.rule.severity != "I":
+            detail = "none of its rejected rows is open"
+    if detail is None:
+        return None
+    since = health.text(item.since)
+    return Alert(
+        table=health.table,
+        kind=item.kind,
+        rule=item.rule,
+        change="recovered",
+        severity=item.severity,
+        since=since,
+        detail=detail,
+    )
+
+
+def _told(alert: Alert, owner: str | None, now: datetime) -> Told:
+    since = datetime.fromisoformat(alert.since) if alert.since else now
+    return Told(alert.table, alert.kind, alert.rule, alert.severity, owner, since, now)
+
+
+def all_failures(run: Run) -> Iterator[News]:
+    """For a run that is not stored. Nothing says what is known already, so all is new."""
+
+    def alert(table: str, kind: Kind, detail: str, rule: str | None = None, severity: str = "E") -> Alert:
+        return Alert(table=table, kind=kind, rule=rule, change="new", severity=severity, since=run.as_of, detail=detail)
+
+    for broken in run.broken:
+        yield News(broken.table, broken.owner, [alert(broken.table, "broken", broken.error)])
+    for table in run.tables:
+        alerts = []
+        if (table.blocked if run.command == "load" else table.holds) and not _is_by_rules(table.blocked_because):
+            alerts.append(alert(table.table, "held", f"held: {table.blocked_because}"))
+        for rule in failures(table):
+            detail = f"{rule.message}: {measurement(rule.detail, rule.findings, table.rows.input)}"
+            alerts.append(alert(table.table, "rule", detail, rule.name, "W" if rule.tolerated else rule.severity))
+        yield News(table.table, table.owner, alerts)

@@ -13,6 +13,7 @@ from ruleroute.model.batch import DAY, Volume
 Place = int
 
 # In seconds: how long it takes at most until a comparable period comes again.
+NOT_ENOUGH = "not enough history"
 _CYCLES = {"weekday": 7 * DAY, "monthday": 31 * DAY, "hour": DAY}
 # How far back the older baseline starts, and in how many comparable periods at most.
 _MEMORY = 16 * 7 * DAY
@@ -66,14 +67,21 @@ class Baseline:
         self._assumed: dict[Place, float] = {}
         # By how much the other places move if a level that was accepted for one place alone turns out to be theirs too.
         self._unconfirmed: dict[Place, float] = {}
+        # Whether a slow change is among the failures since the last sound count.
+        self._has_drifted = False
 
     def add(self, count: Count) -> None:
         """In the order of the periods."""
         if count.is_accepted:
             self._accept(count)
             return
-        if not count.failed:
-            self._confirm(count.rows, count.place)
+        if count.failed:
+            self._has_drifted = self._has_drifted or self._is_drift(count)
+        else:
+            self._confirm(count.rows, count.place, learns=True)
+            if self._is_back(count.rows, count.place):  # the counts of the change are no precedent
+                self._sound |= {place: [*self._older(place)] for place in self._sound if self._older(place)}
+            self._has_drifted = False
             sound = self._sound[count.place]
             if sound and sound[-1] and count.rows:
                 self._steps.append(math.log(count.rows / sound[-1]))
@@ -82,23 +90,24 @@ class Baseline:
 
     def judge(self, rows: int, place: Place, periods: str) -> Judgement:
         """`periods` is what they are called."""
-        self._confirm(rows, place)
+        self._confirm(rows, place, learns=False)
         recent = self._recent(place)
         if len(recent) < self.test.min_periods:
-            basis = f"not enough history: {len(recent)} of {self.test.min_periods} earlier {periods}"
+            basis = f"{NOT_ENOUGH}: {len(recent)} of {self.test.min_periods} earlier {periods}"
             return Judgement(None, None, basis)
         usual = median(recent)
         older = self._older(place)
-        if not self._is_within(rows, usual, place):
-            is_back = older and self._has_failed and abs(rows - median(older)) <= self._drift / 2 * median(older)
-            if not is_back:
-                return Judgement(True, usual, f"the median of {len(recent)} {periods}")
+        is_assumed = place in self._assumed and len(self._sound[place]) < self.test.min_periods
+        basis = "by the accepted level" if is_assumed else f"the median of {len(recent)} {periods}"
+        if self._is_back(rows, place):
             return Judgement(False, median(older), f"the median of {len(older)} older {periods}")
+        if not self._is_within(rows, usual, place):
+            return Judgement(True, usual, basis)
         if self._stays_away(rows, usual, place):
-            return Judgement(True, usual, f"the median of {len(recent)} {periods}: it has not come back")
+            return Judgement(True, usual, f"{basis}: it has not come back")
         if older and (change := self._slow_change(rows, place)):
             return Judgement(True, median(older), f"the median of {len(older)} older {periods}: a slow {change}")
-        return Judgement(False, usual, f"the median of {len(recent)} {periods}")
+        return Judgement(False, usual, basis)
 
     # Against the latest periods
 
@@ -150,7 +159,18 @@ class Baseline:
     def _has_failed(self) -> bool:
         return bool(self._latest) and self._latest[-1].failed
 
-    def _slow_change(self, rows: int, place: Place) -> str | None:
+    def _is_drift(self, count: Count) -> bool:
+        if not self._older(count.place):
+            return False
+        is_near = self._is_within(count.rows, median(self._recent(count.place)), count.place)
+        return is_near and self._slow_change(count.rows, count.place) is not None
+
+    def _is_back(self, rows: float, place: Place) -> bool:
+        """After a slow change, the older level is the right one."""
+        older = self._older(place)
+        return self._has_drifted and bool(older) and abs(rows - median(older)) <= self._drift / 2 * median(older)
+
+    def _slow_change(self, rows: float, place: Place) -> str | None:
         """It takes the latest periods' level, so that noise is none; and this count, so that a mended one passes."""
         ratios = []
         for count in (*self._latest, Count(rows, place)):
@@ -175,9 +195,9 @@ class Baseline:
         """The other places move by as much as the counts up to this one that have moved alike."""
         usual = {place: median(self._recent(place)) for place in [*self._sound] if self._recent(place)}
         latest, self._latest, self._unconfirmed = self._latest, deque(maxlen=_LEVEL - 1), {}
+        self._has_drifted = False
         if not usual.get(accepted.place):
-            self._sound.clear()
-            self._assumed = {accepted.place: accepted.rows}
+            self._restart({accepted.place: accepted.rows})
             return
         own = accepted.rows / usual[accepted.place]
         ratios = [(accepted.place, own)]
@@ -194,13 +214,14 @@ class Baseline:
             levels = {accepted.place: levels[accepted.place]}
         self._restart(levels)
 
-    def _confirm(self, rows: float, place: Place) -> None:
+    def _confirm(self, rows: float, place: Place, *, learns: bool) -> None:
         """One Monday does not show whether all days have changed, or only Mondays. The next other day does."""
         if place not in self._unconfirmed:
             return
         factor, ratio = self._unconfirmed[place], rows / median(self._recent(place))
         if _is_alike(ratio, factor):
-            self._restart({other: median(self._recent(other)) * (factor + ratio) / 2 for other in self._unconfirmed})
+            factor = (factor + ratio) / 2 if learns else factor  # a count has no part in what is expected of it
+            self._restart({other: median(self._recent(other)) * factor for other in self._unconfirmed})
         self._unconfirmed = {}
 
     def _restart(self, levels: dict[Place, float]) -> None:

@@ -91,6 +91,7 @@ def freshness(limits: Freshness, severity: Severity, clock: datetime, age: int |
 
 
 def volume(rule: VolumeRule, rows: int, history: Sequence[StoredTable]) -> Verdict:
+    rule = rule.as_first_run(rows, history)
     if not rule.test.calendar.is_due(rule.clock):
         return _day_off(rule.test.calendar, rule.clock, rows)
     judged = rule.judge(rows, history)
@@ -107,7 +108,7 @@ def _day_off(calendar: Calendar, clock: datetime, measure: int | None) -> Verdic
 
 def _compared(gap: float, median: float) -> str:
     if gap == 0:
-        return "just"
+        return "equal to"
     if median == 0:
         return "against"
     side = "above" if gap > 0 else "below"

@@ -69,8 +69,9 @@ class Waivers:
                 used[accepted.rule].append(result.table)
         for name, tables in self.meant.items():
             passing = [table for table, rule in tables.items() if str(table) in used[rule]]
-            if len(passing) > 1 and name in tables.values():
-                remedy = f"Name each that is meant, as in --accept {passing[0]}.{name}, or all as '*.{name}'."
+            if len(passing) > 1 and not name.startswith("*."):
+                rule = tables[passing[0]]
+                remedy = f"Name each that is meant, as in --accept {passing[0]}.{rule}, or all as '*.{rule}'."
                 raise refusal(f"{name} holds the batches of {' and '.join(map(str, passing))}", remedy=remedy)
             if not passing:
                 yield str(Diagnostic(f"{name} does not hold this batch, so nothing was accepted", is_error=False))

@@ -66,3 +66,19 @@ def test_a_year_of_feeds(feeds):
     for feed in map(year_of_feeds.feed, range(feeds)):
         score.add(feed, year_of_feeds.play(feed))
     assert (score.share_caught >= 0.95, score.false_alerts.total() <= feeds) == (True, True), str(score)
+
+
+@pytest.mark.parametrize("same", ["day", "weekday"])
+def test_the_older_level_is_right_after_a_slow_fall_but_not_after_growth(same):
+    growth = [100 + 0.75 * day for day in range(112)]
+    assert failures([*growth, *[100] * 30], same=same) == list(range(112, 142))
+    fall = [1000] * 56 + [1000 * 0.99**day for day in range(60)]
+    assert failures([*fall, *[1000] * 30], same=same)[-1] == len(fall) - 1
+
+
+def test_accepting_rows_on_an_empty_weekday_leaves_the_others_watched():
+    assert failures([*([100] * 6 + [0]) * 4, *[100] * 6, 5, 1, 900, 100], accept_on=[34]) == [34, 35, 36]
+
+
+def test_the_day_after_a_new_level_is_held_to_that_level():
+    assert failures([1000] * 28 + [500, 280], accept_on=[28], band="30%") == [28, 29]

@@ -21,7 +21,7 @@ def read_calendar(fields: Fields, inherited: Calendar) -> Calendar:
 
     def calendar(value: Value) -> Calendar:
         inner = Fields(read.mapping(value, _EXAMPLE), fields.found)
-        inner.allow(("days", "skip", "zone", "every"))
+        inner.allow(("days", "skip", "zone", "every"), {"holidays": "skip", "timezone": "zone"})
         skip = inherited.skip
         if "skip" in inner:
             listed = inner.mapping.entries["skip"].value

@@ -67,14 +67,15 @@ class Fields:
                 results.append(read(item))
         return results
 
-    def allow(self, keys: Collection[str]) -> None:
+    def allow(self, keys: Collection[str], meant: Mapping[str, str] | None = None) -> None:
+        """`meant` has the key for words whose spelling would suggest another."""
         for key, (name, value) in self.mapping.entries.items():
             if key in keys:
                 continue
             if self.mapping.flow and isinstance(value, Scalar) and not value.text:
                 remedy = "Between braces a comma ends a value. Put the value before it in quotes."
             else:
-                remedy = _suggest(key, keys)
+                remedy = _suggest((meant or {}).get(key, key), keys)
             self.error(f"unknown key {key!r}", name.place, remedy)
 
 

@@ -2,9 +2,7 @@ import gc
 import itertools
 import os
 import signal
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from threading import Thread
 
 import psycopg
 import pytest
@@ -12,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import golden_wording
 from engines import DuckDb, Postgres, sql_server_database
+from receiver import receiver
 from ruleroute.diagnostics import Diagnostics, InputError
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
 from ruleroute_postgres.server import throwaway_server
@@ -149,22 +148,8 @@ def work(tmp_path, monkeypatch):
 
 @pytest.fixture
 def webhook():
-    """Its URL, and the bodies that it has been sent."""
-    bodies = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/", bodies
-        server.shutdown()
+    with receiver() as listening:
+        yield listening
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ruleroute.api import (
         accept,
+        accept_stopped,
         adopt,
         apply,
         audit,
@@ -88,7 +89,7 @@ if TYPE_CHECKING:
         WaitingRule,
     )
     from ruleroute.model.split import Split
-    from ruleroute.model.status_results import FailingRule, NewLevel, Status, TableStatus
+    from ruleroute.model.status_results import FailingRule, NewLevel, Status, Stop, TableStatus
     from ruleroute.model.verdicts import RulesFailed
 
 __all__ = [
@@ -155,6 +156,7 @@ __all__ = [
     "SeverityChange",
     "Split",
     "Status",
+    "Stop",
     "TableDiff",
     "TableEffect",
     "TableHistory",
@@ -168,6 +170,7 @@ __all__ = [
     "Untranslated",
     "WaitingRule",
     "accept",
+    "accept_stopped",
     "adopt",
     "apply",
     "audit",

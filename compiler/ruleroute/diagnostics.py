@@ -83,6 +83,8 @@ class Diagnostic:
     place: Place | None = None
     remedy: str = ""
     is_error: bool = True
+    # It came while an engine had the rows, so its words may quote one.
+    has_seen_rows: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         where = f"{self.place}: " if self.place else ""

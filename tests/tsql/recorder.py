@@ -125,6 +125,8 @@ class Recorder:
             r"^SELECT CONVERT\(varchar\(40\), SYSDATETIMEOFFSET": [(_NOW,)],
             r"^SELECT COUNT_BIG\(ruleroute_applies": [(1, 0) * sql.count("COUNT_BIG(ruleroute_applies")],
             r"^SELECT r.\[command\]": [_STORED_TABLE],
+            r"^SELECT r.run_id - ": [(0, 1, _NOW, _NOW, "dbo.t")],
+            r"^SELECT permission_name": [("SELECT", "reader")],
             r"^SELECT run_id, table_name FROM \(": [(1, "dbo.t")],
             r"^SELECT t.run_id, t.table_name, t.\[rule": [
                 (1, "dbo.t", name, "f", "E", "temporal", "pipeline", 1, 0, 1, "failed", message, *[None] * 5)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ruleroute.api.exchange import export, import_rules
     from ruleroute.api.frames import split
     from ruleroute.api.migrations import adopt, apply, compile, plan, revision
-    from ruleroute.api.monitoring import accept, report, status
+    from ruleroute.api.monitoring import accept, accept_stopped, report, status
     from ruleroute.api.pii import pii_propagate, pii_validate
     from ruleroute.api.proofs import diff, lint, test
     from ruleroute.api.runs import check, load
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "accept",
+    "accept_stopped",
     "adopt",
     "apply",
     "audit",
@@ -50,7 +51,7 @@ _FUNCTIONS = {
     "exchange": ("export", "import_rules"),
     "frames": ("split",),
     "migrations": ("adopt", "apply", "compile", "plan", "revision"),
-    "monitoring": ("accept", "report", "status"),
+    "monitoring": ("accept", "accept_stopped", "report", "status"),
     "pii": ("pii_propagate", "pii_validate"),
     "proofs": ("diff", "lint", "test"),
     "runs": ("check", "load"),

@@ -1,6 +1,7 @@
 """The functions that watch tables over their runs."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -8,14 +9,13 @@ from pathlib import Path
 from ruleroute.api.notifiers import as_notifier
 from ruleroute.api.stored import existing_rules, require_run_number, stored_in
 from ruleroute.checks.clock import read_moment
-from ruleroute.diagnostics import refusal
+from ruleroute.diagnostics import RunError, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.registry import Server
 from ruleroute.model.history import Span
 from ruleroute.model.history_results import Report
-from ruleroute.model.results import Run
-from ruleroute.model.status_results import STATES, UNHEALTHY, NewLevel, Status
-from ruleroute.monitoring.accepting import accept_level
+from ruleroute.model.status_results import STATES, UNHEALTHY, NewLevel, Status, Stop
+from ruleroute.monitoring.accepting import accept_level, accept_stop
 from ruleroute.monitoring.status import Choice, Monitor
 from ruleroute.support.arguments import Database, Rules, StrPath, Texts, as_texts, checked
 
@@ -42,17 +42,19 @@ def status(
     until = None if as_of is None else read_moment(as_of, "--as-of")
     paths = existing_rules(rules)
     url = stored_in(db, paths)
-    with registry.for_url(url).connect(url) as session:
-        monitor = Monitor(paths, url, session, store_schema)
-        choice = Choice(as_texts(tables), as_texts(owners))
-        overview = monitor.overview(choice, Span(until=until), is_present=until is None)
+    with ExitStack() as stack:
+        try:
+            monitor = Monitor(paths, url, stack.enter_context(registry.for_url(url).connect(url)), store_schema)
+            overview = monitor.overview(Choice(as_texts(tables), as_texts(owners)), Span(until=until))
+        except RunError as error:
+            if notifier:
+                error.run = notifier.of_unread_store(error, paths, url)
+            raise
         chosen = tuple(health.status() for health in overview.tables if health.state in (wanted or STATES))
         result = Status(as_of=overview.now.isoformat(timespec="seconds"), tables=chosen, warnings=overview.warnings)
         if notifier is None:
             return result
-        # Its messages have a run's fields.
-        run = Run(command="status", run_id=None, dry_run=False, tables=(), findings_sql=None, warnings=())
-        posted = notifier.of_overview(monitor, overview, replace(run, as_of=result.as_of))
+        posted = notifier.of_status(monitor, overview)
     return replace(result, alerts=posted.alerts, notified=posted.notified, warnings=result.warnings + posted.warnings)
 
 
@@ -70,6 +72,17 @@ def accept(
     """Take the count at which a volume rule fails, in the table's latest run or in `run`, as its new level."""
     require_run_number(run)
     return accept_level(stored_in(db, existing_rules(rules)), store_schema, table, rule, reason, run)
+
+
+@checked
+def accept_stopped(
+    rules: Rules | None = None, *, db: Database | None = None, table: str, reason: str, store_schema: str = "ruleroute"
+) -> Stop:
+    """Let go of the table's broken runs, and of each kind of run that has stopped while another goes on."""
+    paths = existing_rules(rules)
+    url = stored_in(db, paths)
+    with registry.for_url(url).connect(url) as session:
+        return accept_stop(Monitor(paths, url, session, store_schema), table, reason)
 
 
 @checked

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ruleroute.api.notifiers import as_notifier
+from ruleroute.checks.blame import is_of_usage
 from ruleroute.checks.breaks import run_despite_breaks, unrecorded
 from ruleroute.checks.clock import read_moment
 from ruleroute.checks.file_feed import Feeds
@@ -15,7 +16,7 @@ from ruleroute.checks.run import Job, Narrowing, Venue
 from ruleroute.checks.sequence import with_retries
 from ruleroute.checks.sources import Sources
 from ruleroute.checks.waivers import Waivers
-from ruleroute.diagnostics import Diagnostic, RulerouteError, refusal
+from ruleroute.diagnostics import Diagnostic, InputError, RulerouteError, refusal
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.files import RuleFile
@@ -185,7 +186,7 @@ def load(
         return run_one(sources)
 
     with reported_to(progress):
-        return _notifying(None if dry_run else notifier, job, run_all)
+        return _notifying(None if dry_run else notifier, job, run_all, is_by_hand=bool(runs or fixes))
 
 
 def _clock(as_of: str | date | None) -> datetime | None:
@@ -223,12 +224,15 @@ def _replays(replay: int | str | Sequence[int | str] | None) -> tuple[Sequence[i
     return tuple(dict.fromkeys(int(item) for item in given if item != "open")), "open" in given
 
 
-def _notifying(notifier: "Notifier | None", job: Job, run: Callable[[], Run]) -> Run:
+def _notifying(notifier: "Notifier | None", job: Job, run: Callable[[], Run], *, is_by_hand: bool = False) -> Run:
+    """A wrong command line is nothing for an owner to hear, and nor is a correction that is refused."""
     if notifier is None:
         return run()
     try:
         done = run()
     except RulerouteError as error:
+        if error.run is None and (is_of_usage(error) or (is_by_hand and isinstance(error, InputError))):
+            raise
         error.run = notifier.after_run(error.run or unrecorded(job, error), job.rules, job.url, job.mode.store)
         raise
     return notifier.after_run(done, job.rules, job.url, job.mode.store)

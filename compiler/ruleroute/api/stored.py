@@ -10,12 +10,12 @@ from ruleroute.model.closing_results import Dismissal, Erasure
 from ruleroute.model.finding_results import Findings, Selection
 from ruleroute.model.history_results import History, Pruning
 from ruleroute.model.rules import Severity
+from ruleroute.monitoring.pruning import prune_runs
 from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
 from ruleroute.store.commands.dismissing import dismiss_rows
 from ruleroute.store.commands.findings import review
 from ruleroute.store.commands.forgetting import Clue, forget_rows
 from ruleroute.store.commands.history import read_history
-from ruleroute.store.commands.pruning import prune_runs
 from ruleroute.support.arguments import (
     Database,
     Rules,

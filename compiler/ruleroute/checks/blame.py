@@ -1,6 +1,5 @@
-"""Finds the tables that an error is about, and says it without any value of the data."""
+"""Finds the tables that an error is about."""
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +14,6 @@ Blame = dict[TableName, RulerouteError]
 
 # Each is a check of some of the tables.
 _MOST_TRIALS = 40
-_LONGEST_MESSAGE = 300
-_SEE_OUTPUT = "; the job's output says why"
 
 
 def is_of_usage(error: RulerouteError) -> bool:
@@ -67,15 +64,3 @@ def by_trial(
             if (own := trial(half)) and not is_of_usage(own):
                 breaking.append((half, own))
     return blame
-
-
-def without_values(error: RulerouteError, sources: Sources) -> str:
-    """For the store and for webhooks. A server's words, and what is said of a data file, may quote a row."""
-    if not isinstance(error, InputError):
-        action = re.match(r"could not .*?(?=: )", str(error))
-        return (action[0] if action else "the run broke")[:_LONGEST_MESSAGE] + _SEE_OUTPUT
-    first = error.diagnostics[0]
-    rule_files = {spec.place.file for spec in sources.written.values()}
-    if (not first.place or first.place.file in rule_files) and not re.search(r"(?<!\w)['\"]", first.message):
-        return first.message[:_LONGEST_MESSAGE]
-    return f"{first.place or 'the input'} was refused{_SEE_OUTPUT}"

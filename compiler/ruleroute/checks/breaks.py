@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from ruleroute.checks.blame import Blame, by_place, by_trial, is_of_usage, without_values
+from ruleroute.checks.blame import Blame, by_place, by_trial, is_of_usage
+from ruleroute.checks.redaction import without_values
 from ruleroute.checks.refusals import OtherLoadError
 from ruleroute.checks.run import Job, run_checks
 from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostics, InputError, RulerouteError, RunError
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
+from ruleroute.files import RuleFile
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Break, Run
+from ruleroute.model.rules import TableRules
 from ruleroute.rules.file.reader import read_rule_set
 from ruleroute.store.breaks import write_breaks
 
@@ -42,13 +45,25 @@ def unrecorded(job: Job, error: RulerouteError) -> Run:
     sources = job.sources
     specs = [sources.written[name] for name in sources.meant if name in sources.written]
     if not specs:
-        with suppress(RulerouteError):
-            specs = list(read_rule_set(job.rules, registry.for_url(job.url), Diagnostics()).tables)
-        named = {name.rpartition(".")[2].casefold() for name in sources.tables}
-        specs = [spec for spec in specs if spec.has_work and (not named or spec.name.name.casefold() in named)]
-    said = without_values(error, sources)
-    breaks = [Break(table=str(spec.name), owner=spec.owner, error=said) for spec in specs]
-    return replace(job.empty_run(), broken=tuple(breaks or [Break(table="", owner=None, error=said)]))
+        return replace(job.empty_run(), broken=of_all_tables(job.rules, job.url, error, sources.tables))
+    return replace(job.empty_run(), broken=_breaks(specs, without_values(error, sources.written.values())))
+
+
+def of_all_tables(
+    rules: Sequence[RuleFile], url: str, error: RulerouteError, tables: Sequence[str] = ()
+) -> tuple[Break, ...]:
+    """Or of those that are named, as far as the rules can be read."""
+    specs: Sequence[TableRules] = ()
+    with suppress(RulerouteError):
+        specs = read_rule_set(rules, registry.for_url(url), Diagnostics()).tables
+    named = {name.rpartition(".")[2].casefold() for name in tables}
+    chosen = [spec for spec in specs if not spec.only_described and (not named or spec.name.name.casefold() in named)]
+    return _breaks(chosen, without_values(error, specs))
+
+
+def _breaks(specs: Sequence[TableRules], said: str) -> tuple[Break, ...]:
+    breaks = tuple(Break(table=str(spec.name), owner=spec.owner, error=said) for spec in specs)
+    return breaks or (Break(table="", owner=None, error=said),)
 
 
 @dataclass
@@ -61,21 +76,20 @@ class _Attempts:
         return run_checks(replace(self.job, sources=sources, mode=replace(self.job.mode, on_start=self.run_ids.append)))
 
     def go_on(self, error: RulerouteError) -> Run | None:
-        """A load takes all its tables or none, and so does a check that publishes or writes files."""
         job = self.job
         sound = list(job.sources.meant)
         latest = job.sources
-        # What is wrong with the tables of the rules that this check leaves out anyway.
-        elsewhere: Blame = {}
-        while sound and job.mode.command == "check" and not (job.mode.publishes or job.halves):
-            placed = by_place(error, latest)
-            if latest is job.sources:
-                elsewhere = {name: own for name, own in placed.items() if name not in sound}
-            blamed = {name: own for name, own in placed.items() if name in sound}
-            if not (blamed or (elsewhere and latest is job.sources)):
+        # What is wrong with the tables of the rules that this run leaves out anyway.
+        elsewhere = {name: own for name, own in by_place(error, latest).items() if name not in sound}
+        if job.mode.command == "load" and any(self._is_snapshot(name) for name in sound):
+            elsewhere = {}  # their references may be what keeps it from deleting a row
+        while sound:
+            blamed = {name: own for name, own in by_place(error, latest).items() if name in sound}
+            is_others_fault = elsewhere and not blamed and latest is job.sources
+            if self._may_leave_out and not (blamed or is_others_fault):
                 blamed = by_trial(error, sound, self._trial)
-                if not blamed:
-                    break
+            if not (is_others_fault or (blamed and self._may_leave_out)):
+                break
             self.broken |= blamed
             if sound := [name for name in sound if name not in blamed]:
                 latest = job.sources.only(sound, self.broken)
@@ -87,6 +101,15 @@ class _Attempts:
         placed = by_place(error, latest)
         self.broken |= {name: placed.get(name, error) for name in sound}
         return None
+
+    @property
+    def _may_leave_out(self) -> bool:
+        """A load takes all its tables or none, and so does a check that publishes or writes files."""
+        return self.job.mode.command == "check" and not (self.job.mode.publishes or self.job.halves)
+
+    def _is_snapshot(self, table: TableName) -> bool:
+        written = self.job.sources.written
+        return table in written and written[table].snapshot is not None
 
     def _trial(self, tables: Sequence[TableName]) -> RulerouteError | None:
         job = self.job
@@ -103,7 +126,7 @@ class _Attempts:
         job = self.job
         sources = job.sources
         breaks = tuple(
-            Break(table=str(name), owner=sources.owner_of(name), error=without_values(error, sources))
+            Break(table=str(name), owner=sources.owner_of(name), error=without_values(error, sources.written.values()))
             for name, error in sorted(self.broken.items())
         )
         run = replace(run or job.empty_run(), broken=breaks)
@@ -119,7 +142,8 @@ class _Attempts:
                 logged = archive.still_logged(self.run_ids)
             with stores.changing(job.mode.store, "record the broken tables") as store:
                 if not logged:
-                    with store.running(Mode(job.mode.command, job.mode.store, True, job.mode.batch, clock)) as run_id:
+                    mode = Mode(job.mode.command, job.mode.store, True, job.mode.batch, clock, partial=bool(job.only))
+                    with store.running(mode) as run_id:
                         store.finish_run(run_id, "aborted")
                     logged = [run_id]
                 for run_id in logged:

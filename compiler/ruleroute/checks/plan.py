@@ -232,7 +232,8 @@ def _measures(check: TableCheck) -> Iterator[Measure]:
         if not isinstance(routed.condition, NotNull):
             yield measure
         elif isinstance(routed.rule.batch, Freshness):
-            yield replace(measure, age_of=routed.condition.column)
+            column = routed.condition.column
+            yield replace(measure, age_of=column, zone=check.zone_of(column, routed.rule.batch.calendar))
         else:
             yield replace(measure, nulls_in=routed.condition.column)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ruleroute.checks.volume import volume_rules
 from ruleroute.model.batch import Query
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import TableCheck
@@ -54,6 +55,8 @@ def _of_store(plan: CheckPlan, store: str) -> Iterator[Right]:
     if any(table.scan.recognise for table in plan.tables.values()):
         updated.append("table_result")
     yield from (Right("SELECT", TableName(store, name)) for name in ("format", "run", *results))
+    if any(map(volume_rules, plan.table_checks)):
+        yield Right("SELECT", TableName(store, "digest"))
     yield from (Right("INSERT", TableName(store, name)) for name in results)
     yield from (Right("UPDATE", TableName(store, name)) for name in updated)
 

@@ -20,7 +20,7 @@ from ruleroute.checks.tables.prepare import prepare_checks
 from ruleroute.checks.tables.selection import narrowed
 from ruleroute.checks.volume import read_history, volume_rules
 from ruleroute.checks.waivers import Waivers
-from ruleroute.diagnostics import Diagnostics, RunError, discretion, refusal
+from ruleroute.diagnostics import Diagnostics, InputError, RunError, discretion, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Embedded, Loads, ScansFiles, StoresRuns
 from ruleroute.engine.ddl import Ddl
@@ -295,6 +295,9 @@ def _executed(
 ) -> Run:
     try:
         return session.run(plan, gate.mode, judge)
+    except InputError as error:
+        error.diagnostics = tuple(replace(said, has_seen_rows=True) for said in error.diagnostics)
+        raise
     except RunError as error:
         notes = list(gate.warnings)  # they may hold the cause
         if grants:

@@ -59,7 +59,7 @@ def _as_aggregates(check: TableCheck, routed: RoutedRule) -> Iterator[GateRule]:
             yield _aggregate(routed, BreaksRowCount(limits), severity)
         case NullRate() as limits:
             yield _aggregate(routed, BreaksNullRate(column, limits), severity)
-        case Freshness(calendar=calendar) if calendar.has_days_off:
+        case Freshness(calendar=calendar) if calendar.has_days_off or check.zone_of(column, calendar):
             return
         case Freshness(warn_after, error_after) if warn_after and severity is Severity.ERROR:
             yield _aggregate(routed, BreaksFreshness(column, error_after), severity)

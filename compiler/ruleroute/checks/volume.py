@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from ruleroute.checks.baseline import Baseline, Count, Judgement, Place, cycle_of, memory_of
@@ -45,14 +46,22 @@ def read_history(archive: Archive, check: TableCheck) -> Sequence[StoredTable]:
     if not tests:
         return ()
     assert check.clock
-    tables = (str(check.name),)
     fingerprints = tuple(routed.rule.fingerprint for routed, _ in tests)
     since = min(_earliest_needed(test, check.clock) for _, test in tests)
-    recent = archive.history(Span(tables, since, fingerprints=fingerprints))
+    recent = stored_volumes(archive, str(check.name), fingerprints, since)
     # A volume that stays wrong must not outlast the runs that show it to be.
     if 4 * sum(any(rule.findings for rule in run.rules) for run in recent) > len(recent):
-        return archive.history(Span(tables, fingerprints=fingerprints))
+        return stored_volumes(archive, str(check.name), fingerprints)
     return recent
+
+
+def stored_volumes(
+    archive: Archive, table: str, fingerprints: Sequence[str], since: datetime | None = None
+) -> list[StoredTable]:
+    """With those of pruned runs. The oldest comes first."""
+    pruned = (run for run in archive.pruned_volumes(table) if since is None or run.as_of >= since)
+    runs = [*pruned, *archive.history(Span([table], since, fingerprints=fingerprints))]
+    return sorted(runs, key=lambda run: (run.as_of, run.run_id))
 
 
 def _earliest_needed(test: Volume, clock: datetime) -> datetime:
@@ -78,6 +87,21 @@ class VolumeRule:
         assert check.clock
         rule = routed.rule
         return cls(test, rule.name, rule.fingerprint, bool(routed.where), check.clock, check.batch, check.staged)
+
+    def as_first_run(self, rows: int, history: Sequence[StoredTable]) -> "VolumeRule":
+        """A batch that is run again keeps its clock, or a day off would let it past.
+
+        Without a label, it is known by the count at which the latest run has failed.
+        """
+        earlier = [run for run in history if run.as_of <= self.clock and run.is_staged == self.is_staged]
+        same = [run for run in earlier if self.batch is not None and run.batch == self.batch]
+        if rows and not (same or self.test.calendar.is_due(self.clock)):
+            same = [*takewhile(lambda run: self._has_failed_at(rows, run), reversed(earlier))][::-1]
+        return replace(self, clock=same[0].as_of.astimezone(self.clock.tzinfo)) if same else self
+
+    def _has_failed_at(self, rows: int, run: StoredTable) -> bool:
+        own = (rule for rule in run.rules if rule.fingerprint == self.fingerprint)
+        return self.is_staged and any(rule.findings and rule.measure == rows for rule in own)
 
     def judge(self, rows: int, history: Sequence[StoredTable]) -> Judgement:
         now = self._period(self.clock)

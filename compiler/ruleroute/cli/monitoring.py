@@ -49,19 +49,25 @@ def status(form: str, notify: bool, **options: Any) -> None:
 
 @click.command(cls=StrictCommand)
 @click.argument("table")
-@click.option("--rule", required=True, metavar="NAME", help="The volume rule that fails.")
+@click.option("--rule", metavar="NAME", help="The volume rule that fails.")
+@click.option("--stopped", is_flag=True, help="Instead: a job that has stopped or broken is meant to be gone.")
 @click.option("--reason", required=True, metavar="TEXT", help="It is stored with the run.")
 @click.option("--run", type=click.IntRange(1), metavar="RUN", help="That has the new level. By default the latest.")
 @rules_option
 @database_options
 @formats()
 @store_schema_option
-def accept(form: str, **options: Any) -> None:
-    """Take a table's present volume as its new level."""
+def accept(form: str, stopped: bool, rule: str | None, run: int | None, **options: Any) -> None:
+    """Take a table's present volume as its new level, or one of its jobs as ended."""
     from ruleroute import api
-    from ruleroute.output.status_format import show_level
+    from ruleroute.output.status_format import show_level, show_stop
 
-    show_result(api.accept(**with_any_database(**options)), form, show_level)
+    if stopped == bool(rule) or (stopped and run):
+        raise click.UsageError("Give --rule with the volume rule that fails, or else --stopped alone.")
+    if rule:
+        show_result(api.accept(rule=rule, run=run, **with_any_database(**options)), form, show_level)
+    else:
+        show_result(api.accept_stopped(**with_any_database(**options)), form, show_stop)
 
 
 @click.command(cls=StrictCommand)

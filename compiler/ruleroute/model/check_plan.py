@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
 from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import Exclusion, ForeignKey, Unique
@@ -166,6 +167,8 @@ class Measure(Check):
     # The column whose NULLs are counted; the one of which the seconds since the newest value are.
     nulls_in: str | None = None
     age_of: str | None = None
+    # Where that is a date, and its midnight is not the session's.
+    zone: ZoneInfo | None = None
 
 
 @dataclass(frozen=True)

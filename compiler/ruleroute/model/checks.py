@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
+from ruleroute.model.calendar import Calendar
 from ruleroute.model.conditions import Condition, Exclusion, NotNull, Unique, meaning, with_expressions
 from ruleroute.model.conventions import Conventions
 from ruleroute.model.expression import Expression, Op, unbound
@@ -292,6 +294,10 @@ class TableCheck:
         ]
 
     # Masking
+
+    def zone_of(self, column: str, calendar: Calendar) -> ZoneInfo | None:
+        """That in which its values begin, if they are dates and the calendar has one."""
+        return calendar.zone if self.target and self.target.columns[column].storage.lower() == "date" else None
 
     def hides(self, column: str) -> bool:
         return self.masks.of(self.name).hides(column)

@@ -7,6 +7,14 @@ from typing import Literal, NamedTuple
 
 from ruleroute.model.results import HELD_WITH, Acceptance, Break, Rows
 
+# Of each kind of run, so many are at hand for a table's state.
+RUNS = 30
+
+# A table's runs that follow on one another. Its deliveries are its loads, and the checks of a source or a file.
+Series = Literal["loads", "deliveries", "own rows", "all"]
+# With what one of their runs is called.
+SERIES: Mapping[Series, str] = {"loads": "load", "deliveries": "run on a delivery", "own rows": "check of its own rows"}
+
 
 class Parent(NamedTuple):
     """What a foreign key refers to."""
@@ -75,6 +83,13 @@ class StoredTable:
     missing_reference_rate: float
     rules: tuple[StoredRule, ...]
     accepted: tuple[Acceptance, ...] = ()
+    # Only a digest has it.
+    is_pruned: bool = False
+
+    def is_of(self, series: Series) -> bool:
+        if series == "loads":
+            return self.command == "load"
+        return series in ("all", "deliveries" if self.is_staged else "own rows")
 
     @property
     def is_staged(self) -> bool:
@@ -138,19 +153,37 @@ class Span:
 
 class StoredBreak(NamedTuple):
     run_id: int
+    command: str
     as_of: datetime
+    partial: bool
     of: Break
+    # It has not said that it broke, and began lately.
+    is_in_doubt: bool = False
+
+    @property
+    def table_name(self) -> str:
+        return self.of.table
 
 
 class Streak(NamedTuple):
-    """A table's latest runs in a row in which a rule has failed, the batch was held, or all was clean."""
+    """A series' latest runs in a row in which a rule has failed, the batch was held, anything failed, or nothing."""
 
-    kind: Literal["rule", "held", "clean"]
+    kind: Literal["rule", "held", "fault", "clean"]
     table: str
-    is_staged: bool = False
+    series: Series
+    # The least severity that counts as a failure.
+    level: str
     fingerprint: str = ""
     # Only where the fingerprint is also another rule's.
     rule: str = ""
+
+
+class Digest(NamedTuple):
+    """What a table's state rested on when runs were last pruned."""
+
+    runs: Sequence[StoredTable]
+    breaks: Sequence[StoredBreak]
+    beginnings: Mapping[Streak, datetime]
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from ruleroute.model.verdicts import HasVerdict
 from ruleroute.support.notebook import html_table
 
 HELD_WITH = "held together with "
+SEE_OUTPUT = "; the job's output says why"
 FAILS_RULE = "the batch fails rule "
 # The causes that stored findings are known by.
 PARENT_FELL = "its parent was in the batch, but did not pass"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ruleroute.model.alerts import Alert
+from ruleroute.model.history import Series
 from ruleroute.model.results import Acceptance
 from ruleroute.model.verdicts import HasVerdict
 from ruleroute.support.notebook import html_table
@@ -86,6 +87,20 @@ class NewLevel:
     measure: float
     expected: float
     reason: str
-    # Whether that run was a load, and has yet to be repeated.
-    held: bool
+    # The loads up to that run that were held in a row, and have yet to be repeated.
+    held: tuple[int, ...]
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stop:
+    """A person's word that some of a table's runs are meant to have stopped."""
+
+    table: str
+    # Up to that run, these no longer count for its state, and nor does a run that broke.
+    series: tuple[Series, ...]
+    run_id: int
+    reason: str
+    by: str | None
+    at: str
     warnings: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Decides what owners hear: that something has started to fail, that it still does, and that it has recovered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -9,6 +9,7 @@ from ruleroute.model.batch import HOUR
 from ruleroute.model.results import FAILS_RULE, Run
 from ruleroute.monitoring.health import Health
 from ruleroute.output.run_format import failures, measurement
+from ruleroute.output.terminal import counted
 
 _Key = tuple[Kind, str | None]
 _RECOVERED = {"held": "it is no longer held", "broken": "it has run again", "overdue": "it has run again"}
@@ -28,26 +29,36 @@ class News:
 
 def news_of(health: Health, told: Sequence[Told], now: datetime, remind_after: int) -> News:
     """`told` is that of this table."""
-    known = {(item.kind, item.rule): item for item in told}
-    # A backfill's run says nothing of what its owner has been told since.
-    later = {key for key, item in known.items() if item.told_at > now}
-    failing = {(alert.kind, alert.rule): alert for alert in _failing(health) if (alert.kind, alert.rule) not in later}
+    if not health.is_present:  # a backfill's run says nothing of how the table is today
+        return News(health.table, health.owner, ())
+    failing = {(alert.kind, alert.rule): alert for alert in _failing(health)}
+    known = {(item.kind, item.rule): item for item in (_renamed(item, health, failing, told) for item in told)}
     # A weekly job does not start on the second.
     reminder = timedelta(seconds=remind_after - min(remind_after / 20, HOUR))
     alerts = []
     is_due = False
     for key, alert in failing.items():
         item = known.get(key)
-        is_new = item is None or item.owner != health.owner or (item.severity, alert.severity) == ("W", "E")
-        is_due |= item is None or is_new or now - item.told_at >= reminder
-        alerts.append(alert if is_new else replace(alert, change="still_failing"))
-    gone = [item for key, item in known.items() if key not in failing and key not in later]
-    recovered = [*filter(None, (_recovered(health, item) for item in gone))]
-    staying = [known[key] for key in later]
-    if not (is_due or recovered):
-        return News(health.table, health.owner, (), [*staying, *map(known.__getitem__, failing)] if gone else None)
-    staying += (_told(alert, health.owner, now) for alert in alerts)
-    return News(health.table, health.owner, [*alerts, *recovered], staying)
+        if item is None or item.owner != health.owner or (item.severity, alert.severity) == ("W", "E"):
+            is_due = True
+            alerts.append(alert)
+        else:
+            is_due |= abs(now - item.told_at) >= reminder
+            since = alert.since and health.text(min(item.since, datetime.fromisoformat(alert.since)))
+            alerts.append(replace(alert, change="still_failing", since=since))
+    recovered = [*filter(None, (_recovered(health, item) for key, item in known.items() if key not in failing))]
+    if is_due or recovered:
+        return News(health.table, health.owner, [*alerts, *recovered], [_told(a, health.owner, now) for a in alerts])
+    staying = [known[key] for key in failing]
+    return News(health.table, health.owner, (), None if {*staying} == {*told} else staying)
+
+
+def _renamed(item: Told, health: Health, failing: Mapping[_Key, Alert], told: Sequence[Told]) -> Told:
+    """A rule that has gone, and one that its owner has not heard of that has failed since the same run, are one."""
+    if item.kind != "rule" or any(verdict.rule.rule == item.rule for verdict in health.verdicts):
+        return item
+    unheard = (alert for alert in failing.values() if alert.rule and all(alert.rule != other.rule for other in told))
+    return next((item._replace(rule=alert.rule) for alert in unheard if alert.since == health.text(item.since)), item)
 
 
 def _failing(health: Health) -> Iterator[Alert]:
@@ -60,7 +71,7 @@ def _failing(health: Health) -> Iterator[Alert]:
 
     if status.state == "broken" or status.state == "overdue":
         yield alert(status.state, status.since, status.reason or "")
-    if health.held and health.held_since and health.why_held and not _is_by_rules(health.held.blocked_because):
+    if health.held and health.why_held and not _is_by_rules(health.held.blocked_because):
         yield alert("held", health.text(health.held_since), health.why_held)
     for rule in status.rules:
         yield alert("rule", rule.since, f"{rule.message}: {rule.detail}", rule.name, rule.severity)
@@ -90,6 +101,9 @@ def _recovered(health: Health, item: Told) -> Alert | None:
             detail = "none of its rejected rows is open"
     if detail is None:
         return None
+    if item.kind in ("rule", "held") and item.severity == "E":
+        rows = f"{counted(health.open_rows, 'rejected row')} of the table still open" if health.open_rows else None
+        detail = "; ".join(filter(None, [detail, rows, health.left_behind]))
     since = health.text(item.since)
     return Alert(
         table=health.table,

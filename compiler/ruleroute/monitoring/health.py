@@ -1,46 +1,26 @@
 """One table's state, from its latest runs."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from ruleroute.model.calendar import Calendar
-from ruleroute.model.history import StoredBreak, StoredRule, StoredTable, Streak
-from ruleroute.model.results import FAILS_RULE
-from ruleroute.model.status_results import FailingRule, State, TableStatus
-from ruleroute.monitoring.schedule import due_by
+from ruleroute.model.history import RUNS, SERIES, Series, StoredBreak, StoredTable, Streak
+from ruleroute.model.status_results import FailingRule, State, Stop, TableStatus
+from ruleroute.monitoring.schedule import Schedule
+from ruleroute.monitoring.timeline import Event
+from ruleroute.monitoring.verdicts import Verdict, is_accepted, is_fault, latest_hold, latest_verdicts, left_behind
 from ruleroute.output.run_format import measurement
-
-# Of each kind of run, so many are at hand.
-RUNS = 30
+from ruleroute.output.terminal import first_few
 
 
-class Verdict(NamedTuple):
-    """A rule's latest."""
-
-    run: StoredTable
-    rule: StoredRule
-
-    @property
-    def streak(self) -> Streak:
-        is_shared = sum(other.fingerprint == self.rule.fingerprint for other in self.run.rules) > 1
-        name = self.rule.rule if is_shared else ""
-        return Streak("rule", self.run.table_name, self.run.is_staged, self.rule.fingerprint, name)
-
-
-def is_fault(run: StoredTable, rule: StoredRule) -> bool:
-    return rule.findings > 0 and rule.severity != "I" and not run.acceptance_of(rule.rule)
-
-
-def state_of(run: StoredTable) -> State:
-    """As that run alone has it."""
-    levels = {rule.level for rule in run.rules if is_fault(run, rule)}
-    if run.is_held or "E" in levels:
-        return "failing"
-    return "warning" if levels else "ok"
+class Due(NamedTuple):
+    by: datetime
+    # "all" is for a run of any kind.
+    series: Series
+    last: StoredTable
 
 
 @dataclass
@@ -49,14 +29,22 @@ class Health:
     owner: str | None
     calendar: Calendar
     now: datetime
-    # In the order of their clocks.
-    stored: Sequence[StoredTable]
-    breaks: Sequence[StoredBreak]
+    # In the order in which they count.
+    events: Sequence[Event]
+    stops: Sequence[Stop]
     open_rows: int | None
-    # Whether that is known for `now`, and not only for today.
+    # Whether none has followed those events. Only then do open rows and alerts go with them.
     is_present: bool
-    # Where those streaks began that reach further back than `stored`.
-    beginnings: dict[Streak, datetime] = field(default_factory=dict)
+    # Of its `streaks`.
+    beginnings: Mapping[Streak, datetime] = field(default_factory=dict)
+
+    @cached_property
+    def stored(self) -> list[StoredTable]:
+        return [event for event in self.events if isinstance(event, StoredTable)]
+
+    @cached_property
+    def breaks(self) -> list[StoredBreak]:
+        return [event for event in self.events if isinstance(event, StoredBreak)]
 
     @cached_property
     def runs(self) -> list[StoredTable]:
@@ -64,35 +52,39 @@ class Health:
         return [run for run in self.stored if not run.is_replay]
 
     @cached_property
-    def series(self) -> list[list[StoredTable]]:
-        """Checks of the table's own rows say nothing of its deliveries. Either kind counts until it has lapsed."""
-        kinds = [[run for run in self.runs if run.is_staged == is_staged] for is_staged in (True, False)]
-        return [runs for runs in kinds if runs and self._due_by(runs) >= self.runs[-1].as_of]
+    def series(self) -> dict[Series, list[StoredTable]]:
+        """A check does not clear what a load has found, and nor does a delivery clear the table's own rows."""
+        found = {}
+        for name in SERIES:
+            stopped = max((stop.run_id for stop in self.stops if name in stop.series), default=0)
+            if runs := [run for run in self.runs if run.is_of(name) and run.run_id > stopped]:
+                found[name] = runs
+        return found
 
-    def _due_by(self, runs: Sequence[StoredTable]) -> datetime:
-        clocks = sorted({run.as_of for run in runs})[-RUNS:]
-        return due_by([clock.astimezone(self.now.tzinfo) for clock in clocks], self.calendar)
-
-    @cached_property
-    def due_by(self) -> datetime | None:
-        return max((self._due_by(runs) for runs in self.series), default=None)
+    # Failing
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        return [verdict for runs in self.series for verdict in _latest_verdicts(runs)]
+        """The latest first."""
+        found = [verdict for name, runs in self.series.items() for verdict in latest_verdicts(name, runs)]
+        places = {run.run_id: place for place, run in enumerate(self.runs)}
+        return sorted(found, key=lambda verdict: -places[verdict.run.run_id])
 
     def lacking_verdicts(self) -> list[Streak]:
-        """The rules whose latest lies before the runs at hand, as for an hourly job on a Sunday."""
-        return [v.streak for v in self.verdicts if v.rule.status == "undecided"] if self._horizon else []
+        """The rules whose latest may lie before the runs at hand, as for an hourly job on a Sunday."""
+        return [v.streak for v in self.verdicts if v.rule.status == "undecided"] if len(self.runs) >= RUNS else []
+
+    @cached_property
+    def _faults(self) -> list[Verdict]:
+        return [v for v in self.verdicts if is_fault(v.run, v.rule) and not self._is_dealt_with(v)]
 
     @cached_property
     def faults(self) -> list[Verdict]:
         """The gravest first, and each name once."""
-        found = (v for v in self.verdicts if is_fault(v.run, v.rule) and not self._is_dealt_with(v))
         by_name: dict[str, Verdict] = {}
-        for verdict in sorted(found, key=lambda v: (v.rule.level, v.rule.detail is None, -v.rule.findings)):
+        for verdict in sorted(self._faults, key=lambda v: v.rule.level):
             by_name.setdefault(verdict.rule.rule, verdict)
-        return list(by_name.values())
+        return sorted(by_name.values(), key=lambda v: (v.rule.level, v.rule.detail is None, -v.rule.findings))
 
     def _is_dealt_with(self, verdict: Verdict) -> bool:
         """The rows that a load set aside have all been loaded since, or dismissed."""
@@ -101,23 +93,69 @@ class Health:
         return has_set_aside and self.is_present and self.open_rows == 0
 
     @cached_property
+    def _holds(self) -> dict[Series, StoredTable]:
+        return {name: held for name, runs in self.series.items() if (held := latest_hold(runs))}
+
+    @property
     def held(self) -> StoredTable | None:
-        """The latest run of a series, if it was held."""
-        for runs in self.series:
-            whole = [run for run in runs if not run.partial and (run.is_held or run.accepted or not run.is_empty)]
-            if whole and whole[-1].is_held and not _is_released(whole[-1]):
-                return whole[-1]
-        return None
+        return next(iter(self._holds.values()), None)
+
+    @cached_property
+    def _level(self) -> str | None:
+        return "E" if self.held else min((verdict.rule.level for verdict in self.faults), default=None)
+
+    # Broken and overdue
 
     @cached_property
     def broken(self) -> list[StoredBreak]:
-        """The runs that broke since the last that did not."""
-        latest = (self.runs[-1].as_of, self.runs[-1].run_id) if self.runs else None
-        return [found for found in self.breaks if latest is None or (found.as_of, found.run_id) > latest]
+        """The runs that broke, and whose work no later one has done."""
+        stopped = max((stop.run_id for stop in self.stops), default=0)
+        found: list[StoredBreak] = []
+        for event in self.events:
+            if isinstance(event, StoredTable):
+                found = [earlier for earlier in found if not self._makes_up_for(event, earlier)]
+            elif event.run_id > stopped:
+                found.append(event)
+        return found
+
+    def _makes_up_for(self, run: StoredTable, broken: StoredBreak) -> bool:
+        if run.command == "load":
+            return not run.is_replay and (broken.command == "load" or "own rows" not in self.series)
+        return broken.command == "check" and (broken.partial or not run.partial or not self._has_whole_checks)
+
+    @cached_property
+    def _has_whole_checks(self) -> bool:
+        return any(run.command == "check" and not run.partial for run in self.runs)
+
+    def _schedule(self, runs: Sequence[StoredTable]) -> Schedule:
+        return Schedule(runs, self.calendar, self.now.tzinfo)
+
+    def due_of(self, series: Series) -> tuple[Due, bool]:
+        """Its next whole run, and whether its runs are regular enough for one to be expected."""
+        runs = [run for run in self.series[series] if not run.partial] or self.series[series]
+        schedule = self._schedule(runs)
+        due_by = schedule.due_by(max(schedule.usual_gap, self.calendar.every or 0))
+        return Due(due_by, series, runs[-1]), schedule.is_regular
+
+    @property
+    def due_of_any(self) -> Due:
+        schedule = self._schedule(self.runs)
+        return Due(schedule.due_by(self.calendar.every or schedule.usual_gap), "all", self.runs[-1])
+
+    @cached_property
+    def due(self) -> Due | None:
+        """One job must not hide that another has stopped."""
+        if not self.runs:
+            return None
+        dues = [self.due_of_any, *(due for due, is_regular in map(self.due_of, self.series) if is_regular)]
+        return min(dues, key=lambda due: due.by.timestamp())
+
+    def is_late(self, due: Due) -> bool:
+        return self.now.timestamp() > due.by.timestamp()
 
     @property
     def is_overdue(self) -> bool:
-        return self.due_by is None or self.now > self.due_by
+        return self.due is None or self.is_late(self.due)
 
     @property
     def state(self) -> State:
@@ -125,72 +163,49 @@ class Health:
             return "broken"
         if self.is_overdue:
             return "overdue"
-        if self.held or any(verdict.rule.level == "E" for verdict in self.faults):
-            return "failing"
-        return "warning" if self.faults else "ok"
+        return "ok" if self._level is None else "failing" if self._level == "E" else "warning"
 
     # Since when
 
-    def _streaks(self) -> Iterator[Streak]:
-        yield from (verdict.streak for verdict in self.faults)
-        if self.held:
-            yield Streak("held", self.table, self.held.is_staged)
-        if self.state == "ok":
-            yield Streak("clean", self.table)
-
-    def long_streaks(self) -> list[Streak]:
-        return [streak for streak in self._streaks() if not self._walk(streak)[1]]
-
-    def began(self, streak: Streak) -> datetime:
-        return self.beginnings.get(streak) or self._walk(streak)[0]
-
-    def _walk(self, streak: Streak) -> tuple[datetime, bool]:
-        """Its first run among those at hand, and whether that is certain to be the first."""
-        belongs = _membership(streak)
-        first = None
-        for run in reversed(self.runs):
-            if streak.kind != "clean" and run.is_staged != streak.is_staged:
-                continue
-            answer = belongs(run)
-            if answer is False:
-                return first or run.as_of, self._horizon is None or run.as_of >= self._horizon
-            first = run.as_of if answer else first
-        return first or self.runs[-1].as_of, self._horizon is None
-
     @cached_property
-    def _horizon(self) -> datetime | None:
-        """From here on, all runs are at hand. None if all are."""
-        counts: Counter[object] = Counter()
-        for run in reversed(self.runs):
-            counts[kind := (run.command, run.partial, run.is_staged, run.is_empty)] += 1
-            if counts[kind] == RUNS:
-                return run.as_of
-        return None
+    def streaks(self) -> dict[Streak, StoredTable]:
+        """Those that its state rests on, each with its latest run."""
+        if self._level is None:
+            return {Streak("clean", self.table, "all", "W"): self.runs[-1]} if self.runs else {}
+        streaks = {verdict.streak: verdict.run for verdict in self._faults}
+        streaks |= {Streak("held", self.table, name, "E"): run for name, run in self._holds.items()}
+        # A table goes on failing when a rule is edited, or when one fault follows another.
+        gravest = [(streak, run) for streak, run in streaks.items() if streak.level == self._level]
+        return streaks | {Streak("fault", self.table, streak.series, streak.level): run for streak, run in gravest}
+
+    def began(self, streaks: Sequence[Streak]) -> datetime:
+        return min(self.beginnings.get(streak) or self.streaks[streak].as_of for streak in streaks)
 
     @property
-    def held_since(self) -> datetime | None:
-        return self.began(Streak("held", self.table, self.held.is_staged)) if self.held else None
+    def held_since(self) -> datetime:
+        return self.began([streak for streak in self.streaks if streak.kind == "held"])
 
     def _since(self) -> datetime | None:
-        match self.state:
-            case "broken":
-                return self.broken[0].as_of
-            case "overdue":
-                return self.due_by
-            case "ok":
-                return self.began(Streak("clean", self.table))
-        level = "E" if self.state == "failing" else "W"
-        times = [self.began(verdict.streak) for verdict in self.faults if verdict.rule.level == level]
-        return min(filter(None, [*times, self.held_since]))
+        if self.broken:
+            return self.broken[0].as_of
+        if self.is_overdue:
+            return self.due.by if self.due else None
+        return self.began([streak for streak in self.streaks if streak.level == (self._level or "W")])
+
+    # In words
 
     def reason(self) -> str | None:
         if self.broken:
             return self.broken[-1].of.error
-        if not self.runs:
+        if self.due is None:
             return "it has never been run"
-        if self.is_overdue:
-            return f"no run since {self.text(self.runs[-1].as_of)[:16].replace('T', ' ')}"
-        return self.why_held
+        if not self.is_overdue:
+            return self.why_held or self.left_behind
+        since = self.text(self.due.last.as_of)[:16].replace("T", " ")
+        if self.due.last is self.runs[-1]:
+            return f"no run since {since}"
+        whole = " with all rules" if any(run.partial for run in self.series[self.due.series][-1:]) else ""
+        return f"no {SERIES[self.due.series]}{whole} since {since}; if that is meant, run `accept --stopped`"
 
     @property
     def why_held(self) -> str | None:
@@ -198,7 +213,14 @@ class Health:
             return None
         if self.held.held_with:
             return f"held because of {self.held.held_with}"
+        if is_accepted(self.held):
+            return "held at a level that has been accepted since: load its batch again"
         return f"{'held' if self.held.command == 'load' else 'a load would be held'}: {self.held.blocked_because}"
+
+    @property
+    def left_behind(self) -> str | None:
+        runs = [f"run {run.run_id}" for run in left_behind(self.series.get("loads", [])[-RUNS:])]
+        return f"held earlier, and not seen to load since: {first_few(runs, 5)}" if runs else None
 
     def text(self, moment: datetime) -> str:
         return moment.astimezone(self.now.tzinfo).isoformat(timespec="seconds")
@@ -216,16 +238,19 @@ class Health:
             open_rows=self.open_rows,
             run_id=latest.run_id if latest else None,
             last_run=self.text(latest.as_of) if latest else None,
-            due_by=self.text(self.due_by) if self.due_by else None,
+            due_by=self.text(self.due.by) if self.due else None,
             accepted=latest.accepted if latest else (),
         )
 
     def _failing(self, verdict: Verdict) -> FailingRule:
-        run, rule = verdict
+        _, run, rule = verdict
+        alike = [
+            other.streak for other in self._faults if (other.rule.rule, other.rule.level) == (rule.rule, rule.level)
+        ]
         return FailingRule(
             name=rule.rule,
             severity=rule.level,
-            since=self.text(self.began(verdict.streak)),
+            since=self.text(self.began(alike)),
             run_id=run.run_id,
             findings=rule.findings,
             message=rule.message,
@@ -233,54 +258,3 @@ class Health:
             measure=rule.measure,
             expected=rule.expected,
         )
-
-
-def _latest_verdicts(runs: Sequence[StoredTable]) -> Iterator[Verdict]:
-    """Of the rules of the latest whole run, and of the partial ones since. One without a verdict keeps its last."""
-    current: dict[str, Verdict] = {}
-    has_all_written = False
-    for run in reversed(runs):
-        for rule in run.rules:
-            if rule.implied or not has_all_written:
-                current.setdefault(rule.rule, Verdict(run, rule))
-        has_all_written |= not run.partial
-        if not (run.partial or run.is_empty):
-            break
-    for verdict in current.values():
-        earlier = (Verdict(run, rule) for run in reversed(runs) for rule in _results(run, verdict.streak))
-        yield verdict if _has_say(*verdict) else next((v for v in earlier if _has_say(*v)), verdict)
-
-
-def _has_say(run: StoredTable, rule: StoredRule) -> bool:
-    """Only a rule that measures the batch has a detail."""
-    return rule.status == "failed" or (rule.status == "passed" and not (run.is_empty and rule.detail is None))
-
-
-def _results(run: StoredTable, streak: Streak) -> list[StoredRule]:
-    return [rule for rule in run.rules if rule.fingerprint == streak.fingerprint and streak.rule in ("", rule.rule)]
-
-
-def _is_released(run: StoredTable) -> bool:
-    """Whether only levels held it that have been accepted since. A load is held all the same, until it is run again."""
-    reasons = (run.blocked_because or "").split("; ")
-    return run.command == "check" and all(run.acceptance_of(reason.removeprefix(FAILS_RULE)) for reason in reasons)
-
-
-def _membership(streak: Streak) -> Callable[[StoredTable], bool | None]:
-    """Whether a run belongs to the streak. None for one that has no say. `store/streaks.py` asks the same in SQL."""
-
-    def of_rule(run: StoredTable) -> bool | None:
-        results = _results(run, streak)
-        if not results:
-            return None if run.partial or run.is_empty else False
-        return results[0].status == "failed" if _has_say(run, results[0]) else None
-
-    def of_hold(run: StoredTable) -> bool | None:
-        return True if run.blocked_because else None if run.partial or run.is_empty else False
-
-    def of_clean(run: StoredTable) -> bool | None:
-        if run.held or any(rule.findings and rule.severity != "I" for rule in run.rules):
-            return False
-        return None if run.is_empty else True
-
-    return {"rule": of_rule, "held": of_hold, "clean": of_clean}[streak.kind]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from ruleroute.checks.breaks import of_all_tables
 from ruleroute.diagnostics import Diagnostic, RulerouteError, RunError
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
@@ -17,6 +18,9 @@ from ruleroute.monitoring.status import Choice, Monitor, Overview
 from ruleroute.monitoring.webhooks import post_all
 from ruleroute.output.messages import Message
 from ruleroute.store.alerts import replace_told
+
+# Its messages have a run's fields.
+_STATUS = Run(command="status", run_id=None, dry_run=False, tables=(), findings_sql=None, warnings=())
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,28 @@ class Notifier:
             try:
                 with registry.for_url(db).connect(db) as session:
                     monitor = Monitor(rules, db, session, store)
-                    posted = self.of_overview(monitor, monitor.overview(Choice(tables), span, is_present=True), run)
+                    posted = self._of_overview(monitor, monitor.overview(Choice(tables), span), run)
             except RulerouteError as error:
                 warnings = (_unremembered(error, store),)
         posted = posted or self._post(list(all_failures(run)), run)[0]
         warnings = (*run.warnings, *warnings, *posted.warnings)
         return replace(run, alerts=posted.alerts, notified=posted.notified, warnings=warnings)
 
-    def of_overview(self, monitor: Monitor, overview: Overview, run: Run) -> Posted:
+    def of_status(self, monitor: Monitor, overview: Overview) -> Posted:
+        run = replace(_STATUS, as_of=overview.now.isoformat(timespec="seconds"))
+        try:
+            return self._of_overview(monitor, overview, run)
+        except RunError as error:
+            posted, _ = self._post([news_of(health, (), overview.now, 0) for health in overview.tables], run)
+            return replace(posted, warnings=(_unremembered(error, monitor.store), *posted.warnings))
+
+    def of_unread_store(self, error: RunError, rules: Sequence[RuleFile], db: str) -> Run:
+        """The job that watches the others must not fall silent when the database is down."""
+        run = replace(_STATUS, broken=of_all_tables(rules, db, error))
+        posted, _ = self._post(list(all_failures(run)), run)
+        return replace(run, alerts=posted.alerts, notified=posted.notified, warnings=posted.warnings)
+
+    def _of_overview(self, monitor: Monitor, overview: Overview, run: Run) -> Posted:
         """Raises RunError, before anything is posted, if what has been told cannot be read."""
         stores = StoresRuns.of(monitor.session)
         told: dict[str, list[Told]] = defaultdict(list)

@@ -12,6 +12,8 @@ from ruleroute.engine.session import Session
 from ruleroute.model.batch import seconds_in
 from ruleroute.model.history import LoggedRun, Quarantine
 from ruleroute.model.history_results import Pruning
+from ruleroute.monitoring.digesting import remains_of
+from ruleroute.monitoring.status import Monitor
 from ruleroute.store.commands.names import one_table
 
 _LONGEST_AGE = 100 * 365 * 86400
@@ -26,6 +28,7 @@ def prune_runs(
         limit = None if before is None else _limit(before, session)
         with StoresRuns.of(session).stored(store) as archive:
             archive.require_store()
+            has_digest = archive.store.is_extended()
             runs = sorted(archive.runs(), key=lambda run: run.run_id)
             quarantined = sorted(archive.quarantined())
             known = {part.table for part in quarantined} | {*archive.tables()}
@@ -42,7 +45,10 @@ def prune_runs(
                 going.append(part)
         kept = {part.run_id for part in staying}
         if not dry_run:
-            with StoresRuns.of(session).changing(store, f"prune the schema {store}") as changed:
+            remains = [*remains_of(Monitor((), db, session, store), old - kept)] if has_digest and old - kept else []
+            with StoresRuns.of(session).changing(store, f"prune the schema {store}") as changed, changed.transaction():
+                for own in remains:
+                    own.write(changed)
                 changed.prune(sorted(old - kept), going)
     return Pruning(
         dry_run=dry_run,

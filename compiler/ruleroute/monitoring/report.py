@@ -10,12 +10,13 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.registry import Server
 from ruleroute.files import RuleFile, refuse_to_replace, replace_file
-from ruleroute.model.history import Span, StoredTable
+from ruleroute.model.history import RUNS, Span, StoredTable
 from ruleroute.model.history_results import Report
 from ruleroute.monitoring.constraints import constraint_states
-from ruleroute.monitoring.health import RUNS, Health, state_of
+from ruleroute.monitoring.health import Health
 from ruleroute.monitoring.samples import Sample, read_sample, rows_per_rule
 from ruleroute.monitoring.status import Choice, Monitor, Overview
+from ruleroute.monitoring.verdicts import state_of
 from ruleroute.output.report.contents import Contents, Mark, Result, ShownRun, Standing
 from ruleroute.output.report.page import GENERATOR, render
 from ruleroute.store.commands.screening import RunScreen, read_screen
@@ -40,7 +41,7 @@ def write_report(
     with registry.for_url(db).connect(db) as session:
         monitor = Monitor(rules, db, session, store)
         span = Span(until=as_of) if run_id is None else _up_to(monitor, run_id)
-        overview = monitor.overview(choice, span, is_present=span.until is None)
+        overview = monitor.overview(choice, span)
         results = _of_run(overview, run_id) if run_id else _current(overview)
         screen = read_screen(rules, db, session, store, [(table.run_id, table.table_name) for table in results])
         by_run: dict[int, list[StoredTable]] = {}
@@ -91,7 +92,8 @@ def _current(overview: Overview) -> list[StoredTable]:
         held = [health.held] if health.held else []
         for run in (*health.runs[-1:], *made_last, *held, *(verdict.run for verdict in health.faults)):
             wanted |= {(run.run_id, name) for name in (run.table_name, run.held_with) if name}
-    return [run for health in overview.tables for run in reversed(health.stored) if _key(run) in wanted]
+    stored = (run for health in overview.tables for run in reversed(health.stored))
+    return [run for run in stored if _key(run) in wanted and not run.is_pruned]
 
 
 def _key(run: StoredTable) -> tuple[int, str]:

@@ -1,25 +1,24 @@
 """Reads the health of all tables, or of the chosen ones."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError
 from ruleroute.engine import registry
-from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.session import Session
 from ruleroute.files import RuleFile
 from ruleroute.model.calendar import Calendar
 from ruleroute.model.history import Span, StoredBreak, StoredTable
 from ruleroute.model.rules import TableRules
 from ruleroute.model.status_results import STATES
-from ruleroute.monitoring.health import RUNS, Health
+from ruleroute.monitoring.health import Health
+from ruleroute.monitoring.reading import Reading
+from ruleroute.monitoring.timeline import Event
 from ruleroute.output.terminal import counted, first_few
 from ruleroute.rules.file.reader import read_rule_set
-from ruleroute.store.archive import Archive, DeniedError
 from ruleroute.store.commands.names import matching_tables, require_name
-from ruleroute.store.commands.screening import has_age, read_screen
+from ruleroute.store.commands.screening import Screen, has_age, read_screen
 
 
 @dataclass(frozen=True)
@@ -43,27 +42,20 @@ class Monitor:
     session: Session
     store: str
 
-    def overview(self, choice: Choice, span: Span, *, is_present: bool) -> Overview:
-        """As of the span's end. Without one, as of now; a run with a later clock then counts too.
-
-        The store does not say when a rejected row was closed, so that counts only where the end `is_present`.
-        """
+    def overview(self, choice: Choice, span: Span) -> Overview:
+        """As of the span's end. Without one, as of now; a run with a later clock then counts too."""
         specs, warnings = self._specs()
         now = self.session.clock(span.until)
-        span = replace(span, until=now if span.until else None)
-        with StoresRuns.of(self.session).stored(self.store) as archive:
-            archive.require_store()
-            stored = archive.history(replace(span, last=RUNS, of_each_kind=True))
-            breaks = archive.breaks(span)
-        found, retired = _chosen(self._healths(specs, stored, breaks, now, span, is_present), specs, choice)
-        with StoresRuns.of(self.session).stored(self.store) as archive:
-            older = archive.last_verdicts(span, [streak for health in found for streak in health.lacking_verdicts()])
-        shown, screened = self._screened([*older, *(run for health in found for run in health.stored)])
-        found = _with_runs(found, shown)
-        with StoresRuns.of(self.session).stored(self.store) as archive:
-            _find_beginnings(archive, span, found)
+        reading = Reading(self.session, self.store, replace(span, until=now if span.until else None))
+        reading.read()
+        found, retired = _chosen(self._healths(specs, reading, now), specs, choice)
+        reading.add_last_verdicts([streak for health in found for streak in health.lacking_verdicts()])
+        found = [replace(health, events=reading.events.get(health.table, ())) for health in found]
+        screen = self._screen([run for health in found for run in health.stored])
+        beginnings = reading.beginnings(found)
+        found = [replace(health, events=_screened(health.events, screen), beginnings=beginnings) for health in found]
         found.sort(key=lambda health: (STATES.index(health.state), health.table))
-        return Overview(now, found, (*warnings, *screened, *retired))
+        return Overview(now, found, (*warnings, *screen.warnings, *retired))
 
     def _specs(self) -> tuple[dict[str, TableRules], tuple[str, ...]]:
         """A rule file that has gone wrong must not hide what the runs have stored."""
@@ -77,47 +69,43 @@ class Monitor:
             return {}, (str(Diagnostic(said, first.place, first.remedy, is_error=False)),)
         return {str(spec.name): spec for spec in tables}, ()
 
-    def _screened(self, stored: Sequence[StoredTable]) -> tuple[Sequence[StoredTable], tuple[str, ...]]:
+    def _screen(self, stored: Sequence[StoredTable]) -> Screen:
         """Of all that is shown here, only an age can give a value away."""
         with_ages = {run.table_name: run.run_id for run in stored if any(map(has_age, run.rules))}
-        if not with_ages:
-            return stored, ()
         runs = [(run_id, table) for table, run_id in with_ages.items()]
-        screen = read_screen(self.rules, self.db, self.session, self.store, runs)
-        return [screen.result(run) for run in stored], screen.warnings
+        return read_screen(self.rules, self.db, self.session, self.store, runs) if runs else Screen()
 
-    def _healths(
-        self,
-        specs: dict[str, TableRules],
-        stored: Sequence[StoredTable],
-        breaks: Sequence[StoredBreak],
-        now: datetime,
-        span: Span,
-        is_present: bool,
-    ) -> list[Health]:
-        runs: dict[str, list[StoredTable]] = defaultdict(list)
-        broken: dict[str, list[StoredBreak]] = defaultdict(list)
-        for run in stored:
-            runs[run.table_name].append(run)
-        for found in breaks:
-            broken[found.of.table].append(found)
-        _respell(specs, {*runs, *broken}, registry.for_url(self.db).lexicon.name_key)
-        open_rows = self._open_rows(span)
+    def _healths(self, specs: dict[str, TableRules], reading: Reading, now: datetime) -> list[Health]:
+        _respell(specs, reading.events, registry.for_url(self.db).lexicon.name_key)
+        open_rows = reading.open_rows()
         healths = []
-        for name in span.tables or {*runs, *broken, *(name for name, spec in specs.items() if _is_run(spec))}:
-            owners = [*((run.run_id, run.owner) for run in runs[name]), *((b.run_id, b.of.owner) for b in broken[name])]
-            owner = specs[name].owner if name in specs else max(owners, key=lambda pair: pair[0], default=(0, None))[1]
-            calendar = specs[name].calendar if name in specs else Calendar()
-            rows = None if open_rows is None else open_rows.get(name, 0)
-            healths.append(Health(name, owner, calendar, now, runs[name], broken[name], rows, is_present))
+        for name in reading.span.tables or {*reading.events, *(name for name, spec in specs.items() if _is_run(spec))}:
+            events = reading.events.get(name, [])
+            spec = specs.get(name)
+            healths.append(
+                Health(
+                    table=name,
+                    owner=spec.owner if spec else _stored_owner(events),
+                    calendar=spec.calendar if spec else Calendar(),
+                    now=now,
+                    events=events,
+                    stops=[stop for stop in reading.stops if stop.table == name],
+                    open_rows=None if open_rows is None else open_rows.get(name, 0),
+                    is_present=name not in reading.past and not reading.span.up_to_run,
+                )
+            )
         return healths
 
-    def _open_rows(self, span: Span) -> Mapping[str, int] | None:
-        try:
-            with StoresRuns.of(self.session).stored(self.store) as archive:
-                return archive.open_totals(span)
-        except DeniedError:
-            return None
+
+def _screened(events: Sequence[Event], screen: Screen) -> Sequence[Event]:
+    if not screen.is_active:
+        return events
+    return [screen.result(event) if isinstance(event, StoredTable) else event for event in events]
+
+
+def _stored_owner(events: Sequence[Event]) -> str | None:
+    owners = {event.run_id: event.of.owner if isinstance(event, StoredBreak) else event.owner for event in events}
+    return owners[max(owners)] if owners else None
 
 
 def _is_run(spec: TableRules) -> bool:
@@ -157,20 +145,8 @@ def _chosen(found: Sequence[Health], specs: Mapping[str, TableRules], choice: Ch
 
 
 def _has_lapsed(health: Health) -> bool:
-    """One that has only ever broken is a misspelt name."""
-    if health.broken and health.runs and health.due_by:
-        return health.now - health.broken[-1].as_of > health.due_by - health.runs[-1].as_of
-    return health.is_overdue
-
-
-def _with_runs(healths: Sequence[Health], stored: Sequence[StoredTable]) -> list[Health]:
-    runs: dict[str, dict[int, StoredTable]] = defaultdict(dict)
-    for run in sorted(stored, key=lambda run: (run.as_of, run.run_id)):
-        runs[run.table_name][run.run_id] = run
-    return [replace(health, stored=[*runs[health.table].values()]) for health in healths]
-
-
-def _find_beginnings(archive: Archive, span: Span, healths: Sequence[Health]) -> None:
-    beginnings = archive.beginnings(span, [streak for health in healths for streak in health.long_streaks()])
-    for health in healths:
-        health.beginnings = beginnings
+    """Whether no job even tries it any longer. One that has only ever broken is a misspelt name."""
+    if not health.runs:
+        return True
+    due = health.due_of_any
+    return health.now - health.events[-1].as_of > due.by - due.last.as_of

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from ruleroute.engine import registry
-from ruleroute.model.results import Example, Rows, RuleResult, Run, TableResult
+from ruleroute.model.results import SEE_OUTPUT, Example, Rows, RuleResult, Run, TableResult
 from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.output.terminal import counted, severity, show, table, text
 
@@ -32,7 +32,8 @@ def _show_run(run: Run) -> None:
     for result in run.tables:
         _show_table(result, loading=run.command == "load")
     for broken in run.broken:
-        show(Text.assemble(text(broken.table, "bold"), text(f": not checked: {broken.error}.", "red")), Text())
+        said = f": not checked: {broken.error.removesuffix(SEE_OUTPUT)}."
+        show(Text.assemble(text(broken.table, "bold"), text(said, "red")), Text())
     for owner, listed in _by_owner(run).items():
         notified = " Notified." if owner in run.notified else ""
         show(Text.assemble(text(f"For {owner}", "bold"), text(f": {'; '.join(listed)}.{notified}")))
@@ -115,7 +116,12 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
     lines = [Text.assemble(text(result.table, "bold"), text(f"{origin}: {counted(rows.input, 'row')} = {counts}"))]
     if result.blocked:
         held = "Held" if loading else "A load would be held"
-        lines.append(text(f"  {held}: {result.blocked_because}.", "red"))
+        because = f": {result.blocked_because}" if result.holds else (result.blocked_because or "").removeprefix("held")
+        lines.append(text(f"  {held}{because}.", "red"))
+        if loading and any(rule.expected is not None and rule.findings for rule in result.rules):
+            lines.append(
+                text("  If that volume is right, use `load --accept` for this batch, or `accept` for a new level.")
+            )
     elif loading and rows.all_rejected:
         lines.append(text("  Every row was rejected.", "red"))
     lines += (text(f"  Accepted past {item.rule}: {item.reason}", "yellow") for item in result.accepted)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rich.text import Text
 
-from ruleroute.model.status_results import STATES, NewLevel, Status, TableStatus
+from ruleroute.model.status_results import STATES, NewLevel, Status, Stop, TableStatus
 from ruleroute.output.terminal import counted, first_few, show, table, text
 
 _COLOURS = {"broken": "red", "overdue": "red", "failing": "red", "warning": "yellow", "ok": "green"}
@@ -13,7 +13,7 @@ _MOST_RULES = 3
 
 def show_status(status: Status) -> None:
     if not status.tables:
-        show(text(f"No such table, as of {_minute(status.as_of)}."))
+        show(text(f"No table is in such a state, as of {_minute(status.as_of)}."))
         return
     show(*table(("table", "state", "owner", "since", "open rows", "why"), map(_row, status.tables), ("open rows",)))
     states = Counter(own.state for own in status.tables)
@@ -43,4 +43,10 @@ def show_level(level: NewLevel) -> None:
     said = f"{level.rule} now takes the {level.measure:,.0f} rows of run {level.run_id} as the level"
     show(text(f"{level.table}: {said}, in place of {level.expected:,.0f}."))
     if level.held:
-        show(text("That run was held. Load its batch again."))
+        runs = first_few([f"run {run_id}" for run_id in level.held], 10)
+        show(text(f"Load again what was held: {runs}."))
+
+
+def show_stop(stop: Stop) -> None:
+    kinds = ", ".join([*stop.series, "broken runs"]).replace("own rows", "checks of its own rows")
+    show(text(f"{stop.table}: these no longer count for its state, up to run {stop.run_id}: {kinds}."))

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple
+from zoneinfo import ZoneInfo
 
 from ruleroute.model import gate_rules
 from ruleroute.model.check_plan import (
@@ -19,6 +20,7 @@ from ruleroute.model.check_plan import (
     OrphanCheck,
     Reject,
 )
+from ruleroute.model.checks import TableCheck
 from ruleroute.model.conditions import NotNull, Predicate, expressions_of
 from ruleroute.model.expression import Expression
 from ruleroute.model.results import PARENT_FELL
@@ -274,11 +276,18 @@ class Renderer(ABC, Generic[EngineTable]):
     def measure(self, node: Measure, applies: Sequence[str]) -> str:
         """An aggregate for its value, over the rows that pass these tests."""
         if node.age_of:
-            return self.syntax.age(self.table.check, node.age_of, applies)
+            return self.syntax.age(_by_wall_clock(self.table.check, node.zone), node.age_of, applies)
         if node.nulls_in:
             is_null = self.syntax.violation(NotNull(node.nulls_in), None, self.table.check.target)
             return self.syntax.count_where([*applies, is_null])
         return "NULL"
+
+
+def _by_wall_clock(check: TableCheck, zone: ZoneInfo | None) -> TableCheck:
+    """An engine begins a date at the session's midnight. For another zone's, the clock is set to that zone's time."""
+    if not (zone and check.clock):
+        return check
+    return replace(check, clock=check.clock.astimezone(zone).replace(tzinfo=check.clock.tzinfo))
 
 
 def any_of(numbers: Sequence[int]) -> str:

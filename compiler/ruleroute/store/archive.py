@@ -1,23 +1,24 @@
 """All that commands ask about earlier runs."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute.model.alerts import Told
 from ruleroute.model.entries import Entry
 from ruleroute.model.finding_results import Finding, RejectedRow, Selection
-from ruleroute.model.history import Hold, LoggedRun, Quarantine, Span, StoredBreak, StoredTable, Streak
+from ruleroute.model.history import Digest, Hold, LoggedRun, Quarantine, Span, StoredBreak, StoredTable, Streak
 from ruleroute.model.replays import StoredSource
+from ruleroute.model.status_results import Stop
 from ruleroute.store import open_rows, quarantine
 from ruleroute.store.alerts import read_told
 from ruleroute.store.breaks import read_breaks
+from ruleroute.store.digests import read_digests, read_stops, read_volumes
 from ruleroute.store.findings import finding_mentions, read_findings, rejected_keys, sampled_findings, selected_findings
 from ruleroute.store.format import FINISHED, OPEN
 from ruleroute.store.results import read_chosen, read_results
 from ruleroute.store.store import Store
-from ruleroute.store.streaks import beginnings, last_verdicts
+from ruleroute.store.streaks import Bounds, Stretch, bounds, last_verdicts
 
 _LARGEST_RUN_ID = 2**63 - 1
 
@@ -104,11 +105,20 @@ class Archive:
         """Those of a run's tables. Like all that concerns findings, it needs no right to the quarantine."""
         return self.history(Span(run_id=run_id))
 
-    def breaks(self, span: Span) -> list[StoredBreak]:
-        return read_breaks(self.store, span)
+    def breaks(self) -> list[StoredBreak]:
+        return read_breaks(self.store)
 
-    def beginnings(self, span: Span, streaks: Sequence[Streak]) -> dict[Streak, datetime]:
-        return beginnings(self.store, span, streaks)
+    def digests(self, tables: Sequence[str]) -> dict[str, Digest]:
+        return read_digests(self.store, tables)
+
+    def pruned_volumes(self, table: str) -> list[StoredTable]:
+        return read_volumes(self.store, table)
+
+    def stops(self, tables: Sequence[str]) -> list[Stop]:
+        return read_stops(self.store, tables)
+
+    def bounds(self, span: Span, wanted: Mapping[Streak, Stretch]) -> dict[Streak, Bounds]:
+        return bounds(self.store, span, wanted)
 
     def last_verdicts(self, span: Span, streaks: Sequence[Streak]) -> list[StoredTable]:
         return read_chosen(self.store, span, last_verdicts(self.store, span, streaks))

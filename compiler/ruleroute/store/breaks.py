@@ -2,33 +2,32 @@
 
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
-from ruleroute.model.history import Span, StoredBreak
+from ruleroute.model.history import StoredBreak
 from ruleroute.model.results import Break
 from ruleroute.store.store import Store, unfinished_json
 
 
-def read_breaks(store: Store, span: Span) -> list[StoredBreak]:
-    """The oldest first. Only the span's `until` and `up_to_run` count."""
+def read_breaks(store: Store) -> list[StoredBreak]:
     if not store.is_extended():
         return []
     syntax = store.syntax
-    filters = ["r.unfinished IS NOT NULL", "v.status <> 'running'"]
-    if span.until:
-        filters.append(f"r.as_of <= {syntax.timestamp(span.until)}")
-    if span.up_to_run:
-        filters.append(f"r.run_id <= {span.up_to_run}")
+    lately = syntax.timestamp(datetime.now(UTC) - timedelta(hours=6))
     rows = store.execute(
-        f"SELECT r.run_id, {syntax.timestamp_output('r.as_of')}, {syntax.as_json('r.unfinished')}\n"
+        f"SELECT r.run_id, r.command, {syntax.timestamp_output('r.as_of')}, r.{syntax.sql.quote('partial')},\n"
+        f"{syntax.as_json('r.unfinished')}, CASE WHEN r.status = 'running' AND r.started_at > {lately} THEN 1 END\n"
         f"FROM {store.schema}.run_log AS r JOIN {store.schema}.run AS v ON v.run_id = r.run_id\n"
-        f"WHERE {' AND '.join(filters)}"
+        "WHERE r.unfinished IS NOT NULL AND v.status <> 'running'"
     )
     breaks = [
-        StoredBreak(run_id, syntax.read_timestamp(as_of), Break(**item))
-        for run_id, as_of, listed in rows
+        StoredBreak(run_id, command, syntax.read_timestamp(as_of), bool(partial), Break(**item), bool(is_in_doubt))
+        for run_id, command, as_of, partial, listed, is_in_doubt in rows
         for item in json.loads(listed)
     ]
-    return sorted(breaks, key=lambda found: (found.as_of, found.run_id))
+    if any(found.is_in_doubt for found in breaks) and store.has_waiting_run():
+        return [found for found in breaks if not found.is_in_doubt]
+    return breaks
 
 
 def write_breaks(store: Store, run_id: int, breaks: Sequence[Break]) -> None:

@@ -1,6 +1,6 @@
 """The statements that create the store's tables, and that extend them to format 2."""
 
-from ruleroute.store.format import ALERT, FORMAT, OLDEST_FORMAT, TABLES, StoreColumn, StoreTable, Type
+from ruleroute.store.format import ADDED_TABLES, FORMAT, OLDEST_FORMAT, TABLES, StoreColumn, StoreTable, Type
 from ruleroute.store.syntax import StoreSyntax
 
 
@@ -43,7 +43,7 @@ def _define_column(syntax: StoreSyntax, column: StoreColumn) -> str:
 
 def extend_tables(syntax: StoreSyntax, schema: str) -> list[str]:
     """Each goes to the server by itself, since the index names a column that has only just been added."""
-    statements = [_create_table(syntax, schema, ALERT)]
+    statements = [_create_table(syntax, schema, table) for table in ADDED_TABLES]
     for table, columns in syntax.added_columns.items():
         for name, kind in columns.items():
             column = StoreColumn(name, kind, nullable=True)

@@ -170,8 +170,14 @@ ALERT = StoreTable(
         StoreColumn("told_at", Type.TIMESTAMP),
     ),
 )
+DIGEST = StoreTable(
+    "digest",
+    (StoreColumn("table_name", Type.TABLE_NAME), StoreColumn("kind", Type.KEYWORD), StoreColumn("content", Type.JSON)),
+)
+# They get the grants of `table_result`.
+ADDED_TABLES = (ALERT, DIGEST)
 # With the view on `run_log`.
-STORE_TABLES = ("run", ALERT.name, *(table.name for table in TABLES))
+STORE_TABLES = ("run", *(table.name for table in (*TABLES, *ADDED_TABLES)))
 
 # All that format 2 adds for runs is nullable columns: they have their table's grants, and format 1 works beside them.
 ADDED_COLUMNS = {

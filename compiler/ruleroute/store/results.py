@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from ruleroute.model.history import Parent, Span, StoredRule, StoredTable
 from ruleroute.model.results import Acceptance
@@ -12,19 +13,31 @@ from ruleroute.store.format import FINISHED
 from ruleroute.store.store import PER_STATEMENT, Store
 
 _RUN_COLUMNS = ("command", "batch", "status", "as_of", "partial")
-_TABLE_COLUMNS = tuple(field.name for field in fields(StoredTable) if field.name not in (*_RUN_COLUMNS, "rules"))
+_TABLE_COLUMNS = tuple(
+    field.name for field in fields(StoredTable) if field.name not in (*_RUN_COLUMNS, "rules", "is_pruned")
+)
 # Each field, with its column.
 _RULE_COLUMNS = {field.name: field.name.removeprefix("rule_") for field in fields(StoredRule)}
 # Of `table_result AS t`.
 IS_STAGED = "CASE WHEN t.source_name = t.table_name THEN 0 ELSE 1 END"
 IS_EMPTY = "(t.input = 0 AND t.source_name <> t.table_name)"
+_BLOCK = 128
+
+
+class _Block(NamedTuple):
+    """A table's runs among `_BLOCK` consecutive ids."""
+
+    start: int
+    runs: int
+    earliest: datetime
+    latest: datetime
 
 
 def read_results(store: Store, span: Span) -> list[StoredTable]:
     """The oldest comes first."""
     if span.last is None:
         return _in_order(_read(store, span, within(store, span)))
-    return read_chosen(store, span, _latest(store, span))
+    return read_chosen(store, span, _latest(store, span, span.last))
 
 
 def read_chosen(store: Store, span: Span, chosen: Collection[tuple[int, str]]) -> list[StoredTable]:
@@ -59,19 +72,41 @@ def within(store: Store, span: Span) -> str:
     return " AND ".join(filters)
 
 
-def _latest(store: Store, span: Span) -> set[tuple[int, str]]:
-    """Only narrow rows are ranked."""
-    kinds = ""
+def _latest(store: Store, span: Span, last: int) -> set[tuple[int, str]]:
+    """To rank all runs would take a sort. So they are counted in blocks, and only the blocks that matter are ranked."""
+    syntax = store.syntax
+    series = "t.table_name"
     if span.of_each_kind:
-        kinds = f", r.command, r.{store.syntax.sql.quote('partial')}, {IS_STAGED}, CASE WHEN {IS_EMPTY} THEN 1 END"
+        series += f", r.command, r.{syntax.sql.quote('partial')}, {IS_STAGED}, CASE WHEN {IS_EMPTY} THEN 1 END"
+    runs = f"{store.schema}.run_log AS r JOIN {store.schema}.table_result AS t ON t.run_id = r.run_id"
+    runs += f"\nWHERE {within(store, span)}"
+    block = f"r.run_id - r.run_id % {_BLOCK}"
+    clocks = ", ".join(syntax.timestamp_output(f"{end}(r.as_of)") for end in ("MIN", "MAX"))
+    blocks = defaultdict(list)
+    for start, count, first, final, *key in store.execute(
+        f"SELECT {block}, COUNT(*), {clocks}, {series} FROM {runs} GROUP BY {block}, {series}"
+    ):
+        blocks[tuple(key)].append(_Block(start, count, syntax.read_timestamp(first), syntax.read_timestamp(final)))
+    starts = sorted({block.start for own in blocks.values() for block in _with_latest(own, last)})
+    if not starts:
+        return set()
     ranked = (
         "SELECT t.run_id, t.table_name, "
-        f"ROW_NUMBER() OVER (PARTITION BY t.table_name{kinds} ORDER BY r.as_of DESC, r.run_id DESC) AS age\n"
-        f"FROM {store.schema}.run_log AS r JOIN {store.schema}.table_result AS t ON t.run_id = r.run_id\n"
-        f"WHERE {within(store, span)}"
+        f"ROW_NUMBER() OVER (PARTITION BY {series} ORDER BY r.as_of DESC, r.run_id DESC) AS age\n"
+        f"FROM {runs} AND t.run_id >= {starts[0]} AND {block} IN ({syntax.constants(starts)})"
     )
-    rows = store.execute(f"SELECT run_id, table_name FROM ({ranked}) AS a WHERE age <= {span.last}")
+    rows = store.execute(f"SELECT run_id, table_name FROM ({ranked}) AS a WHERE age <= {last}")
     return {(run_id, table) for run_id, table in rows}
+
+
+def _with_latest(blocks: Sequence[_Block], last: int) -> Iterable[_Block]:
+    """A backfill has a high id and an early clock, so blocks can overlap in time."""
+    count = 0
+    for block in sorted(blocks, key=lambda block: block.earliest, reverse=True):
+        count += block.runs
+        if count >= last:
+            return [other for other in blocks if other.latest >= block.earliest]
+    return blocks
 
 
 def _read(store: Store, span: Span, condition: str) -> Iterator[StoredTable]:

@@ -14,7 +14,7 @@ from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Acceptance, Break
 from ruleroute.store import ddl
-from ruleroute.store.format import FORMAT, OLDEST_FORMAT, OPEN
+from ruleroute.store.format import ADDED_TABLES, FORMAT, OLDEST_FORMAT, OPEN
 from ruleroute.store.syntax import StoreSyntax
 
 # As many rows as VALUES takes on every engine.
@@ -77,6 +77,14 @@ class Store(ABC):
     def _log_run(self, columns: str, values: str) -> int:
         """Inserts that row into `run_log`, and gives its id."""
 
+    def _grant_like(self, model: str, table: str) -> None:
+        """Gives those who have rights to one table of the store the same on a new one."""
+        return
+
+    def has_waiting_run(self) -> bool:
+        """Whether a run is waiting to start, on an engine where the view `run` shows such a one as aborted."""
+        return False
+
     def file_of_finding(self) -> str:
         """What to select from `finding` for a row's file."""
         return self.syntax.sql.quote("file") if self.is_extended() else "NULL"
@@ -136,6 +144,8 @@ class Store(ABC):
         with self.transaction():
             for statement in ddl.extend_tables(self.syntax, self.schema):
                 self.execute(statement)
+            for table in ADDED_TABLES:
+                self._grant_like("table_result", table.name)
 
     # A run.
 
@@ -162,7 +172,7 @@ class Store(ABC):
             yield run_id
         except BaseException as error:
             if isinstance(error, InputError):  # a refusal leaves nothing behind
-                with suppress(self.server_error):
+                with suppress(self.server_error), self.transaction():
                     self.prune([run_id], [])
             with suppress(self.server_error):
                 self.finish_run(run_id, "aborted")
@@ -199,20 +209,19 @@ class Store(ABC):
         self.execute(f"UPDATE {self.schema}.table_result SET accepted = {listed} WHERE {self.of_runs([run_id], table)}")
 
     def prune(self, runs: Sequence[int], quarantined: Sequence[Quarantine]) -> None:
-        """Deletes those rows from the quarantine, and all else of those runs, in one transaction."""
+        """Deletes those rows from the quarantine, and all else of those runs. It needs a transaction."""
         is_open = OPEN if self.is_extended() else "replayed_by IS NULL"
         results = () if self.syntax.has_cascade else ("rule_result", "table_result")
-        with self.transaction():
-            for part in quarantined:
-                state = f"({is_open})" if part.is_open else f"NOT ({is_open})"
-                self.execute(
-                    f"DELETE FROM {self.schema}.quarantine\n"
-                    f"WHERE run_id = {part.run_id} AND {self.of_table(part.table)} AND {state}"
-                )
-            for start in range(0, len(runs), PER_STATEMENT):
-                ids = self.syntax.constants(runs[start : start + PER_STATEMENT])
-                for table in ("finding", *results, "run_log"):
-                    self.execute(f"DELETE FROM {self.schema}.{table} WHERE run_id IN ({ids})")
+        for part in quarantined:
+            state = f"({is_open})" if part.is_open else f"NOT ({is_open})"
+            self.execute(
+                f"DELETE FROM {self.schema}.quarantine\n"
+                f"WHERE run_id = {part.run_id} AND {self.of_table(part.table)} AND {state}"
+            )
+        for start in range(0, len(runs), PER_STATEMENT):
+            ids = self.syntax.constants(runs[start : start + PER_STATEMENT])
+            for table in ("finding", *results, "run_log"):
+                self.execute(f"DELETE FROM {self.schema}.{table} WHERE run_id IN ({ids})")
 
     # Inputs without a key.
 

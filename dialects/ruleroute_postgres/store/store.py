@@ -23,6 +23,13 @@ WHERE nspname = %s AND relname = 'format'"""
 _EXTENDED = f"""SELECT {_FORMAT_TABLE}
   AND EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attname = 'extended_to')"""
 _OWNER = f"SELECT pg_catalog.pg_has_role(relowner, 'USAGE'), relowner::regrole::text {_FORMAT_TABLE}"
+_GRANTS = """
+SELECT string_agg(privilege_type, ', '), CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl)
+WHERE oid = %s::regclass AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE') GROUP BY grantee"""
+_WAITING = """
+SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_stat_activity USING (pid)
+WHERE NOT granted AND datname = current_database() AND application_name = 'ruleroute'"""
 
 
 class PostgresStore(Store):
@@ -88,6 +95,14 @@ class PostgresStore(Store):
                 f"a load needs store format 2, and only {owner} can add that to the schema {self.name}\n"
                 f"  Run `ruleroute check` or `ruleroute load` once as {owner}."
             )
+
+    def _grant_like(self, model: str, table: str) -> None:
+        for rights, grantee in self.connection.execute(_GRANTS, [f"{self.schema}.{model}"]).fetchall():
+            self.execute(f"GRANT {rights} ON {self.schema}.{table} TO {grantee}")
+
+    def has_waiting_run(self) -> bool:
+        """A run takes its own lock only once it has those on its sources."""
+        return bool(self.execute(_WAITING))
 
     def _log_run(self, columns: str, values: str) -> int:
         return int(self.scalar(f"INSERT INTO {self.schema}.run_log ({columns}) VALUES ({values}) RETURNING run_id"))

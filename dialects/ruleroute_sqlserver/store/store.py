@@ -12,11 +12,14 @@ from ruleroute.model.finding_results import Finding
 from ruleroute.store.store import Store
 from ruleroute_sqlserver.connection import LOCK_TIMEOUT, Connection
 from ruleroute_sqlserver.errors import DENIED, LOCKED, NO_SUCH_SCHEMA, ServerError, doing
-from ruleroute_sqlserver.sql.text import BY_CODE_POINT, literal
+from ruleroute_sqlserver.sql.text import BY_CODE_POINT, literal, quote
 from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax, run_lock_prefix
 
 # The lock that is held while the tables are created or extended.
 _CHANGING = "ruleroute store"
+_GRANTS = """SELECT permission_name, USER_NAME(grantee_principal_id) FROM sys.database_permissions
+WHERE class = 1 AND major_id = OBJECT_ID({}) AND minor_id = 0 AND state IN ('G', 'W')
+  AND permission_name IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE')"""
 
 
 class _FileStart(NamedTuple):
@@ -105,6 +108,10 @@ class SqlServerStore(Store):
         finally:
             connection.unlock(_CHANGING)
         connection.wait_for_locks(usual_timeout)
+
+    def _grant_like(self, model: str, table: str) -> None:
+        for right, grantee in self.execute(_GRANTS.format(literal(f"{self.schema}.{model}"))):
+            self.execute(f"GRANT {right} ON {self.schema}.{table} TO {quote(grantee)}")
 
     def _log_run(self, columns: str, values: str) -> int:
         insert = f"INSERT INTO {self.schema}.run_log ({columns}) OUTPUT inserted.run_id VALUES ({values})"

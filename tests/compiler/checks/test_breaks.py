@@ -54,13 +54,28 @@ def test_ci_formats_do_not_show_a_broken_table_as_green(db, work, tables):
 
 
 @pytest.mark.any_version
-def test_a_table_that_is_not_named_does_not_stop_a_check_but_stops_a_load(db, tables):
+def test_a_table_that_is_not_named_stops_only_a_snapshot(db, work, tables):
     db.run("ALTER TABLE a RENAME n TO m")
-    run = ruleroute.check(db=db.url, tables="c")
-    assert (run.ok, run.broken, len(run.warnings)) == (True, (), 1)
+    for run in (ruleroute.check(db=db.url, tables="c"), ruleroute.load(db=db.url, tables="b")):
+        assert (run.ok, run.broken, sum("no column n" in said for said in run.warnings)) == (True, (), 1)
+    work.tables({"a": {"rules": [POSITIVE]}, "b": {"source": "s", "load": "snapshot", "match": "secret"}})
+    db.run("UPDATE s SET n = 2")
     with pytest.raises(ruleroute.InputError, match="no column n"):
         ruleroute.load(db=db.url, tables="b")
-    assert (db.rows("TABLE b"), states(db)["b"]) == ([], "broken")
+    assert (db.column("SELECT n FROM b"), states(db)["b"]) == ([1], "broken")
+
+
+@pytest.mark.any_version
+def test_a_refusal_that_quotes_a_row_is_neither_stored_nor_posted(db, work, webhook):
+    db.run("CREATE TABLE t (n int)")
+    work.write("t.csv", "n\n1\n")
+    work.rules(POSITIVE, file="t.csv")
+    ruleroute.check(db=db.url)
+    work.write("t.csv", "hush\n1\n")
+    url, bodies = webhook
+    done = work.cli("check", "--db", db.url, "--notify", env={"RULEROUTE_WEBHOOK": url})
+    assert (done.exit_code, "hush" in done.output, len(bodies)) == (2, True, 1)
+    assert "hush" not in str(bodies) + everything_stored(db)
 
 
 @pytest.mark.any_version

@@ -85,3 +85,11 @@ def test_a_row_from_after_a_fixed_clock_had_not_arrived(engine, work):
 def test_a_wrong_calendar_is_refused_with_its_place(work, wording, calendar):
     work.tables({"t": {"rules": [FRESH]}}, calendar=calendar)
     wording(work.refusal("explain"))
+
+
+@pytest.mark.parametrize("engine", ["postgres", "sqlserver", "duckdb"], indirect=True)
+@pytest.mark.parametrize(("zone", "hours"), [("Asia/Tokyo", 21), ("America/New_York", 7)])
+def test_a_date_begins_at_the_calendars_midnight(engine, work, zone, hours):
+    engine.run("CREATE TABLE t (seen date);\nINSERT INTO t VALUES ('2020-01-06')")
+    work.tables({"t": {"rules": [FRESH]}}, calendar={"zone": zone})
+    assert ruleroute.check(db=engine.url, as_of=day(0, 12)).tables[0].rules[0].measure == hours * HOUR

@@ -108,7 +108,8 @@ def test_a_command_imports_only_what_it_needs(work, args, unwanted):
 
 def test_the_exported_names():
     assert sorted(name for name in ruleroute.__all__ if name.islower()) == [
-        *"accept adopt apply audit check compile demote derive diff dismiss explain export findings forget".split(),
+        *"accept accept_stopped".split(),
+        *"adopt apply audit check compile demote derive diff dismiss explain export findings forget".split(),
         *"history import_rules lint load pii_propagate pii_validate plan promote prune report revision split".split(),
         *"status test".split(),
     ]

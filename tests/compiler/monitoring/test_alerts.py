@@ -97,14 +97,16 @@ def test_without_the_table_of_alerts_every_run_posts(db, work, webhook, wording)
     url, bodies = webhook
     runs = [ruleroute.check(db=f"{db.url}&user={role}", webhooks={"*": url}) for _ in range(2)]
     runs += [ruleroute.check(db=db.url, webhooks={"*": url}, store=False) for _ in range(2)]
-    assert ([len(run.warnings) for run in runs], len(bodies)) == ([1, 1, 0, 0], 4)
+    runs.append(ruleroute.status(db=f"{db.url}&user={role}", webhooks={"*": url}))
+    assert ([len(run.warnings) for run in runs], len(bodies)) == ([1, 1, 0, 0, 1], 5)
     wording(runs[0].warnings)
 
 
-def test_a_database_that_cannot_be_reached_is_told_to_the_owners(work, webhook):
+@pytest.mark.parametrize("command", ["check", "status"])
+def test_a_database_that_cannot_be_reached_is_told_to_the_owners(work, webhook, command):
     work.rules(POSITIVE, owner="shop")
     url, bodies = webhook
-    done = work.cli("check", "--notify", "--db", "postgresql://me:pw@/none?host=/none", env={"RULEROUTE_WEBHOOK": url})
+    done = work.cli(command, "--notify", "--db", "postgresql://me:pw@/none?host=/none", env={"RULEROUTE_WEBHOOK": url})
     (body,) = map(json.loads, bodies)
     assert (done.exit_code, body["owner"], body["alerts"][0]["kind"], "pw" in bodies[0]) == (3, "shop", "broken", False)
 
@@ -124,3 +126,52 @@ def test_a_message_of_many_failures_is_capped(form, work, webhook, wording):
     else:
         assert (len(body["alerts"]), len(body["tables"][0]["rules"]), body["more"]) == (40, 40, 1160)
         wording(body["summary"])
+
+
+def test_a_renamed_rule_is_no_news_and_an_edited_one_keeps_its_since(db, work, heard, webhook):
+    db.run("CREATE TABLE t AS SELECT 0 AS n")
+    said = []
+    for number, rule in [(0, POSITIVE), (1, POSITIVE | {"name": "above"}), (8, {"name": "above", "check": "n > 1"})]:
+        work.rules(rule)
+        said.append(heard(number))
+    assert said == [["new t positive"], [], ["still_failing t above"]]
+    assert json.loads(webhook[1][0])["alerts"][0]["since"][:10] == "2020-01-06"
+
+
+def test_a_backfill_neither_raises_nor_takes_back_an_alert(db, work, heard):
+    db.run("CREATE TABLE t AS SELECT 1 AS n")
+    work.rules(POSITIVE)
+    assert heard(5) == []
+    db.run("UPDATE t SET n = 0")
+    assert [heard(1), heard(6)] == [[], ["new t positive"]]
+
+
+def test_a_recovery_says_that_rows_are_still_open(db, work, heard, webhook, wording):
+    db.run("CREATE TABLE t (n int); CREATE TABLE s AS SELECT 0 AS n")
+    work.rules(POSITIVE, source="s")
+    heard(0, ruleroute.load)
+    db.run("UPDATE s SET n = 1")
+    assert heard(1, ruleroute.load) == ["recovered t positive"]
+    wording(json.loads(webhook[1][0])["alerts"][0]["detail"])
+
+
+def test_all_batches_that_were_held_at_a_new_level_can_be_loaded_once_it_is_accepted(db, work, heard):
+    db.run("CREATE TABLE t (n int); CREATE TABLE s (n int)")
+    work.rules({"volume": {"same": "day"}}, source="s")
+
+    def load(number, rows):
+        db.run(f"DELETE FROM s; INSERT INTO s SELECT {number}00 + generate_series(1, {rows})")
+        return ruleroute.load(db=db.url, as_of=day(number)).ok
+
+    assert [load(number, rows) for number, rows in enumerate([90, 90, 90, 5, 41, 40])] == [True] * 3 + [False] * 3
+    assert ruleroute.accept(db=db.url, table="t", rule="volume", reason="A shop has closed").held == (4, 5, 6)
+    assert [load(3, 5), load(4, 41), load(5, 40)] == [False, True, True]
+
+
+def test_a_wrong_command_line_is_not_posted(db, work, webhook):
+    db.run("CREATE TABLE t (n int)")
+    work.rules(POSITIVE)
+    url, bodies = webhook
+    for wrong in (["check", "nope"], ["load", "--replay", "9"], ["status", "nope"]):
+        assert work.cli(*wrong, "--notify", "--db", db.url, env={"RULEROUTE_WEBHOOK": url}).exit_code == 2
+    assert bodies == []

@@ -7,7 +7,8 @@ import pytest
 
 import ruleroute
 from days import day, day_of, states
-from ruleroute.monitoring import health, status
+from ruleroute.monitoring import health, reading
+from ruleroute.store import results
 
 pytestmark = pytest.mark.any_version
 
@@ -111,29 +112,43 @@ def test_a_role_without_the_quarantine_gets_all_but_the_open_rows(db, work):
 
 
 @pytest.mark.parametrize("engine", ["postgres", "sqlserver", "duckdb"], indirect=True)
-def test_the_engine_finds_the_same_beginnings_as_the_runs_at_hand(engine, work, monkeypatch):
+def test_since_is_the_first_day_on_which_it_was_so(engine, work, monkeypatch):
+    """Against each day's own state, and with few runs at hand."""
     chance = random.Random(3)
     names = [f"t{number}" for number in range(6)]
     engine.run("".join(f"CREATE TABLE {name} (n int);\nCREATE TABLE s{name} (n int);\n" for name in names))
-    rules = [POSITIVE, SMALL, {"row_count": {"max": 1}}]
-    work.tables({name: {"source": f"s{name}", "rules": rules} for name in names})
+    work.tables({name: {"source": f"s{name}", "rules": [POSITIVE, SMALL, {"row_count": {"max": 1}}]} for name in names})
+    began = {}
     for number in range(9):
         for place, name in enumerate(names):
-            # From the fourth day on, each keeps to one kind of batch, between empty ones.
+            # From the fourth day on, each keeps to one kind of batch.
             kinds = ["(1)", "(0)", "(9)", "(1), (2)", "(0), (9)", "(1)"]
-            rows = chance.choice([*kinds, ""] if number < 3 else [kinds[place], kinds[place], ""])
-            engine.run(f"DELETE FROM s{name};\n" + (f"INSERT INTO s{name} VALUES {rows}" if rows else ""))
-        ruleroute.check(db=engine.url, as_of=day(number), rule_names="small" if number == 5 else None)
+            rows = chance.choice(kinds) if number < 3 else kinds[place]
+            is_empty = number > 3 and "," not in rows and chance.random() < 0.4
+            engine.run(f"DELETE FROM s{name};\n" + ("" if is_empty else f"INSERT INTO s{name} VALUES {rows}"))
+        run = ruleroute.check(db=engine.url, as_of=day(number), rule_names="small" if number == 5 else None)
+        if number <= 3:
+            facts = {(t.table, rule.name) for t in run.tables for rule in t.rules if rule.findings}
+            facts |= {(t.table, rule.severity) for t in run.tables for rule in t.rules if rule.findings}
+            facts |= {(t.table, None) for t in run.tables if not any(rule.findings for rule in t.rules)}
+            began = {fact: began.get(fact, number) for fact in facts}
+    monkeypatch.setattr(reading, "RUNS", 2)
+    monkeypatch.setattr(results, "_BLOCK", 2)
+    tables = ruleroute.status(db=engine.url, as_of=day(8, 12)).tables
+    assert {table.state for table in tables} == {"failing", "warning", "ok"}
+    for table in tables:
+        assert day_of(table.since) == began[table.table, {"failing": "E", "warning": "W"}.get(table.state)]
+        assert [day_of(rule.since) for rule in table.rules] == [began[table.table, rule.name] for rule in table.rules]
 
-    def beginnings():
-        tables = ruleroute.status(db=engine.url, as_of=day(8, 12)).tables
-        return [(t.table, t.state, day_of(t.since), [day_of(rule.since) for rule in t.rules]) for t in tables]
 
-    expected = beginnings()
-    for module in (health, status):
-        monkeypatch.setattr(module, "RUNS", 2)
-    assert beginnings() == expected
-    assert {state for _, state, since, _ in expected if since < 4} == {"failing", "warning", "ok"}
+def test_the_latest_runs_are_found_among_backfills(duck, work, monkeypatch):
+    duck.run("CREATE TABLE t (n int)")
+    work.rules(POSITIVE)
+    for number in (7, 0, 1, 8, 2, 3, 6, 4, 5):
+        ruleroute.check(db=duck.url, as_of=day(number))
+    monkeypatch.setattr(results, "_BLOCK", 2)
+    (table,) = ruleroute.history(db=duck.url, tables="t", last=3).tables
+    assert sorted(day_of(run.as_of) for run in table.runs) == [6, 7, 8]
 
 
 def test_a_failure_outlasts_more_runs_without_a_verdict_than_are_at_hand(db, work, monkeypatch):
@@ -143,7 +158,7 @@ def test_a_failure_outlasts_more_runs_without_a_verdict_than_are_at_hand(db, wor
     db.run("DELETE FROM t WHERE n > 1")
     for clock in (day(4), day(5), day(5, 7), day(6)):
         ruleroute.check(db=db.url, as_of=clock)
-    for module in (health, status):
+    for module in (health, reading):
         monkeypatch.setattr(module, "RUNS", 2)
     assert states(db.url, 6) == {"t": ("failing", 4, "volume")}
 

@@ -89,6 +89,7 @@ def test_a_store_of_format_1_is_read_as_it_is_and_extended_by_a_load(sql_server,
         """VALUES (1, 'dbo.t', 1, '[]', '{"id": "01", "n": "-2"}', '[]'), (1, 'dbo.t', 2, '[]', '{"id": "x"}', '[]')"""
     )
     load(sql_server, work, "id,n\n1,3\n")
+    assert sql_server.rows("SELECT * FROM ruleroute.digest") == []
     assert sql_server.rows("SELECT closed_as FROM ruleroute.quarantine ORDER BY row_id") == [("superseded",), (None,)]
     assert sql_server.rows("SELECT * FROM ruleroute.format") == [(1, 2)]
     # As format 1 writes a finding.

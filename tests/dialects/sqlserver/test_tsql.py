@@ -32,14 +32,16 @@ from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.model.alerts import Told
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
 from ruleroute.model.finding_results import Finding
-from ruleroute.model.history import Span, Streak
+from ruleroute.model.history import Digest, Span, Streak
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Break
 from ruleroute.model.trials import RowTest
 from ruleroute.store.alerts import replace_told
 from ruleroute.store.breaks import write_breaks
 from ruleroute.store.ddl import create_tables, extend_tables
+from ruleroute.store.digests import write_digest
 from ruleroute.store.erasing import erase_values
+from ruleroute.store.streaks import Stretch
 from ruleroute_sqlserver.dialect import SqlServer
 from ruleroute_sqlserver.store.syntax import SqlServerStoreSyntax
 from support import FIXTURES, ROOT
@@ -136,11 +138,11 @@ def monitoring(recorder):
     recorder.has_store = recorder.is_extended = True
     now = datetime(2030, 1, 1, tzinfo=UTC)
     span = Span(until=now, up_to_run=9)
-    streaks = [Streak(kind, "dbo.t", True, "f", "it's") for kind in ("rule", "held", "clean")]
+    streaks = [Streak(kind, "dbo.t", "loads", "E", "f", "it's") for kind in ("rule", "held", "clean")]
     with SqlServer().connect(recorder.url) as session:
         with session.stored("ruleroute") as archive:
-            recorder.answers = {r"^SELECT (w.number|MAX\(t.run_id\), t)": [], "^SELECT run_id FROM": [(1,)]}
-            archive.beginnings(span, streaks)
+            recorder.answers = {r"^SELECT (number|MAX\(t.run_id\), t)": [], "^SELECT run_id FROM": [(1,)]}
+            archive.bounds(span, dict.fromkeys(streaks, Stretch(now, now)))
             archive.last_verdicts(span, streaks)
             archive.open_totals(span)
             archive.told()
@@ -149,6 +151,7 @@ def monitoring(recorder):
             archive.rejected_keys(1, "dbo.t", "it's", ["1"])
         with session.changing("ruleroute", "test") as store:
             replace_told(store, ["dbo.t"], [Told("dbo.t", "rule", "it's", "E", None, now, now)])
+            write_digest(store, "dbo.t", Digest((), (), {streaks[0]: now}))
             write_breaks(store, 1, [Break(table="dbo.t", owner=None, error="it's gone")])
             store.record_accepted(1, "dbo.t", [acceptance("level", "volume", "it's final")])
     return with_tables("", recorder.sent())

@@ -64,6 +64,7 @@ def render(contents: Contents) -> str:
         contents=contents,
         headline=words.outcome(tables) if contents.is_of_run else words.overall(statuses),
         tables=tables,
+        broken={status.table for status in statuses if status.state == "broken"},
         rules={(r.table.run_id, r.table.table_name): list(shown_rules(r, contents.states)) for r in results},
         rows=shown_rows(contents.runs),
         findings=sum(rule.findings for table in tables for rule in table.rules),

@@ -19,7 +19,7 @@ from ruleroute_sqlserver.schema.catalog import read_catalog
 from ruleroute_sqlserver.schema.ddl import read_ddl
 
 _NOW = "2019-01-01 00:00:00.0000000 +00:00"
-_STORED_TABLE = ("load", None, "done", _NOW, False, 1, "dbo.t", "dbo.s", None, None, False, *[1] * 14, None)
+_STORED_TABLE = ("load", None, "done", _NOW, _NOW, False, 1, "dbo.t", "dbo.s", None, None, False, *[1] * 14, None)
 
 
 class Refusal(Exception):

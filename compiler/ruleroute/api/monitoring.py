@@ -1,7 +1,7 @@
 """The functions that watch tables over their runs."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -12,7 +12,7 @@ from ruleroute.checks.clock import read_moment
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.registry import Server
-from ruleroute.model.history import Span
+from ruleroute.model.history import RUN_KINDS, Span
 from ruleroute.model.history_results import Report
 from ruleroute.model.status_results import STATES, UNHEALTHY, NewLevel, Status, Stop
 from ruleroute.monitoring.accepting import accept_level, accept_stop
@@ -71,18 +71,34 @@ def accept(
 ) -> NewLevel:
     """Take the count at which a volume rule fails, in the table's latest run or in `run`, as its new level."""
     require_run_number(run)
-    return accept_level(stored_in(db, existing_rules(rules)), store_schema, table, rule, reason, run)
+    with _monitor(rules, db, store_schema) as monitor:
+        return accept_level(monitor, table, rule, reason, run)
 
 
 @checked
 def accept_stopped(
-    rules: Rules | None = None, *, db: Database | None = None, table: str, reason: str, store_schema: str = "ruleroute"
+    rules: Rules | None = None,
+    *,
+    db: Database | None = None,
+    table: str,
+    kind: str,
+    reason: str,
+    store_schema: str = "ruleroute",
 ) -> Stop:
-    """Let go of the table's broken runs, and of each kind of run that has stopped while another goes on."""
+    """Let the table's runs so far of one `kind` no longer count for its state: load, source-check or table-check."""
+    known = next((known for known in RUN_KINDS if known == kind.lower()), None)
+    if known is None:
+        raise refusal(f"`kind` cannot be {kind!r}", remedy=f"Write one of: {', '.join(RUN_KINDS)}.")
+    with _monitor(rules, db, store_schema) as monitor:
+        return accept_stop(monitor, table, known, reason)
+
+
+@contextmanager
+def _monitor(rules: Rules | None, db: Database | None, store: str) -> Iterator[Monitor]:
     paths = existing_rules(rules)
     url = stored_in(db, paths)
     with registry.for_url(url).connect(url) as session:
-        return accept_stop(Monitor(paths, url, session, store_schema), table, reason)
+        yield Monitor(paths, url, session, store)
 
 
 @checked

@@ -137,14 +137,8 @@ def prune(
     store_schema: str = "ruleroute",
 ) -> Pruning:
     """Delete old runs. Open quarantined rows keep theirs, unless `quarantine` names their table."""
-    return prune_runs(
-        stored_in(db, existing_rules(rules)),
-        store_schema,
-        before,
-        keep,
-        as_texts(quarantine),
-        dry_run=dry_run,
-    )
+    paths = existing_rules(rules)
+    return prune_runs(paths, stored_in(db, paths), store_schema, before, keep, as_texts(quarantine), dry_run=dry_run)
 
 
 def existing_rules(rules: Rules | None) -> Sequence[RuleFile]:

@@ -126,7 +126,13 @@ class _Attempts:
         job = self.job
         sources = job.sources
         breaks = tuple(
-            Break(table=str(name), owner=sources.owner_of(name), error=without_values(error, sources.written.values()))
+            Break(
+                table=str(name),
+                owner=sources.owner_of(name),
+                error=without_values(error, sources.written.values()),
+                staged=sources.is_staged(name),
+                rules=job.only.names_in(sources.written.get(name)),
+            )
             for name, error in sorted(self.broken.items())
         )
         run = replace(run or job.empty_run(), broken=breaks)

@@ -17,7 +17,7 @@ from ruleroute.checks.sources import Sources
 from ruleroute.checks.tables.implied import with_implied
 from ruleroute.checks.tables.limits import warn_of_limits
 from ruleroute.checks.tables.prepare import prepare_checks
-from ruleroute.checks.tables.selection import narrowed
+from ruleroute.checks.tables.selection import has_any, narrowed
 from ruleroute.checks.volume import read_history, volume_rules
 from ruleroute.checks.waivers import Waivers
 from ruleroute.diagnostics import Diagnostics, InputError, RunError, discretion, refusal
@@ -39,6 +39,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Break, Run
 from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.model.routes import RoutedTable
+from ruleroute.model.rules import TableRules
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
 from ruleroute.project import Project, open_project
 from ruleroute.rules.file.paths import local_store, rule_files
@@ -54,6 +55,13 @@ class Narrowing:
 
     def __bool__(self) -> bool:
         return bool(self.rule_names or self.tags)
+
+    def names_in(self, spec: TableRules | None) -> tuple[str, ...]:
+        """Of the written rules that it chooses."""
+        if spec is None:
+            return ()
+        rules = (*spec.rules, *spec.batch_rules)
+        return tuple(rule.name for rule in rules if has_any(spec, rule, self.rule_names, self.tags))
 
 
 @dataclass(frozen=True)
@@ -128,7 +136,7 @@ def run_checks(job: Job, afterwards: Callable[[Batch, Run], None] = lambda batch
             publishes=bool(statements),
             append=sources.append,
             retry=bool(sources.retry),
-            unfinished=() if sources.is_replay else [_unfinished(check) for check in checks.tables],
+            unfinished=() if sources.is_replay else [_unfinished(check, only) for check in checks.tables],
         )
         history = _history(session, checks, mode, project.found)
         outputs = _outputs(job.halves, checks, project, sources, job.rules)
@@ -158,8 +166,10 @@ def _require_batches(checks: CheckSet, broken: Collection[TableName], found: Dia
             found.error(f"{check.name} is not checked, since it reads {parent}, which broke", check.table.spec.place)
 
 
-def _unfinished(check: TableCheck) -> Break:
-    return Break(table=str(check.name), owner=check.table.spec.owner, error="the run was interrupted or killed")
+def _unfinished(check: TableCheck, only: Narrowing) -> Break:
+    spec = check.table.spec
+    error = "the run was interrupted or killed"
+    return Break(table=str(check.name), owner=spec.owner, error=error, staged=check.staged, rules=only.names_in(spec))
 
 
 def _grants(session: Session, plan: CheckPlan, mode: Mode, default_schema: str) -> tuple[str, ...]:

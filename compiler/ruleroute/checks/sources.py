@@ -139,12 +139,16 @@ class Sources:
 
     def only(self, sound: Sequence[TableName], broken: Iterable[TableName]) -> "Sources":
         """Anew, for these tables alone."""
-        specs = self.written
-        staged = (
-            name for name in broken if self.is_named or (name in specs and (specs[name].source or specs[name].files))
-        )
+        staged = filter(self.is_staged, broken)
         feeds = Feeds(self.feeds.options)
         return replace(self, feeds=feeds, chosen=[], asked=[], left_out=set(), sound=sound, broken=frozenset(staged))
+
+    def is_staged(self, table: TableName) -> bool:
+        """Whether its rows are to come from elsewhere, as far as that can be said of a run that has broken."""
+        if self.source:
+            return self.source.casefold() not in (str(table).casefold(), table.name.casefold())
+        spec = self.written.get(table)
+        return bool(self.is_named or self.frame or (spec and (spec.source or spec.files)))
 
     def owner_of(self, table: TableName) -> str | None:
         return self.written[table].owner if table in self.written else None

@@ -50,24 +50,28 @@ def status(form: str, notify: bool, **options: Any) -> None:
 @click.command(cls=StrictCommand)
 @click.argument("table")
 @click.option("--rule", metavar="NAME", help="The volume rule that fails.")
-@click.option("--stopped", is_flag=True, help="Instead: a job that has stopped or broken is meant to be gone.")
+@click.option(
+    "--stopped",
+    type=click.Choice(["load", "source-check", "table-check"], case_sensitive=False),
+    help="Instead: the runs of that kind so far no longer count.",
+)
 @click.option("--reason", required=True, metavar="TEXT", help="It is stored with the run.")
 @click.option("--run", type=click.IntRange(1), metavar="RUN", help="That has the new level. By default the latest.")
 @rules_option
 @database_options
 @formats()
 @store_schema_option
-def accept(form: str, stopped: bool, rule: str | None, run: int | None, **options: Any) -> None:
+def accept(form: str, stopped: str | None, rule: str | None, run: int | None, **options: Any) -> None:
     """Take a table's present volume as its new level, or one of its jobs as ended."""
     from ruleroute import api
     from ruleroute.output.status_format import show_level, show_stop
 
-    if stopped == bool(rule) or (stopped and run):
+    if bool(stopped) == bool(rule) or (stopped and run):
         raise click.UsageError("Give --rule with the volume rule that fails, or else --stopped alone.")
     if rule:
         show_result(api.accept(rule=rule, run=run, **with_any_database(**options)), form, show_level)
-    else:
-        show_result(api.accept_stopped(**with_any_database(**options)), form, show_stop)
+    elif stopped:
+        show_result(api.accept_stopped(kind=stopped, **with_any_database(**options)), form, show_stop)
 
 
 @click.command(cls=StrictCommand)

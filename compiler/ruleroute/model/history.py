@@ -10,10 +10,21 @@ from ruleroute.model.results import HELD_WITH, Acceptance, Break, Rows
 # Of each kind of run, so many are at hand for a table's state.
 RUNS = 30
 
-# A table's runs that follow on one another. Its deliveries are its loads, and the checks of a source or a file.
+# A source check is of a staging table, a file or a frame. A table check is of the table's own rows.
+RunKind = Literal["load", "source-check", "table-check"]
+RUN_KINDS: tuple[RunKind, ...] = ("load", "source-check", "table-check")
+
+# A table's runs that follow on one another.
 Series = Literal["loads", "deliveries", "own rows", "all"]
-# With what one of their runs is called.
-SERIES: Mapping[Series, str] = {"loads": "load", "deliveries": "run on a delivery", "own rows": "check of its own rows"}
+SERIES: Mapping[Series, Sequence[RunKind]] = {
+    "loads": ("load",),
+    "deliveries": ("load", "source-check"),
+    "own rows": ("table-check",),
+}
+
+
+def kind_of(command: str, *, is_staged: bool) -> RunKind:
+    return "load" if command == "load" else "source-check" if is_staged else "table-check"
 
 
 class Parent(NamedTuple):
@@ -60,6 +71,8 @@ class StoredTable:
     batch: str | None
     status: str
     as_of: datetime
+    # By the real clock.
+    started_at: datetime
     # Only some rules were chosen, or only quarantined rows were read.
     partial: bool
     table_name: str
@@ -86,10 +99,9 @@ class StoredTable:
     # Only a digest has it.
     is_pruned: bool = False
 
-    def is_of(self, series: Series) -> bool:
-        if series == "loads":
-            return self.command == "load"
-        return series in ("all", "deliveries" if self.is_staged else "own rows")
+    @property
+    def kind(self) -> RunKind:
+        return kind_of(self.command, is_staged=self.is_staged)
 
     @property
     def is_staged(self) -> bool:
@@ -164,11 +176,15 @@ class StoredBreak(NamedTuple):
     def table_name(self) -> str:
         return self.of.table
 
+    @property
+    def kind(self) -> RunKind:
+        return kind_of(self.command, is_staged=self.of.staged)
+
 
 class Streak(NamedTuple):
     """A series' latest runs in a row in which a rule has failed, the batch was held, anything failed, or nothing."""
 
-    kind: Literal["rule", "held", "fault", "clean"]
+    kind: Literal["rule", "implied rule", "held", "fault", "clean"]
     table: str
     series: Series
     # The least severity that counts as a failure.

@@ -275,6 +275,9 @@ class Break:
     owner: str | None
     # Without any value of the data.
     error: str
+    # Whether the rows were to come from a source or a file, and the rules, if only some were chosen.
+    staged: bool = False
+    rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

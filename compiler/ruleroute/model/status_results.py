@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ruleroute.model.alerts import Alert
-from ruleroute.model.history import Series
+from ruleroute.model.history import RunKind
 from ruleroute.model.results import Acceptance
 from ruleroute.model.verdicts import HasVerdict
 from ruleroute.support.notebook import html_table
@@ -97,8 +97,8 @@ class Stop:
     """A person's word that some of a table's runs are meant to have stopped."""
 
     table: str
-    # Up to that run, these no longer count for its state, and nor does a run that broke.
-    series: tuple[Series, ...]
+    # Up to that run, those of this kind no longer count for its state.
+    kind: RunKind
     run_id: int
     reason: str
     by: str | None

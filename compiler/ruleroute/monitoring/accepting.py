@@ -8,10 +8,10 @@ from typing import NoReturn
 from ruleroute.checks.baseline import NOT_ENOUGH
 from ruleroute.checks.waivers import acceptance
 from ruleroute.diagnostics import refusal
-from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
-from ruleroute.model.history import RUNS, Span, StoredRule, StoredTable
+from ruleroute.model.history import RunKind, Span, StoredRule, StoredTable
 from ruleroute.model.status_results import NewLevel, Stop
+from ruleroute.monitoring.health import Health
 from ruleroute.monitoring.status import Choice, Monitor
 from ruleroute.store.commands.names import one_table, require_name
 from ruleroute.store.digests import add_stop
@@ -21,26 +21,30 @@ _LIMITS = ("max_reject_rate", "max_missing_rate", "gate")
 _LIKE = 0.2
 
 
-def accept_level(db: str, store: str, table: str, name: str, reason: str, run_id: int | None) -> NewLevel:
+def accept_level(monitor: Monitor, table: str, name: str, reason: str, run_id: int | None) -> NewLevel:
     accepted = acceptance("level", name, reason)
-    with registry.for_url(db).connect(db) as session:
-        with StoresRuns.of(session).stored(store) as archive:
-            archive.require_run(run_id)
-            table = one_table(table, archive.tables())
-            runs = archive.history(Span([table], run_id=run_id, last=RUNS))
-        if not runs:
-            raise refusal(f"run {run_id} has no table {table}", remedy=f"`ruleroute history {table}` lists its runs.")
-        results = [(run, rule) for run in runs for rule in run.rules if rule.rule == name]
-        if name in _LIMITS and not results:
-            raise refusal(f"{name} is a limit, and has no level", remedy=_for_one_batch(name))
-        require_name(name, sorted({rule.rule for run in runs for rule in run.rules}), f"{table} has had no rule")
-        run, rule = _failure(results)
-        assert rule.measure is not None and rule.expected is not None
-        held = _held_loads(results[: results.index((run, rule)) + 1])
-        with StoresRuns.of(session).changing(store, f"accept the level of {table}") as changed:
-            for alike in {run.run_id: run, **{own.run_id: own for own, seen in held if _is_like(seen, rule)}}.values():
-                if alike is run or not alike.acceptance_of(name):
-                    changed.record_accepted(alike.run_id, table, [*alike.accepted, accepted])
+    stores = StoresRuns.of(monitor.session)
+    health = _health(monitor, table)
+    table, runs = health.table, health.runs
+    if run_id:
+        with stores.stored(monitor.store) as archive:
+            runs = archive.history(Span([table], run_id=archive.require_run(run_id)))
+    if not runs:
+        said = f"run {run_id} has no table {table}" if run_id else f"{table} has had no run"
+        raise refusal(said, remedy=f"`ruleroute history {table}` lists its runs.")
+    results = [(run, rule) for run in runs for rule in run.rules if rule.rule == name]
+    if name in _LIMITS and not results:
+        raise refusal(f"{name} is a limit, and has no level", remedy=_for_one_batch(name))
+    require_name(name, sorted({rule.rule for run in runs for rule in run.rules}), f"{table} has had no rule")
+    run, rule = _failure(results)
+    if run.is_pruned:
+        raise refusal(f"run {run.run_id} has been pruned", remedy="Run the check or the load again, and accept that.")
+    assert rule.measure is not None and rule.expected is not None
+    held = _held_loads(results[: results.index((run, rule)) + 1])
+    alike = [own for own, seen in held if own is not run and _is_like(seen, rule) and not own.acceptance_of(name)]
+    with stores.changing(monitor.store, f"accept the level of {table}") as changed:
+        for own in (*alike, run):
+            changed.record_accepted(own.run_id, table, [*own.accepted, accepted])
     return NewLevel(
         table=table,
         rule=name,
@@ -97,22 +101,25 @@ def _is_like(earlier: StoredRule, accepted: StoredRule) -> bool:
     return isclose(earlier.measure / earlier.expected, accepted.measure / accepted.expected, rel_tol=_LIKE)
 
 
-def accept_stop(monitor: Monitor, table: str, reason: str) -> Stop:
-    """The series that has the table's latest run goes on, so this cannot silence a table."""
-    accepted = acceptance("level", "", reason)
-    (health, *others) = monitor.overview(Choice([table]), Span()).tables
-    if others:
-        one_table(table, [own.table for own in (health, *others)])
-    dues = (health.due_of(series)[0] for series in health.series)
-    series = tuple(due.series for due in dues if health.is_late(due) and due.last is not health.runs[-1])
-    if not (series or (health.broken and health.runs)):
+def accept_stop(monitor: Monitor, table: str, kind: RunKind, reason: str) -> Stop:
+    """Another kind must go on, so this cannot silence a table."""
+    said = acceptance("level", kind, reason)
+    health = _health(monitor, table)
+    table = health.table
+    kinds = {event.kind for event in health.events if not health.stop_of(event)}
+    if kind not in kinds:
+        raise refusal(f"no {kind} of {table} counts", remedy=f"It has had: {', '.join(sorted(kinds)) or 'no run'}.")
+    if all(run.kind == kind for runs in health.series.values() for run in runs):
         remedy = "To retire the table, take it out of the rules. For a rare job, write `calendar: {every: 4w}`."
-        raise refusal(f"no kind of run of {health.table} has stopped or broken while another goes on", remedy=remedy)
+        raise refusal(f"{table} would have no run left to go by", remedy=remedy)
     run_id = max(event.run_id for event in health.events)
-    stop = Stop(
-        table=health.table, series=series, run_id=run_id, reason=accepted.reason, by=accepted.by, at=accepted.at
-    )
+    stop = Stop(table=table, kind=kind, run_id=run_id, reason=said.reason, by=said.by, at=said.at)
     with StoresRuns.of(monitor.session).changing(monitor.store, f"accept that runs of {table} have stopped") as store:
         store.require_extended()
         add_stop(store, stop)
     return stop
+
+
+def _health(monitor: Monitor, table: str) -> Health:
+    healths = {health.table: health for health in monitor.overview(Choice([table]), Span()).tables}
+    return healths[one_table(table, sorted(healths))]

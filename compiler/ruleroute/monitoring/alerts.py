@@ -1,6 +1,6 @@
 """Decides what owners hear: that something has started to fail, that it still does, and that it has recovered."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -27,11 +27,22 @@ class News:
     told: Sequence[Told] | None = None
 
 
-def news_of(health: Health, told: Sequence[Told], now: datetime, remind_after: int) -> News:
+def news_of(health: Health, told: Sequence[Told], remind_after: int, *, after_run: bool = False) -> News:
     """`told` is that of this table."""
-    if not health.is_present:  # a backfill's run says nothing of how the table is today
+    if not health.is_present:  # an earlier day says nothing of how the table is today
         return News(health.table, health.owner, ())
-    failing = {(alert.kind, alert.rule): alert for alert in _failing(health)}
+    if not after_run:
+        return _news(health, told, _failing(health), health.now, remind_after)
+    # A run may be as of any time, so it cannot tell whether the next is overdue. Its reminders go by the runs' clocks.
+    late = [item for item in told if item.kind == "overdue" and not health.broken]
+    failing = (alert for alert in _failing(health) if alert.kind != "overdue")
+    now = health.events[-1].as_of if health.events else health.now
+    news = _news(health, [item for item in told if item not in late], failing, now, remind_after)
+    return news if news.told is None else replace(news, told=[*news.told, *late])
+
+
+def _news(health: Health, told: Sequence[Told], found: Iterable[Alert], now: datetime, remind_after: int) -> News:
+    failing = {(alert.kind, alert.rule): alert for alert in found}
     known = {(item.kind, item.rule): item for item in (_renamed(item, health, failing, told) for item in told)}
     # A weekly job does not start on the second.
     reminder = timedelta(seconds=remind_after - min(remind_after / 20, HOUR))
@@ -87,7 +98,10 @@ def _recovered(health: Health, item: Told) -> Alert | None:
     if (item.kind == "overdue" and health.broken) or (item.kind == "held" and health.held):
         return None
     detail = _RECOVERED.get(item.kind)
-    if item.kind == "rule":
+    unstopped = _failing(replace(health, stops=())) if health.stops else ()
+    if any((alert.kind, alert.rule) == (item.kind, item.rule) for alert in unstopped):
+        detail = f"accepted: {max(health.stops, key=lambda stop: stop.at).reason}"
+    elif item.kind == "rule":
         verdict = next((verdict for verdict in health.verdicts if verdict.rule.rule == item.rule), None)
         if verdict is None:
             # An implied rule is stored only where it fails.

@@ -1,17 +1,26 @@
 """One table's state, from its latest runs."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from ruleroute.model.calendar import Calendar
-from ruleroute.model.history import RUNS, SERIES, Series, StoredBreak, StoredTable, Streak
+from ruleroute.model.history import RUNS, SERIES, RunKind, Series, StoredBreak, StoredTable, Streak
 from ruleroute.model.status_results import FailingRule, State, Stop, TableStatus
 from ruleroute.monitoring.schedule import Schedule
 from ruleroute.monitoring.timeline import Event
-from ruleroute.monitoring.verdicts import Verdict, is_accepted, is_fault, latest_hold, latest_verdicts, left_behind
+from ruleroute.monitoring.verdicts import (
+    Verdict,
+    by_latest_names,
+    is_accepted,
+    is_fault,
+    latest_hold,
+    latest_verdicts,
+    left_behind,
+)
 from ruleroute.output.run_format import measurement
 from ruleroute.output.terminal import first_few
 
@@ -28,6 +37,8 @@ class Health:
     table: str
     owner: str | None
     calendar: Calendar
+    # The names of its rules, if the rule file has it.
+    written: Collection[str] | None
     now: datetime
     # In the order in which they count.
     events: Sequence[Event]
@@ -54,25 +65,30 @@ class Health:
     @cached_property
     def series(self) -> dict[Series, list[StoredTable]]:
         """A check does not clear what a load has found, and nor does a delivery clear the table's own rows."""
-        found = {}
-        for name in SERIES:
-            stopped = max((stop.run_id for stop in self.stops if name in stop.series), default=0)
-            if runs := [run for run in self.runs if run.is_of(name) and run.run_id > stopped]:
-                found[name] = runs
-        return found
+        counted = [run for run in self.runs if not self.stop_of(run)]
+        found = {name: [run for run in counted if run.kind in kinds] for name, kinds in SERIES.items()}
+        return {name: runs for name, runs in found.items() if runs}
+
+    def stop_of(self, event: Event) -> Stop | None:
+        return next((stop for stop in self.stops if stop.kind == event.kind and event.run_id <= stop.run_id), None)
 
     # Failing
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """The latest first."""
-        found = [verdict for name, runs in self.series.items() for verdict in latest_verdicts(name, runs)]
+        found = [v for name, runs in self.series.items() for v in latest_verdicts(name, runs, self.written)]
         places = {run.run_id: place for place, run in enumerate(self.runs)}
-        return sorted(found, key=lambda verdict: -places[verdict.run.run_id])
+        return list(by_latest_names(sorted(found, key=lambda verdict: -places[verdict.run.run_id])))
 
-    def lacking_verdicts(self) -> list[Streak]:
-        """The rules whose latest may lie before the runs at hand, as for an hourly job on a Sunday."""
-        return [v.streak for v in self.verdicts if v.rule.status == "undecided"] if len(self.runs) >= RUNS else []
+    def lacking_verdicts(self) -> set[str]:
+        """The rules whose latest may lie before the runs at hand: after many on a day off, or of other rules."""
+        if len(self.runs) < RUNS:
+            return set()
+        names = {verdict.rule.rule for verdict in self.verdicts if verdict.rule.status == "undecided"}
+        if sum(run.partial for run in self.runs) >= RUNS:
+            names |= {*(self.written or ()), *(verdict.rule.rule for verdict in self.verdicts)}
+        return names
 
     @cached_property
     def _faults(self) -> list[Verdict]:
@@ -109,32 +125,35 @@ class Health:
     @cached_property
     def broken(self) -> list[StoredBreak]:
         """The runs that broke, and whose work no later one has done."""
-        stopped = max((stop.run_id for stop in self.stops), default=0)
         found: list[StoredBreak] = []
         for event in self.events:
             if isinstance(event, StoredTable):
                 found = [earlier for earlier in found if not self._makes_up_for(event, earlier)]
-            elif event.run_id > stopped:
+            elif not self.stop_of(event):
                 found.append(event)
         return found
 
     def _makes_up_for(self, run: StoredTable, broken: StoredBreak) -> bool:
-        if run.command == "load":
-            return not run.is_replay and (broken.command == "load" or "own rows" not in self.series)
-        return broken.command == "check" and (broken.partial or not run.partial or not self._has_whole_checks)
+        if broken.kind == "load":
+            return run.kind == "load" and not (run.is_replay or run.is_empty)
+        if self._kinds[broken.kind] == 1:  # the only check of its kind was a trial by hand
+            return not run.is_replay
+        if run.kind != broken.kind:
+            return (broken.kind, run.kind) == ("source-check", "load") and not run.is_replay
+        return not run.partial or (broken.partial and {rule.rule for rule in run.rules}.issuperset(broken.of.rules))
 
     @cached_property
-    def _has_whole_checks(self) -> bool:
-        return any(run.command == "check" and not run.partial for run in self.runs)
+    def _kinds(self) -> Counter[RunKind]:
+        return Counter(event.kind for event in self.events)
 
     def _schedule(self, runs: Sequence[StoredTable]) -> Schedule:
         return Schedule(runs, self.calendar, self.now.tzinfo)
 
-    def due_of(self, series: Series) -> tuple[Due, bool]:
+    def _due_of(self, series: Series) -> tuple[Due, bool]:
         """Its next whole run, and whether its runs are regular enough for one to be expected."""
         runs = [run for run in self.series[series] if not run.partial] or self.series[series]
         schedule = self._schedule(runs)
-        due_by = schedule.due_by(max(schedule.usual_gap, self.calendar.every or 0))
+        due_by = schedule.due_by(schedule.usual_gap)
         return Due(due_by, series, runs[-1]), schedule.is_regular
 
     @property
@@ -147,7 +166,7 @@ class Health:
         """One job must not hide that another has stopped."""
         if not self.runs:
             return None
-        dues = [self.due_of_any, *(due for due, is_regular in map(self.due_of, self.series) if is_regular)]
+        dues = [self.due_of_any, *(due for due, is_regular in map(self._due_of, self.series) if is_regular)]
         return min(dues, key=lambda due: due.by.timestamp())
 
     def is_late(self, due: Due) -> bool:
@@ -200,12 +219,20 @@ class Health:
         if self.due is None:
             return "it has never been run"
         if not self.is_overdue:
-            return self.why_held or self.left_behind
-        since = self.text(self.due.last.as_of)[:16].replace("T", " ")
-        if self.due.last is self.runs[-1]:
+            return self.why_held or self._found_elsewhere or self.left_behind
+        last = self.due.last
+        since = self.text(last.as_of)[:16].replace("T", " ")
+        if last is self.runs[-1]:
             return f"no run since {since}"
-        whole = " with all rules" if any(run.partial for run in self.series[self.due.series][-1:]) else ""
-        return f"no {SERIES[self.due.series]}{whole} since {since}; if that is meant, run `accept --stopped`"
+        if any(run.kind == last.kind for run in self.runs[self.runs.index(last) + 1 :]):
+            return f"no check of all rules since {since}"
+        return f"no {last.kind} since {since}; if that is meant, run `accept --stopped {last.kind}`"
+
+    @property
+    def _found_elsewhere(self) -> str | None:
+        """The table's latest run may show nothing of a fault."""
+        run = next((verdict.run for verdict in self.faults if verdict.run.kind != self.runs[-1].kind), None)
+        return f"found by run {run.run_id}, a {run.kind} of {run.source_name}" if run else None
 
     @property
     def why_held(self) -> str | None:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from ruleroute.checks.breaks import of_all_tables
 from ruleroute.diagnostics import Diagnostic, RulerouteError, RunError
@@ -44,11 +43,10 @@ class Notifier:
         warnings: tuple[str, ...] = ()
         if run.run_id and run.as_of:
             tables = [*(table.table for table in run.tables), *(broken.table for broken in run.broken)]
-            span = Span(tables, until=datetime.fromisoformat(run.as_of))
             try:
                 with registry.for_url(db).connect(db) as session:
                     monitor = Monitor(rules, db, session, store)
-                    posted = self._of_overview(monitor, monitor.overview(Choice(tables), span), run)
+                    posted = self._of_overview(monitor, monitor.overview(Choice(tables), Span(tables)), run)
             except RulerouteError as error:
                 warnings = (_unremembered(error, store),)
         posted = posted or self._post(list(all_failures(run)), run)[0]
@@ -60,7 +58,7 @@ class Notifier:
         try:
             return self._of_overview(monitor, overview, run)
         except RunError as error:
-            posted, _ = self._post([news_of(health, (), overview.now, 0) for health in overview.tables], run)
+            posted, _ = self._post([news_of(health, (), 0) for health in overview.tables], run)
             return replace(posted, warnings=(_unremembered(error, monitor.store), *posted.warnings))
 
     def of_unread_store(self, error: RunError, rules: Sequence[RuleFile], db: str) -> Run:
@@ -76,7 +74,8 @@ class Notifier:
         with stores.stored(monitor.store) as archive:
             for item in archive.told():
                 told[item.table_name].append(item)
-        news = [news_of(health, told[health.table], overview.now, self.remind_after) for health in overview.tables]
+        after_run = run.command != "status"
+        news = [news_of(own, told[own.table], self.remind_after, after_run=after_run) for own in overview.tables]
         posted, heard = self._post(news, run)
         # What has not arrived is posted again by the next run.
         settled = {n.table: n.told for n in news if n.told is not None and (n.owner in heard or not n.alerts)}

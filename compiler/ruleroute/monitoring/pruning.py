@@ -9,6 +9,7 @@ from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.session import Session
+from ruleroute.files import RuleFile
 from ruleroute.model.batch import seconds_in
 from ruleroute.model.history import LoggedRun, Quarantine
 from ruleroute.model.history_results import Pruning
@@ -20,7 +21,14 @@ _LONGEST_AGE = 100 * 365 * 86400
 
 
 def prune_runs(
-    db: str, store: str, before: str | date | None, keep: int | None, tables: Sequence[str], *, dry_run: bool
+    rules: Sequence[RuleFile],
+    db: str,
+    store: str,
+    before: str | date | None,
+    keep: int | None,
+    tables: Sequence[str],
+    *,
+    dry_run: bool,
 ) -> Pruning:
     if (before is None and keep is None) or (keep or 0) < 0:
         raise refusal("say which runs are old", remedy="Give --before 90d, --before 2030-01-31, or --keep 100.")
@@ -45,7 +53,7 @@ def prune_runs(
                 going.append(part)
         kept = {part.run_id for part in staying}
         if not dry_run:
-            remains = [*remains_of(Monitor((), db, session, store), old - kept)] if has_digest and old - kept else []
+            remains = [*remains_of(Monitor(rules, db, session, store), old - kept)] if has_digest and old - kept else []
             with StoresRuns.of(session).changing(store, f"prune the schema {store}") as changed, changed.transaction():
                 for own in remains:
                     own.write(changed)

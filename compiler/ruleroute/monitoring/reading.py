@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -74,10 +74,10 @@ class Reading:
         with self._archive() as archive:
             return [found for found in archive.breaks() if found in breaks or not found.is_in_doubt]
 
-    def add_last_verdicts(self, streaks: Sequence[Streak]) -> None:
-        if streaks:
+    def add_last_verdicts(self, healths: Iterable[Health]) -> None:
+        if rules := {health.table: names for health in healths if (names := health.lacking_verdicts())}:
             with self._archive() as archive:
-                runs = archive.last_verdicts(self.span, streaks)
+                runs = archive.last_verdicts(self.span, rules)
             self.add(runs)
 
     def open_rows(self) -> Mapping[str, int] | None:

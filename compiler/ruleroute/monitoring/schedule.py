@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
-from itertools import pairwise
-from statistics import median
+from itertools import groupby, pairwise
+from math import isclose
+from statistics import median_low
 
 from ruleroute.model.batch import DAY
 from ruleroute.model.calendar import Calendar
@@ -26,13 +27,17 @@ class Schedule:
     zone: tzinfo | None
 
     @cached_property
-    def _clocks(self) -> list[datetime]:
+    def _forward(self) -> list[StoredTable]:
         """How far back a backfill reaches says nothing of how often the job runs."""
-        clocks: list[datetime] = []
+        runs: list[StoredTable] = []
         for run in sorted(self.runs, key=lambda run: run.run_id):
-            if not clocks or run.as_of.timestamp() > clocks[-1].timestamp():
-                clocks.append(run.as_of.astimezone(self.zone))
-        return clocks[-RUNS:]
+            if not runs or run.as_of.timestamp() > runs[-1].as_of.timestamp():
+                runs.append(run)
+        return runs[-RUNS:]
+
+    @cached_property
+    def _clocks(self) -> list[datetime]:
+        return [run.as_of.astimezone(self.zone) for run in self._forward]
 
     @cached_property
     def _gaps(self) -> list[float]:
@@ -43,15 +48,28 @@ class Schedule:
 
     @property
     def usual_gap(self) -> float:
-        return max([DAY, *self._gaps])
+        return max([self.calendar.every or DAY, *self._gaps])
 
     @property
     def is_regular(self) -> bool:
-        """Whether it looks like a job's."""
-        if len({clock.date() for clock in self._clocks}) >= _ENOUGH_DAYS:
-            return self.usual_gap <= 4 * max(DAY, median(self._gaps))
-        return len(self._clocks) == RUNS and self._gaps[-1] <= 2 * median(self._gaps)
+        """Whether it looks like a job's, and not like that of runs by hand."""
+        if len(self._clocks) == RUNS and self._gaps[-1] <= 2 * median_low(self._gaps):
+            return True
+        firsts = [next(own) for _, own in groupby(self._clocks, datetime.date)]
+        gaps = [self.calendar.between(earlier, later) for earlier, later in pairwise(firsts)]
+        usual = median_low(gaps or [0])
+        return sum(isclose(gap, usual, rel_tol=0.25) for gap in gaps) >= max(_ENOUGH_DAYS - 1, len(gaps) / 2)
+
+    @property
+    def _lag(self) -> timedelta:
+        """Of a job that runs as of an earlier time, such as yesterday. Runs that catch up have no steady one."""
+        if len(self._forward) < 2:
+            return timedelta()
+        earlier, last = self._forward[-2:]
+        lags = [run.started_at - run.as_of for run in (earlier, last)]
+        is_steady = abs(lags[1] - lags[0]) < (last.as_of - earlier.as_of) / 2
+        return max(min(lags), timedelta()) if is_steady else timedelta()
 
     def due_by(self, gap: float) -> datetime:
         """A run may be late by half the time between two."""
-        return self.calendar.after(self._clocks[-1], gap + min(gap / 2, _MOST_GRACE))
+        return self.calendar.after(self._clocks[-1], gap + min(gap / 2, _MOST_GRACE)) + self._lag

@@ -25,6 +25,8 @@ from ruleroute.store.commands.screening import Screen, has_age, read_screen
 class Choice:
     tables: Sequence[str] = ()
     owners: Sequence[str] = ()
+    # Also the tables that the rules no longer have.
+    with_retired: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Monitor:
         reading = Reading(self.session, self.store, replace(span, until=now if span.until else None))
         reading.read()
         found, retired = _chosen(self._healths(specs, reading, now), specs, choice)
-        reading.add_last_verdicts([streak for health in found for streak in health.lacking_verdicts()])
+        reading.add_last_verdicts(found)
         found = [replace(health, events=reading.events.get(health.table, ())) for health in found]
         screen = self._screen([run for health in found for run in health.stored])
         beginnings = reading.beginnings(found)
@@ -87,6 +89,7 @@ class Monitor:
                     table=name,
                     owner=spec.owner if spec else _stored_owner(events),
                     calendar=spec.calendar if spec else Calendar(),
+                    written={rule.name for rule in (*spec.rules, *spec.batch_rules)} if spec else None,
                     now=now,
                     events=events,
                     stops=[stop for stop in reading.stops if stop.table == name],
@@ -128,7 +131,7 @@ def _chosen(found: Sequence[Health], specs: Mapping[str, TableRules], choice: Ch
         complaint = "neither the rules nor any run has a table"
         names = {table for name in choice.tables for table in matching_tables(name, known, complaint)}
         found = [health for health in found if health.table in names]
-    elif specs:
+    elif specs and not choice.with_retired:
         lapsed = sorted(health.table for health in found if health.table not in specs and _has_lapsed(health))
         found = [health for health in found if health.table not in lapsed]
         if lapsed:

@@ -1,6 +1,7 @@
 """What the runs of one series say of each rule, and of the batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ruleroute.model.history import Series, StoredRule, StoredTable, Streak
@@ -20,7 +21,14 @@ class Verdict(NamedTuple):
         rule = self.rule
         is_shared = sum(other.fingerprint == rule.fingerprint for other in self.run.rules) > 1
         name = rule.rule if is_shared else ""
-        return Streak("rule", self.run.table_name, self.series, rule.level, rule.fingerprint, name)
+        return Streak(
+            "implied rule" if rule.implied else "rule",
+            self.run.table_name,
+            self.series,
+            rule.level,
+            rule.fingerprint,
+            name,
+        )
 
 
 def is_fault(run: StoredTable, rule: StoredRule) -> bool:
@@ -35,19 +43,38 @@ def state_of(run: StoredTable) -> State:
     return "warning" if levels else "ok"
 
 
-def latest_verdicts(series: Series, runs: Sequence[StoredTable]) -> Iterator[Verdict]:
-    """Of the rules of the latest whole run, and of the partial ones since. One without a verdict keeps its last."""
+def latest_verdicts(series: Series, runs: Sequence[StoredTable], written: Collection[str] | None) -> Iterator[Verdict]:
+    """Of the rules that the table still has. One without a verdict keeps its last.
+
+    `written` has their names, if a rule file says.
+    """
     current: dict[str, Verdict] = {}
-    has_all_written = False
+    fingerprints: set[str] = set()
+    has_all_written = has_all_implied = False
     for run in reversed(runs):
         for rule in run.rules:
-            if rule.implied or not has_all_written:
-                current.setdefault(rule.rule, Verdict(series, run, rule))
+            if rule.rule in current or (rule.fingerprint in fingerprints and not rule.implied):
+                continue
+            if rule.implied:
+                counts = not has_all_implied
+            elif has_all_written:
+                counts = rule.rule in (written or ()) or _is_of_another_job(rule.rule, runs)
+            else:
+                counts = not run.partial or run is runs[-1] or written is None or rule.rule in written
+            if counts:
+                current[rule.rule] = Verdict(series, run, rule)
+        fingerprints |= {rule.fingerprint for rule in run.rules}
         has_all_written |= not run.partial
-        if not (run.partial or run.is_empty):
-            break
+        has_all_implied |= not (run.partial or run.is_empty)
     for verdict in current.values():
         yield verdict if _has_say(verdict) else next(filter(_has_say, _earlier(verdict, runs)), verdict)
+
+
+def _is_of_another_job(name: str, runs: Sequence[StoredTable]) -> bool:
+    """Whether it has been missing for as long before, and has come back: two rule files have the table."""
+    marks = "".join("x" if any(rule.rule == name for rule in run.rules) else "-" for run in runs if not run.partial)
+    *earlier, latest = marks.lstrip("-").split("x")
+    return 0 < len(latest) <= max(map(len, earlier), default=0)
 
 
 def _earlier(verdict: Verdict, runs: Sequence[StoredTable]) -> Iterator[Verdict]:
@@ -92,3 +119,12 @@ def left_behind(loads: Sequence[StoredTable]) -> list[StoredTable]:
         for place, run in enumerate(loads)
         if run.is_held and run.input and not any(is_same(run, later) for later in loads[place + 1 :])
     ]
+
+
+def by_latest_names(verdicts: Sequence[Verdict]) -> Iterator[Verdict]:
+    """The latest come first. A rule may have been renamed since the last run of one series."""
+    names: dict[Streak, str] = {}
+    for verdict in verdicts:
+        name = names.setdefault(verdict.streak._replace(series="all", level=""), verdict.rule.rule)
+        is_kept = verdict.rule.implied or verdict.run.acceptance_of(verdict.rule.rule)
+        yield verdict if is_kept else verdict._replace(rule=replace(verdict.rule, rule=name))

@@ -48,5 +48,4 @@ def show_level(level: NewLevel) -> None:
 
 
 def show_stop(stop: Stop) -> None:
-    kinds = ", ".join([*stop.series, "broken runs"]).replace("own rows", "checks of its own rows")
-    show(text(f"{stop.table}: these no longer count for its state, up to run {stop.run_id}: {kinds}."))
+    show(text(f"{stop.table}: up to run {stop.run_id}, no {stop.kind} counts for its state any longer."))

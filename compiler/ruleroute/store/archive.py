@@ -120,8 +120,8 @@ class Archive:
     def bounds(self, span: Span, wanted: Mapping[Streak, Stretch]) -> dict[Streak, Bounds]:
         return bounds(self.store, span, wanted)
 
-    def last_verdicts(self, span: Span, streaks: Sequence[Streak]) -> list[StoredTable]:
-        return read_chosen(self.store, span, last_verdicts(self.store, span, streaks))
+    def last_verdicts(self, span: Span, rules: Mapping[str, Collection[str]]) -> list[StoredTable]:
+        return read_chosen(self.store, span, last_verdicts(self.store, span, rules))
 
     def told(self) -> list[Told]:
         return read_told(self.store)

@@ -1,8 +1,10 @@
 """Reads and writes `run_log.unfinished`: the tables that a run has set out to judge, and has not."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from ruleroute.model.history import StoredBreak
 from ruleroute.model.results import Break
@@ -21,7 +23,7 @@ def read_breaks(store: Store) -> list[StoredBreak]:
         "WHERE r.unfinished IS NOT NULL AND v.status <> 'running'"
     )
     breaks = [
-        StoredBreak(run_id, command, syntax.read_timestamp(as_of), bool(partial), Break(**item), bool(is_in_doubt))
+        StoredBreak(run_id, command, syntax.read_timestamp(as_of), bool(partial), break_of(item), bool(is_in_doubt))
         for run_id, command, as_of, partial, listed, is_in_doubt in rows
         for item in json.loads(listed)
     ]
@@ -33,3 +35,7 @@ def read_breaks(store: Store) -> list[StoredBreak]:
 def write_breaks(store: Store, run_id: int, breaks: Sequence[Break]) -> None:
     listed = store.syntax.constant(unfinished_json(breaks))
     store.execute(f"UPDATE {store.schema}.run_log SET unfinished = {listed} WHERE run_id = {run_id}")
+
+
+def break_of(record: Mapping[str, Any]) -> Break:
+    return replace(Break(**record), rules=tuple(record["rules"]))

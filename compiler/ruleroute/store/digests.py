@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ruleroute.model.history import Digest, StoredBreak, StoredRule, StoredTable, Streak
-from ruleroute.model.results import Acceptance, Break
+from ruleroute.model.results import Acceptance
 from ruleroute.model.status_results import Stop
+from ruleroute.store.breaks import break_of
 from ruleroute.store.store import Store
 
 _Kind = Literal["state", "volumes", "stop"]
@@ -19,7 +20,7 @@ def read_digests(store: Store, tables: Sequence[str]) -> dict[str, Digest]:
     return {
         table: Digest(
             [_run(run) for run in content["runs"]],
-            [StoredBreak(**{**_clocked(item), "of": Break(**item["of"])}) for item in content["breaks"]],
+            [StoredBreak(**{**_clocked(item), "of": break_of(item["of"])}) for item in content["breaks"]],
             {Streak(*streak): datetime.fromisoformat(first) for streak, first in content["beginnings"]},
         )
         for table, content in _read(store, "state", tables)
@@ -44,8 +45,7 @@ def write_volumes(store: Store, table: str, runs: Sequence[StoredTable]) -> None
 
 
 def read_stops(store: Store, tables: Sequence[str]) -> list[Stop]:
-    stops = _read(store, "stop", tables)
-    return [Stop(**{**content, "series": tuple(content["series"])}) for _, content in stops]
+    return [Stop(**content) for _, content in _read(store, "stop", tables)]
 
 
 def add_stop(store: Store, stop: Stop) -> None:
@@ -80,6 +80,7 @@ def _clocked(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def _run(record: Mapping[str, Any]) -> StoredTable:
     named = _clocked(record)
+    named["started_at"] = datetime.fromisoformat(record["started_at"])
     named["rules"] = tuple(StoredRule(**rule) for rule in record["rules"])
     named["accepted"] = tuple(Acceptance(**item) for item in record["accepted"])
     return StoredTable(**named)

@@ -12,7 +12,8 @@ from ruleroute.model.results import Acceptance
 from ruleroute.store.format import FINISHED
 from ruleroute.store.store import PER_STATEMENT, Store
 
-_RUN_COLUMNS = ("command", "batch", "status", "as_of", "partial")
+_CLOCKS = ("as_of", "started_at")
+_RUN_COLUMNS = ("command", "batch", "status", "as_of", "started_at", "partial")
 _TABLE_COLUMNS = tuple(
     field.name for field in fields(StoredTable) if field.name not in (*_RUN_COLUMNS, "rules", "is_pruned")
 )
@@ -114,7 +115,8 @@ def _read(store: Store, span: Span, condition: str) -> Iterator[StoredTable]:
     runs = f"{store.schema}.run_log AS r"
     outputs = {name: f"r.{syntax.sql.quote(name)}" for name in _RUN_COLUMNS}
     outputs |= {name: f"t.{syntax.sql.quote(name)}" for name in _TABLE_COLUMNS}
-    outputs |= {"as_of": syntax.timestamp_output("r.as_of"), "accepted": syntax.as_json("t.accepted")}
+    outputs |= {name: syntax.timestamp_output(f"r.{name}") for name in _CLOCKS}
+    outputs["accepted"] = syntax.as_json("t.accepted")
     table_rows = store.execute(
         f"SELECT {', '.join(outputs.values())}\n"
         f"FROM {runs} JOIN {store.readable('table_result')} AS t ON t.run_id = r.run_id WHERE {condition}"
@@ -133,7 +135,7 @@ def _read(store: Store, span: Span, condition: str) -> Iterator[StoredTable]:
         rules[run_id, table_name].append(_rule(values))
     for row in table_rows:
         named = dict(zip(outputs, row, strict=True))
-        named["as_of"] = syntax.read_timestamp(named["as_of"])
+        named |= {name: syntax.read_timestamp(named[name]) for name in _CLOCKS}
         named["accepted"] = tuple(Acceptance(**item) for item in json.loads(named["accepted"] or "[]"))
         named |= {count: named[count] or 0 for count in ("skipped", "missing")}  # format 1 did not count them
         yield StoredTable(**named, rules=tuple(rules[named["run_id"], named["table_name"]]))

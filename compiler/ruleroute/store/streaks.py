@@ -1,6 +1,6 @@
 """Finds where streaks began. The engine reads the runs, so that Python need not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -39,19 +39,17 @@ def bounds(store: Store, span: Span, wanted: Mapping[Streak, Stretch]) -> dict[S
     return found
 
 
-def last_verdicts(store: Store, span: Span, streaks: Sequence[Streak]) -> set[tuple[int, str]]:
-    """For these rules, the runs that were the last to pass or fail them, each with its table."""
-    if not streaks:
-        return set()
+def last_verdicts(store: Store, span: Span, rules: Mapping[str, Collection[str]]) -> set[tuple[int, str]]:
+    """For these rules of each table, the runs of each kind that were the last to pass or fail them."""
     schema = store.schema
-    span = replace(span, tables=sorted({streak.table for streak in streaks}))
-    fingerprints = store.syntax.constants(sorted({streak.fingerprint for streak in streaks}))
+    name = f"x.{store.syntax.sql.quote('rule')}"
+    names = store.syntax.constants(sorted({name for own in rules.values() for name in own}))
     rows = store.execute(
         f"SELECT MAX(t.run_id), t.table_name FROM {schema}.run_log AS r\n"
         f"JOIN {schema}.table_result AS t ON t.run_id = r.run_id\n"
         f"JOIN {schema}.rule_result AS x ON x.run_id = t.run_id AND x.table_name = t.table_name\n"
-        f"WHERE {within(store, span)} AND x.fingerprint IN ({fingerprints}) AND x.status <> 'undecided'\n"
-        f"GROUP BY t.table_name, x.fingerprint, r.command, {IS_STAGED}"
+        f"WHERE {within(store, replace(span, tables=sorted(rules)))} AND {name} IN ({names})\n"
+        f"AND x.status <> 'undecided' GROUP BY t.table_name, {name}, r.command, {IS_STAGED}"
     )
     return {(run_id, table) for run_id, table in rows}
 
@@ -87,7 +85,7 @@ def _query(store: Store, span: Span, wanted: Mapping[Streak, Stretch]) -> str:
         f"SELECT x.run_id, w.number, MAX(CASE WHEN x.findings > 0 AND {level} IN ('E', w.severity) THEN 2\n"
         "WHEN x.status = 'undecided' THEN 0 ELSE 1 END) AS verdict, COUNT(x.detail) AS measures\n"
         f"FROM {schema}.rule_result AS x JOIN {streaks} ON w.table_name = x.table_name\n"
-        f"AND CASE w.kind WHEN 'held' THEN 0 WHEN 'rule' THEN CASE WHEN w.fingerprint = x.fingerprint\n"
+        f"AND CASE WHEN w.kind = 'held' THEN 0 WHEN w.fingerprint <> '' THEN CASE WHEN w.fingerprint = x.fingerprint\n"
         f"AND w.name IN ('', x.{syntax.sql.quote('rule')}) THEN 1 END ELSE 1 END = 1\n"
         f"WHERE (x.findings > 0 OR x.fingerprint IN ({fingerprints}))\n"
         f"AND x.run_id >= (SELECT MIN(run_id) FROM {schema}.run_log WHERE as_of >= {syntax.timestamp(since)})\n"
@@ -97,11 +95,13 @@ def _query(store: Store, span: Span, wanted: Mapping[Streak, Stretch]) -> str:
     has_say = f"NOT ({partial} OR {IS_EMPTY})"
     is_cause = f"t.blocked_because NOT LIKE {syntax.constant(HELD_WITH + '%')}"
     is_held = f"t.blocked = {syntax.true} AND (r.command = 'load' OR {is_cause})"
-    # An implied rule is stored only where it fails. Only a rule that measures the batch can pass on an empty one.
-    passes = f"v.verdict = 1 AND (v.measures > 0 OR NOT {IS_EMPTY}) OR v.verdict IS NULL AND {has_say}"
+    # Only a rule that measures the batch can pass on an empty one.
+    passes = f"v.verdict = 1 AND (v.measures > 0 OR NOT {IS_EMPTY})"
     # 1 for a run that belongs to the streak, 0 for one that ends it, and NULL for one that has no say.
     answers = {
         "rule": f"WHEN v.verdict = 2 THEN 1 WHEN {passes} THEN 0",
+        # It is stored only where it fails.
+        "implied rule": f"WHEN v.verdict = 2 THEN 1 WHEN {has_say} THEN 0",
         "held": f"WHEN {is_held} THEN 1 WHEN {has_say} THEN 0",
         "fault": f"WHEN v.verdict = 2 OR {is_held} THEN 1 WHEN {has_say} THEN 0",
         "clean": f"WHEN v.verdict = 2 OR {is_held} THEN 0 WHEN NOT {IS_EMPTY} THEN 1",

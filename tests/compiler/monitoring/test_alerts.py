@@ -82,7 +82,8 @@ def test_status_tells_of_a_job_that_has_stopped_and_a_broken_run_tells_itself(db
     assert [heard(0), heard(1, tables="u")] == [[], []]
     assert [heard(2, ruleroute.status), heard(2, ruleroute.status, 7)] == [["new t overdue"], []]
     db.run("ALTER TABLE u RENAME n TO m")
-    assert [heard(2, hour=8), heard(3)] == [["new u broken", "recovered t overdue"], []]
+    assert [heard(2, hour=8), heard(3)] == [["new u broken"], []]
+    assert heard(3, ruleroute.status, 7) == ["recovered t overdue"]
     db.run("ALTER TABLE u RENAME m TO n")
     assert heard(4) == ["recovered u broken"]
 
@@ -175,3 +176,14 @@ def test_a_wrong_command_line_is_not_posted(db, work, webhook):
     for wrong in (["check", "nope"], ["load", "--replay", "9"], ["status", "nope"]):
         assert work.cli(*wrong, "--notify", "--db", db.url, env={"RULEROUTE_WEBHOOK": url}).exit_code == 2
     assert bodies == []
+
+
+def test_a_load_is_told_though_a_check_has_a_later_clock_and_a_stop_is_no_repair(db, work, heard, webhook):
+    db.run("CREATE TABLE t (n int); CREATE TABLE s AS SELECT 0 AS n")
+    work.rules(POSITIVE, source="s")
+    assert [heard(0, hour=7, source="t"), heard(0, ruleroute.load)] == [[], ["new t positive"]]
+    work.rules(POSITIVE | {"name": "above"}, source="s")
+    assert heard(1, source="t") == []
+    ruleroute.accept_stopped(db=db.url, table="t", kind="load", reason="A trial")
+    assert heard(2, source="t") == ["recovered t above"]
+    assert json.loads(webhook[1][0])["alerts"][0]["detail"].startswith("accepted: A trial")

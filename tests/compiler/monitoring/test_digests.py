@@ -7,6 +7,7 @@ import pytest
 
 import ruleroute
 from days import day, states
+from ruleroute.monitoring import digesting
 from ruleroute_postgres.store.store import PostgresStore
 
 pytestmark = pytest.mark.any_version
@@ -81,3 +82,19 @@ def test_a_role_of_a_format_1_store_keeps_working_once_that_is_extended(db, work
     assert [(len(run.alerts), run.warnings) for run in runs] == [(1, ()), (0, ())]
     ruleroute.prune(db=url, keep=0)
     assert states(url, 2) == {"t": ("failing", 0, "positive")}
+
+
+def test_the_digest_is_bounded_and_serves_a_volume_rule_that_is_written_later(db, work, monkeypatch):
+    db.run("CREATE TABLE t AS SELECT generate_series(1, 100) AS n")
+    work.rules(POSITIVE)
+    monkeypatch.setattr(digesting, "RUNS", 2)
+    for number in range(4):
+        ruleroute.check(db=db.url, as_of=day(number))
+        ruleroute.prune(db=db.url, keep=0)
+    assert db.column("SELECT jsonb_array_length(content -> 'runs') FROM ruleroute.digest WHERE kind = 'state'") == [2]
+    db.run("DELETE FROM t WHERE n > 40")
+    work.rules({"volume": {"same": "day"}})
+    assert not ruleroute.check(db=db.url, as_of=day(4)).ok
+    ruleroute.prune(db=db.url, keep=0)
+    with pytest.raises(ruleroute.InputError, match="run 5 has been pruned"):
+        ruleroute.accept(db=db.url, table="t", rule="volume", reason="Fewer shops")

@@ -1,15 +1,19 @@
 """A table's loads, and its checks of either kind, do not hide each other."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from threading import Thread
 from time import sleep
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 import ruleroute
 from days import day, states
+from ruleroute.model.calendar import Calendar
+from ruleroute.monitoring import health, reading
+from ruleroute.monitoring.schedule import Schedule
 
 pytestmark = pytest.mark.any_version
 
@@ -46,9 +50,10 @@ def test_daily_checks_do_not_hide_that_the_loads_have_stopped(db, work, play, wo
         play("check", number, source="t")
     assert (states(db.url, 3), states(db.url, 6)) == ({"t": ("ok", 0)}, {"t": ("overdue", 4)})
     wording(ruleroute.status(db=db.url, as_of=day(6, 12)).tables[0].reason)
-    wording(work.cli("accept", "t", "--stopped", "--reason", "Filled by a trigger", "--db", db.url).stdout)
+    wording(work.cli("accept", "t", "--stopped", "load", "--reason", "Filled by a trigger", "--db", db.url).stdout)
     assert (states(db.url, 6), states(db.url, 9)) == ({"t": ("ok", 0)}, {"t": ("overdue", 7)})
-    wording(work.refusal("accept", "t", "--stopped", "--reason", "Again", "--db", db.url))
+    for kind in ("load", "table-check"):
+        wording(work.refusal("accept", "t", "--stopped", kind, "--reason", "Again", "--db", db.url))
     assert "Filled by a trigger" in str(db.rows("TABLE ruleroute.digest"))
 
 
@@ -73,9 +78,67 @@ def test_only_its_own_kind_of_run_makes_up_for_a_broken_one(db, play):
     assert states(db.url, 3) == {"t": ("ok", 2)}
     play("check", 4, source="gone")
     play("check", day(4, 7), rule_names="positive")
+    play("check", day(4, 8), source="t")
     assert states(db.url, 4) == {"t": ("broken", 4)}
-    ruleroute.accept_stopped(db=db.url, table="t", reason="A typing error")
+    ruleroute.accept_stopped(db=db.url, table="t", kind="source-check", reason="A typing error")
     assert states(db.url, 4)["t"][0] == "ok"
+
+
+def test_neither_other_rules_nor_an_empty_batch_make_up_for_a_broken_run(db, play):
+    play("check", 0, source="t")
+    play("check", 0, source="gone", rule_names="positive")  # a trial by hand
+    play("check", 0, source="t")
+    assert states(db.url, 0)["t"][0] == "ok"
+    play("check", 1, rule_names="n_not_null")
+    assert states(db.url, 1)["t"][0] == "broken"
+    play("load", 2)
+    play("load", 3, source="gone")
+    db.run("DELETE FROM s")
+    ruleroute.load(db=db.url, as_of=day(4))
+    assert states(db.url, 4) == {"t": ("broken", 3)}
+
+
+def test_a_job_with_some_rules_does_not_push_out_the_verdict_of_another(db, play, monkeypatch):
+    play("check", 0)
+    play("check", day(0, 7), n=0, rule_names="positive")
+    for hour in (8, 9, 10):
+        play("check", day(0, hour), rule_names="n_not_null")
+    for module in (health, reading):
+        monkeypatch.setattr(module, "RUNS", 2)
+    assert states(db.url, 0) == {"t": ("failing", 0, "positive")}
+
+
+def test_two_rule_files_with_one_table_do_not_clear_each_other(db, work, play):
+    other = work.write("other.yml", "tables: {t: {source: s, rules: [{check: n < 9}]}}")
+    for number in range(2):
+        play("check", number, n=0)
+        play("check", day(number, 7), rules=other)
+        assert states(db.url, number) == {"t": ("failing", 0, "positive")}
+    assert states(db.url, 1, rules=other) == {"t": ("failing", 0, "positive")}
+    play("check", 2, rules=other)
+    assert states(db.url, 2, rules=other)["t"][0] == "ok"
+
+
+def test_a_check_does_not_erase_a_load_for_tomorrow(db, play):
+    now = datetime.now(UTC)
+    play("load", now + timedelta(days=1), n=0)
+    play("check", now)
+    assert ruleroute.status(db=db.url).tables[0].state == "failing"
+
+
+@pytest.mark.parametrize(
+    ("days", "is_regular"),
+    [([0, 1, 2, 3, 4, 10, 11, 16, 17], True), ([0, 7, 14, 21], True), ([0, 1, 4, 14, 16], False)],
+)
+def test_outages_do_not_make_a_job_irregular(days, is_regular):
+    runs = [SimpleNamespace(run_id=number, as_of=day(number)) for number in days]
+    assert Schedule(runs, Calendar(), UTC).is_regular == is_regular
+
+
+@pytest.mark.parametrize(("made", "due"), [([day(1), day(2)], day(3, 18)), ([day(9), day(9, 7)], day(2, 12))])
+def test_a_job_that_runs_as_of_yesterday_is_due_a_day_later_but_one_that_catches_up_is_not(made, due):
+    runs = [SimpleNamespace(run_id=number, as_of=day(number, 0), started_at=at) for number, at in enumerate(made)]
+    assert Schedule(runs, Calendar(), UTC).due_by(86400) == due
 
 
 @pytest.mark.parametrize("other", [-400, 9000], ids=["backfill", "future"])
@@ -122,3 +185,10 @@ def test_a_run_that_waits_for_a_lock_is_not_broken(db, play):
         assert ruleroute.status(db=db.url).ok
     waiting.join()
     assert db.column("SELECT status FROM ruleroute.run") == ["done", "done"]
+
+
+def test_the_level_that_is_accepted_is_that_of_the_rerun(db, work, play):
+    work.rules({"volume": {"same": "day", "min_periods": 1}}, source="s")
+    for clock, rows in [(0, 9), (1, 1), ("2020-01-07", 4)]:
+        play("check", clock, n=f"generate_series(1, {rows})")
+    assert ruleroute.accept(db=db.url, table="t", rule="volume", reason="Fewer shops").measure == 4

@@ -143,7 +143,7 @@ def monitoring(recorder):
         with session.stored("ruleroute") as archive:
             recorder.answers = {r"^SELECT (number|MAX\(t.run_id\), t)": [], "^SELECT run_id FROM": [(1,)]}
             archive.bounds(span, dict.fromkeys(streaks, Stretch(now, now)))
-            archive.last_verdicts(span, streaks)
+            archive.last_verdicts(span, {"dbo.t": ["it's"]})
             archive.open_totals(span)
             archive.told()
             archive.still_logged([1])

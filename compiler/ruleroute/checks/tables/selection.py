@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.routes import RoutedRule
-from ruleroute.model.rules import Origin
+from ruleroute.model.rules import Origin, Rule, TableRules
 
 
 def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, insists: bool) -> CheckSet:
@@ -19,15 +19,12 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, ins
     def labels(check: TableCheck, routed: RoutedRule) -> tuple[str, ...]:
         return *check.table.spec.tags, *routed.rule.tags
 
-    def is_named(routed: RoutedRule, pattern: str) -> bool:
-        return routed.rule.name == pattern or fnmatchcase(routed.rule.name, pattern)
-
     def is_chosen(check: TableCheck, routed: RoutedRule) -> bool:
-        return any(is_named(routed, name) for name in names) or any(tag in labels(check, routed) for tag in tags)
+        return has_any(check.table.spec, routed.rule, names, tags)
 
     rules = [(check, routed) for check in checks.tables for routed in check.all_rules]
     for name in names if insists else ():
-        if not any(is_named(routed, name) for _, routed in rules):
+        if not any(_is_named(routed.rule, name) for _, routed in rules):
             raise _unknown("no rule is called", name, [routed.rule.name for _, routed in rules])
     known = [label for check, routed in rules for label in labels(check, routed)]
     for tag in tags if insists else ():
@@ -51,6 +48,14 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, ins
         return replace(check, table=table, counters=(), finds_missing=False)
 
     return checks.changed(narrow)
+
+
+def has_any(spec: TableRules, rule: Rule, names: Sequence[str], tags: Sequence[str]) -> bool:
+    return any(_is_named(rule, name) for name in names) or any(tag in (*spec.tags, *rule.tags) for tag in tags)
+
+
+def _is_named(rule: Rule, pattern: str) -> bool:
+    return rule.name == pattern or fnmatchcase(rule.name, pattern)
 
 
 def _unknown(complaint: str, word: str, known: Sequence[str]) -> Exception:

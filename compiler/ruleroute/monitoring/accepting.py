@@ -102,17 +102,21 @@ def _is_like(earlier: StoredRule, accepted: StoredRule) -> bool:
 
 
 def accept_stop(monitor: Monitor, table: str, kind: RunKind, reason: str) -> Stop:
-    """Another kind must go on, so this cannot silence a table."""
+    """Other runs must go on, so this cannot silence a table."""
     said = acceptance("level", kind, reason)
     health = _health(monitor, table)
     table = health.table
     kinds = {event.kind for event in health.events if not health.stop_of(event)}
     if kind not in kinds:
         raise refusal(f"no {kind} of {table} counts", remedy=f"It has had: {', '.join(sorted(kinds)) or 'no run'}.")
-    if all(run.kind == kind for runs in health.series.values() for run in runs):
+    run_id = max(event.run_id for event in health.events)
+    counted = [run for run in health.runs if not health.stop_of(run)]
+    whole = [run.run_id for run in counted if run.kind == kind and not run.partial]
+    if whole and not health.broken and any(run.kind == kind and run.run_id > max(whole) for run in counted):
+        run_id = max(whole)  # the checks of some rules go on
+    elif all(run.kind == kind for run in counted):
         remedy = "To retire the table, take it out of the rules. For a rare job, write `calendar: {every: 4w}`."
         raise refusal(f"{table} would have no run left to go by", remedy=remedy)
-    run_id = max(event.run_id for event in health.events)
     stop = Stop(table=table, kind=kind, run_id=run_id, reason=said.reason, by=said.by, at=said.at)
     with StoresRuns.of(monitor.session).changing(monitor.store, f"accept that runs of {table} have stopped") as store:
         store.require_extended()

@@ -1,16 +1,15 @@
 """One table's state, from its latest runs."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
 
 from ruleroute.model.calendar import Calendar
-from ruleroute.model.history import RUNS, SERIES, RunKind, Series, StoredBreak, StoredTable, Streak
+from ruleroute.model.history import RUNS, SERIES, Series, StoredBreak, StoredTable, Streak
 from ruleroute.model.status_results import FailingRule, State, Stop, TableStatus
-from ruleroute.monitoring.schedule import Schedule
+from ruleroute.monitoring.breaks import outstanding
+from ruleroute.monitoring.schedule import Due, next_due
 from ruleroute.monitoring.timeline import Event
 from ruleroute.monitoring.verdicts import (
     Verdict,
@@ -23,13 +22,6 @@ from ruleroute.monitoring.verdicts import (
 )
 from ruleroute.output.run_format import measurement
 from ruleroute.output.terminal import first_few
-
-
-class Due(NamedTuple):
-    by: datetime
-    # "all" is for a run of any kind.
-    series: Series
-    last: StoredTable
 
 
 @dataclass
@@ -124,57 +116,15 @@ class Health:
 
     @cached_property
     def broken(self) -> list[StoredBreak]:
-        """The runs that broke, and whose work no later one has done."""
-        found: list[StoredBreak] = []
-        for event in self.events:
-            if isinstance(event, StoredTable):
-                found = [earlier for earlier in found if not self._makes_up_for(event, earlier)]
-            elif not self.stop_of(event):
-                found.append(event)
-        return found
-
-    def _makes_up_for(self, run: StoredTable, broken: StoredBreak) -> bool:
-        if broken.kind == "load":
-            return run.kind == "load" and not (run.is_replay or run.is_empty)
-        if self._kinds[broken.kind] == 1:  # the only check of its kind was a trial by hand
-            return not run.is_replay
-        if run.kind != broken.kind:
-            return (broken.kind, run.kind) == ("source-check", "load") and not run.is_replay
-        return not run.partial or (broken.partial and {rule.rule for rule in run.rules}.issuperset(broken.of.rules))
-
-    @cached_property
-    def _kinds(self) -> Counter[RunKind]:
-        return Counter(event.kind for event in self.events)
-
-    def _schedule(self, runs: Sequence[StoredTable]) -> Schedule:
-        return Schedule(runs, self.calendar, self.now.tzinfo)
-
-    def _due_of(self, series: Series) -> tuple[Due, bool]:
-        """Its next whole run, and whether its runs are regular enough for one to be expected."""
-        runs = [run for run in self.series[series] if not run.partial] or self.series[series]
-        schedule = self._schedule(runs)
-        due_by = schedule.due_by(schedule.usual_gap)
-        return Due(due_by, series, runs[-1]), schedule.is_regular
-
-    @property
-    def due_of_any(self) -> Due:
-        schedule = self._schedule(self.runs)
-        return Due(schedule.due_by(self.calendar.every or schedule.usual_gap), "all", self.runs[-1])
+        return [found for found in outstanding(self.events) if not self.stop_of(found)]
 
     @cached_property
     def due(self) -> Due | None:
-        """One job must not hide that another has stopped."""
-        if not self.runs:
-            return None
-        dues = [self.due_of_any, *(due for due, is_regular in map(self._due_of, self.series) if is_regular)]
-        return min(dues, key=lambda due: due.by.timestamp())
-
-    def is_late(self, due: Due) -> bool:
-        return self.now.timestamp() > due.by.timestamp()
+        return next_due(self.runs, self.series.values(), self.calendar, self.now.tzinfo) if self.runs else None
 
     @property
     def is_overdue(self) -> bool:
-        return self.due is None or self.is_late(self.due)
+        return self.due is None or self.now.timestamp() > self.due.by.timestamp()
 
     @property
     def state(self) -> State:
@@ -224,9 +174,9 @@ class Health:
         since = self.text(last.as_of)[:16].replace("T", " ")
         if last is self.runs[-1]:
             return f"no run since {since}"
-        if any(run.kind == last.kind for run in self.runs[self.runs.index(last) + 1 :]):
-            return f"no check of all rules since {since}"
-        return f"no {last.kind} since {since}; if that is meant, run `accept --stopped {last.kind}`"
+        has_partial = any(run.kind == last.kind for run in self.runs[self.runs.index(last) + 1 :])
+        missing = f"{last.kind} of all rules" if has_partial else last.kind
+        return f"no {missing} since {since}; if that is meant, run `accept --stopped {last.kind}`"
 
     @property
     def _found_elsewhere(self) -> str | None:

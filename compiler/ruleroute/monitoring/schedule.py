@@ -1,12 +1,13 @@
 """When the next run is due."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
 from itertools import groupby, pairwise
 from math import isclose
 from statistics import median_low
+from typing import NamedTuple
 
 from ruleroute.model.batch import DAY
 from ruleroute.model.calendar import Calendar
@@ -17,6 +18,25 @@ _ENOUGH_GAPS = 15
 _MOST_GRACE = 2 * DAY
 # Runs on fewer days may have been made by hand.
 _ENOUGH_DAYS = 4
+
+
+class Due(NamedTuple):
+    by: datetime
+    # The run that it is to follow.
+    last: StoredTable
+
+
+def next_due(
+    runs: Sequence[StoredTable], series: Iterable[Sequence[StoredTable]], calendar: Calendar, zone: tzinfo | None
+) -> Due:
+    """Of any run, or of a whole one of a regular series, since one job must not hide that another has stopped."""
+    schedule = Schedule(runs, calendar, zone)
+    dues = [Due(schedule.due_by(calendar.every or schedule.usual_gap), runs[-1])]
+    for own in series:
+        schedule = Schedule([run for run in own if not run.partial] or own, calendar, zone)
+        if schedule.is_regular:
+            dues.append(Due(schedule.due_by(schedule.usual_gap), schedule.runs[-1]))
+    return min(dues, key=lambda due: due.by.timestamp())
 
 
 @dataclass(frozen=True)

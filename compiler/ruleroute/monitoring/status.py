@@ -14,6 +14,7 @@ from ruleroute.model.rules import TableRules
 from ruleroute.model.status_results import STATES
 from ruleroute.monitoring.health import Health
 from ruleroute.monitoring.reading import Reading
+from ruleroute.monitoring.schedule import next_due
 from ruleroute.monitoring.timeline import Event
 from ruleroute.output.terminal import counted, first_few
 from ruleroute.rules.file.reader import read_rule_set
@@ -151,5 +152,5 @@ def _has_lapsed(health: Health) -> bool:
     """Whether no job even tries it any longer. One that has only ever broken is a misspelt name."""
     if not health.runs:
         return True
-    due = health.due_of_any
+    due = next_due(health.runs, (), health.calendar, health.now.tzinfo)
     return health.now - health.events[-1].as_of > due.by - due.last.as_of

@@ -51,6 +51,7 @@ def latest_verdicts(series: Series, runs: Sequence[StoredTable], written: Collec
     current: dict[str, Verdict] = {}
     fingerprints: set[str] = set()
     has_all_written = has_all_implied = False
+    kept = {*(written or ()), *_of_other_jobs(runs)}
     for run in reversed(runs):
         for rule in run.rules:
             if rule.rule in current or (rule.fingerprint in fingerprints and not rule.implied):
@@ -58,7 +59,7 @@ def latest_verdicts(series: Series, runs: Sequence[StoredTable], written: Collec
             if rule.implied:
                 counts = not has_all_implied
             elif has_all_written:
-                counts = rule.rule in (written or ()) or _is_of_another_job(rule.rule, runs)
+                counts = rule.rule in kept
             else:
                 counts = not run.partial or run is runs[-1] or written is None or rule.rule in written
             if counts:
@@ -70,11 +71,14 @@ def latest_verdicts(series: Series, runs: Sequence[StoredTable], written: Collec
         yield verdict if _has_say(verdict) else next(filter(_has_say, _earlier(verdict, runs)), verdict)
 
 
-def _is_of_another_job(name: str, runs: Sequence[StoredTable]) -> bool:
-    """Whether it has been missing for as long before, and has come back: two rule files have the table."""
-    marks = "".join("x" if any(rule.rule == name for rule in run.rules) else "-" for run in runs if not run.partial)
-    *earlier, latest = marks.lstrip("-").split("x")
-    return 0 < len(latest) <= max(map(len, earlier), default=0)
+def _of_other_jobs(runs: Sequence[StoredTable]) -> Iterator[str]:
+    """The rules that have been missing for as long before, and have come back: two rule files have the table."""
+    whole = [{rule.rule for rule in run.rules} for run in runs if not run.partial]
+    for name in set().union(*whole):
+        marks = "".join("x" if name in names else "-" for names in whole)
+        *earlier, latest = marks.lstrip("-").split("x")
+        if 0 < len(latest) <= max(map(len, earlier)):
+            yield name
 
 
 def _earlier(verdict: Verdict, runs: Sequence[StoredTable]) -> Iterator[Verdict]:

@@ -192,3 +192,11 @@ def test_the_level_that_is_accepted_is_that_of_the_rerun(db, work, play):
     for clock, rows in [(0, 9), (1, 1), ("2020-01-07", 4)]:
         play("check", clock, n=f"generate_series(1, {rows})")
     assert ruleroute.accept(db=db.url, table="t", rule="volume", reason="Fewer shops").measure == 4
+
+
+def test_checks_of_some_rules_do_not_hide_that_the_whole_ones_have_stopped(db, play):
+    for number in range(6):
+        play("check", number, rule_names="positive" if number > 3 else None)
+    assert states(db.url, 5) == {"t": ("overdue", 4)}
+    assert ruleroute.accept_stopped(db=db.url, table="t", kind="source-check", reason="Split by tags").run_id == 4
+    assert states(db.url, 5) == {"t": ("ok", 0)}

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.any_version
 NOWHERE = "postgresql://me@/none?host=/nonexistent"
 FUNCTIONS = [getattr(ruleroute, name) for name in ruleroute.__all__ if name.islower()]
 REQUIRED = {"db": NOWHERE, "to": "dbt", "message": "m", "rule": "r", "rules": None, "frame": pa.table({"a": [1]})}
-REQUIRED |= {"from_rules": "old.yml", "run": 1, "reason": "r", "where": "a=b", "table": "t"}
+REQUIRED |= {"from_rules": "old.yml", "run": 1, "reason": "r", "where": "a=b", "table": "t", "kind": "load"}
 BLANK_MEANS_SOMETHING = {"nulls", "delimiter", "ignore_columns"}
 # An empty list of these leaves nothing out, allows nothing or reads nothing. Of any other it would stand for all.
 EMPTY_MEANS_NONE = {

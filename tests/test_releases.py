@@ -65,6 +65,7 @@ def test_rules_keep_their_names_fingerprints_and_marks(work, release):
 
 
 @pytest.mark.parametrize(("release", "scene"), [(r, scene) for r in RELEASES for scene in r.story["scenes"]], ids=str)
+@pytest.mark.any_version
 def test_what_was_stored_gives_the_same_answers(player, release, scene):
     steps = release.story["scenes"][scene]
     commands, found = [step for step in steps if "run" in step], []

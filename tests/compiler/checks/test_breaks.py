@@ -7,6 +7,8 @@ import pytest
 import ruleroute
 from support import everything_stored
 
+pytestmark = pytest.mark.any_version
+
 POSITIVE = {"name": "positive", "check": "n > 0"}
 RAISES = {"query": "SELECT n FROM {{source}} WHERE secret::int < 0"}
 
@@ -45,7 +47,6 @@ def test_the_others_are_checked_and_the_broken_one_is_recorded(db, work, tables,
     wording(run["broken"][0]["error"])
 
 
-@pytest.mark.any_version
 def test_ci_formats_do_not_show_a_broken_table_as_green(db, work, tables):
     db.run("DROP TABLE s; UPDATE a SET n = 1")
     done = work.cli("check", "--db", db.url, "--format", "github", "--junit", "out.xml")
@@ -53,7 +54,6 @@ def test_ci_formats_do_not_show_a_broken_table_as_green(db, work, tables):
     assert (work.path / "out.xml").read_text().count("<error") == 1
 
 
-@pytest.mark.any_version
 def test_a_table_that_is_not_named_stops_only_a_snapshot(db, work, tables):
     db.run("ALTER TABLE a RENAME n TO m")
     for run in (ruleroute.check(db=db.url, tables="c"), ruleroute.load(db=db.url, tables="b")):
@@ -65,7 +65,6 @@ def test_a_table_that_is_not_named_stops_only_a_snapshot(db, work, tables):
     assert (db.column("SELECT n FROM b"), states(db)["b"]) == ([1], "broken")
 
 
-@pytest.mark.any_version
 def test_a_refusal_that_quotes_a_row_is_neither_stored_nor_posted(db, work, webhook):
     db.run("CREATE TABLE t (n int)")
     work.write("t.csv", "n\n1\n")
@@ -78,14 +77,12 @@ def test_a_refusal_that_quotes_a_row_is_neither_stored_nor_posted(db, work, webh
     assert "hush" not in str(bodies) + everything_stored(db)
 
 
-@pytest.mark.any_version
 def test_a_wrong_command_line_breaks_no_table(db, work, tables):
     for wrong in (["nope"], ["--rule", "nope"], ["--as-of", "never"]):
         work.refusal("check", "--db", db.url, *wrong)
     assert "broken" not in states(db).values()
 
 
-@pytest.mark.any_version
 def test_a_child_is_not_judged_without_its_parents_batch(db, work):
     db.run("""CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (p int REFERENCES p); CREATE TABLE c (n int);
         CREATE TABLE st AS SELECT 1 AS p""")
@@ -96,7 +93,6 @@ def test_a_child_is_not_judged_without_its_parents_batch(db, work):
     assert ([t.table for t in run.tables], [b.table for b in run.broken]) == (["public.c"], ["public.p", "public.t"])
 
 
-@pytest.mark.any_version
 def test_a_broken_tables_marks_still_mask_the_others(db, work):
     db.run("CREATE TABLE person AS SELECT 'hush' AS mail; CREATE VIEW v AS SELECT mail AS m FROM person")
     person = {"columns": {"mail": {"pii": True}}, "rules": [{"not_null": "gone"}]}

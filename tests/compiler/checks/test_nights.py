@@ -1,8 +1,11 @@
 """Five nights of a shop's deliveries, with one command a night and no SQL."""
 
+import pytest
+
 from shop import SCHEMA, TABLES, command, customers, deliver, edit, ids, marked, outcomes
 
 
+@pytest.mark.any_version
 def test_five_nights_end_with_the_right_target_and_no_open_row(engine, work):
     engine.run(SCHEMA)
     work.tables(TABLES)

@@ -219,6 +219,7 @@ def test_columns_may_have_the_names_that_a_run_uses_itself(db, work):
 
 @pytest.mark.parametrize("source", [{"file": "a.csv"}, {"source": "s"}])
 @pytest.mark.slow
+@pytest.mark.any_version
 def test_a_table_of_as_many_columns_as_the_engine_allows_is_loaded(db, work, source):
     width = 1600 if "file" in source else 1000
     names = [f"c{number}" for number in range(width)]

@@ -149,6 +149,7 @@ def squawk(work, sql):
     return [(f["rule_name"], lines[f["line"]]) for f in json.loads(done.stdout) if f["rule_name"] in LOCKING]
 
 
+@pytest.mark.any_version
 def test_squawk_finds_no_locking_hazard(migration, work):
     """It reads the steps without their guards, since it cannot see into a DO block."""
     steps = [step for step in ruleroute.plan(**migration.live).steps if not step.scans or step.blocks == "nothing"]

@@ -81,6 +81,7 @@ def alembic(db, work):
 
 
 @pytest.mark.slow
+@pytest.mark.any_version
 def test_the_story(db, second_db, work, alembic, wording):
     first_dumps = [created(*pair) for pair in ((second_db, alembic, PARTITIONS[1]), (db, alembic, PARTITIONS[0]))]
 

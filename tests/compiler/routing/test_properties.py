@@ -185,6 +185,7 @@ def test_property(work, db, make):
         for n, each in enumerate(all_)
     ],
 )
+@pytest.mark.slow
 def test_the_property_notices_a_breakage(work, db, monkeypatch, make, breakage):
     breakage(monkeypatch)
     previous = settings.get_current_profile_name()

@@ -84,6 +84,7 @@ def test_sql_server_files_give_their_counts(corpus, work, name):
 
 
 @pytest.mark.slow
+@pytest.mark.any_version
 def test_netboxs_data_loads_from_text_with_no_rule_written_but_for_the_planted_defects(corpus, db, work):
     load(db, work, corpus, "netbox")
     tables = db.rows("""

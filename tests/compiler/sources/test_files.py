@@ -50,6 +50,7 @@ def load(db, work):
     ],
     ids=range(15),
 )
+@pytest.mark.any_version
 def test_every_way_to_save_a_file_loads_the_same(db, load, content):
     assert load(content).tables[0].rows.input == 2
     assert db.rows("TABLE t ORDER BY 1") == ROWS
@@ -69,6 +70,7 @@ def test_every_way_to_save_a_file_loads_the_same(db, load, content):
         b"2," + b"x" * 400,
     ],
 )
+@pytest.mark.any_version
 def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, wording, line):
     monkeypatch.setattr(snapshots, "MAX_RECORD", 200)
     rows = load('id,full_name\r\n1,"é\r\né"\r\n'.encode() + line + b'\r\n3,c\r\n4,"d, e"\r\n').tables[0].rows

@@ -189,6 +189,7 @@ def test_generated_values_have_one_reading_whatever_the_source_and_the_session(d
 
 
 @pytest.mark.parametrize("source", [{"file": "a.csv"}, {"source": "s"}])
+@pytest.mark.any_version
 def test_what_is_ambiguous_is_refused_until_an_option_settles_it(db, work, source):
     db.run("CREATE TABLE t (id int PRIMARY KEY, a date, b date, n int, x numeric)")
     for values, option, answer, result in [

@@ -88,6 +88,7 @@ def test_findings_are_listed_and_filtered(db, work, loaded, wording):
         ["load", "--replay", "1", "--file", "x.csv"],
     ],
 )
+@pytest.mark.any_version
 def test_wrong_requests_say_what_to_do(db, work, loaded, wording, arguments):
     done = work.cli(*arguments, "--db", db.url)
     assert done.exit_code == 2, done.stderr

@@ -10,7 +10,6 @@ from ruleroute.model.closing_results import Dismissal, Erasure
 from ruleroute.model.finding_results import Findings, Selection
 from ruleroute.model.history_results import History, Pruning
 from ruleroute.model.rules import Severity
-from ruleroute.monitoring.pruning import prune_runs
 from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
 from ruleroute.store.commands.dismissing import dismiss_rows
 from ruleroute.store.commands.findings import review
@@ -137,6 +136,8 @@ def prune(
     store_schema: str = "ruleroute",
 ) -> Pruning:
     """Delete old runs. Open quarantined rows keep theirs, unless `quarantine` names their table."""
+    from ruleroute.monitoring.pruning import prune_runs  # the other commands do without the tables' states
+
     paths = existing_rules(rules)
     return prune_runs(paths, stored_in(db, paths), store_schema, before, keep, as_texts(quarantine), dry_run=dry_run)
 

@@ -11,9 +11,9 @@ from ruleroute.model.batch import DAY, Volume
 
 # Such as the weekday.
 Place = int
+NOT_ENOUGH = "not enough history"
 
 # In seconds: how long it takes at most until a comparable period comes again.
-NOT_ENOUGH = "not enough history"
 _CYCLES = {"weekday": 7 * DAY, "monthday": 31 * DAY, "hour": DAY}
 # How far back the older baseline starts, and in how many comparable periods at most.
 _MEMORY = 16 * 7 * DAY

@@ -293,11 +293,11 @@ class TableCheck:
             and _key_meaning(routed.condition, routed.where) not in meanings
         ]
 
-    # Masking
-
     def zone_of(self, column: str, calendar: Calendar) -> ZoneInfo | None:
         """That in which its values begin, if they are dates and the calendar has one."""
         return calendar.zone if self.target and self.target.columns[column].storage.lower() == "date" else None
+
+    # Masking
 
     def hides(self, column: str) -> bool:
         return self.masks.of(self.name).hides(column)

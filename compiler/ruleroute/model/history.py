@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from ruleroute.model.results import HELD_WITH, Acceptance, Break, Rows
 
@@ -12,7 +12,7 @@ RUNS = 30
 
 # A source check is of a staging table, a file or a frame. A table check is of the table's own rows.
 RunKind = Literal["load", "source-check", "table-check"]
-RUN_KINDS: tuple[RunKind, ...] = ("load", "source-check", "table-check")
+RUN_KINDS: tuple[RunKind, ...] = get_args(RunKind)
 
 # A table's runs that follow on one another.
 Series = Literal["loads", "deliveries", "own rows", "all"]

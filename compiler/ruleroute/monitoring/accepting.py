@@ -18,6 +18,7 @@ from ruleroute.store.digests import add_stop
 
 _Result = tuple[StoredTable, StoredRule]
 _LIMITS = ("max_reject_rate", "max_missing_rate", "gate")
+# How far two counts may differ, each over what was expected of it, and be of one level.
 _LIKE = 0.2
 
 

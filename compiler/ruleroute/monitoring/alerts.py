@@ -57,7 +57,10 @@ def _news(health: Health, told: Sequence[Told], found: Iterable[Alert], now: dat
             is_due |= abs(now - item.told_at) >= reminder
             since = alert.since and health.text(min(item.since, datetime.fromisoformat(alert.since)))
             alerts.append(replace(alert, change="still_failing", since=since))
-    recovered = [*filter(None, (_recovered(health, item) for key, item in known.items() if key not in failing))]
+    gone = {key: item for key, item in known.items() if key not in failing}
+    unstopped = _failing(replace(health, stops=())) if gone and health.stops else ()
+    stopped = {(alert.kind, alert.rule) for alert in unstopped}
+    recovered = [*filter(None, (_recovered(health, item, is_stopped=key in stopped) for key, item in gone.items()))]
     if is_due or recovered:
         return News(health.table, health.owner, [*alerts, *recovered], [_told(a, health.owner, now) for a in alerts])
     staying = [known[key] for key in failing]
@@ -93,13 +96,12 @@ def _is_by_rules(because: str | None) -> bool:
     return all(reason.startswith(FAILS_RULE) for reason in (because or "").split("; "))
 
 
-def _recovered(health: Health, item: Told) -> Alert | None:
+def _recovered(health: Health, item: Told, *, is_stopped: bool) -> Alert | None:
     """None for what has not recovered but gone: a rule that was removed or made I, or a state that got worse."""
     if (item.kind == "overdue" and health.broken) or (item.kind == "held" and health.held):
         return None
     detail = _RECOVERED.get(item.kind)
-    unstopped = _failing(replace(health, stops=())) if health.stops else ()
-    if any((alert.kind, alert.rule) == (item.kind, item.rule) for alert in unstopped):
+    if is_stopped:
         detail = f"accepted: {max(health.stops, key=lambda stop: stop.at).reason}"
     elif item.kind == "rule":
         verdict = next((verdict for verdict in health.verdicts if verdict.rule.rule == item.rule), None)

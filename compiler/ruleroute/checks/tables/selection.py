@@ -16,9 +16,6 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, ins
     Unless it `insists`, a name or a tag may be one of a table that is left out.
     """
 
-    def labels(check: TableCheck, routed: RoutedRule) -> tuple[str, ...]:
-        return *check.table.spec.tags, *routed.rule.tags
-
     def is_chosen(check: TableCheck, routed: RoutedRule) -> bool:
         return has_any(check.table.spec, routed.rule, names, tags)
 
@@ -26,7 +23,7 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, ins
     for name in names if insists else ():
         if not any(_is_named(routed.rule, name) for _, routed in rules):
             raise _unknown("no rule is called", name, [routed.rule.name for _, routed in rules])
-    known = [label for check, routed in rules for label in labels(check, routed)]
+    known = [label for check, routed in rules for label in _tags(check.table.spec, routed.rule)]
     for tag in tags if insists else ():
         if tag not in known:
             raise _unknown("no rule has the tag", tag, known)
@@ -51,7 +48,11 @@ def narrowed(checks: CheckSet, names: Sequence[str], tags: Sequence[str], *, ins
 
 
 def has_any(spec: TableRules, rule: Rule, names: Sequence[str], tags: Sequence[str]) -> bool:
-    return any(_is_named(rule, name) for name in names) or any(tag in (*spec.tags, *rule.tags) for tag in tags)
+    return any(_is_named(rule, name) for name in names) or any(tag in _tags(spec, rule) for tag in tags)
+
+
+def _tags(spec: TableRules, rule: Rule) -> tuple[str, ...]:
+    return *spec.tags, *rule.tags
 
 
 def _is_named(rule: Rule, pattern: str) -> bool:

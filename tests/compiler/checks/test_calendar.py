@@ -93,3 +93,14 @@ def test_a_date_begins_at_the_calendars_midnight(engine, work, zone, hours):
     engine.run("CREATE TABLE t (seen date);\nINSERT INTO t VALUES ('2020-01-06')")
     work.tables({"t": {"rules": [FRESH]}}, calendar={"zone": zone})
     assert ruleroute.check(db=engine.url, as_of=day(0, 12)).tables[0].rules[0].measure == hours * HOUR
+
+
+@pytest.mark.parametrize(("rows", "loads"), [(4, False), (5, True)])
+def test_a_batch_that_was_held_on_friday_is_held_on_saturday_too(db, work, rows, loads):
+    db.run("CREATE TABLE t (n int); CREATE TABLE s (n int)")
+    work.rules({"volume": {"same": "day", "min_periods": 1}}, source="s", calendar=WEEKDAYS)
+    said = []
+    for number, count in [(3, 50), (4, 4), (5, rows)]:
+        db.run(f"DELETE FROM s; INSERT INTO s SELECT generate_series(1, {count})")
+        said.append(ruleroute.load(db=db.url, as_of=day(number)).ok)
+    assert said == [True, False, loads]

@@ -187,3 +187,10 @@ def test_a_load_is_told_though_a_check_has_a_later_clock_and_a_stop_is_no_repair
     ruleroute.accept_stopped(db=db.url, table="t", kind="load", reason="A trial")
     assert heard(2, source="t") == ["recovered t above"]
     assert json.loads(webhook[1][0])["alerts"][0]["detail"].startswith("accepted: A trial")
+
+
+def test_a_rule_file_that_cannot_be_read_is_posted(db, work, webhook):
+    work.write("ruleroute.yml", "tables: [")
+    url, bodies = webhook
+    done = work.cli("check", "--notify", "--db", db.url, env={"RULEROUTE_WEBHOOK": url})
+    assert (done.exit_code, [alert["kind"] for alert in json.loads(bodies[0])["alerts"]]) == (2, ["broken"])

@@ -18,25 +18,14 @@ from ruleroute.model.conditions import Condition
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
-from ruleroute.model.value_types import MOMENTS, NUMBERS, TEXTS, Container, Family, Type
+from ruleroute.model.value_types import Container, Family, Type
+from ruleroute.sql.emulation.kinds import kind_of
 from ruleroute_duckdb.language import keys
 from ruleroute_duckdb.language.language import DuckDbLanguage
 from ruleroute_duckdb.language.lineage import LINEAGE
 from ruleroute_duckdb.language.types import held_as, is_own, own_column
 
 _NO_DATABASE = "duckdb://?"
-_KINDS: dict[Family | Container, ValueKind] = {
-    **dict.fromkeys(NUMBERS, ValueKind.NUMBER),
-    **dict.fromkeys(TEXTS, ValueKind.TEXT),
-    **dict.fromkeys(MOMENTS, ValueKind.DATE),
-    Family.INTEGER: ValueKind.INTEGER,
-    Family.UUID: ValueKind.UUID,
-    Container.JSON: ValueKind.JSON,
-    Container.ARRAY: ValueKind.ARRAY,
-    # These are held as text, and may be any.
-    Family.BINARY: ValueKind.STRING,
-    Family.OTHER: ValueKind.STRING,
-}
 
 
 class DuckDb(Dialect, Embedded, ReadsFiles, ReadsDdl, TracesLineage):
@@ -91,8 +80,7 @@ class DuckDb(Dialect, Embedded, ReadsFiles, ReadsDdl, TracesLineage):
         keys.require_key(condition, parts)
 
     def kind_of(self, column: Column, schema: Schema) -> ValueKind:
-        kind = registry.type_of(column)
-        return _KINDS.get(kind.container or kind.family, ValueKind.OTHER)
+        return kind_of(column)
 
     def column_types(self, schema: Schema) -> ColumnTypes:
         from ruleroute_duckdb.checks.column_types import DuckDbTypes

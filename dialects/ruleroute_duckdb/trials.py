@@ -12,9 +12,10 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Table
 from ruleroute.model.trials import Demand, Moved, Row, RowTest, Tried
 from ruleroute.model.value_types import MOMENTS
+from ruleroute.sql.emulation.spellings import plain_pattern
 from ruleroute.sql.trials import counting_moved, shares_key, tried_in_parts
 from ruleroute_duckdb.connection import OF_SQL, OF_VALUES, Connection, describe
-from ruleroute_duckdb.sql.casts import Target, plain_pattern
+from ruleroute_duckdb.sql.casts import Target
 from ruleroute_duckdb.sql.syntax import SYNTAX
 from ruleroute_duckdb.sql.text import literal, quote
 

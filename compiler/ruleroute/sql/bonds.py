@@ -53,8 +53,7 @@ def _sets(scope: Scope[EngineTable], bond: Bond) -> str:
             f"\nUNION ALL SELECT r.{ROW}, {syntax.quote_all(bond.columns, 't.')} FROM {table['rows']} AS r\n"
             f"JOIN {table.target} AS t ON {table.same_row('t', 'r')} WHERE r.{STATE} = '{State.CHANGED}'"
         )
-    order = ", ".join(table.match_column(name, "v") for name in bond.columns)
-    number = f"DENSE_RANK() OVER (ORDER BY {order}) * {scope.plan.bond_count} + {bond.number}"
+    number = table.bond_id(bond, scope.plan.bond_count, "v")
     return syntax.bracketed(f"SELECT v.*, {number} AS {BOND} FROM ({values}) AS v WHERE {belongs(table, bond, 'v')}")
 
 

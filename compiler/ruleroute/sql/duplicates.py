@@ -69,7 +69,7 @@ def members(
         match = {f"m{number}": part for number, part in enumerate(table.match_parts(table.alias), 1)}
         keyed = one_if(table.same_row(table.alias, table.alias))
     shared = {**keys, **match, "keyed": keyed}
-    own = {"id": ROW, "state": state, "spoilt": is_spoilt, "who": who(table, check), **shared}
+    own = {"id": ROW, "state": state, "spoilt": is_spoilt, "who": table.who(check), **shared}
     own |= {name: key.value for name, key in terms.order.items()}
     filters = [*table.has_values(check.needs), is_written_or_there(state), *scoped]
     parts = {"ruleroute_batch": _select(own, rows, filters)}
@@ -88,7 +88,7 @@ def members(
         )
         is_shared = f"EXISTS (SELECT 1 FROM ruleroute_batch AS b WHERE {same_key})"
         is_restated = f"EXISTS (SELECT 1 FROM ruleroute_batch AS b WHERE {itself})"
-        old = ["NULL", "0", "0", "1", *keys, *("NULL" for _ in terms.order)]
+        old = ["NULL", table.nobody, "0", "1", *keys, *("NULL" for _ in terms.order)]
         query += f"\nUNION ALL\nSELECT {', '.join(old)} FROM ruleroute_old AS o"
         query += where([is_shared, f"NOT {is_restated}"])
     return Members({**parts, "ruleroute_members": query}, has_who=True)
@@ -125,15 +125,6 @@ def is_not_given_up(table: RunTable, check: KeyCheck) -> list[str]:
     updates += f" FROM {table['rows']} AS {_GIVER} WHERE {STATE} = '{State.CHANGED}'"
     tests = ["ruleroute_updates = 1", table.same_row(table.alias, _GIVER), *map(" = ".join, zip(new, old, strict=True))]
     return [f"NOT EXISTS (SELECT 1 FROM ({updates}) AS {_GIVER} WHERE {' AND '.join(tests)})"]
-
-
-def who(table: RunTable, check: KeyCheck) -> str:
-    """Above 0, which is that of the target's rows."""
-    if not check.one_per:
-        return ROW
-    is_complete = table.syntax.none_null(map(table.column, check.one_per))
-    first = f"MIN({ROW}) OVER (PARTITION BY {table.syntax.quote_all(check.one_per)})"
-    return f"CASE WHEN {is_complete} THEN {first} ELSE {ROW} END"
 
 
 def _same(old: str, new: str, *, nulls_equal: bool) -> str:

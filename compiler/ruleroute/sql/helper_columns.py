@@ -6,6 +6,9 @@ ROW = "ruleroute_row"
 # Of a finding: its rule's number, and what its message is to say besides.
 RULE = "ruleroute_rule"
 CAUSE = "ruleroute_cause"
+# What it shows of its row, as JSON.
+KEY = "ruleroute_key"
+VALUE = "ruleroute_value"
 # A row's State.
 STATE = "ruleroute_state"
 # The text of each value that did not convert, where one column holds them all.

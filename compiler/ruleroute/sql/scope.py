@@ -1,18 +1,20 @@
 """The tables of a run, and what the rules of each see of the others."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from ruleroute.model.check_plan import CheckPlan, Sight
+from ruleroute.model.check_plan import CheckPlan, Sight, TablePlan
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
+from ruleroute.model.schema import Schema
 from ruleroute.sql.table import RunTable
 
 EngineTable = TypeVar("EngineTable", bound=RunTable)
 
 
 class Scope(ABC, Generic[EngineTable]):
-    def __init__(self, plan: CheckPlan, table_type: type[EngineTable]) -> None:
+    def __init__(self, plan: CheckPlan, table_type: Callable[[TablePlan, Schema], EngineTable]) -> None:
         self.plan = plan
         self.tables = {name: table_type(table, plan.schema) for name, table in plan.tables.items()}
         self.groups = [[self.tables[table.check.name] for table in group] for group in plan.groups]

@@ -28,6 +28,10 @@ def where(tests: Sequence[str]) -> str:
     return "\nWHERE " + "\n  AND ".join(tests)
 
 
+def only_if(test: str, value: str) -> str:
+    return f"CASE WHEN {test} THEN {value} END"
+
+
 def one_if(test: str) -> str:
     return f"CASE WHEN {test} THEN 1 ELSE 0 END"
 
@@ -99,6 +103,10 @@ class Syntax:
     def is_surely_true(self, test: str) -> str:
         """Never UNKNOWN, so that it can be negated."""
         return f"({test}) IS TRUE"
+
+    def matches(self, text: str, pattern: str) -> str:
+        """Whether all of the text matches the regular expression."""
+        raise self.unsupported("a regular expression")
 
     def as_flag(self, test: str) -> str:
         """The test as a column's value, which `is_flagged` reads."""

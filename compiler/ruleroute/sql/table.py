@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ruleroute.model import stamps
-from ruleroute.model.check_plan import TablePlan
+from ruleroute.model.check_plan import KeyCheck, TablePlan
 from ruleroute.model.conventions import TextColumn
 from ruleroute.model.expression import Op
+from ruleroute.model.gate_rules import Bond
 from ruleroute.model.inputs import Inputs
 from ruleroute.model.row_steps import PASSED_OVER, Convert, Needs, State
 from ruleroute.model.schema import Schema
@@ -35,6 +36,8 @@ class RunTable:
     """A `row` is the alias of a relation. Where it is left out, columns stand bare."""
 
     syntax: Syntax
+    # The `who` of the target's rows, which none of the batch has.
+    nobody = "0"
 
     def __init__(self, plan: TablePlan, schema: Schema) -> None:
         # It is made again if a rule raises an error.
@@ -234,6 +237,19 @@ class RunTable:
             if name in check.omissible and check.target.columns[name].default:
                 tests.append(self.is_given(name, row))
         return " AND ".join(tests)
+
+    def who(self, check: KeyCheck) -> str:
+        """Equal for the rows of which at most one passes anyway."""
+        if not check.one_per:
+            return ROW
+        is_complete = self.syntax.none_null(map(self.column, check.one_per))
+        first = f"MIN({ROW}) OVER (PARTITION BY {self.syntax.quote_all(check.one_per)})"
+        return f"CASE WHEN {is_complete} THEN {first} ELSE {ROW} END"
+
+    def bond_id(self, bond: Bond, bond_count: int, row: str) -> str:
+        """Equal for the rows of one set, and for no others in the run."""
+        order = ", ".join(self.match_column(name, row) for name in bond.columns)
+        return f"DENSE_RANK() OVER (ORDER BY {order}) * {bond_count} + {bond.number}"
 
     def exact(self, value: str, column: str) -> str:
         """In a form that is equal only for the very same values."""

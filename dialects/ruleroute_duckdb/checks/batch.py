@@ -18,11 +18,11 @@ from ruleroute.sql import counters
 from ruleroute.sql.batch import EXAMPLES, SqlStoredBatch, broken_rules
 from ruleroute.sql.graph.counts import counts_query, tallies
 from ruleroute.sql.graph.relations import Relation, union
-from ruleroute.sql.helper_columns import CAUSE, FILE, LINE, ROW, RULE
+from ruleroute.sql.helper_columns import CAUSE, FILE, KEY, LINE, ROW, RULE, VALUE
 from ruleroute.store.records import rule_records
 from ruleroute.support.progress import report
 from ruleroute_duckdb.checks import halves, query_rules, records
-from ruleroute_duckdb.checks.labels import KEY, VALUE, labelled
+from ruleroute_duckdb.checks.labels import labelled
 from ruleroute_duckdb.checks.renderer import DuckDbGraph
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import doing

@@ -12,13 +12,14 @@ from ruleroute.model.feeds import FileFeed
 from ruleroute.model.rules import Origin
 from ruleroute.sql.graph.relations import Relation, view, without
 from ruleroute.sql.helper_columns import ROW
+from ruleroute.sql.syntax import only_if
 from ruleroute.support.progress import report
 from ruleroute_duckdb.checks.renderer import DuckDbGraph, DuckDbRenderer
 from ruleroute_duckdb.checks.spelling import refuse_unsortable, respell
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import OF_SQL, OF_VALUES, describe, doing
 from ruleroute_duckdb.sources.shapes import Shapes
-from ruleroute_duckdb.sql.text import literal, only_if, quote
+from ruleroute_duckdb.sql.text import literal, quote
 
 _AS_IT_STANDS = "DuckDB refuses it as it stands. If a column is taken for text, give it a `type`."
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
@@ -89,7 +90,7 @@ class Evaluation:
             if isinstance(rule.condition, Predicate) and rule.rule.origin is Origin.WRITTEN and not rule.rule.batch:
                 tests.append(rule.condition.expression)
             for test in tests:
-                if test.dialect not in (None, "duckdb"):
+                if not table.syntax.is_own(test):
                     continue
                 try:
                     storage = self.made.type_of(f"({renderer.seen(test).sql})", renderer.rows)

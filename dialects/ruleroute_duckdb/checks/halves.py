@@ -6,9 +6,10 @@ from ruleroute.model.feeds import FileFeed, Form
 from ruleroute.model.halves import RULES, VERDICT_COLUMNS, Half, beside_verdict
 from ruleroute.sql.counters import severity
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW, RULE
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.checks.renderer import DuckDbRenderer
 from ruleroute_duckdb.sql.casts import as_text
-from ruleroute_duckdb.sql.text import literal, literals, only_if, quote, select_list
+from ruleroute_duckdb.sql.text import literal, literals, quote, select_list
 
 
 def graded(renderer: DuckDbRenderer) -> str:

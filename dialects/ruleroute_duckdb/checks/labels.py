@@ -4,27 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from ruleroute.engine import registry
-from ruleroute.model.check_plan import Check, OrphanCheck
-from ruleroute.model.results import RAISES
-from ruleroute.model.rules import Origin
-from ruleroute.model.value_types import MOMENTS, TEXTS, Container, Family
-from ruleroute.sql.helper_columns import CAUSE, FILE, LINE, MALFORMED, ROW, RULE
+from ruleroute.model.check_plan import Check
+from ruleroute.model.value_types import Container, Family
+from ruleroute.sql.emulation.causes import cause_of
+from ruleroute.sql.helper_columns import CAUSE, FILE, KEY, LINE, MALFORMED, ROW, RULE, VALUE
 from ruleroute.sql.renderer import any_of
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.checks.renderer import DuckDbRenderer
 from ruleroute_duckdb.checks.screening import is_screened
 from ruleroute_duckdb.checks.table import DuckDbTable
-from ruleroute_duckdb.language.types import MAX_DIGITS, storage_of
+from ruleroute_duckdb.language.types import storage_of
 from ruleroute_duckdb.sources.origins import place_of_row
-from ruleroute_duckdb.sql import numbers
 from ruleroute_duckdb.sql.casts import as_text
-from ruleroute_duckdb.sql.text import literal, matches, only_if
-
-KEY = "ruleroute_key"
-VALUE = "ruleroute_value"
-_NULL_WORD = r"(?i)null|none|#?n/?a|\\n"
-_TIMED = r".*[T ](0?[1-9]|[12][0-9]|0?0:(0[1-9]|[1-5][0-9])):.*"
-_ZONED = r".*:[0-9]{2}(\.[0-9]+)? ?(Z|UTC|[-+][0-9:]+)"
-_BEYOND = "which the server takes, but DuckDB cannot hold"
+from ruleroute_duckdb.sql.text import literal
 
 
 def json_object(members: Sequence[tuple[str, str]]) -> str:
@@ -84,40 +76,5 @@ def _text(table: DuckDbTable, name: str) -> str:
 
 
 def _cause(renderer: DuckDbRenderer, check: Check) -> str | None:
-    table = renderer.table
-    rule = check.rule
-    if rule.rule.origin is Origin.VALUES and not rule.reads.columns:
-        return MALFORMED
-    if column := table.check.unconverted_column(rule):
-        return _why_unconverted(table, column)
-    cause = renderer.orphan_cause(check) if isinstance(check, OrphanCheck) and check.parent_is_loaded else None
-    if check.is_isolated:
-        has_raised = f"{ROW} IN (SELECT {ROW} FROM {table[f'raised_{check.number}']})"
-        return f"CASE WHEN {has_raised} THEN {literal(RAISES)} ELSE {cause or 'NULL'} END"
-    return cause
-
-
-def _why_unconverted(table: DuckDbTable, name: str) -> str | None:
-    assert table.check.target
-    kind = registry.declared_type(table.check.target.columns[name])
-    given = table.check.mapping[name].column or name
-    causes = {}
-    if table.check.feed and kind.family not in TEXTS:
-        causes[_NULL_WORD] = "if it stands for NULL, add --null with it"
-    match kind.family:
-        case Family.INTEGER:
-            causes[r"-?[0-9]*\.[0-9]*[1-9][0-9]*"] = "its fraction would be lost"
-        case Family.DECIMAL:
-            causes["(?i)nan"] = f"if it stands for NULL, add --null with it; otherwise it is a value {_BEYOND}"
-            if kind.precision is None:
-                causes[numbers.NUMBER] = f"its column would need more than the {MAX_DIGITS} digits that DuckDB holds"
-        case Family.DATE:
-            causes[_TIMED] = f"its time of day would be lost; to drop it, write `from: CAST({given} AS date)`"
-        case Family.TIMESTAMP | Family.TIME:
-            causes[_ZONED] = "its offset would be lost"
-    if kind.family in MOMENTS:
-        causes[r"(?i)[0-9]{5,7}-[0-9]{2}-.*|.* bc"] = f"a year before 1 or after 9999, {_BEYOND}"
-    if kind.container is Container.ARRAY:
-        causes[r"(?s)\s*(\{\s*\{|\[[-0-9]+:).*"] = f"an array with bounds or more dimensions, {_BEYOND}"
-    cases = " ".join(f"WHEN {matches(table.fault(name), shape)} THEN {literal(said)}" for shape, said in causes.items())
-    return f"CASE {cases} END" if cases else None
+    raised = renderer.table[f"raised_{check.number}"]
+    return cause_of(renderer, check, f"{ROW} IN (SELECT {ROW} FROM {raised})" if check.is_isolated else None)

@@ -7,8 +7,8 @@ import duckdb
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute.model.batch import SOURCE, Query
 from ruleroute.model.routes import RoutedRule
-from ruleroute.sql.helper_columns import RULE
-from ruleroute_duckdb.checks.labels import KEY, VALUE, json_object
+from ruleroute.sql.helper_columns import KEY, RULE, VALUE
+from ruleroute_duckdb.checks.labels import json_object
 from ruleroute_duckdb.checks.renderer import DuckDbGraph
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import OF_SQL, describe

@@ -3,14 +3,15 @@
 import json
 
 from ruleroute.model.halves import RULES
-from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, LINE, MALFORMED, RECORD, ROW, RULE
+from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, KEY, LINE, MALFORMED, RECORD, ROW, RULE, VALUE
+from ruleroute.sql.syntax import only_if
 from ruleroute.store.format import CHECKED
 from ruleroute_duckdb.checks.halves import graded
-from ruleroute_duckdb.checks.labels import KEY, VALUE, json_object
+from ruleroute_duckdb.checks.labels import json_object
 from ruleroute_duckdb.checks.renderer import DuckDbRenderer
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.sql.casts import as_text
-from ruleroute_duckdb.sql.text import literal, only_if, quote, select_list
+from ruleroute_duckdb.sql.text import literal, quote, select_list
 
 MESSAGE = f"concat_ws(': ', d.message, {CAUSE})"
 

@@ -1,32 +1,29 @@
 """Builds `rows` from layers of subqueries: compute values, convert them, merge with the target, generate columns."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import duckdb
 
 from ruleroute.diagnostics import refusal
-from ruleroute.model.expression import Expression
-from ruleroute.model.row_steps import Convert, Generate, MergeWithTarget, Scan, State
+from ruleroute.model.row_steps import Convert, Generate, Scan
 from ruleroute.model.schema import Column
+from ruleroute.sql.emulation.graph import CONVERTED, WRITTEN
 from ruleroute.sql.graph.relations import Relation
 from ruleroute.sql.graph.rows import RowsBuilder
-from ruleroute.sql.helper_columns import ABSENT, MALFORMED, ROW, STATE
+from ruleroute.sql.helper_columns import ABSENT, MALFORMED, ROW
 from ruleroute.sql.renderer import Renderer
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.checks.relations import Relations
-from ruleroute_duckdb.checks.spelling import CONVERTED, PLAIN, WRITTEN
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.connection import OF_SQL, describe
 from ruleroute_duckdb.language.types import storage_of
 from ruleroute_duckdb.sql.casts import Target, as_text
-from ruleroute_duckdb.sql.text import literal, marker, only_if, quote, select_list
+from ruleroute_duckdb.sql.text import literal, quote, select_list
 
 _BLANKS = literal(" \t\r\n")
-_NAME = r'(?:"(?:[^"]|"")+"|\w+)'
 # In characters. A longer one takes too long to plan each time.
 _LONGEST_VIEW = 10_000
-_MATCHED = "ruleroute_matched"
 
 
 class _Conversion(NamedTuple):
@@ -58,8 +55,6 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
         super().__init__(renderer)
         self.made = relations
         self.check = self.table.check
-        # Those of the query so far.
-        self.columns: list[str] = []
 
     def finished(self, part: str) -> Relation:
         """To convert a column again costs less than to keep all of them. What is computed might come out otherwise."""
@@ -75,11 +70,10 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
         assert check.target
         if not check.staged:
             return iter(())
-        rows = f"{self.table['origin']} AS s"
-        for text, spelled in self.table.spellings.items():
-            rows += f"\nLEFT JOIN {spelled} ON {spelled}.{WRITTEN} = s.{quote(text.source)}"
-        computed = {name: self._respelled(name, value) for name, value in check.mapping.items() if not value.column}
-        conversions, rows = self._computed(rows, computed)
+        computed = {
+            name: self.table.respelled(name, value) for name, value in check.mapping.items() if not value.column
+        }
+        conversions, rows = self._computed(self.table.with_spellings, computed)
         conversions |= {name: self._copied(name, value.column) for name, value in check.mapping.items() if value.column}
         others = {
             name: f"s.{quote(name)}" for name in (ROW, *check.carried, *((MALFORMED, ABSENT) if check.feed else ()))
@@ -89,19 +83,6 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
                 others[name] = self._default(column)
         self._converting(rows, conversions, others)
         return iter(())
-
-    def _respelled(self, name: str, value: Expression) -> str:
-        """A `from`, with the plain form of each text that it casts or hands on."""
-        sql = value.sql
-        texts = [text for text in self.table.spellings if text.target == name]
-        for text in sorted(texts, key=lambda text: -(text.start or 0)):
-            assert text.start is not None
-            plain = f"coalesce({self.table.spellings[text]}.{PLAIN}, s.{quote(text.source)})"
-            if value.dialect in (None, "duckdb"):
-                sql = sql[: text.start] + re.sub(_NAME, plain.replace("\\", r"\\"), sql[text.start :], count=1)
-            else:
-                sql = sql.replace(quote(text.source) + marker(text.start), plain)
-        return sql
 
     def _computed(self, rows: str, formulas: Mapping[str, str]) -> tuple[dict[str, _Conversion], str]:
         """Gives the rows with their results too. In a list, so that NULL differs from an error."""
@@ -185,20 +166,6 @@ class DuckDbRows(RowsBuilder[DuckDbTable]):
         self.query = f"SELECT {select_list(inner)}\nFROM {rows}"
         if outer:
             self.query = f"SELECT * REPLACE ({select_list(outer)})\nFROM ({self.query})"
-
-    def merge_with_target(self, node: MergeWithTarget) -> None:
-        table = self.table
-        is_new = f"t.{_MATCHED} IS NULL"
-        values = {name: table.column(name, "r") for name in self.columns}
-        for name, value in self.renderer.taken_over(node).items():
-            if name in values:
-                values[name] = f"CASE WHEN {is_new} THEN {values[name]} ELSE {value} END"
-        values[STATE] = f"CASE WHEN {is_new} THEN '{State.NEW}' ELSE {self.renderer.merge_with_target(node)} END"
-        target = f"(SELECT *, true AS {_MATCHED} FROM {table.target} AS t) AS t"
-        self.columns = list(values)
-        self.query = (
-            f"SELECT {select_list(values)}\nFROM ({self.query}) AS r LEFT JOIN {target} ON {table.same_row('t', 'r')}"
-        )
 
     def generate(self, node: Generate) -> None:
         assert self.check.target

@@ -4,33 +4,23 @@ from collections.abc import Iterator
 
 from ruleroute.checks.refusals import unsortable_text
 from ruleroute.checks.respelling import Respeller, Row
-from ruleroute.model.conventions import Notation, TextColumn
-from ruleroute.model.value_types import Family
+from ruleroute.model.conventions import TextColumn
+from ruleroute.sql.emulation.graph import CONVERTED, PLAIN, WRITTEN
+from ruleroute.sql.emulation.spellings import family_of, plain_pattern, unsortable
 from ruleroute.sql.graph.relations import Relation, union
 from ruleroute.sql.helper_columns import FILE, LINE, ROW
 from ruleroute_duckdb.checks.relations import Relations
 from ruleroute_duckdb.checks.table import DuckDbTable
 from ruleroute_duckdb.sources.origins import copy_in
 from ruleroute_duckdb.sources.shapes import Shapes
-from ruleroute_duckdb.sql.casts import Target, plain_pattern
+from ruleroute_duckdb.sql.casts import Target
 from ruleroute_duckdb.sql.text import matches, quote
 
-WRITTEN = "ruleroute_written"
-PLAIN = "ruleroute_plain"
-CONVERTED = "ruleroute_converted"
-_FAMILIES = {Notation.INTEGER: Family.INTEGER, Notation.NUMBER: Family.DECIMAL, Notation.DATE: Family.TIMESTAMP}
 _CHANGES = {"number": "INTEGER", "written": "VARCHAR", "plain": "VARCHAR"}
-# Dates and decimal commas. Only those that start with the year and have all their digits sort as text.
-_UNSORTABLE = (
-    r"\s*([0-9]{1,2}[-./ :]\w+[-./ :][0-9]{2}.*|[0-9]:.*|[0-9]{4}[-/]([0-9][-/].*|.*[-/][0-9]\b.*)|-?[0-9.]+,.*)"
-)
-_HAS_ZONE = r".*:[0-9]{2}(\.[0-9]+)? ?(Z|[-+][0-9:]+|[APap][Mm])"
 
 
 def refuse_unsortable(relations: Relations, table: DuckDbTable) -> None:
-    scan = table.plan.scan
-    for name in dict.fromkeys([*scan.ordered_texts, *scan.cast_texts]):
-        pattern = f"{_UNSORTABLE}|{_HAS_ZONE}" if name in scan.ordered_texts else _UNSORTABLE
+    for name, pattern in unsortable(table.plan.scan).items():
         query = f"SELECT {quote(name)} FROM {table['origin']} WHERE {matches(quote(name), pattern)} LIMIT 1"
         for (value,) in relations.rows(query):
             raise unsortable_text(table.check, name, value, "Load it into a column that has its type.")
@@ -44,7 +34,7 @@ def _target(table: DuckDbTable, text: TextColumn) -> Target | None:
 
 def _pattern(table: DuckDbTable, text: TextColumn) -> str | None:
     target = _target(table, text)
-    return plain_pattern(target.type.family if target else _FAMILIES.get(text.notation, Family.OTHER))
+    return plain_pattern(target.type.family if target else family_of(text.notation))
 
 
 def _is_plain(table: DuckDbTable, text: TextColumn) -> str:

@@ -3,8 +3,9 @@
 from ruleroute.model.typed import Comparison, Constant, Operation, Typed
 from ruleroute.model.value_types import Container, Family
 from ruleroute.sql.expressions.printer import Printer, refused, whole_number
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.sql import containers
-from ruleroute_duckdb.sql.text import let, literal, only_if, raising
+from ruleroute_duckdb.sql.text import let, literal, raising
 
 # Those that DuckDB compares as they stand.
 _PLAIN_ELEMENTS = (Family.INTEGER, Family.TEXT, Family.BOOLEAN, Family.DATE, Family.TIMESTAMP, Family.UUID)

@@ -1,38 +1,17 @@
 """Prints operations on text. Case and the classes of characters are those of a locale in UTF-8."""
 
-from collections.abc import Callable
-
-from ruleroute.model.typed import ColumnRef, Constant, Match, Operation, Typed
-from ruleroute.model.value_types import Family
-from ruleroute.sql.expressions.patterns import PatternError, read_like, read_regex
-from ruleroute.sql.expressions.printer import Printer, refused, whole_number
-from ruleroute_duckdb.language.patterns import as_re2, run_of_one_class
-from ruleroute_duckdb.sql.text import literal, matches, only_if, raising
+from ruleroute.model.typed import Constant, Match, Operation, Typed
+from ruleroute.sql.emulation.printer import EmulatingPrinter, affirmed
+from ruleroute.sql.emulation.regexes import as_regex, run_of_one_class
+from ruleroute.sql.expressions.patterns import read_like, read_regex
+from ruleroute.sql.expressions.printer import refused, whole_number
+from ruleroute.sql.syntax import only_if
+from ruleroute_duckdb.sql.text import literal, matches, raising
 
 _TRIMS = {Operation.TRIM: "trim", Operation.TRIM_START: "ltrim", Operation.TRIM_END: "rtrim"}
 
 
-class TextPrinter(Printer):
-    def text(self, node: Typed) -> str:
-        """NULL needs a type, for a function to be chosen."""
-        return f"CAST({self.value(node)} AS VARCHAR)" if node.operation is Operation.NULL else self.value(node)
-
-    def padded(self, node: Typed) -> str:
-        if node.family is not Family.PADDED:
-            return self.text(node)
-        if not (isinstance(node, ColumnRef) and node.type.length):
-            raise refused(node, f"the padding of {node.origin.what}")
-        return f"rpad({self.value(node)}, {node.type.length}, ' ')"
-
-    def print_with_padding(self, node: Typed) -> str:
-        return self.padded(node.args[0])
-
-    def print_by_code_point(self, node: Typed) -> str:
-        return self.text(node.args[0])
-
-    def print_concatenate(self, node: Typed) -> str:
-        return f"({' || '.join(map(self.text, node.args))})"
-
+class TextPrinter(EmulatingPrinter):
     def _counting(self, node: Typed) -> str:
         return f"CAST({self.functions[node.operation]}({', '.join(map(self.text, node.args))}) AS INTEGER)"
 
@@ -76,26 +55,18 @@ class TextPrinter(Printer):
             raise refused(node, f"{node.origin.what}, other than by constants,")
         return only_if(f"{self.text(text)} IS NOT NULL", f"split_part({self.listed(node.args)})")
 
-    def _pattern(self, node: Typed, restate: Callable[[str], str]) -> str:
-        pattern = node.args[1]
-        assert isinstance(pattern, Constant)
-        try:
-            return restate(pattern.text)
-        except PatternError:
-            raise refused(pattern, f"the pattern '{pattern.text}'") from None
-
     def print_regex(self, node: Match) -> str:
-        regex = self._pattern(
-            node, lambda text: as_re2(read_regex(text, ignore_case=node.ignore_case, dot_all=node.dot_all))
+        regex = self.restated(
+            node, lambda text: as_regex(read_regex(text, ignore_case=node.ignore_case, dot_all=node.dot_all))
         )
-        return _affirmed(node, f"regexp_matches({self.padded(node.args[0])}, {literal(regex)})")
+        return affirmed(node, f"regexp_matches({self.padded(node.args[0])}, {literal(regex)})")
 
     def print_regex_find(self, node: Typed) -> str:
-        regex = self._pattern(node, run_of_one_class)
+        regex = self.restated(node, run_of_one_class)
         return f"nullif(regexp_extract({self.text(node.args[0])}, {literal(regex)}), '')"
 
     def print_regex_remove(self, node: Typed) -> str:
-        regex = self._pattern(node, run_of_one_class)
+        regex = self.restated(node, run_of_one_class)
         return f"regexp_replace({self.text(node.args[0])}, {literal(regex)}, '', 'g')"
 
     def print_like(self, node: Match) -> str:
@@ -106,12 +77,8 @@ class TextPrinter(Printer):
             text = f"lower({text})"
         if not (node.escape and node.escape in pattern.text):
             written = f"lower({literal(pattern.text)})" if node.ignore_case else literal(pattern.text)
-            return _affirmed(node, f"{text} LIKE {written}")
+            return affirmed(node, f"{text} LIKE {written}")
         if node.ignore_case and not (pattern.text.isascii() and not node.escape.isalpha()):
             raise refused(pattern, f"the pattern '{pattern.text}'")
         folded = str.lower if node.ignore_case else str
-        return _affirmed(node, matches(text, self._pattern(node, lambda p: as_re2(read_like(folded(p), node.escape)))))
-
-
-def _affirmed(node: Match, test: str) -> str:
-    return f"NOT ({test})" if node.negated else test
+        return affirmed(node, matches(text, self.restated(node, lambda p: as_regex(read_like(folded(p), node.escape)))))

@@ -5,14 +5,10 @@ from dataclasses import replace
 
 from ruleroute.engine import registry
 from ruleroute.model.schema import Column
-from ruleroute.model.value_types import JSON, Container, Digits, Family, Type, holding
+from ruleroute.model.value_types import JSON, Container, Family, Type, holding
+from ruleroute.sql.emulation.digits import MAX_DIGITS, decimal_name, digits_of
 
 TYPE_PREFIX = "duckdb:"
-MAX_DIGITS = 38
-# By an integer's bits.
-INTEGER_DIGITS: dict[int | None, int] = {16: 5, 32: 10, 64: 19}
-# For a decimal of which neither its type nor a file tells the size.
-USUAL_DIGITS = Digits(14, 14)
 # A range is counted in its smallest steps, from its first value to the one after its last.
 RANGE_TYPE = "STRUCT(lo HUGEINT, hi HUGEINT)"
 
@@ -63,17 +59,6 @@ def own_column(name: str, storage: str) -> Column:
 
 def is_own(column: Column) -> bool:
     return column.type.startswith(TYPE_PREFIX) and column.storage != "DECIMAL"
-
-
-def decimal_name(digits: Digits) -> str:
-    return f"DECIMAL({max(sum(digits), 1)},{digits.scale})"
-
-
-def digits_of(kind: Type) -> Digits:
-    if kind.precision is None:
-        return USUAL_DIGITS
-    scale = kind.scale or 0
-    return Digits(max(kind.precision - scale, 0), scale)
 
 
 def held_as(kind: Type) -> str | None:

@@ -82,6 +82,6 @@ def _column(definition: str, name: str, storage: str, is_nullable: bool, default
 
 
 def _parsed(sql: str) -> Expression:
-    from ruleroute_duckdb.language.parser import parse_expression  # sqlglot is slow to import
+    from ruleroute_duckdb.language.parser import DuckDbParser  # sqlglot is slow to import
 
-    return parse_expression(sql)
+    return DuckDbParser().read_expression(sql)

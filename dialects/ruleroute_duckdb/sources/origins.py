@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from ruleroute.model.feeds import HOLDS_NUL, DataFile, FileFeed, Form, Record, array_text
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
+from ruleroute.sql.syntax import only_if
 from ruleroute.support.progress import report
 from ruleroute_duckdb.connection import Connection, doing
 from ruleroute_duckdb.sources.scans import path_of
-from ruleroute_duckdb.sql.text import literal, literals, only_if, select_list
+from ruleroute_duckdb.sql.text import literal, literals, select_list
 
 # A row's id is its line, after so many for each earlier file.
 _LINES_PER_FILE = 1 << 40

@@ -10,8 +10,9 @@ import duckdb
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.model.feeds import PLACEHOLDER, ArrowStream, Scanned, SimpleLines
+from ruleroute.sql.emulation.digits import MAX_DIGITS
 from ruleroute_duckdb.connection import Connection, describe
-from ruleroute_duckdb.language.types import MAX_DIGITS, own_column
+from ruleroute_duckdb.language.types import own_column
 from ruleroute_duckdb.sql.casts import as_text
 from ruleroute_duckdb.sql.text import literal, literals, quote
 

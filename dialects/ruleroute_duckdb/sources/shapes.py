@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.value_types import Family
+from ruleroute.sql.emulation.spellings import NUMBER_LIKE, plain_pattern
 from ruleroute_duckdb.connection import doing
 from ruleroute_duckdb.sources.origins import Origins
-from ruleroute_duckdb.sql.casts import plain_pattern
 from ruleroute_duckdb.sql.text import matches, quote
 
 _MOST_SHAPES = 20_000
 _FIRST = 200_000
-_NUMBER_LIKE = r"[^A-Za-z]{1,200}([eE][-+]?[0-9]{1,4})?\s*"
 # An exponent stays as it is, since it says how many digits there are.
 _EXPONENT = "CASE WHEN contains(lower(written), 'e') THEN right(written, 4) ELSE '' END"
 _SHAPE = f"translate(written, '123456789', '000000000') || {_EXPONENT}"
@@ -35,7 +34,7 @@ class Shapes:
             f"FROM (SELECT *, {odd} AS odd FROM ({values})) WHERE written IS NOT NULL\n"
             "GROUP BY odd, strlen(written), strpos(written, '.'), starts_with(written, '-')"
         )
-        is_wanted = matches("sample", _NUMBER_LIKE) if only_numbers else "true"
+        is_wanted = matches("sample", NUMBER_LIKE) if only_numbers else "true"
         query = f"SELECT *, {is_wanted} AS is_wanted, bool_and(is_plain) OVER () FROM ({shapes})"
         with doing(f"read {feed.name}"):
             found = self.origins.connection.rows(f"{query} ORDER BY is_wanted DESC, n DESC, 1 LIMIT {_MOST_SHAPES}")

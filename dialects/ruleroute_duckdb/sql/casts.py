@@ -5,29 +5,15 @@ from dataclasses import dataclass, replace
 from ruleroute.engine import registry
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import FLOATS, MOMENTS, NUMBERS, TEXTS, Container, Digits, Family, Limits, Type
-from ruleroute_duckdb.language.types import INTEGER_DIGITS, digits_of, held_as, is_own, storage_of, type_named
+from ruleroute.sql.emulation.digits import INTEGER_DIGITS, digits_of
+from ruleroute.sql.emulation.spellings import UUID, truth_words
+from ruleroute.sql.syntax import only_if
+from ruleroute_duckdb.language.types import held_as, is_own, storage_of, type_named
 from ruleroute_duckdb.sql import containers, numbers, times
-from ruleroute_duckdb.sql.text import let, literal, literals, matches, only_if
+from ruleroute_duckdb.sql.text import let, literal, literals, matches
 
-_TRUE = ("true", "yes", "on", "1", "t", "y")
-_FALSE = ("false", "no", "off", "0", "f", "n")
-_UUID = "(?i)([0-9a-f]{4}-?){7}[0-9a-f]{4}"
-_SECONDS = r"[T ]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?"
 # A double keeps so many digits for sure.
 _SURE_DIGITS = 15
-# What DuckDB's own cast reads as the servers do, and nobody means otherwise. The point of 1.234 may part thousands.
-_FRACTIONAL = r"-?([0-9]{1,20}(\.([0-9][0-9]?|[0-9]{4,17}))?|(0|[0-9]{4,20})\.[0-9]{3})"
-_PLAIN = {
-    Family.INTEGER: "-?[0-9]+",
-    **dict.fromkeys((Family.DECIMAL, *FLOATS), _FRACTIONAL),
-    Family.DATE: times.DAY,
-    Family.TIMESTAMP: f"{times.DAY}({_SECONDS})?",
-    Family.ZONED: f"{times.DAY}{_SECONDS}(Z|[-+](0[0-9]|1[0-5])(:[0-5][0-9])?)",
-}
-
-
-def plain_pattern(family: Family) -> str | None:
-    return _PLAIN.get(family)
 
 
 def as_text(value: str, storage: str) -> str:
@@ -128,7 +114,7 @@ class Target:
                 return times.time_of_day(text)
             case Family.UUID:
                 digits = f"CAST(regexp_replace({text}, '[-{{}}]', '', 'g') AS UUID)"
-                return only_if(matches(text, rf"{_UUID}|\{{{_UUID}\}}"), digits)
+                return only_if(matches(text, rf"{UUID}|\{{{UUID}\}}"), digits)
         return numbers.floating(text, self.name, has_infinity=limits.has_infinity)
 
     @property
@@ -159,13 +145,8 @@ class Target:
         return f"CASE WHEN strlen({text}) <= {most} THEN {value} {cut} END"
 
     def _truth(self, text: str) -> str:
-        true = {*_TRUE}
-        false = {*_FALSE}
-        if self.limits.abbreviates:
-            true |= {"tr", "tru", "ye"}
-            false |= {"fa", "fal", "fals", "of"}
         word = f"lower({numbers.trimmed(text)})"
-        is_true, is_false = (f"{word} IN ({literals(sorted(words))})" for words in (true, false))
+        is_true, is_false = (f"{word} IN ({literals(words)})" for words in truth_words(self.limits))
         return f"CASE WHEN {is_true} THEN true WHEN {is_false} THEN false END"
 
     def _fitted(self, value: str) -> str:

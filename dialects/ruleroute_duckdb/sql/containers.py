@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from ruleroute.model.value_types import Family, Type
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.language.types import RANGE_TYPE
 from ruleroute_duckdb.sql.numbers import trimmed
-from ruleroute_duckdb.sql.text import let, literal, matches, only_if
+from ruleroute_duckdb.sql.text import let, literal, matches
 
 Reader = Callable[[str], str]
 

@@ -4,10 +4,11 @@ DuckDB's own casts would take 1.5, 1e3 and 0x10 for integers, and infinity for 1
 """
 
 from ruleroute.model.value_types import Digits
-from ruleroute_duckdb.language.types import decimal_name
-from ruleroute_duckdb.sql.text import let, literal, matches, only_if
+from ruleroute.sql.emulation.digits import decimal_name
+from ruleroute.sql.emulation.spellings import NUMBER
+from ruleroute.sql.syntax import only_if
+from ruleroute_duckdb.sql.text import let, literal, matches
 
-NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?"
 _BLANKS = literal(" \t\r\n\v\f")
 
 

@@ -1,64 +1,36 @@
 """Where DuckDB differs from the standard SQL of the shared renderer."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ruleroute.engine import registry
 from ruleroute.model.checks import TableCheck
-from ruleroute.model.conditions import ForeignKey
-from ruleroute.model.expression import Expression, Op
-from ruleroute.model.names import TableName, spelled
-from ruleroute.model.schema import Column, Schema, Table
+from ruleroute.model.expression import Node
+from ruleroute.model.schema import Column
 from ruleroute.model.value_types import Family
-from ruleroute.sql.syntax import Syntax
+from ruleroute.sql.emulation.syntax import EmulatingSyntax
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.language.clock import timestamp
 from ruleroute_duckdb.language.types import storage_of
 from ruleroute_duckdb.sql import numbers, text
 
 
 @dataclass(frozen=True)
-class DuckDbSyntax(Syntax):
+class DuckDbSyntax(EmulatingSyntax):
     title = "DuckDB"
-    # The tables that only a schema describes. They exist nowhere, and count as empty.
-    described: Mapping[TableName, Table] = field(default_factory=dict)
+    dialect = "duckdb"
 
     def literal(self, value: str, /) -> str:
         return text.literal(value)
 
-    def qualified(self, table: TableName) -> str:
-        if table not in self.described:
-            return super().qualified(table)
-        nulls = {name: f"CAST(NULL AS {storage_of(c)})" for name, c in self.described[table].columns.items()}
-        return f"(SELECT {text.select_list(nulls)} WHERE false)"
+    def parsed(self, sql: str) -> Node:
+        return registry.embedded().language.parse(sql).tree
+
+    def matches(self, value: str, pattern: str) -> str:
+        return text.matches(value, pattern)
 
     def storage(self, column: Column) -> str:
         return storage_of(column)
-
-    def with_tables(self, expression: Expression, stand_in: Callable[[TableName], str | None]) -> Expression:
-        tables = {TableName(*node.name) for node in expression.tree.walk() if node.op is Op.TABLE}
-        if not tables:
-            return expression
-        sql = expression.sql
-        # A translation has the tree of the user's text, and so the places in that.
-        written = registry.embedded().language.parse(sql).tree.walk()
-        for node in sorted((node for node in written if node.op is Op.TABLE), key=lambda node: -node.start):
-            named = (table for table in tables if table.name.lower() == node.text.lower())
-            table = spelled(TableName(*node.name), tables, str.lower) if len(node.name) > 1 else next(named)
-            relation = stand_in(table) or self.qualified(table)
-            alias = "" if node.args else f" AS {self.quote(table.name)}"
-            sql = sql[: node.start] + relation + alias + sql[node.end :]
-        return Expression(sql, expression.tree)
-
-    def joins(self, key: ForeignKey, table: TableName, schema: Schema, child: str, parent: str) -> str:
-        """As the parent's columns compare."""
-        theirs = schema.tables.get(key.parent)
-        tests = []
-        for column, parent_column in zip(key.columns, key.parent_columns, strict=True):
-            sides = [f"{parent}.{self.quote(parent_column)}", f"{child}.{self.quote(column)}"]
-            if theirs:
-                sides = [self.comparable(side, theirs.columns[parent_column]) for side in sides]
-            tests.append(" = ".join(sides))
-        return " AND ".join(tests)
 
     def comparable(self, value: str, column: Column) -> str:
         kind = registry.type_of(column)
@@ -71,7 +43,7 @@ class DuckDbSyntax(Syntax):
 
     def as_number(self, value: str, /) -> str:
         number = numbers.trimmed(value)
-        return text.only_if(text.matches(number, r"[-+]?[0-9]+(\.[0-9]+)?"), f"TRY_CAST({number} AS DECIMAL(38,12))")
+        return only_if(text.matches(number, r"[-+]?[0-9]+(\.[0-9]+)?"), f"TRY_CAST({number} AS DECIMAL(38,12))")
 
     def age(self, check: TableCheck, column: str, tests: Sequence[str]) -> str:
         assert check.clock

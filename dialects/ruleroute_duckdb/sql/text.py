@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from ruleroute.sql.syntax import only_if
+
 # Names, texts and comments, inside which nothing is SQL.
 QUOTED = r"""(?<!\w)[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|--[^\n]*|/\*.*?\*/"""
 
@@ -29,10 +31,6 @@ def matches(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {literal(pattern)})"
 
 
-def only_if(test: str, value: str) -> str:
-    return f"CASE WHEN {test} THEN {value} END"
-
-
 def raising(test: str, message: str, value: str) -> str:
     """The value, or an error where the test is true. TRY cannot catch error(), so this is a cast that fails."""
     return only_if(f"CAST({only_if(test, literal(message))} AS BOOLEAN) IS NULL", value)
@@ -42,8 +40,3 @@ def let(name: str, value: str, body: Callable[[str], str]) -> str:
     """Computes a value once that is used several times."""
     variable = f"ruleroute_{name}"
     return f"list_transform([{value}], lambda {variable}: {body(variable)})[1]"
-
-
-def marker(start: int) -> str:
-    """After a column of a translated `from`: where it stood in the user's text, so that it can be respelled."""
-    return f"/*{start}*/"

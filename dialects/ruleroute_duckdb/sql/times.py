@@ -1,13 +1,11 @@
 """Reads dates and times from respelled text as the servers do. Each function gives NULL for what does not convert."""
 
 from ruleroute.model.value_types import Family
+from ruleroute.sql.emulation.spellings import CLOCK, MOMENT
+from ruleroute.sql.syntax import only_if
 from ruleroute_duckdb.sql.numbers import trimmed
-from ruleroute_duckdb.sql.text import let, literal, matches, only_if
+from ruleroute_duckdb.sql.text import let, literal, matches
 
-DAY = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])-[0-9]{2}-[0-9]{2}"
-_CLOCK = r"([0-9][0-9]?):([0-5][0-9])(?::([0-5][0-9]|60)(\.[0-9]+)?)?"
-_ZONE = r"Z|[-+](?:0[0-9]|1[0-5])(?::[0-5][0-9])?| [A-Za-z_]+(?:/[A-Za-z_-]+)+"
-_MOMENT = f"^({DAY})(?:[T ]{_CLOCK}({_ZONE})?)?$"
 _FIELDS = "'hour', 'minute', 'second', 'fraction'"
 _NAMES = {Family.DATE: "DATE", Family.TIMESTAMP: "TIMESTAMP", Family.ZONED: "TIMESTAMPTZ"}
 _WHOLE_DAY = 86_400_000_000
@@ -37,7 +35,7 @@ def moment(text: str, family: Family, *, has_infinity: bool, drops: bool = False
         return let("local", local, lambda value: _zoned(value, f"{parts}.zone", drops=drops))
 
     def converted(written: str) -> str:
-        parts = f"regexp_extract({written}, {literal(_MOMENT)}, ['day', {_FIELDS}, 'zone'])"
+        parts = f"regexp_extract({written}, {literal(MOMENT)}, ['day', {_FIELDS}, 'zone'])"
         value = let("parts", parts, of_parts)
         if not has_infinity:
             return value
@@ -75,7 +73,7 @@ def time_of_day(text: str) -> str:
     def converted(written: str) -> str:
         colons = f"rtrim(regexp_replace({written}, '(..)', '\\1:', 'g'), ':')"
         parted = f"CASE WHEN {matches(written, '([0-9]{2}){2,3}')} THEN {colons} ELSE {written} END"
-        parts = f"regexp_extract({parted}, {literal(f'(?i)^{_CLOCK}(?: ?([ap])m)?$')}, [{_FIELDS}, 'half'])"
+        parts = f"regexp_extract({parted}, {literal(f'(?i)^{CLOCK}(?: ?([ap])m)?$')}, [{_FIELDS}, 'half'])"
         return let("parts", parts, of_parts)
 
     return let("time", trimmed(text), converted)

@@ -91,8 +91,7 @@ def _fallen(group: Sequence[GraphRenderer[EngineTable]]) -> Iterator[Relation]:
         edges += [_edges(renderer, check) for check in table.plan.cascade.references]
     lead = group[0].table
     yield Relation(lead["edges"], union(edges), indexes=("parent",))
-    descent = "\nUNION\n".join([*seeds, f"SELECT child FROM {lead['edges']} JOIN fallen ON parent = id"])
-    yield Relation(lead["fallen"], f"WITH RECURSIVE fallen AS {lead.syntax.bracketed(descent)}\nSELECT id FROM fallen")
+    yield from group[0].descend(seeds)
 
 
 def _edges(renderer: GraphRenderer[EngineTable], check: OrphanCheck) -> str:

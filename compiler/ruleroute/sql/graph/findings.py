@@ -135,6 +135,13 @@ class GraphRenderer(Renderer[EngineTable]):
         is_copy = f"{ROW} IN (SELECT {ROW} FROM {self.table['copies']})"
         return f"CASE WHEN {is_copy} THEN '{State.UNCHANGED}' ELSE '{State.NEW}' END"
 
+    def descend(self, seeds: Sequence[str]) -> Iterator[Relation]:
+        """The last is `fallen`: the `id`s of these queries, and all that the table's `edges` lead to from them."""
+        table = self.table
+        descent = "\nUNION\n".join([*seeds, f"SELECT child FROM {table['edges']} JOIN fallen ON parent = id"])
+        query = f"WITH RECURSIVE fallen AS {self.syntax.bracketed(descent)}\nSELECT id FROM fallen"
+        yield Relation(table["fallen"], query)
+
     def as_target_rows(self, rows: str) -> str:
         """A query that gives the rows `r` of this FROM item the target's columns."""
         assert self.table.check.target

@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Generic
 
-from ruleroute.model.row_steps import Collapse, Convert, Generate, MergeWithTarget, Scan
+from ruleroute.model.row_steps import Collapse, Convert, Generate, MergeWithTarget, Scan, State
 from ruleroute.sql.graph.relations import Relation, without
+from ruleroute.sql.helper_columns import STATE
 from ruleroute.sql.renderer import Renderer
 from ruleroute.sql.scope import EngineTable
+
+_MATCHED = "ruleroute_matched"
 
 
 class RowsBuilder(ABC, Generic[EngineTable]):
@@ -17,6 +20,8 @@ class RowsBuilder(ABC, Generic[EngineTable]):
         self.renderer = renderer
         self.table = renderer.table
         self.query = ""
+        # Those of the query so far.
+        self.columns: list[str] = []
 
     def relations(self) -> Iterator[Relation]:
         self.scan(self.table.plan.scan)
@@ -50,7 +55,17 @@ class RowsBuilder(ABC, Generic[EngineTable]):
         self.query = without(table["prepared"], table["repeated"])
 
     def merge_with_target(self, node: MergeWithTarget) -> None:
-        raise self.table.syntax.unsupported("an upsert")
+        table = self.table
+        is_new = f"t.{_MATCHED} IS NULL"
+        values = {name: table.column(name, "r") for name in self.columns}
+        for name, value in self.renderer.taken_over(node).items():
+            if name in values:
+                values[name] = f"CASE WHEN {is_new} THEN {values[name]} ELSE {value} END"
+        values[STATE] = f"CASE WHEN {is_new} THEN '{State.NEW}' ELSE {self.renderer.merge_with_target(node)} END"
+        target = f"(SELECT *, true AS {_MATCHED} FROM {table.target} AS t) AS t"
+        self.columns = list(values)
+        listed = ", ".join(f"{value} AS {table.column(name)}" for name, value in values.items())
+        self.query = f"SELECT {listed}\nFROM ({self.query}) AS r LEFT JOIN {target} ON {table.same_row('t', 'r')}"
 
     def generate(self, node: Generate) -> None:
         raise self.table.syntax.unsupported("a table with generated columns")

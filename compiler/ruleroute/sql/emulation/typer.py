@@ -1,4 +1,4 @@
-"""The part of DuckDB's SQL that the solver understands: logic, and comparisons of columns and constants."""
+"""The part of such an engine's own SQL that the solver understands: logic, and comparisons of columns and constants."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ _EXACT = {Family.INTEGER, Family.DECIMAL}
 _MOST_DIGITS = 18
 
 
-class DuckDbTyper(Typer):
+class ComparisonTyper(Typer):
+    # The name of the dialect, for refusals.
+    dialect = ""
+
     def test(self, node: Node) -> Typed:
         match node.op:
             case Op.OPERATOR if node.text in COMPARISONS and len(node.args) == 2:
@@ -32,7 +35,7 @@ class DuckDbTyper(Typer):
         values = self.values(node.args)
         families = {value.family for value in values if value.operation is not Operation.NULL}
         if not (families <= _EXACT or len(families) == 1) or any(value.type.collation for value in values):
-            raise refused(node, "this comparison, in the dialect duckdb,")
+            raise refused(node, f"this comparison, in the dialect {self.dialect},")
         first, *others = (converted(value, common_type(values)) for value in values)
         return [
             Comparison(Operation.COMPARE, BOOLEAN, (first, other), origin(node), symbol)
@@ -53,4 +56,4 @@ class DuckDbTyper(Typer):
             case Op.STRING if like in (Family.DATE, Family.TIMESTAMP):
                 if (moment := literals.moment(text)) and moment.family in (Family.DATE, like):
                     return constant(node, Type(like), moment.as_a(like))
-        raise refused(node, "this part of a rule in the dialect duckdb")
+        raise refused(node, f"this part of a rule in the dialect {self.dialect}")

@@ -1,4 +1,4 @@
-"""Writes a pattern for RE2."""
+"""Writes a pattern in the part of Perl's syntax that RE2 and Java read alike."""
 
 from ruleroute.sql.expressions.patterns import Anchor, Character, Choice, PatternError, Piece, Repeat, read_regex
 
@@ -6,7 +6,7 @@ _ANCHORS = {Anchor.START: r"\A", Anchor.END: r"\z"}
 _COUNTS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 
 
-def as_re2(pattern: Choice) -> str:
+def as_regex(pattern: Choice) -> str:
     return "|".join("".join(map(_piece, option)) for option in pattern.options)
 
 
@@ -15,7 +15,7 @@ def _piece(piece: Piece) -> str:
         case Anchor():
             return _ANCHORS[piece]
         case Choice():
-            return f"(?:{as_re2(piece)})"
+            return f"(?:{as_regex(piece)})"
         case Repeat(item, least, most):
             return _piece(item) + _COUNTS.get((least, most), f"{{{least},{'' if most is None else most}}}")
         case Character(spans):
@@ -32,7 +32,7 @@ def run_of_one_class(pattern: str) -> str:
     read = read_regex(pattern, ignore_case=False)
     match read.options:
         case [[Character()]]:
-            return as_re2(read)
+            return as_regex(read)
         case [[Repeat(Character(), 1, None)]] if pattern.endswith("+"):
-            return as_re2(read)
+            return as_regex(read)
     raise PatternError

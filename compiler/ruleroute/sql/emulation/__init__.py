@@ -1,0 +1,1 @@
+"""What the engines share that judge values as a server would, in types of their own."""

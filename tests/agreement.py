@@ -1,9 +1,12 @@
-"""Checks one file on PostgreSQL, and with nothing but the same DDL on the embedded engine."""
+"""Checks one file on PostgreSQL, and with nothing but the same DDL on another engine."""
 
 import csv
 import re
+import shutil
 from collections import defaultdict
 from pathlib import Path
+
+import pyarrow.parquet as pq
 
 import ruleroute
 
@@ -44,3 +47,17 @@ def refusals(rules, **options):
         errors = [said for said in error.diagnostics if said.is_error]
         return {re.search(r'"name": "(\w+)"', lines[said.place.line - 2])[1]: said for said in errors}
     return {}
+
+
+def lines_written(path):
+    """By table and rule, as --findings has them."""
+    found = defaultdict(list)
+    for row in pq.read_table(path).to_pylist():
+        found[row["table"], row["rule"]].append(row["row_id"])
+    shutil.rmtree(path)
+    return {rule: sorted(lines, key=lambda line: line or 0) for rule, lines in found.items()}
+
+
+def on_spark(rules, ddl, **options):
+    ruleroute.check(rules, ddl=ddl, findings="findings", store=False, **options)
+    return lines_written("findings")

@@ -10,7 +10,10 @@ CASES = yaml.safe_load((FIXTURES / "behaviour.yml").read_text(encoding="utf-8"))
 
 def carry_out(step, engine, work):
     """The command's result, or what a script prints."""
-    if "tables" in step:
+    options = step.get("options", {})
+    if hasattr(engine, "with_constraints") and ("tables" in step or {"source", "file"} & options.keys()):
+        work.tables(engine.with_constraints(step.get("tables"), options))
+    elif "tables" in step:
         work.tables(step["tables"])
     for name, text in step.get("files", {}).items():
         work.write(name, text)
@@ -20,7 +23,7 @@ def carry_out(step, engine, work):
         ruleroute.compile(db=engine.url, out="out")
     if step["run"].endswith(".sql"):
         return engine.script(f"out/{step['run']}")
-    return getattr(ruleroute, step["run"])(db=engine.url, **step.get("options", {}))
+    return getattr(ruleroute, step["run"])(db=engine.url, **options)
 
 
 def found_ids(url, run):

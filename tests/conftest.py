@@ -15,6 +15,7 @@ from ruleroute.diagnostics import Diagnostics, InputError
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
 from ruleroute_postgres.server import throwaway_server
 from ruleroute_sqlserver.dialect import SqlServer as SqlServerDialect
+from sparks import SparkCatalog, local_spark
 from support import Database, Workspace
 
 _quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -35,15 +36,25 @@ _used = []
 
 def pytest_addoption(parser):
     parser.addoption("--server-only", action="store_true", help="Keep what PostgreSQL's version can affect.")
+    parser.addoption("--spark", action="store_true", help="Run the tests that need Spark, and only those.")
     parser.addoption("--slow", action="store_true", help="Also run the tests that are marked slow.")
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--spark"):
+        config.hook.pytest_deselected(items=[item for item in items if not _uses_spark(item)])
+        items[:] = filter(_uses_spark, items)
     for item in items:
-        if config.getoption("--server-only") and (not _uses_server(item) or item.get_closest_marker("any_version")):
+        if _uses_spark(item) and not config.getoption("--spark"):
+            item.add_marker(pytest.mark.skip(reason="it needs Spark and Java 17; run python3 dev.py spark"))
+        elif config.getoption("--server-only") and (not _uses_server(item) or item.get_closest_marker("any_version")):
             item.add_marker(pytest.mark.skip(reason="--server-only, and PostgreSQL's version does not affect it"))
         elif item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="it is slow; add --slow"))
+
+
+def _uses_spark(item):
+    return item.get_closest_marker("spark") is not None or "spark" in item.fixturenames
 
 
 def _uses_server(item):
@@ -132,12 +143,27 @@ def duck(tmp_path):
     return DuckDb(tmp_path / "test.duckdb")
 
 
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with local_spark(tmp_path_factory.mktemp("spark")) as session:
+        yield session
+
+
+@pytest.fixture
+def spark_catalog(spark, tmp_path):
+    catalog = SparkCatalog(spark, tmp_path / "catalog")
+    yield catalog
+    catalog.drop()
+
+
 @pytest.fixture(params=["postgres", "sqlserver"])
 def engine(request):
-    """An empty database of each engine that has all capabilities. A test may ask for "duckdb" too."""
+    """An empty database of each engine that has all capabilities. A test may ask for any other."""
     if request.param == "postgres":
         return Postgres(request.getfixturevalue("db"))
-    return request.getfixturevalue({"sqlserver": "sql_server", "duckdb": "duck"}[request.param])
+    return request.getfixturevalue(
+        {"sqlserver": "sql_server", "duckdb": "duck", "spark": "spark_catalog"}[request.param]
+    )
 
 
 @pytest.fixture

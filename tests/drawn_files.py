@@ -109,8 +109,9 @@ def _rules(draw, kinds):
 
 
 @st.composite
-def projects(draw, version):
-    kinds = {f"c{at}": kind for at, kind in enumerate(draw(st.lists(_pick(list(_TESTS)), min_size=2, max_size=5)))}
+def projects(draw, is_held, without=()):
+    usable = [kind for kind in _TESTS if kind not in without]
+    kinds = {f"c{at}": kind for at, kind in enumerate(draw(st.lists(_pick(usable), min_size=2, max_size=5)))}
     parts = [f"id int {draw(_pick(['PRIMARY KEY', 'NOT NULL', '']))}"]
     parts.append(f"p_id {draw(_pick(['int', 'smallint', 'bigint']))} {draw(_pick(['REFERENCES p', '']))}")
     omitted = set()
@@ -132,7 +133,7 @@ def projects(draw, version):
     cells = {"id": ids, "p_id": ids}
     for name in sorted(kinds.keys() - omitted):
         fine = _pick(VALUES[kinds[name]]["fine"])
-        odd = [text for text in VALUES[kinds[name]]["odd"] if is_read_alike(text, version)]
+        odd = [text for text in VALUES[kinds[name]]["odd"] if is_held(kinds[name], text)]
         cells[name] = st.one_of(fine, fine.map(str), st.one_of(st.none(), _pick(odd)))
     rows = draw(st.lists(st.tuples(*cells.values()), min_size=6, max_size=14))
     parents = draw(st.lists(st.tuples(ids, ids), min_size=3, max_size=6))

@@ -20,10 +20,12 @@ from ruleroute.model.schema import Column, Schema
 from ruleroute.model.typed import Typed
 from ruleroute.model.value_types import Container, Family, Type
 from ruleroute.sql.emulation.kinds import kind_of
+from ruleroute.sql.emulation.scripts import statements
 from ruleroute_duckdb.language import keys
 from ruleroute_duckdb.language.language import DuckDbLanguage
 from ruleroute_duckdb.language.lineage import LINEAGE
 from ruleroute_duckdb.language.types import held_as, is_own, own_column
+from ruleroute_duckdb.sql.text import QUOTED
 
 _NO_DATABASE = "duckdb://?"
 
@@ -96,9 +98,7 @@ class DuckDb(Dialect, Embedded, ReadsFiles, ReadsDdl, TracesLineage):
         return ddl.read_ddl(files, default_schema, found)
 
     def statements(self, file: TextFile) -> Iterator[tuple[str, int]]:
-        from ruleroute_duckdb.schema import ddl
-
-        return ddl.statements(file)
+        return statements(file, QUOTED)
 
     def connect(self, url: str) -> AbstractContextManager[Session]:
         from ruleroute_duckdb.session import connect

@@ -7,12 +7,13 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ruleroute.api.clusters import as_cluster
 from ruleroute.api.notifiers import as_notifier
 from ruleroute.checks.blame import is_of_usage
 from ruleroute.checks.breaks import run_despite_breaks, unrecorded
 from ruleroute.checks.clock import read_moment
 from ruleroute.checks.file_feed import Feeds
-from ruleroute.checks.run import Job, Narrowing, Venue
+from ruleroute.checks.job import Job, Narrowing, Venue
 from ruleroute.checks.sequence import with_retries
 from ruleroute.checks.sources import Sources
 from ruleroute.checks.waivers import Waivers
@@ -83,6 +84,9 @@ def check(
     publish: bool = False,
     passed: StrPath | None = None,
     rejected: StrPath | None = None,
+    findings: StrPath | None = None,
+    scratch: StrPath | None = None,
+    store_db: Database | None = None,
     webhooks: Mapping[str, str] | None = None,
     samples: bool = False,
     remind_after: str | None = None,
@@ -107,8 +111,13 @@ def check(
     )
     mode = Mode("check", store_schema, store, batch, publishes=publish)
     only = Narrowing(as_texts(rule_names), as_texts(tags))
-    venue = Venue(as_url(db), Ddl(as_paths(ddl), ddl_dialect, None, keep_going), Server(server_version), memory_limit)
-    halves = {half: Path(path) for half, path in ((Half.PASSED, passed), (Half.REJECTED, rejected)) if path is not None}
+    if store_db is not None and not store:
+        raise refusal("--store-db says where to store the run, and --no-store not to", remedy="Leave out one.")
+    wanted = {half: path for half, path in ((Half.PASSED, passed), (Half.REJECTED, rejected)) if path is not None}
+    cluster = as_cluster(as_url(db), scratch, store_db, wanted, findings, memory_limit)
+    schema = Ddl(as_paths(ddl), ddl_dialect, None, keep_going)
+    venue = Venue(as_url(db), schema, Server(server_version), memory_limit, cluster)
+    halves = {} if cluster else {half: Path(path) for half, path in wanted.items()}
     job = Job(_rule_files(rules, venue, sources), venue, sources, mode, _clock(as_of), only, halves)
     with reported_to(progress):
         return _notifying(notifier, job, lambda: _run(job))
@@ -171,7 +180,7 @@ def load(
         append=append,
     )
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
-    venue = Venue(as_url(db), server=Server(server_version), memory_limit=memory_limit)
+    venue = Venue(as_url(db), server=Server(server_version), memory_limit=memory_limit, cluster=as_cluster(as_url(db)))
     waivers = _waivers(as_texts(accept), reason)
     job = Job(_rule_files(rules, venue, sources, retries=takes_all or bool(fixes)), venue, sources, mode, _clock(as_of))
 

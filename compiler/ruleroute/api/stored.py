@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 
+from ruleroute.api.clusters import is_cluster
 from ruleroute.diagnostics import refusal
 from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Dismissal, Erasure
@@ -149,7 +150,8 @@ def existing_rules(rules: Rules | None) -> Sequence[RuleFile]:
 
 
 def stored_in(db: Database | None, rules: Sequence[RuleFile]) -> str:
-    if db is not None:
+    """A cluster stores nothing, so its runs are in the local store."""
+    if db is not None and not is_cluster(as_url(db)):
         return as_url(db)
     folder = store_folder(rules)
     if not folder.exists():

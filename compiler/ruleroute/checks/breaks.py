@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ruleroute.checks.blame import Blame, by_place, by_trial, is_of_usage
+from ruleroute.checks.job import Job
 from ruleroute.checks.redaction import without_values
 from ruleroute.checks.refusals import OtherLoadError
-from ruleroute.checks.run import Job, run_checks
+from ruleroute.checks.run import run_checks
 from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostics, InputError, RulerouteError, RunError
 from ruleroute.engine import registry
@@ -105,7 +106,7 @@ class _Attempts:
     @property
     def _may_leave_out(self) -> bool:
         """A load takes all its tables or none, and so does a check that publishes or writes files."""
-        return self.job.mode.command == "check" and not (self.job.mode.publishes or self.job.halves)
+        return self.job.mode.command == "check" and not (self.job.mode.publishes or self.job.writes_files)
 
     def _is_snapshot(self, table: TableName) -> bool:
         written = self.job.sources.written

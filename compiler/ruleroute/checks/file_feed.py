@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.engine.cluster import ScansInPlace
 from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import Op
 from ruleroute.model.feeds import FileFeed, Form, ValueKind
@@ -13,10 +14,10 @@ from ruleroute.model.rules import TableRules
 from ruleroute.model.stamps import STAMPS
 from ruleroute.sources.files.globs import matching
 from ruleroute.sources.files.headers import Expected
-from ruleroute.sources.files.reader import FileOptions, open_data_files
+from ruleroute.sources.files.reader import FileOptions, are_parquet, open_data_files
 from ruleroute.sources.files.scanner import Scanner
-from ruleroute.sources.files.typed import open_frame
-from ruleroute.sources.frames.frame import Frame
+from ruleroute.sources.files.typed import in_place, open_frame
+from ruleroute.sources.frames.frame import Frame, LocalFrame
 
 _NAMED = 3
 
@@ -27,6 +28,8 @@ class Feeds:
     given: dict[TableName, Sequence[Path] | Frame] = field(default_factory=dict)
     opened: dict[TableName, FileFeed] = field(default_factory=dict)
     scanner: Scanner | None = None
+    # It reads its own frames, and Parquet. Text has the same reader on every engine.
+    cluster: ScansInPlace | None = None
 
     def add_own_files(self, spec: TableRules) -> None:
         """Those of its `file`, unless it has been given others."""
@@ -62,10 +65,18 @@ class Feeds:
             decimal=decimal or spec.stated.decimal,
         )
         kinds = _expected(spec, kinds)
-        if not isinstance(given, Frame):
-            return open_data_files(given, options, kinds, str(spec.name), found, self.scanner)
         expected = Expected(kinds, options.ignored, str(spec.name))
         name = self.source(spec.name).name
+        if not isinstance(given, Frame):
+            if self.cluster and are_parquet(given):
+                return FileFeed(
+                    (in_place(name, self.cluster.scan_parquet(given, options.nulls), Form.PARQUET, expected),)
+                )
+            feed = open_data_files(given, options, kinds, str(spec.name), found, self.scanner)
+            return feed.as_text if self.cluster else feed
+        if not isinstance(given, LocalFrame):
+            assert self.cluster
+            return FileFeed((in_place(name, self.cluster.scan_frame(given.rows), Form.FRAME, expected),))
         if not given.header:
             raise refusal(f"{name} has no columns")
         return FileFeed((open_frame(name, given.header, given.numbered(), options, expected, self.scanner),))

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ruleroute.diagnostics import Diagnostic, Place, refusal
-from ruleroute.engine.session import SplitBatch
+from ruleroute.engine.session import Batch, SplitBatch
 from ruleroute.files import refuse_special, writing_whole
 from ruleroute.model.feeds import FileFeed, Form
 from ruleroute.model.halves import Half
 from ruleroute.model.names import TableName
-from ruleroute.model.results import Run
+from ruleroute.model.results import Run, TableResult
 from ruleroute.output.export import write_delimited, write_workbook
 from ruleroute.support.progress import report
 
@@ -58,27 +58,29 @@ class Halves:
             taken[os.path.realpath(output.path)] = "--passed and --rejected both name this file"
         return cls(outputs, is_private)
 
-    def write(self, batch: SplitBatch, run: Run) -> list[str]:
+    def write(self, batch: Batch, run: Run) -> list[str]:
         """Gives warnings of the rows that are in neither half."""
+        assert isinstance(batch, SplitBatch)
         results = {result.table: result for result in run.tables}
         warnings = []
         with ExitStack() as stack:
             for output in self.outputs:
                 result = results[str(output.table)]
-                if output.half is Half.PASSED and result.blocked:
-                    output = output._replace(half=Half.NONE)
-                    warnings.append(
-                        _warning(
-                            f"the batch is held, so none of its {result.rows.passed:,} passing rows is here", output
-                        )
-                    )
-                elif output.half is Half.PASSED and (repeats := batch.tally(output.table).repeated):
-                    warnings.append(_warning(f"rows that repeat another are left out: {repeats:,}", output))
+                if output.half is Half.PASSED:
+                    if said := left_out_of_passed(result, batch.tally(output.table).repeated):
+                        warnings.append(_warning(said, output))
+                    output = output._replace(half=Half.NONE) if result.blocked else output
                 if output.half is Half.PASSED and output.loses_absence:
                     warnings.append(_warning("what a row has left out is NULL here, and takes no default", output))
                 report(f"Writing {output.path}")
                 _write(batch, output, stack.enter_context(writing_whole(output.path, private=self.is_private)))
         return warnings
+
+
+def left_out_of_passed(result: TableResult, repeats: int) -> str | None:
+    if result.blocked:
+        return f"the batch is held, so none of its {result.rows.passed:,} passing rows is here"
+    return f"rows that repeat another are left out: {repeats:,}" if repeats else None
 
 
 def _require_room(path: Path) -> None:

@@ -1,37 +1,35 @@
 """A check or a load from start to end."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from ruleroute.checks.clock import pinned
+from ruleroute.checks.cluster.outputs import ClusterOutputs
+from ruleroute.checks.cluster.recording import StoredElsewhere
 from ruleroute.checks.gate import Gate
 from ruleroute.checks.halves import Halves
+from ruleroute.checks.job import Job, Narrowing, Venue, open_job, store_session
 from ruleroute.checks.plan import plan_checks
 from ruleroute.checks.publications import publications
 from ruleroute.checks.rights import needed_rights
-from ruleroute.checks.serverless.project import open_serverless
 from ruleroute.checks.sources import Sources
 from ruleroute.checks.tables.implied import with_implied
 from ruleroute.checks.tables.limits import warn_of_limits
 from ruleroute.checks.tables.prepare import prepare_checks
-from ruleroute.checks.tables.selection import has_any, narrowed
+from ruleroute.checks.tables.selection import narrowed
 from ruleroute.checks.volume import read_history, volume_rules
-from ruleroute.checks.waivers import Waivers
 from ruleroute.diagnostics import Diagnostics, InputError, RunError, discretion, refusal
 from ruleroute.engine import registry
-from ruleroute.engine.capabilities import Embedded, Loads, ScansFiles, StoresRuns
-from ruleroute.engine.ddl import Ddl
-from ruleroute.engine.registry import Server
-from ruleroute.engine.session import Batch, Session, SplitBatch
-from ruleroute.files import RuleFile
+from ruleroute.engine.capabilities import Loads, ScansFiles, StoresRuns
+from ruleroute.engine.capability import unable
+from ruleroute.engine.cluster import ClusterBatch, ScansInPlace
+from ruleroute.engine.session import Batch, Session
 from ruleroute.model.batch import Query
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.checks import CheckSet, TableCheck
 from ruleroute.model.feeds import FileFeed
-from ruleroute.model.halves import Half
 from ruleroute.model.history import StoredTable
 from ruleroute.model.masks import Masks
 from ruleroute.model.mode import Mode
@@ -39,69 +37,18 @@ from ruleroute.model.names import TableName
 from ruleroute.model.results import Break, Run
 from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.model.routes import RoutedTable
-from ruleroute.model.rules import TableRules
 from ruleroute.privacy.marks import masks_of, sources_of, with_marks
-from ruleroute.project import Project, open_project
-from ruleroute.rules.file.paths import local_store, rule_files
-from ruleroute.sources.files.scanner import Scanner
+from ruleroute.project import Project
+from ruleroute.rules.file.paths import rule_files
 from ruleroute.store.archive import DeniedError
 from ruleroute.support.progress import report
-
-
-@dataclass(frozen=True)
-class Narrowing:
-    rule_names: Sequence[str] = ()
-    tags: Sequence[str] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.rule_names or self.tags)
-
-    def names_in(self, spec: TableRules | None) -> tuple[str, ...]:
-        """Of the written rules that it chooses."""
-        if spec is None:
-            return ()
-        rules = (*spec.rules, *spec.batch_rules)
-        return tuple(rule.name for rule in rules if has_any(spec, rule, self.rule_names, self.tags))
-
-
-@dataclass(frozen=True)
-class Venue:
-    """Where a run takes place: on a database, or else on the embedded engine, with DDL in the database's place."""
-
-    db: str | None
-    ddl: Ddl = field(default_factory=Ddl)
-    server: Server = field(default_factory=Server)
-    memory_limit: str | None = None
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a command asks of a run."""
-
-    rules: Sequence[RuleFile]
-    venue: Venue
-    sources: Sources
-    mode: Mode
-    as_of: datetime | None = None
-    only: Narrowing = field(default_factory=Narrowing)
-    halves: Mapping[Half, Path] = field(default_factory=dict)
-    waivers: Waivers = field(default_factory=Waivers)
-
-    @property
-    def url(self) -> str:
-        """Of the database that has the store."""
-        return local_store(self.rules) if self.venue.db is None else self.venue.db
-
-    def empty_run(self) -> Run:
-        dry_run = self.mode.command == "load" and not self.mode.records
-        return Run(command=self.mode.command, run_id=None, dry_run=dry_run, tables=(), findings_sql=None, warnings=())
 
 
 def run_checks(job: Job, afterwards: Callable[[Batch, Run], None] = lambda batch, run: None) -> Run:
     """`afterwards` is given the batch while its rows can still be had."""
     sources, mode, as_of, only = job.sources, job.mode, job.as_of, job.only
     _require_options(job.venue, mode, only)
-    with _opened(job.rules, job.venue, sources) as opened, discretion(wanted=bool(sources.masked)):
+    with open_job(job) as opened, discretion(wanted=bool(sources.masked)):
         project = _through_views(opened)
         session = _capable_session(project, mode)
         nothing = replace(job.empty_run(), engine=project.engine.name, retry=bool(sources.retry))
@@ -138,18 +85,20 @@ def run_checks(job: Job, afterwards: Callable[[Batch, Run], None] = lambda batch
             retry=bool(sources.retry),
             unfinished=() if sources.is_replay else [_unfinished(check, only) for check in checks.tables],
         )
-        history = _history(session, checks, mode, project.found)
-        outputs = _outputs(job.halves, checks, project, sources, job.rules)
+        with store_session(job, session) as storing:
+            history = _history(storing, checks, mode, project.found)
+        outputs = _outputs(job, checks, project)
 
         # The engine evaluates the plan, and hands the batch to the gate.
         plan = plan_checks(checks, project.engine.column_types(project.schema), loading=sources.loading)
         gate = Gate(checks, mode, history, statements, project.warnings, project.engine.name, waivers)
 
         def judge(batch: Batch) -> Run:
-            run = gate.judge(batch)
+            run = gate.judge(
+                StoredElsewhere(batch, checks, mode, job.url) if isinstance(batch, ClusterBatch) else batch
+            )
             if outputs:
-                assert isinstance(batch, SplitBatch)
-                run = replace(run, warnings=(*run.warnings, *outputs.write(batch, run)))
+                run = replace(run, warnings=(*run.warnings, *outputs(batch, run)))
             afterwards(batch, run)
             return run
 
@@ -179,50 +128,29 @@ def _grants(session: Session, plan: CheckPlan, mode: Mode, default_schema: str) 
     return tuple(Loads.of(session).lacking_rights(plan, needed_rights(plan, mode.store, default_schema), mode.store))
 
 
-@contextmanager
-def _opened(rules: Sequence[RuleFile], venue: Venue, sources: Sources) -> Iterator[Project]:
-    if venue.db is None:
-        venue.server.running(registry.embedded())
-        url = _limited(local_store(rules), venue.memory_limit)
-        with open_serverless(rules, url, venue.ddl, sources) as project:
-            yield project
-        return
-    db = venue.db
-    if registry.for_url(db).name == registry.EMBEDDED:
-        db = _limited(db, venue.memory_limit)
-    with ExitStack() as stack:
-        project = stack.enter_context(
-            open_project(rules, db, venue.ddl, purpose="run", complete=sources.complete, server=venue.server)
-        )
-        if isinstance(session := project.session, ScansFiles):
-            sources.feeds.scanner = Scanner(lambda: session)
-        else:
-            sources.feeds.scanner = Scanner.of_its_own(stack, venue.memory_limit)
-        yield project
-
-
-def _limited(url: str, memory: str | None) -> str:
-    return Embedded.of(registry.embedded()).with_memory_limit(url, memory) if memory else url
-
-
-def _outputs(
-    paths: Mapping[Half, Path], checks: CheckSet, project: Project, sources: Sources, rules: Sequence[RuleFile]
-) -> Halves | None:
-    if not paths:
+def _outputs(job: Job, checks: CheckSet, project: Project) -> Callable[[Batch, Run], list[str]] | None:
+    """What writes the files that are asked for, and gives its warnings."""
+    if not job.writes_files:
         return None
     assert project.session
+    sources = job.sources
+    asked = [check for check in checks.tables if check.name in sources.asked or not sources.asked]
+    inputs = [*sources.feeds.paths, *(file for file in rule_files(job.rules) if isinstance(file, Path))]
+    if cluster := job.venue.cluster:
+        names = [check.name for check in asked]
+        return ClusterOutputs.planned(cluster, names, inputs, ScansInPlace.of(project.session)).write
     ScansFiles.of(project.session)
-    feeds = {}
     for check in checks.tables:
         if not isinstance(check.feed, FileFeed):
             raise refusal(f"--passed and --rejected split files, and {check.name} has none", remedy="Give --file.")
-        if check.name in sources.asked or not sources.asked:
-            feeds[check.name] = check.feed
-    inputs = [*sources.feeds.paths, *(file for file in rule_files(rules) if isinstance(file, Path))]
-    return Halves.planned(paths, feeds, inputs, is_private=project.rule_set.has_marks)
+    feeds = {check.name: check.feed for check in asked if isinstance(check.feed, FileFeed)}
+    return Halves.planned(job.halves, feeds, inputs, is_private=project.rule_set.has_marks).write
 
 
 def _require_options(venue: Venue, mode: Mode, only: Narrowing) -> None:
+    if venue.cluster and (mode.publishes or mode.command == "load"):
+        remedy = "Run `ruleroute check` with --passed, or call `split`, and hand those rows to your own writer."
+        raise unable(registry.named(venue.cluster.engine).title, Loads.ability, remedy)
     if venue.db is None and (mode.publishes or mode.batch is not None):
         what = "--publish" if mode.publishes else "--batch"
         raise refusal(f"{what} needs a database", remedy="Give its URL as --db.")
@@ -249,7 +177,7 @@ def _capable_session(project: Project, mode: Mode) -> Session:
     assert session
     if mode.command == "load":
         Loads.of(session)
-    if mode.records:
+    if mode.records and not isinstance(session, ScansInPlace):
         StoresRuns.of(session)
     return session
 

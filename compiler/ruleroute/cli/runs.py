@@ -71,7 +71,7 @@ def _source_options(command: Command) -> Command:
         click.option("--null", "nulls", multiple=True, metavar="TEXT", help="What else stands for NULL in the file."),
         click.option("--as-of", metavar="TIME", help="Fix the rules' clock, such as 2030-01-31T06:00."),
         click.option(
-            "--memory-limit", metavar="SIZE", help="Of the embedded engine, such as 2GB. It then uses the disk."
+            "--memory-limit", metavar="SIZE", help="Of the embedded engine or of Spark's driver, such as 2GB."
         ),
         notify_options,
         click.option("--samples", is_flag=True, help="With --notify: post a few failed rows too."),
@@ -87,8 +87,11 @@ def _source_options(command: Command) -> Command:
 @click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only this rule; * and ? match.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only the rules, or tables, with this tag.")
 @click.option("--publish", is_flag=True, help="Run each table's `publish` if no row is rejected.")
-@click.option("--passed", type=click.Path(path_type=Path), help="Write a file's passing rows here; or a folder.")
-@click.option("--rejected", type=click.Path(path_type=Path), help="Write its rejected rows here; or a folder.")
+@click.option("--passed", type=click.Path(), help="Write a file's passing rows here; or a folder.")
+@click.option("--rejected", type=click.Path(), help="Write its rejected rows here; or a folder.")
+@click.option("--findings", type=click.Path(), help="On Spark: write all findings here, as Parquet.")
+@click.option("--scratch", type=click.Path(), help="On Spark: keep the run's rows in this folder meanwhile.")
+@click.option("--store-db", metavar="URL", help="On Spark: store the counts in this database.")
 @click.option(
     "--ddl", type=click.Path(path_type=Path), multiple=True, help="Judge as a database with this schema would."
 )

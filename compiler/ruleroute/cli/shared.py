@@ -43,7 +43,7 @@ def choice_options(command: Command) -> Command:
 
 def database_options(command: Command) -> Command:
     db = click.option("--db", envvar="RULEROUTE_DB", metavar="URL", help="The database; or set RULEROUTE_DB.")
-    dialect = click.option("--dialect", metavar="NAME", help="The engine: postgres, sqlserver or duckdb.")
+    dialect = click.option("--dialect", metavar="NAME", help="The engine: postgres, sqlserver, duckdb or spark.")
     return db(dialect(command))
 
 

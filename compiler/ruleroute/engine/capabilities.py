@@ -68,7 +68,21 @@ class ReadsDdl(Capability, ABC):
         return column
 
 
-class Embedded(Capability, ABC):
+class TypesColumns(Capability, ABC):
+    """It can check rows for a table that only DDL or the rules describe."""
+
+    ability = "check rows for a table that it does not have"
+
+    @abstractmethod
+    def column_for(self, name: str, kind: Type) -> Column:
+        """In one of its own types."""
+
+    @abstractmethod
+    def can_judge(self, column: Column) -> bool:
+        """Whether it can tell which values a column of any engine takes."""
+
+
+class Embedded(TypesColumns, ABC):
     """It runs in this process. Its sessions are ScansFiles."""
 
     ability = "run without a server"
@@ -79,14 +93,6 @@ class Embedded(Capability, ABC):
 
     @abstractmethod
     def with_memory_limit(self, url: str, size: str) -> str: ...
-
-    @abstractmethod
-    def column_for(self, name: str, kind: Type) -> Column:
-        """In one of its own types."""
-
-    @abstractmethod
-    def can_judge(self, column: Column) -> bool:
-        """Whether it can tell which values a column of any engine takes."""
 
 
 class HoldsConstraints(Capability, ABC):
@@ -162,7 +168,15 @@ class StoresRuns(Capability, ABC):
         """For writes outside a run. The action is for the message of an error."""
 
 
-class ScansFiles(Capability, ABC):
+class SurveysText(Capability, ABC):
+    ability = "tell a column's type by its values"
+
+    @abstractmethod
+    def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:
+        """One value for each way in which the column is written, digits aside, and how many are written so."""
+
+
+class ScansFiles(SurveysText, ABC):
     """It reads rows where they are. Its batches are SplitBatches."""
 
     ability = "split a file into the rows that pass and the others"
@@ -187,10 +201,6 @@ class ScansFiles(Capability, ABC):
     @abstractmethod
     def values(self, scanned: Scanned) -> Iterator[Sequence[Any]]:
         """Each row's line and then its texts, in order. An array is written as JSON."""
-
-    @abstractmethod
-    def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:
-        """One value for each way in which the column is written, digits aside, and how many are written so."""
 
 
 class Loads(Capability, ABC):

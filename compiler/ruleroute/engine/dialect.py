@@ -54,6 +54,9 @@ class Dialect(ABC):
     @abstractmethod
     def connect(self, url: str) -> AbstractContextManager[Session]: ...
 
+    def takes(self, url: str, scheme: str) -> bool:
+        return scheme in self.url_schemes and bool(scheme or "=" in url)
+
     def at(self, url: str) -> "Dialect":
         """As it is for that database."""
         return self

@@ -93,14 +93,14 @@ def for_url(url: str) -> Dialect:
     # "postgresql+psycopg://" names a driver too. A string of keywords has the scheme "".
     scheme = url.partition("://")[0].partition("+")[0] if "://" in url else ""
     # The likeliest first, so that no other need be imported.
-    for dialect in map(_loaded, sorted(installed(), key=lambda name: (name != scheme, name == EMBEDDED))):
-        if scheme in dialect.url_schemes and (scheme or "=" in url):
+    for dialect in map(_loaded, sorted(installed(), key=lambda name: (name != scheme, name != DEFAULT))):
+        if dialect.takes(url, scheme):
             return dialect.at(url)
     # The URL is not repeated, since it may hold a password.
     raise refusal(
         "the database is not given as a URL of a supported engine",
         remedy=(
             "Write --db postgresql://user@host:5432/database, mssql+mssqlpython://user@host/database "
-            "or duckdb:///file.duckdb."
+            "or duckdb:///file.duckdb. For Spark, write sc://host, spark://host:7077 or local[4]."
         ),
     )

@@ -1,7 +1,8 @@
 """What `split` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from ruleroute.model.results import Run
 from ruleroute.model.verdicts import HasVerdict
@@ -21,6 +22,17 @@ class Split(HasVerdict, Generic[FrameType]):
     repeated: FrameType = field(repr=False)
     findings: FrameType = field(repr=False)
     run: Run
+    _release: Callable[[], None] = field(default=lambda: None, repr=False)
+
+    def release(self) -> None:
+        """Removes what a split on Spark has written to `scratch`. Its frames cannot be read after that."""
+        self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
 
     @property
     def ok(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from ruleroute.engine import registry
+from ruleroute.engine.cluster import RunsOnClusters
 from ruleroute.model.results import SEE_OUTPUT, Example, Rows, RuleResult, Run, TableResult
 from ruleroute.model.rights import LACKS_RIGHTS
 from ruleroute.output.terminal import counted, severity, show, table, text
@@ -50,6 +51,8 @@ def _show_run(run: Run) -> None:
     if run.run_id is None:
         outcome = "This was a dry run: nothing was written" if run.dry_run else "Nothing was stored"
         show(text(f"{summary}. {outcome}."))
+    elif findings.total() and run.engine and isinstance(registry.named(run.engine), RunsOnClusters):
+        show(text(f"Run {run.run_id}: {summary}. The store has a sample of them, and --findings writes them all."))
     elif findings.total():
         show(text(f"Run {run.run_id}: {summary}. To see them all: ruleroute findings --run {run.run_id}"))
     else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ruleroute.engine.capabilities import ReadsViews
 from ruleroute.engine.session import Session
@@ -98,6 +99,8 @@ class Upstream:
                 pending = self._read_by(pending, views)
             if session and not (self.tables & known.names) - known.system <= schema.tables.keys():
                 schema = session.read_schema(self.tables.__contains__, related=True)
+                described = {name: table for name, table in known.tables.items() if name not in schema.names}
+                schema = replace(schema, tables={**described, **schema.tables}, names=schema.names | described.keys())
             pending = {*self._related(schema)} - self.tables
         return schema
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ruleroute.diagnostics import Diagnostics, Place
 from ruleroute.engine import registry
+from ruleroute.engine.cluster import ScansInPlace
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
@@ -64,7 +65,8 @@ def masks_of(project: Project, tables: Sourced) -> Masks:
         schema = replace(
             whole, tables={**whole.tables, **tables_here}, names=whole.names | tables_here.keys(), origin="ddl"
         )
-        return Marks(project.rule_set, project.engine, schema, None, project.ddl).masks(tables, project.found)
+        session = project.session if isinstance(project.session, ScansInPlace) else None  # its catalog may have views
+        return Marks(project.rule_set, project.engine, schema, session, project.ddl).masks(tables, project.found)
     ddl = replace(project.ddl, paths=()) if project.session else project.ddl
     return Marks(project.rule_set, project.engine, project.schema, project.session, ddl).masks(tables, project.found)
 

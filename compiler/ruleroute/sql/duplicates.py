@@ -74,7 +74,8 @@ def members(
     filters = [*table.has_values(check.needs), is_written_or_there(state), *scoped]
     parts = {"ruleroute_batch": _select(own, rows, filters)}
 
-    same_key = " AND ".join(_same(f"o.{name}", f"b.{name}", nulls_equal=check.key.nulls_equal) for name in keys)
+    same = table.syntax.same_key_part if check.key.nulls_equal else "({} = {})".format
+    same_key = " AND ".join(same(f"o.{name}", f"b.{name}") for name in keys)
     matched = table.equal_parts([f"o.{name}" for name in match], [f"b.{name}" for name in match])
     itself = " AND ".join([same_key, f"b.state <> '{State.NEW}'", "o.keyed = b.keyed", *matched])
     holds = "0"
@@ -125,12 +126,6 @@ def is_not_given_up(table: RunTable, check: KeyCheck) -> list[str]:
     updates += f" FROM {table['rows']} AS {_GIVER} WHERE {STATE} = '{State.CHANGED}'"
     tests = ["ruleroute_updates = 1", table.same_row(table.alias, _GIVER), *map(" = ".join, zip(new, old, strict=True))]
     return [f"NOT EXISTS (SELECT 1 FROM ({updates}) AS {_GIVER} WHERE {' AND '.join(tests)})"]
-
-
-def _same(old: str, new: str, *, nulls_equal: bool) -> str:
-    if nulls_equal:
-        return f"({old} = {new} OR {old} IS NULL AND {new} IS NULL)"
-    return f"({old} = {new})"
 
 
 def _select(values: dict[str, str], rows: str, tests: list[str]) -> str:

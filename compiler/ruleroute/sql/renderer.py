@@ -71,20 +71,25 @@ class Renderer(ABC, Generic[EngineTable]):
             values[name] = table.column(name, "r")
             if name in table.check.omissible:  # a default can be new each time
                 values[name] = f"CASE WHEN {table.is_given(name, 'r')} THEN {values[name]} END"
-        rank = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(table.image(values))} ORDER BY {ROW})"
-        copies = f"SELECT {ROW}, {rank} AS n FROM {rows} AS r{where(table.has_values(node.needs))}"
-        repeats = f"SELECT {ROW} FROM ({copies}) AS copies WHERE n > 1"
+        repeats = self.after_first(table.image(values), f"{rows} AS r{where(table.has_values(node.needs))}")
         return f"{repeats}\nUNION\n{self._earlier(node.latest_by, rows)}" if node.latest_by else repeats
 
     def _earlier(self, version: str, rows: str) -> str:
         """Rows that tie for the latest stay, and so does one without a version. They are then duplicates."""
         table = self.table
-        rank = (
-            f"RANK() OVER (PARTITION BY {', '.join(table.match_parts('r'))} ORDER BY {table.column(version, 'r')} DESC)"
-        )
         tests = [table.has_key("r"), f"{table.column(version, 'r')} IS NOT NULL"]
         tests += table.has_values(table.check.needs([*table.check.match_reads, version]))
-        return f"SELECT {ROW} FROM (SELECT {ROW}, {rank} AS n FROM {rows} AS r{where(tests)}) AS versions WHERE n > 1"
+        return self.below_highest(table.match_parts("r"), table.column(version, "r"), f"{rows} AS r{where(tests)}")
+
+    def after_first(self, group: Sequence[str], rows: str) -> str:
+        """A query for the ids of all rows but the first of each group. `rows` is what follows FROM."""
+        rank = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(group)} ORDER BY {ROW})"
+        return f"SELECT {ROW} FROM (SELECT {ROW}, {rank} AS n FROM {rows}) AS copies WHERE n > 1"
+
+    def below_highest(self, group: Sequence[str], value: str, rows: str) -> str:
+        """Likewise, of those that lack their group's highest value."""
+        rank = f"RANK() OVER (PARTITION BY {', '.join(group)} ORDER BY {value} DESC)"
+        return f"SELECT {ROW} FROM (SELECT {ROW}, {rank} AS n FROM {rows}) AS versions WHERE n > 1"
 
     def merge_with_target(self, node: MergeWithTarget) -> str:
         """The state of the row `r` that has met the target's `t`."""

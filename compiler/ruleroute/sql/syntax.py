@@ -125,6 +125,10 @@ class Syntax:
     def equal_or_both_null(self, one: str, other: str) -> str:
         return f"({one} = {other} OR {one} IS NULL AND {other} IS NULL)"
 
+    def same_key_part(self, one: str, other: str) -> str:
+        """Of a key whose NULLs are equal. Its parts may be of types that an engine's own form does not take."""
+        return Syntax.equal_or_both_null(self, one, other)
+
     def violation(self, condition: NotNull | Predicate, applies: Expression | None, table: Table | None) -> str:
         """TRUE exactly for a bad row. Only CASE keeps the order in which a `where` guards its test."""
         if isinstance(condition, NotNull):

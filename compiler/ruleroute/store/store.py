@@ -13,6 +13,7 @@ from ruleroute.model.history import Quarantine
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Acceptance, Break
+from ruleroute.model.schema import Table
 from ruleroute.store import ddl
 from ruleroute.store.format import ADDED_TABLES, FORMAT, OLDEST_FORMAT, OPEN
 from ruleroute.store.syntax import StoreSyntax
@@ -79,6 +80,10 @@ class Store(ABC):
 
     def _grant_like(self, model: str, table: str) -> None:
         """Gives those who have rights to one table of the store the same on a new one."""
+        return
+
+    def note_tables(self, tables: Iterable[Table | None]) -> None:
+        """For a store without a database, which has no other way to know their columns."""
         return
 
     def has_waiting_run(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ruleroute.engine import registry
 from ruleroute.model.schema import Column
 from ruleroute.model.value_types import JSON, Container, Family, Type, holding
-from ruleroute.sql.emulation.digits import MAX_DIGITS, decimal_name, digits_of
+from ruleroute.sql.emulation.digits import MAX_DIGITS, sized_name
 
 TYPE_PREFIX = "duckdb:"
 # A range is counted in its smallest steps, from its first value to the one after its last.
@@ -66,9 +66,7 @@ def held_as(kind: Type) -> str | None:
     if kind.family is Family.INTEGER:
         return _INTEGERS.get(kind.bits, "BIGINT")
     if kind.family is Family.DECIMAL:
-        digits = digits_of(kind)
-        is_usual = 0 <= digits.scale <= (kind.precision or MAX_DIGITS) and sum(digits) <= MAX_DIGITS
-        return decimal_name(digits) if is_usual else None
+        return sized_name(kind)
     if kind.family is Family.PADDED or kind.container is Container.JSON:
         return "VARCHAR"
     if kind.container is Container.RANGE:

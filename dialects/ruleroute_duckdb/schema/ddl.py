@@ -1,7 +1,7 @@
 """Reads DuckDB's DDL by running it in an empty database that can reach no file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import duckdb
@@ -9,6 +9,7 @@ import duckdb
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.files import TextFile
 from ruleroute.model.schema import Schema
+from ruleroute.sql.emulation.scripts import statements
 from ruleroute_duckdb.connection import Connection, describe
 from ruleroute_duckdb.schema.catalog import read_catalog
 from ruleroute_duckdb.sql.text import QUOTED, quote
@@ -16,21 +17,12 @@ from ruleroute_duckdb.sql.text import QUOTED, quote
 _DEFINES = re.compile(r"(\s|--[^\n]*|/\*.*?\*/)*(CREATE|ALTER|DROP)\b", re.I | re.S)
 
 
-def statements(file: TextFile) -> Iterator[tuple[str, int]]:
-    ends = [found.start() for found in re.finditer(f"{QUOTED}|;", file.text, re.S) if found[0] == ";"]
-    start = 0
-    for end in (*ends, len(file.text)):
-        if sql := file.text[start:end].strip():
-            yield sql, file.text.index(sql, start)
-        start = end + 1
-
-
 def read_ddl(files: Sequence[TextFile], default_schema: str, found: Diagnostics) -> Schema:
     with Connection() as connection:
         connection.rows(f"CREATE SCHEMA IF NOT EXISTS {quote(default_schema)}; USE memory.{quote(default_schema)}")
         connection.rows("SET enable_external_access = false")
         for file in files:
-            for sql, offset in statements(file):
+            for sql, offset in statements(file, QUOTED):
                 try:
                     if _DEFINES.match(sql):
                         connection.rows(sql)

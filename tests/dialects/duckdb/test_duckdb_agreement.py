@@ -1,78 +1,19 @@
 """With only the DDL, the embedded engine finds in a file what PostgreSQL finds."""
 
-import shutil
-from itertools import zip_longest
-
 import pytest
-from hypothesis import event, given, note, settings
+from hypothesis import settings
 
-import ruleroute
-from agreement import embedded, lines_found, on_server, write_csv
-from drawn_files import VALUES, is_read_alike, projects
+from agreed_files import assert_drawn_projects_agree, assert_types_agree
+from agreement import embedded
+from drawn_files import is_read_alike, projects
 
 pytestmark = pytest.mark.any_version
-OWN_TYPES = "CREATE TYPE mood AS ENUM ('low', 'high'); CREATE DOMAIN posint AS integer CHECK (VALUE > 0);"
-
-
-def create(db, work, ddl):
-    db.run(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {ddl}")
-    return work.write("schema.sql", ddl)
 
 
 def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode_db, work):
-    types = {f"c{at}": pair for at, pair in enumerate((t, kind) for kind in VALUES.values() for t in kind["types"])}
-    texts = {name: [*kind["fine"], *kind["odd"]] for name, (_, kind) in types.items()}
-    texts = {name: [text for text in own if is_read_alike(text, unicode_db.version)] for name, own in texts.items()}
-    columns = ", ".join(f"{name} {written}" for name, (written, _) in types.items())
-    ddl = create(unicode_db, work, f"{OWN_TYPES} CREATE TABLE t ({columns})")
-    write_csv("t.csv", types, zip_longest(*texts.values()))
-    rules = [{"not_null": list(types)}]
-    rules += ({"unique": name} for name, (written, _) in types.items() if written != "jsonb")
-    work.rules(*rules, file="t.csv")
-
-    def as_texts(found):
-        said = {}
-        for (_, rule), lines in found.items():
-            name, _, kind = rule.partition("_")
-            said[types[name][0], kind] = [texts[name][line - 2] for line in lines if line - 2 < len(texts[name])]
-        return said
-
-    expected = as_texts(on_server("ruleroute.yml", unicode_db))
-    found = as_texts(embedded("ruleroute.yml", ddl))
-    assert found == expected
-    assert "1.5" in expected["integer", "type"]
-    assert "abcd" in expected["varchar(3)", "type"]
-    assert "99.995" in expected["numeric(4,2)", "type"]
-
-
-def outcome(**venue):
-    try:
-        run = ruleroute.check(as_of="2020-02-01", **venue)
-    except ruleroute.InputError as error:
-        return str(error)
-    tables = {table.table: (table.rows, table.blocked, table.rates) for table in run.tables}
-    rules = {(table.table, rule.name): rule.findings for table in run.tables for rule in table.rules if rule.findings}
-    return run.ok, tables, rules, lines_found(run, None, venue.get("db"))
+    assert_types_agree(unicode_db, work, embedded, lambda kind, text: is_read_alike(text, unicode_db.version))
 
 
 def test_drawn_schemas_rules_and_dirty_rows_get_the_same_findings(unicode_db, work):
-    @settings(max_examples=settings().max_examples // 5)
-    @given(projects(unicode_db.version))
-    def agree(project):
-        ddl = create(unicode_db, work, project.ddl)
-        for name, (columns, rows) in project.files.items():
-            write_csv(name, columns, rows)
-        work.tables(project.tables)
-        shutil.rmtree(".ruleroute", ignore_errors=True)
-        found = outcome(ddl=ddl)
-        if "has no faithful translation for DuckDB" in found:
-            event("refused", found.partition("error: ")[2].partition(" has no")[0])
-            return
-        expected = outcome(db=unicode_db.url)
-        note(f"{expected}\n{found}")
-        assert found == expected
-        compared.append(not isinstance(found, str) and bool(found[3]))
-
-    compared = []
-    agree()
-    assert sum(compared) >= settings().max_examples // 10
+    drawn = projects(lambda kind, text: is_read_alike(text, unicode_db.version))
+    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples // 5)

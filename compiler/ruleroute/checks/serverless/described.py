@@ -1,11 +1,11 @@
-"""What DDL, or a rule file's `type`, says of a table, in terms that the embedded engine can work with."""
+"""What DDL, or a rule file's `type`, says of a table, in terms that another engine can work with."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, InputError, refusal
 from ruleroute.engine.binding import Binder
-from ruleroute.engine.capabilities import Embedded, ReadsDdl
+from ruleroute.engine.capabilities import ReadsDdl, TypesColumns
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Context
 from ruleroute.files import TextFile
@@ -36,7 +36,7 @@ def typed_columns(spec: TableRules, written_in: Dialect, engine: Dialect) -> Ite
         if len(tables) != 1 or len(columns) != 1 or columns[0].not_null or columns[0].default or columns[0].generated:
             raise refusal(f"{written!r} is not a type", place, remedy)
         column = reader.standalone(replace(columns[0], name=name), schema)
-        if not Embedded.of(engine).can_judge(column):
+        if not TypesColumns.of(engine).can_judge(column):
             said = f"{engine.title} cannot tell which values the type {written} takes"
             raise refusal(said, place, remedy)
         yield column
@@ -48,7 +48,7 @@ def standalone_table(table: Table, schema: Schema, reader: Dialect, found: Diagn
         said = f"{table.name} is partitioned, and without a database it is not checked that a partition takes each row"
         found.warn(said, table.place)
     if len({name.lower() for name in table.columns}) < len(table.columns):
-        said = f"{table.name} has columns whose names differ only in case, which the embedded engine cannot tell apart"
+        said = f"{table.name} has columns whose names differ only in case, which only its own server can tell apart"
         raise refusal(said, table.place, "Check it on the server, with --db.")
     columns = {name: ReadsDdl.of(reader).standalone(column, schema) for name, column in table.columns.items()}
     return replace(table, columns=columns, kind="table", parents=(), partition_key=(), base=None)

@@ -8,7 +8,7 @@ from ruleroute.checks.serverless import inference
 from ruleroute.checks.serverless.usage import ColumnName, Usage, Use
 from ruleroute.diagnostics import Diagnostics, closest, refusal
 from ruleroute.engine import registry
-from ruleroute.engine.capabilities import Embedded, ReadsFiles, ScansFiles
+from ruleroute.engine.capabilities import ReadsFiles, SurveysText, TypesColumns
 from ruleroute.engine.dialect import Dialect
 from ruleroute.model.expression import Op
 from ruleroute.model.feeds import FileFeed, Form, ValueKind
@@ -30,7 +30,7 @@ class Describer:
     typed: Mapping[TableName, Mapping[str, Column]]
     usage: Usage
     engine: Dialect
-    session: ScansFiles
+    session: SurveysText
     found: Diagnostics
     feeds: dict[TableName, FileFeed] = field(default_factory=dict)
     # By table, and by what they were taken for: the columns that only their values have given a type.
@@ -122,10 +122,10 @@ class Describer:
         given = self._given(column)
         is_stated = column.name in self._stated(table)
         if given and not is_stated and column in self.usage.calculated and registry.type_of(given).bits in (16, 32):
-            return Embedded.of(self.engine).column_for(name, BIGINT)  # a frame's narrow type only saves memory
+            return TypesColumns.of(self.engine).column_for(name, BIGINT)  # a frame's narrow type only saves memory
         if given:
             return replace(given, name=name)
-        return Embedded.of(self.engine).column_for(name, self._inferred(column, name))
+        return TypesColumns.of(self.engine).column_for(name, self._inferred(column, name))
 
     def _inferred(self, column: ColumnName, name: str) -> Type:
         alike = sorted(self.usage.alike(column))
@@ -179,7 +179,7 @@ class Describer:
 
     def _warn_of_unjudged(self, name: TableName, target: Table) -> None:
         given = {column.lower() for column in (*self.feeds[name].columns, *self.specs[name].mapping)}
-        judge = Embedded.of(self.engine).can_judge
+        judge = TypesColumns.of(self.engine).can_judge
         unjudged = [c for c in target.columns.values() if c.name.lower() in given and not judge(self._sized(name, c))]
         if unjudged:
             listed = ", ".join(f"{column.name} ({column.storage})" for column in unjudged)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics
+from ruleroute.engine.cluster import RunsOnClusters
 from ruleroute.engine.dialect import Dialect
 from ruleroute.model.checks import COUNTERS, TableCheck
 from ruleroute.model.conditions import NotNull, Predicate
@@ -16,6 +17,10 @@ def with_counters(check: TableCheck, schema: Schema, engine: Dialect, found: Dia
     assert check.target
     spec = check.table.spec
     if not check.feed and has_counters(check.source, spec, schema, engine):
+        if isinstance(engine, RunsOnClusters):
+            said = f"on {engine.title}, the counters of {check.source.name} are not written"
+            found.warn(said, spec.place, "The rows of --rejected have them.")
+            return replace(check, counts=True)
         return replace(check, counts=True, counters=writable_counters(spec, check.source, found))
     return replace(check, counts=has_counters(check.target, spec, schema, engine))
 

@@ -17,7 +17,7 @@ from ruleroute.sources.files.snapshots import Snapshot, Spool, reading_whole, ta
 from ruleroute.sources.files.typed import open_parquet
 from ruleroute.support.progress import report
 
-__all__ = ["FileOptions", "open_data_files"]
+__all__ = ["FileOptions", "are_parquet", "open_data_files"]
 
 # By their first bytes.
 _BINARY = {b"PK\3\4": Form.WORKBOOK, b"\xd0\xcf\x11\xe0": Form.WORKBOOK, b"PAR1": Form.PARQUET}
@@ -61,6 +61,15 @@ def open_data_files(
 def binary_form(path: Path) -> Form | None:
     with reading_whole(path) as stream:
         return _BINARY.get(stream.read(4))
+
+
+def are_parquet(paths: Sequence[Path]) -> bool:
+    """A folder counts as that. Raises InputError if only some are."""
+    _refuse_repeats(paths)
+    others = [path for path in paths if not path.is_dir() and binary_form(path) is not Form.PARQUET]
+    if 0 < len(others) < len(paths):
+        raise refusal("this is not Parquet, as the table's other files are", Place(str(others[0])), "Check it apart.")
+    return not others
 
 
 def _refuse_repeats(paths: Sequence[Path]) -> None:

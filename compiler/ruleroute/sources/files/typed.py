@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ruleroute.diagnostics import Place
+from ruleroute.diagnostics import Place, refusal
 from ruleroute.engine import registry
 from ruleroute.model.feeds import ArrowStream, DataFile, Form, Record, Scanned, Value, ValueKind
 from ruleroute.model.value_types import NUMBERS, Container
-from ruleroute.sources.files.headers import MAX_COLUMNS, Expected, Heading, too_many_columns
+from ruleroute.sources.files.headers import MAX_COLUMNS, Columns, Expected, Heading, too_many_columns
 from ruleroute.sources.files.json_lines import array_of, unmistakable
 from ruleroute.sources.files.options import FileOptions
 from ruleroute.sources.files.scanner import Scanner
@@ -40,9 +40,7 @@ def _typed_file(
     expected: Expected,
     scanner: Scanner,
 ) -> DataFile:
-    if len(header) > MAX_COLUMNS:
-        raise too_many_columns("it has", Place(name), "Split it.")
-    columns = expected.columns([Heading(storable(written), Place(name)) for written in header], are_names=True)
+    columns = _columns(name, header, expected)
     types = [registry.type_of(column) for column in scanned.columns]
     kinds = columns.kinds
     numbers = [at for at, kind in enumerate(types) if kind.family in NUMBERS]
@@ -61,6 +59,29 @@ def _typed_file(
                 values[at] = texts[at] and array_of(texts[at])
             yield Record(line, raw, None, values)
 
+    return _data_file(name, columns, records, scanned, form)
+
+
+def in_place(name: str, scanned: Scanned, form: Form, expected: Expected) -> DataFile:
+    """Rows that only their own engine reads."""
+
+    def records() -> Iterator[Record]:
+        raise refusal(f"the rows of {name} stay on their cluster")
+
+    return _data_file(name, _columns(name, [c.name for c in scanned.columns], expected), records, scanned, form)
+
+
+def _columns(name: str, header: Sequence[str], expected: Expected) -> Columns:
+    if not header:
+        raise refusal(f"{name} has no columns")
+    if len(header) > MAX_COLUMNS:
+        raise too_many_columns("it has", Place(name), "Split it.")
+    return expected.columns([Heading(storable(written), Place(name)) for written in header], are_names=True)
+
+
+def _data_file(
+    name: str, columns: Columns, records: Callable[[], Iterator[Record]], scanned: Scanned, form: Form
+) -> DataFile:
     return DataFile(
         name,
         columns.names,

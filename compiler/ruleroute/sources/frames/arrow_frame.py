@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from ruleroute.model.feeds import ArrowStream
 from ruleroute.model.halves import VERDICT_COLUMNS
-from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, Frame, Parts
+from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, LocalFrame, Parts
 
 
 def _readable(column: Any) -> Any:
@@ -26,7 +26,7 @@ def numbered(columns: Sequence[Any], length: int) -> ArrowStream:
     return stream
 
 
-class ArrowFrame(Frame):
+class ArrowFrame(LocalFrame):
     def __init__(self, rows: Any) -> None:
         super().__init__(rows if isinstance(rows, pa.Table | pa.RecordBatch) else pa.table(rows))
 

@@ -19,9 +19,21 @@ class Parts(NamedTuple):
     repeated: Any
 
 
-class Frame(ABC):
+class Frame:
     def __init__(self, rows: Any) -> None:
         self.rows = rows
+
+
+class ClusterFrame(Frame):
+    """Its rows stay with its own engine."""
+
+    def __init__(self, rows: Any, engine: str) -> None:
+        super().__init__(rows)
+        self.engine = engine
+
+
+class LocalFrame(Frame, ABC):
+    """The embedded engine reads it through Arrow."""
 
     @staticmethod
     def beside_verdict(names: Iterable[Any]) -> dict[int, Any]:

@@ -3,11 +3,15 @@
 from importlib.util import find_spec
 
 from ruleroute.diagnostics import refusal
-from ruleroute.sources.frames.frame import Frame
+from ruleroute.sources.frames.frame import ClusterFrame, Frame
 
 
 def as_frame(rows: object, argument: str) -> Frame:
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(rows).__mro__}
+    if ("pyspark", "DataFrame") in kinds:
+        if hasattr(type(rows), "to_spark"):
+            raise refusal(f"`{argument}` is a frame of pandas on Spark", remedy="Call its to_spark() first.")
+        return ClusterFrame(rows, "spark")
     if ("polars", "LazyFrame") in kinds:
         raise refusal(
             f"`{argument}` is a LazyFrame", remedy="Call its collect() first, or check its file with `check`."
@@ -19,7 +23,7 @@ def as_frame(rows: object, argument: str) -> Frame:
     is_pandas = ("pandas", "DataFrame") in kinds
     is_column = any(name in ("Series", "ChunkedArray") for _, name in kinds)
     if is_column or not (is_pandas or hasattr(rows, "__arrow_c_stream__")):
-        remedy = "Give a pandas or Polars DataFrame, or an Arrow table. For a file, call `check`."
+        remedy = "Give a pandas, Polars or Spark DataFrame, or an Arrow table. For a file, call `check`."
         raise refusal(f"`{argument}` cannot take {type(rows).__name__}", remedy=remedy)
     if not find_spec("pyarrow"):
         raise refusal(

@@ -14,7 +14,7 @@ from ruleroute.model.feeds import ArrowStream
 from ruleroute.model.halves import RULES
 from ruleroute.sources.files.snapshots import UNSTORABLE
 from ruleroute.sources.frames.arrow_frame import numbered
-from ruleroute.sources.frames.frame import IS_REPEAT, POSITION, Frame, Parts
+from ruleroute.sources.frames.frame import IS_REPEAT, POSITION, LocalFrame, Parts
 
 
 def _as_arrow(column: Any) -> Any:
@@ -52,7 +52,7 @@ def _as_texts(column: Any) -> Any:
     )
 
 
-class PandasFrame(Frame):
+class PandasFrame(LocalFrame):
     @cached_property
     def _levels(self) -> dict[int, str]:
         names = self.rows.index.names

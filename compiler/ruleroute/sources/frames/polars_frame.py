@@ -6,7 +6,7 @@ import polars as pl
 
 from ruleroute.model.feeds import ArrowStream
 from ruleroute.model.halves import VERDICT_COLUMNS
-from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, Frame, Parts
+from ruleroute.sources.frames.frame import BATCH, IS_REPEAT, POSITION, LocalFrame, Parts
 
 # Older ones can lose the types of a struct's dates and decimals.
 _EXPORTS_STRUCTS = int(pl.__version__.partition(".")[0]) >= 2
@@ -23,7 +23,7 @@ def _readable(column: Any) -> Any:
     return column.cast(pl.Float32) if str(column.dtype) == "Float16" else column
 
 
-class PolarsFrame(Frame):
+class PolarsFrame(LocalFrame):
     @property
     def header(self) -> list[str]:
         return list(self.rows.columns)

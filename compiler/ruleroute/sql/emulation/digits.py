@@ -34,6 +34,13 @@ def digits_of(kind: Type) -> Digits:
     return Digits(max(kind.precision - scale, 0), scale)
 
 
+def sized_name(kind: Type) -> str | None:
+    """None for a decimal that no type of a fixed size holds."""
+    size = digits_of(kind)
+    is_usual = 0 <= size.scale <= (kind.precision or MAX_DIGITS) and sum(size) <= MAX_DIGITS
+    return decimal_name(size) if is_usual else None
+
+
 def widest(sizes: list[Digits]) -> Digits:
     return Digits(max(size.whole for size in sizes), max(size.scale for size in sizes))
 

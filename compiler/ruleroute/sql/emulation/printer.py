@@ -216,6 +216,8 @@ class EmulatingPrinter(Printer, ABC):
             digits(node)  # it says why
             raise refused(node)
         counted = self.tested_for_null(node.args[0]) if node.operation is Operation.COUNT else self.value(node.args[0])
+        if node.operation is Operation.SUM and node.family is Family.DECIMAL:
+            counted = self.sized(node.args[0], digits(node))  # not every engine widens a sum by itself
         return self.typed(node, f"{self.functions[node.operation]}({counted}){over}")
 
     print_count = print_sum = print_average = print_min = print_max = _aggregate

@@ -6,19 +6,22 @@ _ANCHORS = {Anchor.START: r"\A", Anchor.END: r"\z"}
 _COUNTS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 
 
-def as_regex(pattern: Choice) -> str:
-    return "|".join("".join(map(_piece, option)) for option in pattern.options)
+def as_regex(pattern: Choice, *, only_ascii: bool = False) -> str:
+    """With `only_ascii`, it is for texts that have no other character."""
+    return "|".join("".join(_piece(piece, only_ascii) for piece in option) for option in pattern.options)
 
 
-def _piece(piece: Piece) -> str:
+def _piece(piece: Piece, only_ascii: bool) -> str:
     match piece:
         case Anchor():
             return _ANCHORS[piece]
         case Choice():
-            return f"(?:{as_regex(piece)})"
+            return f"(?:{as_regex(piece, only_ascii=only_ascii)})"
         case Repeat(item, least, most):
-            return _piece(item) + _COUNTS.get((least, most), f"{{{least},{'' if most is None else most}}}")
+            return _piece(item, only_ascii) + _COUNTS.get((least, most), f"{{{least},{'' if most is None else most}}}")
         case Character(spans):
+            if only_ascii:
+                spans = tuple(span for span in spans if span[0] < 0x80) or spans[:1]
             parts = [_character(a) if a == b else f"{_character(a)}-{_character(b)}" for a, b in spans]
             return parts[0] if len(spans) == 1 and spans[0][0] == spans[0][1] else f"[{''.join(parts)}]"
 

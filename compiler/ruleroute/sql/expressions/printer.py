@@ -273,14 +273,15 @@ class Printer:
 
     def print_query(self, node: Query) -> str:
         self.depth += 1
-        sql = f"SELECT {self.listed(node.args) or 1}"
-        if node.tables:
-            tables = [f"{'.'.join(map(self.quote, name))} AS {self.quote(alias)}" for name, alias in node.tables]
-            sql += f" FROM {', '.join(tables)}"
+        sql = f"SELECT {self.listed(node.args) or 1}{self.from_clause(node)}"
         if node.where:
             sql += f" WHERE {self.condition(node.where)}"
         self.depth -= 1
         return f"({sql})"
+
+    def from_clause(self, node: Query) -> str:
+        tables = [f"{'.'.join(map(self.quote, name))} AS {self.quote(alias)}" for name, alias in node.tables]
+        return f" FROM {', '.join(tables)}" if tables else ""
 
     def print_exists(self, node: Typed) -> str:
         return f"EXISTS {self.value(node.args[0])}"

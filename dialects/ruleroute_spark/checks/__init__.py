@@ -1,0 +1,1 @@
+"""Carries out a check plan on Spark."""

@@ -1,0 +1,1 @@
+"""Reads tables from the catalog, and from DDL."""

@@ -1,0 +1,1 @@
+"""The rows that a run judges: frames, files and tables."""

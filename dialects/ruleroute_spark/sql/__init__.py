@@ -1,0 +1,1 @@
+"""Pieces of Spark's SQL. None depends on ANSI mode."""

@@ -54,7 +54,7 @@ def outcome(**venue):
     return run.ok, tables, rules, lines_found(run, None, venue.get("db"))
 
 
-def assert_drawn_projects_agree(db, work, projects, examples, **venue):
+def assert_drawn_projects_agree(db, work, projects, examples, url=None):
     @settings(max_examples=examples)
     @given(projects)
     def agree(project):
@@ -63,7 +63,7 @@ def assert_drawn_projects_agree(db, work, projects, examples, **venue):
             write_csv(name, columns, rows)
         work.tables(project.tables)
         shutil.rmtree(".ruleroute", ignore_errors=True)
-        found = outcome(ddl=ddl, **venue)
+        found = outcome(ddl=ddl, db=url)
         if "has no faithful translation for" in found:
             event("refused", found.partition("error: ")[2].partition(" has no")[0])
             return

@@ -2,9 +2,13 @@
 
 import warnings
 from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 
+import ruleroute
 from engines import DuckDb
 from ruleroute.engine import registry
 from ruleroute.model.conditions import ForeignKey, Predicate
@@ -90,6 +94,9 @@ class SparkCatalog(DuckDb):
             is_staged = "source" in spec or {"source", "file"} & options.keys()
             if table and is_staged and any(c.generated or c.default for c in table.columns.values()):
                 raise duckdb.NotImplementedException("Spark's tables compute no columns")
+            keys = (c.condition for other in self.tables.values() for c in other.constraints)
+            if spec.get("load") and any(isinstance(key, ForeignKey) and key.parent.name == name for key in keys):
+                raise duckdb.NotImplementedException("nothing refers to Spark's tables, so any value may change")
             rules = list(spec.get("rules", ()))
             if table and table.primary_key and not any("primary_key" in rule for rule in rules):
                 rules.append({"name": f"{name}_pkey", "primary_key": list(table.primary_key)})
@@ -114,3 +121,57 @@ def _as_rules(table, written):
             yield {"name": constraint.name, "check": key.expression.sql}
         elif not key.primary:
             yield {"name": constraint.name, "unique": list(key.columns)}
+
+
+def frame(spark, names, rows):
+    """Through Arrow, so that no executor starts Python."""
+    return spark.createDataFrame(pa.table(dict(zip(names.split(), zip(*rows, strict=True), strict=True))))
+
+
+def values(rows):
+    return sorted((tuple(row) for row in rows.collect()), key=lambda row: [(v is None, v) for v in row[:3] if v != {}])
+
+
+SHOP = {
+    "tables": {
+        "orders": {
+            "rules": [
+                {"name": "key", "primary_key": "id", "keep": "day DESC"},
+                {"name": "positive", "check": "amount > 0"},
+                {"name": "share", "check": "100 / count < 60", "severity": "W"},
+                {"name": "code", "check": "code ~ '^[A-Z]\\d$' AND code <> '${java.home}'", "tolerate": 1},
+                {"name": "known", "foreign_key": "customer", "references": "customers (id)"},
+                {"name": "busy", "check": "count(*) OVER (PARTITION BY customer) < 4", "severity": "I"},
+                {"name": "some", "row_count": {"min": 2}},
+            ]
+        },
+        "customers": {"rules": [{"name": "named", "not_null": "name"}]},
+    }
+}
+
+
+def shop_split(spark, **options):
+    """Splits some orders on Spark, and requires what the embedded engine makes of them."""
+    rows = [
+        (1, date(2030, 1, 1), Decimal("5.00"), 2, "A1", 1),
+        (1, date(2030, 1, 2), Decimal("6.00"), 2, "A1", 1),
+        (2, date(2030, 1, 1), Decimal("-1.00"), 0, "A1\n", 1),
+        (3, date(2030, 1, 1), None, 1, None, 2),
+        (4, date(2030, 1, 1), Decimal("1.50"), 0, "B2", 1),
+        (None, None, Decimal("1.50"), 5, "B2", 9),
+    ]
+    orders = pa.table(dict(zip("id day amount count code customer".split(), zip(*rows, strict=True), strict=True)))
+    customers = pa.table({"id": [1, 2], "name": ["Ann", None]})
+    expected = ruleroute.split(SHOP, orders, others={"customers": customers})
+    others = {"customers": spark.createDataFrame(customers)}
+    result = ruleroute.split(SHOP, spark.createDataFrame(orders), others=others, **options)
+    assert (expected.passed.num_rows, expected.findings.num_rows) == (2, 14)
+    for part in ("passed", "rejected", "held", "repeated", "findings"):
+        own, theirs = getattr(result, part), getattr(expected, part)
+        assert own.columns == theirs.column_names
+        names = [name for name in own.columns if name != "row_id"]
+        found = [row.asDict() for row in own.select(names).collect()]
+        assert sorted(map(str, found)) == sorted(map(str, theirs.select(names).to_pylist())), part
+    for own, theirs in zip(result.run.tables, expected.run.tables, strict=True):
+        assert (own.table, own.rows, own.rates, own.rules) == (theirs.table, theirs.rows, theirs.rates, theirs.rules)
+    return result

@@ -14,6 +14,8 @@ from ruleroute_spark.requirements import require_java
 _QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
 # Spark's own defaults would listen on the network, with no password.
 _ONLY_HERE = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+# Each table that is broadcast takes a whole page, and the driver has only 1 GB unless it is given more.
+_SMALL_PAGES = {"spark.buffer.pageSize": "4m"}
 _SIZE = re.compile(r"(\d+) ?([mgt])(?:i?b)?", re.I)
 
 
@@ -46,7 +48,7 @@ def connected(url: str, memory_limit: str | None) -> Iterator[SparkSession]:
 
 
 def _started(url: str, memory_limit: str | None) -> SparkSession:
-    settings = _QUIET | (_ONLY_HERE if url.startswith("local") else {})
+    settings = _QUIET | (_ONLY_HERE | _SMALL_PAGES if url.startswith("local") else {})
     if memory_limit:
         if not (size := _SIZE.fullmatch(memory_limit)):
             raise refusal(f"{memory_limit!r} cannot be the --memory-limit", remedy="Write a size such as 900MB or 4GB.")

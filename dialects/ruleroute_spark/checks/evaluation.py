@@ -32,7 +32,7 @@ def evaluate(graph: SparkGraph, origins: Origins) -> None:
         for table in group:
             with doing(f"read {table.check.table.source} for {table.check.name}"):
                 table.source = _read(table, origins)
-                graph.made.create(view(table["origin"], _named(table)))
+                graph.made.create(_named(table))
                 refuse_unsortable(table)
                 respell(table)
                 for relation in graph.prepared(table):
@@ -67,19 +67,30 @@ def _read_columns(check: TableCheck) -> set[str] | None:
     return {*check.key, *(name for routed in check.all_rules for name in routed.reads.columns)}
 
 
-def _named(table: SparkTable) -> str:
+def _named(table: SparkTable) -> Relation:
     """The source's rows, with its columns under the run's names too."""
     source = table.source
-    check = table.check
     values = {ROW: ROW, **{column.name: column.name for column in source.columns.values()}}
-    values |= {name: name if name in source.places else f"CAST(NULL AS {kind})" for name, kind in PLACES.items()}
-    is_for_server = check.target and not all(c.type.startswith(TYPE_PREFIX) for c in check.target.columns.values())
-    if is_for_server and MALFORMED not in source.places:
-        texts = (c.name for name, c in source.columns.items() if c.storage == "STRING" and name in check.read_columns)
-        has_nul = any_of(f"contains({text}, {literal(chr(0))})" for text in texts)
-        values[MALFORMED] = only_if(has_nul or "false", literal(HOLDS_NUL))
     values |= {name: source.value(name) for name in source.columns}
-    return f"SELECT {select_list(values)}, 0L AS {stamps.RUN} FROM {source.relation}"
+    values |= {name: name if name in source.places else f"CAST(NULL AS {kind})" for name, kind in PLACES.items()}
+    if has_nul := _has_nul(table):
+        values[MALFORMED] = only_if(has_nul, literal(HOLDS_NUL))
+    query = f"SELECT {select_list(values)}, 0L AS {stamps.RUN} FROM {source.relation}"
+    # In a view, a test on many columns would cost the planner twice as much for each that is renamed.
+    return Relation(table["origin"], query, materialized=has_nul is not None)
+
+
+def _has_nul(table: SparkTable) -> str | None:
+    """A test for the rows that no server would store, if there are any and the target is a server's."""
+    source = table.source
+    check = table.check
+    assert check.target
+    is_own = all(column.type.startswith(TYPE_PREFIX) for column in check.target.columns.values())
+    if is_own or MALFORMED in source.places or not check.feed:
+        return None
+    texts = (c.name for name, c in source.columns.items() if c.storage == "STRING" and name in check.read_columns)
+    test = any_of(f"contains({text}, {literal(chr(0))})" for text in texts)
+    return test if test and table.made.rows(f"SELECT 1 FROM {source.relation} WHERE {test} LIMIT 1") else None
 
 
 def _isolated(renderer: SparkRenderer) -> Iterator[Relation]:

@@ -1,6 +1,10 @@
 """Runs a rule that is a query of the user's."""
 
-from threading import Timer
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+
+from pyspark.sql import SparkSession
 
 from ruleroute.diagnostics import RunError, refusal
 from ruleroute.model.batch import SOURCE, Query
@@ -25,8 +29,7 @@ def run_query(graph: SparkGraph, table: SparkTable, rule: RoutedRule) -> str:
     name = table[f"query_{number}"]
     place = rule.rule.place_of("query")
     source = f"SELECT {table.syntax.quote_all(table.check.query_columns)} FROM {table['rows']}"
-    timer = Timer(query.timeout, made.spark.interruptTag, [name])
-    made.spark.addTag(name)
+    is_late = Event()
     try:
         returned = made.frame(f"WITH {SOURCE} AS ({source})\nSELECT * FROM (\n{_with_tables(graph, query)}\n)")
         members = []
@@ -35,19 +38,42 @@ def run_query(graph: SparkGraph, table: SparkTable, rule: RoutedRule) -> str:
             members.append((column.name, table.syntax.masked(text) if table.check.hides_queries else text))
         made.show(f"{name}_rows", returned.toDF(*(f"c{at}" for at in range(len(members)))))
         labelled = made.frame(f"SELECT {labels(rule=str(number), value=json_object(members))} FROM {name}_rows")
-        timer.start()
-        made.keep(name, labelled)
+        with _limited(made.spark, name, query.timeout, is_late):
+            made.keep(name, labelled)
     except OF_SQL as error:
         raise refusal(describe(error), place, "Spark refuses it as it stands.") from None
-    except ERRORS as error:
-        if name not in str(error) and "OPERATION_CANCELED" not in str(error):
+    except ERRORS:
+        if not is_late.is_set():
             raise
         said = f"could not run rule {rule.rule.name} ({place}): it takes over {query.timeout} seconds"
         raise RunError(f"{said}\n  Make it quicker, or raise its `timeout`.") from None
-    finally:
-        timer.cancel()
-        made.spark.removeTag(name)
     return name
+
+
+@contextmanager
+def _limited(spark: SparkSession, tag: str, seconds: float, is_late: Event) -> Iterator[None]:
+    """Only a job that is running can be interrupted, and a query may be between two. So that is done until it ends."""
+    has_ended = Event()
+    if ".connect." in type(spark).__module__:
+        add, interrupt, remove = spark.addTag, spark.interruptTag, spark.removeTag
+    else:  # a classic session knows its own tags only in the thread that has added them
+        context = spark.sparkContext
+        add, interrupt, remove = context.addJobTag, context.cancelJobsWithTag, context.removeJobTag
+
+    def watch() -> None:
+        pause = seconds
+        while not has_ended.wait(pause):
+            is_late.set()
+            interrupt(tag)
+            pause = 0.5
+
+    add(tag)
+    Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        remove(tag)
 
 
 def _with_tables(graph: SparkGraph, query: Query) -> str:

@@ -55,6 +55,12 @@ class SparkTable(EmulatingTable):
         columns = () if RECORD in self.source.places else self.source.columns.values()
         return [c.name if has_order(c.storage) else as_text(c.name, c.storage) for c in columns]
 
+    def is_spelled(self, written: str, given: str) -> str:
+        """There is a join for each column, and one on text would take 64 MB of the driver however few rows it has."""
+        return (
+            f"xxhash64({written}) = xxhash64({given}) AND contains({written}, {given}) AND contains({given}, {written})"
+        )
+
     def is_absent(self, column: str, row: str = "") -> str:
         return (
             f"array_size(array_except(array({literals(self.check.omissible[column])}), {self.column(ABSENT, row)})) = 0"

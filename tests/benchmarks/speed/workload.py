@@ -60,7 +60,7 @@ class Workload:
             where = violation(r)
         return f"FROM {self.table} o WHERE {where}"
 
-    def setup_sql(self, rows):
+    def rows_sql(self, rows, of_hex="('x' || {})::bit(28)::int"):
         """1% of the rows get one planted defect, and a fifth of those a second one."""
 
         def value(column):
@@ -71,17 +71,21 @@ class Workload:
             return f"(CASE WHEN d1 IS NULL THEN {clean} {dirt} ELSE {clean} END)::{kind} AS {column}"
 
         count = len(self.rules)
+        hashed = of_hex.format("left(md5(g::text), 7)")
         return f"""
-        CREATE SCHEMA ref; CREATE SCHEMA staging; CREATE SCHEMA core; CREATE SCHEMA dq; {self.parents};
-        CREATE TABLE {self.table} AS
-        WITH hashed AS MATERIALIZED (
-            SELECT g, ('x' || left(md5(g::text), 7))::bit(28)::int AS h FROM generate_series(1::bigint, {rows}) g
+        WITH hashed AS (
+            SELECT g, {hashed} AS h FROM generate_series(1::bigint, {rows}) AS s (g) OFFSET 0
         ), defects AS (
             SELECT g, CASE WHEN h % 100 = 0 THEN h / 100 % {count + 1} % {count} END AS d1,
                       CASE WHEN h % 500 = 0 THEN h / {100 * (count + 1)} % {count} END AS d2 FROM hashed
         )
-        SELECT g AS row_id, {", ".join(map(value, self.columns))}, 0 AS sys_error, 0 AS sys_warning, 0 AS sys_info
-        FROM defects;
+        SELECT g AS row_id, {", ".join(map(value, self.columns))} FROM defects"""
+
+    def setup_sql(self, rows):
+        return f"""
+        CREATE SCHEMA ref; CREATE SCHEMA staging; CREATE SCHEMA core; CREATE SCHEMA dq; {self.parents};
+        CREATE TABLE {self.table} AS
+        SELECT *, 0 AS sys_error, 0 AS sys_warning, 0 AS sys_info FROM ({self.rows_sql(rows)}) AS drawn;
         ALTER TABLE {self.table} ADD PRIMARY KEY (row_id);
         CREATE TABLE core.{self.name} AS SELECT {self.names} FROM {self.table} WITH NO DATA;
         ALTER TABLE core.{self.name} ADD PRIMARY KEY (row_id);

@@ -17,7 +17,7 @@ from support import ROOT
 
 pytestmark = pytest.mark.slow
 # Spark has none of these types.
-UNJUDGED = [kind for kind, own in VALUES.items() if re.search(r"^time$|json|range|\[", " ".join(own["types"][:1]))]
+UNJUDGED = ("times", "others")
 # Where Spark's own function differs from the server's, or raises in one mode alone.
 TRAPS = [
     *(
@@ -29,7 +29,12 @@ TRAPS = [
         "b = 0 OR a / b > 1",
         "a::smallint > 0",
     ),
-    *("lower(name || 'ΟΣ İ') LIKE '%οσ i'", "upper(name || 'ŉᾀ') LIKE '%ŉᾈ'", "name LIKE 'é_'", "code LIKE 'A\\_%'"),
+    *(
+        "lower(name || '\u039f\u03a3 \u0130') LIKE '%\u03bf\u03c3 i'",
+        "upper(name || 'ŉᾀ') LIKE '%ŉᾈ'",
+        "name LIKE 'é_'",
+        "code LIKE 'A\\_%'",
+    ),
     *("name = '${java.home}' OR name = 'O''Brien'", "name ~ 'c$'", "left(name, b) = 'a'", "right(name, b) = 'c'"),
     *(
         "strpos(name, '') = 1",
@@ -39,8 +44,11 @@ TRAPS = [
     ),
     *("floor(ratio) = ceil(ratio)", "trunc(ratio) = 0", "sign(ratio) = 0", "trunc(price, 1) = -2.5", "price::int = 2"),
     *("round(price / b, 1) = 0.8", "price % 2 = -0.55", "ratio / b > 0", "ratio::real > 0", "code::numeric > 1"),
-    *("born + a > born", "make_date(year, b, c) < born", "date_trunc('week', local_ts) < '2020-01-27'"),
-    *("date_trunc('hour', created_at) = created_at", "created_at + interval '1 month 25 hours' > '2020-02-02 00:45'"),
+    *("born + a > born", "make_date(year, b, c) < born", "date_trunc('month', local_ts) < '2020-01-27'"),
+    *(
+        "date_trunc('hour', created_at) = created_at",
+        "created_at + interval '1 month 25 hours' > '2020-02-02 00:45+00'",
+    ),
     *("extract(isodow from born) = 6", "created_at AT TIME ZONE 'UTC' < local_ts", "nums[b] = 1", "b = ALL (nums)"),
     *("NOT (active OR a IN (SELECT b FROM t AS o WHERE o.id < 9))", "a > (SELECT o.a FROM t AS o WHERE o.id = t.b)"),
     *(
@@ -89,11 +97,11 @@ def test_the_traps_of_other_engines_are_judged_alike(compared):
 
 
 def test_the_traps_of_spark_are_judged_alike(compared):
-    assert compared(TRAPS) == {}
+    assert [why.message for why in compared(TRAPS).values()] == []
 
 
 def test_t_sql_is_judged_as_it_is_on_postgres(compared):
-    assert compared(T_SQL, "sqlserver") == {}
+    assert [why.message for why in compared(T_SQL, "sqlserver").values()] == []
 
 
 def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode_db, work, mode):
@@ -102,4 +110,4 @@ def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode
 
 def test_drawn_schemas_rules_and_dirty_rows_get_the_same_findings(unicode_db, work, mode):
     drawn = projects(is_held, without=UNJUDGED)
-    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples // 5, db=MASTER)
+    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples // 5, MASTER)

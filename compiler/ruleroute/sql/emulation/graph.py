@@ -71,8 +71,11 @@ class EmulatingTable(RunTable):
         """A FROM item: the source's rows `s`, each with the plain forms of its texts."""
         rows = f"{self['origin']} AS s"
         for text, spelled in self.spellings.items():
-            rows += f"\nLEFT JOIN {spelled} ON {spelled}.{WRITTEN} = {self.column(text.source, 's')}"
+            rows += f"\nLEFT JOIN {spelled} ON {self.is_spelled(f'{spelled}.{WRITTEN}', self.column(text.source, 's'))}"
         return rows
+
+    def is_spelled(self, written: str, given: str) -> str:
+        return f"{written} = {given}"
 
     def respelled(self, name: str, value: Expression) -> str:
         """A `from` on those rows, with the plain form of each text that it casts or hands on."""

@@ -2,6 +2,7 @@
 
 python3 dev.py demo
 python3 dev.py test [PYTEST ARGUMENTS]
+python3 dev.py spark [PYTEST ARGUMENTS]
 python3 dev.py oldest [PYTEST ARGUMENTS]
 python3 dev.py peers [PYTEST ARGUMENTS]
 python3 dev.py lint
@@ -24,11 +25,13 @@ PEERS = {
     "dagster": ["dagster", "--editable", "."],
 }
 PEER_TESTS = ["tests/test_pipelines.py", "tests/compiler/interop/test_beside_dbt.py"]
+SPARK_TESTS = ["tests/dialects/spark", "tests/compiler/engine/test_conformance.py"]
 
 # For each task: the extras that it needs, and its commands.
 TASKS = {
     "demo": ("demo", [["ruleroute", "demo"]]),
     "test": ("demo,test", [["pytest", *PARALLEL]]),
+    "spark": ("demo,spark,test", [["pytest", "--spark", *SPARK_TESTS]]),
     "oldest": ("oldest", [[str(OLDEST / "bin" / "pytest"), *PARALLEL]]),
     "peers": ("demo,test", [["pytest", "--slow", *PEER_TESTS]]),
     "lint": ("lint", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),

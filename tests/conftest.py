@@ -15,7 +15,7 @@ from ruleroute.diagnostics import Diagnostics, InputError
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
 from ruleroute_postgres.server import throwaway_server
 from ruleroute_sqlserver.dialect import SqlServer as SqlServerDialect
-from sparks import SparkCatalog, local_spark
+from sparks import SparkCatalog, local_spark, with_connect
 from support import Database, Workspace
 
 _quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -145,8 +145,22 @@ def duck(tmp_path):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    with local_spark(tmp_path_factory.mktemp("spark")) as session:
+    with local_spark(tmp_path_factory.mktemp("spark"), **with_connect()) as session:
         yield session
+
+
+@pytest.fixture
+def connect_url(spark):
+    return f"sc://127.0.0.1:{spark.conf.get('spark.connect.grpc.binding.port')}"
+
+
+@pytest.fixture
+def spark_connect(connect_url):
+    from pyspark.sql.connect.session import SparkSession
+
+    session = SparkSession(connect_url)
+    yield session
+    session.stop()
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 """Spark for the tests: on this machine alone, with little memory, and writing only into the folder that it is given."""
 
+import socket
 import warnings
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pytest
 
 import ruleroute
 from engines import DuckDb
@@ -24,7 +27,6 @@ def settings(folder):
         "spark.driver.memory": "2g",
         # These runs are too short to gain from the second compiler.
         "spark.driver.extraJavaOptions": f"-Djava.io.tmpdir={folder} -XX:TieredStopAtLevel=1 -XX:-UsePerfData",
-        "spark.local.dir": str(folder),
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.sql.shuffle.partitions": "2",
         "spark.ui.enabled": "false",
@@ -35,14 +37,35 @@ def settings(folder):
 
 @contextmanager
 def local_spark(folder, master=MASTER, **more):
-    from pyspark.sql import SparkSession
+    import pyspark.sql
 
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        session = SparkSession.builder.master(master).config(map=settings(folder) | more).getOrCreate()
+    # The master and workers of a local cluster go by these, and would write into the package.
+    home = folder / "home"
+    home.mkdir(exist_ok=True)
+    for part in ("bin", "jars", "python"):
+        if not (home / part).exists():
+            (home / part).symlink_to(Path(pyspark.__file__).with_name(part))
+    (home / "RELEASE").touch()
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore", category=FutureWarning):
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("SPARK_HOME", str(home))
+        patch.setenv("SPARK_LOCAL_DIRS", str(folder))
+        session = pyspark.sql.SparkSession.builder.master(master).config(map=settings(folder) | more).getOrCreate()
     try:
         yield session
     finally:
         session.stop()
+
+
+def with_connect():
+    """Settings for a Spark Connect server in the same JVM."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    return {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
 
 
 @contextmanager

@@ -18,10 +18,12 @@ from support import ROOT, assert_golden
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(yaml|sql|console|python)\n(.*?)^```$", re.M | re.S)
+# Those of spark.md are run by the tests on Spark.
+WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text()) and page.name != "spark.md"]
 
 
 @pytest.mark.any_version
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_print_what_the_page_shows(db, work, page):
     path = os.pathsep.join([str(Path(sys.executable).parent), str(db.server.bin), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "PSQLRC": os.devnull}

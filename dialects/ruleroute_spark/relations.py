@@ -14,7 +14,6 @@ from uuid import uuid4
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.functions import lit
 from pyspark.sql.types import NullType, StructType
 
 from ruleroute.diagnostics import Place, refusal
@@ -50,7 +49,7 @@ def _checkpointed(frame: DataFrame) -> DataFrame:
     That breaks a later union, and could filter the other side of a join. An unpivot lets no such inference through.
     """
     names = [f"kept_{at}" for at in range(len(frame.columns))]
-    bare = frame.toDF(*names).withColumn("kept", lit(0)).unpivot(names, "kept", "name", "value").select(*names)
+    bare = frame.toDF(*names).selectExpr("*", "0 AS kept").unpivot(names, "kept", "name", "value").select(*names)
     return bare.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY).toDF(*frame.columns)
 
 
@@ -133,7 +132,7 @@ class Relations:
         stored = frame.drop(*voids)
         stored.write.parquet(path)
         kept = read_parquet(self.spark, path, schema=stored.schema)
-        return kept.withColumns(dict.fromkeys(voids, lit(None))).select(*map(quote, frame.columns)) if voids else kept
+        return kept.selectExpr(*(f"NULL AS {quote(name)}" if name in voids else quote(name) for name in frame.columns))
 
     def _require_scratch(self) -> None:
         """Where each executor writes to a disk of its own, Spark reports success and then finds no rows."""

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
-from pyspark.sql.functions import expr
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.model.feeds import FedRow, FileFeed, Form, Scanned, array_text
@@ -26,6 +25,7 @@ from ruleroute_spark.sql.text import literals
 PLACES = {FILE: "STRING", LINE: "BIGINT", RECORD: "STRING", MALFORMED: "STRING", ABSENT: "ARRAY<STRING>"}
 # So many records of a text file are sent at a time.
 _LOT = 200_000
+_AS_PATH = f"url_decode(replace(regexp_replace({FILE}, '^file:/+', '/'), '+', '%2B'))"
 # Such a folder also has the files that its table has dropped.
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
@@ -99,6 +99,7 @@ class Origins:
             frame = read_parquet(self.made.spark, *(f"file:{path.absolute()}" for path in paths), mergeSchema="true")
             notes = frame.metadataColumn("_metadata")
             placed = _by_position(frame.select("*", notes.file_path, notes.row_index + 1), FILE, LINE)
+            placed = placed.selectExpr(*placed.columns[:-2], f"{_AS_PATH} AS {FILE}", LINE)
             scan = _Scan(placed, self.splits_all, len(paths) > 1 or paths[0].is_dir(), nulls)
             return self._scanned(frame, scan)
         except ERRORS as error:
@@ -142,8 +143,8 @@ class Origins:
     def _numbered(self, frame: DataFrame, columns: Mapping[str, Given], places: Sequence[str]) -> Origin:
         """A task that is run again may give other rows, but then all of its partition is replaced."""
         name = self.made.new_name("source")
-        row = expr("monotonically_increasing_id()").alias(ROW)
-        self.made.keep(name, frame.select(row, *(column.name for column in columns.values()), *places))
+        row = f"monotonically_increasing_id() AS {ROW}"
+        self.made.keep(name, frame.selectExpr(row, *(column.name for column in columns.values()), *places))
         return Origin(name, columns, places)
 
     def _of_text(self, feed: FileFeed) -> Origin:

@@ -73,8 +73,8 @@ class Workload:
         count = len(self.rules)
         hashed = of_hex.format("left(md5(g::text), 7)")
         return f"""
-        WITH hashed AS (
-            SELECT g, {hashed} AS h FROM generate_series(1::bigint, {rows}) AS s (g) OFFSET 0
+        WITH hashed AS MATERIALIZED (
+            SELECT g, {hashed} AS h FROM generate_series(1::bigint, {rows}) AS s (g)
         ), defects AS (
             SELECT g, CASE WHEN h % 100 = 0 THEN h / 100 % {count + 1} % {count} END AS d1,
                       CASE WHEN h % 500 = 0 THEN h / {100 * (count + 1)} % {count} END AS d2 FROM hashed

@@ -226,7 +226,8 @@ def test_values_are_judged_as_the_ddl_would_store_them(spark, work):
 @slow
 def test_an_hour_that_the_sessions_zone_has_twice_is_the_second(spark, db):
     times = [datetime(2020, 10, 25, 2, 30), datetime(2020, 3, 29, 2, 30), datetime(2020, 10, 24, 2, 30)]
-    test = "extract(hour from (at::timestamptz + interval '1 day 1 hour') AT TIME ZONE 'UTC') = 2 OR at::timestamptz = '2020-03-29 01:30Z'"
+    test = "extract(hour from (at::timestamptz + interval '1 day 1 hour') AT TIME ZONE 'UTC') = 2"
+    test += " OR at::timestamptz = '2020-03-29 01:30Z'"
     db.run("SET TimeZone = 'Europe/Berlin'")
     expected = [db.rows(f"SELECT {test} FROM (SELECT timestamp '{at}') AS t (at)")[0][0] for at in times]
     source = spark.sql(

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import compress, islice
 from pathlib import Path
 
-from ruleroute.diagnostics import refusal
+from ruleroute.diagnostics import Diagnostic, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.files import RuleFile
@@ -50,8 +50,9 @@ def review(
         screen = read_screen(() if unmasked else rules, db, session, store, stored)
         with StoresRuns.of(session).stored(store) as archive:
             sizes = [archive.count(part, rows=rows) for part in parts]
+            sampled = () if rows or wanted.is_open else _warn_of_samples(archive, parts, sizes)
             parts = list(compress(parts, sizes))
-            listed = replace(listed, total=sum(sizes), warnings=screen.warnings)
+            listed = replace(listed, total=sum(sizes), warnings=(*screen.warnings, *sampled))
             screens = {run: RunScreen(screen, archive, run, archive.results(run)) for run in {run for run, _ in stored}}
 
             def rejected(table: str | None = None) -> Iterator[RejectedRow]:
@@ -73,6 +74,25 @@ def review(
                 }
             export(out, sheets, private=unmasked)
             return listed
+
+
+def _warn_of_samples(archive: Archive, parts: Sequence[Selection], sizes: Sequence[int]) -> list[str]:
+    runs = {run_id: archive.results(run_id) for run_id in {part.run_id for part in parts} if run_id}
+    warnings = []
+    for part, size in zip(parts, sizes, strict=True):
+        found = sum(
+            rule.findings
+            for table in runs.get(part.run_id or 0, ())
+            for rule in table.rules
+            if table.table_name in part.tables
+            and rule.rule in (part.rules or [rule.rule])
+            and (not part.severities or ("W" if rule.tolerated else rule.severity) in part.severities)
+        )
+        if size < found:
+            said = f"of these {found:,} findings of {part.tables[0]}, run {part.run_id} has stored {size:,}"
+            remedy = "A run on Spark stores a sample. To get them all, give `check` --findings."
+            warnings.append(str(Diagnostic(said, remedy=remedy, is_error=False)))
+    return warnings
 
 
 def _open_counts(archive: Archive, wanted: Selection) -> list[OpenCount]:

@@ -158,7 +158,7 @@ def connect_url(spark):
 def spark_connect(connect_url):
     from pyspark.sql.connect.session import SparkSession
 
-    session = SparkSession(connect_url)
+    session = SparkSession.builder.remote(connect_url).create()
     yield session
     session.stop()
 

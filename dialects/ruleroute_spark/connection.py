@@ -64,7 +64,7 @@ def _remote(url: str) -> SparkSession:
     except ImportError as error:
         raise refusal(f"Spark Connect cannot be used: {error}", remedy="Run: pip install 'ruleroute[spark]'") from None
     try:
-        spark = RemoteSession(url)
+        spark = RemoteSession.builder.remote(url).create()
     except (ValueError, *ERRORS):  # the URL is not repeated, since it may hold a token
         raise refusal("the URL is not one of Spark Connect", remedy="Write sc://host:15002/;token=...") from None
     # Left to itself, the client would try a wrong address for ten minutes.

@@ -145,6 +145,9 @@ class Relations:
             probe.write.parquet(f"{self.folder}/0")
             self._written = 1
             count = read_parquet(self.spark, f"{self.folder}/0", schema=probe.schema).count()
+        if setting(self.spark, "spark.master", "").startswith("local"):  # elsewhere the executors may be other users
+            with suppress(OSError):
+                Path(self.folder.removeprefix("file:")).chmod(0o700)
         if count != _PROBE_ROWS:
             said = "what the executors write here cannot be read back"
             raise refusal(said, Place(self.folder), "Name a folder that all machines share.")

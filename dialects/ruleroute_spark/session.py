@@ -109,19 +109,19 @@ class ClusterSession(Session, ScansInPlace, ReadsViews):
             return timezone(timedelta(seconds=-offset))
 
     def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
-        known = self.catalog.qualified
+        known = self.catalog.among(plan.schema)
         described = {name: table for name, table in plan.schema.tables.items() if name not in known}
         graph = SparkGraph(plan, SparkSyntax(described, known), self.made, self.catalog.default_schema)
         evaluate(graph, self.origins)
         return judge(SparkBatch(graph, is_stored=mode.records))
 
-    def scan_frame(self, frame: DataFrame) -> Scanned:
+    def scan_frame(self, frame: DataFrame, *, is_whole: bool) -> Scanned:
         with doing("read the frame"):
-            return self.origins.scan_frame(frame)
+            return self.origins.scan_frame(frame, is_whole=is_whole)
 
-    def scan_parquet(self, paths: Sequence[Path], nulls: Sequence[str]) -> Scanned:
+    def scan_parquet(self, paths: Sequence[Path], nulls: Sequence[str], *, is_whole: bool) -> Scanned:
         with doing("read the files"):
-            return self.origins.scan_parquet(paths, nulls)
+            return self.origins.scan_parquet(paths, nulls, is_whole=is_whole)
 
     def shapes(self, feed: FileFeed, column: str, *, only_numbers: bool) -> Mapping[str, int]:
         with doing(f"read {feed.name}"):

@@ -67,16 +67,17 @@ class Feeds:
         kinds = _expected(spec, kinds)
         expected = Expected(kinds, options.ignored, str(spec.name))
         name = self.source(spec.name).name
+        is_whole = bool(_ordering_columns(spec))  # on a cluster, any column may break a tie
         if not isinstance(given, Frame):
             if self.cluster and are_parquet(given):
-                return FileFeed(
-                    (in_place(name, self.cluster.scan_parquet(given, options.nulls), Form.PARQUET, expected),)
-                )
+                scanned = self.cluster.scan_parquet(given, options.nulls, is_whole=is_whole)
+                return FileFeed((in_place(name, scanned, Form.PARQUET, expected),))
             feed = open_data_files(given, options, kinds, str(spec.name), found, self.scanner)
             return feed.as_text if self.cluster else feed
         if not isinstance(given, LocalFrame):
             assert self.cluster
-            return FileFeed((in_place(name, self.cluster.scan_frame(given.rows), Form.FRAME, expected),))
+            scanned = self.cluster.scan_frame(given.rows, is_whole=is_whole)
+            return FileFeed((in_place(name, scanned, Form.FRAME, expected),))
         if not given.header:
             raise refusal(f"{name} has no columns")
         return FileFeed((open_frame(name, given.header, given.numbered(), options, expected, self.scanner),))

@@ -136,15 +136,16 @@ def _outputs(job: Job, checks: CheckSet, project: Project) -> Callable[[Batch, R
     sources = job.sources
     asked = [check for check in checks.tables if check.name in sources.asked or not sources.asked]
     inputs = [*sources.feeds.paths, *(file for file in rule_files(job.rules) if isinstance(file, Path))]
+    is_private = project.rule_set.has_marks
     if cluster := job.venue.cluster:
-        names = [check.name for check in asked]
-        return ClusterOutputs.planned(cluster, names, inputs, ScansInPlace.of(project.session)).write
+        session = ScansInPlace.of(project.session)
+        return ClusterOutputs.planned(cluster, [c.name for c in asked], inputs, session, is_private=is_private).write
     ScansFiles.of(project.session)
     for check in checks.tables:
         if not isinstance(check.feed, FileFeed):
             raise refusal(f"--passed and --rejected split files, and {check.name} has none", remedy="Give --file.")
     feeds = {check.name: check.feed for check in asked if isinstance(check.feed, FileFeed)}
-    return Halves.planned(job.halves, feeds, inputs, is_private=project.rule_set.has_marks).write
+    return Halves.planned(job.halves, feeds, inputs, is_private=is_private).write
 
 
 def _require_options(venue: Venue, mode: Mode, only: Narrowing) -> None:

@@ -58,10 +58,11 @@ class ScansInPlace(SurveysText, ABC):
     ability = "read rows on a cluster"
 
     @abstractmethod
-    def scan_frame(self, frame: Any) -> Scanned: ...
+    def scan_frame(self, frame: Any, *, is_whole: bool) -> Scanned:
+        """With `is_whole` the run needs all columns, and not only those that the rules read."""
 
     @abstractmethod
-    def scan_parquet(self, paths: Sequence[Path], nulls: Sequence[str]) -> Scanned:
+    def scan_parquet(self, paths: Sequence[Path], nulls: Sequence[str], *, is_whole: bool) -> Scanned:
         """Files or folders, as one table."""
 
     @abstractmethod

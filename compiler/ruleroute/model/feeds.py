@@ -192,6 +192,16 @@ class FileFeed:
             name: written for file in self.files[::-1] for name, written in zip(file.columns, file.header, strict=True)
         }
 
+    @property
+    def distinct_header(self) -> dict[str, str]:
+        """For writing the rows again. A column whose own is blank, or taken, goes by its name."""
+        written = self.header
+        header: dict[str, str] = {}
+        for name in self.columns:
+            is_usable = written[name].strip() and written[name].lower() not in map(str.lower, header.values())
+            header[name] = written[name] if is_usable else name
+        return header
+
     def lacking_in(self, file: DataFile) -> tuple[str, ...]:
         own = set(file.columns)
         return tuple(column for column in self.columns if column not in own)

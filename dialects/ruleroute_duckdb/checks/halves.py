@@ -43,11 +43,7 @@ class HalfQueries:
         self.feed = feed
         # By its header: each column's SQL and type.
         self.own: dict[str, tuple[str, str]] = {}
-        written = feed.header
-        for name in feed.columns:
-            header = written[name]
-            if not header.strip() or header.lower() in map(str.lower, self.own):
-                header = name
+        for name, header in feed.distinct_header.items():
             self.own[header] = (f"s.{quote(name)}", feed.typed[name].storage if feed.typed else "VARCHAR")
         self.added: dict[str, tuple[str, str]] = {}
         self.rows = f"FROM {table['origin']} AS s"

@@ -142,8 +142,9 @@ class SparkBatch(ClusterBatch):
     def write(self, frame: DataFrame, path: str, rows: int) -> None:
         with doing(f"write {path}"):
             voids = [name for name, kind in frame.dtypes if kind == "void"]  # Parquet has no such type
-            frame = frame.withColumns({name: frame[quote(name)].cast("string") for name in voids})
-            frame.write.mode("errorifexists").parquet(path)
+            for name in voids:
+                frame = frame.withColumn(name, frame[quote(name)].cast("string"))
+            frame.write.mode("error").parquet(path)
             count = read_parquet(self.made.spark, path, schema=frame.schema).count()
         if count != rows:
             said = f"could not write {path}: of its {rows:,} rows, {count:,} can be read back"

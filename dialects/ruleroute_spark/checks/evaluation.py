@@ -32,6 +32,7 @@ def evaluate(graph: SparkGraph, origins: Origins) -> None:
         for table in group:
             with doing(f"read {table.check.table.source} for {table.check.name}"):
                 table.source = _read(table, origins)
+                _refuse_partial(table)
                 graph.made.create(_named(table))
                 refuse_unsortable(table)
                 respell(table)
@@ -58,6 +59,17 @@ def _read(table: SparkTable, origins: Origins) -> Origin:
         storage = table.syntax.storage(check.source.columns[scan.batch.column])
         rows = rows.where(f"{quote(scan.batch.column)} = TRY_CAST({literal(scan.batch.value)} AS {storage})")
     return origins.of_table(rows, _read_columns(check))
+
+
+def _refuse_partial(table: SparkTable) -> None:
+    """Spark gives NULL for a column that a file lacks, where the target would keep its value or take its default."""
+    check = table.check
+    assert check.target
+    for name in check.mapping if table.source.partial else ():
+        headers = (table.source.columns[given].header for given in check.inputs_of(name))
+        if (check.target.columns[name].default or table.plan.merges) and {*headers} & {*table.source.partial}:
+            said = f"only some files of {check.table.source} have a column for {name}, which differs from NULL there"
+            raise refusal(said, check.table.spec.place, "Check the files of each kind apart.")
 
 
 def _read_columns(check: TableCheck) -> set[str] | None:

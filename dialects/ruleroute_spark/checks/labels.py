@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ruleroute.diagnostics import MASK
 from ruleroute.engine import registry
 from ruleroute.model.check_plan import Check
 from ruleroute.model.value_types import Family
@@ -47,10 +48,17 @@ def labelled(renderer: SparkRenderer, broken: Sequence[Check], rows: str) -> str
         key=f"IF({ROW} IS NULL, '{{}}', {_shown(table, table.check.key)})",
         value=f"CASE WHEN {ROW} IS NULL THEN '{{}}' {values} END",
         cause=f"CASE {RULE} WHEN 0 THEN '' {' '.join(f'WHEN {n} THEN {sql}' for n, sql in causes.items() if sql)} END",
-        file=FILE if table.source.has_several_files else "CAST(NULL AS STRING)",
+        file=_file(table),
         line=LINE,
     )
     return f"SELECT {columns}\nFROM {table['found']} LEFT JOIN {rows} AS {table.alias} USING ({ROW})"
+
+
+def _file(table: SparkTable) -> str:
+    """A folder that is called COLUMN=VALUE gives the value away."""
+    if not table.source.has_several_files:
+        return "CAST(NULL AS STRING)"
+    return f"regexp_replace({FILE}, '=[^/]*/', {literal(f'={MASK}/')})" if table.check.hides_faults else FILE
 
 
 def _shown(table: SparkTable, columns: Sequence[str]) -> str:

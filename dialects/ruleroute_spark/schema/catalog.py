@@ -22,8 +22,7 @@ class Catalog:
     spark: SparkSession
     # What the rules call the schema of a bare name, such as `public`.
     default_schema: str
-    # What Spark calls the tables that have been read.
-    qualified: dict[TableName, str] = field(default_factory=dict)
+    _read: dict[TableName, Table] = field(default_factory=dict)
 
     @cached_property
     def _schemas(self) -> dict[str, str]:
@@ -42,13 +41,16 @@ class Catalog:
         return names
 
     def read(self, wanted: Callable[[TableName], bool]) -> Schema:
-        tables = {}
-        for name in filter(wanted, self._names):
-            self.qualified[name] = self._names[name]
+        names = list(filter(wanted, self._names))
+        for name in {*names} - self._read.keys():
             columns = map(table_column, self.spark.table(self._names[name]).schema)
             kind: Literal["view", "table"] = "view" if self._is_view(name) else "table"
-            tables[name] = Table(name, {column.name: column for column in columns}, kind=kind)
-        return Schema(tables, frozenset(self._names), origin="database")
+            self._read[name] = Table(name, {column.name: column for column in columns}, kind=kind)
+        return Schema({name: self._read[name] for name in names}, frozenset(self._names), origin="database")
+
+    def among(self, schema: Schema) -> dict[TableName, str]:
+        """What Spark calls those of the tables that are its own, as opposed to namesakes that DDL describes."""
+        return {name: self._names[name] for name, table in schema.tables.items() if table is self._read.get(name)}
 
     def _is_view(self, name: TableName) -> bool:
         return name in self._names and self.spark.catalog.getTable(self._names[name]).tableType == "VIEW"

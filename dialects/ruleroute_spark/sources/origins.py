@@ -11,23 +11,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
-from ruleroute.diagnostics import Place, refusal
+from ruleroute.diagnostics import refusal
 from ruleroute.model.feeds import FedRow, FileFeed, Form, Scanned, array_text
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
 from ruleroute.support.progress import report
-from ruleroute_spark.errors import ERRORS, describe
-from ruleroute_spark.relations import Relations, read_parquet
+from ruleroute_spark.errors import ERRORS
+from ruleroute_spark.relations import Relations
 from ruleroute_spark.schema.columns import frame_column
+from ruleroute_spark.sources.parquet import open_parquet
 from ruleroute_spark.sql.text import literals
 
 # What only some sources tell of a row.
 PLACES = {FILE: "STRING", LINE: "BIGINT", RECORD: "STRING", MALFORMED: "STRING", ABSENT: "ARRAY<STRING>"}
 # So many records of a text file are sent at a time.
 _LOT = 200_000
-_AS_PATH = f"url_decode(replace(regexp_replace({FILE}, '^file:/+', '/'), '+', '%2B'))"
-# Such a folder also has the files that its table has dropped.
-_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 class Given(NamedTuple):
@@ -51,6 +50,8 @@ class Origin:
     has_several_files: bool = False
     # What else stands for NULL in its texts.
     nulls: Sequence[str] = ()
+    # The headers that only some of its Parquet files have.
+    partial: Collection[str] = ()
 
     def value(self, name: str) -> str:
         column = self.columns[name]
@@ -65,6 +66,7 @@ class _Scan(NamedTuple):
     is_whole: bool
     has_several_files: bool = False
     nulls: Sequence[str] = ()
+    partial: Collection[str] = ()
 
 
 def _given(at: int) -> str:
@@ -84,32 +86,34 @@ class Origins:
     _scans: dict[str, _Scan] = field(default_factory=dict)
     _origins: dict[object, Origin] = field(default_factory=dict)
 
-    def scan_frame(self, frame: DataFrame) -> Scanned:
+    def scan_frame(self, frame: DataFrame, *, is_whole: bool) -> Scanned:
         if frame.isStreaming:
             raise refusal("the frame is a stream", remedy="Call `split` on each batch, inside foreachBatch.")
-        scan = _Scan(_by_position(frame), frame is self.split_frame)
-        if frame is not self.split_frame:  # foreachBatch has a session of its own, whose views are its own too
-            own = self.made.spark.range(0).select().unionByName(scan.frame, allowMissingColumns=True)
-            scan = scan._replace(frame=own)
-        return self._scanned(frame, scan)
+        rows = _by_position(frame)
+        if frame is not self.split_frame:
+            rows = self._in_own_session(rows)
+        return self._scanned(frame.schema, _Scan(rows, is_whole or frame is self.split_frame))
 
-    def scan_parquet(self, paths: Sequence[Path], nulls: Sequence[str]) -> Scanned:
-        _refuse_tables(paths)
+    def _in_own_session(self, frame: DataFrame) -> DataFrame:
+        """foreachBatch has a session of its own, and a view is made in that of its frame."""
         try:
-            frame = read_parquet(self.made.spark, *(f"file:{path.absolute()}" for path in paths), mergeSchema="true")
-            notes = frame.metadataColumn("_metadata")
-            placed = _by_position(frame.select("*", notes.file_path, notes.row_index + 1), FILE, LINE)
-            placed = placed.selectExpr(*placed.columns[:-2], f"{_AS_PATH} AS {FILE}", LINE)
-            scan = _Scan(placed, self.splits_all, len(paths) > 1 or paths[0].is_dir(), nulls)
-            return self._scanned(frame, scan)
+            return self.made.spark.range(0).drop("id").unionByName(frame, allowMissingColumns=True)
         except ERRORS as error:
-            remedy = "Its files must be Parquet with columns of the same types, and at this path on all machines."
-            raise refusal(f"Spark cannot read this: {describe(error)}", Place(str(paths[0])), remedy) from None
+            if "SESSION_NOT_SAME" not in str(error):
+                raise
+            remedy = "Read it with that frame's own, as in batch.sparkSession.table('customers')."
+            raise refusal("a frame of `others` is of another session than `frame`", remedy=remedy) from None
 
-    def _scanned(self, frame: DataFrame, scan: _Scan) -> Scanned:
+    def scan_parquet(self, paths: Sequence[Path], nulls: Sequence[str], *, is_whole: bool) -> Scanned:
+        files = open_parquet(self.made.spark, paths)
+        rows = _by_position(files.placed, FILE, LINE)
+        scan = _Scan(rows, is_whole or self.splits_all, files.are_several, nulls, files.partial)
+        return self._scanned(files.schema, scan)
+
+    def _scanned(self, schema: StructType, scan: _Scan) -> Scanned:
         name = self.made.new_name("source")
         self._scans[name] = scan
-        return Scanned(name, tuple(map(frame_column, frame.schema)))
+        return Scanned(name, tuple(map(frame_column, schema)))
 
     def of_feed(self, feed: FileFeed) -> Origin:
         key = tuple(file.records for file in feed.files)
@@ -129,7 +133,7 @@ class Origins:
             if scan.is_whole or name not in file.ignored
         }
         origin = self._numbered(scan.frame, columns, (FILE, LINE) if file.form is Form.PARQUET else ())
-        return replace(origin, has_several_files=scan.has_several_files, nulls=scan.nulls)
+        return replace(origin, has_several_files=scan.has_several_files, nulls=scan.nulls, partial=scan.partial)
 
     def of_table(self, rows: DataFrame, read: Collection[str] | None) -> Origin:
         """`read` are the columns that the rules need, if that is known."""
@@ -149,7 +153,9 @@ class Origins:
 
     def _of_text(self, feed: FileFeed) -> Origin:
         """Spark's own reader would take a file otherwise than the other engines do."""
-        columns = {name: Given(_given(at), feed.header[name] or name, "STRING") for at, name in enumerate(feed.columns)}
+        columns = {
+            name: Given(_given(at), own, "STRING") for at, (name, own) in enumerate(feed.distinct_header.items())
+        }
         lots = [self.made.keep(self.made.new_name("lot"), lot) for lot in self._lots(feed.rows(), len(columns))]
         name = self.made.new_name("source")
         self.made.adopt(name, reduce(lambda one, other: one.union(other), lots))
@@ -167,12 +173,3 @@ class Origins:
 def _fields(row: FedRow) -> list[object]:
     values = (array_text(value) if isinstance(value, list) else value for value in row.values)
     return [row.row, row.file, row.line, row.raw if row.fault else None, row.fault, row.absent, *values]
-
-
-def _refuse_tables(paths: Sequence[Path]) -> None:
-    folders = {folder for path in paths for folder in (path.absolute(), *path.absolute().parents) if folder.is_dir()}
-    for folder in sorted(folders):
-        for log, kind in _LOGS.items():
-            if any(folder.glob(log)):
-                said = f"this is a {kind} table, whose Parquet files also hold rows that it no longer has"
-                raise refusal(said, Place(str(folder)), "Check it as a table of the catalog, or `split` its frame.")

@@ -27,8 +27,8 @@ def write(path, **columns):
 
 def test_files_are_checked_against_a_table_of_the_catalog_and_written_in_halves(spark_catalog, work, wording):
     spark_catalog.run("CREATE TABLE customers (id int); INSERT INTO customers VALUES (1)")
-    write("in [1]/day=1/a.parquet", id=[1, 2], customer=[1, 9])
-    write("in [1]/day=2/b.parquet", id=[3], customer=[1], note=["new"])
+    write("in [1]/day=01/a.parquet", id=[1, 2], customer=[1, 9])
+    write("in [1]/day=02/b.parquet", id=[3], customer=[1], note=["new"])
     work.rules(
         {"name": "known", "foreign_key": "customer", "references": "customers (id)"}, table="orders", file="in [1]"
     )
@@ -36,18 +36,18 @@ def test_files_are_checked_against_a_table_of_the_catalog_and_written_in_halves(
     done = work.cli(*command)
     assert done.exit_code == 1, done.output
     wording(done.stdout)
-    assert read("good/orders.parquet", "id", "note", "day") == [(1, None, 1), (3, "new", 2)]
+    assert read("good/orders.parquet", "id", "note", "day") == [(1, None, "01"), (3, "new", "02")]
     assert read("bad.parquet", "id", "sys_rules", "ruleroute_line") == [(2, ["known"], 2)]
     ((rule, line, value, file),) = read("found", "rule", "row_id", "value", "file")
     assert (rule, line, json.loads(value), file) == (
         "known",
         2,
         {"customer": "9"},
-        f"{work.path}/in [1]/day=1/a.parquet",
+        f"{work.path}/in [1]/day=01/a.parquet",
     )
     wording(work.refusal(*command))
     assert len(read("good/orders.parquet", "id")) == 2
-    assert [(r.input, r.rejected) for r in ruleroute.history(db=MASTER).tables[0].runs] == [(3, 1)]
+    assert [(r.rows.input, r.rows.rejected) for r in ruleroute.history(db=MASTER).tables[0].runs] == [(3, 1)]
 
 
 @slow
@@ -118,10 +118,16 @@ def test_wrong_input_is_refused_before_any_row_is_read(spark_catalog, work, word
     write("delta/part.parquet", id=[1])
     work.write("delta/_delta_log/0.json", "{}")
     work.write("t.csv", "id\n1\n")
+    for name in ("_late.parquet", "nested/a.parquet", "nested/late/b.parquet"):
+        write(name, id=[1])
     work.write("texts/t.csv", "id\n1\n")
     work.rules({"not_null": "id"}, table="order")
     for options in [
         [],
+        ["--source", "nowhere", "orders"],
+        ["--file", "t.parquet", "--file", "_late.parquet"],
+        ["--file", "nested"],
+        ["--file", "nested/late", "--file", "nested/late/b.parquet"],
         ["--file", "delta"],
         ["--file", "delta/*.parquet"],
         ["--file", "t.parquet", "--file", "t.csv"],
@@ -162,3 +168,40 @@ def test_the_command_starts_a_spark_of_its_own(work):
     run = json.loads(done.stdout)
     assert (run["engine"], run["tables"][0]["rows"]["rejected"]) == ("spark", 1)
     assert list(Path("scratch").iterdir()) == []
+
+
+@slow
+def test_the_rule_files_ddl_outranks_a_table_of_the_catalog(spark_catalog, work):
+    spark_catalog.run("CREATE TABLE t (id bigint, state text)")
+    work.write("schema.sql", "CREATE TABLE t (id bigint PRIMARY KEY, state text NOT NULL DEFAULT 'new')")
+    write("a.parquet", id=[1, 1, 2], state=["x", "x", "x"])
+    write("b.parquet", id=[3])
+    work.tables({"t": {"file": "a.parquet"}}, ddl="schema.sql")
+    assert ruleroute.check(db=MASTER, store=False).tables[0].rows.rejected == 2
+    assert "only some files" in work.refusal("check", "--db", MASTER, "--file", "*.parquet")
+
+
+@slow
+@pytest.mark.usefixtures("spark")
+def test_pii_stays_out_of_the_names_of_files_and_away_from_other_users(work):
+    write("people/born=1980-02-03/a.parquet", id=[None, 1])
+    work.rules({"not_null": "id"}, file="people", columns={"born": {"pii": True}})
+    run = ruleroute.check(db=MASTER, findings="found", rejected="bad.parquet")
+    assert "a.parquet" in run.tables[0].rules[0].examples[0].file
+    assert "1980" not in str((run.tables[0].rules, read("found", "file", "value"), ruleroute.findings()))
+    assert read("bad.parquet", "born") == [("1980-02-03",)]
+    assert Path("bad.parquet").stat().st_mode & 0o077 == 0
+
+
+@slow
+@pytest.mark.usefixtures("spark")
+def test_a_tie_falls_alike_whether_or_not_the_rows_are_written(work):
+    write("t.parquet", note=["b", "a"], id=[1, 2], code=[7, 7], rank=[0, 0])
+    work.write("twice.csv", "id,note,Note\n1,a,b\n")
+    work.tables({"t": {"file": "t.parquet", "key": "id", "rules": [{"unique": "code", "keep": "rank"}]}})
+    for options in ({}, {"passed": "good.parquet"}):
+        (table,) = ruleroute.check(db=MASTER, store=False, **options).tables
+        assert [example.row_key for example in table.rules[0].examples] == [{"id": "1"}]
+    work.rules({"not_null": "id"}, file="twice.csv")
+    ruleroute.check(db=MASTER, store=False, passed="twice.parquet")
+    assert pq.read_table("twice.parquet").column_names == ["id", "note", "note#3"]

@@ -20,8 +20,9 @@ def test_a_lost_executor_is_an_error_or_costs_nothing_and_never_gives_other_rows
         command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=500, check=False
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    assert json.loads(done.stdout.splitlines()[-1]) == {
-        "while_reading": "exact",
+    outcomes = json.loads(done.stdout.splitlines()[-1])
+    assert outcomes.pop("while_reading") in ("exact", "lost")  # by how soon Spark notices
+    assert outcomes == {
         "while_reading, with scratch": "exact",
         "before_the_rules": "lost",
         "before_the_rules, with scratch": "exact",

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -35,10 +36,18 @@ class _Output(NamedTuple):
 class ClusterOutputs:
     halves: Sequence[_Output]
     findings: str | None
+    # The halves hold the values as they came, so PII too.
+    is_private: bool
 
     @classmethod
     def planned(
-        cls, cluster: Cluster, tables: Sequence[TableName], inputs: Sequence[Path], session: ScansInPlace
+        cls,
+        cluster: Cluster,
+        tables: Sequence[TableName],
+        inputs: Sequence[Path],
+        session: ScansInPlace,
+        *,
+        is_private: bool,
     ) -> "ClusterOutputs":
         """Before the run. Raises InputError for a place that will not do."""
         # The passing rows come last, so that they are never there without the others.
@@ -53,7 +62,7 @@ class ClusterOutputs:
             if any(_is_within(os.path.realpath(path), folder) for folder in read):
                 raise refusal("the run reads this place, so it is not written", Place(path), "Choose another.")
             session.require_new(path)
-        return cls(halves, findings)
+        return cls(halves, findings, is_private)
 
     def write(self, batch: Batch, run: Run) -> list[str]:
         """Gives warnings of the rows that are in neither half."""
@@ -74,6 +83,9 @@ class ClusterOutputs:
                     warnings.append(str(Diagnostic(said, Place(path), is_error=False)))
             report(f"Writing {path}")
             batch.write(batch.half(table, half), path, count)
+            if self.is_private:
+                with suppress(OSError):  # it is not on this machine, or is the cluster's own
+                    Path(path.removeprefix("file:")).chmod(0o700)
         return warnings
 
 

@@ -3,7 +3,7 @@
 import shutil
 from itertools import zip_longest
 
-from hypothesis import event, given, note, settings
+from hypothesis import Phase, event, given, note, settings
 
 import ruleroute
 from agreement import lines_found, on_server, write_csv
@@ -55,7 +55,7 @@ def outcome(**venue):
 
 
 def assert_drawn_projects_agree(db, work, projects, examples, url=None):
-    @settings(max_examples=examples)
+    @settings(max_examples=examples, phases=[Phase.generate] if url else list(Phase))  # on Spark, shrinking takes hours
     @given(projects)
     def agree(project):
         ddl = create(db, work, project.ddl)

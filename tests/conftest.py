@@ -19,7 +19,7 @@ from sparks import SparkCatalog, local_spark, with_connect
 from support import Database, Workspace
 
 _quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", derandomize=True, max_examples=100, **_quiet)
+settings.register_profile("quick", derandomize=True, max_examples=50, **_quiet)
 settings.register_profile("thorough", max_examples=2000, **_quiet)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

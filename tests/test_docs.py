@@ -25,6 +25,8 @@ WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text()) and pa
 @pytest.mark.any_version
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_print_what_the_page_shows(db, work, page):
+    if page.name != "README.md" and not (os.environ.get("RULEROUTE_TEST_DOCS") or os.environ.get("UPDATE_GOLDEN")):
+        pytest.skip("the examples of docs/ start a few hundred processes; set RULEROUTE_TEST_DOCS=1")
     path = os.pathsep.join([str(Path(sys.executable).parent), str(db.server.bin), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "PSQLRC": os.devnull}
 

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from pyspark.sql import SparkSession
 
@@ -16,6 +17,8 @@ _QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
 _ONLY_HERE = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 # Each table that is broadcast takes a whole page, and the driver has only 1 GB unless it is given more.
 _SMALL_PAGES = {"spark.buffer.pageSize": "4m"}
+# Spark makes it when its catalog is first read, and leaves it empty.
+_WAREHOUSE = Path("spark-warehouse")
 _SIZE = re.compile(r"(\d+) ?([mgt])(?:i?b)?", re.I)
 
 
@@ -38,6 +41,7 @@ def connected(url: str, memory_limit: str | None) -> Iterator[SparkSession]:
             raise refusal(said, remedy="Give that as `db`, or stop it first.")
         yield running
         return
+    had_warehouse = _WAREHOUSE.exists()
     with doing("connect to Spark"), warnings.catch_warnings(action="ignore", category=FutureWarning):
         spark = _remote(url) if is_remote else _started(url, memory_limit)
     try:
@@ -45,6 +49,9 @@ def connected(url: str, memory_limit: str | None) -> Iterator[SparkSession]:
     finally:
         with suppress(*ERRORS):
             spark.stop()
+        if not had_warehouse:
+            with suppress(OSError):
+                _WAREHOUSE.rmdir()
 
 
 def _started(url: str, memory_limit: str | None) -> SparkSession:

@@ -60,6 +60,10 @@ class Syntax:
         """The rows that a table's keys cover."""
         return self.qualified(name)
 
+    def outer(self, alias: str) -> str:
+        """An alias that a subquery on the user's columns refers to."""
+        return alias
+
     def literal(self, text: str, /) -> str:
         return "'" + text.replace("'", "''") + "'"
 

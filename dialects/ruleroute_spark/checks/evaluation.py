@@ -24,7 +24,7 @@ from ruleroute_spark.sources.origins import PLACES, Origin, Origins
 from ruleroute_spark.sql.text import any_of, literal, quote, select_list
 
 _AS_IT_STANDS = "Spark refuses it as it stands. If a column is taken for text, give it a `type`."
-_CANNOT_GUARD = "If some rows cause this, guard it with CASE or `where`; in Spark's SQL, use try_divide or try_cast."
+_CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
 
 
 def evaluate(graph: SparkGraph, origins: Origins) -> None:

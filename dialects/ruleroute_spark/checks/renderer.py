@@ -10,12 +10,14 @@ from functools import partial
 from ruleroute.model.check_plan import Check, CheckPlan, DuplicateCheck, KeyCheck, OrphanCheck, RowCheck, RowChecks
 from ruleroute.model.conditions import NotNull, Predicate, expressions_of, with_expressions
 from ruleroute.model.expression import Expression
+from ruleroute.model.row_steps import FindCopies
 from ruleroute.sql.duplicates import Judged, KeyTerms
 from ruleroute.sql.emulation.graph import EmulatingGraph, EmulatingRenderer
 from ruleroute.sql.graph.findings import Arriving
 from ruleroute.sql.graph.relations import Relation
 from ruleroute.sql.helper_columns import ROW, RULE
-from ruleroute.sql.syntax import SortKey, only_if
+from ruleroute.sql.renderer import PARENT, Parents
+from ruleroute.sql.syntax import SortKey, only_if, where
 from ruleroute_spark.checks.descent import descend
 from ruleroute_spark.checks.duplicates import duplicated
 from ruleroute_spark.checks.rows import SparkRows
@@ -137,6 +139,12 @@ class SparkRenderer(EmulatingRenderer[SparkTable]):
         each = f"SELECT {ROW}, explode({_BROKEN}) AS {RULE} FROM {self.table['suspects']}"
         return [f"SELECT * FROM ({each}) WHERE {RULE} IS NOT NULL"]
 
+    def has_parent(self, check: OrphanCheck, among: Parents) -> str:
+        """A column of the parent's that is called as the child table is would hide that."""
+        key = self.syntax.quote_all(dict.fromkeys(check.key.parent_columns))
+        narrow = f"(SELECT {key} FROM {among.relation} AS {PARENT}{where(among.tests)})"
+        return super().has_parent(check, Parents(narrow))
+
     # What the standard does with a window or with recursion
 
     def duplicate_check(self, check: DuplicateCheck, is_spoilt: str) -> Judged:
@@ -171,6 +179,17 @@ class SparkGraph(EmulatingGraph[SparkTable]):
 
     def renderer(self, table: SparkTable) -> SparkRenderer:
         return SparkRenderer(table, self)
+
+    def prepared(self, table: SparkTable) -> Iterator[Relation]:
+        """The copies are found by a join, since in a subquery a column called r would hide the row."""
+        node = next((step for step in table.plan.rows if isinstance(step, FindCopies)), None)
+        for relation in super().prepared(table):
+            if node and relation.name == table["copies"] and not table.is_described:
+                columns = table.syntax.quote_all([ROW, *table.check.match_reads], "r.")
+                is_copy = f"{table.same_row('t', 'r')} AND {self.renderer(table).find_copies(node)}"
+                rows = f"{table['rows']} AS r LEFT SEMI JOIN {table.target} AS t ON {is_copy}"
+                relation = Relation(relation.name, f"SELECT {columns} FROM {rows}")
+            yield relation
 
     def rows_builder(self, table: SparkTable) -> SparkRows:
         return SparkRows(self.renderer(table))

@@ -30,6 +30,10 @@ class SparkSyntax(EmulatingSyntax):
     def literal(self, value: str, /) -> str:
         return text.literal(value)
 
+    def outer(self, alias: str) -> str:
+        """In a subquery Spark takes a.b for a field of its own column a, before it looks outside."""
+        return f"ruleroute_{alias}"
+
     def qualified(self, table: TableName) -> str:
         return self.catalog.get(table) or super().qualified(table)
 

@@ -117,6 +117,7 @@ def test_by_revisions_as_sql_that_runs_twice(migration, wording):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_apply_finishes_after_an_interruption_at_any_step(migration):
     db = migration.db
     for done in range(1, len(ruleroute.plan(**migration.live).steps)):

@@ -44,7 +44,11 @@ def test_postgres_files_give_their_counts(corpus, work, name):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=pytest.mark.slow) if n not in ("chinook", "pagila") else n for n in POSTGRES]
+    "name",
+    [
+        pytest.param(n, marks=[pytest.mark.slow, pytest.mark.sweep]) if n not in ("chinook", "pagila") else n
+        for n in POSTGRES
+    ],
 )
 def test_postgres_live_gives_the_same_as_the_file_and_makes_the_round_trip(corpus, db, work, name):
     load(db, work, corpus, name)

@@ -46,7 +46,7 @@ TRAPS = [
     *("round(price / b, 1) = 0.8", "price % 2 = -0.55", "ratio / b > 0", "ratio::real > 0", "code::numeric > 1"),
     *("born + a > born", "make_date(year, b, c) < born", "date_trunc('month', local_ts) < '2020-01-27'"),
     *(
-        "date_trunc('hour', created_at) = created_at",
+        "date_trunc('hour', local_ts) = local_ts",
         "created_at + interval '1 month 25 hours' > '2020-02-02 00:45+00'",
     ),
     *("extract(isodow from born) = 6", "created_at AT TIME ZONE 'UTC' < local_ts", "nums[b] = 1", "b = ALL (nums)"),
@@ -110,4 +110,4 @@ def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode
 
 def test_drawn_schemas_rules_and_dirty_rows_get_the_same_findings(unicode_db, work, mode):
     drawn = projects(is_held, without=UNJUDGED)
-    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples // 5, MASTER)
+    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples * 2 // 5, MASTER)

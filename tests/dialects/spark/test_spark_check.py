@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -147,7 +148,9 @@ def test_wrong_input_is_refused_before_any_row_is_read(spark_catalog, work, word
 def test_the_command_starts_a_spark_of_its_own(work):
     write("t.parquet", id=[1, None])
     work.rules({"not_null": "id"})
-    lines = (f"{name} {value}\n" for name, value in settings(work.path).items() if "driver.memory" not in name)
+    lines = (
+        f"{name} {value}\n" for name, value in settings(work.path).items() if not re.search("memory|warehouse", name)
+    )
     work.write("conf/spark-defaults.conf", "".join(lines))
     command = [
         sys.executable,
@@ -168,6 +171,7 @@ def test_the_command_starts_a_spark_of_its_own(work):
     run = json.loads(done.stdout)
     assert (run["engine"], run["tables"][0]["rows"]["rejected"]) == ("spark", 1)
     assert list(Path("scratch").iterdir()) == []
+    assert not Path("spark-warehouse").exists()
 
 
 @slow
@@ -205,3 +209,17 @@ def test_a_tie_falls_alike_whether_or_not_the_rows_are_written(work):
     work.rules({"not_null": "id"}, file="twice.csv")
     ruleroute.check(db=MASTER, store=False, passed="twice.parquet")
     assert pq.read_table("twice.parquet").column_names == ["id", "note", "note#3"]
+
+
+@slow
+def test_a_column_may_be_called_as_a_table_or_an_alias_is(spark_catalog, work):
+    columns = "id int, f int, r int, t int, x int, s int"
+    spark_catalog.run(
+        f"CREATE TABLE orders ({columns}); CREATE TABLE p (id int, orders int); CREATE TABLE s ({columns});"
+        "INSERT INTO p VALUES (1, 0); INSERT INTO orders VALUES (1, 1, 1, 1, 1, 1);"
+        "INSERT INTO s FROM orders UNION ALL FROM orders UNION ALL VALUES (2, 2, 2, 2, 2, 2), (2, 1, 1, 1, 1, 1)"
+    )
+    rules = [{"primary_key": "id"}, {"foreign_key": "f", "references": "p (id)"}]
+    work.rules(*rules, table="orders", source="s", repeats="collapse")
+    (table,) = ruleroute.check(db=MASTER, store=False).tables
+    assert ([rule.findings for rule in table.rules], table.rows.rejected) == ([2, 1], 2)

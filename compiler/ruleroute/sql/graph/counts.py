@@ -111,11 +111,12 @@ def _of_rules(table: RunTable, checks: Sequence[Check]) -> str:
 
 
 def _duplicates(table: RunTable, check: DuplicateCheck) -> str:
-    found = f"SELECT {ROW} FROM {table['found']} AS f WHERE {_of_rules(table, [check])}"
+    finding = table.syntax.outer("f")
+    found = f"SELECT {ROW} FROM {table['found']} AS {finding} WHERE {_of_rules(table, [check])}"
     if not check.required:
         return found
     has_key = table.syntax.none_null(table.column(name, "r") for name in check.required)
-    return f"{found} AND EXISTS (SELECT 1 FROM {table['rows']} AS r WHERE r.{ROW} = f.{ROW} AND {has_key})"
+    return f"{found} AND EXISTS (SELECT 1 FROM {table['rows']} AS r WHERE r.{ROW} = {finding}.{ROW} AND {has_key})"
 
 
 def _of_load(renderer: GraphRenderer[EngineTable]) -> dict[Count, str]:

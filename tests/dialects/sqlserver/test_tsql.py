@@ -357,7 +357,7 @@ def test_generated_rules(work):
     )
     scripts = []
 
-    @settings(max_examples=settings().max_examples // 2)
+    @settings(max_examples=settings().max_examples)
     @given(st.lists(strategies.portable_rule, min_size=1, max_size=4), st.booleans(), st.booleans())
     def collect(rules, typed, upsert):
         work.rules(

@@ -19,7 +19,7 @@ from ruleroute.sql.helper_columns import ROW, RULE
 from ruleroute.sql.renderer import PARENT, Parents
 from ruleroute.sql.syntax import SortKey, only_if, where
 from ruleroute_spark.checks.descent import descend
-from ruleroute_spark.checks.duplicates import duplicated
+from ruleroute_spark.checks.duplicates import duplicated, shared_hashes
 from ruleroute_spark.checks.rows import SparkRows
 from ruleroute_spark.checks.table import SparkTable
 from ruleroute_spark.language.types import has_order, storage_of
@@ -113,7 +113,7 @@ class SparkRenderer(EmulatingRenderer[SparkTable]):
         tests = list(flags.values())
         keys = [check for check in screened if isinstance(check, DuplicateCheck)]
         if keys:
-            yield Relation(table["shared"], self._shared_hashes(keys))
+            yield from shared_hashes(table, self.rows, [self._hash(key) for key in keys])
         for key in keys:
             tests += [f"{table.column(name)} IS NULL" for name in key.required]
             tests.append(f"{self._hash(key)} IN (SELECT hash FROM {table['shared']})")
@@ -129,11 +129,6 @@ class SparkRenderer(EmulatingRenderer[SparkTable]):
         keys = self.key_terms(check).keys.values()
         value = f"xxhash64({check.number}, {', '.join(keys)})"
         return value if check.key.nulls_equal else only_if(self.syntax.none_null(keys), value)
-
-    def _shared_hashes(self, keys: Sequence[DuplicateCheck]) -> str:
-        """Those that several rows have. Eight bytes are shuffled for a key, however wide it is."""
-        hashes = f"SELECT explode(array({', '.join(map(self._hash, keys))})) AS hash FROM {self.rows}"
-        return f"SELECT hash FROM ({hashes}) WHERE hash IS NOT NULL GROUP BY hash HAVING count(*) > 1"
 
     def row_checks(self, node: RowChecks) -> list[str]:
         each = f"SELECT {ROW}, explode({_BROKEN}) AS {RULE} FROM {self.table['suspects']}"

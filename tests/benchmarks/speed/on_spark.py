@@ -57,7 +57,7 @@ def split(spark, folder, rows, **options):
         result.passed.write.parquet(f"{folder}/out/passed")
 
 
-def by_hand(spark, folder, rows, *, persists):
+def by_hand(spark, folder, rows, *, persists=False):
     by_hand_spark.split(ORDERS, *frames(spark, folder, rows), folder / "out", persists=persists)
 
 
@@ -74,22 +74,22 @@ def digest(folder):
     return tuple(duckdb.sql(query.format(folder, half)).fetchall()[0] for half in ("passed", "rejected"))
 
 
-def race(folder, rows=5_000_000, rounds=5):
+def race(folder, rows=5_000_000, rounds=3):
     write_files(folder, rows)
     digests = set()
     with local_spark(folder, **_SETTINGS, **{"spark.driver.memory": "4g"}) as spark:
-        contenders = {
-            "split": partial(split, spark, folder, rows),
+        pair = {"split": partial(split, spark, folder, rows), "by hand": partial(by_hand, spark, folder, rows)}
+        variants = {
             "split, with scratch": partial(split, spark, folder, rows, scratch=folder / "scratch"),
-            "by hand": partial(by_hand, spark, folder, rows, persists=False),
             "by hand, persisted": partial(by_hand, spark, folder, rows, persists=True),
         }
-        for timer in (Timer(1), Timer(rounds)):  # the first warms the session
+        warming, timed, once = Timer(1), Timer(rounds), Timer(1)
+        for timer, contenders in ((warming, pair), (timed, pair), (once, variants)):
             timer.race(contenders, lambda name: reset(spark, folder), lambda name, _: digests.add(digest(folder)))
     assert len(digests) == 1, digests
-    best = min(timer.median("by hand"), timer.median("by hand, persisted"))
+    best = min(timed.median("by hand"), once.median("by hand, persisted"))
     print(f"{digests.pop()[1][0]:,} of {rows:,} rows are rejected by all of them")
-    for name in ("split", "split, with scratch"):
+    for timer, name in ((timed, "split"), (once, "split, with scratch")):
         print(f"{name} against the better job by hand: {timer.median(name) / best:.2f}")
 
 

@@ -86,7 +86,9 @@ if TYPE_CHECKING:
         SeverityChange,
         TableEffect,
         TableResult,
+        Tenants,
         WaitingRule,
+        WaitingTenant,
     )
     from ruleroute.model.split import Split
     from ruleroute.model.status_results import FailingRule, NewLevel, Status, Stop, TableStatus
@@ -162,6 +164,7 @@ __all__ = [
     "TableHistory",
     "TableResult",
     "TableStatus",
+    "Tenants",
     "Trial",
     "TriedRule",
     "TriedTable",
@@ -169,6 +172,7 @@ __all__ = [
     "Unexamined",
     "Untranslated",
     "WaitingRule",
+    "WaitingTenant",
     "accept",
     "accept_stopped",
     "adopt",

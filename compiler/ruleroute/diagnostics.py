@@ -1,11 +1,13 @@
 """What ruleroute says about its input, and the two ways in which a command can fail."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 MASK = "***"
@@ -13,6 +15,9 @@ MASK = "***"
 discreet = ContextVar("discreet", default=False)
 
 _EXCERPT_WIDTH = 100
+_TABLE = re.compile(r"([\w-]+)\.(\w+)")
+_FOLDED_FROM = 3
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,8 @@ class Place:
     line: int = 0
     column: int = 0
     lines: Sequence[str] = field(default=(), compare=False, repr=False)
+    # By line and column: a piece of the value that starts here, and the text that it has been replaced by.
+    replaced: Mapping[tuple[int, int], tuple[str, str]] = field(default_factory=dict, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         """What comes from the command line has no file."""
@@ -37,18 +44,28 @@ class Place:
         Quotes, escapes and folding only add characters and change blanks, so the value's visible
         characters are found again in order.
         """
-        wanted = [char for char in value[: offset + 1] if not char.isspace()]
+        wanted = _visible(value[: offset + 1])
         found = 0
-        start = self.column - 1
-        for number in range(self.line, len(self.lines) + 1):
-            text = self.lines[number - 1]
-            for index in range(start, len(text)):
-                if found < len(wanted) and text[index] == wanted[found]:
-                    found += 1
-                    if found == len(wanted):
-                        return replace(self, line=number, column=index + 1)
-            start = 0
+        for line, column, char in self._characters() if wanted else ():
+            found += char == wanted[found]
+            if found == len(wanted):
+                return replace(self, line=line, column=column)
         return self
+
+    def _characters(self) -> Iterator[tuple[int, int, str]]:
+        """From here on. All of a replacement stands where the piece starts that it replaces."""
+        start = self.column - 1
+        passing = ""
+        for number in range(self.line, len(self.lines) + 1):
+            for column, char in enumerate(islice(self.lines[number - 1], start, None), start + 1):
+                if piece := self.replaced.get((number, column)):
+                    passing = _visible(piece[0])
+                    yield from ((number, column, other) for other in piece[1])
+                if passing:
+                    passing = passing.removeprefix(char)
+                else:
+                    yield number, column, char
+            start = 0
 
     def excerpt(self) -> list[str]:
         """The offending line with a caret under the column, and a note on what it cannot show."""
@@ -64,6 +81,10 @@ class Place:
             text = text[:_EXCERPT_WIDTH] + "..."
         gutter = str(self.line)
         return [f"  {gutter} | {text}", f"  {' ' * len(gutter)} | {' ' * caret}^", *_hidden_in(line)]
+
+
+def _visible(text: str) -> str:
+    return "".join(text.split())
 
 
 def _hidden_in(line: str) -> list[str]:
@@ -140,14 +161,14 @@ class Diagnostics:
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return tuple(_in_file_order(d for d in self._found if not d.is_error))
+        return tuple(_in_file_order(_folded(d for d in self._found if not d.is_error)))
 
     @property
     def has_errors(self) -> bool:
         return any(diagnostic.is_error for diagnostic in self._found)
 
     def raise_errors(self) -> None:
-        if errors := _in_file_order(d for d in self._found if d.is_error):
+        if errors := _in_file_order(_folded(d for d in self._found if d.is_error)):
             raise InputError(*errors)
 
 
@@ -186,6 +207,24 @@ def closest(word: str, candidates: Iterable[str], likeness: float = 0.6) -> str 
     by_lower = {candidate.lower(): candidate for candidate in candidates}
     matches = get_close_matches(word.lower(), by_lower, n=1, cutoff=likeness)
     return by_lower[matches[0]] if matches else None
+
+
+def _folded(diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+    """One line of a rule file may be wrong for thousands of tables."""
+    alike: dict[object, list[Diagnostic]] = {}
+    for diagnostic in diagnostics:
+        has_line = diagnostic.place and diagnostic.place.line
+        words = _TABLE.sub("" if has_line else r"\2", diagnostic.message)
+        alike.setdefault((diagnostic.place, words), []).append(diagnostic)
+    for first, *others in alike.values():
+        names = [*dict.fromkeys(found[0] for other in others if (found := _TABLE.search(other.message)))]
+        if len(names) < _FOLDED_FROM:
+            yield from (first, *others)
+            continue
+        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+        yield replace(
+            first, remedy=f"{first.remedy} The same goes for {', '.join(names[:_MOST_NAMED])}{more}.".lstrip()
+        )
 
 
 def _in_file_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

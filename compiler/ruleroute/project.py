@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -19,15 +20,19 @@ from ruleroute.migrations.plan.owners import Owners
 from ruleroute.migrations.plan.rollout import Migration, Planner
 from ruleroute.model.conditions import ForeignKey, all_expressions
 from ruleroute.model.expression import Op
+from ruleroute.model.moving import renamed_schemas
 from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
+from ruleroute.model.patterns import Scope
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import Ignore, RuleSet
 from ruleroute.model.schema import Schema
 from ruleroute.routing.router import route_rules
 from ruleroute.rules.file.git import folder_label
 from ruleroute.rules.file.older import read_older
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
+from ruleroute.rules.file.rulebook import Rulebook
 
 # A script, or a revision, is a plan that is run later and perhaps elsewhere.
 Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export", "test"]
@@ -51,6 +56,15 @@ class Project:
     schema_dialect: Dialect
     # In a run without a database, `schema` has only the run's tables, and this is all that the DDL has.
     whole_ddl: Schema | None = None
+    rulebook: Rulebook | None = None
+    older_scopes: Sequence[Scope] = ()
+
+    def require_matches(self, purpose: str, *, finds_tenants: bool = False) -> None:
+        """With no schema at hand, it is not known what a pattern stands for."""
+        for scope in self.rule_set.scopes if self.schema.origin == "none" else ():
+            if scope.table.is_pattern or (scope.is_pattern and not finds_tenants):
+                said = f"{purpose} has to see which tables match {scope}"
+                raise refusal(said, remedy="Give --db URL, or DDL: with --ddl, or as the rule file's `ddl`.")
 
     def plan(self, allow_drop: Sequence[str], models: Models | None = None) -> Migration:
         """With `models` it is for a revision, which other databases will run too."""
@@ -60,10 +74,10 @@ class Project:
 
     def planner(self, models: Models | None = None) -> Planner:
         matcher = replace(self.matcher, models=models or Models())
-        engine = HoldsConstraints.of(self.engine).rollout(
-            matcher.schema, discreet=self.rule_set.has_marks, portable=models is not None
-        )
-        return Planner(self.tables, self.older, matcher, engine, self.found)
+        engine = HoldsConstraints.of(self.engine)
+        rollout_for = partial(engine.rollout, discreet=self.rule_set.has_marks, portable=models is not None)
+        rule_set = replace(self.rule_set, scopes=(*self.rule_set.scopes, *self.older_scopes))
+        return Planner(self.tables, self.older, matcher, rollout_for, rule_set, self.found)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -72,7 +86,7 @@ class Project:
 
 @contextmanager
 def open_project(
-    rules: Sequence[RuleFile],
+    rules: RuleFiles,
     db: str | None,
     ddl: Ddl,
     dialect: str | None = None,
@@ -91,27 +105,25 @@ def open_project(
     """
     found = Diagnostics()
     chosen = chosen_engine(db, dialect)
-    if rules:
-        rule_set = read_rule_set(rules, chosen, found, edited)
-    else:
-        rule_set = RuleSet(chosen.name if chosen else registry.DEFAULT, ())
-    written = rule_set
-    written_in = registry.named(rule_set.dialect)
+    rulebook = read_rulebook(rules, chosen, found, edited, insists=older is None)
+    written_in = registry.named(rulebook.head.dialect if rules or not chosen else chosen.name)
     engine = reader = server.running(chosen or written_in)
     with ExitStack() as stack:
         session = None
         try:
-            refuse_unread(ddl, db, is_read=bool(ddl.paths or rule_set.ddl))
-            old_set = RuleSet(written_in.name, ())
+            refuse_unread(ddl, db, is_read=bool(ddl.paths or rulebook.head.ddl))
+            old_book = None
             if older is not None and rules:
-                old_set = read_older(older, rules, engine, found)
+                old_book = read_older(older, rules, engine, found)
+                rulebook.report_unused(rules.overrides, found, old_book)
             if db is not None:
                 session = stack.enter_context(engine.connect(db))
                 if purpose == "apply":
                     stack.enter_context(Migrates.of(session).excluding_other_migrations())
-                rule_set = complete(rule_set, session, engine, found)
+                written, old_set = _matched(rulebook, old_book, rulebook.catalog(session, old_book), written_in)
+                rule_set = complete(written, session, engine, found)
                 if rules:
-                    _warn_of_tables_without_rules(rule_set, rules[0], found)
+                    _warn_of_tables_without_rules(rule_set, rules.paths[0], found)
                 named = _tables_named(rule_set, engine) | _tables_named(old_set, engine)
                 key = registry.name_key(written_in, engine)
                 keys = {key(str(name)) for name in named}
@@ -120,9 +132,12 @@ def open_project(
                 )
             else:
                 reader = registry.named(ddl.dialect) if ddl.dialect else engine
-                ddl = replace(ddl, paths=ddl.paths or rule_set.ddl)
+                ddl = replace(ddl, paths=ddl.paths or rulebook.head.ddl)
                 actual = read_schema(ddl, reader, reader.default_schema, found)
                 actual = _also_in(actual, reader.default_schema, engine.default_schema)
+                actual = renamed_schemas(actual, rulebook.head.renamed, registry.name_key(written_in, engine))
+                written, old_set = _matched(rulebook, old_book, actual, written_in)
+                rule_set = written
         except InputError as error:
             found.add(*error.diagnostics)
             found.raise_errors()
@@ -159,7 +174,20 @@ def open_project(
                 written,
                 ddl,
                 engine,
+                rulebook=rulebook,
+                older_scopes=old_set.scopes,
             )
+
+
+def _matched(
+    rulebook: Rulebook, older: Rulebook | None, schema: Schema, written_in: Dialect
+) -> tuple[RuleSet, RuleSet]:
+    """Both for the same tables. The older rules may have a pattern for tables that are gone."""
+    others = []
+    if older and schema.origin == "none":
+        others = [*rulebook.named, *rulebook.stand_ins, *older.named, *older.stand_ins]
+    old_set = older.matched(schema, others, insists=False) if older else RuleSet(written_in.name, ())
+    return replace(rulebook.matched(schema, others), dialect=written_in.name), old_set
 
 
 def _warn_of_tables_without_rules(rule_set: RuleSet, file: RuleFile, found: Diagnostics) -> None:

@@ -40,6 +40,7 @@ from ruleroute.model.trials import Demand, Moved, Outcome, Row, RowTest, Tried
 from ruleroute.store.archive import Archive, DeniedError
 from ruleroute.store.store import Store
 from ruleroute.support.arguments import Engine, EngineUrl
+from ruleroute.support.grouping import grouped
 from ruleroute.support.pools import detached_connection
 from ruleroute_postgres import trials
 from ruleroute_postgres.audits.queries import held_queries, sent_queries
@@ -168,9 +169,9 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
 
     def offenders(self, additions: Sequence[Addition], schema: Schema) -> Mapping[Addition, Offenders]:
         found: dict[Addition, Offenders] = {}
-        for table in dict.fromkeys(addition.table for addition in additions):
+        for table, own in grouped(additions, lambda addition: addition.table).items():
             with self._reading(f"count the rows of {table}"):
-                found |= count_offenders(self.connection, [a for a in additions if a.table == table], schema)
+                found |= count_offenders(self.connection, own, schema)
         return found
 
     def try_rows(self, table: Table, tests: Sequence[RowTest], rows: Sequence[Row]) -> Sequence[Tried]:

@@ -1,7 +1,6 @@
 """The functions that take rules from other tools, and give them back."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.files import read_text, refuse_special, replace_file
@@ -9,8 +8,20 @@ from ruleroute.interop.exporters import exporter
 from ruleroute.interop.importers import importer
 from ruleroute.model.exchange import Export, Import
 from ruleroute.rules.file.document import MAX_BYTES
-from ruleroute.rules.file.paths import as_rules, required_rules
-from ruleroute.support.arguments import Database, Paths, Rules, StrPath, as_path, as_paths, as_url, checked
+from ruleroute.rules.file.overrides import Overrides
+from ruleroute.rules.file.paths import as_rules, edited_file, required_rules
+from ruleroute.support.arguments import (
+    Database,
+    Paths,
+    Rules,
+    SchemaMap,
+    StrPath,
+    Vars,
+    as_path,
+    as_paths,
+    as_url,
+    checked,
+)
 
 
 @checked
@@ -29,6 +40,8 @@ def import_rules(
     dialect: str | None = None,
     encoding: str | None = None,
     strict: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Import:
     """Translate other tools' rules, into the file `out` if one is given.
 
@@ -39,7 +52,7 @@ def import_rules(
         raise refusal("give only one of --force, --merge and --check", remedy=remedy)
     path = as_path(out)
     if path is None and (merge or check):
-        (path,) = required_rules(list[Path]())
+        path = edited_file(None)
     paths = as_paths(inputs)
     if force and path is None:
         raise refusal("--force replaces a file, and none is named", remedy="Give -o FILE, or leave out --force.")
@@ -55,6 +68,10 @@ def import_rules(
         elif path.exists() and not force:
             remedy = "Add --merge to bring it up to date, or --force to replace it."
             raise refusal("the file exists already", Place(str(path)), remedy)
+    overrides = Overrides.of(vars, schema_map)
+    overrides.refuse_to_write("an import")
+    if overrides and not existing:
+        raise refusal("--var is for the rule file that --merge or --check reads", remedy="Leave it out.")
     result = importer.import_rules(
         [str(given) for given in paths],
         db=as_url(db),
@@ -67,6 +84,7 @@ def import_rules(
         strict=strict,
         out=path,
         existing=existing,
+        overrides=overrides,
     )
     if check:
         return replace(result, behind=bool(result.changes))
@@ -78,6 +96,14 @@ def import_rules(
 
 
 @checked
-def export(rules: Rules | None = None, *, to: str, out: StrPath | None = None, db: Database | None = None) -> Export:
+def export(
+    rules: Rules | None = None,
+    *,
+    to: str,
+    out: StrPath | None = None,
+    db: Database | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
+) -> Export:
     """Give the rules as a dbt project, a post-hook for dbt or an ODCS contract. Files are written only to `out`."""
-    return exporter.export(required_rules(as_rules(rules)), to, as_path(out), as_url(db))
+    return exporter.export(required_rules(as_rules(rules, vars, schema_map)), to, as_path(out), as_url(db))

@@ -25,7 +25,18 @@ from ruleroute.rules.file.paths import as_rules, optional_rules, required_rules
 from ruleroute.sources.files.options import FileOptions
 from ruleroute.sources.frames.frame import ClusterFrame, LocalFrame
 from ruleroute.sources.frames.kinds import as_frame
-from ruleroute.support.arguments import Database, Paths, Rules, StrPath, Texts, as_paths, as_texts, checked
+from ruleroute.support.arguments import (
+    Database,
+    Paths,
+    Rules,
+    SchemaMap,
+    StrPath,
+    Texts,
+    Vars,
+    as_paths,
+    as_texts,
+    checked,
+)
 
 FrameType = TypeVar("FrameType")
 
@@ -51,6 +62,8 @@ def split(
     memory_limit: str | None = None,
     scratch: StrPath | None = None,
     store_db: Database | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Split[FrameType]:
     """Part a frame's rows into those that pass and the rejected ones. `others` has the frames that its rules read."""
     own = as_frame(frame, "frame")
@@ -79,7 +92,9 @@ def split(
             parts = replace(parts, passed=parts.held, held=parts.passed)
         splits.append(parts)
 
-    files = optional_rules(as_rules(rules)) if ddl else required_rules(as_rules(rules))
+    files = (
+        optional_rules(as_rules(rules, vars, schema_map)) if ddl else required_rules(as_rules(rules, vars, schema_map))
+    )
     cluster = as_cluster(own, scratch, store_db, memory_limit=memory_limit)
     venue = Venue(None, Ddl(as_paths(ddl), ddl_dialect, None, keep_going), memory_limit=memory_limit, cluster=cluster)
     clock = None if as_of is None else read_moment(as_of, "as_of")

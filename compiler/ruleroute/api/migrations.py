@@ -20,13 +20,15 @@ from ruleroute.model.orm import Models
 from ruleroute.model.results import Adoption, Application, Compilation, Plan, Revisions
 from ruleroute.model.steps import Script
 from ruleroute.project import Project, Purpose, open_project
-from ruleroute.rules.file.paths import as_rules, required_rules
+from ruleroute.rules.file.paths import RuleFiles, as_rules, required_rules
 from ruleroute.support.arguments import (
     Database,
     Paths,
     Rules,
+    SchemaMap,
     StrPath,
     Texts,
+    Vars,
     as_paths,
     as_text,
     as_texts,
@@ -55,10 +57,15 @@ def compile(
     keep_going: bool = False,
     server_version: int | None = None,
     online: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Compilation:
     """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
+    with _planning(
+        as_rules(rules, vars, schema_map), db, source, dialect, from_rules, Server(server_version, online), "script"
+    ) as project:
+        project.require_matches("a script")
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
         _warn_of_contradictions(project, migration)
@@ -99,10 +106,14 @@ def plan(
     count: bool = True,
     server_version: int | None = None,
     online: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Plan:
     """List the steps from a database, DDL or older rules to these rules. Nothing is written."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "plan") as project:
+    with _planning(
+        as_rules(rules, vars, schema_map), db, source, dialect, from_rules, Server(server_version, online), "plan"
+    ) as project:
         _require_start(project, from_rules)
         return _reviewed(project, project.plan(as_texts(allow_drop)), count=count, has_older=bool(from_rules)).plan
 
@@ -123,11 +134,15 @@ def apply(
     progress: Callable[[str], None] = lambda line: None,
     server_version: int | None = None,
     online: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Application:
     """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
     lock_policy = _lock_policy(lock_timeout, max_wait)
     store = store_schema if quarantine else None
-    with _planning(rules, db, Ddl(), None, from_rules, Server(server_version, online), "apply") as project:
+    with _planning(
+        as_rules(rules, vars, schema_map), db, Ddl(), None, from_rules, Server(server_version, online), "apply"
+    ) as project:
         assert project.session
         migration = project.plan(as_texts(allow_drop))
         require_rights(project.session, migration.order.actions, project.schema, store)
@@ -156,6 +171,8 @@ def revision(
     keep_going: bool = False,
     server_version: int | None = None,
     online: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Revisions:
     """Write the plan into an Alembic project: one revision that constrains new rows, and one that validates.
 
@@ -167,19 +184,26 @@ def revision(
         raise refusal("--adopt drops nothing", remedy="Leave out --allow-drop.")
     alembic = AlembicProject.open(Path(config), section, head)
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(rules, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
+    files = as_rules(rules, vars, schema_map)
+    with _planning(files, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         if adopt:
             return _adopting_revision(project, alembic, message)
         _require_start(project, from_rules)
         environment = alembic.environment(project.found)
-        migration = project.plan(as_texts(allow_drop), alembic.models(environment, project.engine))
+        models = alembic.models(environment, project.engine)
+        migration = project.plan(as_texts(allow_drop), models)
         _warn_of_contradictions(project, migration)
+        order, coder = project.planner(models).for_revision(migration)
         if (applied := environment.applied(project)) is not None:
-            tables = {step.table for action in migration.order.actions for step in action.steps}
-            alembic.require_upgraded(applied, migration.order.rollout, tables)
+            tables = {coder.loops.shown(str(step.table)) for action in order.actions for step in action.steps}
+            alembic.require_upgraded(applied, order.rollout, tables)
     migration.warn_of_hazards(project.found)
-    order = migration.order
-    written = alembic.write(migration.engine, order.rollout, (order.first, order.second), message, project.found)
+    written = alembic.write(coder, order.rollout, (order.first, order.second), message, project.found)
+    if written and files.overrides:
+        remedy = "For a database with other values or names, use `ruleroute apply`, or a branch of its own."
+        project.found.warn(
+            "every database that runs this revision gets what --var and --schema-map say now", remedy=remedy
+        )
     return Revisions(revisions=written, conflicts=tuple(migration.changes.conflicts), warnings=project.warnings)
 
 
@@ -189,7 +213,8 @@ def _adopting_revision(project: Project, alembic: "AlembicProject", message: str
     planner = project.planner(Models())
     takeover = planner.adoption()
     alembic.warn_unless_plugged_in(project.found)
-    written = alembic.write(planner.engine, takeover.rollout, [takeover.work], message, project.found)
+    general, coder = planner.adoption_for_revision(takeover)
+    written = alembic.write(coder, general.rollout, [general.work], message, project.found)
     return Revisions(revisions=written, conflicts=(), adopted=adopted(takeover), warnings=project.warnings)
 
 
@@ -204,10 +229,14 @@ def adopt(
     confirm: Callable[[Adoption], bool] = lambda adoption: True,
     progress: Callable[[str], None] = lambda line: None,
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Adoption:
     """Mark the constraints that the rules call for as this project's, if `confirm` agrees. Nothing else changes."""
     lock_policy = _lock_policy(lock_timeout, max_wait)
-    with _planning(rules, db, Ddl(), None, from_rules, Server(server_version), "apply") as project:
+    with _planning(
+        as_rules(rules, vars, schema_map), db, Ddl(), None, from_rules, Server(server_version), "apply"
+    ) as project:
         return adopt_constraints(project, lock_policy, confirm, progress)
 
 
@@ -227,7 +256,7 @@ def _warn_of_contradictions(project: Project, migration: Migration) -> None:
 
 
 def _planning(
-    rules: Rules | None,
+    rules: RuleFiles,
     db: Database | None,
     ddl: Ddl,
     dialect: str | None,
@@ -236,7 +265,7 @@ def _planning(
     purpose: Purpose,
 ) -> AbstractContextManager[Project]:
     return open_project(
-        required_rules(as_rules(rules)),
+        required_rules(rules),
         as_url(db),
         ddl,
         dialect,
@@ -256,3 +285,4 @@ def _require_start(project: Project, from_rules: StrPath | None) -> None:
     if project.schema.origin == "none" and from_rules is None:
         remedy = "Give --db URL, --ddl PATH, or older rules: --from FILE or --from git:HEAD."
         raise refusal("there is nothing to compare the rules with", remedy=remedy)
+    project.require_matches("a plan", finds_tenants=True)

@@ -17,7 +17,8 @@ from ruleroute.model.history_results import Report
 from ruleroute.model.status_results import STATES, UNHEALTHY, NewLevel, Status, Stop
 from ruleroute.monitoring.accepting import accept_level, accept_stop
 from ruleroute.monitoring.status import Choice, Monitor
-from ruleroute.support.arguments import Database, Rules, StrPath, Texts, as_texts, checked
+from ruleroute.rules.file.paths import RuleFiles, as_rules
+from ruleroute.support.arguments import Database, Rules, SchemaMap, StrPath, Texts, Vars, as_texts, checked
 
 
 @checked
@@ -33,6 +34,8 @@ def status(
     webhooks: Mapping[str, str] | None = None,
     remind_after: str | None = None,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Status:
     """Give each table's state, from the stored runs. `failing` keeps those that are failing, broken or overdue."""
     wanted = {*(state.lower() for state in as_texts(states)), *(UNHEALTHY if failing else ())}
@@ -40,7 +43,7 @@ def status(
         raise refusal(f"`states` cannot be {min(unknown)!r}", remedy=f"Write one of: {', '.join(STATES)}.")
     notifier = as_notifier(webhooks, remind_after, samples=False)
     until = None if as_of is None else read_moment(as_of, "--as-of")
-    paths = existing_rules(rules)
+    paths = existing_rules(as_rules(rules, vars, schema_map))
     url = stored_in(db, paths)
     with ExitStack() as stack:
         try:
@@ -68,10 +71,12 @@ def accept(
     reason: str,
     run: int | None = None,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> NewLevel:
     """Take the count at which a volume rule fails, in the table's latest run or in `run`, as its new level."""
     require_run_number(run)
-    with _monitor(rules, db, store_schema) as monitor:
+    with _monitor(as_rules(rules, vars, schema_map), db, store_schema) as monitor:
         return accept_level(monitor, table, rule, reason, run)
 
 
@@ -84,17 +89,19 @@ def accept_stopped(
     kind: str,
     reason: str,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Stop:
     """Let the table's runs so far of one `kind` no longer count for its state: load, source-check or table-check."""
     known = next((known for known in RUN_KINDS if known == kind.lower()), None)
     if known is None:
         raise refusal(f"`kind` cannot be {kind!r}", remedy=f"Write one of: {', '.join(RUN_KINDS)}.")
-    with _monitor(rules, db, store_schema) as monitor:
+    with _monitor(as_rules(rules, vars, schema_map), db, store_schema) as monitor:
         return accept_stop(monitor, table, known, reason)
 
 
 @contextmanager
-def _monitor(rules: Rules | None, db: Database | None, store: str) -> Iterator[Monitor]:
+def _monitor(rules: RuleFiles, db: Database | None, store: str) -> Iterator[Monitor]:
     paths = existing_rules(rules)
     url = stored_in(db, paths)
     with registry.for_url(url).connect(url) as session:
@@ -113,6 +120,8 @@ def report(
     out: StrPath = "ruleroute-report.html",
     store_schema: str = "ruleroute",
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Report:
     """Write the tables' states and latest runs, or one `run`, as one HTML file.
 
@@ -124,7 +133,7 @@ def report(
     if run is not None and as_of is not None:
         raise refusal("--run and --as-of both say which time is meant", remedy="Leave out one.")
     until = None if as_of is None else read_moment(as_of, "--as-of")
-    paths = existing_rules(rules)
+    paths = existing_rules(as_rules(rules, vars, schema_map))
     choice = Choice(as_texts(tables), as_texts(owners))
     url = stored_in(db, paths)
     return write_report(paths, url, store_schema, choice, run, until, Path(out), Server(server_version))

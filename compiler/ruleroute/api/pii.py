@@ -9,7 +9,7 @@ from ruleroute.model.privacy_results import PiiPropagation, PiiValidation
 from ruleroute.privacy import results
 from ruleroute.privacy.analysis import analyse
 from ruleroute.rules.file.paths import as_rules, on_disk, optional_rules
-from ruleroute.support.arguments import Database, Paths, Rules, as_paths, as_url, checked
+from ruleroute.support.arguments import Database, Paths, Rules, SchemaMap, Vars, as_paths, as_url, checked
 
 
 @contextmanager
@@ -36,12 +36,15 @@ def pii_propagate(
     encoding: str | None = None,
     keep_going: bool = False,
     write: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> PiiPropagation:
     """Classify the models' columns by what they are made from. The YAML changes only with `write`."""
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
-    paths = optional_rules(as_rules(rules))
+    paths = optional_rules(as_rules(rules, vars, schema_map))
     if write:
         on_disk(paths, "`write`")
+        paths.overrides.refuse_to_write("--write")
     return results.propagation(analyse(paths, as_paths(models), as_url(db), source, dialect, views=views), write=write)
 
 
@@ -57,9 +60,18 @@ def pii_validate(
     dialect: str | None = None,
     encoding: str | None = None,
     keep_going: bool = False,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> PiiValidation:
     """Find what is missing from the metadata, or at odds with the models."""
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     return results.validation(
-        analyse(optional_rules(as_rules(rules)), as_paths(models), as_url(db), source, dialect, views=views)
+        analyse(
+            optional_rules(as_rules(rules, vars, schema_map)),
+            as_paths(models),
+            as_url(db),
+            source,
+            dialect,
+            views=views,
+        )
     )

@@ -15,8 +15,10 @@ from ruleroute.support.arguments import (
     Database,
     Paths,
     Rules,
+    SchemaMap,
     StrPath,
     Texts,
+    Vars,
     as_paths,
     as_text,
     as_texts,
@@ -39,9 +41,15 @@ def lint(
     exclude: Texts = (),
     progress: Callable[[str], None] = lambda line: None,
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Lint:
     """Find the rules, constraints and defaults that contradict each other, never fail, or add nothing."""
-    files = optional_rules(as_rules(rules)) if db or ddl else required_rules(as_rules(rules))
+    files = (
+        optional_rules(as_rules(rules, vars, schema_map))
+        if db or ddl
+        else required_rules(as_rules(rules, vars, schema_map))
+    )
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     with open_project(files, as_url(db), source, dialect, purpose="audit", server=Server(server_version)) as project:
         return linting.lint(project, Choice(as_texts(schemas), as_texts(tables), as_texts(exclude)), progress)
@@ -61,9 +69,11 @@ def diff(
     count: bool = True,
     progress: Callable[[str], None] = lambda line: None,
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Diff:
     """Say for each table whether the rules have tightened or loosened, with a row that shows it."""
-    files = required_rules(as_rules(rules))
+    files = required_rules(as_rules(rules, vars, schema_map))
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     server = Server(server_version)
     with open_project(
@@ -86,9 +96,11 @@ def test(
     exclude: Texts = (),
     progress: Callable[[str], None] = lambda line: None,
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Trial:
     """Run each rule on its examples, and on rows at its boundaries. With a database, its constraint too."""
-    files = required_rules(as_rules(rules))
+    files = required_rules(as_rules(rules, vars, schema_map))
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     with open_project(files, as_url(db), source, dialect, purpose="test", server=Server(server_version)) as project:
         return run_tests(project, Choice(as_texts(schemas), as_texts(tables), as_texts(exclude)), progress)

@@ -20,19 +20,20 @@ from ruleroute.checks.waivers import Waivers
 from ruleroute.diagnostics import Diagnostic, InputError, RulerouteError, refusal
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
-from ruleroute.files import RuleFile
 from ruleroute.model.conventions import Stated
 from ruleroute.model.halves import Half
 from ruleroute.model.mode import Mode
 from ruleroute.model.results import Run
-from ruleroute.rules.file.paths import as_rules, optional_rules, required_rules
+from ruleroute.rules.file.paths import RuleFiles, as_rules, optional_rules, required_rules
 from ruleroute.sources.files.reader import FileOptions
 from ruleroute.support.arguments import (
     Database,
     Paths,
     Rules,
+    SchemaMap,
     StrPath,
     Texts,
+    Vars,
     as_path,
     as_paths,
     as_texts,
@@ -92,6 +93,8 @@ def check(
     remind_after: str | None = None,
     memory_limit: str | None = None,
     progress: Callable[[str], None] | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Run:
     """Run the checks. Without `db` the embedded engine checks files. With `store=False` nothing is stored."""
     notifier = as_notifier(webhooks, remind_after, samples=samples)
@@ -118,7 +121,15 @@ def check(
     schema = Ddl(as_paths(ddl), ddl_dialect, None, keep_going)
     venue = Venue(as_url(db), schema, Server(server_version), memory_limit, cluster)
     halves = {} if cluster else {half: Path(path) for half, path in wanted.items()}
-    job = Job(_rule_files(rules, venue, sources), venue, sources, mode, _clock(as_of), only, halves)
+    job = Job(
+        _rule_files(as_rules(rules, vars, schema_map), venue, sources),
+        venue,
+        sources,
+        mode,
+        _clock(as_of),
+        only,
+        halves,
+    )
     with reported_to(progress):
         return _notifying(notifier, job, lambda: _run(job))
 
@@ -158,6 +169,8 @@ def load(
     remind_after: str | None = None,
     memory_limit: str | None = None,
     progress: Callable[[str], None] | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Run:
     """Run the checks, then load the rows that have no E finding, all in one transaction."""
     notifier = as_notifier(webhooks, remind_after, samples=samples)
@@ -182,7 +195,13 @@ def load(
     mode = Mode("load", store_schema, not dry_run, batch, publishes=not dry_run)
     venue = Venue(as_url(db), server=Server(server_version), memory_limit=memory_limit, cluster=as_cluster(as_url(db)))
     waivers = _waivers(as_texts(accept), reason)
-    job = Job(_rule_files(rules, venue, sources, retries=takes_all or bool(fixes)), venue, sources, mode, _clock(as_of))
+    job = Job(
+        _rule_files(as_rules(rules, vars, schema_map), venue, sources, retries=takes_all or bool(fixes)),
+        venue,
+        sources,
+        mode,
+        _clock(as_of),
+    )
 
     def run_one(given: Sources) -> Run:
         # What is accepted is the delivery, where there is one.
@@ -202,11 +221,11 @@ def _clock(as_of: str | date | None) -> datetime | None:
     return None if as_of is None else read_moment(as_of, "--as-of")
 
 
-def _rule_files(rules: Rules | None, venue: Venue, sources: Sources, *, retries: bool = False) -> Sequence[RuleFile]:
+def _rule_files(rules: RuleFiles, venue: Venue, sources: Sources, *, retries: bool = False) -> RuleFiles:
     """One is needed only where the arguments do not say where the rows come from, and what they are for."""
     if (sources.is_named or sources.is_replay or retries) and (venue.db or venue.ddl.paths):
-        return optional_rules(as_rules(rules))
-    return required_rules(as_rules(rules))
+        return optional_rules(rules)
+    return required_rules(rules)
 
 
 def _run(job: Job) -> Run:

@@ -4,18 +4,20 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.ddl import Ddl
+from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.registry import Server
-from ruleroute.files import read_text, replace_file
+from ruleroute.files import TextFile, read_text, replace_file
+from ruleroute.model.names import TableName
 from ruleroute.model.results import SeverityChange
 from ruleroute.model.routes import Route
-from ruleroute.model.rules import Severity
-from ruleroute.project import chosen_engine, open_project
+from ruleroute.model.rules import Rule, Severity
+from ruleroute.project import Project, chosen_engine, open_project
 from ruleroute.proofs.plans import reviewed
 from ruleroute.rules.derive.severity import find_rule, with_severity
 from ruleroute.rules.file.document import MAX_BYTES
-from ruleroute.rules.file.paths import as_rules, on_disk, required_rules
-from ruleroute.rules.file.reader import read_rule_set
-from ruleroute.support.arguments import Database, Paths, Rules, as_paths, as_url, checked
+from ruleroute.rules.file.paths import RuleFiles, as_rules, on_disk, required_rules
+from ruleroute.rules.file.reader import read_rulebook
+from ruleroute.support.arguments import Database, Paths, Rules, SchemaMap, Vars, as_paths, as_url, checked
 
 
 @checked
@@ -31,10 +33,21 @@ def promote(
     keep_going: bool = False,
     count: bool = True,
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> SeverityChange:
     """Make a rule E in its file, and plan what follows. The database is only read."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    return _change(rules, rule, Severity.ERROR, as_url(db), source, dialect, Server(server_version), count=count)
+    return _change(
+        as_rules(rules, vars, schema_map),
+        rule,
+        Severity.ERROR,
+        as_url(db),
+        source,
+        dialect,
+        Server(server_version),
+        count=count,
+    )
 
 
 @checked
@@ -51,16 +64,27 @@ def demote(
     keep_going: bool = False,
     count: bool = True,
     server_version: int | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> SeverityChange:
     """Make a rule W or I in its file, and plan what follows. The database is only read."""
     if to.upper() not in (Severity.WARNING, Severity.INFO):
         raise refusal(f"a rule cannot be demoted to {to}", remedy="Write W or I.")
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    return _change(rules, rule, Severity(to.upper()), as_url(db), source, dialect, Server(server_version), count=count)
+    return _change(
+        as_rules(rules, vars, schema_map),
+        rule,
+        Severity(to.upper()),
+        as_url(db),
+        source,
+        dialect,
+        Server(server_version),
+        count=count,
+    )
 
 
 def _change(
-    rules: Rules | None,
+    rules: RuleFiles,
     name: str,
     severity: Severity,
     db: str | None,
@@ -70,10 +94,11 @@ def _change(
     *,
     count: bool,
 ) -> SeverityChange:
-    paths = on_disk(required_rules(as_rules(rules)), "changing a severity")
+    rules = required_rules(rules)
+    paths = on_disk(rules, "changing a severity")
     engine = chosen_engine(db, dialect)
     problems = Diagnostics()
-    rule_set = read_rule_set(paths, engine, problems)
+    rule_set = read_rulebook(rules, engine, problems).sketch
     problems.raise_errors()
     table, rule = find_rule(rule_set.tables, name)
     if (rule.severity, severity) == (Severity.INFO, Severity.WARNING):
@@ -82,25 +107,40 @@ def _change(
     before = read_text(path, MAX_BYTES)
     after = before
     if rule.severity is not severity:
-        after = with_severity(before, table, rule, severity, engine)
+        after = with_severity(before, table, rule, severity, rules, engine)
     # With no schema to compare with, the plan starts from the rules as they were.
     older = None if db or ddl.paths or rule_set.ddl else paths
-    with open_project(paths, db, ddl, dialect, purpose="plan", server=server, older=older, edited=after) as project:
-        routed_table = next(t for t in project.tables if t.name == table.name)
-        routed = next(r for r in (*routed_table.rules, *routed_table.batch_rules) if r.rule.name == rule.name)
-        if severity is Severity.ERROR and routed.route is Route.PIPELINE:
-            project.found.warn(f"{rule.name} gets no constraint: {routed.reason}", routed.rule.place)
+    with open_project(rules, db, ddl, dialect, purpose="plan", server=server, older=older, edited=after) as project:
+        sharing = _sharing(rule, before, rules, engine, project)
+        for routed in (r for t in project.tables if t.name in sharing for r in (*t.rules, *t.batch_rules)):
+            if routed.rule.name == rule.name and severity is Severity.ERROR and routed.route is Route.PIPELINE:
+                project.found.warn(f"{rule.name} gets no constraint: {routed.reason}", routed.rule.place)
         plan = reviewed(project, project.plan(()), count=count, has_older=False).plan
     if after is not before:
         replace_file(path, after.saved())
-    counts = [s.violations for s in plan.steps if (s.table, s.rule) == (str(table.name), rule.name)]
+    counts = dict.fromkeys(map(str, sharing), -1)
+    for step in plan.steps:
+        if step.table in counts and step.rule == rule.name and step.violations is not None:
+            counts[step.table] = max(counts[step.table], step.violations)
+    counted = [count for count in counts.values() if count >= 0]
     return SeverityChange(
         table=str(table.name),
         rule=rule.name,
         file=str(path),
         before=rule.severity.value,
         after=severity.value,
-        violations=max((n for n in counts if n is not None), default=None),
+        violations=sum(counted) if counted else None,
+        tables=tuple(counts),
         plan=plan,
         warnings=plan.warnings,
     )
+
+
+def _sharing(
+    rule: Rule, before: TextFile, rules: RuleFiles, engine: Dialect | None, project: Project
+) -> list[TableName]:
+    """The tables that have it, by a pattern or a set."""
+    specs = (
+        read_rulebook(rules, engine, Diagnostics(), before).for_tables(table.name for table in project.tables).tables
+    )
+    return [spec.name for spec in specs if any(own.place == rule.place for own in (*spec.rules, *spec.batch_rules))]

@@ -6,12 +6,11 @@ from datetime import date
 
 from ruleroute.api.clusters import is_cluster
 from ruleroute.diagnostics import refusal
-from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Dismissal, Erasure
 from ruleroute.model.finding_results import Findings, Selection
 from ruleroute.model.history_results import History, Pruning
 from ruleroute.model.rules import Severity
-from ruleroute.rules.file.paths import as_rules, local_store, optional_rules, rule_files, store_folder
+from ruleroute.rules.file.paths import RuleFiles, as_rules, local_store, optional_rules, rule_files, store_folder
 from ruleroute.store.commands.dismissing import dismiss_rows
 from ruleroute.store.commands.findings import review
 from ruleroute.store.commands.forgetting import Clue, forget_rows
@@ -19,8 +18,10 @@ from ruleroute.store.commands.history import read_history
 from ruleroute.support.arguments import (
     Database,
     Rules,
+    SchemaMap,
     StrPath,
     Texts,
+    Vars,
     as_path,
     as_texts,
     as_url,
@@ -43,6 +44,8 @@ def findings(
     limit: int | None = None,
     out: StrPath | None = None,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Findings:
     """Give a run's findings, or with `rows` its rejected rows; or write them all to the file `out`.
 
@@ -60,7 +63,7 @@ def findings(
         raise refusal("--open is about all runs, and --run about one", remedy="Leave out one.")
     wanted = Selection(run, as_texts(tables), as_texts(rule_names), levels, is_open=open)
     most = min(limit, sys.maxsize) if limit else None
-    paths = existing_rules(rules)
+    paths = existing_rules(as_rules(rules, vars, schema_map))
     return review(
         paths, stored_in(db, paths), store_schema, wanted, rows=rows, limit=most, out=as_path(out), unmasked=unmasked
     )
@@ -78,13 +81,20 @@ def dismiss(
     row_ids: int | Sequence[int] | None = None,
     dry_run: bool = False,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Dismissal:
     """Close a run's rejected rows without loading them, wherever they are by now, and those that belong with them."""
     require_run_number(run)
     wanted = Selection(run, as_texts(tables), as_texts(rule_names))
     ids = {row_ids} if isinstance(row_ids, int) else set(row_ids or ())
     return dismiss_rows(
-        stored_in(db, existing_rules(rules)), store_schema, wanted, ids, reason.strip(), dry_run=dry_run
+        stored_in(db, existing_rules(as_rules(rules, vars, schema_map))),
+        store_schema,
+        wanted,
+        ids,
+        reason.strip(),
+        dry_run=dry_run,
     )
 
 
@@ -97,13 +107,15 @@ def forget(
     tables: Texts | None = None,
     confirm: Callable[[Erasure], bool] = lambda erasure: True,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Erasure:
     """Erase the stored rows and finding values that hold any of these values, if `confirm` agrees."""
     pairs = [f"{name}={value}" for name, value in where.items()] if isinstance(where, Mapping) else as_texts(where)
     if not pairs:
         raise refusal("`where` is empty", remedy="Give a column and a value, as in {'email': 'ann@example.org'}.")
     clues = [Clue.parse(pair) for pair in pairs]
-    paths = existing_rules(rules)
+    paths = existing_rules(as_rules(rules, vars, schema_map))
     return forget_rows(paths, stored_in(db, paths), store_schema, clues, as_texts(tables), confirm)
 
 
@@ -117,9 +129,11 @@ def history(
     last: int = 30,
     clean_runs: int = 10,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> History:
     """Give each table's and each rule's results over its `last` runs."""
-    paths = existing_rules(rules)
+    paths = existing_rules(as_rules(rules, vars, schema_map))
     return read_history(
         paths, stored_in(db, paths), store_schema, as_texts(tables), as_texts(rule_names), last, clean_runs
     )
@@ -135,21 +149,23 @@ def prune(
     quarantine: Texts = (),
     dry_run: bool = False,
     store_schema: str = "ruleroute",
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> Pruning:
     """Delete old runs. Open quarantined rows keep theirs, unless `quarantine` names their table."""
     from ruleroute.monitoring.pruning import prune_runs  # the other commands do without the tables' states
 
-    paths = existing_rules(rules)
+    paths = existing_rules(as_rules(rules, vars, schema_map))
     return prune_runs(paths, stored_in(db, paths), store_schema, before, keep, as_texts(quarantine), dry_run=dry_run)
 
 
-def existing_rules(rules: Rules | None) -> Sequence[RuleFile]:
-    paths = optional_rules(as_rules(rules))
-    rule_files(paths)  # a mistyped name is refused, even where it is not needed
+def existing_rules(rules: RuleFiles) -> RuleFiles:
+    paths = optional_rules(rules)
+    rule_files(paths.paths)  # a mistyped name is refused, even where it is not needed
     return paths
 
 
-def stored_in(db: Database | None, rules: Sequence[RuleFile]) -> str:
+def stored_in(db: Database | None, rules: RuleFiles) -> str:
     """A cluster stores nothing, so its runs are in the local store."""
     if db is not None and not is_cluster(as_url(db)):
         return as_url(db)

@@ -31,6 +31,7 @@ from ruleroute.privacy.marks import masks_of
 from ruleroute.project import Project
 from ruleroute.proofs.reasoner import reasoning
 from ruleroute.rules.derive.choice import Choice, chosen_tables
+from ruleroute.rules.file.overrides import Overrides
 
 _MOST_LISTED = 40
 _LONGEST_LIMIT = 7 * 24 * 3600
@@ -57,6 +58,7 @@ class Request:
     baseline: Path | None = None
     update_baseline: bool = False
     progress: Callable[[str], None] = lambda line: None
+    overrides: Overrides = field(default_factory=Overrides)
 
     def __post_init__(self) -> None:
         _refuse_unknown(self.codes, [*Code], "a code")
@@ -155,7 +157,7 @@ def audit(project: Project, request: Request, *, has_rules: bool) -> Audit:
     findings = tuple(finding for finding in marked if not finding.suppressed_by)
     written = 0
     if request.write:
-        written = write_proposals(request.write, [result.observation for result in counted], writer)
+        written = write_proposals(request.write, [result.observation for result in counted], writer, request.overrides)
     return Audit(
         dialect=project.engine.name,
         tables=len(audited.whole_tables),

@@ -12,9 +12,12 @@ from ruleroute.rules.derive.entries import Describer, Entry
 from ruleroute.rules.derive.merging import merge
 from ruleroute.rules.derive.writing import Section, document
 from ruleroute.rules.file.document import MAX_BYTES
+from ruleroute.rules.file.overrides import Overrides
 
 
-def write_proposals(path: Path, observations: Sequence[Observation], writer: FindingWriter) -> int:
+def write_proposals(
+    path: Path, observations: Sequence[Observation], writer: FindingWriter, overrides: Overrides
+) -> int:
     """A file that exists only gains rules. Gives their number."""
     audited = writer.audited
     entries: dict[TableName, dict[str, Entry]] = {}
@@ -31,7 +34,13 @@ def write_proposals(path: Path, observations: Sequence[Observation], writer: Fin
     refuse_special(path)
     if path.exists():
         file, added = merge(
-            read_text(path, MAX_BYTES), sections, audited.schema, audited.engine, Diagnostics(), writer.written_in
+            read_text(path, MAX_BYTES),
+            sections,
+            audited.schema,
+            audited.engine,
+            Diagnostics(),
+            writer.written_in,
+            overrides,
         )
     else:
         file = TextFile("", document(writer.written_in.name, sections))

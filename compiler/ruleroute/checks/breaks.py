@@ -13,12 +13,12 @@ from ruleroute.checks.sources import Sources
 from ruleroute.diagnostics import Diagnostics, InputError, RulerouteError, RunError
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
-from ruleroute.files import RuleFile
 from ruleroute.model.mode import Mode
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Break, Run
 from ruleroute.model.rules import TableRules
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
 from ruleroute.store.breaks import write_breaks
 
 
@@ -50,13 +50,11 @@ def unrecorded(job: Job, error: RulerouteError) -> Run:
     return replace(job.empty_run(), broken=_breaks(specs, without_values(error, sources.written.values())))
 
 
-def of_all_tables(
-    rules: Sequence[RuleFile], url: str, error: RulerouteError, tables: Sequence[str] = ()
-) -> tuple[Break, ...]:
+def of_all_tables(rules: RuleFiles, url: str, error: RulerouteError, tables: Sequence[str] = ()) -> tuple[Break, ...]:
     """Or of those that are named, as far as the rules can be read."""
     specs: Sequence[TableRules] = ()
     with suppress(RulerouteError):
-        specs = read_rule_set(rules, registry.for_url(url), Diagnostics()).tables
+        specs = read_rulebook(rules, registry.for_url(url), Diagnostics()).sketch.tables
     named = {name.rpartition(".")[2].casefold() for name in tables}
     chosen = [spec for spec in specs if not spec.only_described and (not named or spec.name.name.casefold() in named)]
     return _breaks(chosen, without_values(error, specs))

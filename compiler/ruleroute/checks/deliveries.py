@@ -15,8 +15,7 @@ def undelivered(specs: Iterable[TableRules], found: Diagnostics) -> set[TableNam
     """The optional tables that have none of their `file`. For any other, that is an error."""
     names = set()
     for spec in specs:
-        folder = Path(spec.place.file).parent
-        if not spec.files or any(is_there(pattern, folder) for pattern in spec.files):
+        if not spec.files or any(is_there(pattern, spec.folder) for pattern in spec.files):
             continue
         said = f"{spec.name} has no file: nothing matches {', '.join(map(str, spec.files))}"
         if spec.optional:
@@ -35,8 +34,8 @@ def leave_out(name: TableName, place: Place, found: Diagnostics) -> None:
 
 def warn_of_strays(specs: Sequence[TableRules], taken: Collection[Path], found: Diagnostics) -> None:
     """In the folders that a `file` points into. The rule file's own may hold anything."""
-    folders = {Path(spec.place.file).parent / pattern.parent for spec in specs for pattern in spec.files}
-    for folder in sorted(folders - {Path(spec.place.file).parent for spec in specs}):
+    folders = {spec.folder / pattern.parent for spec in specs for pattern in spec.files}
+    for folder in sorted(folders - {spec.folder for spec in specs}):
         if strays := [path.name for path in files_beside(folder, taken)]:
             names = ", ".join(strays[:_NAMED]) + (f" and {len(strays) - _NAMED:,} more" if strays[_NAMED:] else "")
             found.warn(f"no table's `file` matches these, so they are not read: {names}", Place(str(folder)))

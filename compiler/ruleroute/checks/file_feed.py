@@ -34,7 +34,7 @@ class Feeds:
     def add_own_files(self, spec: TableRules) -> None:
         """Those of its `file`, unless it has been given others."""
         if spec.files and spec.name not in self.given:
-            self.given[spec.name] = matching(spec.files, spec.places["file"], Path(spec.place.file).parent)
+            self.given[spec.name] = matching(spec.files, spec.places["file"], spec.folder)
 
     def source(self, name: TableName) -> TableName:
         """What the results call them."""

@@ -99,6 +99,8 @@ class Gate:
             missing=missing.going if missing else 0,
             skipped=check.feed.skipped if isinstance(check.feed, FileFeed) else 0,
         )
+        spec = check.table.spec
+        owners = spec.rule_owners
         return TableResult(
             table=str(check.name),
             source=str(check.table.source),
@@ -106,8 +108,10 @@ class Gate:
             blocked_because="; ".join(reasons) or None,
             rows=rows,
             rates=_rates(tally),
-            rules=tuple(_reported(check, outcomes, batch)),
-            owner=check.table.spec.owner,
+            rules=tuple(
+                replace(rule, owner=owners.get(rule.name, spec.owner)) for rule in _reported(check, outcomes, batch)
+            ),
+            owner=spec.owner,
             accepted=self.waivers.record(waived),
         )
 

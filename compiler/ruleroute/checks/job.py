@@ -17,13 +17,12 @@ from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.registry import Server
 from ruleroute.engine.session import Session
-from ruleroute.files import RuleFile
 from ruleroute.model.halves import Half
 from ruleroute.model.mode import Mode
 from ruleroute.model.results import Run
 from ruleroute.model.rules import TableRules
 from ruleroute.project import Project, open_project
-from ruleroute.rules.file.paths import local_store
+from ruleroute.rules.file.paths import RuleFiles, local_store
 from ruleroute.sources.files.scanner import Scanner
 
 
@@ -58,7 +57,7 @@ class Venue:
 class Job:
     """All that a command asks of a run."""
 
-    rules: Sequence[RuleFile]
+    rules: RuleFiles
     venue: Venue
     sources: Sources
     mode: Mode
@@ -93,7 +92,7 @@ def open_job(job: Job) -> Iterator[Project]:
         yield project
 
 
-def _project(rules: Sequence[RuleFile], venue: Venue, sources: Sources, url: str) -> AbstractContextManager[Project]:
+def _project(rules: RuleFiles, venue: Venue, sources: Sources, url: str) -> AbstractContextManager[Project]:
     if cluster := venue.cluster:
         engine = RunsOnClusters.of(venue.server.running(registry.named(cluster.engine))).beside(registry.for_url(url))
 

@@ -135,7 +135,7 @@ def _outputs(job: Job, checks: CheckSet, project: Project) -> Callable[[Batch, R
     assert project.session
     sources = job.sources
     asked = [check for check in checks.tables if check.name in sources.asked or not sources.asked]
-    inputs = [*sources.feeds.paths, *(file for file in rule_files(job.rules) if isinstance(file, Path))]
+    inputs = [*sources.feeds.paths, *(file for file in rule_files(job.rules.paths) if isinstance(file, Path))]
     is_private = project.rule_set.has_marks
     if cluster := job.venue.cluster:
         session = ScansInPlace.of(project.session)

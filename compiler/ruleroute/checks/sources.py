@@ -10,7 +10,15 @@ from ruleroute.checks.file_feed import Feeds
 from ruleroute.checks.replays import Replay, find_replays
 from ruleroute.checks.retries import Retry
 from ruleroute.checks.staging_schema import StagingSchema
-from ruleroute.checks.table_names import Key, find_table, name_parts, named_table, tables_called
+from ruleroute.checks.table_names import (
+    Key,
+    find_table,
+    find_tables,
+    name_parts,
+    named_table,
+    tables_called,
+    with_schema_renamed,
+)
 from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import ReadsFiles, StoresRuns
@@ -22,6 +30,7 @@ from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.conventions import Stated
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
+from ruleroute.model.patterns import is_pattern
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
@@ -96,13 +105,16 @@ class Sources:
         """
         lexicon = engine.lexicon
         key = registry.name_key(registry.named(rule_set.dialect), engine)
+        self.rename(rule_set, lexicon, key)
         existing = described or Schema()
         if described is None and self._needs_catalog(rule_set, lexicon, key):
             existing = session.read_schema(lambda name: False)
         # As the catalog spells them, or a table would have a second entry without its rules.
         specs = {spec.name: spec for spec in respelled(rule_set.tables, existing, key)}
         targets = self._without_sources(existing, engine, key)
-        self.chosen = list(dict.fromkeys(find_table(name, specs, targets, lexicon, key) for name in self.tables))
+        self.chosen = list(
+            dict.fromkeys(t for name in self.tables for t in find_tables(name, specs, targets, lexicon, key))
+        )
         if self.sound:
             self.chosen = list(self.sound)
             specs = specs if described is not None else _kept_to(specs, self.sound)
@@ -125,6 +137,15 @@ class Sources:
         if not (_active(specs) or self.retry):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
+
+    def rename(self, rule_set: RuleSet, lexicon: Lexicon, key: Key) -> None:
+        """--schema-map holds for the command line too, or a load could go into the schema that it renames."""
+        names = rule_set.renamed
+        self.tables = [with_schema_renamed(name, names, lexicon, key) for name in self.tables]
+        self.other_frames = {with_schema_renamed(n, names, lexicon, key): f for n, f in self.other_frames.items()}
+        self.source = self.source and with_schema_renamed(self.source, names, lexicon, key)
+        if self.source_schema:
+            self.source_schema = with_schema_renamed(f"{self.source_schema}.", names, lexicon, key)[:-1]
 
     def _likely(self, specs: Mapping[TableName, TableRules], existing: Schema) -> list[TableName]:
         """Before any source has been looked for."""
@@ -205,7 +226,7 @@ class Sources:
         if ignores_case and (self.tables or self.files or self.source):
             return True
         written = [spec.name for spec in rule_set.tables]
-        return not all(tables_called(name, written, lexicon, key) for name in self.tables)
+        return not all(is_pattern(name) or tables_called(name, written, lexicon, key) for name in self.tables)
 
     def _without_sources(self, existing: Schema, engine: Dialect, key: Key) -> Schema:
         """A staging table is often called as its target is."""

@@ -1,12 +1,14 @@
 """Which table a name on the command line stands for."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
 from ruleroute.diagnostics import closest, refusal
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Lexicon
 from ruleroute.model.expression import SqlError
-from ruleroute.model.names import TableName
+from ruleroute.model.names import TableName, fits
+from ruleroute.model.patterns import is_pattern
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
 
@@ -56,9 +58,28 @@ def find_table(
     if not matches:
         matches = tables_called(written, existing.names - existing.system, lexicon, key)
     if len(matches) > 1:
-        raise refusal(f"several tables are called {written}", remedy=f"Write {' or '.join(map(str, matches))}.")
+        raise refusal(f"several tables are called {written}", remedy=f"Write {' or '.join(map(str, matches[:3]))}.")
     if not matches:
         known = {*specs, *(existing.names - existing.system)}
         guess = closest(written, [str(name) if "." in written else name.name for name in sorted(known)])
         raise refusal(f"there is no table {written}", remedy=f"Did you mean {guess}?" if guess else "")
     return matches[0]
+
+
+def find_tables(
+    written: str, specs: Mapping[TableName, TableRules], existing: Schema, lexicon: Lexicon, key: Key
+) -> list[TableName]:
+    """A pattern chooses among the rules' tables."""
+    if not is_pattern(written) or tables_called(written, {*specs, *existing.names}, lexicon, key):
+        return [find_table(written, specs, existing, lexicon, key)]
+    active = (name for name, spec in specs.items() if not spec.only_described)
+    if fitting := [name for name in active if fits(written, str(name)) or fits(written, name.name)]:
+        return fitting
+    raise refusal(f"no table of the rules matches {written}", remedy="`ruleroute explain` lists them.")
+
+
+def with_schema_renamed(written: str, names: Mapping[str, str], lexicon: Lexicon, key: Key) -> str:
+    schema, dot, rest = written.partition(".")
+    with suppress(SqlError):
+        schema = lexicon.parse_name(schema)[0]
+    return f"{lexicon.quote(names[key(schema)])}.{rest}" if dot and key(schema) in names else written

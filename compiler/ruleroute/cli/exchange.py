@@ -33,13 +33,13 @@ def import_(out: Path | None, rules: tuple[Path, ...] | None, form: str, **optio
     """Translate the rules of dbt, Soda, ODCS and others."""
     from ruleroute import api
     from ruleroute.output.exchange_format import describe_import
-    from ruleroute.rules.file.paths import required_rules
+    from ruleroute.rules.file.paths import edited_file
 
     compares = options["merge"] or options["check"]
     if rules and (out or not compares or len(rules) > 1):
         raise click.UsageError("Here -r only names the one file for --merge or --check, in place of -o.")
     if compares and not out:
-        (out,) = required_rules(rules or ())
+        out = edited_file(rules)
     is_merge = bool(compares and out and out.exists())
     if options["rule_table"]:
         options["db"] = database(options["db"], options["dialect"])
@@ -64,7 +64,9 @@ def import_(out: Path | None, rules: tuple[Path, ...] | None, form: str, **optio
 @click.option("--db", envvar="RULEROUTE_DB", metavar="URL", help="For a hook's column types; or set RULEROUTE_DB.")
 @rules_option
 @formats()
-def export(rules: tuple[Path, ...] | None, to: str, out: Path | None, db: str | None, form: str) -> None:
+def export(
+    rules: tuple[Path, ...] | None, to: str, out: Path | None, db: str | None, form: str, **options: Any
+) -> None:
     """Write the rules as a dbt project, a hook for dbt, or a data contract."""
     from ruleroute import api
     from ruleroute.output.exchange_format import describe_export
@@ -77,4 +79,4 @@ def export(rules: tuple[Path, ...] | None, to: str, out: Path | None, db: str | 
             click.echo("".join(result.files.values()).encode(), nl=False)
         click.echo(describe_export(result, out), err=out is None)
 
-    show_result(api.export(rules, to=to, out=out, db=db if to == "dbt-hook" else typed_db(db)), form, show)
+    show_result(api.export(rules, to=to, out=out, db=db if to == "dbt-hook" else typed_db(db), **options), form, show)

@@ -45,12 +45,12 @@ def derive(out: Path | None, rules: tuple[Path, ...] | None, form: str, **option
     """Write the E rules that a schema already enforces."""
     from ruleroute import api
     from ruleroute.output.text_format import describe_derivation
-    from ruleroute.rules.file.paths import required_rules
+    from ruleroute.rules.file.paths import edited_file
 
     if rules and (out or not options["merge"] or len(rules) > 1):
         raise click.UsageError("Here -r only names the one file that --merge adds to, in place of -o.")
     if options["merge"] and not out:
-        (out,) = required_rules(rules or ())
+        out = edited_file(rules)
     options = one_dialect(**one_schema(**options))
     if not options["ddl"]:
         options["db"] = database(options["db"], options["dialect"])

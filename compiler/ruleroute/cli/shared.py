@@ -61,13 +61,19 @@ def source_options(command: Command) -> Command:
     return rules_option(database_options(command))
 
 
-rules_option = click.option(
-    "-r",
-    "--rules",
-    type=click.Path(path_type=Path),
-    multiple=True,
-    help="Rule file or folder; repeatable. By default ruleroute.yml or ruleroute.yaml.",
-)
+def rules_option(command: Command) -> Command:
+    rules = click.option(
+        "-r",
+        "--rules",
+        type=click.Path(path_type=Path),
+        multiple=True,
+        help="Rule file or folder; repeatable. By default ruleroute.yml or ruleroute.yaml.",
+    )
+    variables = click.option("--var", "vars", multiple=True, metavar="NAME=VALUE", help="Set one of the rules' `vars`.")
+    schemas = click.option("--schema-map", multiple=True, metavar="OLD=NEW", help="Rename a schema of the rules.")
+    return rules(variables(schemas(command)))
+
+
 no_db_option = click.option("--no-db", is_flag=True, help="Read no database, though RULEROUTE_DB names one.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 tables_argument = click.argument("tables", nargs=-1, metavar="[TABLE]...")

@@ -23,6 +23,8 @@ _CHOICES = (
     "owners",
     "states",
     "accept",
+    "vars",
+    "schema_map",
 )
 
 

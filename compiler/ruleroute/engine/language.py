@@ -49,6 +49,12 @@ class Language(Lexicon, Capability):
 
     ability = "read rules or other SQL in the engine's own dialect"
     remedy = "Write them in another dialect, which is then translated."
+    # The constants for false and true.
+    truths = ("FALSE", "TRUE")
+
+    @abstractmethod
+    def tokens(self, text: str, /) -> list[tuple[int, int]]:
+        """Where each starts and ends. A constant or a quoted name is one, and a comment none."""
 
     @abstractmethod
     def parse(self, text: str, /) -> Expression: ...

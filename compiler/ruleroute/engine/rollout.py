@@ -8,7 +8,7 @@ from ruleroute.model.conditions import Condition, ForeignKey
 from ruleroute.model.masks import Masks
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Column, Constraint, Schema, Table
-from ruleroute.model.steps import Addition, Code, Existing, Marking, Procedure, Removal, Renaming, Script, Step
+from ruleroute.model.steps import Addition, Around, Code, Existing, Marking, Procedure, Removal, Renaming, Script, Step
 
 
 class Rollout(Protocol):
@@ -46,7 +46,7 @@ class Rollout(Protocol):
 
     def script(self, script: Script, steps: Sequence[Step]) -> str: ...
 
-    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code: ...
+    def code(self, steps: Sequence[Step], undo: Sequence[Step], around: Around) -> Code: ...
 
 
 class Retyping(Protocol):

@@ -13,13 +13,14 @@ AUTOCOMMIT = "with op.get_context().autocommit_block():"
 _LOOKS_BOUND = re.compile(r"\\:|(?<![:\w]):[\w$]")
 _LONGEST_LINE = 200
 
-_HELPERS = {
-    "refuse": """
+REFUSE = """
 def refuse(message: str) -> None:
     from alembic.util import CommandError
 
     raise CommandError(message) from None
-""",
+"""
+_HELPERS = {
+    "refuse": REFUSE,
     "commit": """
 def commit() -> None:
     try:
@@ -119,4 +120,6 @@ def _unbound(sql: str) -> str:
 
 def _escaped(text: str, quotes: str) -> str:
     text = text.replace("\\", "\\\\").replace(quotes, f"\\{quotes[0]}" * len(quotes))
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -6,6 +6,15 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TypeVar
 
+# In which migration tools note how far they have come. Each tool changes its own as it likes.
+MIGRATION_TABLES = """
+    alembic_version alembic_version_* *_alembic_version migrate_version django_migrations
+    flyway_schema_history databasechangelog databasechangeloglock schema_migrations
+    ar_internal_metadata __efmigrationshistory __migrationhistory _prisma_migrations
+    knex_migrations knex_migrations_lock sequelizemeta goose_db_version _sqlx_migrations
+    __diesel_schema_migrations atlas_schema_revisions doctrine_migration_versions _yoyo_* yoyo_lock
+""".split()
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class TableName:
@@ -16,6 +25,12 @@ class TableName:
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
+
+    @staticmethod
+    def stored(text: str) -> "TableName":
+        """Of a target, from the text that a run has stored."""
+        schema, _, name = text.partition(".")
+        return TableName(schema, name)
 
 
 Name = TypeVar("Name", str, TableName)

@@ -28,6 +28,8 @@ class ExplainedRule:
     assumed: bool
     constraint: str | None
     fingerprint: str
+    # Its own, or else its table's.
+    owner: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,6 +68,25 @@ class PlannedStep:
     # How many old rows the constraint refuses, and a query for them; None where they were not counted.
     violations: int | None
     violations_sql: str | None
+    # The schema, where a pattern has matched it.
+    tenant: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tenants:
+    """Those that have one table."""
+
+    pattern: str
+    table: str
+    schemas: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaitingTenant:
+    """Its steps from one on were left out, since that did not get its lock."""
+
+    tenant: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,6 +117,7 @@ class Plan:
     warnings: tuple[str, ...]
     # Against older rules: as `diff` has it for each table that has changed, with the pipeline's rules.
     tables: tuple[TableEffect, ...] = ()
+    tenants: tuple[Tenants, ...] = ()
 
     @property
     def drift(self) -> bool:
@@ -118,6 +140,7 @@ class WaitingRule:
     not_quarantined: str | None
     # The constraints that it replaces, which are dropped once it is finished.
     staying: tuple[str, ...]
+    tenant: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,6 +155,7 @@ class Application(HasVerdict):
     # The steps that were run.
     steps: tuple[PlannedStep, ...]
     waiting: tuple[WaitingRule, ...]
+    waiting_tenants: tuple[WaitingTenant, ...] = ()
     conflicts: tuple[Conflict, ...]
     quarantined: tuple[Quarantined, ...]
     quarantine_sql: str | None
@@ -142,10 +166,12 @@ class Application(HasVerdict):
     @property
     def ok(self) -> bool:
         """False where `apply` exits 1."""
-        return self.confirmed and not self.waiting and not any(conflict.blocks_rule for conflict in self.conflicts)
+        is_blocked = any(conflict.blocks_rule for conflict in self.conflicts)
+        return self.confirmed and not (self.waiting or self.waiting_tenants or is_blocked)
 
     def _failure(self) -> str:
         rules = [f"{part.table}: {part.rule}" for part in self.waiting]
+        rules += (f"{part.tenant}: {part.reason}" for part in self.waiting_tenants)
         rules += (f"{conflict.table}: {conflict.rule}" for conflict in self.conflicts if conflict.blocks_rule)
         return f"these rules lack their constraints: {'; '.join(rules)}" if self.confirmed else "the plan was declined"
 
@@ -184,6 +210,8 @@ class SeverityChange:
     after: str
     # How many old rows its new constraint refuses; None where it gets none, or they were not counted.
     violations: int | None
+    # All that have the rule, which a pattern or a set may give to many.
+    tables: tuple[str, ...] = ()
     # For all the rules, as they are now.
     plan: Plan
     warnings: tuple[str, ...]
@@ -251,6 +279,8 @@ class RuleResult:
     expected: float | None = None
     file: str | None = None
     line: int | None = None
+    # Its own, or else its table's.
+    owner: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

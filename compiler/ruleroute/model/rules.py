@@ -14,6 +14,7 @@ from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull
 from ruleroute.model.conventions import Stated
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName, fits
+from ruleroute.model.patterns import Scope
 from ruleroute.model.privacy import Classification, Policy, Stewardship
 
 RULE_FILE_SUFFIXES = (".yml", ".yaml", ".json")
@@ -96,6 +97,8 @@ class Rule:
     # Of a rule on the batch as a whole. Its condition then only names the column that is measured, if there is one.
     batch: BatchTest | None = None
     tags: tuple[str, ...] = ()
+    # Who hears of its failures, where that is not the table's owner.
+    owner: str | None = None
     examples: Examples = field(default=Examples(), compare=False, repr=False)
     # Where a key's value stands ("route"), or a bare column ("column age", "parent code").
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
@@ -204,6 +207,10 @@ class TableRules:
     tags: tuple[str, ...] = ()
     # How dbt builds it, if dbt does.
     materialized: str | None = None
+    # The pattern that has matched its schema, which makes that a tenant.
+    tenancy: str | None = None
+    # Its rules name its schema outright, so they may not say the same as another tenant's.
+    names_own_schema: bool = False
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
 
     @property
@@ -233,6 +240,20 @@ class TableRules:
     def owner(self) -> str | None:
         return self.stewardship.owner
 
+    @property
+    def rule_owners(self) -> dict[str, str]:
+        """By their names, of the rules that have one of their own."""
+        return {rule.name: rule.owner for rule in (*self.rules, *self.batch_rules) if rule.owner}
+
+    @property
+    def tenant(self) -> str | None:
+        return self.name.schema if self.tenancy else None
+
+    @property
+    def folder(self) -> Path:
+        """From which its `files` are taken."""
+        return Path(self.places.get("file", self.place).file).parent
+
 
 @dataclass(frozen=True, slots=True)
 class Ignore:
@@ -258,6 +279,10 @@ class RuleSet:
     ignores: tuple[Ignore, ...] = ()
     policy: Policy = field(default_factory=Policy)
     lint_ignores: tuple[Ignore, ...] = ()
+    # Of the entries that the tables have their rules from.
+    scopes: tuple[Scope, ...] = ()
+    # What --schema-map has renamed, for the names that come from elsewhere.
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def has_marks(self) -> bool:

@@ -29,6 +29,8 @@ class FailingRule:
     detail: str
     measure: float | None
     expected: float | None
+    # Its own, or else its table's.
+    owner: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

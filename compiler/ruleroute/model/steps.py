@@ -1,5 +1,6 @@
 """Changes to a schema, and the steps that make them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
@@ -293,6 +294,10 @@ class Action:
     # What its scans hold the old rows against.
     proves: Addition | None = None
     removes: Existing | None = None
+
+
+# Gives the lines of a revision for those of one step on a table, which may stand for that of every tenant.
+Around = Callable[[TableName, Sequence[str]], list[str]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from ruleroute.model.alerts import Alert, Kind, Told
 from ruleroute.model.batch import HOUR
-from ruleroute.model.results import FAILS_RULE, Run
+from ruleroute.model.results import FAILS_RULE, RuleResult, Run
+from ruleroute.model.status_results import FailingRule
 from ruleroute.monitoring.health import Health
 from ruleroute.output.run_format import failures, measurement
 from ruleroute.output.terminal import counted
@@ -17,7 +18,7 @@ _RECOVERED = {"held": "it is no longer held", "broken": "it has run again", "ove
 
 @dataclass(frozen=True)
 class News:
-    """Of one table."""
+    """Of one table, for one owner."""
 
     table: str
     owner: str | None
@@ -25,23 +26,32 @@ class News:
     alerts: Sequence[Alert]
     # What its owner knows once that has been posted. None where it stays as it is, or is not kept.
     told: Sequence[Told] | None = None
+    # What that takes the place of.
+    known: Sequence[Told] = ()
 
 
-def news_of(health: Health, told: Sequence[Told], remind_after: int, *, after_run: bool = False) -> News:
+def news_of(health: Health, told: Sequence[Told], remind_after: int, *, after_run: bool = False) -> Iterator[News]:
     """`told` is that of this table."""
     if not health.is_present:  # an earlier day says nothing of how the table is today
-        return News(health.table, health.owner, ())
-    if not after_run:
-        return _news(health, told, _failing(health), health.now, remind_after)
-    # A run may be as of any time, so it cannot tell whether the next is overdue. Its reminders go by the runs' clocks.
-    late = [item for item in told if item.kind == "overdue" and not health.broken]
-    failing = (alert for alert in _failing(health) if alert.kind != "overdue")
-    now = health.events[-1].as_of if health.events else health.now
-    news = _news(health, [item for item in told if item not in late], failing, now, remind_after)
-    return news if news.told is None else replace(news, told=[*news.told, *late])
+        return
+    if health.written is None:  # without the rule file, a rule's owner is whoever has heard of it
+        health = replace(health, rule_owners={item.rule: item.owner for item in told if item.rule and item.owner})
+    failing = list(_failing(health))
+    now = health.now
+    if after_run:  # it may be as of any time, so it cannot tell whether the next is overdue
+        failing = [alert for alert in failing if alert.kind != "overdue"]
+        told = [item for item in told if item.kind != "overdue" or health.broken]
+        now = health.events[-1].as_of if health.events else now
+    rules = [None, *health.rule_owners] if health.only is None else sorted(health.only)
+    for owner in dict.fromkeys(map(health.owner_of, rules)):
+        known = [item for item in told if health.owner_of(item.rule) == owner]
+        alerts = (alert for alert in failing if health.owner_of(alert.rule) == owner)
+        yield replace(_news(health, owner, known, alerts, now, remind_after), known=known)
 
 
-def _news(health: Health, told: Sequence[Told], found: Iterable[Alert], now: datetime, remind_after: int) -> News:
+def _news(
+    health: Health, owner: str | None, told: Sequence[Told], found: Iterable[Alert], now: datetime, remind_after: int
+) -> News:
     failing = {(alert.kind, alert.rule): alert for alert in found}
     known = {(item.kind, item.rule): item for item in (_renamed(item, health, failing, told) for item in told)}
     # A weekly job does not start on the second.
@@ -50,7 +60,7 @@ def _news(health: Health, told: Sequence[Told], found: Iterable[Alert], now: dat
     is_due = False
     for key, alert in failing.items():
         item = known.get(key)
-        if item is None or item.owner != health.owner or (item.severity, alert.severity) == ("W", "E"):
+        if item is None or item.owner != owner or (item.severity, alert.severity) == ("W", "E"):
             is_due = True
             alerts.append(alert)
         else:
@@ -62,9 +72,9 @@ def _news(health: Health, told: Sequence[Told], found: Iterable[Alert], now: dat
     stopped = {(alert.kind, alert.rule) for alert in unstopped}
     recovered = [*filter(None, (_recovered(health, item, is_stopped=key in stopped) for key, item in gone.items()))]
     if is_due or recovered:
-        return News(health.table, health.owner, [*alerts, *recovered], [_told(a, health.owner, now) for a in alerts])
+        return News(health.table, owner, [*alerts, *recovered], [_told(a, owner, now) for a in alerts])
     staying = [known[key] for key in failing]
-    return News(health.table, health.owner, (), None if {*staying} == {*told} else staying)
+    return News(health.table, owner, (), None if {*staying} == {*told} else staying)
 
 
 def _renamed(item: Told, health: Health, failing: Mapping[_Key, Alert], told: Sequence[Told]) -> Told:
@@ -85,15 +95,16 @@ def _failing(health: Health) -> Iterator[Alert]:
 
     if status.state == "broken" or status.state == "overdue":
         yield alert(status.state, status.since, status.reason or "")
-    if health.held and health.why_held and not _is_by_rules(health.held.blocked_because):
+    if health.held and health.why_held and not _is_by_rules(health.held.blocked_because, health.owner, status.rules):
         yield alert("held", health.text(health.held_since), health.why_held)
     for rule in status.rules:
         yield alert("rule", rule.since, f"{rule.message}: {rule.detail}", rule.name, rule.severity)
 
 
-def _is_by_rules(because: str | None) -> bool:
-    """Such a hold needs no alert of its own, since each of those rules has one."""
-    return all(reason.startswith(FAILS_RULE) for reason in (because or "").split("; "))
+def _is_by_rules(because: str | None, owner: str | None, failing: Iterable[FailingRule | RuleResult]) -> bool:
+    """Such a hold needs no alert of its own, since the table's owner has one for each of those rules."""
+    is_told = all(rule.owner == owner for rule in failing if rule.severity == "E")
+    return is_told and all(reason.startswith(FAILS_RULE) for reason in (because or "").split("; "))
 
 
 def _recovered(health: Health, item: Told, *, is_stopped: bool) -> Alert | None:
@@ -146,10 +157,10 @@ def all_failures(run: Run) -> Iterator[News]:
     for broken in run.broken:
         yield News(broken.table, broken.owner, [alert(broken.table, "broken", broken.error)])
     for table in run.tables:
-        alerts = []
-        if (table.blocked if run.command == "load" else table.holds) and not _is_by_rules(table.blocked_because):
-            alerts.append(alert(table.table, "held", f"held: {table.blocked_because}"))
+        is_held = table.blocked if run.command == "load" else table.holds
+        if is_held and not _is_by_rules(table.blocked_because, table.owner, failures(table)):
+            yield News(table.table, table.owner, [alert(table.table, "held", f"held: {table.blocked_because}")])
         for rule in failures(table):
             detail = f"{rule.message}: {measurement(rule.detail, rule.findings, table.rows.input)}"
-            alerts.append(alert(table.table, "rule", detail, rule.name, "W" if rule.tolerated else rule.severity))
-        yield News(table.table, table.owner, alerts)
+            severity = "W" if rule.tolerated else rule.severity
+            yield News(table.table, rule.owner, [alert(table.table, "rule", detail, rule.name, severity)])

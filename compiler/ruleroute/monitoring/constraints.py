@@ -7,16 +7,16 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import HoldsConstraints
 from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
-from ruleroute.files import RuleFile
 from ruleroute.migrations.plan.matching import Matching
 from ruleroute.model.history import StoredTable
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.schema import Constraint
 from ruleroute.project import open_project
+from ruleroute.rules.file.paths import RuleFiles
 
 
 def constraint_states(
-    rules: Sequence[RuleFile], db: str, server: Server, tables: Sequence[StoredTable]
+    rules: RuleFiles, db: str, server: Server, tables: Sequence[StoredTable]
 ) -> tuple[dict[tuple[str, str], str], tuple[str, ...]]:
     """As the schema is now, by table and fingerprint. A rule file that has gone wrong since costs only these."""
     if not (rules and isinstance(registry.for_url(db), HoldsConstraints)):

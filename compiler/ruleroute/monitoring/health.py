@@ -21,7 +21,7 @@ from ruleroute.monitoring.verdicts import (
     left_behind,
 )
 from ruleroute.output.run_format import measurement
-from ruleroute.output.terminal import first_few
+from ruleroute.support.wording import first_few
 
 
 @dataclass
@@ -40,6 +40,13 @@ class Health:
     is_present: bool
     # Of its `streaks`.
     beginnings: Mapping[Streak, datetime] = field(default_factory=dict)
+    # By their names, of the rules that have one of their own.
+    rule_owners: Mapping[str, str] = field(default_factory=dict)
+    # Where it is shown to those who own only some of its rules: these.
+    only: Collection[str] | None = None
+
+    def owner_of(self, rule: str | None) -> str | None:
+        return self.rule_owners.get(rule or "", self.owner)
 
     @cached_property
     def stored(self) -> list[StoredTable]:
@@ -84,7 +91,8 @@ class Health:
 
     @cached_property
     def _faults(self) -> list[Verdict]:
-        return [v for v in self.verdicts if is_fault(v.run, v.rule) and not self._is_dealt_with(v)]
+        verdicts = (v for v in self.verdicts if self.only is None or v.rule.rule in self.only)
+        return [v for v in verdicts if is_fault(v.run, v.rule) and not self._is_dealt_with(v)]
 
     @cached_property
     def faults(self) -> list[Verdict]:
@@ -102,6 +110,8 @@ class Health:
 
     @cached_property
     def _holds(self) -> dict[Series, StoredTable]:
+        if self.only is not None and not any(verdict.rule.level == "E" for verdict in self._faults):
+            return {}
         return {name: held for name, runs in self.series.items() if (held := latest_hold(runs))}
 
     @property
@@ -234,4 +244,5 @@ class Health:
             detail=measurement(rule.detail, rule.findings, run.input),
             measure=rule.measure,
             expected=rule.expected,
+            owner=self.owner_of(rule.rule),
         )

@@ -8,7 +8,6 @@ from ruleroute.checks.breaks import of_all_tables
 from ruleroute.diagnostics import Diagnostic, RulerouteError, RunError
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
-from ruleroute.files import RuleFile
 from ruleroute.model.alerts import Alert, Told
 from ruleroute.model.history import Span
 from ruleroute.model.results import Run
@@ -16,6 +15,7 @@ from ruleroute.monitoring.alerts import News, all_failures, news_of
 from ruleroute.monitoring.status import Choice, Monitor, Overview
 from ruleroute.monitoring.webhooks import post_all
 from ruleroute.output.messages import Message
+from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.store.alerts import replace_told
 
 # Its messages have a run's fields.
@@ -38,7 +38,7 @@ class Notifier:
     # Values that nobody has classified may be PII.
     samples: bool = False
 
-    def after_run(self, run: Run, rules: Sequence[RuleFile], db: str, store: str) -> Run:
+    def after_run(self, run: Run, rules: RuleFiles, db: str, store: str) -> Run:
         posted = None
         warnings: tuple[str, ...] = ()
         if run.run_id and run.as_of:
@@ -58,10 +58,10 @@ class Notifier:
         try:
             return self._of_overview(monitor, overview, run)
         except RunError as error:
-            posted, _ = self._post([news_of(health, (), 0) for health in overview.tables], run)
+            posted, _ = self._post([news for health in overview.tables for news in news_of(health, (), 0)], run)
             return replace(posted, warnings=(_unremembered(error, monitor.store), *posted.warnings))
 
-    def of_unread_store(self, error: RunError, rules: Sequence[RuleFile], db: str) -> Run:
+    def of_unread_store(self, error: RunError, rules: RuleFiles, db: str) -> Run:
         """The job that watches the others must not fall silent when the database is down."""
         run = replace(_STATUS, broken=of_all_tables(rules, db, error))
         posted, _ = self._post(list(all_failures(run)), run)
@@ -75,10 +75,16 @@ class Notifier:
             for item in archive.told():
                 told[item.table_name].append(item)
         after_run = run.command != "status"
-        news = [news_of(own, told[own.table], self.remind_after, after_run=after_run) for own in overview.tables]
+        news = [
+            n for own in overview.tables for n in news_of(own, told[own.table], self.remind_after, after_run=after_run)
+        ]
         posted, heard = self._post(news, run)
         # What has not arrived is posted again by the next run.
-        settled = {n.table: n.told for n in news if n.told is not None and (n.owner in heard or not n.alerts)}
+        settled: dict[str, list[Told]] = {}
+        for own in news:
+            if own.told is not None and (own.owner in heard or not own.alerts):
+                others = (item for item in settled.get(own.table, told[own.table]) if item not in own.known)
+                settled[own.table] = [*others, *own.told]
         try:
             if settled:
                 with stores.changing(monitor.store, "store what has been posted") as store:

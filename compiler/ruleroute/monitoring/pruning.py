@@ -9,19 +9,19 @@ from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.session import Session
-from ruleroute.files import RuleFile
 from ruleroute.model.batch import seconds_in
 from ruleroute.model.history import LoggedRun, Quarantine
 from ruleroute.model.history_results import Pruning
 from ruleroute.monitoring.digesting import remains_of
 from ruleroute.monitoring.status import Monitor
+from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.store.commands.names import one_table
 
 _LONGEST_AGE = 100 * 365 * 86400
 
 
 def prune_runs(
-    rules: Sequence[RuleFile],
+    rules: RuleFiles,
     db: str,
     store: str,
     before: str | date | None,

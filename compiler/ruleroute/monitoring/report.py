@@ -1,6 +1,6 @@
 """Gathers what a report shows, and writes it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +9,7 @@ from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.registry import Server
-from ruleroute.files import RuleFile, refuse_to_replace, replace_file
+from ruleroute.files import refuse_to_replace, replace_file
 from ruleroute.model.history import RUNS, Span, StoredTable
 from ruleroute.model.history_results import Report
 from ruleroute.monitoring.constraints import constraint_states
@@ -19,6 +19,7 @@ from ruleroute.monitoring.status import Choice, Monitor, Overview
 from ruleroute.monitoring.verdicts import state_of
 from ruleroute.output.report.contents import Contents, Mark, Result, ShownRun, Standing
 from ruleroute.output.report.page import GENERATOR, render
+from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.store.commands.screening import RunScreen, read_screen
 from ruleroute.store.commands.trends import table_history
 
@@ -26,7 +27,7 @@ _CLEAN_RUNS = 10
 
 
 def write_report(
-    rules: Sequence[RuleFile],
+    rules: RuleFiles,
     db: str,
     store: str,
     choice: Choice,

@@ -7,7 +7,6 @@ from datetime import datetime
 from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError
 from ruleroute.engine import registry
 from ruleroute.engine.session import Session
-from ruleroute.files import RuleFile
 from ruleroute.model.calendar import Calendar
 from ruleroute.model.history import Span, StoredBreak, StoredTable
 from ruleroute.model.rules import TableRules
@@ -16,10 +15,12 @@ from ruleroute.monitoring.health import Health
 from ruleroute.monitoring.reading import Reading
 from ruleroute.monitoring.schedule import next_due
 from ruleroute.monitoring.timeline import Event
-from ruleroute.output.terminal import counted, first_few
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.output.terminal import counted
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
 from ruleroute.store.commands.names import matching_tables, require_name
 from ruleroute.store.commands.screening import Screen, has_age, read_screen
+from ruleroute.support.wording import first_few
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,17 @@ class Overview:
 
 @dataclass(frozen=True)
 class Monitor:
-    rules: Sequence[RuleFile]
+    rules: RuleFiles
     db: str
     session: Session
     store: str
 
     def overview(self, choice: Choice, span: Span) -> Overview:
         """As of the span's end. Without one, as of now; a run with a later clock then counts too."""
-        specs, warnings = self._specs()
         now = self.session.clock(span.until)
         reading = Reading(self.session, self.store, replace(span, until=now if span.until else None))
         reading.read()
+        specs, warnings = self._specs(reading.events)
         found, retired = _chosen(self._healths(specs, reading, now), specs, choice)
         reading.add_last_verdicts(found)
         found = [replace(health, events=reading.events.get(health.table, ())) for health in found]
@@ -60,11 +61,12 @@ class Monitor:
         found.sort(key=lambda health: (STATES.index(health.state), health.table))
         return Overview(now, found, (*warnings, *screen.warnings, *retired))
 
-    def _specs(self) -> tuple[dict[str, TableRules], tuple[str, ...]]:
+    def _specs(self, stored: Collection[str]) -> tuple[dict[str, TableRules], tuple[str, ...]]:
         """A rule file that has gone wrong must not hide what the runs have stored."""
         found = Diagnostics()
         try:
-            tables = read_rule_set(self.rules, registry.for_url(self.db), found).tables
+            rulebook = read_rulebook(self.rules, registry.for_url(self.db), found)
+            tables = rulebook.for_runs(rulebook.catalog(self.session), stored).tables
             found.raise_errors()
         except InputError as error:
             first = error.diagnostics[0]
@@ -96,6 +98,7 @@ class Monitor:
                     stops=[stop for stop in reading.stops if stop.table == name],
                     open_rows=None if open_rows is None else open_rows.get(name, 0),
                     is_present=name not in reading.past and not reading.span.up_to_run,
+                    rule_owners=spec.rule_owners if spec else {},
                 )
             )
         return healths
@@ -140,12 +143,21 @@ def _chosen(found: Sequence[Health], specs: Mapping[str, TableRules], choice: Ch
             remedy = "Name one to see its state."
             warnings.append(str(Diagnostic(f"left out {said}: {first_few(lapsed, 5)}", None, remedy, is_error=False)))
     if choice.owners:
-        owners = {(health.owner or "").casefold() for health in found} - {""}
+        owners = {
+            owner.casefold() for health in found for owner in (health.owner, *health.rule_owners.values()) if owner
+        }
         for owner in choice.owners:
             require_name(owner.casefold(), sorted(owners), "no table has the owner")
         wanted = {owner.casefold() for owner in choice.owners}
-        found = [health for health in found if (health.owner or "").casefold() in wanted]
+        found = [own for health in found if (own := _as_owned(health, wanted))]
     return list(found), warnings
+
+
+def _as_owned(health: Health, owners: Collection[str]) -> Health | None:
+    if (health.owner or "").casefold() in owners:
+        return health
+    rules = {rule for rule, owner in health.rule_owners.items() if owner.casefold() in owners}
+    return replace(health, only=rules) if rules else None
 
 
 def _has_lapsed(health: Health) -> bool:

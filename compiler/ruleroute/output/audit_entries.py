@@ -11,7 +11,8 @@ from rich.text import Text
 from ruleroute.model.audit_results import AuditFinding
 from ruleroute.model.codes import Code
 from ruleroute.output.run_format import shown_values
-from ruleroute.output.terminal import counted, first_few, text
+from ruleroute.output.terminal import counted, text
+from ruleroute.support.wording import first_few
 
 _MOST_TABLES = 4
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'|(?<!\w)\[[^]]*]""")

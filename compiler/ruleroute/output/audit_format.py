@@ -9,7 +9,8 @@ from rich.text import Text
 from ruleroute.model.audit_results import Audit, AuditFinding
 from ruleroute.model.codes import Code
 from ruleroute.output.audit_entries import entry_lines, subject_of
-from ruleroute.output.terminal import counted, first_few, show, text
+from ruleroute.output.terminal import counted, show, text
+from ruleroute.support.wording import first_few
 
 _FIRST = 10
 # An audit of fewer has room for what is minor.

@@ -6,7 +6,8 @@ from itertools import groupby
 
 from ruleroute.model.privacy import METHODS
 from ruleroute.model.privacy_results import PiiProblem, PiiPropagation, PiiValidation
-from ruleroute.output.terminal import counted, first_few, show, text
+from ruleroute.output.terminal import counted, show, text
+from ruleroute.support.wording import first_few
 
 _COLOURS = {"+": "green", "-": "red", "@": "dim"}
 _NAMED = 5

@@ -17,26 +17,39 @@ from ruleroute.model.results import (
     Revisions,
     SeverityChange,
     WaitingRule,
+    WaitingTenant,
 )
-from ruleroute.output.terminal import counted, first_few, show, table, text
+from ruleroute.output.tenant_format import MOST_NAMED, Folded, differences, folded, lacking
+from ruleroute.output.terminal import counted, show, table, text
+from ruleroute.support.grouping import grouped
+from ruleroute.support.wording import first_few
 
 _COLOURS = {"tightens": "green", "loosens": "yellow", "neutral": ""}
 
 
 def show_plan(plan: Plan, *, sql: bool = False, stderr: bool = False) -> None:
     lines: list[Text] = []
-    numbered = dict(enumerate(plan.steps, 1))
-    by_table: dict[str, dict[int, PlannedStep]] = {}
-    for number, step in numbered.items():
-        by_table.setdefault(step.table, {})[number] = step
-    headers = ("step", "phase", "rule", "effect", "lock", "does")
-    for name, steps in sorted(by_table.items()):
-        rows = (_row(number, step) for number, step in steps.items())
-        lines += [text(name, "bold"), *table(headers, rows, right=("step",)), *_hazards(steps), Text()]
+    absent = lacking(plan)
+    numbered = dict(enumerate(folded(plan), 1))
+    for name, numbers in sorted(grouped(numbered, lambda number: numbered[number].step.table).items()):
+        lines += [*_table(name, {number: numbered[number] for number in numbers}, absent.get(name)), Text()]
     if sql:
-        for number, step in numbered.items():
-            lines += [text(f"-- step {number}: {step.purpose}", "dim"), *map(text, step.sql.split("\n")), Text()]
+        for number, (step, tenants, _) in numbered.items():
+            whose = f", as in {tenants[0]}" if tenants else ""
+            lines += [text(f"-- step {number}: {step.purpose}{whose}", "dim"), *map(text, step.sql.split("\n")), Text()]
     show(*lines, text(_summary(plan)), stderr=stderr)
+
+
+def _table(name: str, steps: Mapping[int, Folded], absent: str | None) -> list[Text]:
+    headers = ["step", "phase", "rule", "effect", "lock", "does"]
+    rows = [_row(number, one.step) for number, one in steps.items()]
+    if any(one.among for one in steps.values()):
+        headers.insert(1, "tenants")
+        for row, one in zip(rows, steps.values(), strict=True):
+            row.insert(1, text(one.share))
+    notes = [text(f"  {line}") for line in (*differences(steps), absent) if line]
+    hazards = _hazards({number: one.step for number, one in steps.items()})
+    return [text(name, "bold"), *table(headers, rows, right=("step", "tenants")), *notes, *hazards]
 
 
 def _hazards(steps: Mapping[int, PlannedStep]) -> list[Text]:
@@ -83,6 +96,9 @@ def _of_steps(plan: Plan, none: str) -> str:
         return summary + _conflicts(plan.conflicts)
     phases = ", ".join(f"{count:,} {phase}" for phase, count in Counter(step.phase for step in plan.steps).items())
     summary = f"{counted(len(plan.steps), 'step')}: {phases}."
+    if tenants := {schema for own in plan.tenants for schema in own.schemas}:
+        changing = tenants.intersection(step.tenant for step in plan.steps)
+        summary += f" They change {len(changing):,} of {counted(len(tenants), 'tenant')}."
     if blocking := sum(map(_blocks_during_scan, plan.steps)):
         summary += f" {blocking:,} of them will block a table during a scan."
     elif any(step.scans for step in plan.steps):
@@ -106,15 +122,28 @@ def show_application(application: Application) -> None:
     ]
     if application.quarantine_sql:
         lines.append(text(f"  {application.quarantine_sql}"))
-    for rule in application.waiting:
-        lines += _waiting(rule)
-    if application.steps or application.waiting:
+    for first, *others in grouped(application.waiting, _across_tenants).values():
+        lines += _waiting(first)
+        if others:
+            rows = [f"{rule.tenant} ({rule.violations:,})" if rule.violations else f"{rule.tenant}" for rule in others]
+            lines.append(text(f"  It waits in {first_few(rows, MOST_NAMED)} too.", "red"))
+    lines += (text(f"{one.tenant} waits for a lock: {one.reason}.", "red") for one in application.waiting_tenants)
+    if application.steps or application.waiting or application.waiting_tenants:
         summary = f"{counted(len(application.steps), 'step')} done"
         if application.waiting:
-            summary += f"; {counted(len(application.waiting), 'rule')} waiting. Clean those rows, and run apply again"
+            summary += f"; {counted(len(application.waiting), 'rule')} waiting"
+        parts: list[WaitingRule | WaitingTenant] = [*application.waiting, *application.waiting_tenants]
+        if tenants := sorted({part.tenant for part in parts if part.tenant}):
+            summary += f"; {counted(len(tenants), 'tenant')} not finished: {first_few(tenants, MOST_NAMED)}"
+        if parts:
+            summary += ". Clean those rows, and run apply again" if application.waiting else ". Run apply again"
         lines.append(text(f"{summary}.{_conflicts(application.conflicts)}"))
     if lines:
         show(*lines)
+
+
+def _across_tenants(rule: WaitingRule) -> object:
+    return (rule.table.removeprefix(rule.tenant), rule.rule, rule.guarded) if rule.tenant else id(rule)
 
 
 def _waiting(rule: WaitingRule) -> list[Text]:
@@ -156,11 +185,13 @@ def show_severity_change(change: SeverityChange, *, sql: bool) -> None:
         done = f"is {change.after} already"
     else:
         done = f"is now {change.after}, not {change.before}"
-    show(text(f"{change.file}: the rule {change.rule} of {change.table} {done}."), Text())
+    whose = counted(len(change.tables), "table") if len(change.tables) > 1 else change.table
+    show(text(f"{change.file}: the rule {change.rule} of {whose} {done}."), Text())
     show_plan(change.plan, sql=sql)
-    own = [step for step in change.plan.steps if (step.table, step.rule) == (change.table, change.rule)]
+    tables = set(change.tables)
+    own = [step for step in change.plan.steps if step.table in tables and step.rule == change.rule]
     if change.violations:
-        query = next(step.violations_sql or "" for step in own if step.violations == change.violations)
+        query = max(own, key=lambda step: step.violations or 0).violations_sql or ""
         stand = "stands" if change.violations == 1 else "stand"
         show(
             text(f"{counted(change.violations, 'row')} {stand} in the way:", "red"),

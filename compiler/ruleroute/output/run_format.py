@@ -71,8 +71,11 @@ def _by_owner(run: Run) -> dict[str, list[str]]:
     for result in run.tables:
         # Whoever waits for a load must hear that it was held, also on another table's account.
         is_held = result.blocked if run.command == "load" else result.holds
-        if result.owner and (failures(result) or is_held):
-            owners[result.owner].append(f"{result.table} ({', '.join(r.name for r in failures(result)) or 'held'})")
+        names: dict[str | None, list[str]] = {result.owner: []} if is_held else {}
+        for rule in failures(result):
+            names.setdefault(rule.owner, []).append(rule.name)
+        for owner in filter(None, names):
+            owners[owner].append(f"{result.table} ({', '.join(names[owner]) or 'held'})")
     for broken in run.broken:
         if broken.owner:
             owners[broken.owner].append(f"{broken.table} (broken)")

@@ -5,7 +5,8 @@ from collections import Counter
 from rich.text import Text
 
 from ruleroute.model.status_results import STATES, NewLevel, Status, Stop, TableStatus
-from ruleroute.output.terminal import counted, first_few, show, table, text
+from ruleroute.output.terminal import counted, show, table, text
+from ruleroute.support.wording import first_few
 
 _COLOURS = {"broken": "red", "overdue": "red", "failing": "red", "warning": "yellow", "ok": "green"}
 _MOST_RULES = 3
@@ -29,7 +30,10 @@ def _minute(moment: str | None) -> str:
 
 
 def _row(status: TableStatus) -> list[Text]:
-    rules = [f"{rule.name} ({rule.severity}): {rule.detail}" for rule in status.rules[:_MOST_RULES]]
+    rules = []
+    for rule in status.rules[:_MOST_RULES]:
+        whose = f", for {rule.owner}" if rule.owner != status.owner else ""
+        rules.append(f"{rule.name} ({rule.severity}{whose}): {rule.detail}")
     if others := [rule.name for rule in status.rules[_MOST_RULES:]]:
         rules.append(f"also {first_few(others, _MOST_RULES)}")
     accepted = (f"{item.rule} was accepted: {item.reason}" for item in status.accepted)

@@ -82,13 +82,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{ending}"
 
 
-def first_few(names: Sequence[str], most: int) -> str:
-    listed = ", ".join(names[:most])
-    if len(names) > most:
-        listed += f" and {len(names) - most:,} more"
-    return listed
-
-
 @contextmanager
 def status() -> Iterator[Callable[[str], None]]:
     """A line on stderr that says what is being done, only on a terminal."""

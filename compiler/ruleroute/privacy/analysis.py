@@ -10,11 +10,11 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import ReadsViews
 from ruleroute.engine.ddl import Ddl, open_sql, read_schema
 from ruleroute.engine.dialect import Dialect
-from ruleroute.files import RuleFile, TextFile, expand, read_text
+from ruleroute.files import TextFile, expand, name_of, read_text
 from ruleroute.interop.importers.items import Item
+from ruleroute.model.moving import renamed_schemas
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Policy
-from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.collector import ModelCollector
 from ruleroute.privacy.domains import Domains
 from ruleroute.privacy.lineage import Lineage
@@ -26,8 +26,9 @@ from ruleroute.privacy.propagation import Propagation
 from ruleroute.project import chosen_engine, refuse_unread
 from ruleroute.rules.file.document import MAX_BYTES, read_document
 from ruleroute.rules.file.fields import Sql
-from ruleroute.rules.file.paths import required_rules, rule_files
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.paths import RuleFiles, required_rules, rule_files
+from ruleroute.rules.file.reader import read_rulebook
+from ruleroute.rules.file.rulebook import Rulebook
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,13 @@ class Analysis:
 
 
 def analyse(
-    rules: Sequence[RuleFile], paths: Sequence[Path], db: str | None, ddl: Ddl, dialect_name: str | None, *, views: bool
+    rules: RuleFiles, paths: Sequence[Path], db: str | None, ddl: Ddl, dialect_name: str | None, *, views: bool
 ) -> Analysis:
     found = Diagnostics()
-    rule_set = _rule_set(rules, chosen_engine(db, dialect_name), found)
-    dialect = registry.named(rule_set.dialect)
+    rulebook, dialect = _rulebook(rules, chosen_engine(db, dialect_name), found)
+    rule_set = rulebook.head
     sql = Sql(dialect.language, dialect.default_schema, dialect.name, dialect.name)
-    metadata = Metadata(Names(dialect.language.name_key), found)
+    metadata = Metadata(Names(dialect.language.name_key, rule_set.renamed), found)
     policy = rule_set.policy
     models = Models(dialect, sql, metadata, found)
     paths = paths or policy.models
@@ -61,10 +62,12 @@ def analyse(
     refuse_unread(options, db, is_read=has_ddl)
     if views and db is None and not has_ddl:
         raise refusal("--views reads those of a schema, and none is given", remedy="Give --db URL, or --ddl PATH.")
-    files = [read_text(path, MAX_BYTES) for path in rule_files(rules)]
+    files = [read_text(path, MAX_BYTES) for path in rule_files(rules.paths)]
     with dialect.connect(db) if db is not None else nullcontext() as session:
         ddl = ddl if ddl.paths else replace(ddl, paths=rule_set.ddl)
         schema = session.read_schema(_any) if session else read_schema(ddl, dialect, dialect.default_schema, found)
+        schema = renamed_schemas(schema, rule_set.renamed, dialect.language.name_key)
+        rule_set = rulebook.matched(schema)
         models.add_tables(schema)
         collector = ModelCollector(models, dialect)
         if session:
@@ -74,7 +77,8 @@ def analyse(
             for path in expand(given, (".sql",)):
                 collector.add_script(open_sql(path, ddl.encoding, dialect))
     metadata.add_rules(rule_set.tables)
-    metadata.add_homes(rule_set.tables, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
+    named = [spec for spec in rule_set.tables if spec.name in rulebook.named]  # a pattern's entry is others' too
+    metadata.add_homes(named, [(f, Item(read_document(f, Diagnostics()), Place(f.name))) for f in files], sql)
     for path in paths:
         ModelFiles(models, dialect).add_path(path, ddl.encoding)
     for spec in rule_set.tables:
@@ -93,7 +97,7 @@ def analyse(
     propagation.run()
     _warn_of_orphans(metadata, lineage, found)
     staging = frozenset(metadata.names.table(spec.source) for spec in rule_set.tables if spec.source)
-    home = required_rules(rules)[0]
+    home = required_rules(rules).paths[0]
     name = home.name if isinstance(home, TextFile) else str(home / "pii.yml" if home.is_dir() else home)
     default = next((f for f in files if f.name == name), TextFile(name, f"version: 1\ndialect: {dialect.name}\n"))
     warnings = tuple(map(str, found.warnings))
@@ -101,16 +105,14 @@ def analyse(
     return Analysis(dialect, policy, metadata, lineage, propagation, domains, staging, default, warnings)
 
 
-def _rule_set(rules: Sequence[RuleFile], chosen: Dialect | None, found: Diagnostics) -> RuleSet:
-    if not rules:
-        return RuleSet(chosen.name if chosen else registry.DEFAULT, ())
-    rule_set = read_rule_set(rules, chosen, found)
+def _rulebook(rules: RuleFiles, chosen: Dialect | None, found: Diagnostics) -> tuple[Rulebook, Dialect]:
+    rulebook = read_rulebook(rules, chosen, found)
     found.raise_errors()
-    dialect = registry.named(rule_set.dialect)
-    if chosen and dialect is not chosen:
+    dialect = registry.named(rulebook.head.dialect)
+    if rules and chosen and dialect is not chosen:
         remedy = "Give the rule file the `dialect` of the models."
-        raise refusal(f"the rule file is written for {dialect.name}", Place(str(rules[0])), remedy)
-    return rule_set
+        raise refusal(f"the rule file is written for {dialect.name}", Place(name_of(rules.paths[0])), remedy)
+    return rulebook, chosen or dialect
 
 
 def _is_read_or_described(models: Models, table: TableName) -> bool:

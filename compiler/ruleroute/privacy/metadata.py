@@ -1,6 +1,6 @@
 """What users have said of tables and columns, in rule files and in dbt's `meta`, and where they have said it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, Place
@@ -19,10 +19,14 @@ class Names:
     """Gives each name the spelling in which it was first met, for engines that ignore case."""
 
     key: Callable[[str], str]
+    # The models call the schemas as the rule file does, whatever --schema-map makes of them.
+    renamed: Mapping[str, str] = field(default_factory=dict)
     tables: dict[str, TableName] = field(default_factory=dict)
     columns: dict[tuple[TableName, str], ColumnName] = field(default_factory=dict)
 
     def table(self, name: TableName) -> TableName:
+        if schema := self.renamed.get(self.key(name.schema)):
+            name = TableName(schema, name.name)
         return self.tables.setdefault(self.key(str(name)), name)
 
     def column(self, table: TableName, name: str) -> ColumnName:

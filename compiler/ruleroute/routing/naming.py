@@ -29,6 +29,7 @@ def name_constraints(tables: list[RoutedTable], engine: Dialect, found: Diagnost
                 derived[table.name, routed.rule.name] = _derived(table.name, routed)
     uses = Counter((table.schema, name) for (table, _), name in derived.items())
     uses.update((t.name.schema, r.rule.constraint) for t in tables for r in t.rules if r.rule.constraint)
+    shown = {t.name: f"*.{t.name.name}" if t.spec.tenant else str(t.name) for t in tables}  # all tenants alike
     given: dict[tuple[object, str], RoutedRule] = {}
 
     def name_of(table: TableName, routed: RoutedRule) -> str:
@@ -36,7 +37,7 @@ def name_constraints(tables: list[RoutedTable], engine: Dialect, found: Diagnost
         if not rule.constraint:
             name = derived[table, rule.name]
             if uses[table.schema, name] > 1:  # a_b with c, and a with b_c
-                name += "_" + digest(f"{table}\0{rule.name}", 8)
+                name += "_" + digest(f"{shown[table]}\0{rule.name}", 8)
             return shortened(name, engine.name_fits)
         place = rule.place_of("constraint")
         if not engine.name_fits(rule.constraint):

@@ -16,6 +16,9 @@ StrPath = str | PathLike[str]
 Paths = StrPath | Sequence[StrPath]
 Texts = str | Sequence[str]
 Rules = Paths | Mapping[str, Any]
+# As a dict, or as on the command line.
+Vars = Texts | Mapping[str, Any]
+SchemaMap = Texts | Mapping[str, str]
 
 
 @runtime_checkable

@@ -33,7 +33,7 @@ from ruleroute.proofs.trials import EmbeddedTrials, ServerTrials
 from ruleroute.rules.file.paths import as_rules, optional_rules, required_rules
 from ruleroute.solver.terms import SORTS
 from ruleroute.solver.values import Value
-from ruleroute.support.arguments import Database, Paths, Rules, as_paths, as_url, checked
+from ruleroute.support.arguments import Database, Paths, Rules, SchemaMap, Vars, as_paths, as_url, checked
 from ruleroute.testing.values import values
 
 
@@ -68,10 +68,16 @@ def rows(
     ddl: Paths | None = None,
     db: Database | None = None,
     breaking: str | None = None,
+    vars: Vars | None = None,
+    schema_map: SchemaMap | None = None,
 ) -> st.SearchStrategy[dict[str, Any]]:
     """Dicts that pass every single-row E rule and constraint of the table, or break just the rule that is named."""
     url = as_url(db)
-    files = optional_rules(as_rules(rules)) if ddl or db else required_rules(as_rules(rules))
+    files = (
+        optional_rules(as_rules(rules, vars, schema_map))
+        if ddl or db
+        else required_rules(as_rules(rules, vars, schema_map))
+    )
     with open_project(files, url, Ddl(as_paths(ddl)), purpose="audit") as project:
         reasoner = Reasoner(project, _Trials(url), asks_server=False)
         described, routed = _table(project, reasoner, table)

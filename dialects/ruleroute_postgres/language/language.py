@@ -33,6 +33,9 @@ class PostgresLanguage(Language):
     def parse(self, sql: str, /) -> Expression:
         return parser.parse_expression(sql)
 
+    def tokens(self, sql: str, /) -> list[tuple[int, int]]:
+        return parser.tokens(sql)
+
     def parse_name(self, sql: str, /) -> tuple[str, ...]:
         return parser.parse_name(sql)
 

@@ -76,6 +76,13 @@ def _too_deep(offset: int) -> SqlError:
     return SqlError(f"the SQL is nested deeper than the limit of {MAX_DEPTH} levels", offset, "Split the rule.")
 
 
+def tokens(text: str) -> list[tuple[int, int]]:
+    try:
+        return [(token.start, token.end + 1) for token in parser.scan(text) if not token.name.endswith("_COMMENT")]
+    except parser.ParseError as error:
+        raise SqlError(error.args[0], error.args[1] or 0, "Close every quote and comment.") from None
+
+
 def _without_comments(text: str) -> str:
     """Blanks stand in for them, so that offsets stay as they are."""
     if not re.search(r"--|/\*|;", text):

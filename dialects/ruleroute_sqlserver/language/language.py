@@ -37,6 +37,12 @@ _COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 class TransactSql(Language):
     title = "SQL Server"
     nulls_sort_low = True
+    truths = ("0", "1")
+
+    def tokens(self, sql: str, /) -> list[tuple[int, int]]:
+        from ruleroute_sqlserver.language.tokens import tokenize
+
+        return [(token.start, token.end) for token in tokenize(sql)]
 
     def parse(self, sql: str, /) -> Expression:
         from ruleroute_sqlserver.language import parser  # sqlglot is slow to import

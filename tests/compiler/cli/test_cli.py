@@ -25,6 +25,7 @@ def test_explain_as_json(work, wording):
         "assumed": False,
         "constraint": "ck_customer_adult",
         "fingerprint": "",
+        "owner": None,
     }
 
 

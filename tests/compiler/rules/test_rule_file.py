@@ -7,7 +7,7 @@ import yaml
 
 import ruleroute
 from ruleroute.model.privacy import COLUMN_KEYS
-from ruleroute.rules.file import reader, rules
+from ruleroute.rules.file import reader, rules, tables
 from ruleroute.rules.file.batch_kinds import BATCH_KINDS
 from ruleroute.rules.file.kinds import KINDS
 from support import FIXTURES, ROOT, assert_golden
@@ -156,7 +156,7 @@ def test_a_folder_is_read_whole_and_its_errors_come_together(work, wording):
 def test_the_json_schema_has_exactly_the_keys_that_are_read():
     definitions = SCHEMA["$defs"]
     assert set(SCHEMA["properties"]) == {*reader.FILE_KEYS, "$schema"}
-    assert set(definitions["table"]["properties"]) == set(reader.TABLE_KEYS)
+    assert set(definitions["table"]["properties"]) == set(tables.TABLE_KEYS)
     column = definitions["table"]["properties"]["columns"]["additionalProperties"]
     assert set(column["properties"]) == {"from", "type", *COLUMN_KEYS}
     kind_keys = {key for kind in (KINDS | BATCH_KINDS).values() for key in kind.keys}

@@ -114,7 +114,6 @@ def test_a_rule_that_takes_its_severity_from_an_anchor_gets_its_own(work):
 @pytest.mark.parametrize(
     ("command", "code"),
     [
-        ("demote r", 2),
         ("demote t.r", 2),
         ("promote mreged", 2),
         ("demote noted", 2),

@@ -1,6 +1,6 @@
 """Opens the project of a check whose tables may exist only as files or frames."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from ruleroute.checks.serverless.parents import with_parents
 from ruleroute.checks.serverless.tables import Describer
 from ruleroute.checks.serverless.usage import Usage
 from ruleroute.checks.sources import Sources
+from ruleroute.checks.table_names import named_table
 from ruleroute.diagnostics import Diagnostics, InputError, discretion, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import ScansFiles, SurveysText
@@ -17,23 +18,25 @@ from ruleroute.engine.cluster import ScansInPlace
 from ruleroute.engine.ddl import Ddl, read_schema
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
-from ruleroute.files import RuleFile
 from ruleroute.migrations.plan.matching import Matcher
 from ruleroute.migrations.plan.owners import Owners
-from ruleroute.model.conditions import ForeignKey
+from ruleroute.model.moving import Mover, renamed_schemas
 from ruleroute.model.names import TableName
+from ruleroute.model.patterns import is_pattern
 from ruleroute.model.rules import RuleSet
 from ruleroute.model.schema import Schema
 from ruleroute.project import Project, refuse_unread
 from ruleroute.routing.router import route_rules
 from ruleroute.rules.file.git import folder_label
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
+from ruleroute.rules.file.rulebook import Rulebook
 from ruleroute.sources.files.scanner import Scanner
 
 
 @contextmanager
 def open_serverless(
-    rules: Sequence[RuleFile],
+    rules: RuleFiles,
     engine: Dialect,
     connect: Callable[[Dialect], AbstractContextManager[Session]],
     ddl: Ddl,
@@ -48,7 +51,8 @@ def open_serverless(
     if (sources.source or sources.source_schema) and not has_catalog:
         raise refusal("--source and --source-schema name tables of a database", remedy="Give its URL as --db.")
     found = Diagnostics()
-    written = read_rule_set(rules, engine, found)
+    rulebook = read_rulebook(rules, engine, found)
+    written = rulebook.sketch
     written_in = registry.named(written.dialect)
     engine = engine.for_rules(written_in)
     reader = registry.named(ddl.dialect) if ddl.dialect else written_in
@@ -58,11 +62,17 @@ def open_serverless(
         refuse_unread(ddl, None, is_read=bool(ddl.paths))
         known = read_schema(ddl, reader, reader.default_schema, found)
         known = _in_default_schema(known, reader.default_schema, engine.default_schema, written)
+        known = renamed_schemas(known, written.renamed, registry.name_key(written_in, engine))
     except InputError as error:
         found.add(*error.diagnostics)
     found.raise_errors()
     with connect(engine) as session, discretion(wanted=written.has_marks):
         catalog = session.read_schema(lambda name: False) if has_catalog else Schema()
+        if rulebook.patterns:
+            sources.rename(written, engine.lexicon, registry.name_key(written_in, engine))
+            listed = rulebook.catalog(session) if has_catalog else known
+            listed = replace(listed, names=listed.names | known.names)
+            written = rulebook.matched(listed, _asked_for(sources, rulebook, engine) if listed.origin == "none" else ())
         rule_set = sources.complete(written, session, engine, found, replace(known, names=known.names | catalog.names))
         if isinstance(session, ScansInPlace):
             sources.feeds.cluster = session
@@ -101,21 +111,20 @@ def open_serverless(
         yield Project(written_in, engine, schema, routed, session, found, (), matcher, (), written, ddl, reader, whole)
 
 
+def _asked_for(sources: Sources, rulebook: Rulebook, engine: Dialect) -> list[TableName]:
+    """With no schema at hand, a table that is named in full says which tenant is meant."""
+    names = [named_table(name, engine) for name in (*sources.tables, *sources.other_frames) if not is_pattern(name)]
+    tenants = {name.schema for name in names} - {engine.default_schema}
+    others = [TableName(tenant, stand_in.name) for tenant in sorted(tenants) for stand_in in rulebook.stand_ins]
+    known = {name.name for name in (*rulebook.named, *rulebook.stand_ins)}
+    return [
+        *(name for name in names if name.schema in tenants or name.name not in known),
+        *(others or rulebook.stand_ins),
+    ]
+
+
 def _in_default_schema(schema: Schema, theirs: str, ours: str, rule_set: RuleSet) -> Schema:
     """What another engine's DDL has in its default schema is in this one, unless the rules name that schema."""
     if theirs == ours or any(spec.name.schema == theirs for spec in rule_set.tables):
         return schema
-
-    def moved(name: TableName) -> TableName:
-        return TableName(ours, name.name) if name.schema == theirs else name
-
-    tables = {}
-    for table in schema.tables.values():
-        constraints = [
-            replace(c, condition=replace(c.condition, parent=moved(c.condition.parent)))
-            if isinstance(c.condition, ForeignKey)
-            else c
-            for c in table.constraints
-        ]
-        tables[moved(table.name)] = replace(table, name=moved(table.name), constraints=tuple(constraints))
-    return replace(schema, tables=tables, names=frozenset(map(moved, schema.names)))
+    return Mover({theirs: ours}).moved(schema)

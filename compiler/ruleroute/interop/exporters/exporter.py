@@ -1,24 +1,24 @@
 """An export from start to end. It replaces only files that an export wrote."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ruleroute.diagnostics import Place, refusal
 from ruleroute.engine.ddl import Ddl
-from ruleroute.files import RuleFile, refuse_to_replace, replace_file
+from ruleroute.files import refuse_to_replace, replace_file
 from ruleroute.interop.exporters import dbt, dbt_hook, odcs
 from ruleroute.interop.exporters.losses import Losses
 from ruleroute.interop.exporters.written import Written
 from ruleroute.model.exchange import Export
 from ruleroute.project import open_project
 from ruleroute.rules.file.dumper import dump
+from ruleroute.rules.file.paths import RuleFiles
 
 _SIGN = "Written by ruleroute export"
 _HOOK = "macros/ruleroute_constraints.sql"
 
 
-def export(rules: Sequence[RuleFile], to: str, out: Path | None, db: str | None) -> Export:
+def export(rules: RuleFiles, to: str, out: Path | None, db: str | None) -> Export:
     if to not in ("dbt", "dbt-hook", "odcs"):
         raise refusal(f"there is no export to {to!r}", remedy="Write dbt, dbt-hook or odcs.")
     if db is not None and to != "dbt-hook":
@@ -28,7 +28,9 @@ def export(rules: Sequence[RuleFile], to: str, out: Path | None, db: str | None)
     if to == "dbt" and out and (out.is_file() or out.suffix in (".yml", ".yaml")):
         raise refusal("a dbt project is a folder", Place(str(out)), "Name one, such as dbt_checks.")
     with open_project(rules, db, Ddl(), purpose="export") as project:
-        written = Written.read(rules)
+        project.require_matches("an export")
+        assert project.rulebook
+        written = Written(project.rulebook)
         lose = Losses()
         if to == "dbt":
             parts = dbt.project_files(project, written, lose)

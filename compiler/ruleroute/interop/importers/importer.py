@@ -26,6 +26,7 @@ from ruleroute.project import chosen_engine
 from ruleroute.routing.hooked import route_for_hook
 from ruleroute.routing.router import route_rules
 from ruleroute.rules.file.document import read_document
+from ruleroute.rules.file.overrides import Overrides
 from ruleroute.rules.file.reader import read_files
 
 MAX_BYTES = 512 << 20
@@ -55,6 +56,7 @@ def import_rules(
     strict: bool,
     out: Path | None,
     existing: TextFile | None,
+    overrides: Overrides,
 ) -> Import:
     """`out` is where the rules are to be, and `existing` what is there already, if they are to be merged into it."""
     if not (inputs or live_table):
@@ -86,14 +88,14 @@ def import_rules(
         for note in test.notes:
             draft.found.warn(f"{test.label}: {note}", Place(test.place.file, test.place.line, test.place.column))
     problems = Diagnostics()
-    rule_set = read_files([TextFile("the imported rules", text)], engine, problems)
+    rule_set = read_files([TextFile("the imported rules", text)], engine, problems).sketch
     tables = route_rules(rule_set, Schema(), engine, engine, problems)
     problems.raise_errors()
     hooked = route_for_hook(rule_set, Schema(), engine, engine) if isinstance(engine, WritesHooks) else []
     offer = Offer.of(draft, imported, text, [*inputs, *formats], out.parent if out else Path())
     changes: list[ImportChange] = []
     if existing:
-        merged, changes = merge(existing, offer, engine, draft.found)
+        merged, changes = merge(existing, offer, engine, overrides, draft.found)
         text = merged.text
     elif record.as_data(offer.record):
         text = rule_file.document(draft, imported, [record.COMMENT, *record.as_lines(offer.record)])

@@ -97,7 +97,7 @@ def _routed(draft: Draft, table: TableName, rule: Settings) -> Sequence[RoutedRu
     found = Diagnostics()
     name = Describer(Schema(), dialect.language).table_name(table)
     text = json.dumps({"dialect": dialect.name, "tables": {name: {"rules": [rule]}}})
-    tables = route_rules(read_files([TextFile("rule", text)], dialect, found), Schema(), dialect, dialect, found)
+    tables = route_rules(read_files([TextFile("rule", text)], dialect, found).sketch, Schema(), dialect, dialect, found)
     found.raise_errors()
     return [*tables[0].rules, *tables[0].batch_rules]
 

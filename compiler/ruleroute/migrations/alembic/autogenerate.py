@@ -16,7 +16,8 @@ from ruleroute.migrations.alembic.merging import leave_to_rules, needs_models_fi
 from ruleroute.migrations.alembic.models import ModelChanges
 from ruleroute.migrations.alembic.settings import Settings, configure
 from ruleroute.migrations.alembic.source import Source, source
-from ruleroute.migrations.plan.rollout import Migration
+from ruleroute.migrations.plan.rollout import Coder, Migration
+from ruleroute.migrations.plan.sequence import Sequenced
 from ruleroute.migrations.python_code import comment
 from ruleroute.model.results import Conflict
 from ruleroute.project import chosen_engine, open_project
@@ -88,17 +89,17 @@ def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
         engine = chosen_engine(url, None)
         assert engine
         models = ModelChanges(context, upgrade, context.dialect.default_schema_name or engine.default_schema)
-        migration = _plan(settings, url, models)
+        migration, order, coder = _plan(settings, url, models)
     except RulerouteError as error:
         raise CommandError(f"ruleroute: {error}") from None
     changes = migration.changes
-    order = migration.order
     leave_to_rules(models, changes, settings.store_schema)
     if steps := [step for action in order.actions for step in action.steps]:
-        for step in steps:
-            log.info("Detected rule change: %s", step.title)
-        written = source(migration.engine.code(steps, order.rollback), order.rollout, context.migration_context.script)
-        operation = RulesOp(written, [step.title for step in steps])
+        titles = [coder.loops.shown(step.title) for step in steps]
+        for title in titles:
+            log.info("Detected rule change: %s", title)
+        written = source(coder.code(steps, order.rollback), order.rollout, context.migration_context.script)
+        operation = RulesOp(written, titles)
         if needs_models_first(models, changes):
             if any(step.scans for step in steps):
                 log.warning("%s", " ".join(_AFTER_MODELS))
@@ -112,7 +113,7 @@ def add_rule_changes(context: AutogenContext, upgrade: ops.UpgradeOps) -> None:
         upgrade.ops.insert(0, ConflictsOp(changes.conflicts))
 
 
-def _plan(settings: Settings, url: str, models: ModelChanges) -> Migration:
+def _plan(settings: Settings, url: str, models: ModelChanges) -> tuple[Migration, Sequenced, Coder]:
     try:
         with open_project(
             settings.rules, url, Ddl(), purpose="script", server=settings.server, amend=models.amend
@@ -120,6 +121,7 @@ def _plan(settings: Settings, url: str, models: ModelChanges) -> Migration:
             refuse_mentions(project, models.removed(), models.tables)
             migration = project.plan(settings.allow_drop, models.models())
             refuse_retyping(project, models.retyped, migration.changes)
+            order, coder = project.planner(models.models()).for_revision(migration)
     except InputError as error:
         if meant := blamed(str(error), models.removed()):
             message = (
@@ -130,4 +132,4 @@ def _plan(settings: Settings, url: str, models: ModelChanges) -> Migration:
     migration.warn_of_hazards(project.found)
     for warning in project.warnings:
         log.warning("%s", warning)
-    return migration
+    return migration, order, coder

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ruleroute.engine.registry import Server
-from ruleroute.rules.file.paths import required_rules
-from ruleroute.support.arguments import Paths, Texts, as_paths, as_texts, checked
+from ruleroute.rules.file.paths import RuleFiles, as_rules, required_rules
+from ruleroute.support.arguments import Paths, SchemaMap, Texts, Vars, as_texts, checked
 
 
 @dataclass(frozen=True)
 class Settings:
-    rules: Sequence[Path]
+    rules: RuleFiles
     db: str | None
     allow_drop: Sequence[str]
     server: Server
@@ -27,10 +26,12 @@ def configure(
     ruleroute_server_version: int | None = None,
     ruleroute_online: bool | None = None,
     ruleroute_store_schema: str = "ruleroute",
+    ruleroute_vars: Vars | None = None,
+    ruleroute_schema_map: SchemaMap | None = None,
 ) -> Settings:
     """Takes ruleroute's arguments of Alembic's `context.configure`."""
     return Settings(
-        rules=required_rules(as_paths(ruleroute_rules)),
+        rules=required_rules(as_rules(ruleroute_rules, ruleroute_vars, ruleroute_schema_map)),
         db=ruleroute_db,
         allow_drop=as_texts(ruleroute_allow_drop),
         server=Server(ruleroute_server_version, bool(ruleroute_online)),

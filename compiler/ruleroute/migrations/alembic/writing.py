@@ -15,13 +15,12 @@ from alembic.util import rev_id
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
 from ruleroute.engine.dialect import Dialect
-from ruleroute.engine.rollout import Rollout
 from ruleroute.migrations.alembic.convention import convention_of
 from ruleroute.migrations.alembic.environment import Environment
 from ruleroute.migrations.alembic.source import Source, source, stamp, template_of
+from ruleroute.migrations.plan.rollout import Coder
 from ruleroute.migrations.plan.sequence import Half
 from ruleroute.migrations.python_code import indented
-from ruleroute.model.names import TableName
 from ruleroute.model.orm import Models
 from ruleroute.model.results import Revision
 
@@ -57,7 +56,7 @@ class AlembicProject:
         convention = convention_of(environment.metadata, engine.default_schema)
         return Models(environment.tables(engine), convention=convention, has_used=words.__contains__)
 
-    def require_upgraded(self, applied: Collection[str], rollout: str, tables: Collection[TableName]) -> None:
+    def require_upgraded(self, applied: Collection[str], rollout: str, tables: Collection[str]) -> None:
         """A plan that starts before an earlier one on the same tables would neither follow that nor undo itself."""
         if self.head is None or self._has(rollout):
             return
@@ -67,7 +66,7 @@ class AlembicProject:
             done = {script.revision for top in known for script in self.scripts.iterate_revisions(top, "base")}
         for script in (script for script in history if script.revision not in done):
             text = Path(script.path).read_text(errors="replace")
-            if stamp("") in text and any(re.search(rf"# {re.escape(str(table))}[,:]", text) for table in tables):
+            if stamp("") in text and any(re.search(rf"# {re.escape(table)}[,:]", text) for table in tables):
                 message = f"the database lacks the revision {script.revision}, which changes the same tables"
                 raise refusal(message, Place(_shortest(script.path)), "Run `alembic upgrade head` first.")
 
@@ -84,7 +83,7 @@ class AlembicProject:
             found.warn(message, Place(_shortest(str(path))), remedy)
 
     def write(
-        self, engine: Rollout, rollout: str, halves: Sequence[Half], message: str, found: Diagnostics
+        self, coder: Coder, rollout: str, halves: Sequence[Half], message: str, found: Diagnostics
     ) -> tuple[Revision, ...]:
         if self.head and self._has(rollout):
             found.warn(f"the latest revision, {self.head.revision}, makes these changes already")
@@ -95,7 +94,7 @@ class AlembicProject:
         try:
             for half in (half for half in halves if half.steps):
                 with _reporting(template_of(self.scripts)):
-                    text = source(engine.code(half.steps, half.undo), rollout, self.scripts)
+                    text = source(coder.code(half.steps, half.undo), rollout, self.scripts)
                 title = f"{message} (validate)" if written else message
                 script = self._generate(title, parent, text)
                 parent = script.revision
@@ -134,7 +133,7 @@ class AlembicProject:
 def _is_whole(script: Script, helpers: str, bodies: str) -> bool:
     """Whether the template has taken the bodies, and imports what they need."""
     names = ["op"]
-    if "sa.text(" in helpers + bodies:
+    if re.search(r"\bsa\.(text|inspect)\(", helpers + bodies):
         names.append("sa")
     if not all(hasattr(script.module, name) for name in names):
         return False

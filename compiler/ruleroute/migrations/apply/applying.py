@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from ruleroute.diagnostics import RunError
 from ruleroute.engine.capabilities import Migrates
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders, OldRowsError
 from ruleroute.engine.session import Session
+from ruleroute.migrations.apply.failures import GaveUpError
 from ruleroute.migrations.apply.quarantining import in_moving_order
 from ruleroute.migrations.apply.review import Review
+from ruleroute.migrations.plan.turns import tenant_of
 from ruleroute.model.conditions import Exclusion, Unique
 from ruleroute.model.expression import Op
 from ruleroute.model.masks import Masks
-from ruleroute.model.results import Application, PlannedStep, Quarantined, WaitingRule
+from ruleroute.model.results import Application, PlannedStep, Quarantined, WaitingRule, WaitingTenant
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Action, Addition, Phase
 from ruleroute.privacy.marks import masks_of
+from ruleroute.support.grouping import grouped
+
+# Of tenants that did not get a lock. Each has taken all of --max-wait.
+_MOST_IN_A_ROW = 3
 
 
 def require_rights(session: Session, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> None:
@@ -40,11 +47,11 @@ def apply_plan(
         run = _Run(review, session, migrator, report, dict(review.offenders))
         if quarantine_in:
             run.quarantine(quarantine_in, masks)
-        for action in review.migration.order.actions:
-            run.carry_out(action)
+        run.in_turns()
     return Application(
         steps=tuple(run.done),
         waiting=tuple(run.waiting()),
+        waiting_tenants=tuple(WaitingTenant(tenant=name, reason=reason) for name, reason in run.held_up.items()),
         conflicts=tuple(review.migration.changes.conflicts),
         quarantined=tuple(run.quarantined),
         quarantine_sql=run.quarantine_sql,
@@ -89,6 +96,9 @@ class _Run:
     unmoved: Mapping[Addition, str] = field(default_factory=dict)
     quarantined: list[Quarantined] = field(default_factory=list)
     quarantine_sql: str | None = None
+    # The tenants that did not get a lock, each with the reason, and the actions that were left out for them.
+    held_up: dict[str, str] = field(default_factory=dict)
+    left_out: set[Action] = field(default_factory=set)
     # How many steps have been run or left out.
     passed: int = 0
 
@@ -111,10 +121,45 @@ class _Run:
             # Rows that went for one rule may have broken others too, so every rule gets its try.
             self.offenders.clear()
 
-    def carry_out(self, action: Action) -> None:
-        total = sum(len(other.steps) for other in self.review.migration.order.actions)
+    def in_turns(self) -> None:
+        """A tenant gets one line, and one that does not get a lock keeps no other waiting."""
+        migration = self.review.migration
+        actions = migration.order.actions
+        total = sum(len(action.steps) for action in actions)
+        turns = [(name, list(own)) for name, own in groupby(actions, lambda a: tenant_of(a, migration.tenants))]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(name for name, _ in turns if name), 1)}
+        in_a_row = 0
+        for tenant, own in turns:
+            if tenant is None:
+                for action in own:
+                    self.carry_out(action, "{title}" if numbers else f"[{{number}}/{total}] {{title}}")
+                continue
+            self.report(f"[{numbers[tenant]}/{len(numbers)}] {tenant}")
+            self._take_turn(tenant, own)
+            in_a_row = in_a_row + 1 if tenant in self.held_up else 0
+            if in_a_row == _MOST_IN_A_ROW and numbers[tenant] < len(numbers):
+                raise RunError(
+                    f"{in_a_row} tenants in a row did not get a lock, the last at {self.held_up[tenant]}\n"
+                    "  What they share may be locked. The steps before are done. Run apply again to go on."
+                )
+
+    def _take_turn(self, tenant: str, actions: Sequence[Action]) -> None:
+        for action in actions:
+            try:
+                if tenant not in self.held_up:
+                    self.carry_out(action)
+            except GaveUpError as error:
+                self.held_up[tenant] = str(error).partition("\n")[0]
+            if tenant in self.held_up:
+                self.left_out.add(action)
+
+    def carry_out(self, action: Action, line: str = "") -> None:
+        """`line` is reported for each step, with its `number` and its `title`."""
         first = self.passed + 1
         self.passed += len(action.steps)
+        if not self.left_out.isdisjoint(action.needs):
+            self.left_out.add(action)
+            return
         for need in action.needs:
             if need in self.unfinished:
                 self.unfinished[action] = self.unfinished[need]
@@ -124,7 +169,8 @@ class _Run:
             if addition and step.scans and addition in self.offenders and self.offenders[addition].count:
                 self.unfinished[action] = addition
                 return
-            self.report(f"[{number}/{total}] {step.title}")
+            if line:
+                self.report(line.format(number=number, title=step.title))
             try:
                 self.migrator.run(step)
             except OldRowsError as error:
@@ -138,13 +184,14 @@ class _Run:
 
     def waiting(self) -> list[WaitingRule]:
         waiting: dict[Addition, WaitingRule] = {}
+        caused = grouped(self.unfinished, self.unfinished.__getitem__)
         for action, cause in self.unfinished.items():
             if (addition := action.proves) is None or addition in waiting or not action.steps:
                 continue
             found = self.offenders.get(addition) if addition is cause else None
             violations = found.count if found else None
             violations_sql = found.query if found else None
-            lingering = (a.removes for a, c in self.unfinished.items() if c is addition and a.removes)
+            lingering = (other.removes for other in caused[addition] if other.removes)
             waiting[addition] = WaitingRule(
                 table=str(addition.table),
                 rule=addition.mark.rule,
@@ -154,6 +201,7 @@ class _Run:
                 violations_sql=violations_sql,
                 not_quarantined=self.unmoved.get(addition),
                 staying=tuple(existing.name for existing in lingering),
+                tenant=self.review.migration.tenants.get(addition.table),
             )
         # A primary key that waits for its own NOT NULL is one rule.
         own = {(w.table, w.rule) for w in waiting.values() if w.violations_sql}

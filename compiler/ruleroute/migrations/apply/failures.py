@@ -19,6 +19,10 @@ class BlockedError(TransientError):
         super().__init__(f"{holders or 'another session'} is in the way")
 
 
+class GaveUpError(RunError):
+    """A step did not get its lock on any try."""
+
+
 def retry_while_blocked(
     step: Step, work: Callable[[Attempt], None], lock_policy: LockPolicy, report: Callable[[str], None]
 ) -> None:
@@ -30,7 +34,9 @@ def retry_while_blocked(
         advice = f"{_RESUME} To try for longer, raise --max-wait."
         if step.cleanup:
             advice += " An unfinished index may be left, which the next run rebuilds."
-        raise RunError(f"{step.title}: gave up after {lock_policy.max_wait:g} s, because {error}\n  {advice}") from None
+        raise GaveUpError(
+            f"{step.title}: gave up after {lock_policy.max_wait:g} s, because {error}\n  {advice}"
+        ) from None
 
 
 def step_error(step: Step, reason: str, advice: str = "") -> RunError:

@@ -1,15 +1,17 @@
 """A plan as the user sees it before anything runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ruleroute.engine.capabilities import Migrates
 from ruleroute.engine.rollout import Offenders
 from ruleroute.migrations.plan.rollout import Migration
 from ruleroute.model.conditions import ForeignKey, NotNull, Predicate
-from ruleroute.model.results import Plan, PlannedStep, TableEffect
+from ruleroute.model.results import Plan, PlannedStep, TableEffect, Tenants
 from ruleroute.model.steps import Action, Addition, Effect, Phase, Step
 from ruleroute.project import Project
+from ruleroute.support.grouping import grouped
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Review:
             offenders = Migrates.of(project.session).offenders(scanned, project.schema)
         return Review(project, migration, scanned, offenders)
 
-    @property
+    @cached_property
     def plan(self) -> Plan:
         return Plan(
             dialect=self.project.engine.name,
@@ -41,7 +43,13 @@ class Review:
             already_enforced=self.migration.changes.already_enforced,
             warnings=self.project.warnings,
             tables=self.effects,
+            tenants=tuple(self._tenants()),
         )
+
+    def _tenants(self) -> Iterator[Tenants]:
+        specs = (table.spec for table in self.project.tables if table.spec.tenancy not in (None, table.name.schema))
+        for (pattern, table), alike in grouped(specs, lambda spec: (spec.tenancy or "", spec.name.name)).items():
+            yield Tenants(pattern=pattern, table=table, schemas=tuple(sorted(spec.name.schema for spec in alike)))
 
     def shown(self, step: Step, action: Action) -> PlannedStep:
         found = self.offenders.get(action.proves) if action.proves else None
@@ -65,6 +73,7 @@ class Review:
             hazards=tuple(hazards),
             violations=violations,
             violations_sql=violations_sql,
+            tenant=self.migration.tenants.get(step.table),
         )
 
 

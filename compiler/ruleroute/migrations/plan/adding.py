@@ -1,6 +1,6 @@
 """Decides which constraints are added, validated and renamed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from ruleroute.migrations.plan.existing import (
     rests_on,
 )
 from ruleroute.migrations.plan.matching import Matching
+from ruleroute.migrations.plan.ordering import by_table, parent_of
 from ruleroute.migrations.plan.wanted import conventional_names, has_options_of
 from ruleroute.model.conditions import Exclusion, NotNull, Unique
 from ruleroute.model.marks import is_retired
@@ -135,17 +136,24 @@ class Adder:
         """Takes back the additions that something is in the way of, and says whether there were any."""
         state = self.state
         before = len(state.blocked)
-        for addition in list(state.changes.additions):
-            if self._lacks_key(addition) or self._is_blocked(addition):
-                state.changes.additions.remove(addition)
+        blocked = by_table(state.blocked)
+        kept = []
+        for addition in state.changes.additions:
+            if self._lacks_key(addition, blocked[parent_of(addition.condition)]) or self._is_blocked(addition):
                 state.blocked.append(addition)
+                blocked[addition.table].append(addition)
+            else:
+                kept.append(addition)
+        state.changes.additions = kept
         return len(state.blocked) > before
 
-    def _lacks_key(self, reference: Addition) -> bool:
+    def _lacks_key(self, reference: Addition, blocked: Sequence[Addition]) -> bool:
         state = self.state
         condition = reference.condition
-        withheld = any(refers_to(condition, key) for key in state.blocked)
-        return withheld and not any(rests_on(condition, key.table, referable(key)) for key in state.everything)
+        withheld = any(refers_to(condition, key) for key in blocked)
+        return withheld and not any(
+            rests_on(condition, e.table, referable(e)) for e in state.by_table[blocked[0].table]
+        )
 
     def _is_blocked(self, addition: Addition) -> bool:
         state = self.state

@@ -32,7 +32,9 @@ def claim(state: PlanState, existing: Existing) -> Mark | None:
     earlier_rule = former.mark.rule if former else existing.rule
     if naming or former or existing in matching.ours:
         rule = naming.rule.name if naming else earlier_rule
-        as_it_is = definition(matching.owner.project, existing.condition, existing.constraint.where)
+        as_it_is = definition(
+            matching.owner.project, existing.condition, existing.constraint.where, matching.table.spec.tenant
+        )
         return matching.owner.mark(as_it_is, rule, existing.name)
     return None
 

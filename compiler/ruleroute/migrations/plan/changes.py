@@ -8,12 +8,14 @@ from ruleroute.engine.rollout import Rollout
 from ruleroute.migrations.plan.consent import Consent
 from ruleroute.migrations.plan.existing import existing_constraints, is_primary
 from ruleroute.migrations.plan.matching import Matcher, Matching
+from ruleroute.migrations.plan.ordering import parent_of
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Conflict
 from ruleroute.model.steps import Addition, Existing
 from ruleroute.reasoning.comparer import Meaning, Verdict
+from ruleroute.support.grouping import grouped
 
 
 @dataclass
@@ -74,7 +76,8 @@ class PlanState:
         self.by_name: dict[tuple[str, str], list[Existing]] = defaultdict(list)
         for existing in self.everything:
             self.by_name[existing.table.schema, self.name_key(existing.constraint.name or "")].append(existing)
-        self.references = [e for e in self.everything if isinstance(e.condition, ForeignKey)]
+        self.by_table = grouped(self.everything, lambda existing: existing.table)
+        self.by_parent = grouped(self.everything, lambda existing: parent_of(existing.condition))
         self._modelled: dict[TableName, dict[Existing, Meaning]] = {}
         self.begun: set[tuple[TableName, str]] = set()
 

@@ -1,15 +1,17 @@
 """Decides which constraints go. docs/migrations.md states the policy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ruleroute.migrations.plan.changes import Drop, PlanState, follows, is_compared, replaces
 from ruleroute.migrations.plan.existing import is_primary, is_scaffold, key_columns, referable, rests_on
 from ruleroute.migrations.plan.matching import Matching
+from ruleroute.migrations.plan.ordering import by_table, parent_of
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.marks import is_retired
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.steps import Addition, Existing
+from ruleroute.support.grouping import grouped
 
 
 class _Objection(Exception):
@@ -96,17 +98,20 @@ class Dropper:
         return is_primary(existing) or bool(self._resting_on(existing))
 
     def _resting_on(self, key: Existing) -> list[Existing]:
-        return [e for e in self.state.references if rests_on(e.condition, key.table, referable(key))]
+        return [e for e in self.state.by_parent[key.table] if rests_on(e.condition, key.table, referable(key))]
 
     def withhold(self) -> bool:
         """Takes back the drops that cannot be made, and says whether there were any."""
         drops = self.state.changes.drops
         withheld = False
+        additions = self.state.changes.additions
+        own, referring = by_table(additions), grouped(additions, lambda addition: parent_of(addition.condition))
+        blocked = by_table(self.state.blocked)
         for drop in list(drops.values()):
             try:
-                self._require_unneeded(drop)
+                self._require_unneeded(drop, blocked[drop.existing.table])
                 self._require_consent(drop.existing)
-                self._find_dependents(drop)
+                self._find_dependents(drop, own[drop.existing.table], referring[drop.existing.table])
             except _Objection as objection:
                 withheld = True
                 del drops[drop.existing]
@@ -115,10 +120,10 @@ class Dropper:
                     self.state.conflict(drop.existing, drop.rule, message, objection.remedy, None)
         return withheld
 
-    def _require_unneeded(self, drop: Drop) -> None:
+    def _require_unneeded(self, drop: Drop, blocked: Sequence[Addition]) -> None:
         state = self.state
         existing = drop.existing
-        if not drop.urgent and any(replaces(addition, drop) for addition in state.blocked):
+        if not drop.urgent and any(replaces(addition, drop) for addition in blocked):
             raise _Objection
         if isinstance(existing.condition, NotNull) and (matching := state.matchings.get(existing.table)):
             for key, meaning in matching.existing.items():
@@ -153,14 +158,15 @@ class Dropper:
                 if is_copy and not copy.mark and state.rollout.cannot_remove(copy):
                     yield addition
 
-    def _find_dependents(self, drop: Drop) -> None:
+    def _find_dependents(self, drop: Drop, own: Sequence[Addition], referring: Sequence[Addition]) -> None:
+        """`own` are the additions to its table, and `referring` those that refer to that."""
         state = self.state
         drops = state.changes.drops
         key = drop.existing
         if not (columns := referable(key)):
             return
-        keys = [referable(e) for e in state.everything if e.table == key.table and e not in drops]
-        keys += (key_columns(a.condition, a.where) for a in state.changes.additions if a.table == key.table)
+        keys = [referable(e) for e in state.by_table[key.table] if e not in drops]
+        keys += (key_columns(a.condition, a.where) for a in own)
         has_other_key = columns in keys
         drop.dependents = []
         for reference in (e for e in self._resting_on(key) if e not in drops):
@@ -174,7 +180,7 @@ class Dropper:
                 drops[reference] = Drop(reference, drop.rule, frozenset(), urgent=True, allowed=True)
             else:
                 raise _Objection(rests, f"To drop that too, add {state.consent.flag(reference)}.")
-        for addition in (a for a in state.changes.additions if rests_on(a.condition, key.table, columns)):
+        for addition in (a for a in referring if rests_on(a.condition, key.table, columns)):
             if not has_other_key:
                 refers = f"the rule {addition.mark.rule} of {addition.table} refers to it"
                 raise _Objection(refers, "Keep a key on those columns.")

@@ -1,6 +1,6 @@
 """What the way there and the way back have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from ruleroute.engine.rollout import Rollout
@@ -8,7 +8,9 @@ from ruleroute.migrations.plan.existing import refers_to
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
+from ruleroute.model.names import TableName
 from ruleroute.model.steps import Addition, Existing, Removal, Renaming
+from ruleroute.support.grouping import grouped
 
 # A key needs its NOT NULLs, and a reference needs its key, in whichever table that is.
 _ORDER = (NotNull, Predicate, Unique, Exclusion, ForeignKey)
@@ -36,7 +38,20 @@ def renamed(renaming: Renaming) -> Existing:
     return replace(existing, constraint=constraint, mark=Mark.within(renaming.comment) or existing.mark)
 
 
-def rests_on_swap(reference: Condition, additions: Iterable[Addition], engine: Rollout) -> bool:
-    """Whether it refers to a key that does not exist at all until that is swapped in."""
-    keys = (key for key in additions if key.succeeds and refers_to(reference, key))
-    return any(not engine.add(key).referable for key in keys)
+def by_table(additions: Iterable[Addition]) -> Mapping[TableName | None, list[Addition]]:
+    return grouped(additions, lambda addition: addition.table)
+
+
+def parent_of(condition: Condition) -> TableName | None:
+    return condition.parent if isinstance(condition, ForeignKey) else None
+
+
+def resting_on_swaps(references: Iterable[Addition], keys: Iterable[Addition], engine: Rollout) -> Collection[Addition]:
+    """Those that refer to a key which does not exist at all until it is swapped in."""
+    swapped = by_table(key for key in keys if key.succeeds)
+    return dict.fromkeys(
+        reference
+        for reference in references
+        for key in swapped[parent_of(reference.condition)]
+        if refers_to(reference.condition, key) and not engine.add(key).referable
+    )

@@ -1,11 +1,10 @@
 """Plans the steps from a schema, or from older rules, to the constraints that the rules call for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse, groupby
-from typing import TypeVar
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.rollout import Rollout
@@ -26,14 +25,18 @@ from ruleroute.migrations.plan.dropping import Dropper
 from ruleroute.migrations.plan.existing import existing_constraints, is_scaffold
 from ruleroute.migrations.plan.matching import Matcher, Matching
 from ruleroute.migrations.plan.sequence import Half, Sequenced, sequence
+from ruleroute.migrations.plan.tenants import Generalised, for_any_tenant
+from ruleroute.migrations.plan.turns import in_turns
+from ruleroute.migrations.tenant_code import Loops
 from ruleroute.model.conditions import ForeignKey
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.routes import Route, RoutedTable
-from ruleroute.model.steps import Action, Addition, Existing, Marking
-
-Item = TypeVar("Item")
+from ruleroute.model.rules import RuleSet
+from ruleroute.model.schema import Schema
+from ruleroute.model.steps import Action, Addition, Code, Existing, Marking, Step
+from ruleroute.support.grouping import grouped
 
 
 @dataclass(frozen=True)
@@ -41,24 +44,26 @@ class Migration:
     changes: Changes
     order: Sequenced
     engine: Rollout
+    # The schema of each table that is a tenant's, or a partition of one.
+    tenants: Mapping[TableName, str]
 
     # By table
 
     @cached_property
     def actions(self) -> dict[TableName, list[Action]]:
-        return _by_table((action.steps[0].table, action) for action in self.order.actions if action.steps)
+        return grouped((action for action in self.order.actions if action.steps), lambda action: action.steps[0].table)
 
     @cached_property
     def added(self) -> dict[TableName, list[Addition]]:
-        return _by_table((addition.table, addition) for addition in self.changes.additions)
+        return grouped(self.changes.additions, lambda addition: addition.table)
 
     @cached_property
     def dropped(self) -> dict[TableName, list[Existing]]:
-        return _by_table((existing.table, existing) for existing in self.changes.drops)
+        return grouped(self.changes.drops, lambda existing: existing.table)
 
     @cached_property
     def claimed(self) -> dict[TableName, list[Existing]]:
-        return _by_table((existing.table, existing) for existing in self.changes.claimed)
+        return grouped(self.changes.claimed, lambda existing: existing.table)
 
     def warn_of_hazards(self, found: Diagnostics) -> None:
         """For the commands that do not list the steps."""
@@ -69,11 +74,15 @@ class Migration:
                     found.warn(hazard, place)
 
 
-def _by_table(items: Iterable[tuple[TableName, Item]]) -> dict[TableName, list[Item]]:
-    grouped: dict[TableName, list[Item]] = {}
-    for table, item in items:
-        grouped.setdefault(table, []).append(item)
-    return grouped
+@dataclass(frozen=True, slots=True)
+class Coder:
+    """Writes steps as the Python of a revision."""
+
+    engine: Rollout
+    loops: Loops = field(default_factory=Loops)
+
+    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code:
+        return self.loops.finished(self.engine.code(steps, undo, self.loops.around))
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,30 +100,59 @@ class Planner:
     tables: Sequence[RoutedTable]
     older: Sequence[RoutedTable]
     matcher: Matcher
-    engine: Rollout
+    rollout_for: Callable[[Schema], Rollout]
+    # With the scopes of the older rules too.
+    rule_set: RuleSet
     found: Diagnostics
 
+    @cached_property
+    def engine(self) -> Rollout:
+        return self.rollout_for(self.matcher.schema)
+
     def migration(self, allow_drop: Sequence[str]) -> Migration:
-        state = self._state(allow_drop)
-        changes = _decide(state)
-        projects = {table.name: table.spec.project for table in self.tables}
+        changes = _decide(self._state(allow_drop))
+        order = self._sequence(changes, {table.name: table.spec.project for table in self.tables}, self.engine)
+        tenants = {}
+        for table in (table for table in self.tables if table.spec.tenancy):
+            for name in (table.name, *(child.name for child in self.matcher.schema.descendants(table.name))):
+                tenants[name] = table.name.schema
+        if tenants:
+            order = replace(order, actions=in_turns(order.actions, tenants))
+        return Migration(changes, order, self.engine, tenants)
+
+    def for_revision(self, migration: Migration) -> tuple[Sequenced, Coder]:
+        """With steps for any tenant in place of those at hand."""
+        if not migration.tenants:
+            return migration.order, Coder(self.engine)
+        general = self._generalised(migration.changes)
+        engine = self.rollout_for(general.schema)
+        order = self._sequence(general.changes, general.projects, engine)
+        self.found.raise_errors()
+        return order, Coder(engine, general.loops)
+
+    def _generalised(self, changes: Changes) -> Generalised:
+        specs = [table.spec for table in self.tables]
+        return for_any_tenant(changes, specs, self.rule_set, self.matcher.schema, self.matcher.engine.language)
+
+    def _sequence(self, changes: Changes, projects: dict[TableName, str | None], engine: Rollout) -> Sequenced:
         try:
-            order = sequence(changes, projects, self.engine, self.matcher.engine.language, self.found)
+            return sequence(changes, projects, engine, self.matcher.engine.language, self.found)
         except SqlError as error:  # what cannot be added is reported with its rule, so this is from the way back
             self.found.raise_errors()
             raise refusal(f"no rollback can be written for this plan: {error.message}", remedy=error.remedy) from None
-        return Migration(changes, order, self.engine)
 
     def adoption(self) -> Takeover:
         state = self._state(())
-        marks = _marks_to_adopt(state)
-        rollout = digest("\0".join(f"{e.table} {e.name} {mark}" for e, mark in marks.items()), 8)
-        markings = [Marking(existing, replace(mark, rollout=rollout)) for existing, mark in marks.items()]
-        by_table = [list(group) for _, group in groupby(markings, key=lambda marking: marking.existing.table)]
-        steps = tuple(self.engine.mark(group, "adopt what the rules call for") for group in by_table)
-        undo = tuple(self.engine.mark([m.reversed() for m in group], "give it up again") for group in by_table)
         ours = sum(m.owner.owns(e.mark) for m in state.matchings.values() for e in set(m.served.values()))
-        return Takeover(rollout, markings, ours, Half((Action(steps),), undo))
+        return _takeover(_marks_to_adopt(state), ours, self.engine)
+
+    def adoption_for_revision(self, takeover: Takeover) -> tuple[Takeover, Coder]:
+        general = self._generalised(Changes(adoptions={m.existing: m.mark for m in takeover.markings if m.mark}))
+        if not general.loops.tables:
+            return takeover, Coder(self.engine)
+        engine = self.rollout_for(general.schema)
+        marks = {existing: replace(mark, rollout="") for existing, mark in general.changes.adoptions.items()}
+        return _takeover(marks, takeover.already_ours, engine), Coder(engine, general.loops)
 
     def _state(self, allow_drop: Sequence[str]) -> PlanState:
         matcher = self.matcher
@@ -136,13 +174,22 @@ class Planner:
             with suppress(SqlError):
                 self.engine.add(reference)
         by_table = {matching.table.name: matching for matching in matchings}
-        return PlanState(
-            by_table, matcher, self.engine, Consent(allow_drop, droppable, matcher.models.are_migrated), self.found
-        )
+        tenancies = {table.name: table.spec.tenancy for table in self.tables if table.spec.tenancy}
+        consent = Consent(allow_drop, droppable, matcher.models.are_migrated, tenancies)
+        return PlanState(by_table, matcher, self.engine, consent, self.found)
 
     def _match(self, matcher: Matcher) -> list[Matching]:
         before = {table.name: table for table in self.older}
         return [matcher.match(t, before.get(t.name)) for t in sorted(self.tables, key=lambda table: table.name)]
+
+
+def _takeover(marks: Mapping[Existing, Mark], already_ours: int, engine: Rollout) -> Takeover:
+    rollout = digest("\0".join(f"{e.table} {e.name} {mark}" for e, mark in marks.items()), 8)
+    markings = [Marking(existing, replace(mark, rollout=rollout)) for existing, mark in marks.items()]
+    by_table = [list(group) for _, group in groupby(markings, key=lambda marking: marking.existing.table)]
+    steps = tuple(engine.mark(group, "adopt what the rules call for") for group in by_table)
+    undo = tuple(engine.mark([m.reversed() for m in group], "give it up again") for group in by_table)
+    return Takeover(rollout, markings, already_ours, Half((Action(steps),), undo))
 
 
 def _marks_to_adopt(state: PlanState) -> dict[Existing, Mark]:

@@ -5,7 +5,7 @@ drops what nothing replaces. The second validates, and drops what has been repla
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ruleroute.diagnostics import Diagnostics
@@ -21,13 +21,21 @@ from ruleroute.migrations.plan.existing import (
     refers_to,
     rests_on,
 )
-from ruleroute.migrations.plan.ordering import in_adding_order, rank, renamed, rests_on_swap
+from ruleroute.migrations.plan.ordering import (
+    by_table,
+    in_adding_order,
+    parent_of,
+    rank,
+    renamed,
+    resting_on_swaps,
+)
 from ruleroute.migrations.plan.undo import Part, Undoer
 from ruleroute.model.conditions import NotNull, Unique
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import retired_name, with_mark
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.steps import Action, Addition, Existing, Marking, Procedure, Removal, Renaming, Step
+from ruleroute.support.grouping import grouped
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +88,10 @@ class _Sequencer:
         self.enforcements: dict[Addition, Action] = {}
         self.proofs: dict[Addition, Action] = {}
         self.removed: dict[Existing, Action] = {}
+        # By table, since a plan may have thousands: the drops, and the additions as they are enforced or proven.
+        self.drops = grouped(changes.drops.values(), lambda drop: drop.existing.table)
+        self.enforced: dict[TableName | None, list[Addition]] = defaultdict(list)
+        self.proven_not_null: dict[TableName, list[Addition]] = defaultdict(list)
         self.first = Part()
         self.second = Part()
 
@@ -90,7 +102,7 @@ class _Sequencer:
         early = [addition for addition in additions if addition not in late]
         enforcements = [self.enforce(addition, self.first) for addition in early]
         proofs = self.validate(early)
-        last = [a for a in late if rests_on_swap(a.condition, self.prepared.values(), self.engine)]
+        last = resting_on_swaps(late, self.prepared.values(), self.engine)
         proofs += self.add_in_second_half([a for a in late if a not in last])
         early_drops, late_drops = self.remove([a for a in additions if a not in last], late)
         late_drops += self.add_in_second_half(last)
@@ -105,7 +117,7 @@ class _Sequencer:
             tuple(undo(whole)),
         )
 
-    def add_in_second_half(self, additions: Sequence[Addition]) -> list[Action]:
+    def add_in_second_half(self, additions: Collection[Addition]) -> list[Action]:
         actions = []
         for addition in additions:
             actions.append(self.enforce(addition, self.second))
@@ -196,20 +208,24 @@ class _Sequencer:
 
     def earlier_form(self, addition: Addition) -> Existing | None:
         drops = [
-            drop for drop in self.changes.drops.values() if follows(addition, drop) and not is_scaffold(drop.existing)
+            drop for drop in self.drops[addition.table] if follows(addition, drop) and not is_scaffold(drop.existing)
         ]
         same_rule = [drop for drop in drops if drop.rule == addition.mark.rule or drop.existing.name == addition.name]
         found = same_rule or drops
         return found[0].existing if len(found) == 1 else None
 
     def predecessor(self, addition: Addition) -> Existing | None:
-        keys = (e for e in self.changes.drops if is_primary(e) and e.table == addition.table)
+        keys = (drop.existing for drop in self.drops[addition.table] if is_primary(drop.existing))
         return next(keys, None) if addition.is_primary else None
 
-    def late(self, additions: Sequence[Addition]) -> list[Addition]:
+    def late(self, additions: Sequence[Addition]) -> Collection[Addition]:
         """Keys that cannot be put in place before validation, and the references to them."""
         keys = [a for a in additions if self.prepared[a].succeeds or not self.procedures[a].referable]
-        return keys + [a for a in additions if any(refers_to(a.condition, key) for key in keys)]
+        of_table = by_table(keys)
+        references = (
+            a for a in additions if any(refers_to(a.condition, key) for key in of_table[parent_of(a.condition)])
+        )
+        return dict.fromkeys([*keys, *references])
 
     def enforce(self, addition: Addition, part: Part) -> Action:
         prepared = self.prepared[addition]
@@ -219,12 +235,13 @@ class _Sequencer:
             part.renamings.append(prepared.displaces)
         needs = self.referenced_keys(addition)
         self.enforcements[addition] = Action(self.procedures[addition].enforce, tuple(needs), addition)
+        self.enforced[addition.table].append(addition)
         return self.enforcements[addition]
 
     def referenced_keys(self, addition: Addition) -> list[Action]:
         """For a foreign key, the actions that put its key in place."""
         actions = []
-        for key in self.enforcements:
+        for key in self.enforced[parent_of(addition.condition)]:
             if not refers_to(addition.condition, key):
                 continue
             if self.procedures[key].referable:
@@ -240,37 +257,46 @@ class _Sequencer:
         old = {addition: existing for existing, addition in self.changes.validations.items()}
         for addition, existing in old.items():
             steps = self.engine.validate(replace(self.now(existing), rule=addition.mark.rule), addition)
-            self.proofs[addition] = Action(tuple(steps), (), addition)
+            self.note_proof(addition, Action(tuple(steps), (), addition))
         return [self.proofs[a] if a in old else self.prove(a) for a in in_adding_order([*additions, *old])]
 
     def prove(self, addition: Addition) -> Action:
         needs = [self.enforcements[addition]]
         if addition.is_primary or not self.procedures[addition].referable:
-            not_nulls = (a for a in self.proofs if isinstance(a.condition, NotNull) and a.where is None)
-            needs += (self.proofs[a] for a in not_nulls if a.table == addition.table and a.columns <= addition.columns)
-        self.proofs[addition] = Action(self.procedures[addition].validate, tuple(needs), addition)
-        return self.proofs[addition]
+            needs += (self.proofs[a] for a in self.proven_not_null[addition.table] if a.columns <= addition.columns)
+        return self.note_proof(addition, Action(self.procedures[addition].validate, tuple(needs), addition))
 
-    def remove(self, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], list[Action]]:
+    def note_proof(self, addition: Addition, action: Action) -> Action:
+        self.proofs[addition] = action
+        if isinstance(addition.condition, NotNull) and addition.where is None:
+            self.proven_not_null[addition.table].append(addition)
+        return action
+
+    def remove(self, additions: Sequence[Addition], late: Collection[Addition]) -> tuple[list[Action], list[Action]]:
         """The drops of the first half, and those of the second."""
         early_drops: list[Action] = []
-        late_drops: list[Action] = []
+        late_drops: dict[Action, None] = {}
         drops = sorted(
             self.changes.drops.values(), key=lambda d: -rank(d.existing.condition, d.existing.constraint.where)
         )
+        made, validated = _by_table_and_parent(additions), by_table(self.changes.validations.values())
+        gone: dict[TableName | None, list[Existing]] = defaultdict(list)
         for drop in drops:
-            needs, waits = self.needs(drop, [*additions, *self.changes.validations.values()], late)
-            before = [self.removed[other] for other in self.removed if _goes_first(other, drop)]
-            removal = self.removal(drop, additions)
+            table = drop.existing.table
+            needs, waits = self.needs(drop, [*made[table], *validated[table]], late)
+            before = [self.removed[other] for other in gone[table] if _goes_first(other, drop)]
+            for concerned in {table, parent_of(drop.existing.condition)}:
+                gone[concerned].append(drop.existing)
+            removal = self.removal(drop, made[table])
             action = Action(tuple(self.engine.remove(removal)), (*needs, *before), removes=removal.existing)
             self.removed[drop.existing] = action
             if waits or any(other in late_drops for other in before):
                 self.second.removals.append(removal)
-                late_drops.append(action)
+                late_drops[action] = None
             else:
                 self.first.removals.append(removal)
                 early_drops.append(action)
-        return early_drops, late_drops
+        return early_drops, [*late_drops]
 
     def removal(self, drop: Drop, additions: Sequence[Addition]) -> Removal:
         successor = next((self.prepared[a] for a in additions if self.predecessor(a) is drop.existing), None)
@@ -282,7 +308,7 @@ class _Sequencer:
                 dependents.append(added(self.prepared[dependent]))
         return Removal(replace(self.now(drop.existing), rule=drop.rule), successor, tuple(dependents))
 
-    def needs(self, drop: Drop, additions: Sequence[Addition], late: Sequence[Addition]) -> tuple[list[Action], bool]:
+    def needs(self, drop: Drop, additions: Sequence[Addition], late: Collection[Addition]) -> tuple[list[Action], bool]:
         """What must be done before a drop, and whether any of that is in the second half."""
         needs = []
         waits = False
@@ -298,6 +324,14 @@ class _Sequencer:
             elif addition in self.enforcements and (takes_over or not drop.demoted):
                 needs.append(self.enforcements[addition])
         return needs, waits
+
+
+def _by_table_and_parent(additions: Sequence[Addition]) -> dict[TableName | None, list[Addition]]:
+    groups: dict[TableName | None, list[Addition]] = defaultdict(list)
+    for addition in additions:
+        for table in {addition.table, parent_of(addition.condition)}:
+            groups[table].append(addition)
+    return groups
 
 
 def _rollout_hash(changes: Changes) -> str:

@@ -2,18 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ruleroute.engine.language import Language
 from ruleroute.engine.rollout import Rollout
 from ruleroute.migrations.plan.changes import Changes
 from ruleroute.migrations.plan.existing import added, is_failed_build, namesake_prefix, refers_to
-from ruleroute.migrations.plan.ordering import in_adding_order, in_removing_order, renamed, rests_on_swap
+from ruleroute.migrations.plan.ordering import (
+    by_table,
+    in_adding_order,
+    in_removing_order,
+    parent_of,
+    renamed,
+    resting_on_swaps,
+)
 from ruleroute.migrations.plan.wanted import definition
 from ruleroute.model.conditions import with_expressions
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.steps import RESTORES, Addition, Marking, Removal, Renaming, Step
 from ruleroute.reasoning.comparer import Comparer
+from ruleroute.support.grouping import grouped
 
 
 @dataclass
@@ -43,22 +52,34 @@ class Undoer:
     # Both halves.
     whole: Part
 
+    @cached_property
+    def _takers(self) -> Mapping[TableName | None, list[Addition]]:
+        return by_table(self.changes.name_holders)
+
+    @cached_property
+    def _additions(self) -> Mapping[TableName | None, list[Addition]]:
+        return by_table(self.whole.additions)
+
     def undo(self, part: Part) -> list[Step]:
         """The same work with the roles exchanged: what was dropped is back before what replaced it goes."""
         restorable = (r for r in part.removals if not is_draft(r.existing.name) and not is_failed_build(r.existing))
         restored = {removal.successor or removal: self.restoration(removal) for removal in restorable}
-        moved = [d for r in self.whole.removals for d in r.dependents]
+        moved = grouped((d for r in self.whole.removals for d in r.dependents), lambda d: parent_of(d.condition))
         going = {(addition.table, addition.name) for addition in part.additions}
         removals = [
             Removal(
                 replace(added(addition), namesakes=self.predecessors(addition)),
                 restored.get(addition),
-                tuple(d for d in moved if refers_to(d.condition, addition) and (d.table, d.name) not in going),
+                tuple(
+                    d
+                    for d in moved[addition.table]
+                    if refers_to(d.condition, addition) and (d.table, d.name) not in going
+                ),
             )
             for addition in reversed(part.additions)
         ]
         additions = in_adding_order(restored.values())
-        last = [addition for addition in additions if rests_on_swap(addition.condition, additions, self.engine)]
+        last = resting_on_swaps(additions, additions, self.engine)
         steps = [step for addition in additions if addition not in last for step in self.restore(addition)]
         steps += (step for removal in in_removing_order(removals) for step in self.engine.remove(removal))
         steps += (step for addition in last for step in self.restore(addition))
@@ -71,9 +92,9 @@ class Undoer:
     def predecessors(self, addition: Addition) -> tuple[str, ...]:
         """The definitions of the constraints that get the name back."""
         return tuple(
-            namesake_prefix(holder.mark, same_definition=taker in self.changes.rebuilt)
-            for taker, holder in self.changes.name_holders.items()
-            if holder.mark and (taker.table, taker.name) == (addition.table, addition.name)
+            namesake_prefix(mark, same_definition=taker in self.changes.rebuilt)
+            for taker in self._takers[addition.table]
+            if taker.name == addition.name and (mark := self.changes.name_holders[taker].mark)
         )
 
     def restoration(self, removal: Removal) -> Addition:
@@ -90,9 +111,7 @@ class Undoer:
             where = tidy(where) if where else None
             mandatory = frozenset(c.name for c in table.columns.values() if c.not_null)
         name = old.constraint.name or f"nn_{digest(old.name, 8)}"  # a NOT NULL without a name needs one for its helper
-        replacements = (
-            a for a in self.whole.additions if a.follows and (a.table, a.follows.name) == (old.table, old.name)
-        )
+        replacements = (a for a in self._additions[old.table] if a.follows and a.follows.name == old.name)
         return Addition(
             old.table,
             name,

@@ -19,6 +19,7 @@ from ruleroute.model.expression import Expression, unbound
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import digest, shortened
 from ruleroute.model.orm import Models
+from ruleroute.model.patterns import without_tenant
 from ruleroute.model.routes import Route, RoutedRule, RoutedTable
 from ruleroute.model.schema import Table
 from ruleroute.model.steps import Addition, Existing
@@ -66,7 +67,7 @@ def _additions(table: RoutedTable, mandatory: set[str], engine: Dialect, owner: 
             name,
             condition,
             routed.where,
-            owner.mark(definition(table.spec.project, condition, routed.where), rule.name, name),
+            owner.mark(definition(table.spec.project, condition, routed.where, table.spec.tenant), rule.name, name),
             rule.place,
             columns,
             routed.assumed,
@@ -124,9 +125,9 @@ def options(condition: Condition, where: Expression | None) -> tuple[object, ...
             )
 
 
-def definition(project: str | None, condition: Condition, where: Expression | None) -> str:
+def definition(project: str | None, condition: Condition, where: Expression | None, tenant: str | None = None) -> str:
     """A hash of a rule as it is written, whatever its name. It is stored in marks: never change it."""
     plain = replace(condition, flags_null=()) if isinstance(condition, ForeignKey) else condition
     plain_where = unbound(where) if where else None
-    text = meaning(with_expressions(plain, unbound), plain_where)
+    text = without_tenant(meaning(with_expressions(plain, unbound), plain_where), tenant)
     return digest(f"{project or ''}\0{text}\0{options(condition, where)}")

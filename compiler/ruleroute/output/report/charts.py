@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ruleroute.model.history import StoredRule, StoredTable
 from ruleroute.output.report import words
 from ruleroute.output.report.contents import Mark
-from ruleroute.output.terminal import counted, first_few
+from ruleroute.output.terminal import counted
+from ruleroute.support.wording import first_few
 
 # A short history is padded, so that one run is not a bar of the chart's whole width.
 _FEWEST_SLOTS = 14

@@ -1,16 +1,20 @@
 """Reads a schema, chooses its tables, and writes their rules."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.ddl import Ddl, read_schema, report_unread
+from ruleroute.engine.dialect import Dialect
 from ruleroute.files import TextFile, read_text
 from ruleroute.model.conditions import Exclusion, ForeignKey, Predicate, Unique
 from ruleroute.model.expression import SqlError
-from ruleroute.model.names import TableName
+from ruleroute.model.moving import Mover
+from ruleroute.model.names import MIGRATION_TABLES, TableName
+from ruleroute.model.patterns import is_pattern
 from ruleroute.model.results import Derivation
 from ruleroute.model.schema import Schema, Table
 from ruleroute.project import chosen_engine
@@ -21,27 +25,21 @@ from ruleroute.rules.derive.routes import pin_routes
 from ruleroute.rules.derive.unfinished import as_finished
 from ruleroute.rules.derive.writing import Section, document
 from ruleroute.rules.file.document import MAX_BYTES
+from ruleroute.rules.file.fields import Sql
+from ruleroute.rules.file.overrides import Overrides
 
-# In which migration tools note how far they have come. Each tool changes its own as it likes.
-_MIGRATION_TABLES = """
-    alembic_version alembic_version_* *_alembic_version migrate_version django_migrations
-    flyway_schema_history databasechangelog databasechangeloglock schema_migrations
-    ar_internal_metadata __efmigrationshistory __migrationhistory _prisma_migrations
-    knex_migrations knex_migrations_lock sequelizemeta goose_db_version _sqlx_migrations
-    __diesel_schema_migrations atlas_schema_revisions doctrine_migration_versions _yoyo_* yoyo_lock
-""".split()
 _KINDS = (
     "tables not_null check primary_key unique unique_index foreign_key exclusion not_valid not_enforced domains enums"
 )
 
 
 def derive_rules(
-    db: str | None, ddl: Ddl, dialect_name: str | None, choice: Choice, merge_into: Path | None
+    db: str | None, ddl: Ddl, dialect_name: str | None, choice: Choice, merge_into: Path | None, overrides: Overrides
 ) -> tuple[Derivation, TextFile | None]:
     """The result, and the file to write; none if a merge has nothing to add."""
     found = Diagnostics()
     unread = Diagnostics()
-    choice = replace(choice, unasked=_MIGRATION_TABLES)
+    choice = replace(choice, unasked=MIGRATION_TABLES)
     dialect = chosen_engine(db, dialect_name) or registry.named(registry.DEFAULT)
     if db is not None:
         with dialect.connect(db) as session:
@@ -53,6 +51,9 @@ def derive_rules(
         raise refusal("there is no schema to derive from", remedy="Give --db URL, or --ddl with a file or folder.")
     schema = as_finished(schema)
     tables = chosen_tables(schema, choice)
+    if overrides.schemas:
+        mover = Mover(_as_in_rules(overrides.schemas, schema, dialect))
+        schema, tables = mover.moved(schema), mover.moved(tables)
     describer = Describer(schema, dialect.language)
     entries = {table.name: describer.entries(table) for table in tables}
     pin_routes(entries, schema, dialect, unread)
@@ -66,7 +67,7 @@ def derive_rules(
     sections = _sections(tables, entries, describer, choice.source_schema)
     if merge_into:
         before = read_text(merge_into, MAX_BYTES)
-        file, added = merge(before, sections, schema, dialect, found)
+        file, added = merge(before, sections, schema, dialect, found, overrides=Overrides(overrides.variables))
         changed = file.text.rstrip() != before.text.rstrip()
     else:
         file = TextFile("", document(dialect.name, sections))
@@ -77,6 +78,23 @@ def derive_rules(
         dialect=dialect.name, text=file.text, added=added, counts=_counts(tables, schema), warnings=warnings
     )
     return derivation, file if changed else None
+
+
+def _as_in_rules(schema_map: Mapping[str, str], schema: Schema, dialect: Dialect) -> dict[str, str]:
+    """--schema-map the other way round."""
+    sql = Sql(dialect.language, dialect.default_schema, dialect.name, dialect.name)
+    key = dialect.lexicon.name_key
+    present = {key(name.schema): name.schema for name in schema.names}
+    names = {}
+    for old, new in schema_map.items():
+        if key(sql.folded(new)) not in present or is_pattern(old):
+            raise refusal(
+                f"--schema-map {old}={new} names no schema with tables", remedy="Write one schema on each side."
+            )
+        if key(sql.folded(old)) in present:
+            raise refusal(f"there are both {old} and {new} here", remedy=f"Derive from {old}, without --schema-map.")
+        names[present[key(sql.folded(new))]] = sql.folded(old)
+    return names
 
 
 def _is_partition(table: Table, schema: Schema) -> bool:

@@ -1,6 +1,7 @@
 """Adds derived rules to an existing rule file by inserting text, so that nothing in it is rewritten."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from ruleroute.rules.derive.editing import Editor
 from ruleroute.rules.derive.entries import Describer, Entry
 from ruleroute.rules.derive.writing import Section
 from ruleroute.rules.file.document import Entries, Items, Value, read_document
+from ruleroute.rules.file.overrides import Overrides
 from ruleroute.rules.file.reader import read_files
 
 
@@ -29,10 +31,14 @@ def merge(
     dialect: Dialect,
     found: Diagnostics,
     written_in: Dialect | None = None,
+    overrides: Overrides = Overrides(),  # noqa: B008 - frozen
 ) -> tuple[TextFile, int]:
     """The file with the rules that it lacks, and their number. By default they are written in the schema's dialect."""
     written_in = written_in or dialect
-    before = _read(file, dialect)
+    problems = Diagnostics()
+    rulebook = read_files([file], dialect, problems, overrides)
+    before = rulebook.matched(schema, insists=False)
+    problems.raise_errors()
     if before.dialect != written_in.name:
         raise refusal(f"the file is written for {before.dialect}, and the schema is {dialect.name}'s", Place(file.name))
     # A rule that no longer fits the schema is the user's business, and simply matches nothing.
@@ -46,40 +52,38 @@ def merge(
     bodies = {key.place: body for key, body in tables.entries.values()}
     editor = _Editor(file.text)
     added = 0
+    named = {entry.place for entry in rulebook.named.values()}
     for section in sections:
         if existing := routed.get(section.table):
             section = replace(section, entries=_missing(section.entries, existing, schema, dialect, found))
+        if existing and existing.spec.place in named:
             editor.add_rules(bodies[existing.spec.place], section.entries)
-        else:
+        elif section.entries or not existing:  # a pattern's entry is other tables' too
             editor.add_table(tables, section)
         added += sum(len(entry.conditions) for entry in section.entries)
     merged = replace(file, text=editor.result())
-    _verify(before, merged, added, dialect)
+    _verify(before, merged, added, dialect, schema, overrides)
     return merged, added
 
 
-def _read(file: TextFile, dialect: Dialect) -> RuleSet:
-    problems = Diagnostics()
-    rule_set = read_files([file], dialect, problems)
-    problems.raise_errors()
-    return rule_set
-
-
-def _verify(before: RuleSet, merged: TextFile, added: int, dialect: Dialect) -> None:
+def _verify(
+    before: RuleSet, merged: TextFile, added: int, dialect: Dialect, schema: Schema, overrides: Overrides
+) -> None:
     """Through an anchor, text added in one place can turn up in another."""
     problems = Diagnostics()
-    after = {table.name: table for table in read_files([merged], dialect, problems).tables}
-    kept = all(table.name in after and _starts_with(after[table.name], table) for table in before.tables)
+    after = {
+        table.name: table
+        for table in read_files([merged], dialect, problems, overrides).matched(schema, insists=False).tables
+    }
+    kept = all(table.name in after and _verdicts(table) <= _verdicts(after[table.name]) for table in before.tables)
     total = sum(len(table.rules) for table in after.values()) - sum(len(table.rules) for table in before.tables)
-    if not kept or total != added or problems.demoted():
+    if not kept or total != added or problems.has_errors:
         remedy = "Spell out lists of rules that are shared through an alias, or derive into a new file."
         raise refusal("the new rules cannot be added without changing what the file says", Place(merged.name), remedy)
 
 
-def _starts_with(table: TableRules, start: TableRules) -> bool:
-    old = [(rule.fingerprint, rule.severity) for rule in start.rules]
-    new = [(rule.fingerprint, rule.severity) for rule in table.rules]
-    return new[: len(old)] == old
+def _verdicts(table: TableRules) -> Counter[tuple[str, Severity]]:
+    return Counter((rule.fingerprint, rule.severity) for rule in table.rules)
 
 
 def _missing(

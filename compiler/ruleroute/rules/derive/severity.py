@@ -15,7 +15,9 @@ from ruleroute.model.rules import Rule, Severity, TableRules
 from ruleroute.rules.derive.editing import Editor
 from ruleroute.rules.file.document import Entries, Items, Scalar, Value, read_document
 from ruleroute.rules.file.dumper import scalar
-from ruleroute.rules.file.reader import read_files
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
+from ruleroute.rules.file.variables import USE
 
 
 class _Spelling(NamedTuple):
@@ -35,6 +37,7 @@ class _Identity(NamedTuple):
 
 
 def find_rule(tables: Sequence[TableRules], name: str) -> tuple[TableRules, Rule]:
+    """One that is written once for several tables can only be meant for all of them."""
     spellings: list[_Spelling] = []
     for table in tables:
         for rule in (*table.rules, *table.batch_rules):
@@ -43,33 +46,41 @@ def find_rule(tables: Sequence[TableRules], name: str) -> tuple[TableRules, Rule
     found = [spelling for spelling in spellings if spelling.text == name]
     if not found:
         found = [spelling for spelling in spellings if spelling.text.lower() == name.lower()]
-    if len(found) > 1:
+    if len({one.rule.place for one in found}) > 1:
         choices = " or ".join(f"{one.table.name}.{one.rule.name}" for one in found[:5])
         raise refusal(f"{len(found)} tables have a rule {name}", remedy=f"Write one in full, such as {choices}.")
     if not found:
         guess = closest(name, (spelling.text for spelling in spellings))
         remedy = f"Did you mean {guess}?" if guess else "`ruleroute explain` lists the rules' names."
         raise refusal(f"no rule is called {name}", remedy=remedy)
-    return found[0].table, found[0].rule
+    table, rule = found[0].table, found[0].rule
+    meant = {one.table.name for one in found}
+    if other := next((o for o in spellings if o.rule.place == rule.place and o.table.name not in meant), None):
+        remedy = f"To change it for all of them, write only {rule.name}. For one table, give that a rule of its own."
+        raise refusal(f"{table.name} shares {rule.name} with {other.table.name}", rule.place, remedy)
+    return table, rule
 
 
 def with_severity(
-    file: TextFile, table: TableRules, rule: Rule, severity: Severity, engine: Dialect | None
+    file: TextFile, table: TableRules, rule: Rule, severity: Severity, rules: RuleFiles, engine: Dialect | None
 ) -> TextFile:
     editor = _SeverityEditor(file.text)
-    rules, entry, listed = next(_written_at(read_document(file, Diagnostics()), rule.place))
+    items, entry, listed = next(_written_at(read_document(file, Diagnostics()), rule.place))
+    old = entry.entries.get("severity")
+    if old and isinstance(old.value, Scalar) and USE.search(old.value.text):
+        raise refusal(f"a variable gives {rule.name} its severity", old.value.place, "Change that, or give --var.")
     siblings = [other for other in (*table.rules, *table.batch_rules) if other.place == rule.place]
     if len(siblings) > 1 and isinstance(listed, Items) and isinstance(rule.condition, NotNull):
-        editor.split(rules, entry, listed, siblings.index(rule), rule, severity)
+        editor.split(items, entry, listed, siblings.index(rule), rule, severity)
     else:
         editor.set(entry, severity)
     changed = replace(file, text=editor.result())
-    expected = _severities(file, engine)
-    for identity in expected:
-        if identity.table == table.name and identity.name == rule.name:
-            expected[identity] = severity
+    expected = {
+        identity: severity if (own.place, own.name) == (rule.place, rule.name) else own.severity
+        for identity, own in _rules(file, rules, engine).items()
+    }
     try:
-        is_right = _severities(changed, engine) == expected
+        is_right = {identity: new.severity for identity, new in _rules(changed, rules, engine).items()} == expected
     except InputError:
         is_right = False
     if not is_right:
@@ -99,16 +110,16 @@ def _written_at(value: Value | None, place: Place) -> Iterator[_WrittenRule]:
                     yield _WrittenRule(value, entry, member.value)
 
 
-def _severities(file: TextFile, engine: Dialect | None) -> dict[_Identity, Severity]:
+def _rules(file: TextFile, files: RuleFiles, engine: Dialect | None) -> dict[_Identity, Rule]:
     problems = Diagnostics()
-    tables = read_files([file], engine, problems, with_ddl=False).tables
+    tables = read_rulebook(files, engine, problems, file).sketch.tables
     problems.raise_errors()
-    severities = {}
+    rules = {}
     for table in tables:
         for rule in (*table.rules, *table.batch_rules):
-            settings = (rule.fingerprint, rule.message, rule.tags, rule.tolerate, rule.route)
-            severities[_Identity(table.name, rule.name, settings)] = rule.severity
-    return severities
+            settings = (rule.fingerprint, rule.message, rule.tags, rule.owner, rule.tolerate, rule.route)
+            rules[_Identity(table.name, rule.name, settings)] = rule
+    return rules
 
 
 class _SeverityEditor(Editor):

@@ -228,6 +228,12 @@ class _Composer:
             remedy = "Remove the Markdown fence."
         elif odd := next((n for n, text in enumerate(self.lines, 1) if re.match(r"[ -]*(\w+:)?\xa0", text)), None):
             remedy = f"Line {odd} has a no-break space where YAML needs a plain one."
+        elif "{{" in line:
+            remedy = (
+                "YAML takes {{ for its own at the start of a value, and between braces. Put the whole value in quotes."
+            )
+        elif re.match(r" *\*\S*:", line):
+            remedy = 'Put a pattern that starts with * in quotes: "*.member":'
         elif value := re.match(r"""\s*(?:- +)?\w+: +(["@`%*&].*|'.*'.+|\[\w.*\] *[^\s#].*|[^[{'].*: .*)""", line):
             quoted = value[1].strip().replace("'", "''")
             remedy = f"YAML reads part of this value as its own syntax. Write it as '{quoted}'"

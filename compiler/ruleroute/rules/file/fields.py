@@ -206,6 +206,7 @@ class Sql:
     engine: str
     # Whose language it is.
     dialect: str
+    ignores_case: bool = False
 
     def expression(self, value: Value) -> Expression:
         def one(written: Value, own: Sql) -> Expression:
@@ -241,7 +242,9 @@ class Sql:
         except SqlError:
             name = ()
         if not 0 < len(name) <= parts:
-            if "," in written:
+            if "{{" in written:
+                remedy = "A variable is a value, and never a name. To rename a schema, use --schema-map."
+            elif "," in written:
                 remedy = f"For several, write a list: [{written.strip('()')}]"
             else:
                 quoted = self.language.quote(written.strip()).replace("'", "''")

@@ -6,23 +6,28 @@ from pathlib import Path, PurePosixPath
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.dialect import Dialect
 from ruleroute.files import RuleFile, TextFile, decoded, expand
-from ruleroute.model.rules import RULE_FILE_SUFFIXES, RuleSet
+from ruleroute.model.rules import RULE_FILE_SUFFIXES
 from ruleroute.rules.file.document import MAX_BYTES
 from ruleroute.rules.file.git import git
-from ruleroute.rules.file.paths import USUAL_NAMES, on_disk, rule_files
+from ruleroute.rules.file.paths import USUAL_NAMES, RuleFiles, on_disk, rule_files
 from ruleroute.rules.file.reader import read_files
+from ruleroute.rules.file.rulebook import Rulebook
 
 _GIT = "git:"
 
 
-def read_older(source: str | Sequence[Path], rules: Sequence[RuleFile], engine: Dialect, found: Diagnostics) -> RuleSet:
+def read_older(source: str | Sequence[Path], rules: RuleFiles, engine: Dialect, found: Diagnostics) -> Rulebook:
     """As text, `source` is a path, `git:REV` for `rules` at that revision, or `git:REV:PATH`."""
+    return read_files(_files(source, rules, found), engine, found, rules.overrides, with_ddl=False)
+
+
+def _files(source: str | Sequence[Path], rules: RuleFiles, found: Diagnostics) -> Sequence[RuleFile]:
     if not isinstance(source, str):
-        return read_files(rule_files(source), engine, found, with_ddl=False)
+        return rule_files(source)
     if not source.startswith(_GIT):
         if not Path(source).exists():
             raise refusal(f"--from names no file: {source}", remedy=f"For a git revision, write --from git:{source}.")
-        return read_files(expand(Path(source), RULE_FILE_SUFFIXES), engine, found, with_ddl=False)
+        return expand(Path(source), RULE_FILE_SUFFIXES)
     revision, _, named = source.removeprefix(_GIT).partition(":")
     files: dict[Path, TextFile] = {}
     paths = [Path(named)] if named else on_disk(rules, f"--from {source}")
@@ -37,7 +42,7 @@ def read_older(source: str | Sequence[Path], rules: Sequence[RuleFile], engine: 
             remedy = f"If it had another name then, write --from git:{revision}:PATH."
             found.warn(f"{revision} has no {path}, so every rule counts as new", remedy=remedy)
         files |= committed
-    return read_files(files.values(), engine, found, with_ddl=False)
+    return list(files.values())
 
 
 def _committed(path: Path, revision: str, source: str) -> dict[Path, TextFile]:

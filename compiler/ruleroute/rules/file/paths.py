@@ -3,12 +3,12 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import Enum
 from numbers import Number
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
 
 import yaml
 
@@ -17,12 +17,12 @@ from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Embedded
 from ruleroute.files import RuleFile, TextFile, expand
 from ruleroute.model.rules import RULE_FILE_SUFFIXES
-from ruleroute.support.arguments import Rules, as_paths
+from ruleroute.rules.file.overrides import Overrides
+from ruleroute.support.arguments import Rules, SchemaMap, Vars, as_paths
 
 USUAL_NAMES = ("ruleroute.yml", "ruleroute.yaml")
 _STORE = ".ruleroute"
 _DEEPEST = 50
-_Named = TypeVar("_Named", bound=RuleFile)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -30,12 +30,24 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def as_rules(rules: Rules | None) -> Sequence[RuleFile]:
+@dataclass(frozen=True)
+class RuleFiles:
+    """Those of a command, with what it says in place of what they do. It is false without any."""
+
+    paths: Sequence[RuleFile] = ()
+    overrides: Overrides = field(default_factory=Overrides)
+
+    def __bool__(self) -> bool:
+        return bool(self.paths)
+
+
+def as_rules(rules: Rules | None, variables: Vars | None = None, schema_map: SchemaMap | None = None) -> RuleFiles:
     """A mapping is read as the file that it would be, so that an error can show its line."""
+    overrides = Overrides.of(variables, schema_map)
     if not isinstance(rules, Mapping):
-        return as_paths(rules)
+        return RuleFiles(as_paths(rules), overrides)
     text = yaml.dump(_plain(rules), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
-    return (TextFile("<rules>", text),)
+    return RuleFiles((TextFile("<rules>", text),), overrides)
 
 
 def _plain(value: object, depth: int = 0) -> object:
@@ -61,27 +73,27 @@ def _plain(value: object, depth: int = 0) -> object:
     )
 
 
-def on_disk(rules: Sequence[RuleFile], purpose: str) -> list[Path]:
-    paths = [path for path in rules if isinstance(path, Path)]
-    if len(paths) < len(rules):
+def on_disk(rules: RuleFiles, purpose: str) -> list[Path]:
+    paths = [path for path in rules.paths if isinstance(path, Path)]
+    if len(paths) < len(rules.paths):
         raise refusal(f"{purpose} needs the rules as a file", remedy="Save them as one, and give its path.")
     return paths
 
 
-def store_folder(rules: Sequence[RuleFile]) -> Path:
+def store_folder(rules: RuleFiles) -> Path:
     """Beside the rules, or else in the current folder."""
-    first = rules[0] if rules else None
+    first = rules.paths[0] if rules else None
     if not isinstance(first, Path):
         return Path(_STORE)
     return (first if first.is_dir() else first.parent) / _STORE
 
 
-def local_store(rules: Sequence[RuleFile]) -> str:
+def local_store(rules: RuleFiles) -> str:
     """The URL of a session that has no database."""
     return Embedded.of(registry.embedded()).url(store_folder(rules))
 
 
-def optional_rules(named: Sequence[_Named]) -> Sequence[_Named | Path]:
+def optional_rules(named: RuleFiles) -> RuleFiles:
     """For the commands that do without a rule file if none is named, and the usual one is not there."""
     if named:
         return named
@@ -89,12 +101,18 @@ def optional_rules(named: Sequence[_Named]) -> Sequence[_Named | Path]:
     usual = [Path(name) for name in USUAL_NAMES if os.path.lexists(name)]
     if len({os.path.realpath(path) for path in usual}) > 1:
         raise refusal(f"there are both {' and '.join(USUAL_NAMES)}", remedy="Remove one, or name the rules with -r.")
-    return usual[:1]
+    return replace(named, paths=usual[:1])
 
 
-def required_rules(named: Sequence[_Named]) -> Sequence[_Named | Path]:
+def required_rules(named: RuleFiles) -> RuleFiles:
     """With the usual name where there is no file, for the reader to complain of."""
-    return optional_rules(named) or [Path(USUAL_NAMES[0])]
+    return optional_rules(named) or replace(named, paths=[Path(USUAL_NAMES[0])])
+
+
+def edited_file(named: Sequence[Path] | None) -> Path:
+    """The one that is named, or else the usual one."""
+    (path,) = on_disk(required_rules(as_rules(named)), "editing")
+    return path
 
 
 def rule_files(paths: Sequence[RuleFile]) -> list[RuleFile]:

@@ -1,7 +1,7 @@
 """Reads a table's list of rules, and names those that have no name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -10,6 +10,7 @@ from ruleroute.model.batch import BatchTest, Freshness
 from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, expressions_of, meaning
 from ruleroute.model.expression import Op
 from ruleroute.model.names import digest
+from ruleroute.model.patterns import without_tenant
 from ruleroute.model.rules import Rule, Severity
 from ruleroute.rules.file import fields as read
 from ruleroute.rules.file.batch_kinds import BATCH_KINDS, meaning_of
@@ -18,7 +19,7 @@ from ruleroute.rules.file.examples import examples_for, read_examples
 from ruleroute.rules.file.fields import Fields, Sql
 from ruleroute.rules.file.kinds import KINDS
 
-COMMON_KEYS = ("name", "message", "severity", "where", "constraint", "route", "tolerate", "tags", "examples")
+COMMON_KEYS = ("name", "message", "severity", "where", "constraint", "route", "tolerate", "tags", "owner", "examples")
 SEVERITIES = {
     "E": Severity.ERROR,
     "W": Severity.WARNING,
@@ -38,17 +39,25 @@ _ALL_KINDS = {name: kind.keys for name, kind in KINDS.items()} | {name: kind.key
 _KIND_KEYS = {key: None for keys in _ALL_KINDS.values() for key in keys}
 
 
-def read_rules(values: Iterable[Value], sql: Sql, found: Diagnostics) -> tuple[Rule, ...]:
+def read_rule(value: Value, sql: Sql, found: Diagnostics, tenant: str | None = None) -> list[Rule]:
+    """One item of a list. Its `tenant` has no part in a name, so that all tenants' rules are called alike."""
+    try:
+        return _read_entry(Fields(read.mapping(value, "- not_null: customer_id"), found), sql, tenant)
+    except InputError as error:
+        found.add(*error.diagnostics)
+        return []
+
+
+def joined(lists: Sequence[Sequence[Rule]], found: Diagnostics) -> tuple[Rule, ...]:
+    """A table's rules. One that an earlier list has in just the same words counts once."""
     rules: list[Rule] = []
-    for value in values:
-        try:
-            rules += _read_entry(Fields(read.mapping(value, "- not_null: customer_id"), found), sql)
-        except InputError as error:
-            found.add(*error.diagnostics)
+    for listed in lists:
+        earlier = {rule.name: rule for rule in rules}
+        rules += (r for r in listed if r.name not in earlier or replace(earlier[r.name], place=r.place) != r)
     return _with_distinct_names(rules, found)
 
 
-def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
+def _read_entry(fields: Fields, sql: Sql, tenant: str | None) -> list[Rule]:
     fields.allow([*_ALL_KINDS, *COMMON_KEYS, *_KIND_KEYS])
     kind = _kind(fields)
     name = fields.get("name", read.label)
@@ -64,6 +73,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
             "`route: check` is for a predicate", fields.places["route"], "Write it as `check`, or remove this."
         )
     tags = tuple(fields.each("tags", read.label))
+    owner = fields.get("owner", read.label)
     examples = read_examples(fields, kind, sql)
     if kind in BATCH_KINDS:
         _refuse_row_keys(fields, kind, route)
@@ -95,7 +105,11 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
         if name and isinstance(condition, NotNull) and len(conditions) > 1:
             rule_name = f"{name}_{condition.column}"
         else:
-            rule_name = name or constraint or _derived_name(kind, condition, fingerprint, conditional=where is not None)
+            if tenant:
+                hashed = without_tenant(hashed.replace(f"{sql.language.quote(tenant)}.", "*."), tenant)
+            rule_name = (
+                name or constraint or _derived_name(kind, condition, digest(hashed), conditional=where is not None)
+            )
         rules.append(
             Rule(
                 rule_name,
@@ -109,6 +123,7 @@ def _read_entry(fields: Fields, sql: Sql) -> list[Rule]:
                 route=route,
                 batch=batch,
                 tags=tags,
+                owner=owner,
                 examples=examples_for(condition, [other for other, _ in conditions], examples),
                 tolerate=tolerate,
                 reject_parent=reject_parent,
@@ -175,7 +190,9 @@ def _with_distinct_names(rules: list[Rule], found: Diagnostics) -> tuple[Rule, .
     taken: dict[str, Rule] = {}
     for rule in rules:
         if "name" in rule.places and (first := taken.setdefault(rule.name, rule)) is not rule:
-            message = f"duplicate rule name {rule.name!r}, first on line {first.place_of('name').line}"
+            there = first.place_of("name")
+            where = f"on line {there.line}" if there.file == rule.place.file else f"at {there}"
+            message = f"duplicate rule name {rule.name!r}, first {where}"
             found.error(message, rule.place_of("name"), "Give each rule of a table its own name.")
     distinct = []
     for rule in rules:

@@ -30,6 +30,9 @@ class OwnLanguage(Language):
     def parse(self, sql: str, /) -> Expression:
         return self.parser().read_expression(sql)
 
+    def tokens(self, sql: str, /) -> list[tuple[int, int]]:
+        return self.parser().tokens(sql)
+
     def read_query(self, sql: str, /) -> tuple[str, list[tuple[str, ...]]]:
         return self.parser().read_query(sql)
 

@@ -60,6 +60,10 @@ class Parser(TreeBuilder):
 
         return re.sub(self.quoted, blanked, text, flags=re.S).rstrip()
 
+    def tokens(self, text: str) -> list[tuple[int, int]]:
+        found = re.finditer(rf"{self.quoted}|\w+|::|\S", text, re.S)
+        return [token.span() for token in found if not token[0].startswith(("--", "/*"))]
+
     def read_expression(self, text: str) -> Expression:
         text = self._without_comments(text)
         for found in re.finditer(f"{self.quoted}|;|\0", text, re.S):

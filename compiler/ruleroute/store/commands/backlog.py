@@ -1,16 +1,23 @@
 """Sums up the open rows: how many each rule holds back, whose they are, and since when."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from ruleroute.model.finding_results import Backlog
 from ruleroute.model.history import Span
+from ruleroute.model.rules import TableRules
 from ruleroute.store.archive import Archive
 from ruleroute.store.open_rows import OpenCount
 
 
-def backlog(archive: Archive, counts: Sequence[OpenCount], rules: Collection[str], now: datetime) -> list[Backlog]:
+def backlog(
+    archive: Archive,
+    counts: Sequence[OpenCount],
+    rules: Collection[str],
+    now: datetime,
+    specs: Mapping[str, TableRules],
+) -> list[Backlog]:
     """The oldest first. A row counts under each E rule that it breaks."""
     runs = sorted(archive.runs(), key=lambda run: run.run_id)
     owners = {table.table_name: table.owner for table in archive.history(Span(last=1))}
@@ -30,7 +37,7 @@ def backlog(archive: Archive, counts: Sequence[OpenCount], rules: Collection[str
         line = Backlog(
             table=table,
             rule=rule,
-            owner=owners.get(table),
+            owner=(specs[table].rule_owners.get(rule) if table in specs else None) or owners.get(table),
             rows=sum(part.rows for part in parts),
             runs=tuple(sorted({part.run_id for part in parts})),
             since=since.isoformat(),

@@ -9,10 +9,10 @@ from pathlib import Path
 from ruleroute.diagnostics import Diagnostic, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
-from ruleroute.files import RuleFile
 from ruleroute.model.finding_results import Findings, RejectedRow, Selection
 from ruleroute.model.history import Span
 from ruleroute.output.export import export, finding_table, row_table
+from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.store.archive import Archive
 from ruleroute.store.commands.backlog import backlog
 from ruleroute.store.commands.names import matching_tables, require_name, written_tables
@@ -21,7 +21,7 @@ from ruleroute.store.open_rows import OpenCount
 
 
 def review(
-    rules: Sequence[RuleFile],
+    rules: RuleFiles,
     db: str,
     store: str,
     wanted: Selection,
@@ -40,14 +40,16 @@ def review(
             if wanted.is_open:
                 counts = _open_counts(archive, wanted)
                 parts = [replace(wanted, run_id=run, tables=[table]) for table, run in sorted({c[:2] for c in counts})]
-                lines = backlog(archive, counts, wanted.rules, now)
+                lines = backlog(
+                    archive, counts, wanted.rules, now, written_tables(rules, db, {c.table for c in counts})
+                )
                 listed = replace(listed, open=tuple(lines), open_rows=sum(count.rows for count in counts))
             else:
                 runs = _by_run(archive, wanted)
                 parts = _resolve(archive, runs, wanted, rows=rows)
                 listed = replace(listed, run_id=max(runs), runs=tuple(sorted(runs)))
         stored = [(part.run_id, part.tables[0]) for part in parts if part.run_id]
-        screen = read_screen(() if unmasked else rules, db, session, store, stored)
+        screen = read_screen(RuleFiles() if unmasked else rules, db, session, store, stored)
         with StoresRuns.of(session).stored(store) as archive:
             sizes = [archive.count(part, rows=rows) for part in parts]
             sampled = () if rows or wanted.is_open else _warn_of_samples(archive, parts, sizes)
@@ -67,8 +69,8 @@ def review(
                 return replace(listed, findings=tuple(islice(found, limit)))
             sheets = {"findings": finding_table(found)}
             if rows:
-                specs = written_tables(rules, db)
                 tables = dict.fromkeys(part.tables[0] for part in parts)
+                specs = written_tables(rules, db, tables)
                 sheets = {
                     name: row_table(partial(rejected, name), specs.get(name), unmasked=unmasked) for name in tables
                 }

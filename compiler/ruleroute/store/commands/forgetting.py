@@ -10,12 +10,12 @@ from functools import cached_property
 from ruleroute.diagnostics import Diagnostic, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
-from ruleroute.files import RuleFile
 from ruleroute.model.closing_results import Erasure
 from ruleroute.model.entries import Entry, with_mates
 from ruleroute.model.finding_results import Finding, RejectedRow, Selection
 from ruleroute.model.history import Span
 from ruleroute.model.rules import TableRules
+from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.sources.files.headers import Names
 from ruleroute.store import erasing
 from ruleroute.store.archive import Archive
@@ -128,7 +128,7 @@ def _address(item: RejectedRow | Finding) -> tuple[str, int, int | None]:
 
 
 def forget_rows(
-    rules: Sequence[RuleFile],
+    rules: RuleFiles,
     db: str,
     store: str,
     clues: Sequence[Clue],
@@ -143,7 +143,7 @@ def forget_rows(
                 {p.table for p in archive.quarantined()} | {t.table_name for t in archive.history(Span(last=1))}
             )
             tables = [table for name in named for table in matching_tables(name, known, "no run has had a table")]
-            search = _Search(archive, clues, written_tables(rules, db))
+            search = _Search(archive, clues, written_tables(rules, db, known))
             rows, findings = search.run(tables or known)
             if not (rows or findings):
                 _require_columns(clues, archive.source_columns(), search.specs)

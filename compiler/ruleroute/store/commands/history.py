@@ -6,9 +6,9 @@ from dataclasses import replace
 from ruleroute.diagnostics import refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
-from ruleroute.files import RuleFile
 from ruleroute.model.history import Span, StoredTable
 from ruleroute.model.history_results import History, TableHistory
+from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.store.archive import Archive
 from ruleroute.store.commands.names import matching_tables, require_name
 from ruleroute.store.commands.screening import has_age, read_screen
@@ -25,7 +25,7 @@ def histories(stored: Sequence[StoredTable], clean_runs: int) -> dict[str, Table
 
 
 def read_history(
-    files: Sequence[RuleFile],
+    files: RuleFiles,
     db: str,
     store: str,
     tables: Sequence[str],
@@ -46,7 +46,7 @@ def read_history(
         for run in stored:
             if any(map(has_age, run.rules)):
                 with_ages[run.table_name, run.source_name] = (run.run_id, run.table_name)
-        screen = read_screen(files if with_ages else (), db, session, store, with_ages.values())
+        screen = read_screen(files if with_ages else RuleFiles(), db, session, store, with_ages.values())
     found = histories([screen.result(run) for run in stored], clean_runs).values()
     known_rules: set[str] = set()
     for table in found:

@@ -1,12 +1,15 @@
 """Finds the tables and rules that a user names among those that runs have stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ruleroute.diagnostics import Diagnostics, InputError, closest, refusal
 from ruleroute.engine import registry
-from ruleroute.files import RuleFile
+from ruleroute.model.names import fits
+from ruleroute.model.patterns import is_pattern
 from ruleroute.model.rules import TableRules
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.model.schema import Schema
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
 
 
 def matching_tables(name: str, known: Sequence[str], complaint: str) -> list[str]:
@@ -15,12 +18,14 @@ def matching_tables(name: str, known: Sequence[str], complaint: str) -> list[str
         return exact
     if alike := [other for other in known if _is_table(name.casefold(), other.casefold())]:
         return alike
+    if is_pattern(name) and (fitting := [other for other in known if fits(name, other) or fits(f"*.{name}", other)]):
+        return fitting
     raise _unknown(name, known, complaint)
 
 
 def one_table(name: str, known: Sequence[str]) -> str:
     if len(found := matching_tables(name, known, "no run has had a table")) > 1:
-        raise refusal(f"several tables are called {name}", remedy=f"Write {' or '.join(found)}.")
+        raise refusal(f"several tables are called {name}", remedy=f"Write {' or '.join(found[:3])}.")
     return found[0]
 
 
@@ -39,9 +44,10 @@ def _unknown(name: str, known: Sequence[str], complaint: str) -> InputError:
     return refusal(f"{complaint} {name}", remedy=remedy)
 
 
-def written_tables(rules: Sequence[RuleFile], db: str) -> dict[str, TableRules]:
-    """As far as they can be read. They only tell what a source calls a column."""
+def written_tables(rules: RuleFiles, db: str, stored: Iterable[str]) -> dict[str, TableRules]:
+    """As far as they can be read. They only tell what a source calls a column, and whose a rule is."""
     try:
-        return {str(spec.name): spec for spec in read_rule_set(rules, registry.for_url(db), Diagnostics()).tables}
+        rulebook = read_rulebook(rules, registry.for_url(db), Diagnostics())
+        return {str(spec.name): spec for spec in rulebook.for_runs(Schema(), stored).tables}
     except InputError:
         return {}

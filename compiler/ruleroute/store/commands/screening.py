@@ -1,16 +1,15 @@
 """Masks what a run has stored by today's marks too, since a column may have been classified after it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 
-from ruleroute.diagnostics import MASK, Diagnostic, Diagnostics, InputError
+from ruleroute.diagnostics import MASK, Diagnostic, Diagnostics, InputError, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import StoresRuns
 from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.session import Session
-from ruleroute.files import RuleFile
 from ruleroute.model.batch import Freshness
 from ruleroute.model.finding_results import Finding, RejectedRow
 from ruleroute.model.gate_rules import MALFORMED_RECORD, unconverted_messages
@@ -21,7 +20,8 @@ from ruleroute.model.results import NEWEST, PARENT_FELL, RAISES
 from ruleroute.model.rules import RuleSet
 from ruleroute.privacy.marks import Marks
 from ruleroute.privacy.origins import origins
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
 from ruleroute.store.archive import Archive
 
 
@@ -137,20 +137,19 @@ def _without_error(message: str, rules: Sequence[StoredRule]) -> str:
     return f"{rule.message}: {RAISES}"
 
 
-def read_screen(
-    rules: Sequence[RuleFile], db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]
-) -> Screen:
+def read_screen(rules: RuleFiles, db: str, session: Session, store: str, runs: Iterable[tuple[int, str]]) -> Screen:
     """`runs` has each stored table with its run. Where the marks cannot be read, no value is shown."""
     engine = registry.for_url(db)
     found = Diagnostics()
     try:
-        rule_set = read_rule_set(rules, engine, found)
+        rulebook = read_rulebook(rules, engine, found)
         found.raise_errors()
-        if not rule_set.has_marks:
+        if not rulebook.sketch.has_marks:
             return Screen()
-        return _screen(
-            rule_set, engine.for_rules(registry.named(rule_set.dialect)), session, _sources(session, store, runs)
-        )
+        sources = _sources(session, store, runs)
+        rule_set = rulebook.for_runs(rulebook.catalog(session), sources)
+        found.raise_errors()
+        return _screen(rule_set, engine.for_rules(registry.named(rule_set.dialect)), session, sources)
     except InputError as error:
         first = error.diagnostics[0]
         said = f"every value is masked, since it is not known which are PII: {first.message}"
@@ -173,6 +172,7 @@ def _screen(rule_set: RuleSet, engine: Dialect, session: Session, sources: Mappi
     found = Diagnostics()
     schema = session.read_schema(lambda name: str(name) in named, related=True)
     known = {str(name): name for name in schema.names}
+    _refuse_other_schemas(rule_set, known, sources)
     # Of a table that is gone, nothing says what its columns were.
     tables = {}
     for table, given in sources.items():
@@ -185,6 +185,18 @@ def _screen(rule_set: RuleSet, engine: Dialect, session: Session, sources: Mappi
         ages=frozenset(_clear_ages(rule_set, masks)),
         warnings=tuple(map(str, found.warnings)),
     )
+
+
+def _refuse_other_schemas(rule_set: RuleSet, known: Collection[str], stored: Iterable[str]) -> None:
+    """The run may have had a --schema-map that this command lacks."""
+    present = {name.casefold() for name in known}
+    described = {str(spec.name).casefold() for spec in rule_set.tables}
+    marked = (spec for spec in rule_set.tables if any(said.is_masked for said in spec.classified.values()))
+    missing = {spec.name.name.casefold(): spec for spec in marked if str(spec.name).casefold() not in present}
+    for name in (TableName.stored(table) for table in stored if table.casefold() not in described):
+        if spec := missing.get(name.name.casefold()):
+            remedy = f"If they are the same, add --schema-map {spec.name.schema}={name.schema}."
+            raise refusal(f"the rules classify {spec.name}, and the run has {name}", spec.place, remedy)
 
 
 def _clear_ages(rule_set: RuleSet, masks: Masks) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from itertools import count
 from ruleroute.diagnostics import printable
 from ruleroute.migrations.python_code import AS_SQL, AUTOCOMMIT, call, code, comment, indented, running, string
 from ruleroute.model.marks import Mark
-from ruleroute.model.steps import Call, Code, ConstraintComment, Phase, Sql, Step
+from ruleroute.model.steps import Around, Call, Code, ConstraintComment, Phase, Sql, Step
 from ruleroute_postgres.migrations.plan.calls import HELPERS, as_python, negated
 from ruleroute_postgres.migrations.plan.lookups import has_marked
 from ruleroute_postgres.migrations.plan.script import LOCK_TIMEOUT, as_block, raising_masked, standing_alone
@@ -47,8 +47,8 @@ def adding(table: str, name: str, mark: str, *conditions: str):
 }
 
 
-def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool) -> Code:
-    writer = _Writer(discreet)
+def revision_code(steps: Sequence[Step], undo: Sequence[Step], around: Around, *, discreet: bool) -> Code:
+    writer = _Writer(discreet, around)
     written = code(writer.body(steps), writer.body(undo), _HELPERS | HELPERS)
     # No text of the user's may end the block that it stands in.
     bodies = "\n".join([*written.upgrade, *written.downgrade])
@@ -66,6 +66,7 @@ def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool
 @dataclass
 class _Writer:
     discreet: bool
+    around: Around
     # The constants that keep the marks out of a reader's way: by its text, the name of each.
     marks: dict[str, str] = field(default_factory=dict)
 
@@ -85,12 +86,12 @@ class _Writer:
             if step.phase is Phase.ENFORCE:
                 enforced.add(step)
             lines.append(comment(step.summary))
-            lines += self._atomic(step) if step.atomic else self._concurrent(step)
-        if spare := [step.cleanup for step in steps if step.cleanup]:
+            lines += self.around(step.table, self._atomic(step) if step.atomic else self._concurrent(step))
+        if spare := [line for s in steps if s.cleanup for line in self.around(s.table, _running(s.cleanup))]:
             message = (
                 f"drop the spare index that a rerun of a script from --sql builds ({SHARE_UPDATE_EXCLUSIVE}; no scan)"
             )
-            lines += [comment(message), AUTOCOMMIT, *indented(_running(*spare))]
+            lines += [comment(message), AUTOCOMMIT, *indented(spare)]
         return lines
 
     def _atomic(self, step: Step) -> list[str]:

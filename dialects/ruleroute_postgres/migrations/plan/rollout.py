@@ -5,7 +5,19 @@ from collections.abc import Sequence
 from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Addition, Code, Existing, Marking, Phase, Procedure, Removal, Renaming, Script, Step
+from ruleroute.model.steps import (
+    Addition,
+    Around,
+    Code,
+    Existing,
+    Marking,
+    Phase,
+    Procedure,
+    Removal,
+    Renaming,
+    Script,
+    Step,
+)
 from ruleroute.rules.draft import columns_of
 from ruleroute_postgres.migrations.plan import checks, keys, marking, not_null, references, removal, revision, script
 from ruleroute_postgres.migrations.plan.names import IndexNames
@@ -96,5 +108,5 @@ class PostgresRollout:
     def script(self, name: Script, steps: Sequence[Step]) -> str:
         return script.script(name, steps, discreet=self.discreet)
 
-    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code:
-        return revision.revision_code(steps, undo, discreet=self.discreet)
+    def code(self, steps: Sequence[Step], undo: Sequence[Step], around: Around) -> Code:
+        return revision.revision_code(steps, undo, around, discreet=self.discreet)

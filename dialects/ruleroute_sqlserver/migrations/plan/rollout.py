@@ -10,6 +10,7 @@ from ruleroute.model.names import TableName
 from ruleroute.model.schema import Schema
 from ruleroute.model.steps import (
     Addition,
+    Around,
     Code,
     Effect,
     Existing,
@@ -208,8 +209,8 @@ class SqlServerRollout:
     def script(self, name: Script, steps: Sequence[Step]) -> str:
         return script.script(name, steps, discreet=self.discreet)
 
-    def code(self, steps: Sequence[Step], undo: Sequence[Step]) -> Code:
-        return script.revision_code(steps, undo, discreet=self.discreet)
+    def code(self, steps: Sequence[Step], undo: Sequence[Step], around: Around) -> Code:
+        return script.revision_code(steps, undo, around, discreet=self.discreet)
 
 
 def _old_key_columns(addition: Addition) -> Sequence[str]:

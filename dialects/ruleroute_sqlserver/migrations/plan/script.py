@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from ruleroute.migrations import python_code
-from ruleroute.model.steps import Code, Script, Step
+from ruleroute.model.steps import Around, Code, Script, Step
 from ruleroute_sqlserver.sql.text import SET_OPTIONS, batches, comment, discreetly
 
 _SETTINGS = f"{SET_OPTIONS};\nSET LOCK_TIMEOUT 5000"
@@ -30,14 +30,14 @@ def script(name: Script, steps: Sequence[Step], *, discreet: bool) -> str:
     return header + batches([_SETTINGS, *parts])
 
 
-def revision_code(steps: Sequence[Step], undo: Sequence[Step], *, discreet: bool) -> Code:
+def revision_code(steps: Sequence[Step], undo: Sequence[Step], around: Around, *, discreet: bool) -> Code:
     """None of Alembic's operations can say WITH NOCHECK, or share a batch with its condition."""
 
     def body(listed: Sequence[Step]) -> list[str]:
         lines: list[str] = []
         for step in listed:
             sql = _without_layout(_written(step, discreet=discreet))
-            lines += python_code.comment(step.summary), *python_code.running("step", sql)
+            lines += python_code.comment(step.summary), *around(step.table, python_code.running("step", sql))
         return lines
 
     return python_code.code(body(steps), body(undo), {"step": _STEP})

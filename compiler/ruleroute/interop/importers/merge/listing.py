@@ -17,6 +17,7 @@ from ruleroute.model.conditions import NotNull
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import Rule, Severity
 from ruleroute.rules.file.document import read_document
+from ruleroute.rules.file.overrides import Overrides
 from ruleroute.rules.file.reader import read_files
 
 # The keys that leave a rule's fingerprint as it is.
@@ -118,9 +119,12 @@ class Listing:
     tables: dict[TableName, ListedTable]
 
     @staticmethod
-    def read(file: TextFile, engine: Dialect) -> "Listing":
+    def read(file: TextFile, engine: Dialect, overrides: Overrides) -> "Listing":
+        """Only what a table's own entry says: a pattern or a set is other tables' too."""
         problems = Diagnostics()
-        rule_set = read_files([file], engine, problems, with_ddl=False)
+        rulebook = read_files([file], engine, problems, overrides, with_ddl=False)
+        rulebook.report_unused(overrides, problems)
+        rule_set = rulebook.for_tables(rulebook.named)
         problems.raise_errors()
         root = Item(read_document(file, problems), Place(file.name))
         bodies = {body.place: (key, body) for key, body in root["tables"].entries.items()}

@@ -13,11 +13,14 @@ from ruleroute.interop.importers.merge.rewriting import rewritten
 from ruleroute.model.exchange import ImportChange
 from ruleroute.model.schema import Schema
 from ruleroute.routing.router import route_rules
+from ruleroute.rules.file.overrides import Overrides
 from ruleroute.rules.file.reader import read_files
 
 
-def merge(file: TextFile, offer: Offer, engine: Dialect, found: Diagnostics) -> tuple[TextFile, list[ImportChange]]:
-    listing = Listing.read(file, engine)
+def merge(
+    file: TextFile, offer: Offer, engine: Dialect, overrides: Overrides, found: Diagnostics
+) -> tuple[TextFile, list[ImportChange]]:
+    listing = Listing.read(file, engine, overrides)
     if listing.dialect != engine.name:
         message = f"the file is written for {listing.dialect}, and the import is for {engine.name}"
         raise refusal(message, Place(file.name), f"Add --dialect {listing.dialect}, or name another file.")
@@ -39,7 +42,7 @@ def merge(file: TextFile, offer: Offer, engine: Dialect, found: Diagnostics) -> 
         decisions[ours.key if ours else offer.tables[name].listed.key] = decision
         new[str(name)] = decision.record
     merged = rewritten(file, decisions, new)
-    _verify(file, merged, engine)
+    _verify(file, merged, engine, overrides)
     return merged, [change for decision in decisions.values() for change in decision.changes]
 
 
@@ -52,19 +55,25 @@ def _warn_of_lost_inputs(file: TextFile, record: Record, offer: Offer, found: Di
             found.warn(f"rules came from {origin}, which has gone; they stay as they are", Place(file.name), remedy)
 
 
-def _verify(before: TextFile, merged: TextFile, engine: Dialect) -> None:
+def _verify(before: TextFile, merged: TextFile, engine: Dialect, overrides: Overrides) -> None:
     """An edit and a test may each be sound, and not go together."""
-    if merged.text != before.text and (fault := _fault(merged, engine)) and not _fault(before, engine):
+    if (
+        merged.text != before.text
+        and (fault := _fault(merged, engine, overrides))
+        and not _fault(before, engine, overrides)
+    ):
         first = fault.diagnostics[0]
         line = merged.lines[first.place.line - 1].strip() if first.place and first.place.line else ""
         message = f"after the merge, `{line}` would be wrong: {first.message}"
         raise refusal(message, Place(before.name), f"{first.remedy} Then merge again.".lstrip())
 
 
-def _fault(file: TextFile, engine: Dialect) -> InputError | None:
+def _fault(file: TextFile, engine: Dialect, overrides: Overrides) -> InputError | None:
     problems = Diagnostics()
     try:
-        route_rules(read_files([file], engine, problems, with_ddl=False), Schema(), engine, engine, problems)
+        route_rules(
+            read_files([file], engine, problems, overrides, with_ddl=False).sketch, Schema(), engine, engine, problems
+        )
         problems.raise_errors()
     except InputError as error:
         return error

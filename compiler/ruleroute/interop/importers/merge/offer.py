@@ -11,6 +11,7 @@ from ruleroute.interop.importers.merge.listing import ListedRule, ListedTable, L
 from ruleroute.interop.importers.merge.record import Record, Recorded, TableRecord, hashed
 from ruleroute.interop.importers.tables import ImportedTable
 from ruleroute.model.names import TableName
+from ruleroute.rules.file.overrides import Overrides
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Offer:
     @staticmethod
     def of(draft: Draft, tables: Sequence[ImportedTable], text: str, inputs: Collection[str], home: Path) -> "Offer":
         """`text` is the rule file of these tables, and `home` the folder of the one that is to hold them."""
-        listing = Listing.read(TextFile("the imported rules", text), draft.dialect)
+        listing = Listing.read(TextFile("the imported rules", text), draft.dialect, Overrides())
         origins = {name: draft.origins.get(name) or _from(home, name) for name in inputs}
         parents = {parent for table in tables for parent in table.parents}
         offered = {}

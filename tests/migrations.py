@@ -110,9 +110,11 @@ class AlembicProject:
         assert old in text
         Path(name).write_text(text.replace(old, new))
 
-    def run(self, name, *args, **options):
+    def run(self, name, *args, x=None, **options):
         with redirect_stdout(io.StringIO()) as printed:
-            getattr(command, name)(Config("alembic.ini", stdout=printed), *args, **options)
+            getattr(command, name)(
+                Config("alembic.ini", stdout=printed, cmd_opts=x and Namespace(x=[x])), *args, **options
+            )
         return printed.getvalue()
 
     def run_offline(self, name, target):

@@ -11,13 +11,14 @@ from itertools import islice
 from typing import Any
 
 MASK = "***"
+# Of tenants, or of their tables, in one message.
+MOST_NAMED = 20
 # Whether the rules at work classify some column as PII. A message then quotes no value, whichever column it is from.
 discreet = ContextVar("discreet", default=False)
 
 _EXCERPT_WIDTH = 100
-_TABLE = re.compile(r"([\w-]+)\.(\w+)")
+_TABLE = re.compile(r"([\w*?-]+)\.(\w+)")
 _FOLDED_FROM = 3
-_MOST_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,10 +222,15 @@ def _folded(diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
         if len(names) < _FOLDED_FROM:
             yield from (first, *others)
             continue
-        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-        yield replace(
-            first, remedy=f"{first.remedy} The same goes for {', '.join(names[:_MOST_NAMED])}{more}.".lstrip()
-        )
+        also = f"The same goes for {first_few(names, MOST_NAMED)}."
+        yield replace(first, remedy=f"{first.remedy}\n  {also}".lstrip())
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        listed += f" and {len(names) - most:,} more"
+    return listed
 
 
 def _in_file_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -15,7 +15,8 @@ def is_pattern(text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "."), re.I | re.S)
+    """It is held against other patterns too, and ? is narrower than *."""
+    return re.compile(re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", "[^*]"), re.I | re.S)
 
 
 @dataclass(frozen=True, slots=True)

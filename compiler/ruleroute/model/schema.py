@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from ruleroute.diagnostics import Place
-from ruleroute.model.conditions import Condition, NotNull, Predicate, Unique
+from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Predicate, Unique
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
 from ruleroute.model.queries import Query
@@ -209,6 +209,15 @@ class Schema:
     def descendants(self, name: TableName) -> list[Table]:
         """Each before its own descendants."""
         return [table for child in self._children[name] for table in (child, *self.descendants(child.name))]
+
+    @cached_property
+    def referring(self) -> Mapping[TableName, list[TableName]]:
+        """By a table: those that have a foreign key to it."""
+        referring = defaultdict(list)
+        for table in self.tables.values():
+            for parent in {c.condition.parent for c in table.constraints if isinstance(c.condition, ForeignKey)}:
+                referring[parent].append(table.name)
+        return dict(referring)
 
     @cached_property
     def _children(self) -> dict[TableName, list[Table]]:

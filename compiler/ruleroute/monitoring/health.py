@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.calendar import Calendar
 from ruleroute.model.history import RUNS, SERIES, Series, StoredBreak, StoredTable, Streak
 from ruleroute.model.status_results import FailingRule, State, Stop, TableStatus
@@ -21,7 +22,6 @@ from ruleroute.monitoring.verdicts import (
     left_behind,
 )
 from ruleroute.output.run_format import measurement
-from ruleroute.support.wording import first_few
 
 
 @dataclass

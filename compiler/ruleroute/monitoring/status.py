@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError
+from ruleroute.diagnostics import Diagnostic, Diagnostics, InputError, first_few
 from ruleroute.engine import registry
 from ruleroute.engine.session import Session
 from ruleroute.model.calendar import Calendar
@@ -20,7 +20,6 @@ from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.rules.file.reader import read_rulebook
 from ruleroute.store.commands.names import matching_tables, require_name
 from ruleroute.store.commands.screening import Screen, has_age, read_screen
-from ruleroute.support.wording import first_few
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.audit_results import AuditFinding
 from ruleroute.model.codes import Code
 from ruleroute.output.run_format import shown_values
 from ruleroute.output.terminal import counted, text
-from ruleroute.support.wording import first_few
 
 _MOST_TABLES = 4
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'|(?<!\w)\[[^]]*]""")

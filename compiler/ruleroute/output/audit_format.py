@@ -6,11 +6,11 @@ from pathlib import Path
 
 from rich.text import Text
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.audit_results import Audit, AuditFinding
 from ruleroute.model.codes import Code
 from ruleroute.output.audit_entries import entry_lines, subject_of
 from ruleroute.output.terminal import counted, show, text
-from ruleroute.support.wording import first_few
 
 _FIRST = 10
 # An audit of fewer has room for what is minor.

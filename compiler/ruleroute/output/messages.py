@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.alerts import Alert
 from ruleroute.model.results import Example, RuleResult, Run, TableResult
 from ruleroute.output.run_format import example_line, failures
 from ruleroute.output.terminal import counted
-from ruleroute.support.wording import first_few
 
 # Slack takes 50 blocks of 3,000 characters.
 _MOST_ALERTS = 40

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.privacy import METHODS
 from ruleroute.model.privacy_results import PiiProblem, PiiPropagation, PiiValidation
 from ruleroute.output.terminal import counted, show, text
-from ruleroute.support.wording import first_few
 
 _COLOURS = {"+": "green", "-": "red", "@": "dim"}
 _NAMED = 5

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from rich.text import Text
 
+from ruleroute.diagnostics import MOST_NAMED, first_few
 from ruleroute.model.results import (
     AdoptedConstraint,
     Adoption,
@@ -19,10 +20,9 @@ from ruleroute.model.results import (
     WaitingRule,
     WaitingTenant,
 )
-from ruleroute.output.tenant_format import MOST_NAMED, Folded, differences, folded, lacking
+from ruleroute.output.tenant_format import Folded, differences, folded, lacking
 from ruleroute.output.terminal import counted, show, table, text
 from ruleroute.support.grouping import grouped
-from ruleroute.support.wording import first_few
 
 _COLOURS = {"tightens": "green", "loosens": "yellow", "neutral": ""}
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 from rich.text import Text
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.status_results import STATES, NewLevel, Status, Stop, TableStatus
 from ruleroute.output.terminal import counted, show, table, text
-from ruleroute.support.wording import first_few
 
 _COLOURS = {"broken": "red", "overdue": "red", "failing": "red", "warning": "yellow", "ok": "green"}
 _MOST_RULES = 3

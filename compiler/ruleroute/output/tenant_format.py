@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ruleroute.diagnostics import MOST_NAMED, first_few
 from ruleroute.model.marks import PREFIX
 from ruleroute.model.results import Plan, PlannedStep, Tenants
 from ruleroute.support.grouping import grouped
-from ruleroute.support.wording import first_few
 
-MOST_NAMED = 20
 _MOST_HAZARDS = 10
 # Such a name is made from that of its table, schema and all.
 _PASSING_NAME = re.compile(r"\b(ruleroute_(?:old_|part_)?)[0-9a-f]{12,16}\b")

@@ -30,7 +30,7 @@ def export(rules: RuleFiles, to: str, out: Path | None, db: str | None) -> Expor
     with open_project(rules, db, Ddl(), purpose="export") as project:
         project.require_matches("an export")
         assert project.rulebook
-        written = Written(project.rulebook)
+        written = Written(project.rulebook, project.schema)
         lose = Losses()
         if to == "dbt":
             parts = dbt.project_files(project, written, lose)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ruleroute.interop.importers.items import Item
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.routes import RoutedRule, RoutedTable
+from ruleroute.model.schema import Schema
 from ruleroute.rules.file.rulebook import Rulebook
 
 
@@ -20,9 +21,10 @@ class WrittenRule(NamedTuple):
 @dataclass(frozen=True)
 class Written:
     rulebook: Rulebook
+    schema: Schema
 
     def table(self, table: RoutedTable) -> Item:
-        return Item(self.rulebook.body(table.name), table.spec.place)
+        return Item(self.rulebook.body(table.name, self.schema), table.spec.place)
 
     def rules(self, table: RoutedTable) -> Iterator[WrittenRule]:
         """Of several columns under one entry, each stands alone."""

@@ -23,6 +23,7 @@ from ruleroute.support.grouping import grouped
 
 # Of tenants that did not get a lock. Each has taken all of --max-wait.
 _MOST_IN_A_ROW = 3
+_MOST_RIGHTS = 100
 
 
 def require_rights(session: Session, actions: Sequence[Action], schema: Schema, quarantine_in: str | None) -> None:
@@ -30,7 +31,9 @@ def require_rights(session: Session, actions: Sequence[Action], schema: Schema, 
     if not any(action.steps for action in actions):
         return
     if missing := Migrates.of(session).missing_rights(actions, schema, quarantine_in):
-        listed = "".join(f"\n  - {right}" for right in missing)
+        listed = "".join(f"\n  - {right}" for right in missing[:_MOST_RIGHTS])
+        if others := missing[_MOST_RIGHTS:]:
+            listed += f"\n  - {len(others):,} more"
         raise RunError(
             f"nothing was changed, since this role lacks:{listed}\n"
             "  Connect as the owner of the tables, or ask for those rights."

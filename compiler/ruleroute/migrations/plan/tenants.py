@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ruleroute.diagnostics import refusal
+from ruleroute.diagnostics import first_few, refusal
 from ruleroute.engine.language import Language
 from ruleroute.migrations.plan.changes import Changes
 from ruleroute.migrations.tenant_code import STAND_IN, Entries, Loop, Loops
@@ -24,7 +24,6 @@ from ruleroute.model.schema import Schema
 from ruleroute.model.steps import Addition, Existing
 from ruleroute.sql.qualifiers import qualifiers
 from ruleroute.support.grouping import grouped
-from ruleroute.support.wording import first_few
 
 # The fields of Changes that steps are made from.
 _STEPPING = (

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from ruleroute.diagnostics import first_few
 from ruleroute.model.history import StoredRule, StoredTable
 from ruleroute.output.report import words
 from ruleroute.output.report.contents import Mark
 from ruleroute.output.terminal import counted
-from ruleroute.support.wording import first_few
 
 # A short history is padded, so that one run is not a bar of the chart's whole width.
 _FEWEST_SLOTS = 14

@@ -1,13 +1,12 @@
 """The rule files of a run once they are read, and the tables that their patterns match."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ruleroute.diagnostics import Diagnostics, closest
 from ruleroute.engine.session import Session
 from ruleroute.model.names import MIGRATION_TABLES, TableName, fits
-from ruleroute.model.patterns import Scope
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.rules.file.document import Entries
@@ -27,6 +26,7 @@ class Rulebook:
         self.found = reader.resolver.found
         self.named = {entry.scope.name: entry for entry in entries if not entry.scope.is_pattern}
         self.patterns = [entry for entry in entries if entry.scope.is_pattern]
+        self._by_key = {self._key(name): entry for name, entry in self.named.items()}
         # With no schema at hand. Each pattern has a table, so every fault of the text shows.
         names = [*self.named, *self.stand_ins]
         unmatched = (e.scope.name for e in self.patterns if not any(map(e.scope.fits, names)))
@@ -60,45 +60,45 @@ class Rulebook:
         stores = {name.schema for name in schema.names if name.name == _OF_STORE[0]}
         stores = {own for own in stores if all(TableName(own, table) in schema.names for table in _OF_STORE)}
         names = [*self.named, *others, *sorted(n for n in schema.names - schema.system if n.schema not in stores)]
-        rule_set = self.for_tables(names, lambda name: _is_ordinary(name, schema))
-        for entry in self.patterns if insists else ():
-            if entry not in self._matching:
+        assigned = self._assigned(names, schema)
+        matching = {entry for entries in assigned.values() for entry in entries}
+        for entry in self.patterns:
+            if insists and entry not in matching:
                 self._report_unmatched(entry, schema)
-        return rule_set
+        return self._read(assigned)
 
     def for_runs(self, schema: Schema, stored: Iterable[str]) -> RuleSet:
         """Also for the tables that runs have stored, which may be gone or have been files."""
         return self.matched(replace(schema, origin="database"), map(TableName.stored, stored), insists=False)
 
-    def for_tables(self, names: Iterable[TableName], is_ordinary: Callable[[TableName], bool] = bool) -> RuleSet:
-        """A pattern for a table's own name takes only ordinary ones."""
-        self._entries: dict[TableName, list[Entry]] = {}
-        self._matching: set[Entry] = set()
-        named = {self._key(name) for name in self.named}
-        for name in dict.fromkeys(names):
-            if name not in self.named and self._key(name) in named:
-                continue  # the catalog's spelling of one that is named
-            entries = [self.named[name]] if name in self.named else []
-            entries += (entry for entry in self.patterns if self._is_for(entry.scope, name, is_ordinary))
-            if entries:
-                self._entries[name] = narrowest_first(entries)
-                self._matching.update(entries)
-        tables = tuple(self.reader.read(name, entries) for name, entries in self._entries.items())
+    def for_tables(self, names: Iterable[TableName]) -> RuleSet:
+        return self._read(self._assigned(names, Schema()))
+
+    def body(self, name: TableName, schema: Schema) -> Entries:
+        """The one plain entry that says all that the files say of the table."""
+        return self.reader.body(name, self._entries_for(name, schema))
+
+    def _assigned(self, names: Iterable[TableName], schema: Schema) -> dict[TableName, list[Entry]]:
+        # The catalog may have another spelling for one that is named.
+        distinct = (name for name in dict.fromkeys(names) if name in self.named or self._key(name) not in self._by_key)
+        return {name: entries for name in distinct if (entries := self._entries_for(name, schema))}
+
+    def _entries_for(self, name: TableName, schema: Schema) -> list[Entry]:
+        own = self.named.get(name) or self._by_key.get(self._key(name))
+        entries = [entry for entry in self.patterns if entry.scope.fits(name)]
+        if self.reader.resolver.schemas.is_given_up(name.schema):
+            entries = []
+        elif entries and not _is_ordinary(name, schema):
+            entries = [entry for entry in entries if not entry.scope.table.is_pattern]
+        return narrowest_first([own, *entries] if own else entries)
+
+    def _read(self, assigned: Mapping[TableName, Sequence[Entry]]) -> RuleSet:
+        tables = tuple(self.reader.read(name, entries) for name, entries in assigned.items())
         self._refuse_shared_rows(tables)
         return replace(self.head, tables=tables)
 
-    def body(self, name: TableName) -> Entries:
-        """Of one of the tables that were last asked for."""
-        own = name if name in self._entries else next(n for n in self._entries if self._key(n) == self._key(name))
-        return self.reader.body(own, self._entries[own])
-
     def _key(self, name: TableName) -> str:
         return str(name).lower() if self.reader.resolver.sql.ignores_case else str(name)
-
-    def _is_for(self, scope: Scope, name: TableName, is_ordinary: Callable[[TableName], bool]) -> bool:
-        if not scope.fits(name) or (scope.schema.is_pattern and self.reader.resolver.schemas.is_given_up(name.schema)):
-            return False
-        return not scope.table.is_pattern or is_ordinary(name)
 
     def _report_unmatched(self, entry: Entry, schema: Schema) -> None:
         scope = entry.scope
@@ -125,7 +125,7 @@ class Rulebook:
             if len(names) > 1 and not self.named.keys() >= {*names}:
                 example = "{{schema}}_staging.{{table}}" if key == "source" else "incoming/{{schema}}/{{table}}.csv"
                 remedy = f'Give each its own, as in `{key}: "{example}"`.'
-                self.found.error(f"{names[0]} and {names[1]} would get the same rows", place, remedy)
+                self.found.error("all tables that match would get the same rows", place, remedy)
 
     def report_unused(self, overrides: Overrides, found: Diagnostics, older: "Rulebook | None" = None) -> None:
         if found.has_errors:  # what they are for may be among what could not be read
@@ -147,6 +147,8 @@ class Rulebook:
 def _is_ordinary(name: TableName, schema: Schema) -> bool:
     """A partition has its table's rules."""
     table = schema.tables.get(name)
+    if table is None and name in schema.names:  # of a view, DDL gives only the name
+        return False
     if table and (table.kind == "view" or any(above.kind == "partitioned" for above in schema.ancestors(table))):
         return False
     return not any(fits(pattern, name.name) for pattern in MIGRATION_TABLES)

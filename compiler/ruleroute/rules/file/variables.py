@@ -114,10 +114,10 @@ def _overridden(name: str, declared: Variable, given: object) -> Variable:
         constants = _listed(name, given)
         is_list = True
     elif isinstance(given, list | tuple | set | frozenset):
-        if not given or (declared.constants and not is_list):
-            raise refusal(
-                f"--var {name} cannot take this list", remedy=f"Give it as many values as {declared.place} has."
-            )
+        if not given:
+            raise refusal(f"the variable {name} is given an empty list", remedy="Give it at least one value.")
+        if declared.constants and not is_list:
+            raise refusal(f"the variable {name} takes no list", remedy=f"Give it one value, as at {declared.place}.")
         items = sorted(given, key=str) if isinstance(given, set | frozenset) else given
         constants = tuple(_constant(name, item) for item in items)
         is_list = True

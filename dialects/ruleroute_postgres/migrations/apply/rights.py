@@ -14,6 +14,8 @@ from ruleroute_postgres.migrations.plan.writer import is_partitioned
 from ruleroute_postgres.sql.text import literal
 
 _TAKES_WRITES = "current_setting('default_transaction_read_only') = 'off' AND NOT pg_is_in_recovery()"
+# The server holds a plan for each test until the query ends. Thousands would take gigabytes.
+_PER_QUERY = 100
 
 
 class Need(NamedTuple):
@@ -30,12 +32,14 @@ def missing_rights(
     for action in actions:
         if action.steps:
             needs.update(_needs(action, schema, store))
-    rows = ",\n".join(f"({number}, {test})" for number, test in enumerate(needs.values()))
-    lacking = connection.execute(
-        f"SELECT number FROM (VALUES {rows}) AS needs (number, held) WHERE NOT held ORDER BY 1"
-    )
-    names = list(needs)
-    return [names[number] for (number,) in lacking]
+    connection.execute("SET LOCAL jit = off")
+    listed = list(needs.items())
+    lacking = []
+    for start in range(0, len(listed), _PER_QUERY):
+        some = listed[start : start + _PER_QUERY]
+        (answers,) = connection.execute(f"SELECT {', '.join(test for _, test in some)}")
+        lacking += (right for (right, _), is_held in zip(some, answers, strict=True) if is_held is False)
+    return lacking
 
 
 def _needs(action: Action, schema: Schema, store: str | None) -> Iterator[Need]:
@@ -105,9 +109,7 @@ def _adding(addition: Addition, schema: Schema) -> Iterator[Need]:
 def _moving(addition: Addition, schema: Schema, store: str) -> Iterator[Need]:
     """For `--quarantine`."""
     yield from (_on_table(right, addition.table) for right in ("SELECT", "UPDATE", "DELETE"))
-    for table in schema.tables.values():
-        if any(isinstance(c.condition, ForeignKey) and c.condition.parent == addition.table for c in table.constraints):
-            yield _on_table("SELECT", table.name)
+    yield from (_on_table("SELECT", table) for table in schema.referring.get(addition.table, ()))
     yield Need("TEMPORARY on the database", "has_database_privilege(current_database(), 'TEMPORARY')")
     has_store = f"EXISTS (SELECT FROM pg_namespace WHERE nspname = {literal(store)})"
     yield Need(

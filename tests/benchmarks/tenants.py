@@ -1,4 +1,4 @@
-"""Times `plan` for 50 and for 500 tenants of 20 tables, with all constraints to add and with all in place.
+"""Times `plan` for 50 and for 500 tenants of 20 tables, with constraints to add, in place and to replace.
 
 python tests/benchmarks/tenants.py [ROUNDS]
 
@@ -29,6 +29,13 @@ def rules():
         tables[f"tenant_*.{table}"] = {"rules": [{"primary_key": "id"}, {"check": "age >= {{min_age}}"}, reference]}
     audited = [{"not_null": ["created_at", "created_by"]}]
     return {"project": "bench", "vars": {"min_age": 18}, "rule_sets": {"audited": audited}, "tables": tables}
+
+
+def changed(written):
+    """Each reference gets an action, and the NOT NULLs go."""
+    for table in TABLES:
+        written["tables"][f"tenant_*.{table}"]["rules"][-1]["on_delete"] = "cascade"
+    return written | {"rule_sets": {"audited": []}}
 
 
 def create(server, size):
@@ -67,6 +74,18 @@ def main(rounds=3):
         compare("plan, with all to add", folder, server, rounds, "plan")
         compare("apply", folder, server, 1, "apply", "--yes")
         compare("plan, with all in place", folder, server, rounds, "plan", "--check")
+        Path(folder, "changed.yml").write_text(yaml.safe_dump(changed(rules())))
+        compare(
+            "plan, with most to replace or drop",
+            folder,
+            server,
+            rounds,
+            "plan",
+            "-r",
+            "changed.yml",
+            "--var",
+            "min_age=21",
+        )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def missing_rights(
             needs.update(_needs(action, schema, store))
     connection.execute("SET LOCAL jit = off")
     listed = list(needs.items())
-    lacking = []
+    lacking: list[str] = []
     for start in range(0, len(listed), _PER_QUERY):
         some = listed[start : start + _PER_QUERY]
         (answers,) = connection.execute(f"SELECT {', '.join(test for _, test in some)}")

@@ -43,6 +43,8 @@ def test_a_plan_shows_a_step_once_and_names_the_tenants_that_differ(db, work, wo
     tenants = [step.tenant for step in planned.steps]
     assert tenants == sorted(tenants)
     assert {step.tenant for step in planned.steps if step.rule == "adult"} == {"tenant_a", "tenant_b"}
+    alone = ruleroute.plan(db=db.url, schema_map="tenant_*=tenant_a").steps
+    assert [step.purpose for step in alone] == [step.purpose for step in planned.steps if step.tenant == "tenant_a"]
 
 
 @pytest.mark.any_version

@@ -18,12 +18,16 @@ _PATTERN = re.compile(r"[\w$*?-]+")
 class Schemas:
     def __init__(self, sql: Sql, given: Mapping[str, str], found: Diagnostics) -> None:
         self.sql = sql
-        self.map = {self._key(self._given(old)): self._given(new) for old, new in given.items()}
-        self.map = {old: new for old, new in self.map.items() if old != self._key(new)}
+        self.map: dict[str, Part] = {}
+        self._given_keys = set()
+        for old, new in ((self._given(old), self._given(new)) for old, new in given.items()):
+            self._given_keys.add(self._key(old))
+            if self._key(old) != self._key(new):
+                # A tenant stays one, with the same names and marks, though it is the only one.
+                self.map[self._key(old)] = Part(new.text, is_pattern=True) if old.is_pattern else new
         # As the rule files have them.
         self.written: set[str] = set()
         self.patterns: set[str] = set()
-        self._given_keys = {self._key(self._given(old)) for old in given}
         for old, new in self.map.items():
             if (key := self._key(new)) in self.map:
                 found.error(f"--schema-map renames {old} to {key}, and that again", remedy="Give each its last name.")
@@ -50,7 +54,7 @@ class Schemas:
     @property
     def plain(self) -> dict[str, str]:
         """Without the patterns."""
-        return {old: new.text for old, new in self.map.items() if not (is_pattern(old) or new.is_pattern)}
+        return {old: new.text for old, new in self.map.items() if not new.is_pattern}
 
     def part(self, text: str, place: Place) -> Part:
         if not is_pattern(re.sub(_QUOTED, "", text)):

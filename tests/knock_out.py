@@ -11,6 +11,7 @@ from ruleroute.engine import registry
 from ruleroute.engine.ddl import Ddl
 from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.project import open_project
+from ruleroute.rules.file.paths import as_rules
 
 
 @dataclass
@@ -91,7 +92,7 @@ def without(schema, gone, *, all_keys=False):
 
 
 def opened(path, dialect):
-    with open_project((), None, Ddl([path]), dialect, purpose="audit") as project:
+    with open_project(as_rules(None), None, Ddl([path]), dialect, purpose="audit") as project:
         return project
 
 

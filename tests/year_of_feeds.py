@@ -16,7 +16,7 @@ from ruleroute.checks.waivers import acceptance
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.model.history import StoredRule, StoredTable
 from ruleroute.rules.file.paths import as_rules
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.reader import read_rulebook
 
 FIRST = date(2030, 1, 7)  # a Monday
 DAYS = 364
@@ -128,7 +128,7 @@ class Score:
 
 def play(made):
     """Through the verdicts alone, without an engine. Gives the days on which a rule started to fail."""
-    (table,) = read_rule_set(as_rules({"tables": {made.name: made.entry}}), None, Diagnostics()).tables
+    (table,) = read_rulebook(as_rules({"tables": {made.name: made.entry}}), None, Diagnostics()).sketch.tables
     counting, aging = table.batch_rules
     history, alerts, failing, has_accepted = [], set(), set(), False
     for day, rows in enumerate(made.rows):

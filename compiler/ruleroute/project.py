@@ -64,7 +64,7 @@ class Project:
         for scope in self.rule_set.scopes if self.schema.origin == "none" else ():
             if scope.table.is_pattern or (scope.is_pattern and not finds_tenants):
                 said = f"{purpose} has to see which tables match {scope}"
-                raise refusal(said, remedy="Give --db URL, or DDL: with --ddl, or as the rule file's `ddl`.")
+                raise refusal(said, remedy="Give --db URL, or name DDL as the rule file's `ddl`.")
 
     def plan(self, allow_drop: Sequence[str], models: Models | None = None) -> Migration:
         """With `models` it is for a revision, which other databases will run too."""
@@ -135,7 +135,7 @@ def open_project(
                 ddl = replace(ddl, paths=ddl.paths or rulebook.head.ddl)
                 actual = read_schema(ddl, reader, reader.default_schema, found)
                 actual = _also_in(actual, reader.default_schema, engine.default_schema)
-                actual = renamed_schemas(actual, rulebook.head.renamed, registry.name_key(written_in, engine))
+                actual = renamed_schemas(actual, rulebook.head.renames)
                 written, old_set = _matched(rulebook, old_book, actual, written_in)
                 rule_set = written
         except InputError as error:

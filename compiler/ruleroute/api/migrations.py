@@ -193,7 +193,7 @@ def revision(
         models = alembic.models(environment, project.engine)
         migration = project.plan(as_texts(allow_drop), models)
         _warn_of_contradictions(project, migration)
-        order, coder = project.planner(models).for_revision(migration)
+        order, coder = project.planner(models).for_revision(migration, as_texts(allow_drop))
         if (applied := environment.applied(project)) is not None:
             tables = {coder.loops.shown(str(step.table)) for action in order.actions for step in action.steps}
             alembic.require_upgraded(applied, order.rollout, tables)

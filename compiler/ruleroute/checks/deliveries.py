@@ -18,7 +18,10 @@ def undelivered(specs: Iterable[TableRules], found: Diagnostics) -> set[TableNam
         if not spec.files or any(is_there(pattern, spec.folder) for pattern in spec.files):
             continue
         said = f"{spec.name} has no file: nothing matches {', '.join(map(str, spec.files))}"
-        if spec.optional:
+        if spec.tenancy == spec.name.schema:
+            remedy = "Name the tenant, as in 'tenant_a.*', or give the tenants' tables with --ddl."
+            found.error(f"nothing says which tenants {spec.name} has", spec.places["file"], remedy)
+        elif spec.optional:
             leave_out(spec.name, spec.places["file"], found)
             names.add(spec.name)
         else:

@@ -31,6 +31,7 @@ from ruleroute.model.conventions import Stated
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
 from ruleroute.model.patterns import is_pattern
+from ruleroute.model.renames import Renames
 from ruleroute.model.routes import RoutedTable
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
@@ -105,7 +106,7 @@ class Sources:
         """
         lexicon = engine.lexicon
         key = registry.name_key(registry.named(rule_set.dialect), engine)
-        self.rename(rule_set, lexicon, key)
+        self.rename(rule_set.renames, lexicon)
         existing = described or Schema()
         if described is None and self._needs_catalog(rule_set, lexicon, key):
             existing = session.read_schema(lambda name: False)
@@ -138,14 +139,13 @@ class Sources:
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
         return replace(rule_set, tables=tuple(specs.values()))
 
-    def rename(self, rule_set: RuleSet, lexicon: Lexicon, key: Key) -> None:
+    def rename(self, renames: Renames, lexicon: Lexicon) -> None:
         """--schema-map holds for the command line too, or a load could go into the schema that it renames."""
-        names = rule_set.renamed
-        self.tables = [with_schema_renamed(name, names, lexicon, key) for name in self.tables]
-        self.other_frames = {with_schema_renamed(n, names, lexicon, key): f for n, f in self.other_frames.items()}
-        self.source = self.source and with_schema_renamed(self.source, names, lexicon, key)
+        self.tables = [with_schema_renamed(name, renames, lexicon) for name in self.tables]
+        self.other_frames = {with_schema_renamed(n, renames, lexicon): f for n, f in self.other_frames.items()}
+        self.source = self.source and with_schema_renamed(self.source, renames, lexicon)
         if self.source_schema:
-            self.source_schema = with_schema_renamed(f"{self.source_schema}.", names, lexicon, key)[:-1]
+            self.source_schema = with_schema_renamed(f"{self.source_schema}.", renames, lexicon)[:-1]
 
     def _likely(self, specs: Mapping[TableName, TableRules], existing: Schema) -> list[TableName]:
         """Before any source has been looked for."""

@@ -9,6 +9,7 @@ from ruleroute.engine.language import Lexicon
 from ruleroute.model.expression import SqlError
 from ruleroute.model.names import TableName, fits
 from ruleroute.model.patterns import is_pattern
+from ruleroute.model.renames import Renames
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
 
@@ -62,6 +63,8 @@ def find_table(
     if not matches:
         known = {*specs, *(existing.names - existing.system)}
         guess = closest(written, [str(name) if "." in written else name.name for name in sorted(known)])
+        if any(name.schema == written for name in specs):
+            guess = f"'{written}.*'"
         raise refusal(f"there is no table {written}", remedy=f"Did you mean {guess}?" if guess else "")
     return matches[0]
 
@@ -78,8 +81,11 @@ def find_tables(
     raise refusal(f"no table of the rules matches {written}", remedy="`ruleroute explain` lists them.")
 
 
-def with_schema_renamed(written: str, names: Mapping[str, str], lexicon: Lexicon, key: Key) -> str:
+def with_schema_renamed(written: str, renames: Renames, lexicon: Lexicon) -> str:
     schema, dot, rest = written.partition(".")
     with suppress(SqlError):
         schema = lexicon.parse_name(schema)[0]
-    return f"{lexicon.quote(names[key(schema)])}.{rest}" if dot and key(schema) in names else written
+    if not (dot and renames.is_given_up(schema)):
+        return written
+    actual = renames.actual(schema)
+    return f"{actual if is_pattern(written) else lexicon.quote(actual)}.{rest}"

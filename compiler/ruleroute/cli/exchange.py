@@ -61,7 +61,7 @@ def import_(out: Path | None, rules: tuple[Path, ...] | None, form: str, **optio
 @click.option(
     "-o", "--out", type=click.Path(path_type=Path), help="A folder, by default dbt_checks; otherwise a file, or stdout."
 )
-@click.option("--db", envvar="RULEROUTE_DB", metavar="URL", help="For a hook's column types; or set RULEROUTE_DB.")
+@click.option("--db", envvar="RULEROUTE_DB", metavar="URL", help="For patterns, and a hook's column types.")
 @rules_option
 @formats()
 def export(

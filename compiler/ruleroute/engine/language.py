@@ -51,6 +51,8 @@ class Language(Lexicon, Capability):
     remedy = "Write them in another dialect, which is then translated."
     # The constants for false and true.
     truths = ("FALSE", "TRUE")
+    # Whether a WITH can read what it defines without saying RECURSIVE.
+    recurses_unasked = False
 
     @abstractmethod
     def tokens(self, text: str, /) -> list[tuple[int, int]]:

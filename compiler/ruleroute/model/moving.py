@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from ruleroute.diagnostics import Place
 from ruleroute.model.expression import Expression
 from ruleroute.model.names import TableName
+from ruleroute.model.renames import Renames
 from ruleroute.model.schema import Schema
 
 T = TypeVar("T")
@@ -53,8 +54,9 @@ def collections_of(schema: Schema) -> dict[str, Any]:
     return {name: part for name, part in parts.items() if isinstance(part, dict | set | frozenset | list | tuple)}
 
 
-def renamed_schemas(schema: Schema, names: Mapping[str, str], key: Callable[[str], str]) -> Schema:
+def renamed_schemas(schema: Schema, renames: Renames) -> Schema:
     """But for those whose new name it has already, as a dump of that very database does."""
-    present = {key(name.schema): name.schema for name in schema.names}
-    moves = {present[key(old)]: new for old, new in names.items() if key(old) in present and key(new) not in present}
+    present = {name.schema for name in schema.names}
+    folded = {name.lower() for name in present}
+    moves = {old: new for old in present if (new := renames.actual(old)).lower() not in folded}
     return Mover(moves).moved(schema) if moves else schema

@@ -16,6 +16,7 @@ from ruleroute.model.expression import Expression, Op
 from ruleroute.model.names import TableName, fits
 from ruleroute.model.patterns import Scope
 from ruleroute.model.privacy import Classification, Policy, Stewardship
+from ruleroute.model.renames import Renames
 
 RULE_FILE_SUFFIXES = (".yml", ".yaml", ".json")
 
@@ -282,7 +283,7 @@ class RuleSet:
     # Of the entries that the tables have their rules from.
     scopes: tuple[Scope, ...] = ()
     # What --schema-map has renamed, for the names that come from elsewhere.
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    renames: Renames = field(default_factory=Renames)
 
     @property
     def has_marks(self) -> bool:

@@ -43,8 +43,19 @@ def news_of(health: Health, told: Sequence[Told], remind_after: int, *, after_ru
         told = [item for item in told if item.kind != "overdue" or health.broken]
         now = health.events[-1].as_of if health.events else now
     rules = [None, *health.rule_owners] if health.only is None else sorted(health.only)
+    owners = {health.owner, *health.rule_owners.values()}
+    current = {alert.rule for alert in failing}
+
+    def listener(item: Told) -> str | None:
+        """What has ended or been renamed is the business of whoever has heard of it."""
+        return (
+            item.owner
+            if item.rule and item.rule not in current and item.owner in owners
+            else health.owner_of(item.rule)
+        )
+
     for owner in dict.fromkeys(map(health.owner_of, rules)):
-        known = [item for item in told if health.owner_of(item.rule) == owner]
+        known = [item for item in told if listener(item) == owner]
         alerts = (alert for alert in failing if health.owner_of(alert.rule) == owner)
         yield replace(_news(health, owner, known, alerts, now, remind_after), known=known)
 

@@ -9,6 +9,8 @@ from ruleroute.engine import registry
 from ruleroute.engine.session import Session
 from ruleroute.model.calendar import Calendar
 from ruleroute.model.history import Span, StoredBreak, StoredTable
+from ruleroute.model.names import fits
+from ruleroute.model.patterns import is_pattern
 from ruleroute.model.rules import TableRules
 from ruleroute.model.status_results import STATES
 from ruleroute.monitoring.health import Health
@@ -65,7 +67,9 @@ class Monitor:
         found = Diagnostics()
         try:
             rulebook = read_rulebook(self.rules, registry.for_url(self.db), found)
-            tables = rulebook.for_runs(rulebook.catalog(self.session), stored).tables
+            # A database says which tenants there still are. Of files, only the runs know.
+            files = stored if registry.for_url(self.db).name == registry.EMBEDDED else ()
+            tables = rulebook.for_runs(rulebook.catalog(self.session), files).tables
             found.raise_errors()
         except InputError as error:
             first = error.diagnostics[0]
@@ -132,7 +136,11 @@ def _chosen(found: Sequence[Health], specs: Mapping[str, TableRules], choice: Ch
     if choice.tables:
         known = sorted(health.table for health in found)
         complaint = "neither the rules nor any run has a table"
-        names = {table for name in choice.tables for table in matching_tables(name, known, complaint)}
+        names = {
+            table
+            for name in choice.tables
+            for table in _fitting(name, known) or matching_tables(name, known, complaint)
+        }
         found = [health for health in found if health.table in names]
     elif specs and not choice.with_retired:
         lapsed = sorted(health.table for health in found if health.table not in specs and _has_lapsed(health))
@@ -150,6 +158,11 @@ def _chosen(found: Sequence[Health], specs: Mapping[str, TableRules], choice: Ch
         wanted = {owner.casefold() for owner in choice.owners}
         found = [own for health in found if (own := _as_owned(health, wanted))]
     return list(found), warnings
+
+
+def _fitting(name: str, known: Sequence[str]) -> list[str]:
+    is_meant = is_pattern(name) and name not in known
+    return [table for table in known if is_meant and (fits(name, table) or fits(f"*.{name}", table))]
 
 
 def _as_owned(health: Health, owners: Collection[str]) -> Health | None:

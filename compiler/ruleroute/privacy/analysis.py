@@ -53,7 +53,7 @@ def analyse(
     rulebook, dialect = _rulebook(rules, chosen_engine(db, dialect_name), found)
     rule_set = rulebook.head
     sql = Sql(dialect.language, dialect.default_schema, dialect.name, dialect.name)
-    metadata = Metadata(Names(dialect.language.name_key, rule_set.renamed), found)
+    metadata = Metadata(Names(dialect.language.name_key, rule_set.renames), found)
     policy = rule_set.policy
     models = Models(dialect, sql, metadata, found)
     paths = paths or policy.models
@@ -66,7 +66,7 @@ def analyse(
     with dialect.connect(db) if db is not None else nullcontext() as session:
         ddl = ddl if ddl.paths else replace(ddl, paths=rule_set.ddl)
         schema = session.read_schema(_any) if session else read_schema(ddl, dialect, dialect.default_schema, found)
-        schema = renamed_schemas(schema, rule_set.renamed, dialect.language.name_key)
+        schema = renamed_schemas(schema, rule_set.renames)
         rule_set = rulebook.matched(schema)
         models.add_tables(schema)
         collector = ModelCollector(models, dialect)

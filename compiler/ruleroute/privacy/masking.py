@@ -72,7 +72,7 @@ def _read_models(marks: Marks) -> Models:
     written_in = marks.written_in
     found = Diagnostics()
     sql = Sql(written_in.language, engine.default_schema, engine.name, written_in.name)
-    metadata = Metadata(Names(marks.name_key, marks.rule_set.renamed), found)
+    metadata = Metadata(Names(marks.name_key, marks.rule_set.renames), found)
     models = Models(engine, sql, metadata, found)
     for name in sorted(marks.schema.names):
         metadata.names.table(name)  # the schema's spelling comes first

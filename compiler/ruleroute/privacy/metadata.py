@@ -1,6 +1,6 @@
 """What users have said of tables and columns, in rule files and in dbt's `meta`, and where they have said it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, Place
@@ -8,6 +8,7 @@ from ruleroute.files import TextFile
 from ruleroute.interop.importers.items import Item
 from ruleroute.model.names import TableName
 from ruleroute.model.privacy import Classification, ColumnName, Stewardship
+from ruleroute.model.renames import Renames
 from ruleroute.model.rules import TableRules
 from ruleroute.rules.file.document import Entries
 from ruleroute.rules.file.fields import Fields, Sql
@@ -20,13 +21,12 @@ class Names:
 
     key: Callable[[str], str]
     # The models call the schemas as the rule file does, whatever --schema-map makes of them.
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    renames: Renames = field(default_factory=Renames)
     tables: dict[str, TableName] = field(default_factory=dict)
     columns: dict[tuple[TableName, str], ColumnName] = field(default_factory=dict)
 
     def table(self, name: TableName) -> TableName:
-        if schema := self.renamed.get(self.key(name.schema)):
-            name = TableName(schema, name.name)
+        name = self.renames.table(name)
         return self.tables.setdefault(self.key(str(name)), name)
 
     def column(self, table: TableName, name: str) -> ColumnName:

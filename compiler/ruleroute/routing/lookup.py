@@ -35,6 +35,8 @@ def unknown_table(name: TableName, schema: Schema, place: Place | None, lexicon:
     if guess and (elsewhere or (guess.schema == name.schema and closest(name.name, [guess.name]))):
         sql = f"{lexicon.quote(guess.schema)}.{lexicon.quote(guess.name)}"
         remedy = _spell(sql, str(guess), same_but_for_case=miscased)
+    if guess and elsewhere and not any(table.schema.lower() == name.schema.lower() for table in schema.names):
+        remedy += f" If {name.schema} is called so only here, add --schema-map {name.schema}={guess.schema}."
     if schema.origin == "database" or miscased:
         return Diagnostic(f"there is no table {name}", place, remedy)
     return Diagnostic(f"the DDL has no table {name}, so its columns are not checked", place, remedy, False)

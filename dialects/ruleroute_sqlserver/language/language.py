@@ -38,6 +38,7 @@ class TransactSql(Language):
     title = "SQL Server"
     nulls_sort_low = True
     truths = ("0", "1")
+    recurses_unasked = True
 
     def tokens(self, sql: str, /) -> list[tuple[int, int]]:
         from ruleroute_sqlserver.language.tokens import tokenize

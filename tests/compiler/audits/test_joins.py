@@ -23,6 +23,7 @@ from ruleroute.files import TextFile
 from ruleroute.model.queries import Query
 from ruleroute.model.schema import Schema
 from ruleroute.project import open_project
+from ruleroute.rules.file.paths import as_rules
 from ruleroute_postgres.server import throwaway_server
 from support import FIXTURES, Database
 
@@ -88,7 +89,7 @@ def gathered(db: str | None = None, *paths: str) -> tuple[dict[str, list[str]], 
     if db is None:
         Path("schema.sql").write_text(CASES["tables"])
         ddl = Ddl([Path("schema.sql")])
-    with open_project((), db, ddl, purpose="audit") as project:
+    with open_project(as_rules(None), db, ddl, purpose="audit") as project:
         joins = joins_of(project, [Path(path) for path in paths])
         return said(joins), "\n".join(project.warnings)
 

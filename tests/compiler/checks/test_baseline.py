@@ -6,13 +6,13 @@ import year_of_feeds
 from ruleroute.checks.baseline import Baseline, Count
 from ruleroute.diagnostics import Diagnostics
 from ruleroute.rules.file.paths import as_rules
-from ruleroute.rules.file.reader import read_rule_set
+from ruleroute.rules.file.reader import read_rulebook
 
 
 def failures(counts, accept_on=(), **settings):
     """The days on which it fails."""
     rules = as_rules({"tables": {"t": {"rules": [{"volume": settings}]}}})
-    baseline = Baseline(read_rule_set(rules, None, Diagnostics()).tables[0].batch_rules[0].batch)
+    baseline = Baseline(read_rulebook(rules, None, Diagnostics()).sketch.tables[0].batch_rules[0].batch)
     failed = []
     for day, rows in enumerate(counts):
         place = 0 if settings.get("same") == "day" else day % 7

@@ -1,6 +1,5 @@
 """The check plan, made from rules and DDL with no database."""
 
-from pathlib import Path
 from pprint import pformat
 
 import pytest
@@ -12,6 +11,7 @@ from ruleroute.engine.ddl import Ddl
 from ruleroute.model import check_plan, row_steps
 from ruleroute.model.row_steps import Needs, State
 from ruleroute.project import open_project
+from ruleroute.rules.file.paths import as_rules
 from support import FIXTURES, assert_golden
 
 SCHEMA = """
@@ -42,7 +42,7 @@ def plan_for(work):
     def plan(dialect):
         work.tables(TABLES)
         ddl = work.write("schema.sql", SCHEMA if dialect == "postgres" else as_t_sql(SCHEMA))
-        with open_project([Path("ruleroute.yml")], None, Ddl([ddl]), dialect, purpose="script") as project:
+        with open_project(as_rules("ruleroute.yml"), None, Ddl([ddl]), dialect, purpose="script") as project:
             return scripted_checks(project)
 
     return plan

@@ -43,8 +43,6 @@ def test_a_plan_shows_a_step_once_and_names_the_tenants_that_differ(db, work, wo
     tenants = [step.tenant for step in planned.steps]
     assert tenants == sorted(tenants)
     assert {step.tenant for step in planned.steps if step.rule == "adult"} == {"tenant_a", "tenant_b"}
-    alone = ruleroute.plan(db=db.url, schema_map="tenant_*=tenant_a").steps
-    assert [step.purpose for step in alone] == [step.purpose for step in planned.steps if step.tenant == "tenant_a"]
 
 
 @pytest.mark.any_version
@@ -181,6 +179,47 @@ def test_revisions_for_the_tenants_of_sql_server(work):
     schema = work.write("two.sql", "".join(f"CREATE SCHEMA tenant_{n}\nGO\n{tables.format(n)}\nGO\n" for n in "xy"))
     steps = [batch for batch in script.split("\nGO\n") if "tenant_" in batch]
     assert complaints(work.path, steps, schema) == []
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize(
+    ("limits", "allowed"), [((100, 100), "tenant_a.member.legacy"), ((100, 200), "legacy"), ((100, None), "legacy")]
+)
+def test_a_revision_drops_only_what_all_tenants_have_alike(db, work, wording, limits, allowed):
+    for tenant, limit in zip(("tenant_a", "tenant_b"), limits, strict=True):
+        create(
+            db,
+            tenant,
+            tables=f"CREATE TABLE member (age int {f'CONSTRAINT legacy CHECK (age < {limit})' * bool(limit)})",
+        )
+    work.tables(ADULT)
+    AlembicProject(db)
+    with wording.raises(ruleroute.InputError):
+        ruleroute.revision(message="drop", db=db.url, allow_drop=allowed)
+
+
+@pytest.mark.any_version
+def test_a_tenant_with_an_entry_of_its_own_need_not_be_everywhere(db, second_db, work, wording):
+    create(db, "tenant_big")
+    create(second_db, "tenant_x")
+    own = {"rules": [{"name": "old", "check": "age < 150"}]}
+    work.tables({**ADULT, "tenant_big.member": own})
+    with wording.raises(ruleroute.InputError):
+        ruleroute.plan(db=second_db.url)
+    work.tables({**ADULT, "tenant_big.member": {**own, "if_exists": True}, "eu_*.member": {**own, "if_exists": True}})
+    alembic = AlembicProject(second_db)
+    ruleroute.revision(message="only big", db=db.url)
+    with pytest.raises(CommandError, match=r"tenant_x\.member has rules that no tenant had"):
+        alembic.run("upgrade", "head")
+    for file in alembic.files:
+        file.unlink()
+    create(db, "tenant_a")
+    ruleroute.revision(message="both", db=db.url)
+    alembic.run("upgrade", "head")
+    assert ([*second_db.constraints("tenant_x.member")], ruleroute.plan(db=second_db.url).drift) == (
+        ["ck_member_adult"],
+        False,
+    )
 
 
 def of_tenants(rules):

@@ -60,3 +60,10 @@ def test_status_shows_an_owner_only_their_rules(db, work, heard, wording):
     db.run("UPDATE t SET age = 18")
     ruleroute.load(db=db.url)
     assert (failing("crm"), failing("legal")) == (("failing", {"named": "crm"}), ("ok", {}))
+
+
+def test_a_renamed_rule_is_no_news_to_its_owner(work, heard):
+    work.rules(RULES[0], owner="crm")
+    assert heard(0) == ["legal new adult"]
+    work.rules({**RULES[0], "name": "of_age"}, owner="crm")
+    assert heard(1) == []

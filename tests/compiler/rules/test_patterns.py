@@ -171,6 +171,56 @@ def test_each_tenant_loads_its_own_rows_and_refers_to_its_own_tables(db, work):
     assert db.rows("TABLE t_a.member UNION ALL TABLE t_b.member") == [(1, "one@t_a"), (2, "two@t_b")]
     names = [[rule.name for rule in table.rules] for table in run.tables if table.table.endswith("member")]
     assert names[0] == names[1]
-    work.tables({**tables, "*.*": {"exclude": "team", "columns": {"email": {"pii": True}}}})
+    work.tables({**tables, "*.*": {"columns": {"email": {"pii": True}}}})
     assert [row.data["email"] for row in ruleroute.findings(db=db.url, rows=True).rows] == ["***"] * 2
     assert len(ruleroute.status(db=db.url).tables) == 4
+    db.run("DROP SCHEMA t_b CASCADE")
+    assert {table.table for table in ruleroute.status(db=db.url, as_of="2100-01-01").tables} == {
+        "t_a.team",
+        "t_a.member",
+    }
+
+
+@pytest.mark.any_version
+def test_a_pattern_marks_the_column_wherever_it_is(db, work, wording):
+    db.run("CREATE VIEW v AS SELECT 'ann@x' AS email; CREATE TABLE t AS SELECT 1 AS n; CREATE TABLE u (email text)")
+    named = {"v": {"rules": [{"check": "email = ''"}]}, "t": {"rules": [{"check": "n = 0"}]}}
+    work.tables({"*": {"columns": {"email": {"pii": True}}}, **named})
+    run = ruleroute.check(db=db.url)
+    assert {t.table: t.rules[0].examples[0].value for t in run.tables} == {
+        "public.v": {"email": "***"},
+        "public.t": {"n": "1"},
+    }
+    work.tables({"*": {"columns": {"emial": {"pii": True}}}, **named})
+    with wording.raises(ruleroute.InputError):
+        ruleroute.check(db=db.url, store=False)
+
+
+def test_a_misspelt_exclusion_is_warned_of(rules, wording):
+    rules.write_text(RULES.replace("exclude: tenant_old", "exclude: [tenant_old, tenant_b.vist]"))
+    wording(ruleroute.explain().warnings)
+
+
+def test_a_table_keeps_the_calendar_of_its_pattern_s_file(work):
+    work.write("t.csv", "made\n2030-01-04\n")
+    fresh = {"rules": [{"freshness": "made", "error_after": "2d"}]}
+    work.write("rules/a.yml", json.dumps({"calendar": {"days": ["mon", "fri"]}, "tables": {"*": fresh}}))
+    work.write("rules/b.yml", "tables: {t: {owner: crm}}")
+    assert ruleroute.check("rules", file="t.csv", as_of="2030-01-07T12:00", store=False).ok
+
+
+def test_an_import_adds_no_rule_that_a_set_gives(work):
+    columns = [{"name": name, "tests": ["not_null"]} for name in ("made", "id")]
+    work.write("models.yml", json.dumps({"version": 2, "models": [{"name": "t", "columns": columns}]}))
+    work.write("ruleroute.yml", "rule_sets: {s: [not_null: made]}\ntables:\n  t:\n    use: s\n")
+    changes = ruleroute.import_rules("models.yml", merge=True).changes
+    assert [change.rule for change in changes if change.action == "add"] == ["id_not_null"]
+    assert ruleroute.import_rules("models.yml", check=True).ok
+
+
+def test_files_are_checked_for_the_tenant_that_is_named(work, wording):
+    work.write("in/t_a/m.csv", "n\n0\n")
+    work.tables({"t_*.m": {"file": "in/{{schema}}/m.csv", "rules": [{"name": "r", "check": "n > 0"}]}})
+    assert counts(ruleroute.check(tables="t_a.*", store=False)) == {"r": 1}
+    with wording.raises(ruleroute.InputError):
+        ruleroute.check(store=False)

@@ -105,6 +105,19 @@ def test_one_file_migrates_checks_and_loads_dev_and_production(db, second_db, wo
             'TRUNCATE ONLY "core".a; INSERT INTO b (c) VALUES (1)',
             "TRUNCATE ONLY <core>.a; INSERT INTO <>b (c) VALUES (1)",
         ),
+        (
+            "INSERT INTO db.core.t SELECT db.core.t.a FROM db.core.f()",
+            "INSERT INTO db.<core>.t SELECT db.<core>.t.a FROM db.<core>.f()",
+        ),
+        ("WITH t AS (SELECT FROM t) SELECT FROM t; TABLE t", "WITH t AS (SELECT FROM <>t) SELECT FROM t; TABLE <>t"),
+        ("WITH RECURSIVE t AS (SELECT FROM t) TABLE t", "WITH RECURSIVE t AS (SELECT FROM t) TABLE t"),
+        ("CALL p(1, a); TRUNCATE a.x, b.y; SELECT b", "CALL <>p(1, a); TRUNCATE <a>.x, <b>.y; SELECT b"),
+        (
+            "INSERT t (a) VALUES (1), (b); DELETE t; DELETE FROM u",
+            "INSERT <>t (a) VALUES (1), (b); DELETE <>t; DELETE FROM <>u",
+        ),
+        ("view BETWEEN 1 AND truncate(a, b) OR n IN (FROM t)", "view BETWEEN 1 AND truncate(a, b) OR n IN (FROM <>t)"),
+        ("REFRESH MATERIALIZED VIEW CONCURRENTLY v", "REFRESH MATERIALIZED VIEW CONCURRENTLY <>v"),
     ],
 )
 def test_a_schema_is_told_from_a_table_and_an_alias(sql, marked):
@@ -131,7 +144,7 @@ def test_the_default_schema_can_be_renamed(db, work, wording):
             ruleroute.explain(schema_map="public=dev")
 
 
-@pytest.mark.parametrize("given", ["cor=core_dev", ["core=staging", "staging=other"], "core"])
+@pytest.mark.parametrize("given", ["cor=core_dev", ["core=staging", "staging=other"], "core", "c*=core"])
 def test_a_map_that_would_miss_is_refused(work, wording, given):
     work.write("ruleroute.yml", RULES)
     with wording.raises(ruleroute.InputError):
@@ -169,3 +182,20 @@ def test_marks_follow_the_map_and_hide_all_without_it(db, work, wording):
     work.tables({"core.t": {"rules": rules}}, pii={"models": "models"})
     for found in (forgotten, ruleroute.findings(db=db.url, schema_map="core=dev")):
         assert [finding.value for finding in found.findings] == [{"email": "***"}]
+
+
+@pytest.mark.parametrize(
+    ("given", "schema", "other"),
+    [("t_*=t_dev_*", "t_dev_big", "t_dev_a"), ("t_big=big", "big", "t_a"), ("t_*=*", "big", "a")],
+)
+def test_a_renamed_schema_keeps_all_that_its_written_name_matches(work, given, schema, other):
+    work.write("schema.sql", "".join(f"CREATE TABLE {name}.m (n int UNIQUE);" for name in (schema, other, "t_big")))
+    shared = {"name": "shared", "foreign_key": "n", "references": "t_*.m (n)"}
+    work.tables({"t_*.m": {"rules": [shared]}, "t_big.m": {"rules": [{"name": "own", "check": "n > 0"}]}})
+    rules = ruleroute.explain(ddl="schema.sql", schema_map=given).rules
+    assert {(rule.table, rule.name) for rule in rules} == {
+        (f"{schema}.m", "own"),
+        (f"{schema}.m", "shared"),
+        (f"{other}.m", "shared"),
+    }
+    assert all(f"to {rule.table} " in rule.reason for rule in rules if rule.name == "shared")

@@ -31,6 +31,7 @@ def fingerprints(rules, variables=None, dialect="postgres", **options):
         (True, "v=FALSE", "paid = {{v}}", "paid = false"),
         (["DE", "NO"], None, "c IN ({{v}})", "c IN ('DE', 'NO')"),
         (["DE"], "v=FR, 'a,b'", "c NOT IN {{v}}", "c NOT IN ('FR', 'a,b')"),
+        (None, "v=[1, 2]", "n IN {{v}}", "n IN (1, 2)"),
         ([1], {"v": [2, 3]}, "n = ANY (ARRAY[{{v}}])", "n = ANY (ARRAY[2, 3])"),
         (1, None, "tags <> '{{w}}' /* {{v}} */ AND n = {{v}}", "tags <> '{{w}}' AND n = 1"),
     ],

@@ -3,7 +3,6 @@
 import random
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -15,6 +14,7 @@ from ruleroute.model.value_types import TEXTS, Family
 from ruleroute.project import open_project
 from ruleroute.proofs.goals import Goal
 from ruleroute.proofs.reasoner import reasoning
+from ruleroute.rules.file.paths import as_rules
 from support import FIXTURES
 
 FOLDER = FIXTURES / "predicates"
@@ -81,7 +81,7 @@ def disagreements(target, work, predicates, rows=ROWS):
     work.rules(*({"check": predicate} for predicate in predicates))
     wrong = []
     exact = []
-    with open_project([Path("ruleroute.yml")], None, Ddl([DDL])) as project, reasoning(project) as reasoner:
+    with open_project(as_rules("ruleroute.yml"), None, Ddl([DDL])) as project, reasoning(project) as reasoner:
         table = reasoner.table(project.tables[0].name)
         for predicate, routed in zip(predicates, project.tables[0].rules, strict=True):
             (rule,) = table.row_rules([routed])

@@ -10,7 +10,7 @@ from ruleroute.checks.serverless.parents import with_parents
 from ruleroute.checks.serverless.tables import Describer
 from ruleroute.checks.serverless.usage import Usage
 from ruleroute.checks.sources import Sources
-from ruleroute.checks.table_names import named_table
+from ruleroute.checks.table_names import name_parts, named_table
 from ruleroute.diagnostics import Diagnostics, InputError, discretion, refusal
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import ScansFiles, SurveysText
@@ -62,14 +62,14 @@ def open_serverless(
         refuse_unread(ddl, None, is_read=bool(ddl.paths))
         known = read_schema(ddl, reader, reader.default_schema, found)
         known = _in_default_schema(known, reader.default_schema, engine.default_schema, written)
-        known = renamed_schemas(known, written.renamed, registry.name_key(written_in, engine))
+        known = renamed_schemas(known, written.renames)
     except InputError as error:
         found.add(*error.diagnostics)
     found.raise_errors()
     with connect(engine) as session, discretion(wanted=written.has_marks):
         catalog = session.read_schema(lambda name: False) if has_catalog else Schema()
-        if rulebook.patterns:
-            sources.rename(written, engine.lexicon, registry.name_key(written_in, engine))
+        if rulebook.depends_on_schema:
+            sources.rename(written.renames, engine.lexicon)
             listed = rulebook.catalog(session) if has_catalog else known
             listed = replace(listed, names=listed.names | known.names)
             written = rulebook.matched(listed, _asked_for(sources, rulebook, engine) if listed.origin == "none" else ())
@@ -113,8 +113,10 @@ def open_serverless(
 
 def _asked_for(sources: Sources, rulebook: Rulebook, engine: Dialect) -> list[TableName]:
     """With no schema at hand, a table that is named in full says which tenant is meant."""
-    names = [named_table(name, engine) for name in (*sources.tables, *sources.other_frames) if not is_pattern(name)]
-    tenants = {name.schema for name in names} - {engine.default_schema}
+    given = (*sources.tables, *sources.other_frames)
+    names = [named_table(name, engine) for name in given if not is_pattern(name)]
+    schemas = (name.partition(".")[0] for name in given if "." in name)
+    tenants = {name_parts(schema, 1, engine.lexicon)[0] for schema in schemas if not is_pattern(schema)}
     others = [TableName(tenant, stand_in.name) for tenant in sorted(tenants) for stand_in in rulebook.stand_ins]
     known = {name.name for name in (*rulebook.named, *rulebook.stand_ins)}
     return [

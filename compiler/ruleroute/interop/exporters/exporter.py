@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ruleroute.diagnostics import Place, refusal
+from ruleroute.diagnostics import Diagnostics, Place, refusal
 from ruleroute.engine.ddl import Ddl
 from ruleroute.files import refuse_to_replace, replace_file
 from ruleroute.interop.exporters import dbt, dbt_hook, odcs
@@ -13,6 +13,7 @@ from ruleroute.model.exchange import Export
 from ruleroute.project import open_project
 from ruleroute.rules.file.dumper import dump
 from ruleroute.rules.file.paths import RuleFiles
+from ruleroute.rules.file.reader import read_rulebook
 
 _SIGN = "Written by ruleroute export"
 _HOOK = "macros/ruleroute_constraints.sql"
@@ -21,7 +22,7 @@ _HOOK = "macros/ruleroute_constraints.sql"
 def export(rules: RuleFiles, to: str, out: Path | None, db: str | None) -> Export:
     if to not in ("dbt", "dbt-hook", "odcs"):
         raise refusal(f"there is no export to {to!r}", remedy="Write dbt, dbt-hook or odcs.")
-    if db is not None and to != "dbt-hook":
+    if db is not None and to != "dbt-hook" and not read_rulebook(rules, None, Diagnostics()).depends_on_schema:
         raise refusal("--db has no effect here: only a hook goes by column types", remedy="Leave it out.")
     if to == "dbt-hook" and out and out.suffix != ".sql":
         raise refusal("dbt reads a macro only from a .sql file", Place(str(out)), f"Name one, such as {_HOOK}.")

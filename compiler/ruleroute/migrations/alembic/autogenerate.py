@@ -121,7 +121,7 @@ def _plan(settings: Settings, url: str, models: ModelChanges) -> tuple[Migration
             refuse_mentions(project, models.removed(), models.tables)
             migration = project.plan(settings.allow_drop, models.models())
             refuse_retyping(project, models.retyped, migration.changes)
-            order, coder = project.planner(models.models()).for_revision(migration)
+            order, coder = project.planner(models.models()).for_revision(migration, settings.allow_drop)
     except InputError as error:
         if meant := blamed(str(error), models.removed()):
             message = (

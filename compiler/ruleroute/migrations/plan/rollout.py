@@ -120,10 +120,14 @@ class Planner:
             order = replace(order, actions=in_turns(order.actions, tenants))
         return Migration(changes, order, self.engine, tenants)
 
-    def for_revision(self, migration: Migration) -> tuple[Sequenced, Coder]:
+    def for_revision(self, migration: Migration, allow_drop: Sequence[str]) -> tuple[Sequenced, Coder]:
         """With steps for any tenant in place of those at hand."""
         if not migration.tenants:
             return migration.order, Coder(self.engine)
+        for name in allow_drop:
+            if name.count(".") > 1 and name.partition(".")[0] in migration.tenants.values():
+                said = f"--allow-drop {name} names one tenant, and a revision does the same in all"
+                raise refusal(said, remedy="Leave out the schema, or use `ruleroute apply`.")
         general = self._generalised(migration.changes)
         engine = self.rollout_for(general.schema)
         order = self._sequence(general.changes, general.projects, engine)

@@ -12,16 +12,17 @@ from typing import NamedTuple
 from ruleroute.diagnostics import first_few, refusal
 from ruleroute.engine.language import Language
 from ruleroute.migrations.plan.changes import Changes
+from ruleroute.migrations.plan.wanted import definition
 from ruleroute.migrations.tenant_code import STAND_IN, Entries, Loop, Loops
 from ruleroute.model.conditions import NotNull
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
 from ruleroute.model.moving import Mover, collections_of
 from ruleroute.model.names import TableName
-from ruleroute.model.patterns import ANY, Part, Scope
+from ruleroute.model.patterns import ANY, Part, Scope, is_pattern
 from ruleroute.model.rules import RuleSet, TableRules
 from ruleroute.model.schema import Schema
-from ruleroute.model.steps import Addition, Existing
+from ruleroute.model.steps import Existing
 from ruleroute.sql.qualifiers import qualifiers
 from ruleroute.support.grouping import grouped
 
@@ -46,21 +47,14 @@ class Generalised(NamedTuple):
     loops: Loops
 
 
-class _Signature(NamedTuple):
-    """What is changed in a table, in words that do not depend on its tenant."""
-
-    whole: frozenset[tuple[str, ...]]
-    # The part that would fail, or do harm, where it is not needed.
-    firm: frozenset[tuple[str, ...]]
-
-
 def for_any_tenant(
     changes: Changes, specs: Sequence[TableRules], rule_set: RuleSet, schema: Schema, language: Language
 ) -> Generalised:
     tenants = [spec for spec in specs if spec.tenancy]
+    _require_own_names(tenants, rule_set)
     entries = {name: _entries(name, own, rule_set) for name, own in grouped(tenants, lambda s: s.name.name).items()}
     kinds = {spec.name: _kind(spec, entries[spec.name.name]) for spec in tenants}
-    looped = {spec.name: spec for spec in tenants if all(e.schema.is_pattern for e in kinds[spec.name])}
+    looped = {spec.name: spec for spec in tenants}
     parts = _by_table(changes, looped)
     _require_unshared(parts[None], looped)
     general = Generalised(parts[None], schema, {spec.name: spec.project for spec in specs}, Loops())
@@ -83,17 +77,22 @@ def for_any_tenant(
     return general._replace(schema=replace(with_copies, tables={**with_copies.tables, **first}))
 
 
+def _require_own_names(tenants: Sequence[TableRules], rule_set: RuleSet) -> None:
+    renames = rule_set.renames
+    if moved := next((spec for spec in tenants if renames.written(spec.name.schema) != [spec.name.schema]), None):
+        said = f"a revision finds tenants by the rules' own patterns, and --schema-map has renamed {moved.name.schema}"
+        raise refusal(said, remedy="Write it without that: against another database, or with --from.")
+
+
 def _entries(table: str, specs: Sequence[TableRules], rule_set: RuleSet) -> list[Scope]:
     """Those that may be for a tenant's table of this name, each with only what it says of schemas."""
-    given_up = tuple(Scope(Part(name, ignores_case=True), ANY) for name in rule_set.renamed)
-    scopes = []
+    given_up = [Part(old, is_pattern(old)) for old, _ in rule_set.renames.pairs]
+    scopes = [Scope(Part(spec.name.schema), ANY) for spec in specs if spec.names_own_schema]
     for scope in (scope for scope in rule_set.scopes if scope.table.fits(table)):
-        excluded = tuple(Scope(other.schema, ANY) for other in scope.excluded if other.table.fits(table))
-        if not any(other.schema == ANY for other in excluded):
-            scopes.append(
-                Scope(scope.schema, ANY, (*excluded, *(g for g in given_up if scope.schema.fits(g.schema.text))))
-            )
-    scopes += (Scope(Part(spec.name.schema), ANY) for spec in specs if spec.names_own_schema)
+        excluded = [other.schema for other in scope.excluded if other.table.fits(table)]
+        excluded += (schema for schema in given_up if scope.schema.fits(schema.text))
+        if ANY not in excluded:
+            scopes.append(Scope(scope.schema, ANY, tuple(Scope(schema, ANY) for schema in excluded)))
     patterns = [scope.schema for scope in scopes if scope.schema.is_pattern]
     within = (scope for scope in scopes if any(pattern.fits(scope.schema.text) for pattern in patterns))
     return sorted({_label(scope): scope for scope in within}.values(), key=_label)
@@ -135,31 +134,45 @@ def _require_unshared(shared: Changes, tables: Collection[TableName]) -> None:
             raise refusal(f"{said}, as {reference.table} does", remedy="Use `ruleroute apply`, which sees them all.")
 
 
-def _signature(changes: Changes) -> _Signature:
-    def of(item: Addition | Existing) -> tuple[str, ...]:
-        return "add" if isinstance(item, Addition) else "drop", item.name, item.mark.definition if item.mark else ""
+def _work(changes: Changes, tenant: str) -> tuple[set[tuple[str, str]], set[tuple[str, ...]]]:
+    """A table's changes, in words that do not depend on its tenant: the plain additions, and all else."""
 
-    firm = {of(item) for pair in changes.name_holders.items() for item in pair}
-    firm |= {of(key) for key in changes.additions if key.is_primary and changes.drops}
-    firm |= {("rename", existing.name, addition.name) for existing, addition in changes.renames.items()}
-    firm |= {("validate", existing.name) for existing in changes.validations}
-    firm |= {("adopt", existing.name, mark.definition) for existing, mark in changes.adoptions.items()}
-    firm |= {("release", existing.name) for existing in changes.releases}
-    return _Signature(frozenset({*firm, *map(of, changes.additions), *map(of, changes.drops)}), frozenset(firm))
+    def of(existing: Existing) -> tuple[str, ...]:
+        as_it_is = definition(None, existing.condition, existing.constraint.where, tenant)
+        return existing.name, as_it_is, existing.mark.definition if existing.mark else ""
+
+    additions = {(addition.name, addition.mark.definition): addition for addition in changes.additions}
+    plain = {
+        key
+        for key, one in additions.items()
+        if one not in changes.name_holders and not (one.is_primary and changes.drops)
+    }
+    others: set[tuple[str, ...]] = {("add", *key) for key in additions.keys() - plain}
+    others |= {("drop", *of(existing)) for existing in changes.drops}
+    others |= {("rename", *of(existing), addition.name) for existing, addition in changes.renames.items()}
+    others |= {("validate", *of(existing)) for existing in changes.validations}
+    others |= {("adopt", existing.name, mark.definition) for existing, mark in changes.adoptions.items()}
+    others |= {("release", existing.name) for existing in changes.releases}
+    return plain, others
 
 
 def _model(alike: Mapping[TableName, Changes], schema: Schema) -> TableName:
-    """The tenant whose steps do for all. A step does nothing where it has been done."""
-    signatures = {name: _signature(changes) for name, changes in alike.items()}
-    model = max(sorted(alike), key=lambda name: len(signatures[name].whole))
-    whole, firm = signatures[model]
-    added = {a.name for a in alike[model].additions if not (a.is_primary or isinstance(a.condition, NotNull))}
+    """The tenant whose steps do for all.
 
-    def is_served(name: TableName) -> bool:
-        constraints = schema.tables[name].constraints if name in schema.tables else ()
-        unmarked = {c.name for c in constraints if not Mark.within(c.comment)}
-        is_in_the_way = added & unmarked - {existing.name for existing in alike[name].drops}
-        return firm <= signatures[name].whole <= whole and not is_in_the_way
+    A plain addition does nothing where it has been done, unless someone else's constraint has its name. Any other
+    step would fail, drop what is to stay, or be undone wrongly, where it is not needed just so.
+    """
+    work = {name: _work(changes, name.schema) for name, changes in alike.items()}
+    model = max(sorted(alike), key=lambda name: len(work[name][0]) + len(work[name][1]))
+    additions, others = work[model]
+    named = {a.name for a in alike[model].additions if not (a.is_primary or isinstance(a.condition, NotNull))}
+
+    def is_served(table: TableName) -> bool:
+        own_additions, own_others = work[table]
+        needless = named.intersection(name for name, _ in additions - own_additions)
+        constraints = schema.tables[table].constraints if table in schema.tables else ()
+        is_in_the_way = any(c.name in needless and not Mark.within(c.comment) for c in constraints)
+        return own_others == others and own_additions <= additions and not is_in_the_way
 
     if odd := [name.schema for name in sorted(alike) if not is_served(name)]:
         said = f"no revision can serve all tenants: {model} needs other steps than its namesake in {first_few(odd, 5)}"

@@ -1,16 +1,27 @@
 """The entries under `tables`, and the one that several of them make together for a table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ruleroute.diagnostics import Diagnostics, Place
 from ruleroute.model.calendar import Calendar
 from ruleroute.model.patterns import Scope
+from ruleroute.model.privacy import COLUMN_KEYS
 from ruleroute.rules.file.document import Entries, Items, Member, Scalar, Value
+
+
+class Exclusion(NamedTuple):
+    """An item of `exclude`."""
+
+    text: str
+    place: Place
+    scopes: tuple[Scope, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    # As it is written, whatever --schema-map says.
     scope: Scope
     place: Place
     # Without its rules.
@@ -20,6 +31,31 @@ class Entry:
     # Those of its file.
     project: str | None
     calendar: Calendar
+    exclusions: Sequence[Exclusion] = ()
+    # Whether a database need not have any such table.
+    if_exists: bool = False
+
+    @property
+    def columns(self) -> Mapping[str, Member]:
+        listed = self.settings.entries.get("columns")
+        return listed.value.entries if listed and isinstance(listed.value, Entries) else {}
+
+    def with_columns(self, columns: Mapping[str, Member]) -> "Entry":
+        members = {key: member for key, member in self.settings.entries.items() if key != "columns"}
+        if columns:
+            listed = self.settings.entries["columns"]
+            members["columns"] = listed._replace(value=Entries(listed.value.place, False, dict(columns)))
+        return replace(self, settings=replace(self.settings, entries=members))
+
+    def only_marks(self) -> "Entry":
+        """Its PII metadata."""
+        columns = {}
+        for name, (key, said) in self.columns.items():
+            if isinstance(said, Entries) and (marks := {k: m for k, m in said.entries.items() if k in COLUMN_KEYS}):
+                columns[name] = Member(key, replace(said, entries=marks))
+        settings = self.with_columns(columns).settings
+        members = {key: member for key, member in settings.entries.items() if key in ("columns", "owner")}
+        return replace(self, settings=replace(settings, entries=members), rules=())
 
 
 def narrowest_first(entries: Sequence[Entry]) -> list[Entry]:

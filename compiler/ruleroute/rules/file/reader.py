@@ -30,7 +30,7 @@ from ruleroute.rules.file.variables import read_variables
 VERSION = 1
 FILE_KEYS = ("version", "dialect", "project", "ddl", "calendar", "vars", "rule_sets", "tables", "audit", "lint", "pii")
 _SETTINGS = ("project", "ddl", "calendar", "audit", "lint", "pii")
-_OF_ENTRY = ("rules", "use", "exclude")
+_OF_ENTRY = ("rules", "use", "exclude", "if_exists")
 _SKELETON = "{version: 1, tables: {core.customer: {rules: [{not_null: customer_id}]}}}"
 
 
@@ -68,6 +68,7 @@ def read_files(
     sql = Sql(dialect.language, running.default_schema, running.name, dialect.name, ignores_case)
     variables = read_variables(opened, overrides.variables, found)
     resolver = Resolver(sql, variables, Schemas(sql, overrides.schemas, found), found)
+    renames = resolver.schemas.renames
     sets = _read_rule_sets(opened)
     entries: dict[object, Entry] = {}
     ddl: list[Path] = []
@@ -84,12 +85,12 @@ def read_files(
         lint_ignores += read_ignores(fields, LINT)
         policy = with_policy(policy, fields, sql, folder)
         for entry in _read_entries(file, fields, sets, resolver.schemas):
-            if (first := entries.setdefault(entry if entry.scope.is_pattern else entry.scope, entry)) is not entry:
+            key = entry if entry.scope.is_pattern else renames.table(entry.scope.name)
+            if (first := entries.setdefault(key, entry)) is not entry:
                 remedy = "Keep all the rules of a table in one list."
-                found.error(f"table {entry.scope} is already described at {first.place}", entry.place, remedy)
-    renamed = resolver.schemas.plain
+                found.error(f"table {key} is already described at {first.place}", entry.place, remedy)
     head = RuleSet(
-        dialect.name, (), tuple(dict.fromkeys(ddl)), tuple(ignores), policy, tuple(lint_ignores), renamed=renamed
+        dialect.name, (), tuple(dict.fromkeys(ddl)), tuple(ignores), policy, tuple(lint_ignores), renames=renames
     )
     return Rulebook(head, [*entries.values()], TableReader(resolver))
 
@@ -175,21 +176,14 @@ def _read_entries(file: Fields, settings: Fields, sets: Mapping[str, Items], sch
             own = fields.get("rules", lambda value: Items(value.place, False, read.items(value)))
             lists = [*filter(None, [own]), *fields.each("use", lambda value: _rule_set(value, sets))]
             scope = schemas.scope(name.text, name.place)
-            excluded = tuple(one for listed in fields.each("exclude", schemas.excluded) for one in listed)
+            exclusions = fields.each("exclude", schemas.excluded)
+            if exclusions and not is_pattern(name.text):
+                fields.error("`exclude` is for a pattern", fields.key_place("exclude"), "Remove it.")
+            scope = replace(scope, excluded=tuple(one for exclusion in exclusions for one in exclusion.scopes))
             others = {key: member for key, member in fields.mapping.entries.items() if key not in _OF_ENTRY}
             mapping = replace(fields.mapping, entries=others)
-            if excluded and not is_pattern(name.text):
-                fields.error("`exclude` is for a pattern", fields.key_place("exclude"), "Remove it.")
-            entries.append(
-                Entry(
-                    replace(scope, excluded=excluded if scope.is_pattern else ()),
-                    name.place,
-                    mapping,
-                    lists,
-                    project,
-                    calendar,
-                )
-            )
+            if_exists = bool(fields.get("if_exists", read.flag))
+            entries.append(Entry(scope, name.place, mapping, lists, project, calendar, exclusions, if_exists))
     return entries
 
 

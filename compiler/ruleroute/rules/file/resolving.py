@@ -61,7 +61,7 @@ class Resolver:
                 resolved = self.value(item, keys)
                 items += resolved.items if isinstance(resolved, Items) and isinstance(item, Scalar) else [resolved]
             return replace(value, items=items)
-        if not ("{{" in value.text or self.schemas.map or self.schemas.patterns):
+        if not ("{{" in value.text or self.schemas.renames or self.schemas.patterns):
             return value
         try:
             return value if value.is_null else self._scalar(value, keys)
@@ -82,7 +82,7 @@ class Resolver:
                 return self._table_name(value)
             case ("audit" | "lint", "ignore", "table"):
                 schema, dot, rest = value.text.partition(".")
-                return replace(value, text=self.schemas.plain.get(self.sql.folded(schema), schema) + dot + rest)
+                return replace(value, text=f"{self.schemas.renames.actual(schema)}.{rest}") if dot else value
             case ("rules", key) if key in _NAMES_OF_RULE:
                 return value
             case (key,) if key in _NAMES_OF_TABLE:
@@ -129,11 +129,12 @@ class Resolver:
 
     def _schema(self, written: Part, value: Scalar, offset: int) -> str:
         """A pattern stands for the table's own schema."""
-        schema = self.schemas.renamed(written)
-        if not schema.is_pattern:
-            self.named.add(schema.text)
-            return schema.text
-        if not schema.fits(own := self._own()["schema"]):
+        renames = self.schemas.renames
+        if not written.is_pattern:
+            self.schemas.written.add(written)
+            self.named.add(actual := renames.actual(written.text))
+            return actual
+        if not any(map(written.fits, renames.written(own := self._own()["schema"]))):
             said = f"here {written.text} stands for the table's own schema, and {self.table} is in none like it"
             raise refusal(said, value.place.inside(value.text, offset), "Name the schema.")
         return own
@@ -163,7 +164,7 @@ class Resolver:
 
     def _in_sql(self, value: Scalar, keys: Keys) -> Scalar:
         text = value.text
-        if len(text) > MAX_SQL_LENGTH or not ("{{" in text or "." in text or self.schemas.map):
+        if len(text) > MAX_SQL_LENGTH or not ("{{" in text or "." in text or self.schemas.renames):
             return value
         is_for_one_engine = keys[-1] in registry.installed()
         language = registry.named(keys[-1]).language if is_for_one_engine else self.sql.language
@@ -174,13 +175,17 @@ class Resolver:
         masked = _applied(text, sorted(_Edit(*one.span(), "_" * len(one[0])) for one in (*uses, *tenants)))
         try:
             tokens = language.tokens(masked)
-            edits = list(self._constants(value, uses, tokens, language))
+            edits = list(self._constants(value, uses if self._reads_uses(keys) else (), tokens, language))
             edits += self._renamings(value, masked, language, {one.start(): one[0] for one in tenants}, keys)
         except SqlError as error:
             raise refusal(error.message, value.place.inside(text, error.offset), error.remedy) from None
         if keys[0] == "publish":
             self._refuse_hidden_schemas(value, tokens)
         return _edited(value, sorted(edits))
+
+    def _reads_uses(self, keys: Keys) -> bool:
+        """Without any variable, a key that has placeholders of its own says best what is wrong with one."""
+        return bool(self.variables) or (keys[0] == "rules" and keys[1] != "query")
 
     def _constants(
         self, value: Scalar, uses: Sequence[re.Match[str]], tokens: Sequence[tuple[int, int]], language: Language
@@ -211,7 +216,7 @@ class Resolver:
         self, value: Scalar, masked: str, language: Language, tenants: Mapping[int, str], keys: Keys
     ) -> Iterator[_Edit]:
         own_table = self.table.name if self.table else ""
-        self.is_own |= self.schemas.is_given_up(own_table)
+        self.is_own |= self.schemas.renames.is_given_up(own_table)
         for start, end, schema in qualifiers(masked, language, own_table):
             if USE.match(value.text, start):
                 continue
@@ -221,18 +226,18 @@ class Resolver:
             if (name := self._schema(written, value, start)) == written.text and not written.is_pattern:
                 continue
             if schema is None and keys[0] == "publish":
-                said = f"--schema-map renames {written.text}, and cannot tell whether this table is in it"
+                said = f"--schema-map renames {written.text}, and cannot tell whether this is in it"
                 raise refusal(said, value.place.inside(value.text, start), "Write it with its schema.")
             yield _Edit(start, end, language.quote(name) + ("" if schema else "."))
 
     def _refuse_hidden_schemas(self, value: Scalar, tokens: Sequence[tuple[int, int]]) -> None:
         """Code in a string would write into the schema that is renamed."""
-        for old in self.schemas.map:
-            for start, end in tokens:
-                if hidden := re.search(rf"(?<![\w$]){re.escape(old)}[]\"]?\.\D", value.text[start:end], re.I):
+        for start, end in tokens:
+            for hidden in re.finditer(r"""([\w$]+)[]"]?\.\D""", value.text[start:end]):
+                if self.schemas.renames.is_given_up(self.sql.folded(hidden[1])):
                     place = value.place.inside(value.text, start + hidden.start())
                     remedy = "Write plain statements, or call a procedure of that schema."
-                    raise refusal(f"--schema-map cannot rename {old} inside SQL's quotes", place, remedy)
+                    raise refusal(f"--schema-map cannot rename {hidden[1]} inside SQL's quotes", place, remedy)
 
 
 def _applied(text: str, edits: Sequence[_Edit]) -> str:

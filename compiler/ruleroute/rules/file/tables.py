@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ruleroute.model.calendar import Calendar
 from ruleroute.model.names import TableName
 from ruleroute.model.patterns import widest
 from ruleroute.model.rules import MATERIALIZATIONS, Rule, TableRules
@@ -29,6 +30,7 @@ TABLE_KEYS = (
     "rules",
     "use",
     "exclude",
+    "if_exists",
     *LOADING_KEYS,
     *STEWARDSHIP_KEYS,
 )
@@ -68,9 +70,10 @@ class TableReader:
         fields = Fields(self.resolver.for_table(table).entries(self._merger.settings(entries)), self.resolver.found)
         lists = self._lists(table, entries)
         rules = joined([[rule for item in listed for rule in item.rules] for listed in lists], fields.found)
-        calendar = read_calendar(fields, entries[0].calendar)
+        calendar = read_calendar(fields, next((e.calendar for e in entries if e.calendar != Calendar()), Calendar()))
         source = fields.get("source", lambda value: sql.table(read.text(value), value.place))
         key = dict(fields.each("key", sql.column))
+        tenancy = widest(entry.scope for entry in entries)
         spec = TableRules(
             table,
             entries[0].place,
@@ -85,7 +88,7 @@ class TableReader:
             gate_batch=bool(fields.get("gate", read.choice("gate", {"rows": False, "batch": True}))),
             max_reject_rate=fields.get("max_reject_rate", read.rate),
             materialized=fields.get("materialized", read.choice("materialization", _MATERIALIZED)),
-            tenancy=widest(entry.scope for entry in entries),
+            tenancy=tenancy and self.resolver.schemas.renames.actual(tenancy),
             names_own_schema=any(table.schema in item.named_schemas for listed in lists for item in listed),
             places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
         )
@@ -103,7 +106,7 @@ class TableReader:
         return [[self._item(table, value) for value in listed.items] for listed in lists.values()]
 
     def _item(self, table: TableName, value: Value) -> _Item:
-        if id(value) in self._items and not self.resolver.schemas.is_given_up(table.name):
+        if id(value) in self._items and not self.resolver.schemas.renames.is_given_up(table.name):
             return self._items[id(value)]
         resolver = self.resolver.for_table(table)
         resolved = resolver.value(value, ("rules",))

@@ -103,7 +103,7 @@ def _guessed(text: str) -> Constant:
 
 
 def _is(kind: Kind, text: str) -> bool:
-    patterns = {Kind.NUMBER: _NUMBER, Kind.TRUTH: "(?i)true|false", Kind.TEXT: "[^\0]*"}
+    patterns = {Kind.NUMBER: _NUMBER, Kind.TRUTH: "(?i)true|false", Kind.TEXT: "[^\0\ud800-\udfff]*"}
     return bool(re.fullmatch(patterns[kind], text))
 
 
@@ -135,11 +135,11 @@ def _overridden(name: str, declared: Variable, given: object) -> Variable:
 def _listed(name: str, text: str) -> tuple[Constant, ...]:
     problems = Diagnostics()
     try:
-        value = read_document(TextFile("", text if text.startswith("[") else f"[{text}]"), problems)
+        value = read_document(TextFile("", str(text) if text.startswith("[") else f"[{text}]"), problems)
         problems.raise_errors()
         assert value
         return _variable(value, value.place).constants
-    except InputError:
+    except (InputError, UnicodeError):
         remedy = f"Write --var {name}=a,b and put a value in quotes if it has a comma, a colon or brackets."
         raise refusal(f"--var {name} is not a list of values", remedy=remedy) from None
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from ruleroute.diagnostics import Diagnostics, InputError, closest, refusal
 from ruleroute.engine import registry
-from ruleroute.model.names import fits
-from ruleroute.model.patterns import is_pattern
 from ruleroute.model.rules import TableRules
 from ruleroute.model.schema import Schema
 from ruleroute.rules.file.paths import RuleFiles
@@ -18,8 +16,6 @@ def matching_tables(name: str, known: Sequence[str], complaint: str) -> list[str
         return exact
     if alike := [other for other in known if _is_table(name.casefold(), other.casefold())]:
         return alike
-    if is_pattern(name) and (fitting := [other for other in known if fits(name, other) or fits(f"*.{name}", other)]):
-        return fitting
     raise _unknown(name, known, complaint)
 
 

@@ -19,6 +19,7 @@ from ruleroute.model.rules import Rule, Severity
 from ruleroute.rules.file.document import read_document
 from ruleroute.rules.file.overrides import Overrides
 from ruleroute.rules.file.reader import read_files
+from ruleroute.rules.file.rulebook import Rulebook
 
 # The keys that leave a rule's fingerprint as it is.
 OPTIONS = (
@@ -117,6 +118,7 @@ class Listing:
     dialect: str
     root: Item
     tables: dict[TableName, ListedTable]
+    rulebook: Rulebook
 
     @staticmethod
     def read(file: TextFile, engine: Dialect, overrides: Overrides) -> "Listing":
@@ -139,4 +141,10 @@ class Listing:
                 rules = [rule for item in entry.entries.values() for rule in by_place.pop(item.place, ())]
                 listed += (ListedRule(rule, entry, position, len(rules) > 1) for rule in rules)
             tables[spec.name] = ListedTable(key, body, listed)
-        return Listing(rule_set.dialect, root, tables)
+        return Listing(rule_set.dialect, root, tables, rulebook)
+
+    def inherited(self, name: TableName) -> set[tuple[str, Severity]]:
+        """The rules that a table has only from patterns and sets."""
+        own = {listed.rule.fingerprint for listed in self.tables[name].rules} if name in self.tables else set()
+        rules = (rule for spec in self.rulebook.for_tables([name]).tables for rule in (*spec.rules, *spec.batch_rules))
+        return {(rule.fingerprint, rule.severity) for rule in rules if rule.fingerprint not in own}

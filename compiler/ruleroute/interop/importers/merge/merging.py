@@ -1,5 +1,6 @@
 """A merge from start to end."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, refusal
@@ -38,6 +39,11 @@ def merge(
     for name in dict.fromkeys([*listing.tables, *offer.tables]):
         ours = listing.tables.get(name)
         theirs = offer.tables.get(name)
+        if theirs and (inherited := listing.inherited(name)):
+            lacking = [
+                one for one in theirs.rules if (one.listed.rule.fingerprint, one.listed.rule.severity) not in inherited
+            ]
+            theirs = replace(theirs, rules=lacking)
         decision = decide(name, old.get(str(name), TableRecord()), ours, theirs, offer.covers)
         decisions[ours.key if ours else offer.tables[name].listed.key] = decision
         new[str(name)] = decision.record

@@ -177,6 +177,8 @@ class TableRules:
     # By the target's column: an expression on the source.
     mapping: Mapping[str, Expression] = field(default_factory=dict)
     classified: Mapping[str, Classification] = field(default_factory=dict)
+    # What a pattern for many tables marks as PII, though this one may lack it. A source or an old run may have it.
+    loose_marks: frozenset[str] = frozenset()
     # It has PII metadata and nothing else, so it is checked only when it is named.
     only_described: bool = False
     upsert: bool = False

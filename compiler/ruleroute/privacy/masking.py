@@ -9,7 +9,7 @@ from ruleroute.files import expand
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.masks import ALL, Masks, TableMasks
 from ruleroute.model.names import TableName
-from ruleroute.model.privacy import ColumnName
+from ruleroute.model.privacy import Classification, ColumnName
 from ruleroute.model.rules import TableRules
 from ruleroute.privacy.catalog import Upstream
 from ruleroute.privacy.collector import ModelCollector
@@ -66,6 +66,12 @@ def decide(marks: Marks, tables: Sourced, found: Diagnostics) -> Masks:
     return Masks({name: decision.of(names.table(name), sources[names.table(name)]) for name in tables}, is_active=True)
 
 
+def _with_loose_marks(spec: TableRules) -> TableRules:
+    return replace(
+        spec, classified={**dict.fromkeys(sorted(spec.loose_marks), Classification(pii=True)), **spec.classified}
+    )
+
+
 def _read_models(marks: Marks) -> Models:
     """With the marks of the rule file and of the models' own files. Their warnings are for `pii propagate` to give."""
     engine = marks.engine
@@ -76,7 +82,7 @@ def _read_models(marks: Marks) -> Models:
     models = Models(engine, sql, metadata, found)
     for name in sorted(marks.schema.names):
         metadata.names.table(name)  # the schema's spelling comes first
-    metadata.add_rules(marks.rule_set.tables)
+    metadata.add_rules([_with_loose_marks(spec) for spec in marks.rule_set.tables])
     for path in marks.rule_set.policy.models:
         ModelFiles(models, written_in).add_path(path, None)
     for given in marks.ddl.paths:

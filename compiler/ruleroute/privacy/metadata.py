@@ -84,7 +84,8 @@ class Metadata:
             self.tables[table] = spec.stewardship
             self.places[table] = spec.place
             for name in dict.fromkeys([*spec.classified, *spec.mapping]):
-                place = spec.places.get(f"mapped {name}", Place(""))
+                # Without a place, a mark is not held against the table's columns.
+                place = Place("") if name in spec.loose_marks else spec.places.get(f"mapped {name}", Place(""))
                 self._note(self.names.column(table, name), spec.classified.get(name), place)
 
     def add_homes(self, specs: Sequence[TableRules], roots: Iterable[tuple[TextFile, Item]], sql: Sql) -> None:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import ruleroute
-from support import ROOT, counts
+from support import ROOT, counts, everything_shown
 
 DDL = """
 CREATE TABLE tenant_a.member (id int, age int, email text, made date);
@@ -191,6 +191,11 @@ def test_a_pattern_marks_the_column_wherever_it_is(db, work, wording):
         "public.v": {"email": "***"},
         "public.t": {"n": "1"},
     }
+    db.run("CREATE TABLE w (contact text)")
+    work.write("w.csv", "email\nbob@x\n")
+    loaded = {"columns": {"contact": {"from": "email"}}, "rules": [{"check": "contact = ''"}]}
+    work.tables({"*": {"columns": {"email": {"pii": True}}}, "w": loaded})
+    assert "bob@x" not in everything_shown(db, work, "load w --file w.csv", "findings --rows")
     work.tables({"*": {"columns": {"emial": {"pii": True}}}, **named})
     with wording.raises(ruleroute.InputError):
         ruleroute.check(db=db.url, store=False)

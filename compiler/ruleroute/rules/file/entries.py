@@ -34,6 +34,8 @@ class Entry:
     exclusions: Sequence[Exclusion] = ()
     # Whether a database need not have any such table.
     if_exists: bool = False
+    # For one table: what it says of the columns that this is not known to have.
+    loose: Sequence[Member] = ()
 
     @property
     def columns(self) -> Mapping[str, Member]:

@@ -122,15 +122,15 @@ class Rulebook:
 
     def _as_far_as_it_goes(self, entry: Entry, name: TableName, schema: Schema) -> Entry | None:
         """An entry for many kinds of table speaks of the columns that each has. A view takes only its marks."""
-        says_more = entry.rules or entry.settings.entries.keys() - {"columns", "owner"} or not entry.columns
-        if table := schema.tables.get(name):
-            has = {self._column(column, is_written=False) for column in table.columns}
-            if any(self._column(column) not in has for column in entry.columns):
-                entry = entry.with_columns({n: said for n, said in entry.columns.items() if self._column(n) in has})
-        if _is_ordinary(name, schema):
-            return entry if says_more or entry.columns else None
-        marks = entry.only_marks()
-        return marks if marks.columns else None
+        if not _is_ordinary(name, schema) and not (entry := entry.only_marks()).columns:
+            return None
+        table = schema.tables.get(name)
+        has = {self._column(column, is_written=False) for column in table.columns} if table and entry.columns else ()
+        if not (loose := [said for column, said in entry.columns.items() if self._column(column) not in has]):
+            return entry
+        if table:
+            entry = entry.with_columns({n: said for n, said in entry.columns.items() if self._column(n) in has})
+        return replace(entry, loose=loose)
 
     def _column(self, name: str, *, is_written: bool = True) -> str:
         sql = self.reader.resolver.sql

@@ -1,6 +1,6 @@
 """Reads one table from the entries that are for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ruleroute.rules.file.document import Entries, Items, Member, Scalar, Value
 from ruleroute.rules.file.entries import Entry, Merger
 from ruleroute.rules.file.fields import Fields
 from ruleroute.rules.file.loading import LOADING_KEYS, with_loading
-from ruleroute.rules.file.privacy import STEWARDSHIP_KEYS, read_stewardship
+from ruleroute.rules.file.privacy import STEWARDSHIP_KEYS, read_classification, read_stewardship
 from ruleroute.rules.file.resolving import Resolver
 from ruleroute.rules.file.rules import joined, read_rule
 
@@ -89,16 +89,25 @@ class TableReader:
             max_reject_rate=fields.get("max_reject_rate", read.rate),
             materialized=fields.get("materialized", read.choice("materialization", _MATERIALIZED)),
             tenancy=tenancy and self.resolver.schemas.renames.actual(tenancy),
+            loose_marks=frozenset(self._marked(table, (member for entry in entries for member in entry.loose))),
             names_own_schema=any(table.schema in item.named_schemas for listed in lists for item in listed),
             places={**fields.places, **{f"column {column}": place for column, place in key.items()}},
         )
         spec = with_loading(spec, fields, sql)
         keys = fields.mapping.entries.keys()
-        is_private = "columns" in keys or bool(keys & {*STEWARDSHIP_KEYS})
+        is_private = "columns" in keys or any(entry.loose for entry in entries) or bool(keys & {*STEWARDSHIP_KEYS})
         is_read = bool(spec.mapping or spec.types or lists)
         return replace(
             spec, only_described=is_private and not is_read and keys <= {"columns", "owner", *STEWARDSHIP_KEYS}
         )
+
+    def _marked(self, table: TableName, columns: Iterable[Member]) -> Iterator[str]:
+        resolver = self.resolver.for_table(table)
+        for key, said in columns:
+            if isinstance(said, Entries):
+                fields = Fields(resolver.entries(said, ("columns", key.text)), resolver.found)
+                if read_classification(fields, resolver.sql).is_masked:
+                    yield resolver.sql.folded(key.text)
 
     def _lists(self, table: TableName, entries: Sequence[Entry]) -> list[list[_Item]]:
         """A set that two entries use counts once."""

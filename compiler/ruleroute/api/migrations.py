@@ -62,9 +62,8 @@ def compile(
 ) -> Compilation:
     """Compile the rules to SQL scripts, and write them into the folder `out` if one is given."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(
-        as_rules(rules, vars, schema_map), db, source, dialect, from_rules, Server(server_version, online), "script"
-    ) as project:
+    given = as_rules(rules, vars, schema_map)
+    with _planning(given, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         project.require_matches("a script")
         checks = scripted_checks(project)
         migration = project.plan(as_texts(allow_drop))
@@ -111,9 +110,8 @@ def plan(
 ) -> Plan:
     """List the steps from a database, DDL or older rules to these rules. Nothing is written."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    with _planning(
-        as_rules(rules, vars, schema_map), db, source, dialect, from_rules, Server(server_version, online), "plan"
-    ) as project:
+    given = as_rules(rules, vars, schema_map)
+    with _planning(given, db, source, dialect, from_rules, Server(server_version, online), "plan") as project:
         _require_start(project, from_rules)
         return _reviewed(project, project.plan(as_texts(allow_drop)), count=count, has_older=bool(from_rules)).plan
 
@@ -140,9 +138,8 @@ def apply(
     """Plan against the database and, if `confirm` agrees, run the steps. Times are in seconds."""
     lock_policy = _lock_policy(lock_timeout, max_wait)
     store = store_schema if quarantine else None
-    with _planning(
-        as_rules(rules, vars, schema_map), db, Ddl(), None, from_rules, Server(server_version, online), "apply"
-    ) as project:
+    given = as_rules(rules, vars, schema_map)
+    with _planning(given, db, Ddl(), None, from_rules, Server(server_version, online), "apply") as project:
         assert project.session
         migration = project.plan(as_texts(allow_drop))
         require_rights(project.session, migration.order.actions, project.schema, store)
@@ -184,8 +181,8 @@ def revision(
         raise refusal("--adopt drops nothing", remedy="Leave out --allow-drop.")
     alembic = AlembicProject.open(Path(config), section, head)
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    files = as_rules(rules, vars, schema_map)
-    with _planning(files, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
+    given = as_rules(rules, vars, schema_map)
+    with _planning(given, db, source, dialect, from_rules, Server(server_version, online), "script") as project:
         if adopt:
             return _adopting_revision(project, alembic, message)
         _require_start(project, from_rules)
@@ -199,7 +196,7 @@ def revision(
             alembic.require_upgraded(applied, order.rollout, tables)
     migration.warn_of_hazards(project.found)
     written = alembic.write(coder, order.rollout, (order.first, order.second), message, project.found)
-    if written and files.overrides:
+    if written and given.overrides:
         remedy = "For a database with other values or names, use `ruleroute apply`, or a branch of its own."
         project.found.warn(
             "every database that runs this revision gets what --var and --schema-map say now", remedy=remedy
@@ -234,9 +231,8 @@ def adopt(
 ) -> Adoption:
     """Mark the constraints that the rules call for as this project's, if `confirm` agrees. Nothing else changes."""
     lock_policy = _lock_policy(lock_timeout, max_wait)
-    with _planning(
-        as_rules(rules, vars, schema_map), db, Ddl(), None, from_rules, Server(server_version), "apply"
-    ) as project:
+    given = as_rules(rules, vars, schema_map)
+    with _planning(given, db, Ddl(), None, from_rules, Server(server_version), "apply") as project:
         return adopt_constraints(project, lock_policy, confirm, progress)
 
 

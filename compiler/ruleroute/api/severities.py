@@ -4,9 +4,8 @@ from pathlib import Path
 
 from ruleroute.diagnostics import Diagnostics, refusal
 from ruleroute.engine.ddl import Ddl
-from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.registry import Server
-from ruleroute.files import TextFile, read_text, replace_file
+from ruleroute.files import read_text, replace_file
 from ruleroute.model.names import TableName
 from ruleroute.model.results import SeverityChange
 from ruleroute.model.routes import Route
@@ -17,6 +16,7 @@ from ruleroute.rules.derive.severity import find_rule, with_severity
 from ruleroute.rules.file.document import MAX_BYTES
 from ruleroute.rules.file.paths import RuleFiles, as_rules, on_disk, required_rules
 from ruleroute.rules.file.reader import read_rulebook
+from ruleroute.rules.file.rulebook import Rulebook
 from ruleroute.support.arguments import Database, Paths, Rules, SchemaMap, Vars, as_paths, as_url, checked
 
 
@@ -38,16 +38,8 @@ def promote(
 ) -> SeverityChange:
     """Make a rule E in its file, and plan what follows. The database is only read."""
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    return _change(
-        as_rules(rules, vars, schema_map),
-        rule,
-        Severity.ERROR,
-        as_url(db),
-        source,
-        dialect,
-        Server(server_version),
-        count=count,
-    )
+    files = as_rules(rules, vars, schema_map)
+    return _change(files, rule, Severity.ERROR, as_url(db), source, dialect, Server(server_version), count=count)
 
 
 @checked
@@ -71,16 +63,8 @@ def demote(
     if to.upper() not in (Severity.WARNING, Severity.INFO):
         raise refusal(f"a rule cannot be demoted to {to}", remedy="Write W or I.")
     source = Ddl(as_paths(ddl), ddl_dialect, encoding, keep_going)
-    return _change(
-        as_rules(rules, vars, schema_map),
-        rule,
-        Severity(to.upper()),
-        as_url(db),
-        source,
-        dialect,
-        Server(server_version),
-        count=count,
-    )
+    files = as_rules(rules, vars, schema_map)
+    return _change(files, rule, Severity(to.upper()), as_url(db), source, dialect, Server(server_version), count=count)
 
 
 def _change(
@@ -98,7 +82,10 @@ def _change(
     paths = on_disk(rules, "changing a severity")
     engine = chosen_engine(db, dialect)
     problems = Diagnostics()
-    rule_set = read_rulebook(rules, engine, problems).sketch
+    rulebook = read_rulebook(rules, engine, problems)
+    # Each pattern stands for the tables that have the rule too, and that no entry names.
+    patterns = (rulebook.head.renames.table(entry.scope.name) for entry in rulebook.patterns)
+    rule_set = rulebook.for_tables([*rulebook.named, *patterns])
     problems.raise_errors()
     table, rule = find_rule(rule_set.tables, name)
     if (rule.severity, severity) == (Severity.INFO, Severity.WARNING):
@@ -111,7 +98,7 @@ def _change(
     # With no schema to compare with, the plan starts from the rules as they were.
     older = None if db or ddl.paths or rule_set.ddl else paths
     with open_project(rules, db, ddl, dialect, purpose="plan", server=server, older=older, edited=after) as project:
-        sharing = _sharing(rule, before, rules, engine, project)
+        sharing = _sharing(rule, rulebook, project)
         for routed in (r for t in project.tables if t.name in sharing for r in (*t.rules, *t.batch_rules)):
             if routed.rule.name == rule.name and severity is Severity.ERROR and routed.route is Route.PIPELINE:
                 project.found.warn(f"{rule.name} gets no constraint: {routed.reason}", routed.rule.place)
@@ -136,11 +123,7 @@ def _change(
     )
 
 
-def _sharing(
-    rule: Rule, before: TextFile, rules: RuleFiles, engine: Dialect | None, project: Project
-) -> list[TableName]:
+def _sharing(rule: Rule, rulebook: Rulebook, project: Project) -> list[TableName]:
     """The tables that have it, by a pattern or a set."""
-    specs = (
-        read_rulebook(rules, engine, Diagnostics(), before).for_tables(table.name for table in project.tables).tables
-    )
+    specs = rulebook.for_tables(table.name for table in project.tables).tables
     return [spec.name for spec in specs if any(own.place == rule.place for own in (*spec.rules, *spec.batch_rules))]

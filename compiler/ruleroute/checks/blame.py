@@ -22,7 +22,7 @@ def is_of_usage(error: RulerouteError) -> bool:
 
 
 def by_place(error: RulerouteError, sources: Sources) -> Blame:
-    """Where a diagnostic points into one table's entry or file. Through a YAML anchor, several may share a place."""
+    """Where a diagnostic points into one table's entry or file. If several share the place, it must name one."""
     if not isinstance(error, InputError):
         return {}
     tables: dict[tuple[str, int, int], set[TableName]] = defaultdict(set)
@@ -37,8 +37,10 @@ def by_place(error: RulerouteError, sources: Sources) -> Blame:
     for diagnostic in error.diagnostics:
         if said_at := diagnostic.place:
             at = bisect_right(starts, (said_at.file, said_at.line, said_at.column))
-            if at and starts[at - 1][0] == said_at.file and len(names := tables[starts[at - 1]]) == 1:
-                found[min(names)].append(diagnostic)
+            names = tables[starts[at - 1]] if at and starts[at - 1][0] == said_at.file else set()
+            subject = diagnostic.message.partition(" ")[0]
+            for name in names if len(names) == 1 else (name for name in names if str(name) == subject):
+                found[name].append(diagnostic)
     return {name: InputError(*diagnostics) for name, diagnostics in found.items()}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
 
+from ruleroute.checks.bystanders import kept_to, without_other_tenants
 from ruleroute.checks.deliveries import leave_out, undelivered, warn_of_strays
 from ruleroute.checks.file_feed import Feeds
 from ruleroute.checks.replays import Replay, find_replays
@@ -26,7 +27,6 @@ from ruleroute.engine.dialect import Dialect
 from ruleroute.engine.language import Lexicon
 from ruleroute.engine.session import Session
 from ruleroute.model.checks import Feed
-from ruleroute.model.conditions import ForeignKey, Unique
 from ruleroute.model.conventions import Stated
 from ruleroute.model.feeds import ValueKind
 from ruleroute.model.names import TableName
@@ -118,7 +118,7 @@ class Sources:
         )
         if self.sound:
             self.chosen = list(self.sound)
-            specs = specs if described is not None else _kept_to(specs, self.sound)
+            specs = specs if described is not None else kept_to(specs, self.sound)
         is_watched = not (self.is_replay or found.has_errors)
         self.written = dict(specs)
         self.meant = self._likely(specs, existing) if is_watched else ()
@@ -137,7 +137,8 @@ class Sources:
             specs |= self._with_own_files(specs, found)
         if not (_active(specs) or self.retry):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
-        return replace(rule_set, tables=tuple(specs.values()))
+        kept = without_other_tenants(specs, self.chosen) if self.chosen and described is None else specs.values()
+        return replace(rule_set, tables=tuple(kept))
 
     def rename(self, renames: Renames, lexicon: Lexicon) -> None:
         """--schema-map holds for the command line too, or a load could go into the schema that it renames."""
@@ -368,19 +369,6 @@ def _called(
 
 def _active(specs: Mapping[TableName, TableRules]) -> list[TableName]:
     return [name for name, spec in specs.items() if not spec.only_described]
-
-
-def _kept_to(specs: Mapping[TableName, TableRules], tables: Sequence[TableName]) -> dict[TableName, TableRules]:
-    """Of any other table, only the primary key that a reference without columns means."""
-    kept = {name: specs[name] for name in tables if name in specs}
-    keys = (rule.condition for spec in list(kept.values()) for rule in spec.rules)
-    for parent in {key.parent for key in keys if isinstance(key, ForeignKey) and not key.parent_columns}:
-        if parent in specs and parent not in kept:
-            own = (
-                rule for rule in specs[parent].rules if isinstance(rule.condition, Unique) and rule.condition.primary
-            )
-            kept[parent] = TableRules(parent, specs[parent].place, tuple(own))
-    return kept
 
 
 def _with_source(spec: TableRules, source: TableName) -> TableRules:

@@ -295,5 +295,5 @@ class RuleSet:
             *(c for table in self.tables for c in table.classified.values()),
             *(t.gives for t in policy.transformations),
         ]
-        is_recorded = any(table.stewardship.row_selection for table in self.tables)
+        is_recorded = any(table.stewardship.row_selection or table.loose_marks for table in self.tables)
         return bool(policy.models) or is_recorded or any(classification.is_masked for classification in said)

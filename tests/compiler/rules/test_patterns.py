@@ -132,6 +132,12 @@ def test_a_shared_rule_changes_its_severity_for_all_or_none(rules, wording):
     assert rules.read_text() == RULES.replace("owner: legal\n", "owner: legal\n        severity: W\n")
 
 
+def test_a_pattern_s_rule_is_shared_though_only_one_table_is_named(work):
+    work.tables({"core.*": {"rules": [{"name": "r", "not_null": "a"}]}, "core.t": {"owner": "crm"}})
+    with pytest.raises(ruleroute.InputError, match="shares r"):
+        ruleroute.demote(rule="core.t.r")
+
+
 def test_a_merge_leaves_patterns_alone(rules, work):
     work.write("schema.sql", DDL.replace("made date", "made date NOT NULL").replace("age int", "age int UNIQUE"))
     assert ruleroute.derive(ddl="schema.sql", tables="tenant_?.member", out=rules, merge=True).added == 2
@@ -225,7 +231,23 @@ def test_an_import_adds_no_rule_that_a_set_gives(work):
 
 def test_files_are_checked_for_the_tenant_that_is_named(work, wording):
     work.write("in/t_a/m.csv", "n\n0\n")
-    work.tables({"t_*.m": {"file": "in/{{schema}}/m.csv", "rules": [{"name": "r", "check": "n > 0"}]}})
+    rules = [{"name": "r", "check": "n > 0"}]
+    work.tables(
+        {"t_*.m": {"file": "in/{{schema}}/m.csv", "rules": rules}, "core.m": {"file": "in/*/m.csv", "rules": rules}}
+    )
+    assert counts(ruleroute.check(tables="core.m", store=False)) == {"r": 1}
     assert counts(ruleroute.check(tables="t_a.*", store=False)) == {"r": 1}
     with wording.raises(ruleroute.InputError):
         ruleroute.check(store=False)
+
+
+@pytest.mark.any_version
+@pytest.mark.parametrize(("pattern", "sound", "odd"), [("t_*.m", "t_a.m", "t_b.m"), ("t_a.*", "t_a.m", "t_a.odd")])
+def test_a_table_that_lacks_a_column_does_not_stop_the_load_of_another(db, work, pattern, sound, odd):
+    db.run(f"CREATE SCHEMA t_a; CREATE SCHEMA t_b; CREATE TABLE {sound} (n int); CREATE TABLE {odd} (other int)")
+    work.rules({"check": "n > 0"}, table=pattern)
+    ruleroute.load(db=db.url, tables=sound, file=work.write("m.csv", "n\n1\n"))
+    assert db.rows(f"TABLE {sound}") == [(1,)]
+    with pytest.raises(ruleroute.InputError) as caught:
+        ruleroute.check(db=db.url)
+    assert [broken.table for broken in caught.value.run.broken] == [odd]

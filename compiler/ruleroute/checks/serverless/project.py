@@ -21,7 +21,7 @@ from ruleroute.engine.session import Session
 from ruleroute.migrations.plan.matching import Matcher
 from ruleroute.migrations.plan.owners import Owners
 from ruleroute.model.moving import Mover, renamed_schemas
-from ruleroute.model.names import TableName
+from ruleroute.model.names import TableName, fits
 from ruleroute.model.patterns import is_pattern
 from ruleroute.model.rules import RuleSet
 from ruleroute.model.schema import Schema
@@ -117,12 +117,12 @@ def _asked_for(sources: Sources, rulebook: Rulebook, engine: Dialect) -> list[Ta
     names = [named_table(name, engine) for name in given if not is_pattern(name)]
     schemas = (name.partition(".")[0] for name in given if "." in name)
     tenants = {name_parts(schema, 1, engine.lexicon)[0] for schema in schemas if not is_pattern(schema)}
-    others = [TableName(tenant, stand_in.name) for tenant in sorted(tenants) for stand_in in rulebook.stand_ins]
     known = {name.name for name in (*rulebook.named, *rulebook.stand_ins)}
-    return [
-        *(name for name in names if name.schema in tenants or name.name not in known),
-        *(others or rulebook.stand_ins),
-    ]
+    asked = [name for name in names if name.schema in tenants or name.name not in known]
+    for stand_in in rulebook.stand_ins:
+        fitting = [TableName(tenant, stand_in.name) for tenant in sorted(tenants) if fits(stand_in.schema, tenant)]
+        asked += fitting or [stand_in]
+    return asked
 
 
 def _in_default_schema(schema: Schema, theirs: str, ours: str, rule_set: RuleSet) -> Schema:

@@ -198,7 +198,7 @@ class Resolver:
             if at is None or name in RESERVED:
                 continue
             place = value.place.inside(text, start)
-            is_quoted = not re.fullmatch(r"[\w$]*", USE.sub("", text[slice(*tokens[at])]))
+            is_quoted = bool(re.search(r"['\"`[]|\$\w*\$", text[slice(*tokens[at])]))
             if name not in self.variables:
                 if is_quoted:  # such as an array's constant
                     continue

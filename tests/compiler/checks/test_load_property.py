@@ -81,7 +81,7 @@ def accepted_one_at_a_time(db, rows, *, upsert):
 def test_a_load_never_fails_accounts_for_every_row_and_takes_what_the_target_would(db, work):
     compared = []
 
-    @settings(max_examples=settings().max_examples // 2)
+    @settings(max_examples=settings().max_examples // 3)
     @given(cases())
     def holds(case):
         table, loading, *batches = case

@@ -46,8 +46,8 @@ def test_rows_pass_every_rule_or_break_just_the_one(db, rules):
         )
         return [name for name, verdict in zip(RULES, verdicts.fetchone(), strict=True) if verdict is False]
 
-    valid = drawn(rows("ruleroute.yml", "t", db=db.url), 100)
-    assert [broken(row) for row in valid] == [[]] * 100
+    valid = drawn(rows("ruleroute.yml", "t", db=db.url), settings().max_examples)
+    assert [broken(row) for row in valid] == [[]] * settings().max_examples
     assert min(len({row[name] for row in valid}) for name in ("a", "code", "mail", "price", "ends")) > 2
     assert any(row["ends"] is None for row in valid)
     for name in RULES:

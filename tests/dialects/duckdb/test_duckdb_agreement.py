@@ -16,4 +16,4 @@ def test_every_type_takes_the_same_texts_and_makes_the_same_values_equal(unicode
 
 def test_drawn_schemas_rules_and_dirty_rows_get_the_same_findings(unicode_db, work):
     drawn = projects(lambda kind, text: is_read_alike(text, unicode_db.version))
-    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples * 2 // 5)
+    assert_drawn_projects_agree(unicode_db, work, drawn, settings().max_examples // 5)

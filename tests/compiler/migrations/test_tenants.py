@@ -32,7 +32,8 @@ def having(db, constraint):
 
 
 def test_a_plan_shows_a_step_once_and_names_the_tenants_that_differ(db, work, wording):
-    create(db, "tenant_a", "tenant_b", "tenant_c", "tenant_d")
+    tables = TABLES.replace("(id int)", "(id int NOT NULL)")  # the steps to NOT NULL depend on the version
+    create(db, "tenant_a", "tenant_b", "tenant_c", "tenant_d", tables=tables)
     db.run("ALTER TABLE tenant_c.member ADD CHECK (age >= 18); INSERT INTO tenant_b.member (age) VALUES (3)")
     db.run("DROP TABLE tenant_d.member")
     work.tables({**RULES, "tenant_a.member": {"rules": [{"name": "old", "check": "age < 150"}]}})

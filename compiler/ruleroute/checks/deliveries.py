@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from ruleroute.diagnostics import Diagnostics, Place
+from ruleroute.diagnostics import Diagnostics, Place, first_few
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
 from ruleroute.sources.files.globs import files_beside, is_there
@@ -40,5 +40,5 @@ def warn_of_strays(specs: Sequence[TableRules], taken: Collection[Path], found: 
     folders = {spec.folder / pattern.parent for spec in specs for pattern in spec.files}
     for folder in sorted(folders - {spec.folder for spec in specs}):
         if strays := [path.name for path in files_beside(folder, taken)]:
-            names = ", ".join(strays[:_NAMED]) + (f" and {len(strays) - _NAMED:,} more" if strays[_NAMED:] else "")
+            names = first_few(strays, _NAMED)
             found.warn(f"no table's `file` matches these, so they are not read: {names}", Place(str(folder)))

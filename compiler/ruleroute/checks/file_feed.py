@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ruleroute.diagnostics import Diagnostics, refusal
+from ruleroute.diagnostics import Diagnostics, first_few, refusal
 from ruleroute.engine.cluster import ScansInPlace
 from ruleroute.model.conditions import Unique
 from ruleroute.model.expression import Op
@@ -41,9 +41,7 @@ class Feeds:
         given = self.given[name]
         if isinstance(given, Frame):
             return TableName("", f"the frame {name.name}")
-        names = ", ".join(map(str, given[:_NAMED]))
-        if len(given) > _NAMED:
-            names += f" and {len(given) - _NAMED:,} more"
+        names = first_few([str(file) for file in given], _NAMED)
         sharing = [other for other, files in self.given.items() if files == given]
         return TableName("", f"{names} ({name.name})" if sharing.index(name) else names)
 

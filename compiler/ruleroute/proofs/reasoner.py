@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ruleroute.diagnostics import first_few
 from ruleroute.engine import registry
 from ruleroute.engine.capabilities import Embedded, ReadsDdl
 from ruleroute.engine.session import Session
@@ -82,6 +83,5 @@ def warn_of_guessed_types(project: Project, tables: Sequence[RoutedTable]) -> No
     ]
     names = [str(t.name) for t, read in judged if read & {*guessed_columns([t], project.written_in).untyped}]
     if names:
-        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-        said = f"the types in {', '.join(names[:3])}{more} are taken from the rules: a number may have any fraction"
+        said = f"the types in {first_few(names, 3)} are taken from the rules: a number may have any fraction"
         project.found.warn(said, remedy="To settle them, give --ddl or --db, or a `type` under `columns`.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ruleroute.diagnostics import Diagnostics, InputError, printable, refusal
+from ruleroute.diagnostics import Diagnostics, InputError, first_few, printable, refusal
 from ruleroute.files import TextFile
 from ruleroute.interop.importers.builds import Adviser
 from ruleroute.interop.importers.draft import Draft, Settings, Test
@@ -87,8 +87,8 @@ def _materialized(draft: Draft, table: TableName) -> Settings:
 
 def _warn_of_assumptions(draft: Draft, tables: Sequence[TableName]) -> None:
     if tables := [table for table in tables if not draft.is_staging(table)]:
-        others = f" and {len(tables) - 1:,} more" if len(tables) > 1 else ""
-        message = f"the input does not say how dbt builds {tables[0]}{others}, so `materialized: table` is assumed"
+        names = first_few([str(table) for table in tables], 1)
+        message = f"the input does not say how dbt builds {names}, so `materialized: table` is assumed"
         draft.found.warn(message, None, "Import the project's folder or its manifest, or correct that key.")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ruleroute.model.conditions import ForeignKey, Unique
+from ruleroute.model.conditions import ForeignKey, Unique, parent_of
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
 
@@ -34,8 +34,4 @@ def without_other_tenants(specs: Mapping[TableName, TableRules], chosen: Sequenc
 
 def _is_referred_to_from_afar(name: TableName, specs: Mapping[TableName, TableRules]) -> bool:
     others = (spec for spec in specs.values() if spec.tenant not in (None, name.schema))
-    return any(
-        isinstance(rule.condition, ForeignKey) and rule.condition.parent == name
-        for spec in others
-        for rule in spec.rules
-    )
+    return any(parent_of(rule.condition) == name for spec in others for rule in spec.rules)

@@ -99,6 +99,10 @@ def expressions_of(condition: Condition) -> tuple[Expression, ...]:
     return ()
 
 
+def parent_of(condition: Condition) -> TableName | None:
+    return condition.parent if isinstance(condition, ForeignKey) else None
+
+
 def all_expressions(condition: Condition, where: Expression | None) -> tuple[Expression, ...]:
     if where is None:
         return expressions_of(condition)

@@ -18,9 +18,9 @@ from ruleroute.migrations.plan.existing import (
     rests_on,
 )
 from ruleroute.migrations.plan.matching import Matching
-from ruleroute.migrations.plan.ordering import by_table, parent_of
+from ruleroute.migrations.plan.ordering import by_table
 from ruleroute.migrations.plan.wanted import conventional_names, has_options_of
-from ruleroute.model.conditions import Exclusion, NotNull, Unique
+from ruleroute.model.conditions import Exclusion, NotNull, Unique, parent_of
 from ruleroute.model.marks import is_retired
 from ruleroute.model.names import TableName
 from ruleroute.model.steps import Addition, Existing

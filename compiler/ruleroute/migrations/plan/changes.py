@@ -8,8 +8,7 @@ from ruleroute.engine.rollout import Rollout
 from ruleroute.migrations.plan.consent import Consent
 from ruleroute.migrations.plan.existing import existing_constraints, is_primary
 from ruleroute.migrations.plan.matching import Matcher, Matching
-from ruleroute.migrations.plan.ordering import parent_of
-from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique
+from ruleroute.model.conditions import Condition, ForeignKey, NotNull, Unique, parent_of
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
 from ruleroute.model.results import Conflict

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ruleroute.migrations.plan.changes import Drop, PlanState, follows, is_compared, replaces
 from ruleroute.migrations.plan.existing import is_primary, is_scaffold, key_columns, referable, rests_on
 from ruleroute.migrations.plan.matching import Matching
-from ruleroute.migrations.plan.ordering import by_table, parent_of
-from ruleroute.model.conditions import NotNull
+from ruleroute.migrations.plan.ordering import by_table
+from ruleroute.model.conditions import NotNull, parent_of
 from ruleroute.model.marks import is_retired
 from ruleroute.model.routes import Route, RoutedRule
 from ruleroute.model.steps import Addition, Existing

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ruleroute.engine.rollout import Rollout
 from ruleroute.migrations.plan.existing import refers_to
-from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique
+from ruleroute.model.conditions import Condition, Exclusion, ForeignKey, NotNull, Predicate, Unique, parent_of
 from ruleroute.model.expression import Expression
 from ruleroute.model.marks import Mark
 from ruleroute.model.names import TableName
@@ -40,10 +40,6 @@ def renamed(renaming: Renaming) -> Existing:
 
 def by_table(additions: Iterable[Addition]) -> Mapping[TableName | None, list[Addition]]:
     return grouped(additions, lambda addition: addition.table)
-
-
-def parent_of(condition: Condition) -> TableName | None:
-    return condition.parent if isinstance(condition, ForeignKey) else None
 
 
 def resting_on_swaps(references: Iterable[Addition], keys: Iterable[Addition], engine: Rollout) -> Collection[Addition]:

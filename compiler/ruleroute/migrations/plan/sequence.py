@@ -21,16 +21,9 @@ from ruleroute.migrations.plan.existing import (
     refers_to,
     rests_on,
 )
-from ruleroute.migrations.plan.ordering import (
-    by_table,
-    in_adding_order,
-    parent_of,
-    rank,
-    renamed,
-    resting_on_swaps,
-)
+from ruleroute.migrations.plan.ordering import by_table, in_adding_order, rank, renamed, resting_on_swaps
 from ruleroute.migrations.plan.undo import Part, Undoer
-from ruleroute.model.conditions import NotNull, Unique
+from ruleroute.model.conditions import NotNull, Unique, parent_of
 from ruleroute.model.expression import SqlError
 from ruleroute.model.marks import retired_name, with_mark
 from ruleroute.model.names import TableName, digest

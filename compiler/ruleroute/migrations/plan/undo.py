@@ -8,16 +8,9 @@ from ruleroute.engine.language import Language
 from ruleroute.engine.rollout import Rollout
 from ruleroute.migrations.plan.changes import Changes
 from ruleroute.migrations.plan.existing import added, is_failed_build, namesake_prefix, refers_to
-from ruleroute.migrations.plan.ordering import (
-    by_table,
-    in_adding_order,
-    in_removing_order,
-    parent_of,
-    renamed,
-    resting_on_swaps,
-)
+from ruleroute.migrations.plan.ordering import by_table, in_adding_order, in_removing_order, renamed, resting_on_swaps
 from ruleroute.migrations.plan.wanted import definition
-from ruleroute.model.conditions import with_expressions
+from ruleroute.model.conditions import parent_of, with_expressions
 from ruleroute.model.marks import ANY_ROLLOUT, Mark, is_draft
 from ruleroute.model.names import TableName, digest
 from ruleroute.model.steps import RESTORES, Addition, Marking, Removal, Renaming, Step

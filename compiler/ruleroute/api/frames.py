@@ -92,9 +92,8 @@ def split(
             parts = replace(parts, passed=parts.held, held=parts.passed)
         splits.append(parts)
 
-    files = (
-        optional_rules(as_rules(rules, vars, schema_map)) if ddl else required_rules(as_rules(rules, vars, schema_map))
-    )
+    named = as_rules(rules, vars, schema_map)
+    files = optional_rules(named) if ddl else required_rules(named)
     cluster = as_cluster(own, scratch, store_db, memory_limit=memory_limit)
     venue = Venue(None, Ddl(as_paths(ddl), ddl_dialect, None, keep_going), memory_limit=memory_limit, cluster=cluster)
     clock = None if as_of is None else read_moment(as_of, "as_of")

@@ -45,11 +45,8 @@ def lint(
     schema_map: SchemaMap | None = None,
 ) -> Lint:
     """Find the rules, constraints and defaults that contradict each other, never fail, or add nothing."""
-    files = (
-        optional_rules(as_rules(rules, vars, schema_map))
-        if db or ddl
-        else required_rules(as_rules(rules, vars, schema_map))
-    )
+    named = as_rules(rules, vars, schema_map)
+    files = optional_rules(named) if db or ddl else required_rules(named)
     source = Ddl(as_paths(ddl), None, encoding, keep_going)
     with open_project(files, as_url(db), source, dialect, purpose="audit", server=Server(server_version)) as project:
         return linting.lint(project, Choice(as_texts(schemas), as_texts(tables), as_texts(exclude)), progress)

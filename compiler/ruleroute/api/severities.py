@@ -18,6 +18,7 @@ from ruleroute.rules.file.paths import RuleFiles, as_rules, on_disk, required_ru
 from ruleroute.rules.file.reader import read_rulebook
 from ruleroute.rules.file.rulebook import Rulebook
 from ruleroute.support.arguments import Database, Paths, Rules, SchemaMap, Vars, as_paths, as_url, checked
+from ruleroute.support.grouping import grouped
 
 
 @checked
@@ -105,19 +106,17 @@ def _change(
         plan = reviewed(project, project.plan(()), count=count, has_older=False).plan
     if after is not before:
         replace_file(path, after.saved())
-    counts = dict.fromkeys(map(str, sharing), -1)
-    for step in plan.steps:
-        if step.table in counts and step.rule == rule.name and step.violations is not None:
-            counts[step.table] = max(counts[step.table], step.violations)
-    counted = [count for count in counts.values() if count >= 0]
+    tables = tuple(map(str, sharing))
+    counted = grouped((s for s in plan.steps if s.rule == rule.name and s.violations is not None), lambda s: s.table)
+    counts = [max(step.violations or 0 for step in counted[name]) for name in tables if name in counted]
     return SeverityChange(
         table=str(table.name),
         rule=rule.name,
         file=str(path),
         before=rule.severity.value,
         after=severity.value,
-        violations=sum(counted) if counted else None,
-        tables=tuple(counts),
+        violations=sum(counts) if counts else None,
+        tables=tables,
         plan=plan,
         warnings=plan.warnings,
     )

@@ -73,11 +73,8 @@ def rows(
 ) -> st.SearchStrategy[dict[str, Any]]:
     """Dicts that pass every single-row E rule and constraint of the table, or break just the rule that is named."""
     url = as_url(db)
-    files = (
-        optional_rules(as_rules(rules, vars, schema_map))
-        if ddl or db
-        else required_rules(as_rules(rules, vars, schema_map))
-    )
+    named = as_rules(rules, vars, schema_map)
+    files = optional_rules(named) if ddl or db else required_rules(named)
     with open_project(files, url, Ddl(as_paths(ddl)), purpose="audit") as project:
         reasoner = Reasoner(project, _Trials(url), asks_server=False)
         described, routed = _table(project, reasoner, table)

@@ -119,9 +119,10 @@ def _plan(settings: Settings, url: str, models: ModelChanges) -> tuple[Migration
             settings.rules, url, Ddl(), purpose="script", server=settings.server, amend=models.amend
         ) as project:
             refuse_mentions(project, models.removed(), models.tables)
-            migration = project.plan(settings.allow_drop, models.models())
+            known = models.models()
+            migration = project.plan(settings.allow_drop, known)
             refuse_retyping(project, models.retyped, migration.changes)
-            order, coder = project.planner(models.models()).for_revision(migration, settings.allow_drop)
+            order, coder = project.planner(known).for_revision(migration, settings.allow_drop)
     except InputError as error:
         if meant := blamed(str(error), models.removed()):
             message = (

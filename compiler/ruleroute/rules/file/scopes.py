@@ -33,10 +33,8 @@ class Schemas:
                 found.error(f"--schema-map renames {old} to {new}, and that again", remedy="Give each its last name.")
         # The schemas, and the patterns for them, that the rule files have been seen to name.
         self.written: set[Part] = set()
-
-    @property
-    def patterns(self) -> list[str]:
-        return [schema.text for schema in self.written if schema.is_pattern]
+        # The patterns among them, since each value of a rule file asks for these.
+        self.patterns: set[str] = set()
 
     def named(self, name: str) -> Part:
         return Part(name, ignores_case=self.sql.ignores_case)
@@ -59,6 +57,8 @@ class Schemas:
     def scope(self, text: str, place: Place) -> Scope:
         *_, schema, table = self.named(self.sql.default_schema), *self._parts(text, place)
         self.written.add(schema)
+        if schema.is_pattern:
+            self.patterns.add(schema.text)
         return Scope(schema, table)
 
     def excluded(self, value: Value) -> Exclusion:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ruleroute.diagnostics import Diagnostics, InputError, Place, RunError, discretion, refusal
 from ruleroute.engine import registry
@@ -17,7 +17,6 @@ from ruleroute.engine.session import Session
 from ruleroute.files import RuleFile, TextFile, name_of
 from ruleroute.migrations.plan.matching import Matcher
 from ruleroute.migrations.plan.owners import Owners
-from ruleroute.migrations.plan.rollout import Migration, Planner
 from ruleroute.model.conditions import ForeignKey, all_expressions
 from ruleroute.model.expression import Op
 from ruleroute.model.moving import renamed_schemas
@@ -33,6 +32,9 @@ from ruleroute.rules.file.older import read_older
 from ruleroute.rules.file.paths import RuleFiles
 from ruleroute.rules.file.reader import read_rulebook
 from ruleroute.rules.file.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from ruleroute.migrations.plan.rollout import Migration, Planner
 
 # A script, or a revision, is a plan that is run later and perhaps elsewhere.
 Purpose = Literal["read", "plan", "script", "apply", "run", "audit", "export", "test"]
@@ -66,13 +68,15 @@ class Project:
                 said = f"{purpose} has to see which tables match {scope}"
                 raise refusal(said, remedy="Give --db URL, or name DDL as the rule file's `ddl`.")
 
-    def plan(self, allow_drop: Sequence[str], models: Models | None = None) -> Migration:
+    def plan(self, allow_drop: Sequence[str], models: Models | None = None) -> "Migration":
         """With `models` it is for a revision, which other databases will run too."""
         migration = self.planner(models).migration(allow_drop)
         self.found.raise_errors()
         return migration
 
-    def planner(self, models: Models | None = None) -> Planner:
+    def planner(self, models: Models | None = None) -> "Planner":
+        from ruleroute.migrations.plan.rollout import Planner
+
         matcher = replace(self.matcher, models=models or Models())
         engine = HoldsConstraints.of(self.engine)
         rollout_for = partial(engine.rollout, discreet=self.rule_set.has_marks, portable=models is not None)

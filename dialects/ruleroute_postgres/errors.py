@@ -15,6 +15,7 @@ _ADVICE = {
     "40001": "Another transaction changed the same rows. Run it again.",
     "40P01": "Run it again.",
     "42501": "Grant the right, or connect as another role. `check --no-store` needs only SELECT.",
+    "53200": "If its locks ran out, name fewer tables in one run, or raise max_locks_per_transaction.",
     "55P03": "Another session holds a lock. Run it again when that has finished.",
     "57014": "If a timeout did this, raise statement_timeout for the role or in the URL.",
 }

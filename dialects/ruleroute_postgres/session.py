@@ -13,19 +13,23 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import tuple_row
 
 from ruleroute.diagnostics import Diagnostic, Diagnostics, RunError, refusal
-from ruleroute.engine.capabilities import Inspects, Loads, Migrates, StoresRuns, TriesConstraints, TriesRows
+from ruleroute.engine.capabilities import (
+    Inspects,
+    Loads,
+    Migrates,
+    StoresRuns,
+    TriesConstraints,
+    TriesRows,
+    VouchesForConstraints,
+)
 from ruleroute.engine.profiler import Profiler
 from ruleroute.engine.rollout import LockPolicy, Migrator, Offenders
 from ruleroute.engine.session import Batch, Session
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.conditions import (
     Condition,
-    Exclusion,
-    ForeignKey,
     NotNull,
     Predicate,
-    Unique,
-    expressions_of,
     with_expressions,
 )
 from ruleroute.model.expression import Expression, Op, SqlError
@@ -43,14 +47,16 @@ from ruleroute.support.arguments import Engine, EngineUrl
 from ruleroute.support.grouping import grouped
 from ruleroute.support.pools import detached_connection
 from ruleroute_postgres import trials
-from ruleroute_postgres.audits.queries import held_queries, sent_queries
 from ruleroute_postgres.checks.rights import lacking_rights
 from ruleroute_postgres.checks.run import Result, Runner
 from ruleroute_postgres.errors import describe, doing
+from ruleroute_postgres.language.built_in import is_built_in
+from ruleroute_postgres.language.library import library_of
 from ruleroute_postgres.language.parser import parse_expression
+from ruleroute_postgres.language.verifying import verify_rules
 from ruleroute_postgres.migrations.apply.offenders import count_offenders
 from ruleroute_postgres.schema.catalog import read_catalog
-from ruleroute_postgres.sql.conditions import assertion, joins, with_tables
+from ruleroute_postgres.sql.conditions import assertion
 from ruleroute_postgres.sql.text import literal, qualified, quote
 from ruleroute_postgres.store.store import PostgresStore
 
@@ -117,7 +123,9 @@ def _from_engine(engine: Engine, options: dict[str, Any]) -> psycopg.Connection[
     return psycopg.connect(autocommit=True, prepare_threshold=None, **(options | used))
 
 
-class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows, TriesConstraints):
+class PostgresSession(
+    Session, StoresRuns, Loads, Migrates, Inspects, TriesRows, TriesConstraints, VouchesForConstraints
+):
     title = "PostgreSQL"
 
     def __init__(self, connection: psycopg.Connection[Any], reconnect: Callable[[], psycopg.Connection[Any]]) -> None:
@@ -200,10 +208,14 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
         return {TableName(schema, name): f"CREATE VIEW v AS {query}" for schema, name, query in rows}
 
     def held_queries(self) -> Sequence[Query]:
+        from ruleroute_postgres.audits.queries import held_queries
+
         with self._reading("read the views, functions and policies"):
             return held_queries(self.connection)
 
     def sent_queries(self, found: Diagnostics) -> Sequence[Query]:
+        from ruleroute_postgres.audits.queries import sent_queries
+
         with self._reading("read pg_stat_statements"):
             return sent_queries(self.connection, found)
 
@@ -232,47 +244,10 @@ class PostgresSession(Session, StoresRuns, Loads, Migrates, Inspects, TriesRows,
 
     def verify(self, table: TableName, rules: Sequence[RoutedRule]) -> list[Diagnostic]:
         with self._reading(f"verify the rules of {table}"):
-            return [problem for rule in rules if (problem := self._verify(table, rule))]
+            return verify_rules(self.connection, table, rules)
 
-    def _verify(self, table: TableName, routed: RoutedRule) -> Diagnostic | None:
-        rows = f"FROM {qualified(table)}"
-        condition = routed.condition
-        expressions = [e for e in (*expressions_of(condition), routed.where) if e]
-        texts = [with_tables(expression, lambda name, _: qualified(name)) for expression in expressions]
-        for expression, sql in zip(expressions, texts, strict=True):
-            if expression.column is None and (refused := self._parse(f"SELECT ({sql}) {rows}")):
-                offset = max(refused.offset - len("SELECT ("), 0) if sql == expression.sql else 0
-                place = expression.place_of(offset) or routed.rule.place
-                return Diagnostic(refused.message, place, refused.remedy)
-        match condition:
-            case Unique(keys):
-                query = f"SELECT {rows} ORDER BY {', '.join(f'({sql})' for sql in texts[: len(keys)])}"
-            case Exclusion(_, operators):
-                tests = (f"({sql}) {operator} ({sql})" for sql, operator in zip(texts, operators, strict=False))
-                query = f"SELECT {rows} WHERE {' AND '.join(tests)}"
-            case ForeignKey(parent=parent):
-                joined = joins(condition, table, Schema(), "c", "p")
-                query = f"SELECT {rows} AS c JOIN {qualified(parent)} AS p ON {joined}"
-            case _:
-                return None
-        refused = self._parse(query)
-        remedy = "The values of a key must be comparable with each other. Check the columns' types."
-        return Diagnostic(refused.message, routed.rule.place, remedy) if refused else None
-
-    def _parse(self, query: str) -> SqlError | None:
-        """Parsing resolves names, types and constants, but runs nothing and needs no right to the table."""
-        head = "PREPARE ruleroute AS "
-        try:
-            with self.connection.transaction():
-                self.connection.execute(f"{head}{query}; DEALLOCATE ruleroute")
-        except psycopg.Error as error:
-            if (error.sqlstate or "")[:2] not in ("0A", "22", "3F", "42"):
-                raise
-            if error.sqlstate == "42501":  # whatever needs the schema says so, along with the other rights
-                return None
-            remedy = error.diag.message_hint or "PostgreSQL refuses it as it stands."
-            return SqlError(describe(error), int(error.diag.statement_position or 0) - len(head) - 1, remedy)
-        return None
+    def cannot_change(self, rule: RoutedRule, table: Table, schema: Schema) -> bool:
+        return is_built_in(rule, table, library_of(schema))
 
     def run(self, plan: CheckPlan, mode: Mode, judge: Callable[[Batch], Result]) -> Result:
         return Runner(self.connection, self.reconnect, self.settings, plan, mode).run(judge)

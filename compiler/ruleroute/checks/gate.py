@@ -109,7 +109,8 @@ class Gate:
             rows=rows,
             rates=_rates(tally),
             rules=tuple(
-                replace(rule, owner=owners.get(rule.name, spec.owner)) for rule in _reported(check, outcomes, batch)
+                replace(rule, owner=owners.get(rule.name, spec.owner), proven_by=check.proofs.get(rule.name))
+                for rule in _reported(check, outcomes, batch)
             ),
             owner=spec.owner,
             accepted=self.waivers.record(waived),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from ruleroute.checks.serverless.project import open_serverless
 from ruleroute.checks.sources import Sources
 from ruleroute.checks.tables.selection import has_any
 from ruleroute.checks.waivers import Waivers
@@ -93,6 +92,12 @@ def open_job(job: Job) -> Iterator[Project]:
 
 
 def _project(rules: RuleFiles, venue: Venue, sources: Sources, url: str) -> AbstractContextManager[Project]:
+    if not venue.cluster and registry.for_url(url).name == registry.EMBEDDED:
+        url = _limited(url, venue.memory_limit)
+    if venue.db is not None and not venue.cluster:
+        return open_project(rules, url, venue.ddl, purpose="run", complete=sources.complete, server=venue.server)
+    from ruleroute.checks.serverless.project import open_serverless
+
     if cluster := venue.cluster:
         engine = RunsOnClusters.of(venue.server.running(registry.named(cluster.engine))).beside(registry.for_url(url))
 
@@ -100,12 +105,8 @@ def _project(rules: RuleFiles, venue: Venue, sources: Sources, url: str) -> Abst
             return RunsOnClusters.of(named).join(cluster)
 
         return open_serverless(rules, engine, join, venue.ddl, sources, has_catalog=cluster.url is not None)
-    if registry.for_url(url).name == registry.EMBEDDED:
-        url = _limited(url, venue.memory_limit)
-    if venue.db is None:
-        venue.server.running(registry.embedded())
-        return open_serverless(rules, registry.for_url(url), lambda named: named.connect(url), venue.ddl, sources)
-    return open_project(rules, url, venue.ddl, purpose="run", complete=sources.complete, server=venue.server)
+    venue.server.running(registry.embedded())
+    return open_serverless(rules, registry.for_url(url), lambda named: named.connect(url), venue.ddl, sources)
 
 
 def store_session(job: Job, session: Session) -> AbstractContextManager[Session]:

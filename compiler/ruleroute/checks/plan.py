@@ -96,6 +96,8 @@ def _referring(table: TablePlan) -> set[TableName]:
 
 def _checks(check: TableCheck, scan: Scan, staged: Staged) -> Iterator[Check]:
     for number, routed in enumerate(check.rules, 1):
+        if routed.rule.name in check.proofs:
+            continue
         # The target never leaves NULL in a column that it fills.
         if not (isinstance(routed.condition, NotNull) and routed.condition.column in check.target_filled):
             node = _check(check, number, routed, scan, staged)

@@ -18,6 +18,7 @@ from ruleroute.checks.sources import Sources
 from ruleroute.checks.tables.implied import with_implied
 from ruleroute.checks.tables.limits import warn_of_limits
 from ruleroute.checks.tables.prepare import prepare_checks
+from ruleroute.checks.tables.proven import proofs_of
 from ruleroute.checks.tables.selection import narrowed
 from ruleroute.checks.volume import read_history, volume_rules
 from ruleroute.diagnostics import Diagnostics, InputError, RunError, discretion, refusal
@@ -75,6 +76,8 @@ def run_checks(job: Job, afterwards: Callable[[Batch, Run], None] = lambda batch
 
         # What the gate needs for its verdict.
         statements = _to_publish(checks, project, session, mode)
+        if not statements:  # what is published is checked under a lock, and the catalog was read before that
+            checks = checks.changed(lambda check: replace(check, proofs=proofs_of(check, project)))
         is_partial = bool(only) or sources.is_replay
         mode = replace(
             mode,

@@ -52,7 +52,7 @@ def audit(rules: tuple[Path, ...] | None, form: str, in_full: bool, **options: A
     from ruleroute.engine.registry import ambient_url
     from ruleroute.output.audit_format import show_audit
     from ruleroute.output.sarif import to_sarif
-    from ruleroute.output.terminal import status
+    from ruleroute.output.status_line import status
 
     if is_typed("time_limit") and not options["data"]:
         raise click.UsageError("--time-limit is for reading rows. Add --data, or leave it out.")

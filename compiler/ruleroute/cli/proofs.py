@@ -49,7 +49,7 @@ def lint(rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
     from ruleroute import api
     from ruleroute.output.lint_format import lint_as_github, show_lint
     from ruleroute.output.sarif import lint_as_sarif
-    from ruleroute.output.terminal import status
+    from ruleroute.output.status_line import status
 
     with status() as progress:
         result = api.lint(rules, progress=progress, **_options(options))
@@ -74,7 +74,7 @@ def diff(rules: tuple[Path, ...] | None, form: str, from_rules: str, **options: 
     """Show whether a change tightens or loosens the rules, with a row for each."""
     from ruleroute import api
     from ruleroute.output.diff_format import diff_as_markdown, show_diff
-    from ruleroute.output.terminal import status
+    from ruleroute.output.status_line import status
 
     with status() as progress:
         result = api.diff(rules, from_rules=from_rules, progress=progress, **_options(options))
@@ -91,7 +91,7 @@ def diff(rules: tuple[Path, ...] | None, form: str, from_rules: str, **options: 
 def test(rules: tuple[Path, ...] | None, form: str, **options: Any) -> None:
     """Run each rule on its examples, and on rows at its boundaries."""
     from ruleroute import api
-    from ruleroute.output.terminal import status
+    from ruleroute.output.status_line import status
     from ruleroute.output.trial_format import show_trial, trial_as_junit
 
     with status() as progress:

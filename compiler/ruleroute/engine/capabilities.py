@@ -22,6 +22,7 @@ from ruleroute.model.feeds import ArrowStream, FileFeed, Scanned, SimpleLines
 from ruleroute.model.names import TableName
 from ruleroute.model.queries import Query
 from ruleroute.model.rights import Right
+from ruleroute.model.routes import RoutedRule
 from ruleroute.model.schema import Column, Schema, Table
 from ruleroute.model.stamps import stamp_columns
 from ruleroute.model.steps import Action, Addition
@@ -216,6 +217,14 @@ class Loads(Capability, ABC):
     @abstractmethod
     def lacking_rights(self, plan: CheckPlan, rights: Sequence[Right], store: str) -> list[str]:
         """GRANT statements for those of the rights that the role lacks, and for what else this engine needs."""
+
+
+class VouchesForConstraints(ABC):
+    """No row gets past a NOT NULL, or past a CHECK that its catalog has as validated."""
+
+    @abstractmethod
+    def cannot_change(self, rule: RoutedRule, table: Table, schema: Schema) -> bool:
+        """Whether its verdict on a row is still the one that the row got when it was written."""
 
 
 class Migrates(Capability, ABC):

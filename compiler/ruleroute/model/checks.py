@@ -78,6 +78,8 @@ class TableCheck:
     finds_missing: bool = False
     # Those of {{file}}, {{line}} and {{run}}, if a `from` reads any.
     stamps: Mapping[str, Column] = field(default_factory=dict)
+    # By the name of each rule that need not be run, the constraint that proves it.
+    proofs: Mapping[str, str] = field(default_factory=dict)
 
     # The table and its rules
 

@@ -1,12 +1,12 @@
 """What the quarantine says of a rejected row besides its values, and which rows stand or fall together."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from ruleroute.model.names import digest
+from ruleroute.support.grouping import connected
 
 
 class Entry(NamedTuple):
@@ -38,21 +38,7 @@ class Entry(NamedTuple):
 
 def parcels(rows: Sequence[Entry]) -> Iterator[list[Entry]]:
     """Each row with all that are bound to it, also by way of others."""
-    members = defaultdict(list)
-    for entry in rows:
-        for bond in entry.bonds:
-            members[entry.run_id, bond].append(entry)
-    seen = set()
-    for first in rows:
-        parcel = []
-        pending = [first]
-        while pending:
-            if (entry := pending.pop()) not in seen:
-                seen.add(entry)
-                parcel.append(entry)
-                pending += (mate for bond in entry.bonds for mate in members.pop((entry.run_id, bond), ()))
-        if parcel:
-            yield parcel
+    return connected(rows, lambda entry: [(entry.run_id, bond) for bond in entry.bonds])
 
 
 def with_mates(rows: Iterable[Entry], among: Sequence[Entry]) -> set[Entry]:

@@ -98,6 +98,8 @@ class DataFile:
     scanned: Scanned | None = None
     unscanned: Callable[[], Iterator[Record]] = field(default=lambda: iter(()), repr=False)
     form: Form = Form.DELIMITED
+    # About how many records it has, where that is known before they are read.
+    size: int = 0
     # No server stores it, so only a frame that is for none may have it.
     allows_nul: bool = False
     # False where semicolons part the fields, as they do where the decimal mark is a comma.

@@ -281,6 +281,8 @@ class RuleResult:
     line: int | None = None
     # Its own, or else its table's.
     owner: str | None = None
+    # The validated constraint that has spared it from being run: its name, or NOT NULL.
+    proven_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

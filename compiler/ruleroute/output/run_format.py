@@ -145,7 +145,9 @@ def _show_table(result: TableResult, *, loading: bool) -> None:
     lines += (text(f"  {rule.name} has no verdict: {rule.detail}.", "yellow") for rule in undecided)
     if clean := len(result.rules) - len(failed) - len(undecided):
         noun = "other rule" if failed or undecided else "rule"
-        lines.append(text(f"  {counted(clean, noun)} found nothing."))
+        proven = sum(rule.proven_by is not None for rule in result.rules)
+        spared = f", {proven:,} proven by {'a constraint' if proven == 1 else 'constraints'}" if proven else ""
+        lines.append(text(f"  {counted(clean, noun)} found nothing{spared}."))
     if rates.reject or rates.duplicate or rates.missing_reference:
         shares = f"{percentage(rates.reject)} rejected, {percentage(rates.duplicate)} duplicates"
         lines.append(text(f"  Rates: {shares}, {percentage(rates.missing_reference)} missing references."))

@@ -1,7 +1,6 @@
 """Prints lines and tables, in colour where there is a terminal."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich.align import AlignMethod
@@ -80,17 +79,6 @@ def severity(level: str, note: str = "") -> Text:
 def counted(number: int, noun: str) -> str:
     ending = "" if number == 1 else "s"
     return f"{number:,} {noun}{ending}"
-
-
-@contextmanager
-def status() -> Iterator[Callable[[str], None]]:
-    """A line on stderr that says what is being done, only on a terminal."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda line: None
-        return
-    with console.status("") as spinner:
-        yield lambda line: spinner.update(text(line))
 
 
 def show(*lines: Text, stderr: bool = False) -> None:

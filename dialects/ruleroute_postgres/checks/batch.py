@@ -24,6 +24,7 @@ from ruleroute_postgres.checks.labels import KEY, VALUE
 from ruleroute_postgres.checks.sequences import move_sequences
 from ruleroute_postgres.checks.settings import settings
 from ruleroute_postgres.checks.table import STALE_COUNTERS, PostgresTable
+from ruleroute_postgres.checks.work_tables import WorkTables
 from ruleroute_postgres.checks.writers import Writers
 from ruleroute_postgres.errors import describe, doing
 from ruleroute_postgres.sql.json_values import json_object
@@ -38,14 +39,16 @@ class PostgresBatch(SqlBatch[PostgresTable]):
 
     def __init__(
         self,
-        graph: PostgresGraph,
+        work: WorkTables,
         store: PostgresStore,
         mode: Mode,
         run_id: int | None,
         writers: Writers | None,
         tallies: Mapping[TableName, Tally],
     ) -> None:
+        graph = work.graph
         super().__init__(graph, store, mode, run_id)
+        self.work = work
         self.connection = store.connection
         self.writers = writers
         self.tallies = tallies
@@ -58,12 +61,12 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         table = self.scope.tables[name]
         query = rule.rule.batch
         assert isinstance(query, Query)
-        parts = [] if self.scope.temporary else list(self.scope.relations())
+        parts = [] if self.scope.temporary else list(self.scope.relations(self.scope.part_of(table)))
         parts.append(query_rules.source(table))
         returned = query_rules.returned(query)
         if self.keeps_findings:
-            values = f"NULL, {table.check.number(rule)}, '{{}}', {query_rules.returned_values(table.check)}"
-            sql = f"INSERT INTO {table['found']}\n{as_one_query(parts, f'SELECT {values} FROM {returned}', SYNTAX)}"
+            values = f"{table.check.number(rule)}, '{{}}', {query_rules.returned_values(table.check)}"
+            sql = self.work.adding_findings(table, values, f"FROM {returned}", as_one_query(parts, "", SYNTAX))
         else:
             sql = as_one_query(parts, f"SELECT count(*) FROM {returned}", SYNTAX)
         execute = self.connection.execute
@@ -82,9 +85,9 @@ class PostgresBatch(SqlBatch[PostgresTable]):
     def add_finding(self, name: TableName, rule: RoutedRule, cause: str, /) -> None:
         table = self.scope.tables[name]
         if self.keeps_findings:
-            values = f"NULL, {table.check.number(rule)}, '{{}}', {json_object([(CAUSE, literal(cause))])}"
+            values = f"{table.check.number(rule)}, '{{}}', {json_object([(CAUSE, literal(cause))])}"
             with doing("store the findings"):
-                self.connection.execute(f"INSERT INTO {table['found']} VALUES ({values})")
+                self.connection.execute(self.work.adding_findings(table, values))
 
     def examples(self, name: TableName, /) -> Mapping[str, tuple[Example, ...]]:
         table = self.scope.tables[name]
@@ -143,13 +146,13 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         if self.keeps_findings:
             texts = [(name, table.shown(name, f"{table.column(name)}::text", None, None)) for name in table.check.match]
             rows = f"FROM {table['missing']} WHERE {RULE} IN ({numbers}) ORDER BY {ROW}"
-            self.write(
-                f"INSERT INTO {table['found']} SELECT NULL, {RULE}, {json_object(texts)}, {json_object(texts)} {rows}"
-            )
+            self.write(self.work.adding_findings(table, f"{RULE}, {json_object(texts)}, {json_object(texts)}", rows))
 
     def publish(self, table: TableName, statements: Sequence[str]) -> None:
         # The run's views would keep their tables from being dropped.
-        super().publish(table, ["DISCARD TEMP", *statements])
+        with doing("clean up"):
+            self.work.drop()
+        super().publish(table, statements)
 
     def store_findings(self, run_id: int, table: PostgresTable, result: TableResult, rules: str) -> None:
         self.store.execute(records.storing_findings(self.store, run_id, table, rules))

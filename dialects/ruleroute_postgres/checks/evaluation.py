@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import psycopg
 
@@ -16,22 +15,26 @@ from ruleroute.model.replays import ReplayFeed
 from ruleroute.sql.graph.relations import Relation
 from ruleroute_postgres.checks.conversions import ALWAYS
 from ruleroute_postgres.checks.feeds import copy_files, copy_packed
-from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.inputs import HASHING, note_inputs
 from ruleroute_postgres.checks.isolation import probe, probe_of_target
+from ruleroute_postgres.checks.jobs import Jobs
+from ruleroute_postgres.checks.lookups import prepare_lookups
 from ruleroute_postgres.checks.origins import copied
 from ruleroute_postgres.checks.replay import rejected_rows
 from ruleroute_postgres.checks.respelling import respelled
+from ruleroute_postgres.checks.screening import screen
 from ruleroute_postgres.checks.settings import reading_settings, settings
 from ruleroute_postgres.checks.spelling import Speller
 from ruleroute_postgres.checks.table import PostgresTable, needs_packing
-from ruleroute_postgres.checks.temporary import Temporaries
 from ruleroute_postgres.checks.trials import CREATE_TOO_WIDE
+from ruleroute_postgres.checks.work_tables import WorkTables
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.states import OF_VALUES
 from ruleroute_postgres.store.store import JOINING, PostgresStore
 
 _CANNOT_GUARD = "If some rows cause this, guard the expression with CASE or NULLIF, or with `where`."
+# A tenth of the usual sample tells enough of a work table.
+_ANALYZING = {"default_statistics_target": "10"}
 
 
 def is_of_values(error: psycopg.Error) -> bool:
@@ -43,26 +46,29 @@ def _is_of_expressions(error: psycopg.Error) -> bool:
 
 
 class Evaluation:
-    def __init__(
-        self, connection: psycopg.Connection[Any], graph: PostgresGraph, store: PostgresStore, mode: Mode
-    ) -> None:
-        self.connection = connection
-        self.graph = graph
+    def __init__(self, work: WorkTables, jobs: Jobs, store: PostgresStore, mode: Mode) -> None:
+        self.work = work
+        self.connection = work.connection
+        self.graph = work.graph
+        self.jobs = jobs
         self.store = store
         self.mode = mode
 
     def run(self) -> None:
         if any(isinstance(check, NativeCheck) for table in self.graph.tables.values() for check in table.plan.checks):
             self.connection.execute(CREATE_TOO_WIDE)
-        for group in self.graph.groups:
-            for table in group:
-                wanted = reading_settings(self.connection, table.conventions)
-                table.conventions = replace(table.conventions, settings=wanted)
-                with settings(self.connection, wanted):
-                    with doing(f"read {table.check.table.source}"):
-                        self._read(table)
-                    self._prepare(table)
-            self._check(group)
+        with settings(self.connection, _ANALYZING):
+            for group in self.graph.groups:
+                for table in group:
+                    wanted = reading_settings(self.connection, table.conventions)
+                    table.conventions = replace(table.conventions, settings=wanted)
+                    with settings(self.connection, wanted):
+                        with doing(f"read {table.check.table.source}"):
+                            self._read(table)
+                        self._prepare(table)
+                for table in group:
+                    prepare_lookups(self.connection, self.graph, table)
+                self._check(group)
 
     def _attempt(self, work: Callable[[], object]) -> psycopg.Error | None:
         inlined = dict(self.graph.inlined)
@@ -96,7 +102,7 @@ class Evaluation:
 
     def _create(self, relations: Iterable[Relation]) -> None:
         for relation in relations:
-            Temporaries(self.connection, self.graph).create(relation)
+            self.work.create(relation)
 
     def _prepare(self, table: PostgresTable) -> None:
         """After an error, first the columns that have no test of their own are tried row by row, and then all."""
@@ -110,7 +116,14 @@ class Evaluation:
             table.tried_columns.update(further)
 
     def _check(self, group: list[PostgresTable]) -> None:
-        while error := self._attempt(lambda: self._create(self.graph.checked(group))):
+        def check_all() -> None:
+            for table in group:
+                screen(self.graph, table, self.jobs)
+            self._create(self.graph.checked(group))
+
+        while error := self._attempt(check_all):
+            for table in group:
+                table.screen = None
             raising = {table: self._raising(table) for table in group}
             if not any(raising.values()):
                 raise self._unexplained(group, error)

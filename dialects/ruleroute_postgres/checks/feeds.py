@@ -10,7 +10,7 @@ from ruleroute.model.stamps import RUN
 from ruleroute.sql.graph.relations import Relation, view
 from ruleroute.sql.helper_columns import ABSENT, FILE, LINE, MALFORMED, RECORD, ROW
 from ruleroute_postgres.checks.table import PostgresTable
-from ruleroute_postgres.checks.temporary import PACK, in_parts
+from ruleroute_postgres.checks.work_tables import PACK, in_parts
 from ruleroute_postgres.sql.text import literal, quote, quote_all
 
 _OWN = f"{ROW} bigint, {LINE} bigint, {RECORD} text, {MALFORMED} text, {FILE} text, {ABSENT} text[]"

@@ -21,11 +21,17 @@ class PostgresGraph(Graph[PostgresTable]):
         # Whether the run may create temporary tables and functions.
         self.temporary = temporary
         self.inlined: dict[str, str] = {}
+        self._numbered = {table.plan.number: table for table in self.tables.values()}
         for table in self.tables.values():
             table.inlined = self.inlined
             table.is_portable = portable
             if temporary and table.check.source and address(table.check.source, "s") is None:
                 table.is_copied = True
+
+    def owner_of(self, relation: str) -> tuple[PostgresTable, str]:
+        """The table, and which of its parts that is."""
+        _, number, part = relation.split("_", 2)
+        return self._numbered[int(number)], part
 
     def renderer(self, table: PostgresTable) -> PostgresRenderer:
         return PostgresRenderer(table, self, labelled=self.labelled)

@@ -5,6 +5,7 @@ The standard query would copy every key of the batch, and sort them all.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ruleroute.model.check_plan import DuplicateCheck, ExclusionCheck, KeyCheck
 from ruleroute.sql.duplicates import KeyTerms, Members, is_not_given_up
@@ -27,7 +28,16 @@ _HASHES = {
     "numeric": "hash_numeric_extended({}, {})",
 }
 _SLOTS = 2**22 - 1
+# Neighbours in an array are compared sooner than groups are counted, but that takes 16 bytes of memory for each row.
+_MOST_IN_ARRAY = 4_000_000
 _BOUNDS = "ruleroute_bounds"
+
+
+class SharedHashes(NamedTuple):
+    """A row can break the key only if the query finds its hash."""
+
+    query: str
+    of_row: str
 
 
 @dataclass(frozen=True)
@@ -94,20 +104,34 @@ class KeyRows:
         filters = [*self.terms.scoped, *tests, *is_not_given_up(table, self.check)]
         return f"{select}\nFROM {rows} AS {table.alias}{where(filters)}"
 
-    def _members(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
+    def _complete(self, check: DuplicateCheck) -> list[str]:
+        parts = self.terms.keys.values()
+        if check.key.nulls_equal:
+            return []
+        if self._hashes(check):  # none of those types is composite
+            return [f"{part} IS NOT NULL" for part in parts]
+        return [f"num_nulls({', '.join(parts)}) = 0"]
+
+    def _lookups(self, check: DuplicateCheck) -> list[list[str]]:
+        """Each has the tests for rows of the target that may share a key with one of the batch."""
+        if not self.table.check.staged:
+            return []
         names = ", ".join(self.terms.keys)
         parts = ", ".join(self.terms.keys.values())
-        complete = [] if check.key.nulls_equal else [f"num_nulls({parts}) = 0"]
-        if not self.table.check.staged:
-            return self._suspects(check, complete, [], extras)
+        batch = bracketed(self._batch(self._complete(check), {}))
         # A first load need not read its batch to learn that an empty table shares no key with it.
         has_rows = f"EXISTS (SELECT FROM {self.table.target} AS t)"
         # Through the target's index where it has one, so that a small batch does not sort a large table.
-        lookups = [[has_rows, f"({parts}) IN (SELECT {names} FROM {bracketed(self._batch(complete, {}))} AS batch)"]]
+        lookups = [[has_rows, f"({parts}) IN (SELECT {names} FROM {batch} AS batch)"]]
         if check.key.nulls_equal:
             lookups.append([has_rows, f"num_nulls({parts}) > 0"])
-        batch = self._suspects(check, complete, lookups, extras)
-        members = union([batch, *(self._target(tests, extras) for tests in lookups)])
+        return lookups
+
+    def _members(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
+        names = ", ".join(self.terms.keys)
+        members = union(
+            [self._suspects(check, extras), *(self._target(tests, extras) for tests in self._lookups(check))]
+        )
         if not self.table.plan.merges:
             return members
         # A row and its old self have one owner.
@@ -127,31 +151,47 @@ class KeyRows:
         if self.table.plan.merges or not (target and columns) or any(term.value.column is None for term in check.order):
             return None
         types = [library_of(self.table.schema).base(target.columns[name].type) for name in columns]
+        # A number sorts quicker than its hash, since it mostly comes in order. But a query is going to show it.
+        if types in (["int2"], ["int4"], ["int8"]) and not self.table.check.masks:
+            return ["{}::bigint"]
         return [_HASHES[kind] for kind in types] if _HASHES.keys() >= set(types) else None
 
-    def _suspects(
-        self, check: DuplicateCheck, complete: list[str], lookups: list[list[str]], extras: Mapping[str, str]
-    ) -> str:
-        """The batch without most of the rows whose key no other has. Sorting a hash of each finds the others."""
+    def shared_hashes(self, check: DuplicateCheck) -> SharedHashes | None:
+        """Sorting a hash of each key is quicker than sorting the keys, or grouping either by a hash table."""
         hashes = self._hashes(check)
         if hashes is None:
+            return None
+        own = _hashed(check, hashes, list(self.terms.keys))
+        keys = bracketed(self._batch(self._complete(check), {}))
+        ordered = f"SELECT {own} AS hash FROM {keys} AS keys ORDER BY 1"
+        if self.table.is_large and self.table.size <= _MOST_IN_ARRAY:
+            pairs = f"SELECT unnest(a) AS hash, unnest(a[2:]) AS next FROM (SELECT ARRAY({ordered}) AS a OFFSET 0) AS s"
+            repeated = f"SELECT DISTINCT hash FROM {bracketed(pairs)} AS pairs WHERE hash = next"
+        else:
+            repeated = (
+                f"SELECT hash FROM {bracketed(f'{ordered} OFFSET 0')} AS ordered GROUP BY hash HAVING count(*) > 1"
+            )
+        taken = [f"SELECT {own} FROM {bracketed(self._target(tests, {}))} AS keys" for tests in self._lookups(check)]
+        return SharedHashes(union([repeated, *taken]), _hashed(check, hashes, list(self.terms.keys.values())))
+
+    def _suspects(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
+        """The batch without most of the rows whose key no other has."""
+        complete = self._complete(check)
+        shared = None if self.table.is_screened(check) else self.shared_hashes(check)
+        if shared is None:
             return self._batch(complete, extras)
-        own = _hashed(hashes, list(self.terms.keys))
-        ordered = f"SELECT {own} AS hash FROM {bracketed(self._batch(complete, {}))} AS keys ORDER BY 1 OFFSET 0"
-        repeated = f"SELECT hash FROM {bracketed(ordered)} AS ordered GROUP BY hash HAVING count(*) > 1"
-        taken = [f"SELECT {own} FROM {bracketed(self._target(tests, {}))} AS keys" for tests in lookups]
-        suspects = bracketed(union([repeated, *taken]))
+        suspects = bracketed(shared.query)
         # As one sorted array, which parallel workers can be handed, and search by halving. Fewer bits bound its size.
         # A slot s has the bounds 2s and 2s + 1, so of all even numbers only 2s falls into an odd bucket.
         slots = f"SELECT DISTINCT (hash & {_SLOTS})::int AS slot FROM {suspects} AS suspects (hash)"
         bounds = "SELECT array_agg(2 * slot + side ORDER BY slot, side)"
         bounds += f"\nFROM {bracketed(slots)} AS slots, (VALUES (0), (1)) AS sides (side)"
-        slot = f"(({_hashed(hashes, list(self.terms.keys.values()))}) & {_SLOTS})::int"
+        slot = f"(({shared.of_row}) & {_SLOTS})::int"
         # Where nothing is suspected, the first test spares the whole scan.
         tests = [f"(TABLE {_BOUNDS}) IS NOT NULL", f"width_bucket(2 * {slot}, (TABLE {_BOUNDS})) % 2 = 1"]
         return f"WITH {_BOUNDS} AS MATERIALIZED {bracketed(bounds)}\n{self._batch([*complete, *tests], extras)}"
 
 
-def _hashed(hashes: Sequence[str], values: Sequence[str]) -> str:
-    pairs = enumerate(zip(hashes, values, strict=True))
-    return " # ".join(f"coalesce({function.format(value, seed)}, {seed})" for seed, (function, value) in pairs)
+def _hashed(check: DuplicateCheck, hashes: Sequence[str], values: Sequence[str]) -> str:
+    parts = [function.format(value, seed) for seed, (function, value) in enumerate(zip(hashes, values, strict=True))]
+    return " # ".join(f"coalesce({part}, 0)" if check.key.nulls_equal else part for part in parts)

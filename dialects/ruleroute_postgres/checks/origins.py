@@ -34,6 +34,13 @@ def address(table: Table, alias: str) -> str | None:
     return f"({alias}.tableoid::text || {alias}.ctid::text)"
 
 
+def id_type(table: PostgresTable) -> str:
+    source = table.check.source
+    if table.check.feed or source is None or address(source, "s") is None:
+        return "bigint"
+    return "tid" if source.kind == "table" else "text"
+
+
 def origin(table: PostgresTable) -> Origin:
     return Origin(f"s.{ROW}", table["origin"]) if table.is_copied else _source(table)
 

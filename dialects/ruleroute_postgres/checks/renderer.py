@@ -69,13 +69,23 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
         for check in self.table.plan.checks:
             if check.is_isolated:
                 yield from isolated(self, check)
+        if self.table.screen:
+            yield Relation(self.table["screened"], self.table.screen.query)
         yield from super().found(name, arriving)
+
+    @property
+    def _on_screened(self) -> "PostgresRenderer":
+        return replace(self, relation=self.table["screened"]) if self.table.screen else self
 
     def findings_of(self, check: Check, arriving: Arriving, is_spoilt: str = "0") -> str:
         if check.is_isolated and self.relation is None:
             others = replace(self, relation=self.table[f"sound_{check.number}"])
             return union([others.findings_of(check, arriving, is_spoilt), self._raising(check)])
-        if _is_existence_test(check):
+        if self.table.screen and check.number in self.table.screen.known:
+            return self._on_screened.flagging(check, [self.table.screen.known[check.number]])
+        if self.table.is_screened(check) and self.relation is None:
+            return self._on_screened.findings_of(check, arriving, is_spoilt)
+        if is_existence_test(check):
             condition = self.condition(check)
             assert isinstance(condition, Predicate)
             test = f"({condition.expression.sql})" if condition.fails_on else f"NOT ({condition.expression.sql})"
@@ -93,39 +103,42 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
     def row_checks(self, node: RowChecks) -> list[str]:
         table = self.table
         tests = []
+        unscreened = []
         joins = []
         for check in node.checks:
-            if _is_existence_test(check):
+            if is_existence_test(check):
                 joins.append(self.findings_of(check, {}))
-            else:
-                tests.append(
-                    _Test(check.number, check.rule.rule.name, self.row_check(check), values_read(table, check.rule))
-                )
-        if self.labelled and table.check.counters:
-            is_set = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in table.check.counters)
-            tests.append(_Test(STALE_COUNTERS, "counters to reset", f"({is_set})", NOTHING))
+                continue
+            test = _Test(check.number, check.rule.rule.name, self.row_check(check), values_read(table, check.rule))
+            (unscreened if table.screen and not table.is_screened(check) else tests).append(test)
+        for is_stale in self.stale_counters:
+            tests.append(_Test(STALE_COUNTERS, "counters to reset", is_stale, NOTHING))
             if table.plan.collapses:
                 joins.append(f"SELECT {ROW}, {STALE_COUNTERS}, NULL, NULL FROM {table['repeated']}")
-        return [self._scan(tests), *joins]
+        if unscreened:
+            joins.append(self.scan(unscreened))
+        return [self._on_screened.scan(tests), *joins]
 
-    def _scan(self, tests: Sequence[_Test]) -> str:
+    @property
+    def stale_counters(self) -> list[str]:
+        """The test for a row whose counters an earlier run has set, if this one writes any."""
+        is_set = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in self.table.check.counters)
+        return [f"({is_set})"] if self.labelled and is_set else []
+
+    def scan(self, tests: Sequence[_Test]) -> str:
         """One pass. Only a row that fails something is tested a second time, to learn what."""
         if not tests:
             return f"{self._select(0, 'NULL::jsonb')}\nFROM {self.rows}\nWHERE false"
-        cases = []
-        for test in tests:
-            result = test.value if self.labelled else "true"
-            cases.append(f"{comment(test.name)}\nCASE WHEN {test.flag} THEN {result} END")
-        results = indent(",\n".join(cases), 2)
-        numbers = ", ".join(str(test.number) for test in tests)
-        # OFFSET keeps the filter a step of its own, which parallel workers can then share.
-        failing = f"SELECT * FROM {self.rows}\nWHERE " + "\nOR ".join(test.flag for test in tests) + "\nOFFSET 0"
+        broken = ",\n".join(f"{comment(test.name)}\nCASE WHEN {test.flag} THEN {test.number} END" for test in tests)
+        value = "CASE ruleroute_number" + "".join(f"\n    WHEN {test.number} THEN {test.value}" for test in tests)
+        rows = self.rows
+        if self.relation is None:  # OFFSET keeps the filter a step of its own, which parallel workers can then share
+            failing = f"SELECT * FROM {rows}\nWHERE " + "\nOR ".join(test.flag for test in tests) + "\nOFFSET 0"
+            rows = f"{bracketed(failing)} AS {self.table.alias}"
         return (
-            f"{self._select('ruleroute_number', 'ruleroute_result')}\n"
-            f"FROM {bracketed(failing)} AS {self.table.alias},\n"
-            f"    unnest(ARRAY[{numbers}], ARRAY[\n{results}\n"
-            "    ]) AS ruleroute_test (ruleroute_number, ruleroute_result)\n"
-            "WHERE ruleroute_result IS NOT NULL"
+            f"{self._select('ruleroute_number', f'{value} END')}\n"
+            f"FROM {rows},\n"
+            f"    unnest(array_remove(ARRAY[\n{indent(broken, 2)}\n    ], NULL)) AS ruleroute_test (ruleroute_number)"
         )
 
     def is_too_wide(self, test: IsTooWide) -> str:
@@ -136,13 +149,13 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
     # Keys
 
     def members(self, check: DuplicateCheck, terms: KeyTerms, is_spoilt: str) -> Members:
-        return self._key_rows(check, terms).members(check, is_spoilt)
+        return KeyRows(self.table, check, terms, self.key_rows(check)).members(check, is_spoilt)
 
     def exclusion_check(self, check: ExclusionCheck) -> str:
-        return self._key_rows(check, self.key_terms(check)).conflicting(check)
+        return self.keyed(check).conflicting(check)
 
-    def _key_rows(self, check: KeyCheck, terms: KeyTerms) -> KeyRows:
-        return KeyRows(self.table, check, terms, self.key_rows(check))
+    def keyed(self, check: KeyCheck) -> KeyRows:
+        return KeyRows(self.table, check, self.key_terms(check), self.key_rows(check))
 
     # Where the target's columns are not known, as in a script that was compiled without them, jsonb stands in.
 
@@ -168,7 +181,7 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
         return [f"SELECT {self.table.plan.number}, {first + 1} - n::int, v FROM {values}"]
 
 
-def _is_existence_test(check: Check) -> bool:
+def is_existence_test(check: Check) -> bool:
     """It is never NULL, so it needs no wrapper, and PostgreSQL can then run it as a join."""
     condition = check.rule.condition
     if not (isinstance(check, RowCheck) and isinstance(condition, Predicate)) or check.rule.where:

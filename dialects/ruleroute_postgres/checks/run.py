@@ -13,16 +13,18 @@ from ruleroute.engine.session import Batch
 from ruleroute.model.check_plan import CheckPlan
 from ruleroute.model.mode import Mode
 from ruleroute.sql.graph.counts import counts_query, tallies
-from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.support.retry import Attempt
 from ruleroute_postgres.checks.batch import PostgresBatch
 from ruleroute_postgres.checks.conversions import refuse_unassignable
 from ruleroute_postgres.checks.evaluation import Evaluation, is_of_values
 from ruleroute_postgres.checks.graph import PostgresGraph
-from ruleroute_postgres.checks.spelling import Speller, TooManySpellingsError
+from ruleroute_postgres.checks.jobs import Jobs
+from ruleroute_postgres.checks.one_query import count_without_tables, is_slow_as_one_query
+from ruleroute_postgres.checks.sizes import note_sizes
+from ruleroute_postgres.checks.spelling import TooManySpellingsError
+from ruleroute_postgres.checks.work_tables import WorkTables
 from ruleroute_postgres.checks.writers import KeysChangedError, Writers, only_load
 from ruleroute_postgres.errors import describe, doing, run_error
-from ruleroute_postgres.sql.syntax import SYNTAX
 from ruleroute_postgres.sql.text import literal, qualified, quote
 from ruleroute_postgres.store.store import PostgresStore
 
@@ -53,6 +55,10 @@ _READ_ONLY = (
     "A value does not convert, or makes a rule raise an error. To find those rows, PostgreSQL needs temporary\n"
     "  functions, which this connection cannot create; before version 16, even for text. Use one that can."
 )
+
+
+class _BetterWithTablesError(Exception):
+    pass
 
 
 @dataclass
@@ -95,7 +101,9 @@ class Runner:
         prefers_tables = can_create and (is_load or has_date_order)
         if not (needs_table or prefers_tables):
             try:
-                return self._attempt(judge, store, None, temporary=False)
+                return self._attempt(judge, store, None, temporary=False, may_give_up=can_create)
+            except _BetterWithTablesError:
+                pass
             except TooManySpellingsError:
                 if not can_create:
                     raise
@@ -141,6 +149,7 @@ class Runner:
         *,
         temporary: bool,
         locking: bool = False,
+        may_give_up: bool = False,
     ) -> Result:
         connection = self.connection
         graph = PostgresGraph(self.plan, labelled=self.mode.shows_examples, temporary=temporary)
@@ -150,28 +159,29 @@ class Runner:
                 self._begin(temporary=temporary, locking=locking)
                 if run_id is not None:
                     store.show_running(run_id)
+            work = WorkTables(connection, graph, store.name if run_id is not None else None)
             with doing("run the checks"):
-                counts = self._evaluated(graph, store)
-            result = judge(PostgresBatch(graph, store, self.mode, run_id, self.writers, tallies(graph, counts)))
-            if temporary:
+                note_sizes(connection, graph)
+                if may_give_up and is_slow_as_one_query(connection, graph):
+                    raise _BetterWithTablesError
+                counts = self._evaluated(work, store)
+            result = judge(PostgresBatch(work, store, self.mode, run_id, self.writers, tallies(graph, counts)))
+            if run_id is not None:
                 with doing("clean up"):
-                    connection.execute("DISCARD TEMP")
+                    work.drop()
             return result
 
-    def _evaluated(self, graph: PostgresGraph, store: PostgresStore) -> list[Any]:
-        if graph.temporary:
-            Evaluation(self.connection, graph, store, self.mode).run()
-        else:
-            for table in graph.tables.values():
-                Speller(self.connection, table).respell(temporary=False)
-                if order := table.conventions.stated.date_order:
-                    self.connection.execute(f"SET LOCAL DateStyle = {order}")
-        query = counts_query(graph, loading=self.mode.command == "load")
-        if not query:
-            return []
+    def _evaluated(self, work: WorkTables, store: PostgresStore) -> list[Any]:
+        graph = work.graph
+        loading = self.mode.command == "load"
+        has_use = any(table.is_large and table.is_in_place for table in graph.tables.values())
+        setup = f"{self.settings}; {_SETTINGS}"
+        jobs = Jobs(self.connection, self.reconnect, setup, self.mode.jobs if has_use else 1)
         if not graph.temporary:
-            query = as_one_query(list(graph.relations()), query, SYNTAX)
-        return self.connection.execute(query).fetchall()
+            return count_without_tables(graph, jobs, loading=loading)
+        Evaluation(work, jobs, store, self.mode).run()
+        queries = (counts_query(graph, group, loading=loading) for group in graph.groups)
+        return [count for query in queries for count in self.connection.execute(query)]
 
     def _begin(self, *, temporary: bool, locking: bool) -> None:
         connection = self.connection

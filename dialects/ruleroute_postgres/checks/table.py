@@ -4,14 +4,16 @@
     respelled   the same with plain dates and numbers, where its text has others
     seen        the ids of those that an earlier load of the same input has taken
     suspects    those of them in which a value may not convert, where only trying tells
+    screened    those of `rows` that may break a rule, where the table is large
 
 FAULTS is NULL for most rows, and otherwise an object with each text that did not convert. ABSENT is an array of names.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
-from ruleroute.model.check_plan import TablePlan
+from ruleroute.model.check_plan import Check, TablePlan
 from ruleroute.model.conventions import TextColumn
 from ruleroute.model.row_steps import Needs
 from ruleroute.model.schema import Schema
@@ -29,6 +31,8 @@ OWNER = "ruleroute_owner"
 # Not a rule's number: marks a row whose counters an earlier run has set, so that the same scan finds it.
 STALE_COUNTERS = -99
 
+# From so many rows on, it pays to screen them, and to have work tables that can be scanned in parallel.
+LARGE = 20_000
 # So many columns fit into a page, whatever their values.
 MOST_UNPACKED = 250
 _MOST_HELPERS = 10
@@ -40,6 +44,15 @@ def needs_packing(columns: Collection[str]) -> bool:
     return len(columns) > MOST_UNPACKED or not _SYSTEM_COLUMNS.isdisjoint(columns)
 
 
+class Screen(NamedTuple):
+    """A query for all rows that break one of these checks, and perhaps a few more."""
+
+    query: str
+    numbers: frozenset[int]
+    # By number, the checks whose bad rows are known already, each with the test for those.
+    known: Mapping[int, str]
+
+
 class PostgresTable(RunTable):
     syntax = SYNTAX
 
@@ -49,16 +62,34 @@ class PostgresTable(RunTable):
         self.is_copied = bool(self.check.feed or plan.scan.is_loaded_too or self.check.stamps)
         # Whether nothing may be assumed about what kind of relation the source is, as in a script.
         self.is_portable = False
-        # By name: the FROM items of the run's relations that are too wide even for a view.
+        # By name: the FROM items of the run's relations that are no temporary table or view of that name.
         self.inlined: dict[str, str] = {}
         # The columns whose conversion has raised an error, and is now tried row by row.
         self.tried_columns: set[str] = set()
         # The SQL that respells each column, once its values have been seen.
         self.respellings: dict[TextColumn, str] = {}
+        # About how many rows the source has.
+        self.size = 0
+        # Whether the run has too many tables for this one to have work tables of its own.
+        self.is_crowded = False
+        self.screen: Screen | None = None
 
     def __getitem__(self, part: str) -> str:
         name = super().__getitem__(part)
         return self.inlined.get(name, name)
+
+    @property
+    def is_large(self) -> bool:
+        return self.size >= LARGE
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether its rows are those of a table as it stands, which any connection can read and tell apart."""
+        source = self.check.source
+        return source is not None and not self.check.staged and source.kind != "view" and not source.remote
+
+    def is_screened(self, check: Check) -> bool:
+        return self.screen is not None and check.number in self.screen.numbers
 
     @cached_property
     def is_wide(self) -> bool:

@@ -15,7 +15,6 @@ from ruleroute_postgres.language.judge import Judge
 from ruleroute_postgres.language.library import library_of
 from ruleroute_postgres.language.phrases import PHRASES
 from ruleroute_postgres.language.tidy import outline, tidy
-from ruleroute_postgres.language.typer import PostgresTyper
 from ruleroute_postgres.language.value_types import column_type
 from ruleroute_postgres.sql import text
 
@@ -66,6 +65,8 @@ class PostgresLanguage(Language):
     def typed(
         self, tree: Node, row: Mapping[str, Column], schema: Schema, *, boolean: bool, lenient: bool = False
     ) -> TypedExpression:
+        from ruleroute_postgres.language.typer import PostgresTyper
+
         return PostgresTyper(row, schema, lenient=lenient).expression(tree, boolean=boolean)
 
     def key_caveat(self, types: Sequence[Type], other: str) -> str | None:

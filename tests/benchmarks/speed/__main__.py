@@ -81,7 +81,7 @@ def main():
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--venvs", type=lambda text: Path(text).resolve(), help="holds dbt/, soda/ and gx/")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chart", help="an SVG file for the times of the suite `check`")
     options = parser.parse_args()
     if unknown := set(options.suites) - SUITES.keys():
@@ -98,7 +98,8 @@ def main():
         for name in options.suites or SUITES:
             print(name, flush=True)
             for one, other in SUITES[name](run):
-                print(f"  {run.timer.median(one) / run.timer.median(other):6.2f}  {one}  /  {other}", flush=True)
+                wall, cpu = run.timer.ratios(one, other)
+                print(f"  {wall:6.2f}  CPU {cpu:5.2f}  {one}  /  {other}", flush=True)
         if options.chart:
             draw(run.timer, options.rows, options.chart)
 

@@ -14,21 +14,39 @@ import psycopg
 RULEROUTE = Path(sys.executable).with_name("ruleroute")
 
 
+# A child starts with its parent's memory, so a small process in between asks for its own, and times it.
+_WATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - start, usage.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))"""
+
+
+def busy_seconds():
+    """Of all cores, so of client and server together. 0 where the system does not say."""
+    if not (stat := Path("/proc/stat")).exists():
+        return 0
+    user, nice, system = stat.read_text().split()[1:4]
+    return (int(user) + int(nice) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 @dataclass
 class Timer:
     rounds: int
-    # By contender: its times, and the most memory that its process has had, in MB.
+    # By contender: its times, those of the CPU, and the most memory that its process has had, in MB.
     seconds: dict = field(default_factory=dict)
+    cpu: dict = field(default_factory=dict)
     memory: dict = field(default_factory=dict)
     _peak: float = 0
+    _watching: float = 0
 
     def process(self, *command, codes=(0,), **options):
-        """What it prints. Its memory is asked of a small process in between, since a child starts with its parent's."""
-        report = "import os, subprocess, sys; p = subprocess.Popen(sys.argv[1:]); _, s, u = os.wait4(p.pid, 0)"
-        report += "; print(u.ru_maxrss, file=sys.stderr); sys.exit(os.waitstatus_to_exitcode(s))"
+        """What it prints."""
         watched = command[0] == RULEROUTE and command[1] in ("check", "load")
+        start = time.perf_counter()
         done = subprocess.run(
-            [*[sys.executable, "-S", "-c", report] * watched, *map(str, command)],
+            [*[sys.executable, "-S", "-c", _WATCH] * watched, *map(str, command)],
             capture_output=True,
             text=True,
             check=False,
@@ -36,7 +54,10 @@ class Timer:
         )
         if done.returncode not in codes:
             sys.exit(f"{command[:2]} ended with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-        self._peak = max(self._peak, int(done.stderr.split()[-1]) / 1024 if watched else 0)
+        if watched:
+            seconds, kilobytes = map(float, done.stderr.split()[-2:])
+            self._watching += time.perf_counter() - start - seconds
+            self._peak = max(self._peak, kilobytes / 1024)
         return done.stdout
 
     def race(self, contenders, reset=lambda name: None, verify=lambda name, result: None, *, repeats=1):
@@ -44,17 +65,26 @@ class Timer:
         for _ in range(self.rounds * repeats):
             for name, work in contenders.items():
                 reset(name)
-                self._peak, start = 0, time.perf_counter()
+                self._peak, self._watching, busy, start = 0, 0, busy_seconds(), time.perf_counter()
                 result = work()
-                self.seconds.setdefault(name, []).append(time.perf_counter() - start)
+                self.seconds.setdefault(name, []).append(time.perf_counter() - start - self._watching)
+                self.cpu.setdefault(name, []).append(busy_seconds() - busy)
                 self.memory[name] = max(self.memory.get(name, 0), self._peak)
                 verify(name, result)
         for name in contenders:
             times, memory = self.seconds[name], f"{self.memory[name]:5.0f} MB" * bool(self.memory[name])
-            print(f"  {name:48}{self.median(name):8.2f} s  ({min(times):.2f} to {max(times):.2f}) {memory}", flush=True)
+            spread = f"({min(times):.2f} to {max(times):.2f})  CPU {statistics.median(self.cpu[name]):.2f} s"
+            print(f"  {name:52}{self.median(name):8.2f} s  {spread} {memory}", flush=True)
 
     def median(self, name):
         return statistics.median(self.seconds[name])
+
+    def ratios(self, one, other):
+        """Of the time, and of the CPU's: the medians over the pairs that ran in the same round."""
+        return [
+            statistics.median(a / b if b else 0 for a, b in zip(times[one], times[other], strict=False))
+            for times in (self.seconds, self.cpu)
+        ]
 
 
 class Bench:
@@ -101,8 +131,10 @@ class Bench:
         return json.loads(done)["tables"][0]
 
     def reset(self, name=None, *others):
-        """Not timed. The cache stays warm."""
-        self.sql(f"TRUNCATE dq.finding, core.{self.workload.name}", "DROP SCHEMA IF EXISTS ruleroute CASCADE")
+        """Not timed. The cache stays warm, and the tables for findings stay, empty."""
+        stored = self.sql("SELECT 'ruleroute.' || tablename FROM pg_tables WHERE schemaname = 'ruleroute'")
+        emptied = [table for (table,) in stored if table != "ruleroute.format"]
+        self.sql(f"TRUNCATE {', '.join([*emptied, 'dq.finding', f'core.{self.workload.name}'])}")
         for table in (self.workload.table, *others):
             zeros = "sys_error = 0, sys_warning = 0, sys_info = 0"
             self.sql(

@@ -41,10 +41,10 @@ class Count(IntEnum):
 _FIRST_MEASURE = -100
 
 
-def counts_query(graph: Graph[EngineTable], *, loading: bool) -> str:
+def counts_query(graph: Graph[EngineTable], tables: Iterable[EngineTable] | None = None, *, loading: bool) -> str:
     """For rows of a table's number, a rule's number or a Count, and how many there are."""
     queries = []
-    for table in graph.tables.values():
+    for table in graph.tables.values() if tables is None else tables:
         number = table.plan.number
         renderer = graph.renderer(table)
         queries.append(f"SELECT {number}, {RULE}, COUNT(*) FROM {table['found']} GROUP BY {RULE}")

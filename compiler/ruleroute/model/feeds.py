@@ -94,9 +94,10 @@ class DataFile:
     columns: tuple[str, ...]
     # Each call reads the file from its start.
     records: Callable[[], Iterator[Record]] = field(repr=False)
-    # The same rows in two parts, where the embedded engine has read some.
+    # The same rows in two parts: those that the embedded engine has read, or that are on `lines`, and the others.
     scanned: Scanned | None = None
     unscanned: Callable[[], Iterator[Record]] = field(default=lambda: iter(()), repr=False)
+    lines: SimpleLines | None = None
     form: Form = Form.DELIMITED
     # About how many records it has, where that is known before they are read.
     size: int = 0

@@ -18,9 +18,11 @@ from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.sql.helper_columns import CAUSE, FILE, LINE, ROW, RULE
 from ruleroute_postgres.checks import query_rules, records, writes
 from ruleroute_postgres.checks.closing import PostgresClosing
+from ruleroute_postgres.checks.feeds import copy_rejected
 from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.inputs import HASHING
 from ruleroute_postgres.checks.labels import KEY, VALUE
+from ruleroute_postgres.checks.origins import with_places
 from ruleroute_postgres.checks.sequences import move_sequences
 from ruleroute_postgres.checks.settings import settings
 from ruleroute_postgres.checks.table import STALE_COUNTERS, PostgresTable
@@ -98,9 +100,7 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         ranked = f"SELECT *, row_number() OVER (PARTITION BY {RULE} ORDER BY {ROW}) AS rank FROM {table['found']}"
         lines = LINE if check.feed else "NULL"
         files = FILE if check.has_several_files else "NULL"
-        query = f"SELECT {RULE}, {KEY}, {VALUE}, {lines}, {files} FROM ({ranked}) AS r"
-        if check.feed:
-            query += f" LEFT JOIN {table['origin']} AS s USING ({ROW})"
+        query = f"SELECT {RULE}, {KEY}, {VALUE}, {lines}, {files} FROM {with_places(table, f'({ranked}) AS r')}"
         query += f" WHERE {RULE} <> {STALE_COUNTERS} AND r.rank <= {EXAMPLES} ORDER BY r.rank"
         with doing("read the findings"):
             for number, key, value, line, file in self.connection.execute(query):
@@ -165,6 +165,8 @@ class PostgresBatch(SqlBatch[PostgresTable]):
         PostgresClosing(self.store, run_id, table).close()
 
     def store_rejects(self, run_id: int, table: PostgresTable, *, is_held: bool) -> None:
+        if table.lacks_texts:
+            copy_rejected(self.work, table)
         self.store.execute(records.storing_rejects(self.store, run_id, self.scope.renderer(table), is_held=is_held))
 
     def write_counters(self, readers: Sequence[PostgresTable]) -> None:

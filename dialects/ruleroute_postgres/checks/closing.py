@@ -11,7 +11,7 @@ from ruleroute.store.format import LOADED, SUPERSEDED
 from ruleroute_postgres.checks.conversions import collated
 from ruleroute_postgres.checks.evaluation import is_of_values
 from ruleroute_postgres.checks.inputs import identity
-from ruleroute_postgres.checks.origins import origin
+from ruleroute_postgres.checks.origins import received
 from ruleroute_postgres.checks.settings import settings
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.sql.text import literal, quote
@@ -23,7 +23,7 @@ class PostgresClosing(Closing[PostgresTable]):
 
     def close_twins(self) -> None:
         table = self.table
-        source = origin(self.table)
+        source = received(self.table)
         digests = ", ".join(literal(given.digest) for given in table.inputs.all)
         if digests and not self.has_open_rows(f"split_part(identity, ' ', 1) IN ({digests})"):
             return

@@ -19,8 +19,8 @@ from ruleroute_postgres.sql.text import literal, quote
 
 ALWAYS = "true"
 
-_SIZED_TEXT = re.compile(r"(character varying|character|varchar|char)\(([0-9]+)\)")
-_SIZED_NUMBER = re.compile(r"(?:numeric|decimal)\((\d+)(?:, ?(-?\d+))?\)")
+SIZED_TEXT = re.compile(r"(character varying|character|varchar|char)\(([0-9]+)\)")
+SIZED_NUMBER = re.compile(r"(?:numeric|decimal)\((\d+)(?:, ?(-?\d+))?\)")
 # A cast to these cuts or pads a value that an INSERT would refuse.
 _CUTTING = {"varchar": r"(character varying|varchar)\(", "bpchar": r"char(acter)?\b(?! v)", "varbit": r"(var)?bit\b"}
 _BITS = {"int2": 15, "int4": 31, "int8": 63}
@@ -202,7 +202,7 @@ def _hides_limits(column: Column, schema: Schema) -> bool:
 
 def _fits_text(value: str, column: Column) -> str | None:
     """Surplus blanks are dropped by an INSERT too."""
-    sized = _SIZED_TEXT.fullmatch(column.storage)
+    sized = SIZED_TEXT.fullmatch(column.storage)
     return f"length(rtrim({value}::text, ' ')) <= {sized[2]}" if sized else None
 
 
@@ -233,7 +233,7 @@ def _fits_number(value: str, source: str, target: str, column: Column) -> str | 
         limit = 2 ** _BITS[target]
         rounded = value if source in _BITS else f"round({value})"
         return f"{rounded} >= {-limit} AND {rounded} < {limit}"
-    if sized := _SIZED_NUMBER.fullmatch(column.storage):
+    if sized := SIZED_NUMBER.fullmatch(column.storage):
         scale = int(sized[2] or 0)
         return f"{value}::numeric = 'NaN' OR abs(round({value}::numeric, {scale})) < 1e{int(sized[1]) - scale}"
     widens = target == "numeric" or (source != "numeric" and target == "float8")

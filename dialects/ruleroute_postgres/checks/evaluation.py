@@ -1,6 +1,7 @@
 """Creates a run's relations. Where a value makes an expression raise, that one is tried again row by row."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +28,7 @@ from ruleroute_postgres.checks.settings import reading_settings, settings
 from ruleroute_postgres.checks.spelling import Speller
 from ruleroute_postgres.checks.table import PostgresTable, needs_packing
 from ruleroute_postgres.checks.trials import CREATE_TOO_WIDE
+from ruleroute_postgres.checks.typed_columns import choose_typed_columns
 from ruleroute_postgres.checks.work_tables import WorkTables
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.states import OF_VALUES
@@ -43,6 +45,10 @@ def is_of_values(error: psycopg.Error) -> bool:
 
 def _is_of_expressions(error: psycopg.Error) -> bool:
     return is_of_values(error) or ((error.sqlstate or "").startswith(("0A", "3F", "42")) and error.sqlstate != "42501")
+
+
+class _MisjudgedError(Exception):
+    pass
 
 
 class Evaluation:
@@ -70,35 +76,59 @@ class Evaluation:
                     prepare_lookups(self.connection, self.graph, table)
                 self._check(group)
 
-    def _attempt(self, work: Callable[[], object]) -> psycopg.Error | None:
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
         inlined = dict(self.graph.inlined)
         try:
             with self.connection.transaction():
-                work()
-        except psycopg.Error as error:
+                yield
+        except (psycopg.Error, _MisjudgedError):
             self.graph.inlined.clear()
             self.graph.inlined.update(inlined)
+            raise
+
+    def _attempt(self, work: Callable[[], object]) -> psycopg.Error | None:
+        try:
+            with self._savepoint():
+                work()
+        except psycopg.Error as error:
             if not _is_of_expressions(error):
                 raise
             return error
         return None
 
     def _read(self, table: PostgresTable) -> None:
+        """Once more if the whole file has other conventions than its sample had."""
+        known = table.conventions
+        misjudged: set[str] = set()
+        while True:
+            with suppress(_MisjudgedError), self._savepoint():
+                told = self._copy(table, misjudged)
+                if recognise := table.plan.scan.recognise:
+                    with settings(self.connection, HASHING | JOINING):
+                        self._create(note_inputs(self.store, table, recognise, append=self.mode.append))
+                Speller(self.connection, table).respell(temporary=True)
+                if wrong := {n for n in told if not table.typed[n].spelling.is_borne_out(n, table.conventions)}:
+                    misjudged |= wrong
+                    table.conventions, table.respellings = known, {}
+                    raise _MisjudgedError
+                self._create(respelled(table))
+                return
+
+    def _copy(self, table: PostgresTable, misjudged: Collection[str]) -> set[str]:
+        """Gives the typed columns that rest on a convention."""
         match table.check.feed:
             case FileFeed() as files if needs_packing(files.columns):
                 self._create([copy_packed(self.connection, table, files)])
             case FileFeed() as files:
-                copy_files(self.connection, table["origin"], files, table.run_id if table.check.stamps else None)
+                choose_typed_columns(table, files, misjudged)
+                return copy_files(self.work, table, files)
             case ReplayFeed() as replay:
                 with settings(self.connection, JOINING):
                     self._create([rejected_rows(self.store, table, replay)])
             case None:
                 self._create(copied(table))
-        if recognise := table.plan.scan.recognise:
-            with settings(self.connection, HASHING | JOINING):
-                self._create(note_inputs(self.store, table, recognise, append=self.mode.append))
-        Speller(self.connection, table).respell(temporary=True)
-        self._create(respelled(table))
+        return set()
 
     def _create(self, relations: Iterable[Relation]) -> None:
         for relation in relations:

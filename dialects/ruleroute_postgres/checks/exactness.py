@@ -10,6 +10,7 @@ from ruleroute_postgres.sql.text import literal
 
 INTEGERS = ("int2", "int4", "int8")
 MOMENTS = ("date", "timestamp", "timestamptz")
+ZONES_WITHOUT_GAPS = ("UTC", "Etc/UTC", "GMT")
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # None of these depends on DateStyle.
@@ -121,7 +122,8 @@ def _of_scalar(text: str, base: str, column: Column) -> str | None:
 def _is_on_the_clock(text: str) -> str:
     """A time without a zone, in the hour that the session's clocks skip, would be moved."""
     return (
-        f"current_setting('TimeZone') IN ('UTC', 'Etc/UTC', 'GMT') OR {_lacks(text, f'[t ]{_TIME}$')}"
+        f"current_setting('TimeZone') IN ({', '.join(map(literal, ZONES_WITHOUT_GAPS))})"
+        f" OR {_lacks(text, f'[t ]{_TIME}$')}"
         f" OR ({text})::timestamptz::timestamp = ({text})::timestamp"
     )
 

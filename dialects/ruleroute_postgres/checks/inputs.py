@@ -9,7 +9,7 @@ from ruleroute.model.row_steps import Recognise
 from ruleroute.sql.graph.relations import Relation
 from ruleroute.sql.helper_columns import FILE, IDENTITY, RECORD, ROW
 from ruleroute.sql.inputs import is_waiting, recognise
-from ruleroute_postgres.checks.origins import origin
+from ruleroute_postgres.checks.origins import received
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.sql.text import literal, quote
 from ruleroute_postgres.store.store import PostgresStore
@@ -47,7 +47,7 @@ def identity(table: PostgresTable) -> str:
 
 def note_inputs(store: PostgresStore, table: PostgresTable, node: Recognise, *, append: bool) -> Iterator[Relation]:
     """Sets the table's inputs, and gives `seen`: the rows that have been loaded with one of them before."""
-    source = origin(table)
+    source = received(table)
     digest = f"count(*) || ':' || sum(hashtextextended({_content(table)}, 0))"
     digests = dict(store.execute(f"SELECT {_input_name(table)}, {digest} {source.rows} GROUP BY 1 ORDER BY 1"))
     table.inputs = recognise(store, table, node, digests, append=append)

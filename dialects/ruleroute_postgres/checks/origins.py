@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ruleroute.model.schema import Table
 from ruleroute.sql.graph.relations import Relation
-from ruleroute.sql.helper_columns import ROW
+from ruleroute.sql.helper_columns import FILE, LINE, ROW
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.sql.text import literal, qualified, quote
 
@@ -43,6 +43,18 @@ def id_type(table: PostgresTable) -> str:
 
 def origin(table: PostgresTable) -> Origin:
     return Origin(f"s.{ROW}", table["origin"]) if table.is_copied else _source(table)
+
+
+def received(table: PostgresTable) -> Origin:
+    """Also those of a file that have no text."""
+    return Origin(f"s.{ROW}", table["received"]) if table.has_typed_rows else origin(table)
+
+
+def with_places(table: PostgresTable, rows: str) -> str:
+    """A FROM item that gives these their line, and their file where there are several."""
+    if table.check.has_several_files:
+        return f"{rows} LEFT JOIN (SELECT {ROW}, {LINE}, {FILE} {received(table).rows}) AS o USING ({ROW})"
+    return f"{rows} CROSS JOIN LATERAL (SELECT {ROW} AS {LINE}) AS o" if table.check.feed else rows
 
 
 def _source(table: PostgresTable) -> Origin:

@@ -8,7 +8,7 @@ from ruleroute.sql.closing import closed_at_once
 from ruleroute.sql.helper_columns import ABSENT, CAUSE, FILE, FIRST_ROW, FIRST_RUN, LINE, MALFORMED, RECORD, ROW, RULE
 from ruleroute_postgres.checks.inputs import identity
 from ruleroute_postgres.checks.labels import KEY, VALUE
-from ruleroute_postgres.checks.origins import origin
+from ruleroute_postgres.checks.origins import Origin, origin, with_places
 from ruleroute_postgres.checks.renderer import PostgresRenderer
 from ruleroute_postgres.checks.table import STALE_COUNTERS, PostgresTable
 from ruleroute_postgres.sql.json_values import as_json
@@ -18,15 +18,13 @@ from ruleroute_postgres.store.store import PostgresStore
 
 def storing_findings(store: PostgresStore, run_id: int, table: PostgresTable, rules: str) -> str:
     check = table.check
-    found = table["found"]
+    found = with_places(table, table["found"])
     values = [
         f"{run_id}, {literal(str(check.name))}, d.name, d.fingerprint, d.severity",
         f"CASE WHEN {ROW} IS NOT NULL THEN dense_rank() OVER (ORDER BY {ROW}) END",
         f"{KEY}, {VALUE} - '{CAUSE}', concat_ws(': ', d.message, {VALUE} ->> '{CAUSE}')",
         LINE if check.feed else "NULL",
     ]
-    if check.feed:
-        found += f" LEFT JOIN (SELECT {ROW}, {LINE}, {FILE} FROM {table['origin']}) AS o USING ({ROW})"
     if check.has_several_files and store.is_extended():
         values.append(FILE)
     listed = ",\n    ".join(values)
@@ -42,7 +40,7 @@ def storing_rejects(store: PostgresStore, run_id: int, renderer: PostgresRendere
         array_agg((ARRAY[{names}])[{RULE}] ORDER BY {RULE}) AS rules
         FROM {table["found"]} WHERE {RULE} <> {STALE_COUNTERS} AND {ROW} IS NOT NULL GROUP BY {ROW}"""
     given = _of_source(run_id, table)
-    source = origin(table)
+    source = Origin(f"s.{ROW}", table["texts"]) if table.lacks_texts else origin(table)
     listed = ", ".join(f"{value} AS {name}" for name, value in given.items())
     rows = f"SELECT {source.row_id} AS {ROW}, {listed}\n{source.rows}"
     is_outranked = []

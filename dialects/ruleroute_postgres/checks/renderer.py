@@ -17,7 +17,7 @@ from ruleroute.sql.helper_columns import ROW, RULE
 from ruleroute_postgres.checks.isolation import ERROR, isolated
 from ruleroute_postgres.checks.labels import KEY, NOTHING, VALUE, values_read, with_cause
 from ruleroute_postgres.checks.members import KeyRows
-from ruleroute_postgres.checks.origins import origin
+from ruleroute_postgres.checks.origins import received
 from ruleroute_postgres.checks.table import STALE_COUNTERS, PostgresTable
 from ruleroute_postgres.checks.trials import TOO_WIDE
 from ruleroute_postgres.sql.text import bracketed, comment, indent, literal, qualified, quote
@@ -41,7 +41,7 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
 
     @property
     def input_rows(self) -> str:
-        return origin(self.table).rows if self.table.check.staged else f"FROM {self.table['rows']}"
+        return received(self.table).rows if self.table.check.staged else f"FROM {self.table['rows']}"
 
     @property
     def no_row(self) -> str:
@@ -102,8 +102,8 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
 
     def row_checks(self, node: RowChecks) -> list[str]:
         table = self.table
-        tests = []
-        unscreened = []
+        tests: list[_Test] = []
+        unscreened: list[_Test] = []
         joins = []
         for check in node.checks:
             if is_existence_test(check):

@@ -32,6 +32,8 @@ def respelled(table: PostgresTable) -> Iterator[Relation]:
     items += (f"s.{quote(name)}" for name in dict.fromkeys([*check.carried, *others, *check.stamps]))
     if check.feed:
         items += [f"s.{MALFORMED}", f"s.{ABSENT}"]
+    if not table.has_typed_rows:
+        items += (f"s.{column.name}" for column in table.typed.values())
     yield Relation(table["respelled"], "SELECT " + ",\n    ".join(items) + f"\n{source.rows}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ruleroute.model.row_steps import Convert, Generate, MergeWithTarget, Scan, State
 from ruleroute.model.schema import Column
-from ruleroute.sql.graph.relations import Relation
+from ruleroute.sql.graph.relations import Relation, union
 from ruleroute.sql.graph.rows import RowsBuilder
 from ruleroute.sql.helper_columns import ABSENT, FAULTS, MALFORMED, ROW, STATE
 from ruleroute_postgres.checks.conversions import ALWAYS, Conversion, collated, uncut
@@ -33,6 +33,10 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         self.columns: list[str] = []
         self.has_faults = False
         self.is_prefiltered = False
+        # Whether the query only reads what has been converted already.
+        self.is_stored = False
+        # By the target's column, its value in the rows that COPY has converted.
+        self.typed = {column.target.name: f"s.{column.name}" for column in table.typed.values()}
         # The functions that the query calls, and how many of them an earlier relation has created.
         self.setup: list[str] = []
         self.created = 0
@@ -40,7 +44,8 @@ class PostgresRows(RowsBuilder[PostgresTable]):
     def finished(self, part: str) -> Relation:
         plan = self.table.plan
         # Rows that are only passed through cost nothing to read again.
-        is_costly = self.table.has_faults or plan.merges or plan.collapses or self.origin.row_id == NUMBERING
+        converts = self.table.has_faults and not self.is_stored
+        is_costly = converts or plan.merges or plan.collapses or self.origin.row_id == NUMBERING
         setup = tuple(self.setup[self.created :])
         self.created = len(self.setup)
         return Relation(self.table[part], self.query, materialized=is_costly, setup=setup)
@@ -72,6 +77,12 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         faults = {WHOLE_RECORD: MALFORMED} if check.feed else {}
         self.columns = list(values)
         self.query = self._converting(source.row_id, rows, values, given, faults, defaults)
+        if table.has_typed_rows:
+            yield self.finished("converted")
+            values |= {name: collated(value, check.target.columns[name]) for name, value in self.typed.items()}
+            typed = f"SELECT {', '.join([_OWN_ID, *values.values()])}, NULL::jsonb FROM {table['typed']} AS s"
+            self.query = union([f"SELECT * FROM {table['converted']}", typed])
+            self.is_stored = True
 
     def merge_with_target(self, node: MergeWithTarget) -> None:
         table = self.table
@@ -98,6 +109,7 @@ class PostgresRows(RowsBuilder[PostgresTable]):
     def generate(self, node: Generate) -> None:
         generated = [conversion for conversion in self.conversions if conversion.column.name in node.columns]
         values = {name: f"s.{quote(name)}" for name in self.columns}
+        self.is_stored = False
         self.query = self._converting(_OWN_ID, f"FROM {bracketed(self.query)} AS s", values, generated, {}, {})
 
     def _copied(self, column: Column) -> str:
@@ -130,6 +142,8 @@ class PostgresRows(RowsBuilder[PostgresTable]):
                 tests.append(self._fault(conversion))
                 if conversion.plain_test or conversion.exact or column.name in self.table.tried_columns:
                     value = f"CASE WHEN {faults[column.name]} IS NULL THEN {conversion.stored} END"
+            if column.name in self.typed and not self.table.has_typed_rows:
+                value = f"coalesce({self.typed[column.name]}, {value})"
             values[column.name] = collated(value, column)
         for name, default in defaults.items():
             values[name] = f"coalesce({values[name]}, {default})"

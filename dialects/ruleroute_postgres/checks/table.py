@@ -2,6 +2,9 @@
 
     origin      the source's rows as they came, where those must be copied
     respelled   the same with plain dates and numbers, where its text has others
+    typed       the rows of files that COPY has read into the target's types; `origin` then has only the others
+    received    the id, place and text of the rows of both
+    texts       the rejected rows of files as they came, where some had no text
     seen        the ids of those that an earlier load of the same input has taken
     suspects    those of them in which a value may not convert, where only trying tells
     screened    those of `rows` that may break a rule, where the table is large
@@ -16,10 +19,11 @@ from typing import NamedTuple
 from ruleroute.model.check_plan import Check, TablePlan
 from ruleroute.model.conventions import TextColumn
 from ruleroute.model.row_steps import Needs
-from ruleroute.model.schema import Schema
+from ruleroute.model.schema import Column, Schema
 from ruleroute.sql.helper_columns import ABSENT, FAULTS
 from ruleroute.sql.table import Compared, RunTable
 from ruleroute_postgres.checks.conversions import Conversion, conversions
+from ruleroute_postgres.checks.sure_values import Spelling
 from ruleroute_postgres.sql.json_values import json_object
 from ruleroute_postgres.sql.syntax import SYNTAX
 from ruleroute_postgres.sql.text import literal
@@ -53,6 +57,25 @@ class Screen(NamedTuple):
     known: Mapping[int, str]
 
 
+class TypedColumn(NamedTuple):
+    """Has a file's value in the type of the target's column, in the rows that lack its text."""
+
+    name: str
+    target: Column
+    spelling: Spelling
+
+    @property
+    def copied_into(self) -> str:
+        return f"{self.name}_written" if self.spelling.has_thousands else self.name
+
+    @property
+    def definitions(self) -> str:
+        own = f"{self.name} {self.target.storage}"
+        if plain := self.spelling.plain(self.copied_into):
+            return f"{self.copied_into} text, {own} GENERATED ALWAYS AS ({plain}::{self.target.storage}) STORED"
+        return own
+
+
 class PostgresTable(RunTable):
     syntax = SYNTAX
 
@@ -68,6 +91,11 @@ class PostgresTable(RunTable):
         self.tried_columns: set[str] = set()
         # The SQL that respells each column, once its values have been seen.
         self.respellings: dict[TextColumn, str] = {}
+        # By the name of a file's column. If all that convert are among these, their rows are in `typed`.
+        self.typed: dict[str, TypedColumn] = {}
+        self.has_typed_rows = False
+        # For each file, the number after which those of its rows start.
+        self.starts: list[int] = []
         # About how many rows the source has.
         self.size = 0
         # Whether the run has too many tables for this one to have work tables of its own.
@@ -87,6 +115,11 @@ class PostgresTable(RunTable):
         """Whether its rows are those of a table as it stands, which any connection can read and tell apart."""
         source = self.check.source
         return source is not None and not self.check.staged and source.kind != "view" and not source.remote
+
+    @property
+    def lacks_texts(self) -> bool:
+        """Whether some rows of its files have been sent without all their text."""
+        return bool(self.typed) or self.has_typed_rows
 
     def is_screened(self, check: Check) -> bool:
         return self.screen is not None and check.number in self.screen.numbers

@@ -25,8 +25,8 @@ from ruleroute_postgres.sql.text import quote
 # Columns in one packed value. Reading one of them takes the whole of it.
 PACK = 100
 _MOST_COLUMNS = 1600
-# The relations that have all of a table's rows, and those whose columns many tables have in common.
-_WHOLE = ("origin", "typed", "respelled", "prepared", "rows")
+# The relations that are scanned for all of a table's rows, and those whose columns many tables have in common.
+_WHOLE = ("origin", "typed", "converted", "respelled", "prepared", "rows")
 _SHARED = ("found", "rejected", "copies")
 _TABLE = "ruleroute_table"
 # The planner need not be told of fewer rows.
@@ -61,7 +61,8 @@ class WorkTables:
     def creating(self, table: PostgresTable, part: str) -> str:
         """The start of the statement that creates it."""
         name = table[part]
-        if not (part in _WHOLE and table.is_large and not table.is_crowded and self._may_be_unlogged):
+        is_whole = part in _WHOLE and not (table.has_typed_rows and part in ("origin", "respelled"))
+        if not (is_whole and table.is_large and not table.is_crowded and self._may_be_unlogged):
             return f"CREATE TEMPORARY TABLE {name}"
         assert self.schema
         self.graph.inlined[name] = f"{quote(self.schema)}.{name}_of_{table.run_id}"

@@ -17,6 +17,7 @@ from ruleroute.sources.files.options import FileOptions
 from ruleroute.sources.files.rows import Row, Rows, are_blank
 from ruleroute.sources.files.scanner import Scanner
 from ruleroute.sources.files.simple_lines import LongLineError, SortedLines, can_be_simple
+from ruleroute.sources.files.simple_records import SimpleRecords
 from ruleroute.sources.files.snapshots import Snapshot, storable
 from ruleroute.sources.files.syntax import EscapedNull, Quoted
 
@@ -139,20 +140,19 @@ class _Delimited:
 def _with_simple_lines(
     rows: Rows, nulls: Collection[str], scanner: Scanner | None
 ) -> tuple[_Delimited, Scanned | None]:
-    """The embedded engine reads what it can of a large file."""
+    """An engine reads what it can of a large file: the embedded one now, and a server later."""
     if scanner and rows.snapshot.size >= simple_lines.SMALLEST and can_be_simple(rows.layout):
-        with suppress(LongLineError), scanner.keeping() as path:
-            source = _Delimited(rows, nulls, SortedLines(rows, path))
+        with suppress(LongLineError), scanner.keeping(is_for_engine=scanner.runs_checks) as path:
+            source = _Delimited(rows, nulls, SortedLines(rows, path, is_strict=not scanner.runs_checks))
+            if not scanner.runs_checks:
+                return source, None
             if scanned := scanner.session.scan_lines(source.simple_lines()):
                 return source, scanned
     return _Delimited(rows, nulls), None
 
 
-def _all_records(source: _Delimited, scanned: Scanned, scanner: Scanner) -> Iterator[Record]:
-    assert source.lines
-    rows = zip(scanner.session.values(scanned), source.lines.texts(), strict=True)
-    simple = (Record(line, text, None, values) for (line, *values), text in rows)
-    return heapq.merge(source.records(), simple)  # no two have the same line
+def _all_records(source: _Delimited) -> Iterator[Record]:
+    return heapq.merge(source.records(), SimpleRecords(source.simple_lines()))  # no two have the same line
 
 
 def open_delimited(
@@ -171,9 +171,11 @@ def open_delimited(
     return DataFile(
         snapshot.name,
         columns.names,
-        partial(_all_records, source, scanned, scanner) if scanned and scanner else source.records,
+        partial(_all_records, source) if source.lines else source.records,
         scanned=scanned,
         unscanned=source.records,
+        lines=source.simple_lines() if source.lines else None,
+        size=source.lines.count if source.lines else 0,
         point_is_usual=layout.syntax.delimiter != ";",
         skipped=source.skipped,
         ignored=columns.ignored | {columns.names[at] for at in source.profile.unused},

@@ -64,6 +64,7 @@ def read_back(file: DataFile, header: Sequence[str]) -> DataFile:
         columns=tuple(kept.values()),
         records=records,
         scanned=None,
+        lines=None,
         header=tuple(header[at] for at in kept),
         point_is_usual=False,  # its numbers are written as their first file had them
         omitted=frozenset(omitted),

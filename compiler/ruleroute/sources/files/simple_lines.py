@@ -1,6 +1,6 @@
-"""Sorts a delimited file's lines into those that the embedded engine may read, and the others.
+"""Sorts a delimited file's lines into those that an engine's own reader may have, and the others.
 
-Its reader is far quicker, but takes a stray quote for the start of a long field, and drops blanks beside quotes.
+Such a reader is far quicker, but takes a stray quote for the start of a long field, and drops blanks beside quotes.
 So it gets only lines that are whole records, and what it has read counts only if it is as many.
 """
 
@@ -17,12 +17,13 @@ from ruleroute.sources.files.rows import Cursor, Row, Rows
 from ruleroute.sources.files.snapshots import Overlong
 from ruleroute.support.progress import report
 
-# In bytes. A smaller file is read sooner than the engine is started.
+# In bytes. A smaller file is read sooner than it is sorted.
 SMALLEST = 1 << 14
 _BLOCK = 1 << 18
 _LONGEST_LINE = 1 << 20
 # All bytes of any character that counts as blank.
 _BLANKS = "".join(char for char in map(chr, range(0x3001)) if char.isspace() and char not in "\r\n").encode()
+_SURROGATE = re.compile(b"\xed[\xa0-\xbf]")
 _IN_QUOTES = re.compile(rb'"[^"\r\n\0\1]*"')
 
 
@@ -42,7 +43,7 @@ def can_be_simple(layout: Layout) -> bool:
 class _Sorter:
     """Judges any number of whole lines at once, by their marks alone."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, is_strict: bool) -> None:
         self.delimiter = layout.syntax.delimiter.encode()
         self.quote = layout.syntax.quote.encode()
         self.newline = b"\r\n" if layout.lines[-1].endswith("\r\n") else b"\n"
@@ -61,6 +62,9 @@ class _Sorter:
         is_header = b'"?' + re.escape(layout.header[0].replace('"', '""').encode(errors="replace"))
         is_header += b'"?[\r\n' + re.escape(self.delimiter) + b"]"
         self.no_record = re.compile(b"\n(?:" + b"|".join([is_blank, is_header, "\ufeff".encode()]) + b")")
+        mark = re.escape(self.delimiter)
+        field = rb'(?:"[^"\n]*+(?:""[^"\n]*+)*+"|[^"\r\n' + mark + b"]*+)"
+        self.well_quoted = re.compile(b"(?:" + field + b"(?:" + mark + b"|\r?\n))*+") if is_strict else None
 
     def count_simple(self, lines: bytes) -> int:
         """0 unless they all are."""
@@ -73,6 +77,10 @@ class _Sorter:
             return 0
         framed = b"\n" + lines
         if has_quotes and b" " in lines and any(blank in framed for blank in self.beside_quotes):
+            return 0
+        if has_quotes and self.well_quoted and not self.well_quoted.fullmatch(lines):
+            return 0
+        if b"\xed" in lines and _SURROGATE.search(lines):
             return 0
         return 0 if self.no_record.search(framed) else count
 
@@ -90,12 +98,14 @@ class SortedLines:
 
     rows: Rows
     path: Path
+    # Whether quotes must stand around whole fields. The embedded engine need not be told: it refuses the others.
+    is_strict: bool
     count: int = 0
     has_quotes: bool = False
     sorter: _Sorter = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sorter = _Sorter(self.rows.layout)
+        self.sorter = _Sorter(self.rows.layout, is_strict=self.is_strict)
 
     @property
     def first(self) -> int:
@@ -119,11 +129,6 @@ class SortedLines:
         with self.path.with_suffix(".rows").open("rb") as others:
             while others.peek(1):
                 yield pickle.load(others)
-
-    def texts(self) -> Iterator[str]:
-        """Of the simple lines, without their line breaks."""
-        with self.path.open(encoding="utf-8", newline="\n") as simple:
-            yield from (line.rstrip("\r\n") for line in simple if line[0] != PLACEHOLDER)
 
     def _blocks(self) -> Iterator[bytes]:
         layout = self.rows.layout

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import golden_wording
 from engines import DuckDb, Postgres, sql_server_database
+from quick_ways import WAYS, taken_as
 from receiver import receiver
 from ruleroute.diagnostics import Diagnostics, InputError
 from ruleroute_postgres.dialect import Postgres as PostgresDialect
@@ -38,6 +39,7 @@ def pytest_addoption(parser):
     parser.addoption("--server-only", action="store_true", help="Keep what PostgreSQL's version can affect.")
     parser.addoption("--spark", action="store_true", help="Run the tests that need Spark, and only those.")
     parser.addoption("--slow", action="store_true", help="Also run the tests that are marked slow.")
+    parser.addoption("--taken-as", choices=WAYS, default="plain", help="Lower the thresholds of tests/quick_ways.py.")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -93,6 +95,12 @@ def pytest_runtest_call(item):
     if "wording" in item.fixturenames:
         golden_wording.compare(item, item.funcargs["wording"])
     return result
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _way(request):
+    with taken_as(request.config.getoption("--taken-as")):
+        yield
 
 
 @pytest.fixture

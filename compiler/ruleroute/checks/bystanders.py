@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from ruleroute.model.conditions import ForeignKey, Unique, parent_of
+from ruleroute.model.conditions import ForeignKey, Unique, all_expressions, parent_of
+from ruleroute.model.expression import Op
 from ruleroute.model.names import TableName
 from ruleroute.model.rules import TableRules
+from ruleroute.support.grouping import grouped
 
 
 def kept_to(specs: Mapping[TableName, TableRules], tables: Sequence[TableName]) -> dict[TableName, TableRules]:
@@ -35,3 +37,29 @@ def without_other_tenants(specs: Mapping[TableName, TableRules], chosen: Sequenc
 def _is_referred_to_from_afar(name: TableName, specs: Mapping[TableName, TableRules]) -> bool:
     others = (spec for spec in specs.values() if spec.tenant not in (None, name.schema))
     return any(parent_of(rule.condition) == name for spec in others for rule in spec.rules)
+
+
+def without_strangers(specs: Sequence[TableRules], chosen: Sequence[TableName]) -> list[TableRules]:
+    """The chosen tables, those with marks, and all that their rules name. Any table can keep a snapshot's rows."""
+    by_name = {spec.name: spec for spec in specs}
+    if any(by_name[name].snapshot for name in chosen):
+        return list(specs)
+    pending = [*chosen, *(spec.name for spec in specs if spec.classified)]
+    by_own_name = grouped(specs, lambda spec: spec.name.name.casefold())
+    kept = set()
+    while pending:
+        if (name := pending.pop()) in by_name and name not in kept:
+            kept.add(name)
+            pending += (other.name for named in _named_in(by_name[name]) for other in by_own_name[named])
+    return [spec for spec in specs if spec.name in kept or spec.only_described]
+
+
+def _named_in(spec: TableRules) -> set[str]:
+    """Without their schemas and their case, which only the catalog settles."""
+    names = [spec.source.name] if spec.source else []
+    for rule in (*spec.rules, *spec.batch_rules):
+        if parent := parent_of(rule.condition):
+            names.append(parent.name)
+        nodes = (node for part in all_expressions(rule.condition, rule.where) for node in part.tree.walk())
+        names += (node.text for node in nodes if node.op is Op.TABLE)
+    return {name.casefold() for name in names}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import UUID
 
-from ruleroute.checks.bystanders import kept_to, without_other_tenants
+from ruleroute.checks.bystanders import kept_to, without_other_tenants, without_strangers
 from ruleroute.checks.deliveries import leave_out, undelivered, warn_of_strays
 from ruleroute.checks.file_feed import Feeds
 from ruleroute.checks.replays import Replay, find_replays
@@ -137,7 +137,9 @@ class Sources:
             specs |= self._with_own_files(specs, found)
         if not (_active(specs) or self.retry):
             raise refusal("there is no table to work on", remedy="Name one, or write a rule file.")
-        kept = without_other_tenants(specs, self.chosen) if self.chosen and described is None else specs.values()
+        kept = list(specs.values())
+        if self.chosen and described is None:
+            kept = without_strangers(without_other_tenants(specs, self.chosen), self.chosen)
         return replace(rule_set, tables=tuple(kept))
 
     def rename(self, renames: Renames, lexicon: Lexicon) -> None:

@@ -1,6 +1,6 @@
-"""Creates a run's relations. Where a value makes an expression raise, that one is tried again row by row."""
+"""Creates a run's relations. Where a value makes an expression raise, the rows that cause it are set apart."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ import psycopg
 
 from ruleroute.checks.plan import isolating
 from ruleroute.diagnostics import RulerouteError, RunError, refusal
-from ruleroute.model.check_plan import Check, NativeCheck
+from ruleroute.model.check_plan import Check, NativeCheck, RowCheck
 from ruleroute.model.feeds import FileFeed
 from ruleroute.model.mode import Mode
 from ruleroute.model.replays import ReplayFeed
@@ -17,9 +17,9 @@ from ruleroute.sql.graph.relations import Relation
 from ruleroute_postgres.checks.conversions import ALWAYS
 from ruleroute_postgres.checks.feeds import copy_files, copy_packed
 from ruleroute_postgres.checks.inputs import HASHING, note_inputs
-from ruleroute_postgres.checks.isolation import probe, probe_of_target
+from ruleroute_postgres.checks.isolation import probe, probe_of_all, probe_of_target
 from ruleroute_postgres.checks.jobs import Jobs
-from ruleroute_postgres.checks.lookups import prepare_lookups
+from ruleroute_postgres.checks.lookups import Lookups
 from ruleroute_postgres.checks.origins import copied
 from ruleroute_postgres.checks.replay import rejected_rows
 from ruleroute_postgres.checks.respelling import respelled
@@ -73,7 +73,7 @@ class Evaluation:
                             self._read(table)
                         self._prepare(table)
                 for table in group:
-                    prepare_lookups(self.connection, self.graph, table)
+                    Lookups(self.connection, self.graph, table).prepare()
                 self._check(group)
 
     @contextmanager
@@ -169,10 +169,22 @@ class Evaluation:
                     return run_error(f"{check.action} on the rows of {table.check.name}", own, _CANNOT_GUARD)
         return run_error("run the checks", error)
 
+    def _sound(self, table: PostgresTable, checks: Sequence[RowCheck]) -> Iterator[RowCheck]:
+        """Most of those that raise no error, found by halves."""
+        if len(checks) > 1:
+            query = probe_of_all(self.graph.renderer(table), checks)
+            if not self._attempt(partial(self.connection.execute, query)):
+                yield from checks
+                return
+            yield from self._sound(table, checks[: len(checks) // 2])
+            yield from self._sound(table, checks[len(checks) // 2 :])
+
     def _raising(self, table: PostgresTable) -> list[int]:
-        """A failed scan does not say which of its rules raised, so they are tried one at a time."""
+        """A failed scan does not say which of its rules raised, so they are tried apart."""
         numbers = []
-        for check in table.plan.checks:
+        together = [check for check in table.plan.checks if isinstance(check, RowCheck) and not check.is_isolated]
+        sound = {check.number for check in self._sound(table, together)}
+        for check in (check for check in table.plan.checks if check.number not in sound):
             query = None if check.is_isolated else probe(self.graph.renderer(table), check)
             if query and (error := self._attempt(partial(self.connection.execute, query))):
                 if not (is_of_values(error) and check.can_isolate):

@@ -34,7 +34,7 @@ class PostgresGraph(Graph[PostgresTable]):
         return self._numbered[int(number)], part
 
     def renderer(self, table: PostgresTable) -> PostgresRenderer:
-        return PostgresRenderer(table, self, labelled=self.labelled)
+        return PostgresRenderer(table, self, labelled=self.labelled, may_create=self.temporary)
 
     def rows_builder(self, table: PostgresTable) -> PostgresRows:
         return PostgresRows(self.renderer(table))

@@ -4,18 +4,19 @@ raised_n  the ids of those rows, each with its error
 sound_n   the other rows that have the rule's values
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ruleroute.model.check_plan import AggregateCheck, Check, DuplicateCheck, KeyCheck, WindowCheck
+from ruleroute.model.check_plan import AggregateCheck, Check, DuplicateCheck, KeyCheck, RowCheck, WindowCheck
 from ruleroute.model.conditions import NotNull, Predicate, expressions_of
 from ruleroute.model.expression import Op
 from ruleroute.sql.graph.findings import GraphRenderer
 from ruleroute.sql.graph.relations import Relation, without
 from ruleroute.sql.helper_columns import ROW
 from ruleroute.sql.syntax import where
+from ruleroute_postgres.checks.prefilter import raising_rows
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.checks.trials import trial
-from ruleroute_postgres.sql.text import bracketed
+from ruleroute_postgres.sql.text import bracketed, quote_all
 
 ERROR = "ruleroute_error"
 
@@ -28,6 +29,10 @@ def probe(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
     if fallible is None:
         return None
     return f"SELECT count({fallible}) FROM {renderer.rows}{where(renderer.table.has_values(check.needs))}"
+
+
+def probe_of_all(renderer: GraphRenderer[PostgresTable], checks: Sequence[RowCheck]) -> str:
+    return f"SELECT count(ARRAY[{', '.join(map(renderer.row_check, checks))}]) FROM {renderer.rows}"
 
 
 def probe_of_target(renderer: GraphRenderer[PostgresTable], check: Check) -> str | None:
@@ -51,11 +56,14 @@ def isolated(renderer: GraphRenderer[PostgresTable], check: Check) -> Iterator[R
             names.update(node.text for node in term.value.tree.walk() if node.op is Op.OWN)
     columns = {**table.check.source.columns, **table.check.target.columns}
     inputs = [column for column in columns.values() if column.name in names]
-    tried = trial(table[f"raises_{number}"], inputs, table.alias, _fallible_part(renderer, check) or "true", "boolean")
+    fallible = _fallible_part(renderer, check) or "true"
+    tried = trial(table[f"raises_{number}"], inputs, table.alias, fallible, "boolean")
     has_values = table.has_values(check.needs)
-    errors = f"SELECT {ROW}, {tried.call} AS {ERROR} FROM {renderer.rows}{where(has_values)} OFFSET 0"
+    given = f"SELECT {quote_all([ROW, *(column.name for column in inputs)])} FROM {renderer.rows}{where(has_values)}"
+    narrowed = raising_rows(table[f"tried_{number}"], given, table.alias, fallible)
+    errors = f"SELECT {ROW}, {tried.call} AS {ERROR} FROM {bracketed(narrowed.sql)} AS {table.alias} OFFSET 0"
     raised = f"SELECT * FROM {bracketed(errors)} AS tried WHERE {ERROR} IS NOT NULL"
-    yield Relation(table[f"raised_{number}"], raised, setup=(tried.create,))
+    yield Relation(table[f"raised_{number}"], raised, setup=(*narrowed.setup, tried.create))
     others = without(table["rows"], table[f"raised_{number}"])
     yield Relation(table[f"sound_{number}"], " AND ".join([others, *has_values]))
 

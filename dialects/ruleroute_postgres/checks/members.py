@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ruleroute.model.check_plan import DuplicateCheck, ExclusionCheck, KeyCheck
+from ruleroute.model.check_plan import DuplicateCheck, KeyCheck
 from ruleroute.sql.duplicates import KeyTerms, Members, is_not_given_up
 from ruleroute.sql.graph.relations import union
 from ruleroute.sql.helper_columns import ROW
@@ -62,17 +62,12 @@ class KeyRows:
             extras = self._who()
         return Members({"ruleroute_members": self._members(check, extras)}, has_who="who" in extras)
 
-    def conflicting(self, check: ExclusionCheck) -> str:
-        """A query for the ids of the rows that break an exclusion."""
-        extras = self._who()
-        batch = self._batch([], extras)
-        everything = union([batch, self._target([], extras)]) if self.table.check.staged else batch
-        pairs = zip(self.terms.keys, check.exclusion.operators, strict=True)
-        tests = [f"a.{name} {operator} b.{name}" for name, operator in pairs]
-        tests.append("a.who <> b.who" if extras else "a.id IS DISTINCT FROM b.id")
-        if self.table.plan.merges:
-            tests.append("(a.owner = b.owner) IS NOT TRUE")
-        return f"SELECT a.id\nFROM {bracketed(batch)} AS a\nJOIN {bracketed(everything)} AS b ON {' AND '.join(tests)}"
+    def of_batch(self) -> str:
+        """A query for all its members."""
+        return self._batch([], self._who())
+
+    def of_target(self) -> str:
+        return self._target([], self._who())
 
     def _who(self) -> dict[str, str]:
         if not self.check.one_per:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from psycopg import Connection
-
 from ruleroute.sql.graph.counts import counts_query
 from ruleroute.sql.graph.relations import as_one_query
+from ruleroute_postgres.checks.exclusions import needs_index
 from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.jobs import Jobs
-from ruleroute_postgres.checks.lookups import lacks_indexes
+from ruleroute_postgres.checks.lookups import correlated
 from ruleroute_postgres.checks.screening import screen
 from ruleroute_postgres.checks.spelling import Speller
 from ruleroute_postgres.sql.syntax import SYNTAX
@@ -17,10 +16,12 @@ from ruleroute_postgres.sql.syntax import SYNTAX
 _MOST_TABLES = 30
 
 
-def is_slow_as_one_query(connection: Connection[Any], graph: PostgresGraph) -> bool:
+def is_slow_as_one_query(graph: PostgresGraph) -> bool:
+    """Work tables can have indexes."""
     if any(sum(map(len, part)) > _MOST_TABLES for part in graph.parts):
         return True
-    return any(lacks_indexes(connection, graph, table) for table in graph.tables.values())
+    tables = graph.tables.values()
+    return any(any(correlated(table)) or any(needs_index(table, c) for c in table.plan.checks) for table in tables)
 
 
 def count_without_tables(graph: PostgresGraph, jobs: Jobs, *, loading: bool) -> list[Any]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ruleroute.model.check_plan import Check, DuplicateCheck, ExclusionCheck, KeyCheck, OrphanCheck, RowCheck, RowChecks
-from ruleroute.model.conditions import Predicate
-from ruleroute.model.expression import Op, negate
+from ruleroute.model.conditions import NotNull, Predicate
+from ruleroute.model.expression import Expression, Op, negate
 from ruleroute.model.gate_rules import IsTooWide
 from ruleroute.model.results import RAISES
 from ruleroute.model.row_steps import FindCopies
@@ -14,6 +14,7 @@ from ruleroute.sql.duplicates import KeyTerms, Members
 from ruleroute.sql.graph.findings import Arriving, GraphRenderer
 from ruleroute.sql.graph.relations import Relation, union
 from ruleroute.sql.helper_columns import ROW, RULE
+from ruleroute_postgres.checks.exclusions import Conflicts
 from ruleroute_postgres.checks.isolation import ERROR, isolated
 from ruleroute_postgres.checks.labels import KEY, NOTHING, VALUE, values_read, with_cause
 from ruleroute_postgres.checks.members import KeyRows
@@ -38,6 +39,8 @@ class _Test(NamedTuple):
 class PostgresRenderer(GraphRenderer[PostgresTable]):
     # Whether findings carry their row's key and values, or are only counted.
     labelled: bool = False
+    # Whether its relations are work tables, and not the parts of one query.
+    may_create: bool = False
 
     @property
     def input_rows(self) -> str:
@@ -46,6 +49,16 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
     @property
     def no_row(self) -> str:
         return f"(SELECT {ROW} FROM {self.table['rows']} LIMIT 0)"
+
+    def seen(self, expression: Expression) -> Expression:
+        quicker = self.table.rewritten.get(expression.sql)
+        return Expression(quicker, expression.tree) if quicker else super().seen(expression)
+
+    def condition(self, check: Check) -> NotNull | Predicate:
+        condition = super().condition(check)
+        if isinstance(condition, Predicate) and (quicker := self.table.answered.get(check.number)):
+            return replace(condition, expression=replace(condition.expression, sql=quicker))
+        return condition
 
     # Findings
 
@@ -69,6 +82,8 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
         for check in self.table.plan.checks:
             if check.is_isolated:
                 yield from isolated(self, check)
+            elif isinstance(check, ExclusionCheck):
+                yield from self._conflicts(check).relations()
         if self.table.screen:
             yield Relation(self.table["screened"], self.table.screen.query)
         yield from super().found(name, arriving)
@@ -152,10 +167,23 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
         return KeyRows(self.table, check, terms, self.key_rows(check)).members(check, is_spoilt)
 
     def exclusion_check(self, check: ExclusionCheck) -> str:
-        return self.keyed(check).conflicting(check)
+        return self._conflicts(check).ids()
+
+    def _conflicts(self, check: ExclusionCheck) -> Conflicts:
+        return Conflicts(self.keyed(check), check, self.may_create and not check.is_isolated)
 
     def keyed(self, check: KeyCheck) -> KeyRows:
         return KeyRows(self.table, check, self.key_terms(check), self.key_rows(check))
+
+    def descend(self, seeds: Sequence[str]) -> Iterator[Relation]:
+        """With no index to find a row's children, a join would read all edges for each generation."""
+        if self.may_create:
+            yield from super().descend(seeds)
+            return
+        listed = f"SELECT parent, jsonb_agg(child) AS children FROM {self.table['edges']} GROUP BY parent"
+        by_parent = f"SELECT jsonb_object_agg(parent, children) FROM ({listed}) AS listed"
+        descent = "\nUNION\n".join([*seeds, f"SELECT jsonb_array_elements_text(({by_parent}) -> id) FROM fallen"])
+        yield Relation(self.table["fallen"], f"WITH RECURSIVE fallen AS {bracketed(descent)}\nSELECT id FROM fallen")
 
     # Where the target's columns are not known, as in a script that was compiled without them, jsonb stands in.
 

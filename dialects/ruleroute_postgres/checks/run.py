@@ -26,6 +26,7 @@ from ruleroute_postgres.checks.work_tables import WorkTables
 from ruleroute_postgres.checks.writers import KeysChangedError, Writers, only_load
 from ruleroute_postgres.errors import describe, doing, run_error
 from ruleroute_postgres.sql.text import literal, qualified, quote
+from ruleroute_postgres.states import OF_STATEMENTS
 from ruleroute_postgres.store.store import PostgresStore
 
 Connection = psycopg.Connection[Any]
@@ -48,8 +49,6 @@ _CAN_CREATE = """
 SELECT NOT current_setting('transaction_read_only')::boolean AND has_database_privilege(current_database(), 'TEMP')"""
 # What another session's commit can cause. On a new snapshot the rows concerned are findings.
 _CONFLICTS = ("40001", "40P01", "23503", "23505", "23P01")
-# What may not happen again where each relation is made by itself.
-_OF_ONE_QUERY = ("0A", "2", "3", "42", "54", "P0")
 _NEEDS_LOCK = "Run `ruleroute apply`, so that a constraint holds the key, or grant UPDATE, so that a load can lock it."
 _READ_ONLY = (
     "A value does not convert, or makes a rule raise an error. To find those rows, PostgreSQL needs temporary\n"
@@ -109,7 +108,7 @@ class Runner:
                     raise
             except RunError as error:
                 cause = error.__cause__
-                if not (isinstance(cause, psycopg.Error) and (cause.sqlstate or "").startswith(_OF_ONE_QUERY)):
+                if not (isinstance(cause, psycopg.Error) and (cause.sqlstate or "").startswith(OF_STATEMENTS)):
                     raise
                 if not can_create:
                     advice = _READ_ONLY if is_of_values(cause) else ""
@@ -162,7 +161,7 @@ class Runner:
             work = WorkTables(connection, graph, store.name if run_id is not None else None)
             with doing("run the checks"):
                 note_sizes(connection, graph)
-                if may_give_up and is_slow_as_one_query(connection, graph):
+                if may_give_up and is_slow_as_one_query(graph):
                     raise _BetterWithTablesError
                 counts = self._evaluated(work, store)
             result = judge(PostgresBatch(work, store, self.mode, run_id, self.writers, tallies(graph, counts)))

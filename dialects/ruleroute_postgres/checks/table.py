@@ -41,11 +41,11 @@ LARGE = 20_000
 MOST_UNPACKED = 250
 _MOST_HELPERS = 10
 # A file or a view may have columns of these names, and a table may not.
-_SYSTEM_COLUMNS = frozenset(("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"))
+SYSTEM_COLUMNS = frozenset(("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"))
 
 
 def needs_packing(columns: Collection[str]) -> bool:
-    return len(columns) > MOST_UNPACKED or not _SYSTEM_COLUMNS.isdisjoint(columns)
+    return len(columns) > MOST_UNPACKED or not SYSTEM_COLUMNS.isdisjoint(columns)
 
 
 class Screen(NamedTuple):
@@ -101,6 +101,9 @@ class PostgresTable(RunTable):
         # Whether the run has too many tables for this one to have work tables of its own.
         self.is_crowded = False
         self.screen: Screen | None = None
+        # Quicker SQL for expressions with subqueries: by their own, and for the predicate of a check by its number.
+        self.rewritten: dict[str, str] = {}
+        self.answered: dict[int, str] = {}
 
     def __getitem__(self, part: str) -> str:
         name = super().__getitem__(part)

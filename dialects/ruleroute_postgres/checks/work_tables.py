@@ -14,6 +14,7 @@ from typing import Any
 
 from psycopg import Connection
 
+from ruleroute.model.check_plan import NativeCheck
 from ruleroute.model.names import digest
 from ruleroute.sql.graph.relations import Relation
 from ruleroute.sql.helper_columns import ROW
@@ -92,7 +93,8 @@ class WorkTables:
         else:
             if relation.materialized:
                 sql = self._packed(name, sql, columns)
-            if len(columns) > _MOST_COLUMNS or table.is_crowded:
+            needs_type = part == "rows" and any(isinstance(check, NativeCheck) for check in table.plan.checks)
+            if len(columns) > _MOST_COLUMNS or (table.is_crowded and not needs_type):
                 self._inline(name, sql)
             else:
                 execute(f"CREATE TEMPORARY VIEW {name} AS\n{sql}")

@@ -35,7 +35,8 @@ def insert(renderer: PostgresRenderer) -> str:
     )
     if renderer.table.plan.updates_first and check.updated:  # the parts of a WITH run in no given order
         sql += f"\nWHERE (SELECT count(*) FROM {renderer.table['updated']}) >= 0"
-    if check.feed and (check.target_filled or check.filled_if_omitted):  # the target numbers them in the file's order
+    # The target numbers them, and its triggers see them, in the file's order.
+    if check.feed and (check.target_filled or check.filled_if_omitted or (check.target and check.target.triggers)):
         sql += f"\nORDER BY r.{ROW}"
     return sql
 

@@ -6,9 +6,12 @@ from functools import partial
 import by_hand
 from bench import RULEROUTE
 from embedded import embedded
+from many_tables import many_tables
 from orders import ORDERS
 from peers import Peers
 from shipments import SHIPMENTS
+from slow_cases import slow_cases
+from workload import is_row_local, violation
 
 _OURS = "SELECT rule, (row_key ->> 'row_id')::bigint FROM ruleroute.finding"
 _READ_ONLY = """
@@ -55,29 +58,66 @@ def check(run):
         yield from ((f"{name}: check", other) for other in list(contenders)[1:])
 
 
+def proven(run):
+    """The clean rows in two tables, of which one has a validated constraint for each rule on single rows."""
+    for bench in _workloads(run):
+        workload, contenders = bench.workload, {}
+        own = [r for r in workload.rules if is_row_local(r) and r["kind"] != "temporal"]
+        is_bad = " OR ".join(f"({violation(r)}) IS TRUE" for r in own)
+        clean = f"SELECT {workload.names} FROM {workload.table} WHERE NOT ({is_bad})"
+        demands = (
+            f"ALTER {r['column']} SET NOT NULL" if r["kind"] == "not_null" else f"ADD CHECK (NOT ({violation(r)}))"
+            for r in own
+        )
+        for table, more in (("validated", [f"ALTER TABLE validated {', '.join(demands)}"]), ("bare", [])):
+            bench.sql(f"CREATE TABLE {table} AS {clean}", *more, f"VACUUM ANALYZE {table}")
+            rules = workload.rule_file(bench.folder / f"{table}.json", table=table)
+            contenders[f"{workload.name}: check, {table}"] = partial(bench.ruleroute, "check", rules)
+        agree = _agreeing({})
+
+        def verify(contender, result, agree=agree, own=own):
+            assert sum(bool(rule["proven_by"]) for rule in result["rules"]) == len(own) * ("validated" in contender)
+            agree(contender, [rule["findings"] for rule in result["rules"]])
+
+        run.timer.race(contenders, verify=verify)
+        bench.sql("DROP TABLE validated, bare")
+        yield tuple(contenders)
+
+
 def load(run):
     """The text and the file have the same rows, and in each typed column a few values that do not convert."""
     for bench in _workloads(run):
         yield from _load(run, bench, bench.workload)
 
 
+def _local(column, kind):
+    """As a German spreadsheet saves it."""
+    if kind.startswith(("date", "timestamp")):
+        return f"to_char({column}, 'DD.MM.YYYY{' HH24:MI:SS' * (kind != 'date')}')"
+    return f"replace({column}::text, '.', ',')" if kind.startswith("numeric") else f"{column}::text"
+
+
 def _load(run, bench, workload):
     name, typed, names, file = workload.name, workload.table, workload.names, bench.folder / "rows.csv"
-    spoilt = (
-        f"CASE WHEN row_id % 50000 = {at + 1} THEN 'n/a' ELSE {column}::text END AS {column}"
-        if not kind.startswith(("text", "varchar"))
-        else f"{column}::text"
-        for at, (column, (kind, _)) in enumerate(workload.columns.items())
-    )
+
+    def spoilt(written):
+        return ", ".join(
+            f"CASE WHEN row_id % 50000 = {at + 1} THEN 'n/a' ELSE {written(column, kind)} END AS {column}"
+            if not kind.startswith(("text", "varchar"))
+            else f"{column}::text"
+            for at, (column, (kind, _)) in enumerate(workload.columns.items())
+        )
+
     bench.sql(
         "DROP TABLE IF EXISTS staging.texts, staging.copied, staging.copied_texts",
-        f"CREATE TABLE staging.texts AS SELECT row_id::text, {', '.join(spoilt)}, "
+        f"CREATE TABLE staging.texts AS SELECT row_id::text, {spoilt('{}::text'.format)}, "
         f"0 sys_error, 0 sys_warning, 0 sys_info FROM {typed}",
         f"CREATE TABLE staging.copied AS SELECT {names} FROM {typed} WITH NO DATA",
         f"CREATE TABLE staging.copied_texts AS SELECT {names} FROM staging.texts WITH NO DATA",
     )
     bench.psql(f"\\copy (SELECT {names} FROM staging.texts) TO '{file}' CSV HEADER")
     bench.psql(f"\\copy (SELECT {names} FROM {typed}) TO '{file}.typed' CSV HEADER")
+    bench.psql(f"\\copy (SELECT row_id, {spoilt(_local)} FROM {typed}) TO '{file}.local' CSV HEADER DELIMITER ';'")
     loading = partial(bench.ruleroute, "load", bench.staged)
 
     def check_and_insert():
@@ -99,12 +139,13 @@ def _load(run, bench, workload):
         f"{name}: load --file": partial(loading, "--file", file),
         f"{name}: \\copy to text and load": partial(copy_and_load, "staging.copied_texts", file),
         f"{name}: \\copy to types and load": partial(copy_and_load, "staging.copied", f"{file}.typed"),
+        f"{name}: load --file, local dates and numbers": partial(loading, "--file", f"{file}.local"),
     }
     agree = {True: _agreeing({}), False: _agreeing({})}
     loaded = f"SELECT count(*), sum(hashtext(t::text)) FROM core.{name} t"
     run.timer.race(contenders, reset, lambda who, _: agree["text" in who or "file" in who](who, bench.sql(loaded)))
     listed = list(contenders)
-    yield from ((listed[one], listed[other]) for one, other in ((0, 1), (2, 0), (3, 4), (3, 5)))
+    yield from ((listed[one], listed[other]) for one, other in ((0, 1), (2, 0), (3, 4), (3, 5), (6, 3)))
 
 
 def _many_rules(path, tables, each):
@@ -187,4 +228,4 @@ def growth(run):
     yield tuple(runs)
 
 
-SUITES = {suite.__name__: suite for suite in (check, load, offline, growth, embedded)}
+SUITES = {suite.__name__: suite for suite in (check, proven, load, slow_cases, many_tables, offline, growth, embedded)}

@@ -91,8 +91,8 @@ class Workload:
         ALTER TABLE core.{self.name} ADD PRIMARY KEY (row_id);
         CREATE TABLE dq.finding (rule text, severity char(1), row_id bigint, bad_value text)"""
 
-    def rule_file(self, path, *, source=None, more=()):
-        """Without a `source`, the staging table is checked where it stands."""
+    def rule_file(self, path, *, source=None, table=None, more=()):
+        """Without a `source`, the staging table or another `table` is checked where it stands."""
 
         def body(r):
             if r["kind"] in ("not_null", "unique"):
@@ -102,6 +102,7 @@ class Workload:
             return {"fail_when": violation(r)}
 
         rules = [*({"name": r["name"], "severity": r["severity"], **body(r)} for r in self.rules), *more]
-        table = {"key": "row_id", "rules": rules} | ({"source": source} if source else {})
-        path.write_text(json.dumps({"tables": {f"core.{self.name}" if source else self.table: table}}, indent=1))
+        entry = {"key": "row_id", "rules": rules} | ({"source": source} if source else {})
+        name = f"core.{self.name}" if source else table or self.table
+        path.write_text(json.dumps({"tables": {name: entry}}, indent=1))
         return path

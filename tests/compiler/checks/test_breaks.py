@@ -57,7 +57,7 @@ def test_ci_formats_do_not_show_a_broken_table_as_green(db, work, tables):
 def test_a_table_that_is_not_named_stops_only_a_snapshot(db, work, tables):
     db.run("ALTER TABLE a RENAME n TO m")
     for run in (ruleroute.check(db=db.url, tables="c"), ruleroute.load(db=db.url, tables="b")):
-        assert (run.ok, run.broken, sum("no column n" in said for said in run.warnings)) == (True, (), 1)
+        assert (run.ok, run.broken, sum("no column n" in said for said in run.warnings)) == (True, (), 0)
     work.tables({"a": {"rules": [POSITIVE]}, "b": {"source": "s", "load": "snapshot", "match": "secret"}})
     db.run("UPDATE s SET n = 2")
     with pytest.raises(ruleroute.InputError, match="no column n"):

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 import ruleroute
-from ruleroute.sources.files import snapshots
+from ruleroute.sources.files import simple_lines, snapshots
 
 CLEAN = 'id,full_name,born,balance\n1,Zoë Müller,1980-05-13,1234.5\n2,"Lee, ""Al""\nJr.",1991-11-03,\n'
 ROWS = [(1, "Zoë Müller", date(1980, 5, 13), Decimal("1234.5")), (2, 'Lee, "Al"\nJr.', date(1991, 11, 3), None)]
@@ -73,6 +73,7 @@ def test_every_way_to_save_a_file_loads_the_same(db, load, content):
 @pytest.mark.any_version
 def test_a_malformed_line_is_one_rejected_record(db, load, monkeypatch, wording, line):
     monkeypatch.setattr(snapshots, "MAX_RECORD", 200)
+    monkeypatch.setattr(simple_lines, "SMALLEST", 1000)  # their own limit is below the real one
     rows = load('id,full_name\r\n1,"é\r\né"\r\n'.encode() + line + b'\r\n3,c\r\n4,"d, e"\r\n').tables[0].rows
     assert rows.input == 4
     assert db.rows("SELECT id, full_name FROM t ORDER BY 1") == [(1, "é\r\né"), (3, "c"), (4, "d, e")]

@@ -2,12 +2,10 @@
 
 import gzip
 
-import psycopg
 import pytest
 
 import ruleroute
 from ruleroute.model.feeds import ValueKind
-from ruleroute_postgres.checks.feeds import copy_files
 from support import opened
 
 
@@ -29,10 +27,12 @@ def test_each_file_has_its_own_header_format_and_encoding(db, paths):
 def test_a_row_knows_its_file_and_the_columns_that_it_lacks(db, work, paths):
     kinds = dict.fromkeys(("id", "a", "b"), ValueKind.TEXT)
     feed = opened([work.path / path for path in paths], kinds)
-    with psycopg.connect(db.url) as connection:
-        copy_files(connection, "origin", feed)
-        own = "ruleroute_row, ruleroute_file, ruleroute_line, ruleroute_absent"
-        copied = connection.execute(f"SELECT {own}, ARRAY[id, a, b] FROM origin ORDER BY 1").fetchall()
+    db.run("CREATE TABLE t (id text, a text, b text)")
+    work.rules({"check": "id = ''"})
+    ruleroute.load(db=db.url, file=[work.path / path for path in paths])
+    values = "ARRAY[data ->> 'id', data ->> 'a', data ->> 'b']"
+    stored = db.rows(f"SELECT file, line, absent, {values} FROM ruleroute.quarantine ORDER BY row_id")
+    copied = [(row.row, *rest) for row, rest in zip(feed.rows(), stored, strict=True)]
     assert copied == [(row.row, row.file, row.line, list(row.absent) or None, row.values) for row in feed.rows()]
     assert [(row, absent) for row, _, _, absent, _ in copied] == [
         (2, None),

@@ -12,13 +12,35 @@ import ruleroute
 from ruleroute.model.feeds import ValueKind
 from ruleroute.sources.files import simple_lines
 from ruleroute.sources.files.scanner import Scanner
+from ruleroute.sources.files.simple_records import SimpleRecords
 from ruleroute_postgres.sql.text import indent
 from support import opened
 
 pytestmark = pytest.mark.any_version
 
 KINDS = {"t": ValueKind.TEXT, "i": ValueKind.INTEGER, "n": ValueKind.NUMBER, "d": ValueKind.DATE, "u": ValueKind.UUID}
-ODD = ["", " ", "NA", "t", '"', 'a"b', "a\nb", "\\.", "\\N", "\0", "é", ",", ";", "\t", " 1", "1 ", "\xa0", "5-"]
+ODD = [
+    "",
+    " ",
+    "NA",
+    "t",
+    '"',
+    'a"b',
+    "a\nb",
+    "\\.",
+    "\\N",
+    "\0",
+    "é",
+    ",",
+    ";",
+    "\t",
+    " 1",
+    "1 ",
+    "\xa0",
+    "5-",
+    'a"b"',
+    '"a"b',
+]
 
 
 @st.composite
@@ -38,43 +60,54 @@ def files(draw):
 
 
 @pytest.fixture(scope="module")
-def scanner():
+def beside_a_server():
     with ExitStack() as stack:
         yield Scanner.of_its_own(stack)
 
 
+@pytest.fixture(scope="module")
+def embedded(beside_a_server):
+    return Scanner(lambda: beside_a_server.session)
+
+
 @settings(max_examples=max(300, settings().max_examples))
 @given(text=files(), nulls=st.sampled_from([(), ("NA", "1", '"'), ("",)]), quote=st.sampled_from([None, '"', "none"]))
-def test_the_embedded_engine_reads_a_line_as_the_exact_reader_does(tmp_path_factory, scanner, text, nulls, quote):
+def test_a_simple_line_is_read_as_the_exact_reader_does(
+    tmp_path_factory, embedded, beside_a_server, text, nulls, quote
+):
     path = tmp_path_factory.getbasetemp() / "simple.csv"
     path.write_bytes(text.encode())
 
-    def read():
+    def read(scanner):
         try:
             feed = opened([path], KINDS, scanner, nulls=nulls, quote=quote)
         except ruleroute.InputError as error:
             return str(error)
-        event(f"scanned: {bool(feed.files[0].scanned)}")
-        return list(feed.rows()), feed.skipped, feed.ignored
+        rows = list(feed.rows())
+        if scanned := feed.files[0].scanned:
+            event("scanned")
+            by_line = {row.line: row.values for row in rows}
+            assert all(values == by_line[line] for line, *values in scanner.session.values(scanned))
+        return rows, feed.skipped, feed.ignored
 
-    slowly = read()
+    slowly = read(None)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(simple_lines, "SMALLEST", 0)
-        assert read() == slowly
+        assert read(embedded) == read(beside_a_server) == slowly
 
 
 @pytest.mark.parametrize("mark", [",", ";", "\t", "|"])
-def test_the_server_gets_simple_lines_as_they_were_meant(db, work, scanner, monkeypatch, mark):
+def test_the_server_gets_simple_lines_as_they_were_meant(db, work, beside_a_server, monkeypatch, mark):
     monkeypatch.setattr(simple_lines, "SMALLEST", 0)
     texts = ["\\N", "\\.", "a\\", ' "q" ', f"a{mark}b", "one\n\\.\ntwo", "\r", "é", "", " "]
     lines = [f'{n}{mark}"{text.replace(chr(34), chr(34) * 2)}"\r\n' for n, text in enumerate(texts)]
     lines += [f"10{mark}\\N\n", f"11{mark}\n", f'{mark}"no ""id"""\n']
     (work.path / "t.csv").write_bytes((f"id{mark}v\r\n" + "".join(lines)).encode())
-    (file,) = opened([work.path / "t.csv"], {"id": ValueKind.INTEGER}, scanner).files
-    assert [line for line, *_ in scanner.session.values(file.scanned)] == [2, 3, 4, 5, 6, 12, 13, 14]
+    (file,) = opened([work.path / "t.csv"], {"id": ValueKind.INTEGER}, beside_a_server).files
+    assert [record.line for record in SimpleRecords(file.lines)] == [2, 3, 4, 5, 6, 12, 13, 14]
     db.run("CREATE TABLE t (id int NOT NULL, v text)")
     ruleroute.load(db=db.url, tables="t", file="t.csv")
-    assert db.rows("SELECT * FROM t") == list(enumerate([*texts, "\\N", None]))
+    assert db.rows("SELECT * FROM t ORDER BY id") == list(enumerate([*texts, "\\N", None]))
     assert db.rows("SELECT line, record FROM ruleroute.quarantine") == [(17, f'{mark}"no ""id"""')]
 
 
@@ -82,7 +115,8 @@ def test_a_file_that_is_too_wide_for_the_embedded_engines_memory_is_read_exactly
     names = [f"c{at}" for at in range(1600)]
     path = work.write("t.csv", "".join(",".join(row) + "\n" for row in [names, *[["x"] * 1600] * 9]))
     with ExitStack() as stack:
-        feed = opened([path], dict.fromkeys(names, ValueKind.TEXT), Scanner.of_its_own(stack, "20MB"))
+        small = Scanner.of_its_own(stack, "20MB")
+        feed = opened([path], dict.fromkeys(names, ValueKind.TEXT), Scanner(lambda: small.session))
         assert (feed.files[0].scanned, [row.values for row in feed.rows()]) == (None, [["x"] * 1600] * 9)
 
 

@@ -15,7 +15,8 @@
     with_batch  the target with all of the batch, for the subqueries of its own rules
     after       the target after the load, for the subqueries of later tables
 
-Relations are yielded one by one, so that an engine can create each before the next is written.
+Relations are yielded one by one, so that an engine can create each before the next is written. It may then give that
+another name, so no query may name a relation before that has been yielded.
 """
 
 from abc import abstractmethod

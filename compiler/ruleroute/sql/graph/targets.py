@@ -33,12 +33,13 @@ def _copies(renderer: GraphRenderer[EngineTable], node: FindCopies) -> Iterator[
         f"{listed}\nWHERE EXISTS ({in_target})\n"
         f"  AND EXISTS ({in_target} WHERE {table.same_row('t', 'r')}\n    AND {renderer.find_copies(node)})"
     )
-    others = _unmatched(table, f"{table['copies']} AS r")
     if table.repeats_input:
         copies = union([f"{copies} AND {table.has_key('r')}", f"{listed} WHERE {renderer.is_seen()}"])
+    yield Relation(table["copies"], copies)
+    others = _unmatched(table, f"{table['copies']} AS r")
+    if table.repeats_input:
         seen = f"SELECT 1 FROM {table['rows']} AS r WHERE {renderer.is_seen()}"
         others += f"\n  AND NOT EXISTS ({seen} AND {is_as_given(table)})"
-    yield Relation(table["copies"], copies)
     yield view(table["others"], others)
     if table.check.has_unloaded:
         yield view(table["standing"], _standing(table))

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from ruleroute.sources.files import simple_lines
+from ruleroute.sources.files import simple_lines, simple_records
 from ruleroute_postgres.checks import exclusions, lookups, sizes, table
 
 WAYS = {
@@ -26,4 +26,6 @@ def taken_as(way):
     with pytest.MonkeyPatch.context() as patch:
         for module, threshold in WAYS[way]:
             patch.setattr(module, threshold, 0)
+        if way == "large":
+            patch.setattr(simple_records, "BLOCK", 1)
         yield

@@ -26,7 +26,7 @@ from ruleroute_postgres.checks.respelling import respelled
 from ruleroute_postgres.checks.screening import screen
 from ruleroute_postgres.checks.settings import reading_settings, settings
 from ruleroute_postgres.checks.spelling import Speller
-from ruleroute_postgres.checks.table import PostgresTable, needs_packing
+from ruleroute_postgres.checks.table import PostgresTable, Screen, needs_packing
 from ruleroute_postgres.checks.trials import CREATE_TOO_WIDE
 from ruleroute_postgres.checks.typed_columns import choose_typed_columns
 from ruleroute_postgres.checks.work_tables import WorkTables
@@ -148,14 +148,17 @@ class Evaluation:
     def _check(self, group: list[PostgresTable]) -> None:
         def check_all() -> None:
             for table in group:
-                screen(self.graph, table, self.jobs)
+                screen(self.graph, table, self.jobs, self.work.create)
             self._create(self.graph.checked(group))
 
         while error := self._attempt(check_all):
+            is_screened = any(table.screen != Screen() for table in group)
             for table in group:
-                table.screen = None
+                table.screen = Screen()
             raising = {table: self._raising(table) for table in group}
             if not any(raising.values()):
+                if is_screened and not self._attempt(lambda: self._create(self.graph.checked(group))):
+                    return
                 raise self._unexplained(group, error)
             for table, numbers in raising.items():
                 table.plan = isolating(table.plan, numbers)

@@ -13,10 +13,12 @@ from ruleroute.sql.graph.relations import Relation, union, view
 from ruleroute_postgres.checks.members import KeyRows
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.language.library import library_of
+from ruleroute_postgres.language.overloads import category
 from ruleroute_postgres.sql.text import bracketed, dollar_quoted
 
 # Their bounds sort as their types do.
 _RANGES = ("int4range", "int8range", "numrange", "daterange", "tsrange", "tstzrange")
+_ORDERED_CATEGORIES = ("N", "S", "D", "T", "B", "E", "I")
 # With fewer rows, all pairs are tried sooner than an index is built.
 FEWEST_INDEXED = 1000
 
@@ -27,10 +29,22 @@ def needs_index(table: PostgresTable, check: Check) -> bool:
     return _swept(table, check) is None and not set(check.exclusion.operators) <= {"=", "<>"}
 
 
+def _can_be_sorted(table: PostgresTable, check: ExclusionCheck) -> bool:
+    """By the keys that must be equal. Boxes have that operator too, but no order."""
+    target = table.check.target
+    library = library_of(table.schema)
+    pairs = zip(check.exclusion.keys, check.exclusion.operators, strict=True)
+    for key in (key for key, operator in pairs if operator == "="):
+        kind = library.base(target.columns[key.column].type) if target and key.column else None
+        if kind is None or not (kind == "uuid" or category(library, kind) in _ORDERED_CATEGORIES):
+            return False
+    return True
+
+
 def _swept(table: PostgresTable, check: ExclusionCheck) -> int | None:
     """The place of the first key that is a range, and must not overlap."""
     for at, (key, operator) in enumerate(zip(check.exclusion.keys, check.exclusion.operators, strict=True)):
-        if operator == "&&" and _is_range(table, key):
+        if operator == "&&" and _is_range(table, key) and _can_be_sorted(table, check):
             return at
     return None
 
@@ -103,7 +117,7 @@ class Conflicts:
         others = [name for name, operator in self._operators.items() if operator != "="]
         if (at := _swept(self.rows.table, self.check)) is not None:
             involved = self._overlapping(list(self._operators)[at])
-        elif others and self._operators[others[0]] == "<>":
+        elif others and self._operators[others[0]] == "<>" and _can_be_sorted(self.rows.table, self.check):
             involved = self._differing(others[0])
         else:
             return self._pairs(bracketed(self._members), bracketed(self._members))

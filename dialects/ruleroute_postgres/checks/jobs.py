@@ -39,38 +39,43 @@ class Jobs:
             self._begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
             self._begin += f"SET TRANSACTION SNAPSHOT {literal(snapshot)}; {setup}; {_OF_OTHERS}"
 
-    def run(self, queries: Sequence[str], wanted: dict[str, str]) -> list[Rows]:
-        """The rows of each, with these settings."""
+    def run(self, queries: Sequence[str], wanted: dict[str, str], meanwhile: Callable[[], None] | None) -> list[Rows]:
+        """The rows of each, with these settings. The run's own connection does what is for `meanwhile` first."""
         results: dict[int, Rows] = {}
-        if (count := min(len(queries), self.most)) > 1:
-            # Together they take no more workers than one query may. Each may have to wait for the others.
-            shared = {**wanted, _WORKERS: str(self._workers // count), "idle_in_transaction_session_timeout": "0"}
-            with settings(self.own, shared):
-                results = self._side_by_side(queries, count - 1, shared)
+        if (helpers := min(len(queries) - (meanwhile is None), self.most - 1)) > 0:
+            # They take the place of workers. And each may have to wait for the others.
+            workers = min(self._workers, max(self._workers - helpers, 1))
+            shared = {"idle_in_transaction_session_timeout": "0", _WORKERS: str(self._workers // (helpers + 1))}
+            with settings(self.own, shared | {_WORKERS: str(workers)}):
+                results = self._side_by_side(queries, helpers, wanted | shared, meanwhile)
         with settings(self.own, wanted):
             left = (number for number in range(len(queries)) if number not in results)
             results |= {number: self.own.execute(queries[number]).fetchall() for number in left}
         return [results[number] for number in range(len(queries))]
 
-    def _side_by_side(self, queries: Sequence[str], helpers: int, wanted: dict[str, str]) -> dict[int, Rows]:
+    def _side_by_side(
+        self, queries: Sequence[str], helpers: int, wanted: dict[str, str], meanwhile: Callable[[], None] | None
+    ) -> dict[int, Rows]:
         results: dict[int, Rows] = {}
         waiting = enumerate(queries)
         others: list[Connection] = []
 
         def work(connection: Connection) -> None:
-            for number, query in waiting:
-                results[number] = connection.execute(query).fetchall()
+            with settings(connection, wanted):
+                for number, query in waiting:
+                    results[number] = connection.execute(query).fetchall()
 
         def work_beside() -> None:
             with suppress(RunError, psycopg.Error), self._reconnect() as other:
                 others.append(other)
                 other.execute(self._begin)
-                with settings(other, wanted):
-                    work(other)
+                work(other)
 
         with ThreadPoolExecutor(helpers) as threads:
             running = [threads.submit(work_beside) for _ in range(helpers)]
             try:
+                if meanwhile:
+                    meanwhile()
                 work(self.own)
                 for job in running:
                     job.result()

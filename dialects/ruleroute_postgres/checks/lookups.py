@@ -4,7 +4,7 @@ A table that has no index for it is copied into one that has. And where many row
 category, the answers are worked out once. If either fails, the rule runs as it is written.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +16,7 @@ from ruleroute.model.conditions import Predicate, all_expressions
 from ruleroute.model.expression import Expression, Op
 from ruleroute.model.gate_rules import GateRule
 from ruleroute.model.names import TableName
+from ruleroute.sql.syntax import where
 from ruleroute_postgres.checks.estimates import estimate
 from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.isolation import probe
@@ -31,6 +32,8 @@ from ruleroute_postgres.states import OF_STATEMENTS
 SCANS_PER_COPY = 30
 FEWEST_ROWS = 500
 ROWS_PER_ANSWER = 10
+# A guard in the rule may spare most rows the subquery, so the answers must not cost much more than reading its tables.
+_SCANS_FOR_ANSWERS = 300
 # Two equal values of these are the same in every way, unlike 1.0 and 1.00.
 _EXACT = ("int2", "int4", "int8", "text", "varchar", "uuid", "bool", "date", "timestamp", "timestamptz")
 
@@ -46,6 +49,10 @@ def correlated(table: PostgresTable) -> Iterator[tuple[Check, Expression]]:
                 yield check, expression
 
 
+class _NoGainError(Exception):
+    pass
+
+
 @dataclass
 class Lookups:
     connection: psycopg.Connection[Any]
@@ -59,23 +66,24 @@ class Lookups:
     def prepare(self) -> None:
         """Once the rows of the table's whole group are there."""
         for check, expression in correlated(self.table):
-            with self._trying(lambda: self.table.rewritten.pop(expression.sql, None)):  # noqa: B023 - called at once
-                self._index(check, expression)
+            copies: dict[TableName, str] = {}
+            for name, indexes in sought_by(expression).items():
+                with self._trying():
+                    copies |= self._index(check, expression, name, indexes, copies)
             if isinstance(check, RowCheck) and not (is_existence_test(check) or check.rule.reads.behaviour.unstable):
-                with self._trying(lambda: None):
+                with self._trying():
                     self._answer(check, expression)
 
     @contextmanager
-    def _trying(self, undo: Callable[[], object]) -> Iterator[None]:
-        copies, indexes = dict(self._copies), set(self._indexes)
+    def _trying(self) -> Iterator[None]:
+        before = dict(self._copies), set(self._indexes), dict(self.table.rewritten)
         try:
             with self.connection.transaction():
                 yield
-        except psycopg.Error as error:
-            if not (error.sqlstate or "").startswith(OF_STATEMENTS):
+        except (psycopg.Error, _NoGainError) as error:
+            if isinstance(error, psycopg.Error) and not (error.sqlstate or "").startswith(OF_STATEMENTS):
                 raise
-            self._copies, self._indexes = copies, indexes
-            undo()
+            self._copies, self._indexes, self.table.rewritten = before
 
     def _new_name(self) -> str:
         self._count += 1
@@ -85,19 +93,32 @@ class Lookups:
         sight = self.graph.plan.sight(self.table.plan, name)
         return self.graph.stand_in(self.graph.tables[name], sight) if sight else qualified(name)
 
-    def _index(self, check: Check, expression: Expression) -> None:
+    def _cost(self, check: Check) -> float:
         query = probe(self.graph.renderer(self.table), check)
-        if query is None or any(n.op is Op.INNER and n.text in SYSTEM_COLUMNS for n in expression.tree.walk()):
-            return
-        cost = estimate(self.connection, query).cost
-        copies = {}
-        for name, indexes in sought_by(expression).items():
-            scan = estimate(self.connection, f"SELECT FROM {self._seen(name)} AS t").cost
-            if cost > scan * max(SCANS_PER_COPY, self.table.size / 10):
-                copies[name] = self._copy(self._seen(name), indexes)
-        if copies:
-            self.table.rewritten[expression.sql] = self._with(expression, copies)
-            estimate(self.connection, probe(self.graph.renderer(self.table), check) or query)  # whether it still parses
+        return estimate(self.connection, query).cost if query else 0
+
+    def _scan_cost(self, rows: str) -> float:
+        return estimate(self.connection, f"SELECT FROM {rows} AS t").cost
+
+    def _index(
+        self,
+        check: Check,
+        expression: Expression,
+        name: TableName,
+        indexes: Sequence[tuple[str, ...]],
+        earlier: Mapping[TableName, str],
+    ) -> dict[TableName, str]:
+        """Gives the table's copy, if that makes the rule cheaper. It lacks the table's own indexes."""
+        if any(node.op is Op.INNER and node.text in SYSTEM_COLUMNS for node in expression.tree.walk()):
+            return {}
+        cost = self._cost(check)
+        if cost <= self._scan_cost(self._seen(name)) * max(SCANS_PER_COPY, self.table.size / 10):
+            return {}
+        copy = {name: self._copy(self._seen(name), indexes)}
+        self.table.rewritten[expression.sql] = self._with(expression, {**earlier, **copy})
+        if self._cost(check) >= cost:
+            raise _NoGainError
+        return copy
 
     def _with(self, expression: Expression, copies: Mapping[TableName, str]) -> str:
         def stand_in(name: TableName) -> str | None:
@@ -114,7 +135,7 @@ class Lookups:
         for keys in (keys for keys in indexes if (copy, *keys) not in self._indexes):
             # A btree refuses long values.
             for index in (f"({', '.join(f'({key})' for key in keys)})", f"USING hash (({keys[0]}))"):
-                with self._trying(lambda: None):
+                with self._trying():
                     execute(f"CREATE INDEX ON {copy} {index}")
                     self._indexes.add((copy, *keys))
                     break
@@ -133,18 +154,18 @@ class Lookups:
         ):
             inside = [node for node in expression.tree.walk() if written.start < node.start < written.end]
             asked = list(dict.fromkeys(node.text for node in inside if node.op is Op.OWN))
-            questions = f"SELECT DISTINCT {quote_all(asked)} FROM {renderer.rows}"
+            questions = f"SELECT DISTINCT {quote_all(asked)} FROM {renderer.rows}{where(renderer.applies(check))}"
             if not (asked and all(map(self._is_exact, asked))):
                 continue
             if estimate(self.connection, questions).rows * ROWS_PER_ANSWER > table.size:
                 continue
+            query = f"SELECT *, {sql[seen.start : seen.end]} AS ruleroute_answer\nFROM ({questions}) AS {table.alias}"
+            read = [table["rows"], *map(self._seen, check.rule.reads.tables)]
+            if estimate(self.connection, query).cost > _SCANS_FOR_ANSWERS * sum(map(self._scan_cost, read)):
+                continue
             answers = self._new_name()
-            subquery = sql[seen.start : seen.end]
-            self.connection.execute(
-                f"CREATE TEMPORARY TABLE {answers} AS SELECT *, {subquery} AS ruleroute_answer\n"
-                f"FROM ({questions}) AS {table.alias};\n"
-                f"CREATE INDEX ON {answers} ({quote_all(asked)}); ANALYZE {answers}"
-            )
+            index = f"CREATE INDEX ON {answers} ({quote_all(asked)})"
+            self.connection.execute(f"CREATE TEMPORARY TABLE {answers} AS {query}; {index}; ANALYZE {answers}")
             sql = sql[: seen.start] + _looked_up(answers, asked, table.alias) + sql[seen.end :]
         table.answered[check.number] = sql
 

@@ -5,14 +5,14 @@ The standard query would copy every key of the batch, and sort them all.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ruleroute.model.check_plan import DuplicateCheck, KeyCheck
 from ruleroute.sql.duplicates import KeyTerms, Members, is_not_given_up
 from ruleroute.sql.graph.relations import union
 from ruleroute.sql.helper_columns import ROW
-from ruleroute.sql.syntax import one_if, where
+from ruleroute.sql.syntax import one_if, only_if, where
 from ruleroute.sql.table import is_written_or_there
+from ruleroute_postgres.checks.exactness import INTEGERS
 from ruleroute_postgres.checks.origins import address
 from ruleroute_postgres.checks.table import OWNER, PostgresTable
 from ruleroute_postgres.language.library import library_of
@@ -28,16 +28,7 @@ _HASHES = {
     "numeric": "hash_numeric_extended({}, {})",
 }
 _SLOTS = 2**22 - 1
-# Neighbours in an array are compared sooner than groups are counted, but that takes 16 bytes of memory for each row.
-_MOST_IN_ARRAY = 4_000_000
 _BOUNDS = "ruleroute_bounds"
-
-
-class SharedHashes(NamedTuple):
-    """A row can break the key only if the query finds its hash."""
-
-    query: str
-    of_row: str
 
 
 @dataclass(frozen=True)
@@ -125,7 +116,7 @@ class KeyRows:
     def _members(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
         names = ", ".join(self.terms.keys)
         members = union(
-            [self._suspects(check, extras), *(self._target(tests, extras) for tests in self._lookups(check))]
+            [self.suspects(check, extras), *(self._target(tests, extras) for tests in self._lookups(check))]
         )
         if not self.table.plan.merges:
             return members
@@ -146,42 +137,35 @@ class KeyRows:
         if self.table.plan.merges or not (target and columns) or any(term.value.column is None for term in check.order):
             return None
         types = [library_of(self.table.schema).base(target.columns[name].type) for name in columns]
-        # A number sorts quicker than its hash, since it mostly comes in order. But a query is going to show it.
-        if types in (["int2"], ["int4"], ["int8"]) and not self.table.check.masks:
-            return ["{}::bigint"]
+        if len(types) == 1 and types[0] in INTEGERS:  # it sorts quicker than its hash, since it mostly comes in order
+            return ["({0}::bigint # ({0}::bigint >> 32))"]
         return [_HASHES[kind] for kind in types] if _HASHES.keys() >= set(types) else None
 
-    def shared_hashes(self, check: DuplicateCheck) -> SharedHashes | None:
-        """Sorting a hash of each key is quicker than sorting the keys, or grouping either by a hash table."""
+    def hash_of_row(self, check: DuplicateCheck) -> str | None:
+        """NULL in one that the key does not cover. None where that is not all that makes it a suspect."""
         hashes = self._hashes(check)
-        if hashes is None:
+        if hashes is None or self.table.check.staged:
             return None
-        own = _hashed(check, hashes, list(self.terms.keys))
-        keys = bracketed(self._batch(self._complete(check), {}))
-        ordered = f"SELECT {own} AS hash FROM {keys} AS keys ORDER BY 1"
-        if self.table.is_large and self.table.size <= _MOST_IN_ARRAY:
-            pairs = f"SELECT unnest(a) AS hash, unnest(a[2:]) AS next FROM (SELECT ARRAY({ordered}) AS a OFFSET 0) AS s"
-            repeated = f"SELECT DISTINCT hash FROM {bracketed(pairs)} AS pairs WHERE hash = next"
-        else:
-            repeated = (
-                f"SELECT hash FROM {bracketed(f'{ordered} OFFSET 0')} AS ordered GROUP BY hash HAVING count(*) > 1"
-            )
-        taken = [f"SELECT {own} FROM {bracketed(self._target(tests, {}))} AS keys" for tests in self._lookups(check)]
-        return SharedHashes(union([repeated, *taken]), _hashed(check, hashes, list(self.terms.keys.values())))
+        own = _hashed(check, hashes, list(self.terms.keys.values()))
+        return only_if(" AND ".join(self.terms.scoped), own) if self.terms.scoped else own
 
-    def _suspects(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
-        """The batch without most of the rows whose key no other has."""
+    def suspects(self, check: DuplicateCheck, extras: Mapping[str, str]) -> str:
+        """The batch without most of the rows whose key no other has. Sorting a hash of each finds the others."""
         complete = self._complete(check)
-        shared = None if self.table.is_screened(check) else self.shared_hashes(check)
-        if shared is None:
+        hashes = self._hashes(check)
+        if hashes is None or check.number in self.table.screen.suspects:
             return self._batch(complete, extras)
-        suspects = bracketed(shared.query)
+        own = _hashed(check, hashes, list(self.terms.keys))
+        ordered = f"SELECT {own} AS hash FROM {bracketed(self._batch(complete, {}))} AS keys ORDER BY 1 OFFSET 0"
+        repeated = f"SELECT hash FROM {bracketed(ordered)} AS ordered GROUP BY hash HAVING count(*) > 1"
+        taken = [f"SELECT {own} FROM {bracketed(self._target(tests, {}))} AS keys" for tests in self._lookups(check)]
+        suspects = bracketed(union([repeated, *taken]))
         # As one sorted array, which parallel workers can be handed, and search by halving. Fewer bits bound its size.
         # A slot s has the bounds 2s and 2s + 1, so of all even numbers only 2s falls into an odd bucket.
         slots = f"SELECT DISTINCT (hash & {_SLOTS})::int AS slot FROM {suspects} AS suspects (hash)"
         bounds = "SELECT array_agg(2 * slot + side ORDER BY slot, side)"
         bounds += f"\nFROM {bracketed(slots)} AS slots, (VALUES (0), (1)) AS sides (side)"
-        slot = f"(({shared.of_row}) & {_SLOTS})::int"
+        slot = f"(({_hashed(check, hashes, list(self.terms.keys.values()))}) & {_SLOTS})::int"
         # Where nothing is suspected, the first test spares the whole scan.
         tests = [f"(TABLE {_BOUNDS}) IS NOT NULL", f"width_bucket(2 * {slot}, (TABLE {_BOUNDS})) % 2 = 1"]
         return f"WITH {_BOUNDS} AS MATERIALIZED {bracketed(bounds)}\n{self._batch([*complete, *tests], extras)}"

@@ -34,7 +34,7 @@ def count_without_tables(graph: PostgresGraph, jobs: Jobs, *, loading: bool) -> 
     for part in graph.parts:
         tables = [table for group in part for table in group]
         for table in tables:
-            screen(graph, table, jobs)
+            screen(graph, table, jobs, None)
         query = counts_query(graph, tables, loading=loading)
         counts += connection.execute(as_one_query(list(graph.relations(part)), query, SYNTAX)).fetchall()
     return counts

@@ -51,7 +51,7 @@ def received(table: PostgresTable) -> Origin:
 
 
 def with_places(table: PostgresTable, rows: str) -> str:
-    """A FROM item that gives these their line, and their file where there are several."""
+    """Gives these their line, and their file where there are several. In one file, the id is the line."""
     if table.check.has_several_files:
         return f"{rows} LEFT JOIN (SELECT {ROW}, {LINE}, {FILE} {received(table).rows}) AS o USING ({ROW})"
     return f"{rows} CROSS JOIN LATERAL (SELECT {ROW} AS {LINE}) AS o" if table.check.feed else rows

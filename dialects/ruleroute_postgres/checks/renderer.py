@@ -13,7 +13,8 @@ from ruleroute.model.row_steps import FindCopies
 from ruleroute.sql.duplicates import KeyTerms, Members
 from ruleroute.sql.graph.findings import Arriving, GraphRenderer
 from ruleroute.sql.graph.relations import Relation, union
-from ruleroute.sql.helper_columns import ROW, RULE
+from ruleroute.sql.helper_columns import FAULTS, ROW, RULE
+from ruleroute.sql.syntax import NEVER
 from ruleroute_postgres.checks.exclusions import Conflicts
 from ruleroute_postgres.checks.isolation import ERROR, isolated
 from ruleroute_postgres.checks.labels import KEY, NOTHING, VALUE, values_read, with_cause
@@ -44,6 +45,8 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
 
     @property
     def input_rows(self) -> str:
+        if self.table.screen.count is not None:
+            return f"+ {self.table.screen.count} WHERE false"
         return received(self.table).rows if self.table.check.staged else f"FROM {self.table['rows']}"
 
     @property
@@ -84,27 +87,27 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
                 yield from isolated(self, check)
             elif isinstance(check, ExclusionCheck):
                 yield from self._conflicts(check).relations()
-        if self.table.screen:
-            yield Relation(self.table["screened"], self.table.screen.query)
         yield from super().found(name, arriving)
 
-    @property
-    def _on_screened(self) -> "PostgresRenderer":
-        return replace(self, relation=self.table["screened"]) if self.table.screen else self
-
     def findings_of(self, check: Check, arriving: Arriving, is_spoilt: str = "0") -> str:
+        table = self.table
         if check.is_isolated and self.relation is None:
-            others = replace(self, relation=self.table[f"sound_{check.number}"])
+            others = replace(self, relation=table[f"sound_{check.number}"])
             return union([others.findings_of(check, arriving, is_spoilt), self._raising(check)])
-        if self.table.screen and check.number in self.table.screen.known:
-            return self._on_screened.flagging(check, [self.table.screen.known[check.number]])
-        if self.table.is_screened(check) and self.relation is None:
-            return self._on_screened.findings_of(check, arriving, is_spoilt)
+        if check.number in table.screen.listed:
+            return self.flagging(check, [NEVER])
+        if (is_suspect := table.screen.suspects.get(check.number)) and self.relation is None:
+            if isinstance(check, OrphanCheck):
+                return self.flagging(check, [is_suspect])
+            suspects = f"(SELECT * FROM {table['rows']} WHERE {is_suspect})"
+            assert isinstance(check, DuplicateCheck)
+            shared = replace(self, relation=suspects).findings_of(replace(check, required=()), arriving, is_spoilt)
+            return union([shared, self.flagging(check, self.lacks_key(check))]) if check.required else shared
         if is_existence_test(check):
             condition = self.condition(check)
             assert isinstance(condition, Predicate)
             test = f"({condition.expression.sql})" if condition.fails_on else f"NOT ({condition.expression.sql})"
-            return self.flagging(check, [*self.table.has_values(check.needs), test])
+            return self.flagging(check, [*table.has_values(check.needs), test])
         return super().findings_of(check, arriving, is_spoilt)
 
     def _raising(self, check: Check) -> str:
@@ -115,44 +118,47 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
 
     # Row checks
 
+    def in_one_scan(self, node: RowChecks) -> list[Check]:
+        listed = (check for check in self.table.plan.checks if check.number in self.table.screen.listed)
+        return [*(check for check in node.checks if not is_existence_test(check)), *listed]
+
+    def row_flag(self, check: Check) -> str:
+        """For one of those."""
+        is_orphan = self.table.screen.listed.get(check.number)
+        return f"({' AND '.join([*self.applies(check), is_orphan])})" if is_orphan else self.row_check(check)
+
     def row_checks(self, node: RowChecks) -> list[str]:
         table = self.table
-        tests: list[_Test] = []
-        unscreened: list[_Test] = []
-        joins = []
-        for check in node.checks:
-            if is_existence_test(check):
-                joins.append(self.findings_of(check, {}))
-                continue
-            test = _Test(check.number, check.rule.rule.name, self.row_check(check), values_read(table, check.rule))
-            (unscreened if table.screen and not table.is_screened(check) else tests).append(test)
-        for is_stale in self.stale_counters:
-            tests.append(_Test(STALE_COUNTERS, "counters to reset", is_stale, NOTHING))
+        if table.screen.has_scanned:
+            return [f"SELECT * FROM {table['scanned']}"]
+        tests = [
+            _Test(check.number, check.rule.rule.name, self.row_flag(check), values_read(table, check.rule))
+            for check in self.in_one_scan(node)
+        ]
+        first_look = table.screen.tests or [test.flag for test in tests]
+        joins = [self.findings_of(check, {}) for check in node.checks if is_existence_test(check)]
+        if self.labelled and table.check.counters:
+            is_set = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in table.check.counters)
+            tests.append(_Test(STALE_COUNTERS, "counters to reset", f"({is_set})", NOTHING))
+            first_look = [*first_look, f"({is_set})"]
             if table.plan.collapses:
                 joins.append(f"SELECT {ROW}, {STALE_COUNTERS}, NULL, NULL FROM {table['repeated']}")
-        if unscreened:
-            joins.append(self.scan(unscreened))
-        return [self._on_screened.scan(tests), *joins]
+        may_fail = "\nOR ".join(first_look)
+        if table.screen.tests and table.has_faults:
+            may_fail = f"CASE WHEN {FAULTS} IS NULL THEN {may_fail} ELSE true END"
+        return [self._scan(tests, may_fail), *joins]
 
-    @property
-    def stale_counters(self) -> list[str]:
-        """The test for a row whose counters an earlier run has set, if this one writes any."""
-        is_set = " OR ".join(f"{name} IS DISTINCT FROM 0" for name in self.table.check.counters)
-        return [f"({is_set})"] if self.labelled and is_set else []
-
-    def scan(self, tests: Sequence[_Test]) -> str:
-        """One pass. Only a row that fails something is tested a second time, to learn what."""
+    def _scan(self, tests: Sequence[_Test], may_fail: str) -> str:
+        """One pass. Only a row that may fail something is tested a second time, to learn what."""
         if not tests:
             return f"{self._select(0, 'NULL::jsonb')}\nFROM {self.rows}\nWHERE false"
         broken = ",\n".join(f"{comment(test.name)}\nCASE WHEN {test.flag} THEN {test.number} END" for test in tests)
         value = "CASE ruleroute_number" + "".join(f"\n    WHEN {test.number} THEN {test.value}" for test in tests)
-        rows = self.rows
-        if self.relation is None:  # OFFSET keeps the filter a step of its own, which parallel workers can then share
-            failing = f"SELECT * FROM {rows}\nWHERE " + "\nOR ".join(test.flag for test in tests) + "\nOFFSET 0"
-            rows = f"{bracketed(failing)} AS {self.table.alias}"
+        # OFFSET keeps the filter a step of its own, which parallel workers can then share.
+        failing = f"SELECT * FROM {self.rows}\nWHERE {may_fail}\nOFFSET 0"
         return (
             f"{self._select('ruleroute_number', f'{value} END')}\n"
-            f"FROM {rows},\n"
+            f"FROM {bracketed(failing)} AS {self.table.alias},\n"
             f"    unnest(array_remove(ARRAY[\n{indent(broken, 2)}\n    ], NULL)) AS ruleroute_test (ruleroute_number)"
         )
 

@@ -48,6 +48,8 @@ class PostgresRows(RowsBuilder[PostgresTable]):
         is_costly = converts or plan.merges or plan.collapses or self.origin.row_id == NUMBERING
         setup = tuple(self.setup[self.created :])
         self.created = len(self.setup)
+        if part == "rows" and self.table.lacks_texts and self.table.shows_order:  # the lines came in two lots
+            return Relation(self.table[part], f"SELECT * FROM {bracketed(self.query)} AS r ORDER BY {ROW}", setup=setup)
         return Relation(self.table[part], self.query, materialized=is_costly, setup=setup)
 
     def scan(self, node: Scan) -> None:

@@ -1,4 +1,4 @@
-"""What a screen has to know beforehand: the hashes that a key's rows share, and the orphans of each reference."""
+"""Finds the rows that may break a key or a reference of a large table, by queries that any connection can run."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,47 +7,94 @@ from psycopg import Connection
 
 from ruleroute.model.check_plan import Check, DuplicateCheck, OrphanCheck
 from ruleroute.model.schema import Table
-from ruleroute.sql.graph.relations import as_one_query
 from ruleroute.sql.helper_columns import ROW
 from ruleroute_postgres.checks.estimates import estimate
-from ruleroute_postgres.checks.graph import PostgresGraph
-from ruleroute_postgres.checks.jobs import Jobs
 from ruleroute_postgres.checks.origins import id_type
-from ruleroute_postgres.checks.settings import settings
+from ruleroute_postgres.checks.renderer import PostgresRenderer
 from ruleroute_postgres.checks.table import PostgresTable
+from ruleroute_postgres.checks.work_tables import in_parts
 from ruleroute_postgres.sql.conditions import own_rows
-from ruleroute_postgres.sql.syntax import SYNTAX
-from ruleroute_postgres.sql.text import bracketed, quote
+from ruleroute_postgres.sql.text import bracketed, literal, quote
 
-# With more hashes or orphans than this, a check looks at all rows after all. It bounds the client's memory.
+# With more such rows than this, a check looks at all rows after all. It bounds the client's memory.
 MOST_FOUND = 300_000
+# Up to so many rows, the hashes of several keys are kept in arrays. That spares scans, at 30 bytes a row and key.
+MOST_IN_ARRAYS = 2_000_000
+_KEYS_AT_ONCE = 4
 # Of a parent's keys.
 _MOST_LISTED = 20_000
 _MOST_HASHED = 250_000
 _COMPARED_AS = {"int2": "bigint", "int4": "bigint", "int8": "bigint", "text": "text", "varchar": "text", "uuid": "uuid"}
-# The planner takes sorting a batch by its texts for cheaper than it is.
-_SETTINGS = {"enable_mergejoin": "off"}
 
 
-class Among(NamedTuple):
-    """A value of a row, and the elements of an array of that type."""
+class Search(NamedTuple):
+    """Its one row has the table's number of rows or NULL, and then for each check the text of an array of ids.
 
-    value: str
-    type: str
-    elements: str
+    That is NULL where it finds none, and empty where it finds too many.
+    """
 
-
-class _Search(NamedTuple):
-    check: Check
+    checks: Sequence[Check]
     query: str
-    value: str
-    type: str
-    # Of a reference: whether a row is an orphan.
-    test: str = ""
 
 
-def parent_keys(table: PostgresTable, check: OrphanCheck, connection: Connection[Any]) -> Among | None:
-    """Where they are few and plain. A list of them is far quicker than a join, but the query then shows them."""
+def searches(renderer: PostgresRenderer, checks: Sequence[Check], connection: Connection[Any]) -> Iterator[Search]:
+    """The keys first, since they take longest."""
+    table = renderer.table
+    keys = [c for c in checks if isinstance(c, DuplicateCheck) and renderer.keyed(c).hash_of_row(c)]
+    if table.size <= MOST_IN_ARRAYS and id_type(table) == "tid":
+        yield from (_of_keys(renderer, lot) for lot in in_parts(keys, _KEYS_AT_ONCE))
+    else:
+        yield from (_of_one(key, renderer.keyed(key).suspects(key, {})) for key in keys)
+    references = [check for check in checks if isinstance(check, OrphanCheck)]
+    together = [check for check in references if _has_small_parent(table, check, connection)]
+    if len(together) > 1:
+        yield _of_references(renderer, together)
+    for check in (check for check in references if len(together) < 2 or check not in together):
+        yield _of_one(check, f"SELECT {ROW} AS id FROM {renderer.rows} WHERE {_is_orphan(renderer, check)}")
+
+
+def _search(checks: Sequence[Check], arrays: Sequence[str], rows: str, count: str = "NULL") -> Search:
+    named = ", ".join(f"{array} AS a{at}" for at, array in enumerate(arrays))
+    texts = (f"CASE WHEN cardinality(a{at}) > {MOST_FOUND} THEN '' ELSE a{at}::text END" for at in range(len(arrays)))
+    found = bracketed(f"SELECT {count} AS n, {named}\nFROM {bracketed(rows)} AS search OFFSET 0")
+    return Search(checks, f"SELECT n, {', '.join(texts)} FROM {found} AS searched")
+
+
+def _of_one(check: Check, ids: str) -> Search:
+    return _search([check], ["array_agg(id)"], ids)
+
+
+def _of_keys(renderer: PostgresRenderer, keys: Sequence[DuplicateCheck]) -> Search:
+    """Half of each hash is sorted with its row's place beside it, so that the neighbours that agree name their rows."""
+    hashes = (f"array_agg({renderer.keyed(key).hash_of_row(key)}) AS h{at}" for at, key in enumerate(keys))
+    arrays = []
+    for at in range(len(keys)):
+        ordered = f"ARRAY(SELECT (unnest(h{at}) << 32) | generate_series(1, cardinality(ids)) ORDER BY 1)"
+        pairs = f"SELECT unnest(s) AS one, unnest(s[2:]) AS next FROM (SELECT {ordered} AS s OFFSET 0) AS ordered"
+        places = f"FROM ({pairs}) AS pairs, LATERAL (VALUES (one), (next)) AS v (place) WHERE one >> 32 = next >> 32"
+        arrays.append(f"(SELECT array_agg(DISTINCT ids[(place & {2**31 - 1})::int]) {places})")
+    rows = f"SELECT array_agg({ROW}) AS ids, {', '.join(hashes)} FROM {renderer.rows}"
+    return _search(keys, arrays, rows, "coalesce(cardinality(ids), 0)")
+
+
+def _of_references(renderer: PostgresRenderer, references: Sequence[OrphanCheck]) -> Search:
+    tests = ", ".join(f"{_is_orphan(renderer, check)} AS t{at}" for at, check in enumerate(references))
+    arrays = [f"array_agg({ROW}) FILTER (WHERE t{at})" for at in range(len(references))]
+    return _search(references, arrays, f"SELECT {ROW}, {tests} FROM {renderer.rows} OFFSET 0")
+
+
+def _is_orphan(renderer: PostgresRenderer, check: OrphanCheck) -> str:
+    return " AND ".join(renderer.orphan_check(check, None))
+
+
+def _has_small_parent(table: PostgresTable, check: OrphanCheck, connection: Connection[Any]) -> bool:
+    """Its keys fit into a hash table, so that one pass can look into several."""
+    parent = _plain_parent(table, check)
+    return bool(parent and estimate(connection, f"SELECT FROM {own_rows(parent.name, parent)}").rows <= _MOST_HASHED)
+
+
+def lacks_listed_parent(table: PostgresTable, check: OrphanCheck, connection: Connection[Any]) -> str | None:
+    """A test for an orphan that lists the parent's keys, where those are few, plain, and may stand in a query."""
     key = check.key
     parent = _plain_parent(table, check)
     if parent is None or len(key.columns) > 1 or key.flags_null or check.rule.where or table.check.masks:
@@ -58,7 +105,7 @@ def parent_keys(table: PostgresTable, check: OrphanCheck, connection: Connection
     keys = f"SELECT {quote(column.name)} FROM {own_rows(key.parent, parent)} WHERE {quote(column.name)} IS NOT NULL"
     array = f"SELECT CASE WHEN count(*) <= {most} THEN array_agg(k::{kind})::text END"
     ((listed,),) = connection.execute(f"{array} FROM ({keys} LIMIT {most + 1}) AS p (k)").fetchall()
-    return Among(f"{table.column(key.columns[0])}::{kind}", kind, listed[1:-1]) if listed else None
+    return f"{table.column(key.columns[0])}::{kind} <> ALL ({literal(listed)}::{kind}[])" if listed else None
 
 
 def _plain_parent(table: PostgresTable, check: OrphanCheck) -> Table | None:
@@ -71,62 +118,3 @@ def _plain_parent(table: PostgresTable, check: OrphanCheck) -> Table | None:
         if own.collation or theirs.collation or _COMPARED_AS.get(own.type, "") != _COMPARED_AS.get(theirs.type):
             return None
     return parent
-
-
-def suspected(
-    graph: PostgresGraph, table: PostgresTable, checks: Sequence[Check], jobs: Jobs
-) -> Iterator[tuple[Check, Among]]:
-    """For each of the keys and references, unless too many rows are."""
-    searches = list(_searches(graph, table, checks))
-    shared = [search for search in searches if table.is_in_place and _is_alike_elsewhere(search.check)]
-    own = [[search] for search in searches if search not in shared]
-    together = [s for s in shared if len(shared) > jobs.most > 1 and _has_small_parent(table, s.check, jobs.own)]
-    lots = [*([together] if together else []), *([search] for search in shared if search not in together)]
-    results = jobs.run([_query(graph, table, lot) for lot in lots], _SETTINGS)
-    with settings(jobs.own, _SETTINGS):
-        results += (jobs.own.execute(_query(graph, table, lot)).fetchall() for lot in own)
-    for lot, (arrays,) in zip((*lots, *own), results, strict=True):
-        for search, array in zip(lot, arrays, strict=True):
-            if array != "":
-                yield search.check, Among(search.value, search.type, (array or "")[1:-1])
-
-
-def _searches(graph: PostgresGraph, table: PostgresTable, checks: Sequence[Check]) -> Iterator[_Search]:
-    """The keys first, since they take longest."""
-    renderer = graph.renderer(table)
-    for check in checks:
-        if isinstance(check, DuplicateCheck) and (hashes := renderer.keyed(check).shared_hashes(check)):
-            yield _Search(check, hashes.query, hashes.of_row, "bigint")
-    for check in checks:
-        if isinstance(check, OrphanCheck):
-            parents = graph.arriving(table).get(check.key.parent) if check.parent_is_loaded else None
-            test = " AND ".join(renderer.orphan_check(check, parents))
-            yield _Search(check, f"SELECT {ROW} FROM {renderer.rows} WHERE {test}", ROW, id_type(table), test)
-
-
-def _is_alike_elsewhere(check: Check) -> bool:
-    """Another connection has a clock and a session of its own."""
-    behaviour = check.rule.reads.behaviour
-    return not (behaviour.clock or behaviour.unstable)
-
-
-def _has_small_parent(table: PostgresTable, check: Check, connection: Connection[Any]) -> bool:
-    """Its keys fit into a hash table, so that one pass can look into several."""
-    parent = _plain_parent(table, check) if isinstance(check, OrphanCheck) else None
-    return (
-        parent is not None and estimate(connection, f"SELECT FROM {own_rows(parent.name, parent)}").rows <= _MOST_HASHED
-    )
-
-
-def _query(graph: PostgresGraph, table: PostgresTable, lot: Sequence[_Search]) -> str:
-    """For the text of an array from each. That is NULL where it finds nothing, and empty where it finds too much."""
-    found = f"SELECT array_agg(value) AS a0 FROM {bracketed(lot[0].query)} AS search (value)"
-    if len(lot) > 1:
-        tests = ", ".join(f"{search.test} AS t{at}" for at, search in enumerate(lot))
-        tested = bracketed(f"SELECT {ROW}, {tests} FROM {graph.renderer(table).rows} OFFSET 0")
-        arrays = (f"array_agg({ROW}) FILTER (WHERE t{at}) AS a{at}" for at in range(len(lot)))
-        found = f"SELECT {', '.join(arrays)} FROM {tested} AS tested"
-    texts = (f"CASE WHEN cardinality(a{at}) > {MOST_FOUND} THEN '' ELSE a{at}::text END" for at in range(len(lot)))
-    query = f"SELECT {', '.join(texts)} FROM {bracketed(found)} AS searched"
-    # Another connection does not see the run's views.
-    return as_one_query(list(graph.prepared(table)), query, SYNTAX) if table.is_in_place else query

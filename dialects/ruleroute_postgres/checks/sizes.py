@@ -22,6 +22,9 @@ def note_sizes(connection: Connection[Any], graph: PostgresGraph) -> None:
             table.size = sum(file.size for file in feed.files)
         elif feed is None:
             with doing(f"read {table.check.table.source}"):
-                table.size = estimate(connection, f"SELECT {source_rows(table, 'true')}").rows
+                rows = source_rows(table, "true")
+                table.size = estimate(connection, f"SELECT {rows}").rows
+                if table.plan.scan.batch and not table.is_large:  # statistics know nothing of a new batch
+                    table.size = connection.execute(f"SELECT count(*) {rows}").fetchall()[0][0]
     for table in sorted(tables, key=lambda table: -table.size)[MOST_WITH_OWN:]:
         table.is_crowded = graph.temporary

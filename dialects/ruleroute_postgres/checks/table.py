@@ -7,23 +7,27 @@
     texts       the rejected rows of files as they came, where some had no text
     seen        the ids of those that an earlier load of the same input has taken
     suspects    those of them in which a value may not convert, where only trying tells
-    screened    those of `rows` that may break a rule, where the table is large
+    scanned     the findings of the rules on single rows, where they were gathered beside other queries
 
 FAULTS is NULL for most rows, and otherwise an object with each text that did not convert. ABSENT is an array of names.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ruleroute.model.check_plan import Check, TablePlan
+from ruleroute.model.batch import Query
+from ruleroute.model.check_plan import AggregateCheck, TablePlan, WindowCheck
 from ruleroute.model.conventions import TextColumn
+from ruleroute.model.expression import Op
 from ruleroute.model.row_steps import Needs
 from ruleroute.model.schema import Column, Schema
 from ruleroute.sql.helper_columns import ABSENT, FAULTS
 from ruleroute.sql.table import Compared, RunTable
 from ruleroute_postgres.checks.conversions import Conversion, conversions
 from ruleroute_postgres.checks.sure_values import Spelling
+from ruleroute_postgres.language.library import library_of
 from ruleroute_postgres.sql.json_values import json_object
 from ruleroute_postgres.sql.syntax import SYNTAX
 from ruleroute_postgres.sql.text import literal
@@ -48,13 +52,19 @@ def needs_packing(columns: Collection[str]) -> bool:
     return len(columns) > MOST_UNPACKED or not SYSTEM_COLUMNS.isdisjoint(columns)
 
 
-class Screen(NamedTuple):
-    """A query for all rows that break one of these checks, and perhaps a few more."""
+@dataclass
+class Screen:
+    """What is known of a large table before its findings are gathered. Checks go by their numbers."""
 
-    query: str
-    numbers: frozenset[int]
-    # By number, the checks whose bad rows are known already, each with the test for those.
-    known: Mapping[int, str]
+    # Of the references that the scan tests too, the test for an orphan.
+    listed: dict[int, str] = field(default_factory=dict)
+    # For the scan's first look at a row, in place of the checks' own.
+    tests: list[str] = field(default_factory=list)
+    # Whether the relation `scanned` has the scan's findings already.
+    has_scanned: bool = False
+    # The test for the rows that may break a key, or that do break a reference.
+    suspects: dict[int, str] = field(default_factory=dict)
+    count: int | None = None
 
 
 class TypedColumn(NamedTuple):
@@ -100,7 +110,7 @@ class PostgresTable(RunTable):
         self.size = 0
         # Whether the run has too many tables for this one to have work tables of its own.
         self.is_crowded = False
-        self.screen: Screen | None = None
+        self.screen = Screen()
         # Quicker SQL for expressions with subqueries: by their own, and for the predicate of a check by its number.
         self.rewritten: dict[str, str] = {}
         self.answered: dict[int, str] = {}
@@ -124,8 +134,19 @@ class PostgresTable(RunTable):
         """Whether some rows of its files have been sent without all their text."""
         return bool(self.typed) or self.has_typed_rows
 
-    def is_screened(self, check: Check) -> bool:
-        return self.screen is not None and check.number in self.screen.numbers
+    @cached_property
+    def draws_values(self) -> bool:
+        """Whether a `from` calls what is new each time, as nextval is."""
+        library = library_of(self.schema)
+        calls = (node for value in self.check.mapping.values() for node in value.tree.walk() if node.op is Op.CALL)
+        return any(f.volatility == "v" for call in calls for f in library.visible(library.functions, call.name))
+
+    @cached_property
+    def shows_order(self) -> bool:
+        """Whether the order of its rows can change an outcome, as it does between the ties of a window."""
+        is_whole = any(isinstance(check, WindowCheck | AggregateCheck) for check in self.plan.checks)
+        is_queried = any(isinstance(routed.rule.batch, Query) for routed in self.check.table.batch_rules)
+        return is_whole or is_queried or bool(self.plan.read_as) or self.draws_values
 
     @cached_property
     def is_wide(self) -> bool:

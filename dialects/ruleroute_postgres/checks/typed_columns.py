@@ -16,7 +16,8 @@ def choose_typed_columns(table: PostgresTable, feed: FileFeed, misjudged: Collec
     check = table.check
     table.typed, table.has_typed_rows = {}, False
     file = max(feed.files, key=lambda file: file.size)
-    if file.lines is None or table.is_wide or any(other.form is not Form.DELIMITED for other in feed.files):
+    is_delimited = all(other.form is Form.DELIMITED for other in feed.files)
+    if file.lines is None or not is_delimited or table.is_wide or table.draws_values:
         return
     sample = SimpleRecords(file.lines).sample()
     stated = table.conventions.stated

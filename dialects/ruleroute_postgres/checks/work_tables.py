@@ -63,7 +63,8 @@ class WorkTables:
         """The start of the statement that creates it."""
         name = table[part]
         is_whole = part in _WHOLE and not (table.has_typed_rows and part in ("origin", "respelled"))
-        if not (is_whole and table.is_large and not table.is_crowded and self._may_be_unlogged):
+        # Workers hand rows on in any order.
+        if not (is_whole and table.is_large and self._may_be_unlogged) or table.is_crowded or table.shows_order:
             return f"CREATE TEMPORARY TABLE {name}"
         assert self.schema
         self.graph.inlined[name] = f"{quote(self.schema)}.{name}_of_{table.run_id}"
@@ -89,7 +90,8 @@ class WorkTables:
         elif relation.materialized and not needs_packing(columns):
             start = self.creating(table, part)
             indexes = "".join(f"CREATE INDEX ON {table[part]} USING hash ({quote(c)});\n" for c in relation.indexes)
-            execute(f"{start} AS\n{sql};\n{indexes}ANALYZE {table[part]}")
+            count = execute(f"{start} AS\n{sql};\n{indexes}ANALYZE {table[part]}").rowcount
+            table.size = count if part in ("origin", "rows") and not table.has_typed_rows else table.size
         else:
             if relation.materialized:
                 sql = self._packed(name, sql, columns)

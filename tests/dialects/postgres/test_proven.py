@@ -52,6 +52,15 @@ def test_a_proven_rule_is_not_run_unless_the_table_is_published(db, work):
             {"check": "v > 0"},
         ),
         (
+            "CREATE TABLE t (v int CHECK (v = 0 OR 1 / v > 0)); INSERT INTO t VALUES (0)",
+            {"check": "1 / v > 0 OR v = 0"},
+        ),
+        (
+            "CREATE TABLE t (v bytea CHECK (length(v::text) = 2));"
+            "SET bytea_output = escape; INSERT INTO t VALUES ('ab')",
+            {"check": "length(v::text) = 2"},
+        ),
+        (
             "CREATE TABLE p (v int PRIMARY KEY); CREATE TABLE t (v int REFERENCES p);"
             "SET session_replication_role = replica; INSERT INTO t VALUES (0)",
             {"foreign_key": "v", "references": "p (v)"},

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import ruleroute
 from pooler import pooler
 from quick_ways import WAYS, taken_as
-from ruleroute_postgres.checks import jobs, searches, sizes
+from ruleroute_postgres.checks import evaluation, jobs, searches, sizes
 from support import wait_for
 
 VALUES = {
@@ -46,6 +46,8 @@ SETUP = f"""DROP TABLE IF EXISTS p, s, t; CREATE TABLE p AS VALUES (1, 'x'), (2,
     ALTER TABLE p RENAME column1 TO n; ALTER TABLE p RENAME column2 TO code;
     CREATE TABLE t ({COLUMNS}, PRIMARY KEY (id));
     CREATE TABLE s ({COLUMNS}, sys_error int DEFAULT 0, sys_warning int DEFAULT 0, sys_info int DEFAULT 1)"""
+# As a query rule, it has a finding for each time that the run has read the table.
+SCANS = "SELECT FROM generate_series(1, pg_stat_get_xact_numscans('o'::regclass))"
 _rows = st.lists(st.tuples(*map(st.sampled_from, VALUES.values())), min_size=4, max_size=9)
 
 
@@ -143,10 +145,46 @@ def test_a_correlated_subquery_does_not_read_its_table_for_each_row(db, work, ch
     db.run("""CREATE TABLE t AS SELECT g AS id, 'K' || g / 4 AS code, nullif(g % 10, 3) AS kind,
         CASE WHEN g % 100 = 0 THEN 1000 ELSE 1 END AS v FROM generate_series(1, 600) AS g;
         CREATE TABLE o AS SELECT id, code, kind, 1 AS v FROM t; ANALYZE""")
-    scans = "SELECT FROM generate_series(1, pg_stat_get_xact_numscans('o'::regclass))"
-    work.rules({"check": check}, {"query": scans})
+    work.rules({"check": check}, {"query": SCANS})
     found, read = (rule.findings for rule in ruleroute.check(db=db.url, store=store).tables[0].rules)
     assert (found, read < 20) == (6, True)
+
+
+def test_an_exclusion_may_compare_what_has_no_order(db, work):
+    db.run(
+        "CREATE TABLE t AS SELECT g AS id, box '(0,0),(1,1)' AS b, int4range(g, 9) AS r FROM generate_series(1, 2) g"
+    )
+    rules = [
+        {"name": "a", "exclusion": ["b WITH =", "r WITH &&"]},
+        {"name": "b", "exclusion": ["b WITH =", "id WITH <>"]},
+    ]
+    work.rules(*rules, key="id")
+    ruleroute.check(db=db.url)
+    assert db.findings() == {"a": [1, 2], "b": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"check": "(SELECT count(*) FROM o WHERE o.code LIKE '%' || t.code) >= 0", "where": "id < 5"},
+        {"check": "id >= 5 OR (SELECT count(*) FROM o WHERE o.code LIKE '%' || t.code) >= 0"},
+    ],
+)
+def test_a_subquery_that_few_rows_need_is_not_answered_for_all(db, work, rule):
+    db.run("""CREATE TABLE t AS SELECT g AS id, (g % 700)::text AS code FROM generate_series(1, 7700) AS g;
+        CREATE TABLE o AS TABLE t; ANALYZE""")
+    work.rules(rule, {"query": SCANS})
+    assert ruleroute.check(db=db.url).tables[0].rules[1].findings == 4
+
+
+def test_a_table_keeps_its_own_index_beside_one_that_needs_a_copy(db, work):
+    db.run("""CREATE TABLE t AS SELECT g AS id, 1 AS kind FROM generate_series(1, 600) AS g; CREATE TABLE p AS TABLE t;
+        CREATE TABLE o AS SELECT 1 AS kind, int4range(g, g + 1) AS r FROM generate_series(1, 900) AS g;
+        CREATE INDEX ON o USING gist (r); ANALYZE""")
+    check = "(SELECT count(*) FROM o WHERE o.kind = t.kind AND r @> t.id) = (SELECT count(*) FROM p WHERE p.id = t.id)"
+    work.rules({"check": check}, {"query": SCANS.replace("'o'", "'o_r_idx'")}, {"query": SCANS.replace("'o'", "'p'")})
+    found, through_index, of_other = (rule.findings for rule in ruleroute.check(db=db.url).tables[0].rules)
+    assert (found, through_index >= 600, of_other < 20) == (0, True, True)
 
 
 def test_a_raising_rule_is_tried_alone_only_near_the_rows_that_raise(db, work):
@@ -171,55 +209,54 @@ def arrived():
 
 @pytest.fixture
 def keyed(db, work, monkeypatch, arrived):
-    """Gives the process of each connection that has searched a key."""
+    """Gives, for each search of the keys, whose connection has tried it."""
     db.run("CREATE TABLE t AS SELECT g AS id, g % 9 AS a, g % 8 AS b FROM generate_series(1, 10) AS g")
-    work.rules({"name": "a", "unique": "a"}, {"name": "b", "unique": "b"}, key="id")
-    processes = []
+    work.rules({"name": "a", "unique": "a"}, {"name": "b", "unique": "b"}, {"check": "id > 0"}, key="id")
+    searchers = []
     execute = psycopg.Connection.execute
 
     def watching(connection, query, *args, **options):
         is_own = threading.current_thread() is threading.main_thread()
         if "AS searched" in str(query):
-            processes.append(connection.info.backend_pid)
-            if not is_own:
-                arrived.set()
-            elif threading.active_count() > threads:
-                arrived.wait(10)
+            searchers.append("own" if is_own else "other")
+            arrived.set()
+        elif is_own and "CREATE TEMPORARY TABLE ruleroute_1_scanned" in str(query):
+            arrived.wait(10)
         return execute(connection, query, *args, **options)
 
-    threads = threading.active_count()
     monkeypatch.setattr(psycopg.Connection, "execute", watching)
     with taken_as("large"):
-        yield processes
+        yield searchers
 
 
 KEYED = {"a": [1, 10], "b": [1, 2, 9, 10]}
 
 
-@pytest.mark.parametrize(("most", "connections"), [(None, 2), (1, 1)])
-def test_keys_are_searched_side_by_side_on_the_runs_snapshot(db, keyed, monkeypatch, most, connections):
-    run = jobs.Jobs.run
+@pytest.mark.parametrize(("most", "searchers"), [(None, ["other"]), (1, [])])
+def test_keys_are_searched_side_by_side_on_the_runs_snapshot(db, keyed, monkeypatch, most, searchers):
+    screen = evaluation.screen
 
     def after_a_change(*args):
         db.run("UPDATE t SET a = id, b = id")
-        return run(*args)
+        return screen(*args)
 
-    monkeypatch.setattr(jobs.Jobs, "run", after_a_change)
+    monkeypatch.setattr(evaluation, "screen", after_a_change)
     ruleroute.check(db=db.url, jobs=most)
-    assert (db.findings(), len(set(keyed))) == (KEYED, connections)
+    assert (db.findings(), keyed) == (KEYED, searchers)
 
 
 def test_with_no_connection_to_be_had_one_does_it_all(db, keyed, arrived):
     arrived.set()
     db.run(f"CREATE ROLE {db.name} LOGIN CONNECTION LIMIT 1; GRANT SELECT ON t TO {db.name}")
-    run = ruleroute.check(db=db.server.url(db.name, db.name), store=False)
-    assert ([rule.findings for rule in run.tables[0].rules], len(set(keyed))) == ([2, 4], 1)
+    db.run(f"GRANT CREATE ON DATABASE {db.name} TO {db.name}")
+    ruleroute.check(db=db.server.url(db.name, db.name))
+    assert (db.findings(), keyed) == (KEYED, ["own"])
 
 
 def test_behind_a_pooler_one_does_it_all(db, keyed):
     with pooler(db) as url:
         ruleroute.check(db=url)
-    assert (db.findings(), len(set(keyed))) == (KEYED, 1)
+    assert (db.findings(), keyed) == (KEYED, [])
 
 
 def test_a_change_of_the_table_that_waits_for_the_run_does_not_stall_it(db, second_db, keyed, monkeypatch):
@@ -234,11 +271,12 @@ def test_a_change_of_the_table_that_waits_for_the_run_does_not_stall_it(db, seco
     monkeypatch.setattr(jobs.Jobs, "run", with_one_waiting)
     ruleroute.check(db=db.url)
     altering.join()
-    assert (db.findings(), len(keyed)) == (KEYED, 3)
+    assert (db.findings(), keyed) == (KEYED, ["other", "own"])
 
 
-def test_a_key_with_too_many_duplicates_to_list_is_checked_on_all_rows(db, keyed, monkeypatch):
-    monkeypatch.setattr(searches, "MOST_FOUND", 1)
+@pytest.mark.parametrize("limit", ["MOST_FOUND", "MOST_IN_ARRAYS"])
+def test_keys_with_too_many_duplicates_to_list_or_rows_to_keep_are_checked_otherwise(db, keyed, monkeypatch, limit):
+    monkeypatch.setattr(searches, limit, 1)
     ruleroute.check(db=db.url)
     assert db.findings() == KEYED
 
@@ -263,8 +301,10 @@ GUARD = "CREATE FUNCTION guard() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGI
 )
 def test_large_work_tables_are_unlogged_where_nothing_sees_them_and_none_is_left(db, work, setup, unlogged):
     db.run(f"CREATE TABLE t (id int); CREATE TABLE s AS SELECT '1' AS id; {setup}")
-    listed = "SELECT FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r'"
-    work.rules({"query": listed, "severity": "I"}, source="s")
+    listed = "SELECT FROM unlogged_tables()"
+    db.run("""CREATE FUNCTION unlogged_tables() RETURNS SETOF oid LANGUAGE sql
+        AS $$SELECT oid FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r'$$""")
+    work.rules({"check": f"id > (SELECT count(*) FROM ({listed}) AS listed)"}, source="s")
     with taken_as("large"):
         run = ruleroute.check(db=db.url)
     assert (run.tables[0].rules[0].findings, db.rows(listed)) == (unlogged, [])

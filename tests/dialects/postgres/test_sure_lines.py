@@ -39,6 +39,7 @@ COLUMNS = {
     "note": ("text", ["a", "", "x,NA,y", "\\N", "\\."], ["a\nb", " "]),
     "doc": ("jsonb", ["{}", "1"], ["{"]),
 }
+IN_ORDER = {"check": "v = row_number() OVER ()"}
 STORED = """SELECT line, record, data, rules, identity, malformed FROM ruleroute.quarantine WHERE run_id = {0}
     UNION ALL SELECT line, rule, value, NULL, row_key::text, message FROM ruleroute.finding WHERE run_id = {0}
     UNION ALL SELECT NULL, conventions::text, inputs, NULL, NULL, NULL FROM ruleroute.table_result WHERE run_id = {0}"""
@@ -55,7 +56,6 @@ def sent(monkeypatch):
         return counts[-1]
 
     monkeypatch.setattr(SureLines, "copy", counting)
-    monkeypatch.setattr(simple_records, "_BLOCK", 1)
     monkeypatch.setattr(simple_lines, "SMALLEST", 1 << 30)
     return counts
 
@@ -141,7 +141,18 @@ def test_a_file_whose_sample_misleads_is_sent_again(db, work, sent, monkeypatch)
     assert (sent, {row.partition(",")[2] for row in rows}) == ([19, 21], {"2024-01-02)", "2024-01-13)"})
 
 
-def test_the_target_numbers_rows_in_the_order_of_their_file(db, work):
-    work.write("t.csv", "v\n" + "".join(f"{'+' * (n % 3 == 0)}{n}\n" for n in range(1, 30)))
-    loaded(db, "large", "id serial, v int", file="t.csv")
+@pytest.mark.parametrize(
+    ("own", "entry"),
+    [
+        ("id serial", {}),
+        ("id int", {"columns": {"id": {"from": "nextval('numbers')"}}}),
+        ("id int", {"columns": {"id": {"from": "v::int"}}, "rules": [IN_ORDER]}),
+        ("id int GENERATED ALWAYS AS (v) STORED", {"rules": [IN_ORDER]}),
+    ],
+)
+def test_what_sees_the_order_of_rows_sees_that_of_their_file(db, work, own, entry):
+    db.run("CREATE SEQUENCE numbers")
+    work.write("t.csv", "v,w\n" + "".join(f"{n},{'+' * (n % 3 == 0)}1\n" for n in range(1, 30)))
+    work.tables({"t": entry})
+    loaded(db, "large", f"{own}, v int, w int", file="t.csv")
     assert db.column("SELECT count(*) FROM t WHERE id = v") == [29]

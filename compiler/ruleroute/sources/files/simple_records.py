@@ -9,7 +9,7 @@ from functools import cached_property
 from ruleroute.model.feeds import PLACEHOLDER, Record, SimpleLines, Value
 from ruleroute.sources.files.syntax import Quoted, Syntax
 
-_BLOCK = 1 << 16
+BLOCK = 1 << 16
 # A sample is taken from so many places, since a file is often sorted.
 _PLACES = 20
 _LINES_AT_EACH = 10
@@ -25,7 +25,7 @@ class SimpleRecords:
         """The number of a line, and its text with those that follow. Placeholders are among them."""
         number = self.lines.first
         with self.lines.path.open(encoding="utf-8", newline="") as stream:
-            while block := stream.read(_BLOCK):
+            while block := stream.read(BLOCK):
                 block += "" if block.endswith("\n") else stream.readline()
                 texts = block.replace("\r", "").split("\n")[:-1]
                 yield number, texts

@@ -22,7 +22,7 @@ from ruleroute.engine.ddl import Ddl
 from ruleroute.engine.registry import Server
 from ruleroute.model.conventions import Stated
 from ruleroute.model.halves import Half
-from ruleroute.model.mode import JOBS, Mode
+from ruleroute.model.mode import Mode
 from ruleroute.model.results import Run
 from ruleroute.rules.file.paths import RuleFiles, as_rules, optional_rules, required_rules
 from ruleroute.sources.files.reader import FileOptions
@@ -115,7 +115,7 @@ def check(
     )
     if jobs is not None and jobs < 1:
         raise refusal(f"--jobs cannot be {jobs}", remedy="Write the number of connections, which is 1 or more.")
-    mode = Mode("check", store_schema, store, batch, publishes=publish, jobs=jobs or JOBS)
+    mode = Mode("check", store_schema, store, batch, publishes=publish, jobs=jobs)
     only = Narrowing(as_texts(rule_names), as_texts(tags))
     if store_db is not None and not store:
         raise refusal("--store-db says where to store the run, and --no-store not to", remedy="Leave out one.")

@@ -87,7 +87,7 @@ def _source_options(command: Command) -> Command:
 @click.option("--rule", "rule_names", multiple=True, metavar="NAME", help="Only this rule; * and ? match.")
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only the rules, or tables, with this tag.")
 @click.option("--publish", is_flag=True, help="Run each table's `publish` if no row is rejected.")
-@click.option("--jobs", type=int, metavar="N", help="On PostgreSQL: use at most so many connections. 4 by default.")
+@click.option("--jobs", type=int, metavar="N", help="On PostgreSQL: use at most so many connections.")
 @click.option("--passed", type=click.Path(), help="Write a file's passing rows here; or a folder.")
 @click.option("--rejected", type=click.Path(), help="Write its rejected rows here; or a folder.")
 @click.option("--findings", type=click.Path(), help="On Spark: write all findings here, as Parquet.")

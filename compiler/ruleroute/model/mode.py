@@ -7,8 +7,6 @@ from typing import Literal
 
 from ruleroute.model.results import Break
 
-JOBS = 4
-
 
 @dataclass(frozen=True)
 class Mode:
@@ -27,8 +25,8 @@ class Mode:
     append: bool = False
     # Its rows are those of `--replay open` or `--fixes`.
     retry: bool = False
-    # How many connections it may have at work at once.
-    jobs: int = JOBS
+    # How many connections it may have at work at once, if that is not left to the engine.
+    jobs: int | None = None
     # Its tables, as they stay on record if it never ends.
     unfinished: Sequence[Break] = ()
     # Is told the run's id once that is on record.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from math import ceil
 from typing import Any
 
 import psycopg
@@ -25,14 +26,18 @@ _OF_OTHERS = "SET LOCAL lock_timeout = '100ms'"
 class Jobs:
     """Whatever fails on another connection is left to the run's own, which then has the last word."""
 
-    def __init__(self, own: Connection, reconnect: Callable[[], Connection], setup: str, most: int) -> None:
-        """Call it outside any savepoint. `setup` gives a transaction the run's settings."""
+    def __init__(self, own: Connection, reconnect: Callable[[], Connection], setup: str, most: int | None) -> None:
+        """Call it outside any savepoint. `setup` gives a transaction the run's settings.
+
+        Unless told the `most` connections, it keeps to as many processes as the server allows one query.
+        """
         self.own = own
         self._reconnect = reconnect
-        ((process, may_export, workers),) = own.execute(_SESSION).fetchall() if most > 1 else [(0, False, 0)]
+        ((process, may_export, workers),) = own.execute(_SESSION).fetchall() if most != 1 else [(0, False, 0)]
         self._workers: int = workers
         # A pooler tells its client a number of its own, and might have each further connection wait for a server.
-        self.most = most if may_export and process == own.info.backend_pid else 1
+        can_share = may_export and process == own.info.backend_pid
+        self.most: int = (most or 1 + ceil(workers / 2)) if can_share else 1
         self._begin = ""
         if self.most > 1:
             ((snapshot,),) = own.execute("SELECT pg_catalog.pg_export_snapshot()").fetchall()
@@ -45,7 +50,7 @@ class Jobs:
         if (helpers := min(len(queries) - (meanwhile is None), self.most - 1)) > 0:
             # They take the place of workers. And each may have to wait for the others.
             workers = min(self._workers, max(self._workers - helpers, 1))
-            shared = {"idle_in_transaction_session_timeout": "0", _WORKERS: str(self._workers // (helpers + 1))}
+            shared = {"idle_in_transaction_session_timeout": "0", _WORKERS: "0"}
             with settings(self.own, shared | {_WORKERS: str(workers)}):
                 results = self._side_by_side(queries, helpers, wanted | shared, meanwhile)
         with settings(self.own, wanted):

@@ -19,6 +19,8 @@ from ruleroute_postgres.sql.syntax import SYNTAX
 from ruleroute_postgres.sql.text import literal
 
 _OF_FAULTS = gate_rules.IsMalformed | gate_rules.IsUnconverted
+# A scan with so many rules takes longer than a key.
+_LONG_SCAN = 10
 # The planner takes sorting a table by its texts for cheaper than it is.
 _SEARCHING = {"enable_mergejoin": "off"}
 
@@ -39,7 +41,8 @@ def screen(graph: PostgresGraph, table: PostgresTable, jobs: Jobs, create: Calla
     if jobs.most == 1 or not table.is_in_place:
         return
     others = [check for check in checks if check.number not in table.screen.listed and _is_alike_elsewhere(check)]
-    wanted = list(searches(renderer, others, jobs.own))
+    own = renderer.in_one_scan(scan) if create and not table.is_crowded else []
+    wanted = list(searches(renderer, others, jobs, is_busy=len(own) >= _LONG_SCAN))
 
     def scan_rows() -> None:
         assert create
@@ -48,8 +51,7 @@ def screen(graph: PostgresGraph, table: PostgresTable, jobs: Jobs, create: Calla
 
     rows = list(graph.prepared(table))  # another connection does not see the run's views
     queries = [as_one_query(rows, search.query, SYNTAX) for search in wanted]
-    has_scan = create and wanted and not table.is_crowded and renderer.in_one_scan(scan)
-    results = jobs.run(queries, _SEARCHING, scan_rows if has_scan else None)
+    results = jobs.run(queries, _SEARCHING, scan_rows if own else None)
     for search, ((count, *arrays),) in zip(wanted, results, strict=True):
         table.screen.count = table.screen.count if count is None else count
         for check, ids in zip(search.checks, arrays, strict=True):

@@ -1,6 +1,7 @@
 """Finds the rows that may break a key or a reference of a large table, by queries that any connection can run."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 from psycopg import Connection
@@ -9,6 +10,7 @@ from ruleroute.model.check_plan import Check, DuplicateCheck, OrphanCheck
 from ruleroute.model.schema import Table
 from ruleroute.sql.helper_columns import ROW
 from ruleroute_postgres.checks.estimates import estimate
+from ruleroute_postgres.checks.jobs import Jobs
 from ruleroute_postgres.checks.origins import id_type
 from ruleroute_postgres.checks.renderer import PostgresRenderer
 from ruleroute_postgres.checks.table import PostgresTable
@@ -37,19 +39,24 @@ class Search(NamedTuple):
     query: str
 
 
-def searches(renderer: PostgresRenderer, checks: Sequence[Check], connection: Connection[Any]) -> Iterator[Search]:
-    """The keys first, since they take longest."""
+def searches(renderer: PostgresRenderer, checks: Sequence[Check], jobs: Jobs, *, is_busy: bool) -> Iterator[Search]:
+    """The keys first, since they take longest. They share a scan where there are not connections for all.
+
+    The run's own is not among those if it `is_busy`.
+    """
     table = renderer.table
     keys = [c for c in checks if isinstance(c, DuplicateCheck) and renderer.keyed(c).hash_of_row(c)]
+    references = [check for check in checks if isinstance(check, OrphanCheck)]
+    together = [check for check in references if _has_small_parent(table, check, jobs.own)]
+    together = together if len(together) > 1 else []
     if table.size <= MOST_IN_ARRAYS and id_type(table) == "tid":
-        yield from (_of_keys(renderer, lot) for lot in in_parts(keys, _KEYS_AT_ONCE))
+        free = jobs.most - is_busy
+        yield from (_of_keys(renderer, lot) for lot in in_parts(keys, min(ceil(len(keys) / free), _KEYS_AT_ONCE) or 1))
     else:
         yield from (_of_one(key, renderer.keyed(key).suspects(key, {})) for key in keys)
-    references = [check for check in checks if isinstance(check, OrphanCheck)]
-    together = [check for check in references if _has_small_parent(table, check, connection)]
-    if len(together) > 1:
+    if together:
         yield _of_references(renderer, together)
-    for check in (check for check in references if len(together) < 2 or check not in together):
+    for check in (check for check in references if check not in together):
         yield _of_one(check, f"SELECT {ROW} AS id FROM {renderer.rows} WHERE {_is_orphan(renderer, check)}")
 
 

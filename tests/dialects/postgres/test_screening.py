@@ -4,13 +4,14 @@ import threading
 
 import psycopg
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruleroute
 from pooler import pooler
 from quick_ways import WAYS, taken_as
 from ruleroute_postgres.checks import evaluation, jobs, searches, sizes
+from ruleroute_postgres.checks.patterns import surely_matches
 from support import wait_for
 
 VALUES = {
@@ -110,26 +111,51 @@ def test_an_exclusion_flags_the_rows_that_a_join_of_all_pairs_does(db, work, way
     assert 0 < len(expected) < 880
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        r"^[A-Z]{2}$",
-        r"^A_\d{2}%$",
-        r"^[a-c0-1_ -]{2}[.][A-B]{2}$",
-        r"^\(\d{2}\)$",
-        r"^A{2}$",
-        r"^[A-Z]{2}|x$",
-        r"^\d{1,2}$",
-    ],
-)
-def test_a_pattern_of_fixed_width_flags_what_the_regular_expression_does(db, work, pattern):
-    texts = ["AB", "AA", "Ab", "ABC", "AÉ", "É", "AB\n", "A_12%", "Ax12%", "A_12x", "A_1é%", "a-.AB", "a .AB", "é.AB"]
-    texts += ["a-xAB", "d-.AB", "a-.AC", "(12)", "(1)", "(1x)", "x", "1", "12", "", None]
-    db.connection.execute("CREATE TABLE t AS SELECT * FROM unnest(%s::text[]) WITH ORDINALITY AS t (v, id)", [texts])
-    work.rules({"name": "r", "check": f"v IS NULL OR v ~ '{pattern}'"}, key="id")
-    with taken_as("large"):
-        ruleroute.check(db=db.url)
-    assert db.findings() == {"r": db.column(f"SELECT id FROM t WHERE v !~ '{pattern}' ORDER BY 1")}
+ATOMS = [
+    "a",
+    "@",
+    "_",
+    "%",
+    r"\.",
+    "[.]",
+    "[a-b]",
+    r"\d{2}",
+    "[a_ -]{2}",
+    "b{2}",
+    "[a-b]+",
+    r"\d+",
+    ".+",
+    ".",
+    "[^@ ]+",
+    "[^a]+",
+]
+ATOMS += ["[^@]", "a+", "[^.]+", "a*", "|"]
+
+
+@pytest.mark.any_version
+def test_a_quick_test_of_a_pattern_passes_only_what_matches(module_db):
+    module_db.run("""CREATE TABLE texts AS WITH RECURSIVE texts (v) AS (SELECT '' UNION ALL
+        SELECT v || c FROM texts, unnest(ARRAY['a', 'b', '1', '@', '.', '_', ' ', 'é']) AS c WHERE length(v) < 4) TABLE texts;
+        INSERT INTO texts SELECT a.v || mark || b.v || ending FROM texts a, texts b, unnest('{@,%,1}'::text[]) AS mark,
+            unnest(ARRAY['.', '.a', '.a.', E'.a\\n']) AS ending WHERE length(a.v) < 2 AND length(b.v) < 2""")
+    passed = []
+
+    @settings(max_examples=settings().max_examples * 6)
+    @given(st.lists(st.sampled_from(ATOMS), min_size=1, max_size=5))
+    @example(["[^@ ]+", "@", "[^@ ]+", "[.]", "[a-b]+"])
+    @example(["[^@ ]+", "%", "[^.]+", r"\.", "[a-b]+"])
+    @example(["a", "_", r"\d{2}"])
+    def holds(atoms):
+        pattern = f"^{''.join(atoms)}$"
+        if test := surely_matches("v", pattern):
+            ((count, wrong),) = module_db.rows(
+                f"SELECT count(*), min(v) FILTER (WHERE v !~ '{pattern}') FROM texts WHERE {test}"
+            )
+            assert wrong is None
+            passed.append(count)
+
+    holds()
+    assert sum(map(bool, passed)) > 15
 
 
 @pytest.mark.parametrize(
@@ -210,8 +236,8 @@ def arrived():
 @pytest.fixture
 def keyed(db, work, monkeypatch, arrived):
     """Gives, for each search of the keys, whose connection has tried it."""
-    db.run("CREATE TABLE t AS SELECT g AS id, g % 9 AS a, g % 8 AS b FROM generate_series(1, 10) AS g")
-    work.rules({"name": "a", "unique": "a"}, {"name": "b", "unique": "b"}, {"check": "id > 0"}, key="id")
+    db.run("CREATE TABLE t AS SELECT g AS id, g % 8 AS b FROM generate_series(1, 10) AS g")
+    work.rules({"name": "b", "unique": "b"}, {"check": "id > 0"}, key="id")
     searchers = []
     execute = psycopg.Connection.execute
 
@@ -229,7 +255,7 @@ def keyed(db, work, monkeypatch, arrived):
         yield searchers
 
 
-KEYED = {"a": [1, 10], "b": [1, 2, 9, 10]}
+KEYED = {"b": [1, 2, 9, 10]}
 
 
 @pytest.mark.parametrize(("most", "searchers"), [(None, ["other"]), (1, [])])
@@ -237,7 +263,7 @@ def test_keys_are_searched_side_by_side_on_the_runs_snapshot(db, keyed, monkeypa
     screen = evaluation.screen
 
     def after_a_change(*args):
-        db.run("UPDATE t SET a = id, b = id")
+        db.run("UPDATE t SET b = id")
         return screen(*args)
 
     monkeypatch.setattr(evaluation, "screen", after_a_change)

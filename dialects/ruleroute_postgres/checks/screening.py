@@ -11,8 +11,9 @@ from ruleroute.sql.helper_columns import ROW
 from ruleroute_postgres.checks.graph import PostgresGraph
 from ruleroute_postgres.checks.jobs import Jobs
 from ruleroute_postgres.checks.origins import id_type
+from ruleroute_postgres.checks.parents import lacks_listed_parent
 from ruleroute_postgres.checks.renderer import PostgresRenderer
-from ruleroute_postgres.checks.searches import lacks_listed_parent, searches
+from ruleroute_postgres.checks.searches import searches
 from ruleroute_postgres.checks.shortcuts import surely_passes, without_wider_lists
 from ruleroute_postgres.checks.table import PostgresTable, Screen
 from ruleroute_postgres.sql.syntax import SYNTAX

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 from psycopg import Connection
 
 from ruleroute.model.check_plan import Check, DuplicateCheck, OrphanCheck
-from ruleroute.model.schema import Table
 from ruleroute.sql.helper_columns import ROW
 from ruleroute_postgres.checks.estimates import estimate
 from ruleroute_postgres.checks.jobs import Jobs
 from ruleroute_postgres.checks.origins import id_type
+from ruleroute_postgres.checks.parents import plain_parent
 from ruleroute_postgres.checks.renderer import PostgresRenderer
 from ruleroute_postgres.checks.table import PostgresTable
 from ruleroute_postgres.checks.work_tables import in_parts
 from ruleroute_postgres.sql.conditions import own_rows
-from ruleroute_postgres.sql.text import bracketed, literal, quote
+from ruleroute_postgres.sql.text import bracketed
 
 # With more such rows than this, a check looks at all rows after all. It bounds the client's memory.
 MOST_FOUND = 300_000
@@ -24,9 +24,7 @@ MOST_FOUND = 300_000
 MOST_IN_ARRAYS = 2_000_000
 _KEYS_AT_ONCE = 4
 # Of a parent's keys.
-_MOST_LISTED = 20_000
 _MOST_HASHED = 250_000
-_COMPARED_AS = {"int2": "bigint", "int4": "bigint", "int8": "bigint", "text": "text", "varchar": "text", "uuid": "uuid"}
 
 
 class Search(NamedTuple):
@@ -96,32 +94,5 @@ def _is_orphan(renderer: PostgresRenderer, check: OrphanCheck) -> str:
 
 def _has_small_parent(table: PostgresTable, check: OrphanCheck, connection: Connection[Any]) -> bool:
     """Its keys fit into a hash table, so that one pass can look into several."""
-    parent = _plain_parent(table, check)
+    parent = plain_parent(table, check)
     return bool(parent and estimate(connection, f"SELECT FROM {own_rows(parent.name, parent)}").rows <= _MOST_HASHED)
-
-
-def lacks_listed_parent(table: PostgresTable, check: OrphanCheck, connection: Connection[Any]) -> str | None:
-    """A test for an orphan that lists the parent's keys, where those are few, plain, and may stand in a query."""
-    key = check.key
-    parent = _plain_parent(table, check)
-    if parent is None or len(key.columns) > 1 or key.flags_null or check.rule.where or table.check.masks:
-        return None
-    column = parent.columns[key.parent_columns[0]]
-    kind = _COMPARED_AS[column.type]
-    most = min(_MOST_LISTED, max(table.size // 50, 100))
-    keys = f"SELECT {quote(column.name)} FROM {own_rows(key.parent, parent)} WHERE {quote(column.name)} IS NOT NULL"
-    array = f"SELECT CASE WHEN count(*) <= {most} THEN array_agg(k::{kind})::text END"
-    ((listed,),) = connection.execute(f"{array} FROM ({keys} LIMIT {most + 1}) AS p (k)").fetchall()
-    return f"{table.column(key.columns[0])}::{kind} <> ALL ({literal(listed)}::{kind}[])" if listed else None
-
-
-def _plain_parent(table: PostgresTable, check: OrphanCheck) -> Table | None:
-    """If that is a table which the run leaves as it is, and its keys compare with the row's as they are written."""
-    parent = table.schema.tables.get(check.key.parent)
-    if parent is None or parent.kind == "view" or check.parent_is_loaded or table.check.target is None:
-        return None
-    for name, parent_name in zip(check.key.columns, check.key.parent_columns, strict=True):
-        own, theirs = table.check.target.columns[name], parent.columns[parent_name]
-        if own.collation or theirs.collation or _COMPARED_AS.get(own.type, "") != _COMPARED_AS.get(theirs.type):
-            return None
-    return parent

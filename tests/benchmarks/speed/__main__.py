@@ -82,7 +82,7 @@ def main():
     parser.add_argument("--venvs", type=lambda text: Path(text).resolve(), help="holds dbt/, soda/ and gx/")
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--chart", help="an SVG file for the times of the suite `check`")
+    parser.add_argument("--chart", help="an SVG file for the times of the suites `check` and `peers`")
     options = parser.parse_args()
     if unknown := set(options.suites) - SUITES.keys():
         parser.error(f"there is no suite {min(unknown)}")

@@ -62,13 +62,15 @@ class Timer:
 
     def race(self, contenders, reset=lambda name: None, verify=lambda name, result: None, *, repeats=1):
         """Each round runs every contender once, so that a slow minute of the machine hits them all."""
+        for name in contenders:
+            self.seconds[name], self.cpu[name] = [], []
         for _ in range(self.rounds * repeats):
             for name, work in contenders.items():
                 reset(name)
                 self._peak, self._watching, busy, start = 0, 0, busy_seconds(), time.perf_counter()
                 result = work()
-                self.seconds.setdefault(name, []).append(time.perf_counter() - start - self._watching)
-                self.cpu.setdefault(name, []).append(busy_seconds() - busy)
+                self.seconds[name].append(time.perf_counter() - start - self._watching)
+                self.cpu[name].append(busy_seconds() - busy)
                 self.memory[name] = max(self.memory.get(name, 0), self._peak)
                 verify(name, result)
         for name in contenders:

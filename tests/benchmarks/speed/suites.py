@@ -1,6 +1,7 @@
 """Each suite times its contenders in turns, checks that they did the same work, and yields the pairs to compare."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 
 import by_hand
@@ -35,27 +36,32 @@ def _workloads(run):
 
 def check(run):
     for bench in _workloads(run):
-        name, agree = bench.workload.name, _agreeing({})
-        contenders = {
-            f"{name}: check": partial(bench.ruleroute, "check", bench.in_place),
-            f"{name}: tuned SQL": partial(bench.psql, *by_hand.floor_counters(bench.workload)),
-            f"{name}: a statement per rule": partial(bench.psql, *by_hand.per_rule(bench.workload)),
-        }
-        peers = Peers(bench, run.venvs) if run.venvs and bench.workload is ORDERS else None
-        if peers:
-            print(f"  {peers.versions}")
-            contenders |= {"soda": partial(peers.driven, "soda"), "dbt": peers.dbt, "gx": partial(peers.driven, "gx")}
+        tuned = partial(bench.psql, *by_hand.floor_counters(bench.workload))
+        yield from _against(run, bench, {f"{bench.workload.name}: tuned SQL": tuned})
 
-        def verify(contender, result, bench=bench, peers=peers, agree=agree):
-            if ":" not in contender:
-                assert result == peers.expected(contender), contender
-            else:
-                agree(
-                    contender, bench.outcome(_OURS if "check" in contender else "SELECT rule, row_id FROM dq.finding")
-                )
 
-        run.timer.race(contenders, bench.reset, verify)
-        yield from ((f"{name}: check", other) for other in list(contenders)[1:])
+def peers(run):
+    for bench in _workloads(run):
+        per_rule = partial(bench.psql, *by_hand.per_rule(bench.workload))
+        others = {f"{bench.workload.name}: a statement per rule": per_rule}
+        tools = Peers(bench, run.venvs) if run.venvs and bench.workload is ORDERS else None
+        if tools:
+            print(f"  {tools.versions}")
+            others |= {"soda": partial(tools.driven, "soda"), "dbt": tools.dbt, "gx": partial(tools.driven, "gx")}
+        yield from _against(run, bench, others, tools)
+
+
+def _against(run, bench, others, tools=None):
+    ours, agree = f"{bench.workload.name}: check", _agreeing({})
+
+    def verify(contender, result):
+        if ":" not in contender:
+            assert result == tools.expected(contender), contender
+        else:
+            agree(contender, bench.outcome(_OURS if contender == ours else "SELECT rule, row_id FROM dq.finding"))
+
+    run.timer.race({ours: partial(bench.ruleroute, "check", bench.in_place), **others}, bench.reset, verify)
+    yield from ((ours, other) for other in others)
 
 
 def proven(run):
@@ -73,21 +79,29 @@ def proven(run):
             bench.sql(f"CREATE TABLE {table} AS {clean}", *more, f"VACUUM ANALYZE {table}")
             rules = workload.rule_file(bench.folder / f"{table}.json", table=table)
             contenders[f"{workload.name}: check, {table}"] = partial(bench.ruleroute, "check", rules)
-        agree = _agreeing({})
+            alone = replace(workload, rules=own).rule_file(bench.folder / f"{table}_alone.json", table=table)
+            contenders[f"{workload.name}: those rules alone, {table}"] = partial(bench.ruleroute, "check", alone)
+        agree = {True: _agreeing({}), False: _agreeing({})}
 
         def verify(contender, result, agree=agree, own=own):
             assert sum(bool(rule["proven_by"]) for rule in result["rules"]) == len(own) * ("validated" in contender)
-            agree(contender, [rule["findings"] for rule in result["rules"]])
+            agree["alone" in contender](contender, [rule["findings"] for rule in result["rules"]])
 
         run.timer.race(contenders, verify=verify)
         bench.sql("DROP TABLE validated, bare")
-        yield tuple(contenders)
+        names = list(contenders)
+        yield from zip(names[:2], names[2:], strict=True)
 
 
 def load(run):
-    """The text and the file have the same rows, and in each typed column a few values that do not convert."""
     for bench in _workloads(run):
-        yield from _load(run, bench, bench.workload)
+        yield from _load(run, bench, [("load", "check and INSERT"), ("load from text", "load")])
+
+
+def load_file(run):
+    pairs = [("load --file", "\\copy and load"), ("load --file, local dates and numbers", "load --file")]
+    for bench in _workloads(run):
+        yield from _load(run, bench, pairs)
 
 
 def _local(column, kind):
@@ -97,7 +111,9 @@ def _local(column, kind):
     return f"replace({column}::text, '.', ',')" if kind.startswith("numeric") else f"{column}::text"
 
 
-def _load(run, bench, workload):
+def _load(run, bench, pairs):
+    """The text and the files have the same rows, and in each typed column a few values that do not convert."""
+    workload = bench.workload
     name, typed, names, file = workload.name, workload.table, workload.names, bench.folder / "rows.csv"
 
     def spoilt(written):
@@ -109,11 +125,10 @@ def _load(run, bench, workload):
         )
 
     bench.sql(
-        "DROP TABLE IF EXISTS staging.texts, staging.copied, staging.copied_texts",
+        "DROP TABLE IF EXISTS staging.texts, staging.copied",
         f"CREATE TABLE staging.texts AS SELECT row_id::text, {spoilt('{}::text'.format)}, "
         f"0 sys_error, 0 sys_warning, 0 sys_info FROM {typed}",
         f"CREATE TABLE staging.copied AS SELECT {names} FROM {typed} WITH NO DATA",
-        f"CREATE TABLE staging.copied_texts AS SELECT {names} FROM staging.texts WITH NO DATA",
     )
     bench.psql(f"\\copy (SELECT {names} FROM staging.texts) TO '{file}' CSV HEADER")
     bench.psql(f"\\copy (SELECT {names} FROM {typed}) TO '{file}.typed' CSV HEADER")
@@ -124,28 +139,27 @@ def _load(run, bench, workload):
         bench.ruleroute("check", bench.staged)
         bench.psql(f"INSERT INTO core.{name} SELECT {names} FROM {typed} WHERE sys_error = 0")
 
-    def copy_and_load(table, path):
-        bench.psql(f"\\copy {table} FROM '{path}' CSV HEADER", f"ANALYZE {table}")
-        loading("--source", table)
+    def copy_and_load():
+        bench.psql(f"\\copy staging.copied FROM '{file}.typed' CSV HEADER", "ANALYZE staging.copied")
+        loading("--source", "staging.copied")
 
     def reset(contender):
-        bench.sql("TRUNCATE staging.copied, staging.copied_texts")
-        bench.reset(contender, "staging.texts")
+        bench.sql("TRUNCATE staging.copied")
+        bench.reset(contender, *["staging.texts"] * ("text" in contender))
 
-    contenders = {
-        f"{name}: load": loading,
-        f"{name}: check and INSERT": check_and_insert,
-        f"{name}: load from text": partial(loading, "--source", "staging.texts"),
-        f"{name}: load --file": partial(loading, "--file", file),
-        f"{name}: \\copy to text and load": partial(copy_and_load, "staging.copied_texts", file),
-        f"{name}: \\copy to types and load": partial(copy_and_load, "staging.copied", f"{file}.typed"),
-        f"{name}: load --file, local dates and numbers": partial(loading, "--file", f"{file}.local"),
+    works = {
+        "load": loading,
+        "check and INSERT": check_and_insert,
+        "load from text": partial(loading, "--source", "staging.texts"),
+        "load --file": partial(loading, "--file", file),
+        "\\copy and load": copy_and_load,
+        "load --file, local dates and numbers": partial(loading, "--file", f"{file}.local"),
     }
+    contenders = {f"{name}: {work}": works[work] for pair in pairs for work in pair}
     agree = {True: _agreeing({}), False: _agreeing({})}
     loaded = f"SELECT count(*), sum(hashtext(t::text)) FROM core.{name} t"
     run.timer.race(contenders, reset, lambda who, _: agree["text" in who or "file" in who](who, bench.sql(loaded)))
-    listed = list(contenders)
-    yield from ((listed[one], listed[other]) for one, other in ((0, 1), (2, 0), (3, 4), (3, 5), (6, 3)))
+    yield from ((f"{name}: {one}", f"{name}: {other}") for one, other in pairs)
 
 
 def _many_rules(path, tables, each):
@@ -228,4 +242,5 @@ def growth(run):
     yield tuple(runs)
 
 
-SUITES = {suite.__name__: suite for suite in (check, proven, load, slow_cases, many_tables, offline, growth, embedded)}
+_ALL = (check, peers, proven, load, load_file, slow_cases, many_tables, offline, growth, embedded)
+SUITES = {suite.__name__: suite for suite in _ALL}

@@ -36,6 +36,8 @@ RULES = [
     {"foreign_key": "n", "references": "p (n)"},
     {"foreign_key": ["n", "code"], "references": "p (n, code)", "severity": "W"},
     {"foreign_key": ["code", "price"], "references": "p (code, n)", "severity": "I"},
+    {"foreign_key": "n", "references": "p (n)", "where": "id > 1", "severity": "I"},
+    {"foreign_key": "code", "references": "p (code)", "where": "id > 2", "severity": "I"},
     {"exclusion": ["span WITH &&"], "severity": "W"},
     {"exclusion": ["span WITH -|-"], "severity": "W"},
     {"check": "n <= (SELECT avg(x.n) FROM t x WHERE x.code = t.code)", "severity": "W"},
@@ -135,7 +137,8 @@ ATOMS += ["[^@]", "a+", "[^.]+", "a*", "|"]
 @pytest.mark.any_version
 def test_a_quick_test_of_a_pattern_passes_only_what_matches(module_db):
     module_db.run("""CREATE TABLE texts AS WITH RECURSIVE texts (v) AS (SELECT '' UNION ALL
-        SELECT v || c FROM texts, unnest(ARRAY['a', 'b', '1', '@', '.', '_', ' ', 'é']) AS c WHERE length(v) < 4) TABLE texts;
+        SELECT v || c FROM texts, unnest(ARRAY['a', 'b', '1', '@', '.', '_', ' ', 'é']) AS c WHERE length(v) < 4)
+        TABLE texts;
         INSERT INTO texts SELECT a.v || mark || b.v || ending FROM texts a, texts b, unnest('{@,%,1}'::text[]) AS mark,
             unnest(ARRAY['.', '.a', '.a.', E'.a\\n']) AS ending WHERE length(a.v) < 2 AND length(b.v) < 2""")
     passed = []
@@ -174,6 +177,29 @@ def test_a_correlated_subquery_does_not_read_its_table_for_each_row(db, work, ch
     work.rules({"check": check}, {"query": SCANS})
     found, read = (rule.findings for rule in ruleroute.check(db=db.url, store=store).tables[0].rules)
     assert (found, read < 20) == (6, True)
+
+
+@pytest.mark.parametrize("gone", ["false", "n IN (7, 90)", "n % 2 = 0"])
+@pytest.mark.parametrize("odd", ["b", "b\x01"])
+def test_a_reference_to_few_keys_or_a_span_of_numbers_flags_the_orphans(db, work, gone, odd):
+    db.run(f"""CREATE TABLE p AS SELECT n FROM generate_series(-3, 150) AS n WHERE NOT ({gone});
+        INSERT INTO p VALUES (1);
+        CREATE TABLE q AS VALUES (1, 'a', 'c'), (2, '{odd}', 'c'), (NULL, 'a', 'c'); ANALYZE p;
+        CREATE TABLE t AS SELECT id, nullif(id, 3) AS n, (ARRAY['a', 'b'])[1 + (id > 1)::int] AS one,
+            repeat(chr(1), (id > 1)::int) || 'c' AS other FROM generate_series(-5, 153) AS id""")
+    parts = {"foreign_key": ["n", "one", "other"], "references": "q (column1, column2, column3)"}
+    work.rules({"name": "p", "foreign_key": "n", "references": "p (n)"}, {"name": "q", **parts}, key="id")
+    ruleroute.check(db=db.url)
+    expected = db.findings()
+    with taken_as("large"):
+        ruleroute.check(db=db.url)
+    assert db.findings() == expected
+    assert (expected["p"][:2], expected["p"][-1], 1 in expected["q"], 2 in expected["q"]) == (
+        [-5, -4],
+        153,
+        False,
+        True,
+    )
 
 
 def test_an_exclusion_may_compare_what_has_no_order(db, work):

@@ -45,7 +45,7 @@ class PostgresRenderer(GraphRenderer[PostgresTable]):
 
     @property
     def input_rows(self) -> str:
-        if self.table.screen.count is not None:
+        if self.table.screen.count is not None:  # a search has counted them, so add that to a count of no rows
             return f"+ {self.table.screen.count} WHERE false"
         return received(self.table).rows if self.table.check.staged else f"FROM {self.table['rows']}"
 

@@ -92,6 +92,7 @@ def _parsed(sql: str) -> Any:
 
 
 def _is(node: object, kind: str) -> bool:
+    """Unlike isinstance it does not narrow to pglast's classes, whose fields are all typed as optional."""
     return type(node).__name__ == kind
 
 
